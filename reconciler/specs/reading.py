@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.specs import MAX_FILE_BYTES
 from reconciler.specs.composing import Composer, LimitError, Source
-from reconciler.specs.syntax import TextError, decode, sections
+from reconciler.specs.problems import Path
+from reconciler.specs.syntax import TextError, decode, has_alias, sections
 
 MAX_DOCUMENTS = 200_000
-
-Path = tuple[str | int, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +76,16 @@ def read(file: str, data: bytes) -> Reading:
             if isinstance(problem, LimitError):
                 break
     return Reading(documents, sorted({*composer.errors, *failures}), not failures)
+
+
+def embedded_map(text: str) -> dict[str, Any] | None:
+    """The one map in a field's text, or None. With no aliases, its cost is bounded by the text's length."""
+    composer = Composer("")
+    try:
+        values = [] if has_alias(text) else [value for value, _ in composer.compose(1, text)]
+    except TextError:
+        return None
+    return values[0] if len(values) == 1 and isinstance(values[0], dict) and not composer.errors else None
 
 
 def may_hold_specs(data: bytes) -> bool:

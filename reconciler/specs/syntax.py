@@ -2,7 +2,7 @@
 
 A file is cut at each `---` before it is parsed, as kubectl does, so that one document's mistake hides nothing in the
 next. Events, unlike a loader, let limits apply as the text is read, and construct nothing. No message quotes the text,
-which may hold secrets. The parser is PyYAML's, because the older libyaml inside ruamel.yaml refuses `{image: a:1}`.
+which may hold secrets.
 """
 
 import codecs
@@ -79,6 +79,10 @@ def sections(text: str) -> Iterator[tuple[int, str]]:
 def events(text: str) -> Iterator[Any]:
     body = text.removeprefix("---")
     return _json_events(body) if _is_json(body) else _yaml_events(text)
+
+
+def has_alias(text: str) -> bool:
+    return any(type(event) is yaml.AliasEvent for event in events(text))
 
 
 def _is_json(text: str) -> bool:

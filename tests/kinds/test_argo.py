@@ -41,7 +41,10 @@ def test_it_is_charged_what_it_declares_on_no_node():
         (workflow(podSpecPatch="$patch: replace"), "directive", "podSpecPatch"),
         (workflow(podSpecPatch="volumes: [{persistentVolumeClaim: {}}]"), "volumes field", "podSpecPatch"),
         (workflow(podSpecPatch="a: ["), "YAML map", "podSpecPatch"),
-        (workflow({"podSpecPatch": "hostPID: true"}), "hostNamespaces", "podSpecPatch"),
+        (workflow(podSpecPatch="a: &x 1\nb: *x"), "no aliases", "podSpecPatch"),
+        (workflow(podSpecPatch="hostPID: true\nhostPID: false"), "YAML map", "podSpecPatch"),
+        (workflow(podSpecPatch="hostPID: true\n---\n{}"), "YAML map", "podSpecPatch"),
+        (workflow({"podSpecPatch": "hostPID: yes"}), "hostNamespaces", "podSpecPatch"),
         (workflow(podPriorityClassName="top"), "priorityClassName", "podPriorityClassName"),
         (workflow(call={"inline": {"container": PRIVILEGED}}), "privileged", "privileged"),
         (workflow(templateDefaults={"script": PRIVILEGED}), "privileged", "privileged"),
@@ -61,6 +64,12 @@ def test_a_step_cannot_leave_the_queues_nodes():
 def test_a_step_with_a_selector_of_its_own_gets_the_queues_as_well():
     work = launched(workflow({"nodeSelector": {"disk": "ssd"}}))["spec"]["templates"][1]
     assert work["nodeSelector"] == {"disk": "ssd", "pool": "a"}
+
+
+def test_a_patch_that_is_written_anew_keeps_the_meaning_that_argo_gives_its_scalars():
+    patch = "enableServiceLinks: no\nvolumes: [{name: key, secret: {secretName: key, defaultMode: 0400}}]"
+    written = json.loads(launched(workflow({"podSpecPatch": patch}))["spec"]["templates"][1]["podSpecPatch"])
+    assert (written["enableServiceLinks"], written["volumes"][0]["secret"]["defaultMode"]) == (False, 0o400)
 
 
 def test_no_shape_raises():

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.tokens import AliasToken
 
 from reconciler.model.objects import Manifest, dig
 from reconciler.specs.problems import Path
+from reconciler.specs.reading import embedded_map
 from reconciler.workloads.kinds.lenient import mapping, readable
 from reconciler.workloads.live import maps, text
 from reconciler.workloads.merging import merge
@@ -57,19 +55,11 @@ def pod_templates(spec: Manifest) -> list[tuple[Path, Manifest]]:
 
 
 def patch_of(holder: Manifest) -> Manifest | None:
-    """Its podSpecPatch, or None if that is not a map in plain YAML or JSON."""
+    """Its podSpecPatch, or None if that is not a map in plain YAML or JSON. Argo reads it as kubectl would."""
     source = holder.get("podSpecPatch")
     if not source:
         return {}
-    if not isinstance(source, str) or len(source) > MAX_PATCH:
-        return None
-    try:
-        if any(isinstance(token, AliasToken) for token in YAML(typ="safe", pure=True).scan(source)):
-            return None
-        patch = orjson.loads(orjson.dumps(YAML(typ="safe", pure=True).load(source)))
-    except (YAMLError, ValueError, TypeError, LookupError, AssertionError, RecursionError):
-        return None
-    return patch if isinstance(patch, dict) else None
+    return embedded_map(source) if isinstance(source, str) and len(source) <= MAX_PATCH else None
 
 
 def containers_of(template: Manifest) -> list[tuple[Path, Any]]:
