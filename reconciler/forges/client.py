@@ -1,6 +1,6 @@
 """JSON over HTTP to one Git host.
 
-No address that an answer names is followed, neither a redirect nor a page link, so the token cannot leave the host.
+Every address starts with the API's own, also after a redirect, so the token cannot leave the host.
 No text of an answer is repeated, so a host that echoes the token cannot put it in a log.
 """
 
@@ -19,6 +19,7 @@ MAX_TRIES = 4
 MAX_WAIT = 180
 MAX_PAGES = 100
 _UNSTATED_WAIT = 60
+_REDIRECTS = (301, 302, 307, 308)
 
 
 class Forbidden(ReconcilerError):
@@ -82,7 +83,9 @@ class Client:
             yield from items
             if 'rel="next"' not in answer.headers.get("link", "") and not answer.headers.get("x-next-page"):
                 return
-        raise ReconcilerError(f"{self.host} lists more than {MAX_PAGES} pages of comments. Open a new request.")
+        raise ReconcilerError(
+            f"{self.host} lists over {MAX_PAGES} pages of comments. Open a new pull or merge request."
+        )
 
     def malformed(self) -> ReconcilerError:
         return ReconcilerError(f"The answer is not one of {self.host}'s API. Check the API address and any proxy.")
@@ -90,6 +93,11 @@ class Client:
     def _answer(self, method: str, path: str, body: object) -> _Answer:
         for tries in range(1, MAX_TRIES + 1):
             answer = self._send(method, path, body)
+            location = answer.headers.get("location", "")
+            # GitHub answers so for a repository that was renamed or transferred.
+            if answer.status in _REDIRECTS and location.startswith(f"{self.url}/"):
+                path = location.removeprefix(self.url)
+                continue
             wait = answer.rate_limit_wait(tries)
             # A POST that failed may have been carried out, and a second would leave two comments.
             if wait is None and answer.status >= 500 and method != "POST":
@@ -113,10 +121,13 @@ class Client:
         if answer.status == 401:
             return ReconcilerError(f"{said}: {self.token_variable} is wrong or has expired. Replace it.")
         if answer.status < 400:
-            return ReconcilerError(f"{said}, a redirect, which is not followed. Give the API's final address.")
+            return ReconcilerError(f"{said}, a redirect that leaves the API or never ends. Give its final address.")
+        if answer.status == 422:
+            return ReconcilerError(f"{said}: it takes the comment for invalid, or for spam. Run the job again later.")
         return ReconcilerError(f"{said}. Check that the request exists and that {self.token_variable} can see it.")
 
     def _send(self, method: str, path: str, body: object) -> _Answer:
+        # No API version is named: GitHub refuses one that it has retired, and gives its oldest by default.
         headers = {
             "Authorization": f"Bearer {self.token}",
             "Accept": "application/json",

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from hashlib import sha256
 
 from reconciler.forges.client import Forbidden
-from reconciler.forges.hosts import GitHub, GitLab, find_request
-
-LIMIT = 65_536
-_CUT = "\n\n… cut short. Run `reconciler plan` for the rest."
+from reconciler.forges.hosts import GitHub, GitLab
+from reconciler.forges.variables import find_request
 
 
 def post_comment(markdown: str, key: str, environ: Mapping[str, str]) -> str:
@@ -20,9 +18,12 @@ def post_comment(markdown: str, key: str, environ: Mapping[str, str]) -> str:
         return f"No comment posted on {request.name}: {variable} is not set."
     marker = f"<!-- reconciler:{sha256(key.encode(errors='replace')).hexdigest()[:16]} -->"
     try:
-        return _post(request, marker, _within_limit(f"{marker}\n\n{request.inert(markdown)}".strip()))
+        return _post(request, marker, f"{marker}\n\n{request.inert(markdown)}".strip())
     except Forbidden:
-        return f"No comment posted on {request.name}: {variable} is read-only here, as it is for a fork."
+        return (
+            f"No comment posted on {request.name}: {variable} is read-only here, or the conversation is locked. "
+            f"Outside a fork, check that it has {request.permission}."
+        )
     except (KeyError, TypeError, AttributeError, ValueError):
         raise request.client.malformed() from None
 
@@ -37,7 +38,3 @@ def _post(request: GitHub | GitLab, marker: str, body: str) -> str:
         return f"The comment on {request.name} is up to date."
     request.update(int(own[0]["id"]), body)
     return f"Updated the comment on {request.name}."
-
-
-def _within_limit(body: str) -> str:
-    return body if len(body) < LIMIT else body[: LIMIT - len(_CUT) - 1] + _CUT

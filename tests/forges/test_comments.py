@@ -11,6 +11,7 @@ from reconciler.forges import client, post_comment
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
 
 TOKEN = "s3cret-token"
+PREFIX = "/api/v3"
 US, STRANGER = {"id": 1, "type": "Bot"}, {"id": 2, "type": "User"}
 ROUTES = {
     "github": ("/repos/lab/jobs/issues/7/comments", "PATCH", "/repos/lab/jobs/issues/comments"),
@@ -38,7 +39,8 @@ class Handler(BaseHTTPRequestHandler):
 class Host(HTTPServer):
     def __init__(self, kind):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.kind, self.url = kind, f"http://127.0.0.1:{self.server_port}"
+        self.kind, self.origin = kind, f"http://127.0.0.1:{self.server_port}"
+        self.url, self.user = self.origin + PREFIX, US
         self.comments, self.mishaps, self.paths, self.slept, self.write_status = [], [], [], [], None
 
     def add(self, body, user):
@@ -46,21 +48,24 @@ class Host(HTTPServer):
         self.comments.append({"id": len(self.comments), "body": body, role: user})
 
     def answer(self, request, body):
-        url, (listing, edit, edited) = urlsplit(request.path), ROUTES[self.kind]
+        url, (listing, edit, edited) = urlsplit(request.path.removeprefix(PREFIX)), ROUTES[self.kind]
         if self.mishaps:
             return self.mishaps.pop(0)
         if request.headers["Authorization"] != f"Bearer {TOKEN}":
             return 401, {}, {"message": request.headers["Authorization"]}
         if url.path == "/user":
-            return (403, {}, {}) if self.kind == "github" else (200, {}, US)
+            return (403, {}, {}) if self.kind == "github" and self.user["type"] == "Bot" else (200, {}, self.user)
+        if url.path.startswith("/repos/lab/old-name/"):
+            moved = self.origin + request.path.replace("old-name", "jobs")
+            return 301 if request.command == "GET" else 307, {"Location": moved}, {}
         if (request.command, url.path) == ("GET", listing):
             size, page = (int(parse_qs(url.query)[name][0]) for name in ("per_page", "page"))
             more = {"Link": f'<{self.url}{listing}?page={page + 1}>; rel="next"'}
             return 200, more if self.comments[page * size :] else {}, self.comments[(page - 1) * size : page * size]
-        if self.write_status or len(body) >= 65_536:
-            return self.write_status or 422, {}, {}
+        if self.write_status:
+            return self.write_status, {}, {}
         if (request.command, url.path) == ("POST", listing):
-            self.add(body, US)
+            self.add(body, self.user)
             return 201, {}, self.comments[-1]
         if (request.command, url.path.rpartition("/")[0]) == (edit, edited):
             self.comments[int(url.path.rpartition("/")[2])]["body"] = body
@@ -117,9 +122,18 @@ def test_an_unchanged_comment_is_not_written(host):
     assert "up to date" in host.post("one\n")
 
 
-def test_a_long_comment_keeps_its_top_and_fits(host):
-    host.post("top" + "x" * 70_000)
-    assert host.texts[0].startswith("top")
+def test_a_personal_token_updates_its_own_comment_and_not_a_bots(host):
+    host.post("by a bot")
+    host.user = {"id": 3, "type": "User"}
+    host.post("one")
+    host.post("two")
+    assert host.texts == ["by a bot", "two"]
+
+
+def test_a_comment_taken_for_spam_is_not_blamed_on_the_token(host):
+    host.write_status = 422
+    with pytest.raises(ReconcilerError, match="spam"):
+        host.post("one")
 
 
 @pytest.mark.parametrize("host", ["gitlab"], indirect=True)
@@ -157,11 +171,25 @@ def test_waiting_is_bounded(host, seconds):
     assert sum(host.slept) <= 180
 
 
-def test_a_redirect_is_not_followed(host):
-    host.mishaps = [(302, {"Location": f"{host.url}/elsewhere"}, {})]
+@pytest.mark.parametrize("host", ["github"], indirect=True)
+def test_a_renamed_repository_gets_its_comment(host):
+    host.post("one", GITHUB_REPOSITORY="lab/old-name")
+    host.post("two", GITHUB_REPOSITORY="lab/old-name")
+    assert host.texts == ["two"]
+
+
+@pytest.mark.parametrize("path", ["/elsewhere", f"{PREFIX}-elsewhere"])
+def test_a_redirect_that_leaves_the_api_is_not_followed(host, path):
+    host.mishaps = [(302, {"Location": host.origin + path}, {})]
     with pytest.raises(ReconcilerError, match="redirect"):
         host.post("one")
-    assert "/elsewhere" not in host.paths
+    assert path not in host.paths
+
+
+def test_a_redirect_that_never_ends_is_an_error(host):
+    host.mishaps = [(302, {"Location": f"{host.url}/again"}, {})] * 10
+    with pytest.raises(ReconcilerError, match="redirect"):
+        host.post("one")
 
 
 @pytest.mark.parametrize("token", ["wrong-s3cret", "s3cret\nx"])
