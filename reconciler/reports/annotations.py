@@ -1,4 +1,4 @@
-"""GitHub workflow commands, which put a note on a file and line of a pull request.
+"""GitHub workflow commands, which put an annotation on a file and line of a pull request.
 
 GitHub shows only the first ten of each level from a step, so the gravest come first.
 """
@@ -26,11 +26,12 @@ def review_annotations(review: Review, folder: str) -> list[str]:
     for fate, found in entries(review).items():
         for entry in found:
             job = entry.jobs[0]
-            where = folder, "" if job.change == "removed" else job.file, job.line
+            file = "" if job.change == "removed" else job.file
+            annotation = folder, file, job.line, f"{entry.name}: {fate}", entry.details or fate
             if fate in (*DESTRUCTIVE, Fate.NEVER) or entry.victims:
-                warnings.append(_command("warning", *where, f"{entry.name}: {fate}", entry.details or fate))
+                warnings.append(_command("warning", *annotation))
             elif job.change in ("added", "changed") and len(notices) < _SHOWN:
-                notices.append(_command("notice", *where, f"{entry.name}: {fate}", entry.details or fate))
+                notices.append(_command("notice", *annotation))
     return [*warnings, *diagnostic_annotations(review.diagnostics, folder), *notices]
 
 

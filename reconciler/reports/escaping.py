@@ -9,7 +9,9 @@ import re
 from reconciler.reports.text import plain
 
 _JOINER = "\u2060"
-_LINKABLE = re.compile(r"(?:[@#!%~&$]|\bwww(?=\.)|\bGH(?=-\d))(?=\S)|:(?=//|[\w+-]*[a-z][\w+-]*:|[+-]1:)", re.I)
+# Only these four names have no letter. Other digits between colons are a time, and stay whole.
+_EMOJI = r"[\w+-]*[a-z][\w+-]*|[+-]1|100|1234"
+_LINKABLE = re.compile(rf"(?:[@#!%~&$]|\bwww(?=\.)|\bGH(?=-\d))(?=\S)|:(?=//|(?:{_EMOJI}):)", re.I)
 # At the start of a line, a slash is a GitLab quick action, and the others begin a list, a rule or a code block.
 _MARKUP = re.compile(rf"""[\\`*_{{}}\[\]<>|&~$#"'{_JOINER}]|^[-+=/: ]|^\d+[.)](?= |$)""")
 

@@ -15,8 +15,8 @@ from reconciler.reports.consequences import DESTRUCTIVE, Entry, Fate
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.text import count
 
-# GitHub takes 65,536 characters. The rest is for what a poster adds, such as the mark that it finds its comment by.
-LIMIT = 64_000
+# GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.
+_MOST_BYTES = 64_000
 _KEPT_FOR_A_SECTION = 2_500
 _FRAME = 500
 _LONGEST_TEXT = 700
@@ -43,14 +43,14 @@ def review_markdown(review: Review) -> str:
 
 
 def validation_markdown(summary: str, diagnostics: Sequence[Diagnostic]) -> str:
-    return _fitted(["## Validation", f"**{summary}**"], [_problems("Errors and warnings", diagnostics)])
+    return _fitted(["## Validation", f"**{summary}**"], [_diagnostics("Errors and warnings", diagnostics)])
 
 
 def _sections(review: Review) -> Iterator[_Section]:
     entries = consequences.entries(review)
     for fate in DESTRUCTIVE:
         yield _jobs(fate, entries.pop(fate, []))
-    yield _problems("Errors and warnings", review.diagnostics)
+    yield _diagnostics("Errors and warnings", review.diagnostics)
     for fate, found in entries.items():
         yield _jobs(fate, found)
     columns = ("Queue", "Change", "Use, before → after")
@@ -58,7 +58,7 @@ def _sections(review: Review) -> Iterator[_Section]:
     objects = ([_text(step.subject), step.verb, _text(step.why)] for step in review.upkeep)
     yield _Section("Other objects", ("Object", "Action", "Why"), objects, len(review.upkeep))
     title = f"Already in the base, and not counted against this change: {len(review.inherited):,}"
-    yield _problems(title, review.inherited)._replace(folded=True)
+    yield _diagnostics(title, review.inherited)._replace(folded=True)
 
 
 def _jobs(fate: Fate, entries: Sequence[Entry]) -> _Section:
@@ -67,7 +67,7 @@ def _jobs(fate: Fate, entries: Sequence[Entry]) -> _Section:
     return _Section(title, ("Job", "Requests", "Details"), rows, len(entries))
 
 
-def _problems(title: str, diagnostics: Sequence[Diagnostic]) -> _Section:
+def _diagnostics(title: str, diagnostics: Sequence[Diagnostic]) -> _Section:
     errors_first = sorted(diagnostics, key=lambda each: each.severity != "error")
     rows = ([_text(f"{each.file}:{each.line}"), each.severity, _text(each.message)] for each in errors_first)
     return _Section(title, ("Where", "Severity", "Message"), rows, len(diagnostics))
@@ -85,7 +85,7 @@ def _fitted(head: Sequence[str], sections: Sequence[_Section]) -> str:
     parts, waiting = list(head), [section for section in sections if section.size]
     while waiting:
         section = waiting.pop(0)
-        room = LIMIT - sum(len(part.encode()) + 2 for part in parts) - _KEPT_FOR_A_SECTION * len(waiting)
+        room = _MOST_BYTES - sum(len(part.encode()) + 2 for part in parts) - _KEPT_FOR_A_SECTION * len(waiting)
         parts.append(_table(section, room - _FRAME))
     return "\n\n".join(parts)
 

@@ -22,7 +22,8 @@ def test_text_renders_as_itself_in_a_paragraph_and_in_a_table_cell(text):
 
 
 @pytest.mark.parametrize(
-    "token", ["@all", "#12", "GH-12", "!12", "~bug", "%v1", "&3", "https://a.example", "www.a.example", ":tada:"]
+    "token",
+    ["@all", "#12", "GH-12", "!12", "~bug", "%v1", "&3", "https://a.example", "www.a.example", ":tada:", ":100:"],
 )
 def test_what_a_host_would_link_is_split_even_once_decoded(token):
     assert token not in html.unescape(markdown_text(f"see {token}"))
