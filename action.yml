@@ -6,7 +6,7 @@ inputs:
     description: The folder of the specs, in the checked-out repository.
     default: .
   base:
-    description: The branch or commit to compare with. By default, the pull request's base branch.
+    description: The branch or commit to compare with. By default, the base of the pull request or the merge queue.
     default: ""
   comment:
     description: Whether to post the plan as a comment, true or false.
@@ -23,25 +23,35 @@ runs:
       with:
         python-version: "3.11"
         update-environment: false
-    - name: Install reconciler
+    - id: install
+      name: Install reconciler
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+      # Outside GitHub's own runners, this Python finds its library only through LD_LIBRARY_PATH.
       # -I keeps Python from importing the files under review.
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+        echo "libraries=$LD_LIBRARY_PATH" >> "$GITHUB_OUTPUT"
         "$PYTHON" -I -m venv "$RUNNER_TEMP/reconciler"
         "$RUNNER_TEMP/reconciler/bin/python" -I -m pip install --quiet -- "$GITHUB_ACTION_PATH"
     - name: Plan
       shell: bash
       env:
         SPECS: ${{ inputs.path }}
-        BASE: ${{ inputs.base }}
+        BASE: ${{ inputs.base || github.base_ref || github.event.merge_group.base_ref }}
         COMMENT: ${{ inputs.comment }}
         GITHUB_TOKEN: ${{ inputs.token }}
+        LD_LIBRARY_PATH: ${{ steps.install.outputs.libraries }}
       run: |
+        case "$GITHUB_EVENT_NAME" in pull_request_target | issue_comment)
+          if [ "$(git -C "$SPECS" rev-parse HEAD)" = "$GITHUB_SHA" ]; then
+            echo "::error::On $GITHUB_EVENT_NAME the checkout lacks the pull request's changes. Run on pull_request."
+            exit 2
+          fi
+        esac
         flags=(--offline --format github)
-        base="${BASE:-${GITHUB_BASE_REF:+origin/$GITHUB_BASE_REF}}"
-        if [ -n "$base" ]; then flags+=("--base=$base"); fi
+        if [ -n "$BASE" ]; then flags+=("--base=$BASE"); fi
         case "$COMMENT" in
           true) flags+=(--comment) ;;
           false) ;;

@@ -1,24 +1,28 @@
 name: plan
 
 # No push starts this, so the status branch never does. A fork's run gets a read-only token and no secrets.
-on: pull_request
+on:
+  pull_request:
+    # A change of base is an edit. Other edits are planned too, as a skipped job counts as a check that passed.
+    types: [opened, synchronize, reopened, edited]
+  merge_group:
 
 permissions:
   contents: read
   pull-requests: write
 
 concurrency:
-  group: plan-${{ github.event.pull_request.number }}
+  group: plan-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
   plan:
+    if: github.event.pull_request.state != 'closed'
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
+      # The plan fetches what it needs. `fetch-depth: 0` would bring every commit of the status branch.
       - uses: actions/checkout@v5
-        with:
-          fetch-depth: 0
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
@@ -31,6 +35,6 @@ jobs:
           python -I -m pip install --quiet -- "$RECONCILER_INSTALL"
       - name: Plan
         env:
-          BASE: origin/${{ github.base_ref }}
+          BASE: ${{ github.base_ref || github.event.merge_group.base_ref }}
           GITHUB_TOKEN: ${{ github.token }}
         run: reconciler plan --base "$BASE" --offline --comment --format github

@@ -42,6 +42,18 @@ def test_the_steps_of_the_action_pass_actionlint_and_interpolate_nothing(tmp_pat
     assert not any("${{" in step.get("run", "") for step in STEPS)
 
 
+def test_the_action_tells_python_where_its_library_is(tmp_path):
+    python = tmp_path / "tools/bin/python"
+    for program in (python, tmp_path / "reconciler/bin/python"):
+        program.parent.mkdir(parents=True)
+        program.write_text('#!/bin/sh\necho "$LD_LIBRARY_PATH"\n')
+        program.chmod(0o755)
+    environ = {"PYTHON": python, "RUNNER_TEMP": tmp_path, "GITHUB_OUTPUT": tmp_path / "out", "LD_LIBRARY_PATH": "/own"}
+    said = subprocess.check_output(["bash", "-ec", STEPS[1]["run"]], env=environ, text=True)
+    assert set(said.split()) == {f"{tmp_path}/tools/lib:/own"}
+    assert (tmp_path / "out").read_text() == f"libraries={tmp_path}/tools/lib:/own\n"
+
+
 @pytest.mark.parametrize("ci", ["github", "gitlab"])
 def test_ci_says_what_to_set_when_it_has_nowhere_to_install_from(tmp_path, ci):
     workflow = yaml.safe_load((Path(__file__).parents[2] / f"reconciler/templates/{ci}.yml").read_text())
