@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, WithJsonSchema
 from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import SIMULATE_RESULT, SIMULATE_RUNTIME, SIMULATE_SUBMIT
 from reconciler.model.times import parse_duration
-from reconciler.specs.names import Rules, is_job_name, is_key
+from reconciler.specs.names import Rules, as_text, is_job_name, is_key
 from reconciler.specs.problems import closest, hint, quoted
 
 API_VERSION = "reconciler.gitops/v1"
@@ -80,7 +80,7 @@ def parse_after(value: object) -> list[tuple[str, str]]:
 
 def _one_of(*choices: str) -> Callable[[object], object]:
     def parse(value: object) -> object:
-        if value not in choices:
+        if as_text(value) not in choices:
             raise ValueError(f"cannot be {quoted(value)}. {hint(str(value), choices)}")
         return value
 

@@ -17,6 +17,7 @@ from reconciler.specs.problems import Invalid, Path, Problem, hint, quoted, refu
 MAX_TRIALS = 10_000
 
 _PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\.([\w-]*)\s*\}\}")
+_NEARLY_A_PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\b", re.IGNORECASE)
 _WHOLE_NUMBERS = ("replicas", "retries", "minAvailable")
 _TEXT_MAPS = ("env", "labels", "annotations", "nodeSelector")
 _MATRIX: Path = ("spec", "matrix")
@@ -37,19 +38,34 @@ def trials(job: Manifest) -> Iterator[Manifest]:
     refuse(unknown_placeholders(rest, matrix))
     if _PLACEHOLDER.search(str(rest["spec"].get("queue"))):
         raise Invalid([Problem(("spec", "queue"), "all trials share their queue. Name it, or write a job for each")])
+    named: dict[str, dict[str, str]] = {}
     for combination in product(*matrix.values()):
         values = dict(zip(matrix, combination, strict=True))
         trial = _filled(rest, values, "")
-        trial["metadata"]["name"] = trial_name(name, values)
+        trial["metadata"]["name"] = own = trial_name(name, values)
+        # Among the most trials that a matrix may have, the chance of this is about 1 in 90.
+        if (other := named.setdefault(own, values)) != values:
+            raise Invalid([_same_name(matrix, other, values)])
         yield trial
+
+
+def _same_name(matrix: Mapping[str, list[str]], first: Mapping[str, str], second: Mapping[str, str]) -> Problem:
+    key = next(key for key in matrix if first[key] != second[key])
+    index = matrix[key].index(second[key])
+    message = f"by chance, two trials get one name. Write item {index + 1} of {quoted(key)} another way, or remove it"
+    return Problem((*_MATRIX, key, index), message)
 
 
 def unknown_placeholders(value: Any, matrix: Mapping[str, object], path: Path = ()) -> Iterator[Problem]:
     if isinstance(value, str):
-        for key in _PLACEHOLDER.findall(value) if "${{" in value else ():
+        if "${{" not in value:
+            return
+        for key in _PLACEHOLDER.findall(value):
             if key not in matrix:
                 advice = hint(key, matrix) if matrix else "Add a matrix"
                 yield Problem(path, f"the matrix has no key {quoted(key)}. {advice}")
+        if matrix and _NEARLY_A_PLACEHOLDER.search(_PLACEHOLDER.sub("", value)):
+            yield Problem(path, "a placeholder here would not be filled. Write it like ${{ matrix.lr }}")
     elif isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from unknown_placeholders(item, matrix, (*path, step))

@@ -1,5 +1,6 @@
 """Names, labels and annotations, by Kubernetes' rules, and the keys that are this product's own."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
@@ -35,6 +36,11 @@ Rules = Mapping[str, Callable[[Any], object]]
 """The keys of this product that a map may hold, each with a function that raises ValueError for a bad value."""
 
 
+def as_text(value: object) -> str:
+    """The values of this product's own keys need no quotes."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def is_dns_label(name: object) -> bool:
     return isinstance(name, str) and len(name) <= MAX_NAME and bool(_DNS_LABEL.fullmatch(name))
 
@@ -58,6 +64,13 @@ def job_name(name: str) -> str:
     if not is_job_name(name):
         raise ValueError(f'{quoted(name)} is not valid. Use up to {MAX_NAME} of a-z, 0-9, "-" and ".", {_ENDS}')
     return name
+
+
+def shortened(name: str, most: int) -> str:
+    """A name that is too long ends in a hash of the whole, since those of a matrix differ only at the end."""
+    if len(name) <= most:
+        return name
+    return f"{name[: most - 9].rstrip('-.')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _own_key_fault(key: str, value: object, rules: Rules) -> str | None:
@@ -102,7 +115,7 @@ def _checked_map(rules: Rules | None, label: bool) -> BeforeValidator:
             return entries
         given = {str(key): value for key, value in entries.items() if value is not None or key in (rules or ())}
         refuse(_problems(given, rules, label))
-        return {key: str(value) for key, value in given.items()}
+        return {key: as_text(value) for key, value in given.items()}
 
     return BeforeValidator(check)
 

@@ -27,7 +27,10 @@ class SettingsDocument(Model):
     """The settings of a repository of specs."""
 
     ignore: list[Glob] = Field([], description="Files that are not read.")
-    platform_paths: list[Glob] | None = Field(None, description="The only files in which a Queue counts.")
+    platform_paths: list[Glob] | None = Field(
+        None,
+        description="The only files in which a Queue, Cluster, Size or Volume counts.",
+    )
     status_branch: Annotated[str, AfterValidator(_branch)] = Field("status", description="Where records are kept.")
     installation: DnsLabel | None = Field(None, description="Tells apart repositories that share a first commit.")
 

@@ -41,6 +41,8 @@ class Adapter(ABC):
     """The path of the flag that ends all its pods until it is cleared. Without one, it runs only from Git."""
     pod_labels: tuple[str, ...] = ()
     """The labels by which its controller ties pods to it. The first holds its name."""
+    priority_class: tuple[str, ...] = ()
+    """The path of a field beside the templates that names a PriorityClass, for its pods or its PodGroup."""
     selector = ""
     """A label selector for the objects to observe, where the kind is too numerous to observe them all."""
 
@@ -74,6 +76,12 @@ class Adapter(ABC):
         """Each privilege that a queue must allow, with the place that asks for it."""
         for template in self.templates(manifest):
             yield from ((name, template.path + path) for name, path in privileges(template.pod))
+        if self.priority_class and dig(manifest, *self.priority_class):
+            yield "priorityClassName", self.priority_class
+
+    def added_claims(self, manifest: Manifest) -> list[str]:
+        """The PersistentVolumeClaims that its controller mounts beside the templates' own, always for writing."""
+        return []
 
     def join_backend(self, manifest: Manifest, queue: Queue) -> bool:
         """Enter the queue's back end by the kind's own means, if it has any. Otherwise the job gets a PodGroup."""

@@ -15,7 +15,7 @@ from reconciler.specs.pods import whole_pod_problems
 from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.live import number, verdict
+from reconciler.workloads.live import maps, number, verdict
 
 _CONDITIONS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Complete"}
 _GENERATED_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
@@ -36,6 +36,12 @@ class JobSpec(Partial):
 def concurrent_pods(spec: object) -> int:
     parallelism = number(dig(spec, "parallelism"), 1)
     return min(parallelism, number(dig(spec, "completions"), parallelism))
+
+
+def replaces_no_pod(spec: object) -> bool:
+    """A failure that podFailurePolicy ignores, as it may a drain, does not count against backoffLimit."""
+    rules = maps(dig(spec, "podFailurePolicy", "rules"))
+    return dig(spec, "backoffLimit") == 0 and all(rule.get("action") != "Ignore" for rule in rules)
 
 
 def restart_problems(pod: Manifest, default: str) -> list[Problem]:
@@ -106,7 +112,7 @@ class BatchJob(Adapter):
         return int(manifest["spec"].get("completions") or 1)
 
     def is_fragile(self, manifest: Manifest) -> bool:
-        return bool(manifest["spec"].get("backoffLimit") == 0)
+        return replaces_no_pod(manifest["spec"])
 
     def expires(self, manifest: Manifest) -> bool:
         return manifest["spec"].get("ttlSecondsAfterFinished") is not None

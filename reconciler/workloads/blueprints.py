@@ -17,15 +17,11 @@ from reconciler.specs.fields import SIMULATE
 from reconciler.specs.job import JobDocument, JobMetadata, Task, job_value
 from reconciler.specs.matrix import trials, unknown_placeholders, without_values
 from reconciler.specs.names import is_job_name
-from reconciler.specs.native import (
-    NativeDocument,
-    NativeMetadata,
-    declared_name,
-)
+from reconciler.specs.native import NativeDocument, NativeMetadata, declared_name
 from reconciler.specs.problems import Invalid, Path, Problem, refuse
 from reconciler.specs.reading import Document
 from reconciler.specs.validation import validate
-from reconciler.workloads.adapter import Adapter
+from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.controls import Controls, job_controls, native_controls
 from reconciler.workloads.frameworks import framework_for
 from reconciler.workloads.merging import added_to, merge
@@ -64,6 +60,8 @@ class Blueprint:
     """The PersistentVolumeClaims that its pods name themselves."""
     references: tuple[tuple[str, str, int], ...] = ()
     """The kind, name and line of each Size and Volume that it names."""
+    distributed: bool = False
+    """Its framework has its pods find each other by name."""
 
 
 def job_blueprints(document: Document) -> dict[str, Blueprint]:
@@ -92,8 +90,6 @@ def _job_blueprint(document: Document, value: Manifest) -> Blueprint:
         raise Invalid(problems)
     framework = framework_for(job.spec)
     refuse(framework.problems(job))
-    if (job.spec.min_available or 0) > (pods := sum(task.replicas for task in job.spec.tasks)):
-        raise Invalid([Problem(("spec", "minAvailable"), f"minAvailable is above the job's {pods} pods. Lower it")])
     manifests = framework.render(job)
 
     def source(manifest: Manifest, path: Path) -> Path:
@@ -101,11 +97,15 @@ def _job_blueprint(document: Document, value: Manifest) -> Blueprint:
 
     found = ((manifest, each) for adapter, manifest in workloads_in(manifests) for each in adapter.problems(manifest))
     refuse(Problem(source(manifest, path), message) for manifest, (path, message) in found)
+    if job.spec.min_available and job.spec.min_available > (pods := sum(t.count for t in _templates(manifests))):
+        raise Invalid([Problem(("spec", "minAvailable"), f"minAvailable is above the job's {pods} pods. Lower it")])
     controls = job_controls(document, job.spec)
     digest = _digest(value, {key: item for key, item in value["spec"].items() if key not in _NOT_IN_DIGEST})
     blueprint = _blueprint(
         manifests, job.metadata, digest, controls, lambda manifest, path: document.line(source(manifest, path))
     )
+    if job.spec.framework != "single":
+        blueprint = replace(blueprint, distributed=True)
     references = tuple(_references(document, job))
     return replace(blueprint, text=to_json(value), references=references) if references else blueprint
 
@@ -155,11 +155,20 @@ def native_blueprint(document: Document, adapter: Adapter) -> Blueprint:
         raise Invalid(problems)
     notes = envelope.metadata.annotations
     digest = _digest(value, value["spec"] | {key: notes[key] for key in _NOTES_IN_DIGEST if key in notes})
-    if RESOURCES_ANNOTATION in notes and not any(pod_set.pooled for pod_set in adapter.pod_sets(manifest)):
-        message = f"{RESOURCES_ANNOTATION} is for jobs whose cost cannot be worked out, and this one's can. Remove it"
-        raise Invalid([Problem(("metadata", "annotations", RESOURCES_ANNOTATION), message)])
+    if RESOURCES_ANNOTATION in notes:
+        refuse(_total_problems(notes, pooled=any(pod_set.pooled for pod_set in adapter.pod_sets(manifest))))
     controls = native_controls(document, notes)
     return _blueprint([manifest], envelope.metadata, digest, controls, lambda _, path: document.line(path))
+
+
+def _total_problems(notes: Mapping[str, str], *, pooled: bool) -> Iterator[Problem]:
+    """For a manifest that declares its total: the annotations that would have no effect on it."""
+    if not pooled:
+        message = f"{RESOURCES_ANNOTATION} is for jobs whose cost cannot be worked out, and this one's can. Remove it"
+        yield Problem(("metadata", "annotations", RESOURCES_ANNOTATION), message)
+    elif native.TOPOLOGY_ANNOTATION in notes:
+        message = f"{native.TOPOLOGY_ANNOTATION} cannot be kept for pods that are not known ahead. Use a nodeSelector"
+        yield Problem(("metadata", "annotations", native.TOPOLOGY_ANNOTATION), message)
 
 
 def to_json(value: object) -> bytes:
@@ -194,10 +203,9 @@ def _blueprint(
 ) -> Blueprint:
     workloads = workloads_in(manifests)
     asked = tuple((name, line(each, path)) for adapter, each in workloads for name, path in adapter.privileges(each))
-    pods = (template.pod for adapter, manifest in workloads for template in adapter.templates(manifest))
-    claims = (
-        dig(volume, "persistentVolumeClaim", "claimName") for p in pods for volume in p["spec"].get("volumes") or ()
-    )
+    volumes = (volume for template in _templates(manifests) for volume in template.pod["spec"].get("volumes") or ())
+    claims = [dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes]
+    claims += (claim for adapter, manifest in workloads for claim in adapter.added_claims(manifest))
     named = tuple(sorted({claim for claim in claims if isinstance(claim, str)}))
     _finish(manifests, metadata)
     return Blueprint(
@@ -210,6 +218,10 @@ def _blueprint(
         asked,
         named,
     )
+
+
+def _templates(manifests: list[Manifest]) -> list[Template]:
+    return [template for adapter, manifest in workloads_in(manifests) for template in adapter.templates(manifest)]
 
 
 def _finish(manifests: list[Manifest], metadata: JobMetadata | NativeMetadata) -> None:

@@ -1,6 +1,6 @@
 """Strategic merge patches for pod templates, and a queue's defaults under a pod.
 
-The `kubernetes` client cannot apply one, so the merge keys of a pod's spec are listed here, as its schema has them.
+The `kubernetes` client cannot apply one, so the merge keys of a pod template are listed here, as its schema has them.
 """
 
 from typing import Any
@@ -24,7 +24,10 @@ _MERGE_KEYS = {
     "ports": "containerPort",
     "hostAliases": "ip",
     "topologySpreadConstraints": "topologyKey",
+    "ownerReferences": "uid",
 }
+_SETS = ("finalizers",)
+"""Lists of plain values, to which a patch adds."""
 _ONE_SOURCE = ("env", "volumes", "resourceClaims")
 """Items that have a name and one source. A new source takes the place of the old, as the two together are invalid."""
 _KEPT_BESIDE = ("tolerations", "envFrom")
@@ -32,7 +35,7 @@ _KEPT_BESIDE = ("tolerations", "envFrom")
 
 def merge(base: Manifest, patch: Manifest) -> Manifest:
     """The patch applied to the base, with no nulls or directives left. Neither is changed."""
-    return _merge_map(base, patch, ())
+    return _merge_map(base, patch, _SETS)
 
 
 def added_to(patch: Manifest, more: Manifest) -> Manifest:
@@ -55,7 +58,7 @@ def with_defaults(defaults: Manifest, pod: Manifest) -> Manifest:
     if containers := dig(defaults, "spec", "containers"):
         renamed = [c | {"name": own[0]} if c.get("name") == MAIN else c for c in containers]
         defaults = defaults | {"spec": defaults["spec"] | {"containers": renamed}}
-    merged = _merge_map(defaults, pod, _KEPT_BESIDE)
+    merged = _merge_map(defaults, pod, (*_SETS, *_KEPT_BESIDE))
     # The job's containers stay in front: the first is the one whose logs kubectl shows.
     merged["spec"]["containers"].sort(key=lambda c: own.index(c["name"]) if c.get("name") in own else len(own))
     return merged
@@ -71,7 +74,8 @@ def _merge_map(base: Any, patch: Manifest, beside: tuple[str, ...]) -> Manifest:
         if value is None or field == "$patch" or _directive(value) == "delete":
             merged.pop(field, None)
         elif isinstance(value, dict):
-            merged[field] = _merge_map(merged.get(field), value, beside)
+            old = _same_source(merged.get(field), value) if field == "valueFrom" else merged.get(field)
+            merged[field] = _merge_map(old, value, beside)
         elif isinstance(value, list):
             merged[field] = _merge_list(field, merged.get(field), value, beside)
         else:
@@ -95,6 +99,10 @@ def _merge_list(field: str, base: Any, patch: list[Any], beside: tuple[str, ...]
             deleted.add(index)
         elif index is None:
             kept.append(_merge_item(field, None, item, beside))
+        elif field == "env" and _refers_to(item, kept[index + 1 :]):
+            # $(NAME) expands only earlier variables, so this one cannot keep the place of the one that it overrides.
+            deleted.add(index)
+            kept.append(_merge_item(field, None, item, beside))
         else:
             kept[index] = _merge_item(field, kept[index], item, beside)
     return [item for index, item in enumerate(kept) if index not in deleted]
@@ -103,6 +111,12 @@ def _merge_list(field: str, base: Any, patch: list[Any], beside: tuple[str, ...]
 def _merge_item(field: str, base: Any, item: Any, beside: tuple[str, ...]) -> Any:
     if not isinstance(item, dict):
         return item
-    if base and field in _ONE_SOURCE:
-        base = {name: value for name, value in base.items() if name in item}
-    return _merge_map(base, item, beside)
+    return _merge_map(_same_source(base, item) if field in _ONE_SOURCE else base, item, beside)
+
+
+def _same_source(base: Any, patch: Manifest) -> Any:
+    return {name: value for name, value in base.items() if name in patch} if isinstance(base, dict) else None
+
+
+def _refers_to(variable: object, others: list[Any]) -> bool:
+    return any(f"$({dig(other, 'name')})" in str(dig(variable, "value")) for other in others)

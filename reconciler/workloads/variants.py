@@ -10,6 +10,7 @@ from reconciler.model.jobs import Variant
 from reconciler.model.objects import Manifest
 from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
+from reconciler.specs.names import MAX_NAME, shortened
 from reconciler.specs.problems import Invalid, Problem, refuse
 from reconciler.workloads import backends
 from reconciler.workloads.adapter import Adapter, Template
@@ -19,6 +20,8 @@ from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.volumes import storage_objects
 
 _DEFAULT_GRACE = 30
+_GANG = "-gang"
+"""A PodGroup cannot have the job's own name, which an operator gives to any group that it makes."""
 
 
 def variant_of(
@@ -32,7 +35,7 @@ def variant_of(
     manifests = manifests_of(blueprint, library)
     workloads = workloads_in(manifests)
     for adapter, manifest in workloads:
-        _fit_to_queue(adapter, manifest, queue, volumes, preemptible=blueprint.controls.preemptible)
+        _fit_to_queue(blueprint, adapter, manifest, queue, volumes)
     pod_sets = _shared(tuple(pod_set for adapter, manifest in workloads for pod_set in adapter.pod_sets(manifest)))
     (adapter, workload), needs = workloads[0], [adapter.kind for adapter, _ in workloads]
     if queue.backend != "none":
@@ -56,15 +59,20 @@ def variant_of(
 
 
 def _fit_to_queue(
-    adapter: Adapter, manifest: Manifest, queue: Queue, volumes: Sequence[Volume], *, preemptible: bool
+    blueprint: Blueprint, adapter: Adapter, manifest: Manifest, queue: Queue, volumes: Sequence[Volume]
 ) -> None:
     read_only = {volume.claim for volume in volumes if volume.read_only}
+    if written := read_only and sorted(read_only.intersection(adapter.added_claims(manifest))):
+        message = f'claim "{written[0]}" is read-only, and its operator mounts it for writing. Mount it in the template'
+        raise Invalid([Problem(("spec",), message)])
     with adapter.editing(manifest) as templates:
         for template in templates:
             if queue.pod_defaults:
                 template.pod.update(with_defaults(orjson.loads(queue.pod_defaults), template.pod))
             _confine(template, queue)
-            if preemptible:
+            if blueprint.distributed:
+                _keep_cluster_dns(template.pod["spec"])
+            if blueprint.controls.preemptible:
                 _cap_grace(template.pod["spec"], queue.max_grace_period)
             for claim in (each.get("persistentVolumeClaim") for each in template.pod["spec"].get("volumes") or ()):
                 if isinstance(claim, dict) and claim.get("claimName") in read_only:
@@ -77,8 +85,7 @@ def _gang(blueprint: Blueprint, queue: Queue, workloads: Sequence[tuple[Adapter,
     first, workload = workloads[0]
     if first.join_backend(workload, queue):
         return []
-    # An operator that makes a group of its own gives it the job's name.
-    name, members = f"{workload['metadata']['name'][:58].rstrip('-.')}-gang", 0
+    name, members = shortened(workload["metadata"]["name"], MAX_NAME - len(_GANG)) + _GANG, 0
     for adapter, manifest in workloads:
         members += adapter.pods_to_start(manifest)
         with adapter.editing(manifest) as templates:
@@ -95,6 +102,12 @@ def _confine(template: Template, queue: Queue) -> None:
             raise Invalid([Problem(template.path, message)])
 
 
+def _keep_cluster_dns(spec: Manifest) -> None:
+    """On the host's network, the default policy asks the node's own servers, which know no pod's name."""
+    if spec.get("hostNetwork") and spec.get("dnsPolicy", "ClusterFirst") == "ClusterFirst":
+        spec["dnsPolicy"] = "ClusterFirstWithHostNet"
+
+
 def _cap_grace(spec: Manifest, most: int) -> None:
     """An eviction deletes the workload, and its pods then take the grace period that they were created with."""
     stated = spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
@@ -104,4 +117,5 @@ def _cap_grace(spec: Manifest, most: int) -> None:
 
 @lru_cache(maxsize=8192)
 def _shared(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
+    """One object for all that are equal, as with shapes."""
     return pod_sets

@@ -5,13 +5,14 @@ import hashlib
 from reconciler.model.fixtures import Volume
 from reconciler.model.objects import ON_REMOVE_ANNOTATION, VOLUME_LABEL, Manifest
 from reconciler.specs.job import Mount
+from reconciler.specs.names import MAX_NAME, shortened
 from reconciler.workloads.merging import MAIN
 
 
 def mounts_patch(mounts: list[tuple[Mount, Volume]]) -> Manifest:
     volumes, entries = {}, []
     for mount, volume in mounts:
-        name = f"volume-{volume.name}"[:63].rstrip("-")
+        name = shortened(f"volume-{volume.name}", MAX_NAME)
         volumes[name] = {"name": name, "persistentVolumeClaim": {"claimName": volume.claim}}
         extras = {"subPath": mount.sub_path, "readOnly": mount.read_only or volume.read_only}
         entries.append({"name": name, "mountPath": mount.path} | {key: value for key, value in extras.items() if value})

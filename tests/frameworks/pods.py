@@ -1,10 +1,10 @@
 """Jobs of each framework, and the pods that Kubernetes would make of what they render to."""
 
-import json
 import re
 from typing import NamedTuple
 
-from tests.support.trees import errors, job, load
+from tests.support.natives import objects
+from tests.support.trees import job
 
 POD_IP = "127.0.0.1"
 
@@ -17,17 +17,6 @@ class Process(NamedTuple):
 def distributed(framework, spec=None, task=None, **replicas):
     tasks = [{"role": r, "replicas": n, "image": "x", "command": ["run"], **(task or {})} for r, n in replicas.items()]
     return job(framework=framework, tasks=tasks, **(spec or {}))
-
-
-def variant(document):
-    specs = load({"j.yaml": document})
-    assert errors(specs) == []
-    (only,) = specs.jobs.values()
-    return only.variants[0]
-
-
-def objects(document):
-    return json.loads(variant(document).objects)
 
 
 def processes(document):

@@ -1,14 +1,13 @@
 """What the engines refuse, and what `workloadTemplate` can and cannot change."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 
-from tests.frameworks.pods import distributed, objects, variant
+from tests.frameworks.pods import distributed
+from tests.support.natives import objects, variant
 from tests.support.site import GPU
-from tests.support.trees import errors, job, load, queue
+from tests.support.trees import job, load
 
 OPERATOR = {"engine": "operator"}
 WORKER = {"image": "x"}
@@ -18,8 +17,8 @@ def named(name, document):
     return document | {"metadata": {"name": name}}
 
 
-def templated(template):
-    return distributed("tensorflow", OPERATOR | {"workloadTemplate": template}, worker=2)
+def templated(template, **spec):
+    return distributed("tensorflow", OPERATOR | {"workloadTemplate": template} | spec, worker=2)
 
 
 def worker_patch(**fields):
@@ -61,6 +60,16 @@ PRIVILEGED = main(securityContext={"privileged": True})
         (worker_patch(template=PRIVILEGED), '"privileged"', "privileged"),
         (worker_patch(template={"spec": {"nodeName": "n"}}), '"nodeName"', "scheduler"),
         (worker_patch(template={"spec": {"containers": 3}}), '"containers"', "list"),
+        (
+            templated({"spec": {"tfReplicaSpecs": {"Worker": {"replicas": 1}}}}, minAvailable=2),
+            "minAvailable",
+            "1 pods",
+        ),
+        (
+            templated({"spec": {"runPolicy": {"schedulingPolicy": {"priorityClass": "top"}}}}),
+            "top",
+            "priorityClassName",
+        ),
         (worker_patch(replicas="many"), '"many"', "replicas"),
     ],
 )
@@ -94,10 +103,3 @@ def test_the_operator_gets_a_master_to_meet_at_and_its_own_name_for_the_containe
 def test_the_operator_waits_for_all_tensorflow_workers_unless_there_is_a_chief():
     assert objects(distributed("tensorflow", OPERATOR, worker=2))[0]["spec"]["successPolicy"] == "AllWorkers"
     assert "successPolicy" not in objects(distributed("tensorflow", OPERATOR, chief=1, worker=2))[0]["spec"]
-
-
-def test_the_examples_in_the_docs_are_sound():
-    examples = re.findall(r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/frameworks.md").read_text(), re.S)
-    specs = load({"q.yaml": queue("language"), "examples.yaml": "---\n".join(examples)})
-    assert errors(specs) == []
-    assert len(specs.jobs) == len(examples) > 0

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
-from tests.frameworks.pods import POD_IP, distributed, objects, processes, variant
+from reconciler.workloads.registry import adapter_for
+from tests.frameworks.pods import POD_IP, distributed, processes
+from tests.support.natives import objects, variant
 from tests.support.site import GPU
 
 
@@ -37,6 +39,19 @@ def test_a_tasks_own_variables_win_and_can_refer_to_the_frameworks():
     pods = processes(distributed("pytorch", task={"env": env}, worker=2))
     assert column(pods, "SHARD") == {"worker-0": "0/2", "worker-1": "1/2"}
     assert set(column(pods, "PET_NPROC_PER_NODE").values()) == {"2"}
+
+
+@pytest.mark.parametrize("engine", ["builtin", "operator"])
+@pytest.mark.parametrize("by", ["podTemplate", "podDefaults"])
+def test_pods_on_the_hosts_network_can_still_resolve_each_other(engine, by):
+    def policy(**pod):
+        task, defaults = ({by: {"spec": pod}} if by == name else {} for name in ("podTemplate", "podDefaults"))
+        document = distributed("tensorflow", {"engine": engine}, task, worker=2)
+        workload = objects(document, permissions={"allow": ["hostNamespaces"]}, **defaults)[0]
+        return adapter_for(workload).templates(workload)[0].pod["spec"].get("dnsPolicy")
+
+    assert policy(hostNetwork=True) == "ClusterFirstWithHostNet"
+    assert (policy(hostNetwork=True, dnsPolicy="None"), policy(hostNetwork=False)) == ("None", None)
 
 
 def test_tf_config_lists_every_pod_and_says_which_this_is():

@@ -72,6 +72,12 @@ def test_a_patch_that_is_written_anew_keeps_the_meaning_that_argo_gives_its_scal
     assert (written["enableServiceLinks"], written["volumes"][0]["secret"]["defaultMode"]) == (False, 0o400)
 
 
+def test_an_export_of_a_finished_workflow_runs_again():
+    export = workflow({"container": {"name": "", "image": "x", "resources": {}}, "inputs": {}, "metadata": {}})
+    export["metadata"]["labels"] |= {"workflows.argoproj.io/completed": "true", "workflows.argoproj.io/phase": "Failed"}
+    assert not any(key.startswith("workflows.argoproj.io/") for key in launched(export)["metadata"]["labels"])
+
+
 def test_no_shape_raises():
     step = {"volumes": [{"name": "d"}], "metadata": {"labels": {"a": "b"}}, "podSpecPatch": "hostPID: false"}
     manifest = workflow(step, {"inline": {"script": {"image": "x"}}}, templateDefaults={"container": {"image": "y"}})

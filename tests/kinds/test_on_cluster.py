@@ -8,7 +8,8 @@ from reconciler.model.objects import POD, PREFIX, QUEUE_LABEL, RESOURCES_ANNOTAT
 from reconciler.workloads.registry import adapter_for
 from tests.support import eventually
 from tests.support.crds import install_crds, remove_crd, upstream_manifests, write_status
-from tests.support.kinds import SPECS, STATUSES, cost, kind_named, manifest
+from tests.support.kinds import SPECS, STATUSES, kind_named, manifest
+from tests.support.natives import total
 from tests.support.site import GPU, job, queue
 
 UPSTREAM = upstream_manifests()
@@ -49,7 +50,7 @@ def test_an_operators_example_is_costed(name):
     document = as_job(name)
     document["metadata"].pop("namespace", None)
     document["metadata"]["labels"][QUEUE_LABEL] = "a"
-    assert cost(document) == UPSTREAM_COSTS[name]
+    assert total(document) == UPSTREAM_COSTS[name]
 
 
 @needs_upstream

@@ -1,34 +1,20 @@
 """What each adapter charges, refuses and prepares."""
 
-import json
-
 import pytest
 
-from reconciler.model.objects import QUEUE_LABEL
+from reconciler.model.objects import PREFIX, QUEUE_LABEL
 from reconciler.model.phases import Phase
 from reconciler.workloads import registry
 from reconciler.workloads.batch import BatchJob
 from reconciler.workloads.registry import adapter_for
-from tests.support.kinds import SPECS, STATUSES, cost, manifest, pod, variant
+from tests.support.kinds import SPECS, STATUSES, manifest, pod
+from tests.support.natives import mangled, objects, total, variant
 from tests.support.site import GPU
-from tests.support.trees import errors, load
+from tests.support.trees import API, errors, load
 
 every_kind = pytest.mark.parametrize("name", SPECS)
 JUNK = (None, "x", -1, True, [], [1], {}, {"x": 1})
 TORCH = {"template": pod("pytorch")}
-
-
-def mutations(value):
-    """The value with each part of it in turn replaced by junk."""
-    yield from JUNK
-    if isinstance(value, dict):
-        yield from (value | {key: each} for key, item in value.items() for each in mutations(item))
-    elif isinstance(value, list):
-        yield from ([*value[:i], each, *value[i + 1 :]] for i, item in enumerate(value) for each in mutations(item))
-
-
-def rendered(name, **spec):
-    return json.loads(variant(manifest(name, **spec)).objects)[0]
 
 
 def child(name, replicas=1, **spec):
@@ -41,12 +27,12 @@ def task(name, replicas, **more):
 
 @every_kind
 def test_every_sample_costs_two_gpus(name):
-    assert cost(manifest(name))[GPU] == "2"
+    assert total(manifest(name))[GPU] == "2"
 
 
 @every_kind
 def test_a_malformed_spec_is_an_error_or_a_job(name):
-    for spec in mutations(manifest(name)["spec"]):
+    for spec in mangled(manifest(name)["spec"], JUNK):
         specs = load({"job.yaml": manifest(name) | {"spec": spec}})
         assert bool(errors(specs)) != bool(specs.jobs), spec
 
@@ -55,12 +41,12 @@ def test_a_malformed_spec_is_an_error_or_a_job(name):
 def test_a_live_object_that_was_broken_is_still_read(name):
     whole = manifest(name)
     adapter = adapter_for(whole)
-    for spec in mutations(whole["spec"]):
+    for spec in mangled(whole["spec"], JUNK):
         live = whole | {"spec": spec}
         assert all(each.count >= 0 for each in adapter.pod_sets(live))
         assert adapter.pods_to_start(live) >= 0
         assert {adapter.is_fragile(live), adapter.is_suspended(live), adapter.expires(live)} <= {True, False}
-    for status in mutations(STATUSES[name][1]):
+    for status in mangled(STATUSES[name][1], JUNK):
         assert adapter.progress(whole | {"status": status}).phase in (Phase.STARTING, Phase.RUNNING)
 
 
@@ -81,7 +67,7 @@ def test_a_live_object_that_was_broken_is_still_read(name):
 )
 def test_a_job_is_charged_its_most_and_starts_with_its_fewest(name, spec, gpus, to_start):
     document = manifest(name, **spec)
-    assert (cost(document)[GPU], adapter_for(document).pods_to_start(document)) == (str(gpus), to_start)
+    assert (total(document)[GPU], adapter_for(document).pods_to_start(document)) == (str(gpus), to_start)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +84,10 @@ def test_a_job_is_charged_its_most_and_starts_with_its_fewest(name, spec, gpus, 
         ("mpi2", {"mpiReplicaSpecs": {"Worker": {"replicas": 1, "template": pod()}}}, "needs a Launcher"),
         ("paddle2", {"workers": {"replicas": 1, "template": pod()}}, 'Did you mean "worker"'),
         ("paddle2", {"intranet": "Host"}, "hostNamespaces"),
+        ("paddle2", {"schedulingPolicy": {"priorityClass": "top"}}, "priorityClassName"),
+        ("mpi2", {"runPolicy": {"schedulingPolicy": {"priorityClass": "top"}}}, "priorityClassName"),
+        ("volcano", {"priorityClassName": "top"}, "priorityClassName"),
+        ("argo", {"annotations": {PREFIX + "topology": "example.com/rack"}}, "not known ahead"),
         ("jobset", {"replicatedJobs": [child("w"), child("w")]}, "two roles"),
         ("jobset", {"replicatedJobs": [child("w" * 50)]}, "at most 2 characters"),
         ("volcano", {"minAvailable": 3}, "above the job's 2 pods"),
@@ -108,6 +98,24 @@ def test_a_mistake_is_an_error_with_its_file_and_advice(name, spec, advice):
     (error,) = errors(load({"job.yaml": manifest(name, **spec)}))
     assert error.startswith("job.yaml:")
     assert advice in error
+
+
+@pytest.mark.parametrize(
+    ("rules", "refusal"), [({}, None), ({"queues": []}, "is not for queue"), ({"readOnly": True}, "is read-only")]
+)
+def test_a_volumes_rules_bind_a_claim_that_volcano_mounts(rules, refusal):
+    volume = {"apiVersion": API, "kind": "Volume", "metadata": {"name": "data"}, "spec": {"claimName": "c", **rules}}
+    document = manifest("volcano", volumes=[{"mountPath": "/data", "volumeClaimName": "c"}])
+    found = errors(load({"volume.yaml": volume, "job.yaml": document}))
+    assert [refusal in error for error in found] == ([True] if refusal else [])
+
+
+@pytest.mark.parametrize(("action", "fragile"), [("Ignore", False), ("FailJob", True)])
+def test_a_job_whose_policy_ignores_a_drain_is_left_to_replace_its_pod(action, fragile):
+    rule = {"action": action, "onPodConditions": [{"type": "DisruptionTarget"}]}
+    spec = {"backoffLimit": 0, "podFailurePolicy": {"rules": [rule]}}
+    for document in (manifest("batch", **spec), manifest("jobset", replicatedJobs=[child("w", **spec)])):
+        assert adapter_for(document).is_fragile(document) is fragile
 
 
 def test_a_cron_job_with_the_queue_label_is_an_error():
@@ -121,7 +129,7 @@ def test_a_cron_job_with_the_queue_label_is_an_error():
 
 @pytest.mark.parametrize("name", ["pytorch", "tf", "paddle", "xgboost", "mpi", "mpi2"])
 def test_a_training_job_starts_at_once_and_leaves_no_pod_running(name):
-    spec = rendered(name, runPolicy={"suspend": True, "cleanPodPolicy": "None"})["spec"]
+    spec = objects(manifest(name, runPolicy={"suspend": True, "cleanPodPolicy": "None"}))[0]["spec"]
     assert spec["runPolicy"] == {"cleanPodPolicy": "Running"}
 
 

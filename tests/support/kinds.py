@@ -3,11 +3,8 @@
 import json
 
 from reconciler.model.objects import QUEUE_LABEL, RESOURCES_ANNOTATION
-from reconciler.model.pods import demands, whole_cost
-from reconciler.model.quantities import format_resources
 from reconciler.workloads.registry import adapter_for
 from tests.support.site import GPU
-from tests.support.trees import errors, load
 
 TIME = "2030-01-01T00:00:00Z"
 
@@ -82,17 +79,6 @@ def manifest(name, annotations=None, **spec):
 
 def kind_named(name):
     return adapter_for(manifest(name)).kind
-
-
-def variant(document):
-    specs = load({"job.yaml": document})
-    assert errors(specs) == []
-    (job,) = specs.jobs.values()
-    return job.variants[0]
-
-
-def cost(document):
-    return format_resources(whole_cost(demands(variant(document).pod_sets)))
 
 
 def _conditions(*true, false=()):

@@ -1,4 +1,4 @@
-"""A native manifest on its way from a file to the API server, for the tests of single kinds."""
+"""A manifest on its way from a file to the API server."""
 
 import copy
 import json
@@ -41,6 +41,10 @@ def variant(manifest, **settings):
     return job.variants[0]
 
 
+def objects(manifest, **settings):
+    return json.loads(variant(manifest, **settings).objects)
+
+
 def costs(manifest):
     """The count and the requests of one pod, by role."""
     return {d.role: (d.count, format_resources(dict(d.cost))) for d in demands(variant(manifest).pod_sets)}
@@ -74,11 +78,11 @@ def accepted(kube, manifest):
     return answers[adapter_for(manifest).kind]
 
 
-def mangled(value):
-    """Copies that each have one part, at any depth, replaced by something of another shape."""
-    yield from ("x", -1, [None], {"x": []})
+def mangled(value, junk=("x", -1, [None], {"x": []})):
+    """Copies that each have one part, at any depth, replaced by junk."""
+    yield from junk
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        for part in mangled(value[key]):
+        for part in mangled(value[key], junk):
             changed = copy.copy(value)
             changed[key] = part
             yield changed

@@ -1,9 +1,12 @@
-import copy
+"""What a spec becomes in its queue."""
+
 import json
 
 import pytest
 
-from tests.support.trees import errors, job, load, native, queue
+from reconciler.model.objects import PREFIX
+from tests.support.natives import mangled
+from tests.support.trees import API, errors, job, load, native, queue
 
 
 def rendered(document, **spec):
@@ -42,15 +45,38 @@ def test_the_digest_is_fixed_for_ever_and_follows_only_what_runs():
     assert digest(job({"image": "y"})) != digest(job())
 
 
-def spoilt(value):
-    yield from (None, 7, "x", True, [], {}, [None], [[7]], {"x": []}, {"$patch": "delete"}, [{"$patch": "replace"}])
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        for inner in spoilt(value[key]):
-            changed = copy.copy(value)
-            changed[key] = inner
-            yield changed
+def test_an_annotation_that_stands_for_a_field_needs_no_quotes():
+    def read(preemptible, retries):
+        document = native()
+        document["metadata"]["annotations"] = {PREFIX + "preemptible": preemptible, PREFIX + "retries": retries}
+        found = load({"j.yaml": document}).jobs["a/train"]
+        return found.preemptible, found.retries, found.digest
+
+    assert read(False, 2) == read("false", "2")
+    assert read(False, 2)[:2] == (False, 2)
 
 
+def test_the_trials_of_a_matrix_with_a_long_name_have_a_pod_group_each():
+    document = job(matrix={"seed": list(range(200))}) | {"metadata": {"name": "n" * 54}}
+    trials = load({"q.yaml": queue(backend="volcano"), "j.yaml": document}).jobs.values()
+    names = {json.loads(trial.variants[0].objects)[1]["metadata"]["name"] for trial in trials}
+    assert (len(names), max(map(len, names))) == (200, 63)
+
+
+def test_volumes_whose_long_names_differ_only_at_the_end_are_both_mounted():
+    names = {end: "v" * 60 + end for end in "ab"}
+    files = {
+        f"{end}.yaml": {"apiVersion": API, "kind": "Volume", "metadata": {"name": name}, "spec": {"claimName": end}}
+        for end, name in names.items()
+    }
+    document = job({"mounts": [{"volume": name, "path": f"/{end}"} for end, name in names.items()]})
+    (workload,) = json.loads(load(files | {"j.yaml": document}).jobs["a/train"].variants[0].objects)
+    pod = workload["spec"]["template"]["spec"]
+    claims = {volume["name"]: volume["persistentVolumeClaim"]["claimName"] for volume in pod["volumes"]}
+    assert {m["mountPath"]: claims[m["name"]] for m in pod["containers"][0]["volumeMounts"]} == {"/a": "a", "/b": "b"}
+
+
+JUNK = (None, 7, "x", True, [], {}, [None], [[7]], {"x": []}, {"$patch": "delete"}, [{"$patch": "replace"}])
 TERMS = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "k", "operator": "In", "values": ["v"]}]}]}
 POD = {
     "containers": [{"name": "main", "image": "x", "env": [{"name": "A"}], "resources": {"limits": {"cpu": 1}}}],
@@ -67,6 +93,6 @@ TEMPLATE = {"metadata": {"labels": {"k": "v"}}, "spec": POD}
     [("j.yaml", native(**POD)), ("j.yaml", job({"podTemplate": TEMPLATE})), ("q.yaml", queue(podDefaults=TEMPLATE))],
 )
 def test_any_malformed_part_gives_a_job_or_an_error(file, document):
-    for spec in spoilt(document["spec"]):
+    for spec in mangled(document["spec"], JUNK):
         specs = load({"j.yaml": job(), file: document | {"spec": spec}})
         assert bool(specs.jobs) != bool(errors(specs)), spec

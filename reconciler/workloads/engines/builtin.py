@@ -69,8 +69,6 @@ def member(job: JobDocument, task: Task, variables: Variables) -> Manifest:
     """A task's pod, with a name that the others can resolve. The task's own variables win, and can refer to these."""
     pod = pod_of(task)
     pod["spec"]["subdomain"] = _subdomain(job)
-    if pod["spec"].get("hostNetwork"):
-        pod["spec"].setdefault("dnsPolicy", "ClusterFirstWithHostNet")
     main = main_of(pod)
     own = main.get("env") or []
     taken = {entry.get("name") for entry in own}

@@ -99,6 +99,9 @@ class Workflow(Adapter):
     def prepare(self, manifest: Manifest) -> None:
         for field in ("suspend", "shutdown"):
             manifest["spec"].pop(field, None)
+        # An exported Workflow has these, and Argo never looks at one that is labelled as completed.
+        for label in ("completed", "phase"):
+            mapping(dig(manifest, "metadata", "labels")).pop(f"workflows.argoproj.io/{label}", None)
 
     def templates(self, manifest: Manifest) -> list[Template]:
         return [Template(_ROLE, 1, _stand_in(mapping(manifest.get("spec"))), ("spec",))]

@@ -75,7 +75,12 @@ def stated_spec(template: Manifest) -> Manifest:
     spec = {key: template[key] for key in (*_OF_TEMPLATE, "initContainers", "hostNetwork") if key in template}
     spec |= {"resources": template["podResources"]} if "podResources" in template else {}
     spec |= {"priorityClassName": template["podPriorityClassName"]} if "podPriorityClassName" in template else {}
-    return spec | {"containers": [container for _, container in containers_of(template)]}
+    return spec | {"containers": [_without_empty_name(container) for _, container in containers_of(template)]}
+
+
+def _without_empty_name(container: Any) -> Any:
+    """Argo stores a step's container with the name "", and calls it `main` in the pod."""
+    return {k: v for k, v in container.items() if k != "name"} if dig(container, "name") == "" else container
 
 
 def pod_of(spec: Manifest, template: Manifest) -> Manifest:

@@ -12,7 +12,7 @@ from reconciler.specs.names import DnsLabel
 from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.batch import JobSpec, concurrent_pods, restart_problems, selector_problems
+from reconciler.workloads.batch import JobSpec, concurrent_pods, replaces_no_pod, restart_problems, selector_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import maps, number, text, true_conditions, verdict
 
@@ -102,8 +102,7 @@ class JobSet(Adapter):
 
     def is_fragile(self, manifest: Manifest) -> bool:
         children = [dig(job, "template", "spec") for job in _jobs(manifest)]
-        strict = all(dig(each, "backoffLimit") == 0 and not dig(each, "podFailurePolicy") for each in children)
-        return bool(children) and strict and not dig(manifest, "spec", "failurePolicy")
+        return bool(children) and all(map(replaces_no_pod, children)) and not dig(manifest, "spec", "failurePolicy")
 
     def expires(self, manifest: Manifest) -> bool:
         return dig(manifest, "spec", "ttlSecondsAfterFinished") is not None

@@ -60,6 +60,7 @@ class _Spec(Partial):
 class _TrainingJob(Adapter):
     suspension = ("spec", "runPolicy", "suspend")
     pod_labels = ("training.kubeflow.org/job-name",)
+    priority_class = ("spec", "runPolicy", "schedulingPolicy", "priorityClass")
     field: str
     """The field of the spec that maps replica types to their pods."""
     default_replicas: ClassVar[Mapping[str, int]]

@@ -49,6 +49,7 @@ def _sizes(role: object) -> list[int]:
 
 class PaddleOperatorJob(Adapter):
     kind = Kind("batch.paddlepaddle.org/v1", "PaddleJob", "paddlejobs")
+    priority_class = ("spec", "schedulingPolicy", "priorityClass")
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         spec, problems = validate(_Spec, manifest.get("spec"))

@@ -45,6 +45,7 @@ def _fewest(task: Manifest) -> int:
 
 class VolcanoJob(Adapter):
     kind = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs")
+    priority_class = ("spec", "priorityClassName")
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         spec, problems = validate(_Spec, manifest.get("spec"))
@@ -73,6 +74,9 @@ class VolcanoJob(Adapter):
             role = text(task.get("name")) or f"default{index}"
             templates += roles.role_template(role, number(task.get("replicas"), 0), task, (*_TASKS, index))
         return templates
+
+    def added_claims(self, manifest: Manifest) -> list[str]:
+        return [name for each in maps(dig(manifest, "spec", "volumes")) if (name := text(each.get("volumeClaimName")))]
 
     def join_backend(self, manifest: Manifest, queue: Queue) -> bool:
         if queue.backend == "volcano":
