@@ -79,7 +79,7 @@ class Task(Model):
     )
 
     @model_validator(mode="after")
-    def _has_one_size(self) -> Self:
+    def _agrees_with_itself(self) -> Self:
         if self.size and self.resources:
             raise ValueError("has both size and resources. Remove one")
         if len({mount.path for mount in self.mounts}) < len(self.mounts):

@@ -74,7 +74,7 @@ class QueueSpec(Model):
     pod_defaults: PodPatch = Field(default_factory=dict, description="A pod template that is merged under every pod.")
 
 
-class QueueMetadata(Model):
+class PlatformMetadata(Model):
     name: DnsLabel
     labels: Labels = Field(default_factory=dict)
     annotations: Annotations = Field(default_factory=dict)
@@ -85,5 +85,5 @@ class QueueDocument(Model):
 
     api_version: ApiVersion
     kind: Literal["Queue"]
-    metadata: QueueMetadata
+    metadata: PlatformMetadata
     spec: QueueSpec = Field(default_factory=lambda: QueueSpec.model_validate({}))

@@ -11,7 +11,7 @@ from reconciler.specs.amounts import Amounts, Bytes
 from reconciler.specs.fields import ApiVersion
 from reconciler.specs.names import DnsLabel, JobName
 from reconciler.specs.problems import Invalid, Problem, hint, quoted
-from reconciler.specs.queue import QueueMetadata
+from reconciler.specs.queue import PlatformMetadata
 from reconciler.specs.validation import Model
 
 _BESIDE_A_SOURCE = ("mountOptions", "nodeAffinity", "accessModes", "volumeMode")
@@ -26,7 +26,7 @@ class SizeDocument(Model):
 
     api_version: ApiVersion
     kind: Literal["Size"]
-    metadata: QueueMetadata
+    metadata: PlatformMetadata
     spec: SizeSpec
 
 
@@ -61,7 +61,7 @@ class VolumeDocument(Model):
 
     api_version: ApiVersion
     kind: Literal["Volume"]
-    metadata: QueueMetadata
+    metadata: PlatformMetadata
     spec: VolumeSpec
 
 
@@ -85,5 +85,5 @@ class ClusterDocument(Model):
 
     api_version: ApiVersion
     kind: Literal["Cluster"]
-    metadata: QueueMetadata
+    metadata: PlatformMetadata
     spec: ClusterSpec = Field(default_factory=lambda: ClusterSpec.model_validate({}))

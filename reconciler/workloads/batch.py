@@ -9,15 +9,15 @@ from reconciler.model.objects import BATCH_JOB, ROLE_LABEL, Manifest, dig
 from reconciler.model.phases import Phase
 from reconciler.model.snapshot import Progress
 from reconciler.specs.fields import MAX_REPLICAS
-from reconciler.specs.names import MAX_NAME, is_dns_label, is_job_name
 from reconciler.specs.pod_schema import job_schema_problems
 from reconciler.specs.pods import whole_pod_problems
 from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.live import maps, number, verdict
 
-_CONDITIONS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Complete"}
+_ENDINGS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Complete"}
 _GENERATED_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
 
 
@@ -61,11 +61,7 @@ def _spec_problems(spec: JobSpec, name: object) -> Iterator[Problem]:
         return
     if spec.completions is None and "parallelism" in spec.model_fields_set:
         yield Problem(("spec", "completionMode"), "an Indexed Job needs completions. Add it")
-    suffix = f"-{(spec.completions or 1) - 1}"
-    if is_job_name(name) and not is_dns_label(f"{name}{suffix}"):
-        limit = MAX_NAME - len(suffix)
-        message = f"its pods get host names up to NAME{suffix}. Use a name of at most {limit} characters, with no dots"
-        yield Problem(("metadata", "name"), message)
+    yield from name_problems(name, [f"-{(spec.completions or 1) - 1}"], has_service=False)
 
 
 class BatchJob(Adapter):
@@ -98,14 +94,14 @@ class BatchJob(Adapter):
 
     def progress(self, manifest: Manifest) -> Progress:
         ready = dig(manifest, "status", "ready")
-        return verdict(manifest, _CONDITIONS) or Progress(Phase.RUNNING if ready else Phase.STARTING)
+        return verdict(manifest, _ENDINGS) or Progress(Phase.RUNNING if ready else Phase.STARTING)
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
-        if phase not in _CONDITIONS:
+        if phase not in _ENDINGS:
             return {"ready": int(phase is Phase.RUNNING)}
         reason = "BackoffLimitExceeded" if phase is Phase.FAILED else "CompletionsReached"
         return {
-            "conditions": [{"type": _CONDITIONS[phase], "status": "True", "reason": reason, "lastTransitionTime": time}]
+            "conditions": [{"type": _ENDINGS[phase], "status": "True", "reason": reason, "lastTransitionTime": time}]
         }
 
     def pods_to_succeed(self, manifest: Manifest) -> int | None:

@@ -23,7 +23,7 @@ from reconciler.specs.reading import Document
 from reconciler.specs.validation import validate
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.controls import Controls, job_controls, native_controls
-from reconciler.workloads.frameworks import framework_for
+from reconciler.workloads.engines.registry import framework_for
 from reconciler.workloads.merging import added_to, merge
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.volumes import mounts_patch

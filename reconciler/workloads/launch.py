@@ -21,7 +21,7 @@ from reconciler.model.objects import (
     Manifest,
 )
 from reconciler.model.stamps import Mark, Stamp
-from reconciler.workloads.registry import adapter_for, workloads_in
+from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.shapes import REQUIRED_AFFINITY
 
 
@@ -41,8 +41,8 @@ def identify(variant: Variant, stamp: Stamp, extra_labels: dict[str, str]) -> li
     labels = attempt_labels(stamp) | extra_labels
     for manifest in manifests:
         _within(manifest, "metadata", "labels").update(labels)
+    pooled = {pod_set.role for pod_set in variant.pod_sets if pod_set.pooled}
     for adapter, manifest in workloads_in(manifests):
-        pooled = {pod_set.role for pod_set in variant.pod_sets if pod_set.pooled}
         with adapter.editing(manifest) as templates:
             for template in templates:
                 _within(template.pod, "metadata", "labels").update(labels, **{ROLE_LABEL: template.role})
@@ -59,16 +59,12 @@ def attempt_labels(stamp: Stamp) -> dict[str, str]:
 
 def rehearsal(manifests: list[Manifest]) -> Iterator[tuple[Kind, Manifest]]:
     """The workloads, and a pod of each role: most admission checks look at pods alone."""
-    for manifest in manifests:
-        if adapter := adapter_for(manifest):
-            yield adapter.kind, manifest
-            for template in adapter.templates(manifest):
-                name = {
-                    "namespace": manifest["metadata"]["namespace"],
-                    "name": f"{manifest['metadata']['name']}-dry-run",
-                }
-                metadata = template.pod["metadata"] | name
-                yield POD, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template.pod["spec"]}
+    for adapter, manifest in workloads_in(manifests):
+        yield adapter.kind, manifest
+        name = {"namespace": manifest["metadata"]["namespace"], "name": f"{manifest['metadata']['name']}-dry-run"}
+        for template in adapter.templates(manifest):
+            metadata = template.pod["metadata"] | name
+            yield POD, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template.pod["spec"]}
 
 
 def annotation(value: Stamp | Mark) -> str:

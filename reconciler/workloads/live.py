@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 
 from reconciler.model.objects import Manifest, dig
-from reconciler.model.phases import Phase
+from reconciler.model.phases import FINAL, Phase
 from reconciler.model.snapshot import Progress
 from reconciler.model.times import parse_instant
+from reconciler.specs.pods import PodSpec
+from reconciler.specs.validation import validate
+from reconciler.workloads.merging import merge
 
 
 def number(value: object, default: int) -> int:
@@ -16,9 +19,13 @@ def text(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
+def mapping(value: object) -> Manifest:
+    return value if isinstance(value, dict) else {}
+
+
 def maps(value: object) -> list[Manifest]:
     """The items of a list. One that is no map reads as empty, so that the others keep their index."""
-    return [item if isinstance(item, dict) else {} for item in value] if isinstance(value, list) else []
+    return [mapping(item) for item in value] if isinstance(value, list) else []
 
 
 def instant(value: object) -> int | None:
@@ -26,6 +33,18 @@ def instant(value: object) -> int | None:
         return parse_instant(text(value))
     except ValueError:
         return None
+
+
+def readable(spec: object) -> Manifest:
+    """A copy of a pod spec, without the fields that are malformed."""
+    faulty = {problem.path[0] for problem in validate(PodSpec, mapping(spec))[1]}
+    return merge({}, {key: value for key, value in mapping(spec).items() if key not in faulty})
+
+
+def progress_by_word(word: object, phases: Mapping[str, Phase], ended: object) -> Progress:
+    """For a kind whose status is one word. A word that is not known ends nothing."""
+    phase = phases.get(text(word), Phase.STARTING)
+    return Progress(phase, text(word), instant(ended) if phase in FINAL else None)
 
 
 def true_conditions(manifest: Manifest) -> dict[str, Manifest]:

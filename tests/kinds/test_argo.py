@@ -1,3 +1,5 @@
+"""A Workflow: its declared total, what cannot be judged from the file, and the queue's settings on each step."""
+
 import json
 
 import pytest

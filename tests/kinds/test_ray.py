@@ -1,3 +1,5 @@
+"""A RayJob: the pods that KubeRay makes of it, and the cluster's end."""
+
 import pytest
 
 from reconciler.model.objects import JOB_LABEL

@@ -1,3 +1,5 @@
+"""A SparkApplication: Spark's own sizing, and the two ways to describe a pod."""
+
 import pytest
 
 from reconciler.model.objects import JOB_LABEL, Kind

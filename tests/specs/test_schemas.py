@@ -1,3 +1,5 @@
+"""The published JSON Schemas are current, and take what the reconciler takes."""
+
 import json
 from pathlib import Path
 

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from reconciler.model.objects import JOB_LABEL, ROLE_LABEL, SERVICE, Manifest
 from reconciler.specs.job import JobDocument, Task
 from reconciler.specs.problems import Path, Problem
-from reconciler.workloads.engines.roles import name_problems, task_problems
+from reconciler.workloads.engines.framework import Framework
+from reconciler.workloads.engines.roles import task_problems
 from reconciler.workloads.engines.tasks import batch_job, main_of, place_in_task, pod_of
-from reconciler.workloads.framework import Framework
+from reconciler.workloads.host_names import last_pod, name_problems
 
 INDEX = "RECONCILER_INDEX"
 """Kubernetes' own JOB_COMPLETION_INDEX comes last in `env`, where no other variable can refer to it."""
@@ -37,7 +38,9 @@ class Builtin(Framework):
         """The first one's success is the job's."""
 
     def problems(self, job: JobDocument) -> list[Problem]:
-        return task_problems(job) or name_problems(job.metadata.name, ((g.role, g.replicas) for g in self.groups(job)))
+        return task_problems(job) or name_problems(
+            job.metadata.name, (last_pod(g.role, g.replicas) for g in self.groups(job)), has_service=True
+        )
 
     def render(self, job: JobDocument) -> list[Manifest]:
         name = job.metadata.name

@@ -10,9 +10,10 @@ from typing import Any
 from reconciler.model.objects import Manifest, dig
 from reconciler.specs.job import JobDocument, Task
 from reconciler.specs.problems import Path, Problem
-from reconciler.workloads.engines.roles import name_problems, task_problems
+from reconciler.workloads.engines.framework import Framework
+from reconciler.workloads.engines.roles import task_problems
 from reconciler.workloads.engines.tasks import in_patch, place_in_task, pod_of, processes_in
-from reconciler.workloads.framework import Framework
+from reconciler.workloads.host_names import last_pod, name_problems
 from reconciler.workloads.merging import MAIN, merge
 
 _Replicas = dict[str, tuple[Task, int]]
@@ -29,7 +30,9 @@ class Operator(Framework):
 
     def problems(self, job: JobDocument) -> list[Problem]:
         return task_problems(job) or name_problems(
-            job.metadata.name, ((name.lower(), count) for name, (_, count) in self._replicas(job).items())
+            job.metadata.name,
+            (last_pod(name.lower(), count) for name, (_, count) in self._replicas(job).items()),
+            has_service=True,
         )
 
     def render(self, job: JobDocument) -> list[Manifest]:

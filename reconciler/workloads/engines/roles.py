@@ -1,9 +1,8 @@
 """Which tasks each framework takes, on either engine."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from reconciler.specs.job import JobDocument, JobSpec
-from reconciler.specs.names import MAX_NAME
 from reconciler.specs.problems import Problem
 from reconciler.workloads.engines.tasks import main_of, pod_of
 
@@ -49,15 +48,3 @@ def _pod_problems(spec: JobSpec) -> Iterator[Problem]:
         for field in ("hostname", "subdomain"):
             if field in pod["spec"]:
                 yield Problem((*path, "spec", field), f"{field} would hide the pod from the others. Remove it")
-
-
-def name_problems(name: str, counts: Iterable[tuple[str, int]]) -> list[Problem]:
-    """Pods are called NAME-ROLE-INDEX, and a Service's name must be a DNS-1035 label."""
-    suffix = max((f"-{role}-{count - 1}" for role, count in counts), key=len)
-    if name[0].isalpha() and "." not in name and len(name + suffix) <= MAX_NAME:
-        return []
-    message = (
-        f"its pods get host names up to NAME{suffix}. "
-        f"Use a name of at most {MAX_NAME - len(suffix)} characters that starts with a letter and has no dots"
-    )
-    return [Problem(("metadata", "name"), message)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from reconciler.model.objects import RESOURCES_ANNOTATION, Kind, Manifest, dig
-from reconciler.model.phases import Phase
+from reconciler.model.phases import FINAL, Phase
 from reconciler.model.pods import Container, PodSet, PodShape, amounts, pod_cost
 from reconciler.model.quantities import format_quantity, parse_resources
 from reconciler.model.snapshot import Progress
@@ -21,8 +21,7 @@ from reconciler.workloads.kinds.argo_steps import (
     pod_of,
     pod_templates,
 )
-from reconciler.workloads.kinds.lenient import mapping, readable
-from reconciler.workloads.live import instant, text
+from reconciler.workloads.live import mapping, progress_by_word, readable, text
 from reconciler.workloads.merging import merge
 from reconciler.workloads.shapes import rules_of, shape_of
 
@@ -130,13 +129,10 @@ class Workflow(Adapter):
         return 0
 
     def progress(self, manifest: Manifest) -> Progress:
-        word = text(dig(manifest, "status", "phase"))
-        phase = _PHASES.get(word, Phase.STARTING)
-        is_final = phase in (Phase.SUCCEEDED, Phase.FAILED)
-        return Progress(phase, word, instant(dig(manifest, "status", "finishedAt")) if is_final else None)
+        return progress_by_word(dig(manifest, "status", "phase"), _PHASES, dig(manifest, "status", "finishedAt"))
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
-        return {"phase": _WORDS[phase]} | ({"finishedAt": time} if phase in (Phase.SUCCEEDED, Phase.FAILED) else {})
+        return {"phase": _WORDS[phase]} | ({"finishedAt": time} if phase in FINAL else {})
 
     def is_suspended(self, manifest: Manifest) -> bool:
         return dig(manifest, "spec", "suspend") is True

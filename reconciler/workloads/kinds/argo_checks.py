@@ -19,8 +19,7 @@ from reconciler.workloads.kinds.argo_steps import (
     patch_of,
     stated_spec,
 )
-from reconciler.workloads.kinds.lenient import mapping
-from reconciler.workloads.live import maps
+from reconciler.workloads.live import mapping, maps
 from reconciler.workloads.privileges import privileges
 
 _NOT_IN_REVIEW = "what this brings in cannot be checked from here. Write it out in this Workflow, or remove it"

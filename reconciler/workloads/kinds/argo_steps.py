@@ -12,8 +12,7 @@ import orjson
 from reconciler.model.objects import Manifest, dig
 from reconciler.specs.problems import Path
 from reconciler.specs.reading import embedded_map
-from reconciler.workloads.kinds.lenient import mapping, readable
-from reconciler.workloads.live import maps, text
+from reconciler.workloads.live import mapping, maps, readable, text
 from reconciler.workloads.merging import merge
 
 MAX_PATCH = 2**14

@@ -13,6 +13,7 @@ from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.batch import JobSpec, concurrent_pods, replaces_no_pod, restart_problems, selector_problems
+from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import maps, number, text, true_conditions, verdict
 
@@ -61,7 +62,7 @@ class JobSet(Adapter):
         return problems or [
             *roles.twin_problems([job.name for job in spec.replicated_jobs], _JOBS),
             *roles.size_problems(self.templates(manifest), _JOBS),
-            *roles.name_problems(manifest, suffixes, letter_first=True),
+            *name_problems(dig(manifest, "metadata", "name"), suffixes, has_service=True),
         ]
 
     def prepare(self, manifest: Manifest) -> None:

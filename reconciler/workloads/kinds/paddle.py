@@ -14,8 +14,9 @@ from reconciler.specs.problems import Path, Problem, below, hint, quoted
 from reconciler.specs.queue import Privilege
 from reconciler.specs.validation import Model, Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
-from reconciler.workloads.live import instant, number, text
+from reconciler.workloads.live import number, progress_by_word
 
 _ROLES = ("ps", "worker", "heter")
 _WORDS = {Phase.STARTING: "Starting", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Completed", Phase.FAILED: "Failed"}
@@ -65,7 +66,9 @@ class PaddleOperatorJob(Adapter):
         templates = self.templates(manifest)
         return problems or [
             *roles.size_problems(templates, ("spec",)),
-            *roles.name_problems(manifest, roles.numbered(templates), letter_first=spec.intranet == "Service"),
+            *name_problems(
+                dig(manifest, "metadata", "name"), roles.numbered(templates), has_service=spec.intranet == "Service"
+            ),
         ]
 
     def prepare(self, manifest: Manifest) -> None:
@@ -90,9 +93,7 @@ class PaddleOperatorJob(Adapter):
         return tuple(roles.with_init_container(each, {"cpu": "10m"}) for each in super().pod_sets(manifest))
 
     def progress(self, manifest: Manifest) -> Progress:
-        word = text(dig(manifest, "status", "phase"))
-        phase = _PHASES.get(word, Phase.STARTING)
-        return Progress(phase, word, instant(dig(manifest, "status", "completionTime")) if phase in FINAL else None)
+        return progress_by_word(dig(manifest, "status", "phase"), _PHASES, dig(manifest, "status", "completionTime"))
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
         return {"phase": _WORDS[phase], **({"completionTime": time} if phase in FINAL else {})}

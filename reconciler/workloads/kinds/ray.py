@@ -16,9 +16,8 @@ from reconciler.specs.problems import Path, Problem, below
 from reconciler.specs.queue import Privilege
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.kinds.lenient import mapping, readable
 from reconciler.workloads.kinds.roles import pod_problems, role_template, size_problems, with_init_container
-from reconciler.workloads.live import instant, maps, number, text
+from reconciler.workloads.live import instant, mapping, maps, number, readable, text
 from reconciler.workloads.privileges import privileges
 from reconciler.workloads.shapes import shape_of
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from reconciler.model.objects import Manifest, dig
+from reconciler.model.objects import dig
 from reconciler.model.pods import Container, PodSet, amounts
 from reconciler.model.quantities import parse_resources
 from reconciler.specs.fields import MAX_REPLICAS
-from reconciler.specs.names import MAX_NAME, is_dns_label, is_job_name
 from reconciler.specs.pods import whole_pod_problems
 from reconciler.specs.problems import Path, Problem, below
 from reconciler.workloads.adapter import Template
+from reconciler.workloads.host_names import last_pod
 
 
 def role_template(role: str, count: int, holder: object, path: Path) -> list[Template]:
@@ -32,21 +32,8 @@ def size_problems(templates: Sequence[Template], path: Path) -> Iterator[Problem
             yield Problem(template.path, f"{template.role} has more than {MAX_REPLICAS} pods. Use fewer")
 
 
-def name_problems(manifest: Manifest, suffixes: Sequence[str], *, letter_first: bool) -> Iterator[Problem]:
-    """The operator adds these suffixes to the job's name, and uses the results as host names."""
-    name, suffix = dig(manifest, "metadata", "name"), max(suffixes, key=len, default="")
-    if not is_job_name(name):
-        return
-    if not is_dns_label(name + suffix):
-        most = MAX_NAME - len(suffix)
-        message = f"its pods get host names up to NAME{suffix}. Use a name of at most {most} characters, with no dots"
-        yield Problem(("metadata", "name"), message)
-    elif letter_first and not name[0].isalpha():
-        yield Problem(("metadata", "name"), "Services are named after this job. Start its name with a letter")
-
-
 def numbered(templates: Sequence[Template]) -> list[str]:
-    return [f"-{template.role}-{template.count - 1}" for template in templates if template.count]
+    return [last_pod(template.role, template.count) for template in templates if template.count]
 
 
 def with_init_container(pod_set: PodSet, requests: dict[str, str]) -> PodSet:

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from reconciler.model.objects import PREFIX, Kind, Manifest, dig
-from reconciler.model.phases import Phase
+from reconciler.model.phases import FINAL, Phase
 from reconciler.model.pods import PodSet
 from reconciler.model.snapshot import Progress
 from reconciler.specs.names import Annotations, Labels, Selector
@@ -17,16 +17,17 @@ from reconciler.specs.problems import Path, Problem, below
 from reconciler.specs.queue import Privilege
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.kinds.lenient import mapping, readable
-from reconciler.workloads.kinds.roles import name_problems, size_problems
+from reconciler.workloads.host_names import name_problems
+from reconciler.workloads.kinds.roles import size_problems
 from reconciler.workloads.kinds.spark_pods import CONTAINER_FIELDS, POD_FIELDS, carry_back, pod_of, stated_pod
 from reconciler.workloads.kinds.spark_sizing import DRIVER, EXECUTOR, Sizing
-from reconciler.workloads.live import instant, text
+from reconciler.workloads.live import mapping, progress_by_word, readable
 from reconciler.workloads.privileges import privileges
 from reconciler.workloads.shapes import shape_of
 
 _ROLES = (DRIVER, EXECUTOR)
-_STATES = {Phase.STARTING: "SUBMITTED", Phase.RUNNING: "RUNNING", Phase.SUCCEEDED: "COMPLETED", Phase.FAILED: "FAILED"}
+_WORDS = {Phase.STARTING: "SUBMITTED", Phase.RUNNING: "RUNNING", Phase.SUCCEEDED: "COMPLETED", Phase.FAILED: "FAILED"}
+_PHASES = {word: phase for phase, word in _WORDS.items()} | dict.fromkeys(("SUCCEEDING", "FAILING"), Phase.RUNNING)
 _REFUSED_CONF = {
     r".*[=\s].*": 'a key of sparkConf cannot hold "=" or a space. Mend it',
     r"spark\.kubernetes\.\w+\.(podTemplate(File|ContainerName)|pod\.(excludedF|f)eatureSteps)": (
@@ -137,7 +138,7 @@ class SparkApplication(Adapter):
         problems = below(("spec",), validate(_Spec, spec)[1] or _spec_problems(mapping(spec)))
         if not problems:
             problems += size_problems(self.templates(manifest), ("spec",))
-        return [*problems, *name_problems(manifest, ["-driver"], letter_first=True)]
+        return [*problems, *name_problems(dig(manifest, "metadata", "name"), ["-driver"], has_service=True)]
 
     def prepare(self, manifest: Manifest) -> None:
         manifest["spec"].pop("suspend", None)
@@ -176,15 +177,12 @@ class SparkApplication(Adapter):
         return 0
 
     def progress(self, manifest: Manifest) -> Progress:
-        state = text(dig(manifest, "status", "applicationState", "state"))
-        for phase in (Phase.SUCCEEDED, Phase.FAILED):
-            if state == _STATES[phase]:
-                return Progress(phase, state, instant(dig(manifest, "status", "terminationTime")))
-        return Progress(Phase.RUNNING if state in ("RUNNING", "SUCCEEDING", "FAILING") else Phase.STARTING, state)
+        status = manifest.get("status")
+        return progress_by_word(dig(status, "applicationState", "state"), _PHASES, dig(status, "terminationTime"))
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
-        ended = {"terminationTime": time} if phase in (Phase.SUCCEEDED, Phase.FAILED) else {}
-        return {"applicationState": {"state": _STATES[phase]}, "driverInfo": {}, **ended}
+        ended = {"terminationTime": time} if phase in FINAL else {}
+        return {"applicationState": {"state": _WORDS[phase]}, "driverInfo": {}, **ended}
 
     def expires(self, manifest: Manifest) -> bool:
         return dig(manifest, "spec", "timeToLiveSeconds") is not None

@@ -6,9 +6,8 @@ whichever it uses, since a field would override the template.
 
 from reconciler.model.objects import Manifest, dig
 from reconciler.specs.problems import Invalid, Problem
-from reconciler.workloads.kinds.lenient import mapping, readable
 from reconciler.workloads.kinds.spark_sizing import DRIVER, EXECUTOR, Sizing
-from reconciler.workloads.live import maps, text
+from reconciler.workloads.live import mapping, maps, readable, text
 from reconciler.workloads.merging import merge
 
 POD_FIELDS = {

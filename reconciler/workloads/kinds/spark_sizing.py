@@ -10,8 +10,7 @@ from typing import TypeVar
 from reconciler.model.objects import Manifest, dig
 from reconciler.model.quantities import parse_quantity
 from reconciler.specs.problems import Path, Problem
-from reconciler.workloads.kinds.lenient import mapping
-from reconciler.workloads.live import text
+from reconciler.workloads.live import mapping, text
 
 DRIVER, EXECUTOR = "driver", "executor"
 

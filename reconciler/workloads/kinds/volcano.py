@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from reconciler.model.objects import Kind, Manifest, dig
-from reconciler.model.phases import FINAL, Phase
+from reconciler.model.phases import Phase
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Progress
 from reconciler.specs.fields import MAX_REPLICAS
@@ -11,8 +11,9 @@ from reconciler.specs.names import DnsLabel
 from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
-from reconciler.workloads.live import instant, maps, number, text
+from reconciler.workloads.live import maps, number, progress_by_word, text
 
 _TASKS = ("spec", "tasks")
 _WORDS = {Phase.STARTING: "Pending", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Completed", Phase.FAILED: "Failed"}
@@ -61,7 +62,7 @@ class VolcanoJob(Adapter):
         return problems or [
             *roles.twin_problems([template.role for template in templates], _TASKS),
             *roles.size_problems(templates, _TASKS),
-            *roles.name_problems(manifest, roles.numbered(templates), letter_first=False),
+            *name_problems(dig(manifest, "metadata", "name"), roles.numbered(templates), has_service=False),
         ]
 
     def prepare(self, manifest: Manifest) -> None:
@@ -85,9 +86,7 @@ class VolcanoJob(Adapter):
 
     def progress(self, manifest: Manifest) -> Progress:
         state = dig(manifest, "status", "state")
-        word = text(dig(state, "phase"))
-        phase = _PHASES.get(word, Phase.STARTING)
-        return Progress(phase, word, instant(dig(state, "lastTransitionTime")) if phase in FINAL else None)
+        return progress_by_word(dig(state, "phase"), _PHASES, dig(state, "lastTransitionTime"))
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
         return {"state": {"phase": _WORDS[phase], "lastTransitionTime": time}}

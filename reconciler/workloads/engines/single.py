@@ -3,9 +3,9 @@
 from reconciler.model.objects import Manifest
 from reconciler.specs.job import JobDocument
 from reconciler.specs.problems import Path, Problem
+from reconciler.workloads.engines.framework import Framework
 from reconciler.workloads.engines.roles import role_problems
 from reconciler.workloads.engines.tasks import batch_job, place_in_task, pod_of
-from reconciler.workloads.framework import Framework
 
 
 class Single(Framework):
