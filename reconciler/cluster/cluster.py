@@ -23,7 +23,7 @@ from reconciler.workloads.launch import annotation
 T = TypeVar("T")
 
 
-class Stale(Rejected):
+class Outdated(Rejected):
     """The object changed after the snapshot. The next pass sees how, and decides again."""
 
 
@@ -161,7 +161,7 @@ class Cluster:
             try:
                 self._patch(view.workload.ref, metadata)
                 return
-            except Stale:
+            except Outdated:
                 if last_try:
                     raise
 
@@ -178,7 +178,7 @@ class Cluster:
             if rejection.status not in (404, 409):
                 raise
             self._mirror.note(ref, self.api.get(ref))
-            raise Stale(rejection.status, str(rejection)) from None
+            raise Outdated(rejection.status, str(rejection)) from None
 
 
 def _swap(old_keys: Iterable[str], new: Mapping[str, str]) -> dict[str, str | None]:

@@ -5,6 +5,7 @@ admission policy in `deploy/` has the API server refuse one that names anyone el
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from reconciler.cluster.api import Api, Listing, Propagation, Query, Rejected, Sink, Watch
 from reconciler.cluster.lease import Lease, NotLeader
@@ -31,13 +32,15 @@ class Fenced:
         return self._api.get(ref)
 
     def create(self, kind: Kind, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
-        holder = self._leases[-1].identity
+        lease = self._leases[-1]
+        holder = lease.identity
         self._check()
-        if dig(manifest, "metadata", "annotations", STAMP_ANNOTATION):
+        if is_workload := dig(manifest, "metadata", "annotations", STAMP_ANNOTATION):
             notes = manifest["metadata"]["annotations"] | {HOLDER_ANNOTATION: holder}
             manifest = manifest | {"metadata": manifest["metadata"] | {"annotations": notes}}
         try:
-            return self._api.create(kind, manifest, dry_run=dry_run)
+            with lease.creating() if is_workload and not dry_run else nullcontext():
+                return self._api.create(kind, manifest, dry_run=dry_run)
         except Rejected as rejection:
             # The policy sees a new holder a moment late. That is no fault of the job.
             if POLICY in str(rejection):

@@ -53,6 +53,8 @@ class Fleet:
         """Those that answered for the last snapshot. Only they are written to."""
         self._parted: dict[str, Snapshot | None] = {}
         """What was last seen of those that are declared and not served. It may hold starts that no record has."""
+        self._doubts: dict[str, int] = {}
+        """Those of the members that have left. A lost create outlives the connection that sent it."""
         self._reported: dict[str, str] = {}
         self._last = Snapshot()
 
@@ -116,7 +118,11 @@ class Fleet:
 
     def doubts(self) -> dict[str, int]:
         """Until when a create of each job that got no answer may still land."""
-        return {job_id: until for cluster in self.clusters().values() for job_id, until in cluster.doubts().items()}
+        # The members first: one that a pass is replacing meanwhile has handed its doubts over by the time it is gone.
+        own = [member.doubts() for member in list(self._members.values())]
+        return {
+            job_id: until for each in (self._doubts, *own) for job_id, until in each.items() if until > self._clock()
+        }
 
     def next_retry(self) -> float | None:
         """Seconds until a write that failed is due again."""
@@ -142,6 +148,8 @@ class Fleet:
         self._reached = {key: member for key, member in self._reached.items() if key not in leaving}
         parted = self._parted | {key: member.last for key, member in leaving.items()}
         self._parted = {key: last for key, last in parted.items() if key in clusters and key not in wanted}
+        for member in leaving.values():
+            self._doubts = self.doubts() | member.doubts(leaving=True)
         closing = [self._members.pop(key).begin_close() for key in leaving]
         # With none left to serve, nobody is held up.
         wait(filter(None, closing), self._patience if wanted else None)

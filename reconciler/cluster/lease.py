@@ -6,23 +6,24 @@ check. Deadlines are on this process's monotonic clock, so no two clocks need to
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from reconciler.cluster.api import Api, Rejected
-from reconciler.cluster.checkpoint import create_namespace
+from reconciler.cluster.namespaces import create_own, own_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
-from reconciler.model.objects import LEASE, NAMESPACE, OWNER_LABEL, PREFIX, SYSTEM_NAMESPACE, Manifest, Ref, dig, ref_of
+from reconciler.model.objects import LEASE, PREFIX, Manifest, dig, ref_of
 from reconciler.model.times import format_instant, parse_instant
 
 DURATION = 15
 QUARANTINE = 8
-"""For how many durations no finalizer is released after a holder was deposed: its late creates must meet a 409."""
+"""For how many durations no finalizer is released while an earlier holder's create may land: it must meet a 409."""
 
 _TRUSTED = 2 / 3
 """For what part of the duration its holder writes. The rest is for a write that is already on its way."""
 _TAKEN_OVER = PREFIX + "taken-over"
+"""When the quarantine began: a holder was deposed, or sent a create that it gave up the lease without an answer to."""
 
 
 class NotLeader(Unreachable):
@@ -32,11 +33,13 @@ class NotLeader(Unreachable):
 class Lease:
     def __init__(self, api: Api, owner: str, identity: str, duration: int, on_change: Callable[[], None]) -> None:
         self._api, self._owner, self.identity, self.duration = api, owner, identity, duration
-        self._ref, self._on_change = Ref(LEASE, SYSTEM_NAMESPACE, f"reconciler-{owner}"), on_change
+        self._ref, self._on_change = own_ref(LEASE, owner), on_change
         self._deadline = self._quarantine_ends = 0.0
         self._sighting, self._renewals_seen = ("", 0.0), -1
         self._closed, self._thread = threading.Event(), threading.Thread(target=self._keep, daemon=True)
         self._first_identity, self._taking = identity, False
+        self._in_flight: set[object] = set()
+        self._lost_at = 0.0
         self.holder = self.uid = ""
         self.term = 0
         """Rises each time it is taken from, or after, another holder."""
@@ -82,13 +85,25 @@ class Lease:
         except Rejected as rejection:
             if rejection.status == 409:
                 return
-            raise Unreachable(f"cannot write Lease {self._ref.namespace}/{self._ref.name}: {rejection}") from None
+            raise Unreachable(f"cannot write {self._ref}: {rejection}") from None
         if self._taking:
             self.term, self._taking = self.term + 1, False
         self.uid = written["metadata"]["uid"]
         if taken_over := dig(written, "metadata", "annotations", _TAKEN_OVER):
             self._quarantine_ends = parse_instant(taken_over) + QUARANTINE * self.duration
         self.holder, self._deadline = self.identity, began + self.duration * _TRUSTED
+
+    @contextmanager
+    def creating(self) -> Iterator[None]:
+        """Around the create of a workload, so that the next holder learns of one that may yet land."""
+        self._in_flight.add(token := object())
+        try:
+            yield
+        except Unreachable:
+            self._lost_at = time.time()
+            raise
+        finally:
+            self._in_flight.discard(token)
 
     def close(self) -> None:
         """Give it up, so that the next holder need not wait."""
@@ -97,9 +112,12 @@ class Lease:
             self._thread.join(self.duration / 3)
         held = time.monotonic() < self._deadline
         self._deadline = 0
+        lost_at = time.time() if self._in_flight else self._lost_at
+        notes = {_TAKEN_OVER: format_instant(int(lost_at))} if lost_at else {}
         with suppress(ReconcilerError):
             if held and (found := self._api.get(self._ref)) and dig(found, "spec", "holderIdentity") == self.identity:
-                self._api.patch(ref_of(LEASE, found), {"spec": {"holderIdentity": None}})
+                patch = {"metadata": {"annotations": notes}, "spec": {"holderIdentity": None}}
+                self._api.patch(ref_of(LEASE, found), patch)
 
     def _keep(self) -> None:
         was_held, term = self.is_held(), self.term
@@ -138,12 +156,7 @@ class Lease:
         if self.holder != self.identity:
             spec |= {"acquireTime": now, "leaseTransitions": (dig(found, "spec", "leaseTransitions") or 0) + 1}
         notes = {} if self.holder in ("", self.identity) else {_TAKEN_OVER: format_instant(int(time.time()))}
+        body = {"metadata": {"annotations": notes}, "spec": spec}
         if found:
-            return self._api.patch(ref_of(LEASE, found), {"metadata": {"annotations": notes}, "spec": spec})
-        if self._api.get(Ref(NAMESPACE, "", SYSTEM_NAMESPACE)) is None:
-            create_namespace(self._api, SYSTEM_NAMESPACE)
-        labels = {OWNER_LABEL: self._owner}
-        metadata = {"namespace": SYSTEM_NAMESPACE, "name": self._ref.name, "labels": labels, "annotations": notes}
-        return self._api.create(
-            LEASE, {"apiVersion": LEASE.api_version, "kind": LEASE.kind, "metadata": metadata, "spec": spec}
-        )
+            return self._api.patch(ref_of(LEASE, found), body)
+        return create_own(self._api, LEASE, self._owner, body)

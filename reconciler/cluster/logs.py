@@ -11,6 +11,7 @@ import orjson
 
 from reconciler.cluster.api import Api, Query, Rejected
 from reconciler.cluster.pod_views import attempt_key
+from reconciler.model.ids import name_of
 from reconciler.model.logs import Line, Writer
 from reconciler.model.objects import JOB_LABEL, OWNER_LABEL, POD, ROLE_LABEL, STAMP_ANNOTATION, Manifest, Ref, dig
 from reconciler.model.phases import FINAL
@@ -53,7 +54,7 @@ def find(api: Api, namespace: str, name: str) -> Found:
     ids = {attempt_key(each)[0] for each in (*pods, *(manifest for _, manifest in workloads))}
     if not ids:
         owned = _workloads(api, namespace, OWNER_LABEL)
-        workloads = [(adapter, each) for adapter, each in owned if _parent(each).partition("/")[2] == name]
+        workloads = [(adapter, each) for adapter, each in owned if name_of(_parent(each)) == name]
         ids = {_parent(each) for _, each in workloads}
         trials = {attempt_key(each)[0] for _, each in workloads}
         listed = api.list(Query(POD, namespace, OWNER_LABEL)).items if trials else []

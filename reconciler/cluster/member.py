@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from reconciler.cluster.cluster import Applied, Cluster
-from reconciler.cluster.starts import placeholder
+from reconciler.cluster.starts import IN_FLIGHT_FOR, placeholder
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.plan import Start, Step
 from reconciler.model.snapshot import Outage, Snapshot
@@ -119,6 +119,14 @@ class Member:
     def is_idle(self) -> bool:
         """Whether it can be replaced without forgetting a write that may yet commit."""
         return (self.applying is None or self.applying.done()) and (not self._cluster or self._cluster.is_settled())
+
+    def doubts(self, *, leaving: bool = False) -> dict[str, int]:
+        """Until when a lost create of each job may land. Once it is `leaving`, no answer still to come is heard."""
+        doubts = self._cluster.doubts() if self._cluster else {}
+        if leaving and self.last and not self.is_idle():
+            sent = (job_id for job_id, workload in self.last.workloads.items() if not workload.ref.uid)
+            doubts |= dict.fromkeys(sent, self._clock() + IN_FLIGHT_FOR)
+        return doubts
 
     def begin_close(self) -> "Future[None] | None":
         """Giving up a lease takes requests, which a cluster that hangs does not answer."""

@@ -31,11 +31,11 @@ class Parts:
                 if not dry_run:
                     self._mirror.note(ref, created)
         elif not self._is_ours(found):
-            raise Rejected(409, f"{_name(ref)} exists and is not this repository's. Use claimName to mount it")
+            raise Rejected(409, f"{ref} exists and is not this repository's. Use claimName to mount it")
         elif found["metadata"].get("deletionTimestamp"):
-            raise Rejected(409, f"{_name(ref)} is being deleted")
+            raise Rejected(409, f"{ref} is being deleted")
         elif any(not _says(found["spec"].get(key), manifest["spec"].get(key)) for key in SOURCES):
-            raise Rejected(409, f"{_name(ref)} has another source than its Volume. Delete it and its claim")
+            raise Rejected(409, f"{ref} has another source than its Volume. Delete it and its claim")
         elif ref.kind == PERSISTENT_VOLUME and dig(found, "status", "phase") == "Released" and not dry_run:
             # It still names the claim that was deleted, and binds to no other until it forgets that.
             self._api.patch(ref_of(ref.kind, found), {"spec": {"claimRef": {"uid": None, "resourceVersion": None}}})
@@ -67,13 +67,13 @@ class Parts:
             if found:
                 old = ref_of(ref.kind, found)
                 self._mirror.note(old, self._api.delete(old, "Background"))
-        raise Unreachable(f"{_name(ref)} of the last attempt is not gone yet")
+        raise Unreachable(f"{ref} of the last attempt is not gone yet")
 
     def _leftover(self, ref: Ref, manifest: Manifest) -> Manifest | None:
         """What holds the name, if that is of the same job."""
         found = self._api.get(ref)
         if found and not (self._is_ours(found) and attempt_key(found)[0] == attempt_key(manifest)[0]):
-            raise Rejected(409, f"{_name(ref)} exists and is not this job's")
+            raise Rejected(409, f"{ref} exists and is not this job's")
         return found
 
     def _is_ours(self, manifest: Manifest) -> bool:
@@ -89,7 +89,3 @@ def _says(found: object, wanted: object) -> bool:
     if isinstance(wanted, dict) and isinstance(found, dict):
         return all(_says(found.get(key), value) for key, value in wanted.items())
     return (found or None) == (wanted or None)
-
-
-def _name(ref: Ref) -> str:
-    return f"{ref.kind.kind} {'/'.join(filter(None, (ref.namespace, ref.name)))}"

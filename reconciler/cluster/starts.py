@@ -10,12 +10,13 @@ from dataclasses import replace
 import orjson
 
 from reconciler.cluster.api import Api, Rejected
-from reconciler.cluster.checkpoint import create_namespace
 from reconciler.cluster.mirror import Mirror
+from reconciler.cluster.namespaces import create_namespace
 from reconciler.cluster.parts import Parts
 from reconciler.cluster.pod_views import attempt_key
 from reconciler.cluster.submissions import admitting
 from reconciler.model.errors import Unreachable
+from reconciler.model.ids import namespace_of
 from reconciler.model.objects import INCOMPLETE_ANNOTATION, NAMESPACE, OWNER_LABEL, Manifest, Ref, dig, ref_of
 from reconciler.model.phases import Reason
 from reconciler.model.plan import Start
@@ -38,7 +39,7 @@ class Starts:
 
     def unanswered(self) -> list[Start]:
         for job_id, start in list(self._unanswered.items()):
-            view = self._mirror.workloads[start.variant.kind].get(job_id.partition("/")[0], start.variant.name)
+            view = self._mirror.workloads[start.variant.kind].get(namespace_of(job_id), start.variant.name)
             seen = view.workload.stamp if view and view.workload else None
             if seen and (seen.id, seen.run, seen.attempt) == (job_id, start.stamp.run, start.stamp.attempt):
                 del self._unanswered[job_id]
@@ -171,14 +172,14 @@ class Starts:
             return existing
         self._mirror.note(ref, existing)
         whose = "belongs to another attempt or job" if ours else "is not this repository's"
-        raise Rejected(409, f"{ref.kind.kind} {ref.namespace}/{ref.name} exists and {whose}")
+        raise Rejected(409, f"{ref} exists and {whose}")
 
     def _holder(self, ref: Ref) -> Manifest | None:
         """The object that has the name. A read that is refused settles nothing."""
         try:
             return self._api.get(ref)
         except Rejected as rejection:
-            raise Unreachable(f"cannot read {ref.kind.kind} {ref.namespace}/{ref.name}: {rejection}") from None
+            raise Unreachable(f"cannot read {ref}: {rejection}") from None
 
 
 def _will_pass(start: Start, victims: Sequence[Workload], rejection: Rejected) -> bool:
@@ -200,4 +201,4 @@ def placeholder(start: Start, now: int) -> Workload:
 
 
 def _ref(start: Start) -> Ref:
-    return Ref(start.variant.kind, start.stamp.id.partition("/")[0], start.variant.name)
+    return Ref(start.variant.kind, namespace_of(start.stamp.id), start.variant.name)

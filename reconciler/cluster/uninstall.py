@@ -4,7 +4,8 @@ It lists the workloads afresh, because a snapshot leaves out copies of them, and
 """
 
 from reconciler.cluster.api import Api, Query, Rejected
-from reconciler.model.objects import FINALIZER, LEASE, OWNER_LABEL, SYSTEM_NAMESPACE, Kind, Manifest, Ref, dig, ref_of
+from reconciler.cluster.namespaces import own_ref
+from reconciler.model.objects import FINALIZER, LEASE, OWNER_LABEL, Kind, Manifest, dig, ref_of
 from reconciler.workloads.registry import adapters
 
 _TRIES = 5
@@ -26,7 +27,7 @@ def release_all(api: Api, owner: str) -> int:
 
 def remove_lease(api: Api, owner: str) -> None:
     """Once it is given up. Raises Rejected if another process has taken it since."""
-    if found := api.get(Ref(LEASE, SYSTEM_NAMESPACE, f"reconciler-{owner}")):
+    if found := api.get(own_ref(LEASE, owner)):
         if holder := dig(found, "spec", "holderIdentity"):
             raise Rejected(409, f"{holder} holds it")
         api.delete(ref_of(LEASE, found), "Background")

@@ -9,6 +9,7 @@ from reconciler.cluster.messages import safe_event_message
 from reconciler.cluster.pod_views import Tag, attempt_key
 from reconciler.cluster.submissions import submission_view
 from reconciler.model import stored
+from reconciler.model.ids import name_of, namespace_of
 from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import (
     FINALIZER,
@@ -101,7 +102,7 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
     if stamp and stamp.uid not in ("", metadata["uid"]):
         return WorkloadView(None, submission=submission_view(adapter, manifest), copy=metadata["uid"])
     if stamp is None or not (
-        owned or (stamp.id.partition("/")[0], stamp.name) == (metadata["namespace"], metadata["name"])
+        owned or (namespace_of(stamp.id), stamp.name) == (metadata["namespace"], metadata["name"])
     ):
         return WorkloadView(None, copy=metadata["uid"])
     finalizers = tuple(metadata.get("finalizers") or ())
@@ -140,7 +141,7 @@ def _stamp_from_labels(adapter: Adapter, manifest: Manifest) -> Stamp | None:
     if not (run.isdecimal() and attempt.isdecimal()):
         return None
     queue, created = metadata["labels"].get(QUEUE_LABEL, ""), parse_instant(metadata["creationTimestamp"])
-    stamp = Stamp(job_id, int(run), int(attempt), queue, created, PRIORITIES["normal"], job_id.partition("/")[2])
+    stamp = Stamp(job_id, int(run), int(attempt), queue, created, PRIORITIES["normal"], name_of(job_id))
     # The pods of a workload from outside Git lack our labels. It must not pass for a job that Git has removed.
     from_git = any(dig(each.pod, "metadata", "labels", OWNER_LABEL) for each in adapter.templates(manifest))
     return stamp if from_git else replace(stamp, admitted=created)

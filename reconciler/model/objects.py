@@ -78,6 +78,9 @@ class Ref:
     uid: str = ""
     version: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.kind.kind} {'/'.join(filter(None, (self.namespace, self.name)))}"
+
 
 def dig(value: Any, *path: str) -> Any:
     """The value at a path of keys, or None where the path breaks off."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.cluster.cluster import Stale
+from reconciler.cluster.cluster import Outdated
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.plan import Evict, JobPlan, Plan, Start, Upkeep, job_of
 from reconciler.model.snapshot import OFFLINE
@@ -41,7 +41,7 @@ def apply(reconciler: Reconciler) -> Result:
     for each in passes:
         for step in each.applied.done:
             latest.pop(job_of(step), None)
-        latest |= {job_id: error for job_id, error in each.applied.failures.items() if not isinstance(error, Stale)}
+        latest |= {job_id: error for job_id, error in each.applied.failures.items() if not isinstance(error, Outdated)}
     for job_id, failure in latest.items():
         failures.append((Unreachable if isinstance(failure, Unreachable) else ReconcilerError)(f"{job_id}: {failure}"))
     return Result(_summed(passes), failures)

@@ -9,7 +9,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from reconciler.cluster.cluster import Stale
+from reconciler.cluster.cluster import Outdated
 from reconciler.cluster.events import Events
 from reconciler.cluster.lease import Lease
 from reconciler.model.errors import Unreachable
@@ -113,7 +113,7 @@ class Loop:
         self._log.write(done._replace(plan=replace(done.plan, jobs={})) if reconciler.observing else done)
         pauses = [at - time.time() for at in (done.plan.wake_at, self._target.next_event()) if at is not None]
         pauses += [_OUTAGE_RETRY] * any(each.why != OFFLINE for each in fleet.snapshot().outages.values())
-        pauses += [FIRST_RETRY] * any(isinstance(failure, Stale) for failure in failures.values())
+        pauses += [FIRST_RETRY] * any(isinstance(failure, Outdated) for failure in failures.values())
         pauses += [LAST_RETRY] * bool(failures)
         pauses += [] if (retry := fleet.next_retry()) is None else [retry]
         return max(0.0, min([HEARTBEAT, *pauses]))

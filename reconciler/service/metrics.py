@@ -11,7 +11,7 @@ from typing import Literal, TypeVar
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from reconciler.cluster.cluster import Stale
+from reconciler.cluster.cluster import Outdated
 from reconciler.cluster.retries import Deferred
 from reconciler.model.phases import Action, Cause
 from reconciler.model.plan import Evict, Plan, Start
@@ -81,7 +81,7 @@ class Metrics:
         self._reachable = {key or _UNNAMED: True for key in snapshot.identities} | outages
         self.succeeded("snapshot")
         self._passes.observe(seconds)
-        self._failed.inc(sum(not isinstance(error, Stale | Deferred) for error in done.applied.failures.values()))
+        self._failed.inc(sum(not isinstance(error, Outdated | Deferred) for error in done.applied.failures.values()))
         for name in names:
             # A counter that first appears at 1 shows no increase.
             self._evictions.labels(name)

@@ -2,7 +2,7 @@
 
 import logging
 
-from reconciler.cluster.cluster import Stale
+from reconciler.cluster.cluster import Outdated
 from reconciler.model.phases import FINAL
 from reconciler.model.plan import Upkeep
 from reconciler.service.reconciler import Pass
@@ -35,7 +35,7 @@ class PassLog:
             if state != before:
                 fields = {"job": job_id, "queue": record.queue, "phase": record.phase, "reason": record.reason}
                 log.info("%s is %s %s", job_id, record.phase, record.reason, extra=fields)
-        failures = {key: str(error) for key, error in done.applied.failures.items() if not isinstance(error, Stale)}
+        failures = {key: str(error) for key, error in done.applied.failures.items() if not isinstance(error, Outdated)}
         for key, message in failures.items():
             if self._failures.get(key) != message:
                 log.error("%s: %s", key, message, extra={"job": key if key in done.plan.jobs else ""})

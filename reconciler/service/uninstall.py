@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.cluster.lease import QUARANTINE, NotLeader
+from reconciler.cluster.namespaces import own_ref
 from reconciler.cluster.uninstall import release_all, remove_lease
-from reconciler.model.clusters import by_key
+from reconciler.model.clusters import by_key, called
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
-from reconciler.model.objects import SYSTEM_NAMESPACE
+from reconciler.model.objects import CONFIG_MAP, LEASE
 from reconciler.model.records import Changes
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.source import Source
@@ -76,7 +77,7 @@ def _let_go(reconciler: Reconciler, source: Source, target: Target, force: bool)
             cleared.append(key)
         except ReconcilerError as error:
             troubles[key] = str(error)
-    failures = [f"finalizers remain in {_named(key)}: {why}" for key, why in sorted(troubles.items())]
+    failures = [f"finalizers remain in {called(key)}: {why}" for key, why in sorted(troubles.items())]
     fleet.close()
     leadership.close()
     if not failures:
@@ -87,15 +88,11 @@ def _let_go(reconciler: Reconciler, source: Source, target: Target, force: bool)
                         remove_lease(api, owner)
             remove_lease(target.home(), owner)
         except ReconcilerError as error:
-            failures.append(f"the Lease {SYSTEM_NAMESPACE}/reconciler-{owner} remains: {error}")
+            failures.append(f"the {own_ref(LEASE, owner)} remains: {error}")
     left = [
         "Jobs go on running, with no quota or time limit enforced by reconciler. Suspended ones stay suspended.",
         "The status branch stays: it is what keeps a later installation from running finished jobs again.",
-        f"The checkpoint stays (ConfigMap {SYSTEM_NAMESPACE}/reconciler-{owner}): it shows if that branch is rewound.",
+        f"The checkpoint stays ({own_ref(CONFIG_MAP, owner)}): it shows if that branch is rewound.",
         "Namespaces, storage and back-end queues stay, since jobs use them.",
     ]
     return Uninstalled(released, left, failures)
-
-
-def _named(key: str) -> str:
-    return f"cluster {key}" if key else "the cluster"

@@ -1,6 +1,6 @@
 """The Lease and the fence, on a real API server."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -8,7 +8,7 @@ from reconciler.cluster.fence import Fenced
 from reconciler.cluster.kubernetes import connect
 from reconciler.cluster.lease import Lease, NotLeader
 from reconciler.model.errors import Unreachable
-from reconciler.model.objects import CONFIG_MAP, LEASE, SYSTEM_NAMESPACE
+from reconciler.model.objects import CONFIG_MAP, LEASE, STAMP_ANNOTATION, SYSTEM_NAMESPACE
 from tests.support import eventually
 
 NOTE = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "default", "name": "note"}}
@@ -36,6 +36,22 @@ def test_a_takeover_whose_reply_is_lost_still_begins_a_term(api, proxy):
         take(second)
     take(second)
     assert (second.term, second.deposed_another, second.in_quarantine()) == (1, True, True)
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_a_holder_that_leaves_with_a_create_unanswered_warns_the_next(api, proxy, lost):
+    first, second = rivals(api, 15)
+    take(first)
+    stamped = NOTE | {
+        "metadata": {"namespace": "default", "generateName": "x", "annotations": {STAMP_ANNOTATION: "{}"}}
+    }
+    if lost:
+        proxy.drop_reply("POST", "/configmaps")
+    with pytest.raises(Unreachable) if lost else nullcontext():
+        Fenced(api, [first]).create(CONFIG_MAP, stamped)
+    first.close()
+    take(second)
+    assert (second.in_quarantine(), second.deposed_another) == (lost, False)
 
 
 def test_what_was_decided_in_an_earlier_term_is_not_written(api):

@@ -84,7 +84,16 @@ def test_without_the_finalizer_jobs_start_twice_and_outcomes_are_lost(undrawn, m
         Schedule(SCENARIOS[0], MemoryHost(), mishaps={0: {"no push", "long gap"}, 1: {"killed"}}).run()
 
 
-def test_a_create_that_lands_a_minute_late_does_not_start_a_short_job_again():
+def _reconnect(world):
+    world.reconciler.fleet.close()
+
+
+def _pause(world):
+    world.cluster("east", state="offline").settle().edit("east", state="online")
+
+
+@pytest.mark.parametrize("meanwhile", [lambda _: None, _reconnect, _pause])
+def test_a_create_that_lands_a_minute_late_does_not_start_a_short_job_again(meanwhile):
     world = World().queue("a", keepFinished={"succeeded": "0s"}).waiting("a", "short", runtime="1s")
     lost, create = [], world.api.create
 
@@ -95,6 +104,7 @@ def test_a_create_that_lands_a_minute_late_does_not_start_a_short_job_again():
         return create(kind, manifest, **options)
 
     world.api.create = losing
+    meanwhile(world.settle())
     assert world.advance(60).phase("short") == "Succeeded"
     with pytest.raises(Rejected):
         create(BATCH_JOB, lost[0])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reconciler.cluster.kubernetes.settings import Limits, find_source
+from reconciler.cluster.kubernetes.settings import Limits, find_config
 from reconciler.cluster.logs import LogApi
 from reconciler.model.errors import UsageError
 
@@ -11,7 +11,7 @@ __all__ = ["Limits", "connect", "fingerprint"]
 
 def connect(kubeconfig: Path | None, context: str | None, limits: Limits | None = None) -> LogApi | None:
     """The cluster that kubectl would use, or None if nothing names one. No request is sent."""
-    source = find_source(kubeconfig, context)
+    source = find_config(kubeconfig, context)
     if source is None:
         return None
     from reconciler.cluster.kubernetes.client import KubernetesApi
@@ -23,7 +23,7 @@ def connect(kubeconfig: Path | None, context: str | None, limits: Limits | None 
 def fingerprint(kubeconfig: Path | None) -> object:
     """Differs once a kubeconfig file has been rewritten."""
     try:
-        source = find_source(kubeconfig, None)
+        source = find_config(kubeconfig, None)
         return [
             (status.st_mtime_ns, status.st_size, status.st_ino)
             for status in map(Path.stat, source.files if source else ())

@@ -8,20 +8,19 @@ is passed on.
 from pathlib import Path
 from typing import Any
 
+import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, load_incluster_config
 from kubernetes.config.kube_config import KubeConfigLoader
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
-from reconciler.cluster.kubernetes.settings import Source
+from reconciler.cluster.kubernetes.settings import ConfigFiles
 from reconciler.model.errors import NoContext, UsageError
 
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 Entry = dict[str, Any]
 
 
-def load(source: Source) -> Any:
+def load(source: ConfigFiles) -> Any:
     """A `kubernetes.client.Configuration`. This runs the user's credential plug-in, if there is one."""
     configuration = Configuration()
     if not source.files:
@@ -45,7 +44,7 @@ def load(source: Source) -> Any:
     return configuration
 
 
-def _select(source: Source) -> tuple[Entry, Entry]:
+def _select(source: ConfigFiles) -> tuple[Entry, Entry]:
     current = source.context
     found: dict[str, dict[str, Entry]] = {"context": {}, "cluster": {}, "user": {}}
     for path in source.files:
@@ -73,10 +72,10 @@ def _select(source: Source) -> tuple[Entry, Entry]:
 
 def _read(path: Path) -> Any:
     try:
-        return YAML(typ="safe").load(path.read_bytes()) or {}
+        return yaml.safe_load(path.read_bytes()) or {}
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}. Make the kubeconfig readable.") from None
-    except (YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}:{mark.line + 1}" if mark else path
         raise UsageError(f"{place}: this is not valid YAML. Check it with `kubectl config view`.") from None

@@ -18,7 +18,7 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class ConfigFiles:
     files: tuple[Path, ...]
     """Empty for the pod's own service account."""
     context: str | None = None
@@ -27,19 +27,19 @@ class Source:
         return ", ".join(map(str, self.files)) or "the pod's service account"
 
 
-def find_source(kubeconfig: Path | None, context: str | None) -> Source | None:
+def find_config(kubeconfig: Path | None, context: str | None) -> ConfigFiles | None:
     if kubeconfig is not None:
         if not os.path.isfile(kubeconfig):  # noqa: PTH113 (Path.is_file raises for a folder that may not be read)
             raise UsageError(f"{kubeconfig}: no such file. Give --kubeconfig the path of a kubeconfig file.")
-        return Source((kubeconfig,), context)
+        return ConfigFiles((kubeconfig,), context)
     listed = os.environ.get("KUBECONFIG", "")
     paths = [Path(each) for each in listed.split(os.pathsep) if each] if listed else [Path.home() / ".kube/config"]
     if files := tuple(filter(os.path.isfile, paths)):
-        return Source(files, context)
+        return ConfigFiles(files, context)
     if listed:
         raise UsageError(f"KUBECONFIG names no file that exists ({listed}). Correct it or unset it.")
     if context:
         raise UsageError(f'There is no kubeconfig to hold the context "{context}". Name one with --kubeconfig.')
     if os.environ.get("KUBERNETES_SERVICE_HOST") and os.environ.get("KUBERNETES_SERVICE_PORT"):
-        return Source(())
+        return ConfigFiles(())
     return None

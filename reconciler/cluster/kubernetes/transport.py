@@ -19,7 +19,7 @@ from urllib3.util import parse_url
 
 from reconciler.cluster.api import Rejected
 from reconciler.cluster.kubernetes import kubeconfig
-from reconciler.cluster.kubernetes.settings import Limits, Source
+from reconciler.cluster.kubernetes.settings import ConfigFiles, Limits
 from reconciler.cluster.messages import safe_message
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.objects import Manifest, dig
@@ -44,7 +44,7 @@ class _Session(NamedTuple):
 
 
 class Transport:
-    def __init__(self, source: Source, limits: Limits) -> None:
+    def __init__(self, source: ConfigFiles, limits: Limits) -> None:
         self.limits = limits
         self._source = source
         self._lock = threading.Lock()

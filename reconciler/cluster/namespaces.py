@@ -1,0 +1,27 @@
+"""Making namespaces, and the objects that an installation keeps for itself in its own: the checkpoint and the lease."""
+
+from reconciler.cluster.api import Api, Rejected
+from reconciler.model.objects import NAMESPACE, OWNER_LABEL, SYSTEM_NAMESPACE, Kind, Manifest, Ref
+
+
+def create_namespace(api: Api, name: str) -> Manifest | None:
+    """None if someone else was quicker."""
+    try:
+        return api.create(NAMESPACE, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    except Rejected as rejection:
+        if rejection.status != 409:
+            raise
+        return None
+
+
+def own_ref(kind: Kind, owner: str) -> Ref:
+    return Ref(kind, SYSTEM_NAMESPACE, f"reconciler-{owner}")
+
+
+def create_own(api: Api, kind: Kind, owner: str, body: Manifest) -> Manifest:
+    # Looking first spares a right to create namespaces where this one was installed.
+    if api.get(Ref(NAMESPACE, "", SYSTEM_NAMESPACE)) is None:
+        create_namespace(api, SYSTEM_NAMESPACE)
+    names = {"namespace": SYSTEM_NAMESPACE, "name": own_ref(kind, owner).name, "labels": {OWNER_LABEL: owner}}
+    metadata = body.get("metadata", {}) | names
+    return api.create(kind, {"apiVersion": kind.api_version, "kind": kind.kind, **body, "metadata": metadata})

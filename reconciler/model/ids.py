@@ -1,0 +1,9 @@
+"""The parts of an id, `NAMESPACE/NAME`, which is how a job or a matrix is known."""
+
+
+def namespace_of(job_id: str) -> str:
+    return job_id.partition("/")[0]
+
+
+def name_of(job_id: str) -> str:
+    return job_id.partition("/")[2]
