@@ -39,7 +39,7 @@ def init(
     from reconciler.cluster.kubernetes import connect
     from reconciler.service.importing.cluster import import_queues
     from reconciler.service.install_source import install_source
-    from reconciler.service.starter import starter_files, write_new
+    from reconciler.service.starter import code_owners_path, starter_files, write_new
 
     source, imported = install_source(install_from), None
     if from_cluster:
@@ -49,7 +49,7 @@ def init(
             imported = import_queues(api)
     elif kubeconfig or context:
         say("note: no cluster is read without --from-cluster.")
-    contents = starter_files(ci, source, owner, imported)
+    contents = starter_files(Path(folder), ci, source, owner, imported)
     kept = write_new(Path(folder), contents)
     written, left = sorted(contents.keys() - kept), imported.left if imported else []
     if output is Format.JSON:
@@ -63,6 +63,6 @@ def init(
         lines.append("  Set the CI variable RECONCILER_INSTALL to the URL that pip installs reconciler from.")
     if ci is Ci.GITLAB:
         lines.append("  For comments, set the masked CI variable GITLAB_TOKEN: a Reporter's token with the api scope.")
-    if owner is None:
-        lines.append("  Name in CODEOWNERS who reviews changes of quota.")
+    if (owners := code_owners_path(Path(folder))) in kept or owner is None:
+        lines.append(f"  Name in {owners} who reviews changes of quota.")
     emit("\n".join(map(plain, lines)))

@@ -17,13 +17,15 @@ _EXAMPLE_COST = parse_resources({"cpu": "100m", "memory": "64Mi"})
 _OWNER = re.compile(r"@[\w.-]+(/[\w.-]+)*|[\w.+-]+@[\w.-]+", re.ASCII)
 
 
-def starter_files(ci: str, source: str | None, owner: str | None, imported: Imported | None) -> dict[str, str]:
+def starter_files(
+    folder: Path, ci: str, source: str | None, owner: str | None, imported: Imported | None
+) -> dict[str, str]:
     if owner is not None and not _OWNER.fullmatch(owner):
         raise UsageError("--owner must read @USER, @GROUP/TEAM or an email address.")
     result = {
         SETTINGS_FILE: _template("settings.yaml"),
         "README.md": _template("README.md"),
-        "CODEOWNERS": _code_owners(ci, owner),
+        code_owners_path(folder): _code_owners(ci, owner),
         ".pre-commit-config.yaml": _template("pre-commit.yaml"),
         **_workflow(ci, source),
         **(_imported_queues(imported) if imported else {"platform/queues/research.yaml": _template("queue.yaml")}),
@@ -32,6 +34,12 @@ def starter_files(ci: str, source: str | None, owner: str | None, imported: Impo
     if queue := _example_queue(imported) if imported else "research":
         result[f"teams/{queue}/hello.yaml"] = _template("job.yaml").replace("queue: research", f'queue: "{queue}"')
     return result
+
+
+def code_owners_path(folder: Path) -> str:
+    """A host reads only one such file, so a second would hide the first or be ignored."""
+    places = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS")
+    return next((path for path in places if (folder / path).exists()), "CODEOWNERS")
 
 
 def write_new(folder: Path, contents: Mapping[str, str]) -> list[str]:

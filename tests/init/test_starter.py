@@ -65,3 +65,11 @@ def test_a_bad_option_writes_nothing(tmp_path, flags):
 )
 def test_ci_installs_the_commit_that_is_installed_here(url, source):
     assert recorded_source(json.dumps({"url": url, "vcs_info": {"vcs": "git", "commit_id": "abc"}})) == source
+
+
+@pytest.mark.parametrize("place", [".github", "docs"])
+def test_code_owners_that_exist_get_no_rival(tmp_path, place):
+    (tmp_path / place).mkdir()
+    (tmp_path / place / "CODEOWNERS").write_text("* @org/platform")
+    assert f"Name in {place}/CODEOWNERS" in call("init", tmp_path, "--owner", "@org/other").out
+    assert [path.read_text() for path in tmp_path.rglob("CODEOWNERS")] == ["* @org/platform"]
