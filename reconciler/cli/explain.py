@@ -5,16 +5,15 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import Format, Output, Ref, not_empty
+from reconciler.cli.options import Format, Output, Ref, RepoOption, Simulated, not_empty
 from reconciler.cli.output import emit
-from reconciler.cli.status import Simulated
 
 
 def explain(
     job: Annotated[
         str, typer.Argument(metavar="ID", callback=not_empty, help="NAME or NAMESPACE/NAME of a job or a matrix.")
     ],
-    repo: Annotated[str, typer.Option(envvar="RECONCILER_REPO", callback=not_empty, help="A folder or Git URL.")] = ".",
+    repo: RepoOption = ".",
     simulated: Simulated = False,
     ref: Ref = None,
     output: Output = Format.TEXT,

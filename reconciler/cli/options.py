@@ -4,6 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
+import typer
 from typer import Argument, BadParameter, Option
 
 from reconciler.model.errors import UsageError
@@ -26,6 +27,7 @@ def not_empty(value: str | None) -> str | None:
 Repo = Annotated[
     str, Argument(metavar="[REPO]", envvar="RECONCILER_REPO", callback=not_empty, help="A folder or a Git URL.")
 ]
+RepoOption = Annotated[str, Option(envvar="RECONCILER_REPO", callback=not_empty, help="A folder or a Git URL.")]
 Ref = Annotated[
     str | None,
     Option(envvar="RECONCILER_REF", callback=not_empty, help="The branch, tag or commit to read.", show_default=False),
@@ -38,6 +40,7 @@ Kubeconfig = Annotated[Path | None, Option(envvar="RECONCILER_KUBECONFIG", help=
 Context = Annotated[
     str | None, Option(envvar="RECONCILER_CONTEXT", callback=not_empty, help="The kubeconfig's context to use.")
 ]
+Simulated = Annotated[bool, Option("--simulated", help="Read the records of simulated runs.")]
 FORMAT = Option("--format", envvar="RECONCILER_FORMAT", case_sensitive=False, help="The form of the output.")
 Output = Annotated[Format, FORMAT]
 ReviewOutput = Annotated[ReviewFormat, FORMAT]
@@ -54,3 +57,9 @@ def seconds_of(flag: str, duration: str) -> int:
     if not seconds:
         raise UsageError(f"{flag} must be at least 1s.")
     return seconds
+
+
+def given(invocation: typer.Context, *names: str) -> list[str]:
+    """Those of the parameters that are on the command line, and not from a variable."""
+    sources = {name: invocation.get_parameter_source(name) for name in names}
+    return [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]

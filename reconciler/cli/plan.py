@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from reconciler.cli.options import Context, Kubeconfig, Ref, Repo, ReviewOutput, State, not_empty
+from reconciler.cli.options import Context, Kubeconfig, Ref, Repo, ReviewOutput, State, given, not_empty
 from reconciler.cli.output import has_errors, say
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.reports.reviews import ReviewFormat
@@ -54,8 +54,8 @@ def plan(
     from reconciler.service.target import choose_target
     from reconciler.service.wiring import wall_clock
 
-    if offline:
-        _refuse_clusters(invocation)
+    if offline and (flags := given(invocation, "state", "kubeconfig", "context")):
+        raise UsageError(f"--offline uses no cluster. Leave out either it or --{flags[0]}.")
     if watch and (comment or exit_code):
         raise UsageError("--watch has no final plan. Leave out either it, or --comment and --exit-code.")
     source = Proposal(repo, ref, base, upstream=upstream) if base else Source(repo, ref, upstream=upstream)
@@ -86,10 +86,3 @@ def plan(
 
         say(post_comment(review_markdown(review), folder, os.environ))
     raise typer.Exit(has_errors(review.diagnostics) or (CHANGES_PENDING if exit_code and review.pending else 0))
-
-
-def _refuse_clusters(invocation: typer.Context) -> None:
-    """A variable that names a cluster gives way, as it does to any flag."""
-    for name in ("state", "kubeconfig", "context"):
-        if (given := invocation.get_parameter_source(name)) and given.name == "COMMANDLINE":
-            raise UsageError(f"--offline uses no cluster. Leave out either it or --{name}.")

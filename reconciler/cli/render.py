@@ -11,7 +11,7 @@ from reconciler.cli.output import emit, has_errors, say
 
 def render(
     repo: Repo = ".",
-    job: Annotated[str | None, typer.Option(metavar="ID", callback=not_empty, help="Only this job.")] = None,
+    job: Annotated[str | None, typer.Option(metavar="ID", callback=not_empty, help="Only this job or matrix.")] = None,
     ref: Ref = None,
     output: Output = Format.TEXT,
 ) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import Format, Output, Ref, Repo, State, not_empty
+from reconciler.cli.options import Format, Output, Ref, Repo, State, given, not_empty
 from reconciler.cli.output import emit, has_errors
 from reconciler.model.errors import UsageError
 from reconciler.model.history import History
@@ -26,7 +26,7 @@ _MODES: dict[str | None, Backfill] = {None: "safe", "safe": "safe", "none": "non
 
 
 def simulate(
-    context: typer.Context,
+    invocation: typer.Context,
     repo: Repo = ".",
     ref: Ref = None,
     state: State = None,
@@ -43,8 +43,7 @@ def simulate(
     if chart and (chart.suffix.lower() != ".svg" or chart.is_dir() or not chart.parent.is_dir()):
         raise UsageError(f"--chart: cannot write {chart}. Name a file that ends in .svg, in a folder that exists.")
     if trace:
-        sources = (context.get_parameter_source(name) for name in ("repo", "ref", "state"))
-        if any(source and source.name == "COMMANDLINE" for source in sources):
+        if given(invocation, "repo", "ref", "state"):
             raise UsageError("A trace has its own jobs and machine. Leave out either it, or REPO, --ref and --state.")
         history = _of_trace(trace, sort_policy or "fifo", backfill)
     elif sort_policy or backfill is not None:

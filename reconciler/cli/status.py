@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import Format, Output, Ref, Repo
+from reconciler.cli.options import Format, Output, Ref, Repo, Simulated
 from reconciler.cli.output import emit
 from reconciler.reports.status import status_json, status_text
-
-Simulated = Annotated[bool, typer.Option("--simulated", help="Read the records of simulated runs.")]
 
 
 def status(

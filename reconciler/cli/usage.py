@@ -6,9 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from reconciler.cli.options import FORMAT, Ref, not_empty
+from reconciler.cli.options import FORMAT, Ref, RepoOption, Simulated, not_empty
 from reconciler.cli.output import emit
-from reconciler.cli.status import Simulated
 
 
 class UsageFormat(StrEnum):
@@ -26,7 +25,10 @@ def usage(
     ] = None,
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="One whole month.")] = None,
     by: Annotated[str, Option(help="Group by queue, namespace, job, author or label:KEY.")] = "queue",
-    repo: Annotated[str, Option(envvar="RECONCILER_REPO", callback=not_empty, help="A folder or Git URL.")] = ".",
+    queues: Annotated[
+        list[str] | None, Option("--queue", metavar="NAME", help="Only this queue and those below it. Repeatable.")
+    ] = None,
+    repo: RepoOption = ".",
     simulated: Simulated = False,
     ref: Ref = None,
     output: Annotated[UsageFormat, FORMAT] = UsageFormat.TEXT,
@@ -43,5 +45,5 @@ def usage(
     now = wall_clock()
     window = parse_window(since, until, month, now)
     with closing(Source(repo, ref, commits_only=True)) as source:
-        result = read_usage(source, by, window, now, simulated=simulated)
+        result = read_usage(source, by, window, now, simulated=simulated, queues=queues or ())
     emit({UsageFormat.TEXT: usage_text, UsageFormat.JSON: usage_json, UsageFormat.CSV: usage_csv}[output](result))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from reconciler.model.clusters import qualified
+from reconciler.model.ids import name_of, namespace_of
 from reconciler.model.objects import Kind
 from reconciler.model.pods import PodSet
 
@@ -75,8 +76,8 @@ class Job:
 
     @property
     def namespace(self) -> str:
-        return self.id.partition("/")[0]
+        return namespace_of(self.id)
 
     @property
     def name(self) -> str:
-        return self.id.partition("/")[2]
+        return name_of(self.id)

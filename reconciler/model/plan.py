@@ -10,7 +10,7 @@ from reconciler.model.objects import Manifest, Ref
 from reconciler.model.phases import Action, Phase
 from reconciler.model.quantities import Resources
 from reconciler.model.queues import Queue
-from reconciler.model.records import Changes
+from reconciler.model.records import Changes, Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Mark, Stamp
 from reconciler.model.times import Instant
@@ -84,7 +84,7 @@ class Upkeep:
 
     @property
     def subject(self) -> str:
-        return f"{self.ref.kind.kind} {'/'.join(filter(None, (self.ref.namespace, self.ref.name)))}"
+        return str(self.ref)
 
 
 Step = Start | Complete | Stop | Halt | Evict | Update | CleanUp | Upkeep
@@ -112,6 +112,12 @@ class JobPlan(NamedTuple):
     """The job that it waits behind, or is evicted for."""
 
 
+def row_of(record: Record) -> JobPlan:
+    """For a job that is left as its record has it."""
+    requests = record.attempts[-1].requests if record.attempts else {}
+    return JobPlan(record.id, record.queue, record.phase, Action.NONE, record.reason, record.message, requests)
+
+
 class Estimate(NamedTuple):
     position: int
     """Among the waiting jobs of its queue, in the order in which they are expected to start."""
@@ -120,10 +126,13 @@ class Estimate(NamedTuple):
     """Why there is no time."""
 
 
+QueueAction = Literal["create", "rename", "update", "remove", "none"]
+
+
 @dataclass(frozen=True, slots=True)
 class QueuePlan:
     queue: Queue
-    action: Literal["create", "update", "remove", "none"]
+    action: QueueAction
     used: Resources
     used_after: Resources
 

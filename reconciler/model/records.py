@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.ids import name_of
 from reconciler.model.periods import Period
 from reconciler.model.phases import Phase
 from reconciler.model.quantities import Resources
@@ -111,6 +112,7 @@ class QueueRecord:
     has_run: bool = False
     """A job has started in it, which fixes its namespace."""
     past: PastUse = PastUse()
+    former_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,7 +146,7 @@ class FinishedInMemory:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self._by_name: dict[str, dict[str, Record]] = {}
         for record in records:
-            self._by_name.setdefault(record.id.partition("/")[2], {})[record.id] = record
+            self._by_name.setdefault(name_of(record.id), {})[record.id] = record
 
     def named(self, name: str) -> Mapping[str, Record]:
         return self._by_name.get(name, {})
@@ -157,8 +159,12 @@ class Records:
     queues: Mapping[str, QueueRecord] = field(default_factory=dict)
     summary: Summary = Summary()
 
+    def renames(self) -> dict[str, str]:
+        """From each former name of a queue to its present one."""
+        return {former: name for name, record in self.queues.items() for former in record.former_names}
+
     def find(self, job_id: str) -> Record | None:
-        return self.live.get(job_id) or self.finished.named(job_id.partition("/")[2]).get(job_id)
+        return self.live.get(job_id) or self.finished.named(name_of(job_id)).get(job_id)
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,9 +61,11 @@ class Specs:
     revision: str | None = None
     queues: Mapping[str, Queue] = field(default_factory=dict)
     """The declared queues. One that a bad file declares stands here as it was last recorded."""
+    vanished: frozenset[str] = frozenset()
+    """Those of `queues` that no file names. They stay in force because one that cannot be read might."""
     jobs: Mapping[str, Job] = field(default_factory=dict)
     """The jobs that are free of errors, by id. Each comes after those that it depends on."""
-    sets: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    matrices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The ids of the trials of each matrix."""
     library: Library = field(default_factory=Library)
     frozen: Mapping[str, str] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from reconciler.model.ids import namespace_of
 from reconciler.model.periods import overlap
 from reconciler.model.quantities import add_into
 from reconciler.model.records import Attempt, Record
@@ -11,7 +12,7 @@ LABEL = "label:"
 GROUPINGS = ("queue", "namespace", "job", "author")
 
 
-class Share(NamedTuple):
+class Subtotal(NamedTuple):
     key: str
     """Empty for the jobs that lack the label or the author."""
     attempts: int
@@ -23,24 +24,24 @@ class Usage(NamedTuple):
     since: int | None
     until: int
     by: str
-    shares: Sequence[Share]
+    subtotals: Sequence[Subtotal]
     simulated: bool = False
 
 
 def measure(records: Iterable[Record], by: str, since: int | None, until: int, now: int) -> Usage:
-    shares: dict[str, Share] = {}
+    subtotals: dict[str, Subtotal] = {}
     for record in records:
         for attempt in record.attempts:
             if seconds := overlap(attempt.start, now if attempt.end is None else attempt.end, (since or 0, until)):
                 key = _key(by, record, attempt)
-                share = shares.get(key) or Share(key, 0, {})
-                add_into(share.amounts, attempt.requests, seconds)
-                shares[key] = share._replace(attempts=share.attempts + 1)
-    return Usage(since, until, by, [shares[key] for key in sorted(shares)])
+                subtotal = subtotals.get(key) or Subtotal(key, 0, {})
+                add_into(subtotal.amounts, attempt.requests, seconds)
+                subtotals[key] = subtotal._replace(attempts=subtotal.attempts + 1)
+    return Usage(since, until, by, [subtotals[key] for key in sorted(subtotals)])
 
 
 def _key(by: str, record: Record, attempt: Attempt) -> str:
     if by.startswith(LABEL):
         return record.labels.get(by.removeprefix(LABEL), "")
-    namespace = record.id.partition("/")[0]
+    namespace = namespace_of(record.id)
     return {"queue": attempt.queue, "namespace": namespace, "job": record.id, "author": record.author}[by]

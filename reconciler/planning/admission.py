@@ -11,6 +11,7 @@ from reconciler.model.plan import CleanUp, Evict, JobPlan, Start, Stop, job_of
 from reconciler.model.records import Record
 from reconciler.model.stamps import Mark, Stamp
 from reconciler.model.times import format_instant
+from reconciler.planning.dependencies import named
 from reconciler.planning.draft import Draft
 from reconciler.planning.limits import backoff_ends
 from reconciler.planning.memo import InLine
@@ -104,8 +105,7 @@ def restamp(stamp: Stamp, job: Job, time_limit: int | None) -> Stamp:
 def _later(draft: Draft, record: Record, after: frozenset[str]) -> tuple[int, Wait] | None:
     """The earliest time at which a job that must wait for more than room may be considered, and why."""
     if after:
-        more = f" and {len(after) - 1} more" if len(after) > 1 else ""
-        return draft.now, Wait(Reason.DEPENDENCY, f"it runs after {min(after)}{more}", min(after))
+        return draft.now, Wait(Reason.DEPENDENCY, f"it runs after {named(draft, after)}", min(after))
     if (until := backoff_ends(record)) and not draft.is_due(until):
         last = record.attempts[-1]
         return until, Wait(Reason.BACKOFF, f"{last.message or last.reason}. It tries again at {format_instant(until)}")

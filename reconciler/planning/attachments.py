@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.fixtures import Volume
+from reconciler.model.ids import namespace_of
 from reconciler.model.objects import JOB_LABEL, dig
 from reconciler.specs.companions import companion_kind
 from reconciler.specs.kinds import DOCUMENTS
@@ -75,7 +76,7 @@ def companion_of(document: Document, manifest: bytes | None) -> Companion:
 
 def owner_of(companion: Companion, files: Mapping[str, Sequence[str]]) -> str | Diagnostic:
     """The id of its job, given the files that declare each job of that name: the nearest, if there are several."""
-    ids = [key for key in files if companion.namespace in (None, key.partition("/")[0])]
+    ids = [key for key in files if companion.namespace in (None, namespace_of(key))]
     if not ids:
         where = f' in namespace "{companion.namespace}"' if companion.namespace else ""
         return error(companion.file, companion.line, f'no job "{companion.job}" is declared{where}. Mend the label')

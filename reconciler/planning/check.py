@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from reconciler.model.diagnostics import Diagnostic, error, warning
+from reconciler.model.ids import name_of, namespace_of
 from reconciler.model.jobs import Job
 from reconciler.model.queues import Permissions
 from reconciler.model.records import Records
@@ -17,7 +18,7 @@ from reconciler.planning.check_library import check_library
 from reconciler.planning.check_queues import Queues, as_recorded, check_queues
 from reconciler.planning.claims import settle
 from reconciler.planning.declarations import Declarations, JobClaim
-from reconciler.planning.dependencies import in_order, sets_of
+from reconciler.planning.dependencies import in_order, matrices_of
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.specs.globs import matches
 from reconciler.specs.problems import hint
@@ -46,8 +47,9 @@ def check(
         diagnostics.add(warning(".", 1, f"{halted}, so nothing is started or removed. Check the path and the branch"))
     return Specs(
         queues=queues.in_force,
+        vanished=frozenset(queues.in_force.keys() - queues.claimed),
         jobs=jobs.sound,
-        sets=sets_of(jobs.sound),
+        matrices=matrices_of(jobs.sound.values()),
         library=library,
         frozen=jobs.frozen,
         frozen_devices=frozenset(jobs.frozen_devices()),
@@ -65,8 +67,9 @@ def check_without_settings(files: Mapping[str, Declarations], errors: list[Diagn
     return replace(
         specs,
         queues={name: as_recorded(name, records) for name in records.queues},
+        vanished=frozenset(),
         jobs={},
-        sets={},
+        matrices={},
         frozen={**specs.frozen, **{job.id: job.file for job in specs.jobs.values()}},
         bad_files=specs.bad_files | {SETTINGS_FILE},
         halted=f"{SETTINGS_FILE} has errors",
@@ -196,15 +199,15 @@ class _Jobs:
             claim = keeper or claims[0]
             self.frozen[job_id] = claim.file
             if claim.parent:
-                self.frozen[f"{job_id.partition('/')[0]}/{claim.parent}"] = claim.file
+                self.frozen[f"{namespace_of(job_id)}/{claim.parent}"] = claim.file
 
     def _freeze_names(self, by_name: dict[str, str]) -> None:
         """A bare name must not freeze a sound job of that name, yet must still cover the others that are recorded."""
         taken = {job.name for job in self.sound.values()} & by_name.keys()
         # A frozen job may have been pointed at a queue in another namespace, which leaves its old id undeclared.
-        places = {(job_id.partition("/")[2], file) for job_id, file in self.frozen.items()}
+        places = {(name_of(job_id), file) for job_id, file in self.frozen.items()}
         for job_id, record in self.records.live.items():
-            name = job_id.partition("/")[2]
+            name = name_of(job_id)
             if job_id not in self.sound and (name in taken or (name, record.file) in places):
                 self.frozen.setdefault(job_id, by_name.get(name, record.file))
         self.frozen |= {name: file for name, file in by_name.items() if name not in taken}

@@ -28,13 +28,17 @@ class Side(NamedTuple):
 
 def whole(head: Side) -> Review:
     """With no base, every job is shown, and queues are compared with their records."""
-    plan, recorded = head.plan, head.draft.records.queues
+    plan, draft = head
+    recorded, former = draft.records.queues, {name: old for old, name in draft.new_renames.items()}
     queues = []
-    for row in plan.queues:
-        before = recorded[row.queue.name].spec if row.queue.name in recorded else None
-        queues.append(QueueChange(row, changed_fields(before, row.queue) if row.action in ("create", "update") else ()))
+    for row in (row for row in plan.queues if row.queue.name not in draft.renames):
+        record = recorded.get(former.get(row.queue.name, row.queue.name))
+        is_declared = row.action not in ("remove", "none")
+        queues.append(
+            QueueChange(row, changed_fields(record.spec if record else None, row.queue) if is_declared else ())
+        )
     jobs = (_job(head, row, "none") for row in plan.jobs.values())
-    return Review(plan, head.draft.now, _in_order(jobs), queues, plan.upkeep, plan.diagnostics)
+    return Review(plan, draft.now, _in_order(jobs), queues, plan.upkeep, plan.diagnostics)
 
 
 def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable[Diagnostic] = ()) -> Review:
@@ -159,9 +163,14 @@ def _reused_ids(head: Draft, base: Draft) -> Iterator[Diagnostic]:
 
 def _queues(head: Side, base: Side, of_jobs: Collection[str]) -> Iterator[QueueChange]:
     before, after = ({row.queue.name: row for row in side.plan.queues} for side in (base, head))
+    former = {name: old for old, name in head.draft.renames.items() if old in base.draft.specs.queues}
     for name, row in sorted((before | after).items()):
-        old, new = base.draft.specs.queues.get(name), head.draft.specs.queues.get(name)
-        if old and not new:
+        old, new = base.draft.specs.queues.get(former.get(name, name)), head.draft.specs.queues.get(name)
+        if name in head.draft.renames:
+            continue
+        if new and name in former:
+            yield QueueChange(replace(row, action="rename"), changed_fields(old, new))
+        elif old and not new:
             yield QueueChange(replace(row, action="remove", used_after=row.used_after if name in after else {}))
         elif new and ((fields := changed_fields(old, new)) or not old):
             yield QueueChange(replace(row, action="update" if old else "create"), fields)

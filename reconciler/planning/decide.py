@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.ids import name_of
 from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Phase, Reason
 from reconciler.model.plan import Plan
@@ -130,7 +131,7 @@ def _follow_git(draft: Draft) -> None:
     absent: dict[str, list[Record]] = {}
     for job_id in sorted((draft.records.live.keys() | draft.changed.keys()) - declared.keys()):
         if record := draft.record(job_id):
-            absent.setdefault(job_id.partition("/")[2], []).append(record)
+            absent.setdefault(name_of(job_id), []).append(record)
     suspected: dict[str, str] = {}
     for job in unsettled(draft):
         record = draft.record(job.id)

@@ -1,18 +1,23 @@
 """`after`: the order that it puts jobs in, and whether a job's dependencies let it start."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.model.ids import name_of
 from reconciler.model.jobs import Dependency, Job
 from reconciler.model.phases import FINAL, Phase
+from reconciler.model.records import Record
+from reconciler.model.words import first_few
 from reconciler.planning.draft import Draft, Standing
 from reconciler.specs.problems import closest
 
 
-def sets_of(jobs: Mapping[str, Job]) -> dict[str, tuple[str, ...]]:
+def matrices_of(jobs: Iterable[Job | Record]) -> dict[str, tuple[str, ...]]:
+    """The ids of the trials of each matrix."""
     trials: dict[str, list[str]] = {}
-    for job in jobs.values():
+    for job in jobs:
         if job.parent:
             trials.setdefault(job.parent, []).append(job.id)
     return {parent: tuple(ids) for parent, ids in trials.items()}
@@ -23,7 +28,7 @@ def in_order(jobs: dict[str, Job]) -> tuple[dict[str, Job], list[Job], list[Diag
     graph = {job.id: {f"{job.namespace}/{each.name}" for each in job.after} for job in jobs.values() if job.after}
     if not graph:
         return jobs, [], []
-    for parent, trials in sets_of(jobs).items():
+    for parent, trials in matrices_of(jobs.values()).items():
         graph.setdefault(parent, set()).update(trials)
     circular, errors = [], []
     while True:
@@ -33,7 +38,7 @@ def in_order(jobs: dict[str, Job]) -> tuple[dict[str, Job], list[Job], list[Diag
         except CycleError as cycle:
             circle = cycle.args[1][::-1]
             members = [jobs[key] for key in circle[1:] if key in jobs]
-            names = " > ".join(dict.fromkeys((job.parent or job.id).partition("/")[2] for job in members))
+            names = " > ".join(dict.fromkeys(name_of(job.parent or job.id) for job in members))
             errors += [error(j.file, j.after[0].line, f"after forms a circle: {names}. Remove one") for j in members]
             circular += [
                 jobs[key] for member in circle for key in graph.get(member, ()) if _is_trial(jobs, key, member)
@@ -56,8 +61,17 @@ def standing(draft: Draft, job: Job) -> Standing:
     return draft.standings[key]
 
 
+def named(draft: Draft, pending: Iterable[str]) -> str:
+    """The dependencies that have yet to end, with the trials of a matrix as one."""
+    jobs = draft.specs.jobs
+    groups = Counter(jobs[key].parent or key if key in jobs else key for key in pending)
+    matrices = draft.specs.matrices
+    names = [f"{key} ({n:,} of {len(matrices[key]):,} left)" if key in matrices else key for key, n in groups.items()]
+    return first_few(sorted(names), 3)
+
+
 def unknown_dependency(draft: Draft, job: Job, dependency: Dependency) -> str:
-    names = {(other.parent or other.id).partition("/")[2] for other in draft.specs.jobs.values() if other is not job}
+    names = {name_of(other.parent or other.id) for other in draft.specs.jobs.values() if other is not job}
     match = closest(dependency.name, sorted(names))
     advice = f'Did you mean "{match}"?' if match and match != dependency.name else "Declare it, or remove it from after"
     return f'it is to run after "{dependency.name}", and namespace {job.namespace} has no such job. {advice}'
@@ -83,6 +97,6 @@ def _standing(draft: Draft, job: Job) -> Standing:
 
 
 def _targets(draft: Draft, target: str) -> Iterator[str]:
-    yield from (trials := draft.specs.sets.get(target, ()))
+    yield from (trials := draft.specs.matrices.get(target, ()))
     if target in draft.specs.jobs or draft.is_frozen(target) or (not trials and draft.record(target)):
         yield target

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from reconciler.model.clusters import by_key
 from reconciler.model.diagnostics import Diagnostic, error, warning
+from reconciler.model.ids import name_of
 from reconciler.model.jobs import Dependency, Job
 from reconciler.model.phases import Action, Phase
-from reconciler.model.plan import JobPlan, Step
+from reconciler.model.plan import JobPlan, Step, row_of
 from reconciler.model.quantities import Resources
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record, Records
@@ -15,6 +16,7 @@ from reconciler.model.specs import Specs
 from reconciler.model.stamps import Stamp
 from reconciler.planning.charges import Costs
 from reconciler.planning.memo import Memo
+from reconciler.planning.renames import all_renames, new_renames
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.state import Running, Waiting
 from reconciler.scheduling.timeline import Upcoming
@@ -33,11 +35,13 @@ class Draft:
         self.specs, self.snapshot, self.records, self.now = specs, snapshot, records, now
         self.queues = {name: record.spec for name, record in records.queues.items()} | dict(specs.queues)
         """The declared queues, and the removed ones that are still in force."""
+        self.new_renames = new_renames(specs, records)
+        self.renames = all_renames(specs, records, self.new_renames)
         self.tree = QuotaTree(self.queues)
         self.parents = {queue.parent for queue in specs.queues.values() if queue.parent}
         self.clusters = by_key(specs.library.clusters)
         self.memo = memo or Memo()
-        of_specs = specs.stale, self.queues, specs.queues.keys(), self.clusters
+        of_specs = specs.stale, self.queues, specs.queues.keys(), self.renames, self.clusters
         of_cluster = snapshot.default_requests, snapshot.runtime_classes, snapshot.unserved, snapshot.outages
         self.costs = self.memo.costs((of_specs, of_cluster, snapshot.identities), Costs(snapshot, self.clusters))
         self.rows: dict[str, JobPlan] = {}
@@ -75,13 +79,16 @@ class Draft:
         name = self.stamp(workload).queue
         return self.queues.get(name) or Queue(name, workload.ref.namespace)
 
-    def successor(self, job: Job) -> str:
-        """The queue that takes over a running job whose own is no longer declared. A new name suggests a rename."""
-        names = [variant.queue for variant in job.variants]
-        return next((name for name in names if name not in self.records.queues), names[0])
+    def charged_queue(self, job_id: str, queue: str) -> str:
+        """For a job that runs in `queue`. If that is no longer declared, its new name or one that the job now lists."""
+        if queue in self.specs.queues and queue not in self.renames:
+            return queue
+        present, job = self.renames.get(queue, queue), self.specs.jobs.get(job_id)
+        names = [variant.queue for variant in job.variants] if job else [present]
+        return present if present in names else next((n for n in names if n not in self.records.queues), names[0])
 
     def is_frozen(self, job_id: str) -> bool:
-        return job_id in self.specs.frozen or job_id.partition("/")[2] in self.specs.frozen
+        return job_id in self.specs.frozen or name_of(job_id) in self.specs.frozen
 
     def write(self, job_id: str, record: Record | None) -> None:
         known = self.records.find(job_id)
@@ -92,10 +99,8 @@ class Draft:
 
     def show(self, record: Record, action: Action = Action.NONE, reason: str = "", message: str = "") -> None:
         """Give a job its row, with the record's own reason unless the action has one."""
-        requests = record.attempts[-1].requests if record.attempts else {}
-        if action is Action.NONE and not message:
-            reason, message = record.reason, record.message
-        self.rows[record.id] = JobPlan(record.id, record.queue, record.phase, action, reason, message, requests)
+        row, is_own = row_of(record), action is Action.NONE and not message
+        self.rows[record.id] = row if is_own else row._replace(action=action, reason=reason, message=message)
 
     def show_waiting(
         self, job_id: str, queue: str, reason: str, message: str, requests: Resources, behind: str = ""

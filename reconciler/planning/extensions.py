@@ -7,9 +7,7 @@ from reconciler.planning.draft import Draft
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.queue_plans import past_use
 from reconciler.scheduling.budgets import Budgets
-from reconciler.scheduling.capacity import Capacity
-from reconciler.scheduling.layout import Layout
-from reconciler.scheduling.state import Option, Running, State
+from reconciler.scheduling.state import Option, Running
 
 
 def objection_to(draft: Draft, job: Job, workload: Workload, limit: int | None) -> str | None:
@@ -19,9 +17,9 @@ def objection_to(draft: Draft, job: Job, workload: Workload, limit: int | None) 
     if not draft.tree.has_budgets or limit is None or before is None or limit <= before:
         return None
     running = [_reserving(draft, each, job.id) for each in draft.snapshot.workloads.values() if not is_over(each)]
-    state = State(draft.tree, Capacity(Layout((), {}, ())), running, (), past_use(draft))
+    budgets = Budgets(draft.tree, running, past_use(draft), draft.now)
     gang = draft.costs.gang(workload.cluster, job.namespace, workload.pod_sets)
-    wait = Budgets(state, draft.now).explain(Option(queue.name, gang, workload.created + limit - draft.now))
+    wait = budgets.explain(Option(queue.name, gang, workload.created + limit - draft.now))
     return f"it keeps its old timeLimit, as the new one is over the budget: {wait.message}" if wait else None
 
 
@@ -29,4 +27,5 @@ def _reserving(draft: Draft, workload: Workload, extended: str) -> Running:
     """The job that asks for more time counts only up to now."""
     stamp = draft.stamp(workload)
     end = None if stamp.time_limit is None or stamp.id == extended else workload.created + stamp.time_limit
-    return Running(stamp.id, stamp.queue, stamp.requests, (), stamp.priority, workload.created, end)
+    queue = draft.charged_queue(stamp.id, stamp.queue)
+    return Running(stamp.id, queue, stamp.requests, (), stamp.priority, workload.created, end)

@@ -9,7 +9,9 @@ from dataclasses import replace
 
 from reconciler.model.phases import Action, Reason
 from reconciler.model.plan import Estimate, Plan
+from reconciler.model.words import first_few
 from reconciler.planning.decide import Decision
+from reconciler.planning.dependencies import named
 from reconciler.scheduling.state import Running, Waiting
 from reconciler.scheduling.timeline import Timeline
 
@@ -51,7 +53,7 @@ def in_the_way(decision: Decision, job: Waiting, running: list[Running]) -> list
         nodes, bounded = layout.usable_by(gang), {q.name for q in tree.chain(queue) if q.max or not job.preemptible}
         quota = [other for other in running if any(q.name in bounded for q in tree.chain(other.queue))]
         room = [other for other in running if any(seat.node in nodes for seat in other.seats)]
-        over_quota = (row := decision.plan.jobs.get(job.id)) and row.reason == "QuotaExceeded" and quota
+        over_quota = (row := decision.plan.jobs.get(job.id)) and row.reason == Reason.QUOTA_EXCEEDED and quota
         found |= {other.id: other for other in over_quota or room if other.requests.keys() & gang.requests.keys()}
     return sorted(found.values(), key=lambda other: (other.end is None, other.end or other.start, other.id))
 
@@ -100,12 +102,11 @@ class _Unknown:
             blockers = in_the_way(self._decision, job, self._endless) or self._endless
             self._said[job.options] = _no_limit([other.id for other in blockers])
         if unstarted:
-            return f"it runs after {min(unstarted)}, whose end is not known"
+            return f"it runs after {named(self._decision.draft, unstarted)}, whose end is not known"
         return self._said[job.options]
 
 
 def _no_limit(ids: list[str]) -> str:
     if not ids:
         return "it waits for a job that cannot start"
-    more = f" and {len(ids) - _NAMED} more" if len(ids) > _NAMED else ""
-    return f"{', '.join(ids[:_NAMED])}{more} {'has' if len(ids) == 1 else 'have'} no time limit"
+    return f"{first_few(ids, _NAMED)} {'has' if len(ids) == 1 else 'have'} no time limit"

@@ -113,8 +113,8 @@ def _update(draft: Draft, job: Job, record: Record, workload: Workload) -> None:
             return
         stamp = replace(stamp, time_limit=limit)
     queues = [variant.queue for variant in job.variants]
-    if stamp.queue not in draft.specs.queues:
-        stamp = replace(stamp, queue=draft.successor(job), first_queue=stamp.first_queue or stamp.queue)
+    if (queue := draft.charged_queue(job.id, stamp.queue)) != stamp.queue:
+        stamp = replace(stamp, queue=queue, first_queue=stamp.first_queue or stamp.queue)
     elif stamp.queue not in queues:
         draft.warn(job, f"it keeps running in queue {stamp.queue}. To move it, set run to {record.run + 1}")
     if stamp != workload.stamp:

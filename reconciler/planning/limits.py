@@ -1,16 +1,22 @@
 """Attempts that are ended by the clock: a time limit, pods that do not start, and pods that find no node."""
 
+from collections.abc import Callable
+from itertools import takewhile
+
 from reconciler.model.phases import Cause, Phase
-from reconciler.model.records import Record
+from reconciler.model.records import Attempt, Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Mark
-from reconciler.model.times import MINUTE, format_duration
+from reconciler.model.times import HOUR, MINUTE, format_duration
+from reconciler.model.words import with_detail
 from reconciler.planning.draft import Draft
 from reconciler.planning.recording import trouble
 
 UNSCHEDULABLE_FOR = MINUTE
 START_TIMEOUTS = 3
 _FIRST_BACKOFF, _LAST_BACKOFF = MINUTE, 32 * MINUTE
+_STALLS = (Cause.START_TIMEOUT, Cause.UNSCHEDULABLE, Cause.INCOMPLETE)
+_FREE_DISRUPTIONS = 2
 
 
 def overdue(draft: Draft, record: Record, workload: Workload) -> Mark | None:
@@ -27,23 +33,26 @@ def overdue(draft: Draft, record: Record, workload: Workload) -> Mark | None:
             return Mark(Phase.QUEUED, Cause.UNSCHEDULABLE, "a pod found no place on the nodes chosen for it")
     timeout = draft.queue_of(workload).start_timeout
     if starting and draft.is_due(workload.created + timeout):
-        last = _in_a_row(record, Cause.START_TIMEOUT) + 1 >= START_TIMEOUTS
-        message = ": ".join(
-            filter(None, (f"its pods did not all start in {format_duration(timeout)}", trouble(workload)))
-        )
+        last = _in_a_row(record, lambda attempt: attempt.reason == Cause.START_TIMEOUT) + 1 >= START_TIMEOUTS
+        message = with_detail(f"its pods did not all start in {format_duration(timeout)}", trouble(workload))
         return Mark(Phase.FAILED if last else Phase.QUEUED, Cause.START_TIMEOUT, message)
     return None
 
 
 def backoff_ends(record: Record) -> int | None:
-    """When a job that could not start may try again."""
-    if not record.attempts or not (
-        count := _in_a_row(record, Cause.START_TIMEOUT, Cause.UNSCHEDULABLE, Cause.INCOMPLETE)
-    ):
+    """When a job that could not start, or keeps losing its pods, may try again."""
+    if not record.attempts:
         return None
-    return (record.attempts[-1].end or 0) + min(_FIRST_BACKOFF << (count - 1), _LAST_BACKOFF)
+    stalls = _in_a_row(record, lambda attempt: attempt.reason in _STALLS)
+    count = stalls or _in_a_row(record, _is_cut_short) - _FREE_DISRUPTIONS
+    return (record.attempts[-1].end or 0) + min(_FIRST_BACKOFF << (count - 1), _LAST_BACKOFF) if count > 0 else None
 
 
-def _in_a_row(record: Record, *causes: Cause) -> int:
-    reasons = [attempt.reason for attempt in record.attempts if attempt.run == record.run and attempt.end is not None]
-    return next((count for count, reason in enumerate(reversed(reasons)) if reason not in causes), len(reasons))
+def _is_cut_short(attempt: Attempt) -> bool:
+    """A job may itself drive its node into evicting it. One that ran for long first is more likely unlucky."""
+    return attempt.reason == Cause.DISRUPTED and (attempt.end or 0) - attempt.start < HOUR
+
+
+def _in_a_row(record: Record, counts: Callable[[Attempt], bool]) -> int:
+    ended = [attempt for attempt in record.attempts if attempt.run == record.run and attempt.end is not None]
+    return sum(1 for _ in takewhile(counts, reversed(ended)))

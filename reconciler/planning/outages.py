@@ -54,7 +54,8 @@ def is_out_of_sight(draft: Draft, record: Record) -> bool:
 
 def keep_as_recorded(draft: Draft, record: Record) -> None:
     attempt = record.attempts[-1]
-    draft.running.append(Running(record.id, attempt.queue, attempt.requests, (), 0, attempt.start, preemptible=False))
+    queue = draft.charged_queue(record.id, attempt.queue)
+    draft.running.append(Running(record.id, queue, attempt.requests, (), 0, attempt.start, preemptible=False))
     draft.show(record, message="its cluster is out of reach, so this is what was last seen")
     if not draft.snapshot.outages:
         advice = "Declare it again. If it is gone for good, `reconciler apply --accept-loss` records them as Lost"

@@ -11,7 +11,7 @@ from reconciler.model.queues import PolicyChoice, Queue
 from reconciler.model.review import FieldChange
 from reconciler.model.times import format_duration
 
-_APART = ("name", "file", "line", "has_pod_defaults", "pod_defaults")
+_APART = ("file", "line", "has_pod_defaults", "pod_defaults")
 _SPELLINGS = {"keep_succeeded": "keepFinished.succeeded", "keep_failed": "keepFinished.failed"}
 _AMOUNTS = ("min", "max", "hours")
 _DURATIONS = ("min_runtime", "max_grace_period", "default_time_limit", "max_time_limit", "start_timeout", *_SPELLINGS)

@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
 
 from reconciler.model.phases import FINAL
-from reconciler.model.plan import QueuePlan
+from reconciler.model.plan import QueueAction, QueuePlan
 from reconciler.model.records import PastUse, QueueRecord
 from reconciler.planning.draft import Draft
 from reconciler.scheduling.budgets import combined
 from reconciler.scheduling.quota import Use
-from reconciler.scheduling.shares import with_attempt
+from reconciler.scheduling.shares import together, with_attempt
 from reconciler.scheduling.state import Schedule
 
 
@@ -42,6 +41,9 @@ def past_use(draft: Draft) -> dict[str, PastUse]:
                 and any((a.run, a.number) == (last.run, last.number) and a.end is not None for a in before.attempts)
             ):
                 past[last.queue] = with_attempt(past.get(last.queue, PastUse()), last.requests, last.start, last.end)
+    for former in sorted(draft.renames.keys() & past.keys()):
+        name = draft.renames[former]
+        past[name] = together(past.get(name, PastUse()), past.pop(former))
     return past
 
 
@@ -53,16 +55,20 @@ def queue_changes(draft: Draft, past: Mapping[str, PastUse]) -> dict[str, QueueR
         if heir := next((queue.name for queue in draft.tree.chain(name) if queue.name not in changes), None):
             kept = past.get(heir, PastUse())
             past[heir] = replace(kept, spent=combined(kept.spent, past[name].spent))
-    with_workloads = {workload.stamp.queue for workload in draft.snapshot.workloads.values()}
+    used = {workload.stamp.queue for workload in draft.snapshot.workloads.values()}
+    used |= {name for name, record in draft.records.queues.items() if record.has_run}
     for name in draft.queues.keys() - changes.keys():
-        before = draft.records.queues.get(name)
-        has_run = name in with_workloads or bool(before and before.has_run)
-        if (record := QueueRecord(draft.queues[name], has_run, past.get(name, PastUse()))) != before:
+        formers = tuple(sorted(former for former, present in draft.renames.items() if present == name))
+        has_run = not used.isdisjoint((name, *formers))
+        record = QueueRecord(draft.queues[name], has_run, past.get(name, PastUse()), formers)
+        if record != draft.records.queues.get(name):
             changes[name] = record
     return changes
 
 
-def _action(draft: Draft, name: str) -> Literal["create", "update", "none"]:
+def _action(draft: Draft, name: str) -> QueueAction:
+    if name in draft.new_renames.values():
+        return "rename"
     before = draft.records.queues.get(name)
     if draft.specs.halted or (before and before.spec == draft.queues[name]):
         return "none"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from reconciler.model.ids import name_of
 from reconciler.model.phases import FINAL, Action, Cause, Phase, Reason
 from reconciler.model.records import Record
 from reconciler.model.stamps import Mark
@@ -55,8 +56,8 @@ def _frozen(draft: Draft, record: Record, suspected: str | None) -> str | None:
         return specs.halted
     if specs.stale:
         return "Git is out of reach, and a newer commit may declare it"
-    file = suspected or specs.frozen.get(record.id) or specs.frozen.get(record.id.partition("/")[2])
-    file = file or specs.frozen.get(record.parent) or specs.frozen.get(record.parent.partition("/")[2])
+    file = suspected or specs.frozen.get(record.id) or specs.frozen.get(name_of(record.id))
+    file = file or specs.frozen.get(record.parent) or specs.frozen.get(name_of(record.parent))
     if file or record.file in specs.bad_files:
         return f"{file or record.file} has a mistake"
     return f"it may have moved to {record.frozen_by[0]}, which cannot be read" if record.frozen_by else None

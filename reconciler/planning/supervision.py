@@ -57,7 +57,7 @@ def charge(draft: Draft, workload: Workload) -> None:
     requests, seats = known[1]
     running = Running(
         id=stamp.id,
-        queue=_charged_queue(draft, workload),
+        queue=draft.charged_queue(stamp.id, stamp.queue),
         requests=requests,
         seats=seats,
         priority=stamp.priority,
@@ -92,12 +92,6 @@ def _runs_on(workload: Workload) -> bool:
     if workload.deleted is None:
         return not (workload.stamp.admitted and workload.suspended)
     return not workload.collecting and any(p.live and not p.interrupted and not p.orphaned for p in workload.pods)
-
-
-def _charged_queue(draft: Draft, workload: Workload) -> str:
-    """A job follows its queue through a rename, or the new name would start out with its whole quota free."""
-    queue, job = draft.stamp(workload).queue, draft.specs.jobs.get(workload.stamp.id)
-    return draft.successor(job) if job and queue not in draft.specs.queues else queue
 
 
 def _clean_up(draft: Draft, workload: Workload, record: Record | None) -> None:

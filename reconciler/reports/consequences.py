@@ -12,6 +12,7 @@ from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, describe_hours, format_quantity, is_accelerator, total
 from reconciler.model.review import FieldChange, JobChange, Review
 from reconciler.model.times import DAY, HOUR, MINUTE, Instant, format_duration, format_instant
+from reconciler.model.words import first_few, with_detail
 from reconciler.reports.ages import Age, age_text
 from reconciler.reports.text import SIMULATED, amounts, by_interest, count, tally
 
@@ -64,7 +65,7 @@ class Entry:
         first = self.jobs[0]
         if len(self.jobs) == 1:
             return first.row.id
-        return f"{_matrix(first)} ({count(len(self.jobs), 'trial')})"
+        return f"{first.parent} ({count(len(self.jobs), 'trial')})"
 
     @property
     def requests(self) -> str:
@@ -78,17 +79,15 @@ class Entry:
         row = min(self.jobs, key=lambda job: job.estimate.position if job.estimate else 0).row
         alike = all(job.row.message == row.message for job in self.jobs)
         message = row.message if alike else f"for {row.id}, {row.message}"
-        why = "" if self.victims else ": ".join(filter(None, (row.reason, message)))
+        why = "" if self.victims else with_detail(row.reason, message)
         return " ".join(map(_sentence, filter(None, (why, *self._harm(), *self._start(), *self._cost()))))
 
     def _harm(self) -> Iterator[str]:
         if lost := hours(total(job.lost for job in self.jobs)):
             yield f"loses {lost} of work"
         if self.victims:
-            names = ", ".join(job.row.id for job in self.victims[:3])
-            more = f" and {len(self.victims) - 3:,} more" if len(self.victims) > 3 else ""
             lost = hours(total(job.lost for job in self.victims))
-            yield f"evicts {names}{more}" + f", at a loss of {lost}" * bool(lost)
+            yield f"evicts {first_few([job.row.id for job in self.victims], 3)}" + f", at a loss of {lost}" * bool(lost)
             yield "starts when the evicted pods are gone"
 
     def _start(self) -> Iterator[str]:
@@ -160,7 +159,7 @@ def entries(review: Review) -> dict[Fate, list[Entry]]:
     for job in review.jobs:
         fate = fate_of(job, review.now)
         if fate is not Fate.FINISHED or job.change != "none":
-            groups[fate].setdefault((_matrix(job) or job.row.id, job.row.reason), []).append(job)
+            groups[fate].setdefault((job.parent or job.row.id, job.row.reason), []).append(job)
     return {
         fate: [
             Entry(fate, jobs, [victim for job in jobs for victim in victims.get(job.row.id, ())], review.now)
@@ -234,11 +233,6 @@ def _sentence(text: str) -> str:
     """A name that comes first keeps its spelling."""
     first = text[0].upper() if text.split(" ", 1)[0].rstrip(",:").isalpha() else text[0]
     return f"{first}{text[1:].removesuffix('.')}."
-
-
-def _matrix(job: JobChange) -> str:
-    """The id of the matrix that the job is a trial of, or nothing."""
-    return job.parent and f"{job.row.id.rpartition('/')[0]}/{job.parent.rpartition('/')[2]}"
 
 
 def _expected(row: JobPlan | None, estimate: Estimate | None, now: Instant) -> Instant | None:

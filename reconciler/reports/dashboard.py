@@ -17,6 +17,7 @@ from reconciler.model.quantities import Resources, add_into, describe_hours, for
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record, Records
 from reconciler.model.times import HOUR
+from reconciler.model.words import with_detail
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.status import lineage, open_attempts, used_by_queue
 from reconciler.reports.text import amounts, by_interest, count
@@ -178,7 +179,7 @@ class Dashboard:
         job, prospect = jobs[0], self._memory.prospects.get(jobs[0].id)
         message = prospect.message if prospect and prospect.reason == job.reason else job.message
         start = _time(prospect.start) if prospect and prospect.start is not None else "unknown"
-        why = ": ".join(filter(None, (job.reason, message))) or "nothing is in its way"
+        why = with_detail(job.reason, message) or "nothing is in its way"
         return _text(why), "first: " * (len(jobs) > 1) + start
 
     def _name(self, job: Record | Ending, number: int, folder: str) -> str:
@@ -188,14 +189,14 @@ class Dashboard:
 
 def _running_cells(jobs: Sequence[Record]) -> tuple[str, ...]:
     first, phases = jobs[0], sorted(Counter(job.phase for job in jobs).items())
-    alone = ": ".join(filter(None, (first.phase, first.reason, first.message)))
+    alone = with_detail(first.phase, first.reason, first.message)
     phase = alone if len(jobs) == 1 else ", ".join(f"{number:,} {phase}" for phase, number in phases)
     holds = _main(total(job.attempts[-1].requests for job in jobs if job.attempts))
     return _text(phase), _text(amounts(holds)), _time(min(map(_started, jobs))), _logs(first.log_url)
 
 
 def _ending_cells(ending: Ending) -> tuple[str, ...]:
-    outcome = ": ".join(filter(None, (ending.phase, ending.reason)))
+    outcome = with_detail(ending.phase, ending.reason)
     return _text(ending.queue), _text(outcome), _time(ending.at), _logs(ending.log_url)
 
 

@@ -12,6 +12,7 @@ from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, format_quantity, format_resources
 from reconciler.model.records import Attempt, Record
 from reconciler.model.times import Instant, format_instant
+from reconciler.model.words import with_detail
 from reconciler.reports.ages import Age, age_json, age_text
 from reconciler.reports.plans import VERSION, diagnostics_json, estimate_json, job_json, next_pass, quota_json
 from reconciler.reports.text import SIMULATED, amounts, by_interest, count, diagnostic_lines, plain, table
@@ -65,7 +66,7 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
 
 def explanation_text(explanation: Explanation) -> str:
     jobs = explanation.jobs
-    parts = [*_job_parts(jobs[0])] if jobs[0].row.id == explanation.id else [*_set_parts(explanation.id, jobs)]
+    parts = [*_job_parts(jobs[0])] if jobs[0].row.id == explanation.id else [*_matrix_parts(explanation.id, jobs)]
     footer = age_text(explanation.age) + f" {SIMULATED}" * explanation.simulated
     return "\n\n".join("\n".join(p) for p in (*parts, diagnostic_lines(explanation.diagnostics), [footer]) if p)
 
@@ -92,7 +93,7 @@ def _job_json(job: Explained) -> dict[str, Any]:
     }
 
 
-def _set_parts(name: str, jobs: Sequence[Explained]) -> Iterator[list[str]]:
+def _matrix_parts(name: str, jobs: Sequence[Explained]) -> Iterator[list[str]]:
     phases = ", ".join(f"{number} {phase}" for phase, number in sorted(Counter(j.row.phase for j in jobs).items()))
     yield [plain(f"{name} is a matrix of {count(len(jobs), 'job')}: {phases}.")]
     rows = ((job.row.id, job.row.phase, _expected(job.estimate) if job.estimate else "", _why(job.row)) for job in jobs)
@@ -131,7 +132,7 @@ def _job_parts(job: Explained) -> Iterator[list[str]]:
 
 
 def _why(row: JobPlan) -> str:
-    return ": ".join(filter(None, (row.reason, next_pass(row))))
+    return with_detail(row.reason, next_pass(row))
 
 
 def _expected(estimate: Estimate) -> str:
@@ -153,5 +154,5 @@ def _quota_cells(link: QueuePlan, requests: Resources) -> Iterator[tuple[str, ..
 
 def _attempt_cells(attempt: Attempt) -> tuple[str, ...]:
     end = "" if attempt.end is None else format_instant(attempt.end)
-    why = ": ".join(filter(None, (attempt.reason, attempt.message)))
+    why = with_detail(attempt.reason, attempt.message)
     return str(attempt.run), str(attempt.number), format_instant(attempt.start), end, attempt.outcome or "", why

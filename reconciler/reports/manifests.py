@@ -1,11 +1,8 @@
 """Manifests as YAML that kubectl reads back to the same values."""
 
-import io
 import re
 
-from ruamel.yaml import YAML
-from ruamel.yaml.nodes import ScalarNode
-from ruamel.yaml.representer import SafeRepresenter
+import yaml
 
 from reconciler.model.objects import Manifest
 
@@ -13,17 +10,18 @@ from reconciler.model.objects import Manifest
 _BARE = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z/][\w./-]*", re.IGNORECASE | re.ASCII)
 
 
-class _Representer(SafeRepresenter):
-    def represent_str(self, data: str) -> ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style=None if _BARE.fullmatch(data) else '"')
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
 
 
-_Representer.add_representer(str, _Representer.represent_str)
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=None if _BARE.fullmatch(text) else '"')
+
+
+_Dumper.add_representer(str, _text)
 
 
 def manifests_yaml(manifests: list[Manifest]) -> str:
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.Representer, yaml.default_flow_style, yaml.width = _Representer, False, 2**20
-    yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump_all(manifests, text)
-    return text.getvalue().removesuffix("\n")
+    text = yaml.dump_all(manifests, Dumper=_Dumper, width=2**20, sort_keys=False, allow_unicode=True)
+    return text.removesuffix("\n")

@@ -13,7 +13,7 @@ from reconciler.model.review import QueueChange, Review
 from reconciler.reports import consequences
 from reconciler.reports.consequences import DESTRUCTIVE, Entry, Fate
 from reconciler.reports.escaping import markdown_text
-from reconciler.reports.text import count
+from reconciler.reports.text import count, rolled_up
 
 # GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.
 _MOST_BYTES = 64_000
@@ -68,9 +68,9 @@ def _jobs(fate: Fate, entries: Sequence[Entry]) -> _Section:
 
 
 def _diagnostics(title: str, diagnostics: Sequence[Diagnostic]) -> _Section:
-    errors_first = sorted(diagnostics, key=lambda each: each.severity != "error")
+    errors_first = sorted(rolled_up(diagnostics), key=lambda each: each.severity != "error")
     rows = ([_text(f"{each.file}:{each.line}"), each.severity, _text(each.message)] for each in errors_first)
-    return _Section(title, ("Where", "Severity", "Message"), rows, len(diagnostics))
+    return _Section(title, ("Where", "Severity", "Message"), rows, len(errors_first))
 
 
 def _queue_cells(change: QueueChange) -> list[str]:

@@ -1,8 +1,9 @@
 """The JSON Schema of what `plan` and `apply` print. Objects stay open, as a version may gain keys."""
 
-from typing import Any
+from typing import Any, get_args
 
 from reconciler.model.phases import Action, Phase
+from reconciler.model.plan import QueueAction
 from reconciler.reports.plans import VERSION
 
 Schema = dict[str, Any]
@@ -46,7 +47,7 @@ def plan_schema() -> Schema:
         min=resources,
         max=resources,
         used=resources,
-        action=_one_of("create", "update", "remove", "none"),
+        action=_one_of(*get_args(QueueAction)),
         usedAfter=resources,
         fields=_list(_record(field=text, before=_nullable(text), after=_nullable(text))),
     )

@@ -10,6 +10,7 @@ from reconciler.model.plan import Plan
 from reconciler.model.quantities import add_into
 from reconciler.model.records import Attempt, Record, Records, Status
 from reconciler.model.times import format_instant
+from reconciler.model.words import with_detail
 from reconciler.reports.ages import Age, age_json, age_text
 from reconciler.reports.plans import VERSION, diagnostics_json, estimate_json, estimate_text, next_pass, quota_json
 from reconciler.reports.text import SIMULATED, amounts, count, diagnostic_lines, table
@@ -79,8 +80,9 @@ def lineage(records: Records, name: str) -> list[str]:
 def used_by_queue(records: Records) -> dict[str, dict[str, int]]:
     """A queue's use includes that of the queues below it."""
     used: dict[str, dict[str, int]] = {name: {} for name in records.queues}
+    renames = records.renames()
     for attempt in open_attempts(records):
-        for name in lineage(records, attempt.queue):
+        for name in lineage(records, renames.get(attempt.queue, attempt.queue)):
             add_into(used[name], attempt.requests)
     return used
 
@@ -101,6 +103,6 @@ def _explained(status: Status, outlook: Outlook) -> list[Record]:
 def _cells(job: Record, outlook: Outlook) -> tuple[str, ...]:
     last = job.attempts[-1] if job.attempts and job.attempts[-1].run == job.run else None
     since = job.first_seen if last is None else last.end or last.start
-    why = ": ".join(filter(None, (job.reason, job.message)))
+    why = with_detail(job.reason, job.message)
     why += estimate_text(outlook.plan.estimates.get(job.id)) * (job.phase is Phase.QUEUED)
     return job.id, job.phase, str(job.run), job.queue, format_instant(since), why

@@ -8,7 +8,7 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.review import Review
 from reconciler.reports import consequences
 from reconciler.reports.consequences import BAR, DESTRUCTIVE, Entry, Fate
-from reconciler.reports.text import plain, table
+from reconciler.reports.text import plain, rolled_up, table
 
 Paint = Callable[[str, str], str]
 """Text and the name of a style, as rich spells it, to text in that style."""
@@ -95,6 +95,6 @@ class _View:
                 yield f"  {plain(use.resource):{longest}}  {bar}  {use.figures}"
 
     def problems(self, diagnostics: Sequence[Diagnostic]) -> Iterator[str]:
-        for diagnostic in diagnostics:
+        for diagnostic in rolled_up(diagnostics):
             style = "red" if diagnostic.severity == "error" else "yellow"
             yield from (self._paint(line, style) for line in self.wrap(str(diagnostic), "  "))

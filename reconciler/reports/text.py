@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import Resources, format_quantity, is_extended
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
+_JOB = re.compile(r"^\S+/\S+: ")
+_ALIKE = 5
 SIMULATED = "The cluster is simulated."
 
 
@@ -34,8 +37,20 @@ def amounts(resources: Resources) -> str:
     return ", ".join(f"{format_quantity(name, resources[name])} {name}" for name in by_interest(resources))
 
 
-def diagnostic_lines(diagnostics: Iterable[Diagnostic]) -> list[str]:
-    return [plain(str(diagnostic)) for diagnostic in diagnostics]
+def rolled_up(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """A warning that many places share is given once, so that it does not bury the others. Errors all stay."""
+    alike: dict[object, list[Diagnostic]] = {}
+    for each in diagnostics:
+        alike.setdefault(_JOB.sub("", each.message) if each.severity == "warning" else each, []).append(each)
+    result = []
+    for first, *others in alike.values():
+        more = f"{first.message.rstrip('.')}. Likewise in {len(others):,} more places: `--format json` lists them"
+        result += [first, *others] if len(others) < _ALIKE else [replace(first, message=more)]
+    return result
+
+
+def diagnostic_lines(diagnostics: Sequence[Diagnostic]) -> list[str]:
+    return [plain(str(diagnostic)) for diagnostic in rolled_up(diagnostics)]
 
 
 def tally(diagnostics: Sequence[Diagnostic]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from reconciler.model.quantities import in_hours, is_bytes, total
 from reconciler.model.times import format_instant
-from reconciler.model.usage import Share, Usage
+from reconciler.model.usage import Subtotal, Usage
 from reconciler.reports.plans import VERSION
 from reconciler.reports.text import SIMULATED, by_interest, plain, table
 
@@ -18,8 +18,8 @@ def usage_json(usage: Usage) -> dict[str, Any]:
         "until": format_instant(usage.until),
         "by": usage.by,
         "simulated": usage.simulated,
-        "rows": [{"key": share.key or None, **_share_json(share)} for share in usage.shares],
-        "total": _share_json(_total(usage)),
+        "rows": [{"key": subtotal.key or None, **_subtotal_json(subtotal)} for subtotal in usage.subtotals],
+        "total": _subtotal_json(_total(usage)),
     }
 
 
@@ -27,13 +27,17 @@ def usage_text(usage: Usage) -> str:
     whole = _total(usage)
     resources = by_interest(whole.amounts)
     rows = (
-        (share.key or "(none)", f"{share.attempts:,}", *(f"{hours:,.2f}" for hours in _hours(share, resources)))
-        for share in (*usage.shares, whole)
+        (
+            subtotal.key or "(none)",
+            f"{subtotal.attempts:,}",
+            *(f"{hours:,.2f}" for hours in _hours(subtotal, resources)),
+        )
+        for subtotal in (*usage.subtotals, whole)
     )
     lines = table([plain(cell) for cell in (usage.by.upper(), "ATTEMPTS", *map(_column, resources))], rows)
     since = "the first record" if usage.since is None else format_instant(usage.since)
     footer = f"From {since} until {format_instant(usage.until)}." + f" {SIMULATED}" * usage.simulated
-    return "\n".join([*(lines if usage.shares else ["Nothing ran."]), "", footer])
+    return "\n".join([*(lines if usage.subtotals else ["Nothing ran."]), "", footer])
 
 
 def usage_csv(usage: Usage) -> str:
@@ -41,7 +45,9 @@ def usage_csv(usage: Usage) -> str:
     # Quoted, because a spreadsheet may split at semicolons, and would find a formula after one.
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(map(_inert, (usage.by, "attempts", *map(_column, resources))))
-    writer.writerows((_inert(share.key), share.attempts, *_hours(share, resources)) for share in usage.shares)
+    writer.writerows(
+        (_inert(subtotal.key), subtotal.attempts, *_hours(subtotal, resources)) for subtotal in usage.subtotals
+    )
     return out.getvalue().removesuffix("\n")
 
 
@@ -51,17 +57,22 @@ def _inert(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _total(usage: Usage) -> Share:
-    return Share("(total)", sum(each.attempts for each in usage.shares), total(each.amounts for each in usage.shares))
+def _total(usage: Usage) -> Subtotal:
+    return Subtotal(
+        "(total)", sum(each.attempts for each in usage.subtotals), total(each.amounts for each in usage.subtotals)
+    )
 
 
-def _share_json(share: Share) -> dict[str, Any]:
-    resources = sorted(share.amounts)
-    return {"attempts": share.attempts, "resourceHours": dict(zip(resources, _hours(share, resources), strict=True))}
+def _subtotal_json(subtotal: Subtotal) -> dict[str, Any]:
+    resources = sorted(subtotal.amounts)
+    return {
+        "attempts": subtotal.attempts,
+        "resourceHours": dict(zip(resources, _hours(subtotal, resources), strict=True)),
+    }
 
 
-def _hours(share: Share, resources: list[str]) -> list[float]:
-    return [in_hours(resource, share.amounts.get(resource, 0)) for resource in resources]
+def _hours(subtotal: Subtotal, resources: list[str]) -> list[float]:
+    return [in_hours(resource, subtotal.amounts.get(resource, 0)) for resource in resources]
 
 
 def _column(resource: str) -> str:

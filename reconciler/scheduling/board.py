@@ -20,7 +20,7 @@ class Board:
         """What counts against each max: every job that still has pods."""
         self.kept = Use(state.tree)
         """What counts for guarantees and shares: jobs that are leaving give way to those that take their place."""
-        self.budgets = Budgets(state, now)
+        self.budgets = Budgets(state.tree, state.running, state.past, now)
         self.trials = Counter(job.parent for job in state.running if job.parent)
         self.claims: dict[str, Claim] = {}
         self._unknown = UNKNOWN

@@ -3,17 +3,18 @@
 Amounts here are thousandths of a resource times seconds, which keeps them exact.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, get_args
 
 from reconciler.model.periods import Period, bounds, overlap
 from reconciler.model.phases import Reason
 from reconciler.model.quantities import Resources, add_into, describe_hours, total
 from reconciler.model.queues import Budget, Queue
-from reconciler.model.records import Spent
+from reconciler.model.records import PastUse, Spent
 from reconciler.model.times import HOUR, format_instant
 from reconciler.scheduling.gangs import Wait
-from reconciler.scheduling.state import Option, State
+from reconciler.scheduling.quota import QuotaTree
+from reconciler.scheduling.state import Option, Running
 
 Window = tuple[int, int]
 
@@ -50,21 +51,21 @@ class _Overrun(NamedTuple):
 
 
 class Budgets:
-    def __init__(self, state: State, now: int) -> None:
-        self._state, self._now = state, now
+    def __init__(self, tree: QuotaTree, running: Iterable[Running], past: Mapping[str, PastUse], now: int) -> None:
+        self._tree, self._past, self._now = tree, past, now
         self._runs = [
             (job.queue, job.requests, job.start, now if job.leaving else max(now, job.end or now))
-            for job in (state.running if state.tree.has_budgets else ())
+            for job in (running if tree.has_budgets else ())
         ]
         self._committed: dict[tuple[str, Window], dict[str, int]] = {}
         self._verdicts: dict[Option, _Overrun | None] = {}
 
     def allows(self, option: Option) -> bool:
-        return not self._state.tree.has_budgets or self._overrun(option) is None
+        return not self._tree.has_budgets or self._overrun(option) is None
 
     def reserve(self, option: Option) -> None:
-        if self._state.tree.has_budgets:
-            end, names = self._now + (option.time_limit or 0), {q.name for q in self._state.tree.chain(option.queue)}
+        if self._tree.has_budgets:
+            end, names = self._now + (option.time_limit or 0), {q.name for q in self._tree.chain(option.queue)}
             self._runs.append((option.queue, option.gang.requests, self._now, end))
             for (name, window), amounts in self._committed.items():
                 add_into(amounts, option.gang.requests, overlap(self._now, end, window) * (name in names))
@@ -74,9 +75,9 @@ class Budgets:
         """Spent in the window, or reserved by running jobs up to their limits, by the queue and those below it."""
         if (amounts := self._committed.get((queue, window))) is None:
             amounts = self._committed[queue, window] = {}
-            tree = self._state.tree
+            tree = self._tree
             family = {name for name in tree.queues if any(link.name == queue for link in tree.chain(name))}
-            for past in (self._state.past[name] for name in family & self._state.past.keys()):
+            for past in (self._past[name] for name in family & self._past.keys()):
                 if (spent := past.spent.get(period)) and spent.since == window[0]:
                     add_into(amounts, spent.amounts)
             for name, requests, start, end in self._runs:
@@ -94,7 +95,7 @@ class Budgets:
         return min(times, default=None)
 
     def explain(self, option: Option) -> Wait | None:
-        if not self._state.tree.has_budgets or (overrun := self._overrun(option)) is None:
+        if not self._tree.has_budgets or (overrun := self._overrun(option)) is None:
             return None
         queue, budget, resource, window, needed, left = overrun
         has = (
@@ -113,7 +114,7 @@ class Budgets:
 
     def _overruns(self, option: Option) -> Iterator[_Overrun]:
         end = self._now + (option.time_limit or 0)
-        for queue in self._state.tree.chain(option.queue):
+        for queue in self._tree.chain(option.queue):
             time = self._now
             while queue.budget and time < end:
                 window = bounds(queue.budget.period, time)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from reconciler.model.phases import Reason
 from reconciler.model.times import format_instant
+from reconciler.model.words import first_few
 from reconciler.scheduling.board import Board
 from reconciler.scheduling.eviction import evictable, find_victims, is_entitled, may_ask
 from reconciler.scheduling.gangs import Gang, Wait
@@ -193,8 +194,7 @@ class Round:
 def _awaiting(victims: tuple[Running, ...]) -> str:
     if not victims:
         return "it starts when the pods of the jobs that it evicted are gone"
-    more = f" and {len(victims) - 3} more" if len(victims) > 3 else ""
-    return f"it evicts {', '.join(victim.id for victim in victims[:3])}{more}, and starts when their pods are gone"
+    return f"it evicts {first_few([victim.id for victim in victims], 3)}, and starts when their pods are gone"
 
 
 def _reserved(reservation: Reservation, option: Option, now: int) -> Wait:

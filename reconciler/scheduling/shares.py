@@ -3,11 +3,13 @@
 Past use is an exponentially decayed average, so one number per resource stands for all of a queue's history.
 """
 
+from collections import defaultdict
+
 from reconciler.model.quantities import Resources
 from reconciler.model.queues import Queue
 from reconciler.model.records import PastUse
 from reconciler.model.times import DAY
-from reconciler.scheduling.budgets import with_spending
+from reconciler.scheduling.budgets import combined, with_spending
 from reconciler.scheduling.quota import Use
 from reconciler.scheduling.state import State
 
@@ -25,6 +27,14 @@ def with_attempt(past: PastUse, requests: Resources, start: int, end: int) -> Pa
     for resource, amount in requests.items():
         amounts[resource] = amounts.get(resource, 0) + amount * weight
     return PastUse(amounts, at, with_spending(past.spent, requests, start, end))
+
+
+def together(first: PastUse, second: PastUse) -> PastUse:
+    at, amounts = max(first.at, second.at), defaultdict[str, float](float)
+    for past in (first, second):
+        for resource, amount in past.amounts.items():
+            amounts[resource] += amount * _decay(at - past.at)
+    return PastUse(dict(amounts), at, combined(first.spent, second.spent))
 
 
 class Shares:

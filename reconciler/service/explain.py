@@ -1,13 +1,14 @@
 """`explain`: why a job stands where it does, from Git alone."""
 
-from collections.abc import Callable, Iterable
-from difflib import get_close_matches
+from collections.abc import Callable, Iterable, Sequence
 
 from reconciler.model.errors import UsageError
+from reconciler.model.ids import name_of
 from reconciler.model.phases import Action, Reason
-from reconciler.model.plan import JobPlan
+from reconciler.model.plan import JobPlan, row_of
 from reconciler.model.records import Record
 from reconciler.planning.decide import Decision
+from reconciler.planning.dependencies import matrices_of
 from reconciler.planning.forecast import forecast, in_the_way
 from reconciler.reports.explanations import Blocker, Explained, Explanation
 from reconciler.scheduling.state import Running, Waiting
@@ -15,6 +16,7 @@ from reconciler.service.offline import Offline, decide_offline
 from reconciler.service.source import Source
 from reconciler.service.status import finished_records
 from reconciler.service.wiring import open_records
+from reconciler.specs.problems import closest
 
 MAX_BLOCKERS = 50
 
@@ -35,7 +37,8 @@ def explain(
     jobs, files = [], set()
     for job_id in ids:
         record = draft.records.find(job_id)
-        if not (row := plan.jobs.get(job_id) or (record and _row(record))):
+        # A plan leaves out a finished job that is no longer declared.
+        if not (row := plan.jobs.get(job_id) or (record and row_of(record))):
             continue
         chain = [queues[queue.name] for queue in draft.tree.chain(row.queue)]
         blockers = obstacles.of(row) if row.action is Action.WAIT else []
@@ -49,42 +52,30 @@ def explain(
 def _resolve(decision: Decision, wanted: str, finished: Callable[[], Iterable[Record]]) -> tuple[str, list[str]]:
     """The id of the job or matrix that is meant, and the ids of its jobs."""
     specs, records, name = decision.draft.specs, decision.draft.records, wanted.rpartition("/")[2]
-    known = {job_id: [job_id] for job_id in (*decision.plan.jobs, *records.finished.named(name))}
-    known |= _sets(records.live.values()) | {key: list(ids) for key, ids in specs.sets.items()}
+    known: dict[str, Sequence[str]] = {
+        job_id: [job_id] for job_id in (*decision.plan.jobs, *records.finished.named(name))
+    }
+    known |= {**matrices_of(records.live.values()), **specs.matrices}
     if not _meant(known, wanted):
         if file := specs.frozen.get(name):
             problems = "; ".join(str(each) for each in specs.diagnostics if each.file == file)
             raise UsageError(f"{wanted} is declared in {file}, which has to be mended first: {problems}")
         history = list(finished())
-        known = {record.id: [record.id] for record in history} | _sets(history) | known
+        known = {**{record.id: [record.id] for record in history}, **matrices_of(history), **known}
     match _meant(known, wanted):
         case [one]:
             return one, sorted(known[one])
         case []:
-            by_spelling = {key if "/" in wanted else key.partition("/")[2]: key for key in known}
-            close = get_close_matches(wanted, by_spelling, n=1)
-            hint = f"Did you mean {by_spelling[close[0]]}?" if close else "`reconciler status` lists the jobs."
+            by_spelling = {key if "/" in wanted else name_of(key): key for key in known}
+            close = closest(wanted, by_spelling)
+            hint = f"Did you mean {by_spelling[close]}?" if close else "`reconciler status` lists the jobs."
             raise UsageError(f"No job {wanted} is committed or recorded. {hint}")
         case several:
             raise UsageError(f"Several jobs are named {wanted}. Give one of: {', '.join(several)}.")
 
 
 def _meant(known: Iterable[str], wanted: str) -> list[str]:
-    return sorted(key for key in known if wanted in (key, key.partition("/")[2]))
-
-
-def _sets(records: Iterable[Record]) -> dict[str, list[str]]:
-    sets: dict[str, list[str]] = {}
-    for record in records:
-        if record.parent:
-            sets.setdefault(record.parent, []).append(record.id)
-    return sets
-
-
-def _row(record: Record) -> JobPlan:
-    """For a finished job that is no longer declared, which a plan leaves out."""
-    requests = record.attempts[-1].requests if record.attempts else {}
-    return JobPlan(record.id, record.queue, record.phase, Action.NONE, record.reason, record.message, requests)
+    return sorted(key for key in known if wanted in (key, name_of(key)))
 
 
 class _Obstacles:

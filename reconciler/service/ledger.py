@@ -13,6 +13,7 @@ from reconciler.git.snapshots import Dated
 from reconciler.git.status import Raced, StatusBranch, Stored
 from reconciler.git.writer import merged
 from reconciler.model.errors import BadRecords
+from reconciler.model.ids import name_of
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Finished, Record, Records
 from reconciler.model.snapshot import Snapshot
@@ -179,7 +180,7 @@ class _FinishedUnder:
         self._changes: dict[str, dict[str, Record | None]] = {}
         for job_id, record in changes.items():
             finished = record if record and record.phase in FINAL else None
-            self._changes.setdefault(job_id.partition("/")[2], {})[job_id] = finished
+            self._changes.setdefault(name_of(job_id), {})[job_id] = finished
 
     @staticmethod
     def flattened(finished: Finished) -> Finished:

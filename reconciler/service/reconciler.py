@@ -14,7 +14,6 @@ from reconciler.model.records import Changes, Records, Summary
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.decide import Decision, decide
-from reconciler.planning.forecast import forecast
 from reconciler.planning.memo import Memo
 from reconciler.planning.recording import is_recorded
 from reconciler.service.leadership import Leadership
@@ -59,11 +58,8 @@ class Reconciler:
         self._snapshot = Snapshot()
         self._generation, self._memo = ledger.generation, Memo()
 
-    def plan(self) -> Plan:
-        """What a pass would do. Writes nothing, to the cluster or to the remote."""
-        return forecast(self.decision())
-
     def decision(self) -> Decision:
+        """What a pass would do. Writes nothing, to the cluster or to the remote."""
         for _ in range(_TRIES):
             decision, commits = self._decide()
             if self._has_all(commits):

@@ -43,7 +43,7 @@ def simulate(specs: Specs, objects: list[Manifest], progress: Callable[[int, int
     return run.history()
 
 
-class _Submissions:
+class _Arrivals:
     """The specs as they would be in Git at each time. A job yet to come is frozen, so that others wait for it."""
 
     outage = None
@@ -76,7 +76,7 @@ class _Submissions:
 class _Run:
     def __init__(self, specs: Specs, objects: list[Manifest]) -> None:
         self._specs, self._start = specs, _start_of(objects)
-        self._clock, self._ledger, self._source = VirtualClock(self._start), Ledger(None), _Submissions(specs)
+        self._clock, self._ledger, self._source = VirtualClock(self._start), Ledger(None), _Arrivals(specs)
         self._target = Simulation(objects, self._clock)
         self._fleet = self._target.fleet(_OWNER, lambda: None)
         self._diagnostics: set[Diagnostic] = set(specs.diagnostics)

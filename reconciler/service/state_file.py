@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import orjson
+import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from reconciler.model.errors import UsageError
 from reconciler.model.objects import LIMIT_RANGE, NODE, POD, RUNTIME_CLASS, Manifest, dig
@@ -165,17 +164,15 @@ def _documents(path: Path) -> list[Any]:
 def _large_yaml(path: Path, text: str) -> list[Any]:
     """A big cluster's state is beyond the limits of the reader of specs."""
     try:
-        documents = list(YAML(typ="safe").load_all(text))
+        documents = list(yaml.load_all(text, yaml.CSafeLoader))
         # Passing through JSON turns unquoted timestamps back into text.
         plain: list[Any] = orjson.loads(
             orjson.dumps(documents, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z)
         )
-    except MarkedYAMLError as error:
+    except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        # The report of a duplicate key goes on to quote its values, which may be secrets.
-        problem = str(error.problem).partition(" with value")[0]
-        raise UsageError(f"{path}:{line}: not valid YAML: {problem}. {_ADVICE}") from None
-    except (YAMLError, ValueError, TypeError, RecursionError):
+        raise UsageError(f"{path}:{line}: not valid YAML: {error.problem}. {_ADVICE}") from None
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError):
         raise UsageError(f"{path}: the state file holds YAML that is not plain data. {_ADVICE}") from None
     return plain
 

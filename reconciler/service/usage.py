@@ -1,27 +1,52 @@
 """`usage`: resource-hours from the records alone. Finished ones are streamed, so history need not fit in memory."""
 
 import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 from reconciler.model.errors import UsageError
 from reconciler.model.periods import bounds
+from reconciler.model.records import Record, Records
 from reconciler.model.times import format_instant, parse_instant
 from reconciler.model.usage import GROUPINGS, LABEL, Usage, measure
+from reconciler.reports.status import lineage
 from reconciler.service.source import Source
 from reconciler.service.status import finished_records
 from reconciler.service.wiring import open_records
+from reconciler.specs.problems import hint
 
 _MONTH = re.compile(r"\d{4}-\d\d")
 
 
-def read_usage(source: Source, by: str, window: tuple[int | None, int], now: int, *, simulated: bool) -> Usage:
+def read_usage(
+    source: Source, by: str, window: tuple[int | None, int], now: int, *, simulated: bool, queues: Collection[str] = ()
+) -> Usage:
+    """With `queues`, only what ran in or below one of them."""
     if by not in GROUPINGS and not re.fullmatch(rf"{LABEL}[\w./-]+", by):
         raise UsageError(f'--by "{by}" is not supported. Write {", ".join(GROUPINGS)} or {LABEL}KEY.')
     ledger, simulated = open_records(source, simulated=simulated)
     if ledger.pushed().commit is None:
         raise UsageError("There are no records yet. `reconciler apply` or `run` writes them. Check --repo.")
-    records = chain(ledger.pushed().records.live.values(), finished_records(ledger))
-    return measure(records, by, *window, now)._replace(simulated=simulated)
+    records = ledger.pushed().records
+    jobs = _in_queues(chain(records.live.values(), finished_records(ledger)), records, queues)
+    return measure(jobs, by, *window, now)._replace(simulated=simulated)
+
+
+def _in_queues(jobs: Iterable[Record], records: Records, queues: Collection[str]) -> Iterator[Record]:
+    """With each attempt under its queue's present name."""
+    renames, known = records.renames(), set(records.queues)
+    wanted = {renames.get(name, name) for name in queues}
+    family = wanted | {name for name in records.queues if wanted.intersection(lineage(records, name))}
+    for job in jobs:
+        attempts = [
+            replace(each, queue=renames[each.queue]) if each.queue in renames else each for each in job.attempts
+        ]
+        known.update(each.queue for each in attempts)
+        yield replace(job, attempts=tuple(each for each in attempts if not wanted or each.queue in family))
+    # A queue that was removed is known only from its jobs. A misspelt one must not read as a team that used nothing.
+    if unknown := sorted(wanted - known):
+        raise UsageError(f'--queue: no queue "{unknown[0]}" is recorded. {hint(unknown[0], sorted(known))}')
 
 
 def parse_window(since: str | None, until: str | None, month: str | None, now: int) -> tuple[int | None, int]:

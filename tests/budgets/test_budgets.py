@@ -106,7 +106,7 @@ def test_every_job_runs_and_no_day_is_overspent(seed):
     records = [world.record(f"j{number}") for number in range(12)]
     assert {record.phase for record in records} <= {Phase.SUCCEEDED, Phase.FAILED}
     days = (measure(records, "queue", *bounds("day", START + day * DAY), 0) for day in range(22))
-    assert max(share.amounts[GPU] for day in days for share in day.shares) <= 30_000 * HOUR
+    assert max(each.amounts[GPU] for day in days for each in day.subtotals) <= 30_000 * HOUR
 
 
 @pytest.mark.parametrize(

@@ -26,3 +26,11 @@ def test_what_a_removed_queue_spent_still_counts_against_its_parent():
     assert "a" not in world.ledger.records().queues
 
     assert world.waiting("b", "second", timeLimit="2h").settle().record("second").reason == Reason.BUDGET_EXCEEDED
+
+
+def test_a_rename_neither_refills_a_budget_nor_counts_anything_twice():
+    world = World().queue("org", budget=budget(5)).queue("a", parent="org", budget=budget(4))
+    world.waiting("a", "done", runtime="1h", timeLimit="1h").waiting("a", "left", runtime="2h", timeLimit="2h")
+    world.advance(HOUR).remove("a", "done", "left").queue("b", parent="org", budget=budget(4)).advance(4 * HOUR)
+    assert world.waiting("b", "next", timeLimit="2h").settle().record("next").reason == Reason.BUDGET_EXCEEDED
+    assert world.edit("b", budget=budget(5)).settle().started[-1] == ("next", 1)

@@ -278,7 +278,9 @@ def quota_moves_and_a_queue_is_renamed(week):
     assert [(row["before"]["action"], row["action"]) for row in gains.values()] == [("wait", "start")] * 2
     assert {row["action"] for row in waits.values()} == {"wait"}
     assert max(row["startShiftSeconds"] for row in waits.values()) >= 3600
-    assert [queues(plan)[name]["action"] for name in ("weather-a100", "climate-a100")] == ["remove", "create"]
+    assert queues(plan)["climate-a100"]["fields"] == [
+        {"field": "name", "before": "weather-a100", "after": "climate-a100"}
+    ]
     assert not {row["action"] for row in plan.json["jobs"]} & {"stop", "evict"}
     assert plan.json["diagnostics"] == []
 

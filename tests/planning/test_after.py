@@ -56,3 +56,9 @@ def test_an_unknown_dependency_is_an_error_with_a_hint():
 def test_a_dependency_counts_after_its_file_and_workload_are_gone():
     world = World().queue("a").finished("a", "z").remove("z").advance(DAY).restart()
     assert world.waiting("a", "y", after=["z"]).settle().phase("y") is Phase.RUNNING
+
+
+def test_a_job_waits_for_a_matrix_by_its_name():
+    world = World().queue("a", max=1).waiting("a", "sweep", runtime="1m", matrix={"x": [1, 2, 3]})
+    world.waiting("a", "report", after=["sweep"]).advance(60)
+    assert world.plan().jobs["ml/report"].message == "it runs after ml/sweep (2 of 3 left)"

@@ -2,9 +2,10 @@
 
 import pytest
 
+from reconciler.cluster.api import Query
 from reconciler.cluster.simulated import kubelet
 from reconciler.model.errors import Unreachable
-from reconciler.model.objects import BATCH_JOB, STAMP_ANNOTATION, ref_of
+from reconciler.model.objects import BATCH_JOB, POD, STAMP_ANNOTATION, ref_of
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.times import DAY, HOUR, MINUTE
 from tests.support.trees import errors, load, native
@@ -118,3 +119,18 @@ def test_a_job_that_lost_its_stamp_is_still_not_preemptible():
     world = World().queue("a", min=8, preemptLowerPriority=True).running("a", "safe", gpus=8, preemptible=False)
     world.api.patch(ref_of(BATCH_JOB, world.workload("safe")), {"metadata": {"annotations": {STAMP_ANNOTATION: None}}})
     assert world.waiting("a", "urgent", priority="high").advance(HOUR).started == [("safe", 1)]
+
+
+def disrupt(world):
+    (pod,) = world.api.list(Query(POD)).items
+    conditions = [{"type": "DisruptionTarget", "status": "True"}]
+    world.api.patch(ref_of(POD, pod), {"status": {"conditions": conditions}})
+    return world.settle()
+
+
+def test_a_job_that_is_disrupted_again_and_again_backs_off_unless_it_ran_for_long():
+    world = World().queue("a").running("a", "x")
+    assert [disrupt(world).phase("x") for _ in range(3)] == [Phase.RUNNING, Phase.RUNNING, Phase.QUEUED]
+    assert disrupt(world.advance(MINUTE)).advance(2 * MINUTE - 1).phase("x") is Phase.QUEUED
+    assert disrupt(world.advance(1 + HOUR)).phase("x") is Phase.RUNNING
+    assert reasons(world, "x") == [Cause.DISRUPTED] * 5 + [""]

@@ -90,3 +90,11 @@ def test_a_new_file_may_not_reuse_the_id_of_a_finished_job_with_another_spec():
 
     assert severities(gpus=2) == ["error"]
     assert severities(gpus=2, run=2) == severities(gpus=1) == []
+
+
+def test_a_renamed_queue_is_one_change_with_only_the_fields_that_differ():
+    world = World().queue("a", max=4, weight=2).running("a", "x")
+    compared = review(world, lambda w: w.remove("a").queue("b", max=6, weight=2).edit("x", queue="b"))
+    for (change,) in (compared.queues, whole(side(world)).queues):
+        assert (change.row.queue.name, change.row.action) == ("b", "rename")
+        assert change.fields == [FieldChange("name", "a", "b"), FieldChange(f"max.{GPU}", "4", "6")]

@@ -10,6 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from reconciler.model.dashboard import Memory
+from reconciler.model.objects import NODE
 from reconciler.model.phases import Phase
 from reconciler.model.records import Attempt, Record, Records
 from reconciler.model.times import DAY, HOUR, MINUTE
@@ -18,6 +19,7 @@ from reconciler.service.dashboard_memory import MAX_SAMPLES, with_sample
 from tests.support.repos import git
 from tests.support.site import GPU
 from tests.support.trees import API
+from tests.support.world import node
 
 MARKDOWN = MarkdownIt("commonmark").enable("table")
 
@@ -78,6 +80,9 @@ def test_run_estimates_a_large_backlog_at_most_once_a_minute(world):
     world.clock.now += 30
     world.queue("a", state="held").waiting("a", "sweep", matrix={"x": list(range(201))})
     assert [estimated_after(0, "x"), estimated_after(59, "y"), estimated_after(1, "z")] == ["08:00", "08:00", "08:01"]
+
+    world.api.create(NODE, node("new", 8))
+    assert estimated_after(30, "after-a-change-of-nodes") == "08:02"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from reconciler.model.times import HOUR, parse_instant
-from reconciler.model.usage import Share, Usage
+from reconciler.model.usage import Subtotal, Usage
 from reconciler.reports.usage import usage_csv
 from reconciler.service.source import Source
 from reconciler.service.usage import read_usage
@@ -48,12 +48,12 @@ def test_a_running_attempt_counts_up_to_now(world):
     now = world.queue("a").running("a", gpus=2).clock.now + HOUR
     with closing(Source(world.remote.url, commits_only=True)) as source:
         usage = read_usage(source, "queue", (None, now + HOUR), now, simulated=False)
-    assert usage.shares == [Share("a", 1, {GPU: 2_000 * HOUR})]
+    assert usage.subtotals == [Subtotal("a", 1, {GPU: 2_000 * HOUR})]
 
 
 @pytest.mark.parametrize("author", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1", 'a",=1', "a\n=1"])
 def test_no_csv_cell_is_a_formula(author):
-    _, row = csv.reader(usage_csv(Usage(0, 1, "author", [Share(author, 1, {GPU: 1_000 * HOUR})])).splitlines())
+    _, row = csv.reader(usage_csv(Usage(0, 1, "author", [Subtotal(author, 1, {GPU: 1_000 * HOUR})])).splitlines())
     assert row[0][0] not in "=+-@ \t\r"
     assert row[1:] == ["1", "1.0"]
 
@@ -72,3 +72,18 @@ def test_no_csv_cell_is_a_formula(author):
 def test_a_bad_request_says_how_to_mend_it(world, flags, advice):
     done = call("usage", "--repo", world.remote.url, *flags.split())
     assert (done.status, done.out, advice in done.err) == (2, "", True)
+
+
+def test_one_teams_usage_covers_the_queues_below_it_and_their_former_names(world):
+    world.clock.now = parse_instant("2027-01-10")
+    world.queue("team").queue("a", parent="team", max=4).queue("other").queue("gone", max=1)
+    for name in ("a", "other", "gone"):
+        world.waiting(name, f"in-{name}", runtime="1h")
+    world.advance(3 * HOUR).remove("a", "in-a", "gone", "in-gone").queue("b", parent="team", max=4)
+    world.waiting("b", gpus=2, runtime="1h").advance(3 * HOUR)
+    month = ("--month", "2027-01")
+    assert hours(world, *month) == {"b": 3, "other": 1, "gone": 1}
+    assert hours(world, *month, "--queue", "team", "--by", "job") == {"ml/in-a": 1, "ml/b-0": 2}
+    assert hours(world, *month, "--queue", "a", "--queue", "gone") == {"b": 3, "gone": 1}
+    mistyped = call("usage", "--repo", world.remote.url, "--queue", "teem")
+    assert (mistyped.status, '"team"' in mistyped.err) == (2, True)

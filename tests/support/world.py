@@ -9,6 +9,7 @@ from reconciler.cluster.simulated import SimulatedApi
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.objects import BATCH_JOB, RUN_LABEL, SIMULATE_RESULT, SIMULATE_RUNTIME, Ref, ref_of
 from reconciler.model.phases import Phase
+from reconciler.planning.forecast import forecast
 from reconciler.service.catalog import Catalog
 from reconciler.service.ledger import Ledger
 from reconciler.service.reconciler import Reconciler
@@ -136,7 +137,7 @@ class World:
         return self.write(to, self.files.pop(f"{name}.yaml"))
 
     def plan(self):
-        return self.reconciler.plan()
+        return forecast(self.reconciler.decision())
 
     def settle(self):
         """Reconcile until nothing more happens at this instant."""
