@@ -18,7 +18,24 @@ from reconciler.model.errors import Unreachable
 
 T = TypeVar("T")
 
+_SHA256_DIGITS = 64
 _CHANGES_BETWEEN_COLLECTIONS = 50
+# A commit that the status branch has lost is restored from here, so it must outlast a collection.
+_COLLECTION = ("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "-c", "gc.pruneExpire=2.weeks.ago")
+# Old tools wrote these faults into commits that hosts still serve. A new clone would have them too.
+_FAULTS_OF_HISTORY = (
+    "badDate",
+    "badDateOverflow",
+    "badEmail",
+    "badName",
+    "badTimezone",
+    "missingEmail",
+    "missingNameBeforeEmail",
+    "missingSpaceBeforeDate",
+    "missingSpaceBeforeEmail",
+    "zeroPaddedDate",
+)
+_FSCK = (*(word for fault in _FAULTS_OF_HISTORY for word in ("-c", f"fsck.{fault}=ignore")), "fsck", "--no-dangling")
 
 
 class Clone:
@@ -37,6 +54,22 @@ class Clone:
 
     def grew(self) -> None:
         """Note, within `change`, that objects were added."""
+
+    def expect(self, commit: str) -> None:
+        """Prepare, within `change`, for objects with ids like this one."""
+
+    def object_format(self) -> str:
+        return self.git.text("rev-parse", "--show-object-format")
+
+    def shallow_commits(self) -> set[str]:
+        """The commits whose parents a shallow clone has left out."""
+        with suppress(FileNotFoundError):
+            return set((self.path / "shallow").read_text().split())
+        return set()
+
+    def is_partial(self) -> bool:
+        """Whether it was cloned with a filter, and so fetches objects as they are read."""
+        return any(self.path.glob("objects/pack/*.promisor"))
 
     def commit(self, revision: str) -> str | None:
         if not self.path.exists():
@@ -67,9 +100,9 @@ class Clone:
 class PrivateClone(Clone):
     def __init__(self, location: Location, cache: Path, timeout: float) -> None:
         path = cache.absolute() / f"{hashlib.sha256(os.fsencode(location.url)).hexdigest()[:24]}.git"
-        super().__init__(
-            location.url, path, Git(location.url, (f"--git-dir={path}", *location.options), location.environment)
-        )
+        # Damage is found and mended in refs that are files. An older Git would refuse `init --ref-format`.
+        environment = location.environment | {"GIT_DEFAULT_REF_FORMAT": "files"}
+        super().__init__(location.url, path, Git(location.url, (f"--git-dir={path}", *location.options), environment))
         self._timeout = timeout
         self._suspicion = path / "suspect"
         self._changes = 0
@@ -96,9 +129,14 @@ class PrivateClone(Clone):
     def grew(self) -> None:
         if self._changes % _CHANGES_BETWEEN_COLLECTIONS == 0:
             with suppress(GitFailed):
-                self.git.run("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "gc", "--auto", "--quiet")
+                self.git.run(*_COLLECTION, "gc", "--auto", "--quiet")
             self.objects.release()
         self._changes += 1
+
+    def expect(self, commit: str) -> None:
+        wanted = "sha256" if len(commit) == _SHA256_DIGITS else "sha1"
+        if self.object_format() != wanted:
+            self._create(wanted)
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -121,11 +159,14 @@ class PrivateClone(Clone):
         for lock in stale:
             lock.unlink(missing_ok=True)
         try:
-            self.git.run(*(("fsck", "--no-dangling") if thorough else ("rev-parse", "--git-dir")))
+            self.git.run(*(_FSCK if thorough else ("rev-parse", "--git-dir")))
         except GitFailed:
-            shutil.rmtree(self.path, ignore_errors=True)
-            self.git.run("init", "--quiet", "--bare", "--template=")
-            self.objects.release()
+            self._create("sha1")
             return True
         self._suspicion.unlink(missing_ok=True)
         return bool(stale)
+
+    def _create(self, object_format: str) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        self.git.run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+        self.objects.release()

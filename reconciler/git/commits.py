@@ -5,25 +5,23 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from reconciler.git.clone import Clone
-from reconciler.git.files import BAD_NAME, BROKEN_LINK, TOO_LARGE, blob_id, follow, printable
+from reconciler.git.files import BAD_NAME, BROKEN_LINK, TOO_LARGE, blob_id, follow, printable, unless_pointer
+from reconciler.git.objects import Entry
 from reconciler.git.process import GitFailed
 from reconciler.model.specs import MAX_FILE_BYTES, Unreadable, is_spec_path
 
-_LINK = "120000"
-
 
 class CommitTree:
-    def __init__(self, clone: Clone, folder: str, commit: str, previous: "CommitTree | None") -> None:
+    def __init__(self, clone: Clone, prefix: str, commit: str, previous: "CommitTree | None") -> None:
         self.revision = commit
-        self._clone = clone
-        self._prefix = f"{folder}/" if folder else ""
+        self._clone, self._prefix = clone, prefix
         self.files: dict[str, str] = dict(previous.files) if previous else {}
         self._links: set[str] = set(previous._links) if previous else set()
         self._refused: dict[str, Unreadable] = dict(previous._refused) if previous else {}
         try:
-            for path, mode, blob in self._changed_since(previous.revision) if previous else self._listed():
+            for path, entry in self._changed_since(previous.revision) if previous else self._listed():
                 if is_spec_path(path):
-                    self._enter(path, mode, blob)
+                    self._enter(path, entry)
         except GitFailed:
             clone.suspect()
             raise
@@ -34,7 +32,7 @@ class CommitTree:
         objects = self._clone.objects
         blobs = [self.files[path] for path in wanted if path not in self._refused]
         large = {blob for blob, size in zip(blobs, objects.sizes(blobs), strict=True) if size > MAX_FILE_BYTES}
-        contents = objects.read([blob for blob in blobs if blob not in large])
+        contents = map(unless_pointer, objects.read([blob for blob in blobs if blob not in large]))
         for path in wanted:
             yield path, self._refused.get(path) or (TOO_LARGE if self.files[path] in large else next(contents))
 
@@ -42,30 +40,30 @@ class CommitTree:
         output = self._clone.git.run(*command, "--", *filter(None, [self._prefix]))
         return os.fsdecode(output).split("\0")[:-1]
 
-    def _listed(self) -> Iterator[tuple[str, str, str]]:
+    def _listed(self) -> Iterator[tuple[str, Entry]]:
         for row in self._rows("ls-tree", "-r", "-z", "--full-tree", self.revision):
             facts, _, path = row.partition("\t")
             mode, _, blob = facts.split()
-            yield path.removeprefix(self._prefix), mode, blob
+            yield path.removeprefix(self._prefix), Entry(mode, blob)
 
-    def _changed_since(self, commit: str) -> Iterator[tuple[str, str, str]]:
+    def _changed_since(self, commit: str) -> Iterator[tuple[str, Entry]]:
         rows = self._rows("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", commit, self.revision)
         for facts, path in zip(rows[::2], rows[1::2], strict=True):
             _, mode, _, blob, _ = facts.split()
-            yield path.removeprefix(self._prefix), mode, blob
+            yield path.removeprefix(self._prefix), Entry(mode, blob)
 
-    def _enter(self, path: str, mode: str, blob: str) -> None:
+    def _enter(self, path: str, entry: Entry) -> None:
         name = printable(path)
         self._links.discard(name)
         self._refused.pop(name, None)
-        if mode != _LINK and not mode.startswith("100"):
+        if not (entry.is_file or entry.is_link):
             self.files.pop(name, None)
         elif name != path:
             self._refuse(name, BAD_NAME)
-        elif mode == _LINK:
+        elif entry.is_link:
             self._links.add(name)
         else:
-            self.files[name] = blob
+            self.files[name] = entry.id
 
     def _refuse(self, path: str, reason: Unreadable) -> None:
         self.files[path], self._refused[path] = blob_id(reason), reason
@@ -76,13 +74,13 @@ class CommitTree:
 
         def target_of(path: str) -> str | None:
             entry = find(path)
-            return os.fsdecode(next(objects.read([entry.id]))) if entry and entry.mode == _LINK else None
+            return os.fsdecode(next(objects.read([entry.id]))) if entry and entry.is_link else None
 
         for link in sorted(self._links):
             target = follow(link, target_of)
             if isinstance(target, Unreadable):
                 self._refuse(link, target)
-            elif (entry := find(target)) and entry.mode.startswith("100"):
+            elif (entry := find(target)) and entry.is_file:
                 self.files[link] = entry.id
                 self._refused.pop(link, None)
             else:

@@ -10,15 +10,21 @@ TOO_LARGE = Unreadable(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB. 
 BAD_NAME = Unreadable("the file's name is not UTF-8. Rename it")
 BROKEN_LINK = Unreadable("the link does not lead to a file. Mend it or remove it")
 OUTWARD_LINK = Unreadable("the link leads out of the specs' folder, so it is not followed. Put the file itself here")
+IN_LFS = Unreadable("the file is kept in Git LFS, which is not read. Commit the file itself, or list it under `ignore`")
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MAX_LINKS = 40
 
 
-def blob_id(content: bytes | Unreadable) -> str:
+def blob_id(content: bytes | Unreadable, object_format: str = "sha1") -> str:
     """What cannot be read gets an id that no blob has."""
-    if isinstance(content, Unreadable):
-        return hashlib.sha1(content.message.encode(), usedforsecurity=False).hexdigest()
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+    data = content.message.encode() if isinstance(content, Unreadable) else b"blob %d\0%b" % (len(content), content)
+    return hashlib.new(object_format, data, usedforsecurity=False).hexdigest()
+
+
+def unless_pointer(content: bytes) -> bytes | Unreadable:
+    """A pointer is valid YAML that declares nothing, so it would read as the removal of the file's jobs."""
+    return IN_LFS if content.startswith(_LFS_POINTER) else content
 
 
 def printable(path: str) -> str:

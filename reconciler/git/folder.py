@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.git.files import BAD_NAME, BROKEN_LINK, TOO_LARGE, blob_id, follow, printable
+from reconciler.git.files import BAD_NAME, BROKEN_LINK, TOO_LARGE, blob_id, follow, printable, unless_pointer
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import MAX_FILE_BYTES, Tree, Unreadable, is_spec_path
 
@@ -33,8 +33,8 @@ def working_tree(path: Path, revision: str | None = None) -> Tree:
                 raise UsageError(f"{path}: {error.strerror}. Give the folder that holds the specs.") from None
             contents[printable(folder[:-1])] = Unreadable(f"cannot read the folder: {error.strerror}. Make it readable")
             continue
-        # A commit does not hold the files of a submodule either.
-        if folder and any(entry.name == ".git" and entry.is_file() for entry in entries):
+        # A commit does not hold the files of a submodule either, nor those of a clone within the work tree.
+        if folder and any(entry.name == ".git" and (revision or entry.is_file()) for entry in entries):
             continue
         for entry in entries:
             name = folder + entry.name
@@ -67,4 +67,4 @@ def _read(path: str, facts: os.stat_result) -> bytes | Unreadable:
     if facts.st_size > MAX_FILE_BYTES:
         return TOO_LARGE
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
-        return file.readall()
+        return unless_pointer(file.readall())

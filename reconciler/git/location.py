@@ -39,6 +39,8 @@ def parse_url(location: str) -> Location:
         raise UsageError(f"{redact(location)} is not a Git URL. Use https://, ssh://, file:// or a folder.")
     if parts["user"] is None or scheme == "file" or re.match(r"[^/:@]+(:\d+)?/", parts["user"]):
         return Location(location)
+    if re.search("@.*/", parts["user"], re.DOTALL):
+        raise UsageError("It is not clear where the URL's host begins. Write an @ in its password or path as %40.")
     user, _, password = parts["user"].partition(":")
     if not scheme.startswith("http"):
         return Location(f"{scheme}://{user}@{host}{parts['path']}")

@@ -35,8 +35,9 @@ def merge(ancestor: Tree, base: Tree, head: Tree) -> Merged:
     """What `head` has changed since `ancestor`, laid over `base`."""
     files, taken = dict(base.files), []
     edits: dict[str, bytes | Unreadable] = {}
-    for path in ancestor.files.keys() | head.files.keys():
-        old, theirs, ours = (tree.files.get(path) for tree in (ancestor, base, head))
+    ids = _ids_by_content(head, (ancestor, base))
+    for path in ancestor.files.keys() | ids.keys():
+        old, theirs, ours = ancestor.files.get(path), base.files.get(path), ids.get(path)
         if ours in (old, theirs):
             continue
         if old != theirs:
@@ -50,11 +51,32 @@ def merge(ancestor: Tree, base: Tree, head: Tree) -> Merged:
     return Merged(head.revision, files, base, edits | dict(head.read(taken)))
 
 
+def _ids_by_content(head: Tree, others: tuple[Tree, ...]) -> dict[str, str]:
+    """The files of `head`, each under the id that it has in the first other tree that holds the same text.
+
+    A working tree's ids differ from those of its own commit if Git converts line ends, or hashes with SHA-256.
+    """
+    ids, unmatched = dict(head.files), set(head.files)
+    for other in others:
+        unmatched = {path for path in unmatched if other.files.get(path) != ids[path]}
+        paths = sorted(unmatched & other.files.keys())
+        theirs = dict(other.read(paths))
+        for path, content in head.read(paths):
+            if _with_line_feeds(content) == _with_line_feeds(theirs[path]):
+                ids[path] = other.files[path]
+                unmatched.remove(path)
+    return ids
+
+
+def _with_line_feeds(content: bytes | Unreadable) -> bytes | Unreadable:
+    return content if isinstance(content, Unreadable) else content.replace(b"\r\n", b"\n")
+
+
 def _merge_file(path: str, trees: tuple[Tree, ...]) -> bytes | Unreadable:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for index, tree in enumerate(trees):
-            content = dict(tree.read([path]))[path]
+            content = _with_line_feeds(dict(tree.read([path]))[path])
             if isinstance(content, Unreadable):
                 return CONFLICT
             (folder / str(index)).write_bytes(content)

@@ -14,6 +14,7 @@ from reconciler.git.process import Git, GitFailed
 
 # A batch of requests has to fit in a pipe, or both sides would wait to write.
 _BATCH = 100
+_FOLDER = "40000"
 
 
 class Entry(NamedTuple):
@@ -22,7 +23,15 @@ class Entry(NamedTuple):
 
     @property
     def is_folder(self) -> bool:
-        return self.mode == "40000"
+        return self.mode == _FOLDER
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+    @property
+    def is_link(self) -> bool:
+        return self.mode == "120000"
 
 
 class Objects:
@@ -42,18 +51,19 @@ class Objects:
         return next(self.read([commit])).partition(b"\n")[0].removeprefix(b"tree ").decode()
 
     def entries(self, tree: str) -> dict[str, Entry]:
-        found = re.findall(rb"(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), next(self.read([tree])), re.DOTALL)
+        # Some tools write a folder's mode with a leading zero.
+        found = re.findall(rb"0?(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), next(self.read([tree])), re.DOTALL)
         return {os.fsdecode(name): Entry(mode.decode(), raw.hex()) for mode, name, raw in found}
 
     def find(self, commit: str, path: str) -> Entry | None:
-        entry: Entry | None = Entry("40000", self.root(commit))
+        entry: Entry | None = Entry(_FOLDER, self.root(commit))
         for name in path.split("/"):
             entry = self.entries(entry.id).get(name) if entry and entry.is_folder else None
         return entry
 
     def file(self, commit: str, path: str) -> bytes | None:
         entry = self.find(commit, path)
-        return next(self.read([entry.id])) if entry and entry.mode.startswith("100") else None
+        return next(self.read([entry.id])) if entry and entry.is_file else None
 
     def release(self) -> None:
         """End the children, and with them their hold on old packs. The next read starts new ones."""

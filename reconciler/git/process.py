@@ -15,16 +15,18 @@ from typing import Any
 from reconciler.git.location import redact
 from reconciler.model.errors import Unreachable
 
-LOCAL_TIMEOUT = 600.0
+_LOCAL_TIMEOUT = 600.0
+_UNKNOWN_OPTION = 129
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
+    # A hook can be declared in the configuration too. These are the two that our commands would fire.
+    "hook.reference-transaction.enabled=false",
+    "hook.pre-auto-gc.enabled=false",
     "core.fsmonitor=false",
     "protocol.ext.allow=never",
     "gc.auto=0",
     "maintenance.auto=false",
-    "log.showSignature=false",
-    "log.follow=false",
 )
 # Git sets these for a hook, and they would point every command at the hook's repository.
 _MISLEADING = re.compile(
@@ -51,8 +53,7 @@ class Git:
 
     def start(self, *args: str, prompt: bool = False) -> Any:
         """GitPython's handle, which ends the process when it is dropped. The Popen is its `proc`."""
-        if self._closed:
-            raise NoAnswer(f"{self._name}: the repository was closed")
+        self._check_open()
         from git.cmd import Git as Launcher
 
         # GitPython can add to the environment, but not take from it.
@@ -68,26 +69,33 @@ class Git:
             start_new_session=not prompt,
         )
 
-    def run(self, *args: str, stdin: bytes = b"", timeout: float = LOCAL_TIMEOUT, remote: bool = False) -> bytes:
+    def run(self, *args: str, stdin: bytes = b"", timeout: float = _LOCAL_TIMEOUT, remote: bool = False) -> bytes:
         status, output, errors = self._finish(args, stdin, timeout, prompt=remote and os.isatty(0) and os.isatty(2))
         if status:
-            raise self._failure(args, errors)
+            raise self._failure(args, status, errors)
         return output
 
     def text(self, *args: str) -> str:
         return os.fsdecode(self.run(*args)).removesuffix("\n")
 
+    def lines(self, *args: str) -> list[str]:
+        return lines(self.run(*args))
+
     def ask(self, *args: str) -> str | None:
         """The output of a command whose exit status 1 means "no"."""
-        status, output, errors = self._finish(args, b"", LOCAL_TIMEOUT, prompt=False)
+        status, output, errors = self._finish(args, b"", _LOCAL_TIMEOUT, prompt=False)
         if status not in (0, 1):
-            raise self._failure(args, errors)
+            raise self._failure(args, status, errors)
         return None if status else os.fsdecode(output).removesuffix("\n")
 
     def close(self) -> None:
         self._closed = True
         for process, prompt in self._running.copy().items():
             _end(process, prompt)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise NoAnswer(f"{self._name}: the repository was closed")
 
     def _finish(self, args: tuple[str, ...], stdin: bytes, timeout: float, prompt: bool) -> tuple[int, bytes, bytes]:
         handle = self.start(*args, prompt=prompt)
@@ -104,17 +112,27 @@ class Git:
                 raise
             finally:
                 del self._running[process]
+        if process.returncode:
+            # A command that `close` ended says nothing about the clone, which must not be taken for damaged.
+            self._check_open()
         return process.returncode, output, errors
 
-    def _failure(self, args: tuple[str, ...], errors: bytes) -> GitFailed:
-        lines = [line.strip() for line in redact(errors.decode(errors="replace")).splitlines()]
-        reason = " ".join(line for line in lines if line and not line.startswith("hint:"))
+    def _failure(self, args: tuple[str, ...], status: int, errors: bytes) -> GitFailed:
+        said = [line.strip() for line in redact(errors.decode(errors="replace")).splitlines()]
+        reason = " ".join(line for line in said if line and not line.startswith("hint:"))
+        if status == _UNKNOWN_OPTION:
+            reason = f"{''.join(said[:1])}. reconciler needs Git 2.31 or later"
         return GitFailed(f"{self._name}: git {_verb(args)} failed: {reason[:600]}")
 
 
 def at(folder: Path) -> Git:
     """For commands that find the repository from a folder."""
     return Git(str(folder), ("-C", str(folder)))
+
+
+def lines(output: bytes) -> list[str]:
+    """Split as bytes, because a ref's name may hold what Unicode calls a line break."""
+    return [os.fsdecode(line) for line in output.splitlines()]
 
 
 def _verb(args: tuple[str, ...]) -> str:

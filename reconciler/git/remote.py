@@ -4,10 +4,20 @@ Every fetch starts from a listing, because `git fetch` fails alike for a missing
 """
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 
 from reconciler.git.clone import Clone
-from reconciler.git.process import GitFailed, NoAnswer
+from reconciler.git.process import GitFailed, NoAnswer, lines
+
+_NOTHING_ELSE = (
+    "--no-tags",
+    "--no-prune",
+    "--no-prune-tags",
+    "--no-recurse-submodules",
+    "--no-write-fetch-head",
+    "--refmap=",
+)
 
 
 class Remote:
@@ -23,7 +33,7 @@ class Remote:
             output = self._run("ls-remote", "--symref", "--", self.address, *patterns)
         except GitFailed as error:
             raise NoAnswer(str(error)) from None
-        rows = [line.split("\t") for line in output.splitlines()]
+        rows = [line.split("\t") for line in lines(output)]
         heads = [value.removeprefix("ref: ") for value, ref in rows if ref == "HEAD" and value.startswith("ref: ")]
         return {ref: value for value, ref in rows if not value.startswith("ref: ")}, next(iter(heads), None)
 
@@ -39,36 +49,74 @@ class Remote:
         if wanted is None:
             if current:
                 self._clone.git.run("update-ref", "-d", target)
+        elif current is None:
+            self._clone.expect(wanted)
+            self._make_room(target)
+            self._fetch([f"+{source}:{target}"], *(() if history else ("--depth=1",)))
         elif current != wanted:
-            self._fetch(f"+{source}:{target}", *(() if history or current else ("--depth=1",)))
+            self._fetch([f"+{source}:{target}"])
         else:
+            # A clone that is damaged fails here, while it can still be mended.
             self._clone.objects.entries(self._clone.objects.root(wanted))
 
     def obtain(self, commit: str) -> None:
         """Try for a commit by its id. A host may refuse, so the caller looks whether it came."""
         with suppress(GitFailed):
-            self._fetch(commit)
+            self._fetch([commit])
 
     def deepen(self, commit: str) -> None:
         """Fetch the rest of a commit's history, if a shallow clone cut it off."""
-        shallow = self._clone.path / "shallow"
-        if shallow.exists():
-            roots = self._clone.git.text("rev-list", "--max-parents=0", commit, "--").split()
-            cut = set(shallow.read_text().split()).intersection(roots)
-            if any(b"\nparent " in text.partition(b"\n\n")[0] for text in self._clone.objects.read(sorted(cut))):
-                self._fetch(min(cut), "--unshallow")
+        if not self._clone.shallow_commits() or not (cut := self._cut(commit)):
+            return
+        try:
+            self._fetch([cut], "--unshallow")
+        except GitFailed:
+            # Under Git's first protocol, a host serves only what it lists. Asking for any of that deepens all.
+            if branches := self.refs("refs/heads/*")[0]:
+                self._fetch([min(branches)], "--unshallow")
+            if self._cut(commit):
+                raise
+
+    def complete(self, commit: str, blobs: Collection[str] | None = None) -> None:
+        """Fetch what a partial clone lacks of a commit's files, or of some. Git would connect once for each."""
+        asked: set[str] = set()
+        # A folder that was left out shows its files only once it has come.
+        while missing := {each for each in self._missing(commit) if blobs is None or each in blobs} - asked:
+            asked |= missing
+            with suppress(GitFailed):
+                self._fetch(missing, settings=("-c", "fetch.negotiationAlgorithm=noop"))
 
     def advance(self, branch: str, old: str | None, new: str) -> None:
         """Push `new`, a descendant of `old`. The lease adds a condition: the branch must still be at `old`."""
         ref = f"refs/heads/{branch}"
         options = ("--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
         lease = f"--force-with-lease={ref}:{old or ''}"
-        self._run("-c", f"remote.{self.name}.mirror=false", "push", *options, lease, "--", self.address, f"{new}:{ref}")
+        settings = ("-c", f"remote.{self.name}.mirror=false", "-c", "push.pushOption=")
+        self._run(*settings, "push", *options, lease, "--", self.address, f"{new}:{ref}")
 
-    def _fetch(self, refspec: str, *options: str) -> None:
-        narrow = ("--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap=")
-        self._run("fetch", *narrow, *options, "--", self.address, refspec)
+    def _make_room(self, target: str) -> None:
+        """`a` and `a/b` cannot both be refs, so one that stands in the way is gone from the remote."""
+        for ref in self._clone.git.lines("for-each-ref", "--format=%(refname)", "/".join(target.split("/")[:3])):
+            if ref.startswith(f"{target}/") or target.startswith(f"{ref}/"):
+                self._clone.git.run("update-ref", "--no-deref", "-d", ref)
+
+    def _cut(self, commit: str) -> str | None:
+        """An ancestor whose parents are left out."""
+        roots = self._clone.git.lines("rev-list", "--max-parents=0", commit, "--")
+        edge = sorted(self._clone.shallow_commits().intersection(roots))
+        texts = zip(edge, self._clone.objects.read(edge), strict=True)
+        return next((root for root, text in texts if b"\nparent " in text.partition(b"\n\n")[0]), None)
+
+    def _missing(self, commit: str) -> list[str]:
+        rows = self._clone.git.lines(
+            "rev-list", "--objects", "--no-object-names", "--no-walk", "--missing=print", commit, "--"
+        )
+        return [row.removeprefix("?") for row in rows if row.startswith("?")]
+
+    def _fetch(self, refspecs: Collection[str], *options: str, settings: tuple[str, ...] = ()) -> None:
+        stdin = os.fsencode("".join(f"{refspec}\n" for refspec in refspecs))
+        self._run(*settings, "fetch", "--quiet", "--stdin", *_NOTHING_ELSE, *options, "--", self.address, stdin=stdin)
         self._clone.grew()
 
-    def _run(self, *args: str) -> str:
-        return os.fsdecode(self._clone.git.run(*args, timeout=self._timeout, remote=True))
+    def _run(self, *args: str, stdin: bytes = b"") -> bytes:
+        return self._clone.git.run(*args, stdin=stdin, timeout=self._timeout, remote=True)

@@ -1,6 +1,5 @@
 """A Git repository that holds specs, whether a URL or a folder. Only `fetch`, `deepen` and `root` use the network."""
 
-import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -9,17 +8,16 @@ from typing import Self
 
 from reconciler.git.clone import Clone, PrivateClone
 from reconciler.git.commits import CommitTree
-from reconciler.git.files import printable
+from reconciler.git.history import History
 from reconciler.git.location import Location, is_url, parse_url
 from reconciler.git.process import Git, GitFailed, at
 from reconciler.git.remote import Remote
 from reconciler.git.revisions import Revisions
 from reconciler.model.errors import UsageError
-from reconciler.model.specs import MAX_FILE_BYTES, Origin, Tree
+from reconciler.model.specs import Origin, Tree
 
 __all__ = ["Repository", "is_url"]
 
-MAX_VERSIONS = 50
 _UPSTREAM = "reconciler-upstream"
 
 
@@ -28,13 +26,12 @@ class Repository:
         self.clone, self.remote, self.folder = clone, remote, folder
         self.name = clone.name
         self.git_dir = clone.path
-        self.has_remote = remote is not None
         self.came_shallow = self.is_shallow
         """Whether it was shallow when it was opened, as a CI job's clone is."""
         self._prefix = f"{folder}/" if folder else ""
         self._revisions = Revisions(clone, remote, forked=forked)
         self._tree: CommitTree | None = None
-        self._origins: tuple[str | None, dict[str, Origin]] = (None, {})
+        self._history = History(clone, self._prefix)
 
     @classmethod
     def open(cls, location: str, cache: Path, timeout: float = 60) -> "Repository | None":
@@ -54,7 +51,7 @@ class Repository:
         own = None if is_url(folder) else cls._in_place(folder, timeout, url)
         if own is None:
             raise UsageError("--upstream is for the folder of a fork's clone. Give that folder, or leave it out.")
-        named = upstream in own.clone.git.text("remote").split()
+        named = upstream in _remotes(own.clone.git)
         if not named and not is_url(upstream):
             raise UsageError(
                 f"{folder} has no remote named {upstream!r}. Give --upstream a remote's name or a Git URL."
@@ -75,8 +72,7 @@ class Repository:
         top = path.parents[prefix.count("/") - 1] if prefix else path
         options = ("-C", str(top), f"--git-dir={own}", *(login.options if login else ()))
         clone = Clone(location, (path / common).resolve(), Git(location, options, login.environment if login else {}))
-        remotes = clone.git.text("remote").split()
-        name = "origin" if "origin" in remotes else remotes[0] if len(remotes) == 1 else None
+        name = _main_remote(clone.git)
         return cls(clone, Remote(clone, name, name, timeout) if name else None, prefix.removesuffix("/"))
 
     def __enter__(self) -> Self:
@@ -95,6 +91,10 @@ class Repository:
     def fetch(self, ref: str | None) -> None:
         """Bring a branch, tag or commit up to date. None stands for the default branch."""
         self._revisions.fetch(ref)
+        if (remote := self.remote) and self.clone.is_partial():
+            commit = self.resolve(ref)
+            blobs = set(self.tree(commit).files.values())
+            self.clone.change(lambda: remote.complete(commit, blobs))
 
     def resolve(self, ref: str | None) -> str:
         """The commit, as last fetched."""
@@ -106,15 +106,15 @@ class Repository:
             return tree
         # The previous commit may be gone, after a forced push or with a wiped cache.
         with suppress(GitFailed):
-            tree = tree and CommitTree(self.clone, self.folder, commit, tree)
+            tree = tree and CommitTree(self.clone, self._prefix, commit, tree)
         if tree is None or tree.revision != commit:
-            tree = CommitTree(self.clone, self.folder, commit, None)
+            tree = CommitTree(self.clone, self._prefix, commit, None)
         self._tree = tree
         return tree
 
     @property
     def is_shallow(self) -> bool:
-        return (self.git_dir / "shallow").exists()
+        return bool(self.clone.shallow_commits())
 
     def deepen(self, commit: str) -> None:
         """Fetch what a shallow clone lacks of a commit's history."""
@@ -130,37 +130,21 @@ class Repository:
         return self.clone.git.text("rev-list", "--first-parent", "--max-parents=0", commit, "--")
 
     def origins(self, commit: str, paths: Collection[str]) -> Mapping[str, Origin]:
-        known, origins = self._origins
-        if known != commit:
-            if known and self.clone.contains(commit, known):
-                origins = origins | self._last_changes(f"{known}..{commit}")
-            else:
-                origins = self._last_changes(commit)
-            self._origins = (commit, origins)
-        return {path: origins[path] for path in paths if path in origins}
+        return self._history.origins(commit, paths)
 
     def versions(self, commit: str, path: str) -> Iterator[bytes]:
-        """A file's contents through history, newest first. Empty where it did not exist or was too large."""
-        objects, file = self.clone.objects, self._prefix + path
-        history = self.clone.git.text("rev-list", "--first-parent", f"--max-count={MAX_VERSIONS}", commit, "--", file)
-        for version in history.split():
-            entry = objects.find(version, file)
-            if entry and entry.mode.startswith("100") and next(objects.sizes([entry.id])) <= MAX_FILE_BYTES:
-                yield next(objects.read([entry.id]))
-            else:
-                yield b""
+        return self._history.versions(commit, path)
 
-    def _last_changes(self, span: str) -> dict[str, Origin]:
-        # -c names a merge only for the files that it changed itself, so authors are credited and not who merged.
-        options = ("-z", "-c", "--root", "--name-only", "--no-renames", "--topo-order", "--encoding=UTF-8")
-        output = self.clone.git.run("log", *options, "--format=/%H %an", span, "--", *filter(None, [self._prefix]))
-        origins: dict[str, Origin] = {}
-        origin = Origin()
-        for row in output.split(b"\0"):
-            # No path starts with a slash.
-            if row.startswith(b"/"):
-                commit, _, author = row[1:].decode(errors="replace").partition(" ")
-                origin = Origin(commit, author)
-            elif row:
-                origins.setdefault(printable(os.fsdecode(row.removeprefix(b"\n")).removeprefix(self._prefix)), origin)
-        return origins
+
+def _remotes(git: Git) -> set[str]:
+    """`git remote` would also list an origin that exists only as `remote.origin.prune` in a user's settings."""
+    keys = git.ask("config", "--name-only", "--get-regexp", r"^remote\..+\.url$") or ""
+    return {key.removeprefix("remote.").removesuffix(".url") for key in keys.split("\n") if key}
+
+
+def _main_remote(git: Git) -> str | None:
+    remotes = _remotes(git)
+    if len(remotes) <= 1:
+        return next(iter(remotes), None)
+    name = "origin" if "origin" in remotes else git.ask("config", "clone.defaultRemoteName")
+    return name if name in remotes else None

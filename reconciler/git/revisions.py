@@ -55,7 +55,7 @@ class Revisions:
     def _fetch_named(self, remote: Remote, ref: str) -> None:
         if COMMIT_ID.fullmatch(ref) and self._clone.commit(ref):
             return
-        name = _short(ref).removeprefix(f"{remote.name}/")
+        name = _short(ref.removeprefix("refs/remotes/")).removeprefix(f"{remote.name}/")
         if name == "HEAD":
             self._fetch_default(remote)
             return
@@ -69,22 +69,27 @@ class Revisions:
                 remote.obtain(ref)
 
     def _named(self, ref: str, heard: bool) -> str | None:
+        """Unlike Git, this puts a branch before a tag of its name: a tag must not stand in for a protected branch."""
         name = _short(ref)
         if name != "HEAD" and not ref.startswith("refs/tags/"):
             if commit := self._branch(name, heard):
                 return commit
-            if self._clone.ref(f"refs/heads/{name}"):
+            if ref.startswith("refs/heads/") or self._clone.ref(f"refs/heads/{name}"):
                 return None
         commit = self._clone.ref(_TAGS + name) or self._clone.commit(ref)
         return commit or (self._default(heard) if name == "HEAD" else None)
 
     def _branch(self, name: str, heard: bool) -> str | None:
         local = self._clone.ref(f"refs/heads/{name}")
-        fetched = self._clone.ref(self._remote.tracking(name)) if self._remote else None
-        if fetched is None:
+        if not (self._remote and (fetched := self._clone.ref(tracking := self._remote.tracking(name)))):
             return local if heard else None
         # A clone that lags behind lacks newer files, which would read as their removal.
-        return local if local and not self._forked and self._clone.contains(local, fetched) else fetched
+        if local is None or local == fetched or self._forked or not self._clone.contains(local, fetched):
+            return fetched
+        # Commits that the remote once had, and was forced to drop, are not commits that wait to be pushed.
+        return (
+            local if self._clone.git.ask("merge-base", "--fork-point", tracking, local) in (None, fetched) else fetched
+        )
 
     def _default(self, heard: bool) -> str | None:
         if not self._clone.path.exists():
@@ -106,5 +111,5 @@ def _short(ref: str) -> str:
 
 
 def _check(ref: str | None) -> None:
-    if ref is not None and not re.fullmatch(r"(?!-)[^\x00-\x20:*?\[\\]+", ref):
+    if ref is not None and not re.fullmatch(r"(?![-^])[^\x00-\x20:*?\[\\]+", ref):
         raise UsageError(f"{ref!r} is not the name of a branch, tag or commit.")

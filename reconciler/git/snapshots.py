@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 import orjson
 
 from reconciler.git.clone import Clone
+from reconciler.git.files import blob_id
 from reconciler.git.objects import Entry
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.quantities import Resources
@@ -68,7 +69,7 @@ class _File(NamedTuple):
 
 class Snapshots:
     def __init__(self, clone: Clone, branch: str) -> None:
-        self._git, self._objects, self._branch = clone.git, clone.objects, branch
+        self._clone, self._objects, self._branch = clone, clone.objects, branch
         self._files: dict[str, _File] = {}
         self._known: tuple[str | None, Mapping[str, Entry] | None] = (None, None)
 
@@ -147,12 +148,11 @@ class Snapshots:
         if (known := self._files.get(path)) and known.values == values:
             return known
         content = b"".join(map(_line, values))
-        blob = hashlib.new(self._object_format, b"blob %d\0%b" % (len(content), content))
-        return _File(values, content, Entry(_FILE_MODE, blob.hexdigest()))
+        return _File(values, content, Entry(_FILE_MODE, blob_id(content, self._object_format)))
 
     @cached_property
     def _object_format(self) -> str:
-        return self._git.text("rev-parse", "--show-object-format")
+        return self._clone.object_format()
 
     def _load(self, cls: type[T], path: str, text: bytes) -> T:
         try:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from reconciler.git.layout import record_path
 from reconciler.git.process import GitFailed
 from reconciler.git.reader import FinishedOnBranch, Reader
 from reconciler.git.remote import Remote
@@ -17,8 +16,6 @@ from reconciler.git.writer import changed_files, make_commit, merged
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Record, Records
-
-__all__ = ["Raced", "StatusBranch", "Stored", "record_path"]
 
 _BAD_NAME = re.compile(r"^(-|HEAD$|@$|$)|(^|/)[./]|\.\.|@\{|[\x00-\x20\x7f~^:?*\[\\]|\.lock(/|$)|[./]$")
 
@@ -35,12 +32,12 @@ class Raced(ReconcilerError):
 
 
 class StatusBranch:
-    def __init__(self, repository: Repository, name: str, *, local: bool = False) -> None:
+    def __init__(self, repository: Repository, name: str) -> None:
         if _BAD_NAME.search(name):
             raise UsageError(f"{name!r} cannot be the name of a branch. Change `statusBranch` in .reconciler.yaml.")
         self.name = name
         self._clone, self._may_be_shallow = repository.clone, repository.came_shallow
-        self._remote = None if local else repository.remote
+        self._remote = repository.remote
         self._ref = self._remote.tracking(name) if self._remote else f"refs/heads/{name}"
         # No ref can say that the remote was asked and had no such branch.
         self._known_absent = self._clone.path / "reconciler" / f"no-{quote(name, safe='')}"
@@ -108,6 +105,8 @@ class StatusBranch:
         self._note(absent=tip is None)
         if tip and history:
             remote.deepen(self._ref)
+        if tip and self._clone.is_partial():
+            remote.complete(self._ref)
 
     def _note(self, absent: bool) -> None:
         try:
@@ -150,7 +149,7 @@ class StatusBranch:
 
     def _advance(self, old: str | None, new: str) -> None:
         git, remote = self._clone.git, self._remote
-        if not remote and f"branch {self._ref}" in git.text("worktree", "list", "--porcelain").splitlines():
+        if not remote and f"branch {self._ref}" in git.lines("worktree", "list", "--porcelain"):
             raise UsageError(f"The status branch {self.name} is checked out in {self._clone.name}. Switch to another.")
         try:
             if remote:

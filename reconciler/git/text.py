@@ -2,6 +2,7 @@
 
 A commit may hold many thousands of records, and a YAML library spends most of its time on types that they never
 have. So this writes the few forms that are needed, and builds values straight from the C parser's events.
+No YAML version's rules for scalars apply: unquoted, only JSON's numbers and words are anything but text.
 """
 
 import json
@@ -9,9 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from _ruamel_yaml import CParser
-from ruamel.yaml import events
-from ruamel.yaml.error import YAMLError
+from yaml import YAMLError, events
+from yaml._yaml import CParser
 
 _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][\w./-]*( [\w./-]+)*", re.ASCII)
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")

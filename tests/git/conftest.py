@@ -1,16 +1,9 @@
-import os
 from contextlib import ExitStack
 
 import pytest
 
 from reconciler.git.repository import Repository
 from tests.support.repos import Remote
-
-
-@pytest.fixture(autouse=True)
-def no_user_configuration(monkeypatch):
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
 
 
 @pytest.fixture

@@ -7,16 +7,8 @@ from reconciler.git.folder import working_tree
 from reconciler.git.repository import Repository
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.specs import MAX_FILE_BYTES, Unreadable
+from tests.git.steps import contents, latest
 from tests.support.repos import git
-
-
-def contents(tree):
-    return dict(tree.read(tree.files))
-
-
-def latest(repository, ref=None):
-    repository.fetch(ref)
-    return repository.resolve(ref)
 
 
 def test_a_folder_and_its_commit_read_alike(remote, opened):

@@ -7,32 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reconciler.git.status import Raced, StatusBranch, record_path
+from reconciler.git.layout import record_path
+from reconciler.git.status import Raced, StatusBranch
 from reconciler.git.text import from_yaml, to_yaml
 from reconciler.model.errors import BadRecords, Unreachable
 from reconciler.model.phases import Phase
-from reconciler.model.records import Changes, Record
+from reconciler.model.records import Changes
+from tests.git.steps import current, put, record, script
 from tests.support.repos import git
-
-
-def record(job_id, phase=Phase.QUEUED):
-    return Record(job_id, phase, 1, "queue", 100)
-
-
-def current(branch):
-    branch.fetch()
-    return branch.read(branch.tip())
-
-
-def put(branch, job_id, phase=Phase.QUEUED, base=None, files=()):
-    changes = Changes({job_id: record(job_id, phase)})
-    return branch.write(base or current(branch), changes, f"Record {job_id}", 100, dict(files))
-
-
-def script(path, text):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
 
 
 @pytest.fixture
@@ -53,6 +35,13 @@ values = st.recursive(scalars | keys, lambda inner: st.lists(inner) | st.diction
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(st.dictionaries(keys, values, max_size=4))
 def test_any_data_comes_back_exactly(data):
+    assert from_yaml(to_yaml(data)) == data
+
+
+def test_no_yaml_version_decides_what_a_stored_scalar_means():
+    texts = ["yes", "No", "on", "~", "1e3", "12:30", "0x1f", "1_000", ".inf", "2027-01-01", "2027-01-01T00:00:00Z"]
+    assert from_yaml("".join(f"- {text}\n" for text in texts).encode()) == texts
+    data = {"texts": [*texts, "0644", "1"], "numbers": [644, 1e16, 0.5]}
     assert from_yaml(to_yaml(data)) == data
 
 
@@ -149,10 +138,12 @@ def test_a_newer_format_and_a_branch_of_specs_are_refused(remote, opened, branch
 
 @pytest.mark.parametrize("local", [False, True])
 def test_a_users_folder_is_left_alone_and_its_hooks_are_not_run(remote, opened, tmp_path, local):
+    if local:
+        git(remote.work, "remote", "remove", "origin")
     for hook in ("pre-push", "reference-transaction"):
         script(remote.work / ".git/hooks" / hook, f"touch {tmp_path}/ran")
     (remote.work / ".git/index.lock").touch()
-    put(StatusBranch(opened(remote.work), "status", local=local), "a/x")
+    put(StatusBranch(opened(remote.work), "status"), "a/x")
     assert not (tmp_path / "ran").exists()
     assert (remote.work / ".git/index.lock").exists()
     assert git(remote.work, "status", "--porcelain", "--branch") == "## main"

@@ -10,6 +10,7 @@ import pytest
 from reconciler.git.status import StatusBranch
 from reconciler.model.errors import Unreachable
 from reconciler.model.records import Changes, Summary
+from tests.git.steps import configure
 
 
 class Host(BaseHTTPRequestHandler):
@@ -72,10 +73,9 @@ def test_a_password_in_the_url_works_and_is_not_stored(remote, opened, host, tmp
     assert not [file for file in (tmp_path / "cache").rglob("*") if file.is_file() and b"s3cr" in file.read_bytes()]
 
 
-def test_gits_own_credential_helper_is_used(remote, opened, host, tmp_path, monkeypatch):
+def test_gits_own_credential_helper_is_used(remote, opened, host, tmp_path):
     (tmp_path / "credentials").write_text(f"http://bot:s3cr%40t@{host}\n")
-    (tmp_path / "config").write_text(f"[credential]\nhelper = store --file {tmp_path}/credentials\n")
-    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    configure(f"[credential]\nhelper = store --file {tmp_path}/credentials\n")
     assert fetch_and_push(opened(f"http://{host}/remote.git")) == remote.tip("status")
 
 
