@@ -21,7 +21,7 @@ from reconciler.scheduling.gangs import Wait
 from reconciler.scheduling.state import Admission, Eviction, Option, Schedule, Waiting
 from reconciler.scheduling.timeline import Upcoming
 
-KEEPS_ITS_TURN = 10
+KEEPS_ITS_TURN = 20
 """For how long a further attempt keeps others from its room while the last one's outcome is being pushed."""
 
 _FROM_THE_CLUSTER = (Reason.REFUSED, Reason.NAME_CONFLICT)

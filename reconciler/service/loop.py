@@ -15,6 +15,7 @@ from reconciler.cluster.lease import Lease
 from reconciler.model.errors import Unreachable
 from reconciler.model.snapshot import OFFLINE
 from reconciler.service.metrics import Metrics
+from reconciler.service.pace import Pace
 from reconciler.service.pass_log import PassLog
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.source import Source
@@ -51,7 +52,7 @@ class Loop:
         self._workers, self._metrics, self._log = workers, metrics, PassLog()
         self._events = Events(lambda result: metrics.events.labels(result).inc())
         metrics.deferred_events.set_function(lambda: len(self._events))
-        self._synced = time.monotonic()
+        self._synced, self._pace = time.monotonic(), Pace()
         self._led, self._term = False, 0
         self._delivered, self._delivered_at = False, -_WEBHOOK_GAP
         self.ready = False
@@ -166,18 +167,27 @@ class Loop:
 
     def _publish(self) -> float:
         reconciler = self._reconciler
-        if self._workers.stopping.wait(BATCH_SECONDS):
+        if self._workers.stopping.wait(max(BATCH_SECONDS, self._pace.delay(time.monotonic()))):
             return 0
         self._publish_due.clear()
         generation = reconciler.ledger.generation
         if time.monotonic() - self._synced >= self._interval:
             reconciler.sync()
             self._synced = time.monotonic()
-        if (reconciler.leads() and reconciler.publish(SNAPSHOT_SECONDS)) or generation != reconciler.ledger.generation:
+        if (reconciler.leads() and self._push()) or generation != reconciler.ledger.generation:
             self._pass_due.set()
         if generation == reconciler.ledger.generation:
             self._metrics.succeeded("push")
         return self._interval
+
+    def _push(self) -> bool:
+        ledger = self._reconciler.ledger
+        before = ledger.pushed().commit
+        try:
+            return self._reconciler.publish(SNAPSHOT_SECONDS)
+        finally:
+            if ledger.pushed().commit != before:
+                self._pace.count(time.monotonic())
 
     def _watch_refs(self, git_dir: Path) -> None:
         from watchfiles import watch

@@ -1,0 +1,26 @@
+"""How often a busy cluster's status is pushed."""
+
+from itertools import pairwise
+
+from reconciler.planning.admission import KEEPS_ITS_TURN
+from reconciler.service.loop import BATCH_SECONDS
+from reconciler.service.pace import BURST, GAP, Pace
+
+
+def gaps(pace, now, pushes):
+    times = []
+    for _ in range(pushes):
+        now += pace.delay(now)
+        pace.count(now)
+        times.append(now)
+    return [later - earlier for earlier, later in pairwise(times)]
+
+
+def test_a_burst_goes_at_once_and_then_six_a_minute_until_a_quiet_spell():
+    pace = Pace()
+    for start in (0, 3600):
+        assert gaps(pace, start, BURST + 12) == [0] * (BURST - 1) + [10] * 12
+
+
+def test_a_further_attempt_keeps_its_turn_until_its_outcome_can_be_pushed():
+    assert KEEPS_ITS_TURN > GAP + BATCH_SECONDS
