@@ -225,7 +225,8 @@ class Mirror:
         # A terminating namespace may lose its pods before their workloads are marked as deleted.
         namespace = self.namespaces.get("", workload.ref.namespace)
         times = [time for time in (workload.deleted, namespace and namespace.deleted) if time]
-        nodes = (self._nodes.get("", name) for names in workload.stamp.placement.values() for name in names)
+        chosen = workload.stamp.placement.values() if workload.stamp.pinned else ()
+        nodes = (self._nodes.get("", name) for names in chosen for name in names)
         return replace(
             workload,
             lost_node=any(node is None or not node.usable for node in nodes),

@@ -49,6 +49,8 @@ class Stamp:
     placement: Placement = field(default_factory=dict)
     fills: tuple[str, ...] = ()
     """The nodes of the placement that have no room for another of its pods."""
+    pinned: bool = True
+    """False: its pods may go to any node, and the placement only holds room until they have."""
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     """A hash of each of the user's annotations: enough to see a change, and safe to store."""

@@ -13,7 +13,7 @@ from reconciler.model.stamps import Mark, Stamp
 from reconciler.model.times import format_instant
 from reconciler.planning.dependencies import named
 from reconciler.planning.draft import Draft
-from reconciler.planning.limits import backoff_ends
+from reconciler.planning.limits import backoff_ends, was_misplaced
 from reconciler.planning.memo import InLine
 from reconciler.planning.outages import may_be_elsewhere, outage_of, unavailable
 from reconciler.planning.outcomes import is_over
@@ -194,7 +194,7 @@ def _start_step(draft: Draft, admission: Admission) -> Start:
     assert record is not None
     variant, last = _variant(job, option), draft.snapshot.workloads.get(job.id)
     cluster = draft.queues[option.queue].cluster
-    pinned = cluster not in draft.costs.autoscaled
+    placed = cluster not in draft.costs.autoscaled
     stamp = Stamp(
         id=job.id,
         run=record.run,
@@ -214,8 +214,9 @@ def _start_step(draft: Draft, admission: Admission) -> Start:
         parts=variant.parts,
         volumes=variant.volumes,
         requests=option.gang.requests,
-        placement=admission.placement if pinned else {},
-        fills=admission.fills if pinned else (),
+        placement=admission.placement if placed else {},
+        fills=admission.fills if placed else (),
+        pinned=job.topology is not None or not was_misplaced(record),
     )
     if job.id in draft.submitted:
         submission = draft.snapshot.submissions[job.id]

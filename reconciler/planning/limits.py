@@ -48,6 +48,15 @@ def backoff_ends(record: Record) -> int | None:
     return (record.attempts[-1].end or 0) + min(_FIRST_BACKOFF << (count - 1), _LAST_BACKOFF) if count > 0 else None
 
 
+def was_misplaced(record: Record) -> bool:
+    """Whether the nodes chosen for this run keep failing it. Once may be a race for the room.
+
+    Then it has a rule that placement does not see, such as anti-affinity or a volume's zone, and the same choice would
+    fail for ever.
+    """
+    return sum(each.run == record.run and each.reason == Cause.UNSCHEDULABLE for each in record.attempts) >= 2
+
+
 def _is_cut_short(attempt: Attempt) -> bool:
     """A job may itself drive its node into evicting it. One that ran for long first is more likely unlucky."""
     return attempt.reason == Cause.DISRUPTED and (attempt.end or 0) - attempt.start < HOUR

@@ -1,0 +1,38 @@
+"""A job that the cluster keeps off the nodes chosen for it, by a rule that placement does not see."""
+
+import pytest
+
+from reconciler.model.objects import BATCH_JOB
+from reconciler.model.phases import Cause, Phase
+from reconciler.model.times import HOUR
+from tests.support.world import World, node
+
+
+@pytest.fixture
+def world():
+    """As with a volume in one zone, pods can run only on the larger node, where packing does not put them."""
+    nodes = [node("small", 1), node("large", 8)]
+    for each in nodes:
+        each["metadata"]["labels"] = {"zone": each["metadata"]["name"]}
+    world = World(nodes).queue("a")
+    create = world.api.create
+
+    def confined(kind, manifest, **options):
+        if kind == BATCH_JOB:
+            manifest["spec"]["template"]["spec"]["nodeSelector"] = {"zone": "large"}
+        return create(kind, manifest, **options)
+
+    world.api.create = confined
+    return world
+
+
+def test_after_two_misplaced_attempts_the_clusters_scheduler_chooses(world):
+    record = world.waiting("a", "x").advance(HOUR).record("x")
+    assert [attempt.reason for attempt in record.attempts] == [Cause.UNSCHEDULABLE, Cause.UNSCHEDULABLE, ""]
+    assert (record.phase, record.attempts[-1].pods[0].node) == (Phase.RUNNING, "large")
+
+
+def test_a_job_with_a_topology_stays_pinned_since_nothing_else_keeps_it_together(world):
+    record = world.waiting("a", "x", topology={"required": "zone"}).advance(HOUR).record("x")
+    assert {attempt.reason for attempt in record.attempts} == {Cause.UNSCHEDULABLE}
+    assert len(record.attempts) > 3
