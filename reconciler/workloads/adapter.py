@@ -12,6 +12,7 @@ from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Progress
 from reconciler.specs.problems import Path, Problem
 from reconciler.specs.queue import Privilege
+from reconciler.workloads.merging import within
 from reconciler.workloads.privileges import privileges
 from reconciler.workloads.shapes import shape_of
 
@@ -43,6 +44,8 @@ class Adapter(ABC):
     """The labels by which its controller ties pods to it. The first holds its name."""
     priority_class: tuple[str, ...] = ()
     """The path of a field beside the templates that names a PriorityClass, for its pods or its PodGroup."""
+    volcano_queue: tuple[str, ...] = ()
+    """The path of the field that names the Volcano queue of a PodGroup that its operator makes."""
     selector = ""
     """A label selector for the objects to observe, where the kind is too numerous to observe them all."""
 
@@ -84,7 +87,9 @@ class Adapter(ABC):
         return []
 
     def join_backend(self, manifest: Manifest, queue: Queue) -> bool:
-        """Enter the queue's back end by the kind's own means, if it has any. Otherwise the job gets a PodGroup."""
+        """Enter the queue's back end by the kind's own means. Unless that is sure, the job gets a PodGroup."""
+        if self.volcano_queue and queue.backend == "volcano":
+            within(manifest, *self.volcano_queue[:-1])[self.volcano_queue[-1]] = queue.name
         return False
 
     def pods_to_start(self, manifest: Manifest) -> int:

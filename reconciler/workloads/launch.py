@@ -21,6 +21,7 @@ from reconciler.model.objects import (
     Manifest,
 )
 from reconciler.model.stamps import Mark, Stamp
+from reconciler.workloads.merging import within
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.shapes import REQUIRED_AFFINITY
 
@@ -29,7 +30,7 @@ def launch(variant: Variant, stamp: Stamp, owner: str) -> list[Manifest]:
     manifests = identify(variant, stamp, {OWNER_LABEL: owner})
     metadata = manifests[0]["metadata"]
     metadata["finalizers"] = [FINALIZER]
-    _within(metadata, "annotations")[STAMP_ANNOTATION] = annotation(stamp)
+    within(metadata, "annotations")[STAMP_ANNOTATION] = annotation(stamp)
     if len(manifests) > 1:
         metadata["annotations"][INCOMPLETE_ANNOTATION] = "true"
     return manifests
@@ -40,14 +41,14 @@ def identify(variant: Variant, stamp: Stamp, extra_labels: dict[str, str]) -> li
     manifests: list[Manifest] = orjson.loads(variant.objects)
     labels = attempt_labels(stamp) | extra_labels
     for manifest in manifests:
-        _within(manifest, "metadata", "labels").update(labels)
+        within(manifest, "metadata", "labels").update(labels)
     pooled = {pod_set.role for pod_set in variant.pod_sets if pod_set.pooled}
     for adapter, manifest in workloads_in(manifests):
         with adapter.editing(manifest) as templates:
             for template in templates:
-                _within(template.pod, "metadata", "labels").update(labels, **{ROLE_LABEL: template.role})
+                within(template.pod, "metadata", "labels").update(labels, **{ROLE_LABEL: template.role})
                 _add_variables(template.pod["spec"], stamp)
-                if template.role not in pooled and (nodes := stamp.placement.get(template.role)):
+                if stamp.pinned and template.role not in pooled and (nodes := stamp.placement.get(template.role)):
                     _pin(template.pod["spec"], nodes, [node for node in stamp.fills if node in nodes])
     return manifests
 
@@ -71,13 +72,6 @@ def annotation(value: Stamp | Mark) -> str:
     return orjson.dumps(stored.dump(value)).decode()
 
 
-def _within(parent: Manifest, *path: str) -> Manifest:
-    for key in path:
-        parent[key] = parent.get(key) or {}
-        parent = parent[key]
-    return parent
-
-
 def _add_variables(spec: Manifest, stamp: Stamp) -> None:
     values = {"RECONCILER_JOB": stamp.id, "RECONCILER_RUN": stamp.run, "RECONCILER_ATTEMPT": stamp.attempt}
     for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
@@ -93,7 +87,7 @@ def _pin(spec: Manifest, nodes: Iterable[str], fills: list[str]) -> None:
     alone lets it spread the pods evenly over the set, which undoes the packing. `matchFields` takes a single value, so
     each node needs a term of its own.
     """
-    required = _within(spec, *REQUIRED_AFFINITY[:-1])
+    required = within(spec, *REQUIRED_AFFINITY[:-1])
     terms = [term for term in required.get("nodeSelectorTerms") or () if any(term.values())] or [{}]
     chosen = sorted(nodes)
     required["nodeSelectorTerms"] = [

@@ -64,6 +64,14 @@ def with_defaults(defaults: Manifest, pod: Manifest) -> Manifest:
     return merged
 
 
+def within(parent: Manifest, *path: str) -> Manifest:
+    """The map at a path, which is made if it is missing."""
+    for key in path:
+        parent[key] = parent.get(key) or {}
+        parent = parent[key]
+    return parent
+
+
 def _directive(value: object) -> object:
     return value.get("$patch") if isinstance(value, dict) else None
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.model.objects import PREFIX, QUEUE_LABEL
+from reconciler.model.objects import PREFIX, QUEUE_LABEL, dig
 from reconciler.model.phases import Phase
 from reconciler.workloads import registry
 from reconciler.workloads.batch import BatchJob
@@ -83,6 +83,7 @@ def test_a_job_is_charged_its_most_and_starts_with_its_fewest(name, spec, gpus, 
         ("tf", {"tfReplicaSpecs": {"PS": {"template": pod("tensorflow")}}}, "can end the job"),
         ("mpi2", {"mpiReplicaSpecs": {"Worker": {"replicas": 1, "template": pod()}}}, "needs a Launcher"),
         ("paddle2", {"workers": {"replicas": 1, "template": pod()}}, 'Did you mean "worker"'),
+        ("paddle2", {"schedulingPolicy": "gang"}, "must be a map"),
         ("paddle2", {"intranet": "Host"}, "hostNamespaces"),
         ("paddle2", {"schedulingPolicy": {"priorityClass": "top"}}, "priorityClassName"),
         ("mpi2", {"runPolicy": {"schedulingPolicy": {"priorityClass": "top"}}}, "priorityClassName"),
@@ -116,6 +117,16 @@ def test_a_job_whose_policy_ignores_a_drain_is_left_to_replace_its_pod(action, f
     spec = {"backoffLimit": 0, "podFailurePolicy": {"rules": [rule]}}
     for document in (manifest("batch", **spec), manifest("jobset", replicatedJobs=[child("w", **spec)])):
         assert adapter_for(document).is_fragile(document) is fragile
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "groups"),
+    [("volcano", (), 0), ("pytorch", ("runPolicy", "schedulingPolicy"), 1), ("paddle2", ("schedulingPolicy",), 1)],
+)
+def test_a_group_that_the_operator_makes_is_in_the_mirrored_queue(name, path, groups):
+    workload, *others = objects(manifest(name), backend="volcano")
+    assert (dig(workload["spec"], *path, "queue"), len(others)) == ("a", groups)
+    assert dig(objects(manifest(name))[0]["spec"], *path, "queue") is None
 
 
 def test_a_cron_job_with_the_queue_label_is_an_error():

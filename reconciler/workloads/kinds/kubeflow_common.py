@@ -61,6 +61,7 @@ class TrainingJob(Adapter):
     suspension = ("spec", "runPolicy", "suspend")
     pod_labels = ("training.kubeflow.org/job-name",)
     priority_class = ("spec", "runPolicy", "schedulingPolicy", "priorityClass")
+    volcano_queue = ("spec", "runPolicy", "schedulingPolicy", "queue")
     field: str
     """The field of the spec that maps replica types to their pods."""
     default_replicas: ClassVar[Mapping[str, int]]

@@ -40,6 +40,7 @@ class _Spec(Partial):
     heter: _Role | None = None
     clean_pod_policy: Literal["Always", "Never", "OnFailure", "OnCompletion", ""] = ""
     intranet: Literal["PodIP", "Service", "Host", ""] = ""
+    scheduling_policy: Manifest | None = None
 
 
 def _sizes(role: object) -> list[int]:
@@ -51,6 +52,7 @@ def _sizes(role: object) -> list[int]:
 class PaddleOperatorJob(Adapter):
     kind = Kind("batch.paddlepaddle.org/v1", "PaddleJob", "paddlejobs")
     priority_class = ("spec", "schedulingPolicy", "priorityClass")
+    volcano_queue = ("spec", "schedulingPolicy", "queue")
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         spec, problems = validate(_Spec, manifest.get("spec"))

@@ -47,6 +47,7 @@ def _fewest(task: Manifest) -> int:
 class VolcanoJob(Adapter):
     kind = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs")
     priority_class = ("spec", "priorityClassName")
+    volcano_queue = ("spec", "queue")
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         spec, problems = validate(_Spec, manifest.get("spec"))
@@ -80,8 +81,7 @@ class VolcanoJob(Adapter):
         return [name for each in maps(dig(manifest, "spec", "volumes")) if (name := text(each.get("volumeClaimName")))]
 
     def join_backend(self, manifest: Manifest, queue: Queue) -> bool:
-        if queue.backend == "volcano":
-            manifest["spec"]["queue"] = queue.name
+        super().join_backend(manifest, queue)
         return queue.backend == "volcano"
 
     def progress(self, manifest: Manifest) -> Progress:
