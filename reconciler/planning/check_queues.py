@@ -1,6 +1,6 @@
 """The queues in force: those that are declared soundly, and the last good spec of those that are not."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from reconciler.model.diagnostics import Diagnostic, error, warning
@@ -43,7 +43,7 @@ def check_queues(
     tree = TreeRules(sound, queues.in_force, queues.claimed, clusters)
     tree.grow({name: record.spec for name, record in records.queues.items()})
     queues.in_force = tree.queues
-    queues.diagnostics += tree.diagnostics
+    queues.diagnostics += [*tree.diagnostics, *_not_inherited(sound)]
     if settings.platform_paths is None and len(queues.in_force) > 1:
         message = "there are several queues and no platformPaths, so any folder can grant itself quota. Set it here"
         queues.diagnostics.append(warning(SETTINGS_FILE, 1, message))
@@ -55,6 +55,16 @@ def misplaced(kind: str, file: str, settings: Settings) -> str | None:
         return None
     places = ", ".join(settings.platform_paths or ()) or "none"
     return f"a {kind} counts only in the platformPaths ({places}). Move it there"
+
+
+def _not_inherited(claims: Mapping[str, QueueClaim]) -> Iterator[Diagnostic]:
+    """Most settings pass down, so it is natural to put these two on a parent, where they do nothing."""
+    for name, claim in claims.items():
+        if claim.queue and (parent := claims.get(claim.queue.parent or "")):
+            for key in sorted((parent.stated - claim.stated) & {"namespace", "priority"}):
+                if getattr(parent.queue, key) != getattr(claim.queue, key):
+                    message = f'queue "{name}" does not inherit the {key} of "{parent.name}". Set it here'
+                    yield warning(claim.file, claim.lines["parent"], message)
 
 
 def _counts(file: str, settings: Settings) -> bool:

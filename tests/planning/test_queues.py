@@ -126,3 +126,13 @@ def test_its_jobs_or_its_children_show_a_rename_that_also_changes_the_quota():
     world = World().queue("org", max=4).queue("a", parent="org", max=2).queue("b", parent="org").running("a", "x")
     renamed(renamed(world, "org", "firm", max=5), "a", "c", parent="firm", max=3).edit("b", parent="firm")
     assert world.edit("x", queue="c").settle().ledger.records().renames() == {"a": "c", "org": "firm"}
+
+
+@pytest.mark.parametrize("setting", [{"namespace": "ml"}, {"priority": 5}])
+def test_a_setting_that_does_not_pass_down_is_pointed_out(setting):
+    def warned(**own):
+        specs = load({"root.yaml": queue("root", **setting), "b.yaml": queue("b", parent="root", **own)})
+        return [each.message for each in specs.diagnostics if each.file == "b.yaml"]
+
+    assert warned() == [f'queue "b" does not inherit the {next(iter(setting))} of "root". Set it here']
+    assert warned(**setting) == []
