@@ -4,7 +4,6 @@ import json
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
@@ -19,6 +18,7 @@ from benchmarks.server import api_server, calm, count, cpu_seconds, create_all, 
 from reconciler.model.objects import BATCH_JOB, Manifest
 from tests.support.control_plane import ControlPlane, free_ports
 from tests.support.repos import Remote, git
+from tests.support.site import command
 
 _SECRET = "benchmark"
 _SAMPLES, _IDLE_SECONDS = 30, 60
@@ -90,18 +90,9 @@ def plan(jobs: int = 1000, touched: int = 3) -> Iterator[Figure]:
         file = kube.folder / "jobs.json"
         file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": _rendered(jobs)}))
         create_all(kube, BATCH_JOB, _rendered(jobs)[touched:])
-        diff = [
-            kube.binaries / "kubectl",
-            "--kubeconfig",
-            kube.kubeconfig,
-            "--cache-dir",
-            kube.folder / "cache",
-            "diff",
-        ]
+        diff = kube.kubectl_command("diff", "--server-side", "--concurrency", "8", "-f", file)
         began = time.monotonic()
-        done = subprocess.run(
-            [*diff, "--server-side", "--concurrency", "8", "-f", file], capture_output=True, check=False
-        )
+        done = subprocess.run(diff, capture_output=True, check=False)
         assert done.returncode == 1, done.stderr
         theirs = time.monotonic() - began
     yield Figure(f"a cold `plan` of {jobs:,} jobs, {touched} of them new", ours, "s", theirs, "`kubectl diff`", 1 / 2)
@@ -119,8 +110,8 @@ def _environment(folder: Path) -> dict[str, str]:
 
 
 def _reconciler(folder: Path, *arguments: object) -> str:
-    command = [sys.executable, "-m", "reconciler", *map(str, arguments), "--format", "json"]
-    return subprocess.run(command, env=_environment(folder), capture_output=True, text=True, check=True).stdout
+    line = command(*arguments, "--format", "json")
+    return subprocess.run(line, env=_environment(folder), capture_output=True, text=True, check=True).stdout
 
 
 @cache
@@ -150,18 +141,8 @@ def _running(
         urllib.request.urlopen(urllib.request.Request(f"http://{address}/webhook", b"{}", headers)).close()
         return began
 
-    command = [
-        sys.executable,
-        "-m",
-        "reconciler",
-        "run",
-        remote.url,
-        "--kubeconfig",
-        kube.kubeconfig,
-        "--listen",
-        address,
-    ]
-    with subprocess.Popen(command, env=_environment(kube.folder), stderr=subprocess.DEVNULL) as process:
+    line = command("run", remote.url, "--kubeconfig", kube.kubeconfig, "--listen", address)
+    with subprocess.Popen(line, env=_environment(kube.folder), stderr=subprocess.DEVNULL) as process:
         try:
             until(lambda: remote.tip("status"), timeout=60)
             time.sleep(1)

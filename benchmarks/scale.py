@@ -3,7 +3,6 @@
 Times are CPU seconds, child processes included. Nothing here waits for a server, and other load disturbs them least.
 """
 
-import json
 import os
 import resource
 import subprocess
@@ -12,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
 
 from benchmarks.figures import QUEUES, Figure, job_files, queue_files
@@ -24,7 +24,7 @@ from reconciler.service.source import Source
 from reconciler.service.target import choose_target
 from reconciler.service.wiring import open_reconciler, wall_clock
 from tests.support.repos import Remote, git
-from tests.support.world import node
+from tests.support.world import node, write_state
 
 
 class _Site(NamedTuple):
@@ -111,13 +111,11 @@ def _with_history(jobs: int, records: int) -> dict[str, float]:
 
 def _finished(number: int) -> Record:
     queue, start = f"q{number % QUEUES}", 1_700_000_000 + 150 * number
+    dice = Random(number)
+    uid, commit, digest = (dice.randbytes(size).hex() for size in (16, 20, 16))
     pods = (PodRecord(f"old-{number}-{number * 7919 % 100_000}", "Succeeded", "worker", f"n{number % 500}"),)
-    attempt = Attempt(1, 1, queue, start, os.urandom(16).hex(), end=start + 3600, outcome=Phase.SUCCEEDED, pods=pods)
-    declared = {
-        "file": f"teams/{queue}/old-{number}.yaml",
-        "commit": os.urandom(20).hex(),
-        "digest": os.urandom(16).hex(),
-    }
+    attempt = Attempt(1, 1, queue, start, uid, end=start + 3600, outcome=Phase.SUCCEEDED, pods=pods)
+    declared = {"file": f"teams/{queue}/old-{number}.yaml", "commit": commit, "digest": digest}
     return Record(f"{queue}/old-{number}", Phase.SUCCEEDED, 1, queue, start, attempts=(attempt,), **declared)
 
 
@@ -128,7 +126,7 @@ def _site(jobs: int) -> Iterator[_Site]:
         os.environ["RECONCILER_CACHE"] = str(site.folder / "cache")
         site.remote.commit(queue_files(jobs * 6 // 100 // QUEUES) | job_files(jobs))
         nodes = [node(f"n{number}", 0) for number in range(jobs // 100)]
-        site.state.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
+        write_state(site.state, nodes)
         yield site
 
 

@@ -21,7 +21,7 @@ from tests.support.control_plane import SERVICE_ACCOUNT, ControlPlane
 
 NODES = 40
 _WRITE = re.compile(r'^apiserver_request_total\{(.*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*)\} (\S+)$', re.MULTILINE)
-_NOT_THEIRS = ('resource="leases"', 'resource="customresourcedefinitions"')
+_UNCOUNTED = ('resource="leases"', 'resource="customresourcedefinitions"')
 
 
 @contextmanager
@@ -49,10 +49,10 @@ def count(kube: ControlPlane, kind: Kind) -> int:
 
 
 def writes(kube: ControlPlane, resource: str = "") -> int:
-    """Write requests so far, as the server itself counts them, other than to leases."""
+    """Write requests so far, as the server itself counts them, other than to leases and CRDs."""
     rows = _WRITE.findall(kube.request("GET", "/metrics"))
     wanted = f'resource="{resource}"' if resource else ""
-    return sum(int(float(n)) for labels, n in rows if wanted in labels and not any(s in labels for s in _NOT_THEIRS))
+    return sum(int(float(n)) for labels, n in rows if wanted in labels and not any(s in labels for s in _UNCOUNTED))
 
 
 def until(done: Callable[[], object], pause: float = 0.05, timeout: float = 1200) -> None:
@@ -66,7 +66,12 @@ def until(done: Callable[[], object], pause: float = 0.05, timeout: float = 1200
 def calm(kube: ControlPlane) -> None:
     """Wait until the writes that are still queued, such as Events, have been worked off."""
     counts = [writes(kube)]
-    until(lambda: counts.append(writes(kube)) or (len(counts) > 2 and counts[-1] - counts[-2] < 5), pause=3)
+
+    def quiet() -> bool:
+        counts.append(writes(kube))
+        return len(counts) > 2 and counts[-1] - counts[-2] < 5
+
+    until(quiet, pause=3)
 
 
 def job_events(kube: ControlPlane) -> Iterator[tuple[str, Manifest]]:
@@ -107,6 +112,5 @@ def peak_mebibytes(pid: int) -> float:
 
 def cpu_seconds(pid: int) -> float:
     """Of the process and the children that it has waited for."""
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15])) / os.sysconf(
-        "SC_CLK_TCK"
-    )
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")

@@ -18,9 +18,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+# The suite may itself run in CI, whose pull request, token and summary are not the tests' to use.
+_FOREIGN = ("KUBECONFIG", "KUBERNETES_SERVICE_", "RECONCILER_", "GIT_", "GITHUB_", "GITLAB_", "CI_")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The week takes longest by far. Started late, it would leave the other workers idle."""
+    items.sort(key=lambda item: item.path.name != "test_week.py")
+
+
 def _isolate(patch, home):
     for name in list(os.environ):
-        if name.startswith(("KUBECONFIG", "KUBERNETES_SERVICE_", "RECONCILER_", "GIT_")):
+        if name.startswith(_FOREIGN):
             patch.delenv(name)
     patch.setenv("HOME", str(home))
     patch.setenv("XDG_CACHE_HOME", str(home / ".cache"))

@@ -1,6 +1,5 @@
 """Each command as people type it, with good input and bad."""
 
-import json
 import os
 import re
 import shutil
@@ -14,11 +13,12 @@ from reconciler.cluster.simulated import default_objects
 from reconciler.model.errors import UsageError
 from reconciler.service.source import Source
 from reconciler.service.status import read_status
+from tests.support import ROOT
 from tests.support.client import write_kubeconfig
 from tests.support.repos import Remote, git
 from tests.support.site import call, command, job, queue
+from tests.support.world import write_state
 
-ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "repo"
 
 
@@ -33,7 +33,7 @@ def remote(tmp_path):
     """A quota for one of two jobs, in a sub-folder."""
     remote = Remote(tmp_path)
     documents = (queue(gpus=4), job("first", 0, metadata={"labels": {"team": "x"}}), job("second", 0, state="held"))
-    remote.commit({f"ml/{document['metadata']['name']}.yaml": json.dumps(document) for document in documents})
+    remote.commit({f"ml/{document['metadata']['name']}.yaml": document for document in documents})
     return remote
 
 
@@ -70,8 +70,7 @@ def test_a_bare_repository_and_a_url_are_read_from_their_commits(remote):
 
 
 def test_a_state_applied_twice_starts_a_job_once_and_spares_the_real_records(remote, tmp_path):
-    state, specs = tmp_path / "state.json", remote.work / "ml"
-    state.write_text(json.dumps({"kind": "List", "items": default_objects()}))
+    state, specs = write_state(tmp_path / "state.json", default_objects()), remote.work / "ml"
     actions = [call("apply", specs, "--state", state, "--format", "json").jobs["first"]["action"] for _ in range(2)]
     assert actions == ["start", "none"]
     assert remote.tip("status-simulated")

@@ -2,11 +2,11 @@
 
 import json
 import shutil
-from pathlib import Path
 
+from tests.support import ROOT
 from tests.support.site import call, job, queue
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "repo"
+EXAMPLE = ROOT / "examples" / "repo"
 AMBIGUOUS = ["yes", "N", "off", "null", "~", "", "0644", "1e3", "1_000", "1:30", ".inf", "2027-01-05", "a: b #c"]
 AWKWARD = ["two\nlines\n", " tab\t", "é😀", "\x85\u2028", "'\"\\", "<<", "="]
 STRICTLY = ("create", "--dry-run=server", "--validate=strict", "--output=name", "--filename=-")

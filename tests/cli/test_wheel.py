@@ -8,10 +8,9 @@ from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
 
+from tests.support import ROOT
 from tests.support.repos import git
 from tests.support.site import cli
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_the_demo_runs_from_the_contents_of_the_wheel(tmp_path):

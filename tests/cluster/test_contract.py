@@ -14,6 +14,7 @@ from reconciler.model.pods import amounts, pod_cost
 from reconciler.model.quantities import parse_resources
 from reconciler.workloads.batch import BatchJob
 from reconciler.workloads.shapes import shape_of
+from tests.cluster.sink import Sink
 from tests.support import eventually
 
 HOME = "contract"
@@ -87,19 +88,6 @@ class Simulated(Cluster):
         self.api.step()
 
 
-class Mirror(dict):
-    def replace(self, listing):
-        self.clear()
-        for manifest in listing.items:
-            self.update(manifest)
-
-    def update(self, manifest):
-        self[manifest["metadata"]["name"]] = manifest
-
-    def remove(self, manifest):
-        del self[manifest["metadata"]["name"]]
-
-
 @pytest.fixture(params=["simulated", "real"])
 def cluster(request):
     nodes = default_objects()[:2]
@@ -149,7 +137,7 @@ def test_a_patch_merges_and_moves_the_version_only_if_it_changes_something(clust
     assert refusal(cluster.api.patch, old, {"data": {"d": "4"}}) == 409
 
 
-def test_selectors(cluster):
+def test_a_list_keeps_to_its_label_and_field_selectors(cluster):
     for name, labels in {"a": {"x": "1"}, "b": {"x": "2"}, "c": {}}.items():
         cluster.make(CONFIG_MAP, name, {"labels": labels})
 
@@ -164,16 +152,16 @@ def test_selectors(cluster):
 
 
 def test_a_watch_misses_nothing_since_its_listing_and_drops_what_stops_matching(cluster):
-    query, mirror, ours = Query(CONFIG_MAP, HOME, "x"), Mirror(), {"labels": {"x": "1"}}
+    query, seen, ours = Query(CONFIG_MAP, HOME, "x"), Sink(), {"labels": {"x": "1"}}
     since = cluster.api.list(query).version
     early = cluster.make(CONFIG_MAP, "early", ours)
-    watch = cluster.api.watch(query, since, mirror)
+    watch = cluster.api.watch(query, since, seen)
     late = cluster.make(CONFIG_MAP, "late", ours)
-    cluster.until(lambda: set(mirror) == {"early", "late"})
-    assert (mirror["late"]["kind"], watch.trouble()) == ("ConfigMap", None)
+    cluster.until(lambda: set(seen) == {"early", "late"})
+    assert (seen["late"]["kind"], watch.trouble()) == ("ConfigMap", None)
     cluster.api.patch(early, {"metadata": {"labels": None}})
     cluster.api.delete(late, "Background")
-    cluster.until(lambda: not mirror)
+    cluster.until(lambda: not seen)
     watch.close()
 
 

@@ -1,5 +1,6 @@
 """The real client under faults, on a real API server."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,7 @@ from reconciler.cluster.api import Query, Rejected
 from reconciler.cluster.kubernetes import Limits, connect
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP, Kind, Ref, ref_of
+from tests.cluster.sink import Sink
 from tests.support import eventually
 from tests.support.client import write_kubeconfig
 
@@ -18,29 +20,12 @@ def config_map(name):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": "default"}}
 
 
-class Names(set):
-    def replace(self, listing):
-        self.clear()
-        for item in listing.items:
-            self.update(item)
-
-    def update(self, manifest):
-        self.add(manifest["metadata"]["name"])
-
-    def remove(self, manifest):
-        self.discard(manifest["metadata"]["name"])
-
-
 @pytest.fixture
 def api(kube, proxy, tmp_path):
     """With an administrator's rights: these tests use kinds that the product itself may not."""
-    api = connect(
-        write_kubeconfig(tmp_path / "admin", proxy.url, {"token": kube.token}),
-        None,
-        Limits(reply_seconds=3, silence_seconds=2, page_size=2),
-    )
-    yield api
-    api.close()
+    kubeconfig = write_kubeconfig(tmp_path / "admin", proxy.url, {"token": kube.token})
+    with closing(connect(kubeconfig, None, Limits(silence_seconds=2, page_size=2))) as api:
+        yield api
 
 
 def test_a_list_whose_next_page_expired_starts_over(api, proxy):
@@ -68,9 +53,10 @@ def test_a_write_whose_reply_is_lost_is_unsettled_and_not_repeated(api, proxy, k
     assert [write.method for write in proxy.writes] == ["POST"]
 
 
-def test_a_call_with_no_answer_times_out(api, proxy):
+def test_a_call_with_no_answer_times_out(proxy):
     proxy.hang()
-    with pytest.raises(Unreachable, match="in time"):
+    impatient = connect(proxy.kubeconfig, None, Limits(reply_seconds=1))
+    with closing(impatient) as api, pytest.raises(Unreachable, match="in time"):
         api.list(MAPS)
 
 
@@ -111,29 +97,29 @@ def test_a_delete_with_no_name_does_not_reach_the_collection(api, kube):
 def test_an_expired_watch_lists_again(api, proxy, as_event):
     api.create(CONFIG_MAP, config_map("a"))
     proxy.expire_watch(as_event=as_event)
-    names = Names()
-    watch = api.watch(MAPS, api.list(MAPS).version, names)
-    eventually(lambda: names == {"a"} and watch.trouble() is None)
+    seen = Sink()
+    watch = api.watch(MAPS, api.list(MAPS).version, seen)
+    eventually(lambda: seen.keys() == {"a"} and watch.trouble() is None)
 
 
 def test_a_silent_watch_is_replaced(api, proxy, kube):
-    names = Names()
-    api.watch(MAPS, api.list(MAPS).version, names)
+    seen = Sink()
+    api.watch(MAPS, api.list(MAPS).version, seen)
     kube.create(CONFIG_MAP, config_map("a"))
-    eventually(lambda: names == {"a"})
+    eventually(lambda: seen.keys() == {"a"})
     proxy.silence_watches()
     kube.delete(CONFIG_MAP, "default", "a")
-    eventually(lambda: not names)
+    eventually(lambda: not seen)
 
 
 def test_a_watch_is_in_trouble_until_it_has_caught_up(api, proxy, kube):
-    names = Names()
-    watch = api.watch(MAPS, api.list(MAPS).version, names)
+    seen = Sink()
+    watch = api.watch(MAPS, api.list(MAPS).version, seen)
     with proxy.down():
         eventually(watch.trouble)
         kube.create(CONFIG_MAP, config_map("a"))
     eventually(lambda: watch.trouble() is None)
-    assert names == {"a"}
+    assert seen.keys() == {"a"}
     watch.close()
     assert watch.trouble()
 

@@ -22,7 +22,7 @@ def pod_spec(gpus):
 FOUR_NODES = default_objects()[:4]
 
 
-class World:
+class Cluster:
     def __init__(self, objects=None, now=0):
         self.now = now
         self.api = SimulatedApi(objects or FOUR_NODES, lambda: self.now)
@@ -59,76 +59,76 @@ class World:
     ],
 )
 def test_a_job_ends_as_scripted_however_late_the_step(annotations, outcome):
-    world = World()
-    job = world.submit("a", annotations)
-    world.at(0)
-    world.at(10**6)
-    assert world.outcome(job) == outcome
-    assert world.api.next_event() is None
+    cluster = Cluster()
+    job = cluster.submit("a", annotations)
+    cluster.at(0)
+    cluster.at(10**6)
+    assert cluster.outcome(job) == outcome
+    assert cluster.api.next_event() is None
 
 
 def test_a_run_time_that_is_no_duration_is_refused():
     with pytest.raises(Rejected, match="simulate-runtime"):
-        World().submit("a", {o.SIMULATE_RUNTIME: "long"})
+        Cluster().submit("a", {o.SIMULATE_RUNTIME: "long"})
 
 
 def test_nothing_but_the_write_happens_between_steps():
-    world = World()
-    world.submit("a")
-    assert (world.pods(), world.api.next_event()) == ([], 0)
-    world.at(0)
-    assert (len(world.pods()), world.api.next_event()) == (1, 600)
+    cluster = Cluster()
+    cluster.submit("a")
+    assert (cluster.pods(), cluster.api.next_event()) == ([], 0)
+    cluster.at(0)
+    assert (len(cluster.pods()), cluster.api.next_event()) == (1, 600)
 
 
 def test_run_time_counts_from_when_all_pods_run():
-    world = World()
-    world.submit("first")
-    gang = world.submit("gang", pods=4)
-    world.run()
-    assert world.outcome(gang) == (Phase.SUCCEEDED, 1200)
+    cluster = Cluster()
+    cluster.submit("first")
+    gang = cluster.submit("gang", pods=4)
+    cluster.run()
+    assert cluster.outcome(gang) == (Phase.SUCCEEDED, 1200)
 
 
 def test_pods_follow_the_placement_of_the_stamp():
-    world = World()
-    world.submit("a", {o.STAMP_ANNOTATION: json.dumps({"placement": {"worker": {"gpu-3": 2, "gpu-1": 1}}})}, 3, 1)
-    world.at(0)
-    assert sorted(pod["spec"]["nodeName"] for pod in world.pods()) == ["gpu-1", "gpu-3", "gpu-3"]
+    cluster = Cluster()
+    cluster.submit("a", {o.STAMP_ANNOTATION: json.dumps({"placement": {"worker": {"gpu-3": 2, "gpu-1": 1}}})}, 3, 1)
+    cluster.at(0)
+    assert sorted(pod["spec"]["nodeName"] for pod in cluster.pods()) == ["gpu-1", "gpu-3", "gpu-3"]
 
 
 def test_a_given_pod_holds_its_node_for_ever_though_its_owner_was_not_given():
     metadata = {"name": "notebook", "namespace": "other", "ownerReferences": [{"uid": "elsewhere"}]}
     given = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec(1) | {"nodeName": "gpu-0"}}
-    world = World([*FOUR_NODES, given])
-    gang = world.submit("gang", pods=4)
-    world.run()
-    assert world.outcome(gang) == (Phase.STARTING, None)
+    cluster = Cluster([*FOUR_NODES, given])
+    gang = cluster.submit("gang", pods=4)
+    cluster.run()
+    assert cluster.outcome(gang) == (Phase.STARTING, None)
 
 
 @pytest.mark.parametrize("stepped", [False, True])
 def test_a_reloaded_cluster_carries_on_exactly(stepped):
-    old = World()
+    old = Cluster()
     first, _, _ = (old.submit(name, pods=3) for name in "abc")
     old.at(0)
     old.now = 100
     old.api.delete(first, "Background")
     if stepped:
         old.at(100)
-    new = World(old.api.objects(), old.now)
-    for world in (old, new):
-        assert world.submit("a").uid != first.uid
-        world.run()
+    new = Cluster(old.api.objects(), old.now)
+    for cluster in (old, new):
+        assert cluster.submit("a").uid != first.uid
+        cluster.run()
     assert (new.now, new.api.objects()) == (old.now, old.api.objects())
 
 
 def test_a_manifest_that_was_handed_out_never_changes():
-    world = World()
-    job = world.submit("a")
-    world.at(0)
-    handed_out = world.api.objects()
+    cluster = Cluster()
+    job = cluster.submit("a")
+    cluster.at(0)
+    handed_out = cluster.api.objects()
     before = json.dumps(handed_out)
-    world.run()
-    world.api.delete(job, "Foreground")
-    world.run()
+    cluster.run()
+    cluster.api.delete(job, "Foreground")
+    cluster.run()
     assert json.dumps(handed_out) == before
 
 

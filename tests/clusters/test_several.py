@@ -8,13 +8,13 @@ from reconciler.git.snapshots import Dated
 from reconciler.model.clusters import CLUSTER_LABEL
 from reconciler.model.objects import BATCH_JOB, Ref
 from reconciler.model.phases import Action, Phase, Reason
+from reconciler.model.times import HOUR
 from reconciler.service.ledger import Ledger
 from reconciler.service.offline import decide_from
 from reconciler.service.redaction import redact
 from tests.support import site
-from tests.support.world import World, node
+from tests.support.world import World, node, write_state
 
-HOUR = 3600
 ONCE = [("train", 1)]
 
 
@@ -146,14 +146,14 @@ def test_an_unrecorded_start_that_is_cut_off_is_left_alone_whatever_git_says(wor
     assert (world.plan().steps, world.started) == ([], [])
 
 
-def test_nor_is_it_repeated_after_a_crash(world):
+def test_an_unrecorded_start_that_is_cut_off_is_not_repeated_after_a_crash(world):
     world.waiting(["w", "e"], "train").reconciler.reconcile()
     cut_off(world)
     world.restart().advance(HOUR)
     assert (row(world, "train").reason, world.started) == (Reason.CLUSTER_UNAVAILABLE, [])
 
 
-def test_nor_when_the_record_of_it_was_dropped_before_a_push(world):
+def test_a_start_that_is_cut_off_is_not_repeated_when_its_record_was_dropped_before_a_push(world):
     world.settle().waiting(["w", "e"], "train")
     world.reconciler.reconcile()
     world.reconciler.reconcile()
@@ -261,10 +261,10 @@ def test_a_state_file_gives_each_cluster_the_nodes_with_its_label(tmp_path):
     nodes = [node("small", 1), node("large", 8)]
     for each, name in zip(nodes, ("east", "west"), strict=True):
         each["metadata"]["labels"] = {CLUSTER_LABEL: name}
-    (tmp_path / "state.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
+    state = write_state(tmp_path / "state.json", nodes)
     (specs := tmp_path / "specs").mkdir()
     queues = [site.queue("e", cluster="east"), site.queue("w", cluster="west")]
     for each in (site.cluster("east"), site.cluster("west"), *queues, site.job("train", 8, queue=["e", "w"])):
         (specs / f"{each['metadata']['name']}.json").write_text(json.dumps(each))
-    planned = site.call("plan", specs, "--state", tmp_path / "state.json", "--format", "json").jobs["train"]
+    planned = site.call("plan", specs, "--state", state, "--format", "json").jobs["train"]
     assert (planned["action"], planned["queue"]) == ("start", "w")

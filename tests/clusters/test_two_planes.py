@@ -6,9 +6,9 @@ import pytest
 
 from reconciler.model.objects import BATCH_JOB, JOB_LABEL
 from tests.support import eventually
-from tests.support.control_plane import POLICY, POLICY_BINDING, ControlPlane
+from tests.support.control_plane import ControlPlane
 from tests.support.proxy import Proxy
-from tests.support.site import call, cluster, job, queue
+from tests.support.site import SHORT_LEASE, call, cluster, job, queue
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def starts(plane):
 
 def test_with_one_cluster_cut_off_the_other_carries_on_and_the_first_catches_up(site, west):
     site.push(job("far", queue=["w", "e"]))
-    with site.running("--lease-duration", "3s") as first:
+    with site.running(*SHORT_LEASE) as first:
         reach(site, far="Running")
         hanging = west.proxy.hang(times=float("inf"))
         west.proxy.cut()
@@ -62,7 +62,7 @@ def test_with_one_cluster_cut_off_the_other_carries_on_and_the_first_catches_up(
     west.kubelet.finish("ml", "far")
     site.kube.kubelet.finish("ml", "near")
     site.push(job("next", queue="e"))
-    with site.running("--lease-duration", "3s"):
+    with site.running(*SHORT_LEASE):
         reach(site, near="Succeeded", next="Running", far="Running", late="Queued")
         hanging.times = 0
         with west.proxy.down():
@@ -78,11 +78,7 @@ def test_with_one_cluster_cut_off_the_other_carries_on_and_the_first_catches_up(
 
 def test_a_plan_tries_each_job_in_its_own_cluster_and_needs_no_current_context(site, west):
     configure(site, west.proxy.kubeconfig, current="")
-    rules = [{"apiGroups": ["batch"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["jobs"]}]
-    refusal = {"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "false"}]}
-    west.create(POLICY, {"metadata": {"name": "none"}, "spec": refusal})
-    binding = {"policyName": "none", "validationActions": ["Deny"]}
-    west.create(POLICY_BINDING, {"metadata": {"name": "none"}, "spec": binding})
+    west.restrict_jobs(expression="false")
     site.push(job("near", queue="e"), job("far", queue="w"))
     eventually(lambda: site.plan(status=None).jobs["far"]["reason"] == "Refused")
     assert site.plan(status=1).jobs["near"]["action"] == "start"

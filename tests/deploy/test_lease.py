@@ -1,12 +1,13 @@
-"""The Lease and the fence, on a real API server."""
+"""The Lease and the fence, on a real API server and in virtual time."""
 
+import time
 from contextlib import closing, nullcontext
 
 import pytest
 
 from reconciler.cluster.fence import Fenced
 from reconciler.cluster.kubernetes import connect
-from reconciler.cluster.lease import Lease, NotLeader
+from reconciler.cluster.lease import DURATION, Lease, NotLeader
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP, LEASE, STAMP_ANNOTATION, SYSTEM_NAMESPACE
 from tests.support import eventually
@@ -20,16 +21,59 @@ def api(proxy):
         yield api
 
 
-def rivals(api, duration):
-    return (Lease(api, "owner", name, duration, lambda: None) for name in ("first", "second"))
+class Clock:
+    """The wall clock stands still, so that only a lease that a test has dated back is overdue."""
+
+    def __init__(self):
+        self.now, self._wall = 0.0, time.time()
+
+    def monotonic(self):
+        return self.now
+
+    def time(self):
+        return self._wall
 
 
-def take(lease):
-    eventually(lambda: lease.claim() or lease.is_held())
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr("reconciler.cluster.lease.time", clock := Clock())
+    return clock
 
 
-def test_a_takeover_whose_reply_is_lost_still_begins_a_term(api, proxy):
-    first, second = rivals(api, 1)
+@pytest.fixture
+def take(clock):
+    def take(lease):
+        for _ in range(2 * DURATION):
+            lease.claim()
+            if lease.is_held():
+                return
+            clock.now += 1
+        pytest.fail(f"{lease.holder} still holds the lease")
+
+    return take
+
+
+def rivals(api, on_change=lambda: None):
+    return (Lease(api, "owner", name, DURATION, on_change) for name in ("first", "second"))
+
+
+def test_a_standby_is_woken_as_the_leader_within_16_seconds_of_the_last_renewal(api, clock, take, monkeypatch):
+    def wait(seconds):
+        clock.now += seconds
+        return bool(woken)
+
+    woken = []
+    first, second = rivals(api, lambda: woken.append((clock.now, first.is_held(), second.is_held())))
+    take(first)
+    monkeypatch.setattr(second._closed, "wait", wait)
+    second.keep()
+    ((after, *holds),) = eventually(lambda: woken)
+    assert 15 <= after <= 16
+    assert holds == [False, True]
+
+
+def test_a_takeover_whose_reply_is_lost_still_begins_a_term(api, proxy, take):
+    first, second = rivals(api)
     take(first)
     proxy.drop_reply("PATCH", "/leases")
     with pytest.raises(Unreachable):
@@ -39,8 +83,8 @@ def test_a_takeover_whose_reply_is_lost_still_begins_a_term(api, proxy):
 
 
 @pytest.mark.parametrize("lost", [False, True])
-def test_a_holder_that_leaves_with_a_create_unanswered_warns_the_next(api, proxy, lost):
-    first, second = rivals(api, 15)
+def test_a_holder_that_leaves_with_a_create_unanswered_warns_the_next(api, proxy, take, lost):
+    first, second = rivals(api)
     take(first)
     stamped = NOTE | {
         "metadata": {"namespace": "default", "generateName": "x", "annotations": {STAMP_ANNOTATION: "{}"}}
@@ -54,8 +98,8 @@ def test_a_holder_that_leaves_with_a_create_unanswered_warns_the_next(api, proxy
     assert (second.in_quarantine(), second.deposed_another) == (lost, False)
 
 
-def test_what_was_decided_in_an_earlier_term_is_not_written(api):
-    first, second = rivals(api, 1)
+def test_what_was_decided_in_an_earlier_term_is_not_written(api, take):
+    first, second = rivals(api)
     take(first)
     fenced, name = Fenced(api, [first]), first.identity
     take(second)
@@ -67,8 +111,8 @@ def test_what_was_decided_in_an_earlier_term_is_not_written(api):
 
 
 @pytest.mark.parametrize("mishap", ["deleted", "slow clock"])
-def test_two_never_hold_it_at_once(api, kube, mishap):
-    first, second = rivals(api, 2)
+def test_two_never_hold_it_at_once(api, kube, take, mishap):
+    first, second = rivals(api)
     take(first)
     second.claim()
     if mishap == "deleted":

@@ -1,7 +1,6 @@
 """What `deploy/base` grants and refuses, on the control plane that it is installed in."""
 
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -11,11 +10,12 @@ import urllib3
 
 from reconciler.cluster.kubernetes import connect
 from reconciler.cluster.mirror import Mirror
-from reconciler.model.objects import BATCH_JOB, NAMESPACE, PLAIN_KINDS, POD, SYSTEM_NAMESPACE, Kind
+from reconciler.model.objects import BATCH_JOB, NAMESPACE, NODE, PLAIN_KINDS, POD, SYSTEM_NAMESPACE, Kind
 from reconciler.workloads.registry import adapters
 from tests.support import eventually
 from tests.support.client import ApiError, path_of, write_kubeconfig
-from tests.support.control_plane import BASE
+from tests.support.control_plane import BASE, SECRET, free_ports
+from tests.support.repos import write_files
 from tests.support.site import job, queue
 
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
@@ -31,9 +31,8 @@ def may(kube, account, verb, kind, namespace="ml", subresource=""):
     group = kind.api_version.rpartition("/")[0]
     asked = {"verb": verb, "group": group, "resource": kind.plural, "subresource": subresource, "namespace": namespace}
     spec = {"user": f"system:serviceaccount:{SYSTEM_NAMESPACE}:{account}", "resourceAttributes": asked}
-    return kube.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})["status"][
-        "allowed"
-    ]
+    review = kube.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+    return review["status"]["allowed"]
 
 
 def test_the_pod_passes_the_restricted_level_that_its_namespace_enforces(kube, template):
@@ -73,8 +72,8 @@ def test_every_feed_may_be_watched_and_ci_may_list_it_and_no_more(kube):
 
 @pytest.mark.parametrize("account", ["reconciler", "reconciler-plan"])
 def test_no_account_reads_secrets_enters_pods_or_changes_nodes_or_roles(kube, account):
-    secret, role = Kind("v1", "Secret", "secrets"), Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
-    asked = [("get", secret), ("list", secret), ("create", role), ("patch", Kind("v1", "Node", "nodes"))]
+    role = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
+    asked = [("get", SECRET), ("list", SECRET), ("create", role), ("patch", NODE)]
     asked += [("delete", NAMESPACE), ("create", POD, "ml", "exec")]
     assert [each for each in asked if may(kube, account, *each)] == []
 
@@ -118,11 +117,8 @@ def test_the_deployments_command_and_environment_run_a_job_with_in_cluster_crede
     files = {f"git/{key}": value for key, value in secret.items()}
     account = {"token": kube.token_of(template["spec"]["serviceAccountName"]), "ca.crt": kube.authority.read_text()}
     files |= {f"kubernetes.io/serviceaccount/{key}": value for key, value in account.items()}
-    for name, text in files.items():
-        (site.folder / "secrets" / name).parent.mkdir(parents=True, exist_ok=True)
-        (site.folder / "secrets" / name).write_text(text)
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = f"127.0.0.1:{spare.getsockname()[1]}"
+    write_files(site.folder / "secrets", files)
+    address = f"127.0.0.1:{free_ports(1)[0]}"
     env = {e["name"]: e.get("value") or secret[e["valueFrom"]["secretKeyRef"]["key"]] for e in container["env"]}
     assert env["RECONCILER_LISTEN"] == f"0.0.0.0:{container['ports'][0]['containerPort']}"
     env |= {"RECONCILER_LISTEN": address, "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "HOME": "/nowhere"}

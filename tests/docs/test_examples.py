@@ -12,7 +12,8 @@ import yaml
 from reconciler.model.objects import QUEUE_LABEL, dig
 from reconciler.model.records import Records
 from reconciler.service.catalog import Catalog
-from tests.support.manual import PAGES, PROGRAM, ROOT, blocks, spans
+from tests.support import ROOT
+from tests.support.manual import PAGES, PROGRAM, blocks, spans
 from tests.support.site import call
 from tests.support.trees import MemoryTree, errors, queue
 
@@ -59,10 +60,12 @@ def test_every_command_line_in_the_docs_parses(line):
     parse(line)
 
 
-@pytest.mark.parametrize("line", ["reconciler plan --bse main", "reconciler usage --format xml", "reconciler logs -f"])
-def test_a_wrong_command_line_does_not_parse(line):
-    with pytest.raises(Exception, match=r"--bse|xml|job|ID"):
-        parse(line)
+@pytest.mark.parametrize(
+    ("arguments", "named"), [("plan --bse main", "--bse"), ("usage --format xml", "xml"), ("logs -f", "job|ID")]
+)
+def test_a_wrong_command_line_does_not_parse(arguments, named):
+    with pytest.raises(Exception, match=named):
+        parse(f"reconciler {arguments}")
 
 
 @pytest.mark.parametrize("verb", PROGRAM.commands)

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.support.manual import PAGES, ROOT, prose
+from tests.support import ROOT
+from tests.support.manual import PAGES, prose
 
 
 def links(text):

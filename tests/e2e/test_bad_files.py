@@ -2,8 +2,7 @@
 
 from reconciler.model.objects import BATCH_JOB, MARK_ANNOTATION
 from tests.support.site import job, queue
-
-UNREADABLE = "apiVersion: reconciler.gitops/v1\nkind: Job\nmetadata: {name: [\n"
+from tests.support.trees import UNREADABLE
 
 
 def untouched(site):

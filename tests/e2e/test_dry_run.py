@@ -1,7 +1,5 @@
 """`plan` asks the API server about new jobs, and still writes nothing."""
 
-import json
-
 from reconciler.model.objects import NAMESPACE, Kind
 from tests.support import eventually
 from tests.support.client import write_kubeconfig
@@ -72,7 +70,7 @@ def test_credentials_that_only_read_can_plan(site, tmp_path):
 
 def test_plan_and_apply_list_the_objects_that_they_change(tmp_path):
     remote = Remote(tmp_path)
-    remote.commit({"q.yaml": json.dumps(queue(gpus=4, backend="volcano"))})
+    remote.commit({"q.yaml": queue(gpus=4, backend="volcano")})
 
     def changes(verb):
         return [(each["action"], each["kind"]) for each in call(verb, remote.url, "--format", "json").json["objects"]]

@@ -15,7 +15,7 @@ from reconciler.service.target import choose_target
 from reconciler.service.wiring import open_reconciler
 from tests.support import eventually
 from tests.support.repos import git
-from tests.support.site import call, cli, job, queue
+from tests.support.site import SHORT_LEASE, call, cli, job, queue
 
 
 @pytest.fixture
@@ -160,7 +160,7 @@ def test_while_git_is_down_admission_goes_on_and_outcomes_outlive_a_crash(site):
     site.push(queue(gpus=1, keepFinished={"succeeded": "0s"}), job("first"), job("second"))
     site.apply()
 
-    with site.remote.down(), site.running() as process:
+    with site.remote.down(), site.running(*SHORT_LEASE) as process:
         site.finish("first")
         site.finish("second", exit_code=1)
         process.kill()

@@ -4,8 +4,7 @@ import pytest
 
 from reconciler.model.objects import BATCH_JOB, FINALIZER, MARK_ANNOTATION, QUEUE_LABEL
 from tests.support import eventually
-from tests.support.control_plane import POLICY, POLICY_BINDING
-from tests.support.site import GPU, call, job, queue
+from tests.support.site import GPU, SHORT_LEASE, call, job, queue
 
 SECRET = "correct-horse-battery"
 TEMPLATE = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "other:1"}]}}
@@ -51,7 +50,7 @@ def test_a_stop_that_was_marked_before_a_crash_is_carried_out_and_outranks_exit_
     proxy.hang("DELETE", "/jobs")
     stop = site.push(job("train", state="stopped"))
 
-    with site.running() as process:
+    with site.running(*SHORT_LEASE) as process:
         eventually(lambda: any(write.method == "DELETE" for write in proxy.writes))
         process.kill()
     assert MARK_ANNOTATION in site.workload("train")["metadata"]["annotations"]
@@ -111,13 +110,8 @@ def test_a_foreign_job_and_a_copy_of_ours_keep_their_names_and_are_never_touched
 def test_a_refused_job_holds_no_quota_and_no_secret_gets_out(site):
     kube = site.kube
     kube.add_node("n1")
-    rule = {"apiGroups": ["batch"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["jobs"]}
     echo = "'not allowed: ' + object.spec.template.spec.containers[0].env.filter(e, e.name == 'TOKEN')[0].value"
-    check = {"expression": "object.metadata.name != 'refused'", "messageExpression": echo}
-    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}
-    kube.create(POLICY, {"metadata": {"name": "echo"}, "spec": policy})
-    binding = {"policyName": "echo", "validationActions": ["Deny"]}
-    kube.create(POLICY_BINDING, {"metadata": {"name": "echo"}, "spec": binding})
+    kube.restrict_jobs(expression="object.metadata.name != 'refused'", messageExpression=echo)
     container = {"name": "main", "image": "other:1", "env": [{"name": "TOKEN", "value": SECRET}]}
     template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
     probe = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "refused"}, "spec": {"template": template}}

@@ -1,11 +1,10 @@
 """A researcher with a clone and no kubeconfig plans a change, and the real cluster then does what the plan said."""
 
-import json
 import os
 from pathlib import Path
 
 from reconciler.model.objects import POD
-from tests.support.repos import git
+from tests.support.repos import git, write_files
 from tests.support.site import GPU, call, job, queue
 
 MARKER = "s3cr3t-marker"
@@ -15,8 +14,7 @@ def propose(site, *documents):
     git(site.folder, "clone", "--depth=1", site.remote.url, "clone")
     clone = site.folder / "clone"
     git(clone, "switch", "--create", "topic")
-    for document in documents:
-        (clone / f"{document['metadata']['name']}.yaml").write_text(json.dumps(document))
+    write_files(clone, {f"{each['metadata']['name']}.yaml": each for each in documents})
     git(clone, "add", "--all")
     git(clone, "commit", "--message", "Add jobs")
     return clone

@@ -2,22 +2,14 @@
 
 import json
 
-from reconciler.model.objects import BATCH_JOB, POD, QUEUE_LABEL, RUN_LABEL
+from reconciler.model.objects import BATCH_JOB, POD, RUN_LABEL
 from tests.support import eventually
-from tests.support.site import GPU, job, queue
-
-
-def native(name, **spec):
-    container = {"name": "main", "image": "train:1", "resources": {"limits": {GPU: 1}}}
-    template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
-    metadata = {"name": name, "labels": {QUEUE_LABEL: "a"}}
-    spec = {"template": template, "backoffLimit": 0, **spec}
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+from tests.support.site import GPU, job, native, queue
 
 
 def test_a_job_whose_ttl_passed_while_the_reconciler_was_down_keeps_its_outcome(site):
     site.kube.add_node("n1")
-    site.push(queue(), native("good", ttlSecondsAfterFinished=0), native("bad", ttlSecondsAfterFinished=0))
+    site.push(queue(), *(native(name, backoffLimit=0, ttlSecondsAfterFinished=0) for name in ("good", "bad")))
     site.apply()
     site.finish("good")
     site.finish("bad", exit_code=1)

@@ -124,8 +124,8 @@ def test_an_image_that_cannot_be_pulled_shows_its_reason_and_is_requeued(site):
     assert pods_of(site, "train") == []
 
 
-@pytest.mark.parametrize("namespace", ["ml", "owners"])
-def test_a_full_resource_quota_is_worth_an_eviction_only_in_its_own_namespace(site, namespace):
+@pytest.mark.parametrize(("namespace", "evicts"), [("ml", True), ("owners", False)])
+def test_a_full_resource_quota_is_worth_an_eviction_only_in_its_own_namespace(site, namespace, evicts):
     site.kube.add_node("n1")
     site.kube.add_namespace(namespace)
     site.push(queue("a", min={GPU: 8}, namespace=namespace), queue("b"), job("borrower", 8, queue="b"))
@@ -134,7 +134,10 @@ def test_a_full_resource_quota_is_worth_an_eviction_only_in_its_own_namespace(si
     site.kube.create(RESOURCE_QUOTA, {"metadata": {"name": "pods", "namespace": namespace}, "spec": {"hard": hard}})
     site.kube.patch(RESOURCE_QUOTA, namespace, "pods", {"status": {"hard": hard, "used": hard}}, "status")
     probe = {"metadata": {"name": "probe"}, "spec": {"containers": [{"name": "c", "image": "x"}]}}
-    eventually(lambda: site.kube.open("POST", path_of(POD, namespace) + "?dryRun=All", probe).status == 403)
+    # A quota whose use the API server does not know yet gives a 403 too, and no eviction would mend that one.
+    eventually(lambda: b"exceeded quota" in site.kube.open("POST", path_of(POD, namespace) + "?dryRun=All", probe).data)
     site.push(job("owner", 8))
-    site.apply(status=None)
-    assert (site.phases()["borrower"] == "Running") == (namespace != "ml")
+    done = site.apply(status=0 if evicts else 1)
+    assert (done.jobs["borrower"]["action"] == "evict") == evicts
+    assert (site.phases()["borrower"] != "Running") == evicts
+    assert ("exceeded quota" in done.jobs["owner"]["message"]) != evicts

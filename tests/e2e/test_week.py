@@ -9,13 +9,13 @@ import pytest
 
 from reconciler.model.objects import BATCH_JOB, LEASE, POD, SYSTEM_NAMESPACE, Kind
 from tests.support import eventually
+from tests.support.control_plane import SECRET
 from tests.support.crds import install_crds, write_status
 from tests.support.repos import git
 from tests.support.site import GPU
 from tests.support.week import EAST, TEAMS, Week, by_id, job, pool, queue
 
 RAY_JOB = Kind("ray.io/v1", "RayJob", "rayjobs")
-SECRET = Kind("v1", "Secret", "secrets")
 PRETRAIN = "language/pretrain"
 FOR_KUEUE = """\
 apiVersion: ray.io/v1

@@ -75,6 +75,9 @@ class MemoryHost:
     def records(self):
         return self.contents[self.tip][1]
 
+    def close(self):
+        pass
+
     def advance(self, old, new):
         if self.tip != old:
             raise GitFailed("the branch is not where the lease says")

@@ -61,9 +61,8 @@ class Oracle:
                 used[pod["metadata"]["ownerReferences"][0]["uid"]] += _gpus(pod["spec"])
         for job in self._api.list(Query(BATCH_JOB)).items:
             if not _ending(job) and not job["metadata"].get("deletionTimestamp"):
-                used[job["metadata"]["uid"]] = _gpus(job["spec"]["template"]["spec"]) * job["spec"].get(
-                    "parallelism", 1
-                )
+                pods = job["spec"].get("parallelism", 1)
+                used[job["metadata"]["uid"]] = pods * _gpus(job["spec"]["template"]["spec"])
         require(used.total() <= self._scenario.quota, f"over quota: {attempt} makes it {used.total()} GPUs")
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from reconciler.model.objects import QUEUE_LABEL, SIMULATE_RESULT, SIMULATE_RUNTIME
 from reconciler.service.catalog import Catalog
 from tests.support import site
 from tests.support.site import GPU
@@ -20,6 +19,7 @@ class Scenario:
     commits: list
     phases: dict
     retries: int = 0
+    trees: list = field(init=False)
     catalogs: list = field(init=False)
 
     def __post_init__(self):
@@ -33,17 +33,12 @@ class Scenario:
 
 
 def job(name, runtime="1m", fails=False, **spec):
-    annotations = {SIMULATE_RUNTIME: runtime} | ({SIMULATE_RESULT: "failed"} if fails else {})
-    return site.job(name, metadata={"annotations": annotations}, **spec)
+    return site.job(name, metadata=site.scripted(runtime, fails), **spec)
 
 
 def expiring(name):
     """Kubernetes deletes it the moment it ends."""
-    container = {"name": "main", "image": "train:1", "resources": {"limits": {GPU: 1}}}
-    template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
-    metadata = {"name": name, "labels": {QUEUE_LABEL: "a"}, "annotations": {SIMULATE_RUNTIME: "1m"}}
-    spec = {"ttlSecondsAfterFinished": 0, "template": template}
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+    return site.native(name, site.scripted("1m"), ttlSecondsAfterFinished=0)
 
 
 def gang(name):

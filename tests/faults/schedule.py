@@ -13,7 +13,7 @@ from reconciler.service.virtual_time import VirtualClock
 from tests.faults.injection import WRITE_FAULTS, Crash, Faults, FaultyApi
 from tests.faults.oracle import Oracle, require
 from tests.faults.scenarios import SCENARIOS
-from tests.support.world import START, node
+from tests.support.world import START, node, pass_time
 
 ROUNDS = 8
 ROUND_SECONDS = 30
@@ -96,7 +96,7 @@ class Schedule:
         # The API server gives up on a request after a minute, so none lands later than that.
         if overdue or "long gap" in mishaps or self._random.random() < 0.5:
             self.faults.land()
-        self._pass_time(ROUND_SECONDS * (4 if "long gap" in mishaps else 1))
+        pass_time(self._cluster, self._clock, ROUND_SECONDS * (4 if "long gap" in mishaps else 1))
 
     def _turn(self, pushes):
         """As in `run`, a pass and a push fail apart from each other. Returns whether another is called for."""
@@ -127,13 +127,6 @@ class Schedule:
         if self._reconciler:
             self._reconciler.fleet.close()
         self._reconciler = None
-
-    def _pass_time(self, seconds):
-        until = self._clock.now + seconds
-        while (due := self._cluster.next_event()) is not None and due <= until:
-            self._clock.now = max(self._clock.now, due)
-            self._cluster.step()
-        self._clock.now = until
 
     def _converge(self):
         self.faults.planned, self.faults.down = {}, set()

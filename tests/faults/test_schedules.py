@@ -136,7 +136,7 @@ def test_both_hosts_refuse_a_stale_push_and_restore_only_forwards(tmp_path, requ
         return branch.write(base, Changes({"ml/x": Record("ml/x", phase, 1, "a", 0)}), "Record", 1)
 
     host = RealHost(tmp_path) if real else MemoryHost()
-    request.addfinalizer(host.close if real else lambda: None)
+    request.addfinalizer(host.close)
     branch = host.branch(Faults({}), wiped=True)
     branch.fetch()
     first = write(Stored(None, Records()), Phase.RUNNING)

@@ -4,7 +4,6 @@ SOAK_PASSES sets the length. `make test-soak` runs 5,000.
 """
 
 import gc
-import json
 import os
 import sys
 from pathlib import Path
@@ -12,14 +11,13 @@ from typing import NamedTuple
 
 import pytest
 
-from reconciler.model.objects import SIMULATE_RUNTIME
 from reconciler.service.loop import SNAPSHOT_SECONDS
 from reconciler.service.source import Source
 from reconciler.service.target import Simulation
 from reconciler.service.virtual_time import VirtualClock
 from reconciler.service.wiring import open_reconciler
 from tests.support.repos import Remote, git
-from tests.support.site import job, queue
+from tests.support.site import job, queue, scripted
 from tests.support.world import START, node
 
 PASSES = int(os.environ.get("SOAK_PASSES", "500"))
@@ -66,9 +64,8 @@ def footprint(passes, clone):
 
 def batch(number):
     """New jobs, and the removal of those from two commits ago, which have finished."""
-    annotations = {"annotations": {SIMULATE_RUNTIME: "1m"}}
     names = [f"job-{number}-{index}" for index in range(JOBS_PER_COMMIT)]
-    files = {f"{name}.yaml": json.dumps(job(name, metadata=annotations)) for name in names}
+    files = {f"{name}.yaml": job(name, metadata=scripted("1m")) for name in names}
     return files | {f"job-{number - 2}-{index}.yaml": None for index in range(JOBS_PER_COMMIT) if number >= 2}
 
 
@@ -76,7 +73,7 @@ def batch(number):
 @pytest.mark.timeout(1200)
 def test_churn_leaves_memory_descriptors_children_and_the_clone_flat(tmp_path):
     remote, clock, samples = Remote(tmp_path), VirtualClock(START), []
-    remote.commit({"a.yaml": json.dumps(queue(gpus=2, keepFinished={"succeeded": "1m"}))})
+    remote.commit({"a.yaml": queue(gpus=2, keepFinished={"succeeded": "1m"})})
     target, source = Simulation([node("n1", 8)], clock), Source(remote.url)
 
     with open_reconciler(source, target, writes=True, on_change=lambda: None) as reconciler:

@@ -18,7 +18,7 @@ def quota(**flavors):
     return [{"coveredResources": [GPU], "flavors": rows}]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def kueue(control_plane):
     kinds = [
         Kind("kueue.x-k8s.io/v1beta1", name, f"{name.lower()}s", name == "LocalQueue")

@@ -3,15 +3,14 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support import ROOT
 from tests.support.repos import git
 from tests.support.site import call
 
-ROOT = Path(__file__).parents[2]
 MERGE = "refs/pull/7/merge"
 
 

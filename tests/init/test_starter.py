@@ -1,3 +1,5 @@
+"""The repository that `init` writes."""
+
 import json
 import re
 

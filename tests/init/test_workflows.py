@@ -1,14 +1,16 @@
+"""The workflow templates and the action, as files."""
+
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support import ROOT
 from tests.support.binaries import find_actionlint
 from tests.support.site import call
 
-ACTION = Path(__file__).parents[2] / "action.yml"
+ACTION = ROOT / "action.yml"
 STEPS = yaml.safe_load(ACTION.read_text())["runs"]["steps"]
 
 
@@ -56,7 +58,7 @@ def test_the_action_tells_python_where_its_library_is(tmp_path):
 
 @pytest.mark.parametrize("ci", ["github", "gitlab"])
 def test_ci_says_what_to_set_when_it_has_nowhere_to_install_from(tmp_path, ci):
-    workflow = yaml.safe_load((Path(__file__).parents[2] / f"reconciler/templates/{ci}.yml").read_text())
+    workflow = yaml.safe_load((ROOT / f"reconciler/templates/{ci}.yml").read_text())
     script = workflow["jobs"]["plan"]["steps"][2]["run"] if ci == "github" else workflow["reconciler-plan"]["script"][0]
     done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode != 0

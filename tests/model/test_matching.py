@@ -1,3 +1,5 @@
+"""Which nodes a pod may use."""
+
 import pytest
 
 from reconciler.model.matching import admits
@@ -29,7 +31,7 @@ def test_every_selector_label_must_match():
         (Requirement("metadata.name", "In", ("n1",)), False),
     ],
 )
-def test_affinity_operators(requirement, admitted):
+def test_each_operator_of_an_affinity_means_what_it_does_in_kubernetes(requirement, admitted):
     assert admits(NODE, NodeRules(affinity=((requirement,),))) is admitted
 
 

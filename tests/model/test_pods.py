@@ -1,3 +1,5 @@
+"""What a pod costs, counted as Kubernetes counts it."""
+
 from reconciler.model.pods import Container, PodShape, pod_cost
 
 

@@ -1,3 +1,5 @@
+"""Reading, writing and comparing quantities."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

@@ -1,3 +1,5 @@
+"""The form in which values are kept in Git and in annotations."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Reading and writing durations and instants."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

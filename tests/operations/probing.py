@@ -1,6 +1,5 @@
 """Asking a `run` process on loopback what Prometheus, the kubelet and a Git host would."""
 
-import socket
 from contextlib import closing
 from http.client import HTTPConnection
 from typing import NamedTuple
@@ -11,11 +10,6 @@ from prometheus_client.parser import text_string_to_metric_families
 class Answer(NamedTuple):
     status: int
     text: str
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def ask(port, path, body=None, headers=None):

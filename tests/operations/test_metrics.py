@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
 import yaml
@@ -13,10 +12,10 @@ from reconciler.model.objects import EVENT
 from reconciler.service.metrics import Metrics
 from reconciler.service.workers import Workers
 from tests.operations.probing import samples
+from tests.support import ROOT
 from tests.support.site import GPU
 from tests.support.world import World
 
-ROOT = Path(__file__).parents[2]
 RULES = yaml.safe_load((ROOT / "deploy/alerts.yaml").read_text())["groups"][0]["rules"]
 
 

@@ -3,13 +3,15 @@
 import json
 import signal
 import threading
+from contextlib import ExitStack
 
 import pytest
 
 from reconciler.model.objects import BATCH_JOB, CONFIG_MAP, EVENT, FINALIZER, LEASE, OWNER_LABEL, SYSTEM_NAMESPACE
 from reconciler.service.source import Source
-from tests.operations.probing import ask, free_port, samples
+from tests.operations.probing import ask, samples
 from tests.support import eventually
+from tests.support.control_plane import free_ports
 from tests.support.site import call, job, queue
 
 
@@ -19,6 +21,11 @@ def uninstall(site, *flags):
 
 def finalizers(site, name):
     return site.workload(name)["metadata"].get("finalizers", [])
+
+
+def logged(site):
+    """The entries that have been written whole."""
+    return [json.loads(line) for line in (site.folder / "run.log").read_text().split("\n")[:-1]]
 
 
 def leases(site):
@@ -32,40 +39,39 @@ def test_run_waits_for_git_then_is_woken_by_the_webhook_and_tells_what_it_does(s
 
     site.kube.add_node("n1")
     site.push(queue(gpus=1), job("runs", priority="high"), job("waits", state="held"))
-    port, earlier = free_port(), events()
+    (port,) = free_ports(1)
     monkeypatch.setenv("RECONCILER_LISTEN", f"127.0.0.1:{port}")
     monkeypatch.setenv("RECONCILER_WEBHOOK_SECRET", "hunter2\n")
-    outage = site.remote.down()
-    outage.__enter__()
+    outage = ExitStack()
+    outage.enter_context(site.remote.down())
     with site.running("--interval", "1h", "--format", "json"):
         eventually(lambda: ask(port, "/healthz").status == 200)
-        eventually(lambda: '"error"' in (site.folder / "run.log").read_text())
+        eventually(lambda: any(entry["level"] == "error" for entry in logged(site)))
         assert ask(port, "/readyz").status == 503
-        outage.__exit__(None, None, None)
+        outage.close()
         eventually(lambda: ask(port, "/readyz").status == 200)
         uid = eventually(lambda: site.uids().get("runs"))
 
         site.push(job("runs", priority="high", state="stopped"))
         assert ask(port, "/webhook", b"{}", {"X-Gitlab-Token": "hunter2"}).status == 202
-        eventually(lambda: sorted(events()) == sorted([*earlier, ("Admitted", uid), ("Stopped", uid)]))
+        eventually(lambda: sorted(events()) == sorted([("Admitted", uid), ("Stopped", uid)]))
         found = samples(ask(port, "/metrics").text)
         assert found["leader",] == found["cluster_reachable", "default"] == found["wait_seconds_count", "a"] == 1
 
         refused = uninstall(site)
         assert (refused.status, len(leases(site))) == (3, 1)
-    lines = [json.loads(line) for line in (site.folder / "run.log").read_text().splitlines()]
-    assert ("ml/runs", "start") in {(line.get("job"), line.get("action")) for line in lines}
+    assert ("ml/runs", "start") in {(entry.get("job"), entry.get("action")) for entry in logged(site)}
 
 
 def test_run_is_healthy_but_not_ready_until_the_cluster_answers_and_observing_writes_no_event(site, proxy):
     site.kube.add_node("n1")
     site.push(queue(), job("train"))
-    port, site.kubeconfig, outage = free_port(), proxy.kubeconfig, proxy.down()
-    outage.__enter__()
+    (port,), site.kubeconfig, outage = free_ports(1), proxy.kubeconfig, ExitStack()
+    outage.enter_context(proxy.down())
     with site.running("--observe", "--listen", f"127.0.0.1:{port}"):
         eventually(lambda: samples(ask(port, "/metrics").text).get(("cluster_reachable", "default")) == 0)
         assert (ask(port, "/healthz").status, ask(port, "/readyz").status) == (200, 503)
-        outage.__exit__(None, None, None)
+        outage.close()
         eventually(lambda: ask(port, "/readyz").status == 200 and site.remote.tip("status"))
     assert proxy.writes == []
 

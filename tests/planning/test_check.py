@@ -1,3 +1,5 @@
+"""What a mistake in a file freezes, and what it leaves alone."""
+
 import pytest
 
 from reconciler.model.phases import Phase

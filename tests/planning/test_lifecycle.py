@@ -10,9 +10,8 @@ from reconciler.model.records import Outcome, Record
 from reconciler.model.times import DAY, HOUR
 from reconciler.planning.removal import withdrawn
 from tests.support.site import GPU, job
+from tests.support.trees import UNREADABLE
 from tests.support.world import World
-
-UNREADABLE = "apiVersion: reconciler.gitops/v1\nkind: Job\nmetadata: {name: [\n"
 
 
 def test_reverting_a_higher_run_before_it_starts_does_not_repeat_the_job():

@@ -11,8 +11,9 @@ from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.stamps import Mark
 from reconciler.model.times import DAY, HOUR
 from reconciler.workloads.launch import annotation
-from tests.support.objects import MOUNTS, companion, naming, shared, volume
+from tests.support.objects import MOUNTS, companion, naming, volume
 from tests.support.site import GPU, job
+from tests.support.trees import document
 from tests.support.world import World
 
 ROLES = [{"role": role, "image": "x", "resources": {GPU: 1}} for role in ("worker", "ps")]
@@ -52,9 +53,9 @@ def world():
 
 
 def test_a_size_is_charged_and_changing_it_restarts_nothing(world):
-    world.write("big", shared("Size", "big", resources={GPU: 4}))
+    world.write("big", document("Size", "big", resources={GPU: 4}))
     world.running("a", "train", tasks=[{"image": "x", "size": "big"}])
-    world.write("big", shared("Size", "big", resources={GPU: 2})).settle()
+    world.write("big", document("Size", "big", resources={GPU: 2})).settle()
     assert world.plan().queues[0].used[GPU] == 4000
     assert world.started == [("train", 1)]
 
@@ -176,7 +177,7 @@ def test_storage_goes_only_if_its_volume_says_so_and_after_its_jobs(world, polic
     assert len(names(world, CLAIM)) == len(names(world, PERSISTENT_VOLUME)) == left
 
 
-@pytest.mark.parametrize("then", ["{", volume(capacity="much"), shared("Volume", "renamed", claimName="data")])
+@pytest.mark.parametrize("then", ["{", volume(capacity="much"), document("Volume", "renamed", claimName="data")])
 def test_storage_outlives_a_broken_file_and_a_takeover(world, then):
     world.write("data", volume(onRemove="delete")).finished("a", "train", task=MOUNTS)
     world.remove("train").write("data", then).advance(DAY)

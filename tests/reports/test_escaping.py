@@ -1,3 +1,5 @@
+"""Users' text stays text in comments and in CI logs."""
+
 import html
 import re
 

@@ -4,14 +4,12 @@ import json
 import re
 import runpy
 import shutil
-from pathlib import Path
 
 import jsonschema
 
+from tests.support import ROOT
 from tests.support.repos import git
 from tests.support.site import call
-
-ROOT = Path(__file__).parents[2]
 
 
 def without_commits(path):

@@ -1,8 +1,9 @@
+"""A review as text, Markdown, annotations and JSON."""
+
 import json
 import re
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -18,9 +19,10 @@ from reconciler.reports.annotations import review_annotations
 from reconciler.reports.markdown import review_markdown
 from reconciler.reports.reviews import ReviewFormat, review_json
 from reconciler.reports.terminal import review_text
+from tests.support import ROOT
 
 NOW = parse_instant("2027-01-05T09:00")
-SCHEMA = json.loads((Path(__file__).parents[2] / "schemas/plan.json").read_text())
+SCHEMA = json.loads((ROOT / "schemas/plan.json").read_text())
 
 
 def gpus(number):

@@ -8,25 +8,15 @@ from functools import partial
 
 import pytest
 
-from tests.support.repos import Remote, git
+from tests.support.repos import Remote, git, write_files
 from tests.support.site import GPU, call, command, job, queue
 from tests.support.world import node
 
 SETTINGS = ".reconciler.yaml"
 
 
-def text(document):
-    return json.dumps(document, indent=1)
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text(content) if isinstance(content, dict) else content)
-
-
 def commit(folder, files):
-    write(folder, files)
+    write_files(folder, files)
     git(folder, "add", "--all")
     git(folder, "commit", "--message", "Change the specs")
 
@@ -44,12 +34,12 @@ def changes(done):
 @pytest.fixture
 def remote(tmp_path):
     remote, state = Remote(tmp_path), tmp_path / "state.json"
-    state.write_text(text(node("n1", 8)))
+    write_files(tmp_path, {state.name: node("n1", 8)})
     remote.commit(
         {
             SETTINGS: "platformPaths: ['platform/**']\n",
-            "platform/a.yaml": text(queue(gpus=8, onRemove="stop", permissions={"maxPriority": "normal"})),
-            "old.yaml": text(job("old")),
+            "platform/a.yaml": queue(gpus=8, onRemove="stop", permissions={"maxPriority": "normal"}),
+            "old.yaml": job("old"),
         }
     )
     assert call("apply", remote.work, "--state", state).status == 0
@@ -65,8 +55,8 @@ def branch(remote, tmp_path):
 
 def test_a_branch_that_is_behind_removes_nothing_and_its_uncommitted_edits_count(remote, branch):
     commit(branch, {"mine.yaml": job("mine")})
-    write(branch, {"unsaved.yaml": job("unsaved")})
-    remote.commit({"theirs.yaml": text(job("theirs")), "old.yaml": None})
+    write_files(branch, {"unsaved.yaml": job("unsaved")})
+    remote.commit({"theirs.yaml": job("theirs"), "old.yaml": None})
     assert changes(plan(branch)) == {"mine": "added", "unsaved": "added"}
     assert changes(plan(branch, "--ref", "topic")) == {"mine": "added"}
 
@@ -75,15 +65,15 @@ def test_a_file_that_both_sides_edit_is_merged_by_line_or_is_a_conflict(remote, 
     file = "platform/a.yaml"
     original = (branch / file).read_text()
     remote.commit({file: original.replace('"normal"', '"high"')})
-    write(branch, {file: original.replace(": 8", ": 6")})
+    write_files(branch, {file: original.replace(": 8", ": 6")})
     assert plan(branch).json["queues"][0]["fields"] == [{"field": f"max.{GPU}", "before": "8", "after": "6"}]
-    write(branch, {file: original.replace('"normal"', '"low"')})
+    write_files(branch, {file: original.replace('"normal"', '"low"')})
     assert file in [each["file"] for each in plan(branch, status=1).json["diagnostics"]]
 
 
 def test_an_error_of_the_base_does_not_fail_the_change(remote, branch):
-    remote.commit({"broken.yaml": text(job("broken", queue="nowhere"))})
-    write(branch, {"mine.yaml": job("mine")})
+    remote.commit({"broken.yaml": job("broken", queue="nowhere")})
+    write_files(branch, {"mine.yaml": job("mine")})
     assert [each["file"] for each in plan(branch).json["inherited"]] == ["broken.yaml"]
 
 
@@ -96,21 +86,21 @@ def test_an_error_of_the_base_does_not_fail_the_change(remote, branch):
     ],
 )
 def test_a_change_cannot_grant_itself_a_right(remote, branch, grant, use):
-    write(branch, grant)
+    write_files(branch, grant)
     plan(branch)
-    write(branch, {"mine.yaml": use})
+    write_files(branch, {"mine.yaml": use})
     assert [each["file"] for each in plan(branch, status=1).json["diagnostics"]] == ["mine.yaml"]
 
 
 def test_ignoring_the_file_of_a_running_job_shows_that_it_stops(branch):
-    write(branch, {SETTINGS: "platformPaths: ['platform/**']\nignore: [old.yaml]\nstatusBranch: other\n"})
+    write_files(branch, {SETTINGS: "platformPaths: ['platform/**']\nignore: [old.yaml]\nstatusBranch: other\n"})
     assert plan(branch).jobs["old"]["action"] == "stop"
 
 
 def test_a_shallow_detached_clone_of_a_fork_fetches_from_its_upstream(remote, branch, tmp_path):
     commit(branch, {"one.yaml": job("one")})
     commit(branch, {"two.yaml": job("two")})
-    remote.commit({"theirs.yaml": text(job("theirs"))})
+    remote.commit({"theirs.yaml": job("theirs")})
     git(tmp_path, "init", "--bare", "fork.git")
     git(branch, "push", tmp_path / "fork.git", "topic:main")
     git(tmp_path, "clone", "--depth=1", "--branch=main", (tmp_path / "fork.git").as_uri(), "ci")
@@ -122,7 +112,7 @@ def test_a_shallow_detached_clone_of_a_fork_fetches_from_its_upstream(remote, br
 def test_a_shallow_clone_fetches_the_history_that_it_lacks(remote, branch, tmp_path):
     commit(branch, {"mine.yaml": job("mine")})
     git(branch, "push", "origin", "topic")
-    remote.commit({"theirs.yaml": text(job("theirs"))})
+    remote.commit({"theirs.yaml": job("theirs")})
     git(tmp_path, "clone", "--depth=1", "--branch=topic", remote.url, "ci")
     with remote.down():
         advice = plan(tmp_path / "ci", status=3).err
@@ -151,7 +141,7 @@ def test_watch_plans_again_on_each_save_and_outlives_a_mistake(branch):
 
         def after_saving(content):
             if content:
-                write(branch, {".draft": content})
+                write_files(branch, {".draft": content})
                 (branch / ".draft").replace(branch / "mine.yaml")
             lines = [process.stdout.readline()]
             while lines[-1] not in ("}\n", ""):

@@ -4,11 +4,10 @@ from random import Random
 
 import pytest
 
+from reconciler.model.times import HOUR
 from tests.scheduling.scenarios import seeds
 from tests.support.site import GPU
 from tests.support.world import START, World, node
-
-HOUR = 3600
 
 
 def busy_world(seed):

@@ -3,11 +3,10 @@
 import pytest
 
 from reconciler.model.queues import PolicyChoice
+from reconciler.model.times import HOUR
 from reconciler.scheduling.policies import SortPolicy, build, register, unregister
 from tests.support.site import GPU
 from tests.support.world import World
-
-HOUR = 3600
 
 
 class Nearest(SortPolicy):

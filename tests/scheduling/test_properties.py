@@ -58,12 +58,15 @@ def test_a_gang_is_placed_whole_on_nodes_that_it_may_use():
 
 
 def test_a_job_that_is_not_preemptible_never_borrows():
+    checked = 0
     for seed, case, state, now, result, _ in passes():
         others = staying(state, result.evictions)
         for job in started(result, now):
             names = oracle.lineage(case, job.queue)
             assert job.preemptible or oracle.guaranteed(case, names, job.requests, others), seed
             others.append(job)
+            checked += not job.preemptible
+    assert checked > 10
 
 
 def test_every_job_starts_once_or_waits_with_a_reason():
@@ -94,12 +97,15 @@ def test_every_victim_is_one_that_the_rules_allow():
 
 
 def test_no_victim_could_be_spared():
+    checked = 0
     for seed, case, state, now, result, reservations in passes():
         for index, ((job, option, _, _), victims) in enumerate(result.evictions):
             others = staying(state, result.evictions[: index + 1]) + started(result, now)
             others += [each.claim for each in reservations if each.job.id != job.id]
             for victim in victims if oracle.is_uniform(job) else ():
                 assert not oracle.fits(case, job, option, [*others, victim]), seed
+                checked += 1
+    assert checked > 10
 
 
 def test_what_is_reserved_is_still_there_at_its_time_whatever_the_pass_starts():
@@ -129,12 +135,15 @@ def test_the_first_reservation_is_for_the_earliest_time_at_which_the_job_fits():
 
 
 def test_a_job_that_fits_waits_only_for_a_reservation_or_a_blocked_queue():
+    checked = 0
     for seed, case, state, now, result, reservations in passes():
         running = [*state.running, *started(result, now)]
         for job in state.waiting if not reservations else ():
             if oracle.is_uniform(job) and job.id not in {each.id for each in running}:
                 options = [option for option in job.options if case.queues[option.queue].backfill != "none"]
                 assert not any(oracle.fits(case, job, option, running) for option in options), seed
+                checked += len(options)
+    assert checked > 100
 
 
 def test_a_plan_leaves_nothing_for_the_same_instant_to_start():

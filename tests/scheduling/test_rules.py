@@ -2,9 +2,8 @@
 
 import pytest
 
+from reconciler.model.times import HOUR
 from tests.support.world import START, World
-
-HOUR = 3600
 
 
 def starts(world):

@@ -1,3 +1,5 @@
+"""Traces and repositories to simulate."""
+
 import json
 
 import pytest

@@ -28,7 +28,7 @@ def test_a_bar_begins_where_its_wait_ends_and_both_are_to_scale(swf, tmp_path):
     assert float(run.get("width")) == pytest.approx(3 * float(wait.get("width")), rel=0.01)
 
 
-def test_names_stay_text():
+def test_markup_in_a_name_stays_text():
     texts = [text.text for text in drawn(played('<a x="1">&\0\uffff', 0, 0, 9, "</svg>")).iter(f"{SVG}text")]
     assert {'<a x="1">&\\x00\ufffd', "Queue </svg>"} <= set(texts)
 

@@ -2,28 +2,23 @@
 
 import json
 import os
-import re
-import subprocess
-import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
-from tests.support.site import call
+from tests.support.manual import PAGES, blocks
+from tests.support.site import call, cli
 from tests.support.trees import job, queue
 
-PAGE = (Path(__file__).parents[2] / "docs" / "scheduling.md").read_text(encoding="utf-8")
 
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
+def examples(language):
+    return [content for each, content in blocks(PAGES["docs/scheduling.md"]) if each == language]
 
 
 @pytest.fixture
 def arguments(tmp_path):
     def write(specs):
-        (tmp_path / "node.json").write_text(blocks("json")[0])
+        (tmp_path / "node.json").write_text(examples("json")[0])
         (tmp_path / "specs").mkdir()
         (tmp_path / "specs" / "all.yaml").write_text(specs)
         return "simulate", tmp_path / "specs", "--state", tmp_path / "node.json"
@@ -39,26 +34,25 @@ def with_package(tmp_path):
         (info := tmp_path / "site" / "my_policies-1.0.dist-info").mkdir(parents=True)
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: my-policies\nVersion: 1.0\n")
         (info / "entry_points.txt").write_text(entries)
-        (info.parent / "smallest.py").write_text(blocks("python")[0])
-        command = [sys.executable, "-m", "reconciler", *arguments]
-        return subprocess.run(command, env={**os.environ, "PYTHONPATH": info.parent}, capture_output=True, text=True)
+        (info.parent / "smallest.py").write_text(examples("python")[0])
+        return cli(*arguments, env=os.environ | {"PYTHONPATH": str(info.parent)})
 
     return run
 
 
-@pytest.mark.parametrize("index", range(max(len(blocks("yaml")), len(blocks("text")), 1)))
+@pytest.mark.parametrize("index", range(max(len(examples("yaml")), len(examples("text")), 1)))
 def test_an_example_gives_the_table_below_it(arguments, index):
-    result = call(*arguments(blocks("yaml")[index]))
+    result = call(*arguments(examples("yaml")[index]))
     assert result.status == 0
-    assert blocks("text")[index].strip() in result.out.split("\n\n")
+    assert examples("text")[index].strip() in result.out.split("\n\n")
 
 
 def test_an_installed_policy_orders_a_queue(arguments, with_package):
-    ((group, names),) = tomllib.loads(blocks("toml")[0])["project"]["entry-points"].items()
+    ((group, names),) = tomllib.loads(examples("toml")[0])["project"]["entry-points"].items()
     entries = "\n".join([f"[{group}]", *(f"{name} = {target}" for name, target in names.items())])
     jobs = [job({"resources": {"nvidia.com/gpu": n}}) | {"metadata": {"name": f"j{8 - n}"}} for n in (8, 1)]
     specs = "\n---\n".join(map(json.dumps, [queue(sortPolicies=["smallest"]), *jobs]))
-    result = json.loads(with_package(entries, *arguments(specs), "--format", "json").stdout)
+    result = with_package(entries, *arguments(specs), "--format", "json").json
     assert [job["attempts"][0]["start"] for job in result["jobs"]] == [600, 0]
 
 
@@ -72,7 +66,7 @@ def test_an_installed_policy_orders_a_queue(arguments, with_package):
 )
 def test_a_bad_plug_in_is_an_error_that_names_its_package(with_package, tmp_path, entry, cause):
     result = with_package(f"[reconciler.sort_policies]\n{entry}", "validate", tmp_path)
-    assert result.returncode == 1
-    (line,) = result.stderr.splitlines()
+    assert result.status == 1
+    (line,) = result.err.splitlines()
     assert "my-policies" in line
     assert cause in line

@@ -1,11 +1,10 @@
 """Simulating a repository: it always ends, and tells what became of each job."""
 
-import json
-
 from reconciler.cluster.simulated import default_objects
 from reconciler.cluster.simulated.scheduler import Scheduler
 from reconciler.service.simulation import HORIZON
 from tests.support.trees import job, queue
+from tests.support.world import write_state
 
 
 def named(name, task=None, notes=(), **spec):
@@ -27,7 +26,7 @@ def test_held_jobs_and_those_behind_them_stay_queued(simulate):
     assert result.json["summary"]["neverStarted"] == 2
 
 
-def test_a_job_whose_pods_never_start_does_not_keep_it_going(simulate):
+def test_a_job_whose_pods_never_start_does_not_keep_a_simulation_going(simulate):
     lost = named("lost", {"podTemplate": {"spec": {"runtimeClassName": "missing"}}})
     result = simulate(lost, named("long", timeLimit="300d"))
     assert {job["id"]: job["attempts"] for job in result.json["jobs"]} == {
@@ -39,7 +38,7 @@ def test_a_job_whose_pods_never_start_does_not_keep_it_going(simulate):
 def test_a_job_that_is_refused_again_and_again_is_given_up(simulate, tmp_path):
     stuck = {"name": "a", "deletionTimestamp": "2024-05-01T00:00:00Z", "finalizers": ["example.com/keep"]}
     objects = [*default_objects(), {"apiVersion": "v1", "kind": "Namespace", "metadata": stuck}]
-    (state := tmp_path / "state.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    state = write_state(tmp_path / "state.json", objects)
     documents = named("refused"), queue("b"), named("long", queue="b", timeLimit="300d")
     result = simulate(*documents, flags=("--state", state, "--format", "json"))
     assert outcomes(result) == {"a/refused": ("Queued", "Refused"), "b/long": ("Succeeded", None)}
@@ -51,7 +50,7 @@ def test_a_job_whose_pods_never_find_a_node_is_given_up(simulate, monkeypatch):
     assert outcomes(simulate(named("nowhere"))) == {"a/nowhere": ("Queued", "Unschedulable")}
 
 
-def test_it_stops_at_the_horizon(simulate):
+def test_a_simulation_stops_at_the_horizon(simulate):
     result = simulate(named("endless", notes={"runtime": "40000d"}), named("late", notes={"submit": "999999999d"}))
     assert [(job["phase"], job["attempts"]) for job in result.json["jobs"]] == [
         ("Running", [{"start": 0, "end": HORIZON}]),

@@ -18,7 +18,6 @@ from reconciler.reports.dashboard import Dashboard
 from reconciler.service.dashboard_memory import MAX_SAMPLES, with_sample
 from tests.support.repos import git
 from tests.support.site import GPU
-from tests.support.trees import API
 from tests.support.world import node
 
 MARKDOWN = MarkdownIt("commonmark").enable("table")
@@ -36,7 +35,7 @@ def rows(html, title):
 
 def test_the_pages_show_quota_waits_outcomes_and_errors_and_every_link_leads_somewhere(world):
     url = "https://logs.example/(x)?job={namespace}/{name}&copy;"
-    world.write("c", {"apiVersion": API, "kind": "Cluster", "metadata": {"name": "c"}, "spec": {"logUrl": url}})
+    world.cluster("c", logUrl=url)
     world.queue("a", min=2, max=4, defaultTimeLimit="2h", budget={"period": "month", "hours": {GPU: 100}})
     world.finished("a", "broke", gpus=3, fails=True).running("a", "busy", gpus=4).advance(HOUR)
     html = page(world.waiting("a", "next").waiting("nowhere", "bad").settle())

@@ -1,7 +1,5 @@
 """`explain` and `status` say from Git alone why a job waits, for whom, and until when."""
 
-import json
-
 import pytest
 
 from reconciler.model.errors import UsageError
@@ -9,7 +7,7 @@ from reconciler.model.times import DAY, HOUR, format_instant
 from reconciler.reports.explanations import explanation_json, explanation_text
 from tests.support.repos import Remote, git
 from tests.support.site import GPU, call, job, queue
-from tests.support.world import START, node
+from tests.support.world import START, node, write_state
 
 
 def explained(world, name):
@@ -68,8 +66,8 @@ def test_a_misspelt_name_gets_a_suggestion_and_a_shared_one_a_choice(world):
 def test_status_works_out_the_numbers_and_still_shows_the_records_if_the_snapshot_is_damaged(tmp_path):
     remote = Remote(tmp_path)
     documents = [queue("all", gpus=4), queue(parent="all"), job("first", 4, timeLimit="1h"), job("second", 4)]
-    remote.commit({f"{each['metadata']['name']}.json": json.dumps(each) for each in documents})
-    (state := tmp_path / "state.json").write_text(json.dumps({"kind": "List", "items": [node("n1", 8)]}))
+    remote.commit({f"{each['metadata']['name']}.json": each for each in documents})
+    state = write_state(tmp_path / "state.json", [node("n1", 8)])
     assert call("apply", remote.url, "--state", state).status == 0
 
     status = call("status", remote.url, "--format", "json")

@@ -1,8 +1,11 @@
+"""Workloads that people create suspended, outside Git, on the simulated cluster."""
+
 import copy
 
 import pytest
 
 from reconciler.cluster.api import Query
+from reconciler.cluster.simulated import SimulatedApi
 from reconciler.cluster.submissions import submission_view
 from reconciler.model import stored
 from reconciler.model.objects import (
@@ -16,14 +19,14 @@ from reconciler.model.objects import (
 )
 from reconciler.model.phases import Phase
 from reconciler.model.snapshot import Submission
+from reconciler.model.times import HOUR
 from reconciler.workloads.registry import adapter_for, kind_of
+from tests.faults.injection import Crash
 from tests.support import kinds
 from tests.support.natives import mangled
 from tests.support.site import GPU
 from tests.support.submissions import PYTORCH, annotated, batch
 from tests.support.world import World
-
-HOUR = 3600
 
 
 @pytest.fixture
@@ -35,7 +38,7 @@ def world():
 
 def submit(world, manifest):
     """Past the world's own list of what the reconciler has started."""
-    created = super(type(world.api), world.api).create(kind_of(manifest), manifest)
+    created = SimulatedApi.create(world.api, kind_of(manifest), manifest)
     world.advance(1)
     return created
 
@@ -53,7 +56,7 @@ def unit(world, name="bert"):
     return world.api.get(Ref(QUEUE_UNIT, "ml", f"{name}-pytorch-qu"))
 
 
-def test_it_takes_its_turn_among_jobs_from_git_and_is_never_deleted(world):
+def test_a_submission_takes_its_turn_among_jobs_from_git_and_is_never_deleted(world):
     world.running("a", "first", gpus=8, runtime="1h")
     created = submit(world, batch("mine"))
     world.waiting("a", "last", gpus=8).advance(HOUR)
@@ -76,7 +79,7 @@ def test_a_victim_is_suspended_and_resumed_as_the_same_object(world, finalizers)
     assert world.workload("mine")["spec"]["template"] == created["spec"]["template"]
 
 
-def test_at_its_time_limit_it_is_suspended_for_good(world):
+def test_at_its_time_limit_a_submission_is_suspended_for_good(world):
     submit(world, batch("mine", time_limit="10m"))
     by_hand(world.advance(700), "mine", {"spec": {"suspend": False}}).advance(2 * HOUR)
     assert endings(world, "mine") == [(1, "TimeLimit")]
@@ -84,7 +87,7 @@ def test_at_its_time_limit_it_is_suspended_for_good(world):
 
 
 @pytest.mark.parametrize("ahead", [0, 1])
-def test_deleting_it_ends_it_and_its_name_is_then_a_further_run(world, ahead):
+def test_deleting_a_submission_ends_it_and_its_name_is_then_a_further_run(world, ahead):
     world.waiting("a", gpus=8, count=ahead, runtime="10m").settle()
     submit(world, batch("mine"))
     world.delete("mine").settle()
@@ -93,14 +96,14 @@ def test_deleting_it_ends_it_and_its_name_is_then_a_further_run(world, ahead):
     assert endings(world.advance(2 * HOUR), "mine")[-1] == (2, "Succeeded")
 
 
-def test_one_that_is_resumed_by_hand_while_it_waits_is_charged(world):
+def test_a_submission_that_is_resumed_by_hand_while_it_waits_is_charged(world):
     world.running("a", "first", gpus=4)
     submit(world, batch("mine"))
     by_hand(world, "mine", {"spec": {"suspend": False}}).waiting("a", "next").settle()
     assert (world.phase("mine"), world.record("next").reason) == ("Terminated", "QuotaExceeded")
 
 
-def test_one_that_is_suspended_and_resumed_by_hand_is_charged_and_never_a_victim(world):
+def test_a_submission_that_is_suspended_and_resumed_by_hand_is_charged_and_never_a_victim(world):
     submit(world, batch("mine"))
     assert by_hand(world, "mine", {"spec": {"suspend": True}}).phase("mine") is Phase.TERMINATED
     world.api.patch(Ref(BATCH_JOB, "ml", "mine"), {"spec": {"suspend": False}})
@@ -118,7 +121,7 @@ def test_an_export_that_is_submitted_again_is_another_job(world, name):
     assert world.advance(2 * HOUR).phase(name) is Phase.SUCCEEDED
 
 
-def test_a_job_from_git_neither_inherits_its_outcome_nor_deletes_it(world):
+def test_a_job_from_git_neither_inherits_a_submissions_outcome_nor_deletes_it(world):
     created = submit(world, batch("mine"))
     world.advance(2 * HOUR).waiting("a", "mine").settle()
     assert "set run to 2" in world.messages("error")[0]
@@ -127,7 +130,7 @@ def test_a_job_from_git_neither_inherits_its_outcome_nor_deletes_it(world):
     assert world.delete("mine").settle().started == [("mine", 2)]
 
 
-def test_a_job_from_git_takes_the_name_of_one_that_never_ran(world):
+def test_a_job_from_git_takes_the_name_of_a_submission_that_never_ran(world):
     world.running("a", "first", gpus=8, runtime="1h")
     submit(world, annotated("bert"))
     assert world.waiting("a", "bert").advance(2 * HOUR).started == [("first", 1), ("bert", 1)]
@@ -152,14 +155,14 @@ def test_the_drained_pod_of_a_copy_does_not_stop_the_job_it_was_copied_from(worl
 
 
 @pytest.mark.parametrize("where", [{"namespace": "default"}, {"queue": "unknown"}])
-def test_one_outside_the_queues_is_left_alone(world, where):
+def test_a_submission_outside_the_queues_is_left_alone(world, where):
     namespace = submit(world, batch("mine", **where))["metadata"]["namespace"]
     assert world.workload("mine", namespace)["spec"]["suspend"]
     assert not world.plan().jobs
 
 
 @pytest.mark.parametrize("notes", [{"priority": "soon"}, {"time_limit": "-1"}, {"gpus": 9}])
-def test_one_that_cannot_run_is_reported_and_holds_up_nobody(world, notes):
+def test_a_submission_that_cannot_run_is_reported_and_holds_up_nobody(world, notes):
     submit(world, batch("mine", **notes))
     world.running("a", "next", gpus=8)
     assert "left suspended" in world.messages("warning")[0]
@@ -175,7 +178,7 @@ def test_one_that_cannot_run_is_reported_and_holds_up_nobody(world, notes):
         {"containers": [{"resources": {"limits": {GPU: "-8"}}}]},
     ],
 )
-def test_a_malformed_one_is_reported_and_holds_up_nobody(spec):
+def test_a_malformed_submission_is_reported_and_holds_up_nobody(spec):
     broken = annotated("bert")
     broken["spec"]["pytorchReplicaSpecs"]["Worker"]["template"] = kinds.pod(**spec)
     world = World(nodes=[8, broken]).queue("a", max=8).running("a", "next", gpus=8)
@@ -202,12 +205,8 @@ def test_a_queue_unit_follows_its_job(world):
     assert endings(world, "bert") == [(1, "Evicted"), (1, "Succeeded")]
 
 
-class Crash(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("committed", [False, True])
-def test_a_crash_at_any_patch_neither_repeats_nor_strands_it(committed):
+def test_a_crash_at_any_patch_neither_repeats_nor_strands_a_submission(committed):
     def story(crash_at):
         world, patches = World().queue("a", max=8, preemptLowerPriority=True).finished("a", "first"), []
         patch = world.api.patch

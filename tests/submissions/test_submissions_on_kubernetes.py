@@ -1,10 +1,9 @@
-import contextlib
+"""Workloads that people create suspended, outside Git, on a real control plane."""
 
 import pytest
 
-from reconciler.model.objects import BATCH_JOB, KUBE_QUEUE_SUSPEND, NAMESPACE, QUEUE_UNIT
+from reconciler.model.objects import BATCH_JOB, KUBE_QUEUE_SUSPEND, QUEUE_UNIT
 from tests.support import eventually
-from tests.support.client import ApiError
 from tests.support.crds import install_crds, write_status
 from tests.support.site import GPU, call, job, queue
 from tests.support.submissions import PYTORCH, annotated, batch
@@ -13,8 +12,7 @@ from tests.support.submissions import PYTORCH, annotated, batch
 @pytest.fixture(autouse=True)
 def _room(site):
     site.kube.add_node("n0", gpus=8)
-    with contextlib.suppress(ApiError):
-        site.kube.create(NAMESPACE, {"metadata": {"name": "ml"}})
+    site.kube.add_namespace("ml")
 
 
 def test_a_suspended_job_is_released_evicted_resumed_and_recorded(site):
@@ -37,7 +35,7 @@ def test_a_suspended_job_is_released_evicted_resumed_and_recorded(site):
     assert "ml/mine" in call("usage", "--by", "job", "--repo", site.remote.url).out
 
 
-def test_one_that_is_not_suspended_is_charged_and_one_that_is_deleted_ends(site):
+def test_a_submission_that_is_not_suspended_is_charged_and_one_that_is_deleted_ends(site):
     site.push(queue(gpus=4))
     site.kube.create(BATCH_JOB, batch("rude", gpus=4, suspend=False))
     site.kube.create(BATCH_JOB, batch("mine", gpus=4))

@@ -1,6 +1,9 @@
-"""What the tests share: real Git repositories, a real control plane, and stand-ins for what cannot run here."""
+"""What the tests share: real Git repositories, a real control plane, and stand-ins for the rest."""
 
 import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
 
 
 def eventually(check, timeout=30):

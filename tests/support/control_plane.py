@@ -8,29 +8,32 @@ import contextlib
 import secrets
 import socket
 import subprocess
-from pathlib import Path
 
 import urllib3
 
 from reconciler.cluster import fence
 from reconciler.model.objects import (
     BATCH_JOB,
+    CLAIM,
     CONFIG_MAP,
     EVENT,
+    LEASE,
     LIMIT_RANGE,
     NAMESPACE,
     NODE,
+    PERSISTENT_VOLUME,
     POD,
     RUNTIME_CLASS,
     SYSTEM_NAMESPACE,
     Kind,
 )
-from tests.support import eventually
+from tests.support import ROOT, eventually
 from tests.support.client import ApiError, Client, path_of, write_kubeconfig
 from tests.support.kubelet import Kubelet
 
-BASE = Path(__file__).parents[2] / "deploy/base"
+BASE = ROOT / "deploy/base"
 SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
+SECRET = Kind("v1", "Secret", "secrets")
 RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
 _ADMISSION = "admissionregistration.k8s.io/v1"
@@ -45,15 +48,15 @@ _CLEANED = (
     POD,
     NODE,
     CONFIG_MAP,
-    Kind("coordination.k8s.io/v1", "Lease", "leases"),
+    LEASE,
     LIMIT_RANGE,
     RESOURCE_QUOTA,
     RUNTIME_CLASS,
     SERVICE_ACCOUNT,
-    Kind("v1", "Secret", "secrets"),
+    SECRET,
     Kind("v1", "Service", "services"),
-    Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
-    Kind("v1", "PersistentVolume", "persistentvolumes", namespaced=False),
+    CLAIM,
+    PERSISTENT_VOLUME,
     Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False),
 )
 _BUILT_IN = {
@@ -111,10 +114,12 @@ class ControlPlane(Client):
         self._end("kube-apiserver")
         self._start_apiserver()
 
+    def kubectl_command(self, *args):
+        return [self.binaries / "kubectl", "--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "cache", *args]
+
     def kubectl(self, *args, stdin=None):
         """What the command prints. It must succeed."""
-        command = [self.binaries / "kubectl", "--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "cache"]
-        done = subprocess.run([*command, *args], input=stdin, capture_output=True, text=True, timeout=60)
+        done = subprocess.run(self.kubectl_command(*args), input=stdin, capture_output=True, text=True, timeout=60)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -136,6 +141,14 @@ class ControlPlane(Client):
         if not self.get(NAMESPACE, "", name):
             self.create(NAMESPACE, {"metadata": {"name": name}})
         eventually(lambda: self.get(SERVICE_ACCOUNT, name, "default"))
+
+    def restrict_jobs(self, **validation):
+        """Install a policy on the creation of batch Jobs. It takes effect a moment later."""
+        rule = {"apiGroups": ["batch"], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["jobs"]}
+        policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}
+        binding = {"policyName": "jobs", "validationActions": ["Deny"]}
+        for kind, spec in ((POLICY, policy), (POLICY_BINDING, binding)):
+            self.create(kind, {"metadata": {"name": "jobs"}, "spec": spec})
 
     def clean(self):
         """Remove what tests made. Namespaces and CRDs stay, because deleting them takes seconds."""

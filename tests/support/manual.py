@@ -1,13 +1,12 @@
 """The README and the pages under docs/, taken apart for the tests that keep them true."""
 
 import re
-from pathlib import Path
 
 from typer.main import get_command
 
 from reconciler.cli.main import app
+from tests.support import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))

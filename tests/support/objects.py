@@ -1,18 +1,14 @@
 """Documents for what a job refers to or brings along."""
 
 from reconciler.model.objects import JOB_LABEL
-from tests.support.trees import API
+from tests.support.trees import document
 
 MOUNTS = {"mounts": [{"volume": "data", "path": "/data"}]}
 
 
-def shared(kind, name, **spec):
-    return {"apiVersion": API, "kind": kind, "metadata": {"name": name}, "spec": spec}
-
-
 def volume(**spec):
     source = {"nfs": {"server": "files", "path": "/data", "readOnly": False}}
-    return shared("Volume", "data", **{"source": source, "capacity": "1Ti", **spec})
+    return document("Volume", "data", **{"source": source, "capacity": "1Ti", **spec})
 
 
 def naming(claim):

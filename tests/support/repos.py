@@ -1,5 +1,6 @@
 """Real Git repositories for tests, driven as a user would drive them."""
 
+import json
 import os
 import subprocess
 from contextlib import contextmanager
@@ -14,6 +15,18 @@ def git(folder, *args, stdin=None):
     done = subprocess.run(command, cwd=folder, env=env, input=stdin, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def write_files(folder, files):
+    """Each is bytes, text or a document. None removes a file."""
+    for name, content in files.items():
+        path = folder / name
+        if content is None:
+            path.unlink()
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            content = json.dumps(content, indent=1) if isinstance(content, dict) else content
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 class Remote:
@@ -33,14 +46,8 @@ class Remote:
         return git(self.path, *args)
 
     def commit(self, files, message="Change the specs"):
-        """Write the files (None deletes one), commit and push."""
-        for name, content in files.items():
-            path = self.work / name
-            if content is None:
-                path.unlink()
-            else:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(content.encode() if isinstance(content, str) else content)
+        """Write the files, commit and push."""
+        write_files(self.work, files)
         git(self.work, "add", "--all")
         git(self.work, "commit", "--allow-empty", "--message", message)
         return self._push()

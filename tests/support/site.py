@@ -13,27 +13,42 @@ from typing import NamedTuple
 import pytest
 
 from reconciler.cli.main import main
-from reconciler.model.objects import BATCH_JOB, JOB_LABEL
+from reconciler.model.objects import BATCH_JOB, JOB_LABEL, QUEUE_LABEL, SIMULATE_RESULT, SIMULATE_RUNTIME
 from tests.support import eventually
 from tests.support.repos import Remote
-from tests.support.trees import API
+from tests.support.trees import document
 
 GPU = "nvidia.com/gpu"
+SHORT_LEASE = ("--lease-duration", "3s")
+"""For a process that a test kills or pauses, since its successor has to wait the lease out."""
 
 
 def queue(name="a", gpus=None, **spec):
     """A Queue in namespace `ml`, with a max of `gpus`."""
     spec = {"namespace": "ml", **({"max": {GPU: gpus}} if gpus is not None else {}), **spec}
-    return {"apiVersion": API, "kind": "Queue", "metadata": {"name": name}, "spec": spec}
+    return document("Queue", name, **spec)
 
 
 def cluster(name, **spec):
-    return {"apiVersion": API, "kind": "Cluster", "metadata": {"name": name}, "spec": spec}
+    return document("Cluster", name, **spec)
 
 
 def job(name, gpus=1, task=None, metadata=None, **spec):
     spec = {"queue": "a", "tasks": [{"image": "train:1", "resources": {GPU: gpus}, **(task or {})}], **spec}
-    return {"apiVersion": API, "kind": "Job", "metadata": {"name": name, **(metadata or {})}, "spec": spec}
+    return document("Job", name, **spec) | {"metadata": {"name": name, **(metadata or {})}}
+
+
+def native(name, metadata=None, **spec):
+    """A batch Job of one GPU."""
+    container = {"name": "main", "image": "train:1", "resources": {"limits": {GPU: 1}}}
+    template = {"spec": {"restartPolicy": "Never", "containers": [container]}}
+    metadata = {"name": name, "labels": {QUEUE_LABEL: "a"}, **(metadata or {})}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": template, **spec}}
+
+
+def scripted(runtime, fails=False):
+    """The metadata that tells the simulated cluster how a job ends."""
+    return {"annotations": {SIMULATE_RUNTIME: runtime} | ({SIMULATE_RESULT: "failed"} if fails else {})}
 
 
 class Done(NamedTuple):
@@ -55,10 +70,27 @@ def command(*arguments):
     return [sys.executable, "-m", "reconciler", *map(str, arguments)]
 
 
-def cli(*arguments, **options):
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=120, check=False, **options)
+def execute(arguments, **options):
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=120, check=False, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return Done(done.returncode, done.stdout, done.stderr)
+
+
+def cli(*arguments, **options):
+    return execute(command(*arguments), **options)
+
+
+@contextmanager
+def daemon(arguments, log, **options):
+    """A process that must end cleanly on SIGTERM unless the test has killed it. What it says is added to `log`."""
+    with log.open("a") as file, subprocess.Popen(arguments, stderr=file, **options) as process:
+        try:
+            yield process
+            process.send_signal(signal.SIGTERM)
+            assert process.wait(30) in (0, -signal.SIGKILL)
+        finally:
+            process.kill()
+            print(f"{log.name} ends:\n{log.read_text()[-10_000:]}")
 
 
 def call(*arguments):
@@ -83,9 +115,8 @@ class Site:
 
     def push(self, *documents, **files):
         """Each document goes in NAME.yaml. A keyword names a file without its extension; None removes it."""
-        named = {document["metadata"]["name"]: document for document in documents} | files
-        texts = {f"{n}.yaml": json.dumps(d, indent=1) if isinstance(d, dict) else d for n, d in named.items()}
-        return self.remote.commit(texts)
+        named = {each["metadata"]["name"]: each for each in documents} | files
+        return self.remote.commit({f"{name}.yaml": content for name, content in named.items()})
 
     def plan(self, *flags, status=0):
         return self._json("plan", "--kubeconfig", self.kubeconfig, *flags, status=status)
@@ -130,18 +161,9 @@ class Site:
     def wipe(self):
         shutil.rmtree(self.cache, ignore_errors=True)
 
-    @contextmanager
     def running(self, *flags, repo=None):
-        """`reconciler run`, which must end cleanly on SIGTERM unless the test has killed it."""
         arguments = command("run", repo or self.remote.url, "--kubeconfig", self.kubeconfig, "--interval", "1s", *flags)
-        with (self.folder / "run.log").open("a") as log, subprocess.Popen(arguments, stderr=log) as process:
-            try:
-                yield process
-                process.send_signal(signal.SIGTERM)
-                assert process.wait(30) in (0, -signal.SIGKILL)
-            finally:
-                process.kill()
-                print((self.folder / "run.log").read_text())
+        return daemon(arguments, self.folder / "run.log")
 
     def _json(self, verb, *flags, status):
         done = call(verb, self.remote.url, "--format", "json", *flags)

@@ -7,6 +7,7 @@ from reconciler.model.records import Records
 from reconciler.service.catalog import Catalog
 
 API = "reconciler.gitops/v1"
+UNREADABLE = f"apiVersion: {API}\nkind: Job\nmetadata: {{name: [\n"
 
 
 class MemoryTree:
@@ -20,13 +21,17 @@ class MemoryTree:
         return ((path, self.data[path]) for path in paths)
 
 
+def document(kind, name, /, **spec):
+    return {"apiVersion": API, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
 def queue(name="a", **spec):
-    return {"apiVersion": API, "kind": "Queue", "metadata": {"name": name}, "spec": spec}
+    return document("Queue", name, **spec)
 
 
 def job(task=None, **spec):
-    spec = {"queue": "a", "tasks": [{"image": "x", **(task or {})}], **spec}
-    return {"apiVersion": API, "kind": "Job", "metadata": {"name": "train"}, "spec": spec}
+    """The least that is valid, for tests of what a document may say. `site.job` is one to run."""
+    return document("Job", "train", **{"queue": "a", "tasks": [{"image": "x", **(task or {})}], **spec})
 
 
 def native(**pod):

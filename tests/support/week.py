@@ -5,17 +5,15 @@ WEEK_COMMAND names another `reconciler` to try, such as that of an installed whe
 
 import os
 import shlex
-import signal
-import subprocess
 from contextlib import contextmanager
 
 import yaml
 
 from reconciler.model.objects import JOB_LABEL, NODE, POD
 from tests.support import eventually
-from tests.support.repos import Remote
-from tests.support.site import GPU, Done, command
-from tests.support.trees import API
+from tests.support.repos import Remote, write_files
+from tests.support.site import GPU, SHORT_LEASE, command, daemon, execute
+from tests.support.trees import document
 
 TEAMS = (
     *("ads", "audio", "biology", "chemistry", "finance", "language"),
@@ -27,27 +25,27 @@ A100 = [f"a100-{n}" for n in range(48)]
 _TOLERATIONS = [{"key": GPU, "operator": "Exists"}]
 
 
-def document(kind, name, **spec):
-    return yaml.safe_dump({"apiVersion": API, "kind": kind, "metadata": {"name": name}, "spec": spec}, sort_keys=False)
+def _yaml(kind, name, **spec):
+    return yaml.safe_dump(document(kind, name, **spec), sort_keys=False)
 
 
 def pool(gpu):
     """The parent of every team's queue for one type of GPU."""
     settings = {"nodeSelector": {"gpu": gpu}, "podDefaults": {"spec": {"tolerations": _TOLERATIONS}}}
-    return {f"platform/queues/{gpu}.yaml": document("Queue", gpu, defaultTimeLimit="24h", **settings)}
+    return {f"platform/queues/{gpu}.yaml": _yaml("Queue", gpu, defaultTimeLimit="24h", **settings)}
 
 
 def queue(team, gpu, guarantee=None, ceiling=None, **spec):
     spec |= {key: {GPU: gpus} for key, gpus in (("min", guarantee), ("max", ceiling)) if gpus}
     spec |= {"parent": gpu, "namespace": team, "permissions": {"paths": [f"teams/{team}/**"]}}
-    return {f"platform/queues/{team}-{gpu}.yaml": document("Queue", f"{team}-{gpu}", **spec)}
+    return {f"platform/queues/{team}-{gpu}.yaml": _yaml("Queue", f"{team}-{gpu}", **spec)}
 
 
 def job(job_id, gpu, pods=1, task=None, **spec):
     """Each pod takes a whole node."""
     team, name = job_id.split("/")
     task = {"image": "train:1", "replicas": pods, "resources": {"cpu": 8, "memory": "64Gi", GPU: 8}, **(task or {})}
-    return {f"teams/{job_id}.yaml": document("Job", name, **{"queue": f"{team}-{gpu}", "tasks": [task], **spec})}
+    return {f"teams/{job_id}.yaml": _yaml("Job", name, **{"queue": f"{team}-{gpu}", "tasks": [task], **spec})}
 
 
 def by_id(done):
@@ -59,8 +57,6 @@ class Week:
         self.folder, self.kube, self.remote = folder, kube, Remote(folder)
         self.work = self.remote.work
         self._command = shlex.split(os.environ.get("WEEK_COMMAND", "")) or command()
-        # The suite may itself run in CI, whose pull request and token are not this story's.
-        self._env = {k: v for k, v in os.environ.items() if not k.startswith(("GITHUB_", "GITLAB_", "CI_"))}
 
     def build_cluster(self):
         """Others' pods hold one node of the east fabric, and half of each node of the west one."""
@@ -77,40 +73,25 @@ class Week:
 
     def cli(self, *arguments, status=0, cwd=None):
         """In a user's clone. It has no kubeconfig unless the arguments name one."""
-        options = {"cwd": cwd or self.work, "env": self._env, "capture_output": True, "text": True, "timeout": 120}
-        done = subprocess.run([*self._command, *map(str, arguments)], check=False, **options)
-        assert "Traceback" not in done.stderr, done.stderr
-        assert done.returncode == status, (done.stdout[-3000:], done.stderr)
-        return Done(done.returncode, done.stdout, done.stderr)
+        done = execute([*self._command, *map(str, arguments)], cwd=cwd or self.work)
+        assert done.status == status, (done.out[-3000:], done.err)
+        return done
 
     @contextmanager
     def running(self, name, *flags):
-        """A replica with a disk of its own. It must end cleanly on SIGTERM unless the story has killed it."""
+        """A replica with a disk of its own."""
         arguments = [*self._command, "run", self.remote.url, "--kubeconfig", self.kube.product_kubeconfig, *flags]
-        arguments += ["--interval", "1s", "--lease-duration", "3s"]
-        env, path = self._env | {"RECONCILER_CACHE": str(self.folder / name)}, self.folder / f"{name}.log"
-        with path.open("w") as log, subprocess.Popen(arguments, stderr=log, env=env, cwd=self.folder) as process:
-            try:
-                yield process
-                process.send_signal(signal.SIGTERM)
-                assert process.wait(30) in (0, -signal.SIGKILL)
-            finally:
-                process.kill()
-                print(f"The log of {name} ends:\n{path.read_text()[-2000:]}")
-        assert "Traceback" not in path.read_text()
+        env, log = os.environ | {"RECONCILER_CACHE": str(self.folder / name)}, self.folder / f"{name}.log"
+        with daemon([*arguments, "--interval", "1s", *SHORT_LEASE], log, env=env, cwd=self.folder) as process:
+            yield process
+        assert "Traceback" not in log.read_text()
 
     def read(self, path):
         return (self.work / path).read_text()
 
     def edit(self, files):
-        """In the clone alone. None removes a file."""
-        for name, text in files.items():
-            path = self.work / name
-            if text is None:
-                path.unlink()
-            else:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(text)
+        """In the clone alone."""
+        write_files(self.work, files)
 
     def plan(self, output="json"):
         """What CI says of the edits."""
@@ -157,7 +138,7 @@ class Week:
         self.kube.patch(NODE, "", node, {"status": {"conditions": conditions}}, "status")
 
     def lose_nodes_of(self, pods):
-        """What Kubernetes' controllers for nodes do when a kubelet goes silent. They do not run here."""
+        """What Kubernetes' controllers for nodes do when a kubelet goes silent. The control plane runs without them."""
         lost = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByTaintManager"}
         for pod in pods:
             self.set_ready(pod["spec"]["nodeName"], False)

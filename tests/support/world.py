@@ -3,11 +3,12 @@
 Changes to the specs take effect at the next `plan`, `settle` or `advance`, so several of them make one commit.
 """
 
+import json
 from dataclasses import replace
 
 from reconciler.cluster.simulated import SimulatedApi
 from reconciler.model.errors import Unreachable, UsageError
-from reconciler.model.objects import BATCH_JOB, RUN_LABEL, SIMULATE_RESULT, SIMULATE_RUNTIME, Ref, ref_of
+from reconciler.model.objects import BATCH_JOB, RUN_LABEL, Ref, ref_of
 from reconciler.model.phases import Phase
 from reconciler.planning.forecast import forecast
 from reconciler.service.catalog import Catalog
@@ -25,6 +26,21 @@ def node(name, gpus):
     room = {"cpu": "64", "memory": "512Gi", "pods": "110", site.GPU: str(gpus)}
     status = {"allocatable": room, "capacity": room, "conditions": [{"type": "Ready", "status": "True"}]}
     return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {}, "status": status}
+
+
+def pass_time(api, clock, seconds):
+    """In a simulated cluster that nobody reconciles meanwhile."""
+    until = clock.now + seconds
+    while (due := api.next_event()) is not None and due <= until:
+        clock.now = max(clock.now, due)
+        api.step()
+    clock.now = until
+
+
+def write_state(path, objects):
+    """A file for `--state`."""
+    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    return path
 
 
 def _nodes(nodes):
@@ -105,10 +121,9 @@ class World:
 
     def waiting(self, queue, name=None, gpus=1, count=1, runtime="30d", fails=False, **spec):
         """Declare jobs. Without a name, they are QUEUE-0, QUEUE-1 and so on."""
-        annotations = {SIMULATE_RUNTIME: runtime} | ({SIMULATE_RESULT: "failed"} if fails else {})
         for index in range(count):
             each = name if name and count == 1 else self._unused(name or queue, index)
-            self.write(each, site.job(each, gpus, metadata={"annotations": annotations}, queue=queue, **spec))
+            self.write(each, site.job(each, gpus, metadata=site.scripted(runtime, fails), queue=queue, **spec))
         return self
 
     def running(self, queue, name=None, **job):
@@ -152,11 +167,7 @@ class World:
 
     def sleep(self, seconds):
         """Time passes in the cluster while the reconciler is down."""
-        until = self.clock.now + seconds
-        while (due := self.api.next_event()) is not None and due <= until:
-            self.clock.now = max(self.clock.now, due)
-            self.api.step()
-        self.clock.now = until
+        pass_time(self.api, self.clock, seconds)
         return self.restart()
 
     def restart(self):

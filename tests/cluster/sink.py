@@ -1,0 +1,14 @@
+"""Where a watch leaves what it hears: the manifests, by name."""
+
+
+class Sink(dict):
+    def replace(self, listing):
+        self.clear()
+        for manifest in listing.items:
+            self.update(manifest)
+
+    def update(self, manifest):
+        self[manifest["metadata"]["name"]] = manifest
+
+    def remove(self, manifest):
+        del self[manifest["metadata"]["name"]]
