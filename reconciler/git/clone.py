@@ -81,7 +81,7 @@ class Clone:
         if not self.path.exists():
             return None
         if self.git.ask("show-ref", "--quiet", "--verify", name) is None:
-            if (self.path / name).is_file() and self.git.ask("symbolic-ref", "--quiet", name) is None:
+            if self._hides(name):
                 raise GitFailed(f"{self.name}: the ref {name} is damaged")
             return None
         return self.git.text("rev-parse", "--verify", f"{name}^{{commit}}")
@@ -95,6 +95,12 @@ class Clone:
     def close(self) -> None:
         self.git.close()
         self.objects.release()
+
+    def _hides(self, ref: str) -> bool:
+        """Git answers alike for a ref that is absent and one that is damaged, so a second look tells them apart."""
+        if (self.path / "reftable").is_dir():
+            return self.git.ask("show-ref", "--exists", "HEAD") is None
+        return (self.path / ref).is_file() and self.git.ask("symbolic-ref", "--quiet", ref) is None
 
 
 class PrivateClone(Clone):

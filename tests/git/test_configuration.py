@@ -68,7 +68,7 @@ def test_a_users_configuration_changes_nothing(remote, opened, monkeypatch, plac
     assert contents(repository.tree(commit)) == {"a.yaml": b"a: 1", "s/é.yaml": b"b: 1\n"}
     assert repository.origins(commit, ["s/é.yaml"]) == {"s/é.yaml": Origin(commit, "Tester")}
     assert put(StatusBranch(repository, "status"), "a/x").commit == remote.tip("status")
-    assert git(remote.work, "rev-parse", "moved^{}") != remote.git("rev-parse", "moved")
+    assert git(repository.git_dir, "tag", "--points-at", commit) == ""
 
 
 def test_settings_for_every_origin_do_not_make_a_remote(remote, opened):
@@ -82,6 +82,18 @@ def test_the_remote_that_was_cloned_holds_the_records_under_any_name(remote, ope
     git(remote.work, "remote", "add", "fork", tmp_path / "absent")
     configure("[clone]\ndefaultRemoteName = team\n")
     assert put(StatusBranch(opened(remote.work), "status"), "a/x").commit == remote.tip("status")
+
+
+def test_eager_pruning_does_not_take_the_last_copy_of_lost_records(remote, opened):
+    repository = opened(remote.url)
+    branch = StatusBranch(repository, "status")
+    for job_id in ("a/x", "a/y"):
+        lost = put(branch, job_id).commit
+        git(repository.git_dir, "repack")
+    remote.git("update-ref", "refs/heads/status", "status~")
+    remote.git("prune")
+    configure("[gc]\npruneExpire = now\nautoPackLimit = 1\n")
+    assert StatusBranch(opened(remote.url), "status").restore(lost)
 
 
 def test_a_rewritten_url_is_followed(remote, opened):

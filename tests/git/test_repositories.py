@@ -62,6 +62,18 @@ def test_what_a_partial_clone_lacks_comes_with_the_fetch(remote, opened, tmp_pat
             branch.file(commit, "weights.bin")
 
 
+def test_a_damaged_reftable_never_reads_as_no_records(opened, tmp_path):
+    if "--ref-format" not in git(tmp_path, "init", "--git-completion-helper"):
+        pytest.skip("needs Git 2.45")
+    git(tmp_path, "init", "--ref-format=reftable", "own")
+    branch = StatusBranch(opened(tmp_path / "own"), "status")
+    assert put(branch, "a/x").commit == branch.tip()
+    for table in tmp_path.glob("own/.git/reftable/*.ref"):
+        table.unlink()
+    with pytest.raises(Unreachable):
+        branch.tip()
+
+
 def test_a_linked_work_tree_has_its_own_head_and_shares_the_rest(remote, opened, tmp_path):
     old, new = remote.commit({"s/a.yaml": "1"}), remote.commit({"s/a.yaml": "2"})
     git(remote.work, "worktree", "add", "--detach", tmp_path / "linked", old)

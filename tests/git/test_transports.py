@@ -2,11 +2,12 @@ import base64
 import os
 import subprocess
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from reconciler.git.process import NoAnswer, at
 from reconciler.git.status import StatusBranch
 from reconciler.model.errors import Unreachable
 from reconciler.model.records import Changes, Summary
@@ -104,3 +105,14 @@ def test_a_hung_fetch_blocks_no_look_up_and_ends_with_its_children(remote, opene
             # The pipe ends only when the child that holds it has.
             assert alive.read() == ""
     assert isinstance(fetch.exception(), Unreachable)
+
+
+def test_a_command_that_is_ended_by_closing_is_no_sign_of_damage(tmp_path):
+    os.mkfifo(tmp_path / "alive")
+    git = at(tmp_path)
+    with ThreadPoolExecutor() as pool:
+        command = pool.submit(git.run, "-c", "alias.wait=!sleep 600 3>alive", "wait")
+        with (tmp_path / "alive").open():
+            while not wait([command], timeout=0.01).done:
+                git.close()
+    assert isinstance(command.exception(), NoAnswer)
