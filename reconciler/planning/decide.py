@@ -8,6 +8,7 @@ from reconciler.model.ids import name_of
 from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Phase, Reason
 from reconciler.model.plan import Plan
+from reconciler.model.quantities import is_accelerator
 from reconciler.model.records import Changes, Record, Records, Summary
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.specs import Specs
@@ -26,8 +27,9 @@ from reconciler.planning.shortcuts import remember, unsettled
 from reconciler.planning.submissions import follow_submissions, follow_submitted, gives_way
 from reconciler.planning.supervision import charge, supervise
 from reconciler.planning.upkeep import keep_up
+from reconciler.scheduling.contention import with_rules
 from reconciler.scheduling.schedule import schedule
-from reconciler.scheduling.state import State
+from reconciler.scheduling.state import Running, State
 
 MAX_RECORDED_DIAGNOSTICS = 200
 
@@ -54,7 +56,7 @@ def decide(
     nodes = draft.costs.nodes(snapshot.nodes, draft.queues.values())
     capacity = draft.memo.capacity(nodes, dict(snapshot.foreign), draft.costs.resources())
     past = past_use(draft)
-    state = State(draft.tree, capacity, draft.running, draft.waiting, past)
+    state = State(draft.tree, capacity, [_with_rules(draft, job) for job in draft.running], draft.waiting, past)
     result = schedule(state, now, draft.memo.orders)
     carry_out(draft, result)
     keep_up(draft)
@@ -114,6 +116,14 @@ def _log_url(draft: Draft, workload: Workload) -> str:
         return ""
     namespace, _, name = stamp.id.partition("/")
     return cluster.log_url.format(namespace=namespace, name=name, run=stamp.run, attempt=stamp.attempt)
+
+
+def _with_rules(draft: Draft, job: Running) -> Running:
+    workload = draft.snapshot.workloads.get(job.id)
+    if not (workload and any(map(is_accelerator, job.requests))):
+        return job
+    gang = draft.costs.gang(workload.cluster, workload.ref.namespace, workload.pod_sets)
+    return job._replace(seats=with_rules(job.seats, gang))
 
 
 def _lift_restraints(draft: Draft) -> None:

@@ -1,9 +1,10 @@
 """The cluster as one round sees it, now and ahead: what is taken, what is about to be freed, and what is reserved."""
 
 from collections import Counter
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 from reconciler.scheduling.budgets import Budgets
+from reconciler.scheduling.contention import Contention
 from reconciler.scheduling.gangs import Seat
 from reconciler.scheduling.quota import Use
 from reconciler.scheduling.reservations import UNKNOWN, Claim, Reservation, outlasted, place_around
@@ -15,7 +16,8 @@ class Board:
     def __init__(self, state: State, now: int) -> None:
         self.now, self.tree = now, state.tree
         layout = state.capacity.layout
-        self.room = Room(layout, layout.unmanaged, (seat for job in state.running for seat in job.seats))
+        taken = (seat for job in state.running for seat in job.seats)
+        self.room = Room(layout, layout.unmanaged, taken, _contention(state))
         self.charged = Use(state.tree)
         """What counts against each max: every job that still has pods."""
         self.kept = Use(state.tree)
@@ -130,3 +132,10 @@ class Board:
     def _next_unknown(self) -> int:
         self._unknown += 1
         return self._unknown
+
+
+def _contention(state: State) -> Contention:
+    """A job with several queues counts as it would run in the first."""
+    seats = (seat for job in state.running if not job.leaving for seat in job.seats)
+    gangs = (job.options[0].gang for job in state.waiting)
+    return Contention(state.capacity.layout, seats, filterfalse(state.capacity.hopeless, gangs))

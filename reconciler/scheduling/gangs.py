@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from reconciler.model.phases import Reason
-from reconciler.model.pods import Amounts, Demand, whole_cost
+from reconciler.model.pods import Amounts, Demand, NodeRules, whole_cost
 from reconciler.model.quantities import Resources
 
 
@@ -24,6 +24,8 @@ class Seat(NamedTuple):
     cost: Amounts
     pods: int
     role: str = ""
+    rules: NodeRules | None = None
+    """Where else the pods could have gone, if that is known."""
 
 
 class Wait(NamedTuple):

@@ -1,6 +1,7 @@
 """The nodes, in the form that placement works on: amounts as vectors, and the nodes that each set of rules admits."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 from reconciler.model.matching import admits
 from reconciler.model.pods import Amounts, NodeRules
@@ -13,6 +14,22 @@ Vector = tuple[int, ...]
 
 In that order, so that sorting the vectors of free room puts the tightest node first and nodes with no GPU before all.
 """
+GPUS = 1
+"""Where a vector has the sum of all accelerators."""
+
+Nodes = frozenset[str]
+
+
+def pods_that_fit(free: Vector, pod: Vector) -> int:
+    # The sum of accelerators only orders nodes; each kind of accelerator is checked by itself.
+    return max(0, min([room // need for room, need in zip(free[2:], pod[2:], strict=True) if need]))
+
+
+def by_room(rooms: Mapping[str, Vector]) -> dict[Vector, set[str]]:
+    buckets: dict[Vector, set[str]] = {}
+    for node, vector in rooms.items():
+        buckets.setdefault(vector, set()).add(node)
+    return buckets
 
 
 class Layout:
@@ -28,21 +45,36 @@ class Layout:
             for name, node in self.nodes.items()
         }
         """What each node would have free if every managed job ended."""
-        self._domains: dict[str, list[frozenset[str]]] = {}
+        self._domains: dict[str, list[Nodes]] = {}
         self._pods: dict[Amounts, Vector] = {}
-        self._admitted: dict[NodeRules, frozenset[str]] = {}
+        self._admitted: dict[NodeRules, Nodes] = {}
+        self._holders: dict[tuple[Amounts, NodeRules], Nodes] = {}
+        self._groups: dict[Nodes, Nodes] = {}
+
+    @cached_property
+    def with_gpus(self) -> Nodes:
+        return frozenset(name for name, size in self.sizes.items() if size[GPUS])
 
     def pod(self, cost: Amounts) -> Vector:
         if (vector := self._pods.get(cost)) is None:
             vector = self._pods[cost] = (0, *self._amounts({**dict(cost), "pods": UNIT}))
         return vector
 
-    def admitted(self, rules: NodeRules) -> frozenset[str]:
+    def admitted(self, rules: NodeRules) -> Nodes:
         if (names := self._admitted.get(rules)) is None:
             names = self._admitted[rules] = frozenset(name for name, node in self.nodes.items() if admits(node, rules))
         return names
 
-    def domains(self, label: str) -> list[frozenset[str]]:
+    def could_hold(self, cost: Amounts, rules: NodeRules) -> Nodes:
+        """The nodes that admit such a pod and are large enough for it. Equal answers are one object."""
+        if (names := self._holders.get((cost, rules))) is None:
+            pod = self.pod(cost)
+            too_small = (nodes for size, nodes in self._by_size.items() if not pods_that_fit(size, pod))
+            names = self.admitted(rules).difference(*too_small)
+            names = self._holders[cost, rules] = self._groups.setdefault(names, names)
+        return names
+
+    def domains(self, label: str) -> list[Nodes]:
         """The nodes that share each value of a label, in the order of the values."""
         if label not in self._domains:
             by_value: dict[str, set[str]] = {}
@@ -52,12 +84,16 @@ class Layout:
             self._domains[label] = [frozenset(by_value[value]) for value in sorted(by_value)]
         return self._domains[label]
 
-    def usable_by(self, gang: Gang) -> frozenset[str]:
+    def usable_by(self, gang: Gang) -> Nodes:
         first, *others = (self.admitted(demand.rules) for demand in gang.demands)
         return first.union(*others) if others else first
 
     def named(self, vector: Vector) -> dict[str, int]:
         return dict(zip((*self.resources, "pods"), vector[2:], strict=True))
+
+    @cached_property
+    def _by_size(self) -> dict[Vector, set[str]]:
+        return by_room(self.sizes)
 
     def _room(self, allocatable: Resources, used: Resources) -> Vector:
         size = self._amounts(allocatable)

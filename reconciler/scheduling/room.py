@@ -4,18 +4,15 @@ Nodes with equal room share a bucket, so the cost of a placement follows the num
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from reconciler.model.pods import Demand
+from reconciler.scheduling.contention import Contention
 from reconciler.scheduling.gangs import Gang, Seat
-from reconciler.scheduling.layout import Layout, Vector
+from reconciler.scheduling.layout import GPUS, Layout, Nodes, Vector, by_room, pods_that_fit
 
 Caps = Mapping[str, Vector]
 """Less than is free on some nodes, because the rest is reserved."""
-
-
-def pods_that_fit(free: Vector, pod: Vector) -> int:
-    # The sum of accelerators only orders nodes; each kind of accelerator is checked by itself.
-    return max(0, min([room // need for room, need in zip(free[2:], pod[2:], strict=True) if need]))
 
 
 def moved(free: Vector, pod: Vector, count: int) -> Vector:
@@ -23,18 +20,22 @@ def moved(free: Vector, pod: Vector, count: int) -> Vector:
 
 
 class Room:
-    def __init__(self, layout: Layout, free: Mapping[str, Vector], taken: Iterable[Seat] = ()) -> None:
-        self.layout = layout
+    def __init__(
+        self,
+        layout: Layout,
+        free: Mapping[str, Vector],
+        taken: Iterable[Seat] = (),
+        contention: Contention | None = None,
+    ) -> None:
+        self.layout, self.contention = layout, contention
         self.free = dict(free)
-        for node, cost, pods, _ in taken:
+        for node, cost, pods, _, _ in taken:
             if node in self.free:
                 self.free[node] = moved(self.free[node], layout.pod(cost), -pods)
-        self._buckets: dict[Vector, set[str]] = {}
-        for node, vector in self.free.items():
-            self._buckets.setdefault(vector, set()).add(node)
+        self._buckets = by_room(self.free)
 
     def copy(self) -> "Room":
-        return Room(self.layout, self.free)
+        return Room(self.layout, self.free, contention=self.contention)
 
     def take(self, seats: Iterable[Seat], sign: int = 1) -> None:
         """Fill the seats; with a sign of -1, empty them."""
@@ -48,12 +49,16 @@ class Room:
             self._buckets.setdefault(after, set()).add(seat.node)
 
     def place(self, gang: Gang, caps: Caps | None = None) -> tuple[Seat, ...] | None:
-        """Seats for every pod, tightest nodes first, or None. The room is left as it is."""
-        domains: Iterable[frozenset[str] | None] = self._domains(gang, gang.topology) if gang.topology else (None,)
+        """Seats for every pod, or None: the least contended nodes first, and of those the tightest.
+
+        The room is left as it is. Tightness alone decides whether a gang fits, so other jobs change only where.
+        """
+        domains: Iterable[Nodes | None] = self._domains(gang, gang.topology) if gang.topology else (None,)
         for domain in domains:
             for order in self._orders(gang):
-                if seats := self._place_in_turn(order, domain, caps or {}):
-                    return seats
+                if tightest := self._place_in_turn(order, domain, caps or {}, ()):
+                    tiers = self._tiers(gang)
+                    return (tiers and self._place_in_turn(order, domain, caps or {}, tiers)) or tightest
         return None
 
     def holds_a_pod(self, gang: Gang, seats: Iterable[Seat]) -> bool:
@@ -70,6 +75,10 @@ class Room:
         full = {seat.node for seat in seats if not pods_that_fit(self.free[seat.node], self.layout.pod(seat.cost))}
         return tuple(sorted(full))
 
+    def _tiers(self, gang: Gang) -> Sequence[set[str]]:
+        has_gpus = any(self.layout.pod(demand.cost)[GPUS] for demand in gang.demands)
+        return self.contention.tiers(self.free) if self.contention and has_gpus else ()
+
     def _orders(self, gang: Gang) -> Iterator[Sequence[Demand]]:
         """Packing several sizes is a search. Two orders cover real jobs: the largest first, and the choosiest first."""
         if len(gang.demands) == 1:
@@ -78,7 +87,7 @@ class Room:
         yield (largest := sorted(gang.demands, key=lambda demand: self.layout.pod(demand.cost), reverse=True))
         yield sorted(largest, key=lambda demand: len(self.layout.admitted(demand.rules)))
 
-    def _domains(self, gang: Gang, label: str) -> list[frozenset[str]]:
+    def _domains(self, gang: Gang, label: str) -> list[Nodes]:
         """Those with room enough for each role by itself, tightest first."""
         roomy = []
         for domain in self.layout.domains(label):
@@ -94,14 +103,16 @@ class Room:
         return [domain for _, domain in sorted(roomy, key=lambda pair: pair[0])]
 
     def _place_in_turn(
-        self, demands: Iterable[Demand], domain: frozenset[str] | None, caps: Caps
+        self, demands: Iterable[Demand], domain: Nodes | None, caps: Caps, tiers: Sequence[set[str]]
     ) -> tuple[Seat, ...] | None:
         changed, seats = dict(caps), []
         for demand in demands:
             pod, left, allowed = self.layout.pod(demand.cost), demand.count, self.layout.admitted(demand.rules)
-            for node, free, count in self._candidates(pod, allowed & domain if domain else allowed, dict(changed)):
+            allowed, before = allowed & domain if domain else allowed, dict(changed)
+            in_turn = (allowed & tier for tier in tiers) if tiers and pod[GPUS] else (allowed,)
+            for node, free, count in chain.from_iterable(self._candidates(pod, each, before) for each in in_turn):
                 count = min(count, left)
-                seats.append(Seat(node, demand.cost, count, demand.role))
+                seats.append(Seat(node, demand.cost, count, demand.role, demand.rules))
                 changed[node] = moved(free, pod, -count)
                 if not (left := left - count):
                     break
@@ -109,11 +120,12 @@ class Room:
                 return None
         return tuple(seats)
 
-    def _candidates(self, pod: Vector, allowed: frozenset[str], changed: Caps) -> Iterator[tuple[str, Vector, int]]:
-        extra: dict[Vector, set[str]] = {}
-        for node, free in changed.items():
-            extra.setdefault(free, set()).add(node)
-        for free in sorted(self._buckets.keys() | extra.keys()):
+    def _candidates(self, pod: Vector, allowed: Nodes, changed: Caps) -> Iterator[tuple[str, Vector, int]]:
+        extra = by_room(changed)
+        rooms = {self.free[node] for node in allowed} if len(allowed) < len(self._buckets) else self._buckets.keys()
+        # Most nodes of a busy cluster lack the first thing that a pod needs, and that is quick to see.
+        first = next(index for index, need in enumerate(pod[2:], 2) if need)
+        for free in sorted({room for room in chain(rooms, extra) if room[first] >= pod[first]}):
             if count := pods_that_fit(free, pod):
                 nodes = self._buckets.get(free, set()) & allowed
                 if changed:

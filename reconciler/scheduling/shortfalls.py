@@ -5,8 +5,8 @@ from reconciler.model.phases import Reason
 from reconciler.model.pods import Demand
 from reconciler.model.quantities import UNIT, describe, format_quantity
 from reconciler.scheduling.gangs import Gang, Wait
-from reconciler.scheduling.layout import Layout
-from reconciler.scheduling.room import Room, pods_that_fit
+from reconciler.scheduling.layout import Layout, pods_that_fit
+from reconciler.scheduling.room import Room
 
 
 def never_fits(gang: Gang, sizes: Room) -> Wait:
