@@ -45,6 +45,8 @@ def apply(
         before, now = reconciler.ledger.records(), reconciler.clock()
         plan, failures = applying.apply(reconciler)
         specs = reconciler.source.specs(before, reconciler.ledger.generation)
+        if source.differs_from_folder():
+            say(f"note: the folder differs from commit {(plan.revision or '')[:12]} as applied. Commit and push.")
     # Files, costs and lost work come from the specs and the records, so the cluster is not asked again.
     review = whole(Side(plan, Draft(specs, Snapshot(), before, now)))
     show_review(replace(review, simulated=target.simulated), ReviewFormat(output))

@@ -30,3 +30,5 @@ def explain(
     with closing(Source(repo, ref, commits_only=True)) as source:
         result = read_explanation(source, job, wall_clock(), simulated=simulated)
     emit((explanation_json if output is Format.JSON else explanation_text)(result))
+    if source.outage:
+        raise source.outage

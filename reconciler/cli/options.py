@@ -40,6 +40,9 @@ Kubeconfig = Annotated[Path | None, Option(envvar="RECONCILER_KUBECONFIG", help=
 Context = Annotated[
     str | None, Option(envvar="RECONCILER_CONTEXT", callback=not_empty, help="The kubeconfig's context to use.")
 ]
+Queues = Annotated[
+    list[str] | None, Option("--queue", metavar="NAME", help="Only this queue and those below it. Repeatable.")
+]
 Simulated = Annotated[bool, Option("--simulated", help="Read the records of simulated runs.")]
 FORMAT = Option("--format", envvar="RECONCILER_FORMAT", case_sensitive=False, help="The form of the output.")
 Output = Annotated[Format, FORMAT]

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import Format, Output, Ref, Repo, Simulated
+from reconciler.cli.options import Format, Output, Queues, Ref, Repo, Simulated
 from reconciler.cli.output import emit
+from reconciler.model.phases import Phase
 from reconciler.reports.status import status_json, status_text
 
 
@@ -14,6 +15,10 @@ def status(
     repo: Repo = ".",
     labels: Annotated[
         list[str] | None, typer.Option("--selector", "-l", metavar="KEY=VALUE", help="Only jobs with this label.")
+    ] = None,
+    queues: Queues = None,
+    phases: Annotated[
+        list[Phase] | None, typer.Option("--phase", case_sensitive=False, help="Only jobs in this phase. Repeatable.")
     ] = None,
     simulated: Simulated = False,
     ref: Ref = None,
@@ -27,7 +32,9 @@ def status(
     from reconciler.service.status import read_status
 
     with closing(Source(repo, ref, commits_only=True)) as source:
-        result, outlook = read_status(source, simulated=simulated, labels=labels or ())
+        result, outlook = read_status(
+            source, simulated=simulated, labels=labels or (), queues=queues or (), phases=phases or ()
+        )
     emit((status_json if output is Format.JSON else status_text)(result, outlook))
-    if outlook.failure:
-        raise outlook.failure
+    if failure := outlook.failure or source.outage:
+        raise failure

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from reconciler.cli.options import FORMAT, Ref, RepoOption, Simulated, not_empty
+from reconciler.cli.options import FORMAT, Queues, Ref, RepoOption, Simulated, not_empty
 from reconciler.cli.output import emit
 
 
@@ -25,9 +25,7 @@ def usage(
     ] = None,
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="One whole month.")] = None,
     by: Annotated[str, Option(help="Group by queue, namespace, job, author or label:KEY.")] = "queue",
-    queues: Annotated[
-        list[str] | None, Option("--queue", metavar="NAME", help="Only this queue and those below it. Repeatable.")
-    ] = None,
+    queues: Queues = None,
     repo: RepoOption = ".",
     simulated: Simulated = False,
     ref: Ref = None,
@@ -47,3 +45,5 @@ def usage(
     with closing(Source(repo, ref, commits_only=True)) as source:
         result = read_usage(source, by, window, now, simulated=simulated, queues=queues or ())
     emit({UsageFormat.TEXT: usage_text, UsageFormat.JSON: usage_json, UsageFormat.CSV: usage_csv}[output](result))
+    if source.outage:
+        raise source.outage

@@ -24,7 +24,7 @@ from reconciler.model.snapshot import Submission, Workload
 from reconciler.model.stamps import Stamp
 from reconciler.model.times import parse_instant
 from reconciler.workloads.adapter import Adapter
-from reconciler.workloads.controls import stated_controls
+from reconciler.workloads.controls import own_deadline, stated_controls
 from reconciler.workloads.launch import annotation, attempt_labels
 from reconciler.workloads.registry import adapter_for, adapter_of
 
@@ -58,7 +58,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         suspended=adapter.is_suspended(manifest) or held_back,
         annotated=KUBE_QUEUE_SUSPEND in notes,
         priority=priority,
-        time_limit=time_limit,
+        time_limit=time_limit or own_deadline(manifest),
         preemptible=preemptible,
         trouble=adapter.why_not_suspendable(manifest) or trouble,
         blank=adapter.kind.api_version.startswith("kubeflow.org/") and not dig(manifest, "status", "conditions"),

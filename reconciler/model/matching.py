@@ -13,12 +13,13 @@ def admits(node: Node, rules: NodeRules) -> bool:
     return (
         all(node.labels.get(key) == value for key, value in rules.selector)
         and (not rules.affinity or any(_meets_term(node, term) for term in rules.affinity))
-        and all(
-            any(_tolerates(toleration, taint) for toleration in rules.tolerations)
-            for taint in node.taints
-            if taint.effect in ("NoSchedule", "NoExecute")
-        )
+        and not untolerated(node, rules)
     )
+
+
+def untolerated(node: Node, rules: NodeRules) -> list[Taint]:
+    barring = (taint for taint in node.taints if taint.effect in ("NoSchedule", "NoExecute"))
+    return [taint for taint in barring if not any(_tolerates(toleration, taint) for toleration in rules.tolerations)]
 
 
 def _meets_term(node: Node, term: tuple[Requirement, ...]) -> bool:

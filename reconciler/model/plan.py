@@ -146,7 +146,7 @@ class Plan:
     steps: Sequence[Step] = ()
     changes: Changes = field(default_factory=Changes)
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
-    """For waiting jobs, once the forecast has run."""
+    """For waiting jobs and for victims, once the forecast has run."""
     wake_at: Instant | None = None
     """The next time at which the clock alone changes the decision."""
 

@@ -112,7 +112,13 @@ class QueueRecord:
     has_run: bool = False
     """A job has started in it, which fixes its namespace."""
     past: PastUse = PastUse()
+    removed: bool = False
+    """It is no longer declared, and stays until its jobs' workloads are gone."""
     former_names: tuple[str, ...] = ()
+
+    @property
+    def state(self) -> str:
+        return "removed" if self.removed else self.spec.state
 
 
 @dataclass(frozen=True, slots=True)

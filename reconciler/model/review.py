@@ -22,6 +22,8 @@ class JobChange:
     """Without the change."""
     never: bool = False
     """It can never run as things are: its spec has an error, or it fits no nodes."""
+    repeats: bool = False
+    """Its last run succeeded, and a higher `run` asks for another."""
     lost: Resources = field(default_factory=dict)
     """If it is evicted or stopped: what its attempt has used so far, in thousandths times seconds."""
     cost: Resources | None = None

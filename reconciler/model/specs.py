@@ -70,6 +70,8 @@ class Specs:
     library: Library = field(default_factory=Library)
     frozen: Mapping[str, str] = field(default_factory=dict)
     """The file of each job that is declared but must not be acted on: by id, or by name if its queue is unknown."""
+    frozen_trials: Mapping[str, str] = field(default_factory=dict)
+    """The matrix of each of those that is a trial."""
     frozen_devices: frozenset[tuple[str, int, str, int]] = frozenset()
     """The file and line of each frozen job, with a device and the amount of it that one of its pods asks for."""
     bad_files: frozenset[str] = frozenset()

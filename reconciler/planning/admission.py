@@ -24,11 +24,14 @@ from reconciler.scheduling.timeline import Upcoming
 KEEPS_ITS_TURN = 20
 """For how long a further attempt keeps others from its room while the last one's outcome is being pushed."""
 
+RESUMES_FOR = 60
+"""For how long after a disruption a job goes before all others, so that one lost node does not cost it the rest."""
 _FROM_THE_CLUSTER = (Reason.REFUSED, Reason.NAME_CONFLICT)
 
 
 def waiting_of(draft: Draft, job: Job, record: Record, options: tuple[Option, ...]) -> Waiting:
     has_evicted = record.reason == Reason.AWAITING_EVICTION or job.id in draft.evictors
+    last = record.attempts[-1] if record.attempts else None
     return Waiting(
         job.id,
         options,
@@ -39,6 +42,7 @@ def waiting_of(draft: Draft, job: Job, record: Record, options: tuple[Option, ..
         has_evicted,
         job.parent,
         job.max_parallel,
+        (last.end or 0) + RESUMES_FOR if last and last.reason == Cause.DISRUPTED and last.run == record.run else 0,
     )
 
 

@@ -38,6 +38,10 @@ def terms_of(queue: Queue) -> object:
     return queue.name, queue.namespace, queue.permissions, pods
 
 
+def takes_from(queue: Queue, file: str) -> bool:
+    return queue.permissions.paths is None or matches(queue.permissions.paths, file)
+
+
 def bind(claim: JobClaim, queues: Sequence[Queue], scope: Scope, companions: tuple[Companion, ...]) -> Bound:
     blueprint, first = claim.blueprint, queues[0]
     errors = tuple(_misplaced(claim, queues))
@@ -132,8 +136,8 @@ def _forbidden(claim: JobClaim, queues: Sequence[Queue], scope: Scope, volumes: 
 
 def _misplaced(claim: JobClaim, queues: Sequence[Queue]) -> Iterator[Diagnostic]:
     for queue in queues:
-        if (paths := queue.permissions.paths) is not None and not matches(paths, claim.file):
-            places = ", ".join(paths) or "no file"
+        if not takes_from(queue, claim.file):
+            places = ", ".join(queue.permissions.paths or ()) or "no file"
             message = f'queue "{queue.name}" takes jobs only from {places}. Move the file, or use another queue'
             yield error(claim.file, claim.queue_line, message)
 

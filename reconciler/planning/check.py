@@ -5,6 +5,7 @@ Whatever is in doubt is frozen. A job is left out of both `jobs` and `frozen` on
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.ids import name_of, namespace_of
@@ -13,14 +14,13 @@ from reconciler.model.queues import Permissions
 from reconciler.model.records import Records
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs
 from reconciler.planning.attachments import Companion, owner_of
-from reconciler.planning.binding import Bind, Scope, bind
+from reconciler.planning.binding import Bind, Scope, bind, takes_from
 from reconciler.planning.check_library import check_library
 from reconciler.planning.check_queues import Queues, as_recorded, check_queues
 from reconciler.planning.claims import settle
 from reconciler.planning.declarations import Declarations, JobClaim
 from reconciler.planning.dependencies import in_order, matrices_of
 from reconciler.scheduling.quota import QuotaTree
-from reconciler.specs.globs import matches
 from reconciler.specs.problems import hint
 
 
@@ -52,6 +52,7 @@ def check(
         matrices=matrices_of(jobs.sound.values()),
         library=library,
         frozen=jobs.frozen,
+        frozen_trials=jobs.frozen_trials,
         frozen_devices=frozenset(jobs.frozen_devices()),
         bad_files=frozenset(file for file, declared in files.items() if declared.bad),
         unreadable={file: declared.blob for file, declared in files.items() if declared.unreadable},
@@ -92,7 +93,7 @@ def _file_diagnostics(files: Mapping[str, Declarations], records: Records) -> It
         yield warning(misnamed, 1, f"settings are read only from {SETTINGS_FILE}. Rename this file")
 
 
-@dataclass(slots=True)
+@dataclass
 class _Jobs:
     files: Mapping[str, Declarations]
     queues: Queues
@@ -102,24 +103,31 @@ class _Jobs:
     companions: dict[str, tuple[Companion, ...]] = field(default_factory=dict)
     sound: dict[str, Job] = field(default_factory=dict)
     frozen: dict[str, str] = field(default_factory=dict)
+    frozen_trials: dict[str, str] = field(default_factory=dict)
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
     def check(self) -> None:
         by_id: dict[str, list[JobClaim]] = {}
         by_name: dict[str, str] = {}
+        ended: set[str] = set()
         for file, declared in self.files.items():
             for name in declared.unlabelled:
                 by_name[name] = file
             for claim in declared.jobs:
-                if namespace := self._namespace(claim):
+                if gone := self._outlived_queue(claim):
+                    message = f'queue "{gone}" is not declared. The job has ended, so that is harmless. Archive it'
+                    self.diagnostics.append(warning(file, claim.queue_line, message))
+                    ended.add(claim.name)
+                elif namespace := self._namespace(claim):
                     by_id.setdefault(f"{namespace}/{claim.name}", []).append(claim)
                 else:
                     by_name[claim.name] = by_name[claim.parent or claim.name] = file
-        self._attach_companions(by_id, by_name)
+        self._attach_companions(by_id, {*by_name, *ended})
         for job_id, claims in by_id.items():
             self._settle(job_id, claims)
         self.sound, circular, errors = in_order(self.sound)
         self.frozen |= {key: job.file for job in circular for key in (job.id, job.parent) if key}
+        self.frozen_trials |= {job.id: job.parent for job in circular if job.parent}
         self.diagnostics += errors
         if by_name or self.frozen:
             self._freeze_names(by_name)
@@ -131,7 +139,7 @@ class _Jobs:
                 if (file, claim.line) not in sound:
                     yield from ((file, claim.line, *device) for device in claim.devices)
 
-    def _attach_companions(self, by_id: Mapping[str, list[JobClaim]], unplaced: Mapping[str, str]) -> None:
+    def _attach_companions(self, by_id: Mapping[str, list[JobClaim]], unplaced: set[str]) -> None:
         companions = [each for declared in self.files.values() for each in declared.companions]
         named: dict[str, dict[str, list[str]]] = {each.job: {} for each in companions}
         for job_id, claims in by_id.items() if companions else ():
@@ -149,12 +157,28 @@ class _Jobs:
     def _attach(self, companion: Companion, job_id: str, claim: JobClaim) -> None:
         """A companion from a file that may not use the job's queue is refused alone, and so cannot freeze the job."""
         for queue in filter(None, map(self.queues.in_force.get, claim.queues)):
-            if (paths := queue.permissions.paths) is not None and not matches(paths, companion.file):
-                message = f'queue "{queue.name}" takes objects only from {", ".join(paths) or "no file"}. Move the file'
+            if not takes_from(queue, companion.file):
+                places = ", ".join(queue.permissions.paths or ()) or "no file"
+                message = f'queue "{queue.name}" takes objects only from {places}. Move the file'
                 self.diagnostics.append(error(companion.file, companion.line, message))
                 return
         sound = replace(companion, manifest=None) if self.files[companion.file].bad else companion
         self.companions[job_id] = (*self.companions.get(job_id, ()), sound)
+
+    def _outlived_queue(self, claim: JobClaim) -> str | None:
+        """Removing or renaming a queue must not make errors of the specs of all the jobs that ever ran in it."""
+        known, blueprint = self.queues.in_force.keys(), claim.blueprint
+        gone = next((name for name in claim.queues if name not in known and name not in self.queues.claimed), None)
+        if gone is None or blueprint is None or self.queues.hidden or (claim.name, claim.file) in self._live_places:
+            return None
+        ended = (each for each in self.records.finished.named(claim.name).values() if each.file == claim.file)
+        return (
+            gone if any(each.run >= blueprint.controls.run and each.queue in claim.queues for each in ended) else None
+        )
+
+    @cached_property
+    def _live_places(self) -> set[tuple[str, str]]:
+        return {(name_of(record.id), record.file) for record in self.records.live.values()}
 
     def _namespace(self, claim: JobClaim) -> str | None:
         namespaces = [self._namespace_of(name, claim) for name in claim.queues]
@@ -164,10 +188,15 @@ class _Jobs:
         if queue := self.queues.in_force.get(name):
             return queue.namespace
         if name not in self.queues.claimed and not self.queues.hidden:
-            advice = hint(name, sorted(self.queues.claimed)) if self.queues.claimed else "Declare it as a Queue"
+            choices = [each for each in sorted(self.queues.claimed) if self._may_use(each, claim.file)]
+            advice = hint(name, choices) if choices else "Declare it as a Queue"
             self.diagnostics.append(error(claim.file, claim.queue_line, f'unknown queue "{name}". {advice}'))
         record = self.records.queues.get(name)
         return record.spec.namespace if record else None
+
+    def _may_use(self, name: str, file: str) -> bool:
+        queue = self.queues.in_force.get(name)
+        return queue is None or takes_from(queue, file)
 
     def _bound(self, claim: JobClaim, companions: tuple[Companion, ...]) -> Job | None:
         queues = [self.queues.in_force[name] for name in claim.queues if name in self.queues.in_force]
@@ -199,7 +228,8 @@ class _Jobs:
             claim = keeper or claims[0]
             self.frozen[job_id] = claim.file
             if claim.parent:
-                self.frozen[f"{namespace_of(job_id)}/{claim.parent}"] = claim.file
+                matrix = self.frozen_trials[job_id] = f"{namespace_of(job_id)}/{claim.parent}"
+                self.frozen[matrix] = claim.file
 
     def _freeze_names(self, by_name: dict[str, str]) -> None:
         """A bare name must not freeze a sound job of that name, yet must still cover the others that are recorded."""

@@ -9,6 +9,7 @@ from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Action, Phase, Reason
 from reconciler.model.plan import JobPlan, Plan
 from reconciler.model.quantities import Resources, times
+from reconciler.model.records import Record
 from reconciler.model.review import JobChange, QueueChange, Review
 from reconciler.planning.draft import Draft
 from reconciler.planning.options import time_limit
@@ -31,7 +32,10 @@ def whole(head: Side) -> Review:
     plan, draft = head
     recorded, former = draft.records.queues, {name: old for old, name in draft.new_renames.items()}
     queues = []
-    for row in (row for row in plan.queues if row.queue.name not in draft.renames):
+    for row in plan.queues:
+        lingers = row.queue.name not in draft.specs.queues and row.action == "none" and not any(row.used.values())
+        if lingers or row.queue.name in draft.renames:
+            continue
         record = recorded.get(former.get(row.queue.name, row.queue.name))
         is_declared = row.action not in ("remove", "none")
         queues.append(
@@ -44,8 +48,8 @@ def whole(head: Side) -> Review:
 def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable[Diagnostic] = ()) -> Review:
     """`touched` has the files that the change edits, and `breaches` what only the base's rules find wrong."""
     jobs = _in_order(_concerned(head, base))
-    reused = set(_reused_ids(head.draft, base.draft))
-    superseded = {(each.file, each.line, "warning") for each in reused}
+    futile = {*_reused_ids(head.draft, base.draft), *_unschedulable(jobs)}
+    superseded = {(each.file, each.line, "warning") for each in futile}
     found = {d for d in (*head.plan.diagnostics, *breaches) if (d.file, d.line, d.severity) not in superseded}
     inherited = {each for each in found.intersection(base.plan.diagnostics) if each.file not in touched}
     anyway = {(step.verb, step.subject): step.body for step in base.plan.upkeep}
@@ -55,7 +59,7 @@ def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable
         jobs=jobs,
         queues=list(_queues(head, base, {job.row.queue for job in jobs})),
         upkeep=[step for step in head.plan.upkeep if anyway.get((step.verb, step.subject)) != step.body],
-        diagnostics=sorted((found - inherited) | reused),
+        diagnostics=sorted((found - inherited) | futile),
         inherited=sorted(inherited),
         base=base.plan.revision,
     )
@@ -107,7 +111,9 @@ def _fate(plan: Plan, job_id: str) -> object:
 def _vanished(before: JobPlan, change: _Change) -> JobPlan:
     """The row of a job that is finished or was never recorded, and that no sound file declares any more."""
     if before.phase in FINAL:
-        return before._replace(action=Action.NONE, message="its record is kept", other="")
+        return before._replace(
+            action=Action.NONE, reason="", message=f"its record is kept, as {before.phase}", other=""
+        )
     if change == "removed":
         return before._replace(action=Action.NONE, reason="", message="it is removed before it starts", other="")
     return before._replace(action=Action.WAIT, reason=Reason.INVALID_SPEC, message="its spec has an error", other="")
@@ -122,12 +128,17 @@ def _job(head: Side, row: JobPlan, change: _Change) -> JobChange:
         change,
         head.plan.estimates.get(row.id),
         never=never,
+        repeats=row.phase is Phase.QUEUED and change != "affected" and _has_succeeded(draft.records.find(row.id)),
         lost=_lost(draft, row),
         cost=_cost(draft, job, row) if job and not never else None,
-        parent=job.parent if job else record.parent if record else "",
+        parent=job.parent if job else record.parent if record else draft.specs.frozen_trials.get(row.id, ""),
         file=job.file if job else draft.specs.frozen.get(row.id) or (record.file if record else ""),
         line=job.line if job else 1,
     )
+
+
+def _has_succeeded(record: Record | None) -> bool:
+    return record is not None and record.phase is Phase.SUCCEEDED
 
 
 def _lost(draft: Draft, row: JobPlan) -> Resources:
@@ -159,6 +170,14 @@ def _reused_ids(head: Draft, base: Draft) -> Iterator[Diagnostic]:
                 f"{job.parent or job.id}: a job of this name and another spec has ended as {record.phase}, so this one "
                 f"would not run. Choose another name, or set run to {record.run + 1}",
             )
+
+
+def _unschedulable(jobs: Iterable[JobChange]) -> Iterator[Diagnostic]:
+    """Once merged it is only a warning, since nodes come and go. Before, its author can still be stopped."""
+    for job in jobs:
+        if job.change in ("added", "changed") and job.row.reason == Reason.UNSCHEDULABLE and job.never:
+            message = f"it cannot run on this cluster as it is: {job.row.message}. To merge it anyway, set state: held"
+            yield error(job.file, job.line, f"{job.parent or job.row.id}: {message}")
 
 
 def _queues(head: Side, base: Side, of_jobs: Collection[str]) -> Iterator[QueueChange]:

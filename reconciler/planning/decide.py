@@ -182,12 +182,14 @@ def _namesakes(draft: Draft, job: Job, absent: dict[str, list[Record]]) -> list[
 def _show_frozen(draft: Draft) -> None:
     """Give a row to each declared job that has none because nothing may be done about it."""
     specs = draft.specs
-    whys = {job_id: specs.halted or f"{file} has a mistake" for job_id, file in specs.frozen.items() if "/" in job_id}
-    for job_id in whys.keys() - draft.rows.keys():
+    if not specs.frozen:
+        return
+    matrices = {*specs.frozen_trials.values(), *(record.parent for record in draft.records.live.values())}
+    for job_id in {key for key in specs.frozen if "/" in key} - matrices - draft.rows.keys():
         if record := draft.record(job_id):
             draft.show(record)
         else:
-            draft.show_waiting(job_id, "", Reason.INVALID_SPEC, whys[job_id], {})
+            draft.show_waiting(job_id, "", Reason.INVALID_SPEC, specs.halted or draft.mistake(specs.frozen[job_id]), {})
 
 
 def _identities(draft: Draft) -> dict[str, str]:

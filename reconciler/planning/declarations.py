@@ -15,6 +15,7 @@ from reconciler.model.specs import Unreadable
 from reconciler.planning.attachments import Companion, SharedClaim, companion_manifest, companion_of, shared_value
 from reconciler.planning.oversized import devices_in
 from reconciler.planning.queue_specs import queue_of
+from reconciler.specs.commands import doubtful_commands
 from reconciler.specs.companions import companion_kind
 from reconciler.specs.kinds import is_meant_as_spec, kind_problems, meant_kind, mentions_product
 from reconciler.specs.names import is_dns_label, is_job_name
@@ -128,6 +129,8 @@ class _Found:
                 self._add_shared(document, str(kind))
             else:
                 self._add_job(document, ("spec", "queue"))
+                doubts = doubtful_commands(value)
+                self.diagnostics += [warning(document.file, document.line(path), message) for path, message in doubts]
         elif companion_kind(value) and dig(value, "metadata", "labels", JOB_LABEL) is not None:
             self._add_companion(document)
         elif _is_meant_as_native(value):

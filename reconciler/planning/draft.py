@@ -1,5 +1,6 @@
 """A plan in the making: the inputs of one pass, and all that has been decided so far."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 from reconciler.model.clusters import by_key
@@ -89,6 +90,18 @@ class Draft:
 
     def is_frozen(self, job_id: str) -> bool:
         return job_id in self.specs.frozen or name_of(job_id) in self.specs.frozen
+
+    def mistake(self, file: str) -> str:
+        """Why a job of that file is frozen."""
+        return (
+            f"{file} has a mistake"
+            if file in self._faulty
+            else f"a queue, Size or Volume that {file} names has a mistake"
+        )
+
+    @cached_property
+    def _faulty(self) -> set[str]:
+        return {*self.specs.bad_files, *(each.file for each in self.specs.diagnostics)}
 
     def write(self, job_id: str, record: Record | None) -> None:
         known = self.records.find(job_id)

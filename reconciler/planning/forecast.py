@@ -23,11 +23,14 @@ _NAMED = 5
 
 def forecast(decision: Decision) -> Plan:
     plan, draft = decision.plan, decision.draft
-    if not (waiting := [row for row in plan.jobs.values() if row.action is Action.WAIT]):
+    if not (waiting := [row for row in plan.jobs.values() if row.action in (Action.WAIT, Action.EVICT)]):
         return plan
     timeline = _timeline(decision)
     starts, complete = _play(timeline, {row.id for row in waiting}, MAX_WORK)
     jobs = {job.id: job for job in (*decision.state.waiting, *(each.job for each in draft.upcoming))}
+    jobs |= {
+        row.id: draft.requeues[row.id] for row in waiting if row.action is Action.EVICT and row.id in draft.requeues
+    }
     after = {each.job.id: each.after for each in draft.upcoming}
     rank = {job_id: index for index, job_id in enumerate(starts)}
     unknown = _Unknown(decision, timeline, complete)

@@ -31,6 +31,7 @@ _IN_PLACE = {
     "annotations": "annotations",
 }
 _STOPPED = Mark(Phase.TERMINATED, Cause.STOPPED, "its spec says state: stopped")
+_HELD = "state: held only keeps it from starting again. To end it, set state: stopped"
 
 
 def follow(draft: Draft, job: Job, record: Record | None) -> None:
@@ -43,7 +44,7 @@ def follow(draft: Draft, job: Job, record: Record | None) -> None:
         draft.write(job.id, record := earlier)
     if record and job.run < record.run:
         draft.warn(
-            job, f"run {job.run} is ignored, as run {record.run} is recorded. To run again, set {record.run + 1}"
+            job, f"run {job.run} is ignored, as run {record.run} is recorded. To run again, {_raise_run(job, record)}"
         )
     if record is None or record.phase is Phase.QUEUED or (record.phase in FINAL and job.run > record.run):
         _follow_waiting(draft, job, record)
@@ -51,20 +52,25 @@ def follow(draft: Draft, job: Job, record: Record | None) -> None:
     if job.run == record.run and record.digest not in ("", job.digest) and record.attempts:
         runs_on = "keeps running as it started. Any further attempt uses the new spec. To replace it now"
         what = "has ended. To run it again" if record.phase in FINAL else runs_on
-        draft.warn(job, f"the spec has changed, and the job {what}, set run to {record.run + 1}")
+        draft.warn(job, f"the spec has changed, and the job {what}, {_raise_run(job, record)}")
     elif job.run == record.run and record.digest != job.digest and record.phase is Phase.SKIPPED:
-        draft.warn(job, f"the spec has changed, and the job was skipped. To run it, set run to {record.run + 1}")
+        draft.warn(job, f"the spec has changed, and the job was skipped. To run it, {_raise_run(job, record)}")
     elif job.run == record.run and record.reason in _THROUGH_GIT and job.state != "stopped":
-        draft.warn(job, f"it was stopped, and does not start again. To run it again, set run to {record.run + 1}")
+        draft.warn(job, f"it was stopped, and does not start again. To run it again, {_raise_run(job, record)}")
     if record.file != job.file:
         record = replace(record, file=job.file)
         draft.write(job.id, record)
     if record.phase not in FINAL and job.state == "active" and (options := options_of(draft, job, record)[0]):
         draft.requeues[job.id] = waiting_of(draft, job, record, options)
     if job.id not in draft.rows:
-        draft.show(record)
+        draft.show(record, message=_HELD * (job.state == "held" and record.phase in _ACTIVE))
         if record.phase in _ACTIVE and not draft.specs.stale and (workload := draft.snapshot.workloads.get(job.id)):
             _follow_running(draft, job, record, workload)
+
+
+def _raise_run(job: Job, record: Record) -> str:
+    advice = f"set run to {record.run + 1}"
+    return f"{advice}, which repeats every trial, or name some in trialRuns" if job.parent else advice
 
 
 def _follow_running(draft: Draft, job: Job, record: Record, workload: Workload) -> None:
@@ -116,7 +122,7 @@ def _update(draft: Draft, job: Job, record: Record, workload: Workload) -> None:
     if (queue := draft.charged_queue(job.id, stamp.queue)) != stamp.queue:
         stamp = replace(stamp, queue=queue, first_queue=stamp.first_queue or stamp.queue)
     elif stamp.queue not in queues:
-        draft.warn(job, f"it keeps running in queue {stamp.queue}. To move it, set run to {record.run + 1}")
+        draft.warn(job, f"it keeps running in queue {stamp.queue}. To move it, {_raise_run(job, record)}")
     if stamp != workload.stamp:
         fields = [word for name, word in _IN_PLACE.items() if getattr(stamp, name) != getattr(workload.stamp, name)]
         draft.stamps[job.id] = stamp

@@ -16,7 +16,8 @@ def ending(workload: Workload) -> Mark | None:
         return workload.mark
     # A drain deletes a bare Pod itself.
     if (workload.deleted is None or workload.ref.kind == POD) and not workload.broken and _is_disrupted(workload):
-        return Mark(Phase.QUEUED, Cause.DISRUPTED, "it lost a pod to a drained or lost node, or to a preemption")
+        where = next((f" on {pod.node}" for pod in workload.pods if pod.disrupted and pod.node), "")
+        return Mark(Phase.QUEUED, Cause.DISRUPTED, f"it lost a pod{where} to a drain, a lost node or a preemption")
     if _status_holds(workload):
         return _own_ending(workload, workload.progress.phase)
     if workload.deleted is None and not workload.broken:

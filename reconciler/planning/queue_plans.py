@@ -59,8 +59,9 @@ def queue_changes(draft: Draft, past: Mapping[str, PastUse]) -> dict[str, QueueR
     used |= {name for name, record in draft.records.queues.items() if record.has_run}
     for name in draft.queues.keys() - changes.keys():
         formers = tuple(sorted(former for former, present in draft.renames.items() if present == name))
+        removed = name not in draft.specs.queues and not draft.specs.halted
         has_run = not used.isdisjoint((name, *formers))
-        record = QueueRecord(draft.queues[name], has_run, past.get(name, PastUse()), formers)
+        record = QueueRecord(draft.queues[name], has_run, past.get(name, PastUse()), removed, formers)
         if record != draft.records.queues.get(name):
             changes[name] = record
     return changes

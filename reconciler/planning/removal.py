@@ -56,10 +56,12 @@ def _frozen(draft: Draft, record: Record, suspected: str | None) -> str | None:
         return specs.halted
     if specs.stale:
         return "Git is out of reach, and a newer commit may declare it"
-    file = suspected or specs.frozen.get(record.id) or specs.frozen.get(name_of(record.id))
+    if suspected:
+        return f"{suspected} has a mistake"
+    file = specs.frozen.get(record.id) or specs.frozen.get(name_of(record.id))
     file = file or specs.frozen.get(record.parent) or specs.frozen.get(name_of(record.parent))
     if file or record.file in specs.bad_files:
-        return f"{file or record.file} has a mistake"
+        return draft.mistake(file or record.file)
     return f"it may have moved to {record.frozen_by[0]}, which cannot be read" if record.frozen_by else None
 
 

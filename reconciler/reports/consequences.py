@@ -17,6 +17,7 @@ from reconciler.reports.ages import Age, age_text
 from reconciler.reports.text import SIMULATED, amounts, by_interest, count, tally
 
 BAR = 20
+_MOST_FINISHED = 10
 
 
 class Fate(StrEnum):
@@ -65,6 +66,8 @@ class Entry:
         first = self.jobs[0]
         if len(self.jobs) == 1:
             return first.row.id
+        if any(job.parent != first.parent or not job.parent for job in self.jobs):
+            return first_few([job.row.id for job in self.jobs], 2)
         return f"{first.parent} ({count(len(self.jobs), 'trial')})"
 
     @property
@@ -80,11 +83,14 @@ class Entry:
         alike = all(job.row.message == row.message for job in self.jobs)
         message = row.message if alike else f"for {row.id}, {row.message}"
         why = "" if self.victims else with_detail(row.reason, message)
+        why = why or f"{row.phase}" * (self.fate is Fate.FINISHED)
         return " ".join(map(_sentence, filter(None, (why, *self._harm(), *self._start(), *self._cost()))))
 
     def _harm(self) -> Iterator[str]:
         if lost := hours(total(job.lost for job in self.jobs)):
             yield f"loses {lost} of work"
+        if repeats := sum(job.repeats for job in self.jobs):
+            yield f"repeats {count(repeats, 'trial' if self.jobs[0].parent else 'job')} that succeeded"
         if self.victims:
             lost = hours(total(job.lost for job in self.victims))
             yield f"evicts {first_few([job.row.id for job in self.victims], 3)}" + f", at a loss of {lost}" * bool(lost)
@@ -98,7 +104,8 @@ class Entry:
             if starts := [estimate.start for estimate in estimates if estimate.start is not None]:
                 first, last = min(starts), max(starts)
                 delay = _span(*(_roughly(start - self.now) for start in (first, last)))
-                yield f"expected start in {delay} ({_span(_minute(first), _minute(last))} UTC)"
+                event = "restart" if self.fate is Fate.EVICTED else "start"
+                yield f"expected {event} in {delay} ({_span(_minute(first), _minute(last))} UTC)"
             if unknown := [estimate.unknown for estimate in estimates if estimate.start is None]:
                 yield f"expected start unknown{f' for {len(unknown):,}' * bool(starts)}: {unknown[0]}"
         shifts = [seconds for job in self.jobs if (seconds := shift(job, self.now))]
@@ -160,6 +167,11 @@ def entries(review: Review) -> dict[Fate, list[Entry]]:
         fate = fate_of(job, review.now)
         if fate is not Fate.FINISHED or job.change != "none":
             groups[fate].setdefault((job.parent or job.row.id, job.row.reason), []).append(job)
+    if len(finished := groups[Fate.FINISHED]) > _MOST_FINISHED:
+        # Archiving, or its revert, touches hundreds of jobs to which nothing happens.
+        groups[Fate.FINISHED] = {}
+        for job in (job for jobs in finished.values() for job in jobs):
+            groups[Fate.FINISHED].setdefault((job.row.phase, job.change), []).append(job)
     return {
         fate: [
             Entry(fate, jobs, [victim for job in jobs for victim in victims.get(job.row.id, ())], review.now)

@@ -136,8 +136,8 @@ class Dashboard:
             f"{sum(listings[each].jobs for each in family if each in listings):,}"
             for listings in (self._running, self._waiting)
         )
-        state = f" ({queue.state})" * (queue.state != "open")
-        return name + state, "<br>".join(uses), *limits, self._budget(queue), *numbers
+        state = self._records.queues[queue.name].state
+        return name + f" ({state})" * (state != "open"), "<br>".join(uses), *limits, self._budget(queue), *numbers
 
     def _budget(self, queue: Queue) -> str:
         if (budget := queue.budget) is None:

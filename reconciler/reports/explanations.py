@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from reconciler.model import stored
 from reconciler.model.diagnostics import Diagnostic
-from reconciler.model.phases import Action
+from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, format_quantity, format_resources
 from reconciler.model.records import Attempt, Record
@@ -18,6 +18,8 @@ from reconciler.reports.plans import VERSION, diagnostics_json, estimate_json, j
 from reconciler.reports.text import SIMULATED, amounts, by_interest, count, diagnostic_lines, plain, table
 
 _LISTED = 10
+_UNSUCCESSFUL = (Phase.FAILED, Phase.LOST)
+"""Every such trial is listed, since those are the ones to run again."""
 
 
 class Blocker(NamedTuple):
@@ -39,6 +41,8 @@ class Explained:
     blockers: Sequence[Blocker]
     blocker_count: int
     """`blockers` has only the first of them."""
+    end: Instant | None
+    """If it runs, when it reaches its time limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +90,7 @@ def _job_json(job: Explained) -> dict[str, Any]:
         **job_json(job.row),
         **estimate_json(job.estimate),
         "run": job.record and job.record.run,
+        "end": None if job.end is None else format_instant(job.end),
         "queues": [quota_json(link.queue, link.used) for link in job.chain],
         "inTheWay": blockers,
         "inTheWayCount": job.blocker_count,
@@ -96,26 +101,44 @@ def _job_json(job: Explained) -> dict[str, Any]:
 def _matrix_parts(name: str, jobs: Sequence[Explained]) -> Iterator[list[str]]:
     phases = ", ".join(f"{number} {phase}" for phase, number in sorted(Counter(j.row.phase for j in jobs).items()))
     yield [plain(f"{name} is a matrix of {count(len(jobs), 'job')}: {phases}.")]
-    rows = ((job.row.id, job.row.phase, _expected(job.estimate) if job.estimate else "", _why(job.row)) for job in jobs)
-    yield table(("JOB", "PHASE", "EXPECTED START", "WHY"), rows)
+    shown, rows = Counter[Phase](), []
+    for job in sorted(jobs, key=lambda job: (job.row.phase, job.estimate.position if job.estimate else 0)):
+        row = job.row
+        shown[row.phase] += 1
+        if shown[row.phase] <= _LISTED or row.phase in _UNSUCCESSFUL:
+            rows.append((row.id, row.phase, _expected(job.estimate) if job.estimate else "", _why(row)))
+    more = [f"and {len(jobs) - len(rows):,} more: `--format json` has them all"] * (len(rows) < len(jobs))
+    yield table(("JOB", "PHASE", "EXPECTED START", "WHY"), rows) + more
     if waiting := [job for job in jobs if job.estimate]:
         yield from _job_parts(min(waiting, key=lambda job: job.estimate.position if job.estimate else 0))
 
 
-def _job_parts(job: Explained) -> Iterator[list[str]]:
+def _facts(job: Explained) -> list[str]:
     row, record = job.row, job.record
     facts = [f"{row.id} is {row.phase}" + f" in queue {row.queue}" * bool(row.queue) + "."]
     if why := _why(row):
         facts.append(f"{why[0].upper()}{why[1:]}.")
     if row.requests:
         facts.append(f"Requests: {amounts(row.requests)}.")
+    if record and record.labels:
+        facts.append(f"Labels: {', '.join(f'{key}={value}' for key, value in sorted(record.labels.items()))}.")
+    if job.end is not None:
+        facts.append(f"Its time limit ends it at {format_instant(job.end)}.")
+    if row.phase is Phase.STARTING and record and record.attempts and job.chain:
+        given_up = record.attempts[-1].start + job.chain[0].queue.start_timeout
+        facts.append(f"Its pods have until {format_instant(given_up)} to start.")
     if job.estimate:
         facts.append(f"Position {job.estimate.position}. Expected start: {_expected(job.estimate)}.")
     elif row.action is Action.WAIT:
         facts.append("Expected start: unknown, as it is not in line until that changes.")
     if record is None:
         facts.append("It has no record yet.")
-    yield [plain(fact) for fact in facts]
+    return [plain(fact) for fact in facts]
+
+
+def _job_parts(job: Explained) -> Iterator[list[str]]:
+    row, record = job.row, job.record
+    yield _facts(job)
     if quota := [cells for link in job.chain for cells in _quota_cells(link, row.requests)]:
         yield table(("QUEUE", "RESOURCE", "USED", "MIN", "MAX"), quota)
     if job.blockers:

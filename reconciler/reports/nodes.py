@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from reconciler.model.quantities import UNIT, Resources, format_quantity, format_resources, is_bytes, is_extended
+from reconciler.model.quantities import UNIT, Resources, format_quantity, format_resources, is_bytes, is_extended, total
 from reconciler.model.snapshot import Node
 from reconciler.reports.plans import VERSION
 from reconciler.reports.text import SIMULATED, amounts, by_interest, count, table
 
 _GI = 2**30 * UNIT
+_MOST_VALUES = 12
 
 
 class NodeUse(NamedTuple):
@@ -30,6 +31,7 @@ def nodes_json(inventory: Inventory, *, simulated: bool) -> dict[str, Any]:
         {
             "name": node.name,
             "usable": node.usable,
+            "labels": dict(node.labels),
             "taints": _taints(node),
             "total": format_resources(node.allocatable),
             "idle": format_resources(idle),
@@ -53,8 +55,8 @@ def nodes_text(inventory: Inventory, *, simulated: bool) -> str:
     offered = {name for use in inventory.nodes for name in _pod(use.node.allocatable)}
     names = [*by_interest(offered), "pods"]
 
-    def cells(idle: Resources, total: Resources) -> list[str]:
-        return [f"{_short(n, idle[n])}/{_short(n, total[n])}" if total.get(n) else "-" for n in names]
+    def cells(idle: Resources, size: Resources) -> list[str]:
+        return [f"{_short(n, idle[n])}/{_short(n, size[n])}" if size.get(n) else "-" for n in names]
 
     rows = [
         (node.name, "usable" if node.usable else "UNUSABLE", *cells(idle, node.allocatable), ", ".join(_taints(node)))
@@ -66,13 +68,32 @@ def nodes_text(inventory: Inventory, *, simulated: bool) -> str:
         (name, node.name, amounts({key: _rounded(key, amount) for key, amount in _pod(idle).items()}))
         for name, (node, idle) in inventory.largest.items()
     ]
+    by_label = [
+        (label, f"{len(uses):,}", *cells(total(use.idle for use in uses), total(use.node.allocatable for use in uses)))
+        for label, uses in _groups(inventory.nodes)
+    ]
     footer = f"{count(len(inventory.nodes), 'node')}. Amounts are idle/total. Unusable: not ready, or cordoned."
     parts = (
         table(("NODE", "STATE", *names, "TAINTS"), rows),
+        table(("LABEL", "NODES", *names), by_label) if by_label else [],
         table(("LARGEST POD BY", "NODE", "REQUESTS"), largest) if largest else ["No further pod would fit."],
         [footer + f" {SIMULATED}" * simulated],
     )
-    return "\n\n".join("\n".join(part) for part in parts)
+    return "\n\n".join("\n".join(part) for part in parts if part)
+
+
+def _groups(nodes: Sequence[NodeUse]) -> list[tuple[str, list[NodeUse]]]:
+    """The usable nodes by each label that tells them apart. One label stands for all that sort them alike."""
+    by_key: dict[str, dict[str, list[NodeUse]]] = {}
+    for use in (usable := [use for use in nodes if use.node.usable]):
+        for key, value in use.node.labels.items():
+            by_key.setdefault(key, {}).setdefault(value, []).append(use)
+    sortings: dict[frozenset[tuple[str, ...]], str] = {}
+    for key in sorted(by_key.keys() - {"kubernetes.io/hostname"}, key=lambda key: (len(key), key)):
+        sorting = frozenset(tuple(use.node.name for use in uses) for uses in by_key[key].values())
+        if len(sorting) <= _MOST_VALUES and all(len(names) < len(usable) for names in sorting):
+            sortings.setdefault(sorting, key)
+    return [(f"{key}={value}", uses) for key in sortings.values() for value, uses in sorted(by_key[key].items())]
 
 
 def _pod(room: Resources) -> dict[str, int]:
@@ -87,6 +108,8 @@ def _taints(node: Node) -> list[str]:
 
 def _rounded(name: str, amount: int) -> int:
     """Down, so that what is shown still fits."""
+    if name == "cpu" and amount > 100 * UNIT:
+        return amount - amount % UNIT
     return amount - amount % _GI if is_bytes(name) and amount > _GI else amount
 
 

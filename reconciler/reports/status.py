@@ -1,5 +1,6 @@
 """The records, for people and as JSON."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +28,7 @@ class Outlook:
 
 
 _NO_OUTLOOK = Outlook()
+_MOST_TRIALS = 10
 
 
 def status_json(status: Status, outlook: Outlook = _NO_OUTLOOK) -> dict[str, Any]:
@@ -42,7 +44,7 @@ def status_json(status: Status, outlook: Outlook = _NO_OUTLOOK) -> dict[str, Any
         "simulated": status.simulated,
         **age_json(outlook.age),
         "jobs": jobs,
-        "queues": [quota_json(q.spec, used[n]) | {"state": q.spec.state} for n, q in sorted(records.queues.items())],
+        "queues": [quota_json(q.spec, used[n]) | {"state": q.state} for n, q in sorted(records.queues.items())],
         **diagnostics_json(records.summary.diagnostics),
     }
 
@@ -51,14 +53,15 @@ def status_text(status: Status, outlook: Outlook = _NO_OUTLOOK) -> str:
     records, used = status.records, used_by_queue(status.records)
     if records.summary.revision is None:
         return "There are no records yet. `reconciler apply` or `run` writes them."
-    rows = [_cells(job, outlook) for job in sorted(_explained(status, outlook), key=lambda job: job.phase not in FINAL)]
+    lines = _folded(sorted(_explained(status, outlook), key=lambda job: job.phase not in FINAL), outlook)
+    rows = [_cells(jobs, outlook) for jobs in lines]
     jobs = table(("JOB", "PHASE", "RUN", "QUEUE", "SINCE", "WHY"), rows) if rows else []
-    specs = (record.spec for _, record in sorted(records.queues.items()))
+    specs = ((record.spec, record.state) for _, record in sorted(records.queues.items()))
     queues = table(
         ("QUEUE", "PARENT", "STATE", "USED", "MIN", "MAX"),
-        ((q.name, q.parent or "", q.state, amounts(used[q.name]), amounts(q.min), amounts(q.max)) for q in specs),
+        ((q.name, q.parent or "", state, amounts(used[q.name]), amounts(q.min), amounts(q.max)) for q, state in specs),
     )
-    footer = f"{count(len(rows), 'job')}, as of commit {records.summary.revision[:12]}."
+    footer = f"{count(len(status.jobs), 'job')}, as of commit {records.summary.revision[:12]}."
     footer += (f" {age_text(outlook.age)}" if outlook.age else "") + f" {SIMULATED}" * status.simulated
     parts = (jobs, queues, diagnostic_lines(records.summary.diagnostics), [footer])
     return "\n\n".join("\n".join(part) for part in parts if part)
@@ -100,9 +103,28 @@ def _explained(status: Status, outlook: Outlook) -> list[Record]:
     return jobs
 
 
-def _cells(job: Record, outlook: Outlook) -> tuple[str, ...]:
+def _folded(jobs: Sequence[Record], outlook: Outlook) -> list[list[Record]]:
+    """One line for many trials that fare alike. The one that is next to start stands for them."""
+    alike: dict[object, list[Record]] = {}
+    for job in jobs:
+        alike.setdefault((job.parent or job.id, job.phase, job.run, job.queue, job.reason), []).append(job)
+
+    def position(job: Record) -> int:
+        return estimate.position if (estimate := outlook.plan.estimates.get(job.id)) else 0
+
+    lines = []
+    for trials in alike.values():
+        lines += [sorted(trials, key=position)] if len(trials) > _MOST_TRIALS else [[each] for each in trials]
+    return lines
+
+
+def _cells(jobs: Sequence[Record], outlook: Outlook) -> tuple[str, ...]:
+    job, name = jobs[0], jobs[0].id if len(jobs) == 1 else f"{jobs[0].parent} ({count(len(jobs), 'trial')})"
     last = job.attempts[-1] if job.attempts and job.attempts[-1].run == job.run else None
     since = job.first_seen if last is None else last.end or last.start
-    why = with_detail(job.reason, job.message)
-    why += estimate_text(outlook.plan.estimates.get(job.id)) * (job.phase is Phase.QUEUED)
-    return job.id, job.phase, str(job.run), job.queue, format_instant(since), why
+    row, waits = outlook.plan.jobs.get(job.id), job.phase is Phase.QUEUED
+    # Its recorded reason is past if the next pass would act on it.
+    reason = "" if waits and row and row.action is not Action.WAIT else job.reason
+    why = with_detail(reason, job.message * (waits or len(jobs) == 1))
+    why += estimate_text(outlook.plan.estimates.get(job.id)) * waits
+    return name, job.phase, str(job.run), job.queue, format_instant(since), why

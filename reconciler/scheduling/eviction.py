@@ -1,7 +1,8 @@
 """Choosing whom to evict so that a job fits: nobody unless it then does, and nobody who could be spared."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from reconciler.model.quantities import Resources, is_accelerator
 from reconciler.scheduling.board import Board
 from reconciler.scheduling.gangs import Seat
 from reconciler.scheduling.reservations import place_around
@@ -10,6 +11,7 @@ from reconciler.scheduling.state import Option, Running, Waiting
 Found = tuple[tuple[Seat, ...], tuple[Running, ...]]
 
 _NODES_TRIED = 16
+_OUTSIZED = 2
 
 
 def may_ask(board: Board, job: Waiting, option: Option) -> bool:
@@ -47,10 +49,41 @@ def find_victims(board: Board, job: Waiting, option: Option, running: Sequence[R
         return None
     candidates.sort(key=lambda victim: victim.queue == option.queue)
     trial = _Trial(board, job, option)
+
+    def search(among: list[Running]) -> Found | None:
+        return next(filter(None, map(trial.search, _orders(among, nodes))), None)
+
     try:
-        return next(filter(None, map(trial.search, _orders(candidates, nodes))), None)
+        found = search(candidates)
+        return found and _gentler(found, candidates, option, board.now, search)
     finally:
         trial.reset()
+
+
+def _gentler(
+    found: Found, candidates: list[Running], option: Option, now: int, search: Callable[[list[Running]], Found | None]
+) -> Found:
+    """Smaller victims in place of one that is far larger than the job, if they do and lose no more work.
+
+    The latest to start is taken first because it loses least, which holds only among jobs of about one size.
+    """
+    asked, victims = option.gang.requests, found[1]
+    scarce = [name for name in asked if is_accelerator(name)] or ["cpu"]
+
+    def size(requests: Resources) -> int:
+        return sum(requests.get(name, 0) for name in scarce)
+
+    def loss(jobs: Iterable[Running]) -> int:
+        return sum(size(each.requests) * (now - each.start) for each in jobs)
+
+    most = _OUTSIZED * size(asked)
+    if all(size(victim.requests) <= most for victim in victims):
+        return found
+    highest = max((victim.queue == option.queue, victim.priority) for victim in victims)
+    other = search(
+        [v for v in candidates if size(v.requests) <= most and (v.queue == option.queue, v.priority) <= highest]
+    )
+    return other if other and loss(other[1]) <= loss(victims) else found
 
 
 def _orders(candidates: list[Running], nodes: frozenset[str]) -> Iterator[list[Running]]:

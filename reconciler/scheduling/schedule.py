@@ -63,6 +63,9 @@ class Round:
         claimants = (job for job in self._state.waiting if job.has_evicted)
         for job in sorted(claimants, key=lambda job: (-job.priority, job.first_seen, job.id)):
             self._claim(job)
+        for job in self._state.waiting:
+            if now < job.resumes_until and job.id not in turns.settled:
+                any(self._start(job, option) for option in job.options)
         for job, option in turns:
             if not self._start(job, option) and option is job.options[-1] and not self._evict(job, job.options):
                 self._block(job)

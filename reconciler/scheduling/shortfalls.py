@@ -1,6 +1,9 @@
 """Why a gang does not fit on the nodes, in one sentence with the numbers."""
 
-from reconciler.model.matching import admits
+from collections import Counter
+from dataclasses import replace
+
+from reconciler.model.matching import admits, untolerated
 from reconciler.model.phases import Reason
 from reconciler.model.pods import Demand
 from reconciler.model.quantities import UNIT, describe, format_quantity
@@ -22,6 +25,8 @@ def never_fits(gang: Gang, sizes: Room) -> Wait:
         if (fit := _pods_that_fit(demand, sizes)) < demand.count:
             message = f"the nodes it may use would hold {fit} of its {demand.count} pods even if they were empty"
             return Wait(Reason.UNSCHEDULABLE, message)
+    if gang.topology and not sizes.layout.domains(gang.topology):
+        return Wait(Reason.UNSCHEDULABLE, f"no usable node has the label {gang.topology}, which its topology names")
     return Wait(Reason.UNSCHEDULABLE, f"{_together(gang)} even on empty nodes")
 
 
@@ -57,7 +62,14 @@ def _no_node(demand: Demand, layout: Layout) -> str:
         return "the cluster has no nodes"
     if matching := sum(admits(node, demand.rules) for node in layout.all_nodes):
         return f"every node that it may use ({matching}) is cordoned or not ready"
-    return f"no node (of {len(layout.all_nodes)}) matches its selector and affinity with only taints that it tolerates"
+    chosen = [node for node in layout.all_nodes if admits(replace(node, taints=()), demand.rules)]
+    if not chosen:
+        return f"no node (of {len(layout.all_nodes)}) matches its selector and affinity"
+    taints = Counter(taint.key for node in chosen for taint in untolerated(node, demand.rules))
+    return (
+        f"every node that it may use has a taint that it does not tolerate, most often {taints.most_common(1)[0][0]}. "
+        "Add a toleration to its queue's podDefaults"
+    )
 
 
 def _together(gang: Gang) -> str:

@@ -32,6 +32,8 @@ class Waiting(NamedTuple):
     """It has evicted others and not started since, so the room that they leave is held for it."""
     parent: str = ""
     max_parallel: int | None = None
+    resumes_until: Instant = 0
+    """It has just lost a pod through no fault of its own. Until this time it is first to the room that it left."""
 
 
 class Running(NamedTuple):

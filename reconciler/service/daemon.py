@@ -6,11 +6,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from reconciler.model.errors import Unreachable
+from reconciler.cluster.namespaces import own_ref
+from reconciler.model.errors import ReconcilerError, Unreachable
+from reconciler.model.objects import LEASE, dig
 from reconciler.reports.text import SIMULATED
 from reconciler.service.endpoints import Endpoints
 from reconciler.service.loop import Loop
 from reconciler.service.metrics import Metrics
+from reconciler.service.reconciler import Reconciler
 from reconciler.service.source import Source
 from reconciler.service.target import Target
 from reconciler.service.wiring import open_reconciler
@@ -69,7 +72,10 @@ class Daemon:
         )
         reconciler.observing = options.observe
         name = source.repository.name if source.repository else options.repo
-        log.info("Reconciling %s. %s", name, SIMULATED * target.simulated)
+        doing = "Observing only, so no job is started or stopped" if options.observe else "Reconciling"
+        log.info("%s: %s %s", doing, name, SIMULATED * target.simulated)
+        if options.observe and (leader := _leader(reconciler, target)):
+            log.warning("%s holds the lease. While both run, each rewrites the other's status: end one", leader)
         return Loop(reconciler, source, target, changed, options.interval, self._workers, self._metrics)
 
     def _unready(self) -> str:
@@ -82,3 +88,12 @@ class Daemon:
     def _wake(self) -> None:
         if self._loop:
             self._loop.fetch_soon()
+
+
+def _leader(reconciler: Reconciler, target: Target) -> str:
+    """An observer needs no right to read the lease, nor a default context."""
+    owner = reconciler.source.identity(reconciler.ledger.records().summary).installation
+    try:
+        return dig(target.home().get(own_ref(LEASE, owner)), "spec", "holderIdentity") or ""
+    except ReconcilerError:
+        return ""

@@ -42,7 +42,8 @@ def explain(
             continue
         chain = [queues[queue.name] for queue in draft.tree.chain(row.queue)]
         blockers = obstacles.of(row) if row.action is Action.WAIT else []
-        jobs.append(Explained(row, record, plan.estimates.get(job_id), chain, blockers[:MAX_BLOCKERS], len(blockers)))
+        estimate, ends = plan.estimates.get(job_id), obstacles.end_of(job_id)
+        jobs.append(Explained(row, record, estimate, chain, blockers[:MAX_BLOCKERS], len(blockers), ends))
         job = draft.specs.jobs.get(job_id)
         files.add(job.file if job else draft.specs.frozen.get(job_id) or (record.file if record else ""))
     diagnostics = [each for each in plan.diagnostics if each.file in files]
@@ -93,13 +94,26 @@ class _Obstacles:
             ids += (other.id for other in self._holders_for(job, row.reason))
         return [blocker for job_id in dict.fromkeys(ids) if (blocker := self._blocker(job_id))]
 
+    def end_of(self, job_id: str) -> int | None:
+        running = self._running.get(job_id)
+        return running.end if running and not running.leaving else None
+
     def _holders_for(self, job: Waiting, reason: str) -> list[Running]:
         if (key := (job.options, job.preemptible, job.parent, reason)) not in self._holders:
             running = list(self._running.values())
             siblings = [other for other in running if other.parent == job.parent]
             capped = job.max_parallel is not None and len(siblings) >= job.max_parallel
-            self._holders[key] = siblings if capped else in_the_way(self._decision, job, running)
+            if reason == Reason.BUDGET_EXCEEDED:
+                self._holders[key] = self._spenders(job)
+            else:
+                self._holders[key] = siblings if capped else in_the_way(self._decision, job, running)
         return self._holders[key]
+
+    def _spenders(self, job: Waiting) -> list[Running]:
+        """Those that have reserved some of a budget that the job draws on."""
+        chain = self._decision.state.tree.chain
+        budgeted = {queue.name for option in job.options for queue in chain(option.queue) if queue.budget}
+        return [each for each in self._running.values() if any(queue.name in budgeted for queue in chain(each.queue))]
 
     def _blocker(self, job_id: str) -> Blocker | None:
         if running := self._running.get(job_id):

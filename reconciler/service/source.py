@@ -1,6 +1,7 @@
 """Where specs come from: the commits of a repository, or a folder as it is on disk."""
 
 import hashlib
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +15,21 @@ from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
 from reconciler.service.catalog import Catalog
 from reconciler.specs.settings import parse_settings
 
+log = logging.getLogger(__name__)
+
 
 def cache_folder() -> Path:
     """Where clones of remote repositories are kept. Nothing is lost when it is wiped."""
     if folder := os.environ.get("RECONCILER_CACHE"):
         return Path(folder)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reconciler"
+
+
+def _root_above(path: Path, folder: str) -> Path | None:
+    """The nearest folder of the same repository that has settings, where this one has none. `folder` leads to it."""
+    steps = (path.joinpath(*[".."] * number) for number in range(len(Path(folder).parts) + 1))
+    root = next((step for step in steps if (step / SETTINGS_FILE).is_file()), path)
+    return None if root == path else Path(os.path.normpath(root))
 
 
 class Source:
@@ -37,6 +47,8 @@ class Source:
         self.on_disk = self.path if not (commits_only or ref or bare) else None
         if self.repository is None and self.on_disk is None:
             raise UsageError(f"{location} is not in a Git repository. Commit the specs, or use `reconciler plan`.")
+        if self.path and (root := _root_above(self.path, self.repository.folder if self.repository else "")):
+            log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
         self._catalog = Catalog()
         self._tree: Tree | None = None
         self._specs: tuple[Tree, int, Specs] | None = None
@@ -69,6 +81,15 @@ class Source:
     def status_branch(self, *, simulated: bool) -> StatusBranch | None:
         name = self.settings().status_branch + ("-simulated" if simulated else "")
         return StatusBranch(self.home, name) if self.home else None
+
+    def differs_from_folder(self) -> bool:
+        """Whether the commit that is read has other specs than the folder that it was found through."""
+        if self.path is None or self._ref or self.repository is None or self.repository.git_dir == self.path.resolve():
+            return False
+        commit, folder = self._current(), working_tree(self.path, self.repository.head())
+        # Ids also differ with the repository's kind of hash, and with line ends that Git converts.
+        paths = [path for path, blob in commit.files.items() if folder.files.get(path, blob) != blob]
+        return commit.files.keys() != folder.files.keys() or _lines(commit, paths) != _lines(folder, paths)
 
     def identity(self, recorded: Summary) -> Summary:
         """The summary with the name that this repository's workloads carry.
@@ -114,3 +135,7 @@ class Source:
             self.refresh()
         assert self._tree is not None
         return self._tree
+
+
+def _lines(tree: Tree, paths: list[str]) -> dict[str, object]:
+    return {path: data.splitlines() if isinstance(data, bytes) else data for path, data in tree.read(paths)}

@@ -1,7 +1,7 @@
 """`status`: the records, and what the stored snapshot says of the jobs that wait. From Git alone."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from reconciler.git.snapshots import BadSnapshot
 from reconciler.model.errors import BadRecords, UsageError
@@ -11,17 +11,28 @@ from reconciler.planning.forecast import forecast
 from reconciler.reports.status import Outlook
 from reconciler.service.ledger import Ledger
 from reconciler.service.offline import NoSnapshot, decide_offline
+from reconciler.service.queue_choice import QueueChoice
 from reconciler.service.source import Source
 from reconciler.service.wiring import open_records, wall_clock
 
 _TERM = re.compile(r"\s*([\w./-]+)\s*(?:==?\s*([\w.-]*)\s*)?")
 
 
-def read_status(source: Source, *, simulated: bool, labels: Iterable[str] = ()) -> tuple[Status, Outlook]:
+def read_status(
+    source: Source,
+    *,
+    simulated: bool,
+    labels: Iterable[str] = (),
+    queues: Collection[str] = (),
+    phases: Collection[Phase] = (),
+) -> tuple[Status, Outlook]:
     wanted = [_selector(term) for text in labels for term in text.split(",")]
     ledger, simulated = open_records(source, simulated=simulated)
     records = ledger.pushed().records
-    jobs = [record for record in (*records.live.values(), *finished_records(ledger)) if _matches(record, wanted)]
+    choice = QueueChoice(records, queues)
+    jobs = [record for record in (*records.live.values(), *finished_records(ledger)) if choice.has(record.queue)]
+    choice.check()
+    jobs = [record for record in jobs if _matches(record, wanted) and (not phases or record.phase in phases)]
     status = Status(records, sorted(jobs, key=lambda record: record.id), simulated)
     return status, _outlook(source, ledger) if any(job.phase is Phase.QUEUED for job in jobs) else Outlook()
 

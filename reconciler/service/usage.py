@@ -10,11 +10,10 @@ from reconciler.model.periods import bounds
 from reconciler.model.records import Record, Records
 from reconciler.model.times import format_instant, parse_instant
 from reconciler.model.usage import GROUPINGS, LABEL, Usage, measure
-from reconciler.reports.status import lineage
+from reconciler.service.queue_choice import QueueChoice
 from reconciler.service.source import Source
 from reconciler.service.status import finished_records
 from reconciler.service.wiring import open_records
-from reconciler.specs.problems import hint
 
 _MONTH = re.compile(r"\d{4}-\d\d")
 
@@ -35,18 +34,11 @@ def read_usage(
 
 def _in_queues(jobs: Iterable[Record], records: Records, queues: Collection[str]) -> Iterator[Record]:
     """With each attempt under its queue's present name."""
-    renames, known = records.renames(), set(records.queues)
-    wanted = {renames.get(name, name) for name in queues}
-    family = wanted | {name for name in records.queues if wanted.intersection(lineage(records, name))}
+    choice = QueueChoice(records, queues)
     for job in jobs:
-        attempts = [
-            replace(each, queue=renames[each.queue]) if each.queue in renames else each for each in job.attempts
-        ]
-        known.update(each.queue for each in attempts)
-        yield replace(job, attempts=tuple(each for each in attempts if not wanted or each.queue in family))
-    # A queue that was removed is known only from its jobs. A misspelt one must not read as a team that used nothing.
-    if unknown := sorted(wanted - known):
-        raise UsageError(f'--queue: no queue "{unknown[0]}" is recorded. {hint(unknown[0], sorted(known))}')
+        attempts = (replace(each, queue=choice.present(each.queue)) for each in job.attempts if choice.has(each.queue))
+        yield replace(job, attempts=tuple(attempts))
+    choice.check()
 
 
 def parse_window(since: str | None, until: str | None, month: str | None, now: int) -> tuple[int | None, int]:

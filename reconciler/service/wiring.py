@@ -52,8 +52,13 @@ def open_ledger(source: Source, *, simulated: bool = False, tolerant: bool = Fal
 
 
 def open_records(source: Source, *, simulated: bool) -> tuple[Ledger, bool]:
-    """For reading, with whether the records are simulated. With no real ones, the simulated ones are read."""
-    ledger = open_ledger(source, simulated=simulated, history=False)
+    """For reading, with whether the records are simulated. With no real ones, the simulated ones are read.
+
+    While Git is down they are those last fetched, and the source's `outage` says so.
+    """
+    ledger = open_ledger(source, simulated=simulated, tolerant=True, history=False)
+    if source.outage and ledger.pushed().commit is None:
+        raise source.outage
     if not simulated and ledger.pushed().commit is None:
         other = open_ledger(source, simulated=True, history=False)
         if other.pushed().commit:

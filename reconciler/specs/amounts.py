@@ -28,6 +28,8 @@ def _quantity(resource: str, value: object, divisible: bool = False) -> str:
     # The API server itself prints 0.1Gi as 107374182400m, so only a small amount is taken for the slip.
     if is_bytes(resource) and text.endswith("m") and 0 < amount < 2**20 * UNIT:
         raise ValueError(f'"{text}" is {amount / UNIT:g} bytes. Did you mean "{text[:-1]}Mi"?')
+    if is_bytes(resource) and text[-1].isdigit() and 0 < amount < 2**20 * UNIT:
+        raise ValueError(f'"{text}" is in bytes. Did you mean "{text}{"Gi" if amount < 1024 * UNIT else "Mi"}"?')
     if is_extended(resource) and amount % UNIT and not divisible:
         raise ValueError(f'"{text}" is not a whole number. A device cannot be split')
     return text

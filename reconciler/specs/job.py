@@ -140,6 +140,7 @@ class JobSpec(Model):
     after: list[AfterItem] = Field(default_factory=list, description="Jobs of its namespace that must end first.")
     matrix: dict[str, list[Text]] | None = Field(None, description="One job for each combination of the values.")
     max_parallel: int | None = Field(None, ge=1, description="How many trials of the matrix may run at once.")
+    trial_runs: dict[JobName, Run] = Field(default_factory=dict, description="A higher run for single trials, by name.")
     topology: Topology | None = None
     min_available: int | None = Field(None, ge=1, description="How many pods must run for a start. Default: all.")
     framework: Literal["single", "pytorch", "tensorflow", "paddle"] = "single"

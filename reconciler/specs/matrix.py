@@ -17,7 +17,7 @@ from reconciler.specs.problems import Invalid, Path, Problem, hint, quoted, refu
 MAX_TRIALS = 10_000
 
 _PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\.([\w-]*)\s*\}\}")
-_NEARLY_A_PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\b", re.IGNORECASE)
+_NEARLY_A_PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\b|(\{\{|\$[{(])\s*matrix\.[\w-]+\s*[})]", re.IGNORECASE)
 _WHOLE_NUMBERS = ("replicas", "retries", "minAvailable")
 _TEXT_MAPS = ("env", "labels", "annotations", "nodeSelector")
 _MATRIX: Path = ("spec", "matrix")
@@ -34,10 +34,11 @@ def trials(job: Manifest) -> Iterator[Manifest]:
     """Each trial's document, for a document with a sound name and its matrix as typed. Raises Invalid."""
     matrix, name = job["spec"]["matrix"], job["metadata"]["name"]
     refuse(_problems(matrix, name))
-    rest = job | {"spec": {key: value for key, value in job["spec"].items() if key != "matrix"}}
+    rest = job | {"spec": {key: value for key, value in job["spec"].items() if key not in ("matrix", "trialRuns")}}
     refuse(unknown_placeholders(rest, matrix))
     if _PLACEHOLDER.search(str(rest["spec"].get("queue"))):
         raise Invalid([Problem(("spec", "queue"), "all trials share their queue. Name it, or write a job for each")])
+    runs = job["spec"].get("trialRuns")
     named: dict[str, dict[str, str]] = {}
     for combination in product(*matrix.values()):
         values = dict(zip(matrix, combination, strict=True))
@@ -46,7 +47,16 @@ def trials(job: Manifest) -> Iterator[Manifest]:
         # Among the most trials that a matrix may have, the chance of this is about 1 in 90.
         if (other := named.setdefault(own, values)) != values:
             raise Invalid([_same_name(matrix, other, values)])
+        # Only its own entry, or a long list would be validated once for each trial.
+        trial["spec"]["trialRuns"] = {own: runs[own]} if isinstance(runs, dict) and own in runs else _unless_map(runs)
         yield trial
+    for name in runs if isinstance(runs, dict) else ():
+        if name not in named:
+            raise Invalid([Problem(("spec", "trialRuns", name), f"{quoted(name)} is no trial. {hint(name, named)}")])
+
+
+def _unless_map(value: object) -> object:
+    return {} if value is None or isinstance(value, dict) else value
 
 
 def _same_name(matrix: Mapping[str, list[str]], first: Mapping[str, str], second: Mapping[str, str]) -> Problem:
@@ -58,7 +68,7 @@ def _same_name(matrix: Mapping[str, list[str]], first: Mapping[str, str], second
 
 def unknown_placeholders(value: Any, matrix: Mapping[str, object], path: Path = ()) -> Iterator[Problem]:
     if isinstance(value, str):
-        if "${{" not in value:
+        if "{" not in value and "$(" not in value:
             return
         for key in _PLACEHOLDER.findall(value):
             if key not in matrix:

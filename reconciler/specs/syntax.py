@@ -25,6 +25,8 @@ _JSON_START = re.compile(r"\s*[{\[]")
 _JSON_SPACE = re.compile(r"[ \t\n]*")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]]+')
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_FLOW = ("while parsing a flow sequence", "while parsing a flow mapping")
+_BARE_PLACEHOLDER = re.compile(r"""[\[,:][^"',]*\$\{\{""")
 _FALSE_SPACE = re.compile("(?:^ *|[:-])[\u00a0\u2007\u202f\u3000]")
 _TAB = "a tab is used as indentation. Indent with spaces"
 _ADVICE = {
@@ -145,6 +147,8 @@ def _explain(problem: Any, text: str) -> TextError:
         return TextError(line, _TAB)
     if lines[line].startswith("```"):
         return TextError(line, "this line is a Markdown code fence. Remove it")
+    if problem.context in _FLOW and _BARE_PLACEHOLDER.search(lines[line]):
+        return TextError(line, 'within brackets, a placeholder needs quotes, like "${{ matrix.lr }}"')
     # The parser takes such a space for part of a word, and may stumble only on the next line.
     for near in range(max(line - 1, 0), line + 1):
         if _FALSE_SPACE.search(lines[near]):

@@ -5,6 +5,6 @@ metadata:
   name: research
 spec:
   max: {cpu: 32, memory: 128Gi, nvidia.com/gpu: 4}
-  defaultTimeLimit: 24h
+  defaultTimeLimit: 24h  # a job with no timeLimit of its own is ended then
   permissions:
     paths: ["teams/research/**"]

@@ -22,7 +22,7 @@ from reconciler.specs.problems import Invalid, Path, Problem, refuse
 from reconciler.specs.reading import Document
 from reconciler.specs.validation import validate
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.controls import Controls, job_controls, native_controls
+from reconciler.workloads.controls import Controls, job_controls, native_controls, own_deadline
 from reconciler.workloads.engines.registry import framework_for
 from reconciler.workloads.merging import added_to, merge
 from reconciler.workloads.registry import workloads_in
@@ -30,7 +30,7 @@ from reconciler.workloads.volumes import mounts_patch
 
 MAX_MANIFEST_BYTES = 2**20
 
-_NOT_IN_DIGEST = ("queue", "run", "state", "priority", "timeLimit", "maxParallel")
+_NOT_IN_DIGEST = ("queue", "run", "state", "priority", "timeLimit", "maxParallel", "trialRuns")
 _NOTES_IN_DIGEST = (
     native.AFTER_ANNOTATION,
     native.RETRIES_ANNOTATION,
@@ -72,8 +72,8 @@ def job_blueprints(document: Document) -> dict[str, Blueprint]:
         return {trial["metadata"]["name"]: _trial_blueprint(document, value, trial) for trial in trials(value)}
     blueprint = _job_blueprint(document, value)
     refuse(unknown_placeholders(value, {}))
-    if blueprint.controls.max_parallel:
-        raise Invalid([Problem(("spec", "maxParallel"), "maxParallel counts the trials of a matrix. Add one")])
+    for_trials = (key for key in ("maxParallel", "trialRuns") if spec and spec.get(key))
+    refuse(Problem(("spec", key), f"{key} is for the trials of a matrix. Add one") for key in for_trials)
     return {name: blueprint}
 
 
@@ -157,7 +157,7 @@ def native_blueprint(document: Document, adapter: Adapter) -> Blueprint:
     digest = _digest(value, value["spec"] | {key: notes[key] for key in _NOTES_IN_DIGEST if key in notes})
     if RESOURCES_ANNOTATION in notes:
         refuse(_total_problems(notes, pooled=any(pod_set.pooled for pod_set in adapter.pod_sets(manifest))))
-    controls = native_controls(document, notes)
+    controls = native_controls(document, notes, own_deadline(value))
     return _blueprint([manifest], envelope.metadata, digest, controls, lambda _, path: document.line(path))
 
 

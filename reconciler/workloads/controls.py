@@ -1,14 +1,18 @@
 """A job's controls, read from the fields of a Job document or from the annotations of a native manifest."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import cast
 
 from reconciler.model.jobs import Dependency
+from reconciler.model.objects import Manifest, dig
 from reconciler.specs import fields, native
 from reconciler.specs.fields import JobState, When
 from reconciler.specs.job import JobSpec
 from reconciler.specs.reading import Document
+
+_SECONDS = re.compile("[1-9][0-9]{0,8}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +36,7 @@ def job_controls(document: Document, spec: JobSpec) -> Controls:
     return Controls(
         priority=spec.priority,
         priority_line=document.line(("spec", "priority")),
-        run=spec.run,
+        run=max([spec.run, *spec.trial_runs.values()]),
         state=spec.state,
         time_limit=spec.time_limit,
         preemptible=spec.preemptible,
@@ -44,7 +48,7 @@ def job_controls(document: Document, spec: JobSpec) -> Controls:
     )
 
 
-def native_controls(document: Document, notes: Mapping[str, str]) -> Controls:
+def native_controls(document: Document, notes: Mapping[str, str], deadline: int | None) -> Controls:
     (priority, time_limit, preemptible), after = stated_controls(notes), notes.get(native.AFTER_ANNOTATION)
     line = document.line(("metadata", "annotations", native.AFTER_ANNOTATION))
     return Controls(
@@ -52,12 +56,23 @@ def native_controls(document: Document, notes: Mapping[str, str]) -> Controls:
         priority_line=document.line(("metadata", "annotations", native.PRIORITY_ANNOTATION)),
         run=fields.parse_run(notes.get(native.RUN_ANNOTATION, 1)),
         state=cast(JobState, notes.get(native.STATE_ANNOTATION, "active")),
-        time_limit=time_limit,
+        time_limit=time_limit or deadline,
         preemptible=preemptible,
         retries=fields.parse_retries(notes.get(native.RETRIES_ANNOTATION, 0)),
         after=tuple(Dependency(n, cast(When, when), line) for n, when in fields.parse_after(after)) if after else (),
         topology=notes.get(native.TOPOLOGY_ANNOTATION),
     )
+
+
+def own_deadline(manifest: Manifest) -> int | None:
+    """The time that a manifest gives itself, or has Kueue give it. Its queue's default must not cut that short."""
+    spec = manifest.get("spec")
+    stated = (
+        dig(spec, "activeDeadlineSeconds"),
+        dig(spec, "runPolicy", "activeDeadlineSeconds"),
+        dig(manifest, "metadata", "labels", "kueue.x-k8s.io/max-exec-time-seconds"),
+    )
+    return min((int(text) for text in map(str, stated) if _SECONDS.fullmatch(text)), default=None)
 
 
 def stated_controls(notes: Mapping[str, str]) -> tuple[int, int | None, bool]:

@@ -134,3 +134,28 @@ def test_a_job_that_is_disrupted_again_and_again_backs_off_unless_it_ran_for_lon
     assert disrupt(world.advance(MINUTE)).advance(2 * MINUTE - 1).phase("x") is Phase.QUEUED
     assert disrupt(world.advance(1 + HOUR)).phase("x") is Phase.RUNNING
     assert reasons(world, "x") == [Cause.DISRUPTED] * 5 + [""]
+
+
+def test_a_job_that_loses_a_pod_keeps_its_room_from_one_that_would_be_next():
+    world = World().queue("a").queue("b", priority=1).running("a", "x", gpus=8).waiting("b", "other", gpus=8)
+    disrupt(world.advance(HOUR))
+    assert (world.phase("x"), world.phase("other")) == (Phase.RUNNING, Phase.QUEUED)
+    assert "on n0" in world.record("x").attempts[0].message
+
+
+@pytest.mark.parametrize(
+    ("spec", "labels", "notes", "hours"),
+    [
+        ({}, {}, {}, 1),
+        ({"activeDeadlineSeconds": 5 * HOUR}, {}, {}, 5),
+        ({}, {"kueue.x-k8s.io/max-exec-time-seconds": str(4 * HOUR)}, {}, 4),
+        ({"activeDeadlineSeconds": 5 * HOUR}, {}, {"reconciler.gitops/time-limit": "3h"}, 3),
+    ],
+)
+def test_a_manifests_own_deadline_outranks_its_queues_default(spec, labels, notes, hours):
+    manifest = native()
+    manifest["spec"] |= spec
+    manifest["metadata"]["labels"] |= labels
+    manifest["metadata"]["annotations"] = notes | {"reconciler.gitops/simulate-runtime": "1d"}
+    (attempt,) = World().queue("a", defaultTimeLimit="1h").write("j", manifest).advance(DAY).record("train").attempts
+    assert (attempt.reason, attempt.end - attempt.start) == (Cause.TIME_LIMIT, hours * HOUR)

@@ -26,7 +26,7 @@ def test_reverting_a_higher_run_before_it_starts_does_not_repeat_the_job():
 def test_a_lower_run_leaves_a_running_job_alone_and_warns():
     world = World().queue("a").running("a", "train", run=2).edit("train", run=1).settle()
     assert (world.phase("train"), world.started) == (Phase.RUNNING, [("train", 2)])
-    assert "set 3" in world.messages("warning")[0]
+    assert "set run to 3" in world.messages("warning")[0]
 
 
 def test_a_lower_run_is_ignored_for_a_job_that_has_never_run():

@@ -89,3 +89,34 @@ def test_a_matrix_value_reaches_no_diagnostic(document):
     found = errors(load({"j.yaml": document}))
     assert found
     assert "hunter2" not in str(found)
+
+
+def test_one_trial_runs_again_and_what_was_skipped_for_it_follows():
+    world = sweep((1, 2, 3)).waiting("a", "report", after=["sweep"], runtime="1m").settle().delete(trial(2))
+    assert world.advance(HOUR).phase("report") is Phase.SKIPPED
+    world.edit("sweep", trialRuns={trial(2): 2}).advance(HOUR)
+    assert (world.started[3:], world.plan().diagnostics) == ([(trial(2), 2), ("report", 1)], [])
+    assert len(world.edit("sweep", trialRuns={}).advance(HOUR).started) == 5
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"matrix": {"x": [1]}, "trialRuns": {"train-00000000": 2}}, "is no trial"),
+        ({"matrix": {"x": [1]}, "trialRuns": {trial(1).replace("sweep", "train"): 0}}, "whole number"),
+        ({"matrix": {"x": [1]}, "trialRuns": [2]}, "trialRuns"),
+        ({"trialRuns": {"train": 2}}, "is for the trials of a matrix"),
+        ({"matrix": {"x": [1]}, "task": {"args": ["{{ matrix.x }}"]}}, "would not be filled"),
+        ({"matrix": {"x": [1]}, "task": {"args": ["${matrix.x}"]}}, "would not be filled"),
+    ],
+)
+def test_a_slip_that_would_run_the_wrong_trials_is_an_error(spec, words):
+    (error,) = errors(load({"j.yaml": job(**spec)}))
+    assert words in error
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_frozen_matrix_has_a_row_for_each_trial_and_none_for_itself(recorded):
+    world = sweep(state="held")
+    (world.settle() if recorded else world).edit("a", permissions={"paths": ["elsewhere/**"]})
+    assert world.plan().jobs.keys() == {f"ml/{trial(1)}", f"ml/{trial(2)}"}

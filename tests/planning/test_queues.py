@@ -1,11 +1,15 @@
 """The queue tree, its inherited settings, and jobs that name several queues."""
 
+import json
+
 import pytest
 
+from reconciler.model.objects import SIMULATE_RUNTIME
 from reconciler.model.phases import Phase
 from reconciler.model.times import HOUR
+from tests.support import site
 from tests.support.site import GPU
-from tests.support.trees import errors, load, queue
+from tests.support.trees import errors, job, load, queue
 from tests.support.world import World
 
 
@@ -136,3 +140,27 @@ def test_a_setting_that_does_not_pass_down_is_pointed_out(setting):
 
     assert warned() == [f'queue "b" does not inherit the {next(iter(setting))} of "root". Set it here']
     assert warned(**setting) == []
+
+
+def test_finished_specs_outlive_their_queue_without_an_error_or_a_second_run():
+    world = World().queue("a").queue("b", max=1).finished("a", "old").remove("a").settle()
+    assert (world.messages("error"), world.ledger.records().queues["a"].state) == ([], "removed")
+    assert "a" not in world.advance(2 * HOUR).restart().settle().ledger.records().queues
+    assert 'unknown queue "a"' in world.edit("old", run=2).messages("error")[0]
+    assert world.edit("old", run=1, queue="b").settle().started == [("old", 1)]
+
+
+def test_a_running_job_whose_queue_is_gone_is_frozen_though_a_namesake_in_its_file_has_ended():
+    world = World().queue("a", onRemove="stop").queue("b", namespace="other")
+    twins = [site.job("x", queue="a"), site.job("x", queue=["b"], metadata={"annotations": {SIMULATE_RUNTIME: "1s"}})]
+    world.write("x", "\n---\n".join(map(json.dumps, twins))).advance(60)
+    twins[0]["spec"]["queue"] = ["a", "b"]
+    world.write("x", json.dumps(twins[0])).remove("b").settle()
+    assert (world.phase("x"), world.phase("x", "other")) == (Phase.RUNNING, Phase.SUCCEEDED)
+
+
+def test_only_a_queue_that_the_file_may_use_is_suggested():
+    queues = {name: queue(name, permissions={"paths": [f"{name}/**"]}) for name in ("research", "retrieval", "a")}
+    files = {f"{name}.yaml": each for name, each in queues.items()} | {"q.yaml": ""}
+    (error,) = errors(load(files | {"retrieval/j.yaml": job(queue="search")}))
+    assert ("retrieval" in error.partition("unknown")[2], "research" in error) == (True, False)

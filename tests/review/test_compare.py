@@ -6,6 +6,7 @@ from reconciler.model.phases import Action
 from reconciler.model.review import FieldChange
 from reconciler.planning.compare import Side, compare, whole
 from reconciler.planning.forecast import forecast
+from reconciler.reports.terminal import review_text
 from tests.support.site import GPU
 from tests.support.world import START, World
 
@@ -98,3 +99,23 @@ def test_a_renamed_queue_is_one_change_with_only_the_fields_that_differ():
     for (change,) in (compared.queues, whole(side(world)).queues):
         assert (change.row.queue.name, change.row.action) == ("b", "rename")
         assert change.fields == [FieldChange("name", "a", "b"), FieldChange(f"max.{GPU}", "4", "6")]
+
+
+def test_a_job_that_can_never_run_fails_the_change_that_adds_it_and_no_other():
+    world = World().queue("a")
+    (found,) = review(world, lambda w: w.waiting("a", "huge", gpus=9)).diagnostics
+    assert (found.file, found.severity) == ("huge.yaml", "error")
+    assert review(world.settle(), lambda w: w.waiting("a", "small")).diagnostics == []
+    assert review(world, lambda w: w.waiting("a", "later", gpus=9, state="held")).diagnostics == []
+
+
+def test_a_higher_run_says_how_many_successes_it_repeats():
+    world = World().queue("a").waiting("a", "sweep", runtime="1m", matrix={"x": [1, 2, 3]}).advance(60)
+    assert "Repeats 3 trials that succeeded" in review_text(review(world, lambda w: w.edit("sweep", run=2)))
+
+
+def test_archiving_many_finished_jobs_is_one_entry():
+    world = World(nodes=[20]).queue("a").finished("a", count=20)
+    text = review_text(review(world, lambda w: w.remove(*(f"a-{index}" for index in range(20)))))
+    (line,) = [line for line in text.splitlines() if line.startswith("finished")]
+    assert "and 18 more" in line

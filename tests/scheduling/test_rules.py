@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.model.times import HOUR
-from tests.support.world import START, World
+from tests.support.world import START, World, node
 
 
 def starts(world):
@@ -117,3 +117,39 @@ def test_a_lowered_quota_evicts_nobody():
     world = World().queue("a", max=8).running("a", "first", gpus=4).running("a", "second", gpus=4)
     world.queue("a", max=4).advance(HOUR)
     assert world.phase("first") == world.phase("second") == "Running"
+
+
+def victims(world):
+    return {row.id.removeprefix("ml/"): row for row in world.plan().jobs.values() if row.action == "evict"}
+
+
+@pytest.mark.parametrize(
+    ("small", "age", "expected"),
+    [({}, 1, {"small"}), ({"priority": "high"}, 1, {"large"}), ({}, 100, {"large"})],
+    ids=["smaller ones lose less", "they have a higher priority", "they lose more"],
+)
+def test_an_outsized_victim_is_spared_only_for_ones_that_matter_no_more(small, age, expected):
+    world = World(nodes=[8, 8]).queue("a", min=2).queue("b").running("b", "small", count=8, **small).advance(age * HOUR)
+    world.running("b", "large", gpus=8).advance(HOUR).waiting("a", "owner", gpus=2)
+    assert {name.partition("-")[0] for name in victims(world)} == expected
+
+
+def test_the_plan_says_when_a_victim_restarts():
+    world = World().queue("a", min=8).queue("b").running("b", "borrower", gpus=8)
+    plan = world.waiting("a", "owner", gpus=8, runtime="2h", timeLimit="2h").plan()
+    assert plan.estimates["ml/borrower"].start == START + 2 * HOUR
+    assert world.advance(3 * HOUR).record("borrower").attempts[1].start == START + 2 * HOUR
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({}, "does not tolerate, most often dedicated"),
+        ({"nodeSelector": {"gpu": "none"}}, "matches its selector"),
+        ({"podDefaults": {"spec": {"tolerations": [{"operator": "Exists"}]}}}, "no usable node has the label rack"),
+    ],
+)
+def test_a_job_that_no_node_takes_is_told_what_bars_it(spec, words):
+    tainted = node("n", 8) | {"spec": {"taints": [{"key": "dedicated", "effect": "NoSchedule"}]}}
+    world = World([tainted]).queue("a", **spec).waiting("a", "x", topology={"required": "rack"})
+    assert words in world.plan().jobs["ml/x"].message

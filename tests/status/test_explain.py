@@ -86,3 +86,19 @@ def test_status_works_out_the_numbers_and_still_shows_the_records_if_the_snapsho
     damaged = call("status", remote.url, "--format", "json")
     assert (damaged.status, damaged.jobs["second"]["reason"]) == (1, "QuotaExceeded")
     assert call("explain", "second", "--repo", remote.url).status == 1
+
+
+def test_a_running_job_is_told_when_its_queues_limit_ends_it(world):
+    world.queue("a", defaultTimeLimit="2h").running("a", "train")
+    assert explained(world, "train")[0]["end"] == format_instant(START + 2 * HOUR)
+
+
+def test_only_those_that_draw_on_a_budget_are_in_the_way_of_a_job_that_exceeds_it(world):
+    world.queue("a", budget={"period": "month", "hours": {GPU: 3}}, defaultTimeLimit="2h").queue("b")
+    world.running("b", "stranger").running("a", "first").waiting("a", "second").settle()
+    assert [each["id"] for each in explained(world, "second")[0]["inTheWay"]] == ["ml/first"]
+
+
+def test_a_large_matrix_takes_a_few_lines(world):
+    world.queue("a", max=1).waiting("a", "sweep", matrix={"x": list(range(100))}).settle()
+    assert len(explanation_text(world.explain("sweep")).splitlines()) < 40

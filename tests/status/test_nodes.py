@@ -37,3 +37,13 @@ def test_no_pod_fits_on_a_node_with_no_pod_slot():
 def test_a_cluster_with_no_nodes_has_no_room():
     found = report()
     assert (found["nodes"], found["idle"], found["largestPod"]) == ([], {}, {})
+
+
+def test_nodes_are_summed_by_the_labels_that_tell_them_apart():
+    nodes = [node(name, 8) for name in "abc"]
+    for each, gpu in zip(nodes, ("h100", "h100", "a100"), strict=True):
+        host = each["metadata"]["name"]
+        each["metadata"]["labels"] = {"gpu": gpu, "example.com/gpu": gpu, "os": "linux", "kubernetes.io/hostname": host}
+    text = nodes_text(read_inventory(Simulation([*nodes, pod("a", 6)], lambda: START)), simulated=True)
+    sums = [line.split()[:3] for line in text.splitlines() if "=" in line]
+    assert sums == [["gpu=a100", "1", "8/8"], ["gpu=h100", "2", "10/16"]]
