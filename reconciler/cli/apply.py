@@ -1,5 +1,6 @@
 """`reconciler apply`."""
 
+import time
 from dataclasses import replace
 from typing import Annotated
 
@@ -43,7 +44,7 @@ def apply(
         if accept_loss:
             reconciler.accept_loss()
         before, now = reconciler.ledger.records(), reconciler.clock()
-        plan, failures = applying.apply(reconciler)
+        plan, failures = applying.apply(reconciler, time.sleep)
         specs = reconciler.source.specs(before, reconciler.ledger.generation)
         if source.differs_from_folder():
             say(f"note: the folder differs from commit {(plan.revision or '')[:12]} as applied. Commit and push.")

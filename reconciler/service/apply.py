@@ -1,5 +1,6 @@
 """`apply`: passes and pushes in turn, until there is nothing more to do without waiting."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from reconciler.service.reconciler import Pass, Reconciler
 
 _MAX_FRUITLESS_PASSES = 3
 _MAX_PASSES = 1000
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0
 
 
 class Result(NamedTuple):
@@ -19,7 +21,7 @@ class Result(NamedTuple):
     failures: list[ReconcilerError]
 
 
-def apply(reconciler: Reconciler) -> Result:
+def apply(reconciler: Reconciler, sleep: Callable[[float], None] = lambda _: None) -> Result:
     """One pass would not do: a refused job leaves room for the next, and a released one lets a further run start."""
     passes = [reconciler.reconcile()]
     failures: list[ReconcilerError] = []
@@ -27,6 +29,7 @@ def apply(reconciler: Reconciler) -> Result:
         for _ in range(_MAX_PASSES):
             if not _calls_for_another(passes) and not reconciler.publish():
                 break
+            sleep(_pause_after(passes[-1]))
             passes.append(reconciler.reconcile())
         else:
             failures.append(Unreachable("The cluster or the status branch keeps changing. Apply again."))
@@ -53,6 +56,12 @@ def _calls_for_another(passes: list[Pass]) -> bool:
     recent = passes[-_MAX_FRUITLESS_PASSES:]
     stuck = len(recent) == _MAX_FRUITLESS_PASSES and all(p.applied.failures and not _got_on(p) for p in recent)
     return bool(passes[-1].applied.failures) and not stuck
+
+
+def _pause_after(last: Pass) -> float:
+    """What fails for a moment, as the admission policy does just after the lease is taken, needs that moment."""
+    asked = [error.retry_after for error in last.applied.failures.values() if isinstance(error, Unreachable)]
+    return 0 if _got_on(last) or not asked else min(max(_SHORTEST_PAUSE, *asked), _LONGEST_PAUSE)
 
 
 def _got_on(one: Pass) -> bool:

@@ -8,6 +8,7 @@ from reconciler.model.errors import Unreachable
 from reconciler.model.objects import BATCH_JOB, POD, STAMP_ANNOTATION, ref_of
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.times import DAY, HOUR, MINUTE
+from reconciler.service.apply import apply
 from tests.support.trees import errors, load, native
 from tests.support.world import START, World
 
@@ -159,3 +160,20 @@ def test_a_manifests_own_deadline_outranks_its_queues_default(spec, labels, note
     manifest["metadata"]["annotations"] = notes | {"reconciler.gitops/simulate-runtime": "1d"}
     (attempt,) = World().queue("a", defaultTimeLimit="1h").write("j", manifest).advance(DAY).record("train").attempts
     assert (attempt.reason, attempt.end - attempt.start) == (Cause.TIME_LIMIT, hours * HOUR)
+
+
+@pytest.mark.parametrize(("retry_after", "waited"), [(0, 1), (3, 3)])
+def test_apply_waits_out_a_cluster_that_fails_for_a_moment(retry_after, waited):
+    world, pauses = World().queue("a").settle().waiting("a", "x"), []
+    create = world.api.create
+
+    def failing(*arguments, **options):
+        if sum(pauses) < 1:
+            error = Unreachable("not yet")
+            error.retry_after = retry_after
+            raise error
+        return create(*arguments, **options)
+
+    world.api.create = failing
+    assert apply(world.reconciler, pauses.append).failures == []
+    assert (world.started, sum(pauses)) == ([("x", 1)], waited)

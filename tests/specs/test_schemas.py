@@ -1,7 +1,6 @@
 """The published JSON Schemas are current, and take what the reconciler takes."""
 
 import json
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -9,9 +8,9 @@ import pytest
 from reconciler.service.schemas import published_schemas
 from reconciler.specs.reading import read
 from reconciler.specs.schemas import schemas
+from tests.support import ROOT
 from tests.support.trees import API, job
 
-ROOT = Path(__file__).parents[2]
 SCHEMAS = {name: json.loads(text) for name, text in schemas().items()}
 
 
