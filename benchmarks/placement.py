@@ -187,9 +187,7 @@ def _trace(folder: Path) -> Case:
     ]
     pods = sorted(_rows(folder / "openb_pod_list_gpuspec33.csv.gz"), key=lambda row: int(row["creation_time"]))
     gangs = [_gang(1, p["gpu_spec"], int(p["num_gpu"]), int(p["cpu_milli"]), int(p["memory_mib"])) for p in pods]
-    layout = Layout(nodes, {}, ())
-    # A pod that fits no empty node says nothing about packing.
-    return nodes, list(filter(Room(layout, layout.sizes).place, gangs))
+    return _case(nodes, gangs)
 
 
 def _made_up(pools: list[Pool], random: Random, times_over: float) -> Case:
@@ -204,7 +202,13 @@ def _made_up(pools: list[Pool], random: Random, times_over: float) -> Case:
         cpus, gib = random.choice([2, 4, 8, 12] + [16] * (gpus < 8)), random.choice([16, 32, 64, 96])
         gangs.append(_gang(pods, label, gpus, gpus * cpus * UNIT, gpus * gib * 1024))
         left -= gangs[-1].requests[GPU]
-    return _renamed(nodes, random), gangs
+    return _case(_renamed(nodes, random), gangs)
+
+
+def _case(nodes: list[Node], gangs: list[Gang]) -> Case:
+    """A job that does not fit the empty cluster says nothing about packing."""
+    layout = Layout(nodes, {}, ())
+    return nodes, list(filter(Room(layout, layout.sizes).place, gangs))
 
 
 def _renamed(nodes: list[Node], random: Random) -> list[Node]:

@@ -12,9 +12,7 @@ from reconciler.scheduling.layout import Layout
 from reconciler.scheduling.room import Room
 from tests.scheduling.scenarios import seeds, units
 from tests.support.site import GPU
-from tests.support.world import World, node
-
-HOUR = 3600
+from tests.support.world import START, World, node
 
 pytestmark = pytest.mark.usefixtures("memo_checked")
 
@@ -78,18 +76,13 @@ def test_a_pod_with_no_gpu_goes_to_a_node_with_none_and_then_to_the_tightest():
     assert (node_of(world, "cpus-0"), node_of(world, "cpus-1")) == ("plain0", "rare0")
 
 
-@pytest.mark.parametrize("seed", seeds(5))
-def test_the_forecast_is_exact_where_jobs_depend_on_different_nodes(seed):
-    random, world = Random(seed), world_of(rare=[4], usual=[4, 8])
-    for wave in range(2):
-        world.advance(600 * wave)
-        for index in range(6):
-            queue, limit = random.choice(["any", "any", "rare", "usual"]), f"{random.choice([20, 30, 47, 90])}m"
-            world.waiting(queue, f"j{wave}{index}", gpus=random.choice([1, 2, 4]), runtime=limit, timeLimit=limit)
-    expected = {job_id.removeprefix("ml/"): estimate.start for job_id, estimate in world.plan().estimates.items()}
-    world.advance(100 * HOUR)
-    assert expected
-    assert {name: world.record(name).attempts[0].start for name in expected} == expected
+def test_the_forecast_and_the_passes_both_leave_a_contended_node_free():
+    world = world_of(rare=[2], usual=[8]).waiting("rare", "picky")
+    for name, minutes in (("soon", "10m"), ("later", "20m")):
+        world.waiting("usual", name, task={"resources": {"cpu": 1}}, runtime=minutes, timeLimit=minutes)
+    world.waiting("any", "easy", after=["soon"]).waiting("rare", "next", after=["later"])
+    expected = world.plan().estimates["ml/next"].start
+    assert expected == world.advance(3600).record("next").attempts[0].start == START + 20 * 60
 
 
 @pytest.mark.parametrize("seed", seeds(20))
