@@ -113,7 +113,8 @@ class Lease:
         held = time.monotonic() < self._deadline
         self._deadline = 0
         lost_at = time.time() if self._in_flight else self._lost_at
-        notes = {_TAKEN_OVER: format_instant(int(lost_at))} if lost_at else {}
+        prolongs = lost_at + QUARANTINE * self.duration > max(self._quarantine_ends, time.time())
+        notes = {_TAKEN_OVER: format_instant(int(lost_at))} if prolongs else {}
         with suppress(ReconcilerError):
             if held and (found := self._api.get(self._ref)) and dig(found, "spec", "holderIdentity") == self.identity:
                 patch = {"metadata": {"annotations": notes}, "spec": {"holderIdentity": None}}

@@ -60,6 +60,8 @@ class Job:
     run: int = 1
     state: Literal["active", "held", "stopped"] = "active"
     time_limit: int | None = None
+    deadline: int | None = None
+    """What a native manifest gives itself. It stands in for its queue's default limit."""
     preemptible: bool = True
     retries: int = 0
     min_available: int | None = None

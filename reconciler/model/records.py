@@ -114,7 +114,8 @@ class QueueRecord:
     past: PastUse = PastUse()
     removed: bool = False
     """It is no longer declared, and stays until its jobs' workloads are gone."""
-    former_names: tuple[str, ...] = ()
+    former: Mapping[str, PastUse] = field(default_factory=dict)
+    """Its former names, each with what was used under it. That goes back to a name that is declared again."""
 
     @property
     def state(self) -> str:
@@ -167,7 +168,7 @@ class Records:
 
     def renames(self) -> dict[str, str]:
         """From each former name of a queue to its present one."""
-        return {former: name for name, record in self.queues.items() for former in record.former_names}
+        return {former: name for name, record in self.queues.items() for former in record.former}
 
     def find(self, job_id: str) -> Record | None:
         return self.live.get(job_id) or self.finished.named(name_of(job_id)).get(job_id)

@@ -130,6 +130,7 @@ class Submission:
     preemptible: bool = True
     trouble: str = ""
     """Why it cannot be taken up."""
+    deadline: Duration | None = None
     blank: bool = False
     """Its kind shows its state in conditions, and it has none."""
     cluster: str = ""

@@ -25,7 +25,7 @@ KEEPS_ITS_TURN = 20
 """For how long a further attempt keeps others from its room while the last one's outcome is being pushed."""
 
 RESUMES_FOR = 60
-"""For how long after a disruption a job goes before all others, so that one lost node does not cost it the rest."""
+"""For how long after a disruption a job outranks lower shares, so that one lost node does not cost it the rest."""
 _FROM_THE_CLUSTER = (Reason.REFUSED, Reason.NAME_CONFLICT)
 
 
@@ -86,7 +86,12 @@ def carry_out(draft: Draft, result: Schedule) -> None:
             job = draft.job(job_id)
             if wait.reason is Reason.UNSCHEDULABLE:
                 draft.warn(job, f"it cannot run on this cluster as it is: {wait.message}")
-            elif job_id not in draft.changed and not job.after and not record.attempts and job.run == record.run:
+            elif (
+                job_id not in draft.changed
+                and not (job.after or job.deadline)
+                and not record.attempts
+                and job.run == record.run
+            ):
                 in_line[job_id] = InLine(job, record, waiting, wait, rows[job_id])
     draft.memo.in_line = in_line
     if result.wake_at is not None:
@@ -104,6 +109,10 @@ def restamp(stamp: Stamp, job: Job, time_limit: int | None) -> Stamp:
         labels=job.labels,
         annotations=hashes,
     )
+
+
+def held_queue(draft: Draft, name: str) -> str | None:
+    return next((queue.name for queue in draft.tree.chain(name) if queue.state == "held"), None)
 
 
 def _later(draft: Draft, record: Record, after: frozenset[str]) -> tuple[int, Wait] | None:
@@ -129,9 +138,8 @@ def _unpushed(draft: Draft, job_id: str) -> Wait | None:
 
 def _obstacle(draft: Draft, job: Job, variant: Variant) -> Wait | None:
     snapshot, cluster = draft.snapshot, draft.queues[variant.queue].cluster
-    for queue in draft.tree.chain(variant.queue):
-        if queue.state == "held":
-            return Wait(Reason.QUEUE_HELD, f"queue {queue.name} is held")
+    if held := held_queue(draft, variant.queue):
+        return Wait(Reason.QUEUE_HELD, f"queue {held} is held")
     if wait := unavailable(draft, variant.queue):
         return wait
     if missing := snapshot.unserved and [

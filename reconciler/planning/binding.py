@@ -81,6 +81,7 @@ def bind(claim: JobClaim, queues: Sequence[Queue], scope: Scope, companions: tup
         run=controls.run,
         state=controls.state,
         time_limit=controls.time_limit,
+        deadline=controls.deadline,
         preemptible=controls.preemptible,
         retries=controls.retries,
         min_available=controls.min_available,

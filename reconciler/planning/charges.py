@@ -10,6 +10,7 @@ from reconciler.model.pods import Amounts, Demand, NodeRules, PodSet, amounts, d
 from reconciler.model.quantities import Resources, larger, total
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node, Snapshot, Workload
+from reconciler.scheduling.contention import with_rules
 from reconciler.scheduling.gangs import Gang, Seat
 
 _POOL = "(autoscaled)"
@@ -63,7 +64,7 @@ class Costs:
         seats = [Seat(node, cost, count, role) for (node, cost, role), count in bound.items()]
         if workload.progress.phase not in FINAL:
             seats += _due(workload, gang, tuple(seats))
-        return requests, tuple(seats)
+        return requests, with_rules(seats, gang)
 
 
 def _due(workload: Workload, gang: Gang, bound: tuple[Seat, ...]) -> Iterator[Seat]:

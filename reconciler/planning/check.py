@@ -11,7 +11,7 @@ from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.ids import name_of, namespace_of
 from reconciler.model.jobs import Job
 from reconciler.model.queues import Permissions
-from reconciler.model.records import Records
+from reconciler.model.records import Record, Records
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs
 from reconciler.planning.attachments import Companion, owner_of
 from reconciler.planning.binding import Bind, Scope, bind, takes_from
@@ -49,7 +49,7 @@ def check(
         queues=queues.in_force,
         vanished=frozenset(queues.in_force.keys() - queues.claimed),
         jobs=jobs.sound,
-        matrices=matrices_of(jobs.sound.values()),
+        matrices=matrices_of((*jobs.sound.values(), *jobs.outlived)),
         library=library,
         frozen=jobs.frozen,
         frozen_trials=jobs.frozen_trials,
@@ -103,26 +103,24 @@ class _Jobs:
     companions: dict[str, tuple[Companion, ...]] = field(default_factory=dict)
     sound: dict[str, Job] = field(default_factory=dict)
     frozen: dict[str, str] = field(default_factory=dict)
+    outlived: list[Record] = field(default_factory=list)
     frozen_trials: dict[str, str] = field(default_factory=dict)
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
     def check(self) -> None:
         by_id: dict[str, list[JobClaim]] = {}
         by_name: dict[str, str] = {}
-        ended: set[str] = set()
         for file, declared in self.files.items():
             for name in declared.unlabelled:
                 by_name[name] = file
             for claim in declared.jobs:
-                if gone := self._outlived_queue(claim):
-                    message = f'queue "{gone}" is not declared. The job has ended, so that is harmless. Archive it'
-                    self.diagnostics.append(warning(file, claim.queue_line, message))
-                    ended.add(claim.name)
-                elif namespace := self._namespace(claim):
+                if self._outlived_its_queue(claim):
+                    continue
+                if namespace := self._namespace(claim):
                     by_id.setdefault(f"{namespace}/{claim.name}", []).append(claim)
                 else:
                     by_name[claim.name] = by_name[claim.parent or claim.name] = file
-        self._attach_companions(by_id, {*by_name, *ended})
+        self._attach_companions(by_id, {*by_name, *(name_of(record.id) for record in self.outlived)})
         for job_id, claims in by_id.items():
             self._settle(job_id, claims)
         self.sound, circular, errors = in_order(self.sound)
@@ -165,16 +163,19 @@ class _Jobs:
         sound = replace(companion, manifest=None) if self.files[companion.file].bad else companion
         self.companions[job_id] = (*self.companions.get(job_id, ()), sound)
 
-    def _outlived_queue(self, claim: JobClaim) -> str | None:
+    def _outlived_its_queue(self, claim: JobClaim) -> bool:
         """Removing or renaming a queue must not make errors of the specs of all the jobs that ever ran in it."""
         known, blueprint = self.queues.in_force.keys(), claim.blueprint
         gone = next((name for name in claim.queues if name not in known and name not in self.queues.claimed), None)
         if gone is None or blueprint is None or self.queues.hidden or (claim.name, claim.file) in self._live_places:
-            return None
-        ended = (each for each in self.records.finished.named(claim.name).values() if each.file == claim.file)
-        return (
-            gone if any(each.run >= blueprint.controls.run and each.queue in claim.queues for each in ended) else None
-        )
+            return False
+        for record in self.records.finished.named(claim.name).values():
+            if record.file == claim.file and record.run >= blueprint.controls.run:
+                message = f'queue "{gone}" is not declared. The job has ended, so that is harmless. Archive it'
+                self.diagnostics.append(warning(claim.file, claim.queue_line, message))
+                self.outlived.append(record)
+                return True
+        return False
 
     @cached_property
     def _live_places(self) -> set[tuple[str, str]]:

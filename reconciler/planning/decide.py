@@ -8,7 +8,6 @@ from reconciler.model.ids import name_of
 from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Phase, Reason
 from reconciler.model.plan import Plan
-from reconciler.model.quantities import is_accelerator
 from reconciler.model.records import Changes, Record, Records, Summary
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.specs import Specs
@@ -20,16 +19,15 @@ from reconciler.planning.memo import Memo
 from reconciler.planning.outages import is_out_of_sight, keep_as_recorded, warn_of_outages, without_stale
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.oversized import oversized
-from reconciler.planning.queue_plans import past_use, queue_changes, queue_plans
-from reconciler.planning.recording import observe
+from reconciler.planning.queue_plans import queue_changes, queue_plans, under_present_names, use_by_name
+from reconciler.planning.recording import observe, with_lost_nodes
 from reconciler.planning.removal import follow_absent
 from reconciler.planning.shortcuts import remember, unsettled
 from reconciler.planning.submissions import follow_submissions, follow_submitted, gives_way
 from reconciler.planning.supervision import charge, supervise
 from reconciler.planning.upkeep import keep_up
-from reconciler.scheduling.contention import with_rules
 from reconciler.scheduling.schedule import schedule
-from reconciler.scheduling.state import Running, State
+from reconciler.scheduling.state import State
 
 MAX_RECORDED_DIAGNOSTICS = 200
 
@@ -45,7 +43,7 @@ class Decision(NamedTuple):
 def decide(
     specs: Specs, snapshot: Snapshot, records: Records, now: int, *, observing: bool = False, memo: Memo | None = None
 ) -> Decision:
-    snapshot = without_stale(snapshot, records)
+    snapshot = with_lost_nodes(without_stale(snapshot, records), records)
     draft = Draft(specs, snapshot, records, now, memo)
     _observe(draft)
     _lift_restraints(draft)
@@ -55,8 +53,8 @@ def decide(
             charge(draft, workload)
     nodes = draft.costs.nodes(snapshot.nodes, draft.queues.values())
     capacity = draft.memo.capacity(nodes, dict(snapshot.foreign), draft.costs.resources())
-    past = past_use(draft)
-    state = State(draft.tree, capacity, [_with_rules(draft, job) for job in draft.running], draft.waiting, past)
+    past = use_by_name(draft)
+    state = State(draft.tree, capacity, draft.running, draft.waiting, under_present_names(draft, past))
     result = schedule(state, now, draft.memo.orders)
     carry_out(draft, result)
     keep_up(draft)
@@ -118,18 +116,10 @@ def _log_url(draft: Draft, workload: Workload) -> str:
     return cluster.log_url.format(namespace=namespace, name=name, run=stamp.run, attempt=stamp.attempt)
 
 
-def _with_rules(draft: Draft, job: Running) -> Running:
-    workload = draft.snapshot.workloads.get(job.id)
-    if not (workload and any(map(is_accelerator, job.requests))):
-        return job
-    gang = draft.costs.gang(workload.cluster, workload.ref.namespace, workload.pod_sets)
-    return job._replace(seats=with_rules(job.seats, gang))
-
-
 def _lift_restraints(draft: Draft) -> None:
     """A victim evicts nobody until a job has finished or a queue has changed. That bounds the evictions."""
     recorded = draft.records.queues
-    changed = any(name not in recorded or recorded[name].spec != queue for name, queue in draft.specs.queues.items())
+    changed = any(name not in recorded or recorded[name].spec != draft.queues[name] for name in draft.specs.queues)
     if changed or any(record and record.phase in FINAL for record in draft.changed.values()):
         for record in {**draft.records.live, **draft.changed}.values():
             if record and record.restrained:

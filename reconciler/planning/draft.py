@@ -1,5 +1,6 @@
 """A plan in the making: the inputs of one pass, and all that has been decided so far."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,6 +39,9 @@ class Draft:
         """The declared queues, and the removed ones that are still in force."""
         self.new_renames = new_renames(specs, records)
         self.renames = all_renames(specs, records, self.new_renames)
+        for name, queue in self.queues.items():
+            if queue.parent in self.renames:
+                self.queues[name] = replace(queue, parent=self.renames[queue.parent])
         self.tree = QuotaTree(self.queues)
         self.parents = {queue.parent for queue in specs.queues.values() if queue.parent}
         self.clusters = by_key(specs.library.clusters)

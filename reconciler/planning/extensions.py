@@ -5,7 +5,7 @@ from reconciler.model.snapshot import Workload
 from reconciler.planning import objections
 from reconciler.planning.draft import Draft
 from reconciler.planning.outcomes import is_over
-from reconciler.planning.queue_plans import past_use
+from reconciler.planning.queue_plans import under_present_names, use_by_name
 from reconciler.scheduling.budgets import Budgets
 from reconciler.scheduling.state import Option, Running
 
@@ -17,7 +17,7 @@ def objection_to(draft: Draft, job: Job, workload: Workload, limit: int | None) 
     if not draft.tree.has_budgets or limit is None or before is None or limit <= before:
         return None
     running = [_reserving(draft, each, job.id) for each in draft.snapshot.workloads.values() if not is_over(each)]
-    budgets = Budgets(draft.tree, running, past_use(draft), draft.now)
+    budgets = Budgets(draft.tree, running, under_present_names(draft, use_by_name(draft)), draft.now)
     gang = draft.costs.gang(workload.cluster, job.namespace, workload.pod_sets)
     wait = budgets.explain(Option(queue.name, gang, workload.created + limit - draft.now))
     return f"it keeps its old timeLimit, as the new one is over the budget: {wait.message}" if wait else None

@@ -9,7 +9,8 @@ from reconciler.model.records import Outcome, Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.specs import Origin
 from reconciler.model.stamps import Mark
-from reconciler.planning.admission import enqueue, restamp, waiting_of
+from reconciler.model.times import format_duration
+from reconciler.planning.admission import enqueue, held_queue, restamp, waiting_of
 from reconciler.planning.dependencies import standing, unknown_dependency
 from reconciler.planning.draft import Draft, Standing
 from reconciler.planning.extensions import objection_to
@@ -49,23 +50,30 @@ def follow(draft: Draft, job: Job, record: Record | None) -> None:
     if record is None or record.phase is Phase.QUEUED or (record.phase in FINAL and job.run > record.run):
         _follow_waiting(draft, job, record)
         return
-    if job.run == record.run and record.digest not in ("", job.digest) and record.attempts:
-        runs_on = "keeps running as it started. Any further attempt uses the new spec. To replace it now"
-        what = "has ended. To run it again" if record.phase in FINAL else runs_on
-        draft.warn(job, f"the spec has changed, and the job {what}, {_raise_run(job, record)}")
-    elif job.run == record.run and record.digest != job.digest and record.phase is Phase.SKIPPED:
-        draft.warn(job, f"the spec has changed, and the job was skipped. To run it, {_raise_run(job, record)}")
-    elif job.run == record.run and record.reason in _THROUGH_GIT and job.state != "stopped":
-        draft.warn(job, f"it was stopped, and does not start again. To run it again, {_raise_run(job, record)}")
+    if job.run == record.run:
+        _warn_of_what_has_no_effect(draft, job, record)
     if record.file != job.file:
         record = replace(record, file=job.file)
         draft.write(job.id, record)
-    if record.phase not in FINAL and job.state == "active" and (options := options_of(draft, job, record)[0]):
-        draft.requeues[job.id] = waiting_of(draft, job, record, options)
+    if record.phase not in FINAL and job.state == "active":
+        options = tuple(each for each in options_of(draft, job, record)[0] if not held_queue(draft, each.queue))
+        if options:
+            draft.requeues[job.id] = waiting_of(draft, job, record, options)
     if job.id not in draft.rows:
         draft.show(record, message=_HELD * (job.state == "held" and record.phase in _ACTIVE))
         if record.phase in _ACTIVE and not draft.specs.stale and (workload := draft.snapshot.workloads.get(job.id)):
             _follow_running(draft, job, record, workload)
+
+
+def _warn_of_what_has_no_effect(draft: Draft, job: Job, record: Record) -> None:
+    if record.digest not in ("", job.digest) and record.attempts:
+        runs_on = "keeps running as it started. Any further attempt uses the new spec. To replace it now"
+        what = "has ended. To run it again" if record.phase in FINAL else runs_on
+        draft.warn(job, f"the spec has changed, and the job {what}, {_raise_run(job, record)}")
+    elif record.digest != job.digest and record.phase is Phase.SKIPPED:
+        draft.warn(job, f"the spec has changed, and the job was skipped. To run it, {_raise_run(job, record)}")
+    elif record.reason in _THROUGH_GIT and job.state != "stopped":
+        draft.warn(job, f"it was stopped, and does not start again. To run it again, {_raise_run(job, record)}")
 
 
 def _raise_run(job: Job, record: Record) -> str:
@@ -146,7 +154,14 @@ def _follow_waiting(draft: Draft, job: Job, record: Record | None) -> None:
     elif doomed_by:
         _skip(draft, _queued(draft, job, record), doomed_by)
     else:
+        _warn_of_a_cut_deadline(draft, job, options)
         enqueue(draft, job, _queued(draft, job, record), options, pending)
+
+
+def _warn_of_a_cut_deadline(draft: Draft, job: Job, options: tuple[Option, ...]) -> None:
+    for queue, _, limit in options if job.deadline and not job.time_limit else ():
+        if limit and limit != job.deadline:
+            draft.warn(job, f"queue {queue} ends it after {format_duration(limit)}, which is before its own deadline")
 
 
 def _skip(draft: Draft, record: Record, cause: Record) -> None:

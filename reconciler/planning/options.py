@@ -9,13 +9,14 @@ from reconciler.scheduling.state import Option
 
 
 def time_limit(job: Job, queue: Queue) -> int | None:
-    return job.time_limit or queue.default_time_limit or queue.max_time_limit
+    deadline = job.deadline and min(job.deadline, queue.max_time_limit or job.deadline)
+    return job.time_limit or deadline or queue.default_time_limit or queue.max_time_limit
 
 
 def options_of(draft: Draft, job: Job, record: Record | None) -> tuple[tuple[Option, ...], list[str]]:
     """With the reason for each queue that could not."""
     shapes = tuple([(variant.queue, variant.pod_sets) for variant in job.variants])
-    key = shapes, job.time_limit, job.topology, job.preemptible
+    key = shapes, job.time_limit, job.deadline, job.topology, job.preemptible
     if known := draft.memo.options.get(key):
         return known, []
     options, problems = [], []

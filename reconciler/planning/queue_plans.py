@@ -30,9 +30,10 @@ def queue_plans(draft: Draft, result: Schedule) -> list[QueuePlan]:
     ]
 
 
-def past_use(draft: Draft) -> dict[str, PastUse]:
+def use_by_name(draft: Draft) -> dict[str, PastUse]:
     """As recorded, with the attempts that this pass has seen end. One commit holds both, so none counts twice."""
     past = {name: record.past for name, record in draft.records.queues.items()}
+    past |= {name: use for record in draft.records.queues.values() for name, use in record.former.items()}
     for job_id, record in sorted(draft.changed.items()):
         if record and record.attempts and (last := record.attempts[-1]).end is not None:
             before = draft.records.find(job_id)
@@ -41,30 +42,42 @@ def past_use(draft: Draft) -> dict[str, PastUse]:
                 and any((a.run, a.number) == (last.run, last.number) and a.end is not None for a in before.attempts)
             ):
                 past[last.queue] = with_attempt(past.get(last.queue, PastUse()), last.requests, last.start, last.end)
+    return past
+
+
+def under_present_names(draft: Draft, by_name: Mapping[str, PastUse]) -> dict[str, PastUse]:
+    past = dict(by_name)
     for former in sorted(draft.renames.keys() & past.keys()):
         name = draft.renames[former]
         past[name] = together(past.get(name, PastUse()), past.pop(former))
     return past
 
 
-def queue_changes(draft: Draft, past: Mapping[str, PastUse]) -> dict[str, QueueRecord | None]:
+def queue_changes(draft: Draft, by_name: Mapping[str, PastUse]) -> dict[str, QueueRecord | None]:
     changes: dict[str, QueueRecord | None] = dict.fromkeys(_removed(draft))
-    past = dict(past)
-    for name in sorted(changes.keys() & past.keys()):
+    past, whole = dict(by_name), under_present_names(draft, by_name)
+    for name in sorted(changes.keys() & whole.keys()):
         # What a removed queue spent still counts against the budgets above it.
         if heir := next((queue.name for queue in draft.tree.chain(name) if queue.name not in changes), None):
             kept = past.get(heir, PastUse())
-            past[heir] = replace(kept, spent=combined(kept.spent, past[name].spent))
+            past[heir] = replace(kept, spent=combined(kept.spent, whole[name].spent))
     used = {workload.stamp.queue for workload in draft.snapshot.workloads.values()}
     used |= {name for name, record in draft.records.queues.items() if record.has_run}
     for name in draft.queues.keys() - changes.keys():
-        formers = tuple(sorted(former for former, present in draft.renames.items() if present == name))
-        removed = name not in draft.specs.queues and not draft.specs.halted
-        has_run = not used.isdisjoint((name, *formers))
-        record = QueueRecord(draft.queues[name], has_run, past.get(name, PastUse()), removed, formers)
+        former = {old: past.get(old, PastUse()) for old, new in sorted(draft.renames.items()) if new == name}
+        own = PastUse() if name in draft.renames else past.get(name, PastUse())
+        has_run = not used.isdisjoint((name, *former))
+        record = QueueRecord(draft.queues[name], has_run, own, _is_undeclared(draft, name), former)
         if record != draft.records.queues.get(name):
             changes[name] = record
     return changes
+
+
+def _is_undeclared(draft: Draft, name: str) -> bool:
+    """While that is in doubt, the record stands."""
+    if draft.specs.halted or name in draft.specs.vanished:
+        return name in draft.records.queues and draft.records.queues[name].removed
+    return name not in draft.specs.queues
 
 
 def _action(draft: Draft, name: str) -> QueueAction:

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.quantities import in_hours
-from reconciler.model.records import Attempt, PodRecord, Record
-from reconciler.model.snapshot import Workload
+from reconciler.model.records import Attempt, PodRecord, Record, Records
+from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.stamps import Mark
 from reconciler.planning.outcomes import ended_at, ending, is_over
 
@@ -37,6 +37,17 @@ def is_recorded(record: Record | None, workload: Workload) -> bool:
         return is_over(workload)
     attempt = attempt_of(record, workload)
     return attempt is not None and attempt.outcome not in (None, Phase.LOST)
+
+
+def with_lost_nodes(snapshot: Snapshot, records: Records) -> Snapshot:
+    """Where a workload is not pinned, only its record says which nodes its pods were on."""
+    lost = {}
+    for job_id, workload in snapshot.workloads.items():
+        if not workload.stamp.pinned and (attempt := attempt_of(records.live.get(job_id), workload)):
+            usable = {node.name for node in snapshot.nodes if node.usable}
+            if any(pod.node and pod.node not in usable for pod in attempt.pods):
+                lost[job_id] = replace(workload, lost_node=True)
+    return replace(snapshot, workloads={**snapshot.workloads, **lost}) if lost else snapshot
 
 
 def observe(record: Record | None, workload: Workload | None, now: int, cluster: str) -> Record | None:

@@ -13,8 +13,15 @@ from reconciler.model.specs import Specs
 
 def new_renames(specs: Specs, records: Records) -> dict[str, str]:
     """Those that the records lack, from the old name to the new. A queue that is split or merged is not renamed."""
+    if specs.halted:
+        return {}
     former, declared = records.renames(), specs.queues.keys() - specs.vanished
-    gone = [each.spec for name, each in records.queues.items() if name not in declared and name not in former]
+    # One that was removed earlier, or whose own file has a mistake, did not go for the sake of a new one.
+    gone = [
+        each.spec
+        for name, each in records.queues.items()
+        if not (name in declared or name in former or each.removed or each.spec.file in specs.bad_files)
+    ]
     new = [specs.queues[name] for name in sorted(declared) if name not in records.queues or name in former]
     pairs = [(old.name, queue.name) for old in gone for queue in new if _continues(queue, old, specs, records)]
     times = Counter(name for pair in pairs for name in pair)
@@ -23,7 +30,7 @@ def new_renames(specs: Specs, records: Records) -> dict[str, str]:
 
 def all_renames(specs: Specs, records: Records, new: dict[str, str]) -> dict[str, str]:
     """From each former name to the present one. A name that is declared again is no longer a former one."""
-    declared = specs.queues.keys() - specs.vanished
+    declared = set() if specs.halted else specs.queues.keys() - specs.vanished
     return {old: new.get(name, name) for old, name in records.renames().items() if old not in declared} | new
 
 
@@ -33,7 +40,8 @@ def _continues(queue: Queue, old: Queue, specs: Specs, records: Records) -> bool
         return True
     if (queue.namespace, queue.cluster) != (old.namespace, old.cluster):
         return False
-    if (queue.min, queue.max, queue.node_selector) == (old.min, old.max, old.node_selector):
+    quota = queue.min, queue.max, queue.budget
+    if any(quota) and (*quota, queue.node_selector) == (old.min, old.max, old.budget, old.node_selector):
         return True
     jobs = (specs.jobs.get(record.id) for record in records.live.values() if record.queue == old.name)
     return any(variant.queue == queue.name for job in jobs if job for variant in job.variants)

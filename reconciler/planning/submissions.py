@@ -84,6 +84,7 @@ def _queue(draft: Draft, job_id: str, submission: Submission, record: Record | N
         priority=submission.priority if most is None else min(submission.priority, most),
         run=fresh.run,
         time_limit=submission.time_limit,
+        deadline=submission.deadline,
         preemptible=submission.preemptible,
     )
     options, problems = options_of(draft, job, record)

@@ -50,6 +50,7 @@ class Dashboard:
     def __init__(self, records: Records, memory: Memory, now: int, record_path: Callable[[str], str]) -> None:
         self._records, self._memory, self._now, self._record_path = records, memory, now, record_path
         self._used, self._attempts = used_by_queue(records), open_attempts(records)
+        self._renames = records.renames()
         self._family: dict[str, list[str]] = {name: [] for name in records.queues}
         for name in records.queues:
             for above in lineage(records, name):
@@ -143,10 +144,11 @@ class Dashboard:
         if (budget := queue.budget) is None:
             return ""
         window, family = bounds(budget.period, self._now), self._family[queue.name]
-        past = (self._records.queues[name].past.spent.get(budget.period) for name in family)
+        records = (self._records.queues[name] for name in family)
+        past = (use.spent.get(budget.period) for each in records for use in (each.past, *each.former.values()))
         spent = total(each.amounts for each in past if each and each.since == window[0])
         for attempt in self._attempts:
-            if attempt.queue in family:
+            if self._renames.get(attempt.queue, attempt.queue) in family:
                 add_into(spent, attempt.requests, overlap(attempt.start, self._now, window))
         parts = (
             f"{describe_hours(name, spent.get(name, 0))} of {describe_hours(name, hours * HOUR)} {name} hours"

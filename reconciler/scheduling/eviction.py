@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from reconciler.model.quantities import Resources, is_accelerator
+from reconciler.model.quantities import Resources, is_accelerator, times, total
 from reconciler.scheduling.board import Board
 from reconciler.scheduling.gangs import Seat
 from reconciler.scheduling.reservations import place_around
@@ -73,9 +73,6 @@ def _gentler(
     def size(requests: Resources) -> int:
         return sum(requests.get(name, 0) for name in scarce)
 
-    def loss(jobs: Iterable[Running]) -> int:
-        return sum(size(each.requests) * (now - each.start) for each in jobs)
-
     most = _OUTSIZED * size(asked)
     if all(size(victim.requests) <= most for victim in victims):
         return found
@@ -83,7 +80,16 @@ def _gentler(
     other = search(
         [v for v in candidates if size(v.requests) <= most and (v.queue == option.queue, v.priority) <= highest]
     )
-    return other if other and loss(other[1]) <= loss(victims) else found
+    if other is None:
+        return found
+    lost = _work(victims, now)
+    return other if all(amount <= lost.get(name, 0) for name, amount in _work(other[1], now).items()) else found
+
+
+def _work(jobs: Iterable[Running], now: int) -> Resources:
+    """In CPU and in each accelerator, which have no rate of exchange."""
+    used = total(times(job.requests, now - job.start) for job in jobs)
+    return {name: amount for name, amount in used.items() if name == "cpu" or is_accelerator(name)}
 
 
 def _orders(candidates: list[Running], nodes: frozenset[str]) -> Iterator[list[Running]]:

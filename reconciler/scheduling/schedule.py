@@ -60,12 +60,8 @@ class Round:
         queues = self._state.tree.queues
         times = [line.changes_at for line in turns.lines.values()]
         times += [job.start + queues[job.queue].min_runtime for job in self._state.running if job.queue in queues]
-        claimants = (job for job in self._state.waiting if job.has_evicted)
-        for job in sorted(claimants, key=lambda job: (-job.priority, job.first_seen, job.id)):
-            self._claim(job)
-        for job in self._state.waiting:
-            if now < job.resumes_until and job.id not in turns.settled:
-                any(self._start(job, option) for option in job.options)
+        for job in self._evictors():
+            self._take_freed_room(job)
         for job, option in turns:
             if not self._start(job, option) and option is job.options[-1] and not self._evict(job, job.options):
                 self._block(job)
@@ -87,12 +83,27 @@ class Round:
             elif wait := self._decided[job.id] if job.id in self._decided else self._why(job, shortfalls):
                 waits[job.id] = wait
 
-    def _claim(self, job: Waiting) -> None:
+    def _evictors(self) -> list[Waiting]:
+        """Nodes are chosen afresh in each round. In another order than they evicted in, one may take another's room."""
+        evictors = (job for job in self._state.waiting if job.has_evicted)
+        order = sorted(evictors, key=lambda job: (-job.priority, job.first_seen, job.id))
+        if len(order) < 2 or not (left_out := self._left_out(order)):
+            return order
+        other = [*left_out, *(job for job in order if job not in left_out)]
+        return order if self._left_out(other) else other
+
+    def _left_out(self, order: list[Waiting]) -> list[Waiting]:
+        """Those that would find no room without further victims."""
+        trial = Round(replace(self._state, waiting=[job._replace(may_evict=False) for job in order]), self.board.now)
+        return [job for job, each in zip(order, trial._state.waiting, strict=True) if not trial._take_freed_room(each)]
+
+    def _take_freed_room(self, job: Waiting) -> bool:
         """The room goes to the queue that had the right to free it, not to an earlier one in which the job borrows."""
         entitled = [option for option in job.options if is_entitled(self.board, option)]
         for options in (entitled, [option for option in job.options if option not in entitled]):
             if any(self._start(job, option) for option in options) or self._evict(job, options):
-                return
+                return True
+        return False
 
     def _dismiss(self, line: Line, entry: Entry) -> bool:
         job, option, _ = entry

@@ -33,7 +33,7 @@ class Waiting(NamedTuple):
     parent: str = ""
     max_parallel: int | None = None
     resumes_until: Instant = 0
-    """It has just lost a pod through no fault of its own. Until this time it is first to the room that it left."""
+    """It has just lost a pod through no fault of its own. Until this time it outranks lower shares."""
 
 
 class Running(NamedTuple):

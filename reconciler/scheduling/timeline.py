@@ -37,6 +37,8 @@ class Timeline:
         self._arrivals: list[tuple[int, str]] = []
         self._dependent: dict[str, tuple[int, set[str]]] = {}
         self._restrained = {job.id for job in state.waiting if not job.may_evict}
+        self._unpushed: set[str] = set()
+        """Victims that have just left. They keep their turn, and start only once the passes have settled."""
         self._orders = Orders()
         self._wake_at: int | None = None
         for job, not_before, after in upcoming:
@@ -54,12 +56,16 @@ class Timeline:
             self._catch_up()
             started, changed = self._pass()
             yield started
-            if changed or self._see_off():
+            if changed or self._push() or self._see_off():
                 continue
             times = [events[0][0] for events in (self._endings, self._arrivals) if events]
             if not (times := times if self._wake_at is None else [*times, self._wake_at]):
                 return
             self.now = max(self.now, min(times))
+
+    def _push(self) -> bool:
+        pushed, self._unpushed = self._unpushed, set()
+        return bool(pushed)
 
     def _see_off(self) -> bool:
         """Jobs leave only once the passes have settled: on a cluster, too, passes go on while pods stop."""
@@ -82,7 +88,9 @@ class Timeline:
         state = State(self._state.tree, self._state.capacity, running, waiting, self._past)
         result = Round(state, self.now, self._orders).run() if waiting else Schedule()
         self._wake_at = result.wake_at
-        started = [admission.running(self.now) for admission in result.admissions]
+        started = [
+            admission.running(self.now) for admission in result.admissions if admission.job.id not in self._unpushed
+        ]
         for job in started:
             del self.waiting[job.id]
             self._begin(job)
@@ -103,6 +111,7 @@ class Timeline:
         if requeue:
             self.waiting[job.id] = self._jobs[job.id]._replace(may_evict=False, has_evicted=False)
             self._restrained.add(job.id)
+            self._unpushed.add(job.id)
             return
         for job_id in self._restrained & self.waiting.keys():
             self.waiting[job_id] = self.waiting[job_id]._replace(may_evict=True)

@@ -72,4 +72,5 @@ class Turns:
         if (path := self._paths.get(option.queue)) is None:
             path = self._paths[option.queue] = self._shares.path(option.queue)
         borrows = self._board.kept.guaranteed(option.queue, option.gang.requests) is None
-        return borrows, -line.queue.priority, path, job.first_seen, job.id, option.queue
+        resumes = self._board.now < job.resumes_until
+        return borrows, -line.queue.priority, not resumes, path, job.first_seen, job.id, option.queue

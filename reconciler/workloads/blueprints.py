@@ -22,7 +22,7 @@ from reconciler.specs.problems import Invalid, Path, Problem, refuse
 from reconciler.specs.reading import Document
 from reconciler.specs.validation import validate
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.controls import Controls, job_controls, native_controls, own_deadline
+from reconciler.workloads.controls import Controls, job_controls, native_controls
 from reconciler.workloads.engines.registry import framework_for
 from reconciler.workloads.merging import added_to, merge
 from reconciler.workloads.registry import workloads_in
@@ -157,7 +157,7 @@ def native_blueprint(document: Document, adapter: Adapter) -> Blueprint:
     digest = _digest(value, value["spec"] | {key: notes[key] for key in _NOTES_IN_DIGEST if key in notes})
     if RESOURCES_ANNOTATION in notes:
         refuse(_total_problems(notes, pooled=any(pod_set.pooled for pod_set in adapter.pod_sets(manifest))))
-    controls = native_controls(document, notes, own_deadline(value))
+    controls = native_controls(document, notes)
     return _blueprint([manifest], envelope.metadata, digest, controls, lambda _, path: document.line(path))
 
 

@@ -30,6 +30,7 @@ class Controls:
     topology: str | None
     max_parallel: int | None = None
     min_available: int | None = None
+    deadline: int | None = None
 
 
 def job_controls(document: Document, spec: JobSpec) -> Controls:
@@ -48,7 +49,7 @@ def job_controls(document: Document, spec: JobSpec) -> Controls:
     )
 
 
-def native_controls(document: Document, notes: Mapping[str, str], deadline: int | None) -> Controls:
+def native_controls(document: Document, notes: Mapping[str, str]) -> Controls:
     (priority, time_limit, preemptible), after = stated_controls(notes), notes.get(native.AFTER_ANNOTATION)
     line = document.line(("metadata", "annotations", native.AFTER_ANNOTATION))
     return Controls(
@@ -56,7 +57,8 @@ def native_controls(document: Document, notes: Mapping[str, str], deadline: int 
         priority_line=document.line(("metadata", "annotations", native.PRIORITY_ANNOTATION)),
         run=fields.parse_run(notes.get(native.RUN_ANNOTATION, 1)),
         state=cast(JobState, notes.get(native.STATE_ANNOTATION, "active")),
-        time_limit=time_limit or deadline,
+        time_limit=time_limit,
+        deadline=own_deadline(document.value),
         preemptible=preemptible,
         retries=fields.parse_retries(notes.get(native.RETRIES_ANNOTATION, 0)),
         after=tuple(Dependency(n, cast(When, when), line) for n, when in fields.parse_after(after)) if after else (),

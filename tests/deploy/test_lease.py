@@ -25,13 +25,13 @@ class Clock:
     """The wall clock stands still, so that only a lease that a test has dated back is overdue."""
 
     def __init__(self):
-        self.now, self._wall = 0.0, time.time()
+        self.now, self.wall = 0.0, time.time()
 
     def monotonic(self):
         return self.now
 
     def time(self):
-        return self._wall
+        return self.wall
 
 
 @pytest.fixture
@@ -96,6 +96,19 @@ def test_a_holder_that_leaves_with_a_create_unanswered_warns_the_next(api, proxy
     first.close()
     take(second)
     assert (second.in_quarantine(), second.deposed_another) == (lost, False)
+
+
+def test_an_old_lost_create_does_not_cut_a_later_quarantine_short(api, clock, take):
+    first, second = rivals(api)
+    take(first)
+    with pytest.raises(Unreachable), first.creating():
+        raise Unreachable("timed out")
+    take(second)
+    clock.wall += 3600
+    take(first)
+    first.close()
+    take(second)
+    assert second.in_quarantine()
 
 
 def test_what_was_decided_in_an_earlier_term_is_not_written(api, take):

@@ -137,8 +137,8 @@ def test_a_job_that_is_disrupted_again_and_again_backs_off_unless_it_ran_for_lon
     assert reasons(world, "x") == [Cause.DISRUPTED] * 5 + [""]
 
 
-def test_a_job_that_loses_a_pod_keeps_its_room_from_one_that_would_be_next():
-    world = World().queue("a").queue("b", priority=1).running("a", "x", gpus=8).waiting("b", "other", gpus=8)
+def test_a_job_that_loses_a_pod_keeps_its_room_from_a_queue_with_a_lower_share():
+    world = World().queue("a").queue("b").running("a", "x", gpus=8).waiting("b", "other", gpus=8)
     disrupt(world.advance(HOUR))
     assert (world.phase("x"), world.phase("other")) == (Phase.RUNNING, Phase.QUEUED)
     assert "on n0" in world.record("x").attempts[0].message
@@ -177,3 +177,28 @@ def test_apply_waits_out_a_cluster_that_fails_for_a_moment(retry_after, waited):
     world.api.create = failing
     assert apply(world.reconciler, pauses.append).failures == []
     assert (world.started, sum(pauses)) == ([("x", 1)], waited)
+
+
+def with_deadline(hours):
+    manifest = native()
+    manifest["spec"] |= {"activeDeadlineSeconds": hours * HOUR} if hours else {}
+    manifest["metadata"]["annotations"] = {"reconciler.gitops/simulate-runtime": "30d"}
+    return manifest
+
+
+def test_a_queues_longest_limit_cuts_a_deadline_and_says_so():
+    world = World().queue("a", maxTimeLimit="2h").write("j", with_deadline(5))
+    assert ["before its own deadline" in each for each in world.messages("warning")] == [True]
+    assert world.advance(DAY).record("train").attempts[0].end == START + 2 * HOUR
+
+
+def test_a_deadline_that_is_added_later_does_not_end_a_running_job():
+    world = World().queue("a").write("j", with_deadline(None)).advance(DAY).write("j", with_deadline(5))
+    assert (world.plan().steps, world.advance(DAY).phase("train")) == ([], Phase.RUNNING)
+
+
+def test_a_disrupted_job_does_not_pass_one_that_is_ahead_in_its_queue_or_guaranteed():
+    for other in ({"queue": "a", "priority": "high"}, {"queue": "b"}):
+        world = World().queue("a", minRuntime="12h").queue("b", min=8).running("a", "x", gpus=8)
+        disrupt(world.waiting(name="other", gpus=8, **other).advance(HOUR))
+        assert (world.phase("x"), world.phase("other")) == (Phase.QUEUED, Phase.RUNNING)

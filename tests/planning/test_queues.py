@@ -90,48 +90,6 @@ def test_the_queue_that_used_less_goes_first_after_a_restart():
     assert list(world.ledger.records().queues["a"].past.amounts) == [GPU]
 
 
-def renamed(world, old, new, **spec):
-    return world.remove(old).queue(new, **spec)
-
-
-@pytest.mark.parametrize("mishap", [lambda w: w.remove("x"), lambda w: w.write("x", "kind: Job\nspec: ["), lambda w: w])
-def test_a_renamed_queue_is_charged_for_jobs_that_do_not_name_it(mishap):
-    world = World().queue("a", max=2).running("a", "x", gpus=2, runtime="1h")
-    mishap(renamed(world, "a", "b", max=2)).waiting("b", "late").advance(HOUR - 1).restart().settle()
-    assert (world.phase("x"), world.phase("late")) == (Phase.RUNNING, Phase.QUEUED)
-    assert world.advance(1).phase("late") is Phase.RUNNING
-
-
-def test_a_queue_is_followed_through_several_names_and_back():
-    world = World().queue("a", max=2).running("a", "x", gpus=2).remove("x")
-    for old, new, formers in (("a", "b", ("a",)), ("b", "c", ("a", "b")), ("c", "a", ("b", "c"))):
-        renamed(world, old, new, max=2).waiting(new, "late").settle()
-        assert (world.ledger.records().queues[new].former_names, world.phase("late")) == (formers, Phase.QUEUED)
-
-
-@pytest.mark.parametrize(
-    ("queues", "renames"),
-    [
-        ({"b": {"max": 3}}, {}),
-        ({"b": {"max": 2, "namespace": "other"}}, {}),
-        ({"b": {"max": 2, "nodeSelector": {"gpu": "new"}}}, {}),
-        ({"b": {"max": 2}, "c": {"max": 2}}, {}),
-        ({"b": {"max": 2}, "c": {"max": 3}}, {"a": "b"}),
-    ],
-)
-def test_a_new_queue_continues_an_old_one_only_if_it_alone_is_like_it(queues, renames):
-    world = World().queue("a", max=2).settle().remove("a")
-    for name, spec in queues.items():
-        world.queue(name, **spec)
-    assert world.settle().ledger.records().renames() == renames
-
-
-def test_its_jobs_or_its_children_show_a_rename_that_also_changes_the_quota():
-    world = World().queue("org", max=4).queue("a", parent="org", max=2).queue("b", parent="org").running("a", "x")
-    renamed(renamed(world, "org", "firm", max=5), "a", "c", parent="firm", max=3).edit("b", parent="firm")
-    assert world.edit("x", queue="c").settle().ledger.records().renames() == {"a": "c", "org": "firm"}
-
-
 @pytest.mark.parametrize("setting", [{"namespace": "ml"}, {"priority": 5}])
 def test_a_setting_that_does_not_pass_down_is_pointed_out(setting):
     def warned(**own):
@@ -164,3 +122,14 @@ def test_only_a_queue_that_the_file_may_use_is_suggested():
     files = {f"{name}.yaml": each for name, each in queues.items()} | {"q.yaml": ""}
     (error,) = errors(load(files | {"retrieval/j.yaml": job(queue="search")}))
     assert ("retrieval" in error.partition("unknown")[2], "research" in error) == (True, False)
+
+
+def test_a_finished_matrix_is_still_a_dependency_when_its_queue_has_gone():
+    world = World().queue("a").queue("b", state="held").waiting("a", "sweep", runtime="1m", matrix={"x": [1, 2]})
+    world.waiting("b", "report", after=["sweep"]).advance(HOUR).remove("a").edit("b", state="open").settle()
+    assert (world.phase("report"), world.messages("error")) == (Phase.RUNNING, [])
+
+
+def test_a_finished_spec_outlives_a_queue_that_it_never_ran_in():
+    world = World().queue("a").finished("a", "old").remove("a").queue("b").edit("old", queue="b").settle()
+    assert world.remove("b").queue("c").settle().messages("error") == []

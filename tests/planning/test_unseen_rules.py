@@ -2,7 +2,8 @@
 
 import pytest
 
-from reconciler.model.objects import BATCH_JOB
+from reconciler.cluster.api import Query
+from reconciler.model.objects import BATCH_JOB, NODE, POD, Ref, ref_of
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.times import HOUR
 from tests.support.world import World, node
@@ -36,3 +37,11 @@ def test_a_job_with_a_topology_stays_pinned_since_nothing_else_keeps_it_together
     record = world.waiting("a", "x", topology={"required": "zone"}).advance(HOUR).record("x")
     assert {attempt.reason for attempt in record.attempts} == {Cause.UNSCHEDULABLE}
     assert len(record.attempts) > 3
+
+
+def test_a_drain_that_went_unseen_is_no_failure_of_a_job_that_is_not_pinned(world):
+    world.waiting("a", "x").advance(HOUR)
+    world.api.patch(Ref(NODE, "", "large"), {"spec": {"unschedulable": True}})
+    for pod in world.api.list(Query(POD)).items:
+        world.api.delete(ref_of(POD, pod), "Background")
+    assert world.sleep(600).settle().record("x").attempts[2].reason == Cause.DISRUPTED

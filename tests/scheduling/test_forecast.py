@@ -40,7 +40,11 @@ def busy_world(seed):
     return world
 
 
-@pytest.mark.parametrize("seed", seeds(25))
+CASCADES = (98, 311, 940)
+"""Worlds with several evictions in one instant."""
+
+
+@pytest.mark.parametrize("seed", sorted({*seeds(25), *CASCADES}))
 def test_the_forecast_is_exact_where_every_job_runs_to_its_limit(seed):
     world = busy_world(seed)
     expected = {job_id.removeprefix("ml/"): estimate.start for job_id, estimate in world.plan().estimates.items()}
@@ -48,6 +52,15 @@ def test_the_forecast_is_exact_where_every_job_runs_to_its_limit(seed):
     world.advance(100 * HOUR)
     attempts = {name: world.record(name).attempts[before[name] :] for name in expected}
     assert {name: each[0].start if each else None for name, each in attempts.items()} == expected
+
+
+@pytest.mark.parametrize("seed", sorted({*seeds(1), *CASCADES}))
+def test_a_job_that_evicts_starts_as_its_victims_leave(seed):
+    world = busy_world(seed).advance(100 * HOUR)
+    attempts = {f"ml/{name}": world.record(name).attempts for name, _ in world.started}
+    evictions = [(each.evicted_by, each.end) for own in attempts.values() for each in own if each.evicted_by]
+    assert evictions or seed not in CASCADES
+    assert [(by, end) for by, end in evictions if end not in (each.start for each in attempts.get(by, ()))] == []
 
 
 @pytest.mark.parametrize("seed", seeds(8))

@@ -3,6 +3,7 @@
 import pytest
 
 from reconciler.model.times import HOUR
+from tests.support.site import GPU
 from tests.support.world import START, World, node
 
 
@@ -153,3 +154,19 @@ def test_a_job_that_no_node_takes_is_told_what_bars_it(spec, words):
     tainted = node("n", 8) | {"spec": {"taints": [{"key": "dedicated", "effect": "NoSchedule"}]}}
     world = World([tainted]).queue("a", **spec).waiting("a", "x", topology={"required": "rack"})
     assert words in world.plan().jobs["ml/x"].message
+
+
+@pytest.mark.parametrize(
+    ("old", "young", "new"),
+    [({"cpu": 40}, {GPU: 4, "cpu": 20}, {GPU: 1, "cpu": 8}), ({GPU: 8, "cpu": 8}, {"cpu": 56}, {"cpu": 4})],
+)
+def test_work_in_one_resource_is_not_given_up_to_spare_work_in_another(old, young, new):
+    world = World().queue("a", min={GPU: 8, "cpu": 64}).queue("b")
+    world.running("b", "old", task={"resources": old}).advance(120 * HOUR)
+    world.running("b", "young", task={"resources": young}).advance(HOUR).waiting("a", task={"resources": new})
+    assert victims(world).keys() == {"young"}
+
+
+def test_a_victim_in_a_held_queue_has_no_expected_restart():
+    world = World().queue("a", min=8).queue("b").running("b", "x", gpus=8).edit("b", state="held")
+    assert world.waiting("a", "owner", gpus=8, timeLimit="1h").plan().estimates.keys() == {"ml/owner"}

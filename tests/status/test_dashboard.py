@@ -64,6 +64,12 @@ def test_outcomes_survive_a_restart_and_time_alone_makes_no_commit(world):
     assert world.advance(DAY).restart().settle().tip() == tip
 
 
+def test_a_renamed_queue_shows_what_it_has_spent(world):
+    budget = {"period": "month", "hours": {GPU: 10}}
+    world.queue("a", budget=budget).waiting("a", "x", runtime="2h", timeLimit="2h").advance(DAY).remove("a", "x")
+    assert rows(page(world.queue("b", budget=budget).settle()), "Queues")[0][4].startswith("2 of 10")
+
+
 def test_a_removed_queue_loses_its_page(world):
     world.queue("a").queue("b").settle().remove("b").settle()
     assert world.remote.git("ls-tree", "--name-only", "status:dashboard/queues") == "a.md"
