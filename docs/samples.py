@@ -14,8 +14,8 @@ from reconciler.cluster.simulated import default_objects
 from reconciler.git.authoring import WorkTree
 from reconciler.model.times import HOUR, parse_instant
 from reconciler.reports.markdown import review_markdown
-from reconciler.service.proposal import Proposal
-from reconciler.service.review import live_reviewer
+from reconciler.service.plan.proposal import Proposal
+from reconciler.service.plan.review import live_reviewer
 from reconciler.service.source import Source
 from reconciler.service.target import Simulation
 from reconciler.service.virtual_time import VirtualClock, play

@@ -48,8 +48,8 @@ def plan(
     Example: `reconciler plan . --base main --offline`
     """
     from reconciler.cli.review_output import show_review
-    from reconciler.service.proposal import Proposal
-    from reconciler.service.review import live_reviewer, offline_reviewer
+    from reconciler.service.plan.proposal import Proposal
+    from reconciler.service.plan.review import live_reviewer, offline_reviewer
     from reconciler.service.source import Source
     from reconciler.service.target import choose_target
     from reconciler.service.wiring import wall_clock
@@ -68,7 +68,7 @@ def plan(
         else live_reviewer(source, choose_target(state, kubeconfig, context, wall_clock))
     ) as reviewer:
         if watch:
-            from reconciler.service.watching import reviews
+            from reconciler.service.plan.watching import reviews
 
             with suppress(KeyboardInterrupt):
                 for result in reviews(source, reviewer):

@@ -59,8 +59,8 @@ def simulate(
 
 
 def _of_trace(path: Path, sort_policy: str, backfill: str | None) -> History:
-    from reconciler.service.swf import read_trace
-    from reconciler.service.trace import replay
+    from reconciler.service.simulate.swf import read_trace
+    from reconciler.service.simulate.trace import replay
 
     if backfill not in _MODES:
         raise UsageError(f'--backfill: unknown mode "{backfill}". Use one of: {", ".join(filter(None, _MODES))}.')
@@ -71,7 +71,7 @@ def _of_trace(path: Path, sort_policy: str, backfill: str | None) -> History:
 def _of_repository(repo: str, ref: str | None, state: Path | None) -> History:
     from reconciler.cluster.simulated import default_objects
     from reconciler.model.records import Records
-    from reconciler.service import simulation
+    from reconciler.service.simulate import repository
     from reconciler.service.source import Source
     from reconciler.service.state_file import load_state
 
@@ -79,7 +79,7 @@ def _of_repository(repo: str, ref: str | None, state: Path | None) -> History:
         source.fetch()
         specs = source.specs(Records())
     with _progress_bar() as progress:
-        return simulation.simulate(specs, load_state(state) if state else default_objects(), progress)
+        return repository.simulate(specs, load_state(state) if state else default_objects(), progress)
 
 
 @contextmanager

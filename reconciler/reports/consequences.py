@@ -1,22 +1,20 @@
-"""What a review says, in words that the terminal and Markdown share. The trials of a matrix fold into few entries."""
+"""What a review says of jobs, in words that the terminal and Markdown share. Trials fold into few entries."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
 
 from reconciler.model.phases import FINAL, Action, Phase, Reason
-from reconciler.model.plan import Estimate, JobPlan, QueuePlan
-from reconciler.model.quantities import Resources, describe_hours, format_quantity, is_accelerator, total
-from reconciler.model.review import FieldChange, JobChange, Review
+from reconciler.model.plan import Estimate, JobPlan
+from reconciler.model.quantities import Resources, describe_hours, is_accelerator, total
+from reconciler.model.review import JobChange, Review
 from reconciler.model.times import DAY, HOUR, MINUTE, Instant, format_duration, format_instant
 from reconciler.model.words import first_few, with_detail
 from reconciler.reports.ages import Age, age_text
-from reconciler.reports.text import SIMULATED, amounts, by_interest, count, tally
+from reconciler.reports.text import SIMULATED, amounts, count, tally
 
-BAR = 20
 _MOST_FINISHED = 10
 
 
@@ -128,13 +126,6 @@ class Entry:
             yield f"costs at most {cost} " + ("an attempt" if len(costs) == 1 else "in all, at one attempt each")
 
 
-class Use(NamedTuple):
-    resource: str
-    bar: str
-    """Empty where the queue has no `max`."""
-    figures: str
-
-
 def fate_of(job: JobChange, now: Instant) -> Fate:
     row = job.row
     if row.action in (Action.EVICT, Action.STOP):
@@ -216,27 +207,6 @@ def hours(used: Resources) -> str:
     return ", ".join(f"{describe_hours(name, used[name])} {units.get(name, name)}-hours" for name in names)
 
 
-def uses(row: QueuePlan) -> Iterator[Use]:
-    queue = row.queue
-    for name in by_interest({*queue.max, *queue.min} or {*row.used, *row.used_after}):
-        before, after = row.used.get(name, 0), row.used_after.get(name, 0)
-        figures = _span(format_quantity(name, before), format_quantity(name, after), "→")
-        figures += f" of {format_quantity(name, queue.max[name])}" if name in queue.max else ""
-        figures += f", {format_quantity(name, queue.min[name])} guaranteed" if queue.min.get(name) else ""
-        yield Use(name, _bar(before, after, queue.max[name]) if queue.max.get(name) else "", figures)
-
-
-def field_text(change: FieldChange) -> str:
-    before, after = ("unset" if value is None else value for value in (change.before, change.after))
-    return f"{change.field}: {before} → {after}"
-
-
-def _bar(before: int, after: int, limit: int) -> str:
-    """Full for what stays in use, dark for what is taken, medium for what is freed, light for what is idle."""
-    was, now = (min(BAR, -(-amount * BAR // limit)) for amount in (before, after))
-    return ("█" * min(was, now) + "▓" * (now - was) + "▒" * (was - now)).ljust(BAR, "░")
-
-
 def _counted(fate: Fate, number: int) -> str:
     return f"{number:,} {fate if number == 1 else _PLURALS.get(fate, fate)}"
 
@@ -251,8 +221,8 @@ def _expected(row: JobPlan | None, estimate: Estimate | None, now: Instant) -> I
     return now if row and row.action is Action.START else estimate.start if estimate else None
 
 
-def _span(low: str, high: str, word: str = "to") -> str:
-    return low if low == high else f"{low} {word} {high}"
+def _span(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
 
 
 def _minute(instant: Instant) -> str:

@@ -19,6 +19,7 @@ from reconciler.model.records import Record, Records
 from reconciler.model.times import HOUR
 from reconciler.model.words import with_detail
 from reconciler.reports.escaping import markdown_text
+from reconciler.reports.queue_changes import bar
 from reconciler.reports.status import lineage, open_attempts, used_by_queue
 from reconciler.reports.text import amounts, by_interest, count
 from reconciler.reports.use_chart import use_chart
@@ -211,10 +212,7 @@ def _main(resources: Resources) -> Resources:
 
 
 def _bar(used: int, limit: int | None) -> str:
-    if not limit:
-        return ""
-    full = min(_BAR, -(-used * _BAR // limit))
-    return f"`{'█' * full}{'░' * (_BAR - full)}` "
+    return f"`{bar(used, used, limit, _BAR)}` " if limit else ""
 
 
 def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], of: int, verb: str = "status") -> str:

@@ -13,6 +13,7 @@ from reconciler.model.review import QueueChange, Review
 from reconciler.reports import consequences
 from reconciler.reports.consequences import DESTRUCTIVE, Entry, Fate
 from reconciler.reports.escaping import markdown_text
+from reconciler.reports.queue_changes import field_text, gauges
 from reconciler.reports.text import count, rolled_up
 
 # GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.
@@ -75,9 +76,9 @@ def _diagnostics(title: str, diagnostics: Sequence[Diagnostic]) -> _Section:
 
 def _queue_cells(change: QueueChange) -> list[str]:
     row, hidden = change.row, len(change.fields) - _MOST_FIELDS
-    fields = [_text(consequences.field_text(field)) for field in change.fields[:_MOST_FIELDS]]
+    fields = [_text(field_text(field)) for field in change.fields[:_MOST_FIELDS]]
     changes = [row.action] * (row.action != "none") + fields + [f"and {hidden:,} more"] * (hidden > 0)
-    uses = (f"`{use.bar}` " * bool(use.bar) + _text(f"{use.resource} {use.figures}") for use in consequences.uses(row))
+    uses = (f"`{use.bar}` " * bool(use.bar) + _text(f"{use.resource} {use.figures}") for use in gauges(row))
     return [f"**{_text(row.queue.name)}**", "<br>".join(changes), "<br>".join(uses)]
 
 

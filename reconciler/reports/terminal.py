@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.review import Review
 from reconciler.reports import consequences
-from reconciler.reports.consequences import BAR, DESTRUCTIVE, Entry, Fate
+from reconciler.reports.consequences import DESTRUCTIVE, Entry, Fate
+from reconciler.reports.queue_changes import BAR, field_text, gauges
 from reconciler.reports.text import plain, rolled_up, table
 
 Paint = Callable[[str, str], str]
@@ -81,15 +82,13 @@ class _View:
             yield f"{label}and {cut:,} more. Pipe the output to see them all."
 
     def queues(self, review: Review) -> Iterator[str]:
-        uses = [list(consequences.uses(change.row)) for change in review.queues]
+        uses = [list(gauges(change.row)) for change in review.queues]
         longest = max((len(plain(use.resource)) for each in uses for use in each), default=0)
         for change, each in zip(review.queues, uses, strict=True):
             action = f"  {self._paint(change.row.action, 'cyan')}" if change.row.action != "none" else ""
             yield f"queue {self._paint(plain(change.row.queue.name), 'bold')}{action}"
             for field in change.fields:
-                yield from (
-                    self._paint(line, "cyan") for line in self.wrap(consequences.field_text(field), "    ", "  ")
-                )
+                yield from (self._paint(line, "cyan") for line in self.wrap(field_text(field), "    ", "  "))
             for use in each:
                 bar = re.sub(r"(.)\1*", lambda run: self._paint(run[0], _SHADES[run[1]]), use.bar) or " " * BAR
                 yield f"  {plain(use.resource):{longest}}  {bar}  {use.figures}"

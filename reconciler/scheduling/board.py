@@ -7,7 +7,7 @@ from reconciler.scheduling.budgets import Budgets
 from reconciler.scheduling.contention import Contention
 from reconciler.scheduling.gangs import Seat
 from reconciler.scheduling.quota import Use
-from reconciler.scheduling.reservations import UNKNOWN, Claim, Reservation, outlasted, place_around
+from reconciler.scheduling.reservations import UNKNOWN, Booking, Reservation, outlasted, place_around
 from reconciler.scheduling.room import Room
 from reconciler.scheduling.state import Admission, Option, Running, State, Waiting
 
@@ -24,13 +24,13 @@ class Board:
         """What counts for guarantees and shares: jobs that are leaving give way to those that take their place."""
         self.budgets = Budgets(state.tree, state.running, state.past, now)
         self.trials = Counter(job.parent for job in state.running if job.parent)
-        self.claims: dict[str, Claim] = {}
+        self.bookings: dict[str, Booking] = {}
         self._unknown = UNKNOWN
         self._reservations: list[Reservation] = []
         self._promised: list[tuple[Waiting, list[Option]]] = []
         for job in sorted(state.running, key=lambda job: (job.start, job.id)):
             end = now if job.leaving else self._next_unknown() if job.end is None else max(job.end, now)
-            self.claims[job.id] = Claim(job.queue, job.requests, job.seats, now, end)
+            self.bookings[job.id] = Booking(job.queue, job.requests, job.seats, now, end)
             self.charged.add(job.queue, job.requests)
             if end > now:
                 self.kept.add(job.queue, job.requests)
@@ -46,7 +46,7 @@ class Board:
         return outlasted(self.reservations(), option.queue, self.now, self._end(option, self.now))
 
     def admit(self, job: Waiting, option: Option, seats: tuple[Seat, ...]) -> Admission:
-        self.claims[job.id] = self._count(self._claim(option, seats, self.now))
+        self.bookings[job.id] = self._count(self._booking(option, seats, self.now))
         self.room.take(seats)
         self.charged.add(option.queue, option.gang.requests)
         self._keep(job, option)
@@ -55,23 +55,23 @@ class Board:
     def hold(self, job: Waiting, option: Option, seats: tuple[Seat, ...], victims: tuple[Running, ...]) -> None:
         """Let the victims leave, and keep every other job out of the seats."""
         for victim in victims:
-            self.claims[victim.id] = self._count(self.claims[victim.id], -1)._replace(end=self.now)
+            self.bookings[victim.id] = self._count(self.bookings[victim.id], -1)._replace(end=self.now)
             self.kept.add(victim.queue, victim.requests, -1)
         room, use = self.soon()
         for other in self._reservations:
             if other.time == self.now:
-                room.take(other.claim.seats)
-                use.add(other.claim.queue, other.claim.requests)
-        self._reserve(job, self._claim(option, seats, self.now), room, use)
+                room.take(other.booking.seats)
+                use.add(other.booking.queue, other.booking.requests)
+        self._reserve(job, self._booking(option, seats, self.now), room, use)
         self._keep(job, option)
 
     def soon(self) -> tuple[Room, Use]:
         """Copies of the room and the use, as they will be when the jobs that are leaving have left."""
         room, use = self.room.copy(), self.charged.copy()
-        for claim in self.claims.values():
-            if claim.end == self.now:
-                room.take(claim.seats, -1)
-                use.add(claim.queue, claim.requests, -1)
+        for booking in self.bookings.values():
+            if booking.end == self.now:
+                room.take(booking.seats, -1)
+                use.add(booking.queue, booking.requests, -1)
         return room, use
 
     def promise(self, job: Waiting, options: list[Option]) -> None:
@@ -84,21 +84,23 @@ class Board:
         for job, options in promised:
             if found := [(each, option) for option in options if (each := self._earliest(job, option))]:
                 (time, seats, room, use), option = min(found, key=lambda pair: pair[0][0])
-                self._reserve(job, self._claim(option, seats, time), room, use)
+                self._reserve(job, self._booking(option, seats, time), room, use)
         return self._reservations
 
     def _earliest(self, job: Waiting, option: Option) -> tuple[int, tuple[Seat, ...], Room, Use] | None:
         room, use, gang = self.room.copy(), self.charged.copy(), option.gang
         binding = [each for each in self._reservations if each.binds(option.queue)]
-        events = [(claim.end, -1, claim) for claim in (*self.claims.values(), *(each.claim for each in binding))]
-        events += [(each.time, 1, each.claim) for each in binding]
+        events = [
+            (booking.end, -1, booking) for booking in (*self.bookings.values(), *(each.booking for each in binding))
+        ]
+        events += [(each.time, 1, each.booking) for each in binding]
         events.sort(key=lambda event: event[0])
         worth_a_try = True
         for time, together in groupby(events, key=lambda event: event[0]):
-            for _, sign, claim in together:
-                room.take(claim.seats, sign)
-                use.add(claim.queue, claim.requests, sign)
-                worth_a_try = worth_a_try or bool(binding) or room.holds_a_pod(gang, claim.seats)
+            for _, sign, booking in together:
+                room.take(booking.seats, sign)
+                use.add(booking.queue, booking.requests, sign)
+                worth_a_try = worth_a_try or bool(binding) or room.holds_a_pod(gang, booking.seats)
             if not worth_a_try or use.over_max(option.queue, gang.requests):
                 continue
             if job.preemptible or use.guaranteed(option.queue, gang.requests):
@@ -108,23 +110,23 @@ class Board:
                 worth_a_try = False
         return None
 
-    def _reserve(self, job: Waiting, claim: Claim, room: Room, use: Use) -> None:
-        guaranteed = not job.preemptible or self.kept.guaranteed(claim.queue, claim.requests) is not None
-        self._reservations.append(Reservation(job, self._count(claim), room, use, guaranteed=guaranteed))
+    def _reserve(self, job: Waiting, booking: Booking, room: Room, use: Use) -> None:
+        guaranteed = not job.preemptible or self.kept.guaranteed(booking.queue, booking.requests) is not None
+        self._reservations.append(Reservation(job, self._count(booking), room, use, guaranteed=guaranteed))
 
     def _keep(self, job: Waiting, option: Option) -> None:
         self.kept.add(option.queue, option.gang.requests)
         self.trials[job.parent] += 1
         self.budgets.reserve(option)
 
-    def _count(self, claim: Claim, sign: int = 1) -> Claim:
+    def _count(self, booking: Booking, sign: int = 1) -> Booking:
         for reservation in self._reservations:
-            reservation.count(claim, sign)
-        return claim
+            reservation.count(booking, sign)
+        return booking
 
-    def _claim(self, option: Option, seats: tuple[Seat, ...], start: int) -> Claim:
+    def _booking(self, option: Option, seats: tuple[Seat, ...], start: int) -> Booking:
         end = self._end(option, start)
-        return Claim(option.queue, option.gang.requests, seats, start, end if end < UNKNOWN else self._next_unknown())
+        return Booking(option.queue, option.gang.requests, seats, start, end if end < UNKNOWN else self._next_unknown())
 
     def _end(self, option: Option, start: int) -> int:
         return self._unknown + 1 if option.time_limit is None or start >= UNKNOWN else start + option.time_limit

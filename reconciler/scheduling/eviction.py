@@ -44,7 +44,7 @@ def find_victims(board: Board, job: Waiting, option: Option, running: Sequence[R
         )
 
     rules = _Rules(board, job, option)
-    candidates = [v for v in running if board.claims[v.id].end > board.now and rules.allow(v) and helps(v)]
+    candidates = [v for v in running if board.bookings[v.id].end > board.now and rules.allow(v) and helps(v)]
     if not candidates and not job.has_evicted:
         return None
     candidates.sort(key=lambda victim: victim.queue == option.queue)
@@ -171,4 +171,4 @@ class _Trial:
         self._use.add(victim.queue, victim.requests, sign)
         self._board.kept.add(victim.queue, victim.requests, sign)
         for reservation in self._reservations:
-            reservation.count(self._board.claims[victim.id], sign)
+            reservation.count(self._board.bookings[victim.id], sign)

@@ -18,7 +18,7 @@ UNKNOWN = 2**50
 """Times from here on stand for the ends of jobs with no limit: after all others, and one by one, oldest first."""
 
 
-class Claim(NamedTuple):
+class Booking(NamedTuple):
     """Room and quota that are taken for a span of time."""
 
     queue: str
@@ -29,29 +29,29 @@ class Claim(NamedTuple):
 
 
 class Reservation:
-    def __init__(self, job: Waiting, claim: Claim, room: Room, use: Use, *, guaranteed: bool) -> None:
-        """`room` and `use` are as they will be at the claim's start, without it."""
-        self.job, self.claim, self.time = job, claim, claim.start
-        self._binds_all = guaranteed or claim.start < UNKNOWN
+    def __init__(self, job: Waiting, booking: Booking, room: Room, use: Use, *, guaranteed: bool) -> None:
+        """`room` and `use` are as they will be at the booking's start, without it."""
+        self.job, self.booking, self.time = job, booking, booking.start
+        self._binds_all = guaranteed or booking.start < UNKNOWN
         self._layout, self._tree = room.layout, use.tree
-        self.free = {seat.node: room.free[seat.node] for seat in claim.seats}
-        self._used = {queue.name: dict(use.of(queue.name)) for queue in use.tree.chain(claim.queue)}
+        self.free = {seat.node: room.free[seat.node] for seat in booking.seats}
+        self._used = {queue.name: dict(use.of(queue.name)) for queue in use.tree.chain(booking.queue)}
         # A job that cannot be evicted needs its guarantee then, as much as its nodes.
-        self._guarantor = None if job.preemptible else use.guaranteed(claim.queue, claim.requests)
-        self.count(claim)
+        self._guarantor = None if job.preemptible else use.guaranteed(booking.queue, booking.requests)
+        self.count(booking)
 
     def binds(self, queue: str) -> bool:
-        return self._binds_all or queue == self.claim.queue
+        return self._binds_all or queue == self.booking.queue
 
-    def count(self, claim: Claim, sign: int = 1) -> None:
-        if not claim.start <= self.time < claim.end:
+    def count(self, booking: Booking, sign: int = 1) -> None:
+        if not booking.start <= self.time < booking.end:
             return
-        for seat in claim.seats:
+        for seat in booking.seats:
             if seat.node in self.free:
                 self.free[seat.node] = moved(self.free[seat.node], self._layout.pod(seat.cost), -sign * seat.pods)
-        for queue in self._tree.chain(claim.queue):
+        for queue in self._tree.chain(booking.queue):
             if queue.name in self._used:
-                add_into(self._used[queue.name], claim.requests, sign)
+                add_into(self._used[queue.name], booking.requests, sign)
 
     def leaves_quota_for(self, option: Option) -> bool:
         for queue in self._tree.chain(option.queue):

@@ -15,8 +15,8 @@ from reconciler.model.records import Status
 from reconciler.model.times import DAY
 from reconciler.reports.status import status_text
 from reconciler.reports.terminal import review_text
-from reconciler.service.proposal import Proposal
-from reconciler.service.review import live_reviewer
+from reconciler.service.plan.proposal import Proposal
+from reconciler.service.plan.review import live_reviewer
 from reconciler.service.source import Source
 from reconciler.service.status import read_status
 from reconciler.service.target import Simulation

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pytest
 
-from reconciler.service.loop import SNAPSHOT_SECONDS
+from reconciler.service.run.loop import SNAPSHOT_SECONDS
 from reconciler.service.source import Source
 from reconciler.service.target import Simulation
 from reconciler.service.virtual_time import VirtualClock

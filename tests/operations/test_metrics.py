@@ -9,8 +9,8 @@ import yaml
 from reconciler.cluster import events
 from reconciler.cluster.api import Query
 from reconciler.model.objects import EVENT
-from reconciler.service.metrics import Metrics
-from reconciler.service.workers import Workers
+from reconciler.service.run.metrics import Metrics
+from reconciler.service.run.workers import Workers
 from tests.operations.probing import samples
 from tests.support import ROOT
 from tests.support.site import GPU

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from reconciler.planning.admission import KEEPS_ITS_TURN
-from reconciler.service.loop import BATCH_SECONDS
-from reconciler.service.pace import BURST, GAP, Pace
+from reconciler.service.run.loop import BATCH_SECONDS
+from reconciler.service.run.pace import BURST, GAP, Pace
 
 
 def gaps(pace, now, pushes):

@@ -80,7 +80,7 @@ def test_every_victim_is_one_that_the_rules_allow():
     checked = Counter()
     for seed, case, state, now, result, reservations in passes():
         # The result does not say which admissions came first, so each side gets the benefit of the doubt.
-        most = staying(state) + started(result, now) + [each.claim for each in reservations if each.time == now]
+        most = staying(state) + started(result, now) + [each.booking for each in reservations if each.time == now]
         for index, ((job, option, _, _), victims) in enumerate(result.evictions):
             least, ours = staying(state, result.evictions[: index + 1]), oracle.lineage(case, option.queue)
             for victim in victims:
@@ -101,7 +101,7 @@ def test_no_victim_could_be_spared():
     for seed, case, state, now, result, reservations in passes():
         for index, ((job, option, _, _), victims) in enumerate(result.evictions):
             others = staying(state, result.evictions[: index + 1]) + started(result, now)
-            others += [each.claim for each in reservations if each.job.id != job.id]
+            others += [each.booking for each in reservations if each.job.id != job.id]
             for victim in victims if oracle.is_uniform(job) else ():
                 assert not oracle.fits(case, job, option, [*others, victim]), seed
                 checked += 1
@@ -113,7 +113,7 @@ def test_what_is_reserved_is_still_there_at_its_time_whatever_the_pass_starts():
         running = staying(state, result.evictions) + started(result, now)
         for time in {each.time for each in reservations if each.time < UNKNOWN}:
             then = [job for job in running if job.end is None or job.end > time]
-            then += [each.claim for each in reservations if each.claim.start <= time < each.claim.end]
+            then += [each.booking for each in reservations if each.booking.start <= time < each.booking.end]
             assert not oracle.overcommitted(case, then), seed
 
 
@@ -122,14 +122,14 @@ def test_the_first_reservation_is_for_the_earliest_time_at_which_the_job_fits():
     for seed, case, state, now, result, reservations in passes():
         if not reservations or result.evictions or any(job.has_evicted for job in state.waiting):
             continue
-        job, claim = reservations[0].job, reservations[0].claim
-        option = next(option for option in job.options if option.queue == claim.queue)
+        job, booking = reservations[0].job, reservations[0].booking
+        option = next(option for option in job.options if option.queue == booking.queue)
         if oracle.is_uniform(job):
             running = staying(state) + started(result, now)
             times = sorted({now, *(each.end for each in running if each.end)})
             left = {time: [each for each in running if each.end is None or each.end > time] for time in times}
             earliest = next((time for time in times if oracle.fits(case, job, option, left[time])), UNKNOWN)
-            assert min(claim.start, UNKNOWN) == earliest, seed
+            assert min(booking.start, UNKNOWN) == earliest, seed
             checked += 1
     assert checked > 100
 

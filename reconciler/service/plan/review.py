@@ -12,10 +12,10 @@ from reconciler.planning.compare import Side, compare, whole
 from reconciler.planning.decide import Decision, decide
 from reconciler.planning.forecast import forecast
 from reconciler.planning.outages import as_declared
-from reconciler.service.dry_run import plan_with_dry_run
 from reconciler.service.ledger import Ledger
 from reconciler.service.offline import NoSnapshot, decide_from, stored_snapshot
-from reconciler.service.proposal import Proposal
+from reconciler.service.plan.dry_run import plan_with_dry_run
+from reconciler.service.plan.proposal import Proposal
 from reconciler.service.source import Source
 from reconciler.service.target import Target
 from reconciler.service.wiring import open_ledger, open_reconciler

@@ -14,13 +14,13 @@ from reconciler.cluster.events import Events
 from reconciler.cluster.lease import Lease
 from reconciler.model.errors import Unreachable
 from reconciler.model.snapshot import OFFLINE
-from reconciler.service.metrics import Metrics
-from reconciler.service.pace import Pace
-from reconciler.service.pass_log import PassLog
 from reconciler.service.reconciler import Pass, Reconciler
+from reconciler.service.run.metrics import Metrics
+from reconciler.service.run.pace import Pace
+from reconciler.service.run.pass_log import PassLog
+from reconciler.service.run.workers import FIRST_RETRY, LAST_RETRY, Workers
 from reconciler.service.source import Source
 from reconciler.service.target import Target
-from reconciler.service.workers import FIRST_RETRY, LAST_RETRY, Workers
 
 log = logging.getLogger(__name__)
 

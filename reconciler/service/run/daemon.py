@@ -10,14 +10,14 @@ from reconciler.cluster.namespaces import own_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import LEASE, dig
 from reconciler.reports.text import SIMULATED
-from reconciler.service.endpoints import Endpoints
-from reconciler.service.loop import Loop
-from reconciler.service.metrics import Metrics
 from reconciler.service.reconciler import Reconciler
+from reconciler.service.run.endpoints import Endpoints
+from reconciler.service.run.loop import Loop
+from reconciler.service.run.metrics import Metrics
+from reconciler.service.run.workers import FIRST_RETRY, LAST_RETRY, Workers
 from reconciler.service.source import Source
 from reconciler.service.target import Target
 from reconciler.service.wiring import open_reconciler
-from reconciler.service.workers import FIRST_RETRY, LAST_RETRY, Workers
 
 log = logging.getLogger(__name__)
 

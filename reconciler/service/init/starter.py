@@ -9,7 +9,7 @@ from reconciler.model.errors import UsageError
 from reconciler.model.quantities import parse_resources
 from reconciler.model.specs import SETTINGS_FILE
 from reconciler.reports.manifests import manifests_yaml
-from reconciler.service.importing.queues import Imported
+from reconciler.service.init.importing.queues import Imported
 from reconciler.specs.schemas import schemas
 
 _SCHEMAS = ".reconciler/schemas"

@@ -18,7 +18,7 @@ from reconciler.model.plan import Evict, Plan, Start
 from reconciler.model.records import Records
 from reconciler.model.snapshot import OFFLINE, Snapshot
 from reconciler.service.reconciler import Pass
-from reconciler.service.workers import Workers
+from reconciler.service.run.workers import Workers
 
 Labels = TypeVar("Labels", bound=tuple[str, ...])
 

@@ -20,7 +20,7 @@ from reconciler.scheduling.policies import build
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.state import Option, Running, State, Waiting
 from reconciler.scheduling.timeline import Timeline, Upcoming
-from reconciler.service.swf import Row, Trace
+from reconciler.service.simulate.swf import Row, Trace
 
 _QUEUE = "trace"
 

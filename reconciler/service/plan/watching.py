@@ -6,7 +6,7 @@ from watchfiles import watch
 
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.review import Review
-from reconciler.service.review import Reviewer
+from reconciler.service.plan.review import Reviewer
 from reconciler.service.source import Source
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from reconciler.model.objects import Kind, Manifest, dig
 from reconciler.model.quantities import add_into, is_accelerator, parse_quantity
-from reconciler.service.importing.queues import Imported
+from reconciler.service.init.importing.queues import Imported
 
 CLUSTER_QUEUES = tuple(
     Kind(f"kueue.x-k8s.io/{version}", "ClusterQueue", "clusterqueues", False) for version in ("v1beta2", "v1beta1")

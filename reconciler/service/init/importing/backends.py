@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from reconciler.model.objects import Kind, Manifest, dig
 from reconciler.model.quantities import larger
-from reconciler.service.importing.queues import Imported
+from reconciler.service.init.importing.queues import Imported
 
 _MAX_PRIORITY = 1_000_000
 

@@ -5,9 +5,9 @@ from functools import cache
 from reconciler.cluster.api import Api, Query, Rejected
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_QUEUE, Kind, Manifest
-from reconciler.service.importing.backends import import_elastic_quotas, import_volcano
-from reconciler.service.importing.kueue import CLUSTER_QUEUES, import_kueue
-from reconciler.service.importing.queues import Imported
+from reconciler.service.init.importing.backends import import_elastic_quotas, import_volcano
+from reconciler.service.init.importing.kueue import CLUSTER_QUEUES, import_kueue
+from reconciler.service.init.importing.queues import Imported
 
 _SYSTEMS = (
     (CLUSTER_QUEUES, import_kueue),

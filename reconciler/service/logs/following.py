@@ -14,7 +14,7 @@ from reconciler.cluster.api import Rejected
 from reconciler.cluster.logs import Container, Found, read
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.logs import Line
-from reconciler.service.logs import Logs
+from reconciler.service.logs.reading import Logs
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""`init`: the files of a new repository."""

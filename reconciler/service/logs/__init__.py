@@ -1,0 +1,1 @@
+"""`logs`: what a job's containers have printed."""

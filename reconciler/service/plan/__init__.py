@@ -1,0 +1,1 @@
+"""`plan`: a review of the specs, or of a change to them."""

@@ -1,0 +1,1 @@
+"""`run`: the process, its threads, and what it tells of itself."""
