@@ -30,6 +30,8 @@ _SETS = ("finalizers",)
 """Lists of plain values, to which a patch adds."""
 _ONE_SOURCE = ("env", "volumes", "resourceClaims")
 """Items that have a name and one source. A new source takes the place of the old, as the two together are invalid."""
+_ONE_HANDLER = ("livenessProbe", "readinessProbe", "startupProbe", "postStart", "preStop")
+_HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc", "sleep")
 _KEPT_BESIDE = ("tolerations", "envFrom")
 
 
@@ -82,8 +84,7 @@ def _merge_map(base: Any, patch: Manifest, beside: tuple[str, ...]) -> Manifest:
         if value is None or field == "$patch" or _directive(value) == "delete":
             merged.pop(field, None)
         elif isinstance(value, dict):
-            old = _same_source(merged.get(field), value) if field == "valueFrom" else merged.get(field)
-            merged[field] = _merge_map(old, value, beside)
+            merged[field] = _merge_map(_without_rivals(field, merged.get(field), value), value, beside)
         elif isinstance(value, list):
             merged[field] = _merge_list(field, merged.get(field), value, beside)
         else:
@@ -120,6 +121,14 @@ def _merge_item(field: str, base: Any, item: Any, beside: tuple[str, ...]) -> An
     if not isinstance(item, dict):
         return item
     return _merge_map(_same_source(base, item) if field in _ONE_SOURCE else base, item, beside)
+
+
+def _without_rivals(field: str, base: Any, patch: Manifest) -> Any:
+    if field == "valueFrom":
+        return _same_source(base, patch)
+    if field in _ONE_HANDLER and isinstance(base, dict) and any(patch.get(name) for name in _HANDLERS):
+        return {name: value for name, value in base.items() if name in patch or name not in _HANDLERS}
+    return base
 
 
 def _same_source(base: Any, patch: Manifest) -> Any:

@@ -50,3 +50,11 @@ def test_a_variable_keeps_the_place_of_the_one_it_overrides_unless_it_refers_to_
 
     assert names("/cache") == ["CACHE", "OTHER", "DATA"]
     assert names("$(DATA)/cache") == ["OTHER", "DATA", "CACHE"]
+
+
+def test_a_jobs_probe_replaces_the_handler_of_the_default_and_keeps_its_timing():
+    def pod(**probe):
+        return {"spec": {"containers": [{"name": "main", "livenessProbe": probe}]}}
+
+    merged = with_defaults(pod(httpGet={"port": 80}, periodSeconds=5), pod(exec={"command": ["true"]}))
+    assert merged == pod(periodSeconds=5, exec={"command": ["true"]})
