@@ -10,7 +10,7 @@ from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.plan import CleanUp, Evict, JobPlan, Start, Stop, job_of
 from reconciler.model.records import Record
 from reconciler.model.stamps import Mark, Stamp
-from reconciler.model.times import format_instant
+from reconciler.model.times import format_duration, format_instant
 from reconciler.planning.dependencies import named
 from reconciler.planning.draft import Draft
 from reconciler.planning.limits import backoff_ends, was_misplaced
@@ -51,6 +51,9 @@ def enqueue(draft: Draft, job: Job, record: Record, options: tuple[Option, ...],
     draft.write(job.id, record)
     if job.id in draft.rows:
         return
+    for queue, _, limit in options if job.deadline and not job.time_limit else ():
+        if limit and limit != job.deadline:
+            draft.warn(job, f"queue {queue} ends it after {format_duration(limit)}, which is before its own deadline")
     obstacles = [_obstacle(draft, job, _variant(job, option)) for option in options]
     usable = (
         tuple(o for o, obstacle in zip(options, obstacles, strict=True) if not obstacle) if any(obstacles) else options
@@ -111,8 +114,12 @@ def restamp(stamp: Stamp, job: Job, time_limit: int | None) -> Stamp:
     )
 
 
-def held_queue(draft: Draft, name: str) -> str | None:
-    return next((queue.name for queue in draft.tree.chain(name) if queue.state == "held"), None)
+def barred(draft: Draft, name: str) -> Wait | None:
+    """Why a queue starts nothing. A former name can still be in force, beside a file that cannot be read."""
+    if name in draft.renames:
+        return Wait(Reason.INVALID_SPEC, f"queue {name} has been renamed. Name {draft.renames[name]}")
+    held = next((queue.name for queue in draft.tree.chain(name) if queue.state == "held"), None)
+    return Wait(Reason.QUEUE_HELD, f"queue {held} is held") if held else None
 
 
 def _later(draft: Draft, record: Record, after: frozenset[str]) -> tuple[int, Wait] | None:
@@ -138,8 +145,8 @@ def _unpushed(draft: Draft, job_id: str) -> Wait | None:
 
 def _obstacle(draft: Draft, job: Job, variant: Variant) -> Wait | None:
     snapshot, cluster = draft.snapshot, draft.queues[variant.queue].cluster
-    if held := held_queue(draft, variant.queue):
-        return Wait(Reason.QUEUE_HELD, f"queue {held} is held")
+    if wait := barred(draft, variant.queue):
+        return wait
     if wait := unavailable(draft, variant.queue):
         return wait
     if missing := snapshot.unserved and [

@@ -43,10 +43,6 @@ def check_queues(
     tree = TreeRules(sound, queues.in_force, queues.claimed, clusters)
     tree.grow({name: record.spec for name, record in records.queues.items()})
     queues.in_force = tree.queues
-    if queues.claimed - queues.in_force.keys():
-        # A new queue with a mistake may be the new name of one that has just gone.
-        gone = (name for name, record in records.queues.items() if name not in queues.claimed and not record.removed)
-        queues.in_force |= {name: as_recorded(name, records) for name in gone}
     queues.diagnostics += [*tree.diagnostics, *_not_inherited(sound)]
     if settings.platform_paths is None and len(queues.in_force) > 1:
         message = "there are several queues and no platformPaths, so any folder can grant itself quota. Set it here"
@@ -117,5 +113,5 @@ def _keep_vanished(queues: Queues, files: Mapping[str, Declarations], settings: 
     suspect = any(not d.foreign or records.summary.unreadable.get(f) != d.blob for f, d in unreadable.items())
     for name, record in records.queues.items():
         home = files.get(record.spec.file)
-        if name not in queues.claimed and (suspect or (home and home.bad)):
+        if name not in queues.claimed and not record.removed and (suspect or (home and home.bad)):
             queues.in_force[name] = as_recorded(name, records)

@@ -89,7 +89,7 @@ class Draft:
         if queue in self.specs.queues and queue not in self.renames:
             return queue
         present, job = self.renames.get(queue, queue), self.specs.jobs.get(job_id)
-        names = [variant.queue for variant in job.variants] if job else [present]
+        names = [self.renames.get(each.queue, each.queue) for each in job.variants] if job else [present]
         return present if present in names else next((n for n in names if n not in self.records.queues), names[0])
 
     def is_frozen(self, job_id: str) -> bool:

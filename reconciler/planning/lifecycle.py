@@ -9,8 +9,7 @@ from reconciler.model.records import Outcome, Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.specs import Origin
 from reconciler.model.stamps import Mark
-from reconciler.model.times import format_duration
-from reconciler.planning.admission import enqueue, held_queue, restamp, waiting_of
+from reconciler.planning.admission import barred, enqueue, restamp, waiting_of
 from reconciler.planning.dependencies import standing, unknown_dependency
 from reconciler.planning.draft import Draft, Standing
 from reconciler.planning.extensions import objection_to
@@ -56,7 +55,7 @@ def follow(draft: Draft, job: Job, record: Record | None) -> None:
         record = replace(record, file=job.file)
         draft.write(job.id, record)
     if record.phase not in FINAL and job.state == "active":
-        options = tuple(each for each in options_of(draft, job, record)[0] if not held_queue(draft, each.queue))
+        options = tuple(each for each in options_of(draft, job, record)[0] if not barred(draft, each.queue))
         if options:
             draft.requeues[job.id] = waiting_of(draft, job, record, options)
     if job.id not in draft.rows:
@@ -154,14 +153,7 @@ def _follow_waiting(draft: Draft, job: Job, record: Record | None) -> None:
     elif doomed_by:
         _skip(draft, _queued(draft, job, record), doomed_by)
     else:
-        _warn_of_a_cut_deadline(draft, job, options)
         enqueue(draft, job, _queued(draft, job, record), options, pending)
-
-
-def _warn_of_a_cut_deadline(draft: Draft, job: Job, options: tuple[Option, ...]) -> None:
-    for queue, _, limit in options if job.deadline and not job.time_limit else ():
-        if limit and limit != job.deadline:
-            draft.warn(job, f"queue {queue} ends it after {format_duration(limit)}, which is before its own deadline")
 
 
 def _skip(draft: Draft, record: Record, cause: Record) -> None:

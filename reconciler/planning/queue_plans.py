@@ -75,6 +75,8 @@ def queue_changes(draft: Draft, by_name: Mapping[str, PastUse]) -> dict[str, Que
 
 def _is_undeclared(draft: Draft, name: str) -> bool:
     """While that is in doubt, the record stands."""
+    if name in draft.renames:
+        return True
     if draft.specs.halted or name in draft.specs.vanished:
         return name in draft.records.queues and draft.records.queues[name].removed
     return name not in draft.specs.queues
@@ -95,4 +97,6 @@ def _removed(draft: Draft) -> set[str]:
     if not undeclared or draft.specs.halted:
         return set()
     in_use = {row.queue for row in draft.rows.values() if row.phase not in FINAL}
-    return undeclared - in_use - {workload.stamp.queue for workload in draft.snapshot.workloads.values()}
+    in_use |= {workload.stamp.queue for workload in draft.snapshot.workloads.values()}
+    # Those above it stay too, or its jobs would no longer count against the queues above those.
+    return undeclared - in_use - {queue.name for name in in_use for queue in draft.tree.chain(name)}

@@ -40,12 +40,13 @@ def is_recorded(record: Record | None, workload: Workload) -> bool:
 
 
 def with_lost_nodes(snapshot: Snapshot, records: Records) -> Snapshot:
-    """Where a workload is not pinned, only its record says which nodes its pods were on."""
+    """Where a workload is not pinned, only its record says which nodes its pods were running on."""
     lost = {}
     for job_id, workload in snapshot.workloads.items():
         if not workload.stamp.pinned and (attempt := attempt_of(records.live.get(job_id), workload)):
-            usable = {node.name for node in snapshot.nodes if node.usable}
-            if any(pod.node and pod.node not in usable for pod in attempt.pods):
+            # A node's name carries its cluster's only while there are several.
+            usable = {node.name.rpartition("/")[2] for node in snapshot.nodes if node.usable}
+            if any(pod.phase == "Running" and pod.node.rpartition("/")[2] not in usable for pod in attempt.pods):
                 lost[job_id] = replace(workload, lost_node=True)
     return replace(snapshot, workloads={**snapshot.workloads, **lost}) if lost else snapshot
 

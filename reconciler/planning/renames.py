@@ -16,11 +16,11 @@ def new_renames(specs: Specs, records: Records) -> dict[str, str]:
     if specs.halted:
         return {}
     former, declared = records.renames(), specs.queues.keys() - specs.vanished
-    # One that was removed earlier, or whose own file has a mistake, did not go for the sake of a new one.
+    # One that was removed earlier, or whose own file cannot be read, did not go for the sake of a new one.
     gone = [
         each.spec
         for name, each in records.queues.items()
-        if not (name in declared or name in former or each.removed or each.spec.file in specs.bad_files)
+        if not (name in declared or name in former or each.removed or each.spec.file in specs.unreadable)
     ]
     new = [specs.queues[name] for name in sorted(declared) if name not in records.queues or name in former]
     pairs = [(old.name, queue.name) for old in gone for queue in new if _continues(queue, old, specs, records)]

@@ -19,6 +19,9 @@ _WITHDRAWN = "it was deleted, resumed by hand or taken out of its queue while it
 def follow_submissions(draft: Draft) -> None:
     for key, submission in sorted(draft.snapshot.submissions.items()):
         job_id = f"{submission.ref.namespace}/{submission.ref.name}"
+        # No commit can change its label.
+        if submission.queue in draft.renames:
+            submission = replace(submission, queue=draft.renames[submission.queue])
         queue = draft.specs.queues.get(submission.queue)
         # Another installation may have a queue of that name, for another namespace.
         if queue is None or (queue.namespace, queue.cluster) != (submission.ref.namespace, submission.cluster):

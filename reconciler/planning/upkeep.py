@@ -69,7 +69,7 @@ def _wanted(draft: Draft, cluster: str) -> Iterator[tuple[Ref, Queue, Manifest]]
         if queue.backend == "volcano":
             parent = None if queue.parent in foreign else draft.queues.get(queue.parent or "")
             yield Ref(VOLCANO_QUEUE, "", queue.name), queue, backends.volcano_settings(queue, parent)
-        elif queue.backend == "elastic-quota" and queue.name not in draft.parents:
+        elif queue.backend == "elastic-quota" and queue.name not in draft.parents and queue.name not in draft.renames:
             by_namespace.setdefault(queue.namespace, []).append(queue)
     offered = {name for node in draft.snapshot.nodes for name in node.allocatable} if by_namespace else set()
     for namespace, queues in by_namespace.items():

@@ -47,7 +47,8 @@ class Round:
     def __init__(self, state: State, now: int, orders: Orders | None = None) -> None:
         self.result = Schedule()
         self._state, self.board = state, Board(state, now)
-        self._turns = Turns(state, self.board, orders or Orders(), self._dismiss)
+        self._orders = orders or Orders()
+        self._turns = Turns(state, self.board, self._orders, self._dismiss)
         self._unfit: set[_Shape] = set()
         """Room and quota only shrink within a round, so what did not fit once is not tried again."""
         self._in_vain: set[tuple[Option, int, bool]] = set()
@@ -94,8 +95,8 @@ class Round:
 
     def _left_out(self, order: list[Waiting]) -> list[Waiting]:
         """Those that would find no room without further victims."""
-        trial = Round(replace(self._state, waiting=[job._replace(may_evict=False) for job in order]), self.board.now)
-        return [job for job, each in zip(order, trial._state.waiting, strict=True) if not trial._take_freed_room(each)]
+        trial = Round(self._state, self.board.now, self._orders)
+        return [job for job in order if not trial._take_freed_room(job._replace(may_evict=False))]
 
     def _take_freed_room(self, job: Waiting) -> bool:
         """The room goes to the queue that had the right to free it, not to an earlier one in which the job borrows."""

@@ -49,6 +49,15 @@ class Turns:
                 self._refresh(name)
 
     @cached_property
+    def _resuming(self) -> dict[str, list[Waiting]]:
+        """Such a job may stand behind a blocked one, so its whole line goes ahead until it has had its turn."""
+        resuming: dict[str, list[Waiting]] = {}
+        for job in (job for job in self._state.waiting if self._board.now < job.resumes_until):
+            for option in job.options:
+                resuming.setdefault(option.queue, []).append(job)
+        return resuming
+
+    @cached_property
     def _shares(self) -> Shares:
         return Shares(self._state, self._board.kept, self._board.now)
 
@@ -72,5 +81,5 @@ class Turns:
         if (path := self._paths.get(option.queue)) is None:
             path = self._paths[option.queue] = self._shares.path(option.queue)
         borrows = self._board.kept.guaranteed(option.queue, option.gang.requests) is None
-        resumes = self._board.now < job.resumes_until
+        resumes = any(each.id not in self.settled for each in self._resuming.get(option.queue, ()))
         return borrows, -line.queue.priority, not resumes, path, job.first_seen, job.id, option.queue

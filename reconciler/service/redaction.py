@@ -26,14 +26,15 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
     )
     taken = snapshot.taken and snapshot.taken.intersection(needed)
     # A cluster that is only slow is stored as it was last seen, or each pass that it misses would make a commit.
-    known = records.summary.clusters.items()
-    slow = {key: identity for key, identity in known if (o := snapshot.outages.get(key)) and o.busy and o.seen}
+    recorded = records.summary.clusters.items()
+    slow = {key: identity for key, identity in recorded if (o := snapshot.outages.get(key)) and o.busy and o.seen}
     outages = {
         key: replace(each, why=OFFLINE if each.why == OFFLINE else "it did not answer", busy=False)
         for key, each in snapshot.outages.items()
         if key not in slow
     }
-    named = {key: each for key, each in snapshot.submissions.items() if each.queue in specs.queues}
+    known = specs.queues.keys() | records.renames().keys()
+    named = {key: each for key, each in snapshot.submissions.items() if each.queue in known}
     submissions = {key: replace(named[key], ref=replace(named[key].ref, version="")) for key in sorted(named)}
     queues = (queue for queue in specs.queues.values() if queue.backend != "none")
     mirrored = {queue.name if queue.backend == "volcano" else queue.namespace for queue in queues}

@@ -5,7 +5,7 @@ import pytest
 from reconciler.cluster.api import Query
 from reconciler.cluster.simulated import kubelet
 from reconciler.model.errors import Unreachable
-from reconciler.model.objects import BATCH_JOB, POD, STAMP_ANNOTATION, ref_of
+from reconciler.model.objects import BATCH_JOB, JOB_LABEL, POD, STAMP_ANNOTATION, ref_of
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.times import DAY, HOUR, MINUTE
 from reconciler.service.apply import apply
@@ -123,7 +123,7 @@ def test_a_job_that_lost_its_stamp_is_still_not_preemptible():
 
 
 def disrupt(world):
-    (pod,) = world.api.list(Query(POD)).items
+    (pod,) = world.api.list(Query(POD, labels=f"{JOB_LABEL}=x")).items
     conditions = [{"type": "DisruptionTarget", "status": "True"}]
     world.api.patch(ref_of(POD, pod), {"status": {"conditions": conditions}})
     return world.settle()
@@ -202,3 +202,9 @@ def test_a_disrupted_job_does_not_pass_one_that_is_ahead_in_its_queue_or_guarant
         world = World().queue("a", minRuntime="12h").queue("b", min=8).running("a", "x", gpus=8)
         disrupt(world.waiting(name="other", gpus=8, **other).advance(HOUR))
         assert (world.phase("x"), world.phase("other")) == (Phase.QUEUED, Phase.RUNNING)
+
+
+def test_a_disrupted_job_keeps_its_room_from_behind_a_blocked_one():
+    world = World().queue("a", max=8, backfill="any").queue("b").running("a", gpus=4).waiting("a", "big", gpus=8)
+    world.advance(1).running("a", "x", gpus=4).advance(HOUR).waiting("b", gpus=4).advance(1)
+    assert disrupt(world).phase("x") is Phase.RUNNING

@@ -133,3 +133,9 @@ def test_a_finished_matrix_is_still_a_dependency_when_its_queue_has_gone():
 def test_a_finished_spec_outlives_a_queue_that_it_never_ran_in():
     world = World().queue("a").finished("a", "old").remove("a").queue("b").edit("old", queue="b").settle()
     assert world.remove("b").queue("c").settle().messages("error") == []
+
+
+def test_a_job_counts_against_the_max_above_when_its_queue_and_parent_are_removed():
+    world = World().queue("org", max=2).queue("dept", parent="org").queue("a", parent="dept").queue("b", parent="org")
+    world.running("a", "x", gpus=2).waiting("b", "late").settle()
+    assert world.remove("dept", "a", "x").advance(60).phase("late") is Phase.QUEUED

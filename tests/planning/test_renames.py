@@ -4,9 +4,13 @@ from random import Random
 
 import pytest
 
+from reconciler.cluster.simulated import SimulatedApi
+from reconciler.model.objects import BATCH_JOB, ELASTIC_QUOTA, Ref
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.times import DAY, HOUR
+from tests.support import site
 from tests.support.site import GPU
+from tests.support.submissions import batch
 from tests.support.world import World
 
 BUDGET = {"period": "month", "hours": {GPU: 4}}
@@ -70,9 +74,37 @@ def test_a_queue_that_comes_back_beside_its_like_has_its_own_spending(mishap):
     assert (may_start(world, "a"), may_start(world, "b")) == (False, True)
 
 
-def test_a_rename_with_a_slip_is_followed_once_that_is_mended():
-    world = renamed(spent_out().queue("other", max=1), "a", "b", budget=BUDGET, wieght=2).settle()
-    assert not may_start(world.queue("b", budget=BUDGET), "b")
+def test_a_rename_out_of_a_file_with_an_unrelated_slip_keeps_the_spending():
+    world = spent_out().write("a", site.queue("other", wieght=2)).queue("b", budget=BUDGET)
+    assert not may_start(world, "b")
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_the_old_name_starts_nothing_beside_a_file_that_cannot_be_read(when):
+    world = World().queue("a", max=2).running("a", "x", gpus=2).waiting("a", "behind", gpus=2).settle()
+    if when == "before":
+        world.write("theirs", UNREADABLE).settle()
+    renamed(world, "a", "b", max=2).settle().write("theirs", UNREADABLE).advance(HOUR).restart().settle()
+    assert world.started == [("x", 1)]
+
+
+def test_another_teams_slip_keeps_no_removed_queue_open():
+    world = World().queue("a", max=2).queue("theirs", wieght=2).settle().remove("a").settle()
+    assert world.waiting("a", "new").settle().started == []
+
+
+@pytest.mark.parametrize("suspended", [True, False])
+def test_a_job_from_outside_git_follows_a_rename(suspended):
+    world = World().queue("a", max=2).running("a", "x", gpus=2, runtime="1h")
+    SimulatedApi.create(world.api, BATCH_JOB, batch("sub", gpus=2, suspend=suspended, simulate_runtime="1d"))
+    renamed(world.advance(1), "a", "b", max=2).edit("x", queue="b").waiting("b", "late").advance(2 * HOUR)
+    assert (world.workload("sub")["spec"]["suspend"], world.phase("late")) == (False, Phase.QUEUED)
+
+
+def test_an_elastic_quota_counts_a_renamed_queue_once():
+    spec = {"backend": "elastic-quota", "min": 2, "max": 4}
+    world = renamed(World().queue("a", **spec).finished("a", "x"), "a", "b", **spec).settle()
+    assert world.api.get(Ref(ELASTIC_QUOTA, "ml", "reconciler"))["spec"]["max"][GPU] == "4"
 
 
 @pytest.mark.parametrize(("file", "text"), [(".reconciler", "nonsense: ["), ("other", UNREADABLE)])

@@ -5,7 +5,11 @@ import pytest
 from reconciler.cluster.api import Query
 from reconciler.model.objects import BATCH_JOB, NODE, POD, Ref, ref_of
 from reconciler.model.phases import Cause, Phase
+from reconciler.model.records import Attempt, PodRecord, Record, Records
+from reconciler.model.snapshot import Snapshot, Workload
+from reconciler.model.stamps import Stamp
 from reconciler.model.times import HOUR
+from reconciler.planning.recording import with_lost_nodes
 from tests.support.world import World, node
 
 
@@ -45,3 +49,14 @@ def test_a_drain_that_went_unseen_is_no_failure_of_a_job_that_is_not_pinned(worl
     for pod in world.api.list(Query(POD)).items:
         world.api.delete(ref_of(POD, pod), "Background")
     assert world.sleep(600).settle().record("x").attempts[2].reason == Cause.DISRUPTED
+
+
+def test_a_node_on_which_a_pod_had_already_ended_is_not_taken_for_lost():
+    def is_lost(phase):
+        stamp = Stamp("ml/x", 1, 1, "a", 0, 0, pinned=False)
+        attempt = Attempt(1, 1, "a", 0, pods=(PodRecord("p", phase, node="gone"),))
+        snapshot = Snapshot(workloads={"ml/x": Workload(stamp, Ref(BATCH_JOB, "ml", "x"), 0)})
+        records = Records({"ml/x": Record("ml/x", Phase.RUNNING, 1, "a", 0, attempts=(attempt,))})
+        return with_lost_nodes(snapshot, records).workloads["ml/x"].lost_node
+
+    assert [is_lost(phase) for phase in ("Running", "Failed", "Deleted")] == [True, False, False]
