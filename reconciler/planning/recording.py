@@ -41,13 +41,16 @@ def is_recorded(record: Record | None, workload: Workload) -> bool:
 
 def with_lost_nodes(snapshot: Snapshot, records: Records) -> Snapshot:
     """Where a workload is not pinned, only its record says which nodes its pods were running on."""
+    unpinned = {job_id: workload for job_id, workload in snapshot.workloads.items() if not workload.stamp.pinned}
+    if not unpinned:
+        return snapshot
+    # A node's name carries its cluster's only while there are several.
+    usable = {node.name.rpartition("/")[2] for node in snapshot.nodes if node.usable}
     lost = {}
-    for job_id, workload in snapshot.workloads.items():
-        if not workload.stamp.pinned and (attempt := attempt_of(records.live.get(job_id), workload)):
-            # A node's name carries its cluster's only while there are several.
-            usable = {node.name.rpartition("/")[2] for node in snapshot.nodes if node.usable}
-            if any(pod.phase == "Running" and pod.node.rpartition("/")[2] not in usable for pod in attempt.pods):
-                lost[job_id] = replace(workload, lost_node=True)
+    for job_id, workload in unpinned.items():
+        attempt = attempt_of(records.live.get(job_id), workload)
+        if attempt and any(p.phase == "Running" and p.node.rpartition("/")[2] not in usable for p in attempt.pods):
+            lost[job_id] = replace(workload, lost_node=True)
     return replace(snapshot, workloads={**snapshot.workloads, **lost}) if lost else snapshot
 
 

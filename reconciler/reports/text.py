@@ -44,8 +44,11 @@ def rolled_up(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
         alike.setdefault(_JOB.sub("", each.message) if each.severity == "warning" else each, []).append(each)
     result = []
     for first, *others in alike.values():
-        more = f"{first.message.rstrip('.')}. Likewise in {len(others):,} more places: `--format json` lists them"
-        result += [first, *others] if len(others) < _ALIKE else [replace(first, message=more)]
+        if len(others) < _ALIKE:
+            result += [first, *others]
+        else:
+            more = f"Likewise in {len(others):,} more places: `--format json` lists them"
+            result.append(replace(first, message=f"{first.message.rstrip('.')}. {more}"))
     return result
 
 

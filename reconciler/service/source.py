@@ -44,7 +44,9 @@ class Source:
         """Why the command had to start from an earlier fetch."""
         self._ref = ref
         bare = self.repository is not None and self.path is not None and self.repository.git_dir == self.path.resolve()
-        self.on_disk = self.path if not (commits_only or ref or bare) else None
+        self._folder = None if ref or bare else self.path
+        """The files on disk that the location stands for, if it does."""
+        self.on_disk = None if commits_only else self._folder
         if self.repository is None and self.on_disk is None:
             raise UsageError(f"{location} is not in a Git repository. Commit the specs, or use `reconciler plan`.")
         if self.path and (root := _root_above(self.path, self.repository.folder if self.repository else "")):
@@ -84,9 +86,9 @@ class Source:
 
     def differs_from_folder(self) -> bool:
         """Whether the commit that is read has other specs than the folder that it was found through."""
-        if self.path is None or self._ref or self.repository is None or self.repository.git_dir == self.path.resolve():
+        if self._folder is None or self.repository is None:
             return False
-        commit, folder = self._current(), working_tree(self.path, self.repository.head())
+        commit, folder = self._current(), working_tree(self._folder, self.repository.head())
         # Ids also differ with the repository's kind of hash, and with line ends that Git converts.
         paths = [path for path, blob in commit.files.items() if folder.files.get(path, blob) != blob]
         return commit.files.keys() != folder.files.keys() or _lines(commit, paths) != _lines(folder, paths)

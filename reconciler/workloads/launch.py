@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import orjson
 
 from reconciler.model import stored
+from reconciler.model.ids import name_of
 from reconciler.model.jobs import Variant
 from reconciler.model.objects import (
     ATTEMPT_LABEL,
@@ -54,7 +55,7 @@ def identify(variant: Variant, stamp: Stamp, extra_labels: dict[str, str]) -> li
 
 
 def attempt_labels(stamp: Stamp) -> dict[str, str]:
-    name = stamp.id.partition("/")[2]
+    name = name_of(stamp.id)
     return {JOB_LABEL: name, QUEUE_LABEL: stamp.queue, RUN_LABEL: str(stamp.run), ATTEMPT_LABEL: str(stamp.attempt)}
 
 
