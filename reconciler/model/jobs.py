@@ -26,6 +26,8 @@ class Variant:
     """The kinds that the cluster must serve."""
     parts: int = 0
     """How many more of the objects run pods."""
+    grace: int = 0
+    """The longest grace period that one of its pods states, in seconds. 0 if none states one."""
     volumes: tuple[str, ...] = ()
     storage: bytes = field(default=b"[]", repr=False)
     """A JSON list of the PersistentVolumes and claims that must be there first."""
@@ -70,6 +72,8 @@ class Job:
     """The node label whose value all its pods must share."""
     parent: str = ""
     """The id of the matrix that it is a trial of."""
+    trial: str = ""
+    """For a trial, a hash of its matrix values that is too long to be shared by chance, as its name can be."""
     max_parallel: int | None = None
     companion_files: tuple[str, ...] = ()
     labels: Mapping[str, str] = field(default_factory=dict)

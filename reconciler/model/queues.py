@@ -53,9 +53,11 @@ class Queue:
     node_selector: Mapping[str, str] = field(default_factory=dict)
     sort_policies: tuple[PolicyChoice, ...] = (PolicyChoice("priority"), PolicyChoice("fifo"))
     backfill: Backfill = "safe"
+    reserve_after: Duration | None = 2 * HOUR
+    """How long a borrower waits before its reservation with no known time binds other queues too. None: never."""
     preempt_lower_priority: bool = False
     min_runtime: Duration = 0
-    max_grace_period: Duration = 5 * MINUTE
+    max_grace_period: Duration = HOUR
     default_time_limit: Duration | None = None
     max_time_limit: Duration | None = None
     start_timeout: Duration = 30 * MINUTE

@@ -10,7 +10,7 @@ from reconciler.model.periods import Period
 from reconciler.model.phases import Phase
 from reconciler.model.quantities import Resources
 from reconciler.model.queues import Queue
-from reconciler.model.times import Instant
+from reconciler.model.times import Duration, Instant
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,9 @@ class Attempt:
     reason: str = ""
     message: str = ""
     evicted_by: str = ""
+    unstarted: bool = False
+    """It was stopped before any of its pods had run, so it does not bind its run to a spec."""
+    time_limit: Duration | None = None
     requests: Resources = field(default_factory=dict)
     resource_hours: Mapping[str, float] = field(default_factory=dict)
     pods: tuple[PodRecord, ...] = ()
@@ -68,12 +71,16 @@ class Record:
     file: str = ""
     commit: str = ""
     author: str = ""
+    revision: str = ""
+    """The commit of the specs that its latest attempt was rendered from. `commit` is the last to change its file."""
     digest: str = ""
     submitted: str = ""
     """The UID of its workload, if that was submitted outside Git."""
     log_url: str = ""
     parent: str = ""
     """The matrix that it is a trial of."""
+    trial: str = ""
+    """For a trial, a hash of its matrix values that is too long to be shared by chance, as its name can be."""
     labels: Mapping[str, str] = field(default_factory=dict)
     attempts: tuple[Attempt, ...] = ()
     """Of every run, oldest first."""

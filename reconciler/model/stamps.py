@@ -26,6 +26,8 @@ class Stamp:
     file: str = ""
     commit: str = ""
     author: str = ""
+    revision: str = ""
+    """The commit of the specs that it was rendered from."""
     digest: str = ""
     admitted: Instant | None = None
     """When it was released, if it was submitted outside Git."""
@@ -34,6 +36,9 @@ class Stamp:
     annotated: bool = False
     """It was held back by kube-queue's annotation."""
     parent: str = ""
+    trial: str = ""
+    grace: Duration = 0
+    """The longest grace period that one of its pods states."""
     preemptible: bool = True
     retries: int = 0
     min_available: int | None = None
@@ -66,3 +71,5 @@ class Mark:
     message: str = ""
     by: str = ""
     """The job that evicts it."""
+    unstarted: bool = False
+    """None of its pods had run when it was stopped."""

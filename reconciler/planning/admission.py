@@ -17,6 +17,7 @@ from reconciler.planning.limits import backoff_ends, was_misplaced
 from reconciler.planning.memo import InLine
 from reconciler.planning.outages import may_be_elsewhere, outage_of, unavailable
 from reconciler.planning.outcomes import is_over
+from reconciler.planning.recording import is_unstarted
 from reconciler.scheduling.gangs import Wait
 from reconciler.scheduling.state import Admission, Eviction, Option, Schedule, Waiting
 from reconciler.scheduling.timeline import Upcoming
@@ -51,9 +52,11 @@ def enqueue(draft: Draft, job: Job, record: Record, options: tuple[Option, ...],
     draft.write(job.id, record)
     if job.id in draft.rows:
         return
-    for queue, _, limit in options if job.deadline and not job.time_limit else ():
-        if limit and limit != job.deadline:
-            draft.warn(job, f"queue {queue} ends it after {format_duration(limit)}, which is before its own deadline")
+    if job.deadline and not job.time_limit:
+        for option in options:
+            if option.time_limit and option.time_limit != job.deadline:
+                limit = format_duration(option.time_limit)
+                draft.warn(job, f"queue {option.queue} ends it after {limit}, which is before its own deadline")
     obstacles = [_obstacle(draft, job, _variant(job, option)) for option in options]
     usable = (
         tuple(o for o, obstacle in zip(options, obstacles, strict=True) if not obstacle) if any(obstacles) else options
@@ -197,8 +200,10 @@ def _evict(draft: Draft, eviction: Eviction) -> None:
     stops = []
     for victim in eviction.victims:
         why = "has a higher priority" if victim.queue == queue else f"reclaims the guarantee of queue {queue}"
-        mark = Mark(Phase.QUEUED, Cause.EVICTED, f"{job.id} {why}", by=job.id)
-        stops.append(Stop(draft.snapshot.workloads[victim.id], mark))
+        workload = draft.snapshot.workloads[victim.id]
+        unstarted = is_unstarted(draft.record(victim.id), workload)
+        mark = Mark(Phase.QUEUED, Cause.EVICTED, f"{job.id} {why}", by=job.id, unstarted=unstarted)
+        stops.append(Stop(workload, mark))
         draft.rows[victim.id] = draft.rows[victim.id]._replace(
             action=Action.EVICT, reason=mark.reason, message=mark.message, other=job.id
         )
@@ -225,8 +230,11 @@ def _start_step(draft: Draft, admission: Admission) -> Start:
         file=job.file,
         commit=record.commit,
         author=record.author,
+        revision=draft.specs.revision or "",
         digest=job.digest,
         parent=job.parent,
+        trial=job.trial,
+        grace=variant.grace,
         preemptible=job.preemptible,
         retries=job.retries,
         min_available=job.min_available,

@@ -27,5 +27,16 @@ def _reserving(draft: Draft, workload: Workload, extended: str) -> Running:
     """The job that asks for more time counts only up to now."""
     stamp = draft.stamp(workload)
     end = None if stamp.time_limit is None or stamp.id == extended else workload.created + stamp.time_limit
-    queue = draft.charged_queue(stamp.id, stamp.queue)
-    return Running(stamp.id, queue, stamp.requests, (), stamp.priority, workload.created, end)
+    return Running(
+        id=stamp.id,
+        queue=draft.charged_queue(stamp.id, stamp.queue),
+        requests=stamp.requests,
+        seats=(),
+        priority=stamp.priority,
+        start=workload.created,
+        end=end,
+        grace=stamp.grace,
+        preemptible=False,
+        leaving=False,
+        parent=stamp.parent,
+    )

@@ -52,7 +52,8 @@ def in_the_way(decision: Decision, job: Waiting, running: list[Running]) -> list
     """The jobs that hold something it needs, on its nodes or under a quota of its own, soonest to end first."""
     tree, layout = decision.state.tree, decision.state.capacity.layout
     found: dict[str, Running] = {}
-    for queue, gang, _ in job.options:
+    for option in job.options:
+        queue, gang = option.queue, option.gang
         nodes, bounded = layout.usable_by(gang), {q.name for q in tree.chain(queue) if q.max or not job.preemptible}
         quota = [other for other in running if any(q.name in bounded for q in tree.chain(other.queue))]
         room = [other for other in running if any(seat.node in nodes for seat in other.seats)]

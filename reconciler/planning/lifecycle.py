@@ -199,7 +199,7 @@ def _queued(draft: Draft, job: Job, record: Record | None) -> Record:
         job.run <= record.run
         and record.queue in queues
         and (record.digest, record.file, record.labels) == (job.digest, job.file, job.labels)
-        and record.companion_files == job.companion_files
+        and (record.companion_files, record.trial) == (job.companion_files, job.trial)
     ):
         return record
     origin = draft.specs.origins.get(job.file, Origin())
@@ -212,6 +212,7 @@ def _queued(draft: Draft, job: Job, record: Record | None) -> Record:
         author=origin.author,
         digest=job.digest,
         parent=job.parent,
+        trial=job.trial,
         labels=job.labels,
         companion_files=job.companion_files,
     )

@@ -5,7 +5,7 @@ They depend on the records: lowering a quota or closing a queue must not turn th
 
 from collections.abc import Container, Iterable, Sequence
 
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import Job, Variant
 from reconciler.model.phases import FINAL
 from reconciler.model.quantities import Resources, describe, format_quantity
 from reconciler.model.queues import Queue
@@ -36,6 +36,17 @@ def too_long(queue: Queue, job: Job) -> str | None:
     if job.time_limit and queue.max_time_limit and job.time_limit > queue.max_time_limit:
         limit, most = format_duration(job.time_limit), format_duration(queue.max_time_limit)
         return f"timeLimit {limit} is above the {most} that queue {queue.name} allows. Lower it"
+    return None
+
+
+def too_slow_to_stop(queue: Queue, job: Job, variant: Variant) -> str | None:
+    """A job that is never evicted keeps nobody waiting for its pods to stop, so it may take as long as it likes."""
+    if job.preemptible and variant.grace > queue.max_grace_period:
+        grace, most = format_duration(variant.grace), format_duration(queue.max_grace_period)
+        return (
+            f"terminationGracePeriodSeconds is {variant.grace} ({grace}), and the maxGracePeriod of queue {queue.name} "
+            f"is {most}. Lower it, or have maxGracePeriod raised"
+        )
     return None
 
 

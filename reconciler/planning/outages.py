@@ -54,8 +54,20 @@ def is_out_of_sight(draft: Draft, record: Record) -> bool:
 
 def keep_as_recorded(draft: Draft, record: Record) -> None:
     attempt = record.attempts[-1]
-    queue = draft.charged_queue(record.id, attempt.queue)
-    draft.running.append(Running(record.id, queue, attempt.requests, (), 0, attempt.start, preemptible=False))
+    running = Running(
+        id=record.id,
+        queue=draft.charged_queue(record.id, attempt.queue),
+        requests=attempt.requests,
+        seats=(),
+        priority=0,
+        start=attempt.start,
+        end=None if attempt.time_limit is None else attempt.start + attempt.time_limit,
+        grace=0,
+        preemptible=False,
+        leaving=False,
+        parent=record.parent,
+    )
+    draft.running.append(running)
     draft.show(record, message="its cluster is out of reach, so this is what was last seen")
     if not draft.snapshot.outages:
         advice = "Declare it again. If it is gone for good, `reconciler apply --accept-loss` records them as Lost"

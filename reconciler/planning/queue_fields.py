@@ -14,7 +14,15 @@ from reconciler.model.times import format_duration
 _APART = ("file", "line", "has_pod_defaults", "pod_defaults")
 _SPELLINGS = {"keep_succeeded": "keepFinished.succeeded", "keep_failed": "keepFinished.failed"}
 _AMOUNTS = ("min", "max", "hours")
-_DURATIONS = ("min_runtime", "max_grace_period", "default_time_limit", "max_time_limit", "start_timeout", *_SPELLINGS)
+_DURATIONS = (
+    "reserve_after",
+    "min_runtime",
+    "max_grace_period",
+    "default_time_limit",
+    "max_time_limit",
+    "start_timeout",
+    *_SPELLINGS,
+)
 
 
 def changed_fields(before: Queue | None, after: Queue) -> list[FieldChange]:
@@ -38,6 +46,8 @@ def _spelt(holder: object, prefix: str = "") -> Iterator[tuple[str, str]]:
     assert is_dataclass(holder)
     for name in (each.name for each in fields(holder) if each.name not in _APART):
         value, path = getattr(holder, name), prefix + _SPELLINGS.get(name, to_camel(name))
+        if value is None and name == "reserve_after":
+            yield path, "never"
         if value is None:
             continue
         if is_dataclass(value):

@@ -17,6 +17,7 @@ _INHERITED_AS_NAMED = (
     "cluster",
     "node_selector",
     "backfill",
+    "reserve_after",
     "preempt_lower_priority",
     "min_runtime",
     "max_grace_period",

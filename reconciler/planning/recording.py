@@ -75,6 +75,14 @@ def observe(record: Record | None, workload: Workload | None, now: int, cluster:
     return replace(record, phase=Phase.STARTING, reason="", message=trouble(workload))
 
 
+def is_unstarted(record: Record | None, workload: Workload) -> bool:
+    """Whether none of the workload's pods has run, now or at any pass before."""
+    attempt = attempt_of(record, workload)
+    if record is None or attempt is None or record.phase is not Phase.STARTING:
+        return False
+    return all(pod.phase == "Pending" for pod in workload.pods) and all(pod.phase == "Pending" for pod in attempt.pods)
+
+
 def trouble(workload: Workload) -> str:
     """What keeps its pods from running, in their own words."""
     stuck = next((pod for pod in workload.pods if pod.phase == "Pending" and pod.reason), None)
@@ -100,8 +108,10 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
             file=stamp.file,
             commit=stamp.commit,
             author=stamp.author,
+            revision=stamp.revision,
             digest=stamp.digest,
             parent=stamp.parent,
+            trial=stamp.trial or (record.trial if record else ""),
             submitted=workload.ref.uid if stamp.admitted else "",
             companion_files=record.companion_files if record else (),
             frozen_by=record.frozen_by if record else (),
@@ -116,6 +126,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         workload.created,
         workload.ref.uid,
         cluster,
+        time_limit=stamp.time_limit,
         requests=stamp.requests,
         pods=pods,
     )
@@ -150,6 +161,7 @@ def _close(record: Record, mark: Mark, end: int, retries: int = 0) -> Record:
         reason=reason,
         message=mark.message,
         evicted_by=mark.by,
+        unstarted=mark.unstarted,
         resource_hours=hours,
     )
     record = replace(record, attempts=(*record.attempts[:-1], attempt))

@@ -102,7 +102,7 @@ def _charge(draft: Draft, job_id: str, submission: Submission) -> None:
     """Its pods count on their nodes as anyone's do."""
     requests = draft.costs.gang(submission.cluster, submission.ref.namespace, submission.pod_sets).requests
     key = f"{job_id} ({submission.ref.kind.kind})"
-    draft.running.append(Running(key, submission.queue, requests, (), 0, submission.created, preemptible=False))
+    draft.running.append(Running(key, submission.queue, requests, (), 0, submission.created, None, 0, False, False, ""))
     _report(draft, job_id, submission, "was not suspended, so it skipped the line. It is charged, and left alone")
 
 

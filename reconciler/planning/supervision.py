@@ -1,5 +1,7 @@
 """What each workload needs whatever Git says: to be recorded, charged, seen to its end and cleaned up."""
 
+from dataclasses import replace
+
 from reconciler.model.phases import FINAL, Action, Cause, Phase
 from reconciler.model.plan import CleanUp, Halt, Stop, job_of
 from reconciler.model.records import Record
@@ -8,7 +10,7 @@ from reconciler.model.stamps import Mark
 from reconciler.planning.draft import Draft
 from reconciler.planning.limits import overdue
 from reconciler.planning.outcomes import ending, is_finishing, is_over
-from reconciler.planning.recording import attempt_of, is_duplicate, is_recorded
+from reconciler.planning.recording import attempt_of, is_duplicate, is_recorded, is_unstarted
 from reconciler.scheduling.state import Running
 
 LINGER = 60
@@ -63,6 +65,7 @@ def charge(draft: Draft, workload: Workload) -> None:
         priority=stamp.priority,
         start=workload.created,
         end=None if stamp.time_limit is None else workload.created + stamp.time_limit,
+        grace=stamp.grace,
         preemptible=stamp.preemptible and settled,
         leaving=stamp.id in draft.stopping or is_finishing(workload),
         parent=stamp.parent,
@@ -77,7 +80,7 @@ def stop(draft: Draft, record: Record, workload: Workload, mark: Mark) -> None:
     if not is_finishing(workload):
         if draft.stamps.pop(record.id, None) or workload.incomplete:
             draft.steps = [step for step in draft.steps if job_of(step) != record.id]
-        draft.steps.append(Stop(workload, mark))
+        draft.steps.append(Stop(workload, replace(mark, unstarted=is_unstarted(record, workload))))
         draft.stopping.add(record.id)
         draft.show(record, Action.STOP, mark.reason, mark.message)
 

@@ -19,6 +19,8 @@ class Option(NamedTuple):
     queue: str
     gang: Gang
     time_limit: int | None = None
+    grace: int = 0
+    """How long its pods may take to stop, if they state that."""
 
 
 class Waiting(NamedTuple):
@@ -37,18 +39,22 @@ class Waiting(NamedTuple):
 
 
 class Running(NamedTuple):
+    """What a job holds. No field has a default, since one that is left out lets a job past a limit."""
+
     id: str
     queue: str
     requests: Resources
     seats: tuple[Seat, ...]
     priority: int
     start: Instant
-    end: Instant | None = None
+    end: Instant | None
     """When it reaches its time limit."""
-    preemptible: bool = True
-    leaving: bool = False
+    grace: int
+    """How long its pods may take to stop, if they state that."""
+    preemptible: bool
+    leaving: bool
     """It has been told to stop. It holds its room until its pods are gone."""
-    parent: str = ""
+    parent: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,10 +80,19 @@ class Admission(NamedTuple):
         return placement
 
     def running(self, now: int) -> Running:
-        job, (queue, gang, limit) = self.job, self.option
-        end = None if limit is None else now + limit
+        job, option = self.job, self.option
         return Running(
-            job.id, queue, gang.requests, self.seats, job.priority, now, end, job.preemptible, False, job.parent
+            id=job.id,
+            queue=option.queue,
+            requests=option.gang.requests,
+            seats=self.seats,
+            priority=job.priority,
+            start=now,
+            end=None if option.time_limit is None else now + option.time_limit,
+            grace=option.grace,
+            preemptible=job.preemptible,
+            leaving=False,
+            parent=job.parent,
         )
 
 

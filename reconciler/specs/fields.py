@@ -51,6 +51,15 @@ def _duration(value: object) -> int:
         raise ValueError("is not a duration. Write it with a unit, like 90s, 30m, 1h30m or 2d") from None
 
 
+def _duration_or_never(value: object) -> int | None:
+    if isinstance(value, str) and value.strip().lower() == "never":
+        return None
+    try:
+        return _duration(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or write never") from None
+
+
 def parse_time_limit(value: object) -> int:
     if not (seconds := _duration(value)):
         raise ValueError("must be longer than 0s")
@@ -105,6 +114,9 @@ Priority = Annotated[
 ]
 Run = Annotated[int, BeforeValidator(parse_run), WithJsonSchema({"type": "integer", "minimum": 1, "maximum": _LARGEST})]
 Duration = Annotated[int, BeforeValidator(_duration), WithJsonSchema({"type": "string", "examples": ["1h30m", "2d"]})]
+DurationOrNever = Annotated[
+    int | None, BeforeValidator(_duration_or_never), WithJsonSchema({"type": "string", "examples": ["2h", "never"]})
+]
 TimeLimit = Annotated[int, BeforeValidator(parse_time_limit), WithJsonSchema({"type": "string", "examples": ["2h"]})]
 LabelKey = Annotated[str, BeforeValidator(parse_label_key)]
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]

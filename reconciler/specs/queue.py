@@ -8,7 +8,7 @@ from reconciler.model.periods import Period
 from reconciler.model.queues import Backend, Backfill
 from reconciler.model.times import DAY, HOUR, MINUTE
 from reconciler.specs.amounts import Amounts, Hours
-from reconciler.specs.fields import ApiVersion, Duration, Priority, TimeLimit
+from reconciler.specs.fields import ApiVersion, Duration, DurationOrNever, Priority, TimeLimit
 from reconciler.specs.globs import Glob
 from reconciler.specs.names import Annotations, DnsLabel, Labels
 from reconciler.specs.pods import PodPatch
@@ -61,9 +61,15 @@ class QueueSpec(Model):
         description="Default: [priority, fifo].",
     )
     backfill: Backfill = Field("safe", description="safe: delay no reserved start. none: strict order. any: what fits.")
+    reserve_after: DurationOrNever = Field(
+        default_factory=lambda: 2 * HOUR,
+        description="How long a job that borrows waits before it holds nodes against other queues too. Default: 2h.",
+    )
     preempt_lower_priority: bool = Field(False, description="Whether a job may evict lower priorities in this queue.")
     min_runtime: Duration = Field(default_factory=lambda: 0, description="Its jobs are not evicted before this.")
-    max_grace_period: Duration = Field(default_factory=lambda: 5 * MINUTE, description="For evicted pods. Default: 5m.")
+    max_grace_period: Duration = Field(
+        default_factory=lambda: HOUR, description="The longest grace period that a job may state. Default: 1h."
+    )
     default_time_limit: TimeLimit | None = Field(None, description="Default: maxTimeLimit.")
     max_time_limit: TimeLimit | None = None
     start_timeout: TimeLimit = Field(default_factory=lambda: 30 * MINUTE, description="For all pods. Default: 30m.")

@@ -109,6 +109,11 @@ class Adapter(ABC):
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         return tuple(PodSet(t.role, t.count, _shape(t)) for t in self.templates(manifest) if t.count)
 
+    def grace_period(self, manifest: Manifest) -> int:
+        """The longest grace period that one of its pods states, in seconds. 0 if none states one."""
+        stated = (dig(template.pod, "spec", "terminationGracePeriodSeconds") for template in self.templates(manifest))
+        return max((seconds for seconds in stated if isinstance(seconds, int)), default=0)
+
     def pods_to_succeed(self, manifest: Manifest) -> int | None:
         """How many pods must succeed for the whole to, where the kind is that simple."""
         return None

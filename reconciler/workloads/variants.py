@@ -52,6 +52,7 @@ def variant_of(
         pod_sets=pod_sets,
         needs=tuple(dict.fromkeys(needs)),
         parts=len(workloads) - 1,
+        grace=max(adapter.grace_period(manifest) for adapter, manifest in workloads),
         volumes=tuple(volume.name for volume in volumes),
         objects=to_json(manifests),
         storage=to_json(storage) if storage else b"[]",
@@ -73,7 +74,7 @@ def _fit_to_queue(
             if blueprint.distributed:
                 _keep_cluster_dns(template.pod["spec"])
             if blueprint.controls.preemptible:
-                _cap_grace(template.pod["spec"], queue.max_grace_period)
+                _shorten_default_grace(template.pod["spec"], queue.max_grace_period)
             for claim in (each.get("persistentVolumeClaim") for each in template.pod["spec"].get("volumes") or ()):
                 if isinstance(claim, dict) and claim.get("claimName") in read_only:
                     claim["readOnly"] = True
@@ -108,10 +109,9 @@ def _keep_cluster_dns(spec: Manifest) -> None:
         spec["dnsPolicy"] = "ClusterFirstWithHostNet"
 
 
-def _cap_grace(spec: Manifest, most: int) -> None:
-    """An eviction deletes the workload, and its pods then take the grace period that they were created with."""
-    stated = spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
-    if isinstance(stated, int) and stated > most:
+def _shorten_default_grace(spec: Manifest, most: int) -> None:
+    """Give a pod that states no grace period the queue's longest, where that is shorter than Kubernetes' default."""
+    if spec.get("terminationGracePeriodSeconds") is None and most < _DEFAULT_GRACE:
         spec["terminationGracePeriodSeconds"] = most
 
 
