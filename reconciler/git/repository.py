@@ -12,7 +12,7 @@ from reconciler.git.history import History
 from reconciler.git.location import Location, is_url, parse_url
 from reconciler.git.process import Git, GitFailed, at
 from reconciler.git.remote import Remote
-from reconciler.git.revisions import Revisions
+from reconciler.git.revisions import COMMIT_ID, Revisions
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import Origin, Tree
 
@@ -111,6 +111,12 @@ class Repository:
             tree = CommitTree(self.clone, self._prefix, commit, None)
         self._tree = tree
         return tree
+
+    def tree_at(self, commit: str) -> Tree | None:
+        """The spec files of an earlier commit, or None if the clone lacks it. What `tree` keeps is left alone."""
+        if not COMMIT_ID.fullmatch(commit) or not self.clone.commit(commit):
+            return None
+        return CommitTree(self.clone, self._prefix, commit, None)
 
     @property
     def is_shallow(self) -> bool:

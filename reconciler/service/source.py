@@ -76,6 +76,10 @@ class Source:
             self._specs = tree, generation, specs
         return self._specs[2]
 
+    def tree_at(self, revision: str) -> Tree | None:
+        """The spec files of an earlier commit, or None if the clone lacks it. Nothing is fetched."""
+        return self.repository.tree_at(revision) if self.repository else None
+
     def settings(self) -> Settings:
         """The settings, or the last good ones: a broken file must not send us to another status branch."""
         return self._last_good(self._catalog, self._current())
