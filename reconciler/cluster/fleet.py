@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-from reconciler.cluster.api import Rejected
+from reconciler.cluster.api import Api, Rejected
 from reconciler.cluster.cluster import Applied, Cluster
 from reconciler.cluster.member import Look, Member
 from reconciler.cluster.qualifying import cluster_of, localised, merged
@@ -57,10 +57,14 @@ class Fleet:
         """Those of the members that have left. A lost create outlives the connection that sent it."""
         self._reported: dict[str, str] = {}
         self._last = Snapshot()
+        self._default: tuple[object, Cluster] | None = None
+        """A connection to the default context, with the credentials that it was made with."""
+        self._only_default = False
 
     def look(self, clusters: Clusters, identities: Mapping[str, str]) -> Sight:
         """`identities` are those that the records know. With one cluster, a failure is raised."""
         self._muster(clusters)
+        self._only_default = all(key == "" and spec and spec.context is None for key, spec in clusters.items())
         answers = self._answers()
         for key, spec in clusters.items():
             if key not in answers:
@@ -116,6 +120,20 @@ class Fleet:
         """Those that answered for the last snapshot."""
         return {key: member.cluster for key, member in self._reached.items()}
 
+    def only_default_context(self) -> bool:
+        """Whether the last look was at a single cluster, which is the default context's and has answered."""
+        return self._only_default and "" in self._reached
+
+    def default_api(self) -> Api:
+        """The cluster of the default context, which has the leader's lease. It need not be one of the fleet."""
+        if self.only_default_context():
+            return self._reached[""].cluster.api
+        credentials = self._connector.credentials()
+        if self._default is None or self._default[0] != credentials:
+            self._close_default()
+            self._default = credentials, self._connector.connect("", DeclaredCluster())
+        return self._default[1].api
+
     def doubts(self) -> dict[str, int]:
         """Until when a create of each job that got no answer may still land."""
         # The members first: one that a pass is replacing meanwhile has handed its doubts over by the time it is gone.
@@ -136,6 +154,12 @@ class Fleet:
 
     def close(self) -> None:
         self._muster({})
+        self._close_default()
+
+    def _close_default(self) -> None:
+        if self._default:
+            self._default[1].close()
+        self._default = None
 
     def _muster(self, clusters: Clusters) -> None:
         credentials = self._connector.credentials()

@@ -58,8 +58,16 @@ class Job:
     variants: tuple[Variant, ...]
     digest: str = ""
     """Of the job's own document, less its queue, `run`, `state` and the fields that are updated in place."""
+    edited_digest: str = ""
+    """The digest that Git declares now, where this is the earlier spec that the job's run started with."""
+    revision: str = ""
+    """The commit that such an earlier spec was read from."""
     priority: int = PRIORITIES["normal"]
     run: int = 1
+    """For a trial, the higher of its matrix's `run` and its own entry in `trialRuns`."""
+    matrix_run: int = 1
+    trial_run: int = 0
+    """For a trial, those two numbers. The second is 0 if it has no entry."""
     state: Literal["active", "held", "stopped"] = "active"
     time_limit: int | None = None
     deadline: int | None = None

@@ -37,6 +37,7 @@ class Reason(StrEnum):
     NAME_CONFLICT = "NameConflict"
     REFUSED = "Refused"
     INVALID_SPEC = "InvalidSpec"
+    SPEC_CHANGED = "SpecChanged"
 
 
 class Cause(StrEnum):

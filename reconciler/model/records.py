@@ -81,6 +81,8 @@ class Record:
     """The matrix that it is a trial of."""
     trial: str = ""
     """For a trial, a hash of its matrix values that is too long to be shared by chance, as its name can be."""
+    matrix_run: int = 0
+    """For a trial whose run was asked for through `trialRuns`, the lower `run` that its matrix had then."""
     labels: Mapping[str, str] = field(default_factory=dict)
     attempts: tuple[Attempt, ...] = ()
     """Of every run, oldest first."""

@@ -154,6 +154,22 @@ class Outage:
 
 
 @dataclass(frozen=True, slots=True)
+class SentStart:
+    """An attempt that was sent to a cluster, with what it is charged while that cluster cannot be asked."""
+
+    id: str
+    run: int
+    attempt: int
+    queue: str
+    cluster: str
+    """The cluster's identity."""
+    at: Instant
+    requests: Resources = field(default_factory=dict)
+    time_limit: Duration | None = None
+    parent: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     owner: str = ""
     """The installation whose workloads these are."""
@@ -161,6 +177,10 @@ class Snapshot:
     """The UID of the kube-system namespace of each cluster that answered, by key. It tells clusters apart."""
     outages: Mapping[str, Outage] = field(default_factory=dict)
     """The other clusters. What the snapshot holds of them is what was last seen."""
+    unrecorded_starts: tuple[SentStart, ...] = ()
+    """The attempts that were sent to clusters that do not answer, and that no pushed record tells of."""
+    unaccounted_clusters: tuple[str, ...] = ()
+    """The keys of the clusters that do not answer, and may have had further such starts that nothing tells of."""
     nodes: tuple[Node, ...] = ()
     foreign: Mapping[str, Resources] = field(default_factory=dict)
     """What pods that belong to none of `workloads` take, by node, pod slots included."""

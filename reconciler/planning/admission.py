@@ -18,6 +18,8 @@ from reconciler.planning.memo import InLine
 from reconciler.planning.outages import may_be_elsewhere, outage_of, unavailable
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.recording import is_unstarted
+from reconciler.planning.started_specs import is_edited
+from reconciler.planning.trial_runs import how_to_run_again
 from reconciler.scheduling.gangs import Wait
 from reconciler.scheduling.state import Admission, Eviction, Option, Schedule, Waiting
 from reconciler.scheduling.timeline import Upcoming
@@ -65,6 +67,8 @@ def enqueue(draft: Draft, job: Job, record: Record, options: tuple[Option, ...],
         _wait(draft, record, options[0], Wait(Reason.JOB_HELD, "its spec says state: held"))
     elif elsewhere := may_be_elsewhere(draft, job):
         _wait(draft, record, options[0], elsewhere)
+    elif is_edited(job, record):
+        _wait(draft, record, options[0], _unpushed(draft, job.id) or _spec_is_lost(draft, job, record))
     elif not usable and obstacles[0]:
         _wait(draft, record, options[0], obstacles[0])
     elif later := _later(draft, record, after):
@@ -144,6 +148,18 @@ def _unpushed(draft: Draft, job_id: str) -> Wait | None:
     if last and (last.held or last.deleted is not None or not is_over(last)):
         return Wait(Reason.BACKOFF, "the outcome of its last attempt has to be pushed, and that workload gone")
     return None
+
+
+def _spec_is_lost(draft: Draft, job: Job, record: Record) -> Wait:
+    """For an edited job that is due a further attempt, where the spec that its run started with cannot be had."""
+    commit = (record.revision or record.commit)[:12]
+    source = f"commit {commit} is gone, or its queue no longer takes it" if commit else "no commit is recorded for it"
+    message = (
+        f"run {record.run} started with another spec, and cannot go on with that one: {source}. "
+        f"Undo the edit to go on, or {how_to_run_again(draft, job, record)}"
+    )
+    draft.warn(job, message)
+    return Wait(Reason.SPEC_CHANGED, message)
 
 
 def _obstacle(draft: Draft, job: Job, variant: Variant) -> Wait | None:
@@ -230,7 +246,7 @@ def _start_step(draft: Draft, admission: Admission) -> Start:
         file=job.file,
         commit=record.commit,
         author=record.author,
-        revision=draft.specs.revision or "",
+        revision=job.revision or draft.specs.revision or "",
         digest=job.digest,
         parent=job.parent,
         trial=job.trial,

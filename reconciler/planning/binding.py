@@ -79,6 +79,8 @@ def bind(claim: JobClaim, queues: Sequence[Queue], scope: Scope, companions: tup
         digest=_digest(blueprint.digest, manifests),
         priority=controls.priority,
         run=controls.run,
+        matrix_run=controls.matrix_run,
+        trial_run=controls.trial_run,
         state=controls.state,
         time_limit=controls.time_limit,
         deadline=controls.deadline,

@@ -16,7 +16,13 @@ from reconciler.planning.admission import carry_out
 from reconciler.planning.draft import Draft
 from reconciler.planning.lifecycle import follow, refuse
 from reconciler.planning.memo import Memo
-from reconciler.planning.outages import is_out_of_sight, keep_as_recorded, warn_of_outages, without_stale
+from reconciler.planning.outages import (
+    charge_unrecorded_starts,
+    is_out_of_sight,
+    keep_as_recorded,
+    warn_of_outages,
+    without_stale,
+)
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.oversized import oversized
 from reconciler.planning.queue_plans import queue_changes, queue_plans, under_present_names, use_by_name
@@ -46,6 +52,7 @@ def decide(
     snapshot = with_lost_nodes(without_stale(snapshot, records), records)
     draft = Draft(specs, snapshot, records, now, memo)
     _observe(draft)
+    charge_unrecorded_starts(draft)
     _lift_restraints(draft)
     _follow_git(draft)
     for _, workload in sorted(snapshot.workloads.items()):

@@ -13,7 +13,7 @@ from reconciler.model.plan import JobPlan, Step, row_of
 from reconciler.model.quantities import Resources
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record, Records
-from reconciler.model.snapshot import Snapshot, Workload
+from reconciler.model.snapshot import SentStart, Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.model.stamps import Stamp
 from reconciler.planning.charges import Costs
@@ -48,7 +48,8 @@ class Draft:
         self.memo = memo or Memo()
         of_specs = specs.stale, self.queues, specs.queues.keys(), self.renames, self.clusters
         of_cluster = snapshot.default_requests, snapshot.runtime_classes, snapshot.unserved, snapshot.outages
-        self.costs = self.memo.costs((of_specs, of_cluster, snapshot.identities), Costs(snapshot, self.clusters))
+        of_unseen = snapshot.identities, snapshot.unrecorded_starts, snapshot.unaccounted_clusters
+        self.costs = self.memo.costs((of_specs, of_cluster, of_unseen), Costs(snapshot, self.clusters))
         self.rows: dict[str, JobPlan] = {}
         self.steps: list[Step] = []
         self.diagnostics: set[Diagnostic] = set(specs.diagnostics)
@@ -64,6 +65,11 @@ class Draft:
         """The jobs whose victims are still leaving."""
         self.standings: dict[tuple[str, tuple[Dependency, ...]], Standing] = {}
         """By namespace and `after`, which the trials of a matrix share."""
+        self.unrecorded: dict[str, SentStart] = {}
+        """The jobs that were sent to a cluster that does not answer, and have no record of that attempt."""
+        self.next_runs: dict[str, int] = {}
+        self.run_objections: dict[str, str | None] = {}
+        """By matrix: the `run` that would repeat every trial, and why its present one is an error."""
         self.running: list[Running] = []
         self.waiting: list[Waiting] = []
         self.upcoming: list[Upcoming] = []

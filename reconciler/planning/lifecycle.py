@@ -14,8 +14,11 @@ from reconciler.planning.dependencies import standing, unknown_dependency
 from reconciler.planning.draft import Draft, Standing
 from reconciler.planning.extensions import objection_to
 from reconciler.planning.options import options_of, time_limit
+from reconciler.planning.outages import unaccounted_cluster
 from reconciler.planning.removal import withdrawn
+from reconciler.planning.started_specs import has_run, is_edited
 from reconciler.planning.supervision import stop
+from reconciler.planning.trial_runs import how_to_run_again, matrix_run_for, objection_to_run
 from reconciler.scheduling.state import Option
 
 _ACTIVE = (Phase.STARTING, Phase.RUNNING)
@@ -31,6 +34,7 @@ _IN_PLACE = {
     "annotations": "annotations",
 }
 _STOPPED = Mark(Phase.TERMINATED, Cause.STOPPED, "its spec says state: stopped")
+_KEEPS_ITS_SPEC = "keeps the spec that its run started with, also for a retry. To run the new one"
 _HELD = "state: held only keeps it from starting again. To end it, set state: stopped"
 
 
@@ -42,17 +46,26 @@ def follow(draft: Draft, job: Job, record: Record | None) -> None:
         # To go on would run again the very spec that has run, because of a revert.
         draft.show(record, Action.STOP, Cause.REMOVED, f"run {record.run} is no longer asked for, and is dropped")
         draft.write(job.id, record := earlier)
+    if record and (objection := objection_to_run(draft, job, record)):
+        draft.error(job, objection)
+        _leave_as_it_is(draft, job, record)
+        return
     if record and job.run < record.run:
-        draft.warn(
-            job, f"run {job.run} is ignored, as run {record.run} is recorded. To run again, {_raise_run(job, record)}"
-        )
+        advice = how_to_run_again(draft, job, record)
+        draft.warn(job, f"run {job.run} is ignored, as run {record.run} is recorded. To run again, {advice}")
     if record is None or record.phase is Phase.QUEUED or (record.phase in FINAL and job.run > record.run):
         _follow_waiting(draft, job, record)
-        return
+    else:
+        _follow_started(draft, job, record)
+
+
+def _follow_started(draft: Draft, job: Job, record: Record) -> None:
+    """Act on a job that runs, or that has ended and is not asked to run again."""
     if job.run == record.run:
         _warn_of_what_has_no_effect(draft, job, record)
-    if record.file != job.file:
-        record = replace(record, file=job.file)
+    matrix_run = record.matrix_run or (matrix_run_for(job, record.run) if job.run == record.run else 0)
+    if (record.file, record.matrix_run) != (job.file, matrix_run):
+        record = replace(record, file=job.file, matrix_run=matrix_run)
         draft.write(job.id, record)
     if record.phase not in FINAL and job.state == "active":
         options = tuple(each for each in options_of(draft, job, record)[0] if not barred(draft, each.queue))
@@ -64,20 +77,28 @@ def follow(draft: Draft, job: Job, record: Record | None) -> None:
             _follow_running(draft, job, record, workload)
 
 
+def _leave_as_it_is(draft: Draft, job: Job, record: Record) -> None:
+    """For a trial whose matrix has an error in its `run`. It is not queued, replaced or updated, but can be stopped."""
+    workload = draft.snapshot.workloads.get(job.id)
+    if record.phase is Phase.QUEUED:
+        refuse(draft, job, record)
+    elif job.id not in draft.rows:
+        draft.show(record)
+        if job.state == "stopped" and record.phase in _ACTIVE and workload and not draft.specs.stale:
+            stop(draft, record, workload, _STOPPED)
+
+
 def _warn_of_what_has_no_effect(draft: Draft, job: Job, record: Record) -> None:
-    if record.digest not in ("", job.digest) and record.attempts:
-        runs_on = "keeps running as it started. Any further attempt uses the new spec. To replace it now"
-        what = "has ended. To run it again" if record.phase in FINAL else runs_on
-        draft.warn(job, f"the spec has changed, and the job {what}, {_raise_run(job, record)}")
+    if (job.edited_digest or record.digest not in ("", job.digest)) and record.attempts:
+        what = "has ended. To run it again" if record.phase in FINAL else _KEEPS_ITS_SPEC
+        problem = f"the spec has changed, and the job {what}"
     elif record.digest != job.digest and record.phase is Phase.SKIPPED:
-        draft.warn(job, f"the spec has changed, and the job was skipped. To run it, {_raise_run(job, record)}")
+        problem = "the spec has changed, and the job was skipped. To run it"
     elif record.reason in _THROUGH_GIT and job.state != "stopped":
-        draft.warn(job, f"it was stopped, and does not start again. To run it again, {_raise_run(job, record)}")
-
-
-def _raise_run(job: Job, record: Record) -> str:
-    advice = f"set run to {record.run + 1}"
-    return f"{advice}, which repeats every trial, or name some in trialRuns" if job.parent else advice
+        problem = "it was stopped, and does not start again. To run it again"
+    else:
+        return
+    draft.warn(job, f"{problem}, {how_to_run_again(draft, job, record)}")
 
 
 def _follow_running(draft: Draft, job: Job, record: Record, workload: Workload) -> None:
@@ -97,6 +118,10 @@ def _complete(draft: Draft, job: Job, record: Record, workload: Workload) -> Non
 
     But not one that has run for long: the crash may have come after its last object, with only the note left to clear.
     """
+    if is_edited(job, record) and not is_edited(job, draft.records.live.get(job.id)):
+        # This pass is the first to record the attempt, so only the next one has the spec that it started with.
+        draft.is_due(draft.now + 1)
+        return
     stamp, refusal = workload.stamp, draft.snapshot.refusals.get(job.id)
     variant = next((each for each in job.variants if each.queue == stamp.queue and each.name == stamp.name), None)
     if variant is None or job.digest != stamp.digest or variant.parts != stamp.parts:
@@ -129,7 +154,7 @@ def _update(draft: Draft, job: Job, record: Record, workload: Workload) -> None:
     if (queue := draft.charged_queue(job.id, stamp.queue)) != stamp.queue:
         stamp = replace(stamp, queue=queue, first_queue=stamp.first_queue or stamp.queue)
     elif stamp.queue not in queues:
-        draft.warn(job, f"it keeps running in queue {stamp.queue}. To move it, {_raise_run(job, record)}")
+        draft.warn(job, f"it keeps running in queue {stamp.queue}. To move it, {how_to_run_again(draft, job, record)}")
     if stamp != workload.stamp:
         fields = [word for name, word in _IN_PLACE.items() if getattr(stamp, name) != getattr(workload.stamp, name)]
         draft.stamps[job.id] = stamp
@@ -143,6 +168,8 @@ def _follow_waiting(draft: Draft, job: Job, record: Record | None) -> None:
         draft.show(queued, Action.STOP, _STOPPED.reason, _STOPPED.message)
         draft.write(job.id, replace(queued, phase=Phase.TERMINATED, reason=_STOPPED.reason, message=_STOPPED.message))
         return
+    if job.edited_digest and record:
+        _warn_of_what_has_no_effect(draft, job, record)
     # A run that has started once is past its dependencies, whatever becomes of them.
     started = record and record.run >= job.run and any(attempt.run == record.run for attempt in record.attempts)
     pending, doomed_by, unknown = standing(draft, job) if job.after and not started else Standing()
@@ -190,14 +217,22 @@ def _queued(draft: Draft, job: Job, record: Record | None) -> Record:
     """The record of a job that waits. It changes only with the job's own spec, not with the rest of its file."""
     queues = [variant.queue for variant in job.variants]
     queue = queues[0]
+    if record and unaccounted_cluster(draft, job) is not None:
+        # The recorded queue is the only sign of where the job may have been started.
+        queue, queues = record.queue, [record.queue]
     if record is None:
         record = Record(job.id, Phase.QUEUED, job.run, queue, draft.now)
     elif record.phase in FINAL:
         previous = Outcome(record.run, record.phase, record.reason, record.digest, record.commit, record.author)
         record = Record(job.id, Phase.QUEUED, job.run, queue, draft.now, attempts=record.attempts, previous=previous)
+    elif job.run <= record.run and has_run(record):
+        # The record goes on naming the spec that the run started with, and who wrote that.
+        queue = record.queue if record.queue in queues else queue
+        return replace(record, queue=queue, file=job.file, labels=job.labels)
     elif (
         job.run <= record.run
         and record.queue in queues
+        and record.matrix_run == matrix_run_for(job, record.run)
         and (record.digest, record.file, record.labels) == (job.digest, job.file, job.labels)
         and (record.companion_files, record.trial) == (job.companion_files, job.trial)
     ):
@@ -213,6 +248,7 @@ def _queued(draft: Draft, job: Job, record: Record | None) -> Record:
         digest=job.digest,
         parent=job.parent,
         trial=job.trial,
+        matrix_run=matrix_run_for(job, max(job.run, record.run)),
         labels=job.labels,
         companion_files=job.companion_files,
     )

@@ -7,9 +7,11 @@ from reconciler.model.diagnostics import warning
 from reconciler.model.jobs import Job
 from reconciler.model.phases import Reason
 from reconciler.model.records import Record, Records
-from reconciler.model.snapshot import OFFLINE, Outage, Snapshot, Workload
+from reconciler.model.snapshot import OFFLINE, Outage, SentStart, Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.draft import Draft
+from reconciler.planning.options import time_limit
+from reconciler.planning.outcomes import is_over
 from reconciler.planning.recording import attempt_of, is_duplicate
 from reconciler.scheduling.gangs import Wait
 from reconciler.scheduling.state import Running
@@ -54,20 +56,18 @@ def is_out_of_sight(draft: Draft, record: Record) -> bool:
 
 def keep_as_recorded(draft: Draft, record: Record) -> None:
     attempt = record.attempts[-1]
-    running = Running(
+    sent = SentStart(
         id=record.id,
-        queue=draft.charged_queue(record.id, attempt.queue),
+        run=attempt.run,
+        attempt=attempt.number,
+        queue=attempt.queue,
+        cluster=attempt.cluster,
+        at=attempt.start,
         requests=attempt.requests,
-        seats=(),
-        priority=0,
-        start=attempt.start,
-        end=None if attempt.time_limit is None else attempt.start + attempt.time_limit,
-        grace=0,
-        preemptible=False,
-        leaving=False,
+        time_limit=_time_limit(draft, record),
         parent=record.parent,
     )
-    draft.running.append(running)
+    draft.running.append(_held_out_of_sight(draft, sent))
     draft.show(record, message="its cluster is out of reach, so this is what was last seen")
     if not draft.snapshot.outages:
         advice = "Declare it again. If it is gone for good, `reconciler apply --accept-loss` records them as Lost"
@@ -93,10 +93,80 @@ def unavailable(draft: Draft, queue: str) -> Wait | None:
     return Wait(Reason.CLUSTER_UNAVAILABLE, f"{called(draft.queues[queue].cluster)} is out of reach: {outage.why}")
 
 
+def charge_unrecorded_starts(draft: Draft) -> None:
+    """Charge each job that was sent to a cluster that does not answer, since it may be running there."""
+    for sent in draft.snapshot.unrecorded_starts:
+        record = draft.record(sent.id)
+        attempts = record.attempts if record else ()
+        if sent.id in draft.unrecorded or any((a.run, a.number) >= (sent.run, sent.attempt) for a in attempts):
+            continue
+        draft.unrecorded[sent.id] = sent
+        workload = draft.snapshot.workloads.get(sent.id)
+        if workload is None or is_over(workload):
+            draft.running.append(_held_out_of_sight(draft, sent))
+
+
 def may_be_elsewhere(draft: Draft, job: Job) -> Wait | None:
-    """A start that was sent just before a crash is in no record. Only a look at that cluster can rule it out."""
+    """Why a job waits that may have been started already, in a cluster that does not answer.
+
+    A start that was sent just before a crash is in no record, and only a look at that cluster can tell what came of it.
+    """
+    if sent := draft.unrecorded.get(job.id):
+        keys = (key for key, identity in draft.records.summary.clusters.items() if identity == sent.cluster)
+        return _until_seen(f"it was sent to {_name(next(keys, ''))}, which is out of reach, and may be running there")
     # With one queue there is no other place to start.
-    for variant in job.variants if len(job.variants) > 1 else ():
-        if (outage := outage_of(draft, variant.queue)) and not outage.seen:
-            return unavailable(draft, variant.queue)
+    if len(job.variants) > 1:
+        for variant in job.variants:
+            outage = outage_of(draft, variant.queue)
+            if outage and not outage.seen:
+                return unavailable(draft, variant.queue)
+    if (key := unaccounted_cluster(draft, job)) is not None:
+        return _until_seen(f"it may have been started in {_name(key)}, which is out of reach")
     return None
+
+
+def unaccounted_cluster(draft: Draft, job: Job) -> str | None:
+    """The key of a cluster that the job could have started in, and of whose unrecorded starts nothing is known."""
+    unaccounted = draft.snapshot.unaccounted_clusters
+    if not unaccounted or all(outage_of(draft, variant.queue) for variant in job.variants):
+        return None
+    keys = {"", *(draft.queues[variant.queue].cluster for variant in job.variants)}
+    record = draft.records.live.get(job.id)
+    if record and record.queue in draft.records.queues:
+        keys.add(draft.records.queues[record.queue].spec.cluster)
+    return next((key for key in unaccounted if key in keys), None)
+
+
+def _name(key: str) -> str:
+    return called(key) if key else "another cluster"
+
+
+def _until_seen(why: str) -> Wait:
+    advice = "`reconciler apply --accept-loss` lets it start, at the risk that it runs twice"
+    return Wait(Reason.CLUSTER_UNAVAILABLE, f"{why}. It waits until that cluster answers. If it never will, {advice}")
+
+
+def _held_out_of_sight(draft: Draft, attempt: SentStart) -> Running:
+    """What an attempt in a cluster that does not answer holds: quota, budget and its place in a matrix, but no node."""
+    return Running(
+        id=attempt.id,
+        queue=draft.charged_queue(attempt.id, attempt.queue),
+        requests=attempt.requests,
+        seats=(),
+        priority=0,
+        start=attempt.at,
+        end=None if attempt.time_limit is None else attempt.at + attempt.time_limit,
+        grace=0,
+        preemptible=False,
+        leaving=False,
+        parent=attempt.parent,
+    )
+
+
+def _time_limit(draft: Draft, record: Record) -> int | None:
+    """The time limit of the record's open attempt. Where the attempt does not say, it is the one that Git gives."""
+    attempt, job = record.attempts[-1], draft.specs.jobs.get(record.id)
+    queue = draft.queues.get(attempt.queue)
+    if attempt.time_limit is not None or record.revision or queue is None:
+        return attempt.time_limit
+    return time_limit(job, queue) if job else queue.default_time_limit or queue.max_time_limit

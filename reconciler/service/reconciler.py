@@ -1,6 +1,6 @@
 """One pass, and the publishing of what it found. `plan`, `apply`, `run` and `demo` are all made of these two."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -9,13 +9,14 @@ from reconciler.cluster.fleet import Behind, Fleet
 from reconciler.model.clusters import by_key
 from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable
 from reconciler.model.phases import Action
-from reconciler.model.plan import JobPlan, Plan
+from reconciler.model.plan import JobPlan, Plan, Step, job_of
 from reconciler.model.records import Changes, Records, Summary
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.decide import Decision, decide
 from reconciler.planning.memo import Memo
 from reconciler.planning.recording import is_recorded
+from reconciler.service.journal_keeper import JournalKeeper
 from reconciler.service.leadership import Leadership
 from reconciler.service.ledger import Ledger, Observation
 
@@ -56,6 +57,7 @@ class Reconciler:
         self.observing = False
         """Whether to write status only, and change nothing in the cluster."""
         self._snapshot = Snapshot()
+        self._journal = JournalKeeper(fleet)
         self._generation, self._memo = ledger.generation, Memo()
 
     def decision(self) -> Decision:
@@ -86,7 +88,7 @@ class Reconciler:
                         self.ledger.record(Changes(summary=replace(summary, takeovers=summary.takeovers + 1)))
                     if doubts := self.fleet.doubts().values():
                         plan = replace(plan, wake_at=min(*doubts, plan.wake_at or max(doubts)))
-                    return Pass(plan, Applied([], {}) if self.observing else self.fleet.apply(plan.steps))
+                    return Pass(plan, Applied([], {}) if self.observing else self._apply(plan.steps))
             self.ledger.sync(commits)
         raise _busy()
 
@@ -133,11 +135,21 @@ class Reconciler:
             for cluster in self.fleet.clusters().values():
                 cluster.move_checkpoint(cluster.checkpoint(), self.ledger.pushed().commit)
         summary = self.ledger.records().summary
+        if snapshot.outages or set(summary.clusters.values()) - set(snapshot.identities.values()):
+            self._journal.accept_loss(snapshot, self.source.identity(summary).installation, summary.clusters)
         # A cluster that is declared and merely silent is not given up. One under a new name could be any of them.
         unknown = snapshot.outages.keys() - summary.clusters.keys()
         kept = {key: identity for key, identity in summary.clusters.items() if key in snapshot.outages or unknown}
         gone = {*summary.gone, *summary.clusters.values()} - {*kept.values(), *snapshot.identities.values()}
         self.ledger.record(Changes(summary=replace(summary, clusters=kept, gone=tuple(sorted(gone)))))
+
+    def _apply(self, steps: Sequence[Step]) -> Applied:
+        """Take the steps, but for the starts that could not be written to the journal first."""
+        held_back = self._journal.write_ahead(steps, self._snapshot, self.ledger.pushed().records, self.clock())
+        if not held_back:
+            return self.fleet.apply(steps)
+        applied = self.fleet.apply([step for step in steps if job_of(step) not in held_back])
+        return Applied(applied.done, applied.failures | held_back)
 
     def _take_office(self) -> None:
         """Another process may have written since this one last did, so nothing that this one remembers counts."""
@@ -149,6 +161,7 @@ class Reconciler:
             return
         with self.ledger.lock:
             self.fleet.close()
+            self._journal.forget()
             self.ledger.drop_unpushed()
             self._snapshot, self._term, self._fences_git = Snapshot(), term, lease.deposed_another
 
@@ -165,11 +178,14 @@ class Reconciler:
             self._generation = self.ledger.generation
             self._memo = Memo()
             self.fleet.expire()
+            self._journal.forget()
         records = self.ledger.records()
         records = replace(records, summary=self.source.identity(records.summary))
         specs = self.source.specs(records, self._generation)
         specs = replace(specs, stale=True) if self.source.outage else specs
-        snapshot, commits = self.fleet.look(by_key(specs.library.clusters), records.summary.clusters)
+        clusters, summary = by_key(specs.library.clusters), records.summary
+        snapshot, commits = self.fleet.look(clusters, summary.clusters)
+        snapshot = self._journal.completed(snapshot, summary.installation, clusters, summary.clusters)
         self._snapshot = snapshot = self._held_until_pushed(snapshot)
         return decide(specs, snapshot, records, self.clock(), observing=self.observing, memo=self._memo), commits
 

@@ -13,6 +13,7 @@ from reconciler.model.errors import BadRecords, Unreachable, UsageError
 from reconciler.model.records import Records, Summary
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
 from reconciler.service.catalog import Catalog
+from reconciler.service.started_specs import StartedSpecs
 from reconciler.specs.settings import parse_settings
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Source:
         if self.path and (root := _root_above(self.path, self.repository.folder if self.repository else "")):
             log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
         self._catalog = Catalog()
+        self._started = StartedSpecs(self.tree_at)
         self._tree: Tree | None = None
         self._specs: tuple[Tree, int, Specs] | None = None
 
@@ -74,7 +76,7 @@ class Source:
             if self.repository and tree.revision and self.on_disk is None:
                 specs = replace(specs, origins=self.repository.origins(tree.revision, tree.files))
             self._specs = tree, generation, specs
-        return self._specs[2]
+        return self._started.applied_to(self._specs[2], tree, records)
 
     def tree_at(self, revision: str) -> Tree | None:
         """The spec files of an earlier commit, or None if the clone lacks it. Nothing is fetched."""

@@ -31,6 +31,8 @@ class Controls:
     max_parallel: int | None = None
     min_available: int | None = None
     deadline: int | None = None
+    matrix_run: int = 1
+    trial_run: int = 0
 
 
 def job_controls(document: Document, spec: JobSpec) -> Controls:
@@ -38,6 +40,8 @@ def job_controls(document: Document, spec: JobSpec) -> Controls:
         priority=spec.priority,
         priority_line=document.line(("spec", "priority")),
         run=max([spec.run, *spec.trial_runs.values()]),
+        matrix_run=spec.run,
+        trial_run=max(spec.trial_runs.values(), default=0),
         state=spec.state,
         time_limit=spec.time_limit,
         preemptible=spec.preemptible,

@@ -114,12 +114,12 @@ def test_a_crash_between_two_objects_is_healed(world, nth):
     assert (len(world.started), len(names(world, BATCH_JOB)), conf(world)["data"]) == (2, 2, {"lr": "1"})
 
 
-def test_a_job_whose_spec_changed_during_the_crash_starts_afresh(world):
+def test_a_job_whose_spec_changed_during_the_crash_is_completed_as_it_started(world):
     with crashing(world, "create", 2):
         world.write("conf", companion()).waiting("a", "train")
     world.write("conf", companion(lr="2")).advance(120)
-    assert [attempt.reason for attempt in world.record("train").attempts] == [Cause.INCOMPLETE, ""]
-    assert conf(world)["data"] == {"lr": "2"}
+    assert (world.phase("train"), world.started) == (Phase.RUNNING, [("train", 1)])
+    assert conf(world)["data"] == {"lr": "1"}
 
 
 def test_a_job_whose_part_is_refused_after_the_crash_holds_no_quota(world):

@@ -11,9 +11,8 @@ UNREADABLE = f"apiVersion: {API}\nkind: Job\nmetadata: {{name: [\n"
 
 
 class MemoryTree:
-    revision = None
-
-    def __init__(self, files):
+    def __init__(self, files, revision=None):
+        self.revision = revision
         self.data = {path: (t if isinstance(t, str) else json.dumps(t, indent=1)).encode() for path, t in files.items()}
         self.files = {path: hashlib.sha1(data).hexdigest() for path, data in self.data.items()}
 

@@ -3,6 +3,7 @@
 Changes to the specs take effect at the next `plan`, `settle` or `advance`, so several of them make one commit.
 """
 
+import hashlib
 import json
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from reconciler.planning.forecast import forecast
 from reconciler.service.catalog import Catalog
 from reconciler.service.ledger import Ledger
 from reconciler.service.reconciler import Reconciler
+from reconciler.service.started_specs import StartedSpecs
 from reconciler.service.target import Simulation
 from reconciler.service.virtual_time import VirtualClock, instants
 from tests.support import site
@@ -52,14 +54,20 @@ class _Source:
 
     outage = None
 
-    def __init__(self, files):
-        self._files, self._catalog, self._key, self._specs = files, Catalog(), None, None
+    def __init__(self, files, commits):
+        self._files, self._commits = files, commits
+        self._catalog, self._started, self._key, self._specs = Catalog(), StartedSpecs(commits.get), None, None
 
     def specs(self, records, generation=0):
-        tree = MemoryTree(self._files)
+        tree = self._commit()
         if self._key != (tree.files, generation):
             self._key, self._specs = (tree.files, generation), self._catalog.specs(tree, records)
-        return self._specs
+        return self._started.applied_to(self._specs, tree, records)
+
+    def _commit(self):
+        tree = MemoryTree(self._files)
+        tree.revision = hashlib.sha1(repr(sorted(tree.files.items())).encode()).hexdigest()
+        return self._commits.setdefault(tree.revision, tree)
 
     def identity(self, recorded):
         return replace(recorded, installation="world")
@@ -101,6 +109,8 @@ class World:
 
     def __init__(self, nodes=(8,)):
         self.files, self.clock, self.ledger = {}, VirtualClock(START), Ledger(None)
+        self.commits = {}
+        """Each state of the files that a pass has read, by revision. Clear it to rewrite the history."""
         self._target = _Target([], self.clock)
         self.api = self._target.api = _Api(_nodes(nodes), self.clock)
         self._connect()
@@ -209,7 +219,7 @@ class World:
 
     def _connect(self):
         cluster = self._target.fleet("world", lambda: None)
-        self.reconciler = Reconciler(_Source(self.files), self.ledger, cluster, self.clock)
+        self.reconciler = Reconciler(_Source(self.files, self.commits), self.ledger, cluster, self.clock)
 
     def _unused(self, prefix, index):
         while f"{prefix}-{index}.yaml" in self.files:

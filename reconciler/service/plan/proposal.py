@@ -12,6 +12,7 @@ from reconciler.model.records import Records
 from reconciler.model.specs import Settings, Specs, Tree
 from reconciler.service.catalog import Catalog, Rules
 from reconciler.service.source import Source
+from reconciler.service.started_specs import StartedSpecs
 
 _BY_THE_BASE = "The base's settings and permissions apply: a change to them has to be merged first"
 
@@ -38,7 +39,8 @@ class Proposal(Source):
         return self._last_good(self._base_catalog, self._merged().base)
 
     def base_specs(self, records: Records) -> Specs:
-        return self._base_catalog.specs(self._merged().base, records)
+        tree = self._merged().base
+        return StartedSpecs(self.tree_at).applied_to(self._base_catalog.specs(tree, records), tree, records)
 
     def touched(self) -> set[str]:
         return self._merged().touched
