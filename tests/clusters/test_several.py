@@ -32,7 +32,7 @@ def row(world, name):
 
 def offline_plan(world, **edits):
     draft = world.reconciler.decision().draft
-    stored = redact(world.reconciler.fleet.snapshot(), draft.specs, draft.records)
+    stored = redact(draft.snapshot, draft.specs, draft.records)
     for name, spec in edits.items():
         world.cluster(name, **spec)
     specs = world.reconciler.source.specs(draft.records)
