@@ -4,13 +4,15 @@ import hashlib
 import os
 from collections.abc import Callable
 
-from reconciler.model.specs import MAX_FILE_BYTES, Unreadable
+from reconciler.model.specs import MAX_FILE_BYTES, Unreadable, is_spec_path
 
 TOO_LARGE = Unreadable(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB. Split it, or list it under `ignore`")
 BAD_NAME = Unreadable("the file's name is not UTF-8. Rename it")
 BROKEN_LINK = Unreadable("the link does not lead to a file. Mend it or remove it")
 OUTWARD_LINK = Unreadable("the link leads out of the specs' folder, so it is not followed. Put the file itself here")
 IN_LFS = Unreadable("the file is kept in Git LFS, which is not read. Commit the file itself, or list it under `ignore`")
+LINKED_FOLDER = Unreadable("a link to a folder is not followed. Put the files themselves here, or delete the link")
+SUBMODULE = Unreadable("a submodule is not read. Commit the files themselves here, or list it under `ignore`")
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MAX_LINKS = 40
@@ -25,6 +27,16 @@ def blob_id(content: bytes | Unreadable, object_format: str = "sha1") -> str:
 def unless_pointer(content: bytes) -> bytes | Unreadable:
     """A pointer is valid YAML that declares nothing, so it would read as the removal of the file's jobs."""
     return IN_LFS if content.startswith(_LFS_POINTER) else content
+
+
+def listed_as(path: str) -> str | None:
+    """The path under which a tree lists a link or a submodule, or None if it is hidden.
+
+    Unless it has the name of a spec file, it may have taken the place of a folder, and the path ends in a slash.
+    """
+    if is_spec_path(path):
+        return printable(path)
+    return None if any(name.startswith(".") for name in path.split("/")) else f"{printable(path)}/"
 
 
 def printable(path: str) -> str:

@@ -15,8 +15,9 @@ MAX_FILE_BYTES = 16 * 2**20
 
 def is_spec_path(path: str) -> bool:
     """Whether a path, relative to the root and with forward slashes, is one that is read."""
-    folders = path.split("/")[:-1]
-    return path.lower().endswith((".yaml", ".yml", ".json")) and not any(name.startswith(".") for name in folders)
+    *folders, name = path.split("/")
+    is_read = path.lower().endswith((".yaml", ".yml", ".json")) or name == "Kustomization"
+    return is_read and not any(folder.startswith(".") for folder in folders)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,10 @@ class Tree(Protocol):
 
     @property
     def files(self) -> Mapping[str, str]:
-        """The Git blob id of each spec file, by path. Equal ids mean equal results from `read`."""
+        """The Git blob id of each spec file, by path. Equal ids mean equal results from `read`.
+
+        A link or a submodule that stands where a folder could is listed too. Its path ends in a slash.
+        """
 
     def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]: ...
 
@@ -78,6 +82,8 @@ class Specs:
     """Files with an error in their own text. Whatever they are recorded to have declared is frozen."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
     """The blob id of each bad file that may declare a job whose name cannot be made out."""
+    last_readable: Mapping[str, str] = field(default_factory=dict)
+    """For each file that held specs and is damaged now, the last commit in which it was whole."""
     halted: str | None = None
     """Why nothing may be admitted or removed: bad settings, or a tree that declares nothing."""
     stale: bool = False

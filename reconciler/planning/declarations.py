@@ -48,6 +48,8 @@ class JobClaim:
     """The name of its matrix."""
     devices: tuple[tuple[str, int], ...] = ()
     """What its pods ask for, which is known even if the document has errors."""
+    trial: str = ""
+    """For a trial, the long hash of its matrix values."""
 
 
 @dataclass(frozen=True, slots=True)
