@@ -8,6 +8,7 @@ from typer import Option
 
 from reconciler.cli.options import FORMAT, Queues, Ref, RepoOption, Simulated, not_empty
 from reconciler.cli.output import emit
+from reconciler.model.errors import UsageError
 
 
 class UsageFormat(StrEnum):
@@ -44,6 +45,11 @@ def usage(
     window = parse_window(since, until, month, now)
     with closing(Source(repo, ref, commits_only=True)) as source:
         result = read_usage(source, by, window, now, simulated=simulated, queues=queues or ())
+    if output is UsageFormat.CSV and result.simulated and not simulated:
+        # The other formats say that they are simulated. A CSV has no place for that, and goes straight into a bill.
+        raise UsageError(
+            "There are only simulated records, so nothing has really run. Add --simulated to get their hours as CSV."
+        )
     emit({UsageFormat.TEXT: usage_text, UsageFormat.JSON: usage_json, UsageFormat.CSV: usage_csv}[output](result))
     if source.outage:
         raise source.outage

@@ -10,7 +10,9 @@ from reconciler.model.usage import Subtotal, Usage
 from reconciler.reports.usage import usage_csv
 from reconciler.service.source import Source
 from reconciler.service.usage import read_usage
-from tests.support.site import GPU, call
+from tests.support.repos import Remote
+from tests.support.site import GPU, call, job, queue
+from tests.support.world import node, write_state
 
 
 @pytest.fixture(autouse=True)
@@ -87,3 +89,14 @@ def test_one_teams_usage_covers_the_queues_below_it_and_their_former_names(world
     assert hours(world, *month, "--queue", "a", "--queue", "gone") == {"b": 3, "gone": 1}
     mistyped = call("usage", "--repo", world.remote.url, "--queue", "teem")
     assert (mistyped.status, '"team"' in mistyped.err) == (2, True)
+
+
+def test_simulated_hours_reach_a_csv_only_on_request(tmp_path):
+    remote = Remote(tmp_path)
+    remote.commit({"queue.yaml": queue(), "train.yaml": job("train")})
+    assert call("apply", remote.url, "--state", write_state(tmp_path / "state.json", [node("n0", 8)])).status == 0
+    command = ("usage", "--repo", remote.url, "--format", "csv")
+    refused = call(*command)
+    assert (refused.status, refused.out, "Add --simulated" in refused.err) == (2, "", True)
+    asked = call(*command, "--simulated")
+    assert (asked.status, asked.out.startswith('"queue","attempts"')) == (0, True)
