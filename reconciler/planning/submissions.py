@@ -5,15 +5,36 @@ from dataclasses import replace
 from reconciler.model.diagnostics import warning
 from reconciler.model.jobs import Job, Variant
 from reconciler.model.phases import FINAL, Cause, Phase, Reason
-from reconciler.model.records import Record
-from reconciler.model.snapshot import Submission
+from reconciler.model.records import Record, Records
+from reconciler.model.snapshot import Snapshot, Submission
+from reconciler.model.specs import Specs
 from reconciler.planning.admission import enqueue
 from reconciler.planning.draft import Draft
 from reconciler.planning.options import options_of
 from reconciler.planning.outcomes import is_over
+from reconciler.planning.renames import all_renames, new_renames
 from reconciler.scheduling.state import Running
 
 _WITHDRAWN = "it was deleted, resumed by hand or taken out of its queue while it waited"
+
+
+def own_submissions(snapshot: Snapshot, specs: Specs, records: Records) -> dict[str, Submission]:
+    """The submissions that lie in their queue's own namespace and cluster, each under the queue's present name.
+
+    The others are a stranger's: another installation may have a queue of the same name.
+    """
+    if not snapshot.submissions:
+        return {}
+    renames = all_renames(specs, records, new_renames(specs, records))
+    queues = {name: record.spec for name, record in records.queues.items()} | dict(specs.queues)
+    own: dict[str, Submission] = {}
+    for each in sorted(snapshot.submissions.values(), key=lambda each: (each.created, each.ref.uid)):
+        # No commit can change its label.
+        queue = queues.get(renames.get(each.queue, each.queue))
+        if queue and (queue.namespace, queue.cluster) == (each.ref.namespace, each.cluster):
+            job_id = f"{each.ref.namespace}/{each.ref.name}"
+            own[f"{job_id} {each.ref.uid}" if job_id in own else job_id] = replace(each, queue=queue.name)
+    return own
 
 
 def follow_submissions(draft: Draft) -> None:

@@ -6,12 +6,15 @@ workloads, and all that changes while nothing happens. `service/offline.py` puts
 
 from dataclasses import replace
 
+from reconciler.model.fixtures import Fixture
+from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_QUEUE
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.records import Records
 from reconciler.model.snapshot import OFFLINE, Refusal, Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.recording import is_recorded
+from reconciler.planning.submissions import own_submissions
 
 
 def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
@@ -33,14 +36,8 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
         for key, each in snapshot.outages.items()
         if key not in slow
     }
-    known = specs.queues.keys() | records.renames().keys()
-    named = {key: each for key, each in snapshot.submissions.items() if each.queue in known}
-    submissions = {key: replace(named[key], ref=replace(named[key].ref, version="")) for key in sorted(named)}
-    queues = (queue for queue in specs.queues.values() if queue.backend != "none")
-    mirrored = {queue.name if queue.backend == "volcano" else queue.namespace for queue in queues}
-    fixtures = tuple(
-        each for each in snapshot.fixtures if each.ours or (each.ref.namespace or each.ref.name) in mirrored
-    )
+    own = own_submissions(snapshot, specs, records)
+    submissions = {key: replace(own[key], ref=replace(own[key].ref, version="")) for key in sorted(own)}
     return replace(
         snapshot,
         workloads=workloads,
@@ -48,8 +45,22 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
         taken=taken,
         identities=dict(sorted({**snapshot.identities, **slow}.items())),
         outages=outages,
-        fixtures=fixtures,
+        fixtures=_fixtures(snapshot, specs),
         refusals=_refusals(specs, records),
+    )
+
+
+def _fixtures(snapshot: Snapshot, specs: Specs) -> tuple[Fixture, ...]:
+    """Our own fixtures, and those of others that stand in the way of a queue's back end."""
+    queues = specs.queues.values()
+    names = {(VOLCANO_QUEUE, queue.name) for queue in queues if queue.backend == "volcano"}
+    namespaces = {(ELASTIC_QUOTA, q.cluster, q.namespace) for q in queues if q.backend == "elastic-quota"}
+    return tuple(
+        each
+        for each in snapshot.fixtures
+        if each.ours
+        or (each.ref.kind, each.ref.name) in names
+        or (each.ref.kind, each.cluster, each.ref.namespace) in namespaces
     )
 
 
