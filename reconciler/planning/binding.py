@@ -14,7 +14,9 @@ from reconciler.planning.attachments import Companion
 from reconciler.planning.declarations import JobClaim
 from reconciler.specs.globs import matches
 from reconciler.specs.problems import Invalid, hint
+from reconciler.specs.queue import RESERVED_NAMESPACES
 from reconciler.workloads.blueprints import Blueprint
+from reconciler.workloads.privileges import service_privileges
 from reconciler.workloads.variants import variant_of
 
 Bound = Job | tuple[Diagnostic, ...]
@@ -51,6 +53,7 @@ def bind(claim: JobClaim, queues: Sequence[Queue], scope: Scope, companions: tup
         message = f'queues "{first.name}" and "{other.name}" have different namespaces. List only queues that share one'
         return (error(claim.file, claim.queue_line, message),)
     errors += tuple(error(claim.file, *refusal) for queue in queues for refusal in _refusals(blueprint, queue))
+    errors += tuple(_companion_refusals(companions, queues))
     volumes = _volumes(blueprint, scope.library)
     errors += (*_bad_references(claim, blueprint, scope.library), *_forbidden(claim, queues, scope, volumes))
     manifests = [each.manifest for each in companions if each.manifest]
@@ -143,6 +146,18 @@ def _misplaced(claim: JobClaim, queues: Sequence[Queue]) -> Iterator[Diagnostic]
             places = ", ".join(queue.permissions.paths or ()) or "no file"
             message = f'queue "{queue.name}" takes jobs only from {places}. Move the file, or use another queue'
             yield error(claim.file, claim.queue_line, message)
+        # The Queue has an error of its own, but a spec of it that was recorded earlier may still be in force.
+        if queue.namespace in RESERVED_NAMESPACES:
+            message = f'queue "{queue.name}" has the reserved namespace "{queue.namespace}". Use another queue'
+            yield error(claim.file, claim.queue_line, message)
+
+
+def _companion_refusals(companions: Sequence[Companion], queues: Sequence[Queue]) -> Iterator[Diagnostic]:
+    for companion in companions:
+        for restriction, _ in service_privileges(orjson.loads(companion.manifest or b"{}")):
+            for queue in queues:
+                if not restriction.is_allowed_in(queue):
+                    yield error(companion.file, companion.line, restriction.refusal(queue.name))
 
 
 def _refusals(blueprint: Blueprint, queue: Queue) -> Iterator[tuple[int, str]]:
@@ -153,9 +168,9 @@ def _refusals(blueprint: Blueprint, queue: Queue) -> Iterator[tuple[int, str]]:
             blueprint.controls.priority_line,
             f"priority {priority} is above the {most} that {subject} allows. Lower it",
         )
-    for privilege, line in blueprint.privileges:
-        if privilege not in permissions.allow:
-            yield line, f"{subject} does not allow {privilege}. Remove it, or have it added to permissions.allow"
+    for restriction, line in blueprint.privileges:
+        if not restriction.is_allowed_in(queue):
+            yield line, restriction.refusal(queue.name)
     if blueprint.namespace and blueprint.namespace[0] != queue.namespace:
         stated, line = blueprint.namespace
         yield line, f'{subject} runs its jobs in namespace "{queue.namespace}", not "{stated}". Remove the namespace'

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from reconciler.model.objects import Manifest
 from reconciler.model.quantities import describe, format_quantity, parse_resources
 from reconciler.model.queues import Budget, Permissions, PolicyChoice, Queue
 from reconciler.scheduling.policies import build
 from reconciler.specs.problems import Invalid, Problem, refuse
-from reconciler.specs.queue import QueueDocument, QueueSpec
+from reconciler.specs.queue import RESERVED_NAMESPACES, QueueDocument, QueueSpec
 from reconciler.specs.reading import Document
 from reconciler.specs.validation import validate
 from reconciler.workloads.blueprints import to_json
 from reconciler.workloads.merging import merge
+from reconciler.workloads.privileges import pod_privileges
 
 _INHERITED_AS_NAMED = (
     "cluster",
@@ -69,7 +71,7 @@ def queue_of(document: Document) -> tuple[Queue, frozenset[str]]:
         pod_defaults=to_json(defaults) if defaults else b"",
         **{name: getattr(spec, name) for name in _INHERITED_AS_NAMED},
     )
-    refuse(_problems(queue))
+    refuse((*_problems(queue), *_default_problems(queue, defaults)))
     return queue, _stated(spec)
 
 
@@ -85,7 +87,20 @@ def _stated(spec: QueueSpec) -> frozenset[str]:
     return frozenset((*spec.model_fields_set, *spec.permissions.model_fields_set, *keeps, *defaults))
 
 
+def _default_problems(queue: Queue, defaults: Manifest) -> Iterator[Problem]:
+    """The podDefaults need no grant, but they cannot bring what no queue allows."""
+    for restriction, path in pod_privileges(defaults):
+        if restriction.grant is None:
+            yield Problem(("spec", "podDefaults", *path), restriction.refusal(queue.name))
+
+
 def _problems(queue: Queue) -> Iterator[Problem]:
+    if queue.namespace in RESERVED_NAMESPACES:
+        message = (
+            f'jobs in the namespace "{queue.namespace}" could use the Secrets and ServiceAccounts of the reconciler or '
+            "the cluster. Give the queue another namespace"
+        )
+        yield Problem(("spec", "namespace"), message)
     for resource, amount in queue.min.items():
         if amount > queue.max.get(resource, amount):
             most = format_quantity(resource, queue.max[resource])

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from reconciler.model.objects import SYSTEM_NAMESPACE
 from reconciler.model.periods import Period
 from reconciler.model.queues import Backend, Backfill
 from reconciler.model.times import DAY, HOUR, MINUTE
@@ -14,7 +15,19 @@ from reconciler.specs.names import Annotations, DnsLabel, Labels
 from reconciler.specs.pods import PodPatch
 from reconciler.specs.validation import Model
 
-Privilege = Literal["hostPath", "hostNamespaces", "privileged", "priorityClassName"]
+Privilege = Literal[
+    "hostPath",
+    "hostNamespaces",
+    "hostPorts",
+    "privileged",
+    "capabilities",
+    "inlineStorage",
+    "externalServices",
+    "priorityClassName",
+]
+
+RESERVED_NAMESPACES = (SYSTEM_NAMESPACE, "kube-system", "kube-public", "kube-node-lease")
+"""A pod can use every Secret and ServiceAccount of its namespace, and these are the reconciler's or the cluster's."""
 
 
 class KeepFinished(Model):

@@ -11,9 +11,9 @@ from reconciler.model.pods import PodSet, PodShape
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Progress
 from reconciler.specs.problems import Path, Problem
-from reconciler.specs.queue import Privilege
+from reconciler.workloads import restrictions
 from reconciler.workloads.merging import within
-from reconciler.workloads.privileges import privileges
+from reconciler.workloads.privileges import Found, pod_privileges, under
 from reconciler.workloads.shapes import shape_of
 
 
@@ -75,12 +75,23 @@ class Adapter(ABC):
         """The templates, to be changed. A kind that has no plain ones makes some up, and carries changes over."""
         yield self.templates(manifest)
 
-    def privileges(self, manifest: Manifest) -> Iterator[tuple[Privilege, Path]]:
-        """Each privilege that a queue must allow, with the place that asks for it."""
+    def privileges(self, manifest: Manifest) -> Found:
+        """Each thing that a queue must allow, with the place that asks for it."""
         for template in self.templates(manifest):
-            yield from ((name, template.path + path) for name, path in privileges(template.pod))
+            yield from under(template.path, pod_privileges(template.pod))
         if self.priority_class and dig(manifest, *self.priority_class):
-            yield "priorityClassName", self.priority_class
+            yield restrictions.PRIORITY_CLASS, self.priority_class
+
+    def why_gpus_are_uncounted(self, manifest: Manifest) -> str:
+        """Why a workload from outside Git would get GPUs that it is not charged for. Empty if it would not."""
+        for restriction, _ in self.privileges(manifest):
+            if restriction.takes_gpus:
+                return f"its pods have {restriction.what}. {restriction.remedy}"
+        return ""
+
+    def pod_patches(self, manifest: Manifest) -> list[Manifest]:
+        """The patches that its controller may apply to the containers of a template, each as part of a pod template."""
+        return []
 
     def added_claims(self, manifest: Manifest) -> list[str]:
         """The PersistentVolumeClaims that its controller mounts beside the templates' own, always for writing."""

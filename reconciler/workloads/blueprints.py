@@ -26,6 +26,7 @@ from reconciler.workloads.controls import Controls, job_controls, native_control
 from reconciler.workloads.engines.registry import framework_for
 from reconciler.workloads.merging import added_to, merge
 from reconciler.workloads.registry import workloads_in
+from reconciler.workloads.restrictions import Restriction
 from reconciler.workloads.volumes import mounts_patch
 
 MAX_MANIFEST_BYTES = 2**20
@@ -54,8 +55,8 @@ class Blueprint:
     annotations: Mapping[str, str] = field(repr=False)
     namespace: tuple[str, int] | None
     """The namespace that the document states, and its line."""
-    privileges: tuple[tuple[str, int], ...]
-    """Each with the line that asks for it."""
+    privileges: tuple[tuple[Restriction, int], ...]
+    """What its queue must allow, each with the line that asks for it."""
     claims: tuple[str, ...] = ()
     """The PersistentVolumeClaims that its pods name themselves."""
     references: tuple[tuple[str, str, int], ...] = ()
@@ -127,7 +128,8 @@ def manifests_of(blueprint: Blueprint, library: Library) -> list[Manifest]:
     spec = job.spec.model_copy(update={"tasks": [_resolved(task, library) for task in job.spec.tasks]})
     manifests = framework_for(spec).render(job.model_copy(update={"spec": spec}))
     refuse(problem for adapter, manifest in workloads_in(manifests) for problem in adapter.problems(manifest))
-    _finish(manifests, job.metadata)
+    _add_metadata(manifests, job.metadata)
+    _finish(manifests)
     return manifests
 
 
@@ -202,12 +204,14 @@ def _blueprint(
     line: Callable[[Manifest, Path], int],
 ) -> Blueprint:
     workloads = workloads_in(manifests)
-    asked = tuple((name, line(each, path)) for adapter, each in workloads for name, path in adapter.privileges(each))
+    # A bare Pod's own annotations are those of its pod, so they must be there before it is judged.
+    _add_metadata(manifests, metadata)
+    asked = [(what, line(each, path)) for adapter, each in workloads for what, path in adapter.privileges(each)]
     volumes = (volume for template in _templates(manifests) for volume in template.pod["spec"].get("volumes") or ())
     claims = [dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes]
     claims += (claim for adapter, manifest in workloads for claim in adapter.added_claims(manifest))
     named = tuple(sorted({claim for claim in claims if isinstance(claim, str)}))
-    _finish(manifests, metadata)
+    _finish(manifests)
     return Blueprint(
         to_json(manifests),
         digest,
@@ -215,7 +219,7 @@ def _blueprint(
         _own(manifests[0]["metadata"].get("labels") or {}),
         _own(metadata.annotations),
         (metadata.namespace, line(manifests[0], ("metadata", "namespace"))) if metadata.namespace else None,
-        asked,
+        tuple(dict.fromkeys(asked)),
         named,
     )
 
@@ -224,11 +228,15 @@ def _templates(manifests: list[Manifest]) -> list[Template]:
     return [template for adapter, manifest in workloads_in(manifests) for template in adapter.templates(manifest)]
 
 
-def _finish(manifests: list[Manifest], metadata: JobMetadata | NativeMetadata) -> None:
-    for adapter, manifest in workloads_in(manifests):
+def _add_metadata(manifests: list[Manifest], metadata: JobMetadata | NativeMetadata) -> None:
+    for _, manifest in workloads_in(manifests):
         for part, entries in (("labels", metadata.labels), ("annotations", metadata.annotations)):
             if own := _own(entries):
                 manifest["metadata"][part] = {**own, **manifest["metadata"].get(part, {})}
+
+
+def _finish(manifests: list[Manifest]) -> None:
+    for adapter, manifest in workloads_in(manifests):
         with adapter.editing(manifest) as templates:
             for template in templates:
                 if labels := dig(template.pod, "metadata", "labels"):

@@ -16,6 +16,7 @@ from reconciler.workloads import backends
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.blueprints import Blueprint, manifests_of, to_json
 from reconciler.workloads.merging import with_defaults
+from reconciler.workloads.pod_defaults import overreach
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.volumes import storage_objects
 
@@ -66,10 +67,14 @@ def _fit_to_queue(
     if written := read_only and sorted(read_only.intersection(adapter.added_claims(manifest))):
         message = f'claim "{written[0]}" is read-only, and its operator mounts it for writing. Mount it in the template'
         raise Invalid([Problem(("spec",), message)])
+    patches = [{}, *adapter.pod_patches(manifest)]
     with adapter.editing(manifest) as templates:
         for template in templates:
             if queue.pod_defaults:
-                template.pod.update(with_defaults(orjson.loads(queue.pod_defaults), template.pod))
+                defaults = orjson.loads(queue.pod_defaults)
+                for patch in patches:
+                    refuse(Problem(template.path, why) for why in overreach(defaults, template.pod, patch, queue))
+                template.pod.update(with_defaults(defaults, template.pod))
             _confine(template, queue)
             if blueprint.distributed:
                 _keep_cluster_dns(template.pod["spec"])

@@ -45,6 +45,7 @@ def test_a_live_object_that_was_broken_is_still_read(name):
         live = whole | {"spec": spec}
         assert all(each.count >= 0 for each in adapter.pod_sets(live))
         assert adapter.pods_to_start(live) >= 0
+        assert adapter.why_gpus_are_uncounted(live) == ""
         assert {adapter.is_fragile(live), adapter.is_suspended(live), adapter.expires(live)} <= {True, False}
     for status in mangled(STATUSES[name][1], JUNK):
         assert adapter.progress(whole | {"status": status}).phase in (Phase.STARTING, Phase.RUNNING)

@@ -10,12 +10,12 @@ from reconciler.model.quantities import format_quantity, parse_resources
 from reconciler.model.snapshot import Progress
 from reconciler.specs.amounts import parse_total
 from reconciler.specs.problems import Path, Problem, below
-from reconciler.specs.queue import Privilege
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.kinds.argo_checks import spec_privileges, spec_problems
 from reconciler.workloads.kinds.argo_steps import (
     carry_to_template,
     carry_to_workflow,
+    container_patches,
     has_variable,
     patch_of,
     pod_of,
@@ -23,6 +23,7 @@ from reconciler.workloads.kinds.argo_steps import (
 )
 from reconciler.workloads.live import mapping, progress_by_word, readable, text
 from reconciler.workloads.merging import merge
+from reconciler.workloads.privileges import Found, under
 from reconciler.workloads.shapes import rules_of, shape_of
 
 _ROLE = "workflow"
@@ -122,8 +123,11 @@ class Workflow(Adapter):
         rules = rules_of(readable(self.templates(manifest)[0].pod["spec"]))
         return (PodSet(_ROLE, 1, PodShape((Container(amounts(_total(manifest))),), rules=rules), pooled=True),)
 
-    def privileges(self, manifest: Manifest) -> Iterator[tuple[Privilege, Path]]:
-        return ((name, ("spec", *path)) for name, path in spec_privileges(manifest["spec"]))
+    def privileges(self, manifest: Manifest) -> Found:
+        return under(("spec",), spec_privileges(mapping(manifest.get("spec"))))
+
+    def pod_patches(self, manifest: Manifest) -> list[Manifest]:
+        return container_patches(manifest["spec"])
 
     def pods_to_start(self, manifest: Manifest) -> int:
         return 0

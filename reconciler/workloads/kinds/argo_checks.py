@@ -8,7 +8,6 @@ from reconciler.model.objects import PREFIX, Manifest, dig
 from reconciler.specs.names import is_key
 from reconciler.specs.pods import PodSpec
 from reconciler.specs.problems import Path, Problem, below
-from reconciler.specs.queue import Privilege
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.kinds.argo_steps import (
     MAX_PATCH,
@@ -20,16 +19,29 @@ from reconciler.workloads.kinds.argo_steps import (
     stated_spec,
 )
 from reconciler.workloads.live import mapping, maps
-from reconciler.workloads.privileges import privileges
+from reconciler.workloads.privileges import Found, claim_privileges, metadata_privileges, pod_spec_privileges, under
 
 _NOT_IN_REVIEW = "what this brings in cannot be checked from here. Write it out in this Workflow, or remove it"
 _JUDGED = (
     "container containerSet containers ephemeralContainers hostIPC hostNetwork hostPID hostPath hostProcess "
     "initContainers inline nodeName nodeSelector persistentVolumeClaim podSpecPatch priorityClassName privileged "
-    "resource script securityContext sidecars templateRef volumes windowsOptions"
+    "resource script securityContext sidecars templateRef volumes windowsOptions "
+    "add annotations appArmorProfile capabilities dataSource dataSourceRef ephemeral host hostPort hostUsers "
+    "httpGet labels lifecycle livenessProbe metadata name ports postStart preStop procMount readinessProbe role "
+    "seLinuxOptions seccompProfile selector spec startupProbe sysctls tcpSocket type user "
+    "mountPath readOnly subPath subPathExpr volumeClaimTemplate volumeMounts volumeName"
 )
 _SPELLINGS = {name.casefold(): name for name in _JUDGED.split()}
-_FREE_KEYS = ("labels", "annotations", "nodeSelector", "withItems", "plugin")
+_FREE_KEYS = (
+    "labels",
+    "annotations",
+    "nodeSelector",
+    "withItems",
+    "plugin",
+    "matchLabels",
+    "options",
+    "volumeAttributes",
+)
 
 
 class _Metadata(Partial):
@@ -113,6 +125,16 @@ def _patch_faults(holder: Manifest) -> Iterator[str]:
             yield "a null or a $directive in podSpecPatch could undo the queue's settings. Remove it"
 
 
+def _metadata_problems(metadata: object) -> Iterator[Problem]:
+    for key in mapping(dig(metadata, "labels")):
+        if not is_key(key) or key.startswith(PREFIX):
+            yield Problem(("labels", key), f"use a plain label key that does not start with {PREFIX}")
+    for key in mapping(dig(metadata, "annotations")):
+        if has_variable(key):
+            message = "an annotation named by a variable cannot be checked. Write its name out"
+            yield Problem(("annotations", key), message)
+
+
 def _holder_problems(holder: Manifest) -> Iterator[Problem]:
     yield from (Problem(_source(holder, p.path), p.message) for p in validate(PodSpec, stated_spec(holder))[1])
     yield from (Problem(("podSpecPatch",), fault) for fault in _patch_faults(holder))
@@ -120,9 +142,7 @@ def _holder_problems(holder: Manifest) -> Iterator[Problem]:
         if has_variable(volume.get("persistentVolumeClaim")):
             yield Problem(("volumes", index), "a claim named by a variable cannot be checked. Write its name out")
     for field in ("metadata", "podMetadata"):
-        for key in mapping(dig(holder, field, "labels")):
-            if not is_key(key) or key.startswith(PREFIX):
-                yield Problem((field, "labels", key), f"use a plain label key that does not start with {PREFIX}")
+        yield from below((field,), _metadata_problems(holder.get(field)))
     if "resource" in holder and dig(holder, "resource", "action") != "get":
         yield Problem(("resource",), "the objects that this changes would be outside the queue. Commit them as jobs")
     for path, caller in (((), holder), *calls(holder, ())):
@@ -145,8 +165,17 @@ def spec_problems(spec: object) -> list[Problem]:
     return list(dict.fromkeys(problems))
 
 
-def spec_privileges(spec: Manifest) -> Iterator[tuple[Privilege, Path]]:
-    for at, holder in _holders(spec):
-        for name, path in privileges({"spec": stated_spec(holder)}):
-            yield name, (*at, *_source(holder, path[1:]))
-        yield from ((name, (*at, "podSpecPatch")) for name, _ in privileges({"spec": patch_of(holder)}))
+def spec_privileges(spec: Manifest) -> Found:
+    for index, claim in enumerate(maps(spec.get("volumeClaimTemplates"))):
+        yield from under(("volumeClaimTemplates", index, "spec"), claim_privileges(claim.get("spec")))
+    for path, holder in _holders(spec):
+        yield from under(path, _holder_privileges(holder))
+
+
+def _holder_privileges(holder: Manifest) -> Found:
+    for restriction, path in pod_spec_privileges(stated_spec(holder)):
+        yield restriction, _source(holder, path)
+    for restriction, _ in pod_spec_privileges(patch_of(holder)):
+        yield restriction, ("podSpecPatch",)
+    for field in ("metadata", "podMetadata"):
+        yield from under((field,), metadata_privileges(holder.get(field)))

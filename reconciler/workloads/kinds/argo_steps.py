@@ -82,6 +82,20 @@ def _without_empty_name(container: Any) -> Any:
     return {k: v for k, v in container.items() if k != "name"} if dig(container, "name") == "" else container
 
 
+def container_patches(spec: Manifest) -> list[Manifest]:
+    """What templateDefaults and each different podSpecPatch say of containers, which `pod_of` leaves out."""
+    defaults = mapping(spec.get("templateDefaults"))
+    holders = (spec, defaults, *(template for _, template in pod_templates(spec)))
+    patches: list[Manifest] = []
+    for stated in (stated_spec(defaults), *(patch_of(holder) or {} for holder in holders)):
+        containers = [{"name": "main"} | container for container in maps(stated.get("containers"))]
+        init_containers = maps(stated.get("initContainers"))
+        patch = {"spec": {"containers": containers, "initContainers": init_containers}}
+        if (containers or init_containers) and patch not in patches:
+            patches.append(patch)
+    return patches
+
+
 def pod_of(spec: Manifest, template: Manifest) -> Manifest:
     """The pod of a template, with what it inherits. Argo's own container stands in where it has none."""
     defaults = mapping(spec.get("templateDefaults"))

@@ -1,6 +1,5 @@
 """The PaddleJob of PaddlePaddle's own operator. Kubeflow has another kind of the same name."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
@@ -10,13 +9,14 @@ from reconciler.model.phases import FINAL, Phase
 from reconciler.model.pods import PodSet
 from reconciler.model.snapshot import Progress
 from reconciler.specs.fields import MAX_REPLICAS
-from reconciler.specs.problems import Path, Problem, below, hint, quoted
-from reconciler.specs.queue import Privilege
+from reconciler.specs.problems import Problem, below, hint, quoted
 from reconciler.specs.validation import Model, Partial, validate
+from reconciler.workloads import restrictions
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import number, progress_by_word
+from reconciler.workloads.privileges import Found
 
 _ROLES = ("ps", "worker", "heter")
 _WORDS = {Phase.STARTING: "Starting", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Completed", Phase.FAILED: "Failed"}
@@ -86,10 +86,10 @@ class PaddleOperatorJob(Adapter):
             for t in roles.role_template(name, max(_sizes(role)), role, ("spec", name))
         ]
 
-    def privileges(self, manifest: Manifest) -> Iterator[tuple[Privilege, Path]]:
+    def privileges(self, manifest: Manifest) -> Found:
         yield from super().privileges(manifest)
         if dig(manifest, "spec", "intranet") == "Host":
-            yield "hostNamespaces", ("spec", "intranet")
+            yield restrictions.host_namespace("intranet: Host, which is the node's network"), ("spec", "intranet")
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         return tuple(roles.with_init_container(each, {"cpu": "10m"}) for each in super().pod_sets(manifest))

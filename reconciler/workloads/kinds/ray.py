@@ -12,13 +12,19 @@ from reconciler.model.pods import PodSet
 from reconciler.model.snapshot import Progress
 from reconciler.specs.names import Labels, is_dns_label, is_job_name
 from reconciler.specs.pods import Container
-from reconciler.specs.problems import Path, Problem, below
-from reconciler.specs.queue import Privilege
+from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
+from reconciler.workloads import restrictions
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.kinds.roles import pod_problems, role_template, size_problems, with_init_container
 from reconciler.workloads.live import instant, mapping, maps, number, readable, text
-from reconciler.workloads.privileges import privileges
+from reconciler.workloads.privileges import (
+    Found,
+    container_privileges,
+    service_privileges,
+    service_type_privileges,
+    under,
+)
 from reconciler.workloads.shapes import shape_of
 
 _MAX_NAME = 47
@@ -26,6 +32,7 @@ _NO_MAXIMUM = 2**31 - 1
 _HEAD, _SUBMITTER, _OWN_POD = "head", "submitter", "K8sJobMode"
 _CLUSTER = ("spec", "rayClusterSpec")
 _HEAD_GROUP = (*_CLUSTER, "headGroupSpec")
+_HEAD_SERVICE = (*_HEAD_GROUP, "headService")
 _AUTOSCALER = (*_CLUSTER, "autoscalerOptions")
 _SUBMITTER_POD = ("spec", "submitterPodTemplate")
 _AUTOSCALER_REQUESTS = {"cpu": "500m", "memory": "512Mi"}
@@ -193,10 +200,18 @@ class RayJob(Adapter):
             pod_sets.append(with_init_container(pod_set, _WAIT_FOR_HEAD_REQUESTS) if is_worker else pod_set)
         return tuple(pod_set for pod_set in pod_sets if pod_set.count)
 
-    def privileges(self, manifest: Manifest) -> Iterator[tuple[Privilege, Path]]:
+    def privileges(self, manifest: Manifest) -> Found:
         yield from super().privileges(manifest)
-        for name, path in privileges({"spec": {"containers": [mapping(dig(manifest, *_AUTOSCALER))]}}):
-            yield name, (*_AUTOSCALER, *path[3:])
+        yield from under(_AUTOSCALER, container_privileges(mapping(dig(manifest, *_AUTOSCALER))))
+        yield from under(_HEAD_GROUP, service_type_privileges(dig(manifest, *_HEAD_GROUP), "serviceType"))
+        yield from under(_HEAD_SERVICE, service_privileges(dig(manifest, *_HEAD_SERVICE)))
+        if dig(manifest, *_HEAD_GROUP, "enableIngress"):
+            yield restrictions.INGRESS, (*_HEAD_GROUP, "enableIngress")
+
+    def added_claims(self, manifest: Manifest) -> list[str]:
+        """The head keeps the cluster's state on this claim."""
+        name = text(dig(manifest, *_CLUSTER, "gcsFaultToleranceOptions", "storage", "claimName"))
+        return [name] if name else []
 
     def pods_to_start(self, manifest: Manifest) -> int:
         return 0

@@ -13,16 +13,23 @@ from reconciler.model.pods import PodSet
 from reconciler.model.snapshot import Progress
 from reconciler.specs.names import Annotations, Labels, Selector
 from reconciler.specs.pods import Named, PodTemplate, whole_pod_problems
-from reconciler.specs.problems import Path, Problem, below
-from reconciler.specs.queue import Privilege
+from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds.roles import size_problems
-from reconciler.workloads.kinds.spark_pods import CONTAINER_FIELDS, POD_FIELDS, carry_back, pod_of, stated_pod
+from reconciler.workloads.kinds.spark_pods import (
+    CONTAINER_FIELDS,
+    POD_FIELDS,
+    carry_back,
+    pod_of,
+    source_of,
+    stated_pod,
+)
+from reconciler.workloads.kinds.spark_privileges import spec_privileges
 from reconciler.workloads.kinds.spark_sizing import DRIVER, EXECUTOR, Sizing
-from reconciler.workloads.live import mapping, progress_by_word, readable
-from reconciler.workloads.privileges import privileges
+from reconciler.workloads.live import mapping, maps, progress_by_word, readable, text
+from reconciler.workloads.privileges import Found, under
 from reconciler.workloads.shapes import shape_of
 
 _ROLES = (DRIVER, EXECUTOR)
@@ -39,7 +46,7 @@ _REFUSED_CONF = {
     rf"spark\.kubernetes\.\w+\.(label|annotation)\.{re.escape(PREFIX)}.*": "the reconciler alone sets this. Remove it",
 }
 _CLAIM_CONF = re.compile(r"spark\.kubernetes\.\w+\.volumes\.persistentVolumeClaim\..*\.options\.claimName")
-_HOST_PATH_CONF = re.compile(r"spark\.kubernetes\.\w+\.volumes\.hostPath\.")
+_LOCAL_DIRECTORY = "spark-local-dir-"
 
 
 class _Gpu(Partial):
@@ -83,22 +90,6 @@ class _Spec(Partial):
     image_pull_secrets: list[str] = Field(default_factory=list)
 
 
-def _source(spec: Manifest, role: str, path: Path) -> Path:
-    """Where in the spec a place in `stated_pod` comes from."""
-    if spec[role].get("template") is not None:
-        return (role, "template", *path)
-    match path[1:]:
-        case ("volumes", *_):
-            return path[1:]
-        case ("containers", 0, *rest):
-            return (role, *rest)
-        case ("containers", int(index), *rest):
-            return (role, "sidecars", index - 1, *rest)
-        case (str(key), *rest):
-            return (role, POD_FIELDS.get(key, key), *rest)
-    return (role,)
-
-
 def _role_problems(spec: Manifest, role: str) -> Iterator[Problem]:
     own = spec[role]
     if own.get("template") is not None:
@@ -110,7 +101,7 @@ def _role_problems(spec: Manifest, role: str) -> Iterator[Problem]:
     if own.get("nodeSelector") and spec.get("nodeSelector"):
         yield Problem((role, "nodeSelector"), "the operator refuses this beside spec.nodeSelector. Remove one")
     found = validate(PodTemplate, stated_pod(spec, role))[1] or whole_pod_problems(pod_of(spec, role))
-    yield from (Problem(_source(spec, role, path), message) for path, message in found)
+    yield from (Problem(source_of(spec, role, path), message) for path, message in found)
 
 
 def _spec_problems(spec: Manifest) -> list[Problem]:
@@ -160,18 +151,14 @@ class SparkApplication(Adapter):
         templates = self.templates(manifest)
         return tuple(PodSet(t.role, t.count, shape_of(readable(t.pod["spec"]))) for t in templates if t.count)
 
-    def privileges(self, manifest: Manifest) -> Iterator[tuple[Privilege, Path]]:
-        spec = manifest["spec"]
-        found: list[tuple[Privilege, Path]] = [
-            (name, path[1:]) for name, path in privileges({"spec": {"volumes": spec.get("volumes")}})
-        ]
-        for role in _ROLES:
-            pod: Manifest = {"spec": {}} | stated_pod(spec, role)
-            found += ((name, _source(spec, role, path)) for name, path in privileges(pod))
-        found += (("hostPath", ("sparkConf", key)) for key in spec.get("sparkConf", ()) if _HOST_PATH_CONF.match(key))
-        if dig(spec, "batchSchedulerOptions", "priorityClassName"):
-            found.append(("priorityClassName", ("batchSchedulerOptions", "priorityClassName")))
-        return ((name, ("spec", *path)) for name, path in dict.fromkeys(found))
+    def privileges(self, manifest: Manifest) -> Found:
+        return under(("spec",), spec_privileges(mapping(manifest.get("spec"))))
+
+    def added_claims(self, manifest: Manifest) -> list[str]:
+        """The operator hands Spark's local directories over as settings, which lose a claim's `readOnly`."""
+        volumes = maps(dig(manifest, "spec", "volumes"))
+        local = (volume for volume in volumes if text(volume.get("name")).startswith(_LOCAL_DIRECTORY))
+        return [name for volume in local if (name := text(dig(volume, "persistentVolumeClaim", "claimName")))]
 
     def pods_to_start(self, manifest: Manifest) -> int:
         return 0

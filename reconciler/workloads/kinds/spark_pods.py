@@ -5,7 +5,7 @@ whichever it uses, since a field would override the template.
 """
 
 from reconciler.model.objects import Manifest, dig
-from reconciler.specs.problems import Invalid, Problem
+from reconciler.specs.problems import Invalid, Path, Problem
 from reconciler.workloads.kinds.spark_sizing import DRIVER, EXECUTOR, Sizing
 from reconciler.workloads.live import mapping, maps, readable, text
 from reconciler.workloads.merging import merge
@@ -43,6 +43,22 @@ def stated_pod(spec: Manifest, role: str) -> Manifest:
     main = {"name": f"spark-kubernetes-{role}"} | {field: own[field] for field in CONTAINER_FIELDS if field in own}
     pod = {key: own[field] for key, field in POD_FIELDS.items() if field in own}
     return {"spec": pod | {"containers": [main, *maps(own.get("sidecars"))], "volumes": maps(spec.get("volumes"))}}
+
+
+def source_of(spec: Manifest, role: str, path: Path) -> Path:
+    """Where in the spec a place in `stated_pod` comes from."""
+    if dig(spec, role, "template") is not None:
+        return (role, "template", *path)
+    match path[1:]:
+        case ("volumes", *_):
+            return path[1:]
+        case ("containers", 0, *rest):
+            return (role, *rest)
+        case ("containers", int(index), *rest):
+            return (role, "sidecars", index - 1, *rest)
+        case (str(key), *rest):
+            return (role, POD_FIELDS.get(key, key), *rest)
+    return (role,)
 
 
 def pod_of(spec: Manifest, role: str) -> Manifest:

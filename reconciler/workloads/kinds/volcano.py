@@ -14,6 +14,7 @@ from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import maps, number, progress_by_word, text
+from reconciler.workloads.privileges import Found, claim_privileges, under
 
 _TASKS = ("spec", "tasks")
 _WORDS = {Phase.STARTING: "Pending", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Completed", Phase.FAILED: "Failed"}
@@ -76,6 +77,11 @@ class VolcanoJob(Adapter):
             role = text(task.get("name")) or f"default{index}"
             templates += roles.role_template(role, number(task.get("replicas"), 0), task, (*_TASKS, index))
         return templates
+
+    def privileges(self, manifest: Manifest) -> Found:
+        yield from super().privileges(manifest)
+        for index, volume in enumerate(maps(dig(manifest, "spec", "volumes"))):
+            yield from under(("spec", "volumes", index, "volumeClaim"), claim_privileges(volume.get("volumeClaim")))
 
     def added_claims(self, manifest: Manifest) -> list[str]:
         return [name for each in maps(dig(manifest, "spec", "volumes")) if (name := text(each.get("volumeClaimName")))]
