@@ -148,6 +148,8 @@ class Summary:
     observing: bool = False
     """The reconciler only writes status: no job is started or stopped."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    last_readable: Mapping[str, str] = field(default_factory=dict)
+    """For each file that held specs and is damaged now, the last commit in which it was whole."""
     diagnostics: tuple[Diagnostic, ...] = ()
 
 
