@@ -93,6 +93,7 @@ def bind(claim: JobClaim, queues: Sequence[Queue], scope: Scope, companions: tup
         after=controls.after,
         topology=controls.topology,
         parent=claim.parent and f"{first.namespace}/{claim.parent}",
+        trial=claim.trial,
         max_parallel=controls.max_parallel,
         companion_files=tuple(sorted({each.file for each in companions})),
         labels=blueprint.labels,

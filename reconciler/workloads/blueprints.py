@@ -70,7 +70,7 @@ def job_blueprints(document: Document) -> dict[str, Blueprint]:
     value = job_value(document)
     name, spec = dig(value, "metadata", "name"), value.get("spec")
     if dig(spec, "matrix") is not None and is_job_name(name):
-        return {trial["metadata"]["name"]: _trial_blueprint(document, value, trial) for trial in trials(value)}
+        return {trial["metadata"]["name"]: trial_blueprint(document, value, trial) for trial in trials(value)}
     blueprint = _job_blueprint(document, value)
     refuse(unknown_placeholders(value, {}))
     for_trials = (key for key in ("maxParallel", "trialRuns") if spec and spec.get(key))
@@ -78,7 +78,7 @@ def job_blueprints(document: Document) -> dict[str, Blueprint]:
     return {name: blueprint}
 
 
-def _trial_blueprint(document: Document, value: Manifest, trial: Manifest) -> Blueprint:
+def trial_blueprint(document: Document, value: Manifest, trial: Manifest) -> Blueprint:
     try:
         return _job_blueprint(document, trial)
     except Invalid as invalid:
