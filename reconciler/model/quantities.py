@@ -19,6 +19,39 @@ _DECIMAL = {suffix: 1000**power for power, suffix in enumerate("kMGTPE", 1)}
 _SCALES = {"n": Fraction(1, 10**9), "u": Fraction(1, 10**6), "m": Fraction(1, 1000), "": 1, **_BINARY, **_DECIMAL}
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30}))(?:[eE]([+-]?[0-9]{1,2})|([A-Za-z]*))")
 
+_CARDS = re.compile(
+    r"""
+      [^/]+/gpu                                     # NVIDIA, AMD, MetaX, Biren and others
+    | [^/]+/gpu[-_.][a-z]{0,3}\d\w*(-\d+gb?)?       # renamed for a model: gpu-a100, gpu-a100-80gb
+    | [^/]+/[a-z]{0,3}\d\w*[-_.]gpu                 # a100-gpu
+    | amd\.com/[sdtqc]px_nps\d+                     # partitions, which ROCm shows as GPUs
+    | gpu\.intel\.com/(i915|xe)
+    | habana\.ai/gaudi
+    | huawei\.com/ascend\d+[a-z]*\d*(-\d)?
+    | [^/]+/(npu|xpu)
+    | cambricon\.com/mlu\d*
+    | hygon\.com/[dh]cu(num)?
+    | enflame\.com/gcu
+    | volcano\.sh/v?gpu-number
+    | aliyun\.com/gpu-count
+    """,
+    re.VERBOSE,
+)
+_OTHER_ACCELERATORS = re.compile(
+    r"""
+      [^/]+/gpu([-_.][a-z]{0,3}\d\w*)?[-_.]shared   # time slices, and MPS
+    | nvidia\.com/mig-(\d+c\.)?\d+g\.\d+gb([-+.]\w+)*
+    | [^/]+/([\w-]+-)?[vps]gpu                      # virtual GPUs, as HAMi and others offer them
+    | [^/]+/(tpu|vnpu|vxpu|vmlu)
+    | cloud-tpus\.google\.com/(preemptible-)?v\d+(-pod)?
+    | aws\.amazon\.com/neuron(core|device)?
+    | huawei\.com/ascend\d+[a-z]*\d*-\d+c(\.\w+)*   # virtual NPUs
+    | enflame\.com/(vgcu|drs-gcu)
+    | vastaitech\.com/va
+    """,
+    re.VERBOSE,
+)
+
 
 @lru_cache(maxsize=4096, typed=True)
 def parse_quantity(quantity: str | int | float) -> int:
@@ -93,8 +126,16 @@ def describe(resource: str, amount: int) -> str:
 
 @lru_cache(maxsize=1024)
 def is_accelerator(resource: str) -> bool:
-    """Whether the resource is a GPU or the like, as opposed to a network or other device that any node may offer."""
-    return is_extended(resource) and re.search("gpu|mig-|tpu|npu|xpu|neuron|gaudi|ascend", resource.lower()) is not None
+    """Whether the resource counts GPUs or the like, whole or in slices.
+
+    A device's memory or its percentage of cores is no such count, and neither is a network card.
+    """
+    return is_card(resource) or _OTHER_ACCELERATORS.fullmatch(resource.lower()) is not None
+
+
+def is_card(resource: str) -> bool:
+    """Whether the resource counts accelerators of the kind for which a training job runs one process each."""
+    return _CARDS.fullmatch(resource.lower()) is not None
 
 
 def in_hours(resource: str, amount_seconds: int) -> float:
