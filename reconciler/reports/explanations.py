@@ -31,6 +31,12 @@ class Blocker(NamedTuple):
     """When it reaches its time limit."""
 
 
+class Guarantee(NamedTuple):
+    queue: str | None
+    """The queue whose `min` covers the job. None if the job borrows."""
+    why_not: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Explained:
     row: JobPlan
@@ -43,6 +49,8 @@ class Explained:
     """`blockers` has only the first of them."""
     end: Instant | None
     """If it runs, when it reaches its time limit."""
+    guarantee: Guarantee | None
+    """None for a job that neither runs nor waits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +100,8 @@ def _job_json(job: Explained) -> dict[str, Any]:
         "run": job.record and job.record.run,
         "end": None if job.end is None else format_instant(job.end),
         "queues": [quota_json(link.queue, link.used) for link in job.chain],
+        "guaranteedIn": job.guarantee.queue if job.guarantee else None,
+        "notGuaranteed": job.guarantee.why_not if job.guarantee else "",
         "inTheWay": blockers,
         "inTheWayCount": job.blocker_count,
         "attempts": [stored.dump(attempt) for attempt in job.record.attempts] if job.record else [],
@@ -120,6 +130,10 @@ def _facts(job: Explained) -> list[str]:
         facts.append(f"{why[0].upper()}{why[1:]}.")
     if row.requests:
         facts.append(f"Requests: {amounts(row.requests)}.")
+    if job.guarantee and job.guarantee.queue:
+        facts.append(f"It is guaranteed in queue {job.guarantee.queue}.")
+    elif job.guarantee:
+        facts.append(f"It is not guaranteed: {job.guarantee.why_not}.")
     if record and record.labels:
         facts.append(f"Labels: {', '.join(f'{key}={value}' for key, value in sorted(record.labels.items()))}.")
     if job.end is not None:

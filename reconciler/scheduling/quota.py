@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from reconciler.model.phases import Reason
-from reconciler.model.quantities import Resources, add_into, describe, format_quantity
+from reconciler.model.quantities import Resources, add_into, describe, format_quantity, is_accelerator
 from reconciler.model.queues import Queue
 from reconciler.scheduling.gangs import Wait
 
@@ -41,6 +41,15 @@ def excess(limits: Resources, used: Resources, requests: Resources) -> str | Non
     return None
 
 
+def deciding_min(queue: Queue, requests: Resources) -> Resources:
+    """The amounts in a queue's `min` that decide whether a job is guaranteed there. With none, it is not.
+
+    Those are the accelerators that the job asks for, or else the other resources that it asks for.
+    """
+    asked = {resource: amount for resource, amount in queue.min.items() if requests.get(resource)}
+    return {resource: amount for resource, amount in asked.items() if is_accelerator(resource)} or asked
+
+
 class Use:
     def __init__(self, tree: QuotaTree) -> None:
         self.tree = tree
@@ -67,9 +76,9 @@ class Use:
     def guarantor(self, among: Iterable[Queue], requests: Resources, *, counted: bool = False) -> Queue | None:
         """The first of the queues in which a job is guaranteed. `counted`: its requests are part of the use already."""
         for queue in among:
-            if queue.min and any(requests.get(resource) for resource in queue.min):
+            if queue.min and (least := deciding_min(queue, requests)):
                 used, more = self.of(queue.name), _NOTHING if counted else requests
-                if all(used.get(name, 0) + more.get(name, 0) <= amount for name, amount in queue.min.items()):
+                if all(used.get(name, 0) + more.get(name, 0) <= amount for name, amount in least.items()):
                     return queue
         return None
 
@@ -81,13 +90,19 @@ class Use:
         return Wait(Reason.QUOTA_EXCEEDED, self._numbers(queue, "max", queue.max, resource, requests))
 
     def explain_min(self, name: str, requests: Resources) -> Wait:
-        message = "it is not preemptible, so it starts only within a guarantee"
-        for queue in self.tree.chain(name):
-            for resource, amount in queue.min.items():
-                if self.of(queue.name).get(resource, 0) + requests.get(resource, 0) > amount:
-                    numbers = self._numbers(queue, "min", queue.min, resource, requests)
-                    return Wait(Reason.QUOTA_EXCEEDED, f"{message}: {numbers}")
-        return Wait(Reason.QUOTA_EXCEEDED, message)
+        why = self.why_not_guaranteed(name, requests)
+        return Wait(Reason.QUOTA_EXCEEDED, f"it is not preemptible, so it starts only within a guarantee: {why}")
+
+    def why_not_guaranteed(self, name: str, requests: Resources) -> str:
+        """The numbers of each `min` that a job would go over. The use must not include the job itself."""
+        chain, parts = self.tree.chain(name), []
+        for queue in chain:
+            if resource := excess(deciding_min(queue, requests), self.of(queue.name), requests):
+                parts.append(self._numbers(queue, "min", queue.min, resource, requests))
+        if parts:
+            return "; ".join(parts)
+        queues = f"neither queue {name} nor one above it has a" if len(chain) > 1 else f"queue {name} has no"
+        return f"{queues} min of anything that it asks for"
 
     def _numbers(self, queue: Queue, bound: str, limits: Resources, resource: str, requests: Resources) -> str:
         used, limit = (format_quantity(resource, each.get(resource, 0)) for each in (self.of(queue.name), limits))

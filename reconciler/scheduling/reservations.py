@@ -10,7 +10,7 @@ from typing import NamedTuple
 from reconciler.model.quantities import Resources, add_into
 from reconciler.scheduling.gangs import Seat
 from reconciler.scheduling.layout import Vector
-from reconciler.scheduling.quota import Use, excess
+from reconciler.scheduling.quota import Use, deciding_min, excess
 from reconciler.scheduling.room import Room, moved
 from reconciler.scheduling.state import Option, Waiting
 
@@ -56,7 +56,9 @@ class Reservation:
     def leaves_quota_for(self, option: Option) -> bool:
         for queue in self._tree.chain(option.queue):
             if (used := self._used.get(queue.name)) is not None:
-                limits = (queue.max, queue.min) if queue is self._guarantor else (queue.max,)
+                limits = [queue.max]
+                if queue is self._guarantor:
+                    limits.append(deciding_min(queue, self.booking.requests))
                 if any(excess(limit, used, option.gang.requests) for limit in limits):
                     return False
         return True

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from reconciler.model.errors import UsageError
 from reconciler.model.ids import name_of
-from reconciler.model.phases import Action, Reason
+from reconciler.model.phases import Action, Phase, Reason
 from reconciler.model.plan import JobPlan, row_of
+from reconciler.model.quantities import Resources
 from reconciler.model.records import Record
 from reconciler.planning.decide import Decision
 from reconciler.planning.dependencies import matrices_of
 from reconciler.planning.forecast import forecast, in_the_way
-from reconciler.reports.explanations import Blocker, Explained, Explanation
+from reconciler.reports.explanations import Blocker, Explained, Explanation, Guarantee
+from reconciler.scheduling.quota import Use
 from reconciler.scheduling.state import Running, Waiting
 from reconciler.service.offline import Offline, decide_offline
 from reconciler.service.source import Source
@@ -34,6 +36,7 @@ def explain(
     draft, plan = decision.draft, forecast(decision)
     name, ids = _resolve(decision, wanted, finished)
     queues, obstacles = {row.queue.name: row for row in plan.queues}, _Obstacles(decision)
+    guarantees = _Guarantees(decision)
     jobs, files = [], set()
     for job_id in ids:
         record = draft.records.find(job_id)
@@ -43,7 +46,8 @@ def explain(
         chain = [queues[queue.name] for queue in draft.tree.chain(row.queue)]
         blockers = obstacles.of(row) if row.action is Action.WAIT else []
         estimate, ends = plan.estimates.get(job_id), obstacles.end_of(job_id)
-        jobs.append(Explained(row, record, estimate, chain, blockers[:MAX_BLOCKERS], len(blockers), ends))
+        guarantee = guarantees.of(row)
+        jobs.append(Explained(row, record, estimate, chain, blockers[:MAX_BLOCKERS], len(blockers), ends, guarantee))
         job = draft.specs.jobs.get(job_id)
         files.add(job.file if job else draft.specs.frozen.get(job_id) or (record.file if record else ""))
     diagnostics = [each for each in plan.diagnostics if each.file in files]
@@ -77,6 +81,31 @@ def _resolve(decision: Decision, wanted: str, finished: Callable[[], Iterable[Re
 
 def _meant(known: Iterable[str], wanted: str) -> list[str]:
     return sorted(key for key in known if wanted in (key, name_of(key)))
+
+
+class _Guarantees:
+    """Judges each job against the other jobs that run. Those that are stopping do not count."""
+
+    def __init__(self, decision: Decision) -> None:
+        self._running = {job.id: job for job in decision.state.running if not job.leaving}
+        self._use = Use(decision.state.tree)
+        for job in self._running.values():
+            self._use.add(job.queue, job.requests)
+
+    def of(self, row: JobPlan) -> Guarantee | None:
+        if running := self._running.get(row.id):
+            others = self._use.copy()
+            others.add(running.queue, running.requests, -1)
+            return _guarantee(others, running.queue, running.requests)
+        if row.phase is Phase.QUEUED and row.requests:
+            return _guarantee(self._use, row.queue, row.requests)
+        return None
+
+
+def _guarantee(others: Use, queue: str, requests: Resources) -> Guarantee:
+    if guarantor := others.guaranteed(queue, requests):
+        return Guarantee(guarantor.name)
+    return Guarantee(None, others.why_not_guaranteed(queue, requests))
 
 
 class _Obstacles:

@@ -5,6 +5,8 @@ A holder is anything with a `queue`, `requests` and `seats`.
 
 from collections import Counter
 
+from tests.support.site import GPU
+
 
 def lineage(case, name):
     return [name, *lineage(case, case.queues[name].parent)] if name else []
@@ -31,9 +33,18 @@ def overcommitted(case, holders):
 
 
 def guaranteed(case, among, requests, others):
+    """A job that asks for an accelerator named in `min` is judged by accelerators alone, and any other by its requests.
+
+    The GPU is the only accelerator of these clusters.
+    """
     for name in among:
-        least, used = case.queues[name].min, use(case, name, others) + Counter(requests)
-        if least.keys() & requests.keys() and all(used[resource] <= least[resource] for resource in least):
+        least, with_job = case.queues[name].min, use(case, name, others) + Counter(requests)
+        if GPU in requests and GPU in least:
+            if with_job[GPU] <= least[GPU]:
+                return True
+            continue
+        verdicts = [with_job[resource] <= least[resource] for resource in requests if resource in least]
+        if verdicts and all(verdicts):
             return True
     return False
 

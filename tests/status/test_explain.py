@@ -28,6 +28,17 @@ def test_a_waiting_job_has_its_quota_the_jobs_in_its_way_and_an_estimate(world):
     assert world.record("second").message == ""
 
 
+def test_a_job_is_told_where_it_is_guaranteed_or_why_it_is_not(world):
+    world.queue("all", min=6).queue("a", parent="all", min={GPU: 4}).queue("b")
+    world.running("a", "first", gpus=4).running("b", "other", gpus=8).waiting("a", "second", gpus=8).settle()
+    found = {name: explained(world, name)[0] for name in ("first", "second", "other")}
+    assert [each["guaranteedIn"] for each in found.values()] == ["a", None, None]
+    assert found["other"]["notGuaranteed"] == "queue b has no min of anything that it asks for"
+    text = explanation_text(world.explain("second"))
+    assert f"It is not guaranteed: it needs 8 {GPU}, and queue a uses 4 of its min 4" in text
+    assert "queue all uses 4 of its min 6" in text
+
+
 def test_a_blocker_with_no_time_limit_is_named_as_why_the_start_is_unknown(world):
     world.queue("a", max=8).running("a", "first", gpus=8).waiting("a", "second").settle()
     (second,) = explained(world, "ml/second")
