@@ -145,7 +145,7 @@ def _update(draft: Draft, job: Job, record: Record, workload: Workload) -> None:
         # Someone removed the stamp, and the labels that stand in for it do not say these.
         stamp = replace(stamp, preemptible=job.preemptible, retries=job.retries, parent=job.parent)
     if stamp.own_time_limit != workload.stamp.own_time_limit:
-        limit = time_limit(job, draft.queue_of(workload))
+        limit = _new_time_limit(draft, job, workload)
         if problem := objection_to(draft, job, workload, limit):
             draft.error(job, problem)
             return
@@ -160,6 +160,17 @@ def _update(draft: Draft, job: Job, record: Record, workload: Workload) -> None:
         draft.stamps[job.id] = stamp
         draft.steps.append(Update(workload, stamp, job))
         draft.show(record, Action.UPDATE, message=f"updated in place: {', '.join(fields)}")
+
+
+def _new_time_limit(draft: Draft, job: Job, workload: Workload) -> int | None:
+    """The limit of a running job whose own `timeLimit` has changed.
+
+    Nobody removes that line to end a job sooner, so a shorter default does not take its place in this attempt.
+    """
+    limit, before = time_limit(job, draft.queue_of(workload)), workload.stamp.time_limit
+    if job.time_limit is None and limit is not None and before is not None:
+        return max(limit, before)
+    return limit
 
 
 def _follow_waiting(draft: Draft, job: Job, record: Record | None) -> None:

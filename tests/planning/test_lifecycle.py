@@ -173,3 +173,9 @@ def test_a_withdrawn_run_gives_back_the_commit_and_author_of_the_one_before():
     before = Outcome(1, Phase.SUCCEEDED, commit="first", author="one")
     earlier = withdrawn(Record("ml/x", Phase.QUEUED, 2, "a", 0, commit="second", author="other", previous=before))
     assert (earlier.run, earlier.commit, earlier.author) == (1, "first", "one")
+
+
+def test_removing_a_running_jobs_time_limit_never_shortens_its_attempt():
+    world = World().queue("a", defaultTimeLimit="1h").running("a", "train", timeLimit="10h").advance(2 * HOUR)
+    assert world.edit("train", timeLimit=None).advance(7 * HOUR).phase("train") is Phase.RUNNING
+    assert world.advance(2 * HOUR).record("train").reason == Cause.TIME_LIMIT
