@@ -1,4 +1,4 @@
-"""A job that is several workloads, seen as one."""
+"""A job of several roles, seen as one: which role decides its outcome, and which go on after that."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,24 +8,72 @@ from reconciler.model.snapshot import Workload
 
 
 def with_parts(workload: Workload, parts: Sequence[Workload]) -> Workload:
-    """The first workload's success is the job's. Short of that, any failure is."""
+    """The first workload, which has the pods of all, joined with the workloads that it owns.
+
+    The first workload's success is the job's. Short of that, any failure is.
+    """
+    workload = replace(workload, deciding_role=_role(workload))
+    deleted = [part for part in parts if part.deleted is not None and part.progress.phase is not Phase.SUCCEEDED]
+    # A part that is deleted in the foreground reads as failed, which is not its own doing.
+    failed = [
+        part
+        for part in parts
+        if part.progress.phase is Phase.FAILED and (part.deleted is None or (part.progress.ended or 0) < part.deleted)
+    ]
     progress = workload.progress
-    if progress.phase not in FINAL:
-        progress = next((part.progress for part in parts if part.progress.phase is Phase.FAILED), progress)
+    # Workers often fail because their master has exited, and their controller may be the first to report.
+    if failed and progress.phase not in FINAL and not workload.pods_have_succeeded:
+        progress = failed[0].progress
     members = (workload, *parts)
-    going = tuple(each.ref for each in members if each.progress.phase not in FINAL and not each.suspended)
+    going = [each for each in members if progress.phase in FINAL and _goes_on(each)]
     missing = len(parts) < workload.stamp.parts
-    deleted = [part.deleted for part in parts if part.deleted is not None]
-    # A part that is deleted in the foreground reads as failed.
-    failed_by_deletion = deleted and progress is not workload.progress and (progress.ended or 0) >= min(deleted)
     return replace(
         workload,
         pod_sets=tuple(pod_set for each in members for pod_set in each.pod_sets),
-        progress=workload.progress if failed_by_deletion else progress,
-        pods_to_start=sum(each.pods_to_start for each in members),
-        pods_to_succeed=None,
-        unfinished=going if progress.phase in FINAL and not failed_by_deletion else (),
+        progress=progress,
+        pods_to_start=sum(each.pods_to_start for each in members if each.deleted is None),
+        unfinished=tuple(each.ref for each in going),
+        unfinished_servers=tuple(each.ref for each in going if _is_server(each)),
+        working_roles=tuple(_role(each) for each in going if not _is_server(each)),
+        failed_roles=tuple(_role(part) for part in failed if not (_is_server(part) or part.suspended)),
+        parts_ended=max((part.progress.ended for part in parts if part.progress.ended), default=None),
         lacking=missing and workload.incomplete,
-        broken=(missing and not workload.incomplete) or bool(deleted),
+        broken=bool(deleted) or (missing and not workload.incomplete and _lost_a_running_part(workload, members)),
         trouble=next((each.trouble for each in members if each.trouble), ""),
     )
+
+
+def with_leftover_pods(workload: Workload) -> Workload:
+    """A single workload, with the roles whose pods its controller lets go on after the outcome."""
+    if workload.progress.phase not in FINAL or not (workload.leaves_pods or workload.deciding_role):
+        return workload
+    others = [pod for pod in workload.pods if pod.role not in workload.server_roles and not pod.interrupted]
+    failed = {pod.role for pod in others if pod.phase == "Failed" and pod.role != workload.deciding_role}
+    workload = replace(workload, failed_roles=tuple(sorted(failed)))
+    if not workload.leaves_pods or not any(pod.live and not pod.interrupted for pod in workload.pods):
+        return workload
+    working = {pod.role for pod in others if pod.live}
+    return replace(workload, unfinished=(workload.ref,), working_roles=tuple(sorted(working)))
+
+
+def _role(member: Workload) -> str:
+    return member.pod_sets[0].role if member.pod_sets else ""
+
+
+def _is_server(member: Workload) -> bool:
+    return _role(member) in member.server_roles
+
+
+def _goes_on(member: Workload) -> bool:
+    return member.progress.phase not in FINAL and not member.suspended and not member.collecting
+
+
+def _lost_a_running_part(workload: Workload, members: Sequence[Workload]) -> bool:
+    """Whether a part that is gone is known not to have succeeded.
+
+    One that has succeeded can be tidied away at any moment, and leaves no trace. So it takes a sign to the contrary to
+    end the job: a pod that was deleted while it ran, or a role that never ends by itself.
+    """
+    gone = {*workload.stamp.placement, *(pod.role for pod in workload.pods)} - {_role(each) for each in members}
+    cut_short = (pod.role for pod in workload.pods if pod.interrupted and pod.phase != "Succeeded")
+    return not gone.isdisjoint((*workload.server_roles, *cut_short))

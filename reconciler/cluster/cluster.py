@@ -14,11 +14,20 @@ from reconciler.cluster.retries import Retries
 from reconciler.cluster.starts import Starts
 from reconciler.cluster.submissions import handing_back, suspend
 from reconciler.model.errors import ReconcilerError, Unreachable
-from reconciler.model.objects import FINALIZER, MARK_ANNOTATION, QUEUE_LABEL, STAMP_ANNOTATION, Manifest, Ref
-from reconciler.model.plan import CleanUp, Complete, Evict, Halt, Start, Step, Stop, Update, Upkeep, job_of
+from reconciler.model.objects import (
+    FINALIZER,
+    HALTED_ANNOTATION,
+    MARK_ANNOTATION,
+    QUEUE_LABEL,
+    STAMP_ANNOTATION,
+    Manifest,
+    Ref,
+)
+from reconciler.model.plan import CleanUp, Complete, Evict, Halt, Hold, Start, Step, Stop, Update, Upkeep, job_of
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.stamps import Mark
 from reconciler.workloads.launch import annotation
+from reconciler.workloads.registry import adapter_of
 
 T = TypeVar("T")
 
@@ -113,9 +122,10 @@ class Cluster:
                 self._starts.start(step)
             case Complete(workload, variant):
                 self._starts.complete(Start(variant, workload.stamp), workload.ref)
-            case Halt(workload):
-                for ref in workload.unfinished:
-                    self._write(ref, partial(self.api.patch, replace(ref, version=""), {"spec": {"suspend": True}}))
+            case Halt():
+                self._halt(step)
+            case Hold(workload):
+                self._patch(workload.ref, self._holding(workload))
             case Stop(workload, mark):
                 self._stop(workload, mark)
             case Evict(start, stops):
@@ -141,9 +151,25 @@ class Cluster:
         if workload.stamp.admitted and workload.deleted is None:
             self._write(ref, partial(suspend, self.api, workload, notes))
             return
-        if workload.mark is None:
-            self._patch(ref, {"annotations": notes})
+        # Without the finalizer, the workload would take its mark with it before any pass had read that.
+        holding = self._holding(workload) if workload.lacks_finalizer and workload.deleted is None else {}
+        if workload.mark is None or holding:
+            self._patch(ref, {"annotations": notes} | holding)
         self._delete(ref, "Foreground")
+
+    def _holding(self, workload: Workload) -> Manifest:
+        """The metadata that adds our finalizer. It replaces the whole list, so it must go with the ref's version."""
+        view = self._mirror.workloads[workload.ref.kind].get(workload.ref.namespace, workload.ref.name)
+        others = [each for each in view.finalizers if each != FINALIZER] if view else []
+        return {"finalizers": [*others, FINALIZER]}
+
+    def _halt(self, step: Halt) -> None:
+        if step.note:
+            self._patch(
+                replace(step.workload.ref, version=""), {"annotations": {HALTED_ANNOTATION: annotation(step.note)}}
+            )
+        for ref in step.refs:
+            self._write(ref, partial(self.api.patch, replace(ref, version=""), adapter_of(ref.kind).halting()))
 
     def _keep_up(self, step: Upkeep) -> None:
         ref = command_ref(step.ref) if step.verb in ("open", "close") else step.ref

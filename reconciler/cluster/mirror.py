@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from reconciler.cluster import views
 from reconciler.cluster.api import Api, Query
-from reconciler.cluster.assembly import with_parts
+from reconciler.cluster.assembly import with_leftover_pods, with_parts
 from reconciler.cluster.feeds import Feed
 from reconciler.cluster.fixtures import command_ref, fixture_view, with_use
 from reconciler.cluster.pod_views import AttemptKey, PodView, Tag, pod_view
@@ -113,7 +113,7 @@ class Mirror:
             if workload.stamp.parts and workload.ref.uid:
                 members = sorted(parts.get(_attempt(workload), ()), key=lambda part: part.ref.name)
                 members = [replace(part, trouble=troubles.get(part.ref.uid, "")) for part in members]
-                workloads[key] = with_parts(workload, members)
+                workloads[key] = with_parts(replace(workload, pods=tuple(pods.get(key, ()))), members)
         self._whole = {key: self._unchanged(key, w, pods.get(key, []), troubles) for key, w in workloads.items()}
         system = self.namespaces.get("", "kube-system")
         return Snapshot(
@@ -227,13 +227,14 @@ class Mirror:
         times = [time for time in (workload.deleted, namespace and namespace.deleted) if time]
         chosen = workload.stamp.placement.values() if workload.stamp.pinned else ()
         nodes = (self._nodes.get("", name) for names in chosen for name in names)
-        return replace(
+        whole = replace(
             workload,
             lost_node=any(node is None or not node.usable for node in nodes),
             pods=tuple(sorted(pods, key=lambda pod: pod.name)),
             deleted=min(times, default=None) if workload.ref.uid else None,
             trouble=troubles.get(workload.ref.uid, workload.trouble) if workload.ref.uid else "",
         )
+        return whole if whole.stamp.parts else with_leftover_pods(whole)
 
     def _default_requests(self) -> dict[str, Amounts]:
         # Which of several LimitRanges gives a default is not defined, so the larger is charged.

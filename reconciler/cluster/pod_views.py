@@ -1,5 +1,6 @@
 """A pod, reduced to its cost, its state and the attempt that it belongs to. Of others' pods, no name is kept."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.model.objects import (
@@ -16,6 +17,7 @@ from reconciler.model.pods import Amounts, pod_cost
 from reconciler.model.quantities import larger, parse_resources
 from reconciler.model.snapshot import Pod
 from reconciler.model.times import optional_instant
+from reconciler.workloads.live import is_disrupted, pod_ended
 from reconciler.workloads.shapes import shape_of
 
 AttemptKey = tuple[str, str, str]
@@ -25,6 +27,8 @@ Tag = tuple[str, str, str]
 """A namespace, a label and its value."""
 
 _ORDINARY_WAITS = ("PodInitializing", "ContainerCreating")
+_ROLE_LABELS = (ROLE_LABEL, "training.kubeflow.org/replica-type", "training.kubeflow.org/job-role")
+"""The pods of a workload from outside Git lack our own label for the role, and may have their operator's."""
 
 
 class PodView(NamedTuple):
@@ -48,17 +52,20 @@ def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodVie
     owners = metadata.get("ownerReferences") or ()
     pod = Pod(
         name=metadata["name"],
-        role=labels.get(ROLE_LABEL, ""),
+        role=next((labels[key] for key in _ROLE_LABELS if key in labels), ""),
         node=node,
         phase=phase,
         reason=reason,
         exit_code=exit_code,
         cost=_live_cost(manifest),
         interrupted=_is_interrupted(manifest),
-        disrupted=_condition(status, "DisruptionTarget", "True") is not None,
+        disrupted=is_disrupted(manifest),
         unschedulable=_unschedulable_since(manifest),
         orphaned=not owners and BARE_POD_LABEL not in labels,
+        ended=pod_ended(manifest),
     )
+    if phase in ("Pending", "Running") and status.get("initContainerStatuses"):
+        pod = _with_init_containers(pod, manifest)
     return PodView(attempt_key(manifest) if ours else None, owners[0]["uid"] if owners else "", pod, tags)
 
 
@@ -70,6 +77,24 @@ def attempt_key(manifest: Manifest) -> AttemptKey:
 
 def _container_statuses(status: Manifest) -> list[Manifest]:
     return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+
+
+def _with_init_containers(pod: Pod, manifest: Manifest) -> Pod:
+    """A sidecar is listed among the init containers, but runs whether or not the pod gets anywhere."""
+    declared = manifest["spec"].get("initContainers") or ()
+    sidecars = {each.get("name") for each in declared if each.get("restartPolicy") == "Always"}
+    statuses = [each for each in manifest["status"]["initContainerStatuses"] if each.get("name") not in sidecars]
+    states = [each.get("state") or {} for each in statuses]
+    successes = (state["terminated"] for state in states if dig(state, "terminated", "exitCode") == 0)
+    times = (optional_instant(each.get("finishedAt")) for each in successes)
+    restarted = any(each.get("restartCount") for each in statuses)
+    has_run = restarted or any("running" in state or "terminated" in state for state in states)
+    return replace(
+        pod,
+        initializing=any("running" in state for state in states),
+        initialized=max(filter(None, times), default=None),
+        has_run=has_run and pod.phase == "Pending",
+    )
 
 
 def _live_cost(pod: Manifest) -> Amounts:
@@ -121,7 +146,7 @@ def _unschedulable_since(pod: Manifest) -> int | None:
 
 def _is_interrupted(pod: Manifest) -> bool:
     metadata, status = pod["metadata"], pod.get("status") or {}
-    if _condition(status, "DisruptionTarget", "True"):
+    if is_disrupted(pod):
         return True
     if (deadline := optional_instant(metadata.get("deletionTimestamp"))) is None:
         return False

@@ -9,6 +9,7 @@ from reconciler.cluster.api import Api, Rejected
 from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import (
     FINALIZER,
+    HALTED_ANNOTATION,
     KUBE_QUEUE_SUSPEND,
     MARK_ANNOTATION,
     OWNER_LABEL,
@@ -89,7 +90,12 @@ def admitting(adapter: Adapter, manifest: Manifest, stamp: Stamp, owner: str) ->
     stamp = replace(stamp, uid=manifest["metadata"]["uid"])
     metadata = {
         "labels": attempt_labels(stamp) | {OWNER_LABEL: owner},
-        "annotations": {STAMP_ANNOTATION: annotation(stamp), MARK_ANNOTATION: None, KUBE_QUEUE_SUSPEND: None},
+        "annotations": {
+            STAMP_ANNOTATION: annotation(stamp),
+            MARK_ANNOTATION: None,
+            HALTED_ANNOTATION: None,
+            KUBE_QUEUE_SUSPEND: None,
+        },
         "finalizers": [*finalizers, FINALIZER],
     }
     return {"metadata": metadata} | (_setting(adapter, False) if dig(manifest, *adapter.suspension) else {})

@@ -13,6 +13,7 @@ from reconciler.model.ids import name_of, namespace_of
 from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import (
     FINALIZER,
+    HALTED_ANNOTATION,
     INCOMPLETE_ANNOTATION,
     MARK_ANNOTATION,
     OWNER_LABEL,
@@ -25,7 +26,7 @@ from reconciler.model.objects import (
 from reconciler.model.pods import Amounts, RuntimeClass, amounts
 from reconciler.model.quantities import parse_resources
 from reconciler.model.snapshot import Node, Submission, Taint, Workload
-from reconciler.model.stamps import Mark, Stamp
+from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import optional_instant, parse_instant
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.shapes import rules_of
@@ -114,11 +115,16 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         progress=adapter.progress(manifest),
         pods_to_start=adapter.pods_to_start(manifest),
         pods_to_succeed=adapter.pods_to_succeed(manifest),
+        deciding_role=adapter.deciding_role(manifest),
+        server_roles=adapter.server_roles,
+        leaves_pods=adapter.leaves_pods(manifest),
         fragile=adapter.is_fragile(manifest),
         suspended=adapter.is_suspended(manifest),
         incomplete=dig(metadata, "annotations", INCOMPLETE_ANNOTATION) is not None,
         mark=_annotation(Mark, manifest, MARK_ANNOTATION),
+        halted=_annotation(Halted, manifest, HALTED_ANNOTATION),
         held=FINALIZER in finalizers,
+        lacks_finalizer=FINALIZER not in finalizers,
         deleted=optional_instant(metadata.get("deletionTimestamp")),
         collecting="foregroundDeletion" in finalizers or "orphan" in finalizers,
         expires=adapter.expires(manifest),

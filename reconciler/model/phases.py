@@ -55,6 +55,8 @@ class Cause(StrEnum):
     TIME_LIMIT = "TimeLimit"
     START_TIMEOUT = "StartTimeout"
     UNSCHEDULABLE = "Unschedulable"
+    CUT_OFF = "CutOff"
+    ROLE_FAILED = "RoleFailed"
 
 
 class Action(StrEnum):

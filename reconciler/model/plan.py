@@ -12,7 +12,7 @@ from reconciler.model.quantities import Resources
 from reconciler.model.queues import Queue
 from reconciler.model.records import Changes, Record
 from reconciler.model.snapshot import Workload
-from reconciler.model.stamps import Mark, Stamp
+from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import Instant
 
 
@@ -67,7 +67,18 @@ class Complete:
 
 @dataclass(frozen=True, slots=True)
 class Halt:
-    """Suspend the workloads of a job that go on after its outcome. That ends their pods and keeps the others' logs."""
+    """End the pods that go on after a job's outcome is decided, and keep the logs of the others."""
+
+    workload: Workload
+    refs: tuple[Ref, ...]
+    """The workloads whose pods are to end."""
+    note: Halted | None = None
+    """What to write on the job's workload first. None if only servers end now, and other roles still have time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Put the finalizer on a running workload that lacks it, as after `uninstall`, so that its outcome is seen."""
 
     workload: Workload
 
@@ -87,7 +98,7 @@ class Upkeep:
         return str(self.ref)
 
 
-Step = Start | Complete | Stop | Halt | Evict | Update | CleanUp | Upkeep
+Step = Start | Complete | Stop | Halt | Hold | Evict | Update | CleanUp | Upkeep
 
 
 def job_of(step: Step) -> str:

@@ -21,6 +21,8 @@ class PodRecord:
     node: str = ""
     reason: str = ""
     exit_code: int | None = None
+    has_run: bool = False
+    """One of its init containers has run, although its phase is still Pending."""
 
 
 @dataclass(frozen=True, slots=True)

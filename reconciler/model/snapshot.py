@@ -8,7 +8,7 @@ from reconciler.model.objects import Ref
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.pods import Amounts, PodSet, RuntimeClass
 from reconciler.model.quantities import Resources
-from reconciler.model.stamps import Mark, Stamp
+from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import Duration, Instant
 
 
@@ -46,6 +46,14 @@ class Pod:
     """Since when it has found no node."""
     orphaned: bool = False
     """It has no owner, so deleting the workload does not stop it."""
+    initializing: bool = False
+    """One of its init containers runs now. A sidecar does not count."""
+    initialized: Instant | None = None
+    """When the latest of its init containers succeeded."""
+    has_run: bool = False
+    """One of its init containers has run, although its phase is still Pending."""
+    ended: Instant | None = None
+    """When its last container ended."""
 
     @property
     def live(self) -> bool:
@@ -60,6 +68,11 @@ class Progress:
     word: str = ""
     """The kind's own word for it."""
     ended: Instant | None = None
+    """When its outcome was decided."""
+    freed: Instant | None = None
+    """When its last pod had gone, if that was later and the kind tells."""
+    succeeding: bool = False
+    """Its work has succeeded, and its controller tidies up before it gives the final phase."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +91,12 @@ class Workload:
     """How many pods must run for it to count as started. With 0, its controller's word is taken."""
     pods_to_succeed: int | None = None
     """How many pods must succeed for the whole to, where the kind is that simple."""
+    deciding_role: str = ""
+    """The role whose pods those are, if the other roles do not count."""
+    server_roles: tuple[str, ...] = ()
+    """The roles that only serve the others and never end by themselves, as parameter servers do."""
+    leaves_pods: bool = False
+    """Its controller lets the pods that still run go on once the outcome is decided."""
     fragile: bool = False
     """One lost pod fails the whole."""
     lost_node: bool = False
@@ -88,12 +107,22 @@ class Workload:
     lacking: bool = False
     """A workload is among those."""
     broken: bool = False
-    """One of the workloads that it owns was deleted."""
+    """One of the workloads that it owns was deleted before it had succeeded."""
     unfinished: tuple[Ref, ...] = ()
     """Those of its workloads that go on although the outcome is settled, as parameter servers do."""
+    unfinished_servers: tuple[Ref, ...] = ()
+    """Those among them that run nothing but servers."""
+    working_roles: tuple[str, ...] = ()
+    """The roles, other than servers, that go on although the outcome is settled."""
+    failed_roles: tuple[str, ...] = ()
+    """The roles, other than servers, that have failed although the deciding role has succeeded."""
+    parts_ended: Instant | None = None
+    """When the last of the workloads that it owns ended."""
+    halted: Halted | None = None
     mark: Mark | None = None
     held: bool = True
-    """Our finalizer is on it."""
+    """Our finalizer is on it, or it has to be treated as if it were because its outcome is not pushed yet."""
+    lacks_finalizer: bool = False
     deleted: Instant | None = None
     """When it, or its namespace, was asked to go."""
     collecting: bool = False
@@ -102,6 +131,15 @@ class Workload:
     """The cluster deletes it by itself once it has ended."""
     trouble: str = ""
     """Why its controller cannot create pods."""
+
+    @property
+    def pods_have_succeeded(self) -> bool:
+        """Whether the pods that decide its outcome have done their work, whatever its controller says so far."""
+        if self.pods_to_succeed is None:
+            return False
+        deciding = [pod for pod in self.pods if self.deciding_role in ("", pod.role)]
+        succeeded = sum(pod.phase == "Succeeded" and not pod.interrupted for pod in deciding)
+        return succeeded >= self.pods_to_succeed and not any(pod.live for pod in deciding)
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,3 +73,12 @@ class Mark:
     """The job that evicts it."""
     unstarted: bool = False
     """None of its pods had run when it was stopped."""
+
+
+@dataclass(frozen=True, slots=True)
+class Halted:
+    """When the pods that outlived a job's outcome were told to stop. It is written before they are."""
+
+    at: Instant
+    cut_off: tuple[str, ...] = ()
+    """The roles that were still at work then. Servers do not count."""

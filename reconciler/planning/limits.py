@@ -23,20 +23,43 @@ def overdue(draft: Draft, record: Record, workload: Workload) -> Mark | None:
     stamp = draft.stamp(workload)
     if stamp.time_limit is not None and draft.is_due(workload.created + stamp.time_limit):
         return Mark(Phase.FAILED, Cause.TIME_LIMIT, f"it reached its time limit of {format_duration(stamp.time_limit)}")
+    timeout = draft.queue_of(workload).start_timeout
     starting = record.phase is Phase.STARTING
+    preparing = starting and _is_preparing(draft, workload, timeout)
+    at_work = preparing or (not starting and any(pod.phase == "Running" or pod.initializing for pod in workload.pods))
     # A job that is at work on all of its nodes is not given up because one more pod has to wait.
-    stalled = starting or workload.lost_node or not any(pod.phase == "Running" for pod in workload.pods)
+    stalled = workload.lost_node or not at_work
     # Where nodes are made on demand, a pod with no node is what asks for one.
     if stalled and workload.cluster not in draft.costs.autoscaled:
         since = min((pod.unschedulable for pod in workload.pods if pod.unschedulable is not None), default=None)
         if since is not None and draft.is_due(since + UNSCHEDULABLE_FOR):
             return Mark(Phase.QUEUED, Cause.UNSCHEDULABLE, "a pod found no place on the nodes chosen for it")
-    timeout = draft.queue_of(workload).start_timeout
-    if starting and draft.is_due(workload.created + timeout):
+    if starting and not preparing and draft.is_due(workload.created + timeout):
         last = _in_a_row(record, lambda attempt: attempt.reason == Cause.START_TIMEOUT) + 1 >= START_TIMEOUTS
         message = with_detail(f"its pods did not all start in {format_duration(timeout)}", trouble(workload))
         return Mark(Phase.FAILED if last else Phase.QUEUED, Cause.START_TIMEOUT, message)
     return None
+
+
+def _is_preparing(draft: Draft, workload: Workload, timeout: int) -> bool:
+    """Whether nothing but the work of init containers keeps the job from running.
+
+    Workers that wait in an init container for a master that cannot start do no work, so every pod that the job needs
+    has to be under way. After an init container has succeeded, its pod has the whole timeout again for what comes next.
+    """
+    pods = [pod for pod in workload.pods if pod.phase != "Failed"]
+    preparing = [
+        pod for pod in pods if pod.initializing or (pod.initialized and not draft.is_due(pod.initialized + timeout))
+    ]
+    if not preparing or workload.lacking:
+        return False
+    names = {pod.name for pod in preparing}
+    under_way = [pod for pod in pods if pod.name in names or (pod.phase != "Pending" and not pod.reason)]
+    needed = workload.stamp.min_available or workload.pods_to_start
+    if not needed:
+        # Its pods come in stages, so only those that exist can be judged.
+        return len(under_way) == len(pods) and not workload.trouble
+    return len(under_way) >= needed and any(workload.deciding_role in ("", pod.role) for pod in under_way)
 
 
 def backoff_ends(record: Record) -> int | None:

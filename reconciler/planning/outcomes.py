@@ -12,7 +12,7 @@ from reconciler.model.stamps import Mark
 
 def ending(workload: Workload) -> Mark | None:
     """How the attempt ends, or None while that is open."""
-    if workload.mark and not (workload.mark.by and _is_spared(workload)):
+    if workload.mark and not _is_spared(workload, workload.mark):
         return workload.mark
     # A drain deletes a bare Pod itself.
     if (workload.deleted is None or workload.ref.kind == POD) and not workload.broken and _is_disrupted(workload):
@@ -25,6 +25,9 @@ def ending(workload: Workload) -> Mark | None:
             return None
         by_hand = Mark(Phase.TERMINATED, Cause.STOPPED, "it was suspended by hand")
         return Mark(Phase.SUCCEEDED, "") if is_finishing(workload) else by_hand
+    if is_finishing(workload) and workload.deleted is None:
+        # Only one of its other roles was deleted, and its controller is about to say that it has succeeded.
+        return None
     if phase := _outcome_of_pods(workload):
         return _own_ending(workload, phase)
     return Mark(Phase.TERMINATED, Cause.DELETED, "it was deleted in the cluster, not through Git")
@@ -40,22 +43,36 @@ def is_over(workload: Workload) -> bool:
 
 
 def ended_at(workload: Workload, now: int) -> int:
-    if workload.mark is None and _status_holds(workload) and workload.progress.ended is not None:
-        return workload.progress.ended
-    return now
+    """When it stopped holding its room. Where the cluster does not tell, that is the time of this pass."""
+    if workload.mark or not _status_holds(workload) or workload.progress.ended is None:
+        return now
+    cut_off_at = workload.halted.at if workload.halted and workload.halted.cut_off else None
+    pods = (pod.ended for pod in workload.pods if pod.role not in workload.server_roles)
+    later = (workload.progress.freed, workload.parts_ended, cut_off_at, *pods)
+    return max([workload.progress.ended, *(min(time, now) for time in later if time)])
 
 
 def is_finishing(workload: Workload) -> bool:
     """Whether its pods have done their work and only its controller has yet to say so. It must not be stopped now."""
-    return _outcome_of_pods(workload) is Phase.SUCCEEDED
+    return workload.progress.succeeding or workload.pods_have_succeeded
 
 
-def _is_spared(victim: Workload) -> bool:
-    """One that finished before it was deleted was never stopped. To requeue it would repeat finished work."""
-    succeeded, ended = victim.progress.phase is Phase.SUCCEEDED, victim.progress.ended
-    if victim.deleted is None:
-        return succeeded or is_finishing(victim)
-    return succeeded and ended is not None and ended < victim.deleted
+def has_own_outcome(workload: Workload) -> bool:
+    """Whether its controller has given an outcome that no stop and no deletion has caused or overruled."""
+    return _status_holds(workload) and (workload.mark is None or _is_spared(workload, workload.mark))
+
+
+def _is_spared(workload: Workload, mark: Mark) -> bool:
+    """Whether it succeeded after it was marked and before it was stopped. To requeue it would repeat finished work."""
+    if mark.phase is Phase.SUCCEEDED or mark.reason in (Cause.DISRUPTED, Cause.DUPLICATE, Cause.DELETED):
+        return False
+    if workload.suspended and not mark.by:
+        # Pods that are told to stop may save their state and exit with 0.
+        return False
+    succeeded, ended = workload.progress.phase is Phase.SUCCEEDED, workload.progress.ended
+    if workload.deleted is None:
+        return succeeded or is_finishing(workload)
+    return succeeded and ended is not None and ended < workload.deleted
 
 
 def _is_disrupted(workload: Workload) -> bool:
@@ -65,7 +82,10 @@ def _is_disrupted(workload: Workload) -> bool:
     disrupted, phase = [pod for pod in workload.pods if pod.disrupted], workload.progress.phase
     if phase is Phase.SUCCEEDED:
         # A pod that checkpoints and exits with 0 when it is drained may be counted as a success.
-        return any(pod.phase == "Succeeded" for pod in disrupted) and not is_finishing(workload)
+        deciding = (pod for pod in disrupted if workload.deciding_role in ("", pod.role))
+        return any(pod.phase == "Succeeded" for pod in deciding) and not is_finishing(workload)
+    if is_finishing(workload):
+        return False
     if disrupted and workload.fragile:
         return True
     own_failure = any(pod.phase == "Failed" and not pod.interrupted for pod in workload.pods)
@@ -85,16 +105,16 @@ def _status_holds(workload: Workload) -> bool:
 
 
 def _outcome_of_pods(workload: Workload) -> Phase | None:
-    pods = workload.pods
-    if not pods or any(pod.live for pod in pods):
-        return None
-    own = [pod.phase for pod in pods if not pod.interrupted]
-    if workload.pods_to_succeed is not None and own.count("Succeeded") >= workload.pods_to_succeed:
+    if is_finishing(workload):
         return Phase.SUCCEEDED
-    return Phase.FAILED if "Failed" in own else None
+    if any(pod.live for pod in workload.pods):
+        return None
+    return Phase.FAILED if any(pod.phase == "Failed" and not pod.interrupted for pod in workload.pods) else None
 
 
 def _own_ending(workload: Workload, phase: Phase) -> Mark:
+    if phase is Phase.SUCCEEDED:
+        return _success(workload)
     if phase is not Phase.FAILED:
         return Mark(phase, "")
     for pod in workload.pods:
@@ -102,3 +122,19 @@ def _own_ending(workload: Workload, phase: Phase) -> Mark:
             code = "" if pod.exit_code is None else f" with exit code {pod.exit_code}"
             return Mark(phase, pod.reason or workload.progress.word, f"pod {pod.name} failed{code}")
     return Mark(phase, workload.progress.word)
+
+
+def _success(workload: Workload) -> Mark:
+    """A success, with a word on each role that did not get to the end of its own work."""
+    cut_off = workload.halted.cut_off if workload.halted else ()
+    notes = [f"role {role} failed{_exit_code(workload, role)}" for role in workload.failed_roles]
+    notes += [f"role {role} was still at work when its time to finish was over, and was cut off" for role in cut_off]
+    if not notes:
+        return Mark(Phase.SUCCEEDED, "")
+    reason = Cause.ROLE_FAILED if workload.failed_roles else Cause.CUT_OFF
+    return Mark(Phase.SUCCEEDED, reason, f"the job succeeded, but {', and '.join(notes)}")
+
+
+def _exit_code(workload: Workload, role: str) -> str:
+    failed = (pod for pod in workload.pods if pod.role == role and pod.phase == "Failed" and not pod.interrupted)
+    return next((f" with exit code {pod.exit_code}" for pod in failed if pod.exit_code is not None), "")

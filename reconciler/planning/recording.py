@@ -8,7 +8,7 @@ from dataclasses import replace
 from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.quantities import in_hours
 from reconciler.model.records import Attempt, PodRecord, Record, Records
-from reconciler.model.snapshot import Snapshot, Workload
+from reconciler.model.snapshot import Pod, Snapshot, Workload
 from reconciler.model.stamps import Mark
 from reconciler.planning.outcomes import ended_at, ending, is_over
 
@@ -80,13 +80,17 @@ def is_unstarted(record: Record | None, workload: Workload) -> bool:
     attempt = attempt_of(record, workload)
     if record is None or attempt is None or record.phase is not Phase.STARTING:
         return False
-    return all(pod.phase == "Pending" for pod in workload.pods) and all(pod.phase == "Pending" for pod in attempt.pods)
+    pods: tuple[Pod | PodRecord, ...] = (*workload.pods, *attempt.pods)
+    return all(pod.phase == "Pending" and not pod.has_run for pod in pods)
 
 
 def trouble(workload: Workload) -> str:
     """What keeps its pods from running, in their own words."""
     stuck = next((pod for pod in workload.pods if pod.phase == "Pending" and pod.reason), None)
-    return f"pod {stuck.name} waits: {stuck.reason}" if stuck else workload.trouble
+    if stuck:
+        return f"pod {stuck.name} waits: {stuck.reason}"
+    busy = next((pod for pod in workload.pods if pod.initializing), None)
+    return workload.trouble or (f"pod {busy.name} runs an init container" if busy else "")
 
 
 def _has_started(workload: Workload) -> bool:
@@ -145,7 +149,9 @@ def _pods(workload: Workload, recorded: tuple[PodRecord, ...]) -> tuple[PodRecor
     """Failed pods first, since they are what people look for. Pods that have gone stay, as Deleted if they ran."""
     ended = ("Succeeded", "Failed")
     pods = {pod.name: pod if pod.phase in ended else replace(pod, phase="Deleted") for pod in recorded}
-    pods |= {p.name: PodRecord(p.name, p.phase, p.role, p.node, p.reason, p.exit_code) for p in workload.pods}
+    pods |= {
+        p.name: PodRecord(p.name, p.phase, p.role, p.node, p.reason, p.exit_code, p.has_run) for p in workload.pods
+    }
     ranked = sorted(pods.values(), key=lambda pod: (pod.phase != "Failed", pod.phase == "Deleted", pod.name))
     return tuple(ranked[:MAX_PODS])
 

@@ -2,19 +2,18 @@
 
 from dataclasses import replace
 
-from reconciler.model.phases import FINAL, Action, Cause, Phase
-from reconciler.model.plan import CleanUp, Halt, Stop, job_of
+from reconciler.model.phases import Action, Cause, Phase
+from reconciler.model.plan import CleanUp, Hold, Stop, job_of
 from reconciler.model.records import Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Mark
+from reconciler.model.times import format_instant
 from reconciler.planning.draft import Draft
 from reconciler.planning.limits import overdue
-from reconciler.planning.outcomes import ending, is_finishing, is_over
+from reconciler.planning.outcomes import ending, has_own_outcome, is_finishing, is_over
 from reconciler.planning.recording import attempt_of, is_duplicate, is_recorded, is_unstarted
+from reconciler.planning.winding_down import finishing_deadline, wind_down
 from reconciler.scheduling.state import Running
-
-LINGER = 60
-"""How long pods may outlive a workload that has ended, before it is deleted to free their room."""
 
 _DUPLICATE = Mark(Phase.TERMINATED, Cause.DUPLICATE, "it repeats an attempt that has ended")
 
@@ -31,19 +30,24 @@ def supervise(draft: Draft, workload: Workload, record: Record | None) -> None:
         return
     duplicate = is_duplicate(record, workload)
     mark = (workload.mark or _DUPLICATE) if duplicate else ending(workload)
-    # Pods and their workload are watched apart, so pods that seem to outlive it may only be late to report their end.
-    by_itself = workload.progress.phase in FINAL and mark is not workload.mark and workload.deleted is None
-    patient = by_itself and not draft.is_due((workload.progress.ended or workload.created) + LINGER)
-    if mark and not patient and _runs_on(workload):
+    has_time = False
+    if mark and not duplicate and mark.phase is not Phase.QUEUED and has_own_outcome(workload):
+        has_time = wind_down(draft, workload, mark)
+    elif mark and _runs_on(workload):
         draft.steps.append(Stop(workload, mark))
-    elif patient and workload.unfinished:
-        draft.steps.append(Halt(workload))
     elif not mark and not workload.held and _is_resumed(record, workload):
         draft.steps.append(CleanUp(workload))
+    elif not mark and workload.lacks_finalizer and not _is_resumed(record, workload):
+        draft.steps.append(Hold(workload))
     if mark:
         draft.stopping.add(workload.stamp.id)
     if mark and record and not duplicate:
-        draft.show(record)
+        draft.show(record, message=_time_to_finish(workload) if has_time else "")
+
+
+def _time_to_finish(workload: Workload) -> str:
+    until = format_instant(finishing_deadline(workload) or 0)
+    return f"it has succeeded, and its other roles have until {until} to finish: {', '.join(workload.working_roles)}"
 
 
 def charge(draft: Draft, workload: Workload) -> None:
@@ -57,6 +61,8 @@ def charge(draft: Draft, workload: Workload) -> None:
     if known is None or known[0] is not workload:
         known = draft.memo.charges[stamp.id] = workload, draft.costs.charge(workload)
     requests, seats = known[1]
+    leaving = stamp.id in draft.stopping or is_finishing(workload)
+    end = None if stamp.time_limit is None else workload.created + stamp.time_limit
     running = Running(
         id=stamp.id,
         queue=draft.charged_queue(stamp.id, stamp.queue),
@@ -64,10 +70,10 @@ def charge(draft: Draft, workload: Workload) -> None:
         seats=seats,
         priority=stamp.priority,
         start=workload.created,
-        end=None if stamp.time_limit is None else workload.created + stamp.time_limit,
-        grace=stamp.grace,
+        end=_told_to_stop(draft, workload) if leaving else end,
+        grace=0 if leaving and not any(pod.live for pod in workload.pods) else stamp.grace,
         preemptible=stamp.preemptible and settled,
-        leaving=stamp.id in draft.stopping or is_finishing(workload),
+        leaving=leaving,
         parent=stamp.parent,
     )
     draft.running.append(running)
@@ -78,11 +84,18 @@ def charge(draft: Draft, workload: Workload) -> None:
 
 def stop(draft: Draft, record: Record, workload: Workload, mark: Mark) -> None:
     if not is_finishing(workload):
-        if draft.stamps.pop(record.id, None) or workload.incomplete:
+        if draft.stamps.pop(record.id, None) or workload.incomplete or workload.lacks_finalizer:
             draft.steps = [step for step in draft.steps if job_of(step) != record.id]
         draft.steps.append(Stop(workload, replace(mark, unstarted=is_unstarted(record, workload))))
         draft.stopping.add(record.id)
         draft.show(record, Action.STOP, mark.reason, mark.message)
+
+
+def _told_to_stop(draft: Draft, workload: Workload) -> int:
+    """When the pods of a job that is leaving were told to stop, or will be. Their grace period counts from then."""
+    if has_own_outcome(workload) and (deadline := finishing_deadline(workload)):
+        return max(deadline, draft.now)
+    return min(draft.now, workload.halted.at if workload.halted else workload.deleted or draft.now)
 
 
 def _is_resumed(record: Record | None, workload: Workload) -> bool:

@@ -71,7 +71,15 @@ def _steady(workload: Workload) -> Workload:
     # Where pods decide whether it has started, its controller's word for that only follows them, a moment later.
     if workload.pods_to_start and workload.progress.phase is Phase.RUNNING:
         workload = replace(workload, progress=replace(workload.progress, phase=Phase.STARTING))
-    return replace(workload, ref=ref, unfinished=tuple(unfinished), created=created, held=True)
+    return replace(
+        workload,
+        ref=ref,
+        unfinished=tuple(unfinished),
+        unfinished_servers=tuple(replace(each, version="") for each in workload.unfinished_servers),
+        created=created,
+        held=True,
+        lacks_finalizer=False,
+    )
 
 
 def _refusals(specs: Specs, records: Records) -> dict[str, Refusal]:

@@ -46,6 +46,8 @@ class Adapter(ABC):
     """The path of a field beside the templates that names a PriorityClass, for its pods or its PodGroup."""
     volcano_queue: tuple[str, ...] = ()
     """The path of the field that names the Volcano queue of a PodGroup that its operator makes."""
+    server_roles: tuple[str, ...] = ()
+    """The roles that only serve the others and never end by themselves, as parameter servers do."""
     selector = ""
     """A label selector for the objects to observe, where the kind is too numerous to observe them all."""
 
@@ -128,6 +130,18 @@ class Adapter(ABC):
     def pods_to_succeed(self, manifest: Manifest) -> int | None:
         """How many pods must succeed for the whole to, where the kind is that simple."""
         return None
+
+    def deciding_role(self, manifest: Manifest) -> str:
+        """The role whose pods `pods_to_succeed` counts, if the other roles do not count."""
+        return ""
+
+    def leaves_pods(self, manifest: Manifest) -> bool:
+        """Whether its controller lets pods go on once the outcome is decided. Such a kind defines `halting`."""
+        return False
+
+    def halting(self) -> Manifest:
+        """The merge patch that ends the pods which still run, and keeps those that have ended."""
+        return {}
 
     def is_fragile(self, manifest: Manifest) -> bool:
         """Whether one lost pod fails the whole, because its controller replaces none."""

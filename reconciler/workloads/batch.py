@@ -1,6 +1,7 @@
 """Kubernetes' own batch/v1 Job."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import Field
@@ -18,6 +19,8 @@ from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.live import maps, number, verdict
 
 _ENDINGS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Complete"}
+_DECISIONS = {Phase.FAILED: "FailureTarget", Phase.SUCCEEDED: "SuccessCriteriaMet"}
+"""The controller sets one of these as soon as the outcome is certain, and the ending only once all pods have gone."""
 _GENERATED_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
 
 
@@ -68,6 +71,7 @@ class BatchJob(Adapter):
     kind = BATCH_JOB
     suspension = ("spec", "suspend")
     pod_labels = ("batch.kubernetes.io/job-name",)
+    server_roles = ("ps", "pserver", "pserver-head")
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         spec, problems = validate(JobSpec, manifest.get("spec"))
@@ -94,7 +98,12 @@ class BatchJob(Adapter):
 
     def progress(self, manifest: Manifest) -> Progress:
         ready = dig(manifest, "status", "ready")
-        return verdict(manifest, _ENDINGS) or Progress(Phase.RUNNING if ready else Phase.STARTING)
+        decided, final = verdict(manifest, _DECISIONS), verdict(manifest, _ENDINGS)
+        if decided is None:
+            return final or Progress(Phase.RUNNING if ready else Phase.STARTING)
+        if final:
+            return replace(final, ended=decided.ended, freed=final.ended)
+        return replace(decided, word=_ENDINGS[Phase.SUCCEEDED]) if decided.phase is Phase.SUCCEEDED else decided
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
         if phase not in _ENDINGS:
@@ -106,6 +115,9 @@ class BatchJob(Adapter):
 
     def pods_to_succeed(self, manifest: Manifest) -> int | None:
         return int(manifest["spec"].get("completions") or 1)
+
+    def halting(self) -> Manifest:
+        return {"spec": {"suspend": True}}
 
     def is_fragile(self, manifest: Manifest) -> bool:
         return replaces_no_pod(manifest["spec"])

@@ -21,7 +21,7 @@ from reconciler.model.objects import (
     Kind,
     Manifest,
 )
-from reconciler.model.stamps import Mark, Stamp
+from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.workloads.merging import within
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.shapes import REQUIRED_AFFINITY
@@ -69,7 +69,7 @@ def rehearsal(manifests: list[Manifest]) -> Iterator[tuple[Kind, Manifest]]:
             yield POD, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template.pod["spec"]}
 
 
-def annotation(value: Stamp | Mark) -> str:
+def annotation(value: Stamp | Mark | Halted) -> str:
     return orjson.dumps(stored.dump(value)).decode()
 
 

@@ -10,6 +10,9 @@ from reconciler.specs.pods import PodSpec
 from reconciler.specs.validation import validate
 from reconciler.workloads.merging import merge
 
+_CLOCK_SKEW = 30
+"""How many seconds a node's clock may be behind the API server's."""
+
 
 def number(value: object, default: int) -> int:
     return value if type(value) is int and value >= 0 else default
@@ -59,3 +62,21 @@ def verdict(manifest: Manifest, names: Mapping[Phase, str]) -> Progress | None:
             reason = text(condition.get("reason")) if phase is Phase.FAILED else ""
             return Progress(phase, reason or name, instant(condition.get("lastTransitionTime")))
     return None
+
+
+def pod_ended(pod: Manifest) -> int | None:
+    """When the last container of a pod ended. None while the pod has not."""
+    if dig(pod, "status", "phase") not in ("Succeeded", "Failed"):
+        return None
+    statuses = maps(dig(pod, "status", "containerStatuses"))
+    return max(filter(None, (instant(dig(s, "state", "terminated", "finishedAt")) for s in statuses)), default=None)
+
+
+def is_disrupted(pod: Manifest) -> bool:
+    """Whether a drain, a lost node or a preemption cut a pod short. A drain also evicts pods that had succeeded."""
+    if (condition := true_conditions(pod).get("DisruptionTarget")) is None:
+        return False
+    ended, since = pod_ended(pod), instant(condition.get("lastTransitionTime"))
+    if ended is None or since is None or condition.get("reason") == "TerminationByKubelet":
+        return True
+    return dig(pod, "status", "phase") != "Succeeded" or since <= ended + _CLOCK_SKEW

@@ -140,9 +140,9 @@ def test_a_cron_job_with_the_queue_label_is_an_error():
 
 
 @pytest.mark.parametrize("name", ["pytorch", "tf", "paddle", "xgboost", "mpi", "mpi2"])
-def test_a_training_job_starts_at_once_and_leaves_no_pod_running(name):
+def test_a_training_job_starts_at_once_and_keeps_its_clean_pod_policy(name):
     spec = objects(manifest(name, runPolicy={"suspend": True, "cleanPodPolicy": "None"}))[0]["spec"]
-    assert spec["runPolicy"] == {"cleanPodPolicy": "Running"}
+    assert spec["runPolicy"] == {"cleanPodPolicy": "None"}
 
 
 def test_a_pod_that_exits_cleanly_on_its_deletion_has_not_succeeded():

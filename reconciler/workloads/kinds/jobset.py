@@ -41,6 +41,10 @@ def _jobs(manifest: Manifest) -> list[Manifest]:
     return maps(dig(manifest, *_JOBS))
 
 
+def _pods_to_complete(job_spec: object) -> int:
+    return number(dig(job_spec, "completions"), concurrent_pods(job_spec))
+
+
 class JobSet(Adapter):
     kind = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
     suspension = ("spec", "suspend")
@@ -100,6 +104,12 @@ class JobSet(Adapter):
         return (
             0 if in_order or any(job.get("dependsOn") for job in _jobs(manifest)) else super().pods_to_start(manifest)
         )
+
+    def pods_to_succeed(self, manifest: Manifest) -> int | None:
+        completions = (
+            number(job.get("replicas"), 1) * _pods_to_complete(dig(job, "template", "spec")) for job in _jobs(manifest)
+        )
+        return sum(completions) or None
 
     def is_fragile(self, manifest: Manifest) -> bool:
         children = [dig(job, "template", "spec") for job in _jobs(manifest)]

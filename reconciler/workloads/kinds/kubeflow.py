@@ -52,6 +52,8 @@ class TFJob(TrainingJob):
     kind = Kind("kubeflow.org/v1", "TFJob", "tfjobs")
     field, container = "tfReplicaSpecs", "tensorflow"
     default_replicas: ClassVar = {"Chief": 1, "Master": 1, "PS": 1, "Worker": 1, "Evaluator": 1}
+    deciding = ("Chief", "Master", "Worker")
+    server_roles = ("ps",)
 
     def is_fragile(self, manifest: Manifest) -> bool:
         return not dig(manifest, "spec", "enableDynamicWorker") and super().is_fragile(manifest)
@@ -86,6 +88,10 @@ class XGBoostJob(TrainingJob):
 class _MPIJob(TrainingJob):
     field, single, required = "mpiReplicaSpecs", "Launcher", "Launcher"
     default_replicas: ClassVar = {"Launcher": 1, "Worker": 0}
+    deciding = ("Launcher",)
+    # Its workers only host the ranks that the launcher starts and waits for.
+    server_roles = ("worker",)
+    default_clean_up = "Running"
 
     def _suffixes(self, templates: list[Template]) -> list[str]:
         return ["-launcher", *roles.numbered([each for each in templates if each.role == "worker"])]
@@ -98,6 +104,9 @@ class MPIJobV1(_MPIJob):
         super().prepare(manifest)
         # Releases of the operator differ in which of the two they read.
         manifest["spec"]["cleanPodPolicy"] = manifest["spec"]["runPolicy"]["cleanPodPolicy"]
+
+    def halting(self) -> Manifest:
+        return {"spec": super().halting()["spec"] | {"cleanPodPolicy": "Running"}}
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         delivery = {"cpu": "100m", "memory": "512Mi", "ephemeral-storage": "5Gi"}

@@ -71,6 +71,10 @@ class TrainingJob(Adapter):
     single = ""
     """The replica type that has exactly one pod."""
     required = ""
+    deciding: tuple[str, ...] = ("Master", "Worker")
+    """The job succeeds when all pods of the first of these replica types that it has do."""
+    default_clean_up = "None"
+    """The `cleanPodPolicy` of a manifest that states none. With `None`, other roles get time to finish."""
     default_restart = "Never"
 
     def problems(self, manifest: Manifest) -> list[Problem]:
@@ -93,7 +97,8 @@ class TrainingJob(Adapter):
         policy.pop("suspend", None)
         # MPIJob v1 has the field in both places, and refuses two that differ.
         stated = (spec.pop("cleanPodPolicy", None), policy.get("cleanPodPolicy"))
-        policy["cleanPodPolicy"] = "All" if "All" in stated else "Running"
+        strictest = (each for each in ("All", "Running", "None") if each in stated)
+        policy["cleanPodPolicy"] = next(strictest, self.default_clean_up)
         if self.single in spec[self.field]:
             # The operator's webhook checks this before any default is applied.
             spec[self.field][self.single]["replicas"] = 1
@@ -121,6 +126,21 @@ class TrainingJob(Adapter):
         pods = sum(self._fewest(manifest, name) for name in self._types(manifest))
         return min(pods, number(dig(manifest, "spec", "runPolicy", "schedulingPolicy", "minAvailable"), 0) or pods)
 
+    def deciding_role(self, manifest: Manifest) -> str:
+        return self._deciding_type(manifest).lower()
+
+    def pods_to_succeed(self, manifest: Manifest) -> int | None:
+        name = self._deciding_type(manifest)
+        return self._count(manifest, name) if name else None
+
+    def leaves_pods(self, manifest: Manifest) -> bool:
+        stated = dig(manifest, "spec", "runPolicy", "cleanPodPolicy") or dig(manifest, "spec", "cleanPodPolicy")
+        return stated in (None, "None")
+
+    def halting(self) -> Manifest:
+        """The operator ignores `suspend` once a job has ended, but goes on applying this policy."""
+        return {"spec": {"runPolicy": {"cleanPodPolicy": "Running"}}}
+
     def is_fragile(self, manifest: Manifest) -> bool:
         policies = [dig(each, "restartPolicy") or self.default_restart for each in self._types(manifest).values()]
         return bool(policies) and all(policy == "Never" for policy in policies)
@@ -131,6 +151,11 @@ class TrainingJob(Adapter):
     def _types(self, manifest: Manifest) -> Manifest:
         stated = dig(manifest, "spec", self.field)
         return stated if isinstance(stated, dict) else {}
+
+    def _deciding_type(self, manifest: Manifest) -> str:
+        return next(
+            (name for name in self.deciding if name in self._types(manifest) and self._count(manifest, name)), ""
+        )
 
     def _count(self, manifest: Manifest, name: str) -> int:
         return number(dig(manifest, "spec", self.field, name, "replicas"), self.default_replicas.get(name, 1))

@@ -10,7 +10,7 @@ from reconciler.specs.pods import whole_pod_problems
 from reconciler.specs.problems import Problem
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.batch import restart_problems
-from reconciler.workloads.live import instant, maps, number, text, true_conditions
+from reconciler.workloads.live import instant, is_disrupted, number, pod_ended, text
 
 _WORDS = {Phase.STARTING: "Pending", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Succeeded", Phase.FAILED: "Failed"}
 _PHASES = {word: phase for phase, word in _WORDS.items()}
@@ -48,8 +48,7 @@ class Pod(Adapter):
         phase = _PHASES.get(word, Phase.STARTING)
         if phase not in FINAL:
             return Progress(phase, word)
-        states = maps(dig(manifest, "status", "containerStatuses"))
-        ended = max(filter(None, (instant(dig(s, "state", "terminated", "finishedAt")) for s in states)), default=None)
+        ended = pod_ended(manifest)
         if _was_cut_short(manifest, ended):
             return Progress(Phase.RUNNING, word)
         return Progress(phase, text(dig(manifest, "status", "reason")) or word, ended)
@@ -74,4 +73,4 @@ def _was_cut_short(pod: Manifest, ended: int | None) -> bool:
     if (deadline := instant(dig(pod, "metadata", "deletionTimestamp"))) is None:
         return False
     grace = number(dig(pod, "metadata", "deletionGracePeriodSeconds"), 0) or _KUBELET_LAG
-    return ended is None or ended >= deadline - grace or "DisruptionTarget" in true_conditions(pod)
+    return ended is None or ended >= deadline - grace or is_disrupted(pod)

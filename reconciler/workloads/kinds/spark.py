@@ -165,7 +165,8 @@ class SparkApplication(Adapter):
 
     def progress(self, manifest: Manifest) -> Progress:
         status = manifest.get("status")
-        return progress_by_word(dig(status, "applicationState", "state"), _PHASES, dig(status, "terminationTime"))
+        progress = progress_by_word(dig(status, "applicationState", "state"), _PHASES, dig(status, "terminationTime"))
+        return replace(progress, succeeding=progress.word == "SUCCEEDING")
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
         ended = {"terminationTime": time} if phase in FINAL else {}

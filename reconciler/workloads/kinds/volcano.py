@@ -92,7 +92,8 @@ class VolcanoJob(Adapter):
 
     def progress(self, manifest: Manifest) -> Progress:
         state = dig(manifest, "status", "state")
-        return progress_by_word(dig(state, "phase"), _PHASES, dig(state, "lastTransitionTime"))
+        progress = progress_by_word(dig(state, "phase"), _PHASES, dig(state, "lastTransitionTime"))
+        return replace(progress, succeeding=progress.word == "Completing")
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
         return {"state": {"phase": _WORDS[phase], "lastTransitionTime": time}}
