@@ -62,7 +62,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         time_limit=time_limit,
         deadline=own_deadline(manifest),
         preemptible=preemptible,
-        trouble=adapter.why_not_suspendable(manifest) or trouble,
+        trouble=adapter.why_not_suspendable(manifest) or trouble or adapter.why_gpus_are_uncounted(manifest),
         blank=adapter.kind.api_version.startswith("kubeflow.org/") and not dig(manifest, "status", "conditions"),
     )
 

@@ -237,6 +237,7 @@ OWN_FIELDS = [
     ("externalServices", "LoadBalancer", changed("ray", *HEAD, headService={"spec": {"type": "LoadBalancer"}})),
     ("externalServices", "enableIngress", changed("ray", *HEAD, enableIngress=True)),
     ("inlineStorage", "dataSource", manifest("volcano", volumes=[{"mountPath": "/data", "volumeClaim": CLONE}])),
+    ("inlineStorage", "dataSource", manifest("jobset", volumeClaimPolicies=[{"templates": CLAIM_TEMPLATES}])),
     ("hostNamespaces", "intranet", manifest("paddle2", intranet="Host")),
 ]
 
@@ -257,6 +258,7 @@ def test_a_patch_of_a_workflow_cannot_hide_a_field_in_another_letter_case():
 @pytest.mark.parametrize(
     "workload",
     [
+        manifest("jobset", volumeClaimPolicies=[{"templates": [{"metadata": {"name": "data"}, "spec": EMPTY_CLAIM}]}]),
         changed("ray", "rayClusterSpec", gcsFaultToleranceOptions={"storage": {"claimName": "data-jobset"}}),
         manifest(
             "spark", volumes=[{"name": "spark-local-dir-1", "persistentVolumeClaim": {"claimName": "data-jobset"}}]

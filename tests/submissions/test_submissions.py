@@ -168,6 +168,14 @@ def test_a_submission_that_cannot_run_is_reported_and_holds_up_nobody(world, not
     assert "left suspended" in world.messages("warning")[0]
 
 
+def test_a_submission_that_asks_for_gpus_by_annotation_is_left_suspended(world):
+    halves = batch("halves", gpus=0)
+    halves["spec"]["template"]["metadata"] = {"annotations": {"gpu-fraction": "0.5"}}
+    submit(world, halves)
+    assert world.settle().workload("halves")["spec"]["suspend"] is True
+    assert "the annotation gpu-fraction" in world.messages("warning")[0]
+
+
 @pytest.mark.parametrize(
     "spec",
     [

@@ -1,5 +1,6 @@
 """JobSet: a group of batch Jobs, with a role for each replicated job."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from pydantic import Field
@@ -9,13 +10,14 @@ from reconciler.model.phases import Phase
 from reconciler.model.snapshot import Progress
 from reconciler.specs.fields import MAX_REPLICAS
 from reconciler.specs.names import DnsLabel
-from reconciler.specs.problems import Problem, below
+from reconciler.specs.problems import Path, Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.batch import JobSpec, concurrent_pods, replaces_no_pod, restart_problems, selector_problems
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import maps, number, text, true_conditions, verdict
+from reconciler.workloads.privileges import Found, claim_privileges, under
 
 _ENDINGS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Completed"}
 _JOBS = ("spec", "replicatedJobs")
@@ -43,6 +45,12 @@ def _jobs(manifest: Manifest) -> list[Manifest]:
 
 def _pods_to_complete(job_spec: object) -> int:
     return number(dig(job_spec, "completions"), concurrent_pods(job_spec))
+
+
+def _claim_templates(manifest: Manifest) -> Iterator[tuple[Path, Manifest]]:
+    for index, policy in enumerate(maps(dig(manifest, "spec", "volumeClaimPolicies"))):
+        for position, claim in enumerate(maps(policy.get("templates"))):
+            yield ("spec", "volumeClaimPolicies", index, "templates", position), claim
 
 
 class JobSet(Adapter):
@@ -82,6 +90,16 @@ class JobSet(Adapter):
             count = number(job.get("replicas"), 1) * concurrent_pods(child)
             templates += roles.role_template(text(job.get("name")), count, child, (*_JOBS, index, "template", "spec"))
         return templates
+
+    def privileges(self, manifest: Manifest) -> Found:
+        yield from super().privileges(manifest)
+        for path, claim in _claim_templates(manifest):
+            yield from under((*path, "spec"), claim_privileges(claim.get("spec")))
+
+    def added_claims(self, manifest: Manifest) -> list[str]:
+        """Its controller names each claim after the template and the JobSet, and uses one that exists already."""
+        name = manifest["metadata"]["name"]
+        return [f"{text(dig(claim, 'metadata', 'name'))}-{name}" for _, claim in _claim_templates(manifest)]
 
     def progress(self, manifest: Manifest) -> Progress:
         if ending := verdict(manifest, _ENDINGS):
