@@ -67,6 +67,21 @@ def test_an_operators_job_whose_pods_have_all_succeeded_is_not_evicted(world, ki
     assert endings(world.advance(MINUTE), kind) == [(Phase.SUCCEEDED, "")]
 
 
+@pytest.mark.parametrize(
+    ("kind", "status"),
+    [
+        ("spark", {"applicationState": {"state": "SUCCEEDING"}}),
+        ("volcano", {"state": {"phase": "Completing"}}),
+        ("ray", {"jobStatus": "SUCCEEDED"}),
+    ],
+)
+def test_a_job_whose_operator_only_tidies_up_is_not_evicted(world, kind, status):
+    world.write("train", kinds.manifest(kind, scripted("30d")["annotations"])).settle()
+    world.api.patch(Ref(kinds.kind_named(kind), "ml", kind), {"status": status})
+    world.waiting("a", "urgent", gpus=8, priority="high").advance(5)
+    assert endings(world, kind) == [(None, "")]
+
+
 def test_a_worker_that_fails_because_its_master_has_exited_does_not_fail_the_job(world):
     distributed(world, "pytorch", {"retries": 1}, master=1, worker=1)
     exit_pod(world, *pods(world, "master"))

@@ -81,6 +81,7 @@ def _stand_in(spec: Manifest) -> Manifest:
 
 class Workflow(Adapter):
     kind = Kind("argoproj.io/v1alpha1", "Workflow", "workflows")
+    pod_labels = ("workflows.argoproj.io/workflow",)
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         problems = below(("spec",), spec_problems(manifest.get("spec")))

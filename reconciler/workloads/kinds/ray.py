@@ -225,7 +225,8 @@ class RayJob(Adapter):
             word = text(status.get("reason")) or (outcome if state == "Complete" else "") or state
             return Progress(Phase.FAILED, word, instant(status.get("endTime")))
         # A cluster that is Waiting is up, and its user has yet to submit the job.
-        return Progress(Phase.RUNNING if state in ("Running", "Waiting") else Phase.STARTING, state)
+        phase = Phase.RUNNING if state in ("Running", "Waiting") else Phase.STARTING
+        return Progress(phase, state, succeeding=(state, outcome) == ("Running", "SUCCEEDED"))
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
         if phase is Phase.SUCCEEDED:

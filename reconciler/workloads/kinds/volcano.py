@@ -1,5 +1,7 @@
 """Volcano's Job, which has a gang and a queue of its own."""
 
+from dataclasses import replace
+
 from pydantic import Field
 
 from reconciler.model.objects import Kind, Manifest, dig
@@ -47,6 +49,7 @@ def _fewest(task: Manifest) -> int:
 
 class VolcanoJob(Adapter):
     kind = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs")
+    pod_labels = ("volcano.sh/job-name",)
     priority_class = ("spec", "priorityClassName")
     volcano_queue = ("spec", "queue")
 
