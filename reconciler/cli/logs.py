@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from reconciler.cli.options import Context, Format, Kubeconfig, Output, not_empty
-from reconciler.cli.output import emit, say
+from reconciler.cli.output import emit, emit_quoted, say
 from reconciler.model.errors import UsageError
 from reconciler.reports.logs import line_json, line_text, logs_json
 
@@ -55,7 +55,7 @@ def logs(
         texts: Iterator[str] = map(line_json if output is Format.JSON else line_text, lines)
         if output is Format.JSON and not follow:
             texts = logs_json(reader.id, lines, lambda: reader.has_next_page)
-        if not all(map(emit, texts)):
+        if not all(map(emit_quoted if output is Format.JSON else emit, texts)):
             return
     if paging and output is Format.TEXT:
         say(f"There is more: --page {paging.number + 1}" if reader.has_next_page else "There is no next page.")

@@ -1,4 +1,7 @@
-"""Results go to stdout, and everything else to stderr."""
+"""Results go to stdout, and everything else to stderr.
+
+GitHub's runner reads commands from both streams, so all that is written here is escaped for it.
+"""
 
 import logging
 import os
@@ -11,19 +14,32 @@ import orjson
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.times import format_instant
+from reconciler.reports.escaping import log_line, log_quoted
 from reconciler.reports.text import plain
 
 _FIELDS = ("job", "queue", "action", "phase", "reason", "file", "work")
 
 
 def emit(result: object) -> bool:
-    """Text as it is, and anything else as JSON. False at the moment when the reader is found to have left."""
-    text = result if isinstance(result, str) else orjson.dumps(result, option=orjson.OPT_INDENT_2).decode()
-    return _write(text, sys.stdout)
+    """Write text, or anything else as JSON. False at the moment when the reader is found to have left."""
+    if isinstance(result, str):
+        return _write(log_line(result), sys.stdout)
+    return emit_quoted(orjson.dumps(result, option=orjson.OPT_INDENT_2).decode())
+
+
+def emit_quoted(text: str) -> bool:
+    """As `emit`, for JSON or YAML that a program must read back to the same values."""
+    return _write(log_quoted(text), sys.stdout)
+
+
+def emit_commands(commands: Iterable[str]) -> None:
+    """Workflow commands that GitHub's runner is meant to obey."""
+    for command in commands:
+        _write(command, sys.stdout)
 
 
 def say(message: object) -> None:
-    _write(plain(str(message)), sys.stderr)
+    _write(log_line(plain(str(message))), sys.stderr)
 
 
 def _write(text: str, stream: TextIO) -> bool:
@@ -56,8 +72,9 @@ class _Lines(logging.Formatter):
         )
         if self._as_json:
             fields = {key: str(value) for key in _FIELDS if (value := getattr(record, key, ""))}
-            return orjson.dumps({"time": time, "level": level, "message": message, **fields}).decode()
-        return f"{time} " * self._timed + f"{level}: {plain(message)}"
+            return log_quoted(orjson.dumps({"time": time, "level": level, "message": message, **fields}).decode())
+        line = log_line(f"{level}: {plain(message)}")
+        return f"{time} {line}" if self._timed else line
 
 
 def start_logging(*, timed: bool = False, as_json: bool = False) -> None:
@@ -66,3 +83,7 @@ def start_logging(*, timed: bool = False, as_json: bool = False) -> None:
     logger = logging.getLogger("reconciler")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
+    # Where a library's warnings go.
+    logging.lastResort = logging.StreamHandler(sys.stderr)
+    logging.lastResort.setFormatter(handler.formatter)
+    logging.lastResort.setLevel(logging.WARNING)

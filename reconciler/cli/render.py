@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from reconciler.cli.options import Format, Output, Ref, Repo, not_empty
-from reconciler.cli.output import emit, has_errors, say
+from reconciler.cli.output import emit, emit_quoted, has_errors, say
 
 
 def render(
@@ -28,7 +28,8 @@ def render(
     for diagnostic in diagnostics:
         say(diagnostic)
     manifests = rendering.render(specs, job)
-    emit(
-        {"apiVersion": "v1", "kind": "List", "items": manifests} if output is Format.JSON else manifests_yaml(manifests)
-    )
+    if output is Format.JSON:
+        emit({"apiVersion": "v1", "kind": "List", "items": manifests})
+    else:
+        emit_quoted(manifests_yaml(manifests))
     raise typer.Exit(has_errors(diagnostics))

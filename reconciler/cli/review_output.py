@@ -5,11 +5,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from reconciler.cli.output import emit, say
+from reconciler.cli.output import emit, emit_commands, say
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.review import Review
 from reconciler.reports.annotations import diagnostic_annotations, review_annotations
-from reconciler.reports.escaping import log_line
 from reconciler.reports.markdown import review_markdown, validation_markdown
 from reconciler.reports.plans import diagnostics_json
 from reconciler.reports.reviews import ReviewFormat, review_json
@@ -57,7 +56,8 @@ def _for_stdout(review: Review) -> str:
 
 
 def _tell_github(annotations: Iterable[str], text: str, markdown: str) -> None:
-    emit("\n".join([*annotations, log_line(text)]))
+    emit_commands(annotations)
+    emit(text)
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with Path(path).open("a", encoding="utf-8") as summary:

@@ -15,6 +15,10 @@ _LINKABLE = re.compile(rf"(?:[@#!%~&$]|\bwww(?=\.)|\bGH(?=-\d))(?=\S)|:(?=//|(?:
 # At the start of a line, a slash is a GitLab quick action, and the others begin a list, a rule or a code block.
 _MARKUP = re.compile(rf"""[\\`*_{{}}\[\]<>|&~$#"'{_JOINER}]|^[-+=/: ]|^\d+[.)](?= |$)""")
 
+# The runner compares by the rules of a culture, which pass over invisible characters. None of those is in ASCII.
+_COMMAND = re.compile(r"^([^\n!-~]*):(?=[^\x00-\x7f]*:)", re.MULTILINE)
+_OLDER_COMMAND = re.compile(r"(#[^\x00-\x7f]*#[^\x00-\x7f]*)\[")
+
 
 def markdown_text(text: str) -> str:
     """One line with no markup, link, mention, reference, emoji or quick action."""
@@ -24,7 +28,7 @@ def markdown_text(text: str) -> str:
 
 def command_data(text: str) -> str:
     """The message of a GitHub workflow command."""
-    return plain(text).replace("%", "%25")
+    return log_line(plain(text)).replace("%", "%25")
 
 
 def command_property(text: str) -> str:
@@ -32,5 +36,13 @@ def command_property(text: str) -> str:
 
 
 def log_line(text: str) -> str:
-    """A line in which GitHub's runner finds no command: one starts with `::`, or in the older form holds `##[`."""
-    return re.sub(r"^(\s*):(?=:)", r"\1\\:", text, flags=re.M).replace("##[", "##\\[")
+    """Text in which GitHub's runner finds no command: one starts a line with `::`, or in the older form holds `##[`."""
+    return _OLDER_COMMAND.sub(r"\1\\[", _COMMAND.sub(r"\1\\:", text))
+
+
+def log_quoted(text: str) -> str:
+    """JSON or YAML in which the runner finds no command, and which reads back to the same values.
+
+    Every string with a `#` must be in double quotes.
+    """
+    return _OLDER_COMMAND.sub(r"\1\\u005b", text)
