@@ -1,8 +1,6 @@
 """`reconciler run`."""
 
 import os
-import signal
-import threading
 from contextlib import nullcontext
 from typing import Annotated
 
@@ -10,6 +8,7 @@ import typer
 
 from reconciler.cli.options import Context, Format, Kubeconfig, LeaseDuration, Output, Ref, Repo, State, seconds_of
 from reconciler.cli.output import start_logging
+from reconciler.cli.signals import stopped_by_signals
 
 
 def run(
@@ -46,10 +45,7 @@ def run(
     daemon = Daemon(
         Options(repo, ref, *seconds, observe), lambda: choose_target(state, kubeconfig, context, wall_clock)
     )
-    for number in (signal.SIGTERM, signal.SIGINT):
-        # The handler runs between two instructions of the main thread, which may hold the locks that stop takes.
-        signal.signal(number, lambda *_: threading.Thread(target=daemon.stop).start())
     # No flag, since other users can read a command line. A Secret made from a file ends in a newline.
     secret = os.fsencode(os.environ.get("RECONCILER_WEBHOOK_SECRET", "").strip())
-    with listening(listen, daemon.endpoints(secret)) if listen else nullcontext():
+    with stopped_by_signals(daemon.stop), listening(listen, daemon.endpoints(secret)) if listen else nullcontext():
         daemon.run()

@@ -1,9 +1,11 @@
 """`run` and `uninstall` as an operator meets them, on a real control plane."""
 
 import json
+import os
 import signal
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -74,6 +76,17 @@ def test_run_is_healthy_but_not_ready_until_the_cluster_answers_and_observing_wr
         outage.close()
         eventually(lambda: ask(port, "/readyz").status == 200 and site.remote.tip("status"))
     assert proxy.writes == []
+
+
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="only Linux sends a signal to a thread by its id")
+def test_sigterm_ends_an_idle_run_whichever_thread_gets_it(site):
+    site.push(queue())
+    with site.running("--interval", "1h") as process:
+        eventually(lambda: site.kube.list(CONFIG_MAP, SYSTEM_NAMESPACE))
+        tasks = Path(f"/proc/{process.pid}/task")
+        os.kill(min(int(task.name) for task in tasks.iterdir() if int(task.name) != process.pid), signal.SIGTERM)
+        assert process.wait(30) == 0
+    assert [lease["spec"].get("holderIdentity") for lease in leases(site)] == [None]
 
 
 def test_a_thread_that_dies_ends_the_process_and_frees_the_lease(site, monkeypatch):
