@@ -100,6 +100,10 @@ class Repository:
         """The commit, as last fetched."""
         return self._revisions.resolve(ref)
 
+    def default_is_guess(self) -> bool:
+        """Whether the default branch is `master` only because the remote names none and has no `main`."""
+        return self._revisions.is_guess()
+
     def tree(self, commit: str) -> Tree:
         tree = self._tree
         if tree and tree.revision == commit:

@@ -1,9 +1,11 @@
 """Which commit a branch, tag or id stands for. Fetching and resolving are apart, so resolving works in an outage."""
 
 import re
+import shlex
 
 from reconciler.git.clone import Clone
 from reconciler.git.layout import is_status_commit
+from reconciler.git.process import NoAnswer
 from reconciler.git.remote import Remote
 from reconciler.model.errors import Unreachable, UsageError
 
@@ -12,6 +14,7 @@ COMMIT_ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 # Fetched tags are kept apart, so that a user's own are never moved.
 _TAGS = "refs/reconciler/tags/"
 _USUAL = ("main", "master")
+_PUSH_IT = "Push that branch again, or name a branch with --ref"
 
 
 class Revisions:
@@ -19,6 +22,8 @@ class Revisions:
         """If `forked`, the clone is of a fork of the remote, so its own branches say nothing of the remote's."""
         self._clone, self._remote, self._forked = clone, remote, forked
         self._answered: set[str | None] = set()
+        self._last_default: tuple[str, str] | None = None
+        """With no remote, the name and the commit of the default branch as it was last resolved."""
 
     def fetch(self, ref: str | None) -> None:
         _check(ref)
@@ -39,18 +44,51 @@ class Revisions:
             raise UsageError(f"{name} has no branch, tag or commit named {ref!r}.")
         raise UsageError(f"{name} has no commits on a default branch. Commit the specs, or name a branch with --ref.")
 
+    def is_guess(self) -> bool:
+        """Whether the default branch is `master` only because the remote names none and has no `main`."""
+        remote = self._remote
+        return remote is not None and self._noted_default(remote) is None and self._usual_default(remote) == "master"
+
     def _fetch_default(self, remote: Remote) -> None:
         listed, head = remote.refs("HEAD", "refs/heads/*")
-        names = [ref.removeprefix("refs/heads/") for ref in listed if ref.startswith("refs/heads/")]
-        for branch in ((head or "").removeprefix("refs/heads/"), *_USUAL):
-            if branch not in names:
+        tips = {ref.removeprefix("refs/heads/"): tip for ref, tip in listed.items() if ref.startswith("refs/heads/")}
+        named = (head or "").removeprefix("refs/heads/")
+        before = self._noted_default(remote) or (None if named in tips else self._usual_default(remote))
+        last_tip = self._clone.ref(remote.tracking(before)) if before else None
+        for branch in (named, before, *_USUAL):
+            if branch not in tips:
                 continue
-            tracking, tip = remote.tracking(branch), listed[f"refs/heads/{branch}"]
-            remote.mirror(f"refs/heads/{branch}", tracking, tip)
-            if not is_status_commit(self._clone.objects, self._clone.ref(tracking) or tip):
-                if self._clone.git.ask("symbolic-ref", "--quiet", remote.tracking("HEAD")) != tracking:
-                    self._clone.git.run("symbolic-ref", remote.tracking("HEAD"), tracking)
-                return
+            tracking = remote.tracking(branch)
+            remote.mirror(f"refs/heads/{branch}", tracking, tips[branch])
+            tip = self._clone.ref(tracking) or tips[branch]
+            if is_status_commit(self._clone.objects, tip):
+                continue
+            # Where HEAD was left at `master`, pushing an old branch of that name is enough to make it the default.
+            chosen = before in tips and branch == named and (before, branch) != _USUAL
+            if before and last_tip and before != branch and not chosen and not self._clone.contains(tip, last_tip):
+                raise NoAnswer(self._no_switch(remote, before, branch))
+            is_guess = branch == "master" and branch != named and before in (None, branch)
+            if not is_guess and self._noted_default(remote) != branch:
+                self._clone.git.run("symbolic-ref", remote.tracking("HEAD"), tracking)
+            return
+        if last_tip:
+            raise NoAnswer(f"{self._clone.name}: the remote has no branch {before} any more. {_PUSH_IT}.")
+
+    def _noted_default(self, remote: Remote) -> str | None:
+        """The default branch as of the last fetch."""
+        head = self._clone.git.ask("symbolic-ref", "--quiet", remote.tracking("HEAD"))
+        return head.removeprefix(remote.tracking("")) if head else None
+
+    def _usual_default(self, remote: Remote) -> str | None:
+        return next((name for name in _USUAL if self._clone.ref(remote.tracking(name))), None)
+
+    def _no_switch(self, remote: Remote, before: str, offered: str) -> str:
+        switch = ["git", f"--git-dir={self._clone.path}", "symbolic-ref", *map(remote.tracking, ("HEAD", offered))]
+        return (
+            f"{self._clone.name}: the remote offers {offered} in place of the default branch {before}, and {offered} "
+            f"lacks commits of {before}, so it is not followed. {_PUSH_IT}. If {offered} is the default branch from "
+            f"now on, run `{shlex.join(switch)}`."
+        )
 
     def _fetch_named(self, remote: Remote, ref: str) -> None:
         if COMMIT_ID.fullmatch(ref) and self._clone.commit(ref):
@@ -61,6 +99,15 @@ class Revisions:
             return
         branch, tag = f"refs/heads/{name}", f"refs/tags/{name}"
         listed, _ = remote.refs(branch, tag, f"{tag}^{{}}")
+        if (
+            branch not in listed
+            and not ref.startswith("refs/tags/")
+            and (last := self._clone.ref(remote.tracking(name)))
+        ):
+            local = self._clone.ref(branch)
+            # A tag of its name, or a local branch that lags behind, would be read in its place.
+            if tag in listed or (local and not self._clone.contains(local, last)):
+                raise NoAnswer(f"{self._clone.name}: the remote has no branch {name} any more. {_PUSH_IT}.")
         remote.mirror(branch, remote.tracking(name), listed.get(branch))
         remote.mirror(tag, _TAGS + name, listed.get(f"{tag}^{{}}") or listed.get(tag))
         if not listed and re.fullmatch("[0-9a-f]{4,64}", ref):
@@ -95,15 +142,29 @@ class Revisions:
         if not self._clone.path.exists():
             return None
         git, names = self._clone.git, list(_USUAL)
-        if self._remote and (head := git.ask("symbolic-ref", "--quiet", self._remote.tracking("HEAD"))):
-            names.insert(0, head.removeprefix(self._remote.tracking("")))
+        if self._remote and (noted := self._noted_default(self._remote)):
+            names.insert(0, noted)
         elif configured := git.ask("config", "init.defaultBranch"):
             names.append(configured)
         for name in names:
             if (commit := self._branch(name, heard)) and not is_status_commit(self._clone.objects, commit):
-                return commit
+                return self._unless_switched(name, commit)
         commit = self._clone.commit("HEAD") if heard else None
-        return commit if commit and not is_status_commit(self._clone.objects, commit) else None
+        if commit is None or is_status_commit(self._clone.objects, commit):
+            return None
+        return self._unless_switched("HEAD", commit)
+
+    def _unless_switched(self, name: str, commit: str) -> str:
+        """With no remote to name the default branch, another one takes its place only if it has all its commits."""
+        if self._remote is None:
+            before, last = self._last_default or (name, commit)
+            if before != name and not self._clone.contains(commit, last):
+                raise Unreachable(
+                    f"{self._clone.name}: {name} lacks commits of the default branch {before}, so it is not read in "
+                    f"its place. Bring {before} back, or name a branch with --ref."
+                )
+            self._last_default = name, commit
+        return commit
 
 
 def _short(ref: str) -> str:

@@ -54,6 +54,7 @@ class Source:
             log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
         self._catalog = Catalog()
         self._started = StartedSpecs(self.tree_at)
+        self._branch_checked = False
         self._tree: Tree | None = None
         self._specs: tuple[Tree, int, Specs] | None = None
 
@@ -115,6 +116,7 @@ class Source:
                 )
             if chosen not in (None, recorded.installation):
                 raise BadRecords(f"{SETTINGS_FILE}: installation is recorded as {recorded.installation}, and is fixed.")
+            self._check_branch(recorded.revision)
             return recorded
         root = repository.root(revision) if repository and revision and not chosen else ""
         name = chosen or hashlib.sha256(f"{root}:{folder}".encode()).hexdigest()[:12]
@@ -123,6 +125,18 @@ class Source:
     def close(self) -> None:
         for repository in filter(None, {self.repository, self.home}):
             repository.close()
+
+    def _check_branch(self, recorded: str | None) -> None:
+        """A new clone has not seen `main` go, so only the records can tell that `master` is an older branch."""
+        repository, revision = self.repository, self._current().revision
+        if self._branch_checked or self._ref or self.on_disk or not (repository and revision and recorded):
+            return
+        if repository.default_is_guess() and not repository.clone.contains(revision, recorded):
+            raise Unreachable(
+                f"{repository.name}: the remote names no default branch, and master lacks commit {recorded[:12]}, "
+                "which was applied last. Push the branch that had it again, or name a branch with --ref."
+            )
+        self._branch_checked = True
 
     def _read(self) -> Tree:
         repository = self.repository
