@@ -71,6 +71,10 @@ class Clone:
         """Whether it was cloned with a filter, and so fetches objects as they are read."""
         return any(self.path.glob("objects/pack/*.promisor"))
 
+    def partial_packs(self) -> set[Path]:
+        """The files of packs that are still being written, or that never were finished."""
+        return set(self.path.glob("objects/pack/tmp_*"))
+
     def commit(self, revision: str) -> str | None:
         if not self.path.exists():
             return None
@@ -111,11 +115,16 @@ class PrivateClone(Clone):
         super().__init__(location.url, path, Git(location.url, (f"--git-dir={path}", *location.options), environment))
         self._timeout = timeout
         self._suspicion = path / "suspect"
+        self._turn_file = path.with_suffix(".turn")
         self._changes = 0
+        self.git.on_progress.append(self._turn_file.touch)
 
     def change(self, action: Callable[[], T]) -> T:
         try:
             with self._turn, self._alone():
+                # Nobody else is writing, so these were left by a process that was killed.
+                for path in self.partial_packs():
+                    path.unlink(missing_ok=True)
                 if not self.path.exists() or self._suspicion.exists():
                     self._mend(thorough=True)
                 try:
@@ -146,14 +155,20 @@ class PrivateClone(Clone):
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
-        """Keep other processes out. The kernel drops this lock with its holder, so it is never stale."""
+        """Keep other processes out. The kernel drops this lock with its holder, so it is never stale.
+
+        The holder touches the file while a long transfer moves, and is waited for as long as it does.
+        """
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        deadline = time.monotonic() + self._timeout
-        with self.path.with_suffix(".turn").open("w") as file:
+        deadline, touched = 0.0, None
+        with self._turn_file.open("a") as file:
             while True:
                 with suppress(BlockingIOError):
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
+                latest = os.fstat(file.fileno()).st_mtime_ns
+                if latest != touched:
+                    deadline, touched = time.monotonic() + self._timeout, latest
                 if time.monotonic() > deadline:
                     raise NoAnswer(f"{self.name}: another process kept {self.path} for over {self._timeout:g} s")
                 time.sleep(0.02)

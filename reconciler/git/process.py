@@ -7,16 +7,19 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from reconciler.git.location import redact
+from reconciler.git.transfers import communicate_until_silent, packet_trace
 from reconciler.model.errors import Unreachable
 
 _LOCAL_TIMEOUT = 600.0
 _UNKNOWN_OPTION = 129
+_REPORT_EVERY = 0.5
 
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
@@ -50,8 +53,11 @@ class Git:
         self._environment = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_LITERAL_PATHSPECS": "1", **environment}
         self._running: dict[subprocess.Popen[bytes], bool] = {}
         self._closed = False
+        self._fetches = True
+        self.on_progress: list[Callable[[], None]] = []
+        """Called again and again while a transfer that has lasted for over half its `silence` keeps moving."""
 
-    def start(self, *args: str, prompt: bool = False) -> Any:
+    def start(self, *args: str, prompt: bool = False, environment: Mapping[str, str] = {}) -> Any:
         """GitPython's handle, which ends the process when it is dropped. The Popen is its `proc`."""
         self._check_open()
         from git.cmd import Git as Launcher
@@ -65,15 +71,42 @@ class Git:
             command,
             as_process=True,
             istream=subprocess.PIPE,
-            env=self._environment | quiet,
+            env={**self._environment, **quiet, **environment},
             start_new_session=not prompt,
         )
 
-    def run(self, *args: str, stdin: bytes = b"", timeout: float = _LOCAL_TIMEOUT, remote: bool = False) -> bytes:
-        status, output, errors = self._finish(args, stdin, timeout, prompt=remote and os.isatty(0) and os.isatty(2))
+    def run(self, *args: str, stdin: bytes = b"") -> bytes:
+        status, output, errors = self._finish(args, stdin)
         if status:
             raise self._failure(args, status, errors)
         return output
+
+    def transfer(self, *args: str, stdin: bytes = b"", silence: float) -> bytes:
+        """Run a command that talks to a remote. It is given up only after `silence` seconds in which nothing moved."""
+        report_at = time.monotonic() + silence / 2
+
+        def on_look(moved: bool) -> None:
+            nonlocal report_at
+            if not self._fetches and _verb(args) == "fetch":
+                raise NoAnswer(f"{self._name}: the fetch was given up, because the process is ending")
+            if moved and time.monotonic() >= report_at:
+                report_at = time.monotonic() + _REPORT_EVERY
+                for listener in self.on_progress:
+                    listener()
+
+        prompt = os.isatty(0) and os.isatty(2)
+        with packet_trace() as trace:
+            handle = self.start(*args, prompt=prompt, environment=trace.environment)
+            status, output, errors = self._wait(
+                handle.proc, args, prompt, lambda: communicate_until_silent(handle.proc, stdin, trace, silence, on_look)
+            )
+        if status:
+            raise self._failure(args, status, errors)
+        return output
+
+    def stop_fetching(self) -> None:
+        """Give up the fetch that is under way and every later one, so that a last push need not wait for them."""
+        self._fetches = False
 
     def text(self, *args: str) -> str:
         return os.fsdecode(self.run(*args)).removesuffix("\n")
@@ -83,7 +116,7 @@ class Git:
 
     def ask(self, *args: str) -> str | None:
         """The output of a command whose exit status 1 means "no"."""
-        status, output, errors = self._finish(args, b"", _LOCAL_TIMEOUT, prompt=False)
+        status, output, errors = self._finish(args, b"")
         if status not in (0, 1):
             raise self._failure(args, status, errors)
         return None if status else os.fsdecode(output).removesuffix("\n")
@@ -97,16 +130,26 @@ class Git:
         if self._closed:
             raise NoAnswer(f"{self._name}: the repository was closed")
 
-    def _finish(self, args: tuple[str, ...], stdin: bytes, timeout: float, prompt: bool) -> tuple[int, bytes, bytes]:
-        handle = self.start(*args, prompt=prompt)
-        process: subprocess.Popen[bytes] = handle.proc
+    def _finish(self, args: tuple[str, ...], stdin: bytes) -> tuple[int, bytes, bytes]:
+        handle = self.start(*args)
+        return self._wait(handle.proc, args, False, lambda: handle.proc.communicate(stdin, _LOCAL_TIMEOUT))
+
+    def _wait(
+        self,
+        process: subprocess.Popen[bytes],
+        args: tuple[str, ...],
+        prompt: bool,
+        communicate: Callable[[], tuple[bytes, bytes]],
+    ) -> tuple[int, bytes, bytes]:
         self._running[process] = prompt
         with process:
             try:
-                output, errors = process.communicate(stdin, timeout)
-            except subprocess.TimeoutExpired:
+                # `close` may have come between the start and the line above.
+                self._check_open()
+                output, errors = communicate()
+            except subprocess.TimeoutExpired as expired:
                 _end(process, prompt)
-                raise NoAnswer(f"{self._name}: git {_verb(args)} gave no answer within {timeout:g} s") from None
+                raise NoAnswer(f"{self._name}: git {_verb(args)} gave no answer for {expired.timeout:g} s") from None
             except BaseException:
                 _end(process, prompt)
                 raise

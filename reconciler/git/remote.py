@@ -89,7 +89,7 @@ class Remote:
     def advance(self, branch: str, old: str | None, new: str) -> None:
         """Push `new`, a descendant of `old`. The lease adds a condition: the branch must still be at `old`."""
         ref = f"refs/heads/{branch}"
-        options = ("--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
+        options = ("--progress", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
         lease = f"--force-with-lease={ref}:{old or ''}"
         settings = ("-c", f"remote.{self.name}.mirror=false", "-c", "push.pushOption=")
         self._run(*settings, "push", *options, lease, "--", self.address, f"{new}:{ref}")
@@ -115,8 +115,16 @@ class Remote:
 
     def _fetch(self, refspecs: Collection[str], *options: str, settings: tuple[str, ...] = ()) -> None:
         stdin = os.fsencode("".join(f"{refspec}\n" for refspec in refspecs))
-        self._run(*settings, "fetch", "--quiet", "--stdin", *_NOTHING_ELSE, *options, "--", self.address, stdin=stdin)
+        command = (*settings, "fetch", "--progress", "--stdin", *_NOTHING_ELSE, *options, "--", self.address)
+        before = self._clone.partial_packs()
+        try:
+            self._run(*command, stdin=stdin)
+        except BaseException:
+            # Git cannot resume from these, and leaves them until a collection finds them two weeks old.
+            for path in self._clone.partial_packs() - before:
+                path.unlink(missing_ok=True)
+            raise
         self._clone.grew()
 
     def _run(self, *args: str, stdin: bytes = b"") -> bytes:
-        return self._clone.git.run(*args, stdin=stdin, timeout=self._timeout, remote=True)
+        return self._clone.git.transfer(*args, stdin=stdin, silence=self._timeout)

@@ -83,3 +83,18 @@ def test_health_fails_for_work_that_is_stuck_but_not_for_an_outage_or_for_idlene
         workers.attempt("pass", much_later)
         much_later()
     assert statuses == [200, 503, 200]
+
+
+def test_work_is_not_stuck_while_a_transfer_moves():
+    now, troubles = [0.0], []
+    workers = Workers(lambda: now[0])
+
+    def long_fetch():
+        for moves in (True, False):
+            now[0] += STUCK_AFTER + 1
+            if moves:
+                workers.note_transfer()
+            troubles.append(workers.trouble())
+
+    workers.attempt("fetch", long_fetch)
+    assert troubles == ["", "stuck: fetch"]

@@ -36,12 +36,14 @@ class Daemon:
         self._workers = Workers()
         self._metrics = Metrics(self._workers)
         self._loop: Loop | None = None
+        self._source: Source | None = None
 
     def endpoints(self, secret: bytes) -> Endpoints:
         return Endpoints(self._workers.trouble, self._unready, self._metrics.text, self._wake, secret)
 
     def stop(self) -> None:
         self._workers.stop()
+        self._stop_fetching()
 
     def run(self) -> None:
         """Waits for what does not answer. A mistake that waiting would not mend is raised."""
@@ -51,8 +53,9 @@ class Daemon:
                 try:
                     self._loop = self._open(stack)
                 except Unreachable as error:
-                    if said != (said := str(error)):
+                    if str(error) != said and not self._workers.stopping.is_set():
                         log.error("Cannot start yet, and keeps trying: %s", error)
+                    said = str(error)
                 else:
                     self._loop.run()
             self._workers.stopping.wait(pause)
@@ -66,6 +69,11 @@ class Daemon:
         except BaseException:
             target.close()
             raise
+        self._source = source
+        if source.repository:
+            source.repository.clone.git.on_progress.append(self._workers.note_transfer)
+        if self._workers.stopping.is_set():
+            self._stop_fetching()
         duration = None if options.observe else options.lease_duration
         reconciler = stack.enter_context(
             open_reconciler(source, target, writes=True, on_change=changed.set, lease_duration=duration)
@@ -77,6 +85,11 @@ class Daemon:
         if options.observe and (leader := _leader(reconciler, target)):
             log.warning("%s holds the lease. While both run, each rewrites the other's status: end one", leader)
         return Loop(reconciler, source, target, changed, options.interval, self._workers, self._metrics)
+
+    def _stop_fetching(self) -> None:
+        """A fetch that moves has no time limit, and the last push would have to wait for it."""
+        if self._source and self._source.repository:
+            self._source.repository.clone.git.stop_fetching()
 
     def _unready(self) -> str:
         if self._workers.stopping.is_set():

@@ -1,6 +1,7 @@
 """The threads of `run`: each repeats one piece of work, backs off when it fails, and ends them all when it dies."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -26,17 +27,23 @@ class Workers:
         """Of each work that has been tried, why its last round failed. Empty if it did not."""
         self._monotonic = monotonic
         self._began: dict[str, float] = {}
+        self._transfer_moved_at = -math.inf
         self._wakers: list[threading.Event] = []
 
     def stop(self) -> None:
         for event in (self.stopping, *self._wakers):
             event.set()
 
+    def note_transfer(self) -> None:
+        """A long transfer is moving, so the work that makes it or waits for it is not stuck."""
+        self._transfer_moved_at = self._monotonic()
+
     def trouble(self) -> str:
         """What only a restart would mend, if anything."""
         if self.crash:
             return "a thread has died"
-        stuck = [name for name, began in self._began.copy().items() if self._monotonic() - began > STUCK_AFTER]
+        long_ago = self._monotonic() - STUCK_AFTER
+        stuck = [name for name, began in self._began.copy().items() if max(began, self._transfer_moved_at) < long_ago]
         return f"stuck: {', '.join(stuck)}" if stuck else ""
 
     def repeat(self, name: str, work: Work, due: threading.Event) -> None:
@@ -62,7 +69,8 @@ class Workers:
             pause = work()
         except ReconcilerError as error:
             if self.errors.get(name) != str(error):
-                log.error("%s failed, and is tried again: %s", name, error, extra={"work": name})
+                then = "" if self.stopping.is_set() else ", and is tried again"
+                log.error("%s failed%s: %s", name, then, error, extra={"work": name})
             self.errors[name] = str(error)
             return False, error.retry_after if isinstance(error, Unreachable) else None
         finally:
