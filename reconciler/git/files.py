@@ -11,8 +11,8 @@ BAD_NAME = Unreadable("the file's name is not UTF-8. Rename it")
 BROKEN_LINK = Unreadable("the link does not lead to a file. Mend it or remove it")
 OUTWARD_LINK = Unreadable("the link leads out of the specs' folder, so it is not followed. Put the file itself here")
 IN_LFS = Unreadable("the file is kept in Git LFS, which is not read. Commit the file itself, or list it under `ignore`")
-LINKED_FOLDER = Unreadable("a link to a folder is not followed. Put the files themselves here, or delete the link")
-SUBMODULE = Unreadable("a submodule is not read. Commit the files themselves here, or list it under `ignore`")
+LINKED_FOLDER = Unreadable("a link in the place of a folder is not followed. Put the files there, or delete the link")
+SUBMODULE = Unreadable("a submodule is not read. Commit the files themselves, or list it under `ignore`")
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MAX_LINKS = 40

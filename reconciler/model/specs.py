@@ -1,7 +1,7 @@
 """Everything that one revision of a repository declares, and what could not be made out."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from reconciler.model.diagnostics import Diagnostic
@@ -18,6 +18,13 @@ def is_spec_path(path: str) -> bool:
     *folders, name = path.split("/")
     is_read = path.lower().endswith((".yaml", ".yml", ".json")) or name == "Kustomization"
     return is_read and not any(folder.startswith(".") for folder in folders)
+
+
+def doubt_about(file: str, doubts: Mapping[str, Diagnostic]) -> Diagnostic | None:
+    """The error to give if something that the file held is missing. None: it was removed on purpose."""
+    folders = (file[: index + 1] for index, char in enumerate(file) if char == "/")
+    doubt = next((doubts[path] for path in (file, *folders) if path in doubts), None)
+    return doubt and replace(doubt, file=file)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +74,8 @@ class Specs:
     """The declared queues. One that a bad file declares stands here as it was last recorded."""
     vanished: frozenset[str] = frozenset()
     """Those of `queues` that no file names. They stay in force because one that cannot be read might."""
+    frozen_queues: frozenset[str] = frozenset()
+    """Recorded queues that are not in force and not removed either: a Queue with an error may be their new name."""
     jobs: Mapping[str, Job] = field(default_factory=dict)
     """The jobs that are free of errors, by id. Each comes after those that it depends on."""
     matrices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -82,6 +91,8 @@ class Specs:
     """Files with an error in their own text. Whatever they are recorded to have declared is frozen."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
     """The blob id of each bad file that may declare a job whose name cannot be made out."""
+    doubts: Mapping[str, Diagnostic] = field(default_factory=dict)
+    """The error for each file, or folder with a slash at its end, from which a missing job may have been lost."""
     last_readable: Mapping[str, str] = field(default_factory=dict)
     """For each file that held specs and is damaged now, the last commit in which it was whole."""
     halted: str | None = None

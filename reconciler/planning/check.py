@@ -11,15 +11,17 @@ from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.ids import name_of, namespace_of
 from reconciler.model.jobs import Job
 from reconciler.model.queues import Permissions
-from reconciler.model.records import Record, Records
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs
 from reconciler.planning.attachments import Companion, owner_of
 from reconciler.planning.binding import Bind, Scope, bind, takes_from
 from reconciler.planning.check_library import check_library
 from reconciler.planning.check_queues import Queues, as_recorded, check_queues
 from reconciler.planning.claims import settle
+from reconciler.planning.confinement import Confinement
 from reconciler.planning.declarations import Declarations, JobClaim
 from reconciler.planning.dependencies import in_order, matrices_of
+from reconciler.planning.record_facts import JobFacts, RecordFacts
+from reconciler.planning.trial_names import TrialNames
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.specs.problems import hint
 
@@ -27,18 +29,20 @@ from reconciler.specs.problems import hint
 def check(
     files: Mapping[str, Declarations],
     settings: Settings,
-    records: Records,
+    records: RecordFacts,
+    trial_names: TrialNames,
     bind: Bind = bind,
     permissions: Mapping[str, Permissions] = {},
 ) -> Specs:
     """`bind` is a parameter so that a caller can put a cache in front of it. `permissions` outrank the queues' own."""
-    library, library_errors = check_library(files, settings)
-    queues = check_queues(files, settings, records, list(library.clusters))
+    confinement = Confinement(files, settings, records, permissions)
+    library, library_errors = check_library(files, confinement, records)
+    queues = check_queues(files, settings, confinement, records, list(library.clusters))
     for name in permissions.keys() & queues.in_force.keys():
         queues.in_force[name] = replace(queues.in_force[name], permissions=permissions[name])
     tree = QuotaTree(queues.in_force)
     scope = Scope(library, {name: tuple(queue.name for queue in tree.chain(name)) for name in queues.in_force})
-    jobs = _Jobs(files, queues, records, bind, scope)
+    jobs = _Jobs(files, queues, records, trial_names, bind, scope)
     jobs.check()
     diagnostics = {*_file_diagnostics(files, records), *queues.diagnostics, *library_errors, *jobs.diagnostics}
     halted = None
@@ -48,6 +52,7 @@ def check(
     return Specs(
         queues=queues.in_force,
         vanished=frozenset(queues.in_force.keys() - queues.claimed),
+        frozen_queues=frozenset(queues.frozen),
         jobs=jobs.sound,
         matrices=matrices_of((*jobs.sound.values(), *jobs.outlived)),
         library=library,
@@ -61,13 +66,15 @@ def check(
     )
 
 
-def check_without_settings(files: Mapping[str, Declarations], errors: list[Diagnostic], records: Records) -> Specs:
+def check_without_settings(
+    files: Mapping[str, Declarations], errors: list[Diagnostic], records: RecordFacts, trial_names: TrialNames
+) -> Specs:
     """With bad settings it is unknown which files count, so the records stand and every job is frozen."""
-    specs = check(files, Settings(), records)
+    specs = check(files, Settings(), records, trial_names)
     others = (diagnostic for diagnostic in specs.diagnostics if diagnostic.file != SETTINGS_FILE)
     return replace(
         specs,
-        queues={name: as_recorded(name, records) for name in records.queues},
+        queues={name: as_recorded(name, records) for name in records.queues()},
         vanished=frozenset(),
         jobs={},
         matrices={},
@@ -78,11 +85,11 @@ def check_without_settings(files: Mapping[str, Declarations], errors: list[Diagn
     )
 
 
-def _file_diagnostics(files: Mapping[str, Declarations], records: Records) -> Iterator[Diagnostic]:
+def _file_diagnostics(files: Mapping[str, Declarations], records: RecordFacts) -> Iterator[Diagnostic]:
     foreign = {file for file, declared in files.items() if declared.foreign}
     if foreign:
-        foreign -= {record.file for record in records.live.values()}
-        foreign -= {record.spec.file for record in records.queues.values()}
+        foreign -= set(records.live_files_among(frozenset(foreign)).values())
+        foreign -= {record.spec.file for record in records.queues().values()}
     for file, declared in files.items():
         if file not in foreign:
             yield from declared.diagnostics
@@ -97,13 +104,14 @@ def _file_diagnostics(files: Mapping[str, Declarations], records: Records) -> It
 class _Jobs:
     files: Mapping[str, Declarations]
     queues: Queues
-    records: Records
+    records: RecordFacts
+    trial_names: TrialNames
     bind: Bind
     scope: Scope
     companions: dict[str, tuple[Companion, ...]] = field(default_factory=dict)
     sound: dict[str, Job] = field(default_factory=dict)
     frozen: dict[str, str] = field(default_factory=dict)
-    outlived: list[Record] = field(default_factory=list)
+    outlived: list[JobFacts] = field(default_factory=list)
     frozen_trials: dict[str, str] = field(default_factory=dict)
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
@@ -117,7 +125,8 @@ class _Jobs:
                 if self._outlived_its_queue(claim):
                     continue
                 if namespace := self._namespace(claim):
-                    by_id.setdefault(f"{namespace}/{claim.name}", []).append(claim)
+                    named = self._under_its_name(claim, namespace)
+                    by_id.setdefault(f"{namespace}/{named.name}", []).append(named)
                 else:
                     by_name[claim.name] = by_name[claim.parent or claim.name] = file
         self._attach_companions(by_id, {*by_name, *(name_of(record.id) for record in self.outlived)})
@@ -129,6 +138,12 @@ class _Jobs:
         self.diagnostics += errors
         if by_name or self.frozen:
             self._freeze_names(by_name)
+
+    def _under_its_name(self, claim: JobClaim, namespace: str) -> JobClaim:
+        if claim.trial:
+            claim, errors = self.trial_names.named(claim, namespace, self.records)
+            self.diagnostics += errors
+        return claim
 
     def frozen_devices(self) -> Iterator[tuple[str, int, str, int]]:
         sound = {(job.file, job.line) for job in self.sound.values()} if self.frozen else set()
@@ -169,7 +184,7 @@ class _Jobs:
         gone = next((name for name in claim.queues if name not in known and name not in self.queues.claimed), None)
         if gone is None or blueprint is None or self.queues.hidden or (claim.name, claim.file) in self._live_places:
             return False
-        for record in self.records.finished.named(claim.name).values():
+        for record in self.records.finished(claim.name):
             if record.file == claim.file and record.run >= blueprint.controls.run:
                 message = f'queue "{gone}" is not declared. The job has ended, so that is harmless. Archive it'
                 self.diagnostics.append(warning(claim.file, claim.queue_line, message))
@@ -179,7 +194,20 @@ class _Jobs:
 
     @cached_property
     def _live_places(self) -> set[tuple[str, str]]:
-        return {(name_of(record.id), record.file) for record in self.records.live.values()}
+        """The name and file of each live job whose file names a queue that is not in force."""
+        known = self.queues.in_force.keys()
+        claims = (claim for declared in self.files.values() for claim in declared.jobs)
+        files = frozenset(claim.file for claim in claims if not known >= set(claim.queues))
+        return {(name_of(job_id), file) for job_id, file in self.records.live_files_among(files).items()}
+
+    @cached_property
+    def _unreadable_files(self) -> frozenset[str]:
+        return frozenset(file for file, declared in self.files.items() if declared.unreadable)
+
+    @cached_property
+    def _unreadable_homes(self) -> Mapping[str, str]:
+        """The file of each live job whose file cannot be read, by id."""
+        return self.records.live_files_among(self._unreadable_files)
 
     def _namespace(self, claim: JobClaim) -> str | None:
         namespaces = [self._namespace_of(name, claim) for name in claim.queues]
@@ -192,7 +220,7 @@ class _Jobs:
             choices = [each for each in sorted(self.queues.claimed) if self._may_use(each, claim.file)]
             advice = hint(name, choices) if choices else "Declare it as a Queue"
             self.diagnostics.append(error(claim.file, claim.queue_line, f'unknown queue "{name}". {advice}'))
-        record = self.records.queues.get(name)
+        record = self.records.queues().get(name)
         return record.spec.namespace if record else None
 
     def _may_use(self, name: str, file: str) -> bool:
@@ -210,17 +238,17 @@ class _Jobs:
     def _settle(self, job_id: str, claims: list[JobClaim]) -> None:
         jobs = {claim: self._bound(claim, self.companions.get(job_id, ())) for claim in claims}
         # Finished records are slow to look up, and are needed only to settle a dispute.
-        record = self.records.find(job_id) if len(claims) > 1 else self.records.live.get(job_id)
-        home = record.file if record else ""
-        if home in self.files and self.files[home].unreadable and all(claim.file != home for claim in claims):
+        home = self.records.file_of(job_id) if len(claims) > 1 else self._unreadable_homes.get(job_id, "")
+        if home in self._unreadable_files and all(claim.file != home for claim in claims):
             message = f"job {job_id} belongs to {home}, which cannot be read. Mend that file first"
             self.diagnostics += [error(claim.file, claim.line, message) for claim in claims]
             self.frozen[job_id] = home
             return
-        for file in record.companion_files if record else ():
-            if file in self.files and self.files[file].unreadable:
-                self.frozen[job_id] = file
-                return
+        if self._unreadable_files:
+            for file in self.records.companion_files().get(job_id, ()):
+                if file in self._unreadable_files:
+                    self.frozen[job_id] = file
+                    return
         keeper, errors = settle(f"job {job_id}", claims, home)
         self.diagnostics += errors
         if keeper and (job := jobs[keeper]):
@@ -237,8 +265,8 @@ class _Jobs:
         taken = {job.name for job in self.sound.values()} & by_name.keys()
         # A frozen job may have been pointed at a queue in another namespace, which leaves its old id undeclared.
         places = {(name_of(job_id), file) for job_id, file in self.frozen.items()}
-        for job_id, record in self.records.live.items():
+        for job_id, file in self.records.live_files_named(frozenset(taken | {name for name, _ in places})).items():
             name = name_of(job_id)
-            if job_id not in self.sound and (name in taken or (name, record.file) in places):
-                self.frozen.setdefault(job_id, by_name.get(name, record.file))
+            if job_id not in self.sound and (name in taken or (name, file) in places):
+                self.frozen.setdefault(job_id, by_name.get(name, file))
         self.frozen |= {name: file for name, file in by_name.items() if name not in taken}

@@ -5,26 +5,31 @@ from typing import Any
 
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.fixtures import Library
-from reconciler.model.specs import Settings
 from reconciler.planning.attachments import SharedClaim
-from reconciler.planning.check_queues import misplaced
 from reconciler.planning.claims import settle
+from reconciler.planning.confinement import Confinement
 from reconciler.planning.declarations import Declarations
+from reconciler.planning.record_facts import RecordFacts
 
 
-def check_library(files: Mapping[str, Declarations], settings: Settings) -> tuple[Library, list[Diagnostic]]:
+def check_library(
+    files: Mapping[str, Declarations], confinement: Confinement, records: RecordFacts
+) -> tuple[Library, list[Diagnostic]]:
     diagnostics: list[Diagnostic] = []
     by_name: dict[tuple[str, str], list[SharedClaim]] = {}
+    values: dict[str, dict[str, Any]] = {"Size": {}, "Volume": {}, "Cluster": {}}
     for claim in (claim for declared in files.values() for claim in declared.shared):
-        if message := misplaced(claim.kind, claim.file, settings):
+        if message := confinement.objection(claim.kind, claim.file):
             diagnostics.append(error(claim.file, claim.line, message))
+            # One that is in use is out of reach, and not removed.
+            if claim.kind == "Cluster" and claim.name in records.cluster_names():
+                values["Cluster"][claim.name] = None
         else:
             by_name.setdefault((claim.kind, claim.name), []).append(claim)
-    values: dict[str, dict[str, Any]] = {"Size": {}, "Volume": {}, "Cluster": {}}
     for (kind, name), claims in by_name.items():
         keeper, errors = settle(f'{kind} "{name}"', claims, "")
         diagnostics += errors
         values[kind][name] = keeper.value if keeper and not files[keeper.file].bad else None
-    hidden = any(each.hides_volume and not misplaced("Volume", file, settings) for file, each in files.items())
+    hidden = any(each.hides_volume and not confinement.objection("Volume", file) for file, each in files.items())
     in_doubt = hidden or None in values["Volume"].values()
     return Library(values["Size"], values["Volume"], in_doubt, values["Cluster"]), diagnostics

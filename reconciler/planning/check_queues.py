@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.queues import Queue
-from reconciler.model.records import Records
 from reconciler.model.specs import SETTINGS_FILE, Settings
 from reconciler.planning.claims import settle
+from reconciler.planning.confinement import Confinement
 from reconciler.planning.declarations import Declarations, QueueClaim
 from reconciler.planning.queue_tree import TreeRules
-from reconciler.specs.globs import matches
+from reconciler.planning.record_facts import RecordFacts
 
 
 @dataclass(slots=True)
@@ -20,41 +20,41 @@ class Queues:
     """Every name that is declared where a Queue counts, soundly or not."""
     hidden: bool = False
     """A file that cannot be read seems to declare more."""
+    frozen: set[str] = field(default_factory=set)
+    """As for `Specs.frozen_queues`."""
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
 
-def as_recorded(name: str, records: Records) -> Queue:
+def as_recorded(name: str, records: RecordFacts) -> Queue:
     """Records in memory may still hold the podDefaults; dropping them gives the same result after a restart."""
-    return replace(records.queues[name].spec, pod_defaults=b"")
+    return replace(records.queues()[name].spec, pod_defaults=b"")
 
 
 def check_queues(
-    files: Mapping[str, Declarations], settings: Settings, records: Records, clusters: list[str]
+    files: Mapping[str, Declarations],
+    settings: Settings,
+    confinement: Confinement,
+    records: RecordFacts,
+    clusters: list[str],
 ) -> Queues:
     queues = Queues()
     sound = {}
-    for name, claims in _claims(files, settings, queues.diagnostics).items():
+    for name, claims in _claims(files, confinement, queues.diagnostics).items():
         queues.claimed.add(name)
         if claim := _declared(claims, files, records, queues.diagnostics):
             sound[name] = claim
-        if name in records.queues:
+        if name in records.queues():
             queues.in_force[name] = as_recorded(name, records)
-    _keep_vanished(queues, files, settings, records)
+    _keep_vanished(queues, files, confinement, records)
     tree = TreeRules(sound, queues.in_force, queues.claimed, clusters)
-    tree.grow({name: record.spec for name, record in records.queues.items()})
+    tree.grow({name: record.spec for name, record in records.queues().items()})
     queues.in_force = tree.queues
+    _freeze_undeclared(queues, files, records)
     queues.diagnostics += [*tree.diagnostics, *_not_inherited(sound)]
     if settings.platform_paths is None and len(queues.in_force) > 1:
         message = "there are several queues and no platformPaths, so any folder can grant itself quota. Set it here"
         queues.diagnostics.append(warning(SETTINGS_FILE, 1, message))
     return queues
-
-
-def misplaced(kind: str, file: str, settings: Settings) -> str | None:
-    if _counts(file, settings):
-        return None
-    places = ", ".join(settings.platform_paths or ()) or "none"
-    return f"a {kind} counts only in the platformPaths ({places}). Move it there"
 
 
 def _not_inherited(claims: Mapping[str, QueueClaim]) -> Iterator[Diagnostic]:
@@ -67,17 +67,13 @@ def _not_inherited(claims: Mapping[str, QueueClaim]) -> Iterator[Diagnostic]:
                     yield warning(claim.file, claim.lines["parent"], message)
 
 
-def _counts(file: str, settings: Settings) -> bool:
-    return settings.platform_paths is None or matches(settings.platform_paths, file)
-
-
 def _claims(
-    files: Mapping[str, Declarations], settings: Settings, diagnostics: list[Diagnostic]
+    files: Mapping[str, Declarations], confinement: Confinement, diagnostics: list[Diagnostic]
 ) -> dict[str, list[QueueClaim]]:
     by_name: dict[str, list[QueueClaim]] = {}
     for declared in files.values():
         for claim in declared.queues:
-            if message := misplaced("Queue", claim.file, settings):
+            if message := confinement.objection("Queue", claim.file, claim.name):
                 diagnostics.append(error(claim.file, claim.line, message))
             else:
                 by_name.setdefault(claim.name, []).append(claim)
@@ -85,10 +81,10 @@ def _claims(
 
 
 def _declared(
-    claims: list[QueueClaim], files: Mapping[str, Declarations], records: Records, diagnostics: list[Diagnostic]
+    claims: list[QueueClaim], files: Mapping[str, Declarations], records: RecordFacts, diagnostics: list[Diagnostic]
 ) -> QueueClaim | None:
     name = claims[0].name
-    record = records.queues.get(name)
+    record = records.queues().get(name)
     home = record.spec.file if record else ""
     if home in files and files[home].unreadable and all(claim.file != home for claim in claims):
         message = f'queue "{name}" belongs to {home}, which cannot be read. Mend that file first'
@@ -106,12 +102,35 @@ def _declared(
     return None if files[claim.file].bad else claim
 
 
-def _keep_vanished(queues: Queues, files: Mapping[str, Declarations], settings: Settings, records: Records) -> None:
-    unreadable = {file: d for file, d in files.items() if d.unreadable and _counts(file, settings)}
+def _keep_vanished(
+    queues: Queues, files: Mapping[str, Declarations], confinement: Confinement, records: RecordFacts
+) -> None:
+    unreadable = {file: d for file, d in files.items() if d.unreadable and not confinement.objection("Queue", file)}
     queues.hidden = any(declared.hides_queue for declared in unreadable.values())
     # A template that never parsed must not keep every removed queue alive for ever.
-    suspect = any(not d.foreign or records.summary.unreadable.get(f) != d.blob for f, d in unreadable.items())
-    for name, record in records.queues.items():
+    suspect = any(not d.foreign or not records.was_unreadable(f, d.blob) for f, d in unreadable.items())
+    for name, record in records.queues().items():
         home = files.get(record.spec.file)
-        if name not in queues.claimed and not record.removed and (suspect or (home and home.bad)):
+        # A queue whose Queue is there, in a file that may not declare it, has not vanished.
+        is_refused = home is not None and any(claim.name == name for claim in home.queues)
+        if name not in queues.claimed and not (record.removed or is_refused) and (suspect or (home and home.bad)):
             queues.in_force[name] = as_recorded(name, records)
+
+
+def _freeze_undeclared(queues: Queues, files: Mapping[str, Declarations], records: RecordFacts) -> None:
+    """Keep the records of the queues that are gone, while a Queue with an error may be one of them.
+
+    Which of them it is cannot be told until it is fixed, since the error may be in any field that would show that.
+    """
+    recorded = records.queues()
+    claims = (claim for declared in files.values() for claim in declared.queues)
+    failed = [claim for claim in claims if claim.name not in queues.in_force]
+    if not failed:
+        return
+    for name, record in recorded.items():
+        if name not in queues.in_force and not record.removed:
+            queues.frozen.add(name)
+            if all(claim.name != name for claim in failed):
+                claim = next((each for each in failed if each.file == record.spec.file), failed[0])
+                message = f'queue "{name}" is gone, and this may be its new name. It is frozen until this one is fixed'
+                queues.diagnostics.append(warning(claim.file, claim.line, message))

@@ -6,7 +6,7 @@ A document with errors still claims its name: that is what keeps a mistake from 
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.objects import JOB_LABEL, QUEUE_LABEL, Manifest, dig
@@ -17,11 +17,14 @@ from reconciler.planning.oversized import devices_in
 from reconciler.planning.queue_specs import queue_of
 from reconciler.specs.commands import doubtful_commands
 from reconciler.specs.companions import companion_kind
+from reconciler.specs.job import job_value
 from reconciler.specs.kinds import is_meant_as_spec, kind_problems, meant_kind, mentions_product
+from reconciler.specs.matrix import trial_hashes
 from reconciler.specs.names import is_dns_label, is_job_name
 from reconciler.specs.native import declared_name
 from reconciler.specs.problems import Invalid, Path, Problem, quoted
-from reconciler.specs.reading import Document, may_hold_specs, read
+from reconciler.specs.reading import Document, Reading, may_hold_specs, read
+from reconciler.specs.templates import sign_of_template
 from reconciler.workloads.blueprints import Blueprint, job_blueprints, native_blueprint
 from reconciler.workloads.registry import adapter_for, adapters
 
@@ -50,6 +53,8 @@ class JobClaim:
     """What its pods ask for, which is known even if the document has errors."""
     trial: str = ""
     """For a trial, the long hash of its matrix values."""
+    matrix: Document | None = field(default=None, repr=False)
+    """For a trial, the document of its matrix, from which it can be rendered under another name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +87,14 @@ class Declarations:
     companions: tuple[Companion, ...] = ()
     foreign: bool = False
     """It cannot be parsed, and nothing in its text suggests a spec: a Helm template, say."""
+    doubt: Diagnostic | None = None
+    """What suggests that some of its text is lost. It is an error only if something that it held is missing."""
+    is_template: bool = False
+    """It is the input of a tool that renders specs, and what it declares counts only to be frozen."""
+
+    @property
+    def holds_specs(self) -> bool:
+        return bool(self.jobs or self.queues or self.shared or self.companions)
 
 
 def declarations_of(file: str, blob: str, data: bytes | Unreadable) -> Declarations:
@@ -96,7 +109,7 @@ def declarations_of(file: str, blob: str, data: bytes | Unreadable) -> Declarati
         names = {name.decode() for name in _JOB_LABEL.findall(data)} - {each.job for each in found.companions}
         found.companions += [Companion(name, None, file, 1, None) for name in sorted(names)]
     suspect = found.jobs or found.queues or found.nameless
-    return Declarations(
+    declared = Declarations(
         blob,
         tuple(found.jobs),
         tuple(found.queues),
@@ -109,7 +122,38 @@ def declarations_of(file: str, blob: str, data: bytes | Unreadable) -> Declarati
         shared=tuple(found.shared),
         companions=tuple(found.companions),
         foreign=bool(reading.errors) and not (suspect or may_hold_specs(data) or _QUEUE_KEY.search(data)),
+        doubt=_doubt(file, reading),
     )
+    sign = sign_of_template(data, found.specs, reading.errors)
+    return as_template(declared, error(file, *sign)) if sign else declared
+
+
+def as_template(declared: Declarations, diagnostic: Diagnostic) -> Declarations:
+    """The file with one error in place of its own, whose advice would lead to running the template as it stands."""
+    return replace(declared, diagnostics=(diagnostic,), bad=True, is_template=True)
+
+
+def _doubt(file: str, reading: Reading) -> Diagnostic | None:
+    fragments = [each.line(()) for each in reading.documents if not _is_whole_object(each.value)]
+    if len(fragments) == len(reading.documents):
+        message = "the file held specs, and now holds none. Restore it, or delete it to remove what it declared"
+        return error(file, 1, message)
+    if line := reading.stray_line or next(iter(fragments), None):
+        message = "a spec is gone from this file, and this document is not a whole one. Restore it, or delete the rest"
+        return error(file, line, message)
+    if reading.open_end:
+        message = "a spec is gone from this file, which ends at a --- as if cut short. Restore it, or delete the ---"
+        return error(file, reading.open_end, message)
+    return None
+
+
+def _is_whole_object(value: Manifest) -> bool:
+    """False for what is no Kubernetes object, and for a workload or a companion that ends with its metadata."""
+    if not (value.get("apiVersion") and value.get("kind") and declared_name(value)):
+        return False
+    if is_meant_as_spec(value) or not (_WORKLOAD.fullmatch(str(value["kind"])) or companion_kind(value)):
+        return True
+    return bool(value.keys() - {"apiVersion", "kind", "metadata"}) or mentions_product(value)
 
 
 @dataclass(slots=True)
@@ -121,10 +165,13 @@ class _Found:
     shared: list[SharedClaim] = field(default_factory=list)
     companions: list[Companion] = field(default_factory=list)
     nameless: bool = False
+    specs: list[Document] = field(default_factory=list)
+    """The documents that are meant for this product."""
 
     def add(self, document: Document) -> None:
         value = document.value
         if is_meant_as_spec(value):
+            self.specs.append(document)
             if meant_kind(value) == "Queue":
                 self._add_queue(document)
             elif (kind := meant_kind(value)) in ("Size", "Volume", "Cluster"):
@@ -134,8 +181,10 @@ class _Found:
                 doubts = doubtful_commands(value)
                 self.diagnostics += [warning(document.file, document.line(path), message) for path, message in doubts]
         elif companion_kind(value) and dig(value, "metadata", "labels", JOB_LABEL) is not None:
+            self.specs.append(document)
             self._add_companion(document)
         elif _is_meant_as_native(value):
+            self.specs.append(document)
             self._add_job(document, ("metadata", "labels", QUEUE_LABEL))
         elif "apiVersion" in value and _WORKLOAD.fullmatch(str(value.get("kind"))):
             self._add_unlabelled(document)
@@ -162,9 +211,14 @@ class _Found:
         queues = tuple(map(sys.intern, names)) if all(map(is_dns_label, names)) else ()
         line, queue_line = document.line(_NAME), document.line(queue_path)
         devices = tuple(devices_in(document.value))
-        for each, blueprint in (blueprints or {name: None}).items():
-            parent = name * (each != name)
-            self.jobs.append(JobClaim(each, document.file, line, queues, queue_line, blueprint, parent, devices))
+        claim = JobClaim(name, document.file, line, queues, queue_line, blueprints.get(name), devices=devices)
+        if not blueprints or name in blueprints:
+            self.jobs.append(claim)
+            return
+        for each, trial in trial_hashes(job_value(document)).items():
+            self.jobs.append(
+                replace(claim, name=each, blueprint=blueprints[each], parent=name, trial=trial, matrix=document)
+            )
 
     def _add_queue(self, document: Document) -> None:
         queue, stated = None, frozenset[str]()

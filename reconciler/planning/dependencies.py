@@ -11,10 +11,11 @@ from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Record
 from reconciler.model.words import first_few
 from reconciler.planning.draft import Draft, Standing
+from reconciler.planning.record_facts import JobFacts
 from reconciler.specs.problems import closest
 
 
-def matrices_of(jobs: Iterable[Job | Record]) -> dict[str, tuple[str, ...]]:
+def matrices_of(jobs: Iterable[Job | Record | JobFacts]) -> dict[str, tuple[str, ...]]:
     """The ids of the trials of each matrix."""
     trials: dict[str, list[str]] = {}
     for job in jobs:

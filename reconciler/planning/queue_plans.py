@@ -77,7 +77,7 @@ def _is_undeclared(draft: Draft, name: str) -> bool:
     """While that is in doubt, the record stands."""
     if name in draft.renames:
         return True
-    if draft.specs.halted or name in draft.specs.vanished:
+    if draft.specs.halted or name in draft.specs.vanished or name in draft.specs.frozen_queues:
         return name in draft.records.queues and draft.records.queues[name].removed
     return name not in draft.specs.queues
 
@@ -98,5 +98,6 @@ def _removed(draft: Draft) -> set[str]:
         return set()
     in_use = {row.queue for row in draft.rows.values() if row.phase not in FINAL}
     in_use |= {workload.stamp.queue for workload in draft.snapshot.workloads.values()}
+    in_use |= draft.specs.frozen_queues
     # Those above it stay too, or its jobs would no longer count against the queues above those.
     return undeclared - in_use - {queue.name for name in in_use for queue in draft.tree.chain(name)}

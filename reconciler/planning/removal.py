@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.ids import name_of
 from reconciler.model.phases import FINAL, Action, Cause, Phase, Reason
 from reconciler.model.records import Record
+from reconciler.model.specs import doubt_about
 from reconciler.model.stamps import Mark
 from reconciler.planning.draft import Draft
 from reconciler.planning.supervision import stop
@@ -17,13 +19,16 @@ def follow_absent(draft: Draft, record: Record, suspected: str | None) -> None:
     if record.phase not in FINAL:
         # Even where nothing is done in this pass: the next can no longer tell which files changed.
         draft.write(record.id, record := replace(record, frozen_by=_suspects(draft, record)))
+    damage = _damage(draft, record)
+    if damage:
+        draft.diagnostics.add(damage)
     if record.id in draft.rows:
         return
     if record.phase in FINAL:
         draft.show(record)
         return
     workload, queue = draft.snapshot.workloads.get(record.id), draft.queues.get(record.queue)
-    if why := _frozen(draft, record, suspected):
+    if why := _frozen(draft, record, suspected or (damage.file if damage else None)):
         _freeze(draft, record, why)
     elif record.phase is Phase.QUEUED:
         _drop(draft, record)
@@ -41,6 +46,18 @@ def withdrawn(record: Record) -> Record | None:
         return None
     earlier = replace(record, run=last.run, phase=last.phase, reason=last.reason, digest=last.digest)
     return replace(earlier, commit=last.commit, author=last.author, message="", previous=None, frozen_by=())
+
+
+def _damage(draft: Draft, record: Record) -> Diagnostic | None:
+    """The error for a file that is valid in itself, and looks as if it lost the job by accident.
+
+    `check` cannot tell this, as the record may have been rebuilt from its workload only in this pass.
+    """
+    specs = draft.specs
+    is_declared = draft.is_frozen(record.id) or record.parent in specs.matrices or draft.is_frozen(record.parent)
+    if record.phase in FINAL or is_declared or record.file in specs.bad_files:
+        return None
+    return doubt_about(record.file, specs.doubts)
 
 
 def _suspects(draft: Draft, record: Record) -> tuple[str, ...]:

@@ -19,6 +19,11 @@ def matches(globs: tuple[str, ...], path: str) -> bool:
     return _compiled(globs).match_file(path)
 
 
+def literal_parts(globs: tuple[str, ...]) -> list[str]:
+    """Texts of which each path that matches holds at least one. Looking for them is much quicker than matching."""
+    return [re.split(r"[*?\[\\]", glob)[0].strip().strip("/") for glob in globs if not glob.startswith("!")]
+
+
 def _glob(glob: str) -> str:
     advice = 'Write it from the root of the specs, like "teams/vision/**"'
     if not glob.strip() or glob.startswith(("./", "../", "#")):

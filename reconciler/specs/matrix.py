@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from itertools import product
@@ -22,48 +23,82 @@ _WHOLE_NUMBERS = ("replicas", "retries", "minAvailable")
 _TEXT_MAPS = ("env", "labels", "annotations", "nodeSelector")
 _MATRIX: Path = ("spec", "matrix")
 _SUFFIX = 8
+_KEPT_OF_NAME = 24
 
 
-def trial_name(name: str, values: Mapping[str, str]) -> str:
+def trial_hash(values: Mapping[str, str]) -> str:
     """Records keep this for ever: a change here would run every trial again."""
     text = json.dumps(values, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return f"{name}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:_SUFFIX]}"
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+
+
+def short_name(matrix_name: str, trial: str) -> str:
+    """The usual name of the trial with that hash. Among 10,000 trials, two share one with a chance of 1 in 90."""
+    return f"{matrix_name}-{trial[:_SUFFIX]}"
+
+
+def long_name(matrix_name: str, trial: str) -> str:
+    """The name of a trial whose usual name is taken.
+
+    A long matrix name gives up its end for the further digits, so that this name fits wherever the usual one does.
+    """
+    stem = matrix_name[: max(len(matrix_name) - _SUFFIX, _KEPT_OF_NAME)].rstrip("-.")
+    further = hashlib.sha256(f"{matrix_name}/{trial}".encode()).hexdigest()[:_SUFFIX]
+    return short_name(stem, trial) + further
 
 
 def trials(job: Manifest) -> Iterator[Manifest]:
     """Each trial's document, for a document with a sound name and its matrix as typed. Raises Invalid."""
     matrix, name = job["spec"]["matrix"], job["metadata"]["name"]
     refuse(_problems(matrix, name))
-    rest = job | {"spec": {key: value for key, value in job["spec"].items() if key not in ("matrix", "trialRuns")}}
-    refuse(unknown_placeholders(rest, matrix))
-    if _PLACEHOLDER.search(str(rest["spec"].get("queue"))):
+    refuse(unknown_placeholders(_without_matrix(job), matrix))
+    if _PLACEHOLDER.search(str(job["spec"].get("queue"))):
         raise Invalid([Problem(("spec", "queue"), "all trials share their queue. Name it, or write a job for each")])
+    combinations, hashes = _combinations(job), trial_hashes(job)
+    for own, trial in hashes.items():
+        yield _document(job, combinations[trial], own)
+    if isinstance(runs := job["spec"].get("trialRuns"), dict) and runs:
+        known = {form(name, trial) for trial in combinations for form in (short_name, long_name)}
+        for stated in runs:
+            if stated not in known:
+                message = f"{quoted(stated)} is no trial. {hint(stated, hashes)}"
+                raise Invalid([Problem(("spec", "trialRuns", stated), message)])
+
+
+def trial_hashes(job: Manifest) -> dict[str, str]:
+    """The hash of each trial of a sound matrix, by name. Trials that would share a name each have their long one."""
+    name, hashes = job["metadata"]["name"], list(_combinations(job))
+    times = Counter(short_name(name, trial) for trial in hashes)
+    return {(short_name if times[short_name(name, each)] == 1 else long_name)(name, each): each for each in hashes}
+
+
+def trial_under(name: str, job: Manifest, trial: str) -> Manifest:
+    """The document of the trial with that hash, under the given name."""
+    return _document(job, _combinations(job)[trial], name)
+
+
+def _combinations(job: Manifest) -> dict[str, dict[str, str]]:
+    """The values of each trial, by its hash."""
+    matrix = job["spec"]["matrix"]
+    combinations = (dict(zip(matrix, each, strict=True)) for each in product(*matrix.values()))
+    return {trial_hash(values): values for values in combinations}
+
+
+def _without_matrix(job: Manifest) -> Manifest:
+    return job | {"spec": {key: value for key, value in job["spec"].items() if key not in ("matrix", "trialRuns")}}
+
+
+def _document(job: Manifest, values: Mapping[str, str], name: str) -> Manifest:
+    trial: Manifest = _filled(_without_matrix(job), values, "")
+    trial["metadata"]["name"] = name
     runs = job["spec"].get("trialRuns")
-    named: dict[str, dict[str, str]] = {}
-    for combination in product(*matrix.values()):
-        values = dict(zip(matrix, combination, strict=True))
-        trial = _filled(rest, values, "")
-        trial["metadata"]["name"] = own = trial_name(name, values)
-        # Among the most trials that a matrix may have, the chance of this is about 1 in 90.
-        if (other := named.setdefault(own, values)) != values:
-            raise Invalid([_same_name(matrix, other, values)])
-        # Only its own entry, or a long list would be validated once for each trial.
-        trial["spec"]["trialRuns"] = {own: runs[own]} if isinstance(runs, dict) and own in runs else _unless_map(runs)
-        yield trial
-    for name in runs if isinstance(runs, dict) else ():
-        if name not in named:
-            raise Invalid([Problem(("spec", "trialRuns", name), f"{quoted(name)} is no trial. {hint(name, named)}")])
+    # Only its own entry, or a long list would be validated once for each trial.
+    trial["spec"]["trialRuns"] = {name: runs[name]} if isinstance(runs, dict) and name in runs else _unless_map(runs)
+    return trial
 
 
 def _unless_map(value: object) -> object:
     return {} if value is None or isinstance(value, dict) else value
-
-
-def _same_name(matrix: Mapping[str, list[str]], first: Mapping[str, str], second: Mapping[str, str]) -> Problem:
-    key = next(key for key in matrix if first[key] != second[key])
-    index = matrix[key].index(second[key])
-    message = f"by chance, two trials get one name. Write item {index + 1} of {quoted(key)} another way, or remove it"
-    return Problem((*_MATRIX, key, index), message)
 
 
 def unknown_placeholders(value: Any, matrix: Mapping[str, object], path: Path = ()) -> Iterator[Problem]:

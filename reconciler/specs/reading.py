@@ -50,6 +50,10 @@ class Reading(NamedTuple):
     errors: list[Diagnostic]
     complete: bool
     """False if some of the text could not be made into documents."""
+    stray_line: int | None = None
+    """Where the first document starts that is valid YAML and holds no map, as plain text does."""
+    open_end: int | None = None
+    """The line of the last `---`, if no document follows it, not even one that is commented out."""
 
 
 def read(file: str, data: bytes) -> Reading:
@@ -64,18 +68,23 @@ def read(file: str, data: bytes) -> Reading:
     composer = Composer(file)
     documents: list[Document] = []
     failures: list[Diagnostic] = []
+    stray_line = open_end = None
     for count, (first_line, section) in enumerate(sections(text), 1):
         try:
             _check_count(count)
             # A section counts only once it is read to its end: one cut short by a mistake could pass for whole.
-            found = [pair for root in composer.compose(first_line, section) for pair in _objects(*root)]
+            roots = [root for root in composer.compose(first_line, section) if root[0] is not None]
+            found = [pair for root in roots for pair in _objects(*root)]
+            if roots and not found and stray_line is None:
+                stray_line = roots[0][1][0]
+            open_end = first_line if not roots and "kind:" not in section else None
             _check_count(len(documents) + len(found))
             documents += (Document(file, value, marshal.dumps(source)) for value, source in found)
         except TextError as problem:
             failures.append(error(file, first_line + problem.line, str(problem)))
             if isinstance(problem, LimitError):
                 break
-    return Reading(documents, sorted({*composer.errors, *failures}), not failures)
+    return Reading(documents, sorted({*composer.errors, *failures}), not failures, stray_line, open_end)
 
 
 def embedded_map(text: str) -> dict[str, Any] | None:

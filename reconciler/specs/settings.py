@@ -1,16 +1,18 @@
 """The repository's own settings, in `.reconciler.yaml`."""
 
 import re
-from typing import Annotated
+from collections.abc import Callable, Iterable
+from typing import Annotated, NamedTuple
 
 from pydantic import AfterValidator, Field
 
 from reconciler.model.diagnostics import Diagnostic, error
-from reconciler.model.specs import SETTINGS_FILE, Settings
+from reconciler.model.specs import SETTINGS_FILE, Settings, Unreadable
 from reconciler.specs.globs import Glob
 from reconciler.specs.names import DnsLabel
 from reconciler.specs.problems import quoted
 from reconciler.specs.reading import read
+from reconciler.specs.truncation import cut_short, line_of_cut
 from reconciler.specs.validation import Model, validate
 
 # The rules of git-check-ref-format, and names that Git would take for an option or for another ref.
@@ -36,6 +38,7 @@ class SettingsDocument(Model):
 
 
 def parse_settings(data: bytes) -> tuple[Settings | None, list[Diagnostic]]:
+    """The settings by the file's own text, or None and its errors."""
     reading = read(SETTINGS_FILE, data)
     errors = list(reading.errors)
     if not reading.documents:
@@ -53,3 +56,45 @@ def parse_settings(data: bytes) -> tuple[Settings | None, list[Diagnostic]]:
         return None, errors
     platform_paths = None if stated.platform_paths is None else tuple(stated.platform_paths)
     return Settings(tuple(stated.ignore), platform_paths, stated.status_branch, stated.installation), []
+
+
+class SettingsFile(NamedTuple):
+    last_good: Settings
+    """The file's own settings. If it has errors, those of its last version that had none."""
+    errors: list[Diagnostic]
+
+
+def read_settings(data: bytes | Unreadable, history: Callable[[], Iterable[bytes | None]]) -> SettingsFile:
+    """`history` gives the file's versions, newest first, with None where it did not exist.
+
+    It is asked only about a file that has errors or that may have been cut short, since it is slow to read.
+    """
+    if isinstance(data, bytes):
+        settings, _ = parse_settings(data)
+        if settings and not _is_blank(data) and data.endswith(b"\n") and not data.rstrip().endswith(b":"):
+            return SettingsFile(settings, [])
+    good = b""
+    for version in reversed(list(history())):
+        if version is None or not _errors(version, good):
+            good = version or b""
+    errors = _errors(data, good)
+    settings, _ = parse_settings(good if errors or isinstance(data, Unreadable) else data)
+    assert settings is not None
+    return SettingsFile(settings, errors)
+
+
+def _errors(data: bytes | Unreadable, last_good: bytes) -> list[Diagnostic]:
+    if isinstance(data, Unreadable):
+        return [error(SETTINGS_FILE, 1, data.message)]
+    if errors := parse_settings(data)[1]:
+        return errors
+    if _is_blank(data) and parse_settings(last_good)[0] != Settings():
+        message = "the file held settings, and now holds none. Restore it, or write {} to use the defaults"
+        return [error(SETTINGS_FILE, 1, message)]
+    if not _is_blank(data) and (line := line_of_cut(last_good, data)):
+        return [error(SETTINGS_FILE, line, cut_short(line))]
+    return []
+
+
+def _is_blank(data: bytes) -> bool:
+    return not read(SETTINGS_FILE, data).documents

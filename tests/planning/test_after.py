@@ -62,3 +62,8 @@ def test_a_job_waits_for_a_matrix_by_its_name():
     world = World().queue("a", max=1).waiting("a", "sweep", runtime="1m", matrix={"x": [1, 2, 3]})
     world.waiting("a", "report", after=["sweep"]).advance(60)
     assert world.plan().jobs["ml/report"].message == "it runs after ml/sweep (2 of 3 left)"
+
+
+def test_a_job_starts_after_one_whose_queue_was_removed_while_it_ran():
+    world = World().queue("a").queue("b").running("a", "prep", runtime="1h").waiting("b", "train", after=["prep"])
+    assert world.remove("a").advance(3600).phase("train") is Phase.RUNNING

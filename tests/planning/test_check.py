@@ -7,6 +7,7 @@ from reconciler.model.queues import Queue
 from reconciler.model.records import QueueRecord, Record, Records
 from reconciler.service.catalog import Catalog
 from tests.support.trees import MemoryTree, errors, job, load, native, queue
+from tests.support.world import World
 
 RUNNING = Records(
     live={"a/train": Record("a/train", Phase.RUNNING, 1, "a", 0, file="j.yaml")},
@@ -89,3 +90,10 @@ def test_a_warm_catalog_agrees_with_a_cold_one():
     for spec in ({}, {"namespace": "b"}, {"podDefaults": {"spec": {"schedulerName": "s"}}}, {"maks": 1}, {}):
         tree = MemoryTree({"q.yaml": queue(**spec), "j.yaml": job()})
         assert catalog.specs(tree, Records()) == Catalog().specs(tree, Records())
+
+
+def test_the_specs_stay_the_same_object_while_only_jobs_come_and_go():
+    world = World().queue("a", max=1).write("data", "lr: 1\n").waiting("a", "sweep", runtime="1m", matrix={"x": [1, 2]})
+    specs = world.settle().reconciler.decision().draft.specs
+    assert world.advance(3600).reconciler.decision().draft.specs is specs
+    assert len(world.started) == 2

@@ -1,11 +1,14 @@
 """A matrix: one job for each combination, each of which runs once."""
 
 import hashlib
+from dataclasses import replace
+from itertools import count
 
 import pytest
 
 from reconciler.model.phases import Phase
-from reconciler.model.times import HOUR, MINUTE
+from reconciler.model.records import Changes
+from reconciler.model.times import DAY, HOUR, MINUTE
 from tests.support.trees import errors, job, load, queue
 from tests.support.world import World
 
@@ -120,3 +123,55 @@ def test_a_frozen_matrix_has_a_row_for_each_trial_and_none_for_itself(recorded):
     world = sweep(state="held")
     (world.settle() if recorded else world).edit("a", permissions={"paths": ["elsewhere/**"]})
     assert world.plan().jobs.keys() == {f"ml/{trial(1)}", f"ml/{trial(2)}"}
+
+
+def twins():
+    """Two values that give one trial name."""
+    seen = {}
+    return next((seen[trial(value)], value) for value in count() if seen.setdefault(trial(value), value) != value)
+
+
+FIRST, SECOND = twins()
+USES_IT = {"args": [X]}
+
+
+def without_hashes(world):
+    """The records as a release wrote them that kept no hash, and which found the commit of each."""
+    record = replace(world.record(trial(FIRST)), trial="", commit=world.ledger.records().summary.revision)
+    world.ledger.record(Changes({record.id: record}))
+    return world.settle().restart()
+
+
+@pytest.mark.parametrize("values", [[SECOND], [SECOND, FIRST]])
+@pytest.mark.parametrize("records", [lambda world: world, without_hashes])
+def test_a_trial_whose_name_is_taken_runs_once_under_a_longer_one(values, records):
+    world = records(sweep([FIRST], task=USES_IT).advance(DAY)).edit("sweep", matrix={"x": values}).advance(HOUR)
+    (_, (longer, _)) = world.started
+    assert longer.startswith(trial(SECOND)) and longer != trial(SECOND)
+    for later in ([FIRST], [FIRST, SECOND], [SECOND]):
+        world.edit("sweep", matrix={"x": later}).restart().advance(HOUR)
+    assert (len(world.started), world.plan().diagnostics) == (2, [])
+    assert world.edit("sweep", trialRuns={longer: 2}).settle().started[2:] == [(longer, 2)]
+
+
+def test_two_new_trials_of_one_name_both_run_once_whatever_the_length_of_their_matrixs_name():
+    name = "s" * 54
+    world = World().queue("a").waiting("a", name, runtime="1m", matrix={"x": [FIRST, SECOND]}).advance(HOUR)
+    world.edit(name, matrix={"x": [FIRST]}).restart().advance(HOUR)
+    assert len(set(world.started)) == len(world.started) == 2
+
+
+@pytest.mark.parametrize("has_history", [True, False])
+def test_an_edited_trial_whose_record_has_no_hash_does_not_run_again(has_history):
+    world = without_hashes(sweep([FIRST], task=USES_IT).advance(DAY))
+    if not has_history:
+        world.commits.clear()
+    assert len(world.edit("sweep", retries=1).restart().advance(HOUR).started) == 1
+
+
+def test_nothing_starts_when_it_cannot_be_told_which_of_two_trials_has_run():
+    world = without_hashes(sweep([FIRST]).advance(DAY))
+    world.commits.clear()
+    world.edit("sweep", matrix={"x": [FIRST, SECOND]}).restart().advance(HOUR)
+    assert len(world.started) == 1
+    assert any("does not say which" in message for message in world.messages("error"))

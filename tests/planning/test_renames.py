@@ -153,3 +153,23 @@ def test_no_series_of_renames_exceeds_the_max_or_miscounts_the_spending(seed):
             each.requests[GPU] * (each.end - each.start) for each in attempts if each.end
         )
     assert len(set(world.started)) == len(world.started) > 0
+
+
+@pytest.mark.parametrize("file", ["a", "b"])
+@pytest.mark.parametrize("slip", [{"wieght": 2}, {"budget": "4h"}, {"parent": "nowhere"}, {"namespace": "No Good"}])
+def test_a_rename_with_an_error_keeps_the_spending_until_it_is_fixed(file, slip):
+    world = spent_out().remove("a").write(file, site.queue("b", **{"budget": BUDGET, **slip}))
+    world.advance(DAY).restart().settle().write(file, site.queue("b", budget=BUDGET))
+    assert (may_start(world, "b"), world.ledger.records().renames()) == (False, {"a": "b"})
+
+
+def test_a_parent_that_is_renamed_with_an_error_still_bounds_its_children():
+    world = World().queue("org", max=2).queue("a", parent="org").settle()
+    renamed(world, "org", "firm", max=2, wieght=2).edit("a", parent="firm").advance(HOUR)
+    assert len(world.waiting("a", count=3).settle().started) == 2
+
+
+def test_a_removed_queue_goes_once_the_queue_that_it_was_frozen_for_proves_to_be_another():
+    world = World().queue("a", max=2).settle().remove("a").queue("b", namespace="other", wieght=2).settle()
+    assert world.ledger.records().queues.keys() == {"a"}
+    assert world.queue("b", namespace="other").settle().ledger.records().queues.keys() == {"b"}

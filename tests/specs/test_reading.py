@@ -25,7 +25,7 @@ JSON = (
 
 
 def only(text):
-    (document,), errors, complete = read("f.yaml", text.encode())
+    (document,), errors, complete, *_ = read("f.yaml", text.encode())
     assert (errors, complete) == ([], True)
     return document
 
@@ -70,7 +70,7 @@ def test_an_alias_is_a_copy():
 
 @pytest.mark.parametrize("bad", ["a: 2", "b: .inf", "b: !!int hunter2", "b: !!binary hunter2", "~: 1"])
 def test_a_bad_value_is_an_error_that_keeps_its_document(bad):
-    (document,), (problem,), complete = read("f", f"a: 1\n{bad}\n".encode())
+    (document,), (problem,), complete, *_ = read("f", f"a: 1\n{bad}\n".encode())
     assert (problem.line, complete, "a" in document.value) == (2, True, True)
     assert "hunter2" not in problem.message
 
@@ -79,7 +79,7 @@ def test_a_bad_value_is_an_error_that_keeps_its_document(bad):
     "bad", ["\tb: hunter2", 'b: "hunter2', "b: *hunter2", "b: &x [*x]", "b: {{ hunter2 }}", "<<: hunter2", "b: \x01"]
 )
 def test_a_broken_document_names_its_line_and_hides_no_other(bad):
-    documents, (problem,), complete = read("f", f"x: 1\n---\na:\n{bad}\n---\nz: 1\n".encode())
+    documents, (problem,), complete, *_ = read("f", f"x: 1\n---\na:\n{bad}\n---\nz: 1\n".encode())
     assert ([document.value for document in documents], problem.line, complete) == ([{"x": 1}, {"z": 1}], 4, False)
     assert "hunter2" not in problem.message
 
@@ -100,7 +100,7 @@ BEYOND_LIMITS = {
 
 @pytest.mark.parametrize("limit", BEYOND_LIMITS)
 def test_a_file_beyond_a_limit_is_refused(limit):
-    documents, (problem,), complete = read("f", BEYOND_LIMITS[limit].encode())
+    documents, (problem,), complete, *_ = read("f", BEYOND_LIMITS[limit].encode())
     assert (documents, complete) == ([], False)
     assert limit in problem.message
 
@@ -111,7 +111,7 @@ PIECES = ["a", ": ", "\n", " ", "- ", "&x ", "*x", "<<", "---", ".nan", "!!int "
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_any_text_gives_json_data_or_an_error(text):
-    documents, errors, complete = read("f", f"k: {text}".encode())
+    documents, errors, complete, *_ = read("f", f"k: {text}".encode())
     assert complete or errors
     assert all(json.loads(orjson.dumps(document.value)) == document.value for document in documents)
 

@@ -50,19 +50,20 @@ def _nodes(nodes):
 
 
 class _Source:
-    """Like the real one, it checks the specs again only when a file or the generation of the records changes."""
+    """The real one's catalog, over commits in memory."""
 
     outage = None
 
     def __init__(self, files, commits):
         self._files, self._commits = files, commits
-        self._catalog, self._started, self._key, self._specs = Catalog(), StartedSpecs(commits.get), None, None
+        self._catalog, self._started = Catalog(commits.get, self._versions), StartedSpecs(commits.get)
 
     def specs(self, records, generation=0):
         tree = self._commit()
-        if self._key != (tree.files, generation):
-            self._key, self._specs = (tree.files, generation), self._catalog.specs(tree, records)
-        return self._started.applied_to(self._specs, tree, records)
+        return self._started.applied_to(self._catalog.specs(tree, records, generation=generation), tree, records)
+
+    def _versions(self, _revision, path):
+        return [tree.data.get(path) for tree in reversed(self._commits.values())]
 
     def _commit(self):
         tree = MemoryTree(self._files)

@@ -1,0 +1,99 @@
+"""Reads from Git what files held before: to tell damage from an edit, and one trial from another of its name."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+
+from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.model.errors import ReconcilerError
+from reconciler.model.ids import name_of
+from reconciler.model.records import Record, Records
+from reconciler.model.specs import Tree, doubt_about
+from reconciler.planning.damage import Damage, error_for
+from reconciler.planning.declarations import Declarations, declarations_of
+from reconciler.specs.reading import may_hold_specs
+from reconciler.specs.truncation import line_of_cut
+
+log = logging.getLogger(__name__)
+
+TreeAt = Callable[[str], Tree | None]
+"""The spec files of a commit, or None if that commit cannot be had."""
+
+_STILL_DAMAGED = "the file was found damaged, and has not changed since. Restore it, or add a comment if it is whole"
+
+
+class EarlierVersions:
+    def __init__(self, tree_at: TreeAt) -> None:
+        self.tree_at = lru_cache(maxsize=4)(tree_at)
+        self._trials_in = lru_cache(maxsize=16)(self._read_trials)
+
+    def trial_hash(self, record: Record) -> str:
+        """The hash of a trial, by the commit that its record names. "" if that commit does not tell."""
+        return self._trials_in(record.commit, record.file).get(name_of(record.id), "")
+
+    def _read_trials(self, commit: str, file: str) -> dict[str, str]:
+        try:
+            tree = self.tree_at(commit) if commit else None
+            if tree is None or file not in tree.files:
+                return {}
+            declared = declarations_of(file, tree.files[file], dict(tree.read([file]))[file])
+        except ReconcilerError as failure:
+            log.warning("Cannot read %s as of commit %s: %s", file, commit[:12], failure)
+            return {}
+        return {claim.name: claim.trial for claim in declared.jobs}
+
+
+class DamageFinder:
+    """Compares the files of one tree with the last versions of them that a pass could read."""
+
+    def __init__(
+        self, tree: Tree, files: Mapping[str, Declarations], doubts: Mapping[str, Diagnostic], tree_at: TreeAt
+    ) -> None:
+        self._tree, self._files, self._doubts, self._tree_at = tree, files, doubts, tree_at
+        self._found_since: dict[str, dict[str, Damage] | None] = {}
+
+    def damaged(self, records: Records) -> dict[str, Damage]:
+        summary = records.summary
+        found = dict(self._since(summary.revision) or {}) if summary.revision else {}
+        for file, commit in summary.last_readable.items():
+            found.pop(file, None)
+            since = self._since(commit)
+            if since and file in since:
+                found[file] = since[file]
+            elif since is None and self._is_unchanged(file, records):
+                found[file] = Damage(commit, Declarations(""), error(file, 1, _STILL_DAMAGED))
+        return found
+
+    def _is_unchanged(self, file: str, records: Records) -> bool:
+        return file in self._files and records.summary.unreadable.get(file) == self._files[file].blob
+
+    def _since(self, commit: str) -> dict[str, Damage] | None:
+        """None if the clone lacks the commit or its files, or if the specs lay in another folder then."""
+        if commit not in self._found_since:
+            try:
+                earlier = self._tree_at(commit)
+                self._found_since[commit] = dict(self._compare(commit, earlier)) if earlier and earlier.files else None
+            except ReconcilerError as failure:
+                log.warning("Cannot compare the specs with those of commit %s: %s", commit[:12], failure)
+                self._found_since[commit] = None
+        return self._found_since[commit]
+
+    def _compare(self, commit: str, earlier: Tree) -> Iterator[tuple[str, Damage]]:
+        files, blobs = self._files, self._tree.files
+        changed = [path for path, blob in earlier.files.items() if blobs.get(path) != blob]
+        changed = [path for path in changed if path in files or doubt_about(path, self._doubts)]
+        texts = dict(self._tree.read([path for path in changed if path in files]))
+        for file, before in earlier.read(changed):
+            if not isinstance(before, bytes) or not may_hold_specs(before):
+                continue
+            data, doubt = texts.get(file), doubt_about(file, self._doubts)
+            is_unreadable = file in files and files[file].unreadable
+            cut_at = line_of_cut(before, data) if isinstance(data, bytes) and not is_unreadable else None
+            if not (is_unreadable or doubt or cut_at):
+                continue
+            held = declarations_of(file, earlier.files[file], before)
+            if held.unreadable or held.is_template or not held.holds_specs:
+                continue
+            found = None if is_unreadable else error_for(file, held, doubt, cut_at, files)
+            if found or is_unreadable:
+                yield file, Damage(commit, held, found)

@@ -1,0 +1,37 @@
+"""Whether a file's text is an earlier version of it, cut short.
+
+Deleting a file's last lines or its last documents gives the very bytes that a cut there would give, so those count as
+edits. Only a cut that no edit is likely to make is reported.
+"""
+
+from reconciler.specs.reading import read
+from reconciler.specs.syntax import TextError, decode
+
+
+def line_of_cut(earlier: bytes, data: bytes) -> int | None:
+    """The line at which `data` breaks off, if it is the start of `earlier` and does not end as an edit would."""
+    try:
+        whole, kept = decode(earlier), decode(data)
+    except TextError:
+        return None
+    if not kept or whole == kept or not whole.startswith(kept):
+        return None
+    before, after = ([document.value for document in read("", text).documents] for text in (earlier, data))
+    lost_documents = len(after) < len(before)
+    lost_part_of_a_document = after != before[: len(after)]
+    rest = whole[len(kept) :]
+    ends_within_a_line = not kept.endswith("\n") and "\n" in rest and not rest.startswith("\n")
+    lost_its_last_line_end = whole.endswith("\n") and not kept.endswith("\n")
+    ends_with_a_key = kept.rstrip().endswith(":")
+    if lost_part_of_a_document:
+        is_cut = lost_documents or ends_within_a_line or lost_its_last_line_end or ends_with_a_key
+    else:
+        is_cut = lost_documents and ends_within_a_line
+    return kept.rstrip("\n").count("\n") + 1 if is_cut else None
+
+
+def cut_short(line: int) -> str:
+    return (
+        f"the file is its earlier version cut short at line {line}. "
+        "Restore the rest. If it is meant to end here, add a comment as its last line"
+    )
