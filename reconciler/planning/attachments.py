@@ -15,6 +15,8 @@ from reconciler.specs.reading import Document
 from reconciler.specs.shared import ClusterDocument, SizeDocument, VolumeDocument
 from reconciler.specs.validation import validate
 from reconciler.workloads.blueprints import to_json
+from reconciler.workloads.privileges import service_privileges
+from reconciler.workloads.restrictions import Restriction
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,8 @@ class Companion:
     line: int
     manifest: bytes | None = field(repr=False)
     """None if the document has errors."""
+    privileges: tuple[tuple[Restriction, int], ...] = ()
+    """What its job's queue must allow, each with the line that asks for it."""
 
 
 def shared_value(document: Document, kind: str) -> Mapping[str, str] | Volume | DeclaredCluster:
@@ -71,7 +75,9 @@ def companion_of(document: Document, manifest: bytes | None) -> Companion:
     value, line = document.value, document.line(("metadata", "labels", JOB_LABEL))
     namespace = dig(value, "metadata", "namespace")
     job = str(dig(value, "metadata", "labels", JOB_LABEL))
-    return Companion(job, namespace if isinstance(namespace, str) else None, document.file, line, manifest)
+    found = service_privileges(value) if manifest else ()
+    privileges = tuple((restriction, document.line(path)) for restriction, path in found)
+    return Companion(job, namespace if isinstance(namespace, str) else None, document.file, line, manifest, privileges)
 
 
 def owner_of(companion: Companion, files: Mapping[str, Sequence[str]]) -> str | Diagnostic:

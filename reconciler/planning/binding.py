@@ -16,7 +16,6 @@ from reconciler.specs.globs import matches
 from reconciler.specs.problems import Invalid, hint
 from reconciler.specs.queue import RESERVED_NAMESPACES
 from reconciler.workloads.blueprints import Blueprint
-from reconciler.workloads.privileges import service_privileges
 from reconciler.workloads.variants import variant_of
 
 Bound = Job | tuple[Diagnostic, ...]
@@ -155,10 +154,10 @@ def _misplaced(claim: JobClaim, queues: Sequence[Queue]) -> Iterator[Diagnostic]
 
 def _companion_refusals(companions: Sequence[Companion], queues: Sequence[Queue]) -> Iterator[Diagnostic]:
     for companion in companions:
-        for restriction, _ in service_privileges(orjson.loads(companion.manifest or b"{}")):
+        for restriction, line in companion.privileges:
             for queue in queues:
                 if not restriction.is_allowed_in(queue):
-                    yield error(companion.file, companion.line, restriction.refusal(queue.name))
+                    yield error(companion.file, line, restriction.refusal(queue.name))
 
 
 def _refusals(blueprint: Blueprint, queue: Queue) -> Iterator[tuple[int, str]]:

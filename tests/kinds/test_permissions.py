@@ -275,7 +275,7 @@ def test_a_claim_that_an_operator_mounts_follows_the_rules_of_its_volume(workloa
 
 @pytest.mark.parametrize("service_type", ["NodePort", "LoadBalancer", "ExternalName"])
 def test_a_companion_service_that_leads_out_of_the_cluster_needs_a_grant(service_type):
-    assert_needs("externalServices", service_type, JOB_LABEL, site.job("train"), service(type=service_type))
+    assert_needs("externalServices", service_type, service_type, site.job("train"), service(type=service_type))
 
 
 def test_a_companion_service_within_the_cluster_needs_no_grant():
