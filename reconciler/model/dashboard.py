@@ -37,6 +37,9 @@ class Prospect:
     reason: str = ""
     message: str = ""
     start: Instant | None = None
+    awaited: tuple[str, ...] = ()
+    """The first few of the jobs with no time limit that its reservation waits for."""
+    awaited_count: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,5 +48,5 @@ class Memory:
     """Newest first."""
     samples: tuple[Sample, ...] = ()
     prospects: Mapping[str, Prospect] = field(default_factory=dict)
-    """By job id, soonest first."""
+    """By job id, in the order in which the pages list them."""
     estimated_at: Instant | None = None

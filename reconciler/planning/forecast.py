@@ -1,7 +1,7 @@
 """When waiting jobs will start: the scheduler run forward, with every job taking its whole time limit.
 
-No admission waits for this. It assumes that nothing new arrives, that dependencies succeed, and that a victim's pods
-stop and its outcome is pushed at once.
+No admission waits for this. It assumes that nothing new arrives, that dependencies succeed, that pods take the whole
+grace period that they state, and that a victim's outcome is pushed at once.
 """
 
 from collections import Counter

@@ -174,9 +174,25 @@ class Dashboard:
                 f"Estimated at {_time(self._memory.estimated_at)} UTC, with every job taking its whole time limit. "
                 "`reconciler explain JOB` looks further ahead, and says why a start is unknown."
             )
+        yield self._open_ended(queues, folder)
         endings = [each for each in self._memory.endings if each.queue in queues][:MAX_LINES]
         rows = [(self._name(each, each.count, folder), *_ending_cells(each)) for each in endings]
         yield _section("Recent outcomes", ("Job", "Queue", "Outcome", "Ended", "Logs"), rows, len(rows))
+
+    def _open_ended(self, queues: set[str], folder: str) -> str:
+        """The section that names the jobs with no time limit that reservations wait for. Empty if there are none."""
+        live, rows = self._records.live, []
+        for job_id, prospect in self._memory.prospects.items():
+            job = live.get(job_id)
+            names = [self._name(live[each], 1, folder) for each in prospect.awaited if each in live]
+            if job and job.phase is Phase.QUEUED and job.queue in queues and names:
+                if more := prospect.awaited_count - len(prospect.awaited):
+                    names.append(f"and {more:,} more")
+                rows.append((self._name(job, 1, folder), _text(job.queue), ", ".join(names)))
+        if not rows:
+            return ""
+        header = ("Job", "Queue", "Waits for these jobs with no time limit")
+        return _section("Reservations with no known time", header, rows[:MAX_LINES], len(rows))
 
     def _waiting_cells(self, jobs: Sequence[Record]) -> tuple[str, ...]:
         job, prospect = jobs[0], self._memory.prospects.get(jobs[0].id)

@@ -1,13 +1,15 @@
 """The cluster as one round sees it, now and ahead: what is taken, what is about to be freed, and what is reserved."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from itertools import filterfalse, groupby
 
+from reconciler.scheduling.aging import is_overdue, next_review_at, seems_endless
 from reconciler.scheduling.budgets import Budgets
 from reconciler.scheduling.contention import Contention
 from reconciler.scheduling.gangs import Seat
 from reconciler.scheduling.quota import Use
-from reconciler.scheduling.reservations import UNKNOWN, Booking, Reservation, outlasted, place_around
+from reconciler.scheduling.reservations import UNKNOWN, Booking, Opening, Reservation, Standing, outlasted, place_around
 from reconciler.scheduling.room import Room
 from reconciler.scheduling.state import Admission, Option, Running, State, Waiting
 
@@ -28,22 +30,24 @@ class Board:
         self._unknown = UNKNOWN
         self._reservations: list[Reservation] = []
         self._promised: list[tuple[Waiting, list[Option]]] = []
+        self._unlimited: dict[str, int] = {}
+        """When each running job with no time limit started."""
         for job in sorted(state.running, key=lambda job: (job.start, job.id)):
-            end = now if job.leaving else self._next_unknown() if job.end is None else max(job.end, now)
-            self.bookings[job.id] = Booking(job.queue, job.requests, job.seats, now, end)
+            if (end := job.gone_by(now)) is None:
+                end, self._unlimited[job.id] = self._next_unknown(), job.start
+            leaving = job.leaving or (job.end is not None and job.end <= now)
+            self.bookings[job.id] = Booking(job.queue, job.requests, job.seats, now, end, leaving)
             self.charged.add(job.queue, job.requests)
-            if end > now:
+            if not leaving:
                 self.kept.add(job.queue, job.requests)
 
     def has_quota(self, job: Waiting, option: Option) -> bool:
-        requests = option.gang.requests
-        if self.charged.over_max(option.queue, requests):
-            return False
-        return job.preemptible or self.kept.guaranteed(option.queue, requests) is not None
+        return _has_quota(job, option, self.charged, self.kept)
 
-    def in_the_way(self, option: Option) -> list[Reservation]:
-        """The reservations that a job would outlast if it started now."""
-        return outlasted(self.reservations(), option.queue, self.now, self._end(option, self.now))
+    def in_the_way(self, option: Option, start: int) -> list[Reservation]:
+        """The reservations that bind a job, and that it would outlast if it started at any time up to `start`."""
+        passed = outlasted(self.reservations(), self.now, self._end(option, start))
+        return [each for each in passed if each.binds(option, self.kept)]
 
     def admit(self, job: Waiting, option: Option, seats: tuple[Seat, ...]) -> Admission:
         self.bookings[job.id] = self._count(self._booking(option, seats, self.now))
@@ -55,21 +59,34 @@ class Board:
     def hold(self, job: Waiting, option: Option, seats: tuple[Seat, ...], victims: tuple[Running, ...]) -> None:
         """Let the victims leave, and keep every other job out of the seats."""
         for victim in victims:
-            self.bookings[victim.id] = self._count(self.bookings[victim.id], -1)._replace(end=self.now)
+            booking = self._count(self.bookings[victim.id], -1)
+            booking = self.bookings[victim.id] = booking._replace(
+                end=min(booking.end, self.now + victim.grace), leaving=True
+            )
             self.kept.add(victim.queue, victim.requests, -1)
+            # Room is held for an evictor as it will be once all victims have left, however long they take.
+            for other in self._reservations:
+                if other.standing is not Standing.EVICTOR:
+                    other.count(booking)
         room, use = self.soon()
         for other in self._reservations:
             if other.time == self.now:
                 room.take(other.booking.seats)
                 use.add(other.booking.queue, other.booking.requests)
-        self._reserve(job, self._booking(option, seats, self.now), room, use)
+        # Victims may stop sooner than they must, so the room is held from now on.
+        booking = self._booking(option, seats, self.all_left_by())._replace(start=self.now)
+        self._reserve(job, booking, Opening(self.now, seats, room, use), Standing.EVICTOR)
         self._keep(job, option)
+
+    def all_left_by(self) -> int:
+        """When the pods of the jobs that are leaving are gone at the latest."""
+        return max((booking.end for booking in self.bookings.values() if booking.leaving), default=self.now)
 
     def soon(self) -> tuple[Room, Use]:
         """Copies of the room and the use, as they will be when the jobs that are leaving have left."""
         room, use = self.room.copy(), self.charged.copy()
         for booking in self.bookings.values():
-            if booking.end == self.now:
+            if booking.leaving:
                 room.take(booking.seats, -1)
                 use.add(booking.queue, booking.requests, -1)
         return room, use
@@ -78,41 +95,81 @@ class Board:
         """Reserve the earliest start that any of the options has."""
         self._promised.append((job, options))
 
+    def review_at(self, job: Waiting) -> int | None:
+        """When the clock alone may move the job's reservation to other nodes."""
+        latest = max(self._unlimited.values(), default=None)
+        return None if latest is None or seems_endless(latest, job, self.now) else next_review_at(job, self.now)
+
     def reservations(self) -> list[Reservation]:
         # Nothing changes the board without asking for these first, so the search can wait until someone needs it.
         promised, self._promised = self._promised, []
         for job, options in promised:
-            if found := [(each, option) for option in options if (each := self._earliest(job, option))]:
-                (time, seats, room, use), option = min(found, key=lambda pair: pair[0][0])
-                self._reserve(job, self._booking(option, seats, time), room, use)
+            if found := [(each, option) for option in options if (each := self._opening(job, option))]:
+                opening, option = min(found, key=lambda pair: pair[0].time)
+                booking = self._booking(option, opening.seats, opening.time)
+                self._reserve(job, booking, opening, self._standing(job, option))
         return self._reservations
 
-    def _earliest(self, job: Waiting, option: Option) -> tuple[int, tuple[Seat, ...], Room, Use] | None:
+    def _standing(self, job: Waiting, option: Option) -> Standing:
+        if not job.preemptible or self.kept.guaranteed(option.queue, option.gang.requests):
+            return Standing.GUARANTEED
+        overdue = is_overdue(job, self.tree.queues[option.queue], self.now)
+        return Standing.OVERDUE_BORROWER if overdue else Standing.BORROWER
+
+    def _opening(self, job: Waiting, option: Option) -> Opening | None:
+        """The earliest one. If its time is not known, one that waits for no job that seems endless comes first."""
+        earliest = self._earliest(job, option, ())
+        if earliest is None or earliest.time < UNKNOWN:
+            return earliest
+        endless = {name for name, start in self._unlimited.items() if seems_endless(start, job, self.now)}
+        endless -= {name for name in endless if self.bookings[name].leaving}
+        if endless.isdisjoint(earliest.awaited):
+            return earliest
+        return self._earliest(job, option, endless) or earliest
+
+    def _earliest(self, job: Waiting, option: Option, endless: Collection[str]) -> Opening | None:
+        """The first time at which the job fits, if the jobs in `endless` never end."""
         room, use, gang = self.room.copy(), self.charged.copy(), option.gang
-        binding = [each for each in self._reservations if each.binds(option.queue)]
-        events = [
-            (booking.end, -1, booking) for booking in (*self.bookings.values(), *(each.booking for each in binding))
-        ]
+        binding = [each for each in self._reservations if each.binds(option, self.kept)]
+        ending = {name: booking for name, booking in self.bookings.items() if name not in endless}
+        events = [(booking.end, -1, booking) for booking in (*ending.values(), *(each.booking for each in binding))]
         events += [(each.time, 1, each.booking) for each in binding]
         events.sort(key=lambda event: event[0])
-        worth_a_try = True
-        for time, together in groupby(events, key=lambda event: event[0]):
+        worth_a_try, full_queue, had_quota = True, None, self.has_quota(job, option)
+        for time, group in groupby(events, key=lambda event: event[0]):
+            if time >= UNKNOWN and full_queue is None:
+                full_queue = use.over_max(option.queue, gang.requests)
+            together = list(group)
             for _, sign, booking in together:
                 room.take(booking.seats, sign)
                 use.add(booking.queue, booking.requests, sign)
                 worth_a_try = worth_a_try or bool(binding) or room.holds_a_pod(gang, booking.seats)
-            if not worth_a_try or use.over_max(option.queue, gang.requests):
+            if not worth_a_try:
                 continue
-            if job.preemptible or use.guaranteed(option.queue, gang.requests):
-                later = outlasted(binding, option.queue, time, self._end(option, time))
-                if seats := place_around(room, option, later):
-                    return time, seats, room, use
+            has_quota = _has_quota(job, option, use, use)
+            if has_quota:
+                # With no time to keep to, the nodes that are ready sooner must be held, or they would fill up again.
+                last = _nodes(booking for _, _, booking in together) if had_quota and time >= UNKNOWN else frozenset()
+                if seats := place_around(room, option, outlasted(binding, time, self._end(option, time)), last):
+                    opening = Opening(time, seats, room, use, full_queue)
+                    return opening._replace(awaited=self._awaited(option, opening, ending))
                 worth_a_try = False
+            had_quota = has_quota
         return None
 
-    def _reserve(self, job: Waiting, booking: Booking, room: Room, use: Use) -> None:
-        guaranteed = not job.preemptible or self.kept.guaranteed(booking.queue, booking.requests) is not None
-        self._reservations.append(Reservation(job, self._count(booking), room, use, guaranteed=guaranteed))
+    def _awaited(self, option: Option, opening: Opening, ending: dict[str, Booking]) -> tuple[str, ...]:
+        if opening.time < UNKNOWN:
+            return ()
+        nodes, found = {seat.node for seat in opening.seats}, []
+        for name, booking in ending.items():
+            if UNKNOWN <= booking.end <= opening.time and booking.requests.keys() & option.gang.requests.keys():
+                holds_quota = opening.full_queue in self.tree.chain(booking.queue)
+                if holds_quota or booking.end == opening.time or any(seat.node in nodes for seat in booking.seats):
+                    found.append(name)
+        return tuple(found)
+
+    def _reserve(self, job: Waiting, booking: Booking, opening: Opening, standing: Standing) -> None:
+        self._reservations.append(Reservation(job, self._count(booking), opening, standing))
 
     def _keep(self, job: Waiting, option: Option) -> None:
         self.kept.add(option.queue, option.gang.requests)
@@ -129,11 +186,24 @@ class Board:
         return Booking(option.queue, option.gang.requests, seats, start, end if end < UNKNOWN else self._next_unknown())
 
     def _end(self, option: Option, start: int) -> int:
-        return self._unknown + 1 if option.time_limit is None or start >= UNKNOWN else start + option.time_limit
+        if option.time_limit is None or start >= UNKNOWN:
+            return self._unknown + 1
+        return start + option.time_limit + option.grace
 
     def _next_unknown(self) -> int:
         self._unknown += 1
         return self._unknown
+
+
+def _has_quota(job: Waiting, option: Option, charged: Use, kept: Use) -> bool:
+    requests = option.gang.requests
+    if charged.over_max(option.queue, requests):
+        return False
+    return job.preemptible or kept.guaranteed(option.queue, requests) is not None
+
+
+def _nodes(bookings: Iterable[Booking]) -> frozenset[str]:
+    return frozenset(seat.node for booking in bookings for seat in booking.seats)
 
 
 def _contention(state: State) -> Contention:

@@ -44,11 +44,12 @@ def find_victims(board: Board, job: Waiting, option: Option, running: Sequence[R
         )
 
     rules = _Rules(board, job, option)
-    candidates = [v for v in running if board.bookings[v.id].end > board.now and rules.allow(v) and helps(v)]
+    candidates = [v for v in running if not board.bookings[v.id].leaving and rules.allow(v) and helps(v)]
     if not candidates and not job.has_evicted:
         return None
     candidates.sort(key=lambda victim: victim.queue == option.queue)
-    trial = _Trial(board, job, option)
+    latest_start = max([board.all_left_by(), *(board.now + victim.grace for victim in candidates)])
+    trial = _Trial(board, job, option, latest_start)
 
     def search(among: list[Running]) -> Found | None:
         return next(filter(None, map(trial.search, _orders(among, nodes))), None)
@@ -126,10 +127,10 @@ class _Rules:
 class _Trial:
     """Takes victims off the board for a while, to see what that would give."""
 
-    def __init__(self, board: Board, job: Waiting, option: Option) -> None:
+    def __init__(self, board: Board, job: Waiting, option: Option, latest_start: int) -> None:
         self._board, self._job, self._option = board, job, option
         self._rules = _Rules(board, job, option)
-        self._reservations = board.in_the_way(option)
+        self._reservations = board.in_the_way(option, latest_start)
         self._room, self._use = board.soon()
         self._chosen: list[Running] = []
 

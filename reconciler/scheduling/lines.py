@@ -22,6 +22,8 @@ class _Order(NamedTuple):
     """Last first, so that taking the next job is cheap."""
     sorts: list[Entry]
     """One entry for all that are alike in everything but their names and ages."""
+    first_seen: list[int]
+    """When each job was first seen, sorted."""
     since: int
     until: int | None
     """When the clock alone changes the order."""
@@ -45,6 +47,7 @@ class Line:
     def __init__(self, order: _Order, now: int) -> None:
         self.queue, self._policies, self._now = order.queue, order.policies, now
         self.entries, self.sorts, self.changes_at = list(order.entries), order.sorts, order.until
+        self.first_seen = order.first_seen
         self.blocker: str | None = None
         """The first job that could not start."""
 
@@ -76,7 +79,9 @@ def _order(queue: Queue, jobs: Sequence[Waiting], now: int) -> _Order:
     timed = [policy for policy in policies if type(policy).changes_at is not SortPolicy.changes_at]
     times = (policy.changes_at(entry.candidate) for policy in timed for entry in entries)
     until = min((time for time in times if time is not None and time > now), default=None)
-    return _Order(queue, jobs, policies, entries, list(sorts.values()), now, until)
+    return _Order(
+        queue, jobs, policies, entries, list(sorts.values()), sorted(job.first_seen for job in jobs), now, until
+    )
 
 
 def _sort(entries: list[Entry], policies: Sequence[SortPolicy], method: str, now: int) -> None:

@@ -5,11 +5,13 @@ it outlasts, on that one's nodes and in that one's queues.
 """
 
 from collections.abc import Iterable, Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from reconciler.model.quantities import Resources, add_into
+from reconciler.model.queues import Queue
 from reconciler.scheduling.gangs import Seat
-from reconciler.scheduling.layout import Vector
+from reconciler.scheduling.layout import Nodes, Vector
 from reconciler.scheduling.quota import Use, deciding_min, excess
 from reconciler.scheduling.room import Room, moved
 from reconciler.scheduling.state import Option, Waiting
@@ -26,13 +28,38 @@ class Booking(NamedTuple):
     seats: tuple[Seat, ...]
     start: int
     end: int
+    """When its pods are gone at the latest, which is a grace period after they are told to stop."""
+    leaving: bool = False
+
+
+class Opening(NamedTuple):
+    """A time and a place at which a job fits."""
+
+    time: int
+    seats: tuple[Seat, ...]
+    room: Room
+    use: Use
+    """`room` and `use` are as they will be at that time, without the job."""
+    full_queue: Queue | None = None
+    """The queue whose `max` has no room for the job until jobs with no time limit end."""
+    awaited: tuple[str, ...] = ()
+    """The jobs with no time limit that must end first."""
+
+
+class Standing(Enum):
+    """What entitles a job to its reservation. That decides whom one with no known time binds."""
+
+    BORROWER = auto()
+    OVERDUE_BORROWER = auto()
+    GUARANTEED = auto()
+    EVICTOR = auto()
 
 
 class Reservation:
-    def __init__(self, job: Waiting, booking: Booking, room: Room, use: Use, *, guaranteed: bool) -> None:
-        """`room` and `use` are as they will be at the booking's start, without it."""
+    def __init__(self, job: Waiting, booking: Booking, opening: Opening, standing: Standing) -> None:
+        room, use = opening.room, opening.use
         self.job, self.booking, self.time = job, booking, booking.start
-        self._binds_all = guaranteed or booking.start < UNKNOWN
+        self.standing, self.awaited, self._full_queue = standing, opening.awaited, opening.full_queue
         self._layout, self._tree = room.layout, use.tree
         self.free = {seat.node: room.free[seat.node] for seat in booking.seats}
         self._used = {queue.name: dict(use.of(queue.name)) for queue in use.tree.chain(booking.queue)}
@@ -40,8 +67,21 @@ class Reservation:
         self._guarantor = None if job.preemptible else use.guaranteed(booking.queue, booking.requests)
         self.count(booking)
 
-    def binds(self, queue: str) -> bool:
-        return self._binds_all or queue == self.booking.queue
+    def binds(self, option: Option, use: Use) -> bool:
+        """Whether a job that is behind it in the order must leave it its room. `use` is what counts for guarantees."""
+        tree, own = self._tree, self.booking.queue
+        if self.time < UNKNOWN or option.queue == own:
+            return True
+        # Idle nodes would not bring the start of a job that waits for quota any closer.
+        if self._full_queue and self._full_queue not in tree.chain(option.queue):
+            return False
+        if self.standing is Standing.GUARANTEED:
+            return True
+        # As in eviction, a guarantee that both queues share favours neither.
+        if use.guarantor(tree.below_common_ancestor(option.queue, own), option.gang.requests):
+            return False
+        is_lower = tree.queues[option.queue].priority < tree.queues[own].priority
+        return is_lower or self.standing is Standing.OVERDUE_BORROWER
 
     def count(self, booking: Booking, sign: int = 1) -> None:
         if not booking.start <= self.time < booking.end:
@@ -64,16 +104,18 @@ class Reservation:
         return True
 
 
-def outlasted(reservations: Iterable[Reservation], queue: str, start: int, end: int) -> list[Reservation]:
-    return [each for each in reservations if start <= each.time < end and each.binds(queue)]
+def outlasted(reservations: Iterable[Reservation], start: int, end: int) -> list[Reservation]:
+    return [each for each in reservations if start <= each.time < end]
 
 
-def place_around(room: Room, option: Option, reservations: Sequence[Reservation]) -> tuple[Seat, ...] | None:
-    """Seats that leave each of the reservations its nodes and its quota."""
+def place_around(
+    room: Room, option: Option, reservations: Sequence[Reservation], last: Nodes = frozenset()
+) -> tuple[Seat, ...] | None:
+    """Seats that leave each of the reservations its nodes and its quota. The nodes in `last` are used last."""
     caps: dict[str, Vector] = {}
     for reservation in reservations:
         if not reservation.leaves_quota_for(option):
             return None
         for node, free in reservation.free.items():
             caps[node] = tuple(map(min, free, caps.get(node) or room.free[node]))
-    return room.place(option.gang, caps)
+    return room.place(option.gang, caps, last)

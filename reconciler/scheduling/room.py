@@ -48,16 +48,17 @@ class Room:
                 del self._buckets[before]
             self._buckets.setdefault(after, set()).add(seat.node)
 
-    def place(self, gang: Gang, caps: Caps | None = None) -> tuple[Seat, ...] | None:
+    def place(self, gang: Gang, caps: Caps | None = None, last: Nodes = frozenset()) -> tuple[Seat, ...] | None:
         """Seats for every pod, or None: the least contended nodes first, and of those the tightest.
 
         The room is left as it is. Tightness alone decides whether a gang fits, so other jobs change only where.
+        Given `last`, all other nodes go before those, whatever their contention.
         """
         domains: Iterable[Nodes | None] = self._domains(gang, gang.topology) if gang.topology else (None,)
         for domain in domains:
             for order in self._orders(gang):
                 if tightest := self._place_in_turn(order, domain, caps or {}, ()):
-                    tiers = self._tiers(gang)
+                    tiers = [self.free.keys() - last, set(last)] if last else self._tiers(gang)
                     return (tiers and self._place_in_turn(order, domain, caps or {}, tiers)) or tightest
         return None
 
@@ -76,8 +77,10 @@ class Room:
         return tuple(sorted(full))
 
     def _tiers(self, gang: Gang) -> Sequence[set[str]]:
-        has_gpus = any(self.layout.pod(demand.cost)[GPUS] for demand in gang.demands)
-        return self.contention.tiers(self.free) if self.contention and has_gpus else ()
+        return self.contention.tiers(self.free) if self.contention and self._has_gpus(gang.demands) else ()
+
+    def _has_gpus(self, demands: Iterable[Demand]) -> bool:
+        return any(self.layout.pod(demand.cost)[GPUS] for demand in demands)
 
     def _orders(self, gang: Gang) -> Iterator[Sequence[Demand]]:
         """Packing several sizes is a search. Two orders cover real jobs: the largest first, and the choosiest first."""
@@ -103,13 +106,14 @@ class Room:
         return [domain for _, domain in sorted(roomy, key=lambda pair: pair[0])]
 
     def _place_in_turn(
-        self, demands: Iterable[Demand], domain: Nodes | None, caps: Caps, tiers: Sequence[set[str]]
+        self, demands: Sequence[Demand], domain: Nodes | None, caps: Caps, tiers: Sequence[set[str]]
     ) -> tuple[Seat, ...] | None:
         changed, seats = dict(caps), []
+        has_gpus = bool(tiers) and self._has_gpus(demands)
         for demand in demands:
             pod, left, allowed = self.layout.pod(demand.cost), demand.count, self.layout.admitted(demand.rules)
             allowed, before = allowed & domain if domain else allowed, dict(changed)
-            in_turn = (allowed & tier for tier in tiers) if tiers and pod[GPUS] else (allowed,)
+            in_turn = (allowed & tier for tier in tiers) if tiers and (pod[GPUS] or not has_gpus) else (allowed,)
             for node, free, count in chain.from_iterable(self._candidates(pod, each, before) for each in in_turn):
                 count = min(count, left)
                 seats.append(Seat(node, demand.cost, count, demand.role, demand.rules))

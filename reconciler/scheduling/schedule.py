@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from reconciler.model.phases import Reason
+from reconciler.model.queues import Queue
 from reconciler.model.times import format_instant
 from reconciler.model.words import first_few
+from reconciler.scheduling.aging import is_overdue, outranks_shares_at, overdue_at
 from reconciler.scheduling.board import Board
 from reconciler.scheduling.eviction import evictable, find_victims, is_entitled, may_ask
 from reconciler.scheduling.gangs import Gang, Wait
@@ -43,6 +45,15 @@ def schedule(state: State, now: int, orders: Orders | None = None) -> Schedule:
     return replace(last.result, admissions=admissions)
 
 
+def awaited_jobs(state: State, now: int) -> dict[str, tuple[str, ...]]:
+    """For each job whose reservation has no known time, the jobs with no time limit that it waits for."""
+    if not state.waiting:
+        return {}
+    one = Round(state, now)
+    one.run()
+    return {each.job.id: each.awaited for each in one.board.reservations() if each.awaited}
+
+
 class Round:
     def __init__(self, state: State, now: int, orders: Orders | None = None) -> None:
         self.result = Schedule()
@@ -54,6 +65,8 @@ class Round:
         self._in_vain: set[tuple[Option, int, bool]] = set()
         self._delays: dict[tuple[str, str], Reservation] = {}
         self._decided: dict[str, Wait | None] = {}
+        self._aging: list[int | None] = []
+        """The times at which a blocked job gains by having waited."""
 
     def run(self) -> Schedule:
         """The result says nothing of the jobs that wait until `explain` is called."""
@@ -68,7 +81,7 @@ class Round:
                 self._block(job)
         times += [now + queues[admission.option.queue].min_runtime for admission in self.result.admissions]
         if len(self.result.admissions) < len(self._state.waiting):
-            times.append(self.board.budgets.changes_at())
+            times += [self.board.budgets.changes_at(), *self._aging]
             self.result.wake_at = min((time for time in times if time is not None and time > now), default=None)
         return self.result
 
@@ -108,6 +121,12 @@ class Round:
 
     def _dismiss(self, line: Line, entry: Entry) -> bool:
         job, option, _ = entry
+        if not line.blocker:
+            # A job that no free room would help must not decide when the next job of its queue has its turn.
+            closed = not any(self._is_open(job, each) for each in job.options)
+            if closed:
+                self._turns.settled.add(job.id)
+            return closed
         if len(job.options) > 1:
             return False
         if line.queue.backfill == "none":
@@ -134,7 +153,8 @@ class Round:
         if not (seats := board.has_quota(job, option) and board.room.place(option.gang)):
             self._unfit.add(shape)
             return False
-        if (reservations := board.in_the_way(option)) and not (seats := place_around(board.room, option, reservations)):
+        reservations = board.in_the_way(option, board.now)
+        if reservations and not (seats := place_around(board.room, option, reservations)):
             alone = (each for each in reservations if not place_around(board.room, option, [each]))
             self._delays[job.id, option.queue] = next(alone, reservations[0]) if reservations[1:] else reservations[0]
             return False
@@ -170,8 +190,20 @@ class Round:
         first = [option for option in job.options if not lines[option.queue].blocker and self._is_open(job, option)]
         for option in first:
             lines[option.queue].block(job)
-        if reserving := [option for option in first if lines[option.queue].queue.backfill == "safe"]:
+            self._note_aging(job, lines[option.queue])
+        if reserving := [option for option in first if self._reserves(job, lines[option.queue].queue)]:
             self.board.promise(job, reserving)
+            self._aging.append(self.board.review_at(job))
+
+    def _reserves(self, job: Waiting, queue: Queue) -> bool:
+        """Under `none`, nothing in its own queue passes a job. So it needs a reservation only against other queues."""
+        return queue.backfill == "safe" or (queue.backfill == "none" and is_overdue(job, queue, self.board.now))
+
+    def _note_aging(self, job: Waiting, line: Line) -> None:
+        if len(self._state.tree.queues) > 1:
+            self._aging.append(overdue_at(job, line.queue))
+        if len(self._turns.lines) > 1:
+            self._aging.append(outranks_shares_at(job, line.first_seen))
 
     def _settle(self, job: Waiting, wait: Wait | None, *queues: str) -> None:
         self._decided[job.id] = wait
@@ -217,7 +249,8 @@ def _reserved(reservation: Reservation, option: Option, now: int) -> Wait:
     if reservation.time == now:
         message = f"the room is held for {other}, which starts as soon as other pods are gone"
     elif reservation.time >= UNKNOWN:
-        message = f"it fits, but could delay {other}, which waits for jobs that have no time limit"
+        awaited = f" ({first_few(reservation.awaited, 3)})" if reservation.awaited else ""
+        message = f"it fits, but could delay {other}, which waits for jobs that have no time limit{awaited}"
     else:
         message = f"it fits, but would delay {other}, which has room reserved for {format_instant(reservation.time)}"
     advice = ". With a timeLimit it might start before" if option.time_limit is None and reservation.time > now else ""

@@ -48,13 +48,23 @@ class Running(NamedTuple):
     priority: int
     start: Instant
     end: Instant | None
-    """When it reaches its time limit."""
+    """When it reaches its time limit. For one that is leaving, when it was told to stop."""
     grace: int
     """How long its pods may take to stop, if they state that."""
     preemptible: bool
     leaving: bool
     """It has been told to stop. It holds its room until its pods are gone."""
     parent: str
+
+    def gone_by(self, now: int) -> Instant | None:
+        """The latest time at which its pods still hold their room. None if that is not known."""
+        if self.leaving:
+            told = now if self.end is None else min(self.end, now)
+            return max(now, told + self.grace)
+        return None if self.end is None else max(now, self.end + self.grace)
+
+    def stopped(self, now: int) -> "Running":
+        return self._replace(leaving=True, end=now)
 
 
 @dataclass(frozen=True, slots=True)

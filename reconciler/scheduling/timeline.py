@@ -1,4 +1,7 @@
-"""The scheduler run forward in time, for the forecast and for traces. Pods start and stop at once."""
+"""The scheduler run forward in time, for the forecast and for traces.
+
+Pods start at once. Those that are told to stop take the whole grace period that they state.
+"""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -39,6 +42,8 @@ class Timeline:
         self._restrained = {job.id for job in state.waiting if not job.may_evict}
         self._unpushed: set[str] = set()
         """Victims that have just left. They keep their turn, and start only once the passes have settled."""
+        self._expired: set[str] = set()
+        """Jobs that are leaving because they have reached their time limits."""
         self._orders = Orders()
         self._wake_at: int | None = None
         for job, not_before, after in upcoming:
@@ -59,9 +64,11 @@ class Timeline:
             if changed or self._push() or self._see_off():
                 continue
             times = [events[0][0] for events in (self._endings, self._arrivals) if events]
+            times += self._departures().values()
             if not (times := times if self._wake_at is None else [*times, self._wake_at]):
                 return
             self.now = max(self.now, min(times))
+            self._see_off()
 
     def _push(self) -> bool:
         pushed, self._unpushed = self._unpushed, set()
@@ -69,15 +76,29 @@ class Timeline:
 
     def _see_off(self) -> bool:
         """Jobs leave only once the passes have settled: on a cluster, too, passes go on while pods stop."""
-        leaving = [job for job in self.running.values() if job.leaving]
-        for job in leaving:
-            self._end(job, requeue=job.id in self._jobs)
-        return bool(leaving)
+        gone = [job_id for job_id, time in self._departures().items() if time <= self.now]
+        for job_id in gone:
+            self._leave(job_id)
+        return bool(gone)
+
+    def _departures(self) -> dict[str, int]:
+        """When each job that is leaving will be gone."""
+        return {job.id: job.gone_by(self.now) or self.now for job in self.running.values() if job.leaving}
+
+    def _leave(self, job_id: str) -> None:
+        self._end(self.running[job_id], requeue=job_id in self._jobs and job_id not in self._expired)
+        self._expired.discard(job_id)
 
     def _catch_up(self) -> None:
         while self._endings and self._endings[0][0] <= self.now:
             _, job_id, start = heapq.heappop(self._endings)
-            if (job := self.running.get(job_id)) and job.start == start:
+            job = self.running.get(job_id)
+            if job is None or job.start != start or job.leaving:
+                continue
+            if job.grace and job.end is not None and job.end <= self.now:
+                self.running[job_id] = job._replace(leaving=True)
+                self._expired.add(job_id)
+            else:
                 self._end(job, requeue=False)
         while self._arrivals and self._arrivals[0][0] <= self.now:
             job_id = heapq.heappop(self._arrivals)[1]
@@ -97,12 +118,15 @@ class Timeline:
         for admission, victims in result.evictions:
             self.waiting[admission.job.id] = admission.job._replace(has_evicted=True)
             for victim in victims:
-                self.running[victim.id] = victim._replace(leaving=True)
+                self.running[victim.id] = victim.stopped(self.now)
         return started, bool(started or result.evictions)
 
     def _begin(self, job: Running) -> None:
+        if job.leaving:
+            self.running[job.id] = job if job.end is not None and job.end <= self.now else job.stopped(self.now)
+            return
         self.running[job.id] = job
-        if not job.leaving and (end := self._ends(job)) is not None:
+        if (end := self._ends(job)) is not None:
             heapq.heappush(self._endings, (end, job.id, job.start))
 
     def _end(self, job: Running, *, requeue: bool) -> None:

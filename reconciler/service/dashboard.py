@@ -15,7 +15,7 @@ from reconciler.git.layout import DASHBOARD_MEMORY, finished_path, live_path
 from reconciler.git.status import StatusBranch, Stored
 from reconciler.model.dashboard import Memory, Prospect
 from reconciler.model.phases import Action, Phase
-from reconciler.model.records import Changes, Records
+from reconciler.model.records import Changes, Record, Records
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
 from reconciler.model.stored import dump, load
@@ -24,6 +24,7 @@ from reconciler.planning.decide import Decision, decide
 from reconciler.planning.forecast import next_starts
 from reconciler.reports.dashboard import FRONT_PAGE, MAX_LINES, NOT_DRAWN, Dashboard, queue_page
 from reconciler.reports.status import open_attempts
+from reconciler.scheduling.schedule import awaited_jobs
 from reconciler.service.dashboard_memory import with_endings, with_sample
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ JOBS_PER_SECOND_OF_PAUSE = 100
 MAX_WORK = 10_000
 """Jobs considered, summed over the passes that look ahead."""
 MAX_PROSPECTS = 500
+MAX_AWAITED = 10
 
 
 class Commit(NamedTuple):
@@ -88,17 +90,26 @@ def _estimated(memory: Memory, commit: Commit) -> Memory:
 
 
 def _prospects(decision: Decision) -> dict[str, Prospect]:
-    """Of the jobs that a page can list: for each queue the next to start, then the oldest, one trial to a matrix."""
+    """Of the jobs that a page can list, with one trial to a matrix.
+
+    First come those whose reservations have no known time, then the next to start, then the oldest.
+    """
     rows, live = decision.plan.jobs, decision.draft.records.live
     waiting = [job for job in live.values() if job.phase is Phase.QUEUED and job.id in rows]
     starts = next_starts(decision, {job.id for job in waiting}, MAX_WORK)
+    awaited = awaited_jobs(decision.state, decision.draft.now)
     prospects: dict[str, Prospect] = {}
     lines: dict[str, set[str]] = {}
-    for job in sorted(waiting, key=lambda job: (job.id not in starts, starts.get(job.id), job.first_seen, job.id)):
+
+    def order(job: Record) -> tuple[bool, bool, int, int, str]:
+        return job.id not in awaited, job.id not in starts, starts.get(job.id, 0), job.first_seen, job.id
+
+    for job in sorted(waiting, key=order):
         listed, row = lines.setdefault(job.queue, set()), rows[job.id]
         if len(listed) < MAX_LINES and (job.parent or job.id) not in listed:
             listed.add(job.parent or job.id)
-            prospects[job.id] = Prospect(job.reason, row.message * (row.action is Action.WAIT), starts.get(job.id))
+            message, others = row.message if row.action is Action.WAIT else "", awaited.get(job.id, ())
+            prospects[job.id] = Prospect(job.reason, message, starts.get(job.id), others[:MAX_AWAITED], len(others))
             if len(prospects) == MAX_PROSPECTS:
                 break
     return prospects

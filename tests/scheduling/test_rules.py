@@ -58,12 +58,9 @@ def test_a_job_passes_a_blocked_one_as_the_backfill_mode_allows(backfill, expect
     assert starts(world) == expected
 
 
-@pytest.mark.parametrize(
-    ("queue", "limit", "passes"),
-    [({}, {}, True), ({}, {"timeLimit": "1h"}, False), ({"min": 8}, {}, False), ({"backfill": "none"}, {}, True)],
-)
-def test_a_reservation_with_no_known_time_binds_other_queues_only_for_a_guaranteed_job(queue, limit, passes):
-    world = World().queue("a", priority=1, **queue).queue("b").queue("c", min=4).running("c", gpus=4, **limit)
+@pytest.mark.parametrize(("backfill", "passes"), [("safe", False), ("none", True)])
+def test_a_reservation_with_a_known_time_binds_every_queue(backfill, passes):
+    world = World().queue("a", backfill=backfill).queue("b").running("b", gpus=4, timeLimit="1h")
     world.waiting("a", "large", gpus=8).waiting("a", "own", priority=1).waiting("b", "other")
     assert starts(world) == ({"other"} if passes else set())
 

@@ -56,6 +56,16 @@ def test_the_pages_show_quota_waits_outcomes_and_errors_and_every_link_leads_som
     assert len(chart.findall("{*}path")) == 1
 
 
+def test_the_pages_name_the_jobs_with_no_limit_that_a_reservation_waits_for(world):
+    title = "Reservations with no known time"
+    world.queue("a").queue("b").running("b", "endless", gpus=5).running("b", "limited", gpus=5, timeLimit="1h")
+    assert title not in page(world.waiting("a", "one-node", gpus=8).settle())
+    world.remove("one-node").waiting("a", "two-nodes", task={"replicas": 2, "resources": {GPU: 8}}).settle()
+    for path in ("README.md", "dashboard/queues/a.md"):
+        assert rows(page(world, path), title) == [["ml/two-nodes", "a", "ml/endless"]]
+    assert title not in page(world, "dashboard/queues/b.md")
+
+
 def test_outcomes_survive_a_restart_and_time_alone_makes_no_commit(world):
     world.queue("a", max=1).finished("a", "old").restart().waiting("a", "sweep", runtime="1m", matrix={"x": [1, 2, 3]})
     assert [row[0] for row in rows(page(world.settle()), "Waiting")] == ["ml/sweep (2 trials)"]
