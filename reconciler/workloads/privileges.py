@@ -1,8 +1,8 @@
 """Finds what a queue must allow in a pod, a claim or a Service.
 
-The rules for a pod are those of Pod Security's baseline profile, with more for storage and GPUs. Most list what is
-harmless and restrict the rest, so a new kind of volume or an Argo variable is restricted too. Every function takes
-any value, since live objects and Argo's patches have passed no schema.
+The rules for a pod are those of Pod Security's baseline profile, with more for storage and GPUs, and with room for a
+job's own host ports. Most list what is harmless and restrict the rest, so a new kind of volume or an Argo variable is
+restricted too. Every function takes any value, since live objects and Argo's patches have passed no schema.
 """
 
 from collections.abc import Iterator
@@ -60,6 +60,8 @@ _HANDLERS = (
     ("lifecycle", "postStart"),
     ("lifecycle", "preStop"),
 )
+_PORTS_OF_THE_NODE = (range(1, 1024), range(2379, 2381), range(6443, 6444), range(10248, 10260), range(30000, 32768))
+"""System services, etcd, the API server, the kubelet and the other components, and Services of type NodePort."""
 _FREE_VOLUME_FIELDS = (
     "name",
     "configMap",
@@ -124,13 +126,18 @@ def pod_spec_privileges(value: object) -> Found:
 def container_privileges(container: Manifest) -> Found:
     yield from under(("securityContext",), _context_privileges(mapping(container.get("securityContext"))))
     for index, port in enumerate(maps(container.get("ports"))):
-        if port.get("hostPort"):
+        if _is_port_of_the_node(port.get("hostPort") or 0):
             yield restrictions.HOST_PORT, ("ports", index, "hostPort")
     for handler in _HANDLERS:
         # The kubelet makes these requests from the node's network.
         for action in ("httpGet", "tcpSocket"):
             if dig(container, *handler, action, "host"):
                 yield restrictions.PROBED_HOST, (*handler, action, "host")
+
+
+def _is_port_of_the_node(port: object) -> bool:
+    """Whether a `hostPort` could take the traffic of one of the node's own services. A variable could be any port."""
+    return not isinstance(port, int) or any(port in ports for ports in _PORTS_OF_THE_NODE)
 
 
 def _context_privileges(context: Manifest) -> Found:
