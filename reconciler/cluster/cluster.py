@@ -12,7 +12,7 @@ from reconciler.cluster.fixtures import command_ref, keep_up
 from reconciler.cluster.mirror import Mirror
 from reconciler.cluster.retries import Retries
 from reconciler.cluster.starts import Starts
-from reconciler.cluster.submissions import handing_back, suspend
+from reconciler.cluster.submissions import admitting, handing_back, suspend
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import (
     FINALIZER,
@@ -125,7 +125,7 @@ class Cluster:
             case Halt():
                 self._halt(step)
             case Hold(workload):
-                self._patch(workload.ref, self._holding(workload))
+                self._hold(workload)
             case Stop(workload, mark):
                 self._stop(workload, mark)
             case Evict(start, stops):
@@ -156,6 +156,17 @@ class Cluster:
         if workload.mark is None or holding:
             self._patch(ref, {"annotations": notes} | holding)
         self._delete(ref, "Foreground")
+
+    def _hold(self, workload: Workload) -> None:
+        """One that skipped the line gets its stamp with the finalizer, and is seen as any other workload from then."""
+        ref = workload.ref
+        if not workload.stamp.skipped_line:
+            self._patch(ref, self._holding(workload))
+        elif (found := self.api.get(ref)) is None:
+            self._mirror.note(ref, None)
+        else:
+            patch = admitting(adapter_of(ref.kind), found, workload.stamp, self._owner)
+            self._patch(ref, patch["metadata"])
 
     def _holding(self, workload: Workload) -> Manifest:
         """The metadata that adds our finalizer. It replaces the whole list, so it must go with the ref's version."""

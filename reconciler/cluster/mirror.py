@@ -1,7 +1,7 @@
 """Everything that is observed of a cluster, listed once or kept current by watches, and the snapshot made from it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from reconciler.cluster.pod_views import AttemptKey, PodView, Tag, pod_view
 from reconciler.model.fixtures import Fixture
 from reconciler.model.objects import (
     ASK_AGAIN_AFTER,
+    BARE_POD_LABEL,
     CLAIM,
     ELASTIC_QUOTA,
     EVENT,
@@ -32,7 +33,9 @@ from reconciler.model.objects import (
     Kind,
     Manifest,
     Ref,
+    dig,
 )
+from reconciler.model.phases import Phase
 from reconciler.model.pods import Amounts, amounts
 from reconciler.model.quantities import UNIT, add_into, larger
 from reconciler.model.snapshot import Pod, Snapshot, Submission, Workload, newest
@@ -93,7 +96,7 @@ class Mirror:
         self._generations = self._nodes.generation, self.namespaces.generation
         workloads, taken, copies = {workload.stamp.id: workload for workload in unanswered}, set(), set()
         parts: dict[AttemptKey, list[Workload]] = {}
-        submissions: list[Submission] = []
+        submitted: list[views.WorkloadView] = []
         tags: dict[Tag, str] = {}
         for kind, store in self.workloads.items():
             for (namespace, name), view in store.values().items():
@@ -101,13 +104,14 @@ class Mirror:
                 if (workload := view.workload) is None or workload.stamp.admitted:
                     taken.add(f"{kind} {namespace}/{name}")
                 if workload is None:
-                    submissions += filter(None, [view.submission])
+                    submitted += [view] if view.submission else []
                 elif view.part:
                     parts.setdefault(_attempt(workload), []).append(workload)
                 else:
                     workloads[workload.stamp.id] = newest(workloads.get(workload.stamp.id), workload)
                     tags |= dict.fromkeys(view.tags, workload.stamp.id)
-        pods, foreign = self._sort_pods(workloads, copies - {""}, tags)
+        pod_views = self._pods.values().values()
+        pods, foreign = self._sort_pods(pod_views, workloads, copies - {""}, tags)
         troubles = {uid: message for uid, _, message in sorted(self._events.values().values())}
         for key, workload in workloads.items():
             if workload.stamp.parts and workload.ref.uid:
@@ -124,7 +128,7 @@ class Mirror:
             workloads={key: whole for key, (_, whole) in self._whole.items()},
             default_requests=self._default_requests(),
             runtime_classes={name: value for (_, name), value in self._runtime_classes.values().items()},
-            submissions=_by_id(submissions, workloads),
+            submissions=_by_id(_submissions(submitted, pod_views), workloads),
             taken=frozenset(taken),
             unserved=frozenset(str(feed.query.kind) for feed in self._feeds if not feed.served),
             fixtures=tuple(
@@ -136,6 +140,13 @@ class Mirror:
         """Take in the reply to a write. None: the object is gone."""
         if (store := self._written.get(ref.kind)) is None:
             return
+        if ref.kind == POD and (known := self._pods.get(ref.namespace, ref.name)) and known.submission:
+            if reply is None:
+                self._pods.forget(ref.namespace, ref.name, ref.uid)
+                return
+            self._pods.update(reply)
+            if dig(reply, "metadata", "labels", BARE_POD_LABEL) is None:
+                return
         # The patch that removes the last finalizer answers with the object, although it is gone by then.
         metadata = reply["metadata"] if reply else {}
         kept = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
@@ -190,13 +201,17 @@ class Mirror:
         return replace(fixture, state="Commanded") if pending or fixture.ref.name in self._commanded else fixture
 
     def _sort_pods(
-        self, workloads: Mapping[str, Workload], copies: set[str], tagged: Mapping[Tag, str]
+        self,
+        pod_views: Iterable[PodView],
+        workloads: Mapping[str, Workload],
+        copies: set[str],
+        tagged: Mapping[Tag, str],
     ) -> tuple[dict[str, list[Pod]], dict[str, dict[str, int]]]:
         """The pods of each workload, and what all other pods take of each node."""
         attempts = set(map(_attempt, workloads.values()))
         own: dict[str, list[Pod]] = {}
         others: Counter[tuple[str, Amounts]] = Counter()
-        for attempt, controller, pod, tags in self._pods.values().values():
+        for attempt, controller, pod, tags, _ in pod_views:
             if attempt and attempt in attempts and controller not in copies:
                 own.setdefault(attempt[0], []).append(pod)
             elif job_id := tags and tagged and next(filter(None, map(tagged.get, tags)), None):
@@ -244,13 +259,32 @@ class Mirror:
         return defaults
 
 
+def _submissions(submitted: Iterable[views.WorkloadView], pod_views: Collection[PodView]) -> Iterator[Submission]:
+    """The labelled workloads and bare pods. One that has failed comes with the pods that tell why."""
+    failed: dict[Tag, list[Pod]] = {}
+    for view in pod_views:
+        if view.submission:
+            yield replace(view.submission, pods=(view.pod,)) if view.pod.phase == "Failed" else view.submission
+        elif view.pod.phase == "Failed":
+            for tag in view.tags:
+                failed.setdefault(tag, []).append(view.pod)
+    for each in submitted:
+        if each.submission and each.submission.progress.phase is Phase.FAILED:
+            pods = sorted((pod for tag in each.tags for pod in failed.get(tag, ())), key=lambda pod: pod.name)
+            yield replace(each.submission, pods=tuple(pods))
+        elif each.submission:
+            yield each.submission
+
+
 def _by_id(submissions: Iterable[Submission], workloads: Mapping[str, Workload]) -> dict[str, Submission]:
     """Without those whose release has been sent and not answered."""
     found: dict[str, Submission] = {}
     for each in sorted(submissions, key=lambda each: (each.created, each.ref.uid)):
         job_id = f"{each.ref.namespace}/{each.ref.name}"
         sent = workloads.get(job_id)
-        if not (sent and sent.stamp.admitted and sent.ref == replace(each.ref, uid="", version="")):
+        unanswered = sent and sent.stamp.admitted and sent.ref == replace(each.ref, uid="", version="")
+        # Pods are watched twice, so a bare Pod that has just been stamped may still show as it was.
+        if not unanswered and not (sent and sent.ref.uid == each.ref.uid):
             found[f"{job_id} {each.ref.uid}" if job_id in found else job_id] = each
     return found
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from reconciler.cluster.submissions import bare_pod_submission
 from reconciler.model.objects import (
     ATTEMPT_LABEL,
     BARE_POD_LABEL,
@@ -15,7 +16,7 @@ from reconciler.model.objects import (
 )
 from reconciler.model.pods import Amounts, pod_cost
 from reconciler.model.quantities import larger, parse_resources
-from reconciler.model.snapshot import Pod
+from reconciler.model.snapshot import Pod, Submission
 from reconciler.model.times import optional_instant
 from reconciler.workloads.live import is_disrupted, pod_ended
 from reconciler.workloads.shapes import shape_of
@@ -37,6 +38,8 @@ class PodView(NamedTuple):
     pod: Pod
     tags: tuple[Tag, ...] = ()
     """The labels that may tie it to a workload from outside Git."""
+    submission: Submission | None = None
+    """For a pod from outside Git that is a job by itself."""
 
 
 def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodView | None:
@@ -45,7 +48,8 @@ def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodVie
     phase = status.get("phase") or "Pending"
     ours = labels.get(OWNER_LABEL) == owner
     tags = tuple((metadata["namespace"], key, labels[key]) for key in sorted(tag_keys & labels.keys()))
-    if not ours and not tags:
+    submission = None if tags else bare_pod_submission(manifest)
+    if not ours and not tags and not submission:
         pod = Pod("", node=node, phase=phase, cost=_live_cost(manifest))
         return PodView(None, "", Pod("", node=node, cost=pod.cost)) if node and pod.live else None
     reason, exit_code = _pod_reason(status)
@@ -66,7 +70,7 @@ def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodVie
     )
     if phase in ("Pending", "Running") and status.get("initContainerStatuses"):
         pod = _with_init_containers(pod, manifest)
-    return PodView(attempt_key(manifest) if ours else None, owners[0]["uid"] if owners else "", pod, tags)
+    return PodView(attempt_key(manifest) if ours else None, owners[0]["uid"] if owners else "", pod, tags, submission)
 
 
 def attempt_key(manifest: Manifest) -> AttemptKey:

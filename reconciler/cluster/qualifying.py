@@ -31,7 +31,7 @@ def merged(snapshots: Mapping[str, Snapshot]) -> Snapshot:
         ),
         foreign={qualified(c, key): value for c, s in each for key, value in s.foreign.items()},
         workloads=workloads,
-        submissions={key: replace(one, cluster=c) for c, s in each for key, one in s.submissions.items()},
+        submissions={qualified(c, key): replace(one, cluster=c) for c, s in each for key, one in s.submissions.items()},
         default_requests={qualified(c, key): value for c, s in each for key, value in s.default_requests.items()},
         runtime_classes={qualified(c, key): value for c, s in each for key, value in s.runtime_classes.items()},
         taken=frozenset(qualified(c, name) for c, s in each for name in s.taken),

@@ -8,11 +8,14 @@ from dataclasses import replace
 from reconciler.cluster.api import Api, Rejected
 from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import (
+    BARE_POD_LABEL,
     FINALIZER,
     HALTED_ANNOTATION,
     KUBE_QUEUE_SUSPEND,
     MARK_ANNOTATION,
     OWNER_LABEL,
+    POD,
+    PREFIX,
     QUEUE_LABEL,
     STAMP_ANNOTATION,
     Manifest,
@@ -27,9 +30,11 @@ from reconciler.model.times import parse_instant
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.controls import own_deadline, stated_controls
 from reconciler.workloads.launch import annotation, attempt_labels
+from reconciler.workloads.live import instant, maps
 from reconciler.workloads.registry import adapter_for, adapter_of
 
 _MAX_LABEL = 63
+_RESUMED = ("Suspended", "False")
 
 
 def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
@@ -38,7 +43,10 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
     if QUEUE_LABEL not in labels or metadata.get("deletionTimestamp"):
         return None
     # What an operator makes of a workload may inherit its labels. A CronJob's Jobs are workloads of their own.
-    if any(map(adapter_for, metadata.get("ownerReferences") or ())) or adapter.progress(manifest).phase in FINAL:
+    if any(map(adapter_for, metadata.get("ownerReferences") or ())):
+        return None
+    progress = adapter.progress(manifest)
+    if progress.phase in FINAL and adapter.is_suspended(manifest):
         return None
     trouble = ""
     try:
@@ -50,7 +58,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
     if len(metadata["name"]) > _MAX_LABEL:
         trouble = f"its name has more than {_MAX_LABEL} characters"
     # Only a patched operator heeds the annotation. Under any other the job runs, and has to be charged.
-    held_back = KUBE_QUEUE_SUSPEND in notes and adapter.progress(manifest).phase is not Phase.RUNNING
+    held_back = KUBE_QUEUE_SUSPEND in notes and progress.phase is Phase.STARTING
     return Submission(
         ref=ref_of(adapter.kind, manifest),
         queue=labels[QUEUE_LABEL],
@@ -64,7 +72,28 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         preemptible=preemptible,
         trouble=adapter.why_not_suspendable(manifest) or trouble or adapter.why_gpus_are_uncounted(manifest),
         blank=adapter.kind.api_version.startswith("kubeflow.org/") and not dig(manifest, "status", "conditions"),
+        grace=adapter.grace_period(manifest),
+        labels={key: value for key, value in labels.items() if not key.startswith(PREFIX)},
+        progress=progress,
+        started=_started(manifest),
     )
+
+
+def _started(manifest: Manifest) -> int | None:
+    conditions = maps(dig(manifest, "status", "conditions"))
+    resumed = (c.get("lastTransitionTime") for c in conditions if (c.get("type"), c.get("status")) == _RESUMED)
+    return instant(dig(manifest, "status", "startTime") or next(resumed, None))
+
+
+def bare_pod_submission(manifest: Manifest) -> Submission | None:
+    """For a labelled Pod that no controller stands over. One that a gate holds back counts once it is let go."""
+    metadata, adapter = manifest["metadata"], adapter_of(POD)
+    labels = metadata.get("labels") or {}
+    if QUEUE_LABEL not in labels or OWNER_LABEL in labels or adapter.is_suspended(manifest):
+        return None
+    if any(owner.get("controller") for owner in metadata.get("ownerReferences") or ()):
+        return None
+    return submission_view(adapter, manifest)
 
 
 def _readable(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
@@ -88,8 +117,9 @@ def admitting(adapter: Adapter, manifest: Manifest, stamp: Stamp, owner: str) ->
     """One patch both claims and releases it, so that it never runs unrecorded."""
     finalizers = [each for each in manifest["metadata"].get("finalizers") or () if each != FINALIZER]
     stamp = replace(stamp, uid=manifest["metadata"]["uid"])
+    bare = {BARE_POD_LABEL: "true"} if adapter.kind == POD else {}
     metadata = {
-        "labels": attempt_labels(stamp) | {OWNER_LABEL: owner},
+        "labels": attempt_labels(stamp) | {OWNER_LABEL: owner} | bare,
         "annotations": {
             STAMP_ANNOTATION: annotation(stamp),
             MARK_ANNOTATION: None,
@@ -98,7 +128,8 @@ def admitting(adapter: Adapter, manifest: Manifest, stamp: Stamp, owner: str) ->
         },
         "finalizers": [*finalizers, FINALIZER],
     }
-    return {"metadata": metadata} | (_setting(adapter, False) if dig(manifest, *adapter.suspension) else {})
+    releases = adapter.suspension and dig(manifest, *adapter.suspension)
+    return {"metadata": metadata} | (_setting(adapter, False) if releases else {})
 
 
 def suspend(api: Api, workload: Workload, notes: Manifest) -> Manifest:

@@ -92,20 +92,19 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
     metadata = manifest["metadata"]
     if dig(metadata, "labels", OWNER_LABEL) != owner:
         submission = None if dig(metadata, "labels", OWNER_LABEL) else submission_view(adapter, manifest)
-        return WorkloadView(
-            None, submission=submission, copy="" if metadata.get("ownerReferences") else metadata["uid"]
-        )
+        return _submitted(adapter, manifest, submission, "" if metadata.get("ownerReferences") else metadata["uid"])
     stamp = _annotation(Stamp, manifest, STAMP_ANNOTATION) or _stamp_from_labels(adapter, manifest)
     # What an operator makes of our workloads may inherit their labels. It is neither a part of ours nor a copy.
     owned = bool(owners := metadata.get("ownerReferences")) and dig(metadata, "annotations", STAMP_ANNOTATION) is None
     if owned and any(each.get("controller") for each in owners):
         return WorkloadView(None)
     if stamp and stamp.uid not in ("", metadata["uid"]):
-        return WorkloadView(None, submission=submission_view(adapter, manifest), copy=metadata["uid"])
+        return _submitted(adapter, manifest, submission_view(adapter, manifest), metadata["uid"])
     if stamp is None or not (
         owned or (namespace_of(stamp.id), stamp.name) == (metadata["namespace"], metadata["name"])
     ):
-        return WorkloadView(None, copy=metadata["uid"])
+        running = None if adapter.is_suspended(manifest) else submission_view(adapter, manifest)
+        return _submitted(adapter, manifest, running and replace(running, copied=True), metadata["uid"])
     finalizers = tuple(metadata.get("finalizers") or ())
     workload = Workload(
         stamp=stamp,
@@ -129,8 +128,16 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         collecting="foregroundDeletion" in finalizers or "orphan" in finalizers,
         expires=adapter.expires(manifest),
     )
-    tags = tuple((metadata["namespace"], *tag) for tag in adapter.pod_tags(manifest)) if stamp.admitted else ()
+    tags = _tags(adapter, manifest) if stamp.admitted else ()
     return WorkloadView(workload, finalizers, tags=tags, part=owned, copy=metadata["uid"] if stamp.uid else "")
+
+
+def _submitted(adapter: Adapter, manifest: Manifest, submission: Submission | None, copy: str) -> WorkloadView:
+    return WorkloadView(None, submission=submission, tags=_tags(adapter, manifest) if submission else (), copy=copy)
+
+
+def _tags(adapter: Adapter, manifest: Manifest) -> tuple[Tag, ...]:
+    return tuple((manifest["metadata"]["namespace"], *tag) for tag in adapter.pod_tags(manifest))
 
 
 def _annotation(cls: type[T], manifest: Manifest, key: str) -> T | None:

@@ -26,6 +26,16 @@ class PodRecord:
 
 
 @dataclass(frozen=True, slots=True)
+class Stage:
+    """What an attempt held, and for whom, until its size, its labels or its queue changed."""
+
+    until: Instant
+    queue: str
+    requests: Resources = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
 class Attempt:
     run: int
     number: int
@@ -42,7 +52,13 @@ class Attempt:
     unstarted: bool = False
     """It was stopped before any of its pods had run, so it does not bind its run to a spec."""
     time_limit: Duration | None = None
+    author: str | None = None
+    labels: Mapping[str, str] | None = None
+    """Who and what its hours are counted for. With None, the record's own author and labels stand in."""
     requests: Resources = field(default_factory=dict)
+    """What it holds now, or held at its end."""
+    earlier: tuple[Stage, ...] = ()
+    """The stages before the present one, oldest first."""
     resource_hours: Mapping[str, float] = field(default_factory=dict)
     pods: tuple[PodRecord, ...] = ()
 

@@ -155,7 +155,7 @@ class Refusal:
 
 @dataclass(frozen=True, slots=True)
 class Submission:
-    """A workload from outside Git that names a queue, and is not in an attempt."""
+    """A workload from outside Git that names a queue, and carries no stamp of its own."""
 
     ref: Ref
     queue: str
@@ -172,6 +172,16 @@ class Submission:
     blank: bool = False
     """Its kind shows its state in conditions, and it has none."""
     cluster: str = ""
+    grace: Duration = 0
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """Its owner's own, for `usage`."""
+    progress: Progress = Progress()
+    started: Instant | None = None
+    """When it last began to run, if its status tells."""
+    pods: tuple[Pod, ...] = ()
+    """Its failed pods, once it has ended."""
+    copied: bool = False
+    """It is a copy of a job from Git, with that job's labels."""
 
 
 def newest(first: Workload | None, second: Workload) -> Workload:

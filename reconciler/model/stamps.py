@@ -33,6 +33,8 @@ class Stamp:
     """When it was released, if it was submitted outside Git."""
     uid: str = ""
     """Of the object that was released. A copy of that object is another job."""
+    skipped_line: bool = False
+    """It came from outside Git and ran without being released. It is charged and recorded, and never stopped."""
     annotated: bool = False
     """It was held back by kube-queue's annotation."""
     parent: str = ""

@@ -1,11 +1,12 @@
 """Resource-hours in a window of time, for chargeback."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from reconciler.model.ids import namespace_of
 from reconciler.model.periods import overlap
-from reconciler.model.quantities import add_into
+from reconciler.model.quantities import Resources, add_into
 from reconciler.model.records import Attempt, Record
 
 LABEL = "label:"
@@ -28,20 +29,71 @@ class Usage(NamedTuple):
     simulated: bool = False
 
 
-def measure(records: Iterable[Record], by: str, since: int | None, until: int, now: int) -> Usage:
-    subtotals: dict[str, Subtotal] = {}
+class Span(NamedTuple):
+    """A time during which an attempt held the same, for the same queue and labels."""
+
+    start: int
+    end: int
+    queue: str
+    requests: Resources
+    labels: Mapping[str, str] | None
+
+
+def spans(attempt: Attempt, now: int) -> Iterator[Span]:
+    """The attempt from its start to its end, or to now, with a span for each of its stages."""
+    start = attempt.start
+    for stage in attempt.earlier:
+        yield Span(start, stage.until, stage.queue, stage.requests, stage.labels)
+        start = stage.until
+    yield Span(start, now if attempt.end is None else attempt.end, attempt.queue, attempt.requests, attempt.labels)
+
+
+def used(attempt: Attempt, window: tuple[int, int], now: int) -> dict[str, int]:
+    """What the attempt used within a window, in thousandths times seconds."""
+    amounts: dict[str, int] = {}
+    for span in spans(attempt, now):
+        add_into(amounts, span.requests, overlap(span.start, span.end, window))
+    return amounts
+
+
+def author_of(record: Record, attempt: Attempt) -> str:
+    if attempt.author is not None:
+        return attempt.author
+    previous = record.previous
+    return previous.author if previous and attempt.run <= previous.run else record.author
+
+
+def labels_of(record: Record, attempt: Attempt) -> Mapping[str, str]:
+    return record.labels if attempt.labels is None else attempt.labels
+
+
+def measure(
+    records: Iterable[Record],
+    by: str,
+    since: int | None,
+    until: int,
+    now: int,
+    queue_of: Callable[[str], str | None] = lambda queue: queue,
+) -> Usage:
+    """`queue_of` gives the name under which a queue's use counts, or None to leave that queue out."""
+    attempts = Counter[str]()
+    amounts: dict[str, dict[str, int]] = {}
     for record in records:
         for attempt in record.attempts:
-            if seconds := overlap(attempt.start, now if attempt.end is None else attempt.end, (since or 0, until)):
-                key = _key(by, record, attempt)
-                subtotal = subtotals.get(key) or Subtotal(key, 0, {})
-                add_into(subtotal.amounts, attempt.requests, seconds)
-                subtotals[key] = subtotal._replace(attempts=subtotal.attempts + 1)
-    return Usage(since, until, by, [subtotals[key] for key in sorted(subtotals)])
+            keys = set()
+            for span in spans(attempt, now):
+                queue, seconds = queue_of(span.queue), overlap(span.start, span.end, (since or 0, until))
+                if queue is not None and seconds:
+                    key = _key(by, record, attempt, span._replace(queue=queue))
+                    add_into(amounts.setdefault(key, {}), span.requests, seconds)
+                    keys.add(key)
+            attempts.update(keys)
+    return Usage(since, until, by, [Subtotal(key, attempts[key], amounts[key]) for key in sorted(amounts)])
 
 
-def _key(by: str, record: Record, attempt: Attempt) -> str:
+def _key(by: str, record: Record, attempt: Attempt, span: Span) -> str:
     if by.startswith(LABEL):
-        return record.labels.get(by.removeprefix(LABEL), "")
+        labels = record.labels if span.labels is None else span.labels
+        return labels.get(by.removeprefix(LABEL), "")
     namespace = namespace_of(record.id)
-    return {"queue": attempt.queue, "namespace": namespace, "job": record.id, "author": record.author}[by]
+    return {"queue": span.queue, "namespace": namespace, "job": record.id, "author": author_of(record, attempt)}[by]

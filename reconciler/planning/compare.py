@@ -11,6 +11,7 @@ from reconciler.model.plan import JobPlan, Plan
 from reconciler.model.quantities import Resources, times
 from reconciler.model.records import Record
 from reconciler.model.review import JobChange, QueueChange, Review
+from reconciler.model.usage import used
 from reconciler.planning.draft import Draft
 from reconciler.planning.options import time_limit
 from reconciler.planning.queue_fields import changed_fields
@@ -147,7 +148,7 @@ def _lost(draft: Draft, row: JobPlan) -> Resources:
     record = draft.record(row.id) if row.action in (Action.EVICT, Action.STOP) else None
     if record is None or not record.attempts or (attempt := record.attempts[-1]).end is not None:
         return {}
-    return times(attempt.requests, max(0, draft.now - attempt.start))
+    return used(attempt, (attempt.start, draft.now), draft.now)
 
 
 def _cost(draft: Draft, job: Job, row: JobPlan) -> Resources | None:

@@ -12,6 +12,7 @@ from reconciler.model.records import Changes, Record, Records, Summary
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning import objections
+from reconciler.planning.accounts import keep_attribution, with_earlier_sizes
 from reconciler.planning.admission import carry_out
 from reconciler.planning.draft import Draft
 from reconciler.planning.lifecycle import follow, refuse
@@ -31,6 +32,7 @@ from reconciler.planning.removal import follow_absent
 from reconciler.planning.shortcuts import remember, unsettled
 from reconciler.planning.submissions import follow_submissions, follow_submitted, gives_way
 from reconciler.planning.supervision import charge, supervise
+from reconciler.planning.unqueued import with_unqueued
 from reconciler.planning.upkeep import keep_up
 from reconciler.scheduling.schedule import schedule
 from reconciler.scheduling.state import State
@@ -50,6 +52,7 @@ def decide(
     specs: Specs, snapshot: Snapshot, records: Records, now: int, *, observing: bool = False, memo: Memo | None = None
 ) -> Decision:
     snapshot = with_lost_nodes(without_stale(snapshot, records), records)
+    snapshot = with_unqueued(snapshot, specs, records, now)
     draft = Draft(specs, snapshot, records, now, memo)
     _observe(draft)
     charge_unrecorded_starts(draft)
@@ -61,9 +64,11 @@ def decide(
     nodes = draft.costs.nodes(snapshot.nodes, draft.queues.values())
     capacity = draft.memo.capacity(nodes, dict(snapshot.foreign), draft.costs.resources())
     past = use_by_name(draft)
-    state = State(draft.tree, capacity, draft.running, draft.waiting, under_present_names(draft, past))
+    spent = with_earlier_sizes(draft, under_present_names(draft, past), draft.running)
+    state = State(draft.tree, capacity, draft.running, draft.waiting, spent)
     result = schedule(state, now, draft.memo.orders)
     carry_out(draft, result)
+    keep_attribution(draft)
     keep_up(draft)
     warn_of_outages(draft)
     draft.diagnostics.update(oversized(draft))

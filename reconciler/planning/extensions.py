@@ -3,6 +3,7 @@
 from reconciler.model.jobs import Job
 from reconciler.model.snapshot import Workload
 from reconciler.planning import objections
+from reconciler.planning.accounts import held_by, with_earlier_sizes
 from reconciler.planning.draft import Draft
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.queue_plans import under_present_names, use_by_name
@@ -17,7 +18,8 @@ def objection_to(draft: Draft, job: Job, workload: Workload, limit: int | None) 
     if not draft.tree.has_budgets or limit is None or before is None or limit <= before:
         return None
     running = [_reserving(draft, each, job.id) for each in draft.snapshot.workloads.values() if not is_over(each)]
-    budgets = Budgets(draft.tree, running, under_present_names(draft, use_by_name(draft)), draft.now)
+    past = with_earlier_sizes(draft, under_present_names(draft, use_by_name(draft)), running)
+    budgets = Budgets(draft.tree, running, past, draft.now)
     gang = draft.costs.gang(workload.cluster, job.namespace, workload.pod_sets)
     wait = budgets.explain(Option(queue.name, gang, workload.created + limit - draft.now))
     return f"it keeps its old timeLimit, as the new one is over the budget: {wait.message}" if wait else None
@@ -30,7 +32,7 @@ def _reserving(draft: Draft, workload: Workload, extended: str) -> Running:
     return Running(
         id=stamp.id,
         queue=draft.charged_queue(stamp.id, stamp.queue),
-        requests=stamp.requests,
+        requests=held_by(draft, workload)[0],
         seats=(),
         priority=stamp.priority,
         start=workload.created,

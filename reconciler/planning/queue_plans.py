@@ -6,6 +6,7 @@ from dataclasses import replace
 from reconciler.model.phases import FINAL
 from reconciler.model.plan import QueueAction, QueuePlan
 from reconciler.model.records import PastUse, QueueRecord
+from reconciler.model.usage import spans
 from reconciler.planning.draft import Draft
 from reconciler.scheduling.budgets import combined
 from reconciler.scheduling.quota import Use
@@ -41,7 +42,9 @@ def use_by_name(draft: Draft) -> dict[str, PastUse]:
                 before
                 and any((a.run, a.number) == (last.run, last.number) and a.end is not None for a in before.attempts)
             ):
-                past[last.queue] = with_attempt(past.get(last.queue, PastUse()), last.requests, last.start, last.end)
+                for span in spans(last, last.end):
+                    so_far = past.get(last.queue, PastUse())
+                    past[last.queue] = with_attempt(so_far, span.requests, span.start, span.end)
     return past
 
 

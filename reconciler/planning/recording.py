@@ -10,6 +10,7 @@ from reconciler.model.quantities import in_hours
 from reconciler.model.records import Attempt, PodRecord, Record, Records
 from reconciler.model.snapshot import Pod, Snapshot, Workload
 from reconciler.model.stamps import Mark
+from reconciler.model.usage import author_of, labels_of, used
 from reconciler.planning.outcomes import ended_at, ending, is_over
 
 MAX_PODS = 32
@@ -62,10 +63,12 @@ def observe(record: Record | None, workload: Workload | None, now: int, cluster:
         return _close(record, Mark(Phase.LOST, Cause.VANISHED, "its workload is gone, and no outcome was seen"), now)
     if not workload.ref.uid or is_recorded(record, workload):
         return record
+    # The pods that such a job left behind were charged at the last pass, and nothing tells when they went.
+    outlived = workload.stamp.skipped_line and record is not None and record.phase is Phase.STOPPING
     record = _with_attempt(record, workload, cluster)
     mark = ending(workload)
     if mark and is_over(workload):
-        return _close(record, mark, ended_at(workload, now), workload.stamp.retries)
+        return _close(record, mark, now if outlived else ended_at(workload, now), workload.stamp.retries)
     if mark:
         orphans = sum(pod.live and pod.orphaned for pod in workload.pods)
         message = f"{orphans} orphaned pods still run. Delete them to free the room" if orphans else mark.message
@@ -123,17 +126,19 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         )
     else:
         earlier = tuple(attempt for attempt in record.attempts if attempt is not known)
-    pods = _pods(workload, known.pods if known else ())
     attempt = Attempt(
         stamp.run,
         stamp.attempt,
-        stamp.queue,
+        known.queue if known else stamp.queue,
         workload.created,
         workload.ref.uid,
         cluster,
         time_limit=stamp.time_limit,
-        requests=stamp.requests,
-        pods=pods,
+        author=author_of(record, known) if known else stamp.author,
+        labels=labels_of(record, known) if known else stamp.labels,
+        requests=known.requests if known else stamp.requests,
+        earlier=known.earlier if known else (),
+        pods=_pods(workload, known.pods if known else ()),
     )
     return replace(
         record,
@@ -158,8 +163,8 @@ def _pods(workload: Workload, recorded: tuple[PodRecord, ...]) -> tuple[PodRecor
 
 def _close(record: Record, mark: Mark, end: int, retries: int = 0) -> Record:
     attempt = record.attempts[-1]
-    end = max(end, attempt.start)
-    hours = {name: in_hours(name, amount * (end - attempt.start)) for name, amount in attempt.requests.items()}
+    end = max(end, attempt.earlier[-1].until if attempt.earlier else attempt.start)
+    hours = {name: in_hours(name, amount) for name, amount in used(attempt, (attempt.start, end), end).items()}
     reason, again = str(mark.reason), mark.phase is Phase.QUEUED
     attempt = replace(
         attempt,

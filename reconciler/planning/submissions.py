@@ -4,58 +4,37 @@ from dataclasses import replace
 
 from reconciler.model.diagnostics import warning
 from reconciler.model.jobs import Job, Variant
+from reconciler.model.objects import Ref
 from reconciler.model.phases import FINAL, Cause, Phase, Reason
-from reconciler.model.records import Record, Records
-from reconciler.model.snapshot import Snapshot, Submission
-from reconciler.model.specs import Specs
+from reconciler.model.records import Record
+from reconciler.model.snapshot import Submission
 from reconciler.planning.admission import enqueue
 from reconciler.planning.draft import Draft
 from reconciler.planning.options import options_of
 from reconciler.planning.outcomes import is_over
-from reconciler.planning.renames import all_renames, new_renames
-from reconciler.scheduling.state import Running
 
-_WITHDRAWN = "it was deleted, resumed by hand or taken out of its queue while it waited"
-
-
-def own_submissions(snapshot: Snapshot, specs: Specs, records: Records) -> dict[str, Submission]:
-    """The submissions that lie in their queue's own namespace and cluster, each under the queue's present name.
-
-    The others are a stranger's: another installation may have a queue of the same name.
-    """
-    if not snapshot.submissions:
-        return {}
-    renames = all_renames(specs, records, new_renames(specs, records))
-    queues = {name: record.spec for name, record in records.queues.items()} | dict(specs.queues)
-    own: dict[str, Submission] = {}
-    for each in sorted(snapshot.submissions.values(), key=lambda each: (each.created, each.ref.uid)):
-        # No commit can change its label.
-        queue = queues.get(renames.get(each.queue, each.queue))
-        if queue and (queue.namespace, queue.cluster) == (each.ref.namespace, each.cluster):
-            job_id = f"{each.ref.namespace}/{each.ref.name}"
-            own[f"{job_id} {each.ref.uid}" if job_id in own else job_id] = replace(each, queue=queue.name)
-    return own
+_WITHDRAWN = "it was deleted, or taken out of its queue while it waited"
+_SKIPPED_THE_LINE = "was not suspended, so it skipped the line. It is charged and recorded, and never stopped"
 
 
 def follow_submissions(draft: Draft) -> None:
     for key, submission in sorted(draft.snapshot.submissions.items()):
         job_id = f"{submission.ref.namespace}/{submission.ref.name}"
-        # No commit can change its label.
-        if submission.queue in draft.renames:
-            submission = replace(submission, queue=draft.renames[submission.queue])
-        queue = draft.specs.queues.get(submission.queue)
-        # Another installation may have a queue of that name, for another namespace.
-        if queue is None or (queue.namespace, queue.cluster) != (submission.ref.namespace, submission.cluster):
+        if submission.queue not in draft.specs.queues:
             continue
         record, last = draft.record(job_id), draft.snapshot.workloads.get(job_id)
-        if not submission.suspended:
-            _charge(draft, job_id, submission)
-        elif job_id in draft.specs.jobs or draft.is_frozen(job_id) or (record and _is_gits(record)):
-            _report(draft, job_id, submission, "is left suspended: a job from Git has its name")
+        if job_id in draft.specs.jobs or draft.is_frozen(job_id) or (record and _is_gits(record)):
+            _report(draft, submission.queue, submission.ref, "is left suspended: a job from Git has its name")
         elif key != job_id or (last and (last.held or not is_over(last) or (record and record.phase not in FINAL))):
-            _report(draft, job_id, submission, "is left suspended until another job of its name has ended")
+            why = "is left suspended until another job of its name has ended"
+            _report(draft, submission.queue, submission.ref, why)
         elif submission.cluster not in draft.snapshot.outages and job_id not in draft.rows and not draft.specs.halted:
             _queue(draft, job_id, submission, record)
+    for workload in draft.snapshot.workloads.values():
+        if workload.stamp.skipped_line and not is_over(workload):
+            queue = draft.charged_queue(workload.stamp.id, workload.stamp.queue)
+            if queue in draft.queues:
+                _report(draft, queue, workload.ref, _SKIPPED_THE_LINE)
 
 
 def follow_submitted(draft: Draft, record: Record) -> None:
@@ -104,30 +83,23 @@ def _queue(draft: Draft, job_id: str, submission: Submission, record: Record | N
         id=job_id,
         file=queue.file,
         line=queue.line,
-        variants=(Variant(queue.name, ref.kind, ref.name, submission.pod_sets),),
+        variants=(Variant(queue.name, ref.kind, ref.name, submission.pod_sets, grace=submission.grace),),
         priority=submission.priority if most is None else min(submission.priority, most),
         run=fresh.run,
         time_limit=submission.time_limit,
         deadline=submission.deadline,
         preemptible=submission.preemptible,
+        labels=submission.labels,
     )
     options, problems = options_of(draft, job, record)
     if why := submission.trouble or (not options and problems[0]):
-        _report(draft, job_id, submission, f"is left suspended: {why}")
+        _report(draft, queue.name, ref, f"is left suspended: {why}")
         draft.show_waiting(job_id, queue.name, Reason.INVALID_SPEC, why, {})
     else:
         enqueue(draft, job, fresh, options, frozenset())
 
 
-def _charge(draft: Draft, job_id: str, submission: Submission) -> None:
-    """Its pods count on their nodes as anyone's do."""
-    requests = draft.costs.gang(submission.cluster, submission.ref.namespace, submission.pod_sets).requests
-    key = f"{job_id} ({submission.ref.kind.kind})"
-    draft.running.append(Running(key, submission.queue, requests, (), 0, submission.created, None, 0, False, False, ""))
-    _report(draft, job_id, submission, "was not suspended, so it skipped the line. It is charged, and left alone")
-
-
-def _report(draft: Draft, job_id: str, submission: Submission, what: str) -> None:
-    queue = draft.queues[submission.queue]
-    message = f"queue {queue.name}: {submission.ref.kind.kind} {job_id}, from outside Git, {what}"
+def _report(draft: Draft, queue_name: str, ref: Ref, what: str) -> None:
+    queue = draft.queues[queue_name]
+    message = f"queue {queue.name}: {ref.kind.kind} {ref.namespace}/{ref.name}, from outside Git, {what}"
     draft.diagnostics.add(warning(queue.file, queue.line, message))

@@ -8,6 +8,7 @@ from reconciler.model.records import Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Mark
 from reconciler.model.times import format_instant
+from reconciler.planning.accounts import held_by, with_present_stage
 from reconciler.planning.draft import Draft
 from reconciler.planning.limits import overdue
 from reconciler.planning.outcomes import ending, has_own_outcome, is_finishing, is_over
@@ -29,10 +30,13 @@ def supervise(draft: Draft, workload: Workload, record: Record | None) -> None:
         draft.show(unanswered, message="its create was sent and not answered, and is sent again")
         return
     duplicate = is_duplicate(record, workload)
+    if record and not duplicate and not is_recorded(record, workload):
+        record = with_present_stage(draft, record, workload)
+        draft.write(record.id, record)
     mark = (workload.mark or _DUPLICATE) if duplicate else ending(workload)
     has_time = False
     if mark and not duplicate and mark.phase is not Phase.QUEUED and has_own_outcome(workload):
-        has_time = wind_down(draft, workload, mark)
+        has_time = not _is_left_alone(workload) and wind_down(draft, workload, mark)
     elif mark and _runs_on(workload):
         draft.steps.append(Stop(workload, mark))
     elif not mark and not workload.held and _is_resumed(record, workload):
@@ -54,14 +58,11 @@ def charge(draft: Draft, workload: Workload) -> None:
     """Once Git has had its say, since that may have moved the job's time limit or stopped it."""
     stamp, record = draft.stamp(workload), draft.record(workload.stamp.id)
     settled = bool(workload.ref.uid) and stamp.id not in draft.stopping and not is_finishing(workload)
-    settled = settled and not _is_resumed(record, workload)
+    settled = settled and not stamp.skipped_line and not _is_resumed(record, workload)
     if settled and record and (mark := overdue(draft, record, workload)):
         stop(draft, record, workload, mark)
-    known = draft.memo.charges.get(stamp.id)
-    if known is None or known[0] is not workload:
-        known = draft.memo.charges[stamp.id] = workload, draft.costs.charge(workload)
-    requests, seats = known[1]
-    leaving = stamp.id in draft.stopping or is_finishing(workload)
+    requests, seats = held_by(draft, workload)
+    leaving = (stamp.id in draft.stopping or is_finishing(workload)) and not _is_left_alone(workload)
     end = None if stamp.time_limit is None else workload.created + stamp.time_limit
     running = Running(
         id=stamp.id,
@@ -98,6 +99,11 @@ def _told_to_stop(draft: Draft, workload: Workload) -> int:
     return min(draft.now, workload.halted.at if workload.halted else workload.deleted or draft.now)
 
 
+def _is_left_alone(workload: Workload) -> bool:
+    """Whether it never waited in its queue, and its owner has not asked for its end. Nothing here stops it then."""
+    return workload.stamp.skipped_line and workload.deleted is None and not workload.suspended
+
+
 def _is_resumed(record: Record | None, workload: Workload) -> bool:
     """Whether one from outside Git, which is not over, was resumed by hand after its attempt was recorded."""
     return bool(workload.stamp.admitted) and is_recorded(record, workload)
@@ -115,7 +121,7 @@ def _clean_up(draft: Draft, workload: Workload, record: Record | None) -> None:
         return
     if workload.stamp.admitted:
         waits = record and record.phase is Phase.QUEUED and record.submitted == workload.ref.uid
-        if waits and is_recorded(record, workload):
+        if is_recorded(record, workload) and (waits or _ran_again(record, workload)):
             draft.steps.append(CleanUp(workload))
         return
     attempt = attempt_of(record, workload)
@@ -123,3 +129,11 @@ def _clean_up(draft: Draft, workload: Workload, record: Record | None) -> None:
     keep = queue.keep_succeeded if attempt and attempt.outcome is Phase.SUCCEEDED else queue.keep_failed
     if draft.is_due(((attempt and attempt.end) or workload.created) + keep):
         draft.steps.append(CleanUp(workload))
+
+
+def _ran_again(record: Record | None, workload: Workload) -> bool:
+    """Whether one from outside Git was resumed by hand after it was stopped, and has ended by itself since."""
+    attempt, ended = attempt_of(record, workload), workload.progress.ended
+    if attempt is None or attempt.reason not in (Cause.STOPPED, Cause.TIME_LIMIT) or workload.suspended:
+        return False
+    return ended is not None and attempt.end is not None and ended > attempt.end

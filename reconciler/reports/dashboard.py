@@ -11,12 +11,13 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from reconciler.model.dashboard import Ending, Memory
-from reconciler.model.periods import bounds, overlap
+from reconciler.model.periods import bounds
 from reconciler.model.phases import Phase
 from reconciler.model.quantities import Resources, add_into, describe_hours, format_quantity, is_accelerator, total
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record, Records
 from reconciler.model.times import HOUR
+from reconciler.model.usage import used
 from reconciler.model.words import with_detail
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.queue_changes import bar
@@ -150,7 +151,7 @@ class Dashboard:
         spent = total(each.amounts for each in past if each and each.since == window[0])
         for attempt in self._attempts:
             if self._renames.get(attempt.queue, attempt.queue) in family:
-                add_into(spent, attempt.requests, overlap(attempt.start, self._now, window))
+                add_into(spent, used(attempt, window, self._now))
         parts = (
             f"{describe_hours(name, spent.get(name, 0))} of {describe_hours(name, hours * HOUR)} {name} hours"
             for name, hours in sorted(budget.hours.items())

@@ -140,7 +140,7 @@ def _facts(job: Explained) -> list[str]:
         facts.append(f"Its time limit ends it at {format_instant(job.end)}.")
     if row.phase is Phase.STARTING and record and record.attempts and job.chain:
         given_up = record.attempts[-1].start + job.chain[0].queue.start_timeout
-        facts.append(f"Its pods have until {format_instant(given_up)} to start.")
+        facts.append(f"Its pods have until {format_instant(given_up)} to start, or longer while init containers work.")
     if job.estimate:
         facts.append(f"Position {job.estimate.position}. Expected start: {_expected(job.estimate)}.")
     elif row.action is Action.WAIT:

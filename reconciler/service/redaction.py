@@ -14,7 +14,7 @@ from reconciler.model.snapshot import OFFLINE, Refusal, Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.recording import is_recorded
-from reconciler.planning.submissions import own_submissions
+from reconciler.planning.unqueued import by_job_id, own_submissions
 
 
 def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
@@ -36,7 +36,7 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
         for key, each in snapshot.outages.items()
         if key not in slow
     }
-    own = own_submissions(snapshot, specs, records)
+    own = by_job_id(own_submissions(snapshot, specs, records))
     submissions = {key: replace(own[key], ref=replace(own[key].ref, version="")) for key in sorted(own)}
     return replace(
         snapshot,

@@ -1,13 +1,11 @@
 """`usage`: resource-hours from the records alone. Finished ones are streamed, so history need not fit in memory."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Collection
 from itertools import chain
 
 from reconciler.model.errors import UsageError
 from reconciler.model.periods import bounds
-from reconciler.model.records import Record, Records
 from reconciler.model.times import format_instant, parse_instant
 from reconciler.model.usage import GROUPINGS, LABEL, Usage, measure
 from reconciler.service.queue_choice import QueueChoice
@@ -28,17 +26,11 @@ def read_usage(
     if ledger.pushed().commit is None:
         raise UsageError("There are no records yet. `reconciler apply` or `run` writes them. Check --repo.")
     records = ledger.pushed().records
-    jobs = _in_queues(chain(records.live.values(), finished_records(ledger)), records, queues)
-    return measure(jobs, by, *window, now)._replace(simulated=simulated)
-
-
-def _in_queues(jobs: Iterable[Record], records: Records, queues: Collection[str]) -> Iterator[Record]:
-    """With each attempt under its queue's present name."""
     choice = QueueChoice(records, queues)
-    for job in jobs:
-        attempts = (replace(each, queue=choice.present(each.queue)) for each in job.attempts if choice.has(each.queue))
-        yield replace(job, attempts=tuple(attempts))
+    jobs = chain(records.live.values(), finished_records(ledger))
+    usage = measure(jobs, by, *window, now, lambda queue: choice.present(queue) if choice.has(queue) else None)
     choice.check()
+    return usage._replace(simulated=simulated)
 
 
 def parse_window(since: str | None, until: str | None, month: str | None, now: int) -> tuple[int | None, int]:

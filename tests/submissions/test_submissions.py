@@ -100,7 +100,7 @@ def test_a_submission_that_is_resumed_by_hand_while_it_waits_is_charged(world):
     world.running("a", "first", gpus=4)
     submit(world, batch("mine"))
     by_hand(world, "mine", {"spec": {"suspend": False}}).waiting("a", "next").settle()
-    assert (world.phase("mine"), world.record("next").reason) == ("Terminated", "QuotaExceeded")
+    assert (world.phase("mine"), world.record("next").reason) == ("Starting", "QuotaExceeded")
 
 
 def test_a_submission_that_is_suspended_and_resumed_by_hand_is_charged_and_never_a_victim(world):

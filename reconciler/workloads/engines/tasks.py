@@ -3,7 +3,7 @@
 from typing import Any
 
 from reconciler.model.objects import BATCH_JOB, Manifest, dig
-from reconciler.model.quantities import UNIT, parse_resources
+from reconciler.model.quantities import UNIT, is_card, parse_resources
 from reconciler.specs.env import as_manifest, env_list
 from reconciler.specs.job import JobDocument, Task
 from reconciler.specs.problems import Path
@@ -28,7 +28,7 @@ def main_of(pod: object) -> Manifest:
 def processes_in(pod: Manifest) -> int:
     """One for each GPU of the task's container, of any vendor, and one where it has none."""
     limits = dig(main_of(pod), "resources", "limits") or {}
-    gpus = parse_resources({name: amount for name, amount in limits.items() if name.endswith("/gpu")})
+    gpus = parse_resources({name: amount for name, amount in limits.items() if is_card(name)})
     return max(sum(gpus.values()) // UNIT, 1)
 
 
