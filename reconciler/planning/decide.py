@@ -211,6 +211,7 @@ def _summary(draft: Draft, diagnostics: list[Diagnostic], observing: bool) -> Su
         revision=draft.specs.revision,
         observing=observing,
         unreadable=draft.specs.unreadable,
+        last_readable=draft.specs.last_readable,
         diagnostics=tuple(errors_first[:MAX_RECORDED_DIAGNOSTICS]),
     )
     return None if summary == before else summary

@@ -41,9 +41,10 @@ def follow_submitted(draft: Draft, record: Record) -> None:
     """For the record of such a job that has no row yet. Git cannot remove it."""
     queue = draft.queues.get(record.queue)
     out_of_sight = not draft.snapshot.identities or (queue and queue.cluster in draft.snapshot.outages)
+    in_doubt = draft.specs.halted or draft.specs.stale or record.queue in draft.specs.frozen_queues
     if record.phase is not Phase.QUEUED:
         draft.show(record)
-    elif record.id in draft.snapshot.workloads or out_of_sight or draft.specs.halted or draft.specs.stale:
+    elif record.id in draft.snapshot.workloads or out_of_sight or in_doubt:
         draft.show_waiting(record.id, record.queue, record.reason or Reason.BACKOFF, "it is suspended", {})
     else:
         record = replace(record, phase=Phase.TERMINATED, reason=Cause.DELETED, message=_WITHDRAWN)

@@ -137,6 +137,14 @@ def test_a_job_from_git_takes_the_name_of_a_submission_that_never_ran(world):
     assert KUBE_QUEUE_SUSPEND in world.api.get(Ref(PYTORCH, "ml", "bert"))["metadata"]["annotations"]
 
 
+def test_a_submission_keeps_its_place_while_its_queue_is_renamed_with_an_error(world):
+    world.running("a", "first", gpus=8, runtime="1h")
+    submit(world, batch("mine"))
+    world.remove("a").queue("b", max=8, weight="heavy").edit("first", queue="b").settle()
+    assert world.phase("mine") is Phase.QUEUED
+    assert endings(world.queue("b", max=8).advance(3 * HOUR), "mine") == [(1, "Succeeded")]
+
+
 def test_two_kinds_with_one_name_run_in_turn(world):
     submit(world, batch("bert", gpus=1))
     submit(world, annotated("bert"))
