@@ -5,7 +5,18 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from reconciler.git.clone import Clone
-from reconciler.git.files import BAD_NAME, BROKEN_LINK, TOO_LARGE, blob_id, follow, printable, unless_pointer
+from reconciler.git.files import (
+    BAD_NAME,
+    BROKEN_LINK,
+    LINKED_FOLDER,
+    SUBMODULE,
+    TOO_LARGE,
+    blob_id,
+    follow,
+    listed_as,
+    printable,
+    unless_pointer,
+)
 from reconciler.git.objects import Entry
 from reconciler.git.process import GitFailed
 from reconciler.model.specs import MAX_FILE_BYTES, Unreadable, is_spec_path
@@ -22,6 +33,8 @@ class CommitTree:
             for path, entry in self._changed_since(previous.revision) if previous else self._listed():
                 if is_spec_path(path):
                     self._enter(path, entry)
+                elif folder := listed_as(path):
+                    self._enter_folder(folder, entry)
         except GitFailed:
             clone.suspect()
             raise
@@ -56,7 +69,9 @@ class CommitTree:
         name = printable(path)
         self._links.discard(name)
         self._refused.pop(name, None)
-        if not (entry.is_file or entry.is_link):
+        if entry.is_submodule:
+            self._refuse(name, SUBMODULE)
+        elif not (entry.is_file or entry.is_link):
             self.files.pop(name, None)
         elif name != path:
             self._refuse(name, BAD_NAME)
@@ -64,6 +79,14 @@ class CommitTree:
             self._links.add(name)
         else:
             self.files[name] = entry.id
+
+    def _enter_folder(self, folder: str, entry: Entry) -> None:
+        """Only a link or a submodule is listed, since a folder of specs may have become one."""
+        if entry.is_link or entry.is_submodule:
+            self._refuse(folder, LINKED_FOLDER if entry.is_link else SUBMODULE)
+        else:
+            self.files.pop(folder, None)
+            self._refused.pop(folder, None)
 
     def _refuse(self, path: str, reason: Unreadable) -> None:
         self.files[path], self._refused[path] = blob_id(reason), reason

@@ -1,12 +1,24 @@
 """The spec files of a folder, with no need for Git. They are read at once, so that ids and contents agree."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.git.files import BAD_NAME, BROKEN_LINK, TOO_LARGE, blob_id, follow, printable, unless_pointer
+from reconciler.git.files import (
+    BAD_NAME,
+    BROKEN_LINK,
+    LINKED_FOLDER,
+    SUBMODULE,
+    TOO_LARGE,
+    blob_id,
+    follow,
+    listed_as,
+    printable,
+    unless_pointer,
+)
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import MAX_FILE_BYTES, Tree, Unreadable, is_spec_path
 
@@ -23,7 +35,7 @@ class _FolderTree:
 
 def working_tree(path: Path, revision: str | None = None) -> Tree:
     contents: dict[str, bytes | Unreadable] = {}
-    folders = [""]
+    folders, submodules = [""], _submodules(path)
     while folders:
         folder = folders.pop()
         try:
@@ -34,7 +46,10 @@ def working_tree(path: Path, revision: str | None = None) -> Tree:
             contents[printable(folder[:-1])] = Unreadable(f"cannot read the folder: {error.strerror}. Make it readable")
             continue
         # A commit does not hold the files of a submodule either, nor those of a clone within the work tree.
-        if folder and any(entry.name == ".git" and (revision or entry.is_file()) for entry in entries):
+        is_clone = any(entry.name == ".git" and (revision or entry.is_file()) for entry in entries)
+        if folder and (is_clone or (not entries and (path / folder).resolve() in submodules)):
+            if listed := listed_as(folder[:-1]):
+                contents[listed] = SUBMODULE
             continue
         for entry in entries:
             name = folder + entry.name
@@ -43,7 +58,21 @@ def working_tree(path: Path, revision: str | None = None) -> Tree:
                     folders.append(f"{name}/")
             elif is_spec_path(name):
                 contents[printable(name)] = _content(path, name, entry)
+            elif entry.is_symlink() and (listed := listed_as(name)):
+                contents[listed] = LINKED_FOLDER
     return _FolderTree(revision, {name: blob_id(contents[name]) for name in sorted(contents)}, contents)
+
+
+def _submodules(path: Path) -> set[Path]:
+    """The folders that the enclosing repository names as submodules. One that is not checked out is just empty."""
+    folder = path.resolve()
+    top = next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), folder)
+    try:
+        listing = _read(str(top / ".gitmodules"), (top / ".gitmodules").stat())
+    except OSError:
+        return set()
+    paths = re.findall(rb'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$', listing) if isinstance(listing, bytes) else []
+    return {top / os.fsdecode(each) for each in paths}
 
 
 def _content(root: Path, name: str, entry: os.DirEntry[str]) -> bytes | Unreadable:

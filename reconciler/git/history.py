@@ -27,8 +27,8 @@ class History:
             self._origins = (commit, origins)
         return {path: origins[path] for path in paths if path in origins}
 
-    def versions(self, commit: str, path: str) -> Iterator[bytes]:
-        """A file's contents through history, newest first. Empty where it did not exist or was too large."""
+    def versions(self, commit: str, path: str) -> Iterator[bytes | None]:
+        """A file's contents through history, newest first. None where it did not exist, empty where it is not read."""
         objects, file = self._clone.objects, self._prefix + path
         history = self._clone.git.lines(
             "rev-list", "--first-parent", f"--max-count={_MAX_VERSIONS}", commit, "--", file
@@ -38,7 +38,7 @@ class History:
             if entry and entry.is_file and next(objects.sizes([entry.id])) <= MAX_FILE_BYTES:
                 yield next(objects.read([entry.id]))
             else:
-                yield b""
+                yield b"" if entry else None
 
     def _last_changes(self, span: str) -> dict[str, Origin]:
         # -c names a merge only for the files that it changed itself, so authors are credited and not who merged.

@@ -33,6 +33,10 @@ class Entry(NamedTuple):
     def is_link(self) -> bool:
         return self.mode == "120000"
 
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == "160000"
+
 
 class Objects:
     def __init__(self, git: Git, name: str, on_damage: Callable[[], None]) -> None:

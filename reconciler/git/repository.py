@@ -120,6 +120,9 @@ class Repository:
         """The spec files of an earlier commit, or None if the clone lacks it. What `tree` keeps is left alone."""
         if not COMMIT_ID.fullmatch(commit) or not self.clone.commit(commit):
             return None
+        # To start from the listing in hand is quicker, but its commit may be gone.
+        with suppress(GitFailed):
+            return CommitTree(self.clone, self._prefix, commit, self._tree)
         return CommitTree(self.clone, self._prefix, commit, None)
 
     @property
@@ -142,7 +145,7 @@ class Repository:
     def origins(self, commit: str, paths: Collection[str]) -> Mapping[str, Origin]:
         return self._history.origins(commit, paths)
 
-    def versions(self, commit: str, path: str) -> Iterator[bytes]:
+    def versions(self, commit: str, path: str) -> Iterator[bytes | None]:
         return self._history.versions(commit, path)
 
 

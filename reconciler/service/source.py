@@ -14,7 +14,6 @@ from reconciler.model.records import Records, Summary
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
 from reconciler.service.catalog import Catalog
 from reconciler.service.started_specs import StartedSpecs
-from reconciler.specs.settings import parse_settings
 
 log = logging.getLogger(__name__)
 
@@ -52,11 +51,12 @@ class Source:
             raise UsageError(f"{location} is not in a Git repository. Commit the specs, or use `reconciler plan`.")
         if self.path and (root := _root_above(self.path, self.repository.folder if self.repository else "")):
             log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
-        self._catalog = Catalog()
+        self._catalog = self._new_catalog()
         self._started = StartedSpecs(self.tree_at)
         self._branch_checked = False
         self._tree: Tree | None = None
-        self._specs: tuple[Tree, int, Specs] | None = None
+        self._specs: tuple[Specs, Specs] | None = None
+        """The catalog's last result, and the same with the origins of its files."""
 
     def fetch(self) -> None:
         if self.repository and self.on_disk is None:
@@ -70,14 +70,14 @@ class Source:
         return self._tree is not before
 
     def specs(self, records: Records, generation: int = 0) -> Specs:
-        """The specs are checked again when the tree changes, or the `generation` of the records."""
+        """The same object for as long as the result is the same. `generation` is that of the records."""
         tree = self._current()
-        if self._specs is None or self._specs[0] is not tree or self._specs[1] != generation:
-            specs = self._catalog.specs(tree, records)
+        specs = checked = self._catalog.specs(tree, records, generation=generation)
+        if self._specs is None or self._specs[0] is not checked:
             if self.repository and tree.revision and self.on_disk is None:
                 specs = replace(specs, origins=self.repository.origins(tree.revision, tree.files))
-            self._specs = tree, generation, specs
-        return self._started.applied_to(self._specs[2], tree, records)
+            self._specs = checked, specs
+        return self._started.applied_to(self._specs[1], tree, records)
 
     def tree_at(self, revision: str) -> Tree | None:
         """The spec files of an earlier commit, or None if the clone lacks it. Nothing is fetched."""
@@ -85,7 +85,7 @@ class Source:
 
     def settings(self) -> Settings:
         """The settings, or the last good ones: a broken file must not send us to another status branch."""
-        return self._last_good(self._catalog, self._current())
+        return self._catalog.last_good_settings(self._current())
 
     def status_branch(self, *, simulated: bool) -> StatusBranch | None:
         name = self.settings().status_branch + ("-simulated" if simulated else "")
@@ -98,7 +98,9 @@ class Source:
         commit, folder = self._current(), working_tree(self._folder, self.repository.head())
         # Ids also differ with the repository's kind of hash, and with line ends that Git converts.
         paths = [path for path, blob in commit.files.items() if folder.files.get(path, blob) != blob]
-        return commit.files.keys() != folder.files.keys() or _lines(commit, paths) != _lines(folder, paths)
+        # Links that Git ignores, as to a data set, are no specs.
+        unshared = (path for path in commit.files.keys() ^ folder.files.keys() if not path.endswith("/"))
+        return any(unshared) or _lines(commit, paths) != _lines(folder, paths)
 
     def identity(self, recorded: Summary) -> Summary:
         """The summary with the name that this repository's workloads carry.
@@ -145,12 +147,8 @@ class Source:
         assert repository is not None
         return repository.tree(repository.resolve(self._ref))
 
-    def _last_good(self, catalog: Catalog, tree: Tree) -> Settings:
-        settings = catalog.settings(tree)
-        if settings is None and self.repository and tree.revision:
-            versions = (parse_settings(data)[0] for data in self.repository.versions(tree.revision, SETTINGS_FILE))
-            settings = next(filter(None, versions), None)
-        return settings or Settings()
+    def _new_catalog(self) -> Catalog:
+        return Catalog(self.tree_at, self.repository.versions) if self.repository else Catalog()
 
     def _current(self) -> Tree:
         if self._tree is None:

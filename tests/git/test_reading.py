@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from reconciler.git.files import BAD_NAME, BROKEN_LINK, OUTWARD_LINK, TOO_LARGE
+from reconciler.git.files import BAD_NAME, BROKEN_LINK, LINKED_FOLDER, OUTWARD_LINK, TOO_LARGE
 from reconciler.git.folder import working_tree
 from reconciler.git.repository import Repository
 from reconciler.model.errors import Unreachable, UsageError
@@ -27,6 +27,7 @@ def test_a_folder_and_its_commit_read_alike(remote, opened):
         "My Team/é.YML": b"b",
         "out.yaml": OUTWARD_LINK,
         "via.yaml": OUTWARD_LINK,
+        "up/": LINKED_FOLDER,
         "loop.yaml": BROKEN_LINK,
         "big.json": TOO_LARGE,
         "\\xff.yaml": BAD_NAME,
@@ -51,7 +52,7 @@ def test_later_commits_of_a_sub_folder_read_as_the_folder_does(remote, opened):
         assert contents(repository.tree(commit)) == contents(working_tree(remote.work / "s"))
         origins = repository.origins(commit, ["c.yaml", "d/e.yaml"])
     assert {path: origin.commit for path, origin in origins.items()} == {"c.yaml": first, "d/e.yaml": commit}
-    assert list(repository.versions(commit, "b.yaml")) == [b"", b"1"]
+    assert list(repository.versions(commit, "b.yaml")) == [None, b"1"]
 
 
 def test_the_author_is_credited_and_not_who_merged(remote, opened):

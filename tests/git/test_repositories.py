@@ -86,7 +86,7 @@ def test_what_a_commit_only_points_at_is_not_read(remote, opened):
     commit = remote.commit({"b.json": f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"})
     read = contents(opened(remote.work).tree(commit))
     assert read == contents(working_tree(remote.work, commit))
-    assert read.keys() == {"a.yaml", "b.json"}
+    assert read.keys() == {"a.yaml", "b.json", "nested/"}
     assert isinstance(read["b.json"], Unreadable)
 
 

@@ -10,7 +10,7 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import UsageError
 from reconciler.model.records import Records
 from reconciler.model.specs import Settings, Specs, Tree
-from reconciler.service.catalog import Catalog, Rules
+from reconciler.service.catalog import Rules
 from reconciler.service.source import Source
 from reconciler.service.started_specs import StartedSpecs
 
@@ -23,7 +23,7 @@ class Proposal(Source):
         if self.home is None or self.repository is None:
             raise UsageError(f"{location} is not in a Git repository, so it has no base. Leave out --base.")
         self._own, self._home, self._base = self.repository, self.home, base
-        self._base_catalog, self._strict_catalog = Catalog(), Catalog()
+        self._base_catalog, self._strict_catalog = self._new_catalog(), self._new_catalog()
 
     def fetch(self) -> None:
         super().fetch()
@@ -36,7 +36,7 @@ class Proposal(Source):
 
     def settings(self) -> Settings:
         """A change does not get to choose the records that it is judged against."""
-        return self._last_good(self._base_catalog, self._merged().base)
+        return self._base_catalog.last_good_settings(self._merged().base)
 
     def base_specs(self, records: Records) -> Specs:
         tree = self._merged().base
