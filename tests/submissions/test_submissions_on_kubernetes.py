@@ -2,8 +2,8 @@
 
 import pytest
 
-from reconciler.model.objects import BATCH_JOB, KUBE_QUEUE_SUSPEND, QUEUE_UNIT
-from tests.support import eventually
+from reconciler.model.objects import BATCH_JOB, KUBE_QUEUE_SUSPEND, POD, QUEUE_UNIT
+from tests.support import eventually, kinds
 from tests.support.crds import install_crds, write_status
 from tests.support.site import GPU, call, job, queue
 from tests.support.submissions import PYTORCH, annotated, batch
@@ -66,3 +66,17 @@ def test_an_annotated_pytorch_job_gets_a_unit_and_the_queuing_condition(site):
     write_status(kube, PYTORCH, "ml", "bert", {"conditions": [{"type": "Succeeded", "status": "True"}]})
     site.settle(bert="Succeeded")
     assert kube.list(QUEUE_UNIT) == []
+
+
+def test_a_bare_pod_with_the_label_is_charged_recorded_and_let_go(site):
+    site.push(queue(gpus=4))
+    site.apply()
+    pod = kinds.manifest("pod")
+    pod["metadata"]["namespace"] = "ml"
+    eventually(lambda: site.kube.create(POD, pod))
+    site.settle(pod="Running")
+    assert call("status", site.remote.url, "--format", "json").json["queues"][0]["used"] == {GPU: "2"}
+    site.kube.kubelet.finish("ml", "pod", exit_code=3)
+    site.settle(pod="Failed")
+    assert site.records()["pod"]["message"] == "pod pod failed with exit code 3"
+    assert not site.kube.get(POD, "ml", "pod")["metadata"].get("finalizers")
