@@ -16,19 +16,31 @@ from reconciler.scheduling.gangs import Gang, Seat
 _POOL = "(autoscaled)"
 
 
+_Shape = tuple[tuple[PodSet, ...], Amounts, str | None, str]
+"""All that a gang depends on: its pods, their namespace's default requests, its topology and its cluster."""
+
+
 class Costs:
     """Gives equal jobs one gang, so that each shape is priced and placed once."""
 
     def __init__(self, snapshot: Snapshot, clusters: Clusters) -> None:
         self._default_requests, self._runtime_classes = snapshot.default_requests, snapshot.runtime_classes
         self.autoscaled = {key for key, spec in clusters.items() if spec and spec.placement == "quota"}
-        self._gangs: dict[tuple[tuple[PodSet, ...], Amounts, str | None, str], Gang] = {}
+        self._gangs: dict[_Shape, Gang] = {}
+        self._resources: set[str] = set()
 
     def gang(self, cluster: str, namespace: str, pod_sets: tuple[PodSet, ...], topology: str | None = None) -> Gang:
-        key = (pod_sets, self._default_requests.get(qualified(cluster, namespace), ()), topology, cluster)
+        key = (pod_sets, self._defaults(cluster, namespace), topology, cluster)
         if (gang := self._gangs.get(key)) is None:
             gang = self._gangs[key] = self._gang(*key)
+            self._resources.update(gang.requests)
         return gang
+
+    def shapes_kept(self) -> int:
+        return len(self._gangs)
+
+    def _defaults(self, cluster: str, namespace: str) -> Amounts:
+        return self._default_requests.get(qualified(cluster, namespace), ())
 
     def nodes(self, nodes: tuple[Node, ...], queues: Iterable[Queue]) -> tuple[Node, ...]:
         """A cluster that scales by itself is one node with room for any number of jobs, as large as its quotas."""
@@ -53,11 +65,15 @@ class Costs:
 
     def resources(self) -> set[str]:
         """Every resource that a gang priced so far asks for."""
-        return {resource for gang in self._gangs.values() for resource in gang.requests}
+        return set(self._resources)
 
     def charge(self, workload: Workload) -> tuple[Resources, tuple[Seat, ...]]:
         """The larger of what it was admitted with and what it has become, and where its pods are or are due."""
-        gang = self.gang(workload.cluster, workload.ref.namespace, workload.pod_sets)
+        # Its pods are pinned to their nodes by name, so hardly any other job has its shape. That is not worth keeping.
+        gang = self._gang(
+            workload.pod_sets, self._defaults(workload.cluster, workload.ref.namespace), None, workload.cluster
+        )
+        self._resources.update(gang.requests)
         live = [pod for pod in workload.pods if pod.live]
         requests = larger(larger(workload.stamp.requests, gang.requests), total(dict(pod.cost) for pod in live))
         bound = Counter((pod.node, pod.cost, pod.role) for pod in live if pod.node)

@@ -18,7 +18,8 @@ from reconciler.scheduling.layout import Layout
 from reconciler.scheduling.lines import Orders
 from reconciler.scheduling.state import Option, Waiting
 
-_MAX_SHAPES = 100_000
+_SPARE_SHAPES = 128
+"""How many shapes of jobs may be kept beyond twice the number that a pass needs."""
 
 
 class InLine(NamedTuple):
@@ -47,6 +48,8 @@ class Memo:
     def __init__(self) -> None:
         self._terms: object = None
         self._costs: Costs | None = None
+        self._shapes_needed: int | None = None
+        """How many the first pass left, after the entries were last dropped."""
         self._capacity: tuple[object, Capacity] | None = None
         self.orders = Orders()
         self.in_line: dict[str, InLine] = {}
@@ -58,8 +61,12 @@ class Memo:
 
     def costs(self, terms: object, fresh: Costs) -> Costs:
         """`terms` is all that the entries depend on beside their own job."""
-        if self._costs is None or terms != self._terms or len(self.options) > _MAX_SHAPES:
-            self._terms, self._costs, self.orders = terms, fresh, Orders()
+        shapes = len(self.options) + (self._costs.shapes_kept() if self._costs else 0)
+        if self._shapes_needed is None:
+            self._shapes_needed = shapes
+        # The shapes of jobs that are long gone are not told from the others. All are dropped once there are too many.
+        if self._costs is None or terms != self._terms or shapes > 2 * self._shapes_needed + _SPARE_SHAPES:
+            self._terms, self._costs, self.orders, self._shapes_needed = terms, fresh, Orders(), None
             self.in_line, self.at_rest, self.options, self.observed, self.charges = {}, {}, {}, {}, {}
         return self._costs
 

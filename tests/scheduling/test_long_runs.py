@@ -1,0 +1,54 @@
+"""What one pass keeps for the next does not grow as jobs come and go."""
+
+import gc
+from types import FunctionType, ModuleType
+
+import pytest
+
+from reconciler.model.objects import NODE, ref_of
+from reconciler.model.times import MINUTE
+from reconciler.planning.decide import decide
+from reconciler.planning.memo import Memo
+from tests.support.site import GPU
+from tests.support.world import World, node
+
+
+def objects_kept_by(root):
+    seen, todo = set(), [root]
+    while todo:
+        each = todo.pop()
+        if id(each) not in seen and not isinstance(each, type | ModuleType | FunctionType):
+            seen.add(id(each))
+            todo += gc.get_referents(each)
+    return len(seen)
+
+
+def most_kept(jobs, task_of):
+    """The most that a memo holds in the first half of a run and in the second. Each job lands on other nodes."""
+    world, memo, sizes = World([]).queue("a", keepFinished={"succeeded": "0s"}), Memo(), []
+    for number in range(jobs):
+        nodes = [world.api.create(NODE, node(f"n{number}-{index}", 8)) for index in range(2)]
+        world.waiting("a", f"j{number}", runtime="1m", task=task_of(number))
+        for seconds in (0, MINUTE):
+            draft = world.reconciler.decision().draft
+            decide(draft.specs, draft.snapshot, draft.records, draft.now, memo=memo)
+            world.advance(seconds)
+        sizes.append(objects_kept_by(memo))
+        assert world.phase(f"j{number}") == "Succeeded"
+        world.remove(f"j{number}")
+        for each in nodes:
+            world.api.delete(ref_of(NODE, each), "Background")
+    return max(sizes[: jobs // 2]), max(sizes[jobs // 2 :])
+
+
+@pytest.mark.parametrize(
+    ("jobs", "task_of"),
+    [
+        (40, lambda _: {"replicas": 2, "resources": {GPU: 8}}),
+        (160, lambda number: {"resources": {GPU: 1, "cpu": f"{number + 1}m"}}),
+    ],
+    ids=["equal jobs on other nodes", "jobs of ever new sizes"],
+)
+def test_the_memo_does_not_grow_with_the_jobs_that_have_run(jobs, task_of):
+    early, late = most_kept(jobs, task_of)
+    assert late < 1.1 * early
