@@ -48,7 +48,7 @@ class Running(NamedTuple):
     priority: int
     start: Instant
     end: Instant | None
-    """When it reaches its time limit. For one that is leaving, when it was told to stop."""
+    """When it reaches its time limit. For one that is leaving, when its pods were told to stop, or will be."""
     grace: int
     """How long its pods may take to stop, if they state that."""
     preemptible: bool
@@ -58,9 +58,8 @@ class Running(NamedTuple):
 
     def gone_by(self, now: int) -> Instant | None:
         """The latest time at which its pods still hold their room. None if that is not known."""
-        if self.leaving:
-            told = now if self.end is None else min(self.end, now)
-            return max(now, told + self.grace)
+        if self.leaving and self.end is None:
+            return now + self.grace
         return None if self.end is None else max(now, self.end + self.grace)
 
     def stopped(self, now: int) -> "Running":

@@ -44,6 +44,7 @@ class Timeline:
         """Victims that have just left. They keep their turn, and start only once the passes have settled."""
         self._expired: set[str] = set()
         """Jobs that are leaving because they have reached their time limits."""
+        self._just_started: set[str] = set()
         self._orders = Orders()
         self._wake_at: int | None = None
         for job, not_before, after in upcoming:
@@ -68,6 +69,7 @@ class Timeline:
             if not (times := times if self._wake_at is None else [*times, self._wake_at]):
                 return
             self.now = max(self.now, min(times))
+            self._just_started.clear()
             self._see_off()
 
     def _push(self) -> bool:
@@ -114,16 +116,19 @@ class Timeline:
         ]
         for job in started:
             del self.waiting[job.id]
+            self._just_started.add(job.id)
             self._begin(job)
         for admission, victims in result.evictions:
             self.waiting[admission.job.id] = admission.job._replace(has_evicted=True)
             for victim in victims:
-                self.running[victim.id] = victim.stopped(self.now)
+                # One that was created in this very instant has no running pod to wait for.
+                grace = 0 if victim.id in self._just_started else victim.grace
+                self.running[victim.id] = victim.stopped(self.now)._replace(grace=grace)
         return started, bool(started or result.evictions)
 
     def _begin(self, job: Running) -> None:
         if job.leaving:
-            self.running[job.id] = job if job.end is not None and job.end <= self.now else job.stopped(self.now)
+            self.running[job.id] = job.stopped(self.now) if job.end is None else job
             return
         self.running[job.id] = job
         if (end := self._ends(job)) is not None:

@@ -75,7 +75,7 @@ def moments(case):
         for admission, victims in result.evictions:
             waiting[admission.job.id] = admission.job._replace(has_evicted=True)
             for victim in victims:
-                running[victim.id], ends[victim.id] = victim._replace(leaving=True), now + random.randint(1, 5)
+                running[victim.id], ends[victim.id] = victim.stopped(now), now + random.randint(1, victim.grace or 5)
         if not (times := [*ends.values(), *(job.first_seen for job in arrivals)]):
             return
         now = min(times)
@@ -116,6 +116,7 @@ def _job(random, name, leaves):
         demands.append(Demand(role, random.choice([1, 1, 1, 2, 3]), amounts(cost), random.choice(RULES)))
     gang = Gang(tuple(demands), random.choice([None, None, None, "rack"]))
     limit = random.choice([None, 10, 30, 60, 100, 200])
+    grace = Random(f"{name} {limit} {len(leaves)}").choice([0, 0, 5, 40])
     queues = random.sample(leaves, min(len(leaves), random.choice([1, 1, 1, 2, 3])))
-    options = tuple(Option(queue, gang, limit) for queue in queues)
+    options = tuple(Option(queue, gang, limit, grace) for queue in queues)
     return Waiting(name, options, random.choice([50, 100, 100, 1000]), random.randrange(80), random.random() < 0.85)

@@ -10,8 +10,11 @@ from tests.support.site import GPU
 from tests.support.world import START, World, node
 
 
-def busy_world(seed):
-    """Two waves of jobs that run exactly to their limits. The second has just been committed."""
+def busy_world(seed, *, with_grace=False):
+    """Two waves of jobs that run exactly to their limits. The second has just been committed.
+
+    Those that state a grace period run on until they are stopped.
+    """
     random = Random(seed)
     nodes = [node(f"n{i}", random.choice([4, 8])) for i in range(random.randint(1, 3))]
     for each in nodes:
@@ -35,7 +38,10 @@ def busy_world(seed):
             spec |= {"topology": {"required": "rack"}} if random.random() < 0.2 else {}
             if all(gpus * pods <= least[name] for name in queues) and random.random() < 0.3:
                 spec["preemptible"] = False
-            world.waiting(queues, f"j{wave}{index}", runtime=limit, **spec)
+            grace = random.choice([0, 130, 910]) if with_grace else 0
+            if grace:
+                task["podTemplate"] = {"spec": {"terminationGracePeriodSeconds": grace}}
+            world.waiting(queues, f"j{wave}{index}", runtime="1d" if grace else limit, **spec)
     assert world.messages("error") == []
     return world
 
@@ -44,9 +50,12 @@ CASCADES = (98, 311, 940)
 """Worlds with several evictions in one instant."""
 
 
-@pytest.mark.parametrize("seed", sorted({*seeds(25), *CASCADES}))
-def test_the_forecast_is_exact_where_every_job_runs_to_its_limit(seed):
-    world = busy_world(seed)
+@pytest.mark.parametrize(
+    ("seed", "with_grace"),
+    [*((seed, False) for seed in sorted({*seeds(25), *CASCADES})), *((seed, True) for seed in seeds(12))],
+)
+def test_the_forecast_is_exact_where_every_job_runs_to_its_limit(seed, with_grace):
+    world = busy_world(seed, with_grace=with_grace)
     expected = {job_id.removeprefix("ml/"): estimate.start for job_id, estimate in world.plan().estimates.items()}
     before = {name: len(world.record(name).attempts) if world.record(name) else 0 for name in expected}
     world.advance(100 * HOUR)

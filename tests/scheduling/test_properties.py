@@ -30,6 +30,13 @@ def started(result, now):
     return [admission.running(now) for admission in result.admissions]
 
 
+def there_at(time, now, state, result):
+    """The jobs that may still have pods at a time, if each takes its whole limit and its whole grace period."""
+    victims = {victim.id for eviction in result.evictions for victim in eviction.victims}
+    jobs = [job for job in (*state.running, *started(result, now)) if job.id not in victims]
+    return [job for job in jobs if job.end is None or job.end + job.grace > time]
+
+
 def held(evictions, now):
     return [eviction.admission.running(now) for eviction in evictions]
 
@@ -110,9 +117,10 @@ def test_no_victim_could_be_spared():
 
 def test_what_is_reserved_is_still_there_at_its_time_whatever_the_pass_starts():
     for seed, case, state, now, result, reservations in passes():
-        running = staying(state, result.evictions) + started(result, now)
+        is_evicting = result.evictions or any(job.has_evicted for job in state.waiting)
         for time in {each.time for each in reservations if each.time < UNKNOWN}:
-            then = [job for job in running if job.end is None or job.end > time]
+            # An evictor's room is held from now on, but it takes that room only once its victims have left it.
+            then = [job for job in there_at(time, now, state, result) if not (job.leaving and is_evicting)]
             then += [each.booking for each in reservations if each.booking.start <= time < each.booking.end]
             assert not oracle.overcommitted(case, then), seed
 
@@ -125,9 +133,9 @@ def test_the_first_reservation_is_for_the_earliest_time_at_which_the_job_fits():
         job, booking = reservations[0].job, reservations[0].booking
         option = next(option for option in job.options if option.queue == booking.queue)
         if oracle.is_uniform(job):
-            running = staying(state) + started(result, now)
-            times = sorted({now, *(each.end for each in running if each.end)})
-            left = {time: [each for each in running if each.end is None or each.end > time] for time in times}
+            running = there_at(now, now, state, result)
+            times = sorted({now, *(each.end + each.grace for each in running if each.end is not None)})
+            left = {time: there_at(time, now, state, result) for time in times}
             earliest = next((time for time in times if oracle.fits(case, job, option, left[time])), UNKNOWN)
             assert min(booking.start, UNKNOWN) == earliest, seed
             checked += 1

@@ -9,6 +9,7 @@ from reconciler.cluster.simulated.bare_pods import is_bare_pod, run_bare_pod, wo
 from reconciler.cluster.simulated.store import (
     FOREGROUND,
     Store,
+    grace_ends,
     is_a,
     is_deleting,
     owners_of,
@@ -18,6 +19,7 @@ from reconciler.cluster.simulated.store import (
 )
 from reconciler.cluster.simulated.workloads import WorkloadController
 from reconciler.model.objects import NAMESPACE, NODE, POD, RUNTIME_CLASS, Manifest, dig
+from reconciler.model.times import format_instant
 from reconciler.workloads.registry import adapters
 
 
@@ -51,7 +53,9 @@ class Controllers:
 
     def _look_at(self, manifest: Manifest) -> None:
         uid = uid_of(manifest)
-        if FOREGROUND in (manifest["metadata"].get("finalizers") or ()) and is_deleting(manifest):
+        if (deadline := grace_ends(manifest)) is not None:
+            self._let_stop(manifest, deadline)
+        elif FOREGROUND in (manifest["metadata"].get("finalizers") or ()) and is_deleting(manifest):
             self._due.pop(uid, None)
             self._collect_dependents(manifest)
         elif is_a(NAMESPACE, manifest) and is_deleting(manifest):
@@ -68,11 +72,22 @@ class Controllers:
                 if bare
                 else WorkloadController(self._store, adapter, manifest).run()
             )
-            if due is None:
-                self._due.pop(uid, None)
-            elif self._due.get(uid) != due:
-                self._due[uid] = due
-                heapq.heappush(self._timers, (due, uid))
+            self._set_timer(uid, due)
+
+    def _set_timer(self, uid: str, due: int | None) -> None:
+        if due is None:
+            self._due.pop(uid, None)
+        elif self._due.get(uid) != due:
+            self._due[uid] = due
+            heapq.heappush(self._timers, (due, uid))
+
+    def _let_stop(self, pod: Manifest, deadline: int) -> None:
+        """At the end of its grace period the kubelet deletes a pod again, with none. That dates the request back."""
+        if self._store.clock() < deadline:
+            self._set_timer(uid_of(pod), deadline)
+            return
+        asked = deadline - pod["metadata"]["deletionGracePeriodSeconds"]
+        self._store.put(with_metadata(pod, deletionTimestamp=format_instant(asked), deletionGracePeriodSeconds=0))
 
     def _collect_dependents(self, owner: Manifest) -> None:
         uid = uid_of(owner)

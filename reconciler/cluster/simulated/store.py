@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from reconciler.cluster.api import Propagation, Rejected
 from reconciler.model.objects import NAMESPACE, POD, PREFIX, Kind, Manifest, dig
-from reconciler.model.times import format_instant
+from reconciler.model.times import format_instant, parse_instant
 
 FOREGROUND = "foregroundDeletion"
 
@@ -49,6 +49,14 @@ def owners_of(manifest: Manifest) -> list[str]:
 
 def is_deleting(manifest: Manifest) -> bool:
     return bool(manifest["metadata"].get("deletionTimestamp"))
+
+
+def grace_ends(manifest: Manifest) -> int | None:
+    """When a deleted pod is killed, if it was given a grace period."""
+    meta = manifest["metadata"]
+    if is_deleting(manifest) and meta.get("deletionGracePeriodSeconds") and was_created(meta["uid"]):
+        return parse_instant(meta["deletionTimestamp"])
+    return None
 
 
 def was_created(uid: str) -> bool:
@@ -145,12 +153,17 @@ class Store:
             finalizers.append(FOREGROUND)
         if is_a(NAMESPACE, manifest):
             manifest = manifest | {"status": {"phase": "Terminating"}}
-        when = meta.get("deletionTimestamp") or format_instant(self.clock())
+        grace = 0 if is_deleting(manifest) else _stated_grace(manifest)
+        if grace:
+            manifest = with_metadata(manifest, deletionGracePeriodSeconds=grace)
+        when = meta.get("deletionTimestamp") or format_instant(self.clock() + grace)
         self.put(with_metadata(manifest, deletionTimestamp=when, finalizers=finalizers or None))
         return self.by_uid.get(meta["uid"])
 
     def _is_held(self, manifest: Manifest) -> bool:
         meta = manifest["metadata"]
+        if grace_ends(manifest) is not None:
+            return True
         return bool(meta.get("finalizers")) or (is_a(NAMESPACE, manifest) and meta["name"] in self._by_namespace)
 
     def _completed(self, manifest: Manifest) -> Manifest:
@@ -183,6 +196,13 @@ class Store:
                 self._by_owner.setdefault(owner, set()).add(uid)
         for listener in tuple(self.listeners):
             listener(old, new, gone)
+
+
+def _stated_grace(manifest: Manifest) -> int:
+    """How long the object takes to stop. A running pod takes all of the grace period that it states."""
+    if is_a(POD, manifest) and was_created(uid_of(manifest)) and dig(manifest, "status", "phase") == "Running":
+        return int(dig(manifest, "spec", "terminationGracePeriodSeconds") or 0)
+    return 0
 
 
 def _is_system(manifest: Manifest) -> bool:
