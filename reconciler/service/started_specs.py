@@ -11,6 +11,8 @@ from reconciler.model.records import Record, Records
 from reconciler.model.specs import Specs, Tree
 from reconciler.planning.declarations import Declarations, JobClaim, declarations_of
 from reconciler.planning.started_specs import as_started, is_edited
+from reconciler.planning.trial_names import under_name
+from reconciler.specs.matrix import long_name, short_name
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +94,8 @@ class _Commit:
         labelled = [each for each in labelled if each.namespace in (None, job.namespace)]
         # A job of the same name in another namespace may have companions too.
         recorded = [each for each in labelled if each.file in record.companion_files]
-        for claim in self._claims.get(job.name, ()):
+        for declaration in self._claims.get(job.name, ()):
+            claim, _ = under_name(declaration, job.name)
             for companions in (recorded, labelled):
                 if found := as_started(job, record.digest, claim, companions, declared):
                     yield found
@@ -102,4 +105,7 @@ class _Commit:
         for path, data in self._tree.read(unread):
             self._files[path] = declarations_of(path, self._tree.files[path], data)
             for claim in self._files[path].jobs:
-                self._claims.setdefault(claim.name, []).append(claim)
+                # Which of its two names a trial goes by depends on the records.
+                names = [form(claim.parent, claim.trial) for form in (short_name, long_name) if claim.trial]
+                for name in names or [claim.name]:
+                    self._claims.setdefault(name, []).append(claim)
