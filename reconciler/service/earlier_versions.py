@@ -1,7 +1,7 @@
 """Reads from Git what files held before: to tell damage from an edit, and one trial from another of its name."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 
 from reconciler.model.diagnostics import Diagnostic, error
@@ -81,9 +81,12 @@ class DamageFinder:
     def _compare(self, commit: str, earlier: Tree) -> Iterator[tuple[str, Damage]]:
         files, blobs = self._files, self._tree.files
         changed = [path for path, blob in earlier.files.items() if blobs.get(path) != blob]
-        changed = [path for path in changed if path in files or doubt_about(path, self._doubts)]
-        texts = dict(self._tree.read([path for path in changed if path in files]))
-        for file, before in earlier.read(changed):
+        paths = {path: path for path in changed if path in files or doubt_about(path, self._doubts)}
+        paths = _moves([path for path in changed if path not in blobs], files.keys() - earlier.files.keys()) | paths
+        paths = {old: path for old, path in paths.items() if blobs.get(path) != earlier.files[old]}
+        texts = dict(self._tree.read([path for path in paths.values() if path in files]))
+        for old_path, before in earlier.read(paths):
+            file = paths[old_path]
             if not isinstance(before, bytes) or not may_hold_specs(before):
                 continue
             data, doubt = texts.get(file), doubt_about(file, self._doubts)
@@ -91,9 +94,22 @@ class DamageFinder:
             cut_at = line_of_cut(before, data) if isinstance(data, bytes) and not is_unreadable else None
             if not (is_unreadable or doubt or cut_at):
                 continue
-            held = declarations_of(file, earlier.files[file], before)
+            held = declarations_of(file, earlier.files[old_path], before)
             if held.unreadable or held.is_template or not held.holds_specs:
                 continue
             found = None if is_unreadable else error_for(file, held, doubt, cut_at, files)
             if found or is_unreadable:
                 yield file, Damage(commit, held, found)
+
+
+def _moves(gone: Collection[str], new: Collection[str]) -> dict[str, str]:
+    """From old paths to new ones, for files that kept their name. The path with the longest common ending wins."""
+    by_ending = {ending: path for path in sorted(new) for ending in _endings(path)}
+    moves = {old: next((by_ending[each] for each in _endings(old) if each in by_ending), None) for old in gone}
+    return {old: path for old, path in moves.items() if path}
+
+
+def _endings(path: str) -> list[str]:
+    """The path, and what is left of it as each of its folders is taken off the front."""
+    steps = path.split("/")
+    return ["/".join(steps[index:]) for index in range(len(steps))]

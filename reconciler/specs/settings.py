@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator, Field
 
 from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.model.errors import ReconcilerError
 from reconciler.model.specs import SETTINGS_FILE, Settings, Unreadable
 from reconciler.specs.globs import Glob
 from reconciler.specs.names import DnsLabel
@@ -69,18 +70,28 @@ def read_settings(data: bytes | Unreadable, history: Callable[[], Iterable[bytes
 
     It is asked only about a file that has errors or that may have been cut short, since it is slow to read.
     """
-    if isinstance(data, bytes):
-        settings, _ = parse_settings(data)
-        if settings and not _is_blank(data) and data.endswith(b"\n") and not data.rstrip().endswith(b":"):
-            return SettingsFile(settings, [])
+    own = parse_settings(data)[0] if isinstance(data, bytes) else None
+    if own and isinstance(data, bytes) and not _may_be_cut_short(data):
+        return SettingsFile(own, [])
+    try:
+        versions = list(history())
+    except ReconcilerError:
+        # A partial clone may lack them. That must not refuse a file that has no error of its own.
+        if own is None:
+            raise
+        versions = []
     good = b""
-    for version in reversed(list(history())):
+    for version in reversed(versions):
         if version is None or not _errors(version, good):
             good = version or b""
     errors = _errors(data, good)
-    settings, _ = parse_settings(good if errors or isinstance(data, Unreadable) else data)
+    settings = parse_settings(good)[0] if errors else own
     assert settings is not None
     return SettingsFile(settings, errors)
+
+
+def _may_be_cut_short(data: bytes) -> bool:
+    return _is_blank(data) or not data.endswith(b"\n") or data.rstrip().endswith(b":")
 
 
 def _errors(data: bytes | Unreadable, last_good: bytes) -> list[Diagnostic]:

@@ -110,6 +110,12 @@ def test_a_job_whose_record_was_lost_in_a_crash_is_frozen_too():
     assert (world.phase("train"), files_in_error(world)) == (Phase.RUNNING, {"jobs.yaml"})
 
 
+@each_damage
+def test_a_file_that_is_damaged_as_it_moves_to_another_folder_removes_nothing(damage):
+    world = damaged(running(job("train")).move("jobs", "team/jobs"), "team/jobs", damage)
+    assert (world.phase("train"), files_in_error(world)) == (Phase.RUNNING, {"team/jobs.yaml"})
+
+
 def test_a_file_that_is_overwritten_with_another_removes_nothing():
     world = running(job("train")).running("a", "other")
     world.write("jobs", world.files["other.yaml"]).advance(HOUR)
