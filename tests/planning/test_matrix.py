@@ -175,3 +175,11 @@ def test_nothing_starts_when_it_cannot_be_told_which_of_two_trials_has_run():
     world.edit("sweep", matrix={"x": [FIRST, SECOND]}).restart().advance(HOUR)
     assert len(world.started) == 1
     assert any("does not say which" in message for message in world.messages("error"))
+
+
+def test_a_trial_with_a_longer_name_keeps_its_spec_for_a_retry():
+    world = sweep([FIRST], task=USES_IT).advance(DAY)
+    world.waiting("a", "sweep", runtime="1h", fails=True, retries=1, task=USES_IT, matrix={"x": [SECOND]}).settle()
+    world.edit("sweep", tasks=[{"image": "edited"}]).advance(HOUR + 5 * MINUTE)
+    assert len(world.started) == 3
+    assert "edited" not in str(world.workload(world.started[-1][0])["spec"])

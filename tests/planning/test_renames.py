@@ -173,3 +173,11 @@ def test_a_removed_queue_goes_once_the_queue_that_it_was_frozen_for_proves_to_be
     world = World().queue("a", max=2).settle().remove("a").queue("b", namespace="other", wieght=2).settle()
     assert world.ledger.records().queues.keys() == {"a"}
     assert world.queue("b", namespace="other").settle().ledger.records().queues.keys() == {"b"}
+
+
+def test_a_job_from_outside_git_keeps_waiting_through_a_rename_with_an_error():
+    world = World().queue("a", max=2).running("a", "x", gpus=2, runtime="1h")
+    SimulatedApi.create(world.api, BATCH_JOB, batch("sub", gpus=2, suspend=True, simulate_runtime="1d"))
+    renamed(world.advance(1), "a", "b", max=2, wieght=2).advance(2 * HOUR)
+    assert world.phase("sub") is Phase.QUEUED
+    assert world.queue("b", max=2).advance(60).workload("sub")["spec"]["suspend"] is False
