@@ -33,7 +33,7 @@ metadata:
   name: reconciler-plan
   namespace: reconciler-system
 rules:
-  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -20,7 +20,7 @@ def apply(
     context: Context = None,
     accept_loss: Annotated[
         bool,
-        typer.Option("--accept-loss", help="Go on although records or their cluster are gone. Jobs may run again."),
+        typer.Option("--accept-loss", help="Go on although records or their cluster are gone. No job runs again."),
     ] = False,
     lease_duration: LeaseDuration = "15s",
     output: Output = Format.TEXT,
@@ -40,7 +40,7 @@ def apply(
     seconds = seconds_of("--lease-duration", lease_duration)
     target = choose_target(state, kubeconfig, context, wall_clock)
     source = Source(repo, ref, commits_only=True)
-    with open_reconciler(source, target, writes=True, lease_duration=seconds) as reconciler:
+    with open_reconciler(source, target, writes=True, lease_duration=seconds, accept_loss=accept_loss) as reconciler:
         if accept_loss:
             reconciler.accept_loss()
         before, now = reconciler.ledger.records(), reconciler.clock()

@@ -19,9 +19,13 @@ def own_ref(kind: Kind, owner: str) -> Ref:
 
 
 def create_own(api: Api, kind: Kind, owner: str, body: Manifest) -> Manifest:
+    metadata = body.get("metadata", {}) | {"labels": {OWNER_LABEL: owner}}
+    return create_in_system_namespace(api, own_ref(kind, owner), body | {"metadata": metadata})
+
+
+def create_in_system_namespace(api: Api, ref: Ref, body: Manifest) -> Manifest:
     # Looking first spares a right to create namespaces where this one was installed.
     if api.get(Ref(NAMESPACE, "", SYSTEM_NAMESPACE)) is None:
         create_namespace(api, SYSTEM_NAMESPACE)
-    names = {"namespace": SYSTEM_NAMESPACE, "name": own_ref(kind, owner).name, "labels": {OWNER_LABEL: owner}}
-    metadata = body.get("metadata", {}) | names
+    kind, metadata = ref.kind, body.get("metadata", {}) | {"namespace": SYSTEM_NAMESPACE, "name": ref.name}
     return api.create(kind, {"apiVersion": kind.api_version, "kind": kind.kind, **body, "metadata": metadata})

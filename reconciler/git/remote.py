@@ -59,14 +59,14 @@ class Remote:
             # A clone that is damaged fails here, while it can still be mended.
             self._clone.objects.entries(self._clone.objects.root(wanted))
 
-    def obtain(self, commit: str) -> None:
+    def obtain(self, commit: str, *, history: bool = True) -> None:
         """Try for a commit by its id. A host may refuse, so the caller looks whether it came."""
         with suppress(GitFailed):
-            self._fetch([commit])
+            self._fetch([commit], *(() if history else ("--depth=1",)))
 
     def deepen(self, commit: str) -> None:
         """Fetch the rest of a commit's history, if a shallow clone cut it off."""
-        if not self._clone.shallow_commits() or not (cut := self._cut(commit)):
+        if not self._clone.shallow_commits() or not (cut := self._clone.cut(commit)):
             return
         try:
             self._fetch([cut], "--unshallow")
@@ -74,7 +74,7 @@ class Remote:
             # Under Git's first protocol, a host serves only what it lists. Asking for any of that deepens all.
             if branches := self.refs("refs/heads/*")[0]:
                 self._fetch([min(branches)], "--unshallow")
-            if self._cut(commit):
+            if self._clone.cut(commit):
                 raise
 
     def complete(self, commit: str, blobs: Collection[str] | None = None) -> None:
@@ -99,13 +99,6 @@ class Remote:
         for ref in self._clone.git.lines("for-each-ref", "--format=%(refname)", "/".join(target.split("/")[:3])):
             if ref.startswith(f"{target}/") or target.startswith(f"{ref}/"):
                 self._clone.git.run("update-ref", "--no-deref", "-d", ref)
-
-    def _cut(self, commit: str) -> str | None:
-        """An ancestor whose parents are left out."""
-        roots = self._clone.git.lines("rev-list", "--max-parents=0", commit, "--")
-        edge = sorted(self._clone.shallow_commits().intersection(roots))
-        texts = zip(edge, self._clone.objects.read(edge), strict=True)
-        return next((root for root, text in texts if b"\nparent " in text.partition(b"\n\n")[0]), None)
 
     def _missing(self, commit: str) -> list[str]:
         rows = self._clone.git.lines(

@@ -1,4 +1,7 @@
-"""A Git repository that holds specs, whether a URL or a folder. Only `fetch`, `deepen` and `root` use the network."""
+"""A Git repository that holds specs, whether a URL or a folder.
+
+Only `fetch`, `obtain`, `deepen` and `root` use the network.
+"""
 
 import shutil
 from collections.abc import Collection, Iterator, Mapping
@@ -9,12 +12,13 @@ from typing import Self
 from reconciler.git.clone import Clone, PrivateClone
 from reconciler.git.commits import CommitTree
 from reconciler.git.history import History
-from reconciler.git.location import Location, is_url, parse_url
+from reconciler.git.location import Location, is_url, parse_url, redact
+from reconciler.git.moves import earlier_folder, folders_holding, spec_paths
 from reconciler.git.process import Git, GitFailed, at
 from reconciler.git.remote import Remote
 from reconciler.git.revisions import COMMIT_ID, Revisions
 from reconciler.model.errors import UsageError
-from reconciler.model.specs import Origin, Tree
+from reconciler.model.specs import SETTINGS_FILE, Origin, Tree
 
 __all__ = ["Repository", "is_url"]
 
@@ -116,14 +120,42 @@ class Repository:
         self._tree = tree
         return tree
 
-    def tree_at(self, commit: str) -> Tree | None:
-        """The spec files of an earlier commit, or None if the clone lacks it. What `tree` keeps is left alone."""
-        if not COMMIT_ID.fullmatch(commit) or not self.clone.commit(commit):
+    def tree_in(self, folder: str, commit: str) -> Tree:
+        """The spec files of any folder of the repository."""
+        return CommitTree(self.clone, f"{folder}/" if folder else "", commit, None)
+
+    def folders_holding(self, files: Collection[str], commit: str) -> Collection[str]:
+        """The folders in which one of these relative paths leads to a file."""
+        return folders_holding(files, spec_paths(self.clone, commit))
+
+    def tree_at(self, commit: str, present: Tree) -> Tree | None:
+        """The files of `present` as of an earlier commit, wherever their folder lay. None if the clone lacks it.
+
+        What `tree` keeps is left alone.
+        """
+        if not self.has(commit):
             return None
-        # To start from the listing in hand is quicker, but its commit may be gone.
-        with suppress(GitFailed):
-            return CommitTree(self.clone, self._prefix, commit, self._tree)
-        return CommitTree(self.clone, self._prefix, commit, None)
+        try:
+            # To start from the listing in hand is quicker, but its commit may be gone.
+            tree = CommitTree(self.clone, self._prefix, commit, self._tree)
+        except GitFailed:
+            tree = CommitTree(self.clone, self._prefix, commit, None)
+        mostly_kept = 2 * len(tree.files.keys() & present.files.keys()) > len(tree.files)
+        if mostly_kept or SETTINGS_FILE in tree.files or present.revision is None:
+            return tree
+        folder = earlier_folder(self.clone, self.folder, present.files, commit, present.revision)
+        return tree if folder == self.folder else self.tree_in(folder, commit)
+
+    def has(self, commit: str) -> bool:
+        return bool(COMMIT_ID.fullmatch(commit) and self.clone.commit(commit))
+
+    def obtain(self, commit: str) -> None:
+        """Fetch a commit by its id, if the host allows that. A shallow clone gets it without its history."""
+        if (remote := self.remote) and COMMIT_ID.fullmatch(commit):
+            self.clone.change(lambda: remote.obtain(commit, history=not self.is_shallow))
+            if not self.has(commit):
+                # A fetch fails alike if it is refused and if the remote is down. This raises for the second.
+                self.clone.change(lambda: remote.refs("HEAD"))
 
     @property
     def is_shallow(self) -> bool:
@@ -141,6 +173,22 @@ class Repository:
         """The oldest first-parent commit."""
         self.deepen(commit)
         return self.clone.git.text("rev-list", "--first-parent", "--max-parents=0", commit, "--")
+
+    def roots(self) -> list[str]:
+        """The first commit of every history that a ref or a reflog of the clone still leads to."""
+        return self.clone.git.lines("rev-list", "--ignore-missing", "--max-parents=0", "--all", "--reflog", "--")
+
+    def address(self) -> str:
+        """The URL of the remote with no credentials, or the clone's own path if it has no remote."""
+        if self.remote is None:
+            return str(self.git_dir)
+        url = self.remote.address
+        if url == self.remote.name:
+            url = self.clone.git.text("config", f"remote.{url}.url")
+        if not is_url(url):
+            # A path, which may be relative to the working tree.
+            url = (self.git_dir.parent / url).resolve().as_uri()
+        return redact(url).rstrip("/").removesuffix(".git")
 
     def origins(self, commit: str, paths: Collection[str]) -> Mapping[str, Origin]:
         return self._history.origins(commit, paths)

@@ -11,11 +11,13 @@ from reconciler.git.reader import FinishedOnBranch, Reader
 from reconciler.git.remote import Remote
 from reconciler.git.repository import Repository
 from reconciler.git.revisions import COMMIT_ID
+from reconciler.git.runs import brought_up_to
 from reconciler.git.snapshots import Snapshots
 from reconciler.git.writer import changed_files, make_commit, merged
-from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
+from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable, UsageError
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Record, Records
+from reconciler.model.runs import RememberedRuns
 
 _BAD_NAME = re.compile(r"^(-|HEAD$|@$|$)|(^|/)[./]|\.\.|@\{|[\x00-\x20\x7f~^:?*\[\\]|\.lock(/|$)|[./]$")
 
@@ -41,6 +43,8 @@ class StatusBranch:
         self._ref = self._remote.tracking(name) if self._remote else f"refs/heads/{name}"
         # No ref can say that the remote was asked and had no such branch.
         self._known_absent = self._clone.path / "reconciler" / f"no-{quote(name, safe='')}"
+        self._last_seen = f"refs/reconciler/deleted/{quote(name, safe='')}"
+        """Keeps the commits of a branch that the remote has lost."""
         self._reader = Reader(self._clone.objects, name)
         self.snapshots = Snapshots(self._clone, name)
         self._latest = Stored(None, Records())
@@ -99,8 +103,33 @@ class StatusBranch:
         """Bring a deleted or rewound branch forward to `commit`. False if that is gone, or the branch has diverged."""
         return bool(COMMIT_ID.fullmatch(commit)) and self._clone.change(lambda: self._restore(commit))
 
+    def copy_of(self, commit: str) -> Records | None:
+        """The records of any status commit that the clone has, or that the remote still serves by its id."""
+        if not COMMIT_ID.fullmatch(commit):
+            return None
+        if (remote := self._remote) and not self._clone.commit(commit):
+            with suppress(Unreachable):
+                self._clone.change(lambda: remote.obtain(commit))
+        if not self._clone.commit(commit):
+            return None
+        try:
+            return Reader(self._clone.objects, self.name).records(commit)
+        except BadRecords:
+            return None
+
+    def is_tip_of_another(self, commit: str) -> bool:
+        """Whether some branch stands at the commit, while this one is absent."""
+        if remote := self._remote:
+            return commit in self._clone.change(lambda: remote.refs("refs/heads/*"))[0].values()
+        return bool(self._clone.git.lines("for-each-ref", f"--points-at={commit}", "refs/heads"))
+
+    def runs_at(self, commit: str, before: RememberedRuns) -> RememberedRuns:
+        return brought_up_to(commit, before, self._clone)
+
     def _fetch(self, remote: Remote, *, history: bool = True) -> None:
         tip = remote.tip(self.name)
+        if tip is None and (last := self._clone.ref(self._ref)):
+            self._clone.git.run("update-ref", self._last_seen, last)
         remote.mirror(f"refs/heads/{self.name}", self._ref, tip, history=history)
         self._note(absent=tip is None)
         if tip and history:

@@ -4,11 +4,13 @@ Unpushed changes live in memory only. Each of them can be derived again, because
 its outcome is pushed. So when someone else has moved the branch, they are dropped and the next pass redoes them.
 """
 
+import logging
 import threading
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from reconciler.cluster.checkpoint import Checkpoint
 from reconciler.git.snapshots import Dated
 from reconciler.git.status import Raced, StatusBranch, Stored
 from reconciler.git.writer import merged
@@ -21,6 +23,8 @@ from reconciler.model.specs import Specs
 from reconciler.reports.commits import commit_message, snapshot_message
 from reconciler.service.dashboard import Commit, dashboard_files
 from reconciler.service.redaction import redact
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -37,6 +41,8 @@ class Ledger:
     def __init__(self, branch: StatusBranch | None, base: Stored | None = None) -> None:
         """Without a branch, records are kept in memory alone."""
         self.branch = branch
+        self.place = ""
+        """Says to a cluster which repository its checkpoint is of. Empty if no cluster needs to know."""
         self.lock = threading.RLock()
         """Held from reading the records to recording what was decided from them. Never held while Git is waited for."""
         self.generation = 0
@@ -77,20 +83,28 @@ class Ledger:
                 branch.fetch()
                 for commit in (self._base.commit, *checkpoints):
                     if restore and commit and not branch.contains(branch.tip(), commit):
-                        branch.restore(commit)
+                        _restore(branch, commit)
                 if (tip := branch.tip()) != self._base.commit:
                     self._rebase(branch.read(tip))
         for checkpoint in checkpoints:
             if not self.contains(checkpoint):
                 raise BadRecords(_lost(self.branch.name if self.branch else "status", checkpoint, restore))
 
+    def noted_in(self, checkpoint: Checkpoint, commit: str | None) -> Checkpoint:
+        """The checkpoint with what would stand in for the records of a pushed commit, if they were lost."""
+        if not (self.branch and self.place and commit):
+            return checkpoint
+        if checkpoint.runs_commit != commit:
+            checkpoint = checkpoint.remembering(self.branch.runs_at(commit, checkpoint.remembered()))
+        return checkpoint._replace(place=self.place)
+
     def drop_unpushed(self) -> None:
         self._rebase(self._base)
 
-    def move_to(self, branch: StatusBranch) -> None:
+    def move_to(self, branch: StatusBranch, place: str) -> None:
         """Go on under another branch name. The next sync carries the records over."""
         with self._git:
-            self.branch = branch
+            self.branch, self.place = branch, place
 
     def push(self, now: int, patience: int = 0) -> bool:
         """Whether every change up to the call is now pushed. If not, the branch had moved: sync, and decide again.
@@ -208,12 +222,19 @@ def _since(batch: Mapping[str, T], later: Mapping[str, T]) -> dict[str, T]:
     return {key: value for key, value in later.items() if key not in batch or batch[key] is not value}
 
 
+def _restore(branch: StatusBranch, commit: str) -> None:
+    found = branch.tip()
+    if branch.restore(commit):
+        was = f"had been set back to {found[:12]}" if found else "was missing"
+        log.warning("The branch %s %s. Restored it to status commit %s", branch.name, was, commit[:12])
+
+
 def _lost(branch: str, commit: str | None, tried: bool) -> str:
     lacks = f"The cluster remembers status commit {commit}, and the branch {branch} does not contain it"
     if not tried:
         return f"{lacks}. `reconciler apply` or `run` restores the branch if that commit can still be fetched."
     return (
         f"{lacks}. Finished jobs could run again, so nothing is done. Push that commit to the branch from a clone that "
-        "has it, or go on without it: `reconciler apply --accept-loss`. If the commit belongs to another repository "
-        "with the same first commit, set `installation` in .reconciler.yaml."
+        "has it, or go on without it: `reconciler apply --accept-loss` starts no job that may have run. If the commit "
+        "belongs to another repository with the same first commit, set `installation` in .reconciler.yaml."
     )

@@ -13,6 +13,9 @@ from reconciler.model.errors import BadRecords, Unreachable, UsageError
 from reconciler.model.records import Records, Summary
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
 from reconciler.service.catalog import Catalog
+from reconciler.service.missing_commits import MissingCommits
+from reconciler.service.moved_folder import require_moved
+from reconciler.service.names import earlier_names, name_from
 from reconciler.service.started_specs import StartedSpecs
 
 log = logging.getLogger(__name__)
@@ -42,6 +45,11 @@ class Source:
         self.path = None if is_url(location) else Path(location)
         self.outage: Unreachable | None = None
         """Why the command had to start from an earlier fetch."""
+        self.folder = self.repository.folder if self.repository else ""
+        """Where the specs lie in their repository."""
+        self.known_name = ""
+        """The installation's name, once the records or a cluster have told it. It stays if the records then go."""
+        self.missing_commits = MissingCommits(self.home)
         self._ref = ref
         bare = self.repository is not None and self.path is not None and self.repository.git_dir == self.path.resolve()
         self._folder = None if ref or bare else self.path
@@ -49,11 +57,14 @@ class Source:
         self.on_disk = None if commits_only else self._folder
         if self.repository is None and self.on_disk is None:
             raise UsageError(f"{location} is not in a Git repository. Commit the specs, or use `reconciler plan`.")
-        if self.path and (root := _root_above(self.path, self.repository.folder if self.repository else "")):
+        if self.path and (root := _root_above(self.path, self.folder)):
             log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
         self._catalog = self._new_catalog()
         self._started = StartedSpecs(self.tree_at)
         self._branch_checked = False
+        self._status: StatusBranch | None = None
+        self._moved_from: tuple[str, Tree] | None = None
+        """The folder that the specs were found to have been moved from, and the tree that this was found for."""
         self._tree: Tree | None = None
         self._specs: tuple[Specs, Specs] | None = None
         """The catalog's last result, and the same with the origins of its files."""
@@ -80,8 +91,16 @@ class Source:
         return self._started.applied_to(self._specs[1], tree, records)
 
     def tree_at(self, revision: str) -> Tree | None:
-        """The spec files of an earlier commit, or None if the clone lacks it. Nothing is fetched."""
-        return self.repository.tree_at(revision) if self.repository else None
+        """The spec files of an earlier commit, wherever their folder lay then. None if that commit cannot be had."""
+        if self.repository is None:
+            return None
+        if not self.repository.has(revision):
+            self.missing_commits.want(revision, fetch=self.outage is None)
+        return self.repository.tree_at(revision, self._current())
+
+    def forget_results(self) -> None:
+        """Check the specs afresh at the next call, because an earlier commit has arrived."""
+        self._catalog, self._started = self._new_catalog(), StartedSpecs(self.tree_at)
 
     def settings(self) -> Settings:
         """The settings, or the last good ones: a broken file must not send us to another status branch."""
@@ -89,7 +108,8 @@ class Source:
 
     def status_branch(self, *, simulated: bool) -> StatusBranch | None:
         name = self.settings().status_branch + ("-simulated" if simulated else "")
-        return StatusBranch(self.home, name) if self.home else None
+        self._status = StatusBranch(self.home, name) if self.home else None
+        return self._status
 
     def differs_from_folder(self) -> bool:
         """Whether the commit that is read has other specs than the folder that it was found through."""
@@ -103,26 +123,61 @@ class Source:
         return any(unshared) or _lines(commit, paths) != _lines(folder, paths)
 
     def identity(self, recorded: Summary) -> Summary:
-        """The summary with the name that this repository's workloads carry.
+        """The summary with the name that this repository's workloads carry, and with the folder that it is read from.
 
-        Until it is recorded, the name comes from the first commit. So it is the same for every URL of the repository,
-        and the cluster's checkpoint is still found when the status branch has been deleted.
+        Raises BadRecords if the records are of other specs.
         """
-        repository, chosen = self.repository, self.settings().installation
-        folder, revision = repository.folder if repository else "", self._current().revision
-        if recorded.installation:
-            if recorded.folder != folder:
-                raise BadRecords(
-                    f"The status branch holds the records of the folder /{recorded.folder}, not of /{folder}. "
-                    "Name that folder, or give this one a `statusBranch` of its own in .reconciler.yaml."
-                )
-            if chosen not in (None, recorded.installation):
-                raise BadRecords(f"{SETTINGS_FILE}: installation is recorded as {recorded.installation}, and is fixed.")
-            self._check_branch(recorded.revision)
-            return recorded
-        root = repository.root(revision) if repository and revision and not chosen else ""
-        name = chosen or hashlib.sha256(f"{root}:{folder}".encode()).hexdigest()[:12]
-        return replace(recorded, installation=name, folder=folder)
+        if not recorded.installation:
+            return replace(recorded, installation=self.known_name or self.new_name(), folder=self.folder)
+        if self.settings().installation not in (None, recorded.installation):
+            raise BadRecords(
+                f"{SETTINGS_FILE}: installation is recorded as {recorded.installation}, and the workloads carry that "
+                f"name. Set it to {recorded.installation}, or leave it out."
+            )
+        self._check_branch(recorded.revision)
+        if recorded.folder != self.folder and self._moved_from != (recorded.folder, self._current()):
+            assert self._status is not None
+            self.require_folder_of(replace(self._status.read(self._status.tip()).records, summary=recorded))
+        self.known_name = recorded.installation
+        return recorded if recorded.folder == self.folder else replace(recorded, folder=self.folder)
+
+    def require_folder_of(self, records: Records) -> None:
+        """Raises BadRecords unless the records are this folder's, or their specs have been moved here."""
+        old, repository, tree = records.summary.folder, self.repository, self._current()
+        if old == self.folder or repository is None:
+            return
+        commit = tree.revision
+        require_moved(
+            records,
+            self.folder,
+            self._tree_in,
+            lambda files: repository.folders_holding(files, commit) if commit else (),
+        )
+        if self._moved_from is None:
+            log.info("The specs have been moved from /%s to /%s, and their records follow", old, self.folder)
+        self._moved_from = old, tree
+
+    def new_name(self) -> str:
+        """The name that a new installation gets. It is the same for every URL and every clone of the repository."""
+        repository, revision = self.repository, self._current().revision
+        if chosen := self.settings().installation:
+            return chosen
+        return name_from(repository.root(revision) if repository and revision else "", self.folder)
+
+    def earlier_names(self) -> set[str]:
+        """The names that this repository's installation may have had, as far as its clone and its remote tell."""
+        revision, chosen = self._current().revision, self.settings().installation
+        found = earlier_names(self.home, revision) if self.home else set()
+        return found | {chosen} if chosen else found
+
+    def lacks_first_commit(self) -> bool:
+        repository, revision = self.repository, self._current().revision
+        return bool(repository and revision and repository.clone.cut(revision))
+
+    def place(self, branch: StatusBranch) -> str:
+        """A hash of where the records are kept, which outlasts any change of the history."""
+        assert self.home is not None
+        return hashlib.sha256(os.fsencode(f"{self.home.address()}\0{self.folder}\0{branch.name}")).hexdigest()[:32]
 
     def close(self) -> None:
         for repository in filter(None, {self.repository, self.home}):
@@ -139,6 +194,18 @@ class Source:
                 "which was applied last. Push the branch that had it again, or name a branch with --ref."
             )
         self._branch_checked = True
+
+    def _tree_in(self, folder: str) -> Tree | None:
+        """The files of any folder of the repository, from the disk or the commit that the specs are read from."""
+        repository, tree = self.repository, self._current()
+        assert repository is not None
+        if folder == self.folder:
+            return tree
+        if self.on_disk is None:
+            assert tree.revision is not None
+            return repository.tree_in(folder, tree.revision)
+        path = self.on_disk.resolve().joinpath(*[".."] * len(Path(self.folder).parts), folder)
+        return working_tree(path, tree.revision) if path.is_dir() else None
 
     def _read(self) -> Tree:
         repository = self.repository

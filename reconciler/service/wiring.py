@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from reconciler.cluster.lease import DURATION
 from reconciler.model.errors import Unreachable
+from reconciler.service.installation import NoClusterAnswers, find_installation
 from reconciler.service.leadership import Leadership
 from reconciler.service.ledger import Ledger
 from reconciler.service.reconciler import Reconciler
@@ -74,6 +75,7 @@ def open_reconciler(
     writes: bool,
     on_change: Callable[[], None] | None = None,
     lease_duration: int | None = DURATION,
+    accept_loss: bool = False,
 ) -> Iterator[Reconciler]:
     """One that writes to a real cluster holds its lease: at once for a single command, and when it can for `run`."""
     with ExitStack() as stack:
@@ -86,7 +88,15 @@ def open_reconciler(
             if writes:
                 stack.callback(target.save, source.repository.git_dir)
         target.advance()
+        if ledger.branch and ledger.pushed().commit is None and not target.simulated:
+            try:
+                source.known_name = find_installation(source, ledger.branch, target, accept_loss=accept_loss) or ""
+            except NoClusterAnswers:
+                # A plan says the same of each job, and records nothing.
+                if writes:
+                    raise
         owner, leadership = source.identity(ledger.records().summary).installation, None
+        source.known_name = owner
         if writes and lease_duration and not target.simulated:
             leadership = Leadership(target.home(), owner, lease_duration, on_change)
             stack.callback(leadership.close)
@@ -96,6 +106,8 @@ def open_reconciler(
                 leadership.win()
                 # The last holder may have acted on a commit that came after our fetch.
                 ledger = open_ledger(source, tolerant=True) if source.outage is None else ledger
+        if writes and ledger.branch and not target.simulated:
+            ledger.place = source.place(ledger.branch)
         fleet = target.fleet(owner, on_change, leadership)
         stack.callback(fleet.close)
         yield Reconciler(source, ledger, fleet, target.clock, leadership)

@@ -72,7 +72,12 @@ class Proposal(Source):
                 f"This branch and {self._base} have no commit in common. In a shallow clone, run "
                 "`git fetch --unshallow`. Otherwise check --base."
             )
-        return merge(self._own.tree(ancestor), self._own.tree(base), head)
+        return merge(self._tree_of(ancestor, head), self._tree_of(base, head), head)
+
+    def _tree_of(self, commit: str, head: Tree) -> Tree:
+        """The specs of a commit. If it has none in this folder, the change may be what moves them here."""
+        tree = self._own.tree(commit)
+        return tree if tree.files else self._own.tree_at(commit, head) or tree
 
     def _head(self) -> str:
         commit = self._own.head() if self.on_disk else self._own.resolve(self._ref)

@@ -10,6 +10,7 @@ from reconciler.cluster.namespaces import own_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import LEASE, dig
 from reconciler.reports.text import SIMULATED
+from reconciler.service.installation import NoClusterAnswers
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.run.endpoints import Endpoints
 from reconciler.service.run.loop import Loop
@@ -53,6 +54,8 @@ class Daemon:
                 try:
                     self._loop = self._open(stack)
                 except Unreachable as error:
+                    if isinstance(error, NoClusterAnswers):
+                        self._metrics.unseen()
                     if str(error) != said and not self._workers.stopping.is_set():
                         log.error("Cannot start yet, and keeps trying: %s", error)
                     said = str(error)

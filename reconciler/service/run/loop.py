@@ -49,6 +49,7 @@ class Loop:
         """`changed` is set by the cluster's watches."""
         self._reconciler, self._source, self._target, self._interval = reconciler, source, target, interval
         self._pass_due, self._fetch_due, self._publish_due = changed, threading.Event(), threading.Event()
+        source.missing_commits.on_wanted = self._fetch_due.set
         self._workers, self._metrics, self._log = workers, metrics, PassLog()
         self._events = Events(lambda result: metrics.events.labels(result).inc())
         metrics.deferred_events.set_function(lambda: len(self._events))
@@ -157,12 +158,16 @@ class Loop:
                 changed = self._source.refresh()
                 branch = self._source.status_branch(simulated=self._target.simulated) if changed else None
             if branch and reconciler.ledger.branch and branch.name != reconciler.ledger.branch.name:
-                reconciler.ledger.move_to(branch)
+                reconciler.ledger.move_to(branch, "" if self._target.simulated else self._source.place(branch))
                 self._synced = -self._interval
             if fetched and outage and outage is self._source.outage:
                 self._source.outage, changed = None, True
             if changed:
                 self._pass_due.set()
+        if self._source.missing_commits.fetch_wanted():
+            with reconciler.ledger.lock:
+                self._source.forget_results()
+            self._pass_due.set()
         return self._interval
 
     def _publish(self) -> float:

@@ -1,0 +1,40 @@
+"""What a cluster remembers of the records, so that no job runs again if the status branch is lost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reconciler.model.phases import FINAL, Phase
+from reconciler.model.records import Record
+
+
+class LastRun(NamedTuple):
+    """The latest run of a job that has started, or has been given up for good."""
+
+    run: int
+    queue: str
+    phase: Phase
+    """Its outcome, or Lost while it has none."""
+
+
+@dataclass(frozen=True, slots=True)
+class RememberedRuns:
+    commit: str | None = None
+    """The status commit that these were last brought up to date with."""
+    runs: Mapping[str, LastRun] = field(default_factory=dict)
+    """By job id, the least recently changed first."""
+    complete: bool = False
+    """Whether a job that is not among them had never started, as of that commit."""
+
+
+def last_run(record: Record) -> LastRun | None:
+    """None for a job that has yet to start, and for one that was submitted outside Git."""
+    if record.submitted:
+        return None
+    if record.phase in FINAL and record.phase is not Phase.SKIPPED:
+        return LastRun(record.run, record.queue, record.phase)
+    if not record.attempts:
+        return None
+    attempt = record.attempts[-1]
+    outcome = attempt.outcome if attempt.run < record.run else None
+    return LastRun(attempt.run, attempt.queue, outcome or Phase.LOST)

@@ -1,0 +1,177 @@
+"""Which installation a repository is when it has no status branch: a new one, or one that has lost its records.
+
+A new installation is named after the repository's first commit, which a rewritten history or a shallow clone does not
+have. So the clusters are asked which installations they remember, and each is compared with this repository.
+"""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from reconciler.cluster.installations import Installation, installations, listed_names, namespaces
+from reconciler.git.status import StatusBranch
+from reconciler.model.clusters import by_key
+from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable, UsageError
+from reconciler.model.ids import name_of, namespace_of
+from reconciler.model.objects import SYSTEM_NAMESPACE
+from reconciler.model.records import Records
+from reconciler.model.runs import last_run
+from reconciler.model.specs import SETTINGS_FILE, Specs
+from reconciler.service.source import Source
+from reconciler.service.target import Target
+
+log = logging.getLogger(__name__)
+
+_EXAMPLE = re.compile(r"teams/[^/]+/hello\.yaml")
+_WAYS_OUT = "push its status branch again from a clone that has it, or go on with `reconciler apply --accept-loss`"
+
+
+class NoClusterAnswers(Unreachable):
+    """It cannot be told yet whether the repository's jobs have run."""
+
+
+class _Sight(NamedTuple):
+    installations: list[Installation]
+    namespaces: set[str]
+    is_whole: bool
+    """Whether the checkpoints could be listed, so that none was missed."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Doubt:
+    """An installation that may be this repository's, and the error that says so."""
+
+    name: str
+    message: str
+
+
+def find_installation(source: Source, branch: StatusBranch, target: Target, *, accept_loss: bool) -> str | None:
+    """The name of the installation that this repository has been, or None if it is new.
+
+    Raises BadRecords if that cannot be told, unless the operator has said with `accept_loss` that records were lost.
+    """
+    specs = source.specs(Records(), generation=-1)
+    sight = _look(source, specs, target)
+    chosen, doubts = source.settings().installation, []
+    with suppress(Unreachable):
+        own = source.new_name()
+        if any(each.name == own for each in sight.installations):
+            return own
+    for other in sight.installations:
+        copy = branch.copy_of(other.checkpoint.commit or "")
+        shared = _shared_jobs(specs, other, copy)
+        if other.checkpoint.place == source.place(branch) or (copy and shared):
+            return _adopted(source, other.name, copy)
+        if copy and not chosen and _is_left_behind(source, branch, other, copy):
+            return _adopted(source, other.name, copy)
+        if message := _why_in_doubt(specs, other, shared, sight, judged=copy is not None or chosen is not None):
+            doubts.append(_Doubt(other.name, message))
+    if accept_loss and len(doubts) == 1:
+        return _adopted(source, doubts[0].name, None)
+    if doubts:
+        several = f" Several installations may be its own: name the right one as `installation` in {SETTINGS_FILE}."
+        raise BadRecords(
+            f"This repository has no branch {branch.name}, and {doubts[0].message}{several if doubts[1:] else ''}"
+        )
+    if not sight.is_whole and not chosen and source.lacks_first_commit():
+        raise UsageError(
+            f"This repository has no branch {branch.name}, and its clone is shallow, so it cannot be told whether its "
+            "jobs have run. Use a clone with the whole history, or allow this account to list configmaps in "
+            f"{SYSTEM_NAMESPACE}."
+        )
+    return None
+
+
+def _look(source: Source, specs: Specs, target: Target) -> _Sight:
+    """Every cluster of an installation has its checkpoint, so the ones that answer will do."""
+    sights, failures = [], []
+    clusters = by_key(specs.library.clusters)
+    for key, spec in clusters.items():
+        if spec is None or spec.state != "online":
+            continue
+        try:
+            with closing(target.open(key, spec)) as api:
+                names = listed_names(api)
+                found = [] if names == set() else installations(api, names or source.earlier_names())
+                sights.append(_Sight(found, namespaces(api) if found else set(), is_whole=names is not None))
+        except ReconcilerError as error:
+            if key == "" and not isinstance(error, Unreachable):
+                raise
+            failures.append(f"cluster {key}: {error}" if key else str(error))
+    if not sights:
+        why = "; ".join(failures) or "every Cluster is offline or has an error, which `reconciler validate` shows"
+        raise NoClusterAnswers(why)
+    is_whole = all(each.is_whole for each in sights)
+    if not is_whole:
+        log.warning(
+            "This account may not list configmaps in %s, so a checkpoint that an earlier release left there can be "
+            "missed. Apply deploy/base again to allow it",
+            SYSTEM_NAMESPACE,
+        )
+    found = [installation for each in sights for installation in each.installations]
+    return _Sight(found, {name for each in sights for name in each.namespaces}, is_whole)
+
+
+def _shared_jobs(specs: Specs, other: Installation, copy: Records | None) -> list[str]:
+    """The ids of the declared jobs that the other installation has started.
+
+    Jobs whose workloads are all still there with other specs do not count: those are conflicts of names, which keep
+    them from starting.
+    """
+    started = {*other.checkpoint.remembered().runs, *other.workloads}
+    declared = set(_declared_ids(specs))
+    if copy:
+        started |= {job_id for job_id in declared if (record := copy.find(job_id)) and last_run(record)}
+    shared = sorted(job_id for job_id in started if job_id in declared or name_of(job_id) in declared)
+    differing = {job.id for job in specs.jobs.values() if other.workloads.get(job.id, job.digest) != job.digest}
+    return [] if copy is None and differing.issuperset(shared) else shared
+
+
+def _declared_ids(specs: Specs) -> Iterator[str]:
+    """A frozen job whose namespace is unknown is given by its name. The example that `init` writes tells nothing."""
+    files = {job.id: job.file for job in specs.jobs.values()} | dict(specs.frozen)
+    return (job_id for job_id, file in files.items() if not (name_of(job_id) == "hello" and _EXAMPLE.fullmatch(file)))
+
+
+def _is_left_behind(source: Source, branch: StatusBranch, other: Installation, copy: Records) -> bool:
+    """Whether the copy is of this very folder's records, and no other branch or process goes on with them."""
+    commit = other.checkpoint.commit or ""
+    return copy.summary.folder == source.folder and not other.is_led and not branch.is_tip_of_another(commit)
+
+
+def _why_in_doubt(specs: Specs, other: Installation, shared: list[str], sight: _Sight, *, judged: bool) -> str:
+    """Empty if the installation is another repository's. If `judged`, its records or our settings have said so."""
+    if shared:
+        more = f" and {len(shared) - 1:,} more of its jobs" if shared[1:] else ""
+        return (
+            f"the installation {other.name} has already started {shared[0]}{more} in the cluster. They could run "
+            f"again, so nothing is done. If that was this repository, {_WAYS_OUT}. If it was another one, give the "
+            "jobs here other names or another namespace."
+        )
+    if judged:
+        return ""
+    tells_nothing = not (other.checkpoint.place or other.workloads or other.is_led)
+    if tells_nothing and any(namespace_of(job_id) in sight.namespaces for job_id in specs.jobs):
+        return (
+            f"the cluster has the checkpoint of an installation {other.name}, which does not say whose it is. Finished "
+            f"jobs could run again, so nothing is done. If it is this repository's, {_WAYS_OUT}. If it is another "
+            "one's, run this release's `reconciler apply` on that repository first. If that one is no longer in use, "
+            f"delete the {other.checkpoint.ref}."
+        )
+    return ""
+
+
+def _adopted(source: Source, name: str, copy: Records | None) -> str:
+    """The name, once it is clear that the settings and the folder can go on with that installation."""
+    chosen = source.settings().installation
+    if chosen not in (None, name):
+        raise BadRecords(
+            f"{SETTINGS_FILE}: installation is {chosen}, but the cluster knows these specs as the installation {name}. "
+            f"Under another name finished jobs would run again. Set it to {name}."
+        )
+    if copy:
+        source.require_folder_of(copy)
+    return name
