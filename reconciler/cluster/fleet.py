@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from reconciler.cluster.api import Api, Rejected
+from reconciler.cluster.checkpoint import Checkpoint
 from reconciler.cluster.cluster import Applied, Cluster
 from reconciler.cluster.member import Look, Member
 from reconciler.cluster.qualifying import cluster_of, localised, merged
@@ -29,6 +30,13 @@ class Connector(Protocol):
 
     def credentials(self) -> object:
         """Differs whenever connecting anew could give another result."""
+
+
+class StatusHistory(Protocol):
+    def contains(self, commit: str) -> bool: ...
+
+    def noted_in(self, checkpoint: Checkpoint, commit: str | None) -> Checkpoint:
+        """The checkpoint with what would stand in for the records of that commit, if they were lost."""
 
 
 class Sight(NamedTuple):
@@ -96,12 +104,12 @@ class Fleet:
         done = [step for result in results if result for step in result.done]
         return Applied(done, {key: error for result in results if result for key, error in result.failures.items()})
 
-    def publish(self, commit: str | None, contains: Callable[[str], bool], workloads: Sequence[Workload]) -> bool:
+    def publish(self, commit: str | None, history: StatusHistory, workloads: Sequence[Workload]) -> bool:
         """Let each cluster remember the commit, and only then release its workloads. Returns whether any were."""
         # A pass may replace the members meanwhile.
         reached = self._reached
         work = {
-            key: partial(_publish, member.cluster, commit, contains, [w for w in workloads if w.cluster == key])
+            key: partial(_publish, member.cluster, commit, history, [w for w in workloads if w.cluster == key])
             for key, member in reached.items()
         }
         if "" in work:
@@ -217,13 +225,14 @@ class Fleet:
         wait([future for future in futures if future], self._patience)
 
 
-def _publish(cluster: Cluster, commit: str | None, contains: Callable[[str], bool], workloads: list[Workload]) -> bool:
+def _publish(cluster: Cluster, commit: str | None, history: StatusHistory, workloads: list[Workload]) -> bool:
     checkpoint = cluster.checkpoint()
-    if checkpoint.commit and not contains(checkpoint.commit):
+    if checkpoint.commit and not history.contains(checkpoint.commit):
         raise Behind("the cluster remembers a later status commit")
-    if checkpoint.commit != commit:
+    noted = history.noted_in(checkpoint, commit)
+    if checkpoint.commit != commit or noted != checkpoint:
         try:
-            cluster.move_checkpoint(checkpoint, commit)
+            cluster.move_checkpoint(noted, commit)
         except Rejected as rejection:
             if rejection.status == 409:
                 raise Behind("another process has moved the checkpoint") from None

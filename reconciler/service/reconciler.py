@@ -19,6 +19,7 @@ from reconciler.planning.recording import is_recorded
 from reconciler.service.journal_keeper import JournalKeeper
 from reconciler.service.leadership import Leadership
 from reconciler.service.ledger import Ledger, Observation
+from reconciler.service.lost_records import replacements
 
 _TRIES = 5
 
@@ -113,7 +114,7 @@ class Reconciler:
         doubts = self.fleet.doubts()
         safe = [w for w in held if w.stamp.id not in doubts and is_recorded(pushed.records.find(w.stamp.id), w)]
         try:
-            return self.fleet.publish(pushed.commit, self.ledger.contains, safe)
+            return self.fleet.publish(pushed.commit, self.ledger, safe)
         except Behind:
             self.sync()
             return True
@@ -132,8 +133,7 @@ class Reconciler:
         except BadRecords:
             if self._has_all(commits):
                 raise
-            for cluster in self.fleet.clusters().values():
-                cluster.move_checkpoint(cluster.checkpoint(), self.ledger.pushed().commit)
+            self._replace_lost_records(specs, snapshot)
         summary = self.ledger.records().summary
         if snapshot.outages or set(summary.clusters.values()) - set(snapshot.identities.values()):
             self._journal.accept_loss(snapshot, self.source.identity(summary).installation, summary.clusters)
@@ -142,6 +142,19 @@ class Reconciler:
         kept = {key: identity for key, identity in summary.clusters.items() if key in snapshot.outages or unknown}
         gone = {*summary.gone, *summary.clusters.values()} - {*kept.values(), *snapshot.identities.values()}
         self.ledger.record(Changes(summary=replace(summary, clusters=kept, gone=tuple(sorted(gone)))))
+
+    def _replace_lost_records(self, specs: Specs, snapshot: Snapshot) -> None:
+        """The checkpoints stop every pass until what stands in for the lost records is pushed."""
+        ledger, now = self.ledger, self.clock()
+        checkpoints = {cluster: cluster.checkpoint() for cluster in self.fleet.clusters().values()}
+        lost = [each for each in checkpoints.values() if not ledger.contains(each.commit)]
+        jobs = replacements(lost, specs, snapshot, ledger.records(), now)
+        ledger.record(Changes(jobs, summary=self.source.identity(ledger.records().summary)))
+        if not ledger.push(now):
+            raise _busy()
+        commit = ledger.pushed().commit
+        for cluster, checkpoint in checkpoints.items():
+            cluster.move_checkpoint(ledger.noted_in(checkpoint, commit), commit)
 
     def _apply(self, steps: Sequence[Step]) -> Applied:
         """Take the steps, but for the starts that could not be written to the journal first."""

@@ -111,7 +111,7 @@ def test_a_deleted_or_rewound_status_branch_is_restored_with_or_without_a_clone(
             site.remote.git("update-ref", *damage)
             if wiped:
                 site.wipe()
-            site.apply()
+            assert f"Restored it to status commit {tip[:12]}" in site.apply().err
             assert (site.remote.tip("status"), site.uids()) == (tip, {}), (wiped, damage)
 
 
@@ -119,7 +119,7 @@ def test_records_that_are_gone_for_good_stop_everything_until_the_loss_is_accept
     site.push(job("runs"))
     site.settle(runs="Running")
     before, running = site.records()["runs"], site.uids()
-    site.push(job("next"), done=None)
+    site.push(job("next"))
     site.remote.git("update-ref", "-d", "refs/heads/status")
     site.remote.git("gc", "--prune=now")
     site.wipe()
@@ -130,7 +130,7 @@ def test_records_that_are_gone_for_good_stop_everything_until_the_loss_is_accept
     assert (site.remote.tip("status"), site.uids()) == (None, running)
 
     site.apply("--accept-loss")
-    site.settle(runs="Running", next="Running")
+    site.settle(runs="Running", next="Running", done="Succeeded")
     assert site.records()["runs"] == before, "the record is rebuilt from the workload"
     assert site.starts() == ["done", "next", "runs"]
 
