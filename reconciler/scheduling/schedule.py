@@ -115,7 +115,10 @@ class Round:
         """The room goes to the queue that had the right to free it, not to an earlier one in which the job borrows."""
         entitled = [option for option in job.options if is_entitled(self.board, option)]
         for options in (entitled, [option for option in job.options if option not in entitled]):
-            if any(self._start(job, option) for option in options) or self._evict(job, options):
+            if any(self._start(job, option) for option in options):
+                return True
+            # It waits for the victims that it has, in whichever queue, before it looks for more in an earlier one.
+            if self._evict(job._replace(may_evict=False), options) or (job.may_evict and self._evict(job, options)):
                 return True
         return False
 

@@ -90,3 +90,11 @@ def test_a_reservation_does_not_move_to_a_node_whose_job_is_slow_to_stop():
     world = World([8, 8]).queue("a").running("a", gpus=8, timeLimit="10m", task=slow(3600))
     world.running("a", gpus=4, timeLimit="30m").waiting("a", "large", gpus=8).advance(1).waiting("a", "long", gpus=4)
     assert world.advance(2 * HOUR).record("large").attempts[0].start == START + 30 * MINUTE
+
+
+def test_a_job_evicts_nobody_in_another_of_its_queues_while_its_victim_is_still_stopping():
+    world = World([8, 8]).queue("a", max=8, preemptLowerPriority=True, minRuntime="5m")
+    world.queue("b", max=8, preemptLowerPriority=True).running("a", "spared", gpus=8, priority=1)
+    world.running("b", "victim", gpus=8, priority=1, task=slow()).waiting(["a", "b"], "urgent", gpus=8).advance(HOUR)
+    assert [attempt.outcome for attempt in world.record("spared").attempts] == [None]
+    assert (world.record("urgent").queue, world.record("urgent").attempts[0].start) == ("b", START + 900)
