@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from reconciler.model.objects import POD
 from reconciler.model.phases import Action, Cause, Phase
 from reconciler.model.plan import CleanUp, Hold, Stop, job_of
 from reconciler.model.records import Record
@@ -96,6 +97,9 @@ def _told_to_stop(draft: Draft, workload: Workload) -> int:
     """When the pods of a job that is leaving were told to stop, or will be. Their grace period counts from then."""
     if has_own_outcome(workload) and (deadline := finishing_deadline(workload)):
         return max(deadline, draft.now)
+    if workload.ref.kind == POD and workload.deleted is not None and workload.deleted > draft.now:
+        # The time of a pod's deletion is the end of its grace period.
+        return workload.deleted - workload.stamp.grace
     return min(draft.now, workload.halted.at if workload.halted else workload.deleted or draft.now)
 
 

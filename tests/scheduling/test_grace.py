@@ -71,7 +71,7 @@ def test_a_bare_pod_takes_its_grace_period_too():
     metadata = {"name": "pod", "labels": {QUEUE_LABEL: "b"}, **scripted("1d")}
     world = World().queue("a", min=8).queue("b")
     world.write("pod", {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}).settle()
-    assert expected_after(world.waiting("a", "owner", gpus=8), "owner") == 900
+    assert expected_after(world.waiting("a", "owner", gpus=8).advance(MINUTE), "owner") == 900
     assert world.advance(HOUR).record("owner").attempts[0].start == START + 900
     assert (world.phase("pod"), world.record("pod").attempts[0].reason) == ("Queued", "Evicted")
 
