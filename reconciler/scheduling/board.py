@@ -143,7 +143,7 @@ class Board:
             for _, sign, booking in together:
                 room.take(booking.seats, sign)
                 use.add(booking.queue, booking.requests, sign)
-                worth_a_try = worth_a_try or bool(binding) or room.holds_a_pod(gang, booking.seats)
+                worth_a_try = worth_a_try or sign > 0 or room.holds_a_pod(gang, booking.seats)
             if not worth_a_try:
                 continue
             has_quota = _has_quota(job, option, use, use)
@@ -153,7 +153,8 @@ class Board:
                 if seats := place_around(room, option, outlasted(binding, time, self._end(option, time)), last):
                     opening = Opening(time, seats, room, use, full_queue)
                     return opening._replace(awaited=self._awaited(option, opening, ending))
-                worth_a_try = False
+                # Once the time of another reservation has passed, that one no longer limits where the job may go.
+                worth_a_try = any(sign > 0 for _, sign, _ in together)
             had_quota = has_quota
         return None
 

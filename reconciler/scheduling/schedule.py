@@ -63,6 +63,8 @@ class Round:
         self._unfit: set[_Shape] = set()
         """Room and quota only shrink within a round, so what did not fit once is not tried again."""
         self._in_vain: set[tuple[Option, int, bool]] = set()
+        self._held_back: dict[Option, Reservation] = {}
+        """What would delay a reservation. It is not tried again until some job starts or evicts."""
         self._delays: dict[tuple[str, str], Reservation] = {}
         self._decided: dict[str, Wait | None] = {}
         self._aging: list[int | None] = []
@@ -153,13 +155,17 @@ class Round:
         board, shape = self.board, (option.queue, option.gang, job.preemptible)
         if shape in self._unfit or not self._is_open(job, option):
             return False
+        if job.preemptible and (reservation := self._held_back.get(option)):
+            self._delays[job.id, option.queue] = reservation
+            return False
         if not (seats := board.has_quota(job, option) and board.room.place(option.gang)):
             self._unfit.add(shape)
             return False
         reservations = board.in_the_way(option, board.now)
         if reservations and not (seats := place_around(board.room, option, reservations)):
             alone = (each for each in reservations if not place_around(board.room, option, [each]))
-            self._delays[job.id, option.queue] = next(alone, reservations[0]) if reservations[1:] else reservations[0]
+            reservation = next(alone, reservations[0]) if reservations[1:] else reservations[0]
+            self._delays[job.id, option.queue] = self._held_back[option] = reservation
             return False
         self.result.admissions.append(board.admit(job, option, seats))
         self._settle(job, None, option.queue)
@@ -211,6 +217,7 @@ class Round:
     def _settle(self, job: Waiting, wait: Wait | None, *queues: str) -> None:
         self._decided[job.id] = wait
         self._in_vain.clear()
+        self._held_back.clear()
         self._turns.settled.add(job.id)
         self._turns.use_changed(*queues)
 
