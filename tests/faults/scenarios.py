@@ -1,11 +1,9 @@
 """Tiny repositories, each with the end that its jobs must come to whatever goes wrong on the way."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from reconciler.service.catalog import Catalog
 from tests.support import site
 from tests.support.site import GPU
-from tests.support.trees import MemoryTree
 
 AT_ONCE = {"succeeded": "0s", "failed": "0s"}
 
@@ -19,17 +17,13 @@ class Scenario:
     commits: list
     phases: dict
     retries: int = 0
-    trees: list = field(init=False)
-    catalogs: list = field(init=False)
+    evicted: tuple = ()
+    """The jobs that may be stopped before they end."""
 
-    def __post_init__(self):
-        files = {"a.yaml": site.queue(gpus=self.quota, keepFinished=AT_ONCE, preemptLowerPriority=True)}
-        self.trees = []
-        for documents in self.commits:
-            files |= {f"{each['metadata']['name']}.yaml": each for each in documents}
-            self.trees.append(MemoryTree(files))
-        # Shared by all schedules, since parsing would otherwise take most of their time.
-        self.catalogs = [Catalog() for _ in self.trees]
+    def documents_of_round(self, number):
+        queue = site.queue(gpus=self.quota, keepFinished=AT_ONCE, preemptLowerPriority=True, onRemove="stop")
+        jobs = self.commits[number] if number < len(self.commits) else []
+        return [queue, *jobs]
 
 
 def job(name, runtime="1m", fails=False, **spec):
@@ -54,6 +48,7 @@ SCENARIOS = [
         1,
         [[job("low", "90s", priority="low")], [job("high", priority="high")]],
         {"low": "Succeeded", "high": "Succeeded"},
+        evicted=("low",),
     ),
     Scenario("gang", 2, [[gang("x")], [job("y")]], {"x": "Succeeded", "y": "Succeeded"}),
 ]

@@ -1,11 +1,11 @@
-"""Whatever fails and when: nothing starts twice, no outcome is lost, no quota is exceeded, and it converges.
+"""Whatever fails and when: no job starts twice, is stopped or changes its spec, no outcome is lost, no quota is
+exceeded, and it converges.
 
-FAULT_SEEDS=FIRST:END chooses the schedules. `make test-faults` runs 0:10000.
+FAULT_SEEDS=FIRST:END chooses the schedules, and REAL_GIT_SEEDS those that also run on real Git.
 """
 
 import os
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
@@ -16,15 +16,22 @@ from reconciler.model.objects import BATCH_JOB
 from reconciler.model.phases import Phase
 from reconciler.model.records import Changes, Record, Records
 from reconciler.workloads.launch import launch
-from tests.faults.hosts import MemoryHost, RealHost
 from tests.faults.injection import CRASHES, Faults
+from tests.faults.memory_host import MemoryHost
 from tests.faults.oracle import Violation
+from tests.faults.real_host import RealHost
 from tests.faults.scenarios import SCENARIOS
 from tests.faults.schedule import LONGEST_SEQUENCE, Schedule
 from tests.support.world import World
 
 SEEDS = range(*map(int, os.environ.get("FAULT_SEEDS", "0:200").split(":")))
-[EVICTION] = (each for each in SCENARIOS if each.name == "eviction")
+REAL_GIT_SEEDS = range(*map(int, os.environ.get("REAL_GIT_SEEDS", "0:4").split(":")))
+TTL, RETRIES, EVICTION, _ = SCENARIOS
+MISTAKES_AFTER_A_JOB_HAS_ENDED = {
+    "mirrored": {6: {"mirrored", "killed"}},
+    "mirrored for good": {6: {"mirrored", "collected", "killed"}},
+    "moved": {1: {"moved"}, 6: {"moved", "squashed"}},
+}
 
 
 @pytest.fixture
@@ -66,10 +73,36 @@ def test_no_mix_of_faults_breaks_a_promise(undrawn):
     assert violations(SEEDS) == {}
 
 
-@pytest.mark.parametrize("seed", range(len(SCENARIOS)))
+@pytest.mark.parametrize("seed", REAL_GIT_SEEDS)
 def test_no_mix_of_faults_breaks_a_promise_on_real_git(tmp_path, seed):
-    with closing(RealHost(tmp_path)) as host:
-        assert Schedule.seeded(seed, host).run().faults.struck
+    assert Schedule.seeded(seed, RealHost(tmp_path)).run().faults.writes
+
+
+@pytest.mark.parametrize("mishaps", MISTAKES_AFTER_A_JOB_HAS_ENDED.values(), ids=MISTAKES_AFTER_A_JOB_HAS_ENDED)
+def test_a_rewritten_history_or_a_moved_folder_repeats_no_job_on_real_git(tmp_path, mishaps):
+    assert Schedule(TTL, RealHost(tmp_path), mishaps=mishaps, seed=1).run().oracle.attempts == [
+        ("x", 1, 1),
+        ("y", 1, 1),
+    ]
+
+
+def test_if_the_cluster_is_not_asked_for_the_installation_a_mirrored_history_starts_jobs_twice(undrawn, monkeypatch):
+    monkeypatch.setattr("reconciler.service.wiring.find_installation", lambda *_, **__: None)
+    with pytest.raises(Violation, match="started twice"):
+        Schedule(TTL, MemoryHost(), mishaps=MISTAKES_AFTER_A_JOB_HAS_ENDED["mirrored"]).run()
+
+
+def test_if_a_run_does_not_keep_its_spec_an_edit_reaches_its_retry(undrawn, monkeypatch):
+    monkeypatch.setattr("reconciler.planning.started_specs.has_run", lambda _: False)
+    with pytest.raises(Violation, match="spec changed"):
+        Schedule(RETRIES, MemoryHost(), mishaps={1: {"edited"}}).run()
+
+
+def test_if_a_damaged_file_is_taken_for_a_removal_its_job_is_stopped(undrawn, monkeypatch):
+    monkeypatch.setattr("reconciler.service.catalog.doubts_of", lambda *_: {})
+    with pytest.raises(Violation, match="stopped"):
+        for seed in range(20):
+            Schedule(RETRIES, MemoryHost(), mishaps={1: {"damaged"}}, seed=seed).run()
 
 
 def test_without_the_finalizer_jobs_start_twice_and_outcomes_are_lost(undrawn, monkeypatch):
@@ -81,7 +114,7 @@ def test_without_the_finalizer_jobs_start_twice_and_outcomes_are_lost(undrawn, m
     monkeypatch.setattr("reconciler.cluster.starts.launch", bare)
     assert any("outcome lost" in each for each in violations(range(len(SCENARIOS))).values())
     with pytest.raises(Violation, match="started twice"):
-        Schedule(SCENARIOS[0], MemoryHost(), mishaps={0: {"no push", "long gap"}, 1: {"killed"}}).run()
+        Schedule(TTL, MemoryHost(), mishaps={0: {"no push", "long gap"}, 1: {"killed"}}).run()
 
 
 def _reconnect(world):
@@ -115,7 +148,7 @@ def test_a_create_that_lands_a_minute_late_does_not_start_a_short_job_again(mean
 def test_without_the_checkpoint_a_rewound_branch_starts_jobs_twice(undrawn, monkeypatch):
     monkeypatch.setattr("reconciler.cluster.cluster.write_checkpoint", lambda *_: None)
     with pytest.raises(Violation, match="started twice"):
-        Schedule(SCENARIOS[0], MemoryHost(), mishaps={6: {"deleted", "killed"}}).run()
+        Schedule(TTL, MemoryHost(), mishaps={6: {"deleted", "killed"}}).run()
 
 
 def test_if_an_unanswered_create_is_not_charged_the_quota_is_exceeded(undrawn, monkeypatch):
@@ -135,9 +168,15 @@ def test_both_hosts_refuse_a_stale_push_and_restore_only_forwards(tmp_path, requ
     def write(base, phase):
         return branch.write(base, Changes({"ml/x": Record("ml/x", phase, 1, "a", 0)}), "Record", 1)
 
+    def new_branch():
+        source = host.source("", Faults({}), wiped=True)
+        request.addfinalizer(source.close)
+        source.fetch()
+        return source.status_branch(simulated=False)
+
     host = RealHost(tmp_path) if real else MemoryHost()
-    request.addfinalizer(host.close)
-    branch = host.branch(Faults({}), wiped=True)
+    host.commit({"README": "specs"})
+    branch = new_branch()
     branch.fetch()
     first = write(Stored(None, Records()), Phase.RUNNING)
     second = write(first, Phase.SUCCEEDED)
@@ -145,11 +184,15 @@ def test_both_hosts_refuse_a_stale_push_and_restore_only_forwards(tmp_path, requ
         write(first, Phase.FAILED)
 
     host.force(None)
-    branch = host.branch(Faults({}), wiped=True)
+    branch = new_branch()
     assert branch.restore(second.commit)
     assert host.history() == [second.commit, first.commit]
-    assert (host.records().live, host.records().find("ml/x").phase) == ({}, Phase.SUCCEEDED)
+    assert host.records()["ml/x"].phase is Phase.SUCCEEDED
 
     host.force(first.commit)
     write(first, Phase.FAILED)
     assert not branch.restore(second.commit)
+
+    host.force(None)
+    host.collect_garbage()
+    assert not new_branch().restore(second.commit)
