@@ -52,10 +52,10 @@ class MemoryHost:
         if wiped:
             self._clone = _Clone()
         repository = _Repository(self, self._clone, folder, faults)
-        with patch("reconciler.service.source.Repository.open", return_value=repository):
+        with patch("reconciler.service.source.Repository.open", lambda *_: repository):
             source = Source(_Repository.URL, "main")
         branch = _StatusBranch(repository, self, faults)
-        with_branch = patch("reconciler.service.source.StatusBranch", return_value=branch)
+        with_branch = patch("reconciler.service.source.StatusBranch", lambda *_: branch)
         source.status_branch = with_branch(source.status_branch)
         return source
 

@@ -148,7 +148,8 @@ class Schedule:
     def _start(self, accept_loss=False):
         if self._reconciler is None:
             source = self._host.source(self._folder, self.faults, wiped=self._random.random() < 0.5)
-            opened = open_reconciler(source, self._target, writes=True, lease_duration=None, accept_loss=accept_loss)
+            options = {"writes": True, "on_change": lambda: None, "lease_duration": None, "accept_loss": accept_loss}
+            opened = open_reconciler(source, self._target, **options)
             self._reconciler = self._process.enter_context(opened)
         return self._reconciler
 
