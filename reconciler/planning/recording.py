@@ -177,7 +177,9 @@ def _close(record: Record, mark: Mark, end: int, retries: int = 0) -> Record:
         resource_hours=hours,
     )
     record = replace(record, attempts=(*record.attempts[:-1], attempt))
-    failures = sum(each.run == attempt.run and each.outcome is Phase.FAILED for each in record.attempts)
+    # An attempt whose record was lost may have been a failure, so it counts as one.
+    no_failures = sum(each.run == attempt.run and each.outcome is not Phase.FAILED for each in record.attempts)
+    failures = attempt.number - no_failures
     if again or (mark.phase is Phase.FAILED and reason not in _NOT_RETRIED and failures <= retries):
         return replace(record, phase=Phase.QUEUED, reason=Reason.BACKOFF, message="", restrained=bool(mark.by))
     return replace(record, phase=mark.phase, reason=reason, message=mark.message)

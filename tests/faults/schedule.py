@@ -194,6 +194,7 @@ class Schedule:
     def _recover_the_records(self):
         try:
             self._start().sync()
+            self._reconciler.reconcile()
         except BadRecords:
             self._stop()
             self._loss_accepted = self._random.random() < 0.5

@@ -15,6 +15,7 @@ from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import BATCH_JOB
 from reconciler.model.phases import Phase
 from reconciler.model.records import Changes, Record, Records
+from reconciler.model.snapshot import Workload
 from reconciler.workloads.launch import launch
 from tests.faults.injection import CRASHES, Faults
 from tests.faults.memory_host import MemoryHost
@@ -112,6 +113,10 @@ def test_without_the_finalizer_jobs_start_twice_and_outcomes_are_lost(undrawn, m
         return manifests
 
     monkeypatch.setattr("reconciler.cluster.starts.launch", bare)
+    # A pass would put the finalizer back if it saw that it is missing.
+    monkeypatch.setattr(
+        "reconciler.cluster.views.Workload", lambda **fields: Workload(**fields | {"lacks_finalizer": False})
+    )
     assert any("outcome lost" in each for each in violations(range(len(SCENARIOS))).values())
     with pytest.raises(Violation, match="started twice"):
         Schedule(TTL, MemoryHost(), mishaps={0: {"no push", "long gap"}, 1: {"killed"}}).run()
