@@ -26,7 +26,7 @@ class Checkpoint(NamedTuple):
     commit: str | None
     ref: Ref
     place: str = ""
-    """A hash of the repository's address, the specs' folder and the name of the status branch."""
+    """A hash of the repository's address and the name of the status branch."""
     packed_runs: str = ""
     runs_commit: str | None = None
     """Differs from `commit` if a release that keeps no runs has moved the checkpoint."""
@@ -37,14 +37,14 @@ class Checkpoint(NamedTuple):
         try:
             head, *lines = zlib.decompress(base64.b64decode(self.packed_runs)).decode().split("\n")
             rows = (line.split(" ") for line in lines)
-            runs = {job_id: LastRun(int(run), queue, Phase(phase)) for job_id, run, queue, phase in rows}
+            runs = {key: LastRun(int(run), queue, Phase(phase), digest) for key, run, queue, phase, digest in rows}
         except (ValueError, zlib.error):
             return RememberedRuns()
         return RememberedRuns(self.runs_commit, runs, complete=head == "complete")
 
     def remembering(self, remembered: RememberedRuns) -> "Checkpoint":
         """The oldest runs are forgotten if there is no room for all."""
-        lines = [f"{job_id} {last.run} {last.queue} {last.phase}" for job_id, last in remembered.runs.items()]
+        lines = [" ".join(map(str, (job_id, *last))) for job_id, last in remembered.runs.items()]
         packed = _packed(["complete" if remembered.complete else "incomplete", *lines])
         while len(packed) > MAX_RUNS_BYTES:
             lines = lines[len(lines) // 8 + 1 :]
@@ -78,8 +78,8 @@ def write_checkpoint(api: Api, owner: str, checkpoint: Checkpoint, commit: str |
             data["indexed"] = "true"
     if checkpoint.ref.uid:
         api.patch(checkpoint.ref, {"data": data})
-    elif commit:
-        create_own(api, CONFIG_MAP, owner, {"data": data})
+    elif commit or checkpoint.place:
+        create_own(api, CONFIG_MAP, owner, {"data": {key: value for key, value in data.items() if value}})
 
 
 def _add_to_index(api: Api, owner: str) -> bool:

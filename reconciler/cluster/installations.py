@@ -57,7 +57,7 @@ def installations(api: Api, names: Iterable[str]) -> list[Installation]:
     return [
         Installation(name, checkpoint, workloads.get(name, {}), _is_led(api, name))
         for name, checkpoint in checkpoints.items()
-        if checkpoint.commit
+        if checkpoint.commit or checkpoint.place
     ]
 
 

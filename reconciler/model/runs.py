@@ -7,6 +7,8 @@ from typing import NamedTuple
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Record
 
+_DIGEST_LENGTH = 6
+
 
 class LastRun(NamedTuple):
     """The latest run of a job that has started, or has been given up for good."""
@@ -15,6 +17,8 @@ class LastRun(NamedTuple):
     queue: str
     phase: Phase
     """Its outcome, or Lost while it has none."""
+    digest: str = ""
+    """The start of its spec's digest, which tells it from another repository's job of the same name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +36,11 @@ def last_run(record: Record) -> LastRun | None:
     if record.submitted:
         return None
     if record.phase in FINAL and record.phase is not Phase.SKIPPED:
-        return LastRun(record.run, record.queue, record.phase)
+        return LastRun(record.run, record.queue, record.phase, record.digest[:_DIGEST_LENGTH])
     if not record.attempts:
         return None
     attempt = record.attempts[-1]
-    outcome = attempt.outcome if attempt.run < record.run else None
-    return LastRun(attempt.run, attempt.queue, outcome or Phase.LOST)
+    outcome, digest = None, record.digest
+    if attempt.run < record.run:
+        outcome, digest = attempt.outcome, record.previous.digest if record.previous else ""
+    return LastRun(attempt.run, attempt.queue, outcome or Phase.LOST, digest[:_DIGEST_LENGTH])

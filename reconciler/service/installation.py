@@ -6,7 +6,6 @@ have. So the clusters are asked which installations they remember, and each is c
 
 import logging
 import re
-from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,8 +28,12 @@ _EXAMPLE = re.compile(r"teams/[^/]+/hello\.yaml")
 _WAYS_OUT = "push its status branch again from a clone that has it, or go on with `reconciler apply --accept-loss`"
 
 
-class NoClusterAnswers(Unreachable):
-    """It cannot be told yet whether the repository's jobs have run."""
+class CannotTellYet(Unreachable):
+    """Whether the repository's jobs have run will show once a cluster answers, or once its specs can be read."""
+
+
+class NoClusterAnswers(CannotTellYet):
+    pass
 
 
 class _Sight(NamedTuple):
@@ -56,6 +59,9 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
     specs = source.specs(Records(), generation=-1)
     sight = _look(source, specs, target)
     chosen, doubts = source.settings().installation, []
+    for other in sight.installations:
+        if other.checkpoint.place == source.place(branch):
+            return _adopted(source, other.name, branch.copy_of(other.checkpoint.commit or ""))
     with suppress(Unreachable):
         own = source.new_name()
         if any(each.name == own for each in sight.installations):
@@ -63,9 +69,7 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
     for other in sight.installations:
         copy = branch.copy_of(other.checkpoint.commit or "")
         shared = _shared_jobs(specs, other, copy)
-        if other.checkpoint.place == source.place(branch) or (copy and shared):
-            return _adopted(source, other.name, copy)
-        if copy and not chosen and _is_left_behind(source, branch, other, copy):
+        if copy and (shared or (not chosen and _is_left_behind(source, branch, other, copy))):
             return _adopted(source, other.name, copy)
         if message := _why_in_doubt(specs, other, shared, sight, judged=copy is not None or chosen is not None):
             doubts.append(_Doubt(other.name, message))
@@ -75,6 +79,11 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
         several = f" Several installations may be its own: name the right one as `installation` in {SETTINGS_FILE}."
         raise BadRecords(
             f"This repository has no branch {branch.name}, and {doubts[0].message}{several if doubts[1:] else ''}"
+        )
+    if sight.installations and not chosen and not specs.jobs and (specs.halted or specs.unreadable):
+        raise CannotTellYet(
+            f"This repository has no branch {branch.name}, and no job that can be read, so it cannot be told from the "
+            "other installations in the cluster. Check the path, and fix what `reconciler validate` shows."
         )
     if not sight.is_whole and not chosen and source.lacks_first_commit():
         raise UsageError(
@@ -118,22 +127,31 @@ def _look(source: Source, specs: Specs, target: Target) -> _Sight:
 def _shared_jobs(specs: Specs, other: Installation, copy: Records | None) -> list[str]:
     """The ids of the declared jobs that the other installation has started.
 
-    Jobs whose workloads are all still there with other specs do not count: those are conflicts of names, which keep
-    them from starting.
+    An unrelated repository may use the same names, so a job counts only if its spec may be the same too. That need
+    not hold if there is a `copy` of the records, since that was found in this repository.
     """
-    started = {*other.checkpoint.remembered().runs, *other.workloads}
-    declared = set(_declared_ids(specs))
+    declared = _declared_digests(specs)
     if copy:
-        started |= {job_id for job_id in declared if (record := copy.find(job_id)) and last_run(record)}
-    shared = sorted(job_id for job_id in started if job_id in declared or name_of(job_id) in declared)
-    differing = {job.id for job in specs.jobs.values() if other.workloads.get(job.id, job.digest) != job.digest}
-    return [] if copy is None and differing.issuperset(shared) else shared
+        started = {job_id for job_id in declared if (record := copy.find(job_id)) and last_run(record)}
+        started |= {*other.checkpoint.remembered().runs, *other.workloads}
+        return sorted(job_id for job_id in started if job_id in declared or name_of(job_id) in declared)
+    digests = {job_id: last.digest for job_id, last in other.checkpoint.remembered().runs.items()}
+    shared = []
+    for job_id, theirs in sorted({**digests, **other.workloads}.items()):
+        ours = declared.get(job_id, declared.get(name_of(job_id)))
+        if ours is not None and (not ours or ours.startswith(theirs)):
+            shared.append(job_id)
+    return shared
 
 
-def _declared_ids(specs: Specs) -> Iterator[str]:
-    """A frozen job whose namespace is unknown is given by its name. The example that `init` writes tells nothing."""
+def _declared_digests(specs: Specs) -> dict[str, str]:
+    """By id. A frozen job has no digest, and is given by its name if its namespace is unknown.
+
+    The example that `init` writes is left out, since every new repository has it.
+    """
     files = {job.id: job.file for job in specs.jobs.values()} | dict(specs.frozen)
-    return (job_id for job_id, file in files.items() if not (name_of(job_id) == "hello" and _EXAMPLE.fullmatch(file)))
+    examples = {job_id for job_id, file in files.items() if name_of(job_id) == "hello" and _EXAMPLE.fullmatch(file)}
+    return {job_id: specs.jobs[job_id].digest if job_id in specs.jobs else "" for job_id in files.keys() - examples}
 
 
 def _is_left_behind(source: Source, branch: StatusBranch, other: Installation, copy: Records) -> bool:

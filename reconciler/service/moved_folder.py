@@ -35,7 +35,12 @@ def require_moved(
     queues_here, queues_there = (specs.queues.keys() & records.queues.keys() for specs in (here, there))
     start = f"The status branch holds the records of the folder /{old}, not of /{folder}."
 
-    if not shared and (here.jobs or here.frozen or queues_there or not queues_here):
+    if not records.live and not any(queue.has_run for queue in records.queues.values()):
+        # No job waits or has run, so the records can go with whichever folder is left.
+        is_other = bool(there.queues or there.jobs)
+    else:
+        is_other = bool(here.jobs or here.frozen or queues_there or not queues_here)
+    if is_other and not shared:
         raise BadRecords(
             f"{start} No job that is declared here has a record there. If these are other specs, give them a "
             f"`statusBranch` of their own in {SETTINGS_FILE}. If they were moved here, keep one of the earlier jobs "

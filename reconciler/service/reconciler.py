@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
+from reconciler.cluster.api import Rejected
 from reconciler.cluster.cluster import Applied
 from reconciler.cluster.fleet import Behind, Fleet
 from reconciler.model.clusters import by_key
@@ -158,11 +159,23 @@ class Reconciler:
 
     def _apply(self, steps: Sequence[Step]) -> Applied:
         """Take the steps, but for the starts that could not be written to the journal first."""
+        if steps and self.ledger.place and self.ledger.pushed().commit is None:
+            self._note_place()
         held_back = self._journal.write_ahead(steps, self._snapshot, self.ledger.pushed().records, self.clock())
         if not held_back:
             return self.fleet.apply(steps)
         applied = self.fleet.apply([step for step in steps if job_of(step) not in held_back])
         return Applied(applied.done, applied.failures | held_back)
+
+    def _note_place(self) -> None:
+        """Until the first push, nothing else would lead back to the workloads if the history were rewritten."""
+        for cluster in self.fleet.clusters().values():
+            checkpoint = cluster.checkpoint()
+            if not checkpoint.place:
+                try:
+                    cluster.move_checkpoint(checkpoint._replace(place=self.ledger.place), checkpoint.commit)
+                except Rejected as rejection:
+                    raise Unreachable(f"cannot write the checkpoint: {rejection}") from None
 
     def _take_office(self) -> None:
         """Another process may have written since this one last did, so nothing that this one remembers counts."""

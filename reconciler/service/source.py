@@ -175,9 +175,9 @@ class Source:
         return bool(repository and revision and repository.clone.cut(revision))
 
     def place(self, branch: StatusBranch) -> str:
-        """A hash of where the records are kept, which outlasts any change of the history."""
+        """A hash of where the records are kept, which outlasts any change of the history or of the folder."""
         assert self.home is not None
-        return hashlib.sha256(os.fsencode(f"{self.home.address()}\0{self.folder}\0{branch.name}")).hexdigest()[:32]
+        return hashlib.sha256(os.fsencode(f"{self.home.address()}\0{branch.name}")).hexdigest()[:32]
 
     def close(self) -> None:
         for repository in filter(None, {self.repository, self.home}):

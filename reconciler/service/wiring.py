@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from reconciler.cluster.lease import DURATION
 from reconciler.model.errors import Unreachable
-from reconciler.service.installation import NoClusterAnswers, find_installation
+from reconciler.service.installation import CannotTellYet, find_installation
 from reconciler.service.leadership import Leadership
 from reconciler.service.ledger import Ledger
 from reconciler.service.reconciler import Reconciler
@@ -91,8 +91,8 @@ def open_reconciler(
         if ledger.branch and ledger.pushed().commit is None and not target.simulated:
             try:
                 source.known_name = find_installation(source, ledger.branch, target, accept_loss=accept_loss) or ""
-            except NoClusterAnswers:
-                # A plan says the same of each job, and records nothing.
+            except CannotTellYet:
+                # A plan records nothing, and shows the cause better than this error does.
                 if writes:
                     raise
         owner, leadership = source.identity(ledger.records().summary).installation, None

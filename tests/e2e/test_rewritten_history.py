@@ -6,6 +6,7 @@ import pytest
 
 from reconciler.cluster.checkpoint import INDEX
 from reconciler.model.objects import CONFIG_MAP, SYSTEM_NAMESPACE
+from tests.git.steps import script
 from tests.support import eventually
 from tests.support.repos import Remote, git
 from tests.support.site import call, job, queue
@@ -220,6 +221,26 @@ def test_an_unrelated_repository_shares_the_cluster(site, finished, is_old_clust
     site.push(job("next"))
     site.settle(done="Succeeded", next="Running")
     assert [site.starts().count(name) for name in ("done", "next", "theirs")] == [1, 1, 1]
+
+
+def test_another_repositorys_job_of_the_same_name_is_another_job(site, finished):
+    site.remote = Remote(site.folder / "second")
+    site.push(queue(), job("done", task={"image": "other:1"}))
+    site.settle(done="Running")
+
+
+def test_jobs_that_started_before_the_first_push_are_found_again(site):
+    site.kube.add_node("n1")
+    site.push(queue(), job("train"))
+    script(site.remote.path / "hooks/pre-receive", "exit 1")
+    site.apply(status=3)
+    running = site.uids()
+    (site.remote.path / "hooks/pre-receive").unlink()
+    squash(site.remote)
+    site.wipe()
+
+    site.settle(train="Running")
+    assert site.uids() == running != {}
 
 
 def test_two_repositories_that_init_wrote_share_the_cluster(site):

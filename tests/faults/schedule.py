@@ -195,14 +195,15 @@ class Schedule:
         try:
             self._start().sync()
             self._reconciler.reconcile()
-        except BadRecords:
+        except BadRecords as refusal:
             self._stop()
             self._loss_accepted = self._random.random() < 0.5
             self.faults.struck["loss accepted" if self._loss_accepted else "branch pushed again"] += 1
             if self._loss_accepted:
                 self._start(accept_loss=True).accept_loss()
             else:
-                self._host.force(self._pushed[-1])
+                named = [commit for commit in self._pushed if commit in str(refusal)]
+                self._host.force((named or self._pushed)[-1])
                 self._start().sync()
 
     def _has_converged(self):

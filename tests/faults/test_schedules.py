@@ -158,9 +158,10 @@ def test_without_the_checkpoint_a_rewound_branch_starts_jobs_twice(undrawn, monk
 
 def test_if_an_unanswered_create_is_not_charged_the_quota_is_exceeded(undrawn, monkeypatch):
     def late_creates():
-        # Write 0 makes the namespace. The seed decides whether the creates land before the next job comes, or after.
+        # The first four writes make two namespaces, the index and the checkpoint. The seed decides whether the
+        # creates land before the next job comes, or after.
         for seed in range(8):
-            Schedule(EVICTION, MemoryHost(), {1: "late", 2: "late"}, {0: {"no push"}}, seed).run()
+            Schedule(EVICTION, MemoryHost(), {4: "late", 5: "late"}, {0: {"no push"}}, seed).run()
 
     late_creates()
     monkeypatch.setattr("reconciler.cluster.starts.Starts.unanswered", lambda _: [])
