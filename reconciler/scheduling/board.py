@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from itertools import filterfalse, groupby
+from itertools import chain, filterfalse, groupby
 
-from reconciler.scheduling.aging import is_overdue, next_review_at, seems_endless
+from reconciler.scheduling.aging import is_overdue, next_review_at, overdue_at, seems_endless
 from reconciler.scheduling.budgets import Budgets
 from reconciler.scheduling.contention import Contention
 from reconciler.scheduling.gangs import Seat
@@ -31,7 +31,7 @@ class Board:
         self._reservations: list[Reservation] = []
         self._promised: list[tuple[Waiting, list[Option]]] = []
         self._unlimited: dict[str, int] = {}
-        """When each running job with no time limit started."""
+        """When each running job with no time limit started. Those that are leaving are left out."""
         for job in sorted(state.running, key=lambda job: (job.start, job.id)):
             if (end := job.gone_by(now)) is None:
                 end, self._unlimited[job.id] = self._next_unknown(), job.start
@@ -63,6 +63,7 @@ class Board:
             booking = self.bookings[victim.id] = booking._replace(
                 end=min(booking.end, self.now + victim.grace), leaving=True
             )
+            self._unlimited.pop(victim.id, None)
             self.kept.add(victim.queue, victim.requests, -1)
             # Room is held for an evictor as it will be once all victims have left, however long they take.
             for other in self._reservations:
@@ -95,10 +96,14 @@ class Board:
         """Reserve the earliest start that any of the options has."""
         self._promised.append((job, options))
 
-    def review_at(self, job: Waiting) -> int | None:
+    def review_times(self, job: Waiting, options: list[Option]) -> list[int | None]:
         """When the clock alone may move the job's reservation to other nodes."""
-        latest = max(self._unlimited.values(), default=None)
-        return None if latest is None or seems_endless(latest, job, self.now) else next_review_at(job, self.now)
+        if not self._unlimited:
+            return []
+        times = [overdue_at(job, self.tree.queues[option.queue]) for option in options]
+        if not seems_endless(max(self._unlimited.values()), job, self.now):
+            times.append(next_review_at(job, self.now))
+        return times
 
     def reservations(self) -> list[Reservation]:
         # Nothing changes the board without asking for these first, so the search can wait until someone needs it.
@@ -117,15 +122,31 @@ class Board:
         return Standing.OVERDUE_BORROWER if overdue else Standing.BORROWER
 
     def _opening(self, job: Waiting, option: Option) -> Opening | None:
-        """The earliest one. If its time is not known, one that waits for no job that seems endless comes first."""
+        """The earliest one. If its time is not known, one that waits for no job that is unlikely to help comes first.
+
+        Those are the jobs that seem endless and, once the job is overdue, those on nodes that have not begun to empty.
+        """
         earliest = self._earliest(job, option, ())
         if earliest is None or earliest.time < UNKNOWN:
             return earliest
         endless = {name for name, start in self._unlimited.items() if seems_endless(start, job, self.now)}
-        endless -= {name for name in endless if self.bookings[name].leaving}
-        if endless.isdisjoint(earliest.awaited):
-            return earliest
-        return self._earliest(job, option, endless) or earliest
+        overdue = is_overdue(job, self.tree.queues[option.queue], self.now)
+        on_full_nodes = self._on_full_nodes(option) if overdue else set()
+        choices = [endless] if on_full_nodes <= endless else [endless | on_full_nodes, endless]
+        for avoided in choices:
+            if avoided.isdisjoint(earliest.awaited):
+                break
+            if opening := self._earliest(job, option, avoided):
+                return opening
+        return earliest
+
+    def _on_full_nodes(self, option: Option) -> set[str]:
+        """The jobs with no time limit on nodes where such jobs leave nothing of a resource that the option needs."""
+        layout = self.room.layout
+        seats = {name: self.bookings[name].seats for name in self._unlimited}
+        room = Room(layout, layout.unmanaged, chain.from_iterable(seats.values()))
+        full = room.nodes_out_of(option.gang.requests)
+        return {name for name, own in seats.items() if all(seat.node in full for seat in own)}
 
     def _earliest(self, job: Waiting, option: Option, endless: Collection[str]) -> Opening | None:
         """The first time at which the job fits, if the jobs in `endless` never end."""

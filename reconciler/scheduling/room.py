@@ -3,7 +3,7 @@
 Nodes with equal room share a bucket, so the cost of a placement follows the number of different nodes, not of nodes.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from reconciler.model.pods import Demand
@@ -70,6 +70,15 @@ class Room:
             for seat in seats
             for demand in gang.demands
         )
+
+    def nodes_out_of(self, resources: Collection[str]) -> set[str]:
+        """The nodes that have none of one of these resources free."""
+        full: set[str] = set()
+        for free, nodes in self._buckets.items():
+            amounts = self.layout.named(free)
+            if any(amounts.get(resource, 0) <= 0 for resource in resources):
+                full |= nodes
+        return full
 
     def fills(self, seats: Iterable[Seat]) -> tuple[str, ...]:
         """The nodes, among seats already taken, that have no room for one more such pod."""

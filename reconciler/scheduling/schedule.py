@@ -202,7 +202,7 @@ class Round:
             self._note_aging(job, lines[option.queue])
         if reserving := [option for option in first if self._reserves(job, lines[option.queue].queue)]:
             self.board.promise(job, reserving)
-            self._aging.append(self.board.review_at(job))
+            self._aging += self.board.review_times(job, reserving)
 
     def _reserves(self, job: Waiting, queue: Queue) -> bool:
         """Under `none`, nothing in its own queue passes a job. So it needs a reservation only against other queues."""

@@ -101,6 +101,15 @@ def test_a_node_that_empties_is_held_in_place_of_one_that_an_older_job_has():
     assert started_after(world, "large") == 1 + 5 * MINUTE
 
 
+def test_a_node_that_begins_to_empty_is_held_in_place_of_one_that_an_older_job_fills():
+    world = World([8] * 3).queue("a", reserveAfter="1m").queue("b")
+    world.running("b", "endless", gpus=8).advance(1)
+    for minutes in (2, 3, 4, 5):
+        world.running("b", gpus=4, runtime=f"{minutes}m")
+    world.waiting("a", "large", **TWO_NODES).advance(1).waiting("b", "stream", gpus=4, runtime="2m", count=20)
+    assert started_after(world.advance(10 * MINUTE), "large") == 1 + 5 * MINUTE
+
+
 def test_a_reservation_moves_away_from_a_job_that_does_not_end():
     world = World([8, 8]).queue("a").queue("b").running("b", "endless").advance(1)
     world.running("b", gpus=7, runtime="1h").running("b", gpus=4, runtime="2h").running("b", gpus=4, runtime="3h")
