@@ -75,7 +75,7 @@ _FREE_VOLUME_FIELDS = (
 _EXISTING_DATA_FIELDS = ("dataSource", "dataSourceRef", "volumeName", "selector")
 
 _APP_ARMOR_PREFIX = "container.apparmor.security.beta.kubernetes.io/"
-_GPU_KEYS = (
+_GPU_ANNOTATIONS = (
     # KAI Scheduler and Run:ai
     "gpu-fraction",
     "gpu-fraction-num-devices",
@@ -92,7 +92,9 @@ _GPU_KEYS = (
     # Container runtimes, through the Container Device Interface
     "cdi.k8s.io/*",
 )
-"""Patterns for the annotations and labels that get a pod GPUs beside those in its resources."""
+"""Patterns for the annotations that get a pod GPUs beside those in its resources."""
+_GPU_LABELS = ("sharedgpu/gpu_*",)
+"""The same for labels, which only KubeShare reads."""
 
 
 def under(path: Path, found: Found) -> Found:
@@ -175,9 +177,9 @@ def _added_capabilities(context: Manifest) -> list[str]:
 
 def metadata_privileges(metadata: object) -> Found:
     """For a map that holds the annotations and the labels of a pod."""
-    for part, noun in (("annotations", "annotation"), ("labels", "label")):
+    for part, noun, patterns in (("annotations", "annotation", _GPU_ANNOTATIONS), ("labels", "label", _GPU_LABELS)):
         for key in mapping(dig(metadata, part)):
-            for pattern in _GPU_KEYS:
+            for pattern in patterns:
                 if fnmatchcase(text(key), pattern):
                     yield restrictions.uncounted_gpus(f"the {noun} {pattern}"), (part, key)
     for key, value in mapping(dig(metadata, "annotations")).items():

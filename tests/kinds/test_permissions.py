@@ -325,6 +325,10 @@ def test_an_operators_own_fields_cannot_ask_for_uncounted_gpus(workload):
     assert "gpu-fraction" in line
 
 
+def test_a_label_that_only_shares_its_key_with_a_gpu_annotation_is_ordinary():
+    assert world_of(job({"metadata": {"labels": {"gpu-memory": "80gb"}}})).messages("error") == []
+
+
 def test_a_workflow_cannot_name_an_annotation_by_a_variable():
     workflow = manifest("argo", podMetadata={"annotations": {"{{workflow.parameters.key}}": "0.5"}})
     assert "named by a variable" in refusal(world_of(workflow))[0]
