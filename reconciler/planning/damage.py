@@ -15,7 +15,6 @@ from reconciler.model.ids import name_of
 from reconciler.model.specs import doubt_about
 from reconciler.planning.declarations import Declarations
 from reconciler.planning.record_facts import RecordFacts
-from reconciler.specs.truncation import cut_short
 
 Name = tuple[str, str]
 """A kind, and the name that something of that kind declares. For a companion, the name of its job."""
@@ -58,17 +57,10 @@ def _names(declared: Declarations) -> Iterator[Name]:
     yield from (("companion", each.job) for each in declared.companions)
 
 
-def error_for(
-    file: str, earlier: Declarations, doubt: Diagnostic | None, cut_at: int | None, files: Mapping[str, Declarations]
-) -> Diagnostic | None:
-    """The error for a file that has changed since it held `earlier`, if that change is no edit."""
-    present = files.get(file, Declarations(""))
-    # Some tools end every document with `---`. In a file of theirs, that is no sign of a cut.
-    if doubt and not (earlier.doubt and earlier.doubt.message == doubt.message and present.holds_specs):
-        gone = names_in([earlier]) - names_in([present])
-        if gone and gone - names_in(declared for other, declared in files.items() if other != file):
-            return doubt
-    return error(file, cut_at, cut_short(cut_at)) if cut_at else None
+def has_lost_a_spec(earlier: Declarations, doubt: Diagnostic, declared: Counter[Name]) -> bool:
+    """For a file that held `earlier`, and is in doubt now. `declared` counts the names that all files declare."""
+    is_new_doubt = earlier.doubt is None or earlier.doubt.message != doubt.message
+    return is_new_doubt and any(declared[name] < count for name, count in names_in([earlier]).items())
 
 
 def with_damage(

@@ -141,15 +141,12 @@ def _doubt(file: str, reading: Reading) -> Diagnostic | None:
     if line := reading.stray_line or next(iter(fragments), None):
         message = "a spec is gone from this file, and this document is not a whole one. Restore it, or delete the rest"
         return error(file, line, message)
-    if reading.open_end:
-        message = "a spec is gone from this file, which ends at a --- as if cut short. Restore it, or delete the ---"
-        return error(file, reading.open_end, message)
     return None
 
 
 def _is_whole_object(value: Manifest) -> bool:
     """False for what is no Kubernetes object, and for a workload or a companion that ends with its metadata."""
-    if not (value.get("apiVersion") and value.get("kind") and declared_name(value)):
+    if not (value.get("apiVersion") and str(value.get("kind") or "").isalnum() and declared_name(value)):
         return False
     if is_meant_as_spec(value) or not (_WORKLOAD.fullmatch(str(value["kind"])) or companion_kind(value)):
         return True

@@ -1,18 +1,19 @@
 """Reads from Git what files held before: to tell damage from an edit, and one trial from another of its name."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.ids import name_of
 from reconciler.model.records import Record, Records
 from reconciler.model.specs import Tree, doubt_about
-from reconciler.planning.damage import Damage, error_for
+from reconciler.planning.damage import Damage, Name, has_lost_a_spec, names_in
 from reconciler.planning.declarations import Declarations, declarations_of
 from reconciler.specs.reading import may_hold_specs
-from reconciler.specs.truncation import line_of_cut
+from reconciler.specs.truncation import cut_short, line_of_cut
 
 log = logging.getLogger(__name__)
 
@@ -97,9 +98,16 @@ class DamageFinder:
             held = declarations_of(file, earlier.files[old_path], before)
             if held.unreadable or held.is_template or not held.holds_specs:
                 continue
-            found = None if is_unreadable else error_for(file, held, doubt, cut_at, files)
-            if found or is_unreadable:
-                yield file, Damage(commit, held, found)
+            if is_unreadable:
+                yield file, Damage(commit, held, None)
+            elif doubt and has_lost_a_spec(held, doubt, self._declared_names):
+                yield file, Damage(commit, held, doubt)
+            elif cut_at:
+                yield file, Damage(commit, held, error(file, cut_at, cut_short(cut_at)))
+
+    @cached_property
+    def _declared_names(self) -> Counter[Name]:
+        return names_in(self._files.values())
 
 
 def _moves(gone: Collection[str], new: Collection[str]) -> dict[str, str]:

@@ -52,8 +52,8 @@ class Reading(NamedTuple):
     """False if some of the text could not be made into documents."""
     stray_line: int | None = None
     """Where the first document starts that is valid YAML and holds no map, as plain text does."""
-    open_end: int | None = None
-    """The line of the last `---`, if no document follows it, not even one that is commented out."""
+    ends_at_separator: bool = False
+    """No document follows the last `---`."""
 
 
 def read(file: str, data: bytes) -> Reading:
@@ -68,7 +68,7 @@ def read(file: str, data: bytes) -> Reading:
     composer = Composer(file)
     documents: list[Document] = []
     failures: list[Diagnostic] = []
-    stray_line = open_end = None
+    stray_line, ends_at_separator = None, False
     for count, (first_line, section) in enumerate(sections(text), 1):
         try:
             _check_count(count)
@@ -77,14 +77,14 @@ def read(file: str, data: bytes) -> Reading:
             found = [pair for root in roots for pair in _objects(*root)]
             if roots and not found and stray_line is None:
                 stray_line = roots[0][1][0]
-            open_end = first_line if not roots and "kind:" not in section else None
+            ends_at_separator = not roots
             _check_count(len(documents) + len(found))
             documents += (Document(file, value, marshal.dumps(source)) for value, source in found)
         except TextError as problem:
             failures.append(error(file, first_line + problem.line, str(problem)))
             if isinstance(problem, LimitError):
                 break
-    return Reading(documents, sorted({*composer.errors, *failures}), not failures, stray_line, open_end)
+    return Reading(documents, sorted({*composer.errors, *failures}), not failures, stray_line, ends_at_separator)
 
 
 def embedded_map(text: str) -> dict[str, Any] | None:

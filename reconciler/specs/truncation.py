@@ -16,17 +16,20 @@ def line_of_cut(earlier: bytes, data: bytes) -> int | None:
         return None
     if not kept or whole == kept or not whole.startswith(kept):
         return None
-    before, after = ([document.value for document in read("", text).documents] for text in (earlier, data))
+    then, now = read("", earlier), read("", data)
+    before, after = [each.value for each in then.documents], [each.value for each in now.documents]
     lost_documents = len(after) < len(before)
     lost_part_of_a_document = after != before[: len(after)]
     rest = whole[len(kept) :]
     ends_within_a_line = not kept.endswith("\n") and "\n" in rest and not rest.startswith("\n")
     lost_its_last_line_end = whole.endswith("\n") and not kept.endswith("\n")
     ends_with_a_key = kept.rstrip().endswith(":")
+    # Some tools end every document with `---`. In a file of theirs, that is no sign of a cut.
+    ends_at_a_separator = now.ends_at_separator and not then.ends_at_separator
     if lost_part_of_a_document:
         is_cut = lost_documents or ends_within_a_line or lost_its_last_line_end or ends_with_a_key
     else:
-        is_cut = lost_documents and ends_within_a_line
+        is_cut = lost_documents and (ends_within_a_line or ends_at_a_separator)
     return kept.rstrip("\n").count("\n") + 1 if is_cut else None
 
 

@@ -1,5 +1,7 @@
 """A file that stays and loses its specs by accident removes nothing. Every queue here stops removed jobs."""
 
+import re
+
 import pytest
 import yaml
 
@@ -116,6 +118,12 @@ def test_a_file_that_is_damaged_as_it_moves_to_another_folder_removes_nothing(da
     assert (world.phase("train"), files_in_error(world)) == (Phase.RUNNING, {"team/jobs.yaml"})
 
 
+def test_a_file_whose_values_are_committed_encrypted_removes_nothing():
+    encrypted = re.sub(r": .+", ": ENC[AES256_GCM,data:AA==]", text(site.job("train")))
+    world = running(job("train")).write("jobs", encrypted).advance(HOUR)
+    assert (world.phase("train"), files_in_error(world)) == (Phase.RUNNING, {"jobs.yaml"})
+
+
 def test_a_file_that_is_overwritten_with_another_removes_nothing():
     world = running(job("train")).running("a", "other")
     world.write("jobs", world.files["other.yaml"]).advance(HOUR)
@@ -139,6 +147,13 @@ NAMESPACE = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml"}
 )
 def test_a_document_that_is_deleted_on_purpose_removes_its_job(before, after, has_history):
     world = damaged(running(*before), "jobs", lambda _: after, has_history)
+    assert (world.record("x").reason, files_in_error(world)) == (Cause.REMOVED, set())
+
+
+@pytest.mark.parametrize("names", [["x", "kept"], ["kept", "x"]])
+def test_a_job_can_be_deleted_from_a_file_that_ends_every_document_with_a_separator(names):
+    world = World().queue("a", onRemove="stop").write("jobs", text(*map(job, names)) + "---\n").settle()
+    world.write("jobs", text(job("kept")) + "---\n").settle()
     assert (world.record("x").reason, files_in_error(world)) == (Cause.REMOVED, set())
 
 
