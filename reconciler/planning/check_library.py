@@ -27,7 +27,9 @@ def check_library(
         else:
             by_name.setdefault((claim.kind, claim.name), []).append(claim)
     for (kind, name), claims in by_name.items():
-        keeper, errors = settle(f'{kind} "{name}"', claims, "")
+        # A team may declare a Size, but must not freeze the jobs that use the platform's Size of that name.
+        platform = [claim.file for claim in claims if not confinement.belongs_to_a_team(claim.file)]
+        keeper, errors = settle(f'{kind} "{name}"', claims, platform[0] if len(platform) == 1 else "")
         diagnostics += errors
         values[kind][name] = keeper.value if keeper and not files[keeper.file].bad else None
     hidden = any(each.hides_volume and not confinement.objection("Volume", file) for file, each in files.items())

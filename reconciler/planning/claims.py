@@ -10,12 +10,12 @@ from reconciler.planning.declarations import JobClaim, QueueClaim
 Claim = TypeVar("Claim", JobClaim, QueueClaim, SharedClaim)
 
 
-def settle(subject: str, claims: Sequence[Claim], recorded_file: str) -> tuple[Claim | None, list[Diagnostic]]:
-    """The claim of the recorded file, if just one is, and an error for each of the others."""
+def settle(subject: str, claims: Sequence[Claim], home: str) -> tuple[Claim | None, list[Diagnostic]]:
+    """The claim in the file `home`, if just one is there, and an error for each of the others."""
     if len(claims) == 1:
         return claims[0], []
-    recorded = [claim for claim in claims if claim.file == recorded_file]
-    keeper = recorded[0] if len(recorded) == 1 else None
+    at_home = [claim for claim in claims if claim.file == home]
+    keeper = at_home[0] if len(at_home) == 1 else None
     errors = []
     for claim in claims:
         if claim is not keeper:

@@ -35,6 +35,9 @@ class Confinement:
         self._platform_paths = settings.platform_paths
         self._teams = _teams(files, records, permissions) if settings.platform_paths is None else []
 
+    def belongs_to_a_team(self, file: str) -> bool:
+        return _team_of(file, "", self._teams) is not None
+
     def objection(self, kind: str, file: str, name: str = "") -> str | None:
         """Why the file may not declare this, or None if it may."""
         if self._platform_paths is not None:

@@ -12,6 +12,7 @@ from reconciler.model.diagnostics import error, warning
 from reconciler.model.specs import Unreadable
 from reconciler.planning.damage import names_in
 from reconciler.planning.declarations import Declarations, as_template
+from reconciler.specs.globs import matches
 from reconciler.specs.reading import read
 from reconciler.specs.templates import HELM
 
@@ -23,9 +24,13 @@ def kustomizations_among(paths: Iterable[str]) -> list[str]:
     return [path for path in paths if path.endswith(_KUSTOMIZATIONS) and posixpath.basename(path) in _KUSTOMIZATIONS]
 
 
-def tool_inputs(paths: Collection[str], kustomizations: Mapping[str, bytes | Unreadable]) -> dict[str, str]:
+def tool_inputs(
+    paths: Collection[str], kustomizations: Mapping[str, bytes | Unreadable], files: Iterable[Declarations]
+) -> dict[str, str]:
     """The message for each of the paths that a tool takes as its input. Ignored files count as evidence too."""
-    inputs = dict(_inputs_of_kustomize(paths, kustomizations))
+    queues = (claim.queue for declared in files for claim in declared.queues if claim.queue)
+    teams = {queue.permissions.paths for queue in queues if queue.permissions.paths}
+    inputs = dict(_inputs_of_kustomize(paths, kustomizations, teams))
     charts = tuple(
         f"{path.removesuffix('Chart.yaml')}templates/" for path in paths if f"/{path}".endswith("/Chart.yaml")
     )
@@ -62,9 +67,12 @@ def _without(taken: Collection[tuple[str, str]], declared: Declarations) -> Decl
 
 
 def _inputs_of_kustomize(
-    paths: Collection[str], kustomizations: Mapping[str, bytes | Unreadable]
+    paths: Collection[str], kustomizations: Mapping[str, bytes | Unreadable], teams: Collection[tuple[str, ...]]
 ) -> Iterator[tuple[str, str]]:
-    """A kustomization that only lists files changes none of them, unless it is the base of one that does."""
+    """A kustomization that only lists files changes none of them, unless it is the base of one that does.
+
+    `teams` has each queue's `permissions.paths`. A team's overlay must not freeze the files of others.
+    """
     by_folder = {posixpath.dirname(path): path for path in kustomizations}
     contents = {path: _parsed(path, data) for path, data in kustomizations.items()}
     pending = [(path, path) for path in sorted(contents, reverse=True) if _may_change_files(path, contents[path])]
@@ -84,7 +92,8 @@ def _inputs_of_kustomize(
         for text in _texts(content):
             target = posixpath.normpath(posixpath.join(folder, text))
             if base := by_folder.get("" if target == "." else target):
-                pending.append((base, overlay))
+                if all(matches(team, base) for team in teams if matches(team, overlay)):
+                    pending.append((base, overlay))
             # Kustomize itself refuses a file that lies outside the folder of the kustomization that names it.
             elif target in paths and target.startswith(posixpath.join(folder, "")):
                 yield target, message

@@ -95,7 +95,7 @@ class Catalog:
         self._read(tree, settings.ignore if settings else ())
         self._trial_names.keep_only(self._files.values())
         kustomizations = dict(tree.read(kustomizations_among(tree.files)))
-        files = with_templates(self._files, tool_inputs(tree.files, kustomizations))
+        files = with_templates(self._files, tool_inputs(tree.files, kustomizations, self._files.values()))
         doubts = doubts_of(files, self._unread_folders(tree))
         damaged = records.ask(DamageFinder(tree, files, doubts, self._earlier.tree_at).damaged)
         files = with_damage(files, doubts, damaged, records)

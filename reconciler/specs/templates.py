@@ -22,8 +22,8 @@ OTHER_TOOL = (
 
 _HELM_OBJECT = re.compile(r"\{\{(?:[^{}\n]{0,200}[\s($|-])?\.(Values|Release|Chart|Capabilities)\b")
 _HELM_OUTPUT = re.compile(rb"(?m)^# Source: \S+/templates/")
-_UNQUOTED = re.compile(r"""(?:^\s*(?:- +)?|^[^"'#]*[:\[,] *)(\{\{(?!\s*matrix\b)|\{%)""")
-_IN_IMAGE = re.compile(r"(?<!\$)\{\{(?!\s*matrix\b)|\$\{?(?!matrix\b)[A-Za-z_]")
+_UNQUOTED = re.compile(r"""(?:^\s*(?:- +)?|^[^"'#]*(?:: *|[\[,] *[\w=.-]*))(\{\{(?!\s*matrix\b)|\{%)""")
+_PLACEHOLDER = re.compile(r"(?<!\$)\{\{(?!\s*matrix\b)|\$[{(]?(?!matrix\b)[A-Za-z_]")
 _ARGO = "argoproj.io/"
 
 
@@ -42,9 +42,9 @@ def sign_of_template(data: bytes, documents: Iterable[Document], errors: Iterabl
     may_be_helm = not _HELM_OUTPUT.search(data)
     if faulty_lines := [each.line for each in errors]:
         text = data.decode(errors="replace")
-        lines = text.splitlines()
+        lines, has_workflow = text.splitlines(), _ARGO in text
         for number in faulty_lines:
-            if _UNQUOTED.search("".join(lines[number - 1 : number])[:1000]) and _ARGO not in text:
+            if not has_workflow and _UNQUOTED.search("".join(lines[number - 1 : number])[:1000]):
                 return Sign(number, HELM if _HELM_OBJECT.search(text) else OTHER_TOOL)
         if may_be_helm and (found := _HELM_OBJECT.search(text)):
             return Sign(text.count("\n", 0, found.start()) + 1, HELM)
@@ -53,12 +53,15 @@ def sign_of_template(data: bytes, documents: Iterable[Document], errors: Iterabl
         for path, text in _texts(document.value, ()):
             if may_be_helm and _HELM_OBJECT.search(text):
                 return Sign(document.line(path), HELM)
-            if _is_image(path) and not is_workflow and _IN_IMAGE.search(text):
+            if _is_name_or_image(path) and not is_workflow and _PLACEHOLDER.search(text):
                 return Sign(document.line(path), OTHER_TOOL)
     return None
 
 
-def _is_image(path: Path) -> bool:
+def _is_name_or_image(path: Path) -> bool:
+    """Nothing fills a placeholder in these once the spec is read, as a shell may in a command."""
+    if path == ("metadata", "name"):
+        return True
     return path[-1:] == ("image",) and not {"env", "matrix", "data", "labels", "annotations"} & set(path)
 
 

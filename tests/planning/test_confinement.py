@@ -42,6 +42,13 @@ def test_a_team_cannot_declare_a_volume_or_a_cluster(grant):
     assert any('permissions.paths of queue "b"' in message for message in world.messages("error"))
 
 
+def test_a_teams_size_cannot_take_the_name_of_the_platforms():
+    world = teams().write("platform/size", document("Size", "small", resources={"cpu": 1}))
+    world.write("teams/b/size", document("Size", "small", resources={"cpu": 2}))
+    world.write("teams/a/train", site.job("train", tasks=[{"image": "train:1", "size": "small"}]))
+    assert (world.settle().started, files_in_error(world)) == ([("train", 1)], {"teams/b/size.yaml"})
+
+
 def test_a_queue_confines_its_team_while_its_own_file_is_damaged():
     world = teams().settle().write("platform/b", "").write("teams/b/queue", site.queue("mine", namespace="a"))
     assert world.write("teams/b/reader", site.job("reader", queue="mine")).settle().started == []

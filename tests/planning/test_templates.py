@@ -6,7 +6,7 @@ import yaml
 from reconciler.model.phases import Phase
 from reconciler.model.times import HOUR
 from tests.support import site
-from tests.support.trees import errors, job, load, native
+from tests.support.trees import errors, job, load, native, queue
 from tests.support.world import World
 
 CHART = "apiVersion: v2\nname: train\nversion: 1.0.0\n"
@@ -34,6 +34,9 @@ def with_image(image):
         ({"job.yaml": "{% for seed in seeds %}\n" + PLAIN + "{% endfor %}\n"}, "Jinja"),
         ({"job.yaml": with_image('"x:{{ tag }}"')}, "Jinja"),
         ({"job.yaml": with_image("x:${TAG}")}, "envsubst"),
+        ({"job.yaml": with_image("$(IMAGE)")}, "envsubst"),
+        ({"job.yaml": PLAIN.replace("name: train", "name: train-{{ seed }}")}, "Jinja"),
+        ({"job.yaml": with_image("x\n        args: [--lr={{ lr }}]")}, "Jinja"),
         ({"k/job.yaml": PLAIN, "k/kustomization.yml": LISTS_IT + SETS_A_TAG}, "Kustomize"),
         ({"job.yaml": PLAIN, "Kustomization": "resources: [./job.yaml]\nnamePrefix: big-\n"}, "Kustomize"),
         ({"base/job.yaml": PLAIN, "base/kustomization.yaml": LISTS_IT}, "Kustomize"),
@@ -73,6 +76,16 @@ def test_a_template_is_an_error_that_names_its_tool_and_asks_for_the_output(file
 def test_output_and_placeholders_that_are_filled_later_run(files):
     specs = load(files)
     assert (len(specs.jobs), errors(specs)) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("overlay", "jobs"), [("teams/b/large", ["a/train"]), ("teams/a/large", []), ("deploy/x/y", [])]
+)
+def test_another_teams_overlay_does_not_freeze_the_jobs_that_it_builds_on(overlay, jobs):
+    files = {f"{team}.yaml": queue(team, permissions={"paths": [f"teams/{team}/**"]}) for team in "ab"}
+    files |= {"q.yaml": queue("other"), "teams/a/job.yaml": PLAIN, "teams/a/kustomization.yaml": LISTS_IT}
+    files[f"{overlay}/kustomization.yaml"] = "resources: [../../../teams/a]\n" + SETS_A_TAG
+    assert list(load(files).jobs) == jobs
 
 
 def test_a_workflow_keeps_its_own_placeholders_and_the_advice_to_quote_them():
