@@ -17,7 +17,9 @@ def objection_to(draft: Draft, job: Job, workload: Workload, limit: int | None) 
         return problem
     if not draft.tree.has_budgets or limit is None or before is None or limit <= before:
         return None
-    running = [_reserving(draft, each, job.id) for each in draft.snapshot.workloads.values() if not is_over(each)]
+    seen = [_reserving(draft, each, job.id) for each in draft.snapshot.workloads.values() if not is_over(each)]
+    # So far the draft has charged only the jobs in clusters that do not answer.
+    running = [*draft.running, *seen]
     past = with_earlier_sizes(draft, under_present_names(draft, use_by_name(draft)), running)
     budgets = Budgets(draft.tree, running, past, draft.now)
     gang = draft.costs.gang(workload.cluster, job.namespace, workload.pod_sets)

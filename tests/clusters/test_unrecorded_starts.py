@@ -5,7 +5,7 @@ import pytest
 from reconciler.cluster.journal import journal_ref
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP
-from reconciler.model.phases import Phase, Reason
+from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.times import HOUR
 from tests.clusters.test_several import ONCE, cut_off, mend, offline, offline_plan, row
 from tests.support.site import GPU
@@ -109,3 +109,11 @@ def test_max_parallel_counts_the_trials_that_are_out_of_sight(world):
     cut_off(world)
     world.advance(HOUR)
     assert (len(world.west.started), world.started) == (1, [])
+
+
+def test_a_longer_time_limit_has_to_fit_beside_the_jobs_that_are_out_of_sight(world):
+    world.edit("all", budget={"period": "month", "hours": {GPU: 10}})
+    cut_off(world.running("w", "far", timeLimit="8h").running("e", "near", timeLimit="1h"))
+    [error] = world.edit("near", timeLimit="8h").settle().messages("error")
+    assert "over the budget" in error
+    assert world.advance(2 * HOUR).record("near").reason == Cause.TIME_LIMIT
