@@ -5,6 +5,7 @@ import pytest
 from reconciler.model.objects import BATCH_JOB, POD, Ref, ref_of
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.times import DAY, HOUR, MINUTE, format_instant
+from reconciler.workloads.registry import adapter_of
 from tests.support import kinds
 from tests.support.site import GPU, native, scripted
 from tests.support.statuses import end_role, exit_pod, pods, report, running_roles, set_condition, tasks
@@ -57,13 +58,14 @@ def test_a_job_whose_master_has_exited_is_not_stopped_before_its_controller_says
     assert endings(world) == [(Phase.SUCCEEDED, "")]
 
 
-@pytest.mark.parametrize("kind", ["pytorch", "jobset", "mpi2"])
+@pytest.mark.parametrize("kind", ["pytorch", "jobset", "mpi2", "volcano", "paddle2"])
 def test_an_operators_job_whose_pods_have_all_succeeded_is_not_evicted(world, kind):
     world.write("train", kinds.manifest(kind, scripted("30d")["annotations"])).settle()
     for pod in pods(world):
         exit_pod(world, pod)
     world.waiting("a", "urgent", gpus=8, priority="high").advance(5)
-    set_condition(world, kind, "Completed" if kind == "jobset" else "Succeeded", kinds.kind_named(kind))
+    status = adapter_of(kinds.kind_named(kind)).simulated_status(Phase.SUCCEEDED, format_instant(world.clock.now))
+    world.api.patch(Ref(kinds.kind_named(kind), "ml", kind), {"status": status})
     assert endings(world.advance(MINUTE), kind) == [(Phase.SUCCEEDED, "")]
 
 

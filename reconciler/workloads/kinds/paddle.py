@@ -103,3 +103,6 @@ class PaddleOperatorJob(Adapter):
     def pods_to_start(self, manifest: Manifest) -> int:
         pods = sum(min(_sizes(dig(manifest, "spec", name))) for name in _ROLES)
         return min(pods, number(dig(manifest, "spec", "schedulingPolicy", "minAvailable"), 0) or pods)
+
+    def pods_to_succeed(self, manifest: Manifest) -> int | None:
+        return sum(number(dig(manifest, "spec", name, "replicas"), 0) for name in _ROLES) or None

@@ -105,6 +105,9 @@ class VolcanoJob(Adapter):
         first = sum(_fewest(task) for task in _tasks(manifest) if not task.get("dependsOn"))
         return min(first, number(dig(manifest, "spec", "minAvailable"), 0) or first)
 
+    def pods_to_succeed(self, manifest: Manifest) -> int | None:
+        return sum(number(task.get("replicas"), 0) for task in _tasks(manifest)) or None
+
     def is_suspended(self, manifest: Manifest) -> bool:
         return bool(dig(manifest, "status", "state", "phase") == "Aborted")
 
