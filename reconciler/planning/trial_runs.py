@@ -61,7 +61,8 @@ def _objection(draft: Draft, job: Job) -> str | None:
         if not behind or trial.run > record.run or not _has_begun(record):
             return False
         asked_for_later = earliest_end is not None and earliest_end < record.first_seen and not record.revision
-        return record.run > trial.run or (trial.trial_run == record.run and asked_for_later)
+        is_named_or_outdated = trial.trial_run == record.run or trial.digest != record.digest
+        return record.run > trial.run or (asked_for_later and is_named_or_outdated)
 
     passed_over = [record for trial, record in trials if is_passed_over(trial, record) or is_ahead(trial, record)]
     if not passed_over:

@@ -61,3 +61,10 @@ def test_a_trial_that_is_running_again_is_not_stopped_by_the_error():
     repeated = world.started[0][0]
     world.edit("sweep", trialRuns={repeated: 2}).settle().edit("sweep", run=2).advance(HOUR // 2)
     assert (world.phase(repeated), len(world.started), len(world.messages("error"))) == (Phase.RUNNING, 3, 1)
+
+
+def test_a_trial_that_the_first_release_repeated_is_not_passed_over_once_its_entry_is_gone(world):
+    as_the_first_release_recorded_them(world.edit("sweep", trialRuns={}))
+    world.edit("sweep", run=2, retries=1).advance(HOUR)
+    assert len(world.started) == 4
+    assert world.messages("error")[0].endswith("set run to 3")
