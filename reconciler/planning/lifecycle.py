@@ -15,6 +15,7 @@ from reconciler.planning.draft import Draft, Standing
 from reconciler.planning.extensions import objection_to
 from reconciler.planning.options import options_of, time_limit
 from reconciler.planning.outages import unaccounted_cluster
+from reconciler.planning.recording import is_unstarted
 from reconciler.planning.removal import withdrawn
 from reconciler.planning.started_specs import has_run, is_edited
 from reconciler.planning.supervision import stop
@@ -34,7 +35,6 @@ _IN_PLACE = {
     "annotations": "annotations",
 }
 _STOPPED = Mark(Phase.TERMINATED, Cause.STOPPED, "its spec says state: stopped")
-_KEEPS_ITS_SPEC = "keeps the spec that its run started with, also for a retry. To run the new one"
 _HELD = "state: held only keeps it from starting again. To end it, set state: stopped"
 
 
@@ -90,8 +90,7 @@ def _leave_as_it_is(draft: Draft, job: Job, record: Record) -> None:
 
 def _warn_of_what_has_no_effect(draft: Draft, job: Job, record: Record) -> None:
     if (job.edited_digest or record.digest not in ("", job.digest)) and record.attempts:
-        what = "has ended. To run it again" if record.phase in FINAL else _KEEPS_ITS_SPEC
-        problem = f"the spec has changed, and the job {what}"
+        problem = f"the spec has changed, and {_effect_of_an_edit(draft, record)}"
     elif record.digest != job.digest and record.phase is Phase.SKIPPED:
         problem = "the spec has changed, and the job was skipped. To run it"
     elif record.reason in _THROUGH_GIT and job.state != "stopped":
@@ -99,6 +98,15 @@ def _warn_of_what_has_no_effect(draft: Draft, job: Job, record: Record) -> None:
     else:
         return
     draft.warn(job, f"{problem}, {how_to_run_again(draft, job, record)}")
+
+
+def _effect_of_an_edit(draft: Draft, record: Record) -> str:
+    if record.phase in FINAL:
+        return "the job has ended. To run it again"
+    workload = draft.snapshot.workloads.get(record.id)
+    if workload and is_unstarted(record, workload) and not has_run(replace(record, attempts=record.attempts[:-1])):
+        return "unless a pod of the job runs first, its next attempt takes up the edit. To start the new spec now"
+    return "the job keeps the spec that its run started with, also for a retry. To run the new one"
 
 
 def _follow_running(draft: Draft, job: Job, record: Record, workload: Workload) -> None:

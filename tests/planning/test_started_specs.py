@@ -98,6 +98,7 @@ def test_the_retry_of_a_trial_keeps_its_spec_and_a_trial_that_has_not_begun_take
 def test_an_edit_counts_while_no_pod_has_run():
     world = World(nodes=()).cluster("cloud", placement="quota").queue("a", startTimeout="5m")
     world.waiting("a", "train", tasks=task("misspelt")).settle().edit("train", tasks=task("right"))
+    assert "its next attempt takes up the edit" in world.messages("warning")[0]
     world.advance(8 * MINUTE)
     assert (world.record("train").attempts[0].reason, image(world)) == (Cause.START_TIMEOUT, "right")
 
