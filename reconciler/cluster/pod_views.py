@@ -45,7 +45,7 @@ class PodView(NamedTuple):
 def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodView | None:
     metadata, status = manifest["metadata"], manifest.get("status") or {}
     labels, node = metadata.get("labels") or {}, manifest["spec"].get("nodeName") or ""
-    phase = status.get("phase") or "Pending"
+    phase = _phase(manifest)
     ours = labels.get(OWNER_LABEL) == owner
     tags = tuple((metadata["namespace"], key, labels[key]) for key in sorted(tag_keys & labels.keys()))
     submission = None if tags else bare_pod_submission(manifest)
@@ -77,6 +77,13 @@ def attempt_key(manifest: Manifest) -> AttemptKey:
     labels = manifest["metadata"].get("labels") or {}
     job_id = f"{manifest['metadata'].get('namespace')}/{labels.get(JOB_LABEL)}"
     return job_id, labels.get(RUN_LABEL, ""), labels.get(ATTEMPT_LABEL, "")
+
+
+def _phase(pod: Manifest) -> str:
+    """A bare Pod that was deleted by force would be gone but for our finalizer, and its node may never report again."""
+    metadata, phase = pod["metadata"], dig(pod, "status", "phase") or "Pending"
+    is_forced = dig(metadata, "labels", BARE_POD_LABEL) and metadata.get("deletionGracePeriodSeconds") == 0
+    return "Failed" if is_forced and phase != "Succeeded" else phase
 
 
 def _container_statuses(status: Manifest) -> list[Manifest]:

@@ -80,3 +80,17 @@ def test_a_bare_pod_with_the_label_is_charged_recorded_and_let_go(site):
     site.settle(pod="Failed")
     assert site.records()["pod"]["message"] == "pod pod failed with exit code 3"
     assert not site.kube.get(POD, "ml", "pod")["metadata"].get("finalizers")
+
+
+@pytest.mark.parametrize("from_git", [False, True])
+def test_a_bare_pod_that_is_deleted_by_force_goes_without_word_from_its_node(site, from_git):
+    pod = kinds.manifest("pod")
+    pod["metadata"]["namespace"] = "ml"
+    site.push(queue(gpus=4), *([pod] if from_git else []))
+    if not from_git:
+        eventually(lambda: site.kube.create(POD, pod))
+    site.settle(pod="Running")
+    with site.kube.kubelet.linger():
+        site.kube.delete(POD, "ml", "pod", grace=0)
+        site.settle(pod="Terminated")
+        assert site.kube.get(POD, "ml", "pod") is None
