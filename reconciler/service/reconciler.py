@@ -84,6 +84,8 @@ class Reconciler:
                     self.ledger.record(
                         plan.changes, Observation(decision.draft.specs, self._snapshot, decision.draft.now)
                     )
+                    if plan.steps and self.ledger.place and not commits and not self.observing:
+                        self._note_place()
                     if self._fences_git:
                         # Any commit will do: a deposed leader's late push then no longer fits on the branch.
                         summary, self._fences_git = self.ledger.records().summary, False
@@ -159,8 +161,6 @@ class Reconciler:
 
     def _apply(self, steps: Sequence[Step]) -> Applied:
         """Take the steps, but for the starts that could not be written to the journal first."""
-        if steps and self.ledger.place and self.ledger.pushed().commit is None:
-            self._note_place()
         held_back = self._journal.write_ahead(steps, self._snapshot, self.ledger.pushed().records, self.clock())
         if not held_back:
             return self.fleet.apply(steps)
@@ -168,7 +168,7 @@ class Reconciler:
         return Applied(applied.done, applied.failures | held_back)
 
     def _note_place(self) -> None:
-        """Until the first push, nothing else would lead back to the workloads if the history were rewritten."""
+        """Until a cluster has a checkpoint, nothing else would lead back to the workloads if the history were rewritten."""
         for cluster in self.fleet.clusters().values():
             checkpoint = cluster.checkpoint()
             if not checkpoint.place:
