@@ -12,6 +12,7 @@ from reconciler.model.records import Record
 from reconciler.model.words import first_few
 from reconciler.planning.draft import Draft, Standing
 from reconciler.planning.record_facts import JobFacts
+from reconciler.planning.trial_runs import is_passed_over
 from reconciler.specs.problems import closest
 
 
@@ -89,8 +90,8 @@ def _standing(draft: Draft, job: Job) -> Standing:
             return Standing(unknown=dependency)
         for target in targets:
             record, declared = draft.record(target), draft.specs.jobs.get(target)
-            in_doubt = draft.is_frozen(target) or (declared and record and declared.run > record.run)
-            if record is None or record.phase not in FINAL or in_doubt:
+            outdated = declared and record and (declared.run > record.run or is_passed_over(declared, record))
+            if record is None or record.phase not in FINAL or outdated or draft.is_frozen(target):
                 pending.add(target)
             elif dependency.when == "succeeded" and record.phase is not Phase.SUCCEEDED:
                 doomed_by = doomed_by or record
