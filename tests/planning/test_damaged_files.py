@@ -119,9 +119,9 @@ def test_a_file_that_is_damaged_as_it_moves_to_another_folder_removes_nothing(da
 
 
 def test_a_file_whose_values_are_committed_encrypted_removes_nothing():
-    encrypted = re.sub(r": .+", ": ENC[AES256_GCM,data:AA==]", text(site.job("train")))
-    world = running(job("train")).write("jobs", encrypted).advance(HOUR)
-    assert (world.phase("train"), files_in_error(world)) == (Phase.RUNNING, {"jobs.yaml"})
+    world = World().write("a", text(site.queue())).queue("b").running("a", "train")
+    damaged(world, "a", lambda whole: re.sub(r": .+", ": ENC[AES256_GCM,data:AA==]", whole))
+    assert (world.waiting("a", "next").settle().phase("next"), files_in_error(world)) == (Phase.RUNNING, {"a.yaml"})
 
 
 def test_a_file_that_is_overwritten_with_another_removes_nothing():
