@@ -23,7 +23,9 @@ def ending(workload: Workload) -> Mark | None:
     if workload.deleted is None and not workload.broken:
         if not (workload.stamp.admitted and workload.suspended):
             return None
-        by_hand = Mark(Phase.TERMINATED, Cause.STOPPED, "it was suspended by hand")
+        # To suspend one that skipped the line is to hand it in properly.
+        next_phase = Phase.QUEUED if workload.stamp.skipped_line else Phase.TERMINATED
+        by_hand = Mark(next_phase, Cause.STOPPED, "it was suspended by hand")
         return Mark(Phase.SUCCEEDED, "") if is_finishing(workload) else by_hand
     if is_finishing(workload) and workload.deleted is None:
         # Only one of its other roles was deleted, and its controller is about to say that it has succeeded.

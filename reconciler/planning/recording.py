@@ -63,8 +63,9 @@ def observe(record: Record | None, workload: Workload | None, now: int, cluster:
         return _close(record, Mark(Phase.LOST, Cause.VANISHED, "its workload is gone, and no outcome was seen"), now)
     if not workload.ref.uid or is_recorded(record, workload):
         return record
-    # The pods that such a job left behind were charged at the last pass, and nothing tells when they went.
-    outlived = workload.stamp.skipped_line and record is not None and record.phase is Phase.STOPPING
+    # Nothing stops the pods that outlive a job that skipped the line, and only some kinds tell when those went.
+    was_stopping = record is not None and record.phase is Phase.STOPPING
+    outlived = was_stopping and workload.stamp.skipped_line and workload.progress.freed is None
     record = _with_attempt(record, workload, cluster)
     mark = ending(workload)
     if mark and is_over(workload):

@@ -12,7 +12,7 @@ from reconciler.reports.status import status_json
 from reconciler.workloads.registry import kind_of
 from tests.support import kinds
 from tests.support.site import GPU, scripted
-from tests.support.statuses import exit_pod, pods
+from tests.support.statuses import exit_pod, pods, set_condition
 from tests.support.submissions import batch
 from tests.support.world import World
 
@@ -151,3 +151,22 @@ def test_a_bare_pod_that_failed_before_any_pass_saw_it_is_recorded(world):
     exit_pod(world.sleep(HOUR), *pods(world), code=7)
     assert (world.advance(HOUR).record("pod").message, spent(world)) == ("pod pod failed with exit code 7", 2)
     assert world.api.get(Ref(POD, "ml", "pod"))
+
+
+def test_one_that_is_suspended_after_all_waits_its_turn_and_is_released(world):
+    create(world, batch("mine", suspend=False))
+    world.advance(30 * MINUTE).edit("a", state="held")
+    suspend(world, "mine", True).advance(HOUR)
+    assert (world.record("mine").reason, gpus_in_use(world)) == (Reason.QUEUE_HELD, 0)
+    world.edit("a", state="open").advance(DAY)
+    assert [each.outcome for each in world.record("mine").attempts] == [Phase.TERMINATED, Phase.SUCCEEDED]
+    assert (world.record("mine").run, spent(world)) == (1, 12)
+
+
+def test_one_whose_pods_were_last_seen_stopping_is_charged_only_until_they_went(world):
+    create(world, batch("mine", suspend=False, simulate_runtime="30d"))
+    set_condition(world.advance(HOUR), "mine", "FailureTarget")
+    assert world.settle().phase("mine") is Phase.STOPPING
+    exit_pod(world, *pods(world), code=143)
+    set_condition(world, "mine", "Failed")
+    assert hours(world.sleep(DAY).settle(), "mine") == {"a": 8}
