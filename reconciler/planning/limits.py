@@ -44,8 +44,9 @@ def overdue(draft: Draft, record: Record, workload: Workload) -> Mark | None:
 def _is_preparing(draft: Draft, workload: Workload, timeout: int) -> bool:
     """Whether nothing but the work of init containers keeps the job from running.
 
-    Workers that wait in an init container for a master that cannot start do no work, so every pod that the job needs
-    has to be under way. After an init container has succeeded, its pod has the whole timeout again for what comes next.
+    Workers that wait in an init container for a master that cannot start do no work, so as many pods as the job needs
+    have to be under way, with one of each role. After an init container has succeeded, its pod has the whole timeout
+    again for what comes next.
     """
     pods = [pod for pod in workload.pods if pod.phase != "Failed"]
     preparing = [
@@ -59,7 +60,8 @@ def _is_preparing(draft: Draft, workload: Workload, timeout: int) -> bool:
     if not needed:
         # Its pods come in stages, so only those that exist can be judged.
         return len(under_way) == len(pods) and not workload.trouble
-    return len(under_way) >= needed and any(workload.deciding_role in ("", pod.role) for pod in under_way)
+    roles = {workload.deciding_role, *(pod.role for pod in pods)} - {""}
+    return len(under_way) >= needed and roles <= {pod.role for pod in under_way}
 
 
 def backoff_ends(record: Record) -> int | None:

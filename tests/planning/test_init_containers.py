@@ -5,6 +5,7 @@ import pytest
 from reconciler.cluster.simulated import kubelet
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.times import HOUR, MINUTE, format_instant
+from tests.support import kinds
 from tests.support.statuses import pods, report, tasks
 from tests.support.world import World
 
@@ -71,3 +72,13 @@ def test_an_attempt_whose_init_container_ran_counts_as_having_run(init, unstarte
     world = pending(launched(worker=1), "worker", init).advance(MINUTE)
     world.waiting("a", "urgent", gpus=8, priority="high").advance(MINUTE)
     assert (reasons(world), world.record("train").attempts[0].unstarted) == ([Cause.EVICTED], unstarted)
+
+
+def test_workers_that_make_up_the_minimum_do_not_hide_a_master_that_never_starts():
+    template = kinds.pod(initContainers=[{"name": "fetch", "image": "x"}])
+    roles = [{"name": name, "replicas": count, "template": template} for name, count in (("master", 1), ("worker", 2))]
+    manifest = kinds.manifest("volcano", tasks=roles, minAvailable=2)
+    manifest["metadata"]["name"] = "train"
+    world = pending(World().queue("a").write("train", manifest).settle(), "worker", RUNNING)
+    pending(world, "master", {"waiting": {"reason": "ImagePullBackOff"}})
+    assert reasons(world.advance(HOUR))[0] == Cause.START_TIMEOUT
