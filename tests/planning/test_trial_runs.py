@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.model.phases import Phase
+from reconciler.model.phases import Phase, Reason
 from reconciler.model.records import Changes
 from reconciler.model.times import HOUR
 from tests.support.world import World
@@ -68,3 +68,10 @@ def test_a_trial_that_the_first_release_repeated_is_not_passed_over_once_its_ent
     world.edit("sweep", run=2, retries=1).advance(HOUR)
     assert len(world.started) == 4
     assert world.messages("error")[0].endswith("set run to 3")
+
+
+def test_a_job_that_runs_after_the_matrix_does_not_take_the_results_that_were_passed_over(world):
+    world.edit("sweep", trialRuns={name: 2 for name, _ in world.started}).advance(HOUR)
+    world.edit("sweep", run=2).waiting("a", "report", after=["sweep"]).advance(HOUR)
+    assert world.record("report").reason == Reason.DEPENDENCY
+    assert world.edit("sweep", run=3).advance(HOUR).phase("report") is Phase.RUNNING
