@@ -50,7 +50,18 @@ def replacements(
             "Lost the records of %s. None starts again until its `run` is raised: `reconciler status` lists them",
             count(len(changes), "job"),
         )
-    return changes
+    return changes | _overtaken(snapshot, records)
+
+
+def _overtaken(snapshot: Snapshot, records: Records) -> dict[str, Record | None]:
+    """Records whose open attempt has been followed by another, with that attempt ended as Lost."""
+    closed: dict[str, Record | None] = {}
+    for job_id, workload in snapshot.workloads.items():
+        record, stamp = records.live.get(job_id), workload.stamp
+        last = record.attempts[-1] if record and record.attempts else None
+        if last and last.end is None and (last.run, last.number) < (stamp.run, stamp.attempt):
+            closed[job_id] = observe(record, None, workload.created, "")
+    return closed
 
 
 def _as_if_started(specs: Specs, but: Iterable[str]) -> dict[str, LastRun]:

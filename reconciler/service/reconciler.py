@@ -168,7 +168,7 @@ class Reconciler:
         return Applied(applied.done, applied.failures | held_back)
 
     def _note_place(self) -> None:
-        """Until a cluster has a checkpoint, nothing else would lead back to the workloads if the history were rewritten."""
+        """Until there is a checkpoint, nothing else leads back to the workloads if the history is rewritten."""
         for cluster in self.fleet.clusters().values():
             checkpoint = cluster.checkpoint()
             if not checkpoint.place:

@@ -140,6 +140,20 @@ def test_a_run_that_a_rewound_branch_has_lost_is_not_repeated(site, finished):
     assert (site.records()["done"]["run"], site.uids(), site.starts()) == (2, {}, ["done", "done"])
 
 
+def test_an_attempt_that_a_rewound_branch_shows_as_running_is_ended_once_a_later_one_is_seen(site):
+    site.kube.add_node("n1")
+    site.push(queue(), job("train", retries=1))
+    site.settle(train="Running")
+    earlier, first = site.remote.tip("status"), site.uids()
+    site.finish("train", exit_code=1)
+    eventually(lambda: site.apply() and site.uids() not in ({}, first))
+    site.remote.git("update-ref", "refs/heads/status", earlier)
+    lose_every_copy(site)
+
+    site.apply("--accept-loss")
+    assert [each.get("outcome") for each in site.records()["train"]["attempts"]] == ["Lost", None]
+
+
 def test_where_the_cluster_remembers_no_runs_every_job_without_a_trace_waits_for_a_higher_run(site, finished):
     as_the_first_release_left_it(site)
     squash(site.remote)
