@@ -20,8 +20,9 @@ T = TypeVar("T")
 
 _SHA256_DIGITS = 64
 _CHANGES_BETWEEN_COLLECTIONS = 50
+_GITS_THRESHOLD, _PRIVATE_THRESHOLD = "6700", "1000"
 # A commit that the status branch has lost is restored from here, so it must outlast a collection.
-_COLLECTION = ("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "-c", "gc.pruneExpire=2.weeks.ago")
+_COLLECTION = ("-c", "gc.autoDetach=false", "-c", "gc.pruneExpire=2.weeks.ago")
 # Old tools wrote these faults into commits that hosts still serve. A new clone would have them too.
 _FAULTS_OF_HISTORY = (
     "badDate",
@@ -43,6 +44,7 @@ class Clone:
         self.name, self.path, self.git = name, path, git
         self.objects = Objects(git, name, self.suspect)
         self._turn = threading.Lock()
+        self._changes = 0
 
     def change(self, action: Callable[[], T]) -> T:
         """Run something that writes, one at a time. It may be run twice. Readers never wait for it."""
@@ -53,7 +55,17 @@ class Clone:
         """Note that a read failed."""
 
     def grew(self) -> None:
-        """Note, within `change`, that objects were added."""
+        """Note, within `change`, that objects were added.
+
+        Git's own commands collect garbage when there is enough of it, and ours are told not to. So a process that
+        stays does it now and then, at the threshold that the user has set.
+        """
+        self._changes += 1
+        if self._changes % _CHANGES_BETWEEN_COLLECTIONS == 0:
+            with suppress(Unreachable):
+                # The last value is the one that every command of ours is given.
+                stated = self.git.lines("config", "--get-all", "gc.auto")[:-1]
+                self._collect(stated[-1] if stated else _GITS_THRESHOLD)
 
     def expect(self, commit: str) -> None:
         """Prepare, within `change`, for objects with ids like this one."""
@@ -107,6 +119,13 @@ class Clone:
         self.git.close()
         self.objects.release()
 
+    def _collect(self, threshold: str) -> None:
+        """Collect garbage if there are more loose objects than that, or too many packs."""
+        try:
+            self.git.run("-c", f"gc.auto={threshold}", *_COLLECTION, "gc", "--auto", "--quiet")
+        finally:
+            self.objects.release()
+
     def _hides(self, ref: str) -> bool:
         """Git answers alike for a ref that is absent and one that is damaged, so a second look tells them apart."""
         if (self.path / "reftable").is_dir():
@@ -123,7 +142,6 @@ class PrivateClone(Clone):
         self._timeout = timeout
         self._suspicion = path / "suspect"
         self._turn_file = path.with_suffix(".turn")
-        self._changes = 0
         self.git.on_progress.append(self._turn_file.touch)
 
     def change(self, action: Callable[[], T]) -> T:
@@ -151,8 +169,7 @@ class PrivateClone(Clone):
     def grew(self) -> None:
         if self._changes % _CHANGES_BETWEEN_COLLECTIONS == 0:
             with suppress(GitFailed):
-                self.git.run(*_COLLECTION, "gc", "--auto", "--quiet")
-            self.objects.release()
+                self._collect(_PRIVATE_THRESHOLD)
         self._changes += 1
 
     def expect(self, commit: str) -> None:

@@ -73,6 +73,14 @@ class Source:
         if self.repository and self.on_disk is None:
             self.repository.fetch(self._ref)
 
+    def fetch_history(self) -> None:
+        """Deepen a shallow clone, which would credit every older file to the author of its oldest commit."""
+        if self.repository and (revision := self._current().revision):
+            try:
+                self.repository.deepen(revision)
+            except Unreachable as error:
+                log.warning("The clone stays shallow, so a job may be credited to a later author: %s", error)
+
     def refresh(self) -> bool:
         """Move to the commit last fetched, or to the folder as it is now. Returns whether that is a change."""
         before, tree = self._tree, self._read()

@@ -82,6 +82,8 @@ def open_reconciler(
         stack.callback(source.close)
         stack.callback(target.close)
         ledger = open_ledger(source, simulated=target.simulated, tolerant=writes)
+        if writes and source.outage is None:
+            source.fetch_history()
         if isinstance(target, Simulation) and source.repository:
             if ledger.pushed().commit:
                 target.resume(source.repository.git_dir)

@@ -104,6 +104,9 @@ class _Repository:
             raise Unreachable(f"{branch} has not been fetched")
         return self.local.branches[branch]
 
+    def deepen(self, commit):
+        pass
+
     def has(self, commit):
         return commit in self.local.commits
 

@@ -13,6 +13,7 @@ from reconciler.model.records import Changes
 from reconciler.model.specs import Unreadable
 from tests.git.steps import contents, current, latest, put, record, script
 from tests.support.repos import Remote, git
+from tests.support.site import call, job, queue
 
 
 @pytest.fixture
@@ -143,3 +144,24 @@ def test_a_password_never_goes_to_a_host_named_in_the_path():
     with pytest.raises(UsageError) as refusal:
         parse_url("https://bot:hunter2@git.invalid/team@other.invalid/specs")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_apply_in_a_shallow_clone_credits_each_job_to_its_own_author(remote, tmp_path):
+    remote.commit({".reconciler.yaml": "installation: named\n", "a.yaml": queue()})
+    added = remote.commit({"train.yaml": job("train")})
+    remote.commit({"README": "Later"})
+    git(tmp_path, "clone", "--depth=1", remote.url, "ci")
+    assert call("apply", tmp_path / "ci").status == 0
+    assert added in remote.git("show", "status-simulated:jobs/ml/train.yaml")
+
+
+@pytest.mark.parametrize(("threshold", "is_collected"), [("6700", True), ("0", False)])
+def test_a_process_that_stays_collects_garbage_in_a_folder_as_git_would(remote, opened, threshold, is_collected):
+    git(remote.work, "remote", "remove", "origin")
+    for key, value in (("gc.auto", threshold), ("gc.autoPackLimit", "10"), ("fastimport.unpackLimit", "1")):
+        git(remote.work, "config", key, value)
+    branch = StatusBranch(opened(remote.work), "status")
+    for number in range(50):
+        put(branch, f"a/{number}")
+    assert (len(list(remote.work.glob(".git/objects/pack/*.pack"))) < 10) == is_collected
+    assert len(current(branch).records.live) == 50
