@@ -16,7 +16,7 @@ spec:
       serviceAccountName: reconciler
       # A Service named `reconciler` would otherwise set RECONCILER_* variables.
       enableServiceLinks: false
-      # Time for a pass and a push, which Git is given 60 seconds for.
+      # Time for a pass and a push, which is given up after 60 seconds of silence.
       terminationGracePeriodSeconds: 120
       securityContext:
         runAsNonRoot: true

@@ -20,7 +20,7 @@ def apply(
     context: Context = None,
     accept_loss: Annotated[
         bool,
-        typer.Option("--accept-loss", help="Go on although records or their cluster are gone. No job runs again."),
+        typer.Option("--accept-loss", help="Go on although records or their cluster are gone. No finished job reruns."),
     ] = False,
     lease_duration: LeaseDuration = "15s",
     output: Output = Format.TEXT,
