@@ -15,7 +15,7 @@ from reconciler.planning.dependencies import named
 from reconciler.planning.draft import Draft
 from reconciler.planning.limits import backoff_ends, was_misplaced
 from reconciler.planning.memo import InLine
-from reconciler.planning.outages import may_be_elsewhere, outage_of, unavailable
+from reconciler.planning.outages import awaits_first_choice, may_be_elsewhere, outage_of, unavailable
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.recording import is_unstarted
 from reconciler.planning.started_specs import is_edited
@@ -65,7 +65,7 @@ def enqueue(draft: Draft, job: Job, record: Record, options: tuple[Option, ...],
     )
     if job.state == "held":
         _wait(draft, record, options[0], Wait(Reason.JOB_HELD, "its spec says state: held"))
-    elif elsewhere := may_be_elsewhere(draft, job):
+    elif elsewhere := may_be_elsewhere(draft, job) or awaits_first_choice(draft, job):
         _wait(draft, record, options[0], elsewhere)
     elif is_edited(job, record):
         _wait(draft, record, options[0], _unpushed(draft, job.id) or _spec_is_lost(draft, job, record))

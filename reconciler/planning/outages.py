@@ -125,6 +125,16 @@ def may_be_elsewhere(draft: Draft, job: Job) -> Wait | None:
     return None
 
 
+def awaits_first_choice(draft: Draft, job: Job) -> Wait | None:
+    """A job does not fall back on a later queue because the cluster of its first is a moment late with its answer."""
+    first = job.variants[0].queue
+    outage = outage_of(draft, first)
+    if len(job.variants) == 1 or outage is None or not outage.busy:
+        return None
+    draft.is_due(draft.now + 1)
+    return unavailable(draft, first)
+
+
 def unaccounted_cluster(draft: Draft, job: Job) -> str | None:
     """The key of a cluster that the job could have started in, and of whose unrecorded starts nothing is known."""
     unaccounted = draft.snapshot.unaccounted_clusters

@@ -179,7 +179,9 @@ def _close(record: Record, mark: Mark, end: int, retries: int = 0) -> Record:
     )
     record = replace(record, attempts=(*record.attempts[:-1], attempt))
     # An attempt whose record was lost may have been a failure, so it counts as one.
-    no_failures = sum(each.run == attempt.run and each.outcome is not Phase.FAILED for each in record.attempts)
+    no_failures = sum(
+        each.run == attempt.run and each.outcome not in (Phase.FAILED, Phase.LOST) for each in record.attempts
+    )
     failures = attempt.number - no_failures
     if again or (mark.phase is Phase.FAILED and reason not in _NOT_RETRIED and failures <= retries):
         return replace(record, phase=Phase.QUEUED, reason=Reason.BACKOFF, message="", restrained=bool(mark.by))

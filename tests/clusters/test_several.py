@@ -1,6 +1,7 @@
 """Several clusters from one repository, on simulated ones: no job runs twice, and none is taken for lost."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -8,7 +9,9 @@ from reconciler.git.snapshots import Dated
 from reconciler.model.clusters import CLUSTER_LABEL
 from reconciler.model.objects import BATCH_JOB, Ref
 from reconciler.model.phases import Action, Phase, Reason
+from reconciler.model.snapshot import Outage
 from reconciler.model.times import HOUR
+from reconciler.planning.decide import decide
 from reconciler.service.ledger import Ledger
 from reconciler.service.offline import decide_from
 from reconciler.service.redaction import redact
@@ -166,6 +169,13 @@ def test_a_start_that_is_cut_off_is_not_repeated_when_its_record_was_dropped_bef
 def test_a_new_job_passes_over_a_cluster_that_is_known_not_to_have_it(world, fault):
     fault(world.settle())
     assert world.running(["w", "e"], "train").started == ONCE
+
+
+@pytest.mark.parametrize(("busy", "action"), [(True, Action.WAIT), (False, Action.START)])
+def test_a_job_falls_back_on_its_second_queue_only_once_the_first_cluster_is_more_than_slow(world, busy, action):
+    draft = world.settle().waiting(["w", "e"], "train").reconciler.decision().draft
+    snapshot = replace(draft.snapshot, outages={"west": Outage("it has not answered yet", seen=True, busy=busy)})
+    assert decide(draft.specs, snapshot, draft.records, draft.now).plan.jobs["ml/train"].action is action
 
 
 def test_a_plan_warns_of_a_cluster_that_is_out_of_reach_and_not_of_one_that_is_offline(world):
