@@ -9,7 +9,7 @@ test: .venv/installed
 	.venv/bin/pytest -n 2
 
 test-faults: .venv/installed
-	FAULT_SEEDS=0:10000 .venv/bin/pytest -s tests/faults/test_schedules.py
+	FAULT_SEEDS=0:10000 REAL_GIT_SEEDS=0:100 .venv/bin/pytest -s tests/faults/test_schedules.py
 
 test-soak: .venv/installed
 	SOAK_PASSES=5000 .venv/bin/pytest -s tests/faults/test_soak.py
