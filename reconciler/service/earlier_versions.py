@@ -56,17 +56,21 @@ class DamageFinder:
     def damaged(self, records: Records) -> dict[str, Damage]:
         summary = records.summary
         found = dict(self._since(summary.revision) or {}) if summary.revision else {}
-        for file, commit in summary.last_readable.items():
+        gone = summary.last_readable.keys() - self._tree.files.keys()
+        moves = _moves(gone, self._files.keys() - self._files_in(summary.revision)) if gone else {}
+        for old_path, commit in summary.last_readable.items():
+            file, since = moves.get(old_path, old_path), self._since(commit)
             found.pop(file, None)
-            since = self._since(commit)
             if since and file in since:
                 found[file] = since[file]
-            elif since is None and self._is_unchanged(file, records):
+            elif since is None and file in self._files and self._files[file].blob == summary.unreadable.get(old_path):
                 found[file] = Damage(commit, Declarations(""), error(file, 1, _STILL_DAMAGED))
         return found
 
-    def _is_unchanged(self, file: str, records: Records) -> bool:
-        return file in self._files and records.summary.unreadable.get(file) == self._files[file].blob
+    def _files_in(self, commit: str | None) -> Collection[str]:
+        """The paths of a commit. None are known if it cannot be compared."""
+        earlier = self._tree_at(commit) if commit and self._since(commit) is not None else None
+        return earlier.files.keys() if earlier else ()
 
     def _since(self, commit: str) -> dict[str, Damage] | None:
         """None if the clone lacks the commit or its files, or if the specs lay in another folder then."""

@@ -118,6 +118,18 @@ def test_a_file_that_is_damaged_as_it_moves_to_another_folder_removes_nothing(da
     assert (world.phase("train"), files_in_error(world)) == (Phase.RUNNING, {"team/jobs.yaml"})
 
 
+@with_and_without_history
+def test_a_damaged_file_that_is_moved_later_still_removes_nothing(has_history):
+    world = damaged(running(job("train")), "jobs", DAMAGE["empty"]).move("jobs", "team/jobs")
+    damaged(world, "team/jobs", lambda same: same, has_history)
+    assert (world.phase("train"), files_in_error(world)) == (Phase.RUNNING, {"team/jobs.yaml"})
+
+
+def test_a_data_file_of_the_same_name_does_not_keep_a_job_from_being_removed():
+    world = running(job("train")).write("configs/jobs", "lr: 0.1\n").settle().remove("jobs").settle()
+    assert (world.record("train").reason, files_in_error(world)) == (Cause.REMOVED, set())
+
+
 def test_a_file_whose_values_are_committed_encrypted_removes_nothing():
     world = World().write("a", text(site.queue())).queue("b").running("a", "train")
     damaged(world, "a", lambda whole: re.sub(r": .+", ": ENC[AES256_GCM,data:AA==]", whole))
