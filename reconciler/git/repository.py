@@ -104,9 +104,9 @@ class Repository:
         """The commit, as last fetched."""
         return self._revisions.resolve(ref)
 
-    def default_is_guess(self) -> bool:
-        """Whether the default branch is `master` only because the remote names none and has no `main`."""
-        return self._revisions.is_guess()
+    def default_branch(self, applied_branch: str, applied_commit: str | None) -> str:
+        """The name of the one last resolved. Raises Unreachable if it is older than the branch that was applied."""
+        return self._revisions.default_branch(applied_branch, applied_commit)
 
     def tree(self, commit: str) -> Tree:
         tree = self._tree

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from typing import NamedTuple
 
 from reconciler.git.clone import Clone
 from reconciler.git.layout import is_status_commit
@@ -17,13 +18,18 @@ _USUAL = ("main", "master")
 _PUSH_IT = "Push that branch again, or name a branch with --ref"
 
 
+class _Branch(NamedTuple):
+    name: str
+    commit: str
+
+
 class Revisions:
     def __init__(self, clone: Clone, remote: Remote | None, *, forked: bool = False) -> None:
         """If `forked`, the clone is of a fork of the remote, so its own branches say nothing of the remote's."""
         self._clone, self._remote, self._forked = clone, remote, forked
         self._answered: set[str | None] = set()
-        self._last_default: tuple[str, str] | None = None
-        """With no remote, the name and the commit of the default branch as it was last resolved."""
+        self._last_default: _Branch | None = None
+        """The default branch as it was last resolved."""
 
     def fetch(self, ref: str | None) -> None:
         _check(ref)
@@ -44,10 +50,25 @@ class Revisions:
             raise UsageError(f"{name} has no branch, tag or commit named {ref!r}.")
         raise UsageError(f"{name} has no commits on a default branch. Commit the specs, or name a branch with --ref.")
 
-    def is_guess(self) -> bool:
-        """Whether the default branch is `master` only because the remote names none and has no `main`."""
-        remote = self._remote
-        return remote is not None and self._noted_default(remote) is None and self._usual_default(remote) == "master"
+    def default_branch(self, applied_branch: str, applied_commit: str | None) -> str:
+        """The default branch's name. Raises Unreachable if it is an old `master` in place of the branch last applied.
+
+        A new clone has not seen that branch go, so only the records can tell. Older ones do not name it.
+        """
+        assert self._last_default is not None
+        name, commit = self._last_default
+        if name != "master" or applied_branch == name or applied_commit is None:
+            return name
+        if (applied_branch == "main" or self._head_names_none()) and not self._clone.contains(commit, applied_commit):
+            raise Unreachable(
+                f"{self._clone.name}: master lacks commit {applied_commit[:12]}, which was applied last, so it is not "
+                f"read in place of {applied_branch or 'the branch that had it'}. {_PUSH_IT}. If master is the default "
+                "branch from now on, apply once with `--ref master`."
+            )
+        return name
+
+    def _head_names_none(self) -> bool:
+        return not (self._noted_default(self._remote) if self._remote else self._clone.commit("HEAD"))
 
     def _fetch_default(self, remote: Remote) -> None:
         listed, head = remote.refs("HEAD", "refs/heads/*")
@@ -55,6 +76,8 @@ class Revisions:
         named = (head or "").removeprefix("refs/heads/")
         before = self._noted_default(remote) or (None if named in tips else self._usual_default(remote))
         last_tip = self._clone.ref(remote.tracking(before)) if before else None
+        if last_tip and is_status_commit(self._clone.objects, last_tip):
+            before = last_tip = None
         for branch in (named, before, *_USUAL):
             if branch not in tips:
                 continue
@@ -64,14 +87,14 @@ class Revisions:
             if is_status_commit(self._clone.objects, tip):
                 continue
             # Where HEAD was left at `master`, pushing an old branch of that name is enough to make it the default.
-            chosen = before in tips and branch == named and (before, branch) != _USUAL
-            if before and last_tip and before != branch and not chosen and not self._clone.contains(tip, last_tip):
+            is_chosen = branch == named and (before, branch) != _USUAL and (before in tips or not last_tip)
+            if before and before != branch and not is_chosen and not (last_tip and self._clone.contains(tip, last_tip)):
                 raise NoAnswer(self._no_switch(remote, before, branch))
             is_guess = branch == "master" and branch != named and before in (None, branch)
             if not is_guess and self._noted_default(remote) != branch:
                 self._clone.git.run("symbolic-ref", remote.tracking("HEAD"), tracking)
             return
-        if last_tip:
+        if before:
             raise NoAnswer(f"{self._clone.name}: the remote has no branch {before} any more. {_PUSH_IT}.")
 
     def _noted_default(self, remote: Remote) -> str | None:
@@ -86,8 +109,8 @@ class Revisions:
         switch = ["git", f"--git-dir={self._clone.path}", "symbolic-ref", *map(remote.tracking, ("HEAD", offered))]
         return (
             f"{self._clone.name}: the remote offers {offered} in place of the default branch {before}, and {offered} "
-            f"lacks commits of {before}, so it is not followed. {_PUSH_IT}. If {offered} is the default branch from "
-            f"now on, run `{shlex.join(switch)}`."
+            f"may lack commits of {before}, so it is not followed. {_PUSH_IT}. If {offered} is the default branch from "
+            f"now on, run `{shlex.join(switch)}`, and then apply once with `--ref {offered}`."
         )
 
     def _fetch_named(self, remote: Remote, ref: str) -> None:
@@ -143,6 +166,9 @@ class Revisions:
             return None
         git, names = self._clone.git, list(_USUAL)
         if self._remote and (noted := self._noted_default(self._remote)):
+            if not self._clone.ref(self._remote.tracking(noted)):
+                # The user has pruned it, which is no reason to read another.
+                return None
             names.insert(0, noted)
         elif configured := git.ask("config", "init.defaultBranch"):
             names.append(configured)
@@ -156,14 +182,13 @@ class Revisions:
 
     def _unless_switched(self, name: str, commit: str) -> str:
         """With no remote to name the default branch, another one takes its place only if it has all its commits."""
-        if self._remote is None:
-            before, last = self._last_default or (name, commit)
-            if before != name and not self._clone.contains(commit, last):
-                raise Unreachable(
-                    f"{self._clone.name}: {name} lacks commits of the default branch {before}, so it is not read in "
-                    f"its place. Bring {before} back, or name a branch with --ref."
-                )
-            self._last_default = name, commit
+        before = self._last_default
+        if not self._remote and before and before.name != name and not self._clone.contains(commit, before.commit):
+            raise Unreachable(
+                f"{self._clone.name}: {name} lacks commits of the default branch {before.name}, so it is not read in "
+                f"its place. Bring {before.name} back, or name a branch with --ref."
+            )
+        self._last_default = _Branch(name, commit)
         return commit
 
 

@@ -161,6 +161,8 @@ class Summary:
     gone: tuple[str, ...] = ()
     """The identities of clusters whose loss was accepted."""
     revision: str | None = None
+    default_branch: str = ""
+    """The branch that was last read without `--ref`."""
     takeovers: int = 0
     """How often a leader was deposed."""
     observing: bool = False

@@ -61,7 +61,6 @@ class Source:
             log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
         self._catalog = self._new_catalog()
         self._started = StartedSpecs(self.tree_at)
-        self._branch_checked = False
         self._status: StatusBranch | None = None
         self._moved_from: tuple[str, Tree] | None = None
         """The folder that the specs were found to have been moved from, and the tree that this was found for."""
@@ -131,10 +130,13 @@ class Source:
         return any(unshared) or _lines(commit, paths) != _lines(folder, paths)
 
     def identity(self, recorded: Summary) -> Summary:
-        """The summary with the name that this repository's workloads carry, and with the folder that it is read from.
+        """The summary with the name that this repository's workloads carry, and the branch and folder that are read.
 
         Raises BadRecords if the records are of other specs.
         """
+        if self.repository and not (self._ref or self.on_disk) and self._current().revision != recorded.revision:
+            branch = self.repository.default_branch(recorded.default_branch, recorded.revision)
+            recorded = replace(recorded, default_branch=branch)
         if not recorded.installation:
             return replace(recorded, installation=self.known_name or self.new_name(), folder=self.folder)
         if self.settings().installation not in (None, recorded.installation):
@@ -142,7 +144,6 @@ class Source:
                 f"{SETTINGS_FILE}: installation is recorded as {recorded.installation}, and the workloads carry that "
                 f"name. Set it to {recorded.installation}, or leave it out."
             )
-        self._check_branch(recorded.revision)
         if recorded.folder != self.folder and self._moved_from != (recorded.folder, self._current()):
             assert self._status is not None
             self.require_folder_of(replace(self._status.read(self._status.tip()).records, summary=recorded))
@@ -182,6 +183,13 @@ class Source:
         repository, revision = self.repository, self._current().revision
         return bool(repository and revision and repository.clone.cut(revision))
 
+    def is_unrelated_to(self, commit: str | None) -> bool:
+        """Whether the history that is read has nothing in common with that of an earlier commit."""
+        repository, revision = self.repository, self._current().revision
+        if not (repository and revision and commit):
+            return False
+        return not (repository.has(commit) and repository.merge_base(commit, revision))
+
     def place(self, branch: StatusBranch) -> str:
         """A hash of where the records are kept, which outlasts any change of the history or of the folder."""
         assert self.home is not None
@@ -190,18 +198,6 @@ class Source:
     def close(self) -> None:
         for repository in filter(None, {self.repository, self.home}):
             repository.close()
-
-    def _check_branch(self, recorded: str | None) -> None:
-        """A new clone has not seen `main` go, so only the records can tell that `master` is an older branch."""
-        repository, revision = self.repository, self._current().revision
-        if self._branch_checked or self._ref or self.on_disk or not (repository and revision and recorded):
-            return
-        if repository.default_is_guess() and not repository.clone.contains(revision, recorded):
-            raise Unreachable(
-                f"{repository.name}: the remote names no default branch, and master lacks commit {recorded[:12]}, "
-                "which was applied last. Push the branch that had it again, or name a branch with --ref."
-            )
-        self._branch_checked = True
 
     def _tree_in(self, folder: str) -> Tree | None:
         """The files of any folder of the repository, from the disk or the commit that the specs are read from."""
@@ -212,8 +208,9 @@ class Source:
         if self.on_disk is None:
             assert tree.revision is not None
             return repository.tree_in(folder, tree.revision)
-        path = self.on_disk.resolve().joinpath(*[".."] * len(Path(self.folder).parts), folder)
-        return working_tree(path, tree.revision) if path.is_dir() else None
+        path = Path(os.path.normpath(self.on_disk.resolve().joinpath(*[".."] * len(Path(self.folder).parts), folder)))
+        # A commit has no files behind a link either.
+        return working_tree(path, tree.revision) if path.is_dir() and path.resolve() == path else None
 
     def _read(self) -> Tree:
         repository = self.repository

@@ -1,5 +1,8 @@
 """When the branch of the specs is absent for a moment, no older one is read in its place."""
 
+import re
+import shlex
+
 import pytest
 
 from reconciler.model.errors import Unreachable
@@ -92,3 +95,47 @@ def test_with_no_remote_an_old_master_does_not_stand_in_for_main_either(remote, 
     git(remote.work, "branch", "--move", "main", "aside")
     with pytest.raises(Unreachable):
         latest(repository)
+
+
+@pytest.mark.parametrize("place", ["bare", "no remote", "pruned", "new clone"])
+def test_no_command_takes_an_old_master_for_main_until_it_is_told_to(remote, applied, tmp_path, monkeypatch, place):
+    """Nothing but the records is left to say that `main` was there, or what it had."""
+    git(tmp_path, "clone", remote.url, clone := tmp_path / "clone")
+    location = {"bare": remote.path, "new clone": remote.url}.get(place, clone)
+    remote.git("update-ref", "-d", "refs/heads/main")
+    if place == "no remote":
+        git(clone, "branch", "status-simulated", "origin/status-simulated")
+        git(clone, "switch", "master")
+        git(clone, "remote", "remove", "origin")
+        git(clone, "branch", "--move", "main", "aside")
+    elif place == "pruned":
+        git(clone, "fetch", "--prune")
+    elif place == "new clone":
+        remote.git("symbolic-ref", "HEAD", "refs/heads/master")
+        monkeypatch.setenv("RECONCILER_CACHE", str(tmp_path / "empty"))
+
+    for _ in range(2):
+        failed = call("apply", location)
+        assert (failed.status, failed.out) == (3, "")
+
+    if switch := re.search("run `git (.*?)`", failed.err):
+        git(tmp_path, *shlex.split(switch[1]))
+    assert "once with `--ref master`" in failed.err
+    assert [call("apply", location, *flags).status for flags in (["--ref", "master"], [])] == [0, 0]
+
+
+def test_a_master_that_was_the_branch_all_along_may_be_rewritten(remote):
+    """The remote's HEAD still names a `main`, as a host may set it in a new repository."""
+    remote.commit({"a.yaml": queue()})
+    remote.git("update-ref", "refs/heads/master", "main")
+    remote.git("update-ref", "-d", "refs/heads/main")
+    assert call("apply", remote.url).status == 0
+    git(remote.work, "commit", "--amend", "--message", "Declare a queue")
+    git(remote.work, "push", "--force", "origin", "main:master")
+    assert call("apply", remote.url).status == 0
+
+
+def test_a_clone_that_was_made_while_head_named_the_status_branch_reads_main(remote, applied, tmp_path):
+    remote.git("symbolic-ref", "HEAD", "refs/heads/status-simulated")
+    git(tmp_path, "clone", remote.url, "clone")
+    assert call("apply", tmp_path / "clone").status == 0

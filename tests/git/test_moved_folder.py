@@ -101,3 +101,11 @@ def test_an_earlier_commit_is_read_where_the_folder_lay_then(tmp_path, old, new)
     source = Source(str(remote.work / new), commits_only=True)
     assert contents(source.tree_at(first)) == {"a.yaml": b"1", "b.yaml": b"1"}
     source.close()
+
+
+def test_a_link_that_is_left_in_the_old_place_does_not_keep_the_records_there(tmp_path):
+    remote = applied(tmp_path, "jobs")
+    git(remote.work, "mv", "jobs", "ml")
+    (remote.work / "jobs").symlink_to("ml")
+    remote.commit({})
+    assert_followed(call("plan", remote.work / "ml", "--format", "json"))
