@@ -3,9 +3,12 @@
 import gc
 import io
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from reconciler.cli import (
     apply,
@@ -25,11 +28,36 @@ from reconciler.cli import (
 )
 from reconciler.cli.output import emit, say, start_logging
 from reconciler.model.errors import ReconcilerError
+from reconciler.reports.escaping import log_line
 
 GC_THRESHOLDS = (50_000, 20, 100)
 """Specs and records are many small objects with no cycles, which the default thresholds would scan over and over."""
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+
+class _Commands(TyperGroup):
+    """Escapes what Typer says of a wrong argument, since that repeats the argument."""
+
+    def make_context(self, *args: Any, **kwargs: Any) -> Any:
+        with _escaped_errors():
+            return super().make_context(*args, **kwargs)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _escaped_errors():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _escaped_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # Typer's releases differ in where the class of these errors comes from.
+        if hasattr(error, "format_message") and hasattr(error, "message"):
+            error.message = log_line(error.message)
+        raise
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for command in (
     validate.validate,
     plan.plan,

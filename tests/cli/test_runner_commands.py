@@ -56,3 +56,12 @@ def test_a_warning_and_an_error_stay_text(folder):
     for done in (call("validate", folder / "##[error]team"), call("validate", folder / "##[error]absent")):
         assert "[error]" in done.err
         assert commands_in(done) == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["##[error]a"], ["--##[error]a"], ["plan", "--format", "##[error]a"], ["validate", ".", "##[error]a.yaml"]],
+)
+def test_a_wrong_argument_stays_text(arguments):
+    done = call(*arguments)
+    assert (done.status, "[error]a" in done.err, commands_in(done)) == (2, True, [])
