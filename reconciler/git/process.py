@@ -15,7 +15,7 @@ from typing import Any
 
 from reconciler.git.location import redact
 from reconciler.git.transfers import communicate_until_silent, packet_trace
-from reconciler.model.errors import Unreachable
+from reconciler.model.errors import Stopping, Unreachable
 
 _LOCAL_TIMEOUT = 600.0
 _UNKNOWN_OPTION = 129
@@ -87,8 +87,8 @@ class Git:
 
         def on_look(moved: bool) -> None:
             nonlocal report_at
-            if not self._fetches and _verb(args) == "fetch":
-                raise NoAnswer(f"{self._name}: the fetch was given up, because the process is ending")
+            if not self._fetches and _verb(args) != "push":
+                raise Stopping(f"{self._name}: the fetch was given up, because the process is ending")
             if moved and time.monotonic() >= report_at:
                 report_at = time.monotonic() + _REPORT_EVERY
                 for listener in self.on_progress:

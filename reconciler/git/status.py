@@ -14,7 +14,7 @@ from reconciler.git.revisions import COMMIT_ID
 from reconciler.git.runs import brought_up_to
 from reconciler.git.snapshots import Snapshots
 from reconciler.git.writer import changed_files, make_commit, merged
-from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable, UsageError
+from reconciler.model.errors import BadRecords, ReconcilerError, Stopping, Unreachable, UsageError
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Record, Records
 from reconciler.model.runs import RememberedRuns
@@ -187,7 +187,9 @@ class StatusBranch:
                 git.run("update-ref", self._ref, new, old or "")
         except GitFailed:
             # Git's wording does not tell a lost race from a refusal, or from a push whose answer was lost.
-            actual = remote.tip(self.name) if remote else self.tip()
+            actual = old
+            with suppress(Stopping):
+                actual = remote.tip(self.name) if remote else self.tip()
             if actual == old:
                 raise
             if actual != new:

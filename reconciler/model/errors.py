@@ -23,5 +23,9 @@ class Unreachable(ReconcilerError):
     """How many seconds the other side asked to be left alone."""
 
 
+class Stopping(Unreachable):
+    """An answer was not waited for, because the process was told to end. Nothing has gone wrong."""
+
+
 class BadRecords(ReconcilerError):
     """The status branch is damaged, incomplete or from a newer release. Acting on it could run a job again."""

@@ -101,3 +101,11 @@ def test_sigterm_ends_run_in_the_middle_of_its_first_clone(remote, link, tmp_pat
     with daemon(command("run", link(stall_after=200_000)), tmp_path / "run.log"):
         eventually(lambda: list(tmp_path.rglob("tmp_pack_*")))
     assert list(tmp_path.rglob("tmp_pack_*")) == []
+
+
+def test_sigterm_ends_run_while_the_host_does_not_answer_at_all(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_SSH_COMMAND", f"touch {tmp_path}/asked; sleep 600; true")
+    monkeypatch.setenv("GIT_SSH_VARIANT", "simple")
+    with daemon(command("run", "git@git.invalid:specs.git"), tmp_path / "run.log"):
+        eventually((tmp_path / "asked").exists)
+    assert "error" not in (tmp_path / "run.log").read_text()

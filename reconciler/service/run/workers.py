@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from reconciler.model.errors import ReconcilerError, Unreachable
+from reconciler.model.errors import ReconcilerError, Stopping, Unreachable
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class Workers:
         try:
             pause = work()
         except ReconcilerError as error:
-            if self.errors.get(name) != str(error):
+            if self.errors.get(name) != str(error) and not isinstance(error, Stopping):
                 then = "" if self.stopping.is_set() else ", and is tried again"
                 log.error("%s failed%s: %s", name, then, error, extra={"work": name})
             self.errors[name] = str(error)
