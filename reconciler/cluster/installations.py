@@ -36,6 +36,11 @@ class Installation:
     is_led: bool
     """Whether a process holds its lease right now."""
 
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether nothing shows whose it is: the first release wrote its checkpoint, and it has no job or leader."""
+        return not (self.checkpoint.place or self.workloads or self.is_led)
+
 
 def listed_names(api: Api) -> set[str] | None:
     """The name of every installation with a checkpoint, or None if this account may not list ConfigMaps."""

@@ -6,10 +6,13 @@ have. So the clusters are asked which installations they remember, and each is c
 
 import logging
 import re
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from reconciler.cluster.api import Api
+from reconciler.cluster.checkpoint import read_checkpoint
 from reconciler.cluster.installations import Installation, installations, listed_names, namespaces
 from reconciler.git.status import StatusBranch
 from reconciler.model.clusters import by_key
@@ -34,6 +37,10 @@ class CannotTellYet(Unreachable):
 
 class NoClusterAnswers(CannotTellYet):
     pass
+
+
+class _SpecsHaveErrors(CannotTellYet):
+    exit_status = 1
 
 
 class _Sight(NamedTuple):
@@ -62,17 +69,18 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
     for other in sight.installations:
         if other.checkpoint.place == source.place(branch):
             return _adopted(source, other.name, branch.copy_of(other.checkpoint.commit or ""))
-    with suppress(Unreachable):
-        own = source.new_name()
-        if any(each.name == own for each in sight.installations):
-            return own
+    own = chosen or _name_from_history(source)
+    if any(each.name == own for each in sight.installations):
+        return own
     for other in sight.installations:
         copy = branch.copy_of(other.checkpoint.commit or "")
         shared = _shared_jobs(specs, other, copy)
         if copy and (shared or (not chosen and _is_left_behind(source, branch, other, copy))):
             return _adopted(source, other.name, copy)
-        if message := _why_in_doubt(specs, other, shared, sight, judged=copy is not None or chosen is not None):
-            doubts.append(_Doubt(other.name, message))
+        if shared:
+            doubts.append(_Doubt(other.name, _has_started_message(other, shared)))
+        elif copy is None and _could_be_ours(source, specs, other, sight):
+            doubts.append(_Doubt(other.name, _anonymous_message(other)))
     if accept_loss and len(doubts) == 1:
         return _adopted(source, doubts[0].name, None)
     if doubts:
@@ -80,10 +88,11 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
         raise BadRecords(
             f"This repository has no branch {branch.name}, and {doubts[0].message}{several if doubts[1:] else ''}"
         )
-    if sight.installations and not chosen and not specs.jobs and (specs.halted or specs.unreadable):
-        raise CannotTellYet(
-            f"This repository has no branch {branch.name}, and no job that can be read, so it cannot be told from the "
-            "other installations in the cluster. Check the path, and fix what `reconciler validate` shows."
+    if any(_errors_could_hide(specs, other, is_named=chosen is not None) for other in sight.installations):
+        first = next((str(each) for each in specs.diagnostics if each.severity == "error"), specs.halted)
+        raise _SpecsHaveErrors(
+            f"This repository has no branch {branch.name}, and until its specs can be read it cannot be told from the "
+            f"other installations in the cluster. Fix what `reconciler validate` shows, first of all this: {first}"
         )
     if not sight.is_whole and not chosen and source.lacks_first_commit():
         raise UsageError(
@@ -91,6 +100,19 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
             "jobs have run. Use a clone with the whole history, or allow this account to list configmaps in "
             f"{SYSTEM_NAMESPACE}."
         )
+    return None
+
+
+def find_simulated_installation(source: Source, branch: StatusBranch, saved: Iterable[Api]) -> str | None:
+    """The installation of a saved simulation, if its status branch went with a rewrite of the history.
+
+    To delete that branch alone is how a simulation is started afresh.
+    """
+    for api in saved:
+        for name in sorted(listed_names(api) or ()):
+            copy = branch.copy_of(read_checkpoint(api, name).commit or "")
+            if copy and copy.summary.folder == source.folder and source.is_unrelated_to(copy.summary.revision):
+                return name
     return None
 
 
@@ -127,59 +149,83 @@ def _look(source: Source, specs: Specs, target: Target) -> _Sight:
 def _shared_jobs(specs: Specs, other: Installation, copy: Records | None) -> list[str]:
     """The ids of the declared jobs that the other installation has started.
 
-    An unrelated repository may use the same names, so a job counts only if its spec may be the same too. That need
-    not hold if there is a `copy` of the records, since that was found in this repository.
+    An unrelated repository may use the same names, so a job counts only if its spec is the same too. That need not
+    hold if there is a `copy` of the records, which was found in this repository, or if the checkpoint names no place.
     """
-    declared = _declared_digests(specs)
+    started, declared = _started_digests(other), _declared(specs)
     if copy:
-        started = {job_id for job_id in declared if (record := copy.find(job_id)) and last_run(record)}
-        started |= {*other.checkpoint.remembered().runs, *other.workloads}
-        return sorted(job_id for job_id in started if job_id in declared or name_of(job_id) in declared)
-    digests = {job_id: last.digest for job_id, last in other.checkpoint.remembered().runs.items()}
-    shared = []
-    for job_id, theirs in sorted({**digests, **other.workloads}.items()):
-        ours = declared.get(job_id, declared.get(name_of(job_id)))
-        if ours is not None and (not ours or ours.startswith(theirs)):
-            shared.append(job_id)
-    return shared
+        recorded = {job_id for job_id in declared if (record := copy.find(job_id)) and last_run(record)}
+        return sorted(job_id for job_id in {*recorded, *started} if job_id in declared or name_of(job_id) in declared)
+    same_ids = sorted(started.keys() & specs.jobs.keys() & declared)
+    if not other.checkpoint.place:
+        return same_ids
+    return [job_id for job_id in same_ids if specs.jobs[job_id].digest.startswith(started[job_id])]
 
 
-def _declared_digests(specs: Specs) -> dict[str, str]:
-    """By id. A frozen job has no digest, and is given by its name if its namespace is unknown.
+def _errors_could_hide(specs: Specs, other: Installation, *, is_named: bool) -> bool:
+    """Whether a job that cannot be read now could turn out to be one that the other installation has started."""
+    frozen = specs.frozen.keys() & _declared(specs)
+    if any(job_id in frozen or name_of(job_id) in frozen for job_id in _started_digests(other)):
+        return True
+    if specs.jobs or is_named:
+        return False
+    return bool(specs.halted or specs.unreadable or (frozen and not other.checkpoint.place))
+
+
+def _started_digests(other: Installation) -> dict[str, str]:
+    """The digest of each job that the installation has started, or the start of that digest, by id."""
+    remembered = {job_id: last.digest for job_id, last in other.checkpoint.remembered().runs.items()}
+    return {**remembered, **other.workloads}
+
+
+def _declared(specs: Specs) -> set[str]:
+    """The ids of the jobs. A frozen job is given by its name if its namespace is unknown.
 
     The example that `init` writes is left out, since every new repository has it.
     """
     files = {job.id: job.file for job in specs.jobs.values()} | dict(specs.frozen)
-    examples = {job_id for job_id, file in files.items() if name_of(job_id) == "hello" and _EXAMPLE.fullmatch(file)}
-    return {job_id: specs.jobs[job_id].digest if job_id in specs.jobs else "" for job_id in files.keys() - examples}
+    return {job_id for job_id, file in files.items() if not (name_of(job_id) == "hello" and _EXAMPLE.fullmatch(file))}
+
+
+def _name_from_history(source: Source) -> str | None:
+    """None for a shallow clone that cannot be deepened."""
+    with suppress(Unreachable):
+        return source.name_from_history()
+    return None
 
 
 def _is_left_behind(source: Source, branch: StatusBranch, other: Installation, copy: Records) -> bool:
-    """Whether the copy is of this very folder's records, and no other branch or process goes on with them."""
+    """Whether the copy is of this very folder's records, and nothing shows that another repository goes on with them.
+
+    A repository that began as a clone of another has a copy of that one's records too.
+    """
     commit = other.checkpoint.commit or ""
-    return copy.summary.folder == source.folder and not other.is_led and not branch.is_tip_of_another(commit)
+    return copy.summary.folder == source.folder and other.is_anonymous and not branch.is_tip_of_another(commit)
 
 
-def _why_in_doubt(specs: Specs, other: Installation, shared: list[str], sight: _Sight, *, judged: bool) -> str:
-    """Empty if the installation is another repository's. If `judged`, its records or our settings have said so."""
-    if shared:
-        more = f" and {len(shared) - 1:,} more of its jobs" if shared[1:] else ""
-        return (
-            f"the installation {other.name} has already started {shared[0]}{more} in the cluster. They could run "
-            f"again, so nothing is done. If that was this repository, {_WAYS_OUT}. If it was another one, give the "
-            "jobs here other names or another namespace."
-        )
-    if judged:
-        return ""
-    tells_nothing = not (other.checkpoint.place or other.workloads or other.is_led)
-    if tells_nothing and any(namespace_of(job_id) in sight.namespaces for job_id in specs.jobs):
-        return (
-            f"the cluster has the checkpoint of an installation {other.name}, which does not say whose it is. Finished "
-            f"jobs could run again, so nothing is done. If it is this repository's, {_WAYS_OUT}. If it is another "
-            "one's, run this release's `reconciler apply` on that repository first. If that one is no longer in use, "
-            f"delete the {other.checkpoint.ref}."
-        )
-    return ""
+def _could_be_ours(source: Source, specs: Specs, other: Installation, sight: _Sight) -> bool:
+    """Whether an anonymous installation could have run the declared jobs, which needs one of their namespaces."""
+    if not (other.is_anonymous and any(namespace_of(job_id) in sight.namespaces for job_id in specs.jobs)):
+        return False
+    return source.settings().installation is None or other.name == _name_from_history(source)
+
+
+def _has_started_message(other: Installation, shared: list[str]) -> str:
+    more = f" and {len(shared) - 1:,} more of its jobs" if shared[1:] else ""
+    return (
+        f"the installation {other.name} has already started {shared[0]}{more} in the cluster. They could run "
+        f"again, so nothing is done. If that was this repository, {_WAYS_OUT}. If it was another one, give the "
+        "jobs here other names or another namespace."
+    )
+
+
+def _anonymous_message(other: Installation) -> str:
+    return (
+        f"the cluster has the checkpoint of an installation {other.name}, which does not say whose it is. Finished "
+        f"jobs could run again, so nothing is done. If it is this repository's, {_WAYS_OUT}. If it is another "
+        "one's, run this release's `reconciler apply` on that repository first. If that one is no longer in use, "
+        f"delete the {other.checkpoint.ref}."
+    )
 
 
 def _adopted(source: Source, name: str, copy: Records | None) -> str:

@@ -138,7 +138,8 @@ class Source:
             branch = self.repository.default_branch(recorded.default_branch, recorded.revision)
             recorded = replace(recorded, default_branch=branch)
         if not recorded.installation:
-            return replace(recorded, installation=self.known_name or self.new_name(), folder=self.folder)
+            name = self.known_name or self.settings().installation or self.name_from_history()
+            return replace(recorded, installation=name, folder=self.folder)
         if self.settings().installation not in (None, recorded.installation):
             raise BadRecords(
                 f"{SETTINGS_FILE}: installation is recorded as {recorded.installation}, and the workloads carry that "
@@ -166,11 +167,9 @@ class Source:
             log.info("The specs have been moved from /%s to /%s, and their records follow", old, self.folder)
         self._moved_from = old, tree
 
-    def new_name(self) -> str:
-        """The name that a new installation gets. It is the same for every URL and every clone of the repository."""
+    def name_from_history(self) -> str:
+        """The default name of a new installation. It is the same for every URL and every clone of the repository."""
         repository, revision = self.repository, self._current().revision
-        if chosen := self.settings().installation:
-            return chosen
         return name_from(repository.root(revision) if repository and revision else "", self.folder)
 
     def earlier_names(self) -> set[str]:

@@ -123,12 +123,13 @@ class Simulation(Target):
 
     def resume(self, git_dir: Path) -> None:
         """Carry on from where the last command left a cluster that started from the same objects."""
-        for path in self._folder(git_dir).glob("cluster-*.json"):
-            api = SimulatedApi(load_state(path), self.clock)
-            if key := path.stem.removeprefix("cluster-"):
-                self._named[key] = api
-            else:
-                self.api = api
+        self._named = self.saved(git_dir)
+        self.api = self._named.pop("", self.api)
+
+    def saved(self, git_dir: Path) -> dict[str, SimulatedApi]:
+        """The clusters that `resume` would carry on with, by key."""
+        paths = sorted(self._folder(git_dir).glob("cluster-*.json"))
+        return {path.stem.removeprefix("cluster-"): SimulatedApi(load_state(path), self.clock) for path in paths}
 
     def save(self, git_dir: Path) -> None:
         """The objects hold env values, so they stay in the clone and are never pushed."""

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from reconciler.cluster.lease import DURATION
 from reconciler.model.errors import Unreachable
-from reconciler.service.installation import CannotTellYet, find_installation
+from reconciler.service.installation import CannotTellYet, find_installation, find_simulated_installation
 from reconciler.service.leadership import Leadership
 from reconciler.service.ledger import Ledger
 from reconciler.service.reconciler import Reconciler
@@ -85,7 +85,10 @@ def open_reconciler(
         if writes and source.outage is None:
             source.fetch_history()
         if isinstance(target, Simulation) and source.repository:
-            if ledger.pushed().commit:
+            if ledger.branch and ledger.pushed().commit is None:
+                saved = target.saved(source.repository.git_dir).values()
+                source.known_name = find_simulated_installation(source, ledger.branch, saved) or ""
+            if ledger.pushed().commit or source.known_name:
                 target.resume(source.repository.git_dir)
             if writes:
                 stack.callback(target.save, source.repository.git_dir)

@@ -24,14 +24,6 @@ def finished(site):
     return site.remote.tip("status")
 
 
-def squash(remote):
-    """As people do to shed a large file or a secret. The push drops every other branch."""
-    git(remote.work, "checkout", "--orphan", "squashed")
-    git(remote.work, "commit", "--message", "Start afresh")
-    git(remote.work, "branch", "--move", "--force", "main")
-    git(remote.work, "push", "--mirror", "origin")
-
-
 def lose_every_copy(site):
     site.remote.git("gc", "--prune=now")
     site.wipe()
@@ -74,7 +66,7 @@ def test_a_dropped_branch_is_restored_from_a_copy(site, proxy, finished, copy, i
         as_the_first_release_left_it(site)
     if has_old_rights:
         with_the_first_releases_rights(site, proxy)
-    squash(site.remote)
+    site.remote.squash()
     if copy == "cache":
         site.remote.git("gc", "--prune=now")
     else:
@@ -87,7 +79,7 @@ def test_a_dropped_branch_is_restored_from_a_copy(site, proxy, finished, copy, i
 
 
 def test_a_new_pod_restores_the_branch_by_itself(site, finished):
-    squash(site.remote)
+    site.remote.squash()
     site.wipe()
     site.push(job("next"))
     with site.running():
@@ -103,7 +95,7 @@ def test_with_no_copy_nothing_is_done_and_accepting_the_loss_repeats_no_job(site
     if is_moved:
         move_to_a_new_host(site)
     else:
-        squash(site.remote)
+        site.remote.squash()
     lose_every_copy(site)
     site.push(job("next", after=["done"]))
 
@@ -116,7 +108,7 @@ def test_with_no_copy_nothing_is_done_and_accepting_the_loss_repeats_no_job(site
 def test_a_job_that_was_archived_before_the_loss_does_not_run_when_it_is_put_back(site, finished):
     site.push(done=None)
     site.apply()
-    squash(site.remote)
+    site.remote.squash()
     lose_every_copy(site)
     assert_refused(site)
 
@@ -156,7 +148,7 @@ def test_an_attempt_that_a_rewound_branch_shows_as_running_is_ended_once_a_later
 
 def test_where_the_cluster_remembers_no_runs_every_job_without_a_trace_waits_for_a_higher_run(site, finished):
     as_the_first_release_left_it(site)
-    squash(site.remote)
+    site.remote.squash()
     lose_every_copy(site)
     site.push(job("next"), broken="kind: Job\napiVersion: reconciler.gitops/v1\nmetadata: {name: broken}\n")
     assert_refused(site)
@@ -175,7 +167,7 @@ def test_a_workload_tells_whose_checkpoint_it_is_where_nothing_else_can(site, pr
     site.settle(runs="Running")
     as_the_first_release_left_it(site)
     with_the_first_releases_rights(site, proxy)
-    squash(site.remote)
+    site.remote.squash()
     lose_every_copy(site)
 
     assert_refused(site)
@@ -250,7 +242,7 @@ def test_jobs_that_started_before_the_first_push_are_found_again(site):
     site.apply(status=3)
     running = site.uids()
     (site.remote.path / "hooks/pre-receive").unlink()
-    squash(site.remote)
+    site.remote.squash()
     site.wipe()
 
     site.settle(train="Running")
@@ -277,3 +269,52 @@ def test_a_checkpoint_that_says_nothing_holds_up_a_new_repository_until_its_own_
     site.apply()
     site.remote = second
     site.settle(theirs="Running")
+
+
+@pytest.mark.parametrize(
+    "content", [job("done", queue="misspelt"), "apiVersion: reconciler.gitops/v1\nkind: ["], ids=["queue", "syntax"]
+)
+def test_a_new_repository_whose_specs_have_errors_is_told_of_those_and_not_to_accept_a_loss(site, finished, content):
+    site.remote = Remote(site.folder / "second")
+    site.push(queue(namespace="other"), done=content)
+    assert site.plan(status=1).json["diagnostics"]
+    for refused in (site.apply(status=1), site.apply("--accept-loss", status=1)):
+        assert ("done.yaml:" in refused.err, "accept-loss" in refused.err) == (True, False)
+
+    site.push(job("done"))
+    assert site.apply().jobs["done"]["action"] == "start"
+
+
+def test_a_job_that_is_edited_with_the_squash_is_known_by_its_workload(site):
+    site.kube.add_node("n1")
+    site.push(queue(), job("train"))
+    site.settle(train="Running")
+    as_the_first_release_left_it(site)
+    site.push(job("train", task={"image": "train:2"}))
+    site.remote.squash()
+    lose_every_copy(site)
+    assert_refused(site)
+
+
+def test_a_new_repository_that_began_as_a_clone_of_another_does_not_take_its_jobs(site):
+    site.kube.add_node("n1")
+    site.push(queue(onRemove="stop"), job("train"))
+    site.settle(train="Running")
+    second = Remote(site.folder / "second")
+    git(second.work, "fetch", site.remote.url, "status:refs/remotes/template/status")
+    second.commit({"a.yaml": queue(onRemove="stop"), "theirs.yaml": job("theirs")})
+
+    done = call("apply", second.work, "--kubeconfig", site.kubeconfig, "--format", "json")
+    assert {name: row["action"] for name, row in done.jobs.items()} == {"theirs": "start"}
+
+
+@pytest.mark.parametrize("is_old_cluster", [False, True])
+def test_a_new_name_for_the_installation_is_no_way_around_lost_records(site, finished, is_old_cluster):
+    if is_old_cluster:
+        as_the_first_release_left_it(site)
+    site.remote.git("update-ref", "-d", "refs/heads/status")
+    lose_every_copy(site)
+    assert "set `installation`" in site.apply(status=1).err
+    site.remote.commit({".reconciler.yaml": "installation: other\n"})
+    site.apply(status=1)
+    assert site.uids() == {}

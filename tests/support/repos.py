@@ -56,6 +56,13 @@ class Remote:
         git(self.work, "revert", "--no-edit", sha)
         return self._push()
 
+    def squash(self):
+        """As people do to shed a large file or a secret. The push drops every other branch."""
+        git(self.work, "checkout", "--orphan", "squashed")
+        git(self.work, "commit", "--message", "Start afresh")
+        git(self.work, "branch", "--move", "--force", "main")
+        git(self.work, "push", "--mirror", "origin")
+
     def tip(self, branch):
         return self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}") or None
 
