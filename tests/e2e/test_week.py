@@ -243,7 +243,8 @@ def capacity_estimates_and_reasons_follow_failures(week):
     assert instant(records[PRETRAIN]["expectedStart"]) == began(records["biology/long"]) + timedelta(hours=12)
     week.finish("biology/long")
     week.reaches({PRETRAIN: "Running"})
-    assert {pod["spec"]["containers"][0]["image"] for pod in week.pods(PRETRAIN)} == {"train:2"}
+    # The job was edited and moved while it ran, and its run keeps the spec that it started with.
+    assert {pod["spec"]["containers"][0]["image"] for pod in week.pods(PRETRAIN)} == {"train:1"}
 
 
 def outages_lose_and_repeat_nothing(week, leader):
