@@ -67,7 +67,7 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
     sight = _look(source, specs, target)
     chosen, doubts = source.settings().installation, []
     for other in sight.installations:
-        if other.checkpoint.place == source.place(branch):
+        if other.checkpoint.place == source.installation.place(branch):
             return _adopted(source, other.name, branch.copy_of(other.checkpoint.commit or ""))
     own = chosen or _name_from_history(source)
     if any(each.name == own for each in sight.installations):
@@ -94,7 +94,7 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
             f"This repository has no branch {branch.name}, and until its specs can be read it cannot be told from the "
             f"other installations in the cluster. Fix what `reconciler validate` shows, first of all this: {first}"
         )
-    if not sight.is_whole and not chosen and source.lacks_first_commit():
+    if not sight.is_whole and not chosen and source.installation.lacks_first_commit():
         raise UsageError(
             f"This repository has no branch {branch.name}, and its clone is shallow, so it cannot be told whether its "
             "jobs have run. Use a clone with the whole history, or allow this account to list configmaps in "
@@ -111,7 +111,11 @@ def find_simulated_installation(source: Source, branch: StatusBranch, saved: Ite
     for api in saved:
         for name in sorted(listed_names(api) or ()):
             copy = branch.copy_of(read_checkpoint(api, name).commit or "")
-            if copy and copy.summary.folder == source.folder and source.is_unrelated_to(copy.summary.revision):
+            if (
+                copy
+                and copy.summary.folder == source.folder
+                and source.installation.is_unrelated_to(copy.summary.revision)
+            ):
                 return name
     return None
 
@@ -126,7 +130,7 @@ def _look(source: Source, specs: Specs, target: Target) -> _Sight:
         try:
             with closing(target.open(key, spec)) as api:
                 names = listed_names(api)
-                found = [] if names == set() else installations(api, names or source.earlier_names())
+                found = [] if names == set() else installations(api, names or source.installation.earlier_names())
                 sights.append(_Sight(found, namespaces(api) if found else set(), is_whole=names is not None))
         except ReconcilerError as error:
             if key == "" and not isinstance(error, Unreachable):
@@ -190,7 +194,7 @@ def _declared(specs: Specs) -> set[str]:
 def _name_from_history(source: Source) -> str | None:
     """None for a shallow clone that cannot be deepened."""
     with suppress(Unreachable):
-        return source.name_from_history()
+        return source.installation.name_from_history()
     return None
 
 
@@ -237,5 +241,5 @@ def _adopted(source: Source, name: str, copy: Records | None) -> str:
             f"Under another name finished jobs would run again. Set it to {name}."
         )
     if copy:
-        source.require_folder_of(copy)
+        source.installation.require_folder_of(copy)
     return name

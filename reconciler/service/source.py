@@ -1,6 +1,5 @@
 """Where specs come from: the commits of a repository, or a folder as it is on disk."""
 
-import hashlib
 import logging
 import os
 from dataclasses import replace
@@ -9,13 +8,12 @@ from pathlib import Path
 from reconciler.git.folder import working_tree
 from reconciler.git.repository import Repository, is_url
 from reconciler.git.status import StatusBranch
-from reconciler.model.errors import BadRecords, Unreachable, UsageError
+from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.records import Records, Summary
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
 from reconciler.service.catalog import Catalog
+from reconciler.service.identity import Identity
 from reconciler.service.missing_commits import MissingCommits
-from reconciler.service.moved_folder import require_moved
-from reconciler.service.names import earlier_names, name_from
 from reconciler.service.started_specs import StartedSpecs
 
 log = logging.getLogger(__name__)
@@ -47,8 +45,7 @@ class Source:
         """Why the command had to start from an earlier fetch."""
         self.folder = self.repository.folder if self.repository else ""
         """Where the specs lie in their repository."""
-        self.known_name = ""
-        """The installation's name, once the records or a cluster have told it. It stays if the records then go."""
+        self.installation = Identity(self)
         self.missing_commits = MissingCommits(self.home)
         self._ref = ref
         bare = self.repository is not None and self.path is not None and self.repository.git_dir == self.path.resolve()
@@ -62,8 +59,6 @@ class Source:
         self._catalog = self._new_catalog()
         self._started = StartedSpecs(self.tree_at)
         self._status: StatusBranch | None = None
-        self._moved_from: tuple[str, Tree] | None = None
-        """The folder that the specs were found to have been moved from, and the tree that this was found for."""
         self._tree: Tree | None = None
         self._specs: tuple[Specs, Specs] | None = None
         """The catalog's last result, and the same with the origins of its files."""
@@ -74,7 +69,7 @@ class Source:
 
     def fetch_history(self) -> None:
         """Deepen a shallow clone, which would credit every older file to the author of its oldest commit."""
-        if self.repository and (revision := self._current().revision):
+        if self.repository and (revision := self.tree().revision):
             try:
                 self.repository.deepen(revision)
             except Unreachable as error:
@@ -89,7 +84,7 @@ class Source:
 
     def specs(self, records: Records, generation: int = 0) -> Specs:
         """The same object for as long as the result is the same. `generation` is that of the records."""
-        tree = self._current()
+        tree = self.tree()
         specs = checked = self._catalog.specs(tree, records, generation=generation)
         if self._specs is None or self._specs[0] is not checked:
             if self.repository and tree.revision and self.on_disk is None:
@@ -103,7 +98,7 @@ class Source:
             return None
         if not self.repository.has(revision):
             self.missing_commits.want(revision, fetch=self.outage is None)
-        return self.repository.tree_at(revision, self._current())
+        return self.repository.tree_at(revision, self.tree())
 
     def forget_results(self) -> None:
         """Check the specs afresh at the next call, because an earlier commit has arrived."""
@@ -111,7 +106,7 @@ class Source:
 
     def settings(self) -> Settings:
         """The settings, or the last good ones: a broken file must not send us to another status branch."""
-        return self._catalog.last_good_settings(self._current())
+        return self._catalog.last_good_settings(self.tree())
 
     def status_branch(self, *, simulated: bool) -> StatusBranch | None:
         name = self.settings().status_branch + ("-simulated" if simulated else "")
@@ -122,7 +117,7 @@ class Source:
         """Whether the commit that is read has other specs than the folder that it was found through."""
         if self._folder is None or self.repository is None:
             return False
-        commit, folder = self._current(), working_tree(self._folder, self.repository.head())
+        commit, folder = self.tree(), working_tree(self._folder, self.repository.head())
         # Ids also differ with the repository's kind of hash, and with line ends that Git converts.
         paths = [path for path, blob in commit.files.items() if folder.files.get(path, blob) != blob]
         # Links that Git ignores, as to a data set, are no specs.
@@ -130,86 +125,19 @@ class Source:
         return any(unshared) or _lines(commit, paths) != _lines(folder, paths)
 
     def identity(self, recorded: Summary) -> Summary:
-        """The summary with the name that this repository's workloads carry, and the branch and folder that are read.
+        """The summary with the installation's name, and the branch and folder that are read. Raises BadRecords."""
+        return self.installation.confirmed(recorded, self._status, reads_default_branch=not (self._ref or self.on_disk))
 
-        Raises BadRecords if the records are of other specs.
-        """
-        if self.repository and not (self._ref or self.on_disk) and self._current().revision != recorded.revision:
-            branch = self.repository.default_branch(recorded.default_branch, recorded.revision)
-            recorded = replace(recorded, default_branch=branch)
-        if not recorded.installation:
-            name = self.known_name or self.settings().installation or self.name_from_history()
-            return replace(recorded, installation=name, folder=self.folder)
-        if self.settings().installation not in (None, recorded.installation):
-            raise BadRecords(
-                f"{SETTINGS_FILE}: installation is recorded as {recorded.installation}, and the workloads carry that "
-                f"name. Set it to {recorded.installation}, or leave it out."
-            )
-        if recorded.folder != self.folder and self._moved_from != (recorded.folder, self._current()):
-            assert self._status is not None
-            self.require_folder_of(replace(self._status.read(self._status.tip()).records, summary=recorded))
-        self.known_name = recorded.installation
-        return recorded if recorded.folder == self.folder else replace(recorded, folder=self.folder)
-
-    def require_folder_of(self, records: Records) -> None:
-        """Raises BadRecords unless the records are this folder's, or their specs have been moved here."""
-        old, repository, tree = records.summary.folder, self.repository, self._current()
-        if old == self.folder or repository is None:
-            return
-        commit = tree.revision
-        require_moved(
-            records,
-            self.folder,
-            self._tree_in,
-            lambda files: repository.folders_holding(files, commit) if commit else (),
-        )
-        if self._moved_from is None:
-            log.info("The specs have been moved from /%s to /%s, and their records follow", old, self.folder)
-        self._moved_from = old, tree
-
-    def name_from_history(self) -> str:
-        """The default name of a new installation. It is the same for every URL and every clone of the repository."""
-        repository, revision = self.repository, self._current().revision
-        return name_from(repository.root(revision) if repository and revision else "", self.folder)
-
-    def earlier_names(self) -> set[str]:
-        """The names that this repository's installation may have had, as far as its clone and its remote tell."""
-        revision, chosen = self._current().revision, self.settings().installation
-        found = earlier_names(self.home, revision) if self.home else set()
-        return found | {chosen} if chosen else found
-
-    def lacks_first_commit(self) -> bool:
-        repository, revision = self.repository, self._current().revision
-        return bool(repository and revision and repository.clone.cut(revision))
-
-    def is_unrelated_to(self, commit: str | None) -> bool:
-        """Whether the history that is read has nothing in common with that of an earlier commit."""
-        repository, revision = self.repository, self._current().revision
-        if not (repository and revision and commit):
-            return False
-        return not (repository.has(commit) and repository.merge_base(commit, revision))
-
-    def place(self, branch: StatusBranch) -> str:
-        """A hash of where the records are kept, which outlasts any change of the history or of the folder."""
-        assert self.home is not None
-        return hashlib.sha256(os.fsencode(f"{self.home.address()}\0{branch.name}")).hexdigest()[:32]
+    def tree(self) -> Tree:
+        """The spec files as of the last refresh."""
+        if self._tree is None:
+            self.refresh()
+        assert self._tree is not None
+        return self._tree
 
     def close(self) -> None:
         for repository in filter(None, {self.repository, self.home}):
             repository.close()
-
-    def _tree_in(self, folder: str) -> Tree | None:
-        """The files of any folder of the repository, from the disk or the commit that the specs are read from."""
-        repository, tree = self.repository, self._current()
-        assert repository is not None
-        if folder == self.folder:
-            return tree
-        if self.on_disk is None:
-            assert tree.revision is not None
-            return repository.tree_in(folder, tree.revision)
-        path = Path(os.path.normpath(self.on_disk.resolve().joinpath(*[".."] * len(Path(self.folder).parts), folder)))
-        # A commit has no files behind a link either.
-        return working_tree(path, tree.revision) if path.is_dir() and path.resolve() == path else None
 
     def _read(self) -> Tree:
         repository = self.repository
@@ -220,12 +148,6 @@ class Source:
 
     def _new_catalog(self) -> Catalog:
         return Catalog(self.tree_at, self.repository.versions) if self.repository else Catalog()
-
-    def _current(self) -> Tree:
-        if self._tree is None:
-            self.refresh()
-        assert self._tree is not None
-        return self._tree
 
 
 def _lines(tree: Tree, paths: list[str]) -> dict[str, object]:

@@ -87,21 +87,23 @@ def open_reconciler(
         if isinstance(target, Simulation) and source.repository:
             if ledger.branch and ledger.pushed().commit is None:
                 saved = target.saved(source.repository.git_dir).values()
-                source.known_name = find_simulated_installation(source, ledger.branch, saved) or ""
-            if ledger.pushed().commit or source.known_name:
+                source.installation.known_name = find_simulated_installation(source, ledger.branch, saved) or ""
+            if ledger.pushed().commit or source.installation.known_name:
                 target.resume(source.repository.git_dir)
             if writes:
                 stack.callback(target.save, source.repository.git_dir)
         target.advance()
         if ledger.branch and ledger.pushed().commit is None and not target.simulated:
             try:
-                source.known_name = find_installation(source, ledger.branch, target, accept_loss=accept_loss) or ""
+                source.installation.known_name = (
+                    find_installation(source, ledger.branch, target, accept_loss=accept_loss) or ""
+                )
             except CannotTellYet:
                 # A plan records nothing, and shows the cause better than this error does.
                 if writes:
                     raise
         owner, leadership = source.identity(ledger.records().summary).installation, None
-        source.known_name = owner
+        source.installation.known_name = owner
         if writes and lease_duration and not target.simulated:
             leadership = Leadership(target.home(), owner, lease_duration, on_change)
             stack.callback(leadership.close)
@@ -112,7 +114,7 @@ def open_reconciler(
                 # The last holder may have acted on a commit that came after our fetch.
                 ledger = open_ledger(source, tolerant=True) if source.outage is None else ledger
         if writes and ledger.branch and not target.simulated:
-            ledger.place = source.place(ledger.branch)
+            ledger.place = source.installation.place(ledger.branch)
         fleet = target.fleet(owner, on_change, leadership)
         stack.callback(fleet.close)
         yield Reconciler(source, ledger, fleet, target.clock, leadership)

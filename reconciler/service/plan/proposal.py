@@ -86,6 +86,6 @@ class Proposal(Source):
         return commit
 
     def _merged(self) -> Merged:
-        tree = self._current()
+        tree = self.tree()
         assert isinstance(tree, Merged)
         return tree

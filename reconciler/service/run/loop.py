@@ -158,7 +158,9 @@ class Loop:
                 changed = self._source.refresh()
                 branch = self._source.status_branch(simulated=self._target.simulated) if changed else None
             if branch and reconciler.ledger.branch and branch.name != reconciler.ledger.branch.name:
-                reconciler.ledger.move_to(branch, "" if self._target.simulated else self._source.place(branch))
+                reconciler.ledger.move_to(
+                    branch, "" if self._target.simulated else self._source.installation.place(branch)
+                )
                 self._synced = -self._interval
             if fetched and outage and outage is self._source.outage:
                 self._source.outage, changed = None, True
