@@ -30,6 +30,8 @@ class Revisions:
         self._answered: set[str | None] = set()
         self._last_default: _Branch | None = None
         """The default branch as it was last resolved."""
+        self._head_is_absent = False
+        """Whether the remote's HEAD named a branch that it did not have, at the last fetch."""
 
     def fetch(self, ref: str | None) -> None:
         _check(ref)
@@ -51,19 +53,23 @@ class Revisions:
         raise UsageError(f"{name} has no commits on a default branch. Commit the specs, or name a branch with --ref.")
 
     def default_branch(self, applied_branch: str, applied_commit: str | None) -> str:
-        """The default branch's name. Raises Unreachable if it is an old `master` in place of the branch last applied.
+        """The default branch's name. Raises Unreachable if it is an old branch in place of the one last applied.
 
         A new clone has not seen that branch go, so only the records can tell. Older ones do not name it.
         """
         assert self._last_default is not None
         name, commit = self._last_default
-        if name != "master" or applied_branch == name or applied_commit is None:
+        if applied_branch == name or applied_commit is None:
             return name
-        if (applied_branch == "main" or self._head_names_none()) and not self._clone.contains(commit, applied_commit):
+        if name == "master":
+            may_be_old = applied_branch == "main" or self._head_names_none()
+        else:
+            may_be_old = bool(applied_branch) and self._head_is_absent
+        if may_be_old and not self._clone.contains(commit, applied_commit):
             raise Unreachable(
-                f"{self._clone.name}: master lacks commit {applied_commit[:12]}, which was applied last, so it is not "
-                f"read in place of {applied_branch or 'the branch that had it'}. {_PUSH_IT}. If master is the default "
-                "branch from now on, apply once with `--ref master`."
+                f"{self._clone.name}: {name} lacks commit {applied_commit[:12]}, which was applied last, so it is not "
+                f"read in place of {applied_branch or 'the branch that had it'}. {_PUSH_IT}. If {name} is the default "
+                f"branch from now on, apply once with `--ref {name}`."
             )
         return name
 
@@ -74,6 +80,7 @@ class Revisions:
         listed, head = remote.refs("HEAD", "refs/heads/*")
         tips = {ref.removeprefix("refs/heads/"): tip for ref, tip in listed.items() if ref.startswith("refs/heads/")}
         named = (head or "").removeprefix("refs/heads/")
+        self._head_is_absent = named not in tips
         before = self._noted_default(remote) or (None if named in tips else self._usual_default(remote))
         last_tip = self._clone.ref(remote.tracking(before)) if before else None
         if last_tip and is_status_commit(self._clone.objects, last_tip):

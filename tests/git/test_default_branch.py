@@ -139,3 +139,17 @@ def test_a_clone_that_was_made_while_head_named_the_status_branch_reads_main(rem
     remote.git("symbolic-ref", "HEAD", "refs/heads/status-simulated")
     git(tmp_path, "clone", remote.url, "clone")
     assert call("apply", tmp_path / "clone").status == 0
+
+
+def test_a_new_clone_takes_no_old_main_for_an_absent_trunk(remote, tmp_path, monkeypatch):
+    remote.commit({"a.yaml": queue(onRemove="stop")})
+    remote.git("update-ref", "refs/heads/trunk", remote.commit({"train.yaml": job("train", 0)}))
+    remote.git("symbolic-ref", "HEAD", "refs/heads/trunk")
+    assert call("apply", remote.url).status == 0
+    remote.git("update-ref", "refs/heads/main", "trunk~")
+    remote.git("update-ref", "-d", "refs/heads/trunk")
+    monkeypatch.setenv("RECONCILER_CACHE", str(tmp_path / "empty"))
+    for _ in range(2):
+        failed = call("apply", remote.url)
+        assert (failed.status, "in place of trunk" in failed.err) == (3, True)
+    assert [call("apply", remote.url, *flags).status for flags in (["--ref", "main"], [])] == [0, 0]
