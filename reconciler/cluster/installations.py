@@ -2,15 +2,12 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-
-import orjson
 
 from reconciler.cluster.api import Api, Query, Rejected
 from reconciler.cluster.checkpoint import INDEX, Checkpoint, read_checkpoint
 from reconciler.cluster.namespaces import own_ref
-from reconciler.model import stored
+from reconciler.cluster.views import read_annotation
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import (
     CONFIG_MAP,
@@ -75,10 +72,7 @@ def _workloads_by_owner(api: Api) -> dict[str, dict[str, str]]:
     for adapter in adapters():
         labels = ",".join(filter(None, [OWNER_LABEL, adapter.selector]))
         for manifest in _listed(api, Query(adapter.kind, labels=labels)):
-            with suppress(ValueError):
-                stamp = stored.load(
-                    Stamp, orjson.loads(dig(manifest, "metadata", "annotations", STAMP_ANNOTATION) or "")
-                )
+            if stamp := read_annotation(Stamp, manifest, STAMP_ANNOTATION):
                 found.setdefault(manifest["metadata"]["labels"][OWNER_LABEL], {})[stamp.id] = stamp.digest
     return found
 

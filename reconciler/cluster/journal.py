@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import orjson
 
 from reconciler.cluster.api import Api, Rejected
-from reconciler.cluster.namespaces import create_namespace
+from reconciler.cluster.namespaces import create_in_system_namespace
 from reconciler.cluster.starts import IN_FLIGHT_FOR
 from reconciler.model import stored
 from reconciler.model.errors import Unreachable
-from reconciler.model.objects import CONFIG_MAP, NAMESPACE, SYSTEM_NAMESPACE, Ref, dig, ref_of
+from reconciler.model.objects import CONFIG_MAP, SYSTEM_NAMESPACE, Ref, dig, ref_of
 from reconciler.model.plan import Start
 from reconciler.model.records import Records
 from reconciler.model.snapshot import SentStart, Snapshot
@@ -64,13 +64,7 @@ def write_journal(api: Api, before: StoredJournal, journal: Journal) -> StoredJo
     """Raises Unreachable, also if someone else has changed it since it was read."""
     ref, body = before.ref, {"data": {"journal": orjson.dumps(stored.dump(journal)).decode()}}
     try:
-        if ref.uid:
-            written = api.patch(ref, body)
-        else:
-            if api.get(Ref(NAMESPACE, "", ref.namespace)) is None:
-                create_namespace(api, ref.namespace)
-            head = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": ref.namespace, "name": ref.name}}
-            written = api.create(CONFIG_MAP, head | body)
+        written = api.patch(ref, body) if ref.uid else create_in_system_namespace(api, ref, body)
     except Rejected as rejection:
         raise Unreachable(f"cannot write {ref}: {rejection}") from None
     return StoredJournal(journal, ref_of(CONFIG_MAP, written))
@@ -139,7 +133,7 @@ def _sent(stamp: Stamp, cluster: str, at: int) -> SentStart:
 
 def _is_recorded(records: Records, job_id: str, run: int, attempt: int) -> bool:
     record = records.find(job_id)
-    return record is not None and any((each.run, each.number) >= (run, attempt) for each in record.attempts)
+    return record is not None and record.has_reached(run, attempt)
 
 
 def _key(sent: SentStart) -> tuple[str, str, int, int]:

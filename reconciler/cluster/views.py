@@ -93,7 +93,7 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
     if dig(metadata, "labels", OWNER_LABEL) != owner:
         submission = None if dig(metadata, "labels", OWNER_LABEL) else submission_view(adapter, manifest)
         return _submitted(adapter, manifest, submission, "" if metadata.get("ownerReferences") else metadata["uid"])
-    stamp = _annotation(Stamp, manifest, STAMP_ANNOTATION) or _stamp_from_labels(adapter, manifest)
+    stamp = read_annotation(Stamp, manifest, STAMP_ANNOTATION) or _stamp_from_labels(adapter, manifest)
     # What an operator makes of our workloads may inherit their labels. It is neither a part of ours nor a copy.
     owned = bool(owners := metadata.get("ownerReferences")) and dig(metadata, "annotations", STAMP_ANNOTATION) is None
     if owned and any(each.get("controller") for each in owners):
@@ -120,8 +120,8 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         fragile=adapter.is_fragile(manifest),
         suspended=adapter.is_suspended(manifest),
         incomplete=dig(metadata, "annotations", INCOMPLETE_ANNOTATION) is not None,
-        mark=_annotation(Mark, manifest, MARK_ANNOTATION),
-        halted=_annotation(Halted, manifest, HALTED_ANNOTATION),
+        mark=read_annotation(Mark, manifest, MARK_ANNOTATION),
+        halted=read_annotation(Halted, manifest, HALTED_ANNOTATION),
         held=FINALIZER in finalizers,
         lacks_finalizer=FINALIZER not in finalizers,
         deleted=optional_instant(metadata.get("deletionTimestamp")),
@@ -140,7 +140,7 @@ def _tags(adapter: Adapter, manifest: Manifest) -> tuple[Tag, ...]:
     return tuple((manifest["metadata"]["namespace"], *tag) for tag in adapter.pod_tags(manifest))
 
 
-def _annotation(cls: type[T], manifest: Manifest, key: str) -> T | None:
+def read_annotation(cls: type[T], manifest: Manifest, key: str) -> T | None:
     text = dig(manifest, "metadata", "annotations", key)
     try:
         return stored.load(cls, orjson.loads(text)) if text else None

@@ -114,6 +114,10 @@ class Record:
     frozen_by: tuple[str, ...] = ()
     """The unreadable files that appeared when the job vanished from Git."""
 
+    def has_reached(self, run: int, attempt: int) -> bool:
+        """Whether it holds that attempt, or a later one."""
+        return any((each.run, each.number) >= (run, attempt) for each in self.attempts)
+
 
 @dataclass(frozen=True, slots=True)
 class Spent:

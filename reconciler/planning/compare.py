@@ -96,9 +96,8 @@ def _change(job_id: str, head: Draft, base: Draft) -> _Change:
 def _own_spec(job: Job) -> object:
     """Without its place, and without what its queue adds to its pods."""
     after = tuple(replace(each, line=1) for each in job.after)
-    return replace(job, file="", line=1, revision="", variants=(), after=after), [
-        variant.queue for variant in job.variants
-    ]
+    queues = [variant.queue for variant in job.variants]
+    return replace(job, file="", line=1, revision="", variants=(), after=after), queues
 
 
 def _fate(plan: Plan, job_id: str) -> object:

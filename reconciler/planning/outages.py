@@ -97,8 +97,7 @@ def charge_unrecorded_starts(draft: Draft) -> None:
     """Charge each job that was sent to a cluster that does not answer, since it may be running there."""
     for sent in draft.snapshot.unrecorded_starts:
         record = draft.record(sent.id)
-        attempts = record.attempts if record else ()
-        if sent.id in draft.unrecorded or any((a.run, a.number) >= (sent.run, sent.attempt) for a in attempts):
+        if sent.id in draft.unrecorded or (record and record.has_reached(sent.run, sent.attempt)):
             continue
         draft.unrecorded[sent.id] = sent
         workload = draft.snapshot.workloads.get(sent.id)

@@ -14,7 +14,7 @@ from reconciler.planning.damage import names_in
 from reconciler.planning.declarations import Declarations, as_template
 from reconciler.specs.globs import matches
 from reconciler.specs.reading import read
-from reconciler.specs.templates import HELM
+from reconciler.specs.templates import HELM, texts_in
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _ONLY_LISTS_FILES = {"apiVersion", "kind", "metadata", "resources", "bases"}
@@ -89,7 +89,8 @@ def _inputs_of_kustomize(
         )
         if content is None:
             yield from ((each, message) for each in paths if posixpath.dirname(each) == folder and each != path)
-        for text in _texts(content):
+        # Any text could be a path. Many fields name files, and each version of Kustomize adds more.
+        for text in (text for _, text in texts_in(content) if text):
             target = posixpath.normpath(posixpath.join(folder, text))
             if base := by_folder.get("" if target == "." else target):
                 if all(matches(team, base) for team in teams if matches(team, overlay)):
@@ -109,12 +110,3 @@ def _may_change_files(path: str, content: dict[str, Any] | None) -> bool:
     if content is None or {"base", "bases"} & set(path.split("/")):
         return True
     return any(value for key, value in content.items() if key not in _ONLY_LISTS_FILES)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """Every text that could be a path. Many fields name files, and each version of Kustomize adds more."""
-    if isinstance(value, str) and value:
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)

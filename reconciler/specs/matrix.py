@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import reduce
 from itertools import product
 from operator import getitem
@@ -54,7 +54,8 @@ def trials(job: Manifest) -> Iterator[Manifest]:
     refuse(unknown_placeholders(_without_matrix(job), matrix))
     if _PLACEHOLDER.search(str(job["spec"].get("queue"))):
         raise Invalid([Problem(("spec", "queue"), "all trials share their queue. Name it, or write a job for each")])
-    combinations, hashes = _combinations(job), trial_hashes(job)
+    combinations = _combinations(job)
+    hashes = _by_name(name, combinations.keys())
     for own, trial in hashes.items():
         yield _document(job, combinations[trial], own)
     if isinstance(runs := job["spec"].get("trialRuns"), dict) and runs:
@@ -67,7 +68,10 @@ def trials(job: Manifest) -> Iterator[Manifest]:
 
 def trial_hashes(job: Manifest) -> dict[str, str]:
     """The hash of each trial of a sound matrix, by name. Trials that would share a name each have their long one."""
-    name, hashes = job["metadata"]["name"], list(_combinations(job))
+    return _by_name(job["metadata"]["name"], _combinations(job).keys())
+
+
+def _by_name(name: str, hashes: Collection[str]) -> dict[str, str]:
     times = Counter(short_name(name, trial) for trial in hashes)
     return {(short_name if times[short_name(name, each)] == 1 else long_name)(name, each): each for each in hashes}
 

@@ -50,7 +50,7 @@ def sign_of_template(data: bytes, documents: Iterable[Document], errors: Iterabl
             return Sign(text.count("\n", 0, found.start()) + 1, HELM)
     for document in documents:
         is_workflow = str(document.value.get("apiVersion")).startswith(_ARGO)
-        for path, text in _texts(document.value, ()):
+        for path, text in texts_in(document.value):
             if may_be_helm and _HELM_OBJECT.search(text):
                 return Sign(document.line(path), HELM)
             if _is_name_or_image(path) and not is_workflow and _PLACEHOLDER.search(text):
@@ -65,9 +65,10 @@ def _is_name_or_image(path: Path) -> bool:
     return path[-1:] == ("image",) and not {"env", "matrix", "data", "labels", "annotations"} & set(path)
 
 
-def _texts(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+def texts_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Every text in a document, with its place."""
     if isinstance(value, str):
         yield path, value
     elif isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(item, (*path, step))
+            yield from texts_in(item, (*path, step))

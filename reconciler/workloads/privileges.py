@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from reconciler.model.objects import Manifest, dig
+from reconciler.specs.pods import CONTAINER_LISTS
 from reconciler.specs.problems import Path
 from reconciler.workloads import restrictions
 from reconciler.workloads.live import mapping, maps, text
@@ -17,7 +18,7 @@ from reconciler.workloads.restrictions import Restriction
 Found = Iterator[tuple[Restriction, Path]]
 """Each restricted thing, with the place that asks for it."""
 
-_CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
+_CONTAINER_LISTS = (*CONTAINER_LISTS, "ephemeralContainers")
 _FREE_CAPABILITIES = (
     "AUDIT_WRITE",
     "CHOWN",
