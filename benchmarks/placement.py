@@ -19,18 +19,18 @@ from benchmarks.figures import Figure
 from reconciler.model.pods import Demand, NodeRules, Requirement, amounts
 from reconciler.model.quantities import UNIT
 from reconciler.model.snapshot import Node
-from reconciler.scheduling.contention import Contention
-from reconciler.scheduling.gangs import Gang, Seat
-from reconciler.scheduling.layout import GPUS, Layout, Vector, pods_that_fit
-from reconciler.scheduling.room import Room, moved
+from reconciler.scheduling.gangs import Gang, NodeAssignment
+from reconciler.scheduling.placement.bin_packing import FreeResources, moved
+from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Vector, pods_that_fit
+from reconciler.scheduling.placement.scoring import Contention
 
 GPU = "nvidia.com/gpu"
 TRACE_SEEDS, MADE_UP_SEEDS = range(5), range(20)
 LOAD = 0.85
 """Where jobs end, the share of all GPUs that those present ask for."""
 
-Seats = tuple[Seat, ...] | None
-Strategy = Callable[[Room, Gang, Iterable[Seat]], Seats]
+Seats = tuple[NodeAssignment, ...] | None
+Strategy = Callable[[FreeResources, Gang, Iterable[NodeAssignment]], Seats]
 Case = tuple[list[Node], list[Gang]]
 
 
@@ -111,42 +111,42 @@ def _share_placed(case: Case, strategy: Strategy) -> float:
 def _play(case: Case, strategy: Strategy, load: float | None) -> Iterator[tuple[int, bool]]:
     """Each job's GPUs, and whether it fits. With a load, jobs end at random, the same ones for each strategy."""
     nodes, gangs = case
-    layout, random = Layout(nodes, {}, ()), Random(0)
-    room, most, asked = Room(layout, layout.sizes), load and load * _gpus(nodes), 0
-    present: list[tuple[int, tuple[Seat, ...]]] = []
-    running: Counter[Seat] = Counter()
+    layout, random = NodeIndex(nodes, {}, ()), Random(0)
+    room, most, asked = FreeResources(layout, layout.sizes), load and load * _gpus(nodes), 0
+    present: list[tuple[int, tuple[NodeAssignment, ...]]] = []
+    running: Counter[NodeAssignment] = Counter()
     for gang in gangs:
         while most and asked > most:
-            gpus, seats = present.pop(random.randrange(len(present)))
+            gpus, assignments = present.pop(random.randrange(len(present)))
             asked -= gpus
-            room.take(seats, -1)
-            running -= _shapes(seats)
-        seats = strategy(room, gang, (shape._replace(pods=pods) for shape, pods in running.items())) or ()
-        room.take(seats)
-        running.update(_shapes(seats))
-        present.append((gpus := gang.requests.get(GPU, 0), seats))
+            room.take(assignments, -1)
+            running -= _shapes(assignments)
+        assignments = strategy(room, gang, (shape._replace(pods=pods) for shape, pods in running.items())) or ()
+        room.take(assignments)
+        running.update(_shapes(assignments))
+        present.append((gpus := gang.requests.get(GPU, 0), assignments))
         asked += gpus
-        yield gpus, bool(seats)
+        yield gpus, bool(assignments)
 
 
-def _shapes(seats: Iterable[Seat]) -> Counter[Seat]:
-    return Counter(seat._replace(node="", pods=1) for seat in seats for _ in range(seat.pods))
+def _shapes(assignments: Iterable[NodeAssignment]) -> Counter[NodeAssignment]:
+    return Counter(assignment._replace(node="", pods=1) for assignment in assignments for _ in range(assignment.pods))
 
 
-def _product(room: Room, gang: Gang, running: Iterable[Seat]) -> Seats:
+def _product(room: FreeResources, gang: Gang, running: Iterable[NodeAssignment]) -> Seats:
     room.contention = Contention(room.layout, running, [gang])
     return room.place(gang)
 
 
-def _tightest(room: Room, gang: Gang, _: Iterable[Seat]) -> Seats:
+def _tightest(room: FreeResources, gang: Gang, _: Iterable[NodeAssignment]) -> Seats:
     return room.place(gang)
 
 
-def _first_fit(room: Room, gang: Gang, _: Iterable[Seat]) -> Seats:
+def _first_fit(room: FreeResources, gang: Gang, _: Iterable[NodeAssignment]) -> Seats:
     return _pod_by_pod(room, gang, lambda fitting: next(fitting, None))
 
 
-def _spreading(room: Room, gang: Gang, _: Iterable[Seat]) -> Seats:
+def _spreading(room: FreeResources, gang: Gang, _: Iterable[NodeAssignment]) -> Seats:
     """The node with the largest shares of CPU and memory free, as kube-scheduler's default score has it."""
     cpu, memory = (2 + room.layout.resources.index(resource) for resource in ("cpu", "memory"))
 
@@ -158,17 +158,17 @@ def _spreading(room: Room, gang: Gang, _: Iterable[Seat]) -> Seats:
 
 
 def _pod_by_pod(
-    room: Room, gang: Gang, choose: Callable[[Iterator[tuple[str, Vector]]], tuple[str, Vector] | None]
+    room: FreeResources, gang: Gang, choose: Callable[[Iterator[tuple[str, Vector]]], tuple[str, Vector] | None]
 ) -> Seats:
-    (demand,), free, seats = gang.demands, dict(room.free), []
+    (demand,), free, assignments = gang.demands, dict(room.free), []
     pod, allowed = room.layout.pod(demand.cost), room.layout.admitted(demand.rules)
     for _ in range(demand.count):
         roomy = (node for node in free.items() if node[1][GPUS] >= pod[GPUS] and node[0] in allowed)
         if not (node := choose(node for node in roomy if pods_that_fit(node[1], pod))):
             return None
         free[node[0]] = moved(node[1], pod, -1)
-        seats.append(Seat(node[0], demand.cost, 1))
-    return tuple(seats)
+        assignments.append(NodeAssignment(node[0], demand.cost, 1))
+    return tuple(assignments)
 
 
 STRATEGIES: dict[str, Strategy] = {
@@ -207,8 +207,8 @@ def _made_up(pools: list[Pool], random: Random, times_over: float) -> Case:
 
 def _case(nodes: list[Node], gangs: list[Gang]) -> Case:
     """A job that does not fit the empty cluster says nothing about packing."""
-    layout = Layout(nodes, {}, ())
-    return nodes, list(filter(Room(layout, layout.sizes).place, gangs))
+    layout = NodeIndex(nodes, {}, ())
+    return nodes, list(filter(FreeResources(layout, layout.sizes).place, gangs))
 
 
 def _renamed(nodes: list[Node], random: Random) -> list[Node]:

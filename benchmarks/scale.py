@@ -18,9 +18,9 @@ from benchmarks.figures import QUEUES, Figure, job_files, queue_files
 from reconciler.model.phases import Phase
 from reconciler.model.records import Attempt, Changes, PodRecord, Record
 from reconciler.planning.decide import decide
-from reconciler.service.ledger import Ledger
 from reconciler.service.reconciler import Reconciler
-from reconciler.service.source import Source
+from reconciler.service.records.store import RecordStore
+from reconciler.service.specs.source import Source
 from reconciler.service.target import choose_target
 from reconciler.service.wiring import open_reconciler, wall_clock
 from tests.support.repos import Remote, git
@@ -68,22 +68,22 @@ def _costs(jobs: int) -> dict[str, _Cost]:
             costs["a later pass"] = min(_timed(reconciler.reconcile) for _ in range(5))
             costs["a pass with no memo"] = min(_timed(_forgetful(reconciler)) for _ in range(3))
             site.remote.commit({"teams/q0/one-more.yaml": job_files(1)["teams/q0/job-0.yaml"].replace("job-0", "more")})
-            costs["loading a commit of one file"] = _timed(lambda: _load(source, reconciler.ledger))
+            costs["loading a commit of one file"] = _timed(lambda: _load(source, reconciler.store))
             reconciler.reconcile()
             costs["the status commit for it"] = _timed(lambda: reconciler.publish(patience=300))
-            assert reconciler.ledger.pushed().records.find("q0/more")
+            assert reconciler.store.pushed().records.find("q0/more")
         return costs
 
 
 def _cold_load(site: _Site) -> _Cost:
     with closing(Source(site.remote.url, commits_only=True)) as source:
-        return _timed(lambda: _load(source, Ledger(None)))
+        return _timed(lambda: _load(source, RecordStore(None)))
 
 
-def _load(source: Source, ledger: Ledger) -> None:
+def _load(source: Source, store: RecordStore) -> None:
     source.fetch()
     source.refresh()
-    source.specs(ledger.records(), ledger.generation)
+    source.specs(store.records(), store.generation)
 
 
 def _with_history(jobs: int, records: int) -> dict[str, float]:
@@ -92,7 +92,7 @@ def _with_history(jobs: int, records: int) -> dict[str, float]:
             _settle(reconciler)
             for first in range(0, records, 20_000):
                 old = (_finished(number) for number in range(first, min(first + 20_000, records)))
-                reconciler.ledger.record(Changes({record.id: record for record in old}))
+                reconciler.store.record(Changes({record.id: record for record in old}))
                 reconciler.publish()
         site.remote.git("gc", "--quiet")
         apply = ("apply", site.remote.url, "--state", site.state)

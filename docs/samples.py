@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from reconciler.cluster.simulated import default_objects
+from reconciler.commands.plan.proposal import Proposal
+from reconciler.commands.plan.review import live_reviewer
+from reconciler.commands.virtual_time import VirtualClock, play
 from reconciler.git.authoring import WorkTree
 from reconciler.model.times import HOUR, parse_instant
-from reconciler.reports.markdown import review_markdown
-from reconciler.service.plan.proposal import Proposal
-from reconciler.service.plan.review import live_reviewer
-from reconciler.service.source import Source
+from reconciler.reports.review.markdown import review_markdown
+from reconciler.service.specs.source import Source
 from reconciler.service.target import Simulation
-from reconciler.service.virtual_time import VirtualClock, play
 from reconciler.service.wiring import open_reconciler
 
 GPU = "nvidia.com/gpu"

@@ -9,7 +9,7 @@ import typer
 from reconciler.cli.options import Context, Format, Kubeconfig, LeaseDuration, Output, Ref, Repo, State, seconds_of
 from reconciler.cli.output import has_errors, say
 from reconciler.cli.review_output import show_review
-from reconciler.reports.reviews import ReviewFormat
+from reconciler.reports.review.reviews import ReviewFormat
 
 
 def apply(
@@ -29,11 +29,11 @@ def apply(
 
     Example: `reconciler apply git@git.example:ml/jobs.git`
     """
+    from reconciler.analysis.diff import Side, whole
+    from reconciler.commands import apply as applying
     from reconciler.model.snapshot import Snapshot
-    from reconciler.planning.compare import Side, whole
     from reconciler.planning.draft import Draft
-    from reconciler.service import apply as applying
-    from reconciler.service.source import Source
+    from reconciler.service.specs.source import Source
     from reconciler.service.target import choose_target
     from reconciler.service.wiring import open_reconciler, wall_clock
 
@@ -43,9 +43,9 @@ def apply(
     with open_reconciler(source, target, writes=True, lease_duration=seconds, accept_loss=accept_loss) as reconciler:
         if accept_loss:
             reconciler.accept_loss()
-        before, now = reconciler.ledger.records(), reconciler.clock()
+        before, now = reconciler.store.records(), reconciler.clock()
         plan, failures = applying.apply(reconciler, time.sleep)
-        specs = reconciler.source.specs(before, reconciler.ledger.generation)
+        specs = reconciler.source.specs(before, reconciler.store.generation)
         if source.differs_from_folder():
             say(f"note: the folder differs from commit {(plan.revision or '')[:12]} as applied. Commit and push.")
     # Files, costs and lost work come from the specs and the records, so the cluster is not asked again.

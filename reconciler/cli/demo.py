@@ -7,7 +7,7 @@ import typer
 
 from reconciler.cli.options import Format, Output
 from reconciler.cli.output import emit, say
-from reconciler.reports.status import status_json
+from reconciler.reports.status.records import status_json
 
 
 def demo(
@@ -18,7 +18,7 @@ def demo(
 
     Example: `reconciler demo /tmp/jobs`
     """
-    from reconciler.service.demo import play_demo
+    from reconciler.commands.demo import play_demo
 
     repository, status = play_demo(
         folder, emit if output is Format.TEXT else lambda text: [*map(say, text.split("\n"))]

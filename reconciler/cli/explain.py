@@ -22,9 +22,9 @@ def explain(
 
     Example: `reconciler explain vision/resnet`
     """
-    from reconciler.reports.explanations import explanation_json, explanation_text
-    from reconciler.service.explain import read_explanation
-    from reconciler.service.source import Source
+    from reconciler.commands.explain import read_explanation
+    from reconciler.reports.status.explanations import explanation_json, explanation_text
+    from reconciler.service.specs.source import Source
     from reconciler.service.wiring import wall_clock
 
     with closing(Source(repo, ref, commits_only=True)) as source:

@@ -37,9 +37,9 @@ def init(
     Example: `reconciler init jobs --ci gitlab --from-cluster`
     """
     from reconciler.cluster.kubernetes import connect
-    from reconciler.service.init.importing.cluster import import_queues
-    from reconciler.service.init.install_source import install_source
-    from reconciler.service.init.starter import code_owners_path, starter_files, write_new
+    from reconciler.commands.init.importing.cluster import import_queues
+    from reconciler.commands.init.install_source import install_source
+    from reconciler.commands.init.starter import code_owners_path, starter_files, write_new
 
     source, imported = install_source(install_from), None
     if from_cluster:

@@ -39,8 +39,8 @@ def logs(
     Example: `reconciler logs vision/resnet --role worker --follow`
     """
     from reconciler.cluster.kubernetes import connect
-    from reconciler.service.logs.following import Follower
-    from reconciler.service.logs.reading import Logs, Page
+    from reconciler.commands.logs.following import Follower
+    from reconciler.commands.logs.reading import Logs, Page
 
     paging = Page(page or 1, page_size or _PAGE_SIZE, start is End.END) if page or page_size or start else None
     if paging and (follow or tail is not None):

@@ -11,8 +11,8 @@ def nodes(
 
     Example: `reconciler nodes --context east`
     """
-    from reconciler.reports.nodes import nodes_json, nodes_text
-    from reconciler.service.nodes import read_inventory
+    from reconciler.commands.nodes import read_inventory
+    from reconciler.reports.status.nodes import nodes_json, nodes_text
     from reconciler.service.target import choose_target
     from reconciler.service.wiring import wall_clock
 

@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option
 
 from reconciler.model.errors import UsageError
 from reconciler.model.times import parse_duration
-from reconciler.reports.reviews import ReviewFormat
+from reconciler.reports.review.reviews import ReviewFormat
 
 
 class Format(StrEnum):

@@ -10,7 +10,7 @@ from typer import Option
 from reconciler.cli.options import Context, Kubeconfig, Ref, Repo, ReviewOutput, State, given, not_empty
 from reconciler.cli.output import has_errors, say
 from reconciler.model.errors import ReconcilerError, UsageError
-from reconciler.reports.reviews import ReviewFormat
+from reconciler.reports.review.reviews import ReviewFormat
 
 CHANGES_PENDING = 4
 
@@ -48,9 +48,9 @@ def plan(
     Example: `reconciler plan . --base main --offline`
     """
     from reconciler.cli.review_output import show_review
-    from reconciler.service.plan.proposal import Proposal
-    from reconciler.service.plan.review import live_reviewer, offline_reviewer
-    from reconciler.service.source import Source
+    from reconciler.commands.plan.proposal import Proposal
+    from reconciler.commands.plan.review import live_reviewer, offline_reviewer
+    from reconciler.service.specs.source import Source
     from reconciler.service.target import choose_target
     from reconciler.service.wiring import wall_clock
 
@@ -68,7 +68,7 @@ def plan(
         else live_reviewer(source, choose_target(state, kubeconfig, context, wall_clock))
     ) as reviewer:
         if watch:
-            from reconciler.service.plan.watching import reviews
+            from reconciler.commands.plan.watching import reviews
 
             with suppress(KeyboardInterrupt):
                 for result in reviews(source, reviewer):
@@ -82,7 +82,7 @@ def plan(
     show_review(review, output, folder)
     if comment:
         from reconciler.forges import post_comment
-        from reconciler.reports.markdown import review_markdown
+        from reconciler.reports.review.markdown import review_markdown
 
         say(post_comment(review_markdown(review), folder, os.environ))
     raise typer.Exit(has_errors(review.diagnostics) or (CHANGES_PENDING if exit_code and review.pending else 0))

@@ -19,9 +19,10 @@ def render(
 
     Example: `reconciler render examples/repo --job vision/resnet`
     """
+    from reconciler.commands import render as rendering
+    from reconciler.commands import validate as validation
     from reconciler.reports.manifests import manifests_yaml
-    from reconciler.service import rendering, validation
-    from reconciler.service.source import Source
+    from reconciler.service.specs.source import Source
 
     with closing(Source(repo, ref)) as source:
         specs, diagnostics = validation.validate(source)

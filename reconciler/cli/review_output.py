@@ -7,12 +7,12 @@ from pathlib import Path
 
 from reconciler.cli.output import emit, emit_commands, say
 from reconciler.model.diagnostics import Diagnostic
-from reconciler.model.review import Review
-from reconciler.reports.annotations import diagnostic_annotations, review_annotations
-from reconciler.reports.markdown import review_markdown, validation_markdown
-from reconciler.reports.plans import diagnostics_json
-from reconciler.reports.reviews import ReviewFormat, review_json
-from reconciler.reports.terminal import review_text
+from reconciler.model.views.review import Review
+from reconciler.reports.review.annotations import diagnostic_annotations, review_annotations
+from reconciler.reports.review.markdown import review_markdown, validation_markdown
+from reconciler.reports.review.plans import diagnostics_json
+from reconciler.reports.review.reviews import ReviewFormat, review_json
+from reconciler.reports.review.terminal import review_text
 from reconciler.reports.text import diagnostic_lines
 
 _WIDEST, _NARROWEST = 100, 40

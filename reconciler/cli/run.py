@@ -35,8 +35,8 @@ def run(
 
     Example: `reconciler run git@git.example:ml/jobs.git --interval 10s`
     """
-    from reconciler.service.run.daemon import Daemon, Options
-    from reconciler.service.run.endpoints import listening
+    from reconciler.service.daemon.daemon import Daemon, Options
+    from reconciler.service.daemon.endpoints import listening
     from reconciler.service.target import choose_target
     from reconciler.service.wiring import wall_clock
 

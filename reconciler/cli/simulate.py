@@ -11,9 +11,9 @@ import typer
 from reconciler.cli.options import Format, Output, Ref, Repo, State, given, not_empty
 from reconciler.cli.output import emit, has_errors
 from reconciler.model.errors import UsageError
-from reconciler.model.history import History
 from reconciler.model.queues import Backfill
-from reconciler.reports.histories import history_json, history_text
+from reconciler.model.views.simulation import History
+from reconciler.reports.simulation import history_json, history_text
 
 Trace = Annotated[Path | None, typer.Option(help="Replay this log in the Standard Workload Format, gzipped or not.")]
 SortPolicy = Annotated[
@@ -52,15 +52,15 @@ def simulate(
         history = _of_repository(repo, ref, state)
     emit(history_json(history) if output is Format.JSON else history_text(history))
     if chart:
-        from reconciler.reports.timeline_chart import timeline_chart
+        from reconciler.reports.charts.timeline import timeline_chart
 
         chart.write_text(timeline_chart(history), encoding="utf-8")
     raise typer.Exit(has_errors(history.diagnostics))
 
 
 def _of_trace(path: Path, sort_policy: str, backfill: str | None) -> History:
-    from reconciler.service.simulate.swf import read_trace
-    from reconciler.service.simulate.trace import replay
+    from reconciler.commands.simulate.swf import read_trace
+    from reconciler.commands.simulate.trace import replay
 
     if backfill not in _MODES:
         raise UsageError(f'--backfill: unknown mode "{backfill}". Use one of: {", ".join(filter(None, _MODES))}.')
@@ -70,9 +70,9 @@ def _of_trace(path: Path, sort_policy: str, backfill: str | None) -> History:
 
 def _of_repository(repo: str, ref: str | None, state: Path | None) -> History:
     from reconciler.cluster.simulated import default_objects
+    from reconciler.commands.simulate import repository
     from reconciler.model.records import Records
-    from reconciler.service.simulate import repository
-    from reconciler.service.source import Source
+    from reconciler.service.specs.source import Source
     from reconciler.service.state_file import load_state
 
     with closing(Source(repo, ref)) as source:

@@ -8,7 +8,7 @@ import typer
 from reconciler.cli.options import Format, Output, Queues, Ref, Repo, Simulated
 from reconciler.cli.output import emit
 from reconciler.model.phases import Phase
-from reconciler.reports.status import status_json, status_text
+from reconciler.reports.status.records import status_json, status_text
 
 
 def status(
@@ -28,8 +28,8 @@ def status(
 
     Example: `reconciler status -l project=atlas`
     """
-    from reconciler.service.source import Source
-    from reconciler.service.status import read_status
+    from reconciler.commands.status import read_status
+    from reconciler.service.specs.source import Source
 
     with closing(Source(repo, ref, commits_only=True)) as source:
         result, outlook = read_status(

@@ -23,8 +23,8 @@ def uninstall(
 
     Example: `reconciler uninstall git@git.example:ml/jobs.git`
     """
-    from reconciler.service import uninstall as uninstalling
-    from reconciler.service.source import Source
+    from reconciler.commands import uninstall as uninstalling
+    from reconciler.service.specs.source import Source
     from reconciler.service.target import choose_target
     from reconciler.service.wiring import wall_clock
 

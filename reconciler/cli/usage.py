@@ -36,9 +36,9 @@ def usage(
 
     Example: `reconciler usage --month 2026-11 --by label:project --format csv`
     """
-    from reconciler.reports.usage import usage_csv, usage_json, usage_text
-    from reconciler.service.source import Source
-    from reconciler.service.usage import parse_window, read_usage
+    from reconciler.commands.usage import parse_window, read_usage
+    from reconciler.reports.status.usage import usage_csv, usage_json, usage_text
+    from reconciler.service.specs.source import Source
     from reconciler.service.wiring import wall_clock
 
     now = wall_clock()

@@ -7,7 +7,7 @@ import typer
 from reconciler.cli.options import Ref, Repo, ReviewOutput
 from reconciler.cli.output import has_errors
 from reconciler.cli.review_output import show_validation
-from reconciler.reports.reviews import ReviewFormat
+from reconciler.reports.review.reviews import ReviewFormat
 from reconciler.reports.text import count, tally
 
 
@@ -16,8 +16,8 @@ def validate(repo: Repo = ".", ref: Ref = None, output: ReviewOutput = ReviewFor
 
     Example: `reconciler validate examples/repo`
     """
-    from reconciler.service import validation
-    from reconciler.service.source import Source
+    from reconciler.commands import validate as validation
+    from reconciler.service.specs.source import Source
 
     with closing(Source(repo, ref)) as source:
         specs, diagnostics = validation.validate(source)

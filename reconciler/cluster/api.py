@@ -36,7 +36,7 @@ class Listing(NamedTuple):
     version: str
 
 
-class Sink(Protocol):
+class EventHandler(Protocol):
     """Receives a watch, on any thread."""
 
     def replace(self, listing: Listing) -> None: ...
@@ -59,7 +59,7 @@ class Api(Protocol):
     def list(self, query: Query) -> Listing:
         """Everything that matches, as of one moment no earlier than the call."""
 
-    def watch(self, query: Query, since: str, sink: Sink, /) -> Watch:
+    def watch(self, query: Query, since: str, sink: EventHandler, /) -> Watch:
         """Keep a sink current from the version of a listing on, listing again whenever there is a gap."""
 
     def get(self, ref: Ref) -> Manifest | None:

@@ -10,11 +10,11 @@ from typing import NamedTuple, Protocol
 import orjson
 
 from reconciler.cluster.api import Api, Query, Rejected
-from reconciler.cluster.pod_views import attempt_key
+from reconciler.cluster.observe.pod_views import attempt_key
 from reconciler.model.ids import name_of
-from reconciler.model.logs import Line, Writer
 from reconciler.model.objects import JOB_LABEL, OWNER_LABEL, POD, ROLE_LABEL, STAMP_ANNOTATION, Manifest, Ref, dig
 from reconciler.model.phases import FINAL
+from reconciler.model.views.logs import Line, Writer
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.registry import adapters
 

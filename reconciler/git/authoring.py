@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reconciler.git.process import at
+from reconciler.git.plumbing.process import at
 
 _IDENTITY = (
     "-c",

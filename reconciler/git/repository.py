@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from reconciler.git.clone import Clone, PrivateClone
-from reconciler.git.commits import CommitTree
-from reconciler.git.history import History
-from reconciler.git.location import Location, is_url, parse_url, redact
-from reconciler.git.moves import earlier_folder, folders_holding, spec_paths
-from reconciler.git.process import Git, GitFailed, at
-from reconciler.git.remote import Remote
-from reconciler.git.revisions import COMMIT_ID, Revisions
+from reconciler.git.plumbing.clone import Clone, PrivateClone
+from reconciler.git.plumbing.location import Location, is_url, parse_url, redact
+from reconciler.git.plumbing.process import Git, GitFailed, at
+from reconciler.git.plumbing.remote import Remote
+from reconciler.git.specs.commits import CommitTree
+from reconciler.git.specs.history import History
+from reconciler.git.specs.moves import earlier_folder, folders_holding, spec_paths
+from reconciler.git.specs.revisions import COMMIT_ID, Revisions
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import SETTINGS_FILE, Origin, Tree
 

@@ -14,7 +14,7 @@ PRIORITIES = {"very-low": 10, "low": 50, "normal": 100, "high": 1000, "very-high
 
 
 @dataclass(frozen=True, slots=True)
-class Variant:
+class RenderedJob:
     """What a job becomes in one of its queues."""
 
     queue: str
@@ -55,7 +55,7 @@ class Job:
     id: str
     file: str
     line: int
-    variants: tuple[Variant, ...]
+    renderings: tuple[RenderedJob, ...]
     digest: str = ""
     """Of the job's own document, less its queue, `run`, `state` and the fields that are updated in place."""
     edited_digest: str = ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
-from reconciler.model.jobs import Job, Variant
+from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.objects import Manifest, Ref
 from reconciler.model.phases import Action, Phase
 from reconciler.model.quantities import Resources
@@ -18,7 +18,7 @@ from reconciler.model.times import Instant
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    variant: Variant
+    rendered: RenderedJob
     stamp: Stamp
     replaces: Ref | None = None
     """The finished workload of an earlier attempt, which has to go first."""
@@ -62,7 +62,7 @@ class Complete:
     """Create the objects that a workload still lacks, after a crash between two of them."""
 
     workload: Workload
-    variant: Variant
+    rendered: RenderedJob
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +84,7 @@ class Hold:
 
 
 @dataclass(frozen=True, slots=True)
-class Upkeep:
+class SyncStep:
     """A change to an object that outlives jobs."""
 
     verb: Literal["create", "update", "delete", "open", "close", "release"]
@@ -98,12 +98,12 @@ class Upkeep:
         return str(self.ref)
 
 
-Step = Start | Complete | Stop | Halt | Hold | Evict | Update | CleanUp | Upkeep
+Step = Start | Complete | Stop | Halt | Hold | Evict | Update | CleanUp | SyncStep
 
 
 def job_of(step: Step) -> str:
     """The id of its job, or the name of its object."""
-    if isinstance(step, Upkeep):
+    if isinstance(step, SyncStep):
         return step.subject
     if isinstance(step, Evict):
         return step.start.stamp.id
@@ -162,5 +162,5 @@ class Plan:
     """The next time at which the clock alone changes the decision."""
 
     @property
-    def upkeep(self) -> list[Upkeep]:
-        return [step for step in self.steps if isinstance(step, Upkeep)]
+    def sync_steps(self) -> list[SyncStep]:
+        return [step for step in self.steps if isinstance(step, SyncStep)]

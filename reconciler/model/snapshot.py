@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from reconciler.model.fixtures import Fixture
-from reconciler.model.objects import Ref
+from reconciler.model.objects import Manifest, Ref
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.pods import Amounts, PodSet, RuntimeClass
 from reconciler.model.quantities import Resources
@@ -184,6 +183,19 @@ class Submission:
     """It is a copy of a job from Git, with that job's labels."""
 
 
+@dataclass(frozen=True, slots=True)
+class ManagedObject:
+    """An object that outlives jobs and is kept as Git says: a back-end queue, a claim or a QueueUnit."""
+
+    ref: Ref
+    ours: bool = True
+    settings: Manifest = field(default_factory=dict)
+    """The fields that this product sets, or for a volume its name and `onRemove`."""
+    state: str = ""
+    deleted: Instant | None = None
+    cluster: str = ""
+
+
 def newest(first: Workload | None, second: Workload) -> Workload:
     """Of two workloads of one job, the one that counts."""
     return max((first or second, second), key=lambda each: (each.stamp.run, each.stamp.attempt, bool(each.ref.uid)))
@@ -242,5 +254,5 @@ class Snapshot:
     """The names in use by workloads that are not ours, as `APIVERSION KIND NAMESPACE/NAME`."""
     unserved: frozenset[str] = frozenset()
     """The kinds whose CRD is missing."""
-    fixtures: tuple[Fixture, ...] = ()
+    fixtures: tuple[ManagedObject, ...] = ()
     refusals: Mapping[str, Refusal] = field(default_factory=dict)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from reconciler.model.diagnostics import Diagnostic
-from reconciler.model.fixtures import Library
 from reconciler.model.jobs import Job
 from reconciler.model.queues import Queue
+from reconciler.model.shared_specs import SharedSpecs
 
 SETTINGS_FILE = ".reconciler.yaml"
 MAX_FILE_BYTES = 16 * 2**20
@@ -20,11 +20,11 @@ def is_spec_path(path: str) -> bool:
     return is_read and not any(folder.startswith(".") for folder in folders)
 
 
-def doubt_about(file: str, doubts: Mapping[str, Diagnostic]) -> Diagnostic | None:
+def damage_error_for(file: str, damage_errors: Mapping[str, Diagnostic]) -> Diagnostic | None:
     """The error to give if something that the file held is missing. None: it was removed on purpose."""
     folders = (file[: index + 1] for index, char in enumerate(file) if char == "/")
-    doubt = next((doubts[path] for path in (file, *folders) if path in doubts), None)
-    return doubt and replace(doubt, file=file)
+    damage_error = next((damage_errors[path] for path in (file, *folders) if path in damage_errors), None)
+    return damage_error and replace(damage_error, file=file)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,18 +80,16 @@ class Specs:
     """The jobs that are free of errors, by id. Each comes after those that it depends on."""
     matrices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The ids of the trials of each matrix."""
-    library: Library = field(default_factory=Library)
+    shared: SharedSpecs = field(default_factory=SharedSpecs)
     frozen: Mapping[str, str] = field(default_factory=dict)
     """The file of each job that is declared but must not be acted on: by id, or by name if its queue is unknown."""
     frozen_trials: Mapping[str, str] = field(default_factory=dict)
     """The matrix of each of those that is a trial."""
-    frozen_devices: frozenset[tuple[str, int, str, int]] = frozenset()
-    """The file and line of each frozen job, with a device and the amount of it that one of its pods asks for."""
     bad_files: frozenset[str] = frozenset()
     """Files with an error in their own text. Whatever they are recorded to have declared is frozen."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
     """The blob id of each bad file that may declare a job whose name cannot be made out."""
-    doubts: Mapping[str, Diagnostic] = field(default_factory=dict)
+    damage_errors: Mapping[str, Diagnostic] = field(default_factory=dict)
     """The error for each file, or folder with a slash at its end, from which a missing job may have been lost."""
     last_readable: Mapping[str, str] = field(default_factory=dict)
     """For each file that held specs and is damaged now, the last commit in which it was whole."""

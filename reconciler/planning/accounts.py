@@ -10,22 +10,22 @@ from reconciler.model.records import Attempt, PastUse, Record, Stage
 from reconciler.model.snapshot import Workload
 from reconciler.model.usage import author_of, labels_of, spans
 from reconciler.planning.draft import Draft
-from reconciler.scheduling.gangs import Seat
-from reconciler.scheduling.shares import with_attempt
-from reconciler.scheduling.state import Running
+from reconciler.scheduling.gangs import NodeAssignment
+from reconciler.scheduling.ordering.fair_share import with_attempt
+from reconciler.scheduling.types import Allocation
 
 MAX_STAGES = 64
 
 
-def held_by(draft: Draft, workload: Workload) -> tuple[Resources, tuple[Seat, ...]]:
+def held_by(draft: Draft, workload: Workload) -> tuple[Resources, tuple[NodeAssignment, ...]]:
     """What a workload holds of its queue and of the nodes. Quota and accounts both go by this."""
     known = draft.memo.charges.get(workload.stamp.id)
     if known is None or known[0] is not workload:
-        requests, seats = draft.costs.charge(workload)
+        requests, assignments = draft.costs.charge(workload)
         if workload.stamp.skipped_line and workload.progress.phase in FINAL:
             # Nothing ends the pods that it has left, and they may stay for days.
             requests = total(dict(pod.cost) for pod in workload.pods if pod.live)
-        known = draft.memo.charges[workload.stamp.id] = workload, (requests, seats)
+        known = draft.memo.charges[workload.stamp.id] = workload, (requests, assignments)
     return known[1]
 
 
@@ -57,7 +57,7 @@ def _attributed(record: Record, attempt: Attempt) -> Attempt:
     return replace(attempt, author=author_of(record, attempt), labels=labels_of(record, attempt))
 
 
-def with_earlier_sizes(draft: Draft, past: Mapping[str, PastUse], running: Iterable[Running]) -> dict[str, PastUse]:
+def with_earlier_sizes(draft: Draft, past: Mapping[str, PastUse], running: Iterable[Allocation]) -> dict[str, PastUse]:
     """Each queue's past use, put right for the running jobs that have changed their size.
 
     Budgets and shares count a running job at its present size from its start, so this adds the difference.

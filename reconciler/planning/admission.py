@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 
 from reconciler.model.clusters import qualified
-from reconciler.model.jobs import Job, Variant
+from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.objects import ASK_AGAIN_AFTER
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.plan import CleanUp, Evict, JobPlan, Start, Stop, job_of
@@ -21,8 +21,7 @@ from reconciler.planning.recording import is_unstarted
 from reconciler.planning.started_specs import is_edited
 from reconciler.planning.trial_runs import how_to_run_again
 from reconciler.scheduling.gangs import Wait
-from reconciler.scheduling.state import Admission, Eviction, Option, Schedule, Waiting
-from reconciler.scheduling.timeline import Upcoming
+from reconciler.scheduling.types import Admission, Option, PendingJob, Preemption, Schedule, Upcoming
 
 KEEPS_ITS_TURN = 20
 """For how long a further attempt keeps others from its room while the last one's outcome is being pushed."""
@@ -32,17 +31,17 @@ RESUMES_FOR = 60
 _FROM_THE_CLUSTER = (Reason.REFUSED, Reason.NAME_CONFLICT)
 
 
-def waiting_of(draft: Draft, job: Job, record: Record, options: tuple[Option, ...]) -> Waiting:
-    has_evicted = record.reason == Reason.AWAITING_EVICTION or job.id in draft.evictors
+def waiting_of(draft: Draft, job: Job, record: Record, options: tuple[Option, ...]) -> PendingJob:
+    has_preempted = record.reason == Reason.AWAITING_EVICTION or job.id in draft.evictors
     last = record.attempts[-1] if record.attempts else None
-    return Waiting(
+    return PendingJob(
         job.id,
         options,
         job.priority,
         record.first_seen,
         job.preemptible,
         not record.restrained,
-        has_evicted,
+        has_preempted,
         job.parent,
         job.max_parallel,
         (last.end or 0) + RESUMES_FOR if last and last.reason == Cause.DISRUPTED and last.run == record.run else 0,
@@ -83,8 +82,8 @@ def carry_out(draft: Draft, result: Schedule) -> None:
     draft.steps = [step for step in draft.steps if not (isinstance(step, CleanUp) and job_of(step) in started)]
     for admission in result.admissions:
         _start(draft, admission)
-    for eviction in result.evictions:
-        _evict(draft, eviction)
+    for preemption in result.preemptions:
+        _evict(draft, preemption)
     known, in_line, waits, rows = draft.memo.in_line, {}, result.waits, draft.rows
     for waiting in draft.waiting:
         job_id = waiting.id
@@ -162,31 +161,35 @@ def _spec_is_lost(draft: Draft, job: Job, record: Record) -> Wait:
     return Wait(Reason.SPEC_CHANGED, message)
 
 
-def _obstacle(draft: Draft, job: Job, variant: Variant) -> Wait | None:
-    snapshot, cluster = draft.snapshot, draft.queues[variant.queue].cluster
-    if wait := barred(draft, variant.queue):
+def _obstacle(draft: Draft, job: Job, rendered: RenderedJob) -> Wait | None:
+    snapshot, cluster = draft.snapshot, draft.queues[rendered.queue].cluster
+    if wait := barred(draft, rendered.queue):
         return wait
-    if wait := unavailable(draft, variant.queue):
+    if wait := unavailable(draft, rendered.queue):
         return wait
     if missing := snapshot.unserved and [
-        kind for kind in variant.needs if qualified(cluster, str(kind)) in snapshot.unserved
+        kind for kind in rendered.needs if qualified(cluster, str(kind)) in snapshot.unserved
     ]:
         draft.is_due(draft.now + ASK_AGAIN_AFTER)
         return Wait(Reason.KIND_NOT_SERVED, f"the cluster does not serve {missing[0]}. Install its operator")
     if (
         snapshot.taken
         and job.id not in draft.submitted
-        and (name := variant.full_name(cluster, job.namespace)) in snapshot.taken
+        and (name := rendered.full_name(cluster, job.namespace)) in snapshot.taken
     ):
         return Wait(Reason.NAME_CONFLICT, f"{name} exists and is not this repository's. Rename one of them")
     refusal = snapshot.refusals.get(job.id)
-    if refusal and refusal.objects in [each.fingerprint() for each in job.variants] and not draft.is_due(refusal.until):
+    if (
+        refusal
+        and refusal.objects in [each.fingerprint() for each in job.renderings]
+        and not draft.is_due(refusal.until)
+    ):
         return Wait(refusal.reason, refusal.message)
     return None
 
 
-def _variant(job: Job, option: Option) -> Variant:
-    return next(variant for variant in job.variants if variant.queue == option.queue)
+def _variant(job: Job, option: Option) -> RenderedJob:
+    return next(rendered for rendered in job.renderings if rendered.queue == option.queue)
 
 
 def _wait(draft: Draft, record: Record, option: Option, wait: Wait) -> None:
@@ -206,15 +209,15 @@ def _start(draft: Draft, admission: Admission) -> None:
         _wait(draft, record, option, wait)
         return
     draft.steps.append(_start_step(draft, admission))
-    nodes = sorted({seat.node for seat in admission.seats})
+    nodes = sorted({assignment.node for assignment in admission.assignments})
     where = f"on {', '.join(nodes) if len(nodes) <= 4 else f'{len(nodes)} nodes'}"
     draft.rows[job_id] = JobPlan(job_id, option.queue, Phase.QUEUED, Action.START, "", where, option.gang.requests)
 
 
-def _evict(draft: Draft, eviction: Eviction) -> None:
-    job, queue = eviction.admission.job, eviction.admission.option.queue
+def _evict(draft: Draft, preemption: Preemption) -> None:
+    job, queue = preemption.admission.job, preemption.admission.option.queue
     stops = []
-    for victim in eviction.victims:
+    for victim in preemption.victims:
         why = "has a higher priority" if victim.queue == queue else f"reclaims the guarantee of queue {queue}"
         workload = draft.snapshot.workloads[victim.id]
         unstarted = is_unstarted(draft.record(victim.id), workload)
@@ -224,15 +227,15 @@ def _evict(draft: Draft, eviction: Eviction) -> None:
             action=Action.EVICT, reason=mark.reason, message=mark.message, other=job.id
         )
     # An update would change the version that the mark is written against.
-    victims = {victim.id for victim in eviction.victims}
+    victims = {victim.id for victim in preemption.victims}
     draft.steps = [step for step in draft.steps if job_of(step) not in victims]
-    draft.steps.append(Evict(_start_step(draft, eviction.admission), tuple(stops)))
+    draft.steps.append(Evict(_start_step(draft, preemption.admission), tuple(stops)))
 
 
 def _start_step(draft: Draft, admission: Admission) -> Start:
     job, option, record = draft.job(admission.job.id), admission.option, draft.record(admission.job.id)
     assert record is not None
-    variant, last = _variant(job, option), draft.snapshot.workloads.get(job.id)
+    rendered, last = _variant(job, option), draft.snapshot.workloads.get(job.id)
     cluster = draft.queues[option.queue].cluster
     placed = cluster not in draft.costs.autoscaled
     stamp = Stamp(
@@ -242,7 +245,7 @@ def _start_step(draft: Draft, admission: Admission) -> Start:
         queue=option.queue,
         first_seen=record.first_seen,
         priority=job.priority,
-        name=variant.name,
+        name=rendered.name,
         file=job.file,
         commit=record.commit,
         author=record.author,
@@ -250,12 +253,12 @@ def _start_step(draft: Draft, admission: Admission) -> Start:
         digest=job.digest,
         parent=job.parent,
         trial=job.trial,
-        grace=variant.grace,
+        grace=rendered.grace,
         preemptible=job.preemptible,
         retries=job.retries,
         min_available=job.min_available,
-        parts=variant.parts,
-        volumes=variant.volumes,
+        parts=rendered.parts,
+        volumes=rendered.volumes,
         requests=option.gang.requests,
         placement=admission.placement if placed else {},
         fills=admission.fills if placed else (),
@@ -264,6 +267,6 @@ def _start_step(draft: Draft, admission: Admission) -> Start:
     if job.id in draft.submitted:
         submission = draft.snapshot.submissions[job.id]
         stamp = replace(stamp, file="", admitted=draft.now, annotated=submission.annotated)
-        return Start(variant, restamp(stamp, job, option.time_limit), cluster=cluster, submission=submission.ref)
+        return Start(rendered, restamp(stamp, job, option.time_limit), cluster=cluster, submission=submission.ref)
     replaces = last.ref if last and last.cluster == cluster and not last.stamp.admitted else None
-    return Start(variant, restamp(stamp, job, option.time_limit), replaces, cluster)
+    return Start(rendered, restamp(stamp, job, option.time_limit), replaces, cluster)

@@ -10,8 +10,8 @@ from reconciler.model.pods import Amounts, Demand, NodeRules, PodSet, amounts, d
 from reconciler.model.quantities import Resources, larger, total
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node, Snapshot, Workload
-from reconciler.scheduling.contention import with_rules
-from reconciler.scheduling.gangs import Gang, Seat
+from reconciler.scheduling.gangs import Gang, NodeAssignment
+from reconciler.scheduling.placement.scoring import with_rules
 
 _POOL = "(autoscaled)"
 
@@ -67,7 +67,7 @@ class Costs:
         """Every resource that a gang priced so far asks for."""
         return set(self._resources)
 
-    def charge(self, workload: Workload) -> tuple[Resources, tuple[Seat, ...]]:
+    def charge(self, workload: Workload) -> tuple[Resources, tuple[NodeAssignment, ...]]:
         """The larger of what it was admitted with and what it has become, and where its pods are or are due."""
         # Its pods are pinned to their nodes by name, so hardly any other job has its shape. That is not worth keeping.
         gang = self._gang(
@@ -77,20 +77,20 @@ class Costs:
         live = [pod for pod in workload.pods if pod.live]
         requests = larger(larger(workload.stamp.requests, gang.requests), total(dict(pod.cost) for pod in live))
         bound = Counter((pod.node, pod.cost, pod.role) for pod in live if pod.node)
-        seats = [Seat(node, cost, count, role) for (node, cost, role), count in bound.items()]
+        assignments = [NodeAssignment(node, cost, count, role) for (node, cost, role), count in bound.items()]
         if workload.progress.phase not in FINAL:
-            seats += _due(workload, gang, tuple(seats))
-        return requests, with_rules(seats, gang)
+            assignments += _due(workload, gang, tuple(assignments))
+        return requests, with_rules(assignments, gang)
 
 
-def _due(workload: Workload, gang: Gang, bound: tuple[Seat, ...]) -> Iterator[Seat]:
+def _due(workload: Workload, gang: Gang, bound: tuple[NodeAssignment, ...]) -> Iterator[NodeAssignment]:
     """The planned seats of pods that are not bound yet. kube-scheduler may be many seconds behind the create."""
     for demand in gang.demands:
         there: Counter[str] = Counter()
-        for seat in bound:
-            there[seat.node] += seat.pods * (seat.role == demand.role)
+        for assignment in bound:
+            there[assignment.node] += assignment.pods * (assignment.role == demand.role)
         missing = demand.count - there.total()
         for node, planned in workload.stamp.placement.get(demand.role, {}).items():
             if (count := min(missing, planned - there[node])) > 0:
                 missing -= count
-                yield Seat(node, demand.cost, count, demand.role)
+                yield NodeAssignment(node, demand.cost, count, demand.role)

@@ -25,7 +25,6 @@ from reconciler.planning.outages import (
     without_stale,
 )
 from reconciler.planning.outcomes import is_over
-from reconciler.planning.oversized import oversized
 from reconciler.planning.queue_plans import queue_changes, queue_plans, under_present_names, use_by_name
 from reconciler.planning.recording import observe, with_lost_nodes
 from reconciler.planning.removal import follow_absent
@@ -34,8 +33,8 @@ from reconciler.planning.submissions import follow_submissions, follow_submitted
 from reconciler.planning.supervision import charge, supervise
 from reconciler.planning.unqueued import with_unqueued
 from reconciler.planning.upkeep import keep_up
-from reconciler.scheduling.schedule import schedule
-from reconciler.scheduling.state import State
+from reconciler.scheduling.scheduler import schedule
+from reconciler.scheduling.types import SchedulerInput
 
 MAX_RECORDED_DIAGNOSTICS = 200
 
@@ -45,7 +44,7 @@ class Decision(NamedTuple):
 
     plan: Plan
     draft: Draft
-    state: State
+    state: SchedulerInput
 
 
 def decide(
@@ -65,13 +64,12 @@ def decide(
     capacity = draft.memo.capacity(nodes, dict(snapshot.foreign), draft.costs.resources())
     past = use_by_name(draft)
     spent = with_earlier_sizes(draft, under_present_names(draft, past), draft.running)
-    state = State(draft.tree, capacity, draft.running, draft.waiting, spent)
+    state = SchedulerInput(draft.tree, capacity, draft.running, draft.waiting, spent)
     result = schedule(state, now, draft.memo.orders)
     carry_out(draft, result)
     keep_attribution(draft)
     keep_up(draft)
     warn_of_outages(draft)
-    draft.diagnostics.update(oversized(draft))
     diagnostics = sorted(draft.diagnostics)
     plan = Plan(
         revision=specs.revision,

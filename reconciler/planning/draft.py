@@ -20,8 +20,7 @@ from reconciler.planning.charges import Costs
 from reconciler.planning.memo import Memo
 from reconciler.planning.renames import all_renames, new_renames
 from reconciler.scheduling.quota import QuotaTree
-from reconciler.scheduling.state import Running, Waiting
-from reconciler.scheduling.timeline import Upcoming
+from reconciler.scheduling.types import Allocation, PendingJob, Upcoming
 
 
 class Standing(NamedTuple):
@@ -44,7 +43,7 @@ class Draft:
                 self.queues[name] = replace(queue, parent=self.renames[queue.parent])
         self.tree = QuotaTree(self.queues)
         self.parents = {queue.parent for queue in specs.queues.values() if queue.parent}
-        self.clusters = by_key(specs.library.clusters)
+        self.clusters = by_key(specs.shared.clusters)
         self.memo = memo or Memo()
         of_specs = specs.stale, self.queues, specs.queues.keys(), self.renames, self.clusters
         of_cluster = snapshot.default_requests, snapshot.runtime_classes, snapshot.unserved, snapshot.outages
@@ -70,10 +69,10 @@ class Draft:
         self.next_runs: dict[str, int] = {}
         self.run_objections: dict[str, str | None] = {}
         """By matrix: the `run` that would repeat every trial, and why its present one is an error."""
-        self.running: list[Running] = []
-        self.waiting: list[Waiting] = []
+        self.running: list[Allocation] = []
+        self.waiting: list[PendingJob] = []
         self.upcoming: list[Upcoming] = []
-        self.requeues: dict[str, Waiting] = {}
+        self.requeues: dict[str, PendingJob] = {}
         """Running jobs, as they would wait after an eviction."""
         self.wake_at: int | None = None
 
@@ -95,7 +94,7 @@ class Draft:
         if queue in self.specs.queues and queue not in self.renames:
             return queue
         present, job = self.renames.get(queue, queue), self.specs.jobs.get(job_id)
-        names = [self.renames.get(each.queue, each.queue) for each in job.variants] if job else [present]
+        names = [self.renames.get(each.queue, each.queue) for each in job.renderings] if job else [present]
         return present if present in names else next((n for n in names if n not in self.records.queues), names[0])
 
     def is_frozen(self, job_id: str) -> bool:

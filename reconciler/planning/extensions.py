@@ -7,8 +7,8 @@ from reconciler.planning.accounts import held_by, with_earlier_sizes
 from reconciler.planning.draft import Draft
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.queue_plans import under_present_names, use_by_name
-from reconciler.scheduling.budgets import Budgets
-from reconciler.scheduling.state import Option, Running
+from reconciler.scheduling.gates.budget import Budgets
+from reconciler.scheduling.types import Allocation, Option
 
 
 def objection_to(draft: Draft, job: Job, workload: Workload, limit: int | None) -> str | None:
@@ -27,20 +27,20 @@ def objection_to(draft: Draft, job: Job, workload: Workload, limit: int | None) 
     return f"it keeps its old timeLimit, as the new one is over the budget: {wait.message}" if wait else None
 
 
-def _reserving(draft: Draft, workload: Workload, extended: str) -> Running:
+def _reserving(draft: Draft, workload: Workload, extended: str) -> Allocation:
     """The job that asks for more time counts only up to now."""
     stamp = draft.stamp(workload)
     end = None if stamp.time_limit is None or stamp.id == extended else workload.created + stamp.time_limit
-    return Running(
+    return Allocation(
         id=stamp.id,
         queue=draft.charged_queue(stamp.id, stamp.queue),
         requests=held_by(draft, workload)[0],
-        seats=(),
+        assignments=(),
         priority=stamp.priority,
         start=workload.created,
         end=end,
         grace=stamp.grace,
         preemptible=False,
-        leaving=False,
+        terminating=False,
         parent=stamp.parent,
     )

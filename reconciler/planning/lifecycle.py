@@ -20,7 +20,7 @@ from reconciler.planning.removal import withdrawn
 from reconciler.planning.started_specs import has_run, is_edited
 from reconciler.planning.supervision import stop
 from reconciler.planning.trial_runs import how_to_run_again, matrix_run_for, objection_to_run
-from reconciler.scheduling.state import Option
+from reconciler.scheduling.types import Option
 
 _ACTIVE = (Phase.STARTING, Phase.RUNNING)
 _THROUGH_GIT = (Cause.STOPPED, Cause.REMOVED, Cause.REPLACED)
@@ -131,13 +131,13 @@ def _complete(draft: Draft, job: Job, record: Record, workload: Workload) -> Non
         draft.is_due(draft.now + 1)
         return
     stamp, refusal = workload.stamp, draft.snapshot.refusals.get(job.id)
-    variant = next((each for each in job.variants if each.queue == stamp.queue and each.name == stamp.name), None)
-    if variant is None or job.digest != stamp.digest or variant.parts != stamp.parts:
+    rendered = next((each for each in job.renderings if each.queue == stamp.queue and each.name == stamp.name), None)
+    if rendered is None or job.digest != stamp.digest or rendered.parts != stamp.parts:
         why = "its spec changed before all of its objects were created"
-    elif refusal and refusal.objects == variant.fingerprint() and not draft.is_due(refusal.until):
+    elif refusal and refusal.objects == rendered.fingerprint() and not draft.is_due(refusal.until):
         why = refusal.message
     else:
-        draft.steps.append(Complete(workload, variant))
+        draft.steps.append(Complete(workload, rendered))
         return
     if record.phase is Phase.RUNNING and workload.created + draft.queue_of(workload).start_timeout <= draft.now:
         draft.warn(job, f"it keeps running, and may lack an object: {why}")
@@ -158,7 +158,7 @@ def _update(draft: Draft, job: Job, record: Record, workload: Workload) -> None:
             draft.error(job, problem)
             return
         stamp = replace(stamp, time_limit=limit)
-    queues = [variant.queue for variant in job.variants]
+    queues = [rendered.queue for rendered in job.renderings]
     if (queue := draft.charged_queue(job.id, stamp.queue)) != stamp.queue:
         stamp = replace(stamp, queue=queue, first_queue=stamp.first_queue or stamp.queue)
     elif stamp.queue not in queues:
@@ -219,9 +219,9 @@ def refuse(draft: Draft, job: Job, record: Record | None) -> None:
     if record and record.phase is Phase.QUEUED:
         draft.write(job.id, replace(record, reason=Reason.INVALID_SPEC, message=""))
     requests = draft.costs.gang(
-        draft.queues[job.variants[0].queue].cluster, job.namespace, job.variants[0].pod_sets
+        draft.queues[job.renderings[0].queue].cluster, job.namespace, job.renderings[0].pod_sets
     ).requests
-    draft.show_waiting(job.id, job.variants[0].queue, Reason.INVALID_SPEC, f"{job.file} has an error", requests)
+    draft.show_waiting(job.id, job.renderings[0].queue, Reason.INVALID_SPEC, f"{job.file} has an error", requests)
 
 
 def _options(draft: Draft, job: Job, record: Record | None) -> tuple[Option, ...]:
@@ -234,7 +234,7 @@ def _options(draft: Draft, job: Job, record: Record | None) -> tuple[Option, ...
 
 def _queued(draft: Draft, job: Job, record: Record | None) -> Record:
     """The record of a job that waits. It changes only with the job's own spec, not with the rest of its file."""
-    queues = [variant.queue for variant in job.variants]
+    queues = [rendered.queue for rendered in job.renderings]
     queue = queues[0]
     if record and unaccounted_cluster(draft, job) is not None:
         # The recorded queue is the only sign of where the job may have been started.

@@ -12,11 +12,11 @@ from reconciler.model.quantities import Resources
 from reconciler.model.records import Record
 from reconciler.model.snapshot import Node, Workload
 from reconciler.planning.charges import Costs
-from reconciler.scheduling.capacity import Capacity
-from reconciler.scheduling.gangs import Seat, Wait
-from reconciler.scheduling.layout import Layout
-from reconciler.scheduling.lines import Orders
-from reconciler.scheduling.state import Option, Waiting
+from reconciler.scheduling.gangs import NodeAssignment, Wait
+from reconciler.scheduling.ordering.within_queue import OrderCache
+from reconciler.scheduling.placement.capacity import Capacity
+from reconciler.scheduling.placement.nodes import NodeIndex
+from reconciler.scheduling.types import Option, PendingJob
 
 _SPARE_SHAPES = 128
 """How many shapes of jobs may be kept beyond twice the number that a pass needs."""
@@ -27,7 +27,7 @@ class InLine(NamedTuple):
 
     job: Job
     record: Record
-    waiting: Waiting
+    waiting: PendingJob
     wait: Wait
     row: JobPlan
 
@@ -39,7 +39,7 @@ class AtRest(NamedTuple):
     record: Record
     workload: Workload | None
     row: JobPlan
-    requeue: Waiting | None
+    requeue: PendingJob | None
 
 
 class Memo:
@@ -51,13 +51,13 @@ class Memo:
         self._shapes_needed: int | None = None
         """How many the first pass left, after the entries were last dropped."""
         self._capacity: tuple[object, Capacity] | None = None
-        self.orders = Orders()
+        self.orders = OrderCache()
         self.in_line: dict[str, InLine] = {}
         self.at_rest: dict[str, AtRest] = {}
         self.options: dict[object, tuple[Option, ...]] = {}
         self.observed: dict[str, tuple[Record, Workload]] = {}
         """Records that were up to date with their workloads."""
-        self.charges: dict[str, tuple[Workload, tuple[Resources, tuple[Seat, ...]]]] = {}
+        self.charges: dict[str, tuple[Workload, tuple[Resources, tuple[NodeAssignment, ...]]]] = {}
 
     def costs(self, terms: object, fresh: Costs) -> Costs:
         """`terms` is all that the entries depend on beside their own job."""
@@ -66,12 +66,12 @@ class Memo:
             self._shapes_needed = shapes
         # The shapes of jobs that are long gone are not told from the others. All are dropped once there are too many.
         if self._costs is None or terms != self._terms or shapes > 2 * self._shapes_needed + _SPARE_SHAPES:
-            self._terms, self._costs, self.orders, self._shapes_needed = terms, fresh, Orders(), None
+            self._terms, self._costs, self.orders, self._shapes_needed = terms, fresh, OrderCache(), None
             self.in_line, self.at_rest, self.options, self.observed, self.charges = {}, {}, {}, {}, {}
         return self._costs
 
     def capacity(self, nodes: tuple[Node, ...], foreign: dict[str, Resources], resources: set[str]) -> Capacity:
         key = self._costs, nodes, foreign, resources
         if self._capacity is None or self._capacity[0] != key:
-            self._capacity = key, Capacity(Layout(nodes, foreign, resources))
+            self._capacity = key, Capacity(NodeIndex(nodes, foreign, resources))
         return self._capacity[1]

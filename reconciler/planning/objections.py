@@ -5,13 +5,13 @@ They depend on the records: lowering a quota or closing a queue must not turn th
 
 from collections.abc import Container, Iterable, Sequence
 
-from reconciler.model.jobs import Job, Variant
+from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.phases import FINAL
 from reconciler.model.quantities import Resources, describe, format_quantity
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record
 from reconciler.model.times import format_duration
-from reconciler.scheduling.quota import QuotaTree, Use, excess
+from reconciler.scheduling.quota import QuotaTree, QuotaUsage, excess
 
 
 def not_a_leaf(queue: Queue, parents: Container[str]) -> str | None:
@@ -39,13 +39,13 @@ def too_long(queue: Queue, job: Job) -> str | None:
     return None
 
 
-def too_slow_to_stop(queue: Queue, job: Job, variant: Variant) -> str | None:
+def too_slow_to_stop(queue: Queue, job: Job, rendered: RenderedJob) -> str | None:
     """A job that is never evicted keeps nobody waiting for its pods to stop, so it may take as long as it likes."""
-    if job.preemptible and variant.grace > queue.max_grace_period:
-        grace, most = format_duration(variant.grace), format_duration(queue.max_grace_period)
+    if job.preemptible and rendered.grace > queue.max_grace_period:
+        grace, most = format_duration(rendered.grace), format_duration(queue.max_grace_period)
         return (
-            f"terminationGracePeriodSeconds is {variant.grace} ({grace}), and the maxGracePeriod of queue {queue.name} "
-            f"is {most}. Lower it, or have maxGracePeriod raised"
+            f"terminationGracePeriodSeconds is {rendered.grace} ({grace}), and the maxGracePeriod "
+            f"of queue {queue.name} is {most}. Lower it, or have maxGracePeriod raised"
         )
     return None
 
@@ -56,7 +56,7 @@ def unbounded(chain: Sequence[Queue], time_limit: int | None) -> str | None:
 
 
 def never_guaranteed(tree: QuotaTree, chain: Sequence[Queue], job: Job, requests: Resources) -> str | None:
-    if job.preemptible or Use(tree).guarantor(chain, requests):
+    if job.preemptible or QuotaUsage(tree).guarantor(chain, requests):
         return None
     return (
         f"a job with preemptible: false starts only within a guarantee, and it fits no min of queue {chain[0].name} "

@@ -5,7 +5,7 @@ from reconciler.model.queues import Queue
 from reconciler.model.records import Record
 from reconciler.planning import objections
 from reconciler.planning.draft import Draft
-from reconciler.scheduling.state import Option
+from reconciler.scheduling.types import Option
 
 
 def time_limit(job: Job, queue: Queue) -> int | None:
@@ -15,19 +15,19 @@ def time_limit(job: Job, queue: Queue) -> int | None:
 
 def options_of(draft: Draft, job: Job, record: Record | None) -> tuple[tuple[Option, ...], list[str]]:
     """With the reason for each queue that could not."""
-    shapes = tuple([(variant.queue, variant.pod_sets, variant.grace) for variant in job.variants])
+    shapes = tuple([(rendered.queue, rendered.pod_sets, rendered.grace) for rendered in job.renderings])
     key = shapes, job.time_limit, job.deadline, job.topology, job.preemptible
     if known := draft.memo.options.get(key):
         return known, []
     options, problems = [], []
-    for variant in job.variants:
-        chain = draft.tree.chain(variant.queue)
-        gang = draft.costs.gang(chain[0].cluster, job.namespace, variant.pod_sets, job.topology)
+    for rendered in job.renderings:
+        chain = draft.tree.chain(rendered.queue)
+        gang = draft.costs.gang(chain[0].cluster, job.namespace, rendered.pod_sets, job.topology)
         problem = (
             objections.not_a_leaf(chain[0], draft.parents)
             or objections.too_large(chain, gang.requests)
             or objections.too_long(chain[0], job)
-            or objections.too_slow_to_stop(chain[0], job, variant)
+            or objections.too_slow_to_stop(chain[0], job, rendered)
             or objections.unbounded(chain, time_limit(job, chain[0]))
             or objections.never_guaranteed(draft.tree, chain, job, gang.requests)
             or objections.closed_to(chain, job, record)
@@ -35,7 +35,7 @@ def options_of(draft: Draft, job: Job, record: Record | None) -> tuple[tuple[Opt
         if problem:
             problems.append(problem)
         else:
-            options.append(Option(variant.queue, gang, time_limit(job, chain[0]), variant.grace))
+            options.append(Option(rendered.queue, gang, time_limit(job, chain[0]), rendered.grace))
     # Whether a closed queue takes a job depends on the job's record.
     if problems or any(queue.state == "closed" for option in options for queue in draft.tree.chain(option.queue)):
         return tuple(options), problems

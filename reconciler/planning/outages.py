@@ -14,7 +14,7 @@ from reconciler.planning.options import time_limit
 from reconciler.planning.outcomes import is_over
 from reconciler.planning.recording import attempt_of, is_duplicate
 from reconciler.scheduling.gangs import Wait
-from reconciler.scheduling.state import Running
+from reconciler.scheduling.types import Allocation
 
 _UNDECLARED = Outage("it is not declared", seen=False)
 
@@ -22,7 +22,7 @@ _UNDECLARED = Outage("it is not declared", seen=False)
 def as_declared(snapshot: Snapshot, specs: Specs) -> Snapshot:
     """A snapshot that was taken for other specs, with the clusters that it cannot speak for as out of reach."""
     outages = dict(snapshot.outages)
-    for key, spec in by_key(specs.library.clusters).items():
+    for key, spec in by_key(specs.shared.clusters).items():
         if spec and spec.state == "offline":
             outages[key] = Outage(OFFLINE, seen=True)
         elif key not in outages and key not in snapshot.identities and (key or snapshot.identities):
@@ -114,11 +114,11 @@ def may_be_elsewhere(draft: Draft, job: Job) -> Wait | None:
         keys = (key for key, identity in draft.records.summary.clusters.items() if identity == sent.cluster)
         return _until_seen(f"it was sent to {_name(next(keys, ''))}, which is out of reach, and may be running there")
     # With one queue there is no other place to start.
-    if len(job.variants) > 1:
-        for variant in job.variants:
-            outage = outage_of(draft, variant.queue)
+    if len(job.renderings) > 1:
+        for rendered in job.renderings:
+            outage = outage_of(draft, rendered.queue)
             if outage and not outage.seen:
-                return unavailable(draft, variant.queue)
+                return unavailable(draft, rendered.queue)
     if (key := unaccounted_cluster(draft, job)) is not None:
         return _until_seen(f"it may have been started in {_name(key)}, which is out of reach")
     return None
@@ -126,9 +126,9 @@ def may_be_elsewhere(draft: Draft, job: Job) -> Wait | None:
 
 def awaits_first_choice(draft: Draft, job: Job) -> Wait | None:
     """A job does not fall back on a later queue because the cluster of its first is a moment late with its answer."""
-    first = job.variants[0].queue
+    first = job.renderings[0].queue
     outage = outage_of(draft, first)
-    if len(job.variants) == 1 or outage is None or not outage.busy:
+    if len(job.renderings) == 1 or outage is None or not outage.busy:
         return None
     draft.is_due(draft.now + 1)
     return unavailable(draft, first)
@@ -137,9 +137,9 @@ def awaits_first_choice(draft: Draft, job: Job) -> Wait | None:
 def unaccounted_cluster(draft: Draft, job: Job) -> str | None:
     """The key of a cluster that the job could have started in, and of whose unrecorded starts nothing is known."""
     unaccounted = draft.snapshot.unaccounted_clusters
-    if not unaccounted or all(outage_of(draft, variant.queue) for variant in job.variants):
+    if not unaccounted or all(outage_of(draft, rendered.queue) for rendered in job.renderings):
         return None
-    keys = {"", *(draft.queues[variant.queue].cluster for variant in job.variants)}
+    keys = {"", *(draft.queues[rendered.queue].cluster for rendered in job.renderings)}
     record = draft.records.live.get(job.id)
     if record and record.queue in draft.records.queues:
         keys.add(draft.records.queues[record.queue].spec.cluster)
@@ -155,19 +155,19 @@ def _until_seen(why: str) -> Wait:
     return Wait(Reason.CLUSTER_UNAVAILABLE, f"{why}. It waits until that cluster answers. If it never will, {advice}")
 
 
-def _held_out_of_sight(draft: Draft, attempt: SentStart) -> Running:
+def _held_out_of_sight(draft: Draft, attempt: SentStart) -> Allocation:
     """What an attempt in a cluster that does not answer holds: quota, budget and its place in a matrix, but no node."""
-    return Running(
+    return Allocation(
         id=attempt.id,
         queue=draft.charged_queue(attempt.id, attempt.queue),
         requests=attempt.requests,
-        seats=(),
+        assignments=(),
         priority=0,
         start=attempt.at,
         end=None if attempt.time_limit is None else attempt.at + attempt.time_limit,
         grace=0,
         preemptible=False,
-        leaving=False,
+        terminating=False,
         parent=attempt.parent,
     )
 

@@ -8,21 +8,21 @@ from reconciler.model.plan import QueueAction, QueuePlan
 from reconciler.model.records import PastUse, QueueRecord
 from reconciler.model.usage import spans
 from reconciler.planning.draft import Draft
-from reconciler.scheduling.budgets import combined
-from reconciler.scheduling.quota import Use
-from reconciler.scheduling.shares import together, with_attempt
-from reconciler.scheduling.state import Schedule
+from reconciler.scheduling.gates.budget import combined
+from reconciler.scheduling.ordering.fair_share import together, with_attempt
+from reconciler.scheduling.quota import QuotaUsage
+from reconciler.scheduling.types import Schedule
 
 
 def queue_plans(draft: Draft, result: Schedule) -> list[QueuePlan]:
     """A queue's use includes that of the queues below it. Afterwards, the jobs that are leaving have left."""
-    used, after = Use(draft.tree), Use(draft.tree)
-    victims = {victim.id for eviction in result.evictions for victim in eviction.victims}
+    used, after = QuotaUsage(draft.tree), QuotaUsage(draft.tree)
+    victims = {victim.id for preemption in result.preemptions for victim in preemption.victims}
     for running in draft.running:
         used.add(running.queue, running.requests)
-        if not running.leaving and running.id not in victims:
+        if not running.terminating and running.id not in victims:
             after.add(running.queue, running.requests)
-    for admission in (*result.admissions, *(eviction.admission for eviction in result.evictions)):
+    for admission in (*result.admissions, *(preemption.admission for preemption in result.preemptions)):
         after.add(admission.option.queue, admission.option.gang.requests)
     removed = _removed(draft)
     return [

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reconciler.model.clusters import qualified
-from reconciler.model.fixtures import Fixture
 from reconciler.model.objects import QUEUE_UNIT, Manifest, Ref
 from reconciler.model.phases import FINAL, Action, Phase
-from reconciler.model.plan import Upkeep
+from reconciler.model.plan import SyncStep
 from reconciler.model.quantities import Resources, format_resources
+from reconciler.model.snapshot import ManagedObject
 from reconciler.model.times import format_instant
 from reconciler.planning.draft import Draft
 from reconciler.planning.outcomes import is_over
@@ -38,13 +38,13 @@ def keep_units(draft: Draft, cluster: str) -> None:
         _keep(draft, unit, seen.pop((ref.namespace, ref.name), None))
     for fixture in seen.values():
         if fixture.ours and fixture.deleted is None:
-            draft.steps.append(Upkeep("delete", fixture.ref, "its job has ended or left its queue"))
+            draft.steps.append(SyncStep("delete", fixture.ref, "its job has ended or left its queue"))
     for job_id in draft.submitted:
         submission, row = draft.snapshot.submissions[job_id], draft.rows.get(job_id)
         # One that is being released must keep the version that the release goes with.
         waits = row is not None and row.action is Action.WAIT and not submission.trouble
         if waits and submission.cluster == cluster and submission.annotated and submission.blank:
-            draft.steps.append(Upkeep("update", submission.ref, "it waits in a queue", _queuing(draft.now)))
+            draft.steps.append(SyncStep("update", submission.ref, "it waits in a queue", _queuing(draft.now)))
 
 
 def _wanted(draft: Draft, cluster: str) -> Iterator[_Unit]:
@@ -63,7 +63,7 @@ def _wanted(draft: Draft, cluster: str) -> Iterator[_Unit]:
             yield _Unit(submission.ref, job.priority, requests, "Enqueued")
 
 
-def _keep(draft: Draft, unit: _Unit, fixture: Fixture | None) -> None:
+def _keep(draft: Draft, unit: _Unit, fixture: ManagedObject | None) -> None:
     job, why = unit.consumer, f"its job is {unit.phase.lower()}"
     resource = format_resources({name: amount for name, amount in unit.requests.items() if amount and name != "pods"})
     spec: Manifest = {"priority": unit.priority, "resource": resource}
@@ -75,15 +75,15 @@ def _keep(draft: Draft, unit: _Unit, fixture: Fixture | None) -> None:
             "spec": spec | {"consumerRef": consumer | {"namespace": job.namespace}},
             "status": status,
         }
-        draft.steps.append(Upkeep("create", unit.ref, why, body))
+        draft.steps.append(SyncStep("create", unit.ref, why, body))
     elif not fixture.ours or fixture.deleted is not None:
         return
     elif fixture.settings["consumer"] != job.uid:
-        draft.steps.append(Upkeep("delete", fixture.ref, "it is of an earlier job of that name"))
+        draft.steps.append(SyncStep("delete", fixture.ref, "it is of an earlier job of that name"))
     elif fixture.state != unit.phase or any(fixture.settings[key] != value for key, value in spec.items()):
         old = fixture.settings["resource"]
         spec["resource"] = dict.fromkeys(old if isinstance(old, dict) else ()) | resource
-        draft.steps.append(Upkeep("update", fixture.ref, why, {"spec": spec, "status": status}))
+        draft.steps.append(SyncStep("update", fixture.ref, why, {"spec": spec, "status": status}))
 
 
 def _queuing(now: int) -> Manifest:

@@ -6,7 +6,7 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.ids import name_of
 from reconciler.model.phases import FINAL, Action, Cause, Phase, Reason
 from reconciler.model.records import Record
-from reconciler.model.specs import doubt_about
+from reconciler.model.specs import damage_error_for
 from reconciler.model.stamps import Mark
 from reconciler.planning.draft import Draft
 from reconciler.planning.supervision import stop
@@ -57,7 +57,7 @@ def _damage(draft: Draft, record: Record) -> Diagnostic | None:
     is_declared = draft.is_frozen(record.id) or record.parent in specs.matrices or draft.is_frozen(record.parent)
     if record.phase in FINAL or is_declared or record.file in specs.bad_files:
         return None
-    return doubt_about(record.file, specs.doubts)
+    return damage_error_for(record.file, specs.damage_errors)
 
 
 def _suspects(draft: Draft, record: Record) -> tuple[str, ...]:

@@ -44,4 +44,4 @@ def _continues(queue: Queue, old: Queue, specs: Specs, records: Records) -> bool
     if any(quota) and (*quota, queue.node_selector) == (old.min, old.max, old.budget, old.node_selector):
         return True
     jobs = (specs.jobs.get(record.id) for record in records.live.values() if record.queue == old.name)
-    return any(variant.queue == queue.name for job in jobs if job for variant in job.variants)
+    return any(rendered.queue == queue.name for job in jobs if job for rendered in job.renderings)

@@ -18,7 +18,7 @@ def unsettled(draft: Draft) -> Iterator[Job]:
         if job_id in special:
             yield job
         elif (waits := in_line.get(job_id)) and waits.job is job and waits.record is live.get(job_id):
-            if job_id in snapshot.workloads or (blocked and f"{job.namespace}/{job.variants[0].name}" in blocked):
+            if job_id in snapshot.workloads or (blocked and f"{job.namespace}/{job.renderings[0].name}" in blocked):
                 yield job
             else:
                 draft.waiting.append(waits.waiting)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from reconciler.model.diagnostics import warning
-from reconciler.model.jobs import Job, Variant
+from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.objects import Ref
 from reconciler.model.phases import FINAL, Cause, Phase, Reason
 from reconciler.model.records import Record
@@ -84,7 +84,7 @@ def _queue(draft: Draft, job_id: str, submission: Submission, record: Record | N
         id=job_id,
         file=queue.file,
         line=queue.line,
-        variants=(Variant(queue.name, ref.kind, ref.name, submission.pod_sets, grace=submission.grace),),
+        renderings=(RenderedJob(queue.name, ref.kind, ref.name, submission.pod_sets, grace=submission.grace),),
         priority=submission.priority if most is None else min(submission.priority, most),
         run=fresh.run,
         time_limit=submission.time_limit,

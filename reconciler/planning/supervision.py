@@ -15,7 +15,7 @@ from reconciler.planning.limits import overdue
 from reconciler.planning.outcomes import ending, has_own_outcome, is_finishing, is_over
 from reconciler.planning.recording import attempt_of, is_duplicate, is_recorded, is_unstarted
 from reconciler.planning.winding_down import finishing_deadline, wind_down
-from reconciler.scheduling.state import Running
+from reconciler.scheduling.types import Allocation
 
 _DUPLICATE = Mark(Phase.TERMINATED, Cause.DUPLICATE, "it repeats an attempt that has ended")
 
@@ -62,25 +62,25 @@ def charge(draft: Draft, workload: Workload) -> None:
     settled = settled and not stamp.skipped_line and not _is_resumed(record, workload)
     if settled and record and (mark := overdue(draft, record, workload)):
         stop(draft, record, workload, mark)
-    requests, seats = held_by(draft, workload)
-    leaving = (stamp.id in draft.stopping or is_finishing(workload)) and not _is_left_alone(workload)
+    requests, assignments = held_by(draft, workload)
+    terminating = (stamp.id in draft.stopping or is_finishing(workload)) and not _is_left_alone(workload)
     end = None if stamp.time_limit is None else workload.created + stamp.time_limit
-    running = Running(
+    running = Allocation(
         id=stamp.id,
         queue=draft.charged_queue(stamp.id, stamp.queue),
         requests=requests,
-        seats=seats,
+        assignments=assignments,
         priority=stamp.priority,
         start=workload.created,
-        end=_told_to_stop(draft, workload) if leaving else end,
-        grace=0 if leaving and not any(pod.live for pod in workload.pods) else stamp.grace,
+        end=_told_to_stop(draft, workload) if terminating else end,
+        grace=0 if terminating and not any(pod.live for pod in workload.pods) else stamp.grace,
         preemptible=stamp.preemptible and settled,
-        leaving=leaving,
+        terminating=terminating,
         parent=stamp.parent,
     )
     draft.running.append(running)
     mark = ending(workload)
-    if running.leaving and not (mark and mark.phase is Phase.QUEUED):
+    if running.terminating and not (mark and mark.phase is Phase.QUEUED):
         draft.requeues.pop(stamp.id, None)
 
 

@@ -25,7 +25,7 @@ def with_unqueued(snapshot: Snapshot, specs: Specs, records: Records, now: int) 
     """The snapshot with those among its workloads. Its submissions are then only our own that wait."""
     if not snapshot.submissions:
         return snapshot
-    workloads, waiting, costs = dict(snapshot.workloads), [], Costs(snapshot, by_key(specs.library.clusters))
+    workloads, waiting, costs = dict(snapshot.workloads), [], Costs(snapshot, by_key(specs.shared.clusters))
     for submission in own_submissions(snapshot, specs, records):
         record, last = _history(submission, records)
         if submission.suspended and not (last and last.end is None):

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from reconciler.model.clusters import qualified
 from reconciler.model.diagnostics import warning
-from reconciler.model.fixtures import Fixture
 from reconciler.model.objects import (
     ASK_AGAIN_AFTER,
     CLAIM,
@@ -17,8 +16,9 @@ from reconciler.model.objects import (
     Ref,
 )
 from reconciler.model.phases import FINAL
-from reconciler.model.plan import Upkeep
+from reconciler.model.plan import SyncStep
 from reconciler.model.queues import Queue
+from reconciler.model.snapshot import ManagedObject
 from reconciler.model.times import MINUTE
 from reconciler.planning.draft import Draft
 from reconciler.planning.outcomes import is_over
@@ -35,11 +35,11 @@ def keep_up(draft: Draft) -> None:
         _keep_up(draft, cluster)
         keep_units(draft, cluster)
         draft.steps[first:] = [
-            replace(step, cluster=cluster) for step in draft.steps[first:] if isinstance(step, Upkeep)
+            replace(step, cluster=cluster) for step in draft.steps[first:] if isinstance(step, SyncStep)
         ]
 
 
-def _fixtures(draft: Draft, cluster: str) -> Iterator[Fixture]:
+def _fixtures(draft: Draft, cluster: str) -> Iterator[ManagedObject]:
     return (each for each in draft.snapshot.fixtures if each.cluster == cluster and each.ref.kind != QUEUE_UNIT)
 
 
@@ -57,7 +57,7 @@ def _keep_up(draft: Draft, cluster: str) -> None:
             # Unlike a queue, a Volume has no record to say that a file which no longer parses was its own.
             _keep_storage(draft, fixture, may_delete and not draft.specs.unreadable)
         elif may_delete and fixture.deleted is None and not _is_in_use(draft, fixture.ref):
-            draft.steps.append(Upkeep("delete", fixture.ref, "no queue is mirrored to it any more"))
+            draft.steps.append(SyncStep("delete", fixture.ref, "no queue is mirrored to it any more"))
 
 
 def _wanted(draft: Draft, cluster: str) -> Iterator[tuple[Ref, Queue, Manifest]]:
@@ -77,7 +77,7 @@ def _wanted(draft: Draft, cluster: str) -> Iterator[tuple[Ref, Queue, Manifest]]
         yield ref, queues[0], backends.elastic_quota_settings(queues, offered)
 
 
-def _mirror(draft: Draft, ref: Ref, queue: Queue, settings: Manifest, fixture: Fixture | None) -> None:
+def _mirror(draft: Draft, ref: Ref, queue: Queue, settings: Manifest, fixture: ManagedObject | None) -> None:
     others = (f for f in _fixtures(draft, queue.cluster) if f.ref.kind == ELASTIC_QUOTA and not f.ours)
     rival = next((f for f in others if f.ref.namespace == ref.namespace), None)
     if foreign := (fixture if fixture and not fixture.ours else rival):
@@ -85,13 +85,13 @@ def _mirror(draft: Draft, ref: Ref, queue: Queue, settings: Manifest, fixture: F
             draft, queue, f"{foreign.ref.kind.kind} {foreign.ref.name} is not this repository's, and is left as it is"
         )
     elif fixture is None:
-        draft.steps.append(Upkeep("create", ref, f"it mirrors queue {queue.name}", {"spec": settings}))
+        draft.steps.append(SyncStep("create", ref, f"it mirrors queue {queue.name}", {"spec": settings}))
     elif differing := [key for key, value in settings.items() if not backends.holds(fixture.settings.get(key), value)]:
         why = f"its {', '.join(differing)} did not match queue {queue.name}"
         if draft.queues == {name: record.spec for name, record in draft.records.queues.items()}:
             _warn(draft, queue, f"the {', '.join(differing)} of its {ref.kind.kind} had drifted, and is put right")
         patch = {key: _replacing(fixture.settings.get(key), settings[key]) for key in differing}
-        draft.steps.append(Upkeep("update", fixture.ref, why, {"spec": patch}))
+        draft.steps.append(SyncStep("update", fixture.ref, why, {"spec": patch}))
     elif fixture.state == "Commanded":
         draft.is_due(draft.now + ASK_AGAIN_AFTER)
     elif ref.kind == VOLCANO_QUEUE and fixture.state:
@@ -100,7 +100,7 @@ def _mirror(draft: Draft, ref: Ref, queue: Queue, settings: Manifest, fixture: F
         closed = closed and not _has_live_jobs(draft, queue.name)
         if closed != (fixture.state in ("Closing", "Closed")):
             why = f"queue {queue.name} is closed" if closed else f"queue {queue.name} is open, or has jobs left"
-            draft.steps.append(Upkeep("close" if closed else "open", fixture.ref, why))
+            draft.steps.append(SyncStep("close" if closed else "open", fixture.ref, why))
 
 
 def _replacing(found: object, wanted: object) -> object:
@@ -121,9 +121,9 @@ def _is_in_use(draft: Draft, ref: Ref) -> bool:
     return has_children or any(ref.name in (stamp.queue, stamp.first_queue) for stamp in stamps)
 
 
-def _keep_storage(draft: Draft, fixture: Fixture, may_delete: bool) -> None:
+def _keep_storage(draft: Draft, fixture: ManagedObject, may_delete: bool) -> None:
     name, on_remove = fixture.settings["volume"], fixture.settings["onRemove"]
-    volumes = draft.specs.library.volumes
+    volumes = draft.specs.shared.volumes
     if name is None:
         # Something else made it, with labels that it copied from a workload.
         return
@@ -133,24 +133,26 @@ def _keep_storage(draft: Draft, fixture: Fixture, may_delete: bool) -> None:
     elif volume := volumes.get(name):
         if volume.on_remove != on_remove:
             patch = {"metadata": {"annotations": {ON_REMOVE_ANNOTATION: volume.on_remove}}}
-            draft.steps.append(Upkeep("update", fixture.ref, f"Volume {name} has onRemove: {volume.on_remove}", patch))
+            draft.steps.append(
+                SyncStep("update", fixture.ref, f"Volume {name} has onRemove: {volume.on_remove}", patch)
+            )
     elif may_delete and on_remove == "delete" and name not in volumes and not _is_needed(draft, fixture, name):
-        draft.steps.append(Upkeep("delete", fixture.ref, f"Volume {name} was removed, with onRemove: delete"))
+        draft.steps.append(SyncStep("delete", fixture.ref, f"Volume {name} was removed, with onRemove: delete"))
 
 
-def _is_needed(draft: Draft, fixture: Fixture, volume: str) -> bool:
+def _is_needed(draft: Draft, fixture: ManagedObject, volume: str) -> bool:
     """A PersistentVolume goes after the claims, and another Volume may have taken a claim over by name."""
     if fixture.ref.kind != CLAIM:
         return any(f.ref.kind == CLAIM and f.settings["volume"] == volume for f in draft.snapshot.fixtures)
-    if any(other and other.claim == fixture.ref.name for other in draft.specs.library.volumes.values()):
+    if any(other and other.claim == fixture.ref.name for other in draft.specs.shared.volumes.values()):
         return True
     return any(volume in each.stamp.volumes and not is_over(each) for each in draft.snapshot.workloads.values())
 
 
-def _unstick(draft: Draft, fixture: Fixture) -> None:
+def _unstick(draft: Draft, fixture: ManagedObject) -> None:
     ref = fixture.ref
     if fixture.state == "Unused":
-        draft.steps.append(Upkeep("release", ref, "it was stuck on its finalizer, and no pod uses it"))
+        draft.steps.append(SyncStep("release", ref, "it was stuck on its finalizer, and no pod uses it"))
     else:
         why = "a pod still uses it" if fixture.state == "InUse" else "a finalizer that is not Kubernetes' own holds it"
         draft.diagnostics.add(warning(".", 1, f"claim {ref.namespace}/{ref.name} is being deleted, and {why}"))

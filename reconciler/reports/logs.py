@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import orjson
 
-from reconciler.model.logs import Line
-from reconciler.reports.plans import VERSION
+from reconciler.model.views.logs import Line
+from reconciler.reports.review.plans import VERSION
 from reconciler.reports.text import plain
 
 

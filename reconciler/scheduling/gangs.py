@@ -17,7 +17,7 @@ class Gang:
         self.requests: Resources = whole_cost(demands)
 
 
-class Seat(NamedTuple):
+class NodeAssignment(NamedTuple):
     """Equal pods on one node."""
 
     node: str

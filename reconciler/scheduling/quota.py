@@ -50,13 +50,13 @@ def deciding_min(queue: Queue, requests: Resources) -> Resources:
     return {resource: amount for resource, amount in asked.items() if is_accelerator(resource)} or asked
 
 
-class Use:
+class QuotaUsage:
     def __init__(self, tree: QuotaTree) -> None:
         self.tree = tree
         self._used: dict[str, dict[str, int]] = {}
 
-    def copy(self) -> "Use":
-        copy = Use(self.tree)
+    def copy(self) -> "QuotaUsage":
+        copy = QuotaUsage(self.tree)
         copy._used = {name: dict(used) for name, used in self._used.items()}
         return copy
 

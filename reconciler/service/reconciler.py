@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from reconciler.cluster.api import Rejected
-from reconciler.cluster.cluster import Applied
-from reconciler.cluster.fleet import Behind, Fleet
+from reconciler.cluster.execute.executor import Applied
+from reconciler.cluster.leader.election import Leadership
+from reconciler.cluster.multicluster.fleet import Behind, Fleet
 from reconciler.model.clusters import by_key
 from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable
 from reconciler.model.phases import Action
@@ -17,10 +18,9 @@ from reconciler.model.specs import Specs
 from reconciler.planning.decide import Decision, decide
 from reconciler.planning.memo import Memo
 from reconciler.planning.recording import is_recorded
-from reconciler.service.journal_keeper import JournalKeeper
-from reconciler.service.leadership import Leadership
-from reconciler.service.ledger import Ledger, Observation
-from reconciler.service.lost_records import replacements
+from reconciler.service.records.journal_keeper import JournalKeeper
+from reconciler.service.records.lost_records import replacements
+from reconciler.service.records.store import Observation, RecordStore
 
 _TRIES = 5
 
@@ -48,19 +48,19 @@ class Reconciler:
     def __init__(
         self,
         source: SpecSource,
-        ledger: Ledger,
+        store: RecordStore,
         fleet: Fleet,
         clock: Callable[[], int],
         leadership: Leadership | None = None,
     ) -> None:
-        self.source, self.ledger, self.fleet, self.clock = source, ledger, fleet, clock
+        self.source, self.store, self.fleet, self.clock = source, store, fleet, clock
         self.leadership = leadership
         self._term, self._fences_git = 0, False
         self.observing = False
         """Whether to write status only, and change nothing in the cluster."""
         self._snapshot = Snapshot()
         self._journal = JournalKeeper(fleet)
-        self._generation, self._memo = ledger.generation, Memo()
+        self._generation, self._memo = store.generation, Memo()
 
     def decision(self) -> Decision:
         """What a pass would do. Writes nothing, to the cluster or to the remote."""
@@ -68,7 +68,7 @@ class Reconciler:
             decision, commits = self._decide()
             if self._has_all(commits):
                 return decision
-            self.ledger.sync(commits, restore=False)
+            self.store.sync(commits, restore=False)
         raise _busy()
 
     def leads(self) -> bool:
@@ -77,91 +77,95 @@ class Reconciler:
     def reconcile(self) -> Pass:
         self._take_office()
         for _ in range(_TRIES):
-            with self.ledger.lock:
+            with self.store.lock:
                 decision, commits = self._decide()
                 plan = decision.plan
                 if self._has_all(commits):
-                    self.ledger.record(
+                    self.store.record(
                         plan.changes, Observation(decision.draft.specs, self._snapshot, decision.draft.now)
                     )
-                    if plan.steps and self.ledger.place and not commits and not self.observing:
+                    if plan.steps and self.store.place and not commits and not self.observing:
                         self._note_place()
                     if self._fences_git:
                         # Any commit will do: a deposed leader's late push then no longer fits on the branch.
-                        summary, self._fences_git = self.ledger.records().summary, False
-                        self.ledger.record(Changes(summary=replace(summary, takeovers=summary.takeovers + 1)))
-                    if doubts := self.fleet.doubts().values():
-                        plan = replace(plan, wake_at=min(*doubts, plan.wake_at or max(doubts)))
+                        summary, self._fences_git = self.store.records().summary, False
+                        self.store.record(Changes(summary=replace(summary, takeovers=summary.takeovers + 1)))
+                    if unconfirmed_creates := self.fleet.unconfirmed_creates().values():
+                        plan = replace(
+                            plan, wake_at=min(*unconfirmed_creates, plan.wake_at or max(unconfirmed_creates))
+                        )
                     return Pass(plan, Applied([], {}) if self.observing else self._apply(plan.steps))
-            self.ledger.sync(commits)
+            self.store.sync(commits)
         raise _busy()
 
     def publish(self, patience: int = 0) -> bool:
         """Push the records, let the clusters remember that, and only then let go of the workloads that they cover.
 
-        Returns whether that changed what the next pass sees. `patience` is as for `Ledger.push`.
+        Returns whether that changed what the next pass sees. `patience` is as for `RecordStore.push`.
         """
         if self.leadership:
             self.leadership.lease.check()
             if self._term != self.leadership.lease.term:
                 return True
-        if not self.ledger.push(self.clock(), patience):
+        if not self.store.push(self.clock(), patience):
             self.sync()
             return True
         if self.observing:
             return False
-        pushed = self.ledger.pushed()
+        pushed = self.store.pushed()
         held = (
             workload for workload in self._snapshot.workloads.values() if workload.held and self._may_release(workload)
         )
-        doubts = self.fleet.doubts()
-        safe = [w for w in held if w.stamp.id not in doubts and is_recorded(pushed.records.find(w.stamp.id), w)]
+        unconfirmed_creates = self.fleet.unconfirmed_creates()
+        safe = [
+            w for w in held if w.stamp.id not in unconfirmed_creates and is_recorded(pushed.records.find(w.stamp.id), w)
+        ]
         try:
-            return self.fleet.publish(pushed.commit, self.ledger, safe)
+            return self.fleet.publish(pushed.commit, self.store, safe)
         except Behind:
             self.sync()
             return True
 
     def sync(self) -> None:
         """Take in what others have pushed. Only the leader mends a branch that has lost commits."""
-        self.ledger.sync(self.fleet.commits(), restore=self.leads())
+        self.store.sync(self.fleet.commits(), restore=self.leads())
 
     def accept_loss(self) -> None:
         """Go on from the records as they are, and with the clusters that the specs now lead to."""
         self._take_office()
-        specs = self.source.specs(self.ledger.records(), self.ledger.generation)
-        snapshot, commits = self.fleet.look(by_key(specs.library.clusters), {})
+        specs = self.source.specs(self.store.records(), self.store.generation)
+        snapshot, commits = self.fleet.look(by_key(specs.shared.clusters), {})
         try:
-            self.ledger.sync(commits)
+            self.store.sync(commits)
         except BadRecords:
             if self._has_all(commits):
                 raise
             self._replace_lost_records(specs, snapshot)
-        summary = self.ledger.records().summary
+        summary = self.store.records().summary
         if snapshot.outages or set(summary.clusters.values()) - set(snapshot.identities.values()):
             self._journal.accept_loss(snapshot, self.source.identity(summary).installation, summary.clusters)
         # A cluster that is declared and merely silent is not given up. One under a new name could be any of them.
         unknown = snapshot.outages.keys() - summary.clusters.keys()
         kept = {key: identity for key, identity in summary.clusters.items() if key in snapshot.outages or unknown}
         gone = {*summary.gone, *summary.clusters.values()} - {*kept.values(), *snapshot.identities.values()}
-        self.ledger.record(Changes(summary=replace(summary, clusters=kept, gone=tuple(sorted(gone)))))
+        self.store.record(Changes(summary=replace(summary, clusters=kept, gone=tuple(sorted(gone)))))
 
     def _replace_lost_records(self, specs: Specs, snapshot: Snapshot) -> None:
         """The checkpoints stop every pass until what stands in for the lost records is pushed."""
-        ledger, now = self.ledger, self.clock()
+        store, now = self.store, self.clock()
         checkpoints = {cluster: cluster.checkpoint() for cluster in self.fleet.clusters().values()}
-        lost = [each for each in checkpoints.values() if not ledger.contains(each.commit)]
-        jobs = replacements(lost, specs, snapshot, ledger.records(), now)
-        ledger.record(Changes(jobs, summary=self.source.identity(ledger.records().summary)))
-        if not ledger.push(now):
+        lost = [each for each in checkpoints.values() if not store.contains(each.commit)]
+        jobs = replacements(lost, specs, snapshot, store.records(), now)
+        store.record(Changes(jobs, summary=self.source.identity(store.records().summary)))
+        if not store.push(now):
             raise _busy()
-        commit = ledger.pushed().commit
+        commit = store.pushed().commit
         for cluster, checkpoint in checkpoints.items():
-            cluster.move_checkpoint(ledger.noted_in(checkpoint, commit), commit)
+            cluster.move_checkpoint(store.noted_in(checkpoint, commit), commit)
 
     def _apply(self, steps: Sequence[Step]) -> Applied:
         """Take the steps, but for the starts that could not be written to the journal first."""
-        held_back = self._journal.write_ahead(steps, self._snapshot, self.ledger.pushed().records, self.clock())
+        held_back = self._journal.write_ahead(steps, self._snapshot, self.store.pushed().records, self.clock())
         if not held_back:
             return self.fleet.apply(steps)
         applied = self.fleet.apply([step for step in steps if job_of(step) not in held_back])
@@ -173,7 +177,7 @@ class Reconciler:
             checkpoint = cluster.checkpoint()
             if not checkpoint.place:
                 try:
-                    cluster.move_checkpoint(checkpoint._replace(place=self.ledger.place), checkpoint.commit)
+                    cluster.move_checkpoint(checkpoint._replace(place=self.store.place), checkpoint.commit)
                 except Rejected as rejection:
                     raise Unreachable(f"cannot write the checkpoint: {rejection}") from None
 
@@ -185,31 +189,31 @@ class Reconciler:
         lease.check()
         if self._term == (term := lease.term):
             return
-        with self.ledger.lock:
+        with self.store.lock:
             self.fleet.close()
             self._journal.forget()
-            self.ledger.drop_unpushed()
+            self.store.drop_unpushed()
             self._snapshot, self._term, self._fences_git = Snapshot(), term, lease.deposed_another
 
     def _may_release(self, workload: Workload) -> bool:
         return self.leadership is None or self.leadership.may_release(workload.cluster)
 
     def _has_all(self, commits: Iterable[str]) -> bool:
-        return all(map(self.ledger.contains, commits))
+        return all(map(self.store.contains, commits))
 
     def _decide(self) -> tuple[Decision, frozenset[str]]:
         """The decision, and the status commits that the records must contain for it to be acted on."""
-        if self._generation != self.ledger.generation:
+        if self._generation != self.store.generation:
             # Records from someone else may tell of workloads that our watches have yet to show.
-            self._generation = self.ledger.generation
+            self._generation = self.store.generation
             self._memo = Memo()
             self.fleet.expire()
             self._journal.forget()
-        records = self.ledger.records()
+        records = self.store.records()
         records = replace(records, summary=self.source.identity(records.summary))
         specs = self.source.specs(records, self._generation)
         specs = replace(specs, stale=True) if self.source.outage else specs
-        clusters, summary = by_key(specs.library.clusters), records.summary
+        clusters, summary = by_key(specs.shared.clusters), records.summary
         snapshot, commits = self.fleet.look(clusters, summary.clusters)
         snapshot = self._journal.completed(snapshot, summary.installation, clusters, summary.clusters)
         self._snapshot = snapshot = self._held_until_pushed(snapshot)
@@ -217,7 +221,7 @@ class Reconciler:
 
     def _held_until_pushed(self, snapshot: Snapshot) -> Snapshot:
         """Someone may have taken a finalizer off by hand. We at least must not delete the only trace of an outcome."""
-        pushed = self.ledger.pushed().records
+        pushed = self.store.pushed().records
         bare = {
             job_id: replace(workload, held=True)
             for job_id, workload in snapshot.workloads.items()

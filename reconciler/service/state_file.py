@@ -17,7 +17,7 @@ from reconciler.model.errors import UsageError
 from reconciler.model.objects import LIMIT_RANGE, NODE, POD, RUNTIME_CLASS, Manifest, dig
 from reconciler.model.quantities import Resources
 from reconciler.model.specs import MAX_FILE_BYTES
-from reconciler.specs.reading import read
+from reconciler.specs.yaml.reading import read
 from reconciler.workloads.shapes import rules_of
 
 _ADVICE = "Make it with: kubectl get nodes,pods,limitranges,runtimeclasses -A -o json"

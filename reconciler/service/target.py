@@ -8,14 +8,14 @@ from pathlib import Path
 import orjson
 
 from reconciler.cluster.api import Api
-from reconciler.cluster.cluster import Cluster
-from reconciler.cluster.fleet import Fleet
+from reconciler.cluster.execute.executor import Cluster
 from reconciler.cluster.kubernetes import connect, fingerprint
+from reconciler.cluster.leader.election import Leadership
+from reconciler.cluster.multicluster.fleet import Fleet
 from reconciler.cluster.simulated import SimulatedApi, default_objects
 from reconciler.model.clusters import CLUSTER_LABEL, DeclaredCluster
 from reconciler.model.errors import NoContext, Unreachable, UsageError
 from reconciler.model.objects import Manifest, dig
-from reconciler.service.leadership import Leadership
 from reconciler.service.state_file import load_state
 
 WRITERS = 8

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from reconciler.cluster.lease import DURATION
+from reconciler.cluster.leader.election import Leadership
+from reconciler.cluster.leader.lease import DURATION
 from reconciler.model.errors import Unreachable
-from reconciler.service.installation import CannotTellYet, find_installation, find_simulated_installation
-from reconciler.service.leadership import Leadership
-from reconciler.service.ledger import Ledger
 from reconciler.service.reconciler import Reconciler
-from reconciler.service.source import Source
+from reconciler.service.records.installation import CannotTellYet, find_installation, find_simulated_installation
+from reconciler.service.records.store import RecordStore
+from reconciler.service.specs.source import Source
 from reconciler.service.target import Simulation, Target
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,9 @@ def wall_clock() -> int:
     return int(time.time())
 
 
-def open_ledger(source: Source, *, simulated: bool = False, tolerant: bool = False, history: bool = True) -> Ledger:
+def open_ledger(
+    source: Source, *, simulated: bool = False, tolerant: bool = False, history: bool = True
+) -> RecordStore:
     """Fetch the specs and the records. If `tolerant`, a clone from an earlier fetch will do while Git is down.
 
     Only a command that checks a cluster's checkpoint needs the `history` of the records.
@@ -43,28 +45,28 @@ def open_ledger(source: Source, *, simulated: bool = False, tolerant: bool = Fal
                 if not tolerant:
                     raise
                 outage = error
-        ledger = Ledger(branch)
+        store = RecordStore(branch)
     except Unreachable as error:
         raise (outage or error) from None
     source.outage = outage
     if outage:
         log.warning("Going on with what was last fetched: %s", outage)
-    return ledger
+    return store
 
 
-def open_records(source: Source, *, simulated: bool) -> tuple[Ledger, bool]:
+def open_records(source: Source, *, simulated: bool) -> tuple[RecordStore, bool]:
     """For reading, with whether the records are simulated. With no real ones, the simulated ones are read.
 
     While Git is down they are those last fetched, and the source's `outage` says so.
     """
-    ledger = open_ledger(source, simulated=simulated, tolerant=True, history=False)
-    if source.outage and ledger.pushed().commit is None:
+    store = open_ledger(source, simulated=simulated, tolerant=True, history=False)
+    if source.outage and store.pushed().commit is None:
         raise source.outage
-    if not simulated and ledger.pushed().commit is None:
+    if not simulated and store.pushed().commit is None:
         other = open_ledger(source, simulated=True, history=False)
         if other.pushed().commit:
             return other, True
-    return ledger, simulated
+    return store, simulated
 
 
 @contextmanager
@@ -81,28 +83,28 @@ def open_reconciler(
     with ExitStack() as stack:
         stack.callback(source.close)
         stack.callback(target.close)
-        ledger = open_ledger(source, simulated=target.simulated, tolerant=writes)
+        store = open_ledger(source, simulated=target.simulated, tolerant=writes)
         if writes and source.outage is None:
             source.fetch_history()
         if isinstance(target, Simulation) and source.repository:
-            if ledger.branch and ledger.pushed().commit is None:
+            if store.branch and store.pushed().commit is None:
                 saved = target.saved(source.repository.git_dir).values()
-                source.installation.known_name = find_simulated_installation(source, ledger.branch, saved) or ""
-            if ledger.pushed().commit or source.installation.known_name:
+                source.installation.known_name = find_simulated_installation(source, store.branch, saved) or ""
+            if store.pushed().commit or source.installation.known_name:
                 target.resume(source.repository.git_dir)
             if writes:
                 stack.callback(target.save, source.repository.git_dir)
         target.advance()
-        if ledger.branch and ledger.pushed().commit is None and not target.simulated:
+        if store.branch and store.pushed().commit is None and not target.simulated:
             try:
                 source.installation.known_name = (
-                    find_installation(source, ledger.branch, target, accept_loss=accept_loss) or ""
+                    find_installation(source, store.branch, target, accept_loss=accept_loss) or ""
                 )
             except CannotTellYet:
                 # A plan records nothing, and shows the cause better than this error does.
                 if writes:
                     raise
-        owner, leadership = source.identity(ledger.records().summary).installation, None
+        owner, leadership = source.identity(store.records().summary).installation, None
         source.installation.known_name = owner
         if writes and lease_duration and not target.simulated:
             leadership = Leadership(target.home(), owner, lease_duration, on_change)
@@ -112,9 +114,9 @@ def open_reconciler(
             else:
                 leadership.win()
                 # The last holder may have acted on a commit that came after our fetch.
-                ledger = open_ledger(source, tolerant=True) if source.outage is None else ledger
-        if writes and ledger.branch and not target.simulated:
-            ledger.place = source.installation.place(ledger.branch)
+                store = open_ledger(source, tolerant=True) if source.outage is None else store
+        if writes and store.branch and not target.simulated:
+            store.place = source.installation.place(store.branch)
         fleet = target.fleet(owner, on_change, leadership)
         stack.callback(fleet.close)
-        yield Reconciler(source, ledger, fleet, target.clock, leadership)
+        yield Reconciler(source, store, fleet, target.clock, leadership)

@@ -6,11 +6,11 @@ A slip in `apiVersion` or `kind` must not make a spec read as someone else's fil
 from difflib import SequenceMatcher
 
 from reconciler.model.objects import Manifest, dig
+from reconciler.specs.documents.job import JobDocument
+from reconciler.specs.documents.queue import QueueDocument
+from reconciler.specs.documents.shared import ClusterDocument, SizeDocument, VolumeDocument
 from reconciler.specs.fields import API_VERSION
-from reconciler.specs.job import JobDocument
 from reconciler.specs.problems import Problem, closest, hint, quoted
-from reconciler.specs.queue import QueueDocument
-from reconciler.specs.shared import ClusterDocument, SizeDocument, VolumeDocument
 from reconciler.specs.validation import Model
 
 DOCUMENTS: dict[str, type[Model]] = {

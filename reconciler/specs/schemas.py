@@ -2,8 +2,8 @@
 
 import json
 
+from reconciler.specs.documents.settings import SettingsDocument
 from reconciler.specs.kinds import DOCUMENTS
-from reconciler.specs.settings import SettingsDocument
 
 
 def schemas() -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.specs.problems import Path
-from reconciler.specs.reading import Document
+from reconciler.specs.yaml.reading import Document
 
 HELM = (
     "this is a template of a Helm chart, and templates are not rendered. "

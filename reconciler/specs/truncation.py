@@ -4,8 +4,8 @@ Deleting a file's last lines or its last documents gives the very bytes that a c
 edits. Only a cut that no edit is likely to make is reported.
 """
 
-from reconciler.specs.reading import read
-from reconciler.specs.syntax import TextError, decode
+from reconciler.specs.yaml.reading import read
+from reconciler.specs.yaml.syntax import TextError, decode
 
 
 def line_of_cut(earlier: bytes, data: bytes) -> int | None:

@@ -10,17 +10,17 @@ from dataclasses import dataclass, field, replace
 
 import orjson
 
-from reconciler.model.fixtures import Library
 from reconciler.model.objects import PREFIX, RESOURCES_ANNOTATION, Manifest, dig
-from reconciler.specs import native
+from reconciler.model.shared_specs import SharedSpecs
+from reconciler.specs.documents import native
+from reconciler.specs.documents.job import JobDocument, JobMetadata, Task, job_value
+from reconciler.specs.documents.matrix import trials, unknown_placeholders, without_values
+from reconciler.specs.documents.native import NativeDocument, NativeMetadata, declared_name
 from reconciler.specs.fields import SIMULATE
-from reconciler.specs.job import JobDocument, JobMetadata, Task, job_value
-from reconciler.specs.matrix import trials, unknown_placeholders, without_values
 from reconciler.specs.names import is_job_name
-from reconciler.specs.native import NativeDocument, NativeMetadata, declared_name
 from reconciler.specs.problems import Invalid, Path, Problem, refuse
-from reconciler.specs.reading import Document
 from reconciler.specs.validation import validate
+from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.controls import Controls, job_controls, native_controls
 from reconciler.workloads.engines.registry import framework_for
@@ -119,13 +119,13 @@ def _references(document: Document, job: JobDocument) -> Iterator[tuple[str, str
             yield "Volume", mount.volume, document.line(("spec", "tasks", index, "mounts", number))
 
 
-def manifests_of(blueprint: Blueprint, library: Library) -> list[Manifest]:
+def manifests_of(blueprint: Blueprint, shared: SharedSpecs) -> list[Manifest]:
     """The library must have all that the blueprint refers to. Raises Invalid."""
     if not blueprint.references:
         manifests: list[Manifest] = orjson.loads(blueprint.text)
         return manifests
     job = JobDocument.model_validate(orjson.loads(blueprint.text))
-    spec = job.spec.model_copy(update={"tasks": [_resolved(task, library) for task in job.spec.tasks]})
+    spec = job.spec.model_copy(update={"tasks": [_resolved(task, shared) for task in job.spec.tasks]})
     manifests = framework_for(spec).render(job.model_copy(update={"spec": spec}))
     refuse(problem for adapter, manifest in workloads_in(manifests) for problem in adapter.problems(manifest))
     _add_metadata(manifests, job.metadata)
@@ -133,10 +133,10 @@ def manifests_of(blueprint: Blueprint, library: Library) -> list[Manifest]:
     return manifests
 
 
-def _resolved(task: Task, library: Library) -> Task:
+def _resolved(task: Task, shared: SharedSpecs) -> Task:
     """The task as if it had spelt out its size and its mounts, so that frameworks need know of neither."""
-    mounts = [(mount, volume) for mount in task.mounts if (volume := library.volumes[mount.volume])]
-    resources = library.sizes[task.size] if task.size else task.resources
+    mounts = [(mount, volume) for mount in task.mounts if (volume := shared.volumes[mount.volume])]
+    resources = shared.sizes[task.size] if task.size else task.resources
     patch = added_to(task.pod_template, mounts_patch(mounts)) if mounts else task.pod_template
     return task.model_copy(update={"resources": resources, "pod_template": patch})
 

@@ -7,10 +7,11 @@ from typing import cast
 
 from reconciler.model.jobs import Dependency
 from reconciler.model.objects import Manifest, dig
-from reconciler.specs import fields, native
+from reconciler.specs import fields
+from reconciler.specs.documents import native
+from reconciler.specs.documents.job import JobSpec
 from reconciler.specs.fields import JobState, When
-from reconciler.specs.job import JobSpec
-from reconciler.specs.reading import Document
+from reconciler.specs.yaml.reading import Document
 
 _SECONDS = re.compile("[1-9][0-9]{0,8}")
 

@@ -6,7 +6,7 @@ import orjson
 
 from reconciler.model import stored
 from reconciler.model.ids import name_of
-from reconciler.model.jobs import Variant
+from reconciler.model.jobs import RenderedJob
 from reconciler.model.objects import (
     ATTEMPT_LABEL,
     FINALIZER,
@@ -27,8 +27,8 @@ from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.shapes import REQUIRED_AFFINITY
 
 
-def launch(variant: Variant, stamp: Stamp, owner: str) -> list[Manifest]:
-    manifests = identify(variant, stamp, {OWNER_LABEL: owner})
+def launch(rendered: RenderedJob, stamp: Stamp, owner: str) -> list[Manifest]:
+    manifests = identify(rendered, stamp, {OWNER_LABEL: owner})
     metadata = manifests[0]["metadata"]
     metadata["finalizers"] = [FINALIZER]
     within(metadata, "annotations")[STAMP_ANNOTATION] = annotation(stamp)
@@ -37,13 +37,13 @@ def launch(variant: Variant, stamp: Stamp, owner: str) -> list[Manifest]:
     return manifests
 
 
-def identify(variant: Variant, stamp: Stamp, extra_labels: dict[str, str]) -> list[Manifest]:
+def identify(rendered: RenderedJob, stamp: Stamp, extra_labels: dict[str, str]) -> list[Manifest]:
     """The objects with the labels, variables and placement of an attempt, but not yet claimed by an installation."""
-    manifests: list[Manifest] = orjson.loads(variant.objects)
+    manifests: list[Manifest] = orjson.loads(rendered.objects)
     labels = attempt_labels(stamp) | extra_labels
     for manifest in manifests:
         within(manifest, "metadata", "labels").update(labels)
-    pooled = {pod_set.role for pod_set in variant.pod_sets if pod_set.pooled}
+    pooled = {pod_set.role for pod_set in rendered.pod_sets if pod_set.pooled}
     for adapter, manifest in workloads_in(manifests):
         with adapter.editing(manifest) as templates:
             for template in templates:

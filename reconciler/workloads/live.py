@@ -6,7 +6,7 @@ from reconciler.model.objects import Manifest, dig
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.snapshot import Progress
 from reconciler.model.times import parse_instant
-from reconciler.specs.pods import PodSpec
+from reconciler.specs.documents.pods import PodSpec
 from reconciler.specs.validation import validate
 from reconciler.workloads.merging import merge
 

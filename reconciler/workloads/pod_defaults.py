@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from reconciler.model.objects import Manifest, dig
 from reconciler.model.queues import Queue
-from reconciler.specs.pods import CONTAINER_LISTS
+from reconciler.specs.documents.pods import CONTAINER_LISTS
 from reconciler.workloads.live import maps
 from reconciler.workloads.merging import MAIN, merge, with_defaults
 from reconciler.workloads.privileges import container_privileges, pod_privileges, volume_privileges

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from reconciler.model.objects import Manifest, dig
-from reconciler.specs.pods import CONTAINER_LISTS
+from reconciler.specs.documents.pods import CONTAINER_LISTS
 from reconciler.specs.problems import Path
 from reconciler.workloads import restrictions
 from reconciler.workloads.live import mapping, maps, text

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 
 from reconciler.model.objects import PLAIN_KINDS, Kind, Manifest
 from reconciler.workloads.adapter import Adapter
-from reconciler.workloads.batch import BatchJob
-from reconciler.workloads.kinds import argo, jobset, kubeflow, paddle, pod, ray, spark, volcano
+from reconciler.workloads.kinds import jobset, kubeflow, paddle, pod, ray, volcano
+from reconciler.workloads.kinds.argo import workflow as argo
+from reconciler.workloads.kinds.batch import BatchJob
+from reconciler.workloads.kinds.spark import application as spark
 
 _BUILT_IN = (
     BatchJob,

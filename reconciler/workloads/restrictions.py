@@ -9,7 +9,7 @@ import orjson
 
 from reconciler.model.objects import dig
 from reconciler.model.queues import Queue
-from reconciler.specs.queue import Privilege
+from reconciler.specs.documents.queue import Privilege
 from reconciler.specs.validation import shown_key
 
 _INCLUDED_IN: dict[Privilege, tuple[Privilege, ...]] = {

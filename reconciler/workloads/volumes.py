@@ -2,9 +2,9 @@
 
 import hashlib
 
-from reconciler.model.fixtures import Volume
 from reconciler.model.objects import ON_REMOVE_ANNOTATION, VOLUME_LABEL, Manifest
-from reconciler.specs.job import Mount
+from reconciler.model.shared_specs import Volume
+from reconciler.specs.documents.job import Mount
 from reconciler.specs.names import MAX_NAME, shortened
 from reconciler.workloads.merging import MAIN
 

@@ -5,11 +5,11 @@ from itertools import islice
 
 import pytest
 
+from reconciler.commands.virtual_time import play
 from reconciler.model.periods import bounds
 from reconciler.model.phases import Phase
 from reconciler.model.times import DAY, HOUR, MINUTE, parse_instant
 from reconciler.model.usage import measure
-from reconciler.service.virtual_time import play
 from tests.support.site import GPU
 from tests.support.world import START, World
 

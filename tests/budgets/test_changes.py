@@ -23,7 +23,7 @@ def test_a_longer_time_limit_has_to_fit_the_budget():
 def test_what_a_removed_queue_spent_still_counts_against_its_parent():
     world = World().queue("org", budget=budget(3)).queue("a", parent="org").queue("b", parent="org")
     world.waiting("a", "first", runtime="2h", timeLimit="2h").advance(4 * HOUR).remove("a", "first").settle()
-    assert "a" not in world.ledger.records().queues
+    assert "a" not in world.store.records().queues
 
     assert world.waiting("b", "second", timeLimit="2h").settle().record("second").reason == Reason.BUDGET_EXCEEDED
 

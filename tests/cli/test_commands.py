@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from reconciler.cluster.simulated import default_objects
+from reconciler.commands.status import read_status
 from reconciler.model.errors import UsageError
-from reconciler.service.source import Source
-from reconciler.service.status import read_status
+from reconciler.service.specs.source import Source
 from tests.support import ROOT
 from tests.support.client import write_kubeconfig
 from tests.support.repos import Remote, git

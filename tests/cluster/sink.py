@@ -1,7 +1,7 @@
 """Where a watch leaves what it hears: the manifests, by name."""
 
 
-class Sink(dict):
+class EventHandler(dict):
     def replace(self, listing):
         self.clear()
         for manifest in listing.items:

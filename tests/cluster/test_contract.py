@@ -12,9 +12,9 @@ from reconciler.model.objects import BATCH_JOB, CONFIG_MAP, FINALIZER, NAMESPACE
 from reconciler.model.phases import Phase
 from reconciler.model.pods import amounts, pod_cost
 from reconciler.model.quantities import parse_resources
-from reconciler.workloads.batch import BatchJob
+from reconciler.workloads.kinds.batch import BatchJob
 from reconciler.workloads.shapes import shape_of
-from tests.cluster.sink import Sink
+from tests.cluster.sink import EventHandler
 from tests.support import eventually
 
 HOME = "contract"
@@ -152,7 +152,7 @@ def test_a_list_keeps_to_its_label_and_field_selectors(cluster):
 
 
 def test_a_watch_misses_nothing_since_its_listing_and_drops_what_stops_matching(cluster):
-    query, seen, ours = Query(CONFIG_MAP, HOME, "x"), Sink(), {"labels": {"x": "1"}}
+    query, seen, ours = Query(CONFIG_MAP, HOME, "x"), EventHandler(), {"labels": {"x": "1"}}
     since = cluster.api.list(query).version
     early = cluster.make(CONFIG_MAP, "early", ours)
     watch = cluster.api.watch(query, since, seen)

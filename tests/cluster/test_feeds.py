@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.cluster.api import Listing, Query, Rejected
-from reconciler.cluster.feeds import Feed
+from reconciler.cluster.observe.informer import Informer
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import ASK_AGAIN_AFTER
 from reconciler.workloads.kinds.kubeflow import PyTorchJob
@@ -27,7 +27,7 @@ def server():
 
 @pytest.fixture
 def feed(server):
-    return Feed(server, Query(PyTorchJob.kind), lambda manifest: manifest, None)
+    return Informer(server, Query(PyTorchJob.kind), lambda manifest: manifest, None)
 
 
 def test_each_passing_404_is_an_outage_that_forgets_no_workload(server, feed):

@@ -9,7 +9,7 @@ from reconciler.cluster.api import Query, Rejected
 from reconciler.cluster.kubernetes import Limits, connect
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP, Kind, Ref, ref_of
-from tests.cluster.sink import Sink
+from tests.cluster.sink import EventHandler
 from tests.support import eventually
 from tests.support.client import write_kubeconfig
 
@@ -97,13 +97,13 @@ def test_a_delete_with_no_name_does_not_reach_the_collection(api, kube):
 def test_an_expired_watch_lists_again(api, proxy, as_event):
     api.create(CONFIG_MAP, config_map("a"))
     proxy.expire_watch(as_event=as_event)
-    seen = Sink()
+    seen = EventHandler()
     watch = api.watch(MAPS, api.list(MAPS).version, seen)
     eventually(lambda: seen.keys() == {"a"} and watch.trouble() is None)
 
 
 def test_a_silent_watch_is_replaced(api, proxy, kube):
-    seen = Sink()
+    seen = EventHandler()
     api.watch(MAPS, api.list(MAPS).version, seen)
     kube.create(CONFIG_MAP, config_map("a"))
     eventually(lambda: seen.keys() == {"a"})
@@ -113,7 +113,7 @@ def test_a_silent_watch_is_replaced(api, proxy, kube):
 
 
 def test_a_watch_is_in_trouble_until_it_has_caught_up(api, proxy, kube):
-    seen = Sink()
+    seen = EventHandler()
     watch = api.watch(MAPS, api.list(MAPS).version, seen)
     with proxy.down():
         eventually(watch.trouble)

@@ -11,7 +11,7 @@ from reconciler.model.errors import UsageError
 from reconciler.model.phases import Phase
 from reconciler.model.specs import MAX_FILE_BYTES
 from reconciler.service.state_file import load_state
-from reconciler.workloads.batch import BatchJob
+from reconciler.workloads.kinds.batch import BatchJob
 
 
 def pod_spec(gpus):

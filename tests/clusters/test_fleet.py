@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from reconciler.cluster.cluster import Cluster
-from reconciler.cluster.fleet import Fleet
+from reconciler.cluster.execute.executor import Cluster
+from reconciler.cluster.multicluster.fleet import Fleet
 from reconciler.cluster.simulated import SimulatedApi
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.errors import Unreachable

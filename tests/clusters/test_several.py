@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.git.snapshots import Dated
+from reconciler.commands.offline import decide_from
+from reconciler.git.status.snapshots import Dated
 from reconciler.model.clusters import CLUSTER_LABEL
 from reconciler.model.objects import BATCH_JOB, Ref
 from reconciler.model.phases import Action, Phase, Reason
 from reconciler.model.snapshot import Outage
 from reconciler.model.times import HOUR
 from reconciler.planning.decide import decide
-from reconciler.service.ledger import Ledger
-from reconciler.service.offline import decide_from
-from reconciler.service.redaction import redact
+from reconciler.service.publishing.redaction import redact
+from reconciler.service.records.store import RecordStore
 from tests.support import site
 from tests.support.world import World, node, write_state
 
@@ -160,7 +160,7 @@ def test_a_start_that_is_cut_off_is_not_repeated_when_its_record_was_dropped_bef
     world.settle().waiting(["w", "e"], "train")
     world.reconciler.reconcile()
     world.reconciler.reconcile()
-    world.ledger = world.reconciler.ledger = Ledger(None, world.ledger.pushed())
+    world.store = world.reconciler.store = RecordStore(None, world.store.pushed())
     cut_off(world)
     assert world.advance(HOUR).started == []
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.cluster.journal import journal_ref
+from reconciler.cluster.leader.journal import journal_ref
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP
 from reconciler.model.phases import Cause, Phase, Reason

@@ -8,17 +8,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from reconciler.cluster.views import attempt_key, workload_view
+from reconciler.cluster.observe.views import attempt_key, workload_view
 from reconciler.git.repository import Repository
-from reconciler.git.status import StatusBranch
-from reconciler.git.writer import changed_files
-from reconciler.model.dashboard import Memory
+from reconciler.git.status.branch import StatusBranch
+from reconciler.git.status.writer import changed_files
 from reconciler.model.objects import BATCH_JOB
 from reconciler.model.phases import Phase
 from reconciler.model.records import Changes
 from reconciler.model.stamps import Mark
 from reconciler.model.stored import dump, load
 from reconciler.model.times import HOUR, parse_instant
+from reconciler.model.views.dashboard import DashboardState
 from reconciler.workloads.registry import adapter_of
 from tests.support.repos import git
 from tests.support.site import GPU, call
@@ -125,7 +125,7 @@ def test_the_snapshot_is_written_back_unchanged(branch):
 
 def test_the_dashboard_remembers_its_outcomes_and_samples():
     stored = json.loads((BRANCH / "dashboard/memory.json").read_text())
-    memory = load(Memory, stored)
+    memory = load(DashboardState, stored)
     assert sum(each.count for each in memory.endings) == 4
     assert memory.samples[-1].accelerators == {"vision": 8000}
     assert dump(memory) == stored

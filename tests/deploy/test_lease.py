@@ -5,9 +5,9 @@ from contextlib import closing, nullcontext
 
 import pytest
 
-from reconciler.cluster.fence import Fenced
 from reconciler.cluster.kubernetes import connect
-from reconciler.cluster.lease import DURATION, Lease, NotLeader
+from reconciler.cluster.leader.fence import Fenced
+from reconciler.cluster.leader.lease import DURATION, Lease, NotLeader
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP, LEASE, STAMP_ANNOTATION, SYSTEM_NAMESPACE
 from tests.support import eventually
@@ -36,7 +36,7 @@ class Clock:
 
 @pytest.fixture
 def clock(monkeypatch):
-    monkeypatch.setattr("reconciler.cluster.lease.time", clock := Clock())
+    monkeypatch.setattr("reconciler.cluster.leader.lease.time", clock := Clock())
     return clock
 
 

@@ -9,7 +9,7 @@ import pytest
 import urllib3
 
 from reconciler.cluster.kubernetes import connect
-from reconciler.cluster.mirror import Mirror
+from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.model.objects import BATCH_JOB, NAMESPACE, NODE, PLAIN_KINDS, POD, SYSTEM_NAMESPACE, Kind
 from reconciler.workloads.registry import adapters
 from tests.support import eventually
@@ -61,7 +61,7 @@ def test_the_service_account_may_steer_every_kind_and_create_what_jobs_bring_alo
 
 def test_every_feed_may_be_watched_and_ci_may_list_it_and_no_more(kube):
     api = connect(kube.product_kubeconfig, None)
-    kinds = {feed.query.kind for feed in Mirror(api, "owner", lambda: 0, None)._feeds}
+    kinds = {feed.query.kind for feed in ClusterCache(api, "owner", lambda: 0, None)._feeds}
     api.close()
     assert kinds > {adapter.kind for adapter in adapters()}
     for kind in kinds:

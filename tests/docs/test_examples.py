@@ -11,7 +11,7 @@ import yaml
 
 from reconciler.model.objects import QUEUE_LABEL, dig
 from reconciler.model.records import Records
-from reconciler.service.catalog import Catalog
+from reconciler.service.specs.cache import SpecCache
 from tests.support import ROOT
 from tests.support.manual import PAGES, PROGRAM, blocks, spans
 from tests.support.site import call
@@ -50,7 +50,7 @@ def test_every_whole_spec_in_the_docs_validates(example):
     queues = {f"{name}.yaml": queue(name) for name in named - declared if name}
     if not (declared or queues):
         queues = {"a.yaml": queue()}  # A tree with no queue and no job is an error of its own.
-    specs = Catalog().specs(MemoryTree({**queues, "example.yaml": example}), Records())
+    specs = SpecCache().specs(MemoryTree({**queues, "example.yaml": example}), Records())
     assert errors(specs) == []
     assert bool(specs.jobs) == any(named)
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from reconciler.model.phases import Action, Cause, Phase, Reason
-from reconciler.specs import native
+from reconciler.specs.documents import native
 from tests.support import ROOT
 from tests.support.manual import PAGES, PROGRAM, spans, words_in_code
 

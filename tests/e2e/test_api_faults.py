@@ -4,10 +4,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from reconciler.cluster import retries
+from reconciler.cluster.execute import retries
 from reconciler.cluster.kubernetes import Limits, connect
 from reconciler.model.errors import Unreachable
-from reconciler.service.source import Source
+from reconciler.service.specs.source import Source
 from reconciler.service.target import Target
 from reconciler.service.wiring import open_reconciler, wall_clock
 from tests.support import eventually
@@ -41,7 +41,7 @@ def settle(reconciler, **phases):
             reconciler.publish()
         except Unreachable:
             return False
-        records = {name: reconciler.ledger.pushed().records.find(f"ml/{name}") for name in phases}
+        records = {name: reconciler.store.pushed().records.find(f"ml/{name}") for name in phases}
         assert {name: record and record.phase for name, record in records.items()} == phases
         return True
 
@@ -58,7 +58,7 @@ def refusal(reconciler):
 
 
 def outcomes(reconciler, name):
-    return [attempt.outcome for attempt in reconciler.ledger.pushed().records.find(f"ml/{name}").attempts]
+    return [attempt.outcome for attempt in reconciler.store.pushed().records.find(f"ml/{name}").attempts]
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_a_refused_token_loses_no_job_and_its_successor_is_read(site, proxy, lin
         proxy.fail(401)
         proxy.cut()
         eventually(lambda: "refused the credentials" in (refusal(reconciler) or ""))
-        assert reconciler.ledger.records().find("ml/first").phase == "Running"
+        assert reconciler.store.records().find("ml/first").phase == "Running"
         token.write_text(site.kube.token)
         site.finish("first")
         settle(reconciler, first="Succeeded", second="Running")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.model.objects import FINALIZER
-from reconciler.service.source import Source
+from reconciler.service.specs.source import Source
 from reconciler.service.target import choose_target
 from reconciler.service.wiring import open_reconciler
 from tests.support import eventually

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from reconciler.cluster.lease import DURATION
+from reconciler.cluster.leader.lease import DURATION
 from reconciler.model.objects import BATCH_JOB, FINALIZER, LEASE, OWNER_LABEL, SYSTEM_NAMESPACE
 from tests.support import eventually
 from tests.support.site import SHORT_LEASE, Site, cli, command, job, queue

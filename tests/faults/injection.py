@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from reconciler.cluster.api import Rejected
-from reconciler.git.process import GitFailed, NoAnswer
+from reconciler.git.plumbing.process import GitFailed, NoAnswer
 from reconciler.model.objects import BATCH_JOB, POD
 
 CRASHES = ("crash before", "crash after")

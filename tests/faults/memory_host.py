@@ -8,16 +8,16 @@ from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from reconciler.git.moves import folders_holding
-from reconciler.git.process import GitFailed
-from reconciler.git.snapshots import Difference
-from reconciler.git.status import Raced, Stored
+from reconciler.git.plumbing.process import GitFailed
+from reconciler.git.specs.moves import folders_holding
+from reconciler.git.status.branch import Raced, Stored
+from reconciler.git.status.snapshots import Difference
 from reconciler.model.errors import Unreachable
 from reconciler.model.phases import FINAL
 from reconciler.model.records import FinishedInMemory, Records
 from reconciler.model.runs import RememberedRuns, last_run
 from reconciler.model.specs import Origin
-from reconciler.service.source import Source
+from reconciler.service.specs.source import Source
 from tests.support.trees import MemoryTree
 
 
@@ -52,10 +52,10 @@ class MemoryHost:
         if wiped:
             self._clone = _Clone()
         repository = _Repository(self, self._clone, folder, faults)
-        with patch("reconciler.service.source.Repository.open", lambda *_: repository):
+        with patch("reconciler.service.specs.source.Repository.open", lambda *_: repository):
             source = Source(_Repository.URL, "main")
         branch = _StatusBranch(repository, self, faults)
-        with_branch = patch("reconciler.service.source.StatusBranch", lambda *_: branch)
+        with_branch = patch("reconciler.service.specs.source.StatusBranch", lambda *_: branch)
         source.status_branch = with_branch(source.status_branch)
         return source
 

@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 
 from reconciler.git.repository import Repository
-from reconciler.git.status import StatusBranch
-from reconciler.service.source import Source
+from reconciler.git.status.branch import StatusBranch
+from reconciler.service.specs.source import Source
 from tests.support.repos import Remote, git, write_files
 
 

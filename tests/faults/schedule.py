@@ -3,12 +3,12 @@
 import random
 from contextlib import ExitStack, suppress
 
+from reconciler.commands.apply import apply
+from reconciler.commands.virtual_time import VirtualClock
 from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable
 from reconciler.model.ids import name_of
 from reconciler.model.phases import Reason
-from reconciler.service.apply import apply
 from reconciler.service.target import Simulation, Target
-from reconciler.service.virtual_time import VirtualClock
 from reconciler.service.wiring import open_reconciler
 from tests.faults.injection import WRITE_FAULTS, Crash, Faults, FaultyApi
 from tests.faults.oracle import Oracle, require

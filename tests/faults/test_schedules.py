@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 from reconciler.cluster.api import Rejected
-from reconciler.git.status import Raced, Stored
+from reconciler.git.status.branch import Raced, Stored
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import BATCH_JOB
 from reconciler.model.phases import Phase
@@ -38,7 +38,7 @@ MISTAKES_AFTER_A_JOB_HAS_ENDED = {
 @pytest.fixture
 def undrawn(monkeypatch):
     """No decision reads the dashboard, and the host in memory keeps no files."""
-    monkeypatch.setattr("reconciler.service.ledger.dashboard_files", lambda *_: {})
+    monkeypatch.setattr("reconciler.service.records.store.dashboard_files", lambda *_: {})
 
 
 def violations(seeds):
@@ -100,7 +100,7 @@ def test_if_a_run_does_not_keep_its_spec_an_edit_reaches_its_retry(undrawn, monk
 
 
 def test_if_a_damaged_file_is_taken_for_a_removal_its_job_is_stopped(undrawn, monkeypatch):
-    monkeypatch.setattr("reconciler.service.catalog.doubts_of", lambda *_: {})
+    monkeypatch.setattr("reconciler.service.specs.cache.damage_errors_of", lambda *_: {})
     with pytest.raises(Violation, match="stopped"):
         for seed in range(20):
             Schedule(RETRIES, MemoryHost(), mishaps={1: {"damaged"}}, seed=seed).run()
@@ -112,10 +112,10 @@ def test_without_the_finalizer_jobs_start_twice_and_outcomes_are_lost(undrawn, m
         del manifests[0]["metadata"]["finalizers"]
         return manifests
 
-    monkeypatch.setattr("reconciler.cluster.starts.launch", bare)
+    monkeypatch.setattr("reconciler.cluster.execute.creates.launch", bare)
     # A pass would put the finalizer back if it saw that it is missing.
     monkeypatch.setattr(
-        "reconciler.cluster.views.Workload", lambda **fields: Workload(**fields | {"lacks_finalizer": False})
+        "reconciler.cluster.observe.views.Workload", lambda **fields: Workload(**fields | {"lacks_finalizer": False})
     )
     assert any("outcome lost" in each for each in violations(range(len(SCENARIOS))).values())
     with pytest.raises(Violation, match="started twice"):
@@ -151,7 +151,7 @@ def test_a_create_that_lands_a_minute_late_does_not_start_a_short_job_again(mean
 
 
 def test_without_the_checkpoint_a_rewound_branch_starts_jobs_twice(undrawn, monkeypatch):
-    monkeypatch.setattr("reconciler.cluster.cluster.write_checkpoint", lambda *_: None)
+    monkeypatch.setattr("reconciler.cluster.execute.executor.write_checkpoint", lambda *_: None)
     with pytest.raises(Violation, match="started twice"):
         Schedule(TTL, MemoryHost(), mishaps={6: {"deleted", "killed"}}).run()
 
@@ -164,7 +164,7 @@ def test_if_an_unanswered_create_is_not_charged_the_quota_is_exceeded(undrawn, m
             Schedule(EVICTION, MemoryHost(), {4: "late", 5: "late"}, {0: {"no push"}}, seed).run()
 
     late_creates()
-    monkeypatch.setattr("reconciler.cluster.starts.Starts.unanswered", lambda _: [])
+    monkeypatch.setattr("reconciler.cluster.execute.creates.Starts.unanswered", lambda _: [])
     with pytest.raises(Violation, match="over quota"):
         late_creates()
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import pytest
 
-from reconciler.service.run.loop import SNAPSHOT_SECONDS
-from reconciler.service.source import Source
+from reconciler.commands.virtual_time import VirtualClock
+from reconciler.service.daemon.loop import SNAPSHOT_SECONDS
+from reconciler.service.specs.source import Source
 from reconciler.service.target import Simulation
-from reconciler.service.virtual_time import VirtualClock
 from reconciler.service.wiring import open_reconciler
 from tests.support.repos import Remote, git
 from tests.support.site import job, queue, scripted
@@ -90,8 +90,8 @@ def test_churn_leaves_memory_descriptors_children_and_the_clone_flat(tmp_path):
                 reconciler.publish(SNAPSHOT_SECONDS)
             if (number + 1) % (PASSES // SAMPLES) == 0:
                 samples.append(footprint(number + 1, source.repository.git_dir))
-        ledger = reconciler.ledger
-        finished = [record.phase for record in ledger.branch.finished(ledger.pushed().commit)]
+        store = reconciler.store
+        finished = [record.phase for record in store.branch.finished(store.pushed().commit)]
 
     commits = int(remote.git("rev-list", "--count", "--all"))
     print("", *samples, f"{len(finished)} jobs, {commits} commits", sep="\n")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.frameworks.pods import distributed
-from tests.support.natives import objects, variant
+from tests.support.natives import objects, rendered
 from tests.support.site import GPU
 from tests.support.trees import job, load
 
@@ -84,8 +84,8 @@ def test_a_mistake_is_named_at_its_line(document, at, cause):
 def test_what_a_workload_template_adds_is_charged():
     patched = worker_patch(replicas=5, template=main(resources={"limits": {GPU: 2}}))
     plain = distributed("tensorflow", OPERATOR, {"resources": {GPU: 2}}, worker=5)
-    assert variant(patched).pod_sets == variant(plain).pod_sets
-    assert [pod_set.count for pod_set in variant(patched).pod_sets] == [5]
+    assert rendered(patched).pod_sets == rendered(plain).pod_sets
+    assert [pod_set.count for pod_set in rendered(patched).pod_sets] == [5]
 
 
 def test_the_operator_gets_a_master_to_meet_at_and_its_own_name_for_the_container():

@@ -7,7 +7,7 @@ import pytest
 
 from reconciler.workloads.registry import adapter_for
 from tests.frameworks.pods import POD_IP, distributed, processes
-from tests.support.natives import objects, variant
+from tests.support.natives import objects, rendered
 from tests.support.site import GPU
 
 
@@ -108,5 +108,5 @@ def test_one_role_decides_and_every_pod_is_charged(framework, replicas, deciding
     document = distributed(framework, **replicas)
     first = objects(document)[0]
     assert (first["metadata"]["name"], first["spec"]["completions"]) == (f"train-{deciding}", pods)
-    by_role = {pod_set.role: pod_set.count for pod_set in variant(document).pod_sets}
+    by_role = {pod_set.role: pod_set.count for pod_set in rendered(document).pod_sets}
     assert sum(by_role.values()) == sum(replicas.values())

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.git.status import StatusBranch
+from reconciler.git.status.branch import StatusBranch
 from reconciler.model.specs import Origin
 from tests.git.steps import configure, contents, latest, put
 from tests.support.repos import git

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from reconciler.service.source import Source
+from reconciler.service.specs.source import Source
 from tests.git.steps import contents
 from tests.support.repos import git
 

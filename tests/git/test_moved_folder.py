@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.service.source import Source
+from reconciler.service.specs.source import Source
 from tests.git.steps import contents
 from tests.support.repos import Remote, git
 from tests.support.site import call, job, queue, scripted

@@ -2,9 +2,9 @@
 
 import hashlib
 
-from reconciler.cluster.checkpoint import MAX_RUNS_BYTES, Checkpoint
-from reconciler.cluster.namespaces import own_ref
-from reconciler.git.status import StatusBranch
+from reconciler.cluster.execute.namespaces import own_ref
+from reconciler.cluster.leader.checkpoint import MAX_RUNS_BYTES, Checkpoint
+from reconciler.git.status.branch import StatusBranch
 from reconciler.model.objects import CONFIG_MAP
 from reconciler.model.phases import Phase
 from reconciler.model.runs import LastRun, RememberedRuns

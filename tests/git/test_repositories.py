@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from reconciler.git.folder import working_tree
-from reconciler.git.location import parse_url
-from reconciler.git.merging import merge
-from reconciler.git.status import StatusBranch
+from reconciler.git.plumbing.location import parse_url
+from reconciler.git.specs.folder import working_tree
+from reconciler.git.specs.merging import merge
+from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.records import Changes
 from reconciler.model.specs import Unreadable

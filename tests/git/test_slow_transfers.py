@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from reconciler.git.status import StatusBranch
+from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import Unreachable
 from tests.git.steps import latest, put, script
 from tests.support import eventually

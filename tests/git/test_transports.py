@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from reconciler.git.process import NoAnswer, at
-from reconciler.git.status import StatusBranch
+from reconciler.git.plumbing.process import NoAnswer, at
+from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import Unreachable
 from reconciler.model.records import Changes, Summary
 from tests.git.steps import configure

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from reconciler.model.objects import JOB_LABEL, RESOURCES_ANNOTATION
-from reconciler.workloads.kinds.argo import Workflow
+from reconciler.workloads.kinds.argo.workflow import Workflow
 from tests.support.crds import upstream_manifests
-from tests.support.natives import TOLERATION, accepted, launched, named, read_all, refusal, total, variant
+from tests.support.natives import TOLERATION, accepted, launched, named, read_all, refusal, rendered, total
 
 UPSTREAM = upstream_manifests()
 TOTAL = {RESOURCES_ANNOTATION: '{"cpu": 8, "memory": "32Gi"}'}
@@ -23,7 +23,7 @@ def workflow(step=None, call=None, **spec):
 
 def test_it_is_charged_what_it_declares_on_no_node():
     assert total(workflow()) == {"cpu": "8", "memory": "32Gi"}
-    assert [pod_set.pooled for pod_set in variant(workflow()).pod_sets] == [True]
+    assert [pod_set.pooled for pod_set in rendered(workflow()).pod_sets] == [True]
 
 
 @pytest.mark.parametrize(

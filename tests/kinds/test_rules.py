@@ -5,10 +5,10 @@ import pytest
 from reconciler.model.objects import PREFIX, QUEUE_LABEL, dig
 from reconciler.model.phases import Phase
 from reconciler.workloads import registry
-from reconciler.workloads.batch import BatchJob
+from reconciler.workloads.kinds.batch import BatchJob
 from reconciler.workloads.registry import adapter_for
 from tests.support.kinds import SPECS, STATUSES, manifest, pod
-from tests.support.natives import mangled, objects, total, variant
+from tests.support.natives import mangled, objects, rendered, total
 from tests.support.site import GPU
 from tests.support.trees import API, errors, load
 
@@ -165,7 +165,7 @@ def test_a_registered_kind_can_be_a_job(monkeypatch):
 
     monkeypatch.setattr(registry, "_adapters", dict(registry._adapters))
     registry.register("task", Task)
-    assert variant(manifest("batch") | {"apiVersion": "example.com/v1", "kind": "Task"}).kind == Task.kind
+    assert rendered(manifest("batch") | {"apiVersion": "example.com/v1", "kind": "Task"}).kind == Task.kind
 
 
 @pytest.mark.parametrize(("factory", "cause"), [(BatchJob, "already"), (dict, "not an Adapter"), (len, "be made")])

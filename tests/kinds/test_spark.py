@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.model.objects import JOB_LABEL, Kind
 from reconciler.model.phases import Phase
-from reconciler.workloads.kinds.spark import SparkApplication
+from reconciler.workloads.kinds.spark.application import SparkApplication
 from tests.support.crds import upstream_manifests
 from tests.support.natives import TOLERATION, accepted, costs, launched, named, read_all, refusal, total
 

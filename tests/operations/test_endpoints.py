@@ -8,9 +8,9 @@ import pytest
 
 from reconciler.forges.webhooks import MAX_BYTES
 from reconciler.model.errors import Unreachable, UsageError
-from reconciler.service.run import endpoints
-from reconciler.service.run.endpoints import Endpoints, listening
-from reconciler.service.run.workers import STUCK_AFTER, Workers
+from reconciler.service.daemon import endpoints
+from reconciler.service.daemon.endpoints import Endpoints, listening
+from reconciler.service.daemon.workers import STUCK_AFTER, Workers
 from tests.operations.probing import ask
 from tests.support import eventually
 

@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 import yaml
 
-from reconciler.cluster import events
 from reconciler.cluster.api import Query
+from reconciler.cluster.execute import events
 from reconciler.model.objects import EVENT
-from reconciler.service.run.metrics import Metrics
-from reconciler.service.run.workers import Workers
+from reconciler.service.daemon.metrics import Metrics
+from reconciler.service.daemon.workers import Workers
 from tests.operations.probing import samples
 from tests.support import ROOT
 from tests.support.site import GPU
@@ -23,7 +23,7 @@ def scraped(world, passes=1):
     metrics, reconciler = Metrics(Workers(), world.clock), world.reconciler
     metrics.lead(True)
     for _ in range(passes):
-        metrics.passed(reconciler.reconcile(), world.ledger.records(), reconciler.fleet.snapshot(), 0.5)
+        metrics.passed(reconciler.reconcile(), world.store.records(), reconciler.fleet.snapshot(), 0.5)
     return metrics
 
 

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from reconciler.planning.admission import KEEPS_ITS_TURN
-from reconciler.service.run.loop import BATCH_SECONDS
-from reconciler.service.run.pace import BURST, GAP, Pace
+from reconciler.service.daemon.loop import BATCH_SECONDS
+from reconciler.service.daemon.pace import BURST, GAP, Pace
 
 
 def gaps(pace, now, pushes):

@@ -2,7 +2,7 @@
 
 import logging
 
-from reconciler.service.run.pass_log import PassLog
+from reconciler.service.daemon.pass_log import PassLog
 from tests.support.world import World
 
 

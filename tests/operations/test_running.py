@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.model.objects import BATCH_JOB, CONFIG_MAP, EVENT, FINALIZER, LEASE, OWNER_LABEL, SYSTEM_NAMESPACE
-from reconciler.service.source import Source
+from reconciler.service.specs.source import Source
 from tests.operations.probing import ask, samples
 from tests.support import eventually
 from tests.support.control_plane import free_ports

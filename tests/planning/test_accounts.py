@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.model.dashboard import Memory, Sample
 from reconciler.model.objects import BATCH_JOB, POD, Ref
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.records import Changes, Outcome
 from reconciler.model.times import DAY, HOUR, MINUTE, parse_instant
 from reconciler.model.usage import measure
+from reconciler.model.views.dashboard import DashboardState, Sample
 from reconciler.planning.accounts import MAX_STAGES
-from reconciler.reports.dashboard import FRONT_PAGE, Dashboard
-from reconciler.reports.status import used_by_queue
+from reconciler.reports.dashboard.pages import FRONT_PAGE, Dashboard
+from reconciler.reports.status.records import used_by_queue
 from tests.support.site import GPU, native, scripted
 from tests.support.statuses import pods
 from tests.support.world import World
@@ -46,10 +46,10 @@ def label(world, project):
 
 def test_a_job_that_is_made_larger_is_counted_at_each_size_for_its_time(world):
     resize(wide(world).advance(10 * HOUR), 8).advance(HOUR)
-    assert (used_by_queue(world.ledger.records())["a"][GPU], hours(world)) == (8000, {"a": 28})
+    assert (used_by_queue(world.store.records())["a"][GPU], hours(world)) == (8000, {"a": 28})
     world.restart().edit("a", onRemove="stop").remove("train").advance(DAY)
     assert (hours(world), world.record("train").attempts[0].resource_hours) == ({"a": 28}, {GPU: 28})
-    assert world.ledger.records().queues["a"].past.spent["month"].amounts[GPU] == 28_000 * HOUR
+    assert world.store.records().queues["a"].past.spent["month"].amounts[GPU] == 28_000 * HOUR
 
 
 def test_a_pod_that_is_resized_is_counted_at_each_size_for_its_time(world):
@@ -57,7 +57,7 @@ def test_a_pod_that_is_resized_is_counted_at_each_size_for_its_time(world):
     for gpus in (4, 1):
         status = {"containerStatuses": [{"name": "main", "allocatedResources": {GPU: str(gpus)}}]}
         world.api.patch(Ref(POD, "ml", pod["metadata"]["name"]), {"status": status})
-        assert used_by_queue(world.advance(HOUR).ledger.records())["a"][GPU] == gpus * 1000
+        assert used_by_queue(world.advance(HOUR).store.records())["a"][GPU] == gpus * 1000
     assert hours(world) == {"a": 1 + 4 + 1}
 
 
@@ -68,8 +68,8 @@ def test_a_budget_counts_a_running_job_at_each_size_for_its_time(world, budget, 
     resize(wide(world).advance(10 * HOUR), 8)
     world.edit("a", budget={"period": "month", "hours": {GPU: budget}}).waiting("a", "next", timeLimit="1h").settle()
     assert world.record("next").reason == reason
-    memory = Memory(samples=(Sample(world.clock.now, {}, {}),))
-    page = Dashboard(world.ledger.records(), memory, world.clock.now, str).files()[FRONT_PAGE]
+    memory = DashboardState(samples=(Sample(world.clock.now, {}, {}),))
+    page = Dashboard(world.store.records(), memory, world.clock.now, str).files()[FRONT_PAGE]
     assert f"20 of {budget}" in page
 
 
@@ -100,8 +100,8 @@ def as_released(world, **fields):
     """Rewrite the record as the first release wrote it, with an author and labels only for the whole."""
     record = world.record("train")
     attempts = tuple(replace(each, author=None, labels=None) for each in record.attempts)
-    world.ledger.record(Changes({record.id: replace(record, attempts=attempts, **fields)}))
-    world.ledger.push(world.clock.now)
+    world.store.record(Changes({record.id: replace(record, attempts=attempts, **fields)}))
+    world.store.push(world.clock.now)
     return world.restart()
 
 

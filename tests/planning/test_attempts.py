@@ -4,11 +4,11 @@ import pytest
 
 from reconciler.cluster.api import Query
 from reconciler.cluster.simulated import kubelet
+from reconciler.commands.apply import apply
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import BATCH_JOB, JOB_LABEL, POD, STAMP_ANNOTATION, ref_of
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.times import DAY, HOUR, MINUTE
-from reconciler.service.apply import apply
 from tests.support.trees import errors, load, native
 from tests.support.world import START, World
 

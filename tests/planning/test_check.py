@@ -5,7 +5,7 @@ import pytest
 from reconciler.model.phases import Phase
 from reconciler.model.queues import Queue
 from reconciler.model.records import QueueRecord, Record, Records
-from reconciler.service.catalog import Catalog
+from reconciler.service.specs.cache import SpecCache
 from tests.support.trees import MemoryTree, errors, job, load, native, queue
 from tests.support.world import World
 
@@ -86,10 +86,10 @@ def test_a_queue_outside_the_platform_paths_does_not_count():
 
 
 def test_a_warm_catalog_agrees_with_a_cold_one():
-    catalog = Catalog()
+    catalog = SpecCache()
     for spec in ({}, {"namespace": "b"}, {"podDefaults": {"spec": {"schedulerName": "s"}}}, {"maks": 1}, {}):
         tree = MemoryTree({"q.yaml": queue(**spec), "j.yaml": job()})
-        assert catalog.specs(tree, Records()) == Catalog().specs(tree, Records())
+        assert catalog.specs(tree, Records()) == SpecCache().specs(tree, Records())
 
 
 def test_the_specs_stay_the_same_object_while_only_jobs_come_and_go():

@@ -84,7 +84,7 @@ def test_a_cut_within_a_list_of_values_removes_no_trial():
     sweep = job("sweep")
     sweep["spec"]["matrix"] = {"seed": [10, 20, 30]}
     world = damaged(running(sweep), "jobs", lambda whole: whole[: whole.index("20") + 1])
-    assert [record.phase for record in world.ledger.records().live.values()] == [Phase.RUNNING] * 3
+    assert [record.phase for record in world.store.records().live.values()] == [Phase.RUNNING] * 3
     assert "cut short" in world.messages("error")[0]
 
 
@@ -191,7 +191,7 @@ def test_a_queue_outlasts_damage_to_its_file(damage, has_history):
     world = World().write("a", text(site.queue(gpus=2))).queue("b").running("a", "train")
     damaged(world, "a", damage, has_history).waiting("a", "next").settle()
     assert (world.phase("next"), files_in_error(world)) == (Phase.RUNNING, {"a.yaml"})
-    assert world.ledger.records().queues["a"].spec.max == {GPU: 2000}
+    assert world.store.records().queues["a"].spec.max == {GPU: 2000}
 
 
 @each_damage

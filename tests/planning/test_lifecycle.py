@@ -84,8 +84,8 @@ def test_a_job_is_charged_to_the_queue_it_started_in():
 
 def test_a_removed_queue_goes_once_its_jobs_are_cleaned_up():
     world = World().queue("a").queue("b").running("a", "train", runtime="1h")
-    assert "a" in world.remove("a", "train").advance(HOUR).ledger.records().queues
-    assert "a" not in world.advance(DAY).ledger.records().queues
+    assert "a" in world.remove("a", "train").advance(HOUR).store.records().queues
+    assert "a" not in world.advance(DAY).store.records().queues
     assert world.phase("train") is Phase.SUCCEEDED
 
 

@@ -67,7 +67,7 @@ def test_placeholders_fill_numbers_and_leave_text_as_text():
     document["spec"]["priority"] = X
     document["metadata"]["labels"] = {"replicas": X}
     (only,) = load({"j.yaml": document}).jobs.values()
-    assert (only.retries, only.priority, only.variants[0].pod_sets[0].count) == (3, 3, 3)
+    assert (only.retries, only.priority, only.renderings[0].pod_sets[0].count) == (3, 3, 3)
     assert only.labels == {"replicas": "3"}
 
 
@@ -137,8 +137,8 @@ USES_IT = {"args": [X]}
 
 def without_hashes(world):
     """The records as a release wrote them that kept no hash, and which found the commit of each."""
-    record = replace(world.record(trial(FIRST)), trial="", commit=world.ledger.records().summary.revision)
-    world.ledger.record(Changes({record.id: record}))
+    record = replace(world.record(trial(FIRST)), trial="", commit=world.store.records().summary.revision)
+    world.store.record(Changes({record.id: record}))
     return world.settle().restart()
 
 

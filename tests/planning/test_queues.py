@@ -87,7 +87,7 @@ def test_the_queue_that_used_less_goes_first_after_a_restart():
     world = World().queue("a").queue("b").running("a", "past", gpus=8, runtime="2d").advance(72 * HOUR).restart()
     world.waiting("a", "first", gpus=8).waiting("b", "second", gpus=8).settle()
     assert (world.phase("first"), world.phase("second")) == (Phase.QUEUED, Phase.RUNNING)
-    assert list(world.ledger.records().queues["a"].past.amounts) == [GPU]
+    assert list(world.store.records().queues["a"].past.amounts) == [GPU]
 
 
 @pytest.mark.parametrize("setting", [{"namespace": "ml"}, {"priority": 5}])
@@ -102,8 +102,8 @@ def test_a_setting_that_does_not_pass_down_is_pointed_out(setting):
 
 def test_finished_specs_outlive_their_queue_without_an_error_or_a_second_run():
     world = World().queue("a").queue("b", max=1).finished("a", "old").remove("a").settle()
-    assert (world.messages("error"), world.ledger.records().queues["a"].state) == ([], "removed")
-    assert "a" not in world.advance(2 * HOUR).restart().settle().ledger.records().queues
+    assert (world.messages("error"), world.store.records().queues["a"].state) == ([], "removed")
+    assert "a" not in world.advance(2 * HOUR).restart().settle().store.records().queues
     assert 'unknown queue "a"' in world.edit("old", run=2).messages("error")[0]
     assert world.edit("old", run=1, queue="b").settle().started == [("old", 1)]
 

@@ -33,7 +33,7 @@ def test_a_queue_is_followed_through_several_names_and_back():
     world = World().queue("a", max=2).running("a", "x", gpus=2).remove("x")
     for old, new, formers in (("a", "b", ("a",)), ("b", "c", ("a", "b")), ("c", "a", ("b", "c"))):
         renamed(world, old, new, max=2).waiting(new, "late").settle()
-        assert (tuple(world.ledger.records().queues[new].former), world.phase("late")) == (formers, Phase.QUEUED)
+        assert (tuple(world.store.records().queues[new].former), world.phase("late")) == (formers, Phase.QUEUED)
 
 
 @pytest.mark.parametrize(
@@ -50,13 +50,13 @@ def test_a_new_queue_continues_an_old_one_only_if_it_alone_is_like_it(queues, re
     world = World().queue("a", max=2).settle().remove("a")
     for name, spec in queues.items():
         world.queue(name, **spec)
-    assert world.settle().ledger.records().renames() == renames
+    assert world.settle().store.records().renames() == renames
 
 
 def test_its_jobs_or_its_children_show_a_rename_that_also_changes_the_quota():
     world = World().queue("org", max=4).queue("a", parent="org", max=2).queue("b", parent="org").running("a", "x")
     renamed(renamed(world, "org", "firm", max=5), "a", "c", parent="firm", max=3).edit("b", parent="firm")
-    assert world.edit("x", queue="c").settle().ledger.records().renames() == {"a": "c", "org": "firm"}
+    assert world.edit("x", queue="c").settle().store.records().renames() == {"a": "c", "org": "firm"}
 
 
 def spent_out():
@@ -111,7 +111,7 @@ def test_an_elastic_quota_counts_a_renamed_queue_once():
 def test_a_rename_survives_a_file_that_cannot_be_read(file, text):
     world = World().queue("a", max=2).running("a", "x", gpus=2).remove("x")
     renamed(world, "a", "b", max=2).waiting("b", "late").settle().write(file, text).settle().remove(file).settle()
-    assert (world.phase("late"), world.ledger.records().renames()) == (Phase.QUEUED, {"a": "b"})
+    assert (world.phase("late"), world.store.records().renames()) == (Phase.QUEUED, {"a": "b"})
 
 
 def test_a_queue_that_is_added_after_another_was_removed_does_not_take_its_jobs():
@@ -145,7 +145,7 @@ def test_no_series_of_renames_exceeds_the_max_or_miscounts_the_spending(seed):
                 world.advance(HOUR)
             case "restart":
                 world.restart()
-        queues = world.settle().ledger.records().queues.values()
+        queues = world.settle().store.records().queues.values()
         attempts = [each for number in range(25) if (job := world.record(f"j{number}")) for each in job.attempts]
         uses = [use for queue in queues for use in (queue.past, *queue.former.values()) if use.spent]
         assert sum(each.requests[GPU] for each in attempts if each.end is None) <= 4000
@@ -160,7 +160,7 @@ def test_no_series_of_renames_exceeds_the_max_or_miscounts_the_spending(seed):
 def test_a_rename_with_an_error_keeps_the_spending_until_it_is_fixed(file, slip):
     world = spent_out().remove("a").write(file, site.queue("b", **{"budget": BUDGET, **slip}))
     world.advance(DAY).restart().settle().write(file, site.queue("b", budget=BUDGET))
-    assert (may_start(world, "b"), world.ledger.records().renames()) == (False, {"a": "b"})
+    assert (may_start(world, "b"), world.store.records().renames()) == (False, {"a": "b"})
 
 
 def test_a_parent_that_is_renamed_with_an_error_still_bounds_its_children():
@@ -171,8 +171,8 @@ def test_a_parent_that_is_renamed_with_an_error_still_bounds_its_children():
 
 def test_a_removed_queue_goes_once_the_queue_that_it_was_frozen_for_proves_to_be_another():
     world = World().queue("a", max=2).settle().remove("a").queue("b", namespace="other", wieght=2).settle()
-    assert world.ledger.records().queues.keys() == {"a"}
-    assert world.queue("b", namespace="other").settle().ledger.records().queues.keys() == {"b"}
+    assert world.store.records().queues.keys() == {"a"}
+    assert world.queue("b", namespace="other").settle().store.records().queues.keys() == {"b"}
 
 
 def test_a_job_from_outside_git_keeps_waiting_through_a_rename_with_an_error():

@@ -20,7 +20,7 @@ def world():
 
 def as_the_first_release_recorded_them(world):
     records = (world.record(name) for name, _ in world.started)
-    world.ledger.record(Changes({each.id: replace(each, matrix_run=0, revision="") for each in records}))
+    world.store.record(Changes({each.id: replace(each, matrix_run=0, revision="") for each in records}))
     world.reconciler.publish()
     return world.restart()
 

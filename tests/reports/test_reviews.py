@@ -13,12 +13,12 @@ from reconciler.model.diagnostics import error
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import Estimate, JobPlan, Plan, QueuePlan
 from reconciler.model.queues import Queue
-from reconciler.model.review import FieldChange, JobChange, QueueChange, Review
 from reconciler.model.times import HOUR, parse_instant
-from reconciler.reports.annotations import review_annotations
-from reconciler.reports.markdown import review_markdown
-from reconciler.reports.reviews import ReviewFormat, review_json
-from reconciler.reports.terminal import review_text
+from reconciler.model.views.review import FieldChange, JobChange, QueueChange, Review
+from reconciler.reports.review.annotations import review_annotations
+from reconciler.reports.review.markdown import review_markdown
+from reconciler.reports.review.reviews import ReviewFormat, review_json
+from reconciler.reports.review.terminal import review_text
 from tests.support import ROOT
 
 NOW = parse_instant("2027-01-05T09:00")

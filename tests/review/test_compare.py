@@ -2,11 +2,11 @@
 
 import copy
 
+from reconciler.analysis.diff import Side, compare, whole
+from reconciler.analysis.forecast import forecast
 from reconciler.model.phases import Action
-from reconciler.model.review import FieldChange
-from reconciler.planning.compare import Side, compare, whole
-from reconciler.planning.forecast import forecast
-from reconciler.reports.terminal import review_text
+from reconciler.model.views.review import FieldChange
+from reconciler.reports.review.terminal import review_text
 from tests.support.site import GPU
 from tests.support.world import START, World
 

@@ -1,6 +1,6 @@
 """The rules, worked out the slow and plain way. It shares no logic with the scheduler, so it cannot share a mistake.
 
-A holder is anything with a `queue`, `requests` and `seats`.
+A holder is anything with a `queue`, `requests` and `assignments`.
 """
 
 from collections import Counter
@@ -20,8 +20,10 @@ def free(case, holders):
     room = {node.name: Counter(node.allocatable) for node in case.nodes}
     for name, used in case.foreign.items():
         room[name].subtract(used)
-    for seat in (seat for each in holders for seat in each.seats):
-        room[seat.node].subtract({name: amount * seat.pods for name, amount in (*seat.cost, ("pods", 1000))})
+    for assignment in (assignment for each in holders for assignment in each.assignments):
+        room[assignment.node].subtract(
+            {name: amount * assignment.pods for name, amount in (*assignment.cost, ("pods", 1000))}
+        )
     return room
 
 

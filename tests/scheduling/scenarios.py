@@ -11,12 +11,12 @@ from typing import NamedTuple
 from reconciler.model.pods import Demand, NodeRules, Toleration, amounts
 from reconciler.model.queues import PolicyChoice, Queue
 from reconciler.model.snapshot import Node, Taint
-from reconciler.scheduling.capacity import Capacity
 from reconciler.scheduling.gangs import Gang
-from reconciler.scheduling.layout import Layout
+from reconciler.scheduling.placement.capacity import Capacity
+from reconciler.scheduling.placement.nodes import NodeIndex
 from reconciler.scheduling.quota import QuotaTree
-from reconciler.scheduling.schedule import schedule
-from reconciler.scheduling.state import Option, State, Waiting
+from reconciler.scheduling.scheduler import schedule
+from reconciler.scheduling.types import Option, PendingJob, SchedulerInput
 from tests.support.site import GPU
 
 RULES = [NodeRules()] * 4 + [NodeRules(selector=(("rack", "r0"),)), NodeRules(tolerations=(Toleration("spot"),))]
@@ -37,8 +37,8 @@ class Scenario(NamedTuple):
     jobs: list
 
     def state(self, running, waiting):
-        layout = Layout(self.nodes, self.foreign, [GPU, "cpu", "memory"])
-        return State(QuotaTree(self.queues), Capacity(layout), running, waiting)
+        layout = NodeIndex(self.nodes, self.foreign, [GPU, "cpu", "memory"])
+        return SchedulerInput(QuotaTree(self.queues), Capacity(layout), running, waiting)
 
 
 def scenario(seed):
@@ -59,10 +59,10 @@ def moments(case):
     while True:
         for job in [job for job in running.values() if ends[job.id] <= now]:
             del running[job.id], ends[job.id]
-            if job.leaving:
-                waiting[job.id] = jobs[job.id]._replace(may_evict=False)
+            if job.terminating:
+                waiting[job.id] = jobs[job.id]._replace(may_preempt=False)
             else:
-                waiting = {name: each._replace(may_evict=True) for name, each in waiting.items()}
+                waiting = {name: each._replace(may_preempt=True) for name, each in waiting.items()}
         while arrivals and arrivals[-1].first_seen <= now:
             job = arrivals.pop()
             waiting[job.id] = job
@@ -70,10 +70,10 @@ def moments(case):
         result = schedule(state, now)
         for admission in result.admissions:
             job = waiting.pop(admission.job.id)
-            running[job.id] = admission.running(now)
+            running[job.id] = admission.allocation(now)
             ends[job.id] = now + random.randint(1, admission.option.time_limit or 200)
-        for admission, victims in result.evictions:
-            waiting[admission.job.id] = admission.job._replace(has_evicted=True)
+        for admission, victims in result.preemptions:
+            waiting[admission.job.id] = admission.job._replace(has_preempted=True)
             for victim in victims:
                 running[victim.id], ends[victim.id] = victim.stopped(now), now + random.randint(1, victim.grace or 5)
         if not (times := [*ends.values(), *(job.first_seen for job in arrivals)]):
@@ -119,4 +119,4 @@ def _job(random, name, leaves):
     grace = Random(f"{name} {limit} {len(leaves)}").choice([0, 0, 5, 40])
     queues = random.sample(leaves, min(len(leaves), random.choice([1, 1, 1, 2, 3])))
     options = tuple(Option(queue, gang, limit, grace) for queue in queues)
-    return Waiting(name, options, random.choice([50, 100, 100, 1000]), random.randrange(80), random.random() < 0.85)
+    return PendingJob(name, options, random.choice([50, 100, 100, 1000]), random.randrange(80), random.random() < 0.85)

@@ -67,9 +67,9 @@ def test_the_forecast_is_exact_where_every_job_runs_to_its_limit(seed, with_grac
 def test_a_job_that_evicts_starts_as_its_victims_leave(seed):
     world = busy_world(seed).advance(100 * HOUR)
     attempts = {f"ml/{name}": world.record(name).attempts for name, _ in world.started}
-    evictions = [(each.evicted_by, each.end) for own in attempts.values() for each in own if each.evicted_by]
-    assert evictions or seed not in CASCADES
-    assert [(by, end) for by, end in evictions if end not in (each.start for each in attempts.get(by, ()))] == []
+    preemptions = [(each.evicted_by, each.end) for own in attempts.values() for each in own if each.evicted_by]
+    assert preemptions or seed not in CASCADES
+    assert [(by, end) for by, end in preemptions if end not in (each.start for each in attempts.get(by, ()))] == []
 
 
 @pytest.mark.parametrize("seed", seeds(8))

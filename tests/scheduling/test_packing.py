@@ -6,10 +6,10 @@ import pytest
 
 from reconciler.model.pods import Demand, NodeRules, amounts
 from reconciler.model.snapshot import Node
-from reconciler.scheduling.contention import Contention
 from reconciler.scheduling.gangs import Gang
-from reconciler.scheduling.layout import Layout
-from reconciler.scheduling.room import Room
+from reconciler.scheduling.placement.bin_packing import FreeResources
+from reconciler.scheduling.placement.nodes import NodeIndex
+from reconciler.scheduling.placement.scoring import Contention
 from tests.scheduling.scenarios import seeds, units
 from tests.support.site import GPU
 from tests.support.world import START, World, node
@@ -94,10 +94,12 @@ def test_other_jobs_change_where_a_gang_goes_but_not_whether_it_fits_and_their_o
         return Demand(role, random.randint(1, 2), amounts(units(random.choice([1, 2, 4]))), rules)
 
     nodes = [Node(f"n{i}", units(random.choice([2, 4, 8]), pods=9), {"type": "ab"[i % 2]}) for i in range(6)]
-    layout, gangs = Layout(nodes, {}, ()), [Gang((demand("head"), demand("worker"))) for _ in range(10)]
-    room = Room(layout, layout.sizes, contention=Contention(layout, (), gangs))
+    layout, gangs = NodeIndex(nodes, {}, ()), [Gang((demand("head"), demand("worker"))) for _ in range(10)]
+    room = FreeResources(layout, layout.sizes, contention=Contention(layout, (), gangs))
     for gang in gangs:
-        seats = room.place(gang)
-        assert bool(seats) == bool(Room(layout, room.free).place(gang))
-        assert seats == Room(layout, room.free, contention=Contention(layout, (), reversed(gangs))).place(gang)
-        room.take(seats or ())
+        assignments = room.place(gang)
+        assert bool(assignments) == bool(FreeResources(layout, room.free).place(gang))
+        assert assignments == FreeResources(
+            layout, room.free, contention=Contention(layout, (), reversed(gangs))
+        ).place(gang)
+        room.take(assignments or ())

@@ -5,9 +5,9 @@ from functools import cache
 from itertools import islice
 from random import Random
 
-from reconciler.scheduling.reservations import UNKNOWN
-from reconciler.scheduling.schedule import Round, schedule
-from reconciler.scheduling.timeline import Timeline, Upcoming
+from reconciler.analysis.timeline import Timeline, Upcoming
+from reconciler.scheduling.backfill import UNKNOWN
+from reconciler.scheduling.scheduler import SchedulingCycle, schedule
 from tests.scheduling import oracle
 from tests.scheduling.scenarios import moments, scenario, seeds
 
@@ -21,53 +21,55 @@ def passes():
     for seed in SEEDS:
         case = scenario(seed)
         for state, now in islice(moments(case), 500):
-            one = Round(state, now)
+            one = SchedulingCycle(state, now)
             found.append((seed, case, state, now, one.run(), one.board.reservations()))
     return found
 
 
 def started(result, now):
-    return [admission.running(now) for admission in result.admissions]
+    return [admission.allocation(now) for admission in result.admissions]
 
 
 def there_at(time, now, state, result):
     """The jobs that may still have pods at a time, if each takes its whole limit and its whole grace period."""
-    victims = {victim.id for eviction in result.evictions for victim in eviction.victims}
-    jobs = [job for job in (*state.running, *started(result, now)) if job.id not in victims]
+    victims = {victim.id for preemption in result.preemptions for victim in preemption.victims}
+    jobs = [job for job in (*state.allocations, *started(result, now)) if job.id not in victims]
     return [job for job in jobs if job.end is None or job.end + job.grace > time]
 
 
-def held(evictions, now):
-    return [eviction.admission.running(now) for eviction in evictions]
+def held(preemptions, now):
+    return [preemption.admission.allocation(now) for preemption in preemptions]
 
 
-def staying(state, evictions=()):
-    victims = {victim.id for eviction in evictions for victim in eviction.victims}
-    return [job for job in state.running if not job.leaving and job.id not in victims]
+def staying(state, preemptions=()):
+    victims = {victim.id for preemption in preemptions for victim in preemption.victims}
+    return [job for job in state.allocations if not job.terminating and job.id not in victims]
 
 
 def test_no_node_or_queue_is_overcommitted_now_or_once_the_victims_have_left():
     for seed, case, state, now, result, _ in passes():
-        assert not oracle.overcommitted(case, [*state.running, *started(schedule(state, now), now)]), seed
-        then = staying(state, result.evictions) + started(result, now) + held(result.evictions, now)
+        assert not oracle.overcommitted(case, [*state.allocations, *started(schedule(state, now), now)]), seed
+        then = staying(state, result.preemptions) + started(result, now) + held(result.preemptions, now)
         assert not oracle.overcommitted(case, then), seed
 
 
 def test_a_gang_is_placed_whole_on_nodes_that_it_may_use():
     for seed, case, _, _, result, _ in passes():
         nodes = {node.name: node for node in case.nodes}
-        for _, option, seats, _ in (*result.admissions, *(each.admission for each in result.evictions)):
+        for _, option, assignments, _ in (*result.admissions, *(each.admission for each in result.preemptions)):
             for demand in option.gang.demands:
-                own = [seat for seat in seats if seat.role == demand.role]
-                assert sum(seat.pods for seat in own) == demand.count, seed
-                assert all(oracle.allows(nodes[seat.node], demand.rules) for seat in own), seed
-            assert len({nodes[seat.node].labels.get(option.gang.topology) for seat in seats}) == 1, seed
+                own = [assignment for assignment in assignments if assignment.role == demand.role]
+                assert sum(assignment.pods for assignment in own) == demand.count, seed
+                assert all(oracle.allows(nodes[assignment.node], demand.rules) for assignment in own), seed
+            assert len({nodes[assignment.node].labels.get(option.gang.topology) for assignment in assignments}) == 1, (
+                seed
+            )
 
 
 def test_a_job_that_is_not_preemptible_never_borrows():
     checked = 0
     for seed, case, state, now, result, _ in passes():
-        others = staying(state, result.evictions)
+        others = staying(state, result.preemptions)
         for job in started(result, now):
             names = oracle.lineage(case, job.queue)
             assert job.preemptible or oracle.guaranteed(case, names, job.requests, others), seed
@@ -80,7 +82,7 @@ def test_every_job_starts_once_or_waits_with_a_reason():
     for seed, _, state, now, _, _ in passes():
         result = schedule(state, now)
         told = [admission.job.id for admission in result.admissions] + list(result.waits)
-        assert sorted(told) == sorted(job.id for job in state.waiting), seed
+        assert sorted(told) == sorted(job.id for job in state.pending), seed
 
 
 def test_every_victim_is_one_that_the_rules_allow():
@@ -88,12 +90,12 @@ def test_every_victim_is_one_that_the_rules_allow():
     for seed, case, state, now, result, reservations in passes():
         # The result does not say which admissions came first, so each side gets the benefit of the doubt.
         most = staying(state) + started(result, now) + [each.booking for each in reservations if each.time == now]
-        for index, ((job, option, _, _), victims) in enumerate(result.evictions):
-            least, ours = staying(state, result.evictions[: index + 1]), oracle.lineage(case, option.queue)
+        for index, ((job, option, _, _), victims) in enumerate(result.preemptions):
+            least, ours = staying(state, result.preemptions[: index + 1]), oracle.lineage(case, option.queue)
             for victim in victims:
                 most.remove(victim)
                 queue, theirs = case.queues[victim.queue], oracle.lineage(case, victim.queue)
-                assert job.may_evict and victim.preemptible and now >= victim.start + queue.min_runtime, seed
+                assert job.may_preempt and victim.preemptible and now >= victim.start + queue.min_runtime, seed
                 checked[victim.queue == option.queue] += 1
                 if victim.queue == option.queue:
                     assert queue.preempt_lower_priority and victim.priority < job.priority, seed
@@ -106,8 +108,8 @@ def test_every_victim_is_one_that_the_rules_allow():
 def test_no_victim_could_be_spared():
     checked = 0
     for seed, case, state, now, result, reservations in passes():
-        for index, ((job, option, _, _), victims) in enumerate(result.evictions):
-            others = staying(state, result.evictions[: index + 1]) + started(result, now)
+        for index, ((job, option, _, _), victims) in enumerate(result.preemptions):
+            others = staying(state, result.preemptions[: index + 1]) + started(result, now)
             others += [each.booking for each in reservations if each.job.id != job.id]
             for victim in victims if oracle.is_uniform(job) else ():
                 assert not oracle.fits(case, job, option, [*others, victim]), seed
@@ -117,10 +119,10 @@ def test_no_victim_could_be_spared():
 
 def test_what_is_reserved_is_still_there_at_its_time_whatever_the_pass_starts():
     for seed, case, state, now, result, reservations in passes():
-        is_evicting = result.evictions or any(job.has_evicted for job in state.waiting)
+        is_evicting = result.preemptions or any(job.has_preempted for job in state.pending)
         for time in {each.time for each in reservations if each.time < UNKNOWN}:
             # An evictor's room is held from now on, but it takes that room only once its victims have left it.
-            then = [job for job in there_at(time, now, state, result) if not (job.leaving and is_evicting)]
+            then = [job for job in there_at(time, now, state, result) if not (job.terminating and is_evicting)]
             then += [each.booking for each in reservations if each.booking.start <= time < each.booking.end]
             assert not oracle.overcommitted(case, then), seed
 
@@ -128,7 +130,7 @@ def test_what_is_reserved_is_still_there_at_its_time_whatever_the_pass_starts():
 def test_the_first_reservation_is_for_the_earliest_time_at_which_the_job_fits():
     checked = 0
     for seed, case, state, now, result, reservations in passes():
-        if not reservations or result.evictions or any(job.has_evicted for job in state.waiting):
+        if not reservations or result.preemptions or any(job.has_preempted for job in state.pending):
             continue
         job, booking = reservations[0].job, reservations[0].booking
         option = next(option for option in job.options if option.queue == booking.queue)
@@ -145,8 +147,8 @@ def test_the_first_reservation_is_for_the_earliest_time_at_which_the_job_fits():
 def test_a_job_that_fits_waits_only_for_a_reservation_or_a_blocked_queue():
     checked = 0
     for seed, case, state, now, result, reservations in passes():
-        running = [*state.running, *started(result, now)]
-        for job in state.waiting if not reservations else ():
+        running = [*state.allocations, *started(result, now)]
+        for job in state.pending if not reservations else ():
             if oracle.is_uniform(job) and job.id not in {each.id for each in running}:
                 options = [option for option in job.options if case.queues[option.queue].backfill != "none"]
                 assert not any(oracle.fits(case, job, option, running) for option in options), seed
@@ -156,10 +158,10 @@ def test_a_job_that_fits_waits_only_for_a_reservation_or_a_blocked_queue():
 
 def test_a_plan_leaves_nothing_for_the_same_instant_to_start():
     for seed, case, state, now, _, _ in passes():
-        if (result := schedule(state, now)).admissions and not result.evictions:
-            waiting = [job for job in state.waiting if job.id in result.waits]
-            again = schedule(case.state([*state.running, *started(result, now)], waiting), now)
-            assert again.evictions or not again.admissions, seed
+        if (result := schedule(state, now)).admissions and not result.preemptions:
+            waiting = [job for job in state.pending if job.id in result.waits]
+            again = schedule(case.state([*state.allocations, *started(result, now)], waiting), now)
+            assert again.preemptions or not again.admissions, seed
 
 
 def test_a_fixed_set_of_jobs_settles_even_if_none_ever_ends():
@@ -173,7 +175,7 @@ def test_the_order_of_nodes_queues_and_jobs_changes_nothing():
     for seed, case, state, now, _, _ in passes()[::3]:
         nodes, queues, running, waiting = (
             Random(seed).sample(each, len(each))
-            for each in (case.nodes, list(case.queues.items()), state.running, state.waiting)
+            for each in (case.nodes, list(case.queues.items()), state.allocations, state.pending)
         )
         shuffled = case._replace(nodes=nodes, queues=dict(queues)).state(running, waiting)
         assert schedule(shuffled, now) == schedule(state, now), seed

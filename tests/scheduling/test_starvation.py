@@ -10,8 +10,8 @@ from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node
 from reconciler.model.times import DAY, HOUR, MINUTE
 from reconciler.scheduling.gangs import Gang
-from reconciler.scheduling.schedule import schedule
-from reconciler.scheduling.state import Option, Waiting
+from reconciler.scheduling.scheduler import schedule
+from reconciler.scheduling.types import Option, PendingJob
 from tests.scheduling import oracle
 from tests.scheduling.scenarios import Scenario, seeds, units
 from tests.support.site import GPU
@@ -183,21 +183,21 @@ def _wait_of_a_large_job(seed, horizon):
     large = Option("a", _gang(8, random.randint(1, len(case.nodes) - has_endless)), random.choice([None, DAY]))
     running, waiting, ends, now, arrival = {}, {}, {}, 0, 2 * DAY
     if has_endless:
-        waiting["endless"] = Waiting("endless", (Option("b", _gang(1)),), 100, -1)
+        waiting["endless"] = PendingJob("endless", (Option("b", _gang(1)),), 100, -1)
     while now < arrival + horizon:
         if now >= arrival:
-            waiting.setdefault("large", Waiting("large", (large,), 100, arrival))
+            waiting.setdefault("large", PendingJob("large", (large,), 100, arrival))
         for name in sorted(set(leaves) - {job.options[0].queue for job in waiting.values() if job.id != "large"}):
             limit = DAY if random.random() < with_limits else None
-            job = Waiting(f"small-{next(numbers):05}", (Option(name, gangs[name], limit),), 100, now)
+            job = PendingJob(f"small-{next(numbers):05}", (Option(name, gangs[name], limit),), 100, now)
             waiting[job.id] = job
         result = schedule(case.state(list(running.values()), list(waiting.values())), now)
-        assert not result.evictions
+        assert not result.preemptions
         for admission in result.admissions:
             name = waiting.pop(admission.job.id).id
             if name == "large":
                 return now - arrival
-            running[name] = admission.running(now)
+            running[name] = admission.allocation(now)
             if name != "endless":
                 ends[name] = now + random.randint(6 * HOUR, DAY)
         assert not oracle.overcommitted(case, running.values())

@@ -4,16 +4,16 @@ from xml.etree import ElementTree
 
 import pytest
 
-from reconciler.model.history import History, Played, Span
 from reconciler.model.phases import Phase
-from reconciler.reports.timeline_chart import timeline_chart
+from reconciler.model.views.simulation import History, SimulatedJob, Span
+from reconciler.reports.charts.timeline import timeline_chart
 from tests.support.site import call
 
 SVG = "{http://www.w3.org/2000/svg}"
 
 
 def played(name, submit, start, end, queue="a"):
-    return Played(name, queue, Phase.SUCCEEDED, submit, [Span(queue, start, end, {"cpu": 1000})])
+    return SimulatedJob(name, queue, Phase.SUCCEEDED, submit, [Span(queue, start, end, {"cpu": 1000})])
 
 
 def drawn(*jobs):

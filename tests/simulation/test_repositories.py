@@ -2,7 +2,7 @@
 
 from reconciler.cluster.simulated import default_objects
 from reconciler.cluster.simulated.scheduler import Scheduler
-from reconciler.service.simulate.repository import HORIZON
+from reconciler.commands.simulate.repository import HORIZON
 from tests.support.trees import job, queue
 from tests.support.world import write_state
 

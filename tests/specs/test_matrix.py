@@ -13,4 +13,4 @@ def test_a_misspelt_placeholder_is_an_error(slip):
 
 def test_another_tools_placeholder_stays():
     (trial,) = load({"j.yaml": job({"args": ["${{ inputs.data }}"]}, matrix={"lr": [1]})}).jobs.values()
-    assert b"${{ inputs.data }}" in trial.variants[0].objects
+    assert b"${{ inputs.data }}" in trial.renderings[0].objects

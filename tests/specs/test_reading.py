@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.model.specs import MAX_FILE_BYTES
-from reconciler.specs.reading import MAX_DOCUMENTS, may_hold_specs, read
+from reconciler.specs.yaml.reading import MAX_DOCUMENTS, may_hold_specs, read
 
 SCALARS = """0644 yes No y oN ~ null 2024-01-01 2024-01-01T10:00:00Z 12:30 1e-4 1e3 1.0 1.10 .5 5. 0x1F -0x1f 1_000
 0o14 0b11 089 +1 1e999 ._5 1_0.5 9223372036854775807 9223372036854775808 123456789012345678901234567890 0x 1.2.3 << =

@@ -2,12 +2,12 @@
 
 import pytest
 
+from reconciler.commands.explain import explain
+from reconciler.commands.offline import decide_from, stored_snapshot
+from reconciler.commands.status import finished_records
 from reconciler.git.repository import Repository
-from reconciler.git.status import StatusBranch
-from reconciler.service.explain import explain
-from reconciler.service.ledger import Ledger
-from reconciler.service.offline import decide_from, stored_snapshot
-from reconciler.service.status import finished_records
+from reconciler.git.status.branch import StatusBranch
+from reconciler.service.records.store import RecordStore
 from tests.support.repos import Remote
 from tests.support.world import World
 
@@ -21,18 +21,18 @@ class StoredWorld(World):
 
     def restart(self):
         self.reconciler.fleet.close()
-        self.ledger = self.reader()
+        self.store = self.reader()
         self._connect()
         return self
 
     def reader(self):
         self._opened.append(Repository.open(str(self.remote.path), self._cache))
-        return Ledger(StatusBranch(self._opened[-1], "status"))
+        return RecordStore(StatusBranch(self._opened[-1], "status"))
 
     def offline(self):
-        ledger = self.reader()
-        specs = self.reconciler.source.specs(ledger.records())
-        return decide_from(specs, stored_snapshot(ledger), ledger.records(), self.clock.now)
+        store = self.reader()
+        specs = self.reconciler.source.specs(store.records())
+        return decide_from(specs, stored_snapshot(store), store.records(), self.clock.now)
 
     def explain(self, name):
         return explain(self.offline(), name, lambda: finished_records(self.reader()))

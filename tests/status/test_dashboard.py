@@ -9,13 +9,13 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from reconciler.model.dashboard import Memory
 from reconciler.model.objects import NODE
 from reconciler.model.phases import Phase
 from reconciler.model.records import Attempt, Record, Records
 from reconciler.model.times import DAY, HOUR, MINUTE
-from reconciler.reports.dashboard import Dashboard
-from reconciler.service.dashboard_memory import MAX_SAMPLES, with_sample
+from reconciler.model.views.dashboard import DashboardState
+from reconciler.reports.dashboard.pages import Dashboard
+from reconciler.service.publishing.dashboard_state import MAX_SAMPLES, with_sample
 from tests.support.repos import git
 from tests.support.site import GPU
 from tests.support.world import node
@@ -124,7 +124,7 @@ def test_records_are_pushed_when_the_pages_cannot_be_drawn(world, monkeypatch):
 def test_a_large_backlog_with_markup_in_it_gives_a_small_page_of_text():
     text = "<img src=x> | [a](b)\n# `c` " * 50
     jobs = {f"ml/j{n}": Record(f"ml/j{n}", Phase.QUEUED, 1, "a", n, "Refused", text) for n in range(50_000)}
-    front = Dashboard(Records(jobs), Memory(samples=with_sample((), (), 0)), 0, str).files()["README.md"]
+    front = Dashboard(Records(jobs), DashboardState(samples=with_sample((), (), 0)), 0, str).files()["README.md"]
     html = MARKDOWN.render(front)
     assert len(front) < 30_000
     assert (html.count("<img"), html.count("<a "), html.count("<h1")) == (1, 25, 1)

@@ -4,7 +4,7 @@ import pytest
 
 from reconciler.model.errors import UsageError
 from reconciler.model.times import DAY, HOUR, format_instant
-from reconciler.reports.explanations import explanation_json, explanation_text
+from reconciler.reports.status.explanations import explanation_json, explanation_text
 from tests.support.repos import Remote, git
 from tests.support.site import GPU, call, job, queue
 from tests.support.world import START, node, write_state

@@ -1,7 +1,7 @@
 """`nodes` counts every pod, sums the usable nodes, and finds the largest pod on one node."""
 
-from reconciler.reports.nodes import nodes_json, nodes_text
-from reconciler.service.nodes import read_inventory
+from reconciler.commands.nodes import read_inventory
+from reconciler.reports.status.nodes import nodes_json, nodes_text
 from reconciler.service.target import Simulation
 from tests.support.site import GPU
 from tests.support.world import START, node

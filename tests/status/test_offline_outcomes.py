@@ -1,9 +1,9 @@
 """The stored snapshot tells of jobs that wind down or skipped the line as the cluster does."""
 
+from reconciler.analysis.forecast import forecast
 from reconciler.cluster.simulated import SimulatedApi
 from reconciler.model.objects import BATCH_JOB
 from reconciler.model.times import DAY, MINUTE
-from reconciler.planning.forecast import forecast
 from tests.support.statuses import end_role, tasks
 from tests.support.submissions import batch
 

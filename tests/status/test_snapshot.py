@@ -4,12 +4,12 @@ import random
 
 import pytest
 
+from reconciler.analysis.forecast import forecast
 from reconciler.cluster.api import Rejected
 from reconciler.cluster.simulated import SimulatedApi
-from reconciler.git.snapshots import BadSnapshot
+from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.objects import BATCH_JOB, NODE, POD, Ref
 from reconciler.model.times import DAY, HOUR, MINUTE
-from reconciler.planning.forecast import forecast
 from tests.support.repos import git
 from tests.support.site import GPU, job, queue
 

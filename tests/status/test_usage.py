@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from reconciler.commands.usage import read_usage
 from reconciler.model.times import HOUR, parse_instant
 from reconciler.model.usage import Subtotal, Usage
-from reconciler.reports.usage import usage_csv
-from reconciler.service.source import Source
-from reconciler.service.usage import read_usage
+from reconciler.reports.status.usage import usage_csv
+from reconciler.service.specs.source import Source
 from tests.support.repos import Remote
 from tests.support.site import GPU, call, job, queue
 from tests.support.world import node, write_state

@@ -5,8 +5,8 @@ import copy
 import pytest
 
 from reconciler.cluster.api import Query
+from reconciler.cluster.observe.submissions import submission_view
 from reconciler.cluster.simulated import SimulatedApi
-from reconciler.cluster.submissions import submission_view
 from reconciler.model import stored
 from reconciler.model.objects import (
     BATCH_JOB,

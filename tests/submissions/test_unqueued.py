@@ -8,7 +8,7 @@ from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.records import Status
 from reconciler.model.times import DAY, HOUR, MINUTE
 from reconciler.model.usage import measure
-from reconciler.reports.status import status_json
+from reconciler.reports.status.records import status_json
 from reconciler.workloads.registry import kind_of
 from tests.support import kinds
 from tests.support.site import GPU, scripted
@@ -39,7 +39,7 @@ def suspend(world, name, value):
 def gpus_in_use(world):
     """What admission and the metrics go by, which must be what `status` and the dashboard go by."""
     (planned,) = world.plan().queues
-    (shown,) = status_json(Status(world.ledger.records(), []))["queues"]
+    (shown,) = status_json(Status(world.store.records(), []))["queues"]
     assert planned.used.get(GPU, 0) == int(shown["used"].get(GPU, 0)) * 1000
     return int(shown["used"].get(GPU, 0))
 
@@ -50,7 +50,7 @@ def hours(world, name, by="queue"):
 
 
 def spent(world):
-    return world.ledger.records().queues["a"].past.spent["year"].amounts[GPU] / 1000 / HOUR
+    return world.store.records().queues["a"].past.spent["year"].amounts[GPU] / 1000 / HOUR
 
 
 @pytest.mark.parametrize("kind", ["batch", "pod", "pytorch", "jobset", "volcano"])
@@ -126,7 +126,7 @@ def test_one_with_the_name_of_a_job_from_git_has_a_record_of_its_own_and_is_not_
     record = world.finished("a", "train").advance(DAY).record("train")
     created = create(world, batch("train", suspend=False))
     assert gpus_in_use(world.advance(MINUTE)) == 8
-    (other,) = world.ledger.records().live
+    (other,) = world.store.records().live
     world.advance(DAY)
     assert (world.record("train"), world.phase(other.removeprefix("ml/"))) == (record, Phase.SUCCEEDED)
     assert world.workload("train")["metadata"]["labels"] == created["metadata"]["labels"]
@@ -143,7 +143,7 @@ def test_the_pods_of_a_labelled_job_are_not_charged_a_second_time(world):
     manifest = batch("mine", gpus=4, suspend=False)
     manifest["spec"]["template"]["metadata"] = {"labels": {QUEUE_LABEL: "a"}}
     create(world, manifest)
-    assert (gpus_in_use(world.advance(MINUTE)), list(world.ledger.records().live)) == (4, ["ml/mine"])
+    assert (gpus_in_use(world.advance(MINUTE)), list(world.store.records().live)) == (4, ["ml/mine"])
 
 
 def test_a_bare_pod_that_failed_before_any_pass_saw_it_is_recorded(world):

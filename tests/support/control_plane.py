@@ -11,7 +11,7 @@ import subprocess
 
 import urllib3
 
-from reconciler.cluster import fence
+from reconciler.cluster.leader import fence
 from reconciler.model.objects import (
     BATCH_JOB,
     CLAIM,

@@ -34,24 +34,24 @@ def named(manifest, **annotations):
     return manifest | {"metadata": metadata}
 
 
-def variant(manifest, **settings):
+def rendered(manifest, **settings):
     specs = load({"q.yaml": queue(**settings), "j.yaml": manifest})
     assert errors(specs) == []
     (job,) = specs.jobs.values()
-    return job.variants[0]
+    return job.renderings[0]
 
 
 def objects(manifest, **settings):
-    return json.loads(variant(manifest, **settings).objects)
+    return json.loads(rendered(manifest, **settings).objects)
 
 
 def costs(manifest):
     """The count and the requests of one pod, by role."""
-    return {d.role: (d.count, format_resources(dict(d.cost))) for d in demands(variant(manifest).pod_sets)}
+    return {d.role: (d.count, format_resources(dict(d.cost))) for d in demands(rendered(manifest).pod_sets)}
 
 
 def total(manifest):
-    return format_resources(whole_cost(demands(variant(manifest).pod_sets)))
+    return format_resources(whole_cost(demands(rendered(manifest).pod_sets)))
 
 
 def refusal(manifest, **settings):
@@ -62,7 +62,7 @@ def refusal(manifest, **settings):
 
 
 def launched(manifest, **settings):
-    chosen = variant(manifest, **SETTINGS | settings)
+    chosen = rendered(manifest, **SETTINGS | settings)
     placement = {pod_set.role: {"node-1": pod_set.count} for pod_set in chosen.pod_sets}
     return launch(chosen, Stamp("default/train", 1, 1, "a", 0, 0, placement=placement), "test")[0]
 

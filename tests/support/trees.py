@@ -4,7 +4,7 @@ import hashlib
 import json
 
 from reconciler.model.records import Records
-from reconciler.service.catalog import Catalog
+from reconciler.service.specs.cache import SpecCache
 
 API = "reconciler.gitops/v1"
 UNREADABLE = f"apiVersion: {API}\nkind: Job\nmetadata: {{name: [\n"
@@ -40,7 +40,7 @@ def native(**pod):
 
 
 def load(files, records=None):
-    return Catalog().specs(MemoryTree({"q.yaml": queue(), **files}), records or Records())
+    return SpecCache().specs(MemoryTree({"q.yaml": queue(), **files}), records or Records())
 
 
 def errors(specs):

@@ -7,17 +7,17 @@ import hashlib
 import json
 from dataclasses import replace
 
+from reconciler.analysis.forecast import forecast
 from reconciler.cluster.simulated import SimulatedApi
+from reconciler.commands.virtual_time import VirtualClock, instants
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.objects import BATCH_JOB, RUN_LABEL, Ref, ref_of
 from reconciler.model.phases import Phase
-from reconciler.planning.forecast import forecast
-from reconciler.service.catalog import Catalog
-from reconciler.service.ledger import Ledger
 from reconciler.service.reconciler import Reconciler
-from reconciler.service.started_specs import StartedSpecs
+from reconciler.service.records.store import RecordStore
+from reconciler.service.specs.cache import SpecCache
+from reconciler.service.specs.started_specs import StartedSpecs
 from reconciler.service.target import Simulation
-from reconciler.service.virtual_time import VirtualClock, instants
 from tests.support import site
 from tests.support.trees import MemoryTree
 
@@ -56,7 +56,7 @@ class _Source:
 
     def __init__(self, files, commits):
         self._files, self._commits = files, commits
-        self._catalog, self._started = Catalog(commits.get, self._versions), StartedSpecs(commits.get)
+        self._catalog, self._started = SpecCache(commits.get, self._versions), StartedSpecs(commits.get)
 
     def specs(self, records, generation=0):
         tree = self._commit()
@@ -109,7 +109,7 @@ class World:
     """Each node is a number of GPUs, or a manifest. Queues share the namespace `ml`; a document lies in NAME.yaml."""
 
     def __init__(self, nodes=(8,)):
-        self.files, self.clock, self.ledger = {}, VirtualClock(START), Ledger(None)
+        self.files, self.clock, self.store = {}, VirtualClock(START), RecordStore(None)
         self.commits = {}
         """Each state of the files that a pass has read, by revision. Clear it to rewrite the history."""
         self._target = _Target([], self.clock)
@@ -183,7 +183,7 @@ class World:
 
     def restart(self):
         self.reconciler.fleet.close()
-        self.ledger = Ledger(None, self.ledger.pushed())
+        self.store = RecordStore(None, self.store.pushed())
         self._connect()
         return self
 
@@ -201,7 +201,7 @@ class World:
         return self.api.get(Ref(BATCH_JOB, namespace, name))
 
     def record(self, name, namespace="ml"):
-        return self.ledger.records().find(f"{namespace}/{name}")
+        return self.store.records().find(f"{namespace}/{name}")
 
     def phase(self, name, namespace="ml"):
         record = self.record(name, namespace)
@@ -220,7 +220,7 @@ class World:
 
     def _connect(self):
         cluster = self._target.fleet("world", lambda: None)
-        self.reconciler = Reconciler(_Source(self.files, self.commits), self.ledger, cluster, self.clock)
+        self.reconciler = Reconciler(_Source(self.files, self.commits), self.store, cluster, self.clock)
 
     def _unused(self, prefix, index):
         while f"{prefix}-{index}.yaml" in self.files:
@@ -230,7 +230,7 @@ class World:
     def _declare_until(self, phase, seconds, queue, name, **job):
         before = set(self.files)
         self.waiting(queue, name, **job).advance(seconds)
-        namespace = self.ledger.records().queues[queue if isinstance(queue, str) else queue[0]].spec.namespace
+        namespace = self.store.records().queues[queue if isinstance(queue, str) else queue[0]].spec.namespace
         for file in self.files.keys() - before:
             assert self.phase(file.removesuffix(".yaml"), namespace) is phase, self.plan()
         return self

@@ -10,7 +10,7 @@ from tests.support.trees import API, errors, job, load, native, queue
 
 
 def rendered(document, **spec):
-    return json.loads(load({"q.yaml": queue(**spec), "j.yaml": document}).jobs["a/train"].variants[0].objects)[0]
+    return json.loads(load({"q.yaml": queue(**spec), "j.yaml": document}).jobs["a/train"].renderings[0].objects)[0]
 
 
 def test_defaults_go_under_the_first_container_and_keep_their_tolerations_and_privileges():
@@ -59,7 +59,7 @@ def test_an_annotation_that_stands_for_a_field_needs_no_quotes():
 def test_the_trials_of_a_matrix_with_a_long_name_have_a_pod_group_each():
     document = job(matrix={"seed": list(range(200))}) | {"metadata": {"name": "n" * 54}}
     trials = load({"q.yaml": queue(backend="volcano"), "j.yaml": document}).jobs.values()
-    names = {json.loads(trial.variants[0].objects)[1]["metadata"]["name"] for trial in trials}
+    names = {json.loads(trial.renderings[0].objects)[1]["metadata"]["name"] for trial in trials}
     assert (len(names), max(map(len, names))) == (200, 63)
 
 
@@ -70,7 +70,7 @@ def test_volumes_whose_long_names_differ_only_at_the_end_are_both_mounted():
         for end, name in names.items()
     }
     document = job({"mounts": [{"volume": name, "path": f"/{end}"} for end, name in names.items()]})
-    (workload,) = json.loads(load(files | {"j.yaml": document}).jobs["a/train"].variants[0].objects)
+    (workload,) = json.loads(load(files | {"j.yaml": document}).jobs["a/train"].renderings[0].objects)
     pod = workload["spec"]["template"]["spec"]
     claims = {volume["name"]: volume["persistentVolumeClaim"]["claimName"] for volume in pod["volumes"]}
     assert {m["mountPath"]: claims[m["name"]] for m in pod["containers"][0]["volumeMounts"]} == {"/a": "a", "/b": "b"}

@@ -4,7 +4,7 @@ from collections.abc import Generator
 
 from urllib3.exceptions import HTTPError
 
-from reconciler.cluster.api import Listing, Propagation, Query, Rejected, Sink, Watch
+from reconciler.cluster.api import EventHandler, Listing, Propagation, Query, Rejected, Watch
 from reconciler.cluster.kubernetes.resources import list_all, path_of, tidy
 from reconciler.cluster.kubernetes.transport import RejectedFields, Transport
 from reconciler.cluster.kubernetes.watching import Watcher
@@ -19,7 +19,7 @@ class KubernetesApi:
     def list(self, query: Query) -> Listing:
         return list_all(self._transport, query)
 
-    def watch(self, query: Query, since: str, sink: Sink, /) -> Watch:
+    def watch(self, query: Query, since: str, sink: EventHandler, /) -> Watch:
         watcher = Watcher(self._transport, query, since, sink, self._watchers.discard)
         self._watchers.add(watcher)
         return watcher

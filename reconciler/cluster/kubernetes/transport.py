@@ -18,9 +18,9 @@ from urllib3.exceptions import TimeoutError as HttpTimeout
 from urllib3.util import parse_url
 
 from reconciler.cluster.api import Rejected
+from reconciler.cluster.execute.messages import safe_message
 from reconciler.cluster.kubernetes import kubeconfig
 from reconciler.cluster.kubernetes.settings import ConfigFiles, Limits
-from reconciler.cluster.messages import safe_message
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.objects import Manifest, dig
 

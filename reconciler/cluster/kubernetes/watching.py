@@ -10,10 +10,10 @@ import orjson
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
 
-from reconciler.cluster.api import Query, Sink
+from reconciler.cluster.api import EventHandler, Query
+from reconciler.cluster.execute.messages import safe_message
 from reconciler.cluster.kubernetes.resources import list_all, path_of, selectors, tidy
 from reconciler.cluster.kubernetes.transport import Transport
-from reconciler.cluster.messages import safe_message
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import Manifest
 
@@ -26,7 +26,7 @@ class Watcher:
     """After any fault it lists again: a watch that is resumed gives no sign of when it has caught up."""
 
     def __init__(
-        self, transport: Transport, query: Query, since: str, sink: Sink, on_close: Callable[["Watcher"], None]
+        self, transport: Transport, query: Query, since: str, sink: EventHandler, on_close: Callable[["Watcher"], None]
     ) -> None:
         self._transport = transport
         self._query = query

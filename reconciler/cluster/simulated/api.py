@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from reconciler.cluster.api import Listing, Propagation, Query, Rejected, Sink, Watch
+from reconciler.cluster.api import EventHandler, Listing, Propagation, Query, Rejected, Watch
 from reconciler.cluster.simulated.admission import admitted_spec
 from reconciler.cluster.simulated.bare_pods import workload_adapter
 from reconciler.cluster.simulated.controllers import Controllers
@@ -75,7 +75,7 @@ class SimulatedApi:
             items = sorted(filter(matcher(query), self._store.of_kind(query.kind)), key=key_of)
             return Listing(items, str(self._store.version))
 
-    def watch(self, query: Query, since: str, sink: Sink, /) -> Watch:
+    def watch(self, query: Query, since: str, sink: EventHandler, /) -> Watch:
         matches = matcher(query)
 
         def tell(old: Manifest | None, new: Manifest, gone: bool) -> None:

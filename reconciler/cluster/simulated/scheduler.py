@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from reconciler.cluster.observe.views import node_view
 from reconciler.cluster.simulated import kubelet
 from reconciler.cluster.simulated.bare_pods import is_bare_pod
 from reconciler.cluster.simulated.script import script_of
 from reconciler.cluster.simulated.store import Store, is_a, is_deleting, owners_of, uid_of, was_created
-from reconciler.cluster.views import node_view
 from reconciler.model.matching import admits
 from reconciler.model.objects import NODE, POD, ROLE_LABEL, Manifest, dig
 from reconciler.model.pods import PodShape, pod_cost

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reconciler.model.objects import JOB_LABEL, ROLE_LABEL, SERVICE, Manifest
-from reconciler.specs.job import JobDocument, Task
+from reconciler.specs.documents.job import JobDocument, Task
 from reconciler.specs.problems import Path, Problem
 from reconciler.workloads.engines.framework import Framework
 from reconciler.workloads.engines.roles import task_problems

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from reconciler.model.objects import Manifest
-from reconciler.specs.job import JobDocument
+from reconciler.specs.documents.job import JobDocument
 from reconciler.specs.problems import Path, Problem
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from reconciler.model.objects import Manifest, dig
-from reconciler.specs.job import JobDocument, Task
+from reconciler.specs.documents.job import JobDocument, Task
 from reconciler.specs.problems import Path, Problem
 from reconciler.workloads.engines.framework import Framework
 from reconciler.workloads.engines.roles import task_problems

@@ -4,7 +4,7 @@ Paddle's launcher hosts the rendezvous only where PADDLE_MASTER holds its own IP
 name. So that one pod, the head, is a Job of its own.
 """
 
-from reconciler.specs.job import JobDocument
+from reconciler.specs.documents.job import JobDocument
 from reconciler.workloads.engines.builtin import Builtin, Group, Variables, address, field, member
 
 _PORT = 36543

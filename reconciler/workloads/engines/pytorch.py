@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reconciler.model.objects import Manifest
-from reconciler.specs.job import JobDocument, Task
+from reconciler.specs.documents.job import JobDocument, Task
 from reconciler.specs.problems import Problem
 from reconciler.workloads.engines.builtin import INDEX, Builtin, Group, address, member
 from reconciler.workloads.engines.tasks import main_of, pod_of, processes_in

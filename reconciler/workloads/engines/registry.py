@@ -1,6 +1,6 @@
 """The framework that renders each Job document."""
 
-from reconciler.specs.job import JobSpec
+from reconciler.specs.documents.job import JobSpec
 from reconciler.workloads.engines.framework import Framework
 from reconciler.workloads.engines.operator import PADDLE_JOB, PYTORCH_JOB, TF_JOB
 from reconciler.workloads.engines.paddle import Paddle

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reconciler.specs.job import JobDocument, JobSpec
+from reconciler.specs.documents.job import JobDocument, JobSpec
 from reconciler.specs.problems import Problem
 from reconciler.workloads.engines.tasks import main_of, pod_of
 

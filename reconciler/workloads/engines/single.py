@@ -1,7 +1,7 @@
 """The `single` framework: one task, as one batch Job."""
 
 from reconciler.model.objects import Manifest
-from reconciler.specs.job import JobDocument
+from reconciler.specs.documents.job import JobDocument
 from reconciler.specs.problems import Path, Problem
 from reconciler.workloads.engines.framework import Framework
 from reconciler.workloads.engines.roles import role_problems

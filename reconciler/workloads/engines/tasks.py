@@ -4,8 +4,8 @@ from typing import Any
 
 from reconciler.model.objects import BATCH_JOB, Manifest, dig
 from reconciler.model.quantities import UNIT, is_card, parse_resources
-from reconciler.specs.env import as_manifest, env_list
-from reconciler.specs.job import JobDocument, Task
+from reconciler.specs.documents.env import as_manifest, env_list
+from reconciler.specs.documents.job import JobDocument, Task
 from reconciler.specs.problems import Path
 from reconciler.workloads.merging import MAIN, merge
 

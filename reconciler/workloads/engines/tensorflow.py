@@ -5,7 +5,7 @@ With no chief, all workers must succeed. Kubeflow's default, that worker 0 decid
 
 import json
 
-from reconciler.specs.job import JobDocument
+from reconciler.specs.documents.job import JobDocument
 from reconciler.specs.problems import Problem
 from reconciler.workloads.engines.builtin import INDEX, Builtin, Group, address, member
 

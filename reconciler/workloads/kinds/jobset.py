@@ -13,9 +13,15 @@ from reconciler.specs.names import DnsLabel
 from reconciler.specs.problems import Path, Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.batch import JobSpec, concurrent_pods, replaces_no_pod, restart_problems, selector_problems
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
+from reconciler.workloads.kinds.batch import (
+    JobSpec,
+    concurrent_pods,
+    replaces_no_pod,
+    restart_problems,
+    selector_problems,
+)
 from reconciler.workloads.live import maps, number, text, true_conditions, verdict
 from reconciler.workloads.privileges import Found, claim_privileges, under
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from reconciler.model.objects import BARE_POD_LABEL, POD, Manifest, dig
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.snapshot import Progress
-from reconciler.specs.pods import whole_pod_problems
+from reconciler.specs.documents.pods import whole_pod_problems
 from reconciler.specs.problems import Problem
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.batch import restart_problems
+from reconciler.workloads.kinds.batch import restart_problems
 from reconciler.workloads.live import instant, is_disrupted, number, pod_ended, text
 
 _WORDS = {Phase.STARTING: "Pending", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Succeeded", Phase.FAILED: "Failed"}

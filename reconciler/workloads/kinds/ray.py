@@ -10,8 +10,8 @@ from reconciler.model.objects import Kind, Manifest, dig
 from reconciler.model.phases import Phase
 from reconciler.model.pods import PodSet
 from reconciler.model.snapshot import Progress
+from reconciler.specs.documents.pods import Container
 from reconciler.specs.names import Labels, is_dns_label, is_job_name
-from reconciler.specs.pods import Container
 from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads import restrictions

@@ -6,8 +6,8 @@ from dataclasses import replace
 from reconciler.model.objects import dig
 from reconciler.model.pods import Container, PodSet, amounts
 from reconciler.model.quantities import parse_resources
+from reconciler.specs.documents.pods import whole_pod_problems
 from reconciler.specs.fields import MAX_REPLICAS
-from reconciler.specs.pods import whole_pod_problems
 from reconciler.specs.problems import Path, Problem, below
 from reconciler.workloads.adapter import Template
 from reconciler.workloads.host_names import last_pod

@@ -1,0 +1,199 @@
+"""Two plans for the same cluster, records and time, with a change and without it, to a review of that change."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from reconciler.analysis.queue_fields import changed_fields
+from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.model.jobs import Job
+from reconciler.model.phases import FINAL, Action, Phase, Reason
+from reconciler.model.plan import JobPlan, Plan
+from reconciler.model.quantities import Resources, times
+from reconciler.model.records import Record
+from reconciler.model.usage import used
+from reconciler.model.views.review import JobChange, QueueChange, Review
+from reconciler.planning.draft import Draft
+from reconciler.planning.options import time_limit
+
+_Change = Literal["added", "changed", "removed", "affected", "none"]
+_ORDER = (Action.EVICT, Action.STOP, Action.START, Action.UPDATE, Action.WAIT, Action.NONE)
+_NEVER = (Reason.INVALID_SPEC, Reason.UNSCHEDULABLE, Reason.REFUSED)
+
+
+class Side(NamedTuple):
+    """A plan with its forecast, and what it was decided from."""
+
+    plan: Plan
+    draft: Draft
+
+
+def whole(head: Side) -> Review:
+    """With no base, every job is shown, and queues are compared with their records."""
+    plan, draft = head
+    recorded, former = draft.records.queues, {name: old for old, name in draft.new_renames.items()}
+    queues = []
+    for row in plan.queues:
+        lingers = row.queue.name not in draft.specs.queues and row.action == "none" and not any(row.used.values())
+        if lingers or row.queue.name in draft.renames:
+            continue
+        record = recorded.get(former.get(row.queue.name, row.queue.name))
+        is_declared = row.action not in ("remove", "none")
+        queues.append(
+            QueueChange(row, changed_fields(record.spec if record else None, row.queue) if is_declared else ())
+        )
+    jobs = (_job(head, row, "none") for row in plan.jobs.values())
+    return Review(plan, draft.now, _in_order(jobs), queues, plan.sync_steps, plan.diagnostics)
+
+
+def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable[Diagnostic] = ()) -> Review:
+    """`touched` has the files that the change edits, and `breaches` what only the base's rules find wrong."""
+    jobs = _in_order(_concerned(head, base))
+    futile = {*_reused_ids(head.draft, base.draft), *_unschedulable(jobs)}
+    superseded = {(each.file, each.line, "warning") for each in futile}
+    found = {d for d in (*head.plan.diagnostics, *breaches) if (d.file, d.line, d.severity) not in superseded}
+    inherited = {each for each in found.intersection(base.plan.diagnostics) if each.file not in touched}
+    anyway = {(step.verb, step.subject): step.body for step in base.plan.sync_steps}
+    return Review(
+        plan=head.plan,
+        now=head.draft.now,
+        jobs=jobs,
+        queues=list(_queues(head, base, {job.row.queue for job in jobs})),
+        sync_steps=[step for step in head.plan.sync_steps if anyway.get((step.verb, step.subject)) != step.body],
+        diagnostics=sorted((found - inherited) | futile),
+        inherited=sorted(inherited),
+        base=base.plan.revision,
+    )
+
+
+def _in_order(jobs: Iterable[JobChange]) -> list[JobChange]:
+    return sorted(jobs, key=lambda job: (_ORDER.index(job.row.action), job.row.id))
+
+
+def _concerned(head: Side, base: Side) -> Iterator[JobChange]:
+    for job_id in head.plan.jobs.keys() | base.plan.jobs.keys():
+        change, before = _change(job_id, head.draft, base.draft), base.plan.jobs.get(job_id)
+        if change == "affected" and _fate(head.plan, job_id) == _fate(base.plan, job_id):
+            continue
+        row = head.plan.jobs.get(job_id) or _vanished(base.plan.jobs[job_id], change)
+        job = replace(_job(head, row, change), before=before, estimate_before=base.plan.estimates.get(job_id))
+        if job_id not in head.draft.specs.jobs and (old := base.draft.specs.jobs.get(job_id)):
+            job = replace(job, parent=old.parent, file=job.file or old.file)
+        yield job
+
+
+def _change(job_id: str, head: Draft, base: Draft) -> _Change:
+    new, old = head.specs.jobs.get(job_id), base.specs.jobs.get(job_id)
+    if new and old:
+        return "affected" if _own_spec(new) == _own_spec(old) else "changed"
+    # A file that cannot be read may still declare the job.
+    stays = bool(new or head.is_frozen(job_id) or (old and old.file in head.specs.bad_files))
+    if stays != bool(old or base.is_frozen(job_id)):
+        return "added" if stays else "removed"
+    return "changed" if new or old else "affected"
+
+
+def _own_spec(job: Job) -> object:
+    """Without its place, and without what its queue adds to its pods."""
+    after = tuple(replace(each, line=1) for each in job.after)
+    queues = [rendered.queue for rendered in job.renderings]
+    return replace(job, file="", line=1, revision="", renderings=(), after=after), queues
+
+
+def _fate(plan: Plan, job_id: str) -> object:
+    row, estimate = plan.jobs.get(job_id), plan.estimates.get(job_id)
+    if row is None:
+        return None
+    evictor = row.other if row.action is Action.EVICT else ""
+    start = estimate and estimate.start
+    # A job that starts at the same time all the same is not affected by waiting for another reason.
+    return row.queue, row.phase, row.action, row.requests, evictor, start or row.reason
+
+
+def _vanished(before: JobPlan, change: _Change) -> JobPlan:
+    """The row of a job that is finished or was never recorded, and that no sound file declares any more."""
+    if before.phase in FINAL:
+        return before._replace(
+            action=Action.NONE, reason="", message=f"its record is kept, as {before.phase}", other=""
+        )
+    if change == "removed":
+        return before._replace(action=Action.NONE, reason="", message="it is removed before it starts", other="")
+    return before._replace(action=Action.WAIT, reason=Reason.INVALID_SPEC, message="its spec has an error", other="")
+
+
+def _job(head: Side, row: JobPlan, change: _Change) -> JobChange:
+    draft = head.draft
+    job, record = draft.specs.jobs.get(row.id), draft.records.live.get(row.id)
+    never = row.action is Action.WAIT and row.reason in _NEVER
+    return JobChange(
+        row,
+        change,
+        head.plan.estimates.get(row.id),
+        never=never,
+        repeats=row.phase is Phase.QUEUED and change != "affected" and _has_succeeded(draft.records.find(row.id)),
+        lost=_lost(draft, row),
+        cost=_cost(draft, job, row) if job and not never else None,
+        parent=job.parent if job else record.parent if record else draft.specs.frozen_trials.get(row.id, ""),
+        file=job.file if job else draft.specs.frozen.get(row.id) or (record.file if record else ""),
+        line=job.line if job else 1,
+    )
+
+
+def _has_succeeded(record: Record | None) -> bool:
+    return record is not None and record.phase is Phase.SUCCEEDED
+
+
+def _lost(draft: Draft, row: JobPlan) -> Resources:
+    record = draft.record(row.id) if row.action in (Action.EVICT, Action.STOP) else None
+    if record is None or not record.attempts or (attempt := record.attempts[-1]).end is not None:
+        return {}
+    return used(attempt, (attempt.start, draft.now), draft.now)
+
+
+def _cost(draft: Draft, job: Job, row: JobPlan) -> Resources | None:
+    queue = draft.queues.get(row.queue)
+    if queue is None or row.phase is not Phase.QUEUED or row.action not in (Action.START, Action.WAIT):
+        return None
+    limit = time_limit(job, queue)
+    return None if limit is None else times(row.requests, limit)
+
+
+def _reused_ids(head: Draft, base: Draft) -> Iterator[Diagnostic]:
+    """Merged, such a job would never run, and its author would take another job's outcome for its own."""
+    for job in head.specs.jobs.values():
+        old = base.specs.jobs.get(job.id)
+        if (old and (old.file == job.file or old.digest == job.digest)) or base.specs.frozen.get(job.id) == job.file:
+            continue
+        record = head.record(job.id)
+        if record and record.phase in FINAL and job.run <= record.run and record.digest not in ("", job.digest):
+            yield error(
+                job.file,
+                job.line,
+                f"{job.parent or job.id}: a job of this name and another spec has ended as {record.phase}, so this one "
+                f"would not run. Choose another name, or set run to {record.run + 1}",
+            )
+
+
+def _unschedulable(jobs: Iterable[JobChange]) -> Iterator[Diagnostic]:
+    """Once merged it is only a warning, since nodes come and go. Before, its author can still be stopped."""
+    for job in jobs:
+        if job.change in ("added", "changed") and job.row.reason == Reason.UNSCHEDULABLE and job.never:
+            message = f"it cannot run on this cluster as it is: {job.row.message}. To merge it anyway, set state: held"
+            yield error(job.file, job.line, f"{job.parent or job.row.id}: {message}")
+
+
+def _queues(head: Side, base: Side, of_jobs: Collection[str]) -> Iterator[QueueChange]:
+    before, after = ({row.queue.name: row for row in side.plan.queues} for side in (base, head))
+    former = {name: old for old, name in head.draft.renames.items() if old in base.draft.specs.queues}
+    for name, row in sorted((before | after).items()):
+        old, new = base.draft.specs.queues.get(former.get(name, name)), head.draft.specs.queues.get(name)
+        if name in head.draft.renames:
+            continue
+        if new and name in former:
+            yield QueueChange(replace(row, action="rename"), changed_fields(old, new))
+        elif old and not new:
+            yield QueueChange(replace(row, action="remove", used_after=row.used_after if name in after else {}))
+        elif new and ((fields := changed_fields(old, new)) or not old):
+            yield QueueChange(replace(row, action="update" if old else "create"), fields)
+        elif name in of_jobs or (name in before and before[name].used_after != row.used_after):
+            yield QueueChange(replace(row, action="none"))

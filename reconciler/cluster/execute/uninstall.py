@@ -1,0 +1,47 @@
+"""Taking an installation's hold off one cluster.
+
+It lists the workloads afresh, because a snapshot leaves out copies of them, and a copy has the finalizer too.
+"""
+
+from reconciler.cluster.api import Api, Query, Rejected
+from reconciler.cluster.execute.namespaces import own_ref
+from reconciler.model.objects import FINALIZER, LEASE, OWNER_LABEL, Kind, Manifest, dig, ref_of
+from reconciler.workloads.registry import adapters
+
+_TRIES = 5
+
+
+def release_all(api: Api, owner: str) -> int:
+    """Returns how many workloads had the finalizer."""
+    released = 0
+    for adapter in adapters():
+        try:
+            found = api.list(Query(adapter.kind, labels=f"{OWNER_LABEL}={owner}")).items
+        except Rejected as rejection:
+            if rejection.status != 404:
+                raise
+            continue
+        released += sum(_release(api, adapter.kind, manifest) for manifest in found)
+    return released
+
+
+def remove_lease(api: Api, owner: str) -> None:
+    """Once it is given up. Raises Rejected if another process has taken it since."""
+    if found := api.get(own_ref(LEASE, owner)):
+        if holder := dig(found, "spec", "holderIdentity"):
+            raise Rejected(409, f"{holder} holds it")
+        api.delete(ref_of(LEASE, found), "Background")
+
+
+def _release(api: Api, kind: Kind, manifest: Manifest | None, tries: int = _TRIES) -> bool:
+    if manifest is None or FINALIZER not in (finalizers := dig(manifest, "metadata", "finalizers") or ()):
+        return False
+    ref = ref_of(kind, manifest)
+    try:
+        api.patch(ref, {"metadata": {"finalizers": [each for each in finalizers if each != FINALIZER]}})
+    except Rejected as rejection:
+        if rejection.status not in (404, 409) or tries == 1:
+            raise
+        again = api.get(ref)
+        return _release(api, kind, again if dig(again, "metadata", "uid") == ref.uid else None, tries - 1)
+    return True

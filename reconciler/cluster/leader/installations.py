@@ -1,0 +1,96 @@
+"""The traces that installations have left in a cluster. They are read for a repository that has no records."""
+
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from reconciler.cluster.api import Api, Query, Rejected
+from reconciler.cluster.execute.namespaces import own_ref
+from reconciler.cluster.leader.checkpoint import INDEX, Checkpoint, read_checkpoint
+from reconciler.cluster.observe.views import read_annotation
+from reconciler.model.errors import Unreachable
+from reconciler.model.objects import (
+    CONFIG_MAP,
+    LEASE,
+    NAMESPACE,
+    OWNER_LABEL,
+    STAMP_ANNOTATION,
+    SYSTEM_NAMESPACE,
+    Manifest,
+    dig,
+)
+from reconciler.model.stamps import Stamp
+from reconciler.model.times import parse_instant
+from reconciler.workloads.registry import adapters
+
+
+@dataclass(frozen=True, slots=True)
+class Installation:
+    name: str
+    checkpoint: Checkpoint
+    workloads: Mapping[str, str]
+    """The digest of each job that still has a workload, by id."""
+    is_led: bool
+    """Whether a process holds its lease right now."""
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether nothing shows whose it is: the first release wrote its checkpoint, and it has no job or leader."""
+        return not (self.checkpoint.place or self.workloads or self.is_led)
+
+
+def listed_names(api: Api) -> set[str] | None:
+    """The name of every installation with a checkpoint, or None if this account may not list ConfigMaps."""
+    try:
+        found = api.list(Query(CONFIG_MAP, SYSTEM_NAMESPACE, labels=OWNER_LABEL)).items
+    except Rejected:
+        return None
+    return {each["metadata"]["labels"][OWNER_LABEL] for each in found}
+
+
+def installations(api: Api, names: Iterable[str]) -> list[Installation]:
+    """Those with a checkpoint, among the given names, the index and the owners of workloads."""
+    workloads = _workloads_by_owner(api)
+    try:
+        indexed = dig(api.get(INDEX), "data") or {}
+    except Rejected:
+        indexed = {}
+    checkpoints = {name: read_checkpoint(api, name) for name in sorted({*names, *indexed, *workloads})}
+    return [
+        Installation(name, checkpoint, workloads.get(name, {}), _is_led(api, name))
+        for name, checkpoint in checkpoints.items()
+        if checkpoint.commit or checkpoint.place
+    ]
+
+
+def namespaces(api: Api) -> set[str]:
+    return {each["metadata"]["name"] for each in _listed(api, Query(NAMESPACE))}
+
+
+def _workloads_by_owner(api: Api) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    for adapter in adapters():
+        labels = ",".join(filter(None, [OWNER_LABEL, adapter.selector]))
+        for manifest in _listed(api, Query(adapter.kind, labels=labels)):
+            if stamp := read_annotation(Stamp, manifest, STAMP_ANNOTATION):
+                found.setdefault(manifest["metadata"]["labels"][OWNER_LABEL], {})[stamp.id] = stamp.digest
+    return found
+
+
+def _listed(api: Api, query: Query) -> list[Manifest]:
+    try:
+        return api.list(query).items
+    except Rejected as rejection:
+        if rejection.status == 404:
+            return []
+        raise Unreachable(f"cannot list {query.kind.plural}: {rejection}") from None
+
+
+def _is_led(api: Api, owner: str) -> bool:
+    try:
+        spec = dig(api.get(own_ref(LEASE, owner)), "spec") or {}
+    except Rejected:
+        return False
+    if not (spec.get("holderIdentity") and spec.get("renewTime")):
+        return False
+    return time.time() < parse_instant(spec["renewTime"]) + int(spec.get("leaseDurationSeconds", 0))

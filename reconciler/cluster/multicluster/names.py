@@ -1,0 +1,73 @@
+"""Several clusters' snapshots as one, and the steps of a plan back in each cluster's own terms.
+
+With several clusters, the names of nodes, namespaces and kinds carry their cluster's name, and each node gets it as a
+label. The scheduler then needs to know of no clusters at all. With one, nothing is renamed.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from reconciler.model.clusters import CLUSTER_LABEL, qualified
+from reconciler.model.plan import Complete, Evict, Start, Step, SyncStep, Update
+from reconciler.model.snapshot import Snapshot, Workload, newest
+from reconciler.model.stamps import Stamp
+
+
+def merged(snapshots: Mapping[str, Snapshot]) -> Snapshot:
+    if list(snapshots) == [""]:
+        return snapshots[""]
+    each = sorted(snapshots.items())
+    workloads: dict[str, Workload] = {}
+    for cluster, snapshot in each:
+        for job_id, workload in snapshot.workloads.items():
+            workloads[job_id] = newest(workloads.get(job_id), _workload_in(cluster, workload))
+    return Snapshot(
+        owner=next((snapshot.owner for _, snapshot in each if snapshot.owner), ""),
+        identities={cluster: s.identities[""] for cluster, s in each if s.identities},
+        nodes=tuple(
+            replace(node, name=qualified(cluster, node.name), labels={**node.labels, CLUSTER_LABEL: cluster})
+            for cluster, snapshot in each
+            for node in snapshot.nodes
+        ),
+        foreign={qualified(c, key): value for c, s in each for key, value in s.foreign.items()},
+        workloads=workloads,
+        submissions={qualified(c, key): replace(one, cluster=c) for c, s in each for key, one in s.submissions.items()},
+        default_requests={qualified(c, key): value for c, s in each for key, value in s.default_requests.items()},
+        runtime_classes={qualified(c, key): value for c, s in each for key, value in s.runtime_classes.items()},
+        taken=frozenset(qualified(c, name) for c, s in each for name in s.taken),
+        unserved=frozenset(qualified(c, name) for c, s in each for name in s.unserved),
+        fixtures=tuple(replace(fixture, cluster=c) for c, s in each for fixture in s.fixtures),
+        refusals={key: value for _, s in each for key, value in s.refusals.items()},
+    )
+
+
+def cluster_of(step: Step) -> str:
+    if isinstance(step, Evict):
+        return step.start.cluster
+    return step.cluster if isinstance(step, Start | SyncStep) else step.workload.cluster
+
+
+def localised(step: Step) -> Step:
+    """Stamps in a cluster name its nodes as it does."""
+    if not (cluster := cluster_of(step)):
+        return step
+
+    def bare(name: str) -> str:
+        return name.removeprefix(qualified(cluster, ""))
+
+    if isinstance(step, Evict):
+        return replace(step, start=replace(step.start, stamp=_renamed(step.start.stamp, bare)))
+    if isinstance(step, Complete):
+        return replace(step, workload=replace(step.workload, stamp=_renamed(step.workload.stamp, bare)))
+    return replace(step, stamp=_renamed(step.stamp, bare)) if isinstance(step, Start | Update) else step
+
+
+def _workload_in(cluster: str, workload: Workload) -> Workload:
+    pods = tuple(replace(pod, node=pod.node and qualified(cluster, pod.node)) for pod in workload.pods)
+    stamp = _renamed(workload.stamp, lambda name: qualified(cluster, name))
+    return replace(workload, cluster=cluster, stamp=stamp, pods=pods)
+
+
+def _renamed(stamp: Stamp, rename: Callable[[str], str]) -> Stamp:
+    placement = {role: {rename(node): n for node, n in nodes.items()} for role, nodes in stamp.placement.items()}
+    return replace(stamp, placement=placement, fills=tuple(map(rename, stamp.fills)))

@@ -1,0 +1,168 @@
+"""A pod, reduced to its cost, its state and the attempt that it belongs to. Of others' pods, no name is kept."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from reconciler.cluster.observe.submissions import bare_pod_submission
+from reconciler.model.objects import (
+    ATTEMPT_LABEL,
+    BARE_POD_LABEL,
+    JOB_LABEL,
+    OWNER_LABEL,
+    ROLE_LABEL,
+    RUN_LABEL,
+    Manifest,
+    dig,
+)
+from reconciler.model.pods import Amounts, pod_cost
+from reconciler.model.quantities import larger, parse_resources
+from reconciler.model.snapshot import Pod, Submission
+from reconciler.model.times import optional_instant
+from reconciler.workloads.live import is_disrupted, pod_ended
+from reconciler.workloads.shapes import shape_of
+
+AttemptKey = tuple[str, str, str]
+"""A job's id, run and attempt, as labels spell them."""
+
+Tag = tuple[str, str, str]
+"""A namespace, a label and its value."""
+
+_ORDINARY_WAITS = ("PodInitializing", "ContainerCreating")
+_ROLE_LABELS = (ROLE_LABEL, "training.kubeflow.org/replica-type", "training.kubeflow.org/job-role")
+"""The pods of a workload from outside Git lack our own label for the role, and may have their operator's."""
+
+
+class PodView(NamedTuple):
+    attempt: AttemptKey | None
+    controller: str
+    pod: Pod
+    tags: tuple[Tag, ...] = ()
+    """The labels that may tie it to a workload from outside Git."""
+    submission: Submission | None = None
+    """For a pod from outside Git that is a job by itself."""
+
+
+def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodView | None:
+    metadata, status = manifest["metadata"], manifest.get("status") or {}
+    labels, node = metadata.get("labels") or {}, manifest["spec"].get("nodeName") or ""
+    phase = _phase(manifest)
+    ours = labels.get(OWNER_LABEL) == owner
+    tags = tuple((metadata["namespace"], key, labels[key]) for key in sorted(tag_keys & labels.keys()))
+    submission = None if tags else bare_pod_submission(manifest)
+    if not ours and not tags and not submission:
+        pod = Pod("", node=node, phase=phase, cost=_live_cost(manifest))
+        return PodView(None, "", Pod("", node=node, cost=pod.cost)) if node and pod.live else None
+    reason, exit_code = _pod_reason(status)
+    owners = metadata.get("ownerReferences") or ()
+    pod = Pod(
+        name=metadata["name"],
+        role=next((labels[key] for key in _ROLE_LABELS if key in labels), ""),
+        node=node,
+        phase=phase,
+        reason=reason,
+        exit_code=exit_code,
+        cost=_live_cost(manifest),
+        interrupted=_is_interrupted(manifest),
+        disrupted=is_disrupted(manifest),
+        unschedulable=_unschedulable_since(manifest),
+        orphaned=not owners and BARE_POD_LABEL not in labels,
+        ended=pod_ended(manifest),
+    )
+    if phase in ("Pending", "Running") and status.get("initContainerStatuses"):
+        pod = _with_init_containers(pod, manifest)
+    return PodView(attempt_key(manifest) if ours else None, owners[0]["uid"] if owners else "", pod, tags, submission)
+
+
+def attempt_key(manifest: Manifest) -> AttemptKey:
+    labels = manifest["metadata"].get("labels") or {}
+    job_id = f"{manifest['metadata'].get('namespace')}/{labels.get(JOB_LABEL)}"
+    return job_id, labels.get(RUN_LABEL, ""), labels.get(ATTEMPT_LABEL, "")
+
+
+def _phase(pod: Manifest) -> str:
+    """A bare Pod that was deleted by force would be gone but for our finalizer, and its node may never report again."""
+    metadata, phase = pod["metadata"], dig(pod, "status", "phase") or "Pending"
+    is_forced = dig(metadata, "labels", BARE_POD_LABEL) and metadata.get("deletionGracePeriodSeconds") == 0
+    return "Failed" if is_forced and phase != "Succeeded" else phase
+
+
+def _container_statuses(status: Manifest) -> list[Manifest]:
+    return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+
+
+def _with_init_containers(pod: Pod, manifest: Manifest) -> Pod:
+    """A sidecar is listed among the init containers, but runs whether or not the pod gets anywhere."""
+    declared = manifest["spec"].get("initContainers") or ()
+    sidecars = {each.get("name") for each in declared if each.get("restartPolicy") == "Always"}
+    statuses = [each for each in manifest["status"]["initContainerStatuses"] if each.get("name") not in sidecars]
+    states = [each.get("state") or {} for each in statuses]
+    successes = (state["terminated"] for state in states if dig(state, "terminated", "exitCode") == 0)
+    times = (optional_instant(each.get("finishedAt")) for each in successes)
+    restarted = any(each.get("restartCount") for each in statuses)
+    has_run = restarted or any("running" in state or "terminated" in state for state in states)
+    return replace(
+        pod,
+        initializing=any("running" in state for state in states),
+        initialized=max(filter(None, times), default=None),
+        has_run=has_run and pod.phase == "Pending",
+    )
+
+
+def _live_cost(pod: Manifest) -> Amounts:
+    """While a pod is being resized, each container holds the larger of what it asks for and what it has."""
+    spec, status = pod["spec"], pod.get("status") or {}
+    has = {s.get("name"): s for s in _container_statuses(status) if s.get("resources") or s.get("allocatedResources")}
+    if not has:
+        return pod_cost(shape_of(spec))
+    conditions = status.get("conditions") or ()
+    infeasible = any(c.get("type") == "PodResizePending" and c.get("reason") == "Infeasible" for c in conditions)
+
+    def resized(container: Manifest) -> Manifest:
+        if (actual := has.get(container.get("name"))) is None:
+            return container
+        held = larger(
+            parse_resources(dig(actual, "resources", "requests")), parse_resources(actual.get("allocatedResources"))
+        )
+        asked = parse_resources(dig(container, "resources", "requests"))
+        requests = {**asked, **held} if infeasible else larger(asked, held)
+        return {**container, "resources": {"requests": {name: f"{amount}m" for name, amount in requests.items()}}}
+
+    lists = {key: [resized(container) for container in spec.get(key) or ()] for key in ("initContainers", "containers")}
+    return pod_cost(shape_of({**spec, **lists}))
+
+
+def _pod_reason(status: Manifest) -> tuple[str, int | None]:
+    """One word for why the pod waits or failed. Messages are left out, as they may quote a command line."""
+    states = [container.get("state") or {} for container in _container_statuses(status)]
+    if status.get("phase") == "Failed":
+        # Sidecars are killed when a pod ends, so the regular containers, which come last, are asked first.
+        ordered = states[len(status.get("initContainerStatuses") or ()) :] + states
+        failure: Manifest = next((s["terminated"] for s in ordered if dig(s, "terminated", "exitCode")), {})
+        return status.get("reason") or failure.get("reason") or "", failure.get("exitCode")
+    waits = [dig(state, "waiting", "reason") for state in states]
+    waits.append(dig(_condition(status, "PodScheduled", "False"), "reason"))
+    return next((reason for reason in waits if reason and reason not in _ORDINARY_WAITS), ""), None
+
+
+def _condition(status: Manifest, name: str, value: str) -> Manifest | None:
+    return next((c for c in status.get("conditions") or () if (c.get("type"), c.get("status")) == (name, value)), None)
+
+
+def _unschedulable_since(pod: Manifest) -> int | None:
+    condition = _condition(pod.get("status") or {}, "PodScheduled", "False")
+    if condition is None or condition.get("reason") != "Unschedulable" or pod["spec"].get("nodeName"):
+        return None
+    return optional_instant(condition.get("lastTransitionTime") or pod["metadata"].get("creationTimestamp"))
+
+
+def _is_interrupted(pod: Manifest) -> bool:
+    metadata, status = pod["metadata"], pod.get("status") or {}
+    if is_disrupted(pod):
+        return True
+    if (deadline := optional_instant(metadata.get("deletionTimestamp"))) is None:
+        return False
+    asked = deadline - (metadata.get("deletionGracePeriodSeconds") or 0)
+    ends = [
+        optional_instant(dig(s, "state", "terminated", "finishedAt")) for s in status.get("containerStatuses") or ()
+    ]
+    return not ends or any(end is None or end >= asked for end in ends)

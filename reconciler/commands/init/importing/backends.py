@@ -1,0 +1,58 @@
+"""Volcano's Queues and the scheduler plug-ins' ElasticQuotas.
+
+No queue gets a `backend`: that writes to objects of these kinds, which the system being left still owns.
+"""
+
+from collections.abc import Callable
+
+from reconciler.commands.init.importing.queues import Imported
+from reconciler.model.objects import Kind, Manifest, dig
+from reconciler.model.quantities import larger
+
+_MAX_PRIORITY = 1_000_000
+
+
+def import_volcano(kind: Kind, read: Callable[[Kind], list[Manifest]], into: Imported) -> None:
+    found = {each["metadata"]["name"]: each for each in read(kind) if each["metadata"]["name"] != "root"}
+    names = {name: into.add(name, _volcano_spec(f"Volcano Queue {name}", each, into)) for name, each in found.items()}
+    for name, each in found.items():
+        parent, spec = dig(each, "spec", "parent") or "root", into.specs[names[name]]
+        if parent in names and not any(above is spec for above in into.lineage(names[parent])):
+            spec["parent"] = names[parent]
+        elif parent != "root":
+            into.leave(f"Volcano Queue {name}", f'its parent "{parent}" is missing or below it')
+    if found:
+        into.leave("Volcano", "its queues name no namespace, so each takes its own name. Set them before jobs run")
+        into.leave("Volcano", "jobs use the default scheduler until a queue has `backend: volcano`")
+
+
+def _volcano_spec(origin: str, queue: Manifest, into: Imported) -> Manifest:
+    spec = queue.get("spec") or {}
+    into.leave_others(
+        origin, spec, ("deserved", "guarantee", "capability", "weight", "priority", "parent", "reclaimable")
+    )
+    guarantee = into.amounts(origin, dig(spec, "guarantee", "resource"))
+    if guarantee:
+        into.leave(origin, "guarantee keeps room idle, but here an unused min is lent out")
+    if spec.get("reclaimable") is False:
+        into.leave(origin, "reclaimable is false, but here a job that borrows may be evicted")
+    priority = spec.get("priority") or 0
+    if abs(priority) > _MAX_PRIORITY:
+        into.leave(origin, f"a Queue cannot have the priority {priority}")
+        priority = 0
+    return {
+        "min": larger(guarantee, into.amounts(origin, spec.get("deserved"))),
+        "max": into.amounts(origin, spec.get("capability")),
+        **into.weight(origin, spec.get("weight", 1)),
+        "priority": priority or None,
+        "state": "closed" if dig(queue, "status", "state") in ("Closed", "Closing") else None,
+    }
+
+
+def import_elastic_quotas(kind: Kind, read: Callable[[Kind], list[Manifest]], into: Imported) -> None:
+    for each in read(kind):
+        namespace, spec = each["metadata"]["namespace"], each.get("spec") or {}
+        origin = f"ElasticQuota {namespace}/{each['metadata']['name']}"
+        into.leave_others(origin, spec, ("min", "max"))
+        into.add(namespace, {"namespace": namespace, **{k: into.amounts(origin, spec.get(k)) for k in ("min", "max")}})
+        into.leave("ElasticQuota", "a resource that max does not name is unbounded here, and so is the sum of all use")

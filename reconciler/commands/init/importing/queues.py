@@ -1,0 +1,85 @@
+"""What every importer fills: valid Queue specs under valid names, and a line for all that was left behind."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+
+from pydantic import TypeAdapter, ValidationError
+
+from reconciler.model.objects import Manifest
+from reconciler.model.quantities import format_resources, parse_resources, total
+from reconciler.specs.amounts import Amounts
+from reconciler.specs.documents.queue import QueueSpec
+from reconciler.specs.names import MAX_NAME
+
+_AMOUNTS: TypeAdapter[dict[str, str]] = TypeAdapter(Amounts)
+
+
+@dataclass
+class Imported:
+    specs: dict[str, Manifest] = field(default_factory=dict)
+    """By queue name. `min` and `max` are in thousandths."""
+    left: list[str] = field(default_factory=list)
+
+    def add(self, wanted: str, spec: Manifest) -> str:
+        """Returns the name that the queue got."""
+        stem = re.sub(r"[^a-z0-9]+", "-", wanted.lower())
+        endings = ("" if n == 1 else f"-{n}" for n in count(1))
+        names = (stem[: MAX_NAME - len(ending)].strip("-") + ending for ending in endings)
+        name = next(name for name in names if name not in self.specs)
+        if name != wanted:
+            self.leave(wanted, f'the name is taken or not valid for a Queue, so it is "{name}"')
+        self.specs[name] = spec
+        return name
+
+    def leave(self, origin: str, what: str) -> None:
+        if (line := f"{origin}: {what}.") not in self.left:
+            self.left.append(line)
+
+    def leave_others(self, origin: str, fields: Manifest, carried: Collection[str]) -> None:
+        """Naming what is carried, not what is lost, also catches the fields of later releases."""
+        for name, value in fields.items():
+            if name not in carried and value not in (None, "", {}, []):
+                self.leave(origin, f"{name} has no counterpart")
+
+    def amounts(self, origin: str, quantities: Mapping[str, object] | None) -> dict[str, int]:
+        result: dict[str, int] = {}
+        for resource, quantity in (quantities or {}).items():
+            try:
+                result |= parse_resources(_AMOUNTS.validate_python({resource: quantity}))
+            except ValidationError:
+                self.leave(origin, f"a Queue cannot count {quantity} {resource}")
+        return result
+
+    def weight(self, origin: str, weight: float) -> Manifest:
+        try:
+            QueueSpec.model_validate({"weight": weight})
+        except ValidationError:
+            self.leave(origin, f"a Queue cannot have the weight {weight:g}")
+            return {}
+        return {"weight": weight}
+
+    def lineage(self, name: str | None) -> Iterator[Manifest]:
+        while name:
+            yield self.specs[name]
+            name = self.specs[name].get("parent")
+
+    def fit_guarantees(self) -> None:
+        """Other systems accept guarantees that cannot all be kept. Choosing among them is the owner's job."""
+        for name in sorted(self.specs, key=lambda name: len([*self.lineage(name)])):
+            spec = self.specs[name]
+            self._drop_above(spec.get("max", {}), [name], "its max")
+            children = [child for child, each in self.specs.items() if each.get("parent") == name]
+            self._drop_above(spec.get("max", {}) | spec.get("min", {}), children, f'"{name}" beside its siblings')
+
+    def _drop_above(self, limits: Mapping[str, int], names: list[str], bound: str) -> None:
+        promised = total(self.specs[name].get("min", {}) for name in names)
+        for resource in (resource for resource, limit in limits.items() if promised.get(resource, 0) > limit):
+            for name in names:
+                if self.specs[name].get("min", {}).pop(resource, None):
+                    self.leave(name, f"its guarantee of {resource} does not fit in {bound}. Set min by hand")
+
+    def written(self, name: str) -> Manifest:
+        spec = {key: value for key, value in self.specs[name].items() if value not in (None, {})}
+        return spec | {key: format_resources(spec[key]) for key in ("min", "max") if key in spec}

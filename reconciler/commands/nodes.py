@@ -1,0 +1,30 @@
+"""`nodes`: what the cluster has, and what no pod has asked for."""
+
+from contextlib import closing
+
+from reconciler.cluster.execute.executor import Cluster
+from reconciler.model.quantities import UNIT, is_accelerator, total
+from reconciler.model.snapshot import Snapshot
+from reconciler.reports.status.nodes import Inventory, NodeUse
+from reconciler.service.target import Target
+
+
+def read_inventory(target: Target) -> Inventory:
+    # With no owner every pod is foreign, so each counts whichever repository it came from.
+    with closing(target), closing(Cluster(target.home(), "", target.clock, None, 1)) as cluster:
+        return _inventory(cluster.snapshot())
+
+
+def _inventory(snapshot: Snapshot) -> Inventory:
+    uses = []
+    for node in snapshot.nodes:
+        used = snapshot.foreign.get(node.name, {})
+        uses.append(NodeUse(node, {name: max(0, has - used.get(name, 0)) for name, has in node.allocatable.items()}))
+    usable = [use for use in uses if use.node.usable]
+    with_slot = [use for use in usable if use.idle.get("pods", 0) >= UNIT]
+    idle = total(use.idle for use in usable)
+    largest = {}
+    for name in (*sorted(filter(is_accelerator, idle)), "cpu", "memory"):
+        if roomy := [use for use in with_slot if use.idle.get(name)]:
+            largest[name] = max(roomy, key=lambda use: [use.idle.get(each, 0) for each in (name, "cpu", "memory")])
+    return Inventory(uses, total(use.node.allocatable for use in usable), idle, largest)

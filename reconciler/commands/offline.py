@@ -1,0 +1,77 @@
+"""The decision that Git alone gives: from the specs, the records and the snapshot that was committed with them."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from reconciler.cluster.execute.creates import RETRY_REFUSED_AFTER
+from reconciler.git.status.snapshots import Dated
+from reconciler.model.errors import ReconcilerError
+from reconciler.model.phases import Phase
+from reconciler.model.records import Record, Records
+from reconciler.model.snapshot import Snapshot, Workload
+from reconciler.model.specs import Specs
+from reconciler.planning.decide import Decision, decide
+from reconciler.planning.outages import as_declared
+from reconciler.reports.status.ages import Age
+from reconciler.service.records.store import RecordStore
+from reconciler.service.specs.source import Source
+
+
+class Offline(NamedTuple):
+    decision: Decision
+    age: Age
+
+
+class NoSnapshot(ReconcilerError):
+    """Nothing has been applied yet."""
+
+
+def decide_offline(source: Source, store: RecordStore, now: int) -> Offline:
+    """Raises NoSnapshot or BadSnapshot."""
+    dated, records = stored_snapshot(store), store.pushed().records
+    records = replace(records, summary=source.identity(records.summary))
+    return decide_from(source.specs(records), dated, records, now)
+
+
+def stored_snapshot(store: RecordStore) -> Dated:
+    branch, commit = store.branch, store.pushed().commit
+    if branch and commit and (dated := branch.snapshots.read(commit)):
+        return dated
+    raise NoSnapshot("The status branch has no snapshot of the cluster yet. `reconciler apply` or `run` writes one.")
+
+
+def decide_from(specs: Specs, dated: Dated, records: Records, now: int) -> Offline:
+    """Time limits run on while a snapshot ages. But it cannot tell that a pod has still not started."""
+    now = max(now, dated.taken_at)
+    snapshot = as_declared(_revived(dated.snapshot, now), specs)
+    unseen = {
+        job_id: record
+        for job_id, workload in snapshot.workloads.items()
+        if (record := records.live.get(job_id)) and _start_is_overdue(record, workload, records, now)
+    }
+    presumed = {job_id: replace(record, phase=Phase.RUNNING) for job_id, record in unseen.items()}
+    decision = decide(specs, snapshot, replace(records, live={**records.live, **presumed}), now)
+    rows = dict(decision.plan.jobs)
+    for job_id, record in unseen.items():
+        if (row := rows.get(job_id)) and row.phase is Phase.RUNNING:
+            rows[job_id] = row._replace(phase=record.phase, message=row.message or record.message)
+    decision = decision._replace(plan=replace(decision.plan, jobs=rows))
+    return Offline(decision, Age(dated.taken_at, now - dated.taken_at))
+
+
+def _revived(snapshot: Snapshot, now: int) -> Snapshot:
+    workloads = {
+        job_id: replace(
+            workload,
+            created=workload.created if workload.ref.uid else now,
+            pods=tuple(pod if pod.unschedulable is None else replace(pod, unschedulable=now) for pod in workload.pods),
+        )
+        for job_id, workload in snapshot.workloads.items()
+    }
+    refusals = {job_id: replace(each, until=now + RETRY_REFUSED_AFTER) for job_id, each in snapshot.refusals.items()}
+    return replace(snapshot, workloads=workloads, refusals=refusals)
+
+
+def _start_is_overdue(record: Record, workload: Workload, records: Records, now: int) -> bool:
+    queue = records.queues.get(workload.stamp.queue)
+    return record.phase is Phase.STARTING and (queue is None or workload.created + queue.spec.start_timeout <= now)

@@ -1,0 +1,102 @@
+"""`plan` on a real cluster: new jobs go through a dry run, and the plan is made again without those that it refuses."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import orjson
+
+from reconciler.analysis.forecast import forecast
+from reconciler.cluster.api import Api
+from reconciler.cluster.execute.creates import RETRY_REFUSED_AFTER
+from reconciler.cluster.execute.dry_run import DryRun
+from reconciler.model.clusters import qualified
+from reconciler.model.diagnostics import error
+from reconciler.model.jobs import Job, RenderedJob
+from reconciler.model.phases import Action, Phase, Reason
+from reconciler.model.plan import Plan, Start
+from reconciler.model.snapshot import Refusal
+from reconciler.model.stamps import Stamp
+from reconciler.planning.decide import Decision, decide
+from reconciler.reports.text import count
+
+log = logging.getLogger(__name__)
+
+MAX_DRY_RUNS = 500
+_FREE_TEXT = ("value", "command", "args")
+
+
+def plan_with_dry_run(decision: Decision, apis: Mapping[str, Api]) -> Plan:
+    """`apis` has the clusters that answer, by key."""
+    draft = decision.draft
+    refusals = _refusals(decision, apis)
+    if not refusals:
+        return forecast(decision)
+    snapshot = replace(draft.snapshot, refusals={**draft.snapshot.refusals, **refusals})
+    plan = forecast(decide(draft.specs, snapshot, draft.records, draft.now))
+    errors = {
+        error(job.file, job.line, f"{job.parent or job.id}: the cluster refuses {refusals[job.id].message}")
+        for job in (draft.specs.jobs[job_id] for job_id in refusals)
+    }
+    return replace(plan, diagnostics=sorted({*plan.diagnostics, *errors}))
+
+
+def _refusals(decision: Decision, apis: Mapping[str, Api]) -> dict[str, Refusal]:
+    draft = decision.draft
+    alike: dict[tuple[str, str, bytes], list[tuple[Job, RenderedJob]]] = {}
+    unchecked: Counter[str] = Counter()
+    for job in sorted(_new_jobs(decision), key=lambda job: decision.plan.jobs[job.id].action is not Action.START):
+        for rendered in job.renderings:
+            cluster = draft.queues[rendered.queue].cluster
+            if cluster not in apis:
+                unchecked["the cluster is out of reach"] += 1
+            elif draft.snapshot.unserved.isdisjoint(qualified(cluster, str(kind)) for kind in rendered.needs):
+                alike.setdefault((cluster, job.parent or job.id, _likeness(job, rendered)), []).append((job, rendered))
+    groups = [(key[0], group) for key, group in alike.items()]
+    unchecked[f"a plan tries at most {MAX_DRY_RUNS}"] = sum(len(group) for _, group in groups[MAX_DRY_RUNS:])
+    refusals = {}
+    for cluster, api in sorted(apis.items()):
+        sent = [group for key, group in groups[:MAX_DRY_RUNS] if key == cluster]
+        verdicts = DryRun(api, draft.snapshot.owner).verdicts([_start(*group[0], draft.now) for group in sent])
+        for group, verdict in zip(sent, verdicts, strict=True):
+            for job, rendered in group:
+                if verdict.refusal:
+                    until = draft.now + RETRY_REFUSED_AFTER
+                    refusals[job.id] = Refusal(Reason.REFUSED, verdict.refusal, rendered.fingerprint(), until)
+                elif verdict.unchecked:
+                    unchecked[verdict.unchecked] += 1
+    for why, number in (+unchecked).items():
+        log.info("No full dry run for %s: %s", count(number, "job"), why)
+    return refusals
+
+
+def _new_jobs(decision: Decision) -> Iterator[Job]:
+    """Those that are to start, now or later, with a spec that the records do not know or know as refused."""
+    for job in decision.draft.specs.jobs.values():
+        row, record = decision.plan.jobs.get(job.id), decision.draft.records.find(job.id)
+        if row is None or job.state == "stopped" or row.reason == Reason.INVALID_SPEC:
+            continue
+        is_untried = record and (record.digest != job.digest or record.reason == Reason.REFUSED)
+        if record is None or job.run > record.run or (row.phase is Phase.QUEUED and is_untried):
+            yield job
+
+
+def _likeness(job: Job, rendered: RenderedJob) -> bytes:
+    """Equal for the trials of a matrix that differ only in their name, env values and arguments."""
+    if not job.parent:
+        return rendered.queue.encode()
+    return orjson.dumps(_without_free_text(orjson.loads(rendered.objects.replace(job.name.encode(), b""))))
+
+
+def _without_free_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        # A toleration has a `value` too, but no `name`.
+        free = _FREE_TEXT if "name" in value else ()
+        return {key: _without_free_text(item) for key, item in value.items() if key not in free}
+    return [_without_free_text(item) for item in value] if isinstance(value, list) else value
+
+
+def _start(job: Job, rendered: RenderedJob, now: int) -> Start:
+    return Start(rendered, Stamp(job.id, job.run, 1, rendered.queue, now, job.priority, rendered.name))

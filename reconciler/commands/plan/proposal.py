@@ -1,0 +1,91 @@
+"""The specs as they would be once a change is merged into its base.
+
+It is a source like any other, so a plan for it is the plan that the reconciler would make after the merge.
+"""
+
+from dataclasses import replace
+
+from reconciler.git.specs.merging import Merged, merge
+from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.errors import UsageError
+from reconciler.model.records import Records
+from reconciler.model.specs import Settings, Specs, Tree
+from reconciler.service.specs.cache import Rules
+from reconciler.service.specs.source import Source
+from reconciler.service.specs.started_specs import StartedSpecs
+
+_BY_THE_BASE = "The base's settings and permissions apply: a change to them has to be merged first"
+
+
+class Proposal(Source):
+    def __init__(self, location: str, ref: str | None, base: str, *, upstream: str | None = None) -> None:
+        super().__init__(location, ref, upstream=upstream)
+        if self.home is None or self.repository is None:
+            raise UsageError(f"{location} is not in a Git repository, so it has no base. Leave out --base.")
+        self._own, self._home, self._base = self.repository, self.home, base
+        self._base_catalog, self._strict_catalog = self._new_catalog(), self._new_catalog()
+
+    def fetch(self) -> None:
+        super().fetch()
+        self._home.fetch(self._base)
+        base, head = self._home.resolve(self._base), self._head()
+        if not self._own.clone.contains(head, base):
+            # With part of the history, Git may find no common ancestor, or too old a one.
+            self._own.deepen(head)
+            self._home.deepen(base)
+
+    def settings(self) -> Settings:
+        """A change does not get to choose the records that it is judged against."""
+        return self._base_catalog.last_good_settings(self._merged().base)
+
+    def base_specs(self, records: Records) -> Specs:
+        tree = self._merged().base
+        return StartedSpecs(self.tree_at).applied_to(self._base_catalog.specs(tree, records), tree, records)
+
+    def touched(self) -> set[str]:
+        return self._merged().touched
+
+    def breaches(self, head: Specs, base: Specs, records: Records) -> list[Diagnostic]:
+        """The errors that the change escapes only by changing the rules."""
+        tree, settings = self._merged(), self.settings()
+        permissions = {
+            name: queue.permissions
+            for name, queue in base.queues.items()
+            if name in head.queues and head.queues[name].permissions != queue.permissions
+        }
+        if not permissions and self._catalog.settings(tree) == settings:
+            return []
+        strict = self._strict_catalog.specs(tree, records, Rules(settings, permissions))
+        known = {*head.diagnostics, *base.diagnostics}
+        touched = tree.touched
+        return [
+            replace(each, message=f"{each.message.rstrip('.')}. {_BY_THE_BASE}")
+            for each in strict.diagnostics
+            if each.severity == "error" and each not in (head.diagnostics if each.file in touched else known)
+        ]
+
+    def _read(self) -> Tree:
+        head, base = super()._read(), self._home.resolve(self._base)
+        ancestor = self._own.merge_base(self._head(), base)
+        if ancestor is None:
+            raise UsageError(
+                f"This branch and {self._base} have no commit in common. In a shallow clone, run "
+                "`git fetch --unshallow`. Otherwise check --base."
+            )
+        return merge(self._tree_of(ancestor, head), self._tree_of(base, head), head)
+
+    def _tree_of(self, commit: str, head: Tree) -> Tree:
+        """The specs of a commit. If it has none in this folder, the change may be what moves them here."""
+        tree = self._own.tree(commit)
+        return tree if tree.files else self._own.tree_at(commit, head) or tree
+
+    def _head(self) -> str:
+        commit = self._own.head() if self.on_disk else self._own.resolve(self._ref)
+        if commit is None:
+            raise UsageError("This branch has no commits, so it has no base. Leave out --base.")
+        return commit
+
+    def _merged(self) -> Merged:
+        tree = self.tree()
+        assert isinstance(tree, Merged)
+        return tree

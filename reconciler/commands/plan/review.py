@@ -1,0 +1,99 @@
+"""`plan`: a review of the specs, against a cluster or against the snapshot on the status branch."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+
+from reconciler.analysis.diff import Side, compare, whole
+from reconciler.analysis.forecast import forecast
+from reconciler.commands.offline import NoSnapshot, decide_from, stored_snapshot
+from reconciler.commands.plan.dry_run import plan_with_dry_run
+from reconciler.commands.plan.proposal import Proposal
+from reconciler.model.errors import Unreachable
+from reconciler.model.records import Records
+from reconciler.model.specs import Specs
+from reconciler.model.views.review import Review
+from reconciler.planning.decide import Decision, decide
+from reconciler.planning.outages import as_declared
+from reconciler.service.records.store import RecordStore
+from reconciler.service.specs.source import Source
+from reconciler.service.target import Target
+from reconciler.service.wiring import open_ledger, open_reconciler
+
+Reviewer = Callable[[], Review]
+"""Reviews the tree that the source was last refreshed to."""
+
+
+@contextmanager
+def live_reviewer(source: Source, target: Target) -> Iterator[Reviewer]:
+    def side(decision: Decision) -> Side:
+        apis = {key: cluster.api for key, cluster in reconciler.fleet.clusters().items()}
+        plan = forecast(decision) if target.simulated else plan_with_dry_run(decision, apis)
+        return Side(plan, decision.draft)
+
+    with open_reconciler(source, target, writes=False) as reconciler:
+
+        def review() -> Review:
+            target.advance()
+            head = side(reconciler.decision())
+            snapshot, records, now = head.draft.snapshot, head.draft.records, head.draft.now
+
+            def base(specs: Specs) -> Side:
+                return side(decide(specs, as_declared(snapshot, specs), records, now))
+
+            result = _review(source, head, records, base)
+            return replace(result, simulated=target.simulated)
+
+        yield review
+
+
+@contextmanager
+def offline_reviewer(source: Source, clock: Callable[[], int]) -> Iterator[Reviewer]:
+    with closing(source):
+        store, simulated = _open_records(source)
+        try:
+            dated = stored_snapshot(store)
+        except NoSnapshot as error:
+            raise NoSnapshot(f"{error} In a fork, name the repository that has it with --upstream.") from None
+
+        def review() -> Review:
+            now, records = clock(), store.pushed().records
+            records = replace(records, summary=source.identity(records.summary))
+
+            def side(specs: Specs) -> Side:
+                decision = decide_from(specs, dated, records, now).decision
+                return Side(forecast(decision), decision.draft)
+
+            result = _review(source, side(source.specs(records)), records, side)
+            return replace(result, simulated=simulated, snapshot_at=dated.taken_at)
+
+        yield review
+
+
+def _review(source: Source, head: Side, records: Records, side: Callable[[Specs], Side]) -> Review:
+    if not isinstance(source, Proposal):
+        return whole(head)
+    base = source.base_specs(records)
+    return compare(head, side(base), source.touched(), source.breaches(head.draft.specs, base, records))
+
+
+def _open_records(source: Source) -> tuple[RecordStore, bool]:
+    """The real records, or with none the simulated ones. A CI job may have no credentials left to fetch them with."""
+    try:
+        store = open_ledger(source, tolerant=True, history=False)
+    except Unreachable as error:
+        if source.path is None or source.home is None or source.home.remote is None:
+            raise
+        remote = source.home.remote
+        command = f"git fetch {remote.address} '+refs/heads/*:{remote.tracking('*')}'"
+        deepen = ", then `git fetch --unshallow`" if source.home.is_shallow else ""
+        raise Unreachable(
+            f"{error}. To fetch the base and the status branch yourself, run `{command}`{deepen}."
+        ) from None
+    if store.pushed().commit is None and (branch := source.status_branch(simulated=True)):
+        with suppress(Unreachable):
+            if not source.outage:
+                branch.fetch(history=False)
+            if branch.tip():
+                return RecordStore(branch), True
+    return store, False

@@ -1,0 +1,33 @@
+"""`render`: the objects that jobs become."""
+
+import orjson
+
+from reconciler.model.errors import UsageError
+from reconciler.model.ids import name_of
+from reconciler.model.jobs import Job
+from reconciler.model.objects import Manifest
+from reconciler.model.specs import Specs
+from reconciler.model.stamps import Stamp
+from reconciler.specs.problems import closest
+from reconciler.workloads.launch import identify
+
+
+def render(specs: Specs, wanted: str | None) -> list[Manifest]:
+    """As for a first attempt, without the owner, finalizer and nodes that only admission gives."""
+    jobs = [job for _, job in sorted(specs.jobs.items()) if wanted is None or wanted in _names(job)]
+    if wanted and not jobs and wanted not in specs.frozen:
+        close = closest(wanted, [*specs.jobs, *specs.matrices, *specs.frozen])
+        raise UsageError(f"No job {wanted} is declared." + (f" Did you mean {close}?" if close else ""))
+    return [manifest for job in jobs for manifest in _objects(job)]
+
+
+def _names(job: Job) -> tuple[str, ...]:
+    return job.id, job.name, job.parent, name_of(job.parent)
+
+
+def _objects(job: Job) -> list[Manifest]:
+    rendered = job.renderings[0]
+    return [
+        *orjson.loads(rendered.storage),
+        *identify(rendered, Stamp(job.id, job.run, 1, rendered.queue, 0, job.priority), {}),
+    ]

@@ -1,0 +1,144 @@
+"""`simulate` for a repository: the real reconciler on a simulated cluster, with records in memory, to the end.
+
+A real reconciler tries a refused or unplaceable job for ever. Here such a job is held after a few tries, so that every
+simulation ends and the others are played out.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from reconciler.commands.virtual_time import VirtualClock, instants
+from reconciler.model.diagnostics import Diagnostic, warning
+from reconciler.model.errors import Unreachable
+from reconciler.model.objects import SIMULATE_SUBMIT, Manifest, dig
+from reconciler.model.phases import FINAL, Cause, Phase, Reason
+from reconciler.model.plan import Plan
+from reconciler.model.quantities import total
+from reconciler.model.records import Records, Summary
+from reconciler.model.specs import Specs
+from reconciler.model.times import DAY, parse_duration, parse_instant
+from reconciler.model.views.simulation import History, SimulatedJob, Span
+from reconciler.service.reconciler import Reconciler
+from reconciler.service.records.store import RecordStore
+from reconciler.service.target import Simulation
+
+MAX_TRIES = 5
+HORIZON = 36_500 * DAY
+
+_EARLIEST_START = parse_instant("2001-01-01")
+_NEVER_RAN = (Cause.UNSCHEDULABLE, Cause.START_TIMEOUT)
+_OWNER = "simulation"
+
+
+def simulate(specs: Specs, objects: list[Manifest], progress: Callable[[int, int], None]) -> History:
+    """`progress` is told how many jobs have ended, of how many."""
+    run = _Run(specs, objects)
+    for plan in run.plans():
+        run.take_in(plan)
+        progress(ended := sum(row.phase in FINAL for row in plan.jobs.values()), len(specs.jobs))
+        if ended == len(specs.jobs):
+            break
+    return run.history()
+
+
+class _Arrivals:
+    """The specs as they would be in Git at each time. A job yet to come is frozen, so that others wait for it."""
+
+    outage = None
+
+    def __init__(self, specs: Specs) -> None:
+        # Finished workloads hold no room. Keeping them would add timers to wait for, and work to every pass.
+        queues = {name: replace(queue, keep_succeeded=0, keep_failed=0) for name, queue in specs.queues.items()}
+        self._all = self._present = replace(specs, queues=queues)
+        self._elapsed = 0
+        self.times = {key: parse_duration(j.annotations.get(SIMULATE_SUBMIT, "0s")) for key, j in specs.jobs.items()}
+
+    def advance(self, elapsed: int) -> None:
+        jobs, self._elapsed = self._all.jobs, elapsed
+        coming = {key: job.file for key, job in jobs.items() if self.times[key] > elapsed}
+        present = {key: job for key, job in jobs.items() if key not in coming}
+        self._present = replace(self._all, jobs=present, frozen={**self._all.frozen, **coming})
+
+    def hold(self, job_id: str) -> None:
+        jobs = self._all.jobs
+        self._all = replace(self._all, jobs={**jobs, job_id: replace(jobs[job_id], state="held")})
+        self.advance(self._elapsed)
+
+    def specs(self, records: Records, generation: int = 0) -> Specs:
+        return self._present
+
+    def identity(self, recorded: Summary) -> Summary:
+        return replace(recorded, installation=_OWNER)
+
+
+class _Run:
+    def __init__(self, specs: Specs, objects: list[Manifest]) -> None:
+        self._specs, self._start = specs, _start_of(objects)
+        self._clock, self._store, self._source = VirtualClock(self._start), RecordStore(None), _Arrivals(specs)
+        self._target = Simulation(objects, self._clock)
+        self._fleet = self._target.fleet(_OWNER, lambda: None)
+        self._diagnostics: set[Diagnostic] = set(specs.diagnostics)
+        self._refusals: dict[str, set[int]] = defaultdict(set)
+        self._given_up: dict[str, str] = {}
+
+    def plans(self) -> Iterator[Plan]:
+        reconciler = Reconciler(self._source, self._store, self._fleet, self._clock)
+        times = sorted(time for time in {0, *self._source.times.values()} if time < HORIZON)
+        for elapsed, following in zip(times, [*times[1:], HORIZON], strict=True):
+            self._clock.now = self._start + elapsed
+            self._source.advance(elapsed)
+            for plan, failures in instants(reconciler, self._target, self._clock, self._start + following - 1):
+                # A refusal concerns one job, and shows as its reason.
+                if fatal := next((failure for failure in failures if isinstance(failure, Unreachable)), None):
+                    raise fatal
+                yield plan
+
+    def take_in(self, plan: Plan) -> None:
+        self._diagnostics.update(plan.diagnostics)
+        if any(row.reason in (Reason.REFUSED, Reason.NAME_CONFLICT) for row in plan.jobs.values()):
+            for job_id, refusal in self._fleet.snapshot().refusals.items():
+                self._refusals[job_id].add(refusal.until)
+                if len(self._refusals[job_id]) >= MAX_TRIES:
+                    self._give_up(job_id, refusal.reason, refusal.message)
+        for job_id, record in self._store.records().live.items():
+            unplaced = [attempt for attempt in record.attempts if attempt.reason == Cause.UNSCHEDULABLE]
+            if len(unplaced) >= MAX_TRIES:
+                self._give_up(job_id, Reason.UNSCHEDULABLE, unplaced[-1].message)
+
+    def history(self) -> History:
+        capacity = total(node.allocatable for node in self._fleet.snapshot().nodes if node.usable)
+        return History([self._played(key) for key in sorted(self._specs.jobs)], capacity, sorted(self._diagnostics))
+
+    def _give_up(self, job_id: str, reason: str, why: str) -> None:
+        if job_id not in self._given_up and (job := self._specs.jobs.get(job_id)):
+            self._given_up[job_id] = reason
+            self._source.hold(job_id)
+            message = f"{job.parent or job_id}: the simulation gave it up after {MAX_TRIES} tries: {why}"
+            self._diagnostics.add(warning(job.file, job.line, message))
+
+    def _played(self, job_id: str) -> SimulatedJob:
+        submit, record = self._source.times[job_id], self._store.records().find(job_id)
+        if record is None:
+            reason = Reason.INVALID_SPEC if submit < HORIZON else ""
+            return SimulatedJob(
+                job_id, self._specs.jobs[job_id].renderings[0].queue, Phase.QUEUED, submit, reason=reason
+            )
+        spans = []
+        for each in (attempt for attempt in record.attempts if attempt.reason not in _NEVER_RAN):
+            end = HORIZON if each.end is None else each.end - self._start
+            spans.append(Span(each.queue, each.start - self._start, end, each.requests, bool(each.evicted_by)))
+        return SimulatedJob(
+            job_id, record.queue, record.phase, submit, spans, self._given_up.get(job_id, record.reason)
+        )
+
+
+def _start_of(objects: list[Manifest]) -> int:
+    """The last time that the state tells of. The wall clock would make one run differ from the next."""
+    times = [_EARLIEST_START]
+    for manifest in objects:
+        for field in ("creationTimestamp", "deletionTimestamp"):
+            with suppress(ValueError):
+                times.append(parse_instant(dig(manifest, "metadata", field) or ""))
+    return max(times)

@@ -1,0 +1,63 @@
+"""`status`: the records, and what the stored snapshot says of the jobs that wait. From Git alone."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from reconciler.analysis.forecast import forecast
+from reconciler.commands.offline import NoSnapshot, decide_offline
+from reconciler.commands.queue_choice import QueueChoice
+from reconciler.git.status.snapshots import BadSnapshot
+from reconciler.model.errors import BadRecords, UsageError
+from reconciler.model.phases import Phase
+from reconciler.model.records import Record, Status
+from reconciler.reports.status.records import Outlook
+from reconciler.service.records.store import RecordStore
+from reconciler.service.specs.source import Source
+from reconciler.service.wiring import open_records, wall_clock
+
+_TERM = re.compile(r"\s*([\w./-]+)\s*(?:==?\s*([\w.-]*)\s*)?")
+
+
+def read_status(
+    source: Source,
+    *,
+    simulated: bool,
+    labels: Iterable[str] = (),
+    queues: Collection[str] = (),
+    phases: Collection[Phase] = (),
+) -> tuple[Status, Outlook]:
+    wanted = [_selector(term) for text in labels for term in text.split(",")]
+    store, simulated = open_records(source, simulated=simulated)
+    records = store.pushed().records
+    choice = QueueChoice(records, queues)
+    jobs = [record for record in (*records.live.values(), *finished_records(store)) if choice.has(record.queue)]
+    choice.check()
+    jobs = [record for record in jobs if _matches(record, wanted) and (not phases or record.phase in phases)]
+    status = Status(records, sorted(jobs, key=lambda record: record.id), simulated)
+    return status, _outlook(source, store) if any(job.phase is Phase.QUEUED for job in jobs) else Outlook()
+
+
+def finished_records(store: RecordStore) -> Iterable[Record]:
+    branch, commit = store.branch, store.pushed().commit
+    return branch.finished(commit) if branch and commit else ()
+
+
+def _outlook(source: Source, store: RecordStore) -> Outlook:
+    """The records are worth showing even where nothing can be worked out from them."""
+    try:
+        decision, age = decide_offline(source, store, wall_clock())
+    except NoSnapshot:
+        return Outlook()
+    except (BadSnapshot, BadRecords) as error:
+        return Outlook(failure=error)
+    return Outlook(forecast(decision), age)
+
+
+def _selector(term: str) -> tuple[str, str | None]:
+    if not (match := _TERM.fullmatch(term)):
+        raise UsageError(f'The selector "{term}" is not supported. Write KEY=VALUE, or KEY alone.')
+    return match[1], match[2]
+
+
+def _matches(record: Record, wanted: list[tuple[str, str | None]]) -> bool:
+    return all(key in record.labels and value in (None, record.labels[key]) for key, value in wanted)

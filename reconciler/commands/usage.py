@@ -1,0 +1,59 @@
+"""`usage`: resource-hours from the records alone. Finished ones are streamed, so history need not fit in memory."""
+
+import re
+from collections.abc import Collection
+from itertools import chain
+
+from reconciler.commands.queue_choice import QueueChoice
+from reconciler.commands.status import finished_records
+from reconciler.model.errors import UsageError
+from reconciler.model.periods import bounds
+from reconciler.model.times import format_instant, parse_instant
+from reconciler.model.usage import GROUPINGS, LABEL, Usage, measure
+from reconciler.service.specs.source import Source
+from reconciler.service.wiring import open_records
+
+_MONTH = re.compile(r"\d{4}-\d\d")
+
+
+def read_usage(
+    source: Source, by: str, window: tuple[int | None, int], now: int, *, simulated: bool, queues: Collection[str] = ()
+) -> Usage:
+    """With `queues`, only what ran in or below one of them."""
+    if by not in GROUPINGS and not re.fullmatch(rf"{LABEL}[\w./-]+", by):
+        raise UsageError(f'--by "{by}" is not supported. Write {", ".join(GROUPINGS)} or {LABEL}KEY.')
+    store, simulated = open_records(source, simulated=simulated)
+    if store.pushed().commit is None:
+        raise UsageError("There are no records yet. `reconciler apply` or `run` writes them. Check --repo.")
+    records = store.pushed().records
+    choice = QueueChoice(records, queues)
+    jobs = chain(records.live.values(), finished_records(store))
+    usage = measure(jobs, by, *window, now, lambda queue: choice.present(queue) if choice.has(queue) else None)
+    choice.check()
+    return usage._replace(simulated=simulated)
+
+
+def parse_window(since: str | None, until: str | None, month: str | None, now: int) -> tuple[int | None, int]:
+    if month is not None:
+        if since or until or not _MONTH.fullmatch(month):
+            raise UsageError("--month takes a month such as 2026-11, and stands for both --since and --until.")
+        return bounds("month", _instant("--month", month))
+    start, end = _instant("--since", since) if since else None, _instant("--until", until) if until else now
+    if start is not None and start >= end:
+        raise UsageError(
+            f"The window from {format_instant(start)} to {format_instant(end)} is empty. "
+            "--until is the first instant that is left out. For one month, use --month."
+        )
+    return start, end
+
+
+def _instant(flag: str, text: str) -> int:
+    try:
+        instant = parse_instant(f"{text}-01" if _MONTH.fullmatch(text) else text)
+        if 0 <= instant < parse_instant("9999-01-01"):
+            return instant
+    except (ValueError, OverflowError):
+        pass
+    raise UsageError(
+        f'{flag} "{text}" is not a time from 1970 on. Write it like 2026-11, 2026-11-15 or 2026-11-15T08:00Z.'
+    )

@@ -1,0 +1,35 @@
+"""Driving the reconciler over a simulated cluster, with a clock that jumps from one event to the next."""
+
+from collections.abc import Iterator
+
+from reconciler.commands.apply import Result, apply
+from reconciler.model.plan import Plan
+from reconciler.service.reconciler import Reconciler
+from reconciler.service.target import Target
+
+
+class VirtualClock:
+    def __init__(self, now: int) -> None:
+        self.now = now
+
+    def __call__(self) -> int:
+        return self.now
+
+
+def play(reconciler: Reconciler, target: Target, clock: VirtualClock, until: int | None = None) -> Iterator[Plan]:
+    """The plan of each instant, where no action is expected to fail."""
+    for plan, failures in instants(reconciler, target, clock, until):
+        if failures:
+            raise failures[0]
+        yield plan
+
+
+def instants(reconciler: Reconciler, target: Target, clock: VirtualClock, until: int | None) -> Iterator[Result]:
+    """Yields what each instant brought, until nothing more can happen. The cluster must be watched."""
+    while True:
+        target.advance()
+        yield (result := apply(reconciler))
+        times = [time for time in (result.plan.wake_at, target.next_event()) if time is not None]
+        if not times or (until is not None and min(times) > until):
+            return
+        clock.now = max(clock.now, min(times))

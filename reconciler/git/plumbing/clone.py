@@ -1,0 +1,217 @@
+"""The repository on this disk: a user's own, which is never repaired, or a private one in the cache, which is."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from reconciler.git.plumbing.location import Location
+from reconciler.git.plumbing.objects import Objects
+from reconciler.git.plumbing.process import Git, GitFailed, NoAnswer
+from reconciler.model.errors import Unreachable
+
+T = TypeVar("T")
+
+_SHA256_DIGITS = 64
+_CHANGES_BETWEEN_COLLECTIONS = 50
+_GITS_THRESHOLD, _PRIVATE_THRESHOLD = "6700", "1000"
+# A commit that the status branch has lost is restored from here, so it must outlast a collection.
+_COLLECTION = ("-c", "gc.autoDetach=false", "-c", "gc.pruneExpire=2.weeks.ago")
+# Old tools wrote these faults into commits that hosts still serve. A new clone would have them too.
+_FAULTS_OF_HISTORY = (
+    "badDate",
+    "badDateOverflow",
+    "badEmail",
+    "badName",
+    "badTimezone",
+    "missingEmail",
+    "missingNameBeforeEmail",
+    "missingSpaceBeforeDate",
+    "missingSpaceBeforeEmail",
+    "zeroPaddedDate",
+)
+_FSCK = (*(word for fault in _FAULTS_OF_HISTORY for word in ("-c", f"fsck.{fault}=ignore")), "fsck", "--no-dangling")
+
+
+class Clone:
+    def __init__(self, name: str, path: Path, git: Git) -> None:
+        self.name, self.path, self.git = name, path, git
+        self.objects = Objects(git, name, self.suspect)
+        self._turn = threading.Lock()
+        self._changes = 0
+
+    def change(self, action: Callable[[], T]) -> T:
+        """Run something that writes, one at a time. It may be run twice. Readers never wait for it."""
+        with self._turn:
+            return action()
+
+    def suspect(self) -> None:
+        """Note that a read failed."""
+
+    def grew(self) -> None:
+        """Note, within `change`, that objects were added.
+
+        Git's own commands collect garbage when there is enough of it, and ours are told not to. So a process that
+        stays does it now and then, at the threshold that the user has set.
+        """
+        self._changes += 1
+        if self._changes % _CHANGES_BETWEEN_COLLECTIONS == 0:
+            with suppress(Unreachable):
+                # The last value is the one that every command of ours is given.
+                stated = self.git.lines("config", "--get-all", "gc.auto")[:-1]
+                self._collect(stated[-1] if stated else _GITS_THRESHOLD)
+
+    def expect(self, commit: str) -> None:
+        """Prepare, within `change`, for objects with ids like this one."""
+
+    def object_format(self) -> str:
+        return self.git.text("rev-parse", "--show-object-format")
+
+    def shallow_commits(self) -> set[str]:
+        """The commits whose parents a shallow clone has left out."""
+        with suppress(FileNotFoundError):
+            return set((self.path / "shallow").read_text().split())
+        return set()
+
+    def cut(self, commit: str) -> str | None:
+        """An ancestor of the commit whose parents a shallow clone has left out."""
+        roots = self.git.lines("rev-list", "--max-parents=0", commit, "--")
+        edge = sorted(self.shallow_commits().intersection(roots))
+        texts = zip(edge, self.objects.read(edge), strict=True)
+        return next((root for root, text in texts if b"\nparent " in text.partition(b"\n\n")[0]), None)
+
+    def is_partial(self) -> bool:
+        """Whether it was cloned with a filter, and so fetches objects as they are read."""
+        return any(self.path.glob("objects/pack/*.promisor"))
+
+    def partial_packs(self) -> set[Path]:
+        """The files of packs that are still being written, or that never were finished."""
+        return set(self.path.glob("objects/pack/tmp_*"))
+
+    def commit(self, revision: str) -> str | None:
+        if not self.path.exists():
+            return None
+        return self.git.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+
+    def ref(self, name: str) -> str | None:
+        """Unlike `commit`, raises if the ref is there but cannot be read, and never guesses at another name."""
+        if not self.path.exists():
+            return None
+        if self.git.ask("show-ref", "--quiet", "--verify", name) is None:
+            if self._hides(name):
+                raise GitFailed(f"{self.name}: the ref {name} is damaged")
+            return None
+        return self.git.text("rev-parse", "--verify", f"{name}^{{commit}}")
+
+    def contains(self, tip: str, commit: str) -> bool:
+        if tip == commit:
+            return True
+        known = self.commit(commit)
+        return known is not None and self.git.ask("merge-base", "--is-ancestor", known, tip) is not None
+
+    def close(self) -> None:
+        self.git.close()
+        self.objects.release()
+
+    def _collect(self, threshold: str) -> None:
+        """Collect garbage if there are more loose objects than that, or too many packs."""
+        try:
+            self.git.run("-c", f"gc.auto={threshold}", *_COLLECTION, "gc", "--auto", "--quiet")
+        finally:
+            self.objects.release()
+
+    def _hides(self, ref: str) -> bool:
+        """Git answers alike for a ref that is absent and one that is damaged, so a second look tells them apart."""
+        if (self.path / "reftable").is_dir():
+            return self.git.ask("show-ref", "--exists", "HEAD") is None
+        return (self.path / ref).is_file() and self.git.ask("symbolic-ref", "--quiet", ref) is None
+
+
+class PrivateClone(Clone):
+    def __init__(self, location: Location, cache: Path, timeout: float) -> None:
+        path = cache.absolute() / f"{hashlib.sha256(os.fsencode(location.url)).hexdigest()[:24]}.git"
+        # Damage is found and mended in refs that are files. An older Git would refuse `init --ref-format`.
+        environment = location.environment | {"GIT_DEFAULT_REF_FORMAT": "files"}
+        super().__init__(location.url, path, Git(location.url, (f"--git-dir={path}", *location.options), environment))
+        self._timeout = timeout
+        self._suspicion = path / "suspect"
+        self._turn_file = path.with_suffix(".turn")
+        self.git.on_progress.append(self._turn_file.touch)
+
+    def change(self, action: Callable[[], T]) -> T:
+        try:
+            with self._turn, self._alone():
+                # Nobody else is writing, so these were left by a process that was killed.
+                for path in self.partial_packs():
+                    path.unlink(missing_ok=True)
+                if not self.path.exists() or self._suspicion.exists():
+                    self._mend(thorough=True)
+                try:
+                    return action()
+                except Unreachable as error:
+                    if not self._mend(thorough=isinstance(error, GitFailed)):
+                        raise
+                return action()
+        except OSError as error:
+            raise Unreachable(f"{self.name}: cannot use the cache {self.path.parent}: {error.strerror}") from None
+
+    def suspect(self) -> None:
+        # On disk, so that the next command mends the clone if this one ends first.
+        with suppress(OSError):
+            self._suspicion.touch()
+
+    def grew(self) -> None:
+        if self._changes % _CHANGES_BETWEEN_COLLECTIONS == 0:
+            with suppress(GitFailed):
+                self._collect(_PRIVATE_THRESHOLD)
+        self._changes += 1
+
+    def expect(self, commit: str) -> None:
+        wanted = "sha256" if len(commit) == _SHA256_DIGITS else "sha1"
+        if self.object_format() != wanted:
+            self._create(wanted)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Keep other processes out. The kernel drops this lock with its holder, so it is never stale.
+
+        The holder touches the file while a long transfer moves, and is waited for as long as it does.
+        """
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        deadline, touched = 0.0, None
+        with self._turn_file.open("a") as file:
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                latest = os.fstat(file.fileno()).st_mtime_ns
+                if latest != touched:
+                    deadline, touched = time.monotonic() + self._timeout, latest
+                if time.monotonic() > deadline:
+                    raise NoAnswer(f"{self.name}: another process kept {self.path} for over {self._timeout:g} s")
+                time.sleep(0.02)
+            yield
+
+    def _mend(self, thorough: bool) -> bool:
+        """Whether anything was wrong. A sound clone is kept: while the remote is down, it is all there is."""
+        stale = list(self.path.rglob("*.lock"))
+        for lock in stale:
+            lock.unlink(missing_ok=True)
+        try:
+            self.git.run(*(_FSCK if thorough else ("rev-parse", "--git-dir")))
+        except GitFailed:
+            self._create("sha1")
+            return True
+        self._suspicion.unlink(missing_ok=True)
+        return bool(stale)
+
+    def _create(self, object_format: str) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        self.git.run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
+        self.objects.release()

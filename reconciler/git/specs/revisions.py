@@ -1,0 +1,208 @@
+"""Which commit a branch, tag or id stands for. Fetching and resolving are apart, so resolving works in an outage."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+from reconciler.git.plumbing.clone import Clone
+from reconciler.git.plumbing.process import NoAnswer
+from reconciler.git.plumbing.remote import Remote
+from reconciler.git.status.layout import is_status_commit
+from reconciler.model.errors import Unreachable, UsageError
+
+COMMIT_ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
+
+# Fetched tags are kept apart, so that a user's own are never moved.
+_TAGS = "refs/reconciler/tags/"
+_USUAL = ("main", "master")
+_PUSH_IT = "Push that branch again, or name a branch with --ref"
+
+
+class _Branch(NamedTuple):
+    name: str
+    commit: str
+
+
+class Revisions:
+    def __init__(self, clone: Clone, remote: Remote | None, *, forked: bool = False) -> None:
+        """If `forked`, the clone is of a fork of the remote, so its own branches say nothing of the remote's."""
+        self._clone, self._remote, self._forked = clone, remote, forked
+        self._answered: set[str | None] = set()
+        self._last_default: _Branch | None = None
+        """The default branch as it was last resolved."""
+        self._head_is_absent = False
+        """Whether the remote's HEAD named a branch that it did not have, at the last fetch."""
+
+    def fetch(self, ref: str | None) -> None:
+        _check(ref)
+        if remote := self._remote:
+            self._clone.change(lambda: self._fetch_named(remote, ref) if ref else self._fetch_default(remote))
+            self._answered.add(ref)
+
+    def resolve(self, ref: str | None) -> str:
+        _check(ref)
+        heard = self._remote is None or ref in self._answered
+        commit = self._named(ref, heard) if ref else self._default(heard)
+        if commit:
+            return commit
+        name = self._clone.name
+        if not heard:
+            raise Unreachable(f"{name}: {ref or 'the default branch'} has not been fetched from the remote yet")
+        if ref:
+            raise UsageError(f"{name} has no branch, tag or commit named {ref!r}.")
+        raise UsageError(f"{name} has no commits on a default branch. Commit the specs, or name a branch with --ref.")
+
+    def default_branch(self, applied_branch: str, applied_commit: str | None) -> str:
+        """The default branch's name. Raises Unreachable if it is an old branch in place of the one last applied.
+
+        A new clone has not seen that branch go, so only the records can tell. Older ones do not name it.
+        """
+        assert self._last_default is not None
+        name, commit = self._last_default
+        if applied_branch == name or applied_commit is None:
+            return name
+        if name == "master":
+            may_be_old = applied_branch == "main" or self._head_names_none()
+        else:
+            may_be_old = bool(applied_branch) and self._head_is_absent
+        if may_be_old and not self._clone.contains(commit, applied_commit):
+            raise Unreachable(
+                f"{self._clone.name}: {name} lacks commit {applied_commit[:12]}, which was applied last, so it is not "
+                f"read in place of {applied_branch or 'the branch that had it'}. {_PUSH_IT}. If {name} is the default "
+                f"branch from now on, apply once with `--ref {name}`."
+            )
+        return name
+
+    def _head_names_none(self) -> bool:
+        return not (self._noted_default(self._remote) if self._remote else self._clone.commit("HEAD"))
+
+    def _fetch_default(self, remote: Remote) -> None:
+        listed, head = remote.refs("HEAD", "refs/heads/*")
+        tips = {ref.removeprefix("refs/heads/"): tip for ref, tip in listed.items() if ref.startswith("refs/heads/")}
+        named = (head or "").removeprefix("refs/heads/")
+        self._head_is_absent = named not in tips
+        before = self._noted_default(remote) or (None if named in tips else self._usual_default(remote))
+        last_tip = self._clone.ref(remote.tracking(before)) if before else None
+        if last_tip and is_status_commit(self._clone.objects, last_tip):
+            before = last_tip = None
+        for branch in (named, before, *_USUAL):
+            if branch not in tips:
+                continue
+            tracking = remote.tracking(branch)
+            remote.mirror(f"refs/heads/{branch}", tracking, tips[branch])
+            tip = self._clone.ref(tracking) or tips[branch]
+            if is_status_commit(self._clone.objects, tip):
+                continue
+            # Where HEAD was left at `master`, pushing an old branch of that name is enough to make it the default.
+            is_chosen = branch == named and (before, branch) != _USUAL and (before in tips or not last_tip)
+            if before and before != branch and not is_chosen and not (last_tip and self._clone.contains(tip, last_tip)):
+                raise NoAnswer(self._no_switch(remote, before, branch))
+            is_guess = branch == "master" and branch != named and before in (None, branch)
+            if not is_guess and self._noted_default(remote) != branch:
+                self._clone.git.run("symbolic-ref", remote.tracking("HEAD"), tracking)
+            return
+        if before:
+            raise NoAnswer(f"{self._clone.name}: the remote has no branch {before} any more. {_PUSH_IT}.")
+
+    def _noted_default(self, remote: Remote) -> str | None:
+        """The default branch as of the last fetch."""
+        head = self._clone.git.ask("symbolic-ref", "--quiet", remote.tracking("HEAD"))
+        return head.removeprefix(remote.tracking("")) if head else None
+
+    def _usual_default(self, remote: Remote) -> str | None:
+        return next((name for name in _USUAL if self._clone.ref(remote.tracking(name))), None)
+
+    def _no_switch(self, remote: Remote, before: str, offered: str) -> str:
+        switch = ["git", f"--git-dir={self._clone.path}", "symbolic-ref", *map(remote.tracking, ("HEAD", offered))]
+        return (
+            f"{self._clone.name}: the remote offers {offered} in place of the default branch {before}, and {offered} "
+            f"may lack commits of {before}, so it is not followed. {_PUSH_IT}. If {offered} is the default branch from "
+            f"now on, run `{shlex.join(switch)}`, and then apply once with `--ref {offered}`."
+        )
+
+    def _fetch_named(self, remote: Remote, ref: str) -> None:
+        if COMMIT_ID.fullmatch(ref) and self._clone.commit(ref):
+            return
+        name = _short(ref.removeprefix("refs/remotes/")).removeprefix(f"{remote.name}/")
+        if name == "HEAD":
+            self._fetch_default(remote)
+            return
+        branch, tag = f"refs/heads/{name}", f"refs/tags/{name}"
+        listed, _ = remote.refs(branch, tag, f"{tag}^{{}}")
+        if (
+            branch not in listed
+            and not ref.startswith("refs/tags/")
+            and (last := self._clone.ref(remote.tracking(name)))
+        ):
+            local = self._clone.ref(branch)
+            # A tag of its name, or a local branch that lags behind, would be read in its place.
+            if tag in listed or (local and not self._clone.contains(local, last)):
+                raise NoAnswer(f"{self._clone.name}: the remote has no branch {name} any more. {_PUSH_IT}.")
+        remote.mirror(branch, remote.tracking(name), listed.get(branch))
+        remote.mirror(tag, _TAGS + name, listed.get(f"{tag}^{{}}") or listed.get(tag))
+        if not listed and re.fullmatch("[0-9a-f]{4,64}", ref):
+            self._fetch_default(remote)
+            if not self._clone.commit(ref):
+                remote.obtain(ref)
+
+    def _named(self, ref: str, heard: bool) -> str | None:
+        """Unlike Git, this puts a branch before a tag of its name: a tag must not stand in for a protected branch."""
+        name = _short(ref)
+        if name != "HEAD" and not ref.startswith("refs/tags/"):
+            if commit := self._branch(name, heard):
+                return commit
+            if ref.startswith("refs/heads/") or self._clone.ref(f"refs/heads/{name}"):
+                return None
+        commit = self._clone.ref(_TAGS + name) or self._clone.commit(ref)
+        return commit or (self._default(heard) if name == "HEAD" else None)
+
+    def _branch(self, name: str, heard: bool) -> str | None:
+        local = self._clone.ref(f"refs/heads/{name}")
+        if not (self._remote and (fetched := self._clone.ref(tracking := self._remote.tracking(name)))):
+            return local if heard else None
+        # A clone that lags behind lacks newer files, which would read as their removal.
+        if local is None or local == fetched or self._forked or not self._clone.contains(local, fetched):
+            return fetched
+        # Commits that the remote once had, and was forced to drop, are not commits that wait to be pushed.
+        return (
+            local if self._clone.git.ask("merge-base", "--fork-point", tracking, local) in (None, fetched) else fetched
+        )
+
+    def _default(self, heard: bool) -> str | None:
+        if not self._clone.path.exists():
+            return None
+        git, names = self._clone.git, list(_USUAL)
+        if self._remote and (noted := self._noted_default(self._remote)):
+            if not self._clone.ref(self._remote.tracking(noted)):
+                # The user has pruned it, which is no reason to read another.
+                return None
+            names.insert(0, noted)
+        elif configured := git.ask("config", "init.defaultBranch"):
+            names.append(configured)
+        for name in names:
+            if (commit := self._branch(name, heard)) and not is_status_commit(self._clone.objects, commit):
+                return self._unless_switched(name, commit)
+        commit = self._clone.commit("HEAD") if heard else None
+        if commit is None or is_status_commit(self._clone.objects, commit):
+            return None
+        return self._unless_switched("HEAD", commit)
+
+    def _unless_switched(self, name: str, commit: str) -> str:
+        """With no remote to name the default branch, another one takes its place only if it has all its commits."""
+        before = self._last_default
+        if not self._remote and before and before.name != name and not self._clone.contains(commit, before.commit):
+            raise Unreachable(
+                f"{self._clone.name}: {name} lacks commits of the default branch {before.name}, so it is not read in "
+                f"its place. Bring {before.name} back, or name a branch with --ref."
+            )
+        self._last_default = _Branch(name, commit)
+        return commit
+
+
+def _short(ref: str) -> str:
+    return re.sub("^refs/(heads|tags)/", "", ref)
+
+
+def _check(ref: str | None) -> None:
+    if ref is not None and not re.fullmatch(r"(?![-^])[^\x00-\x20:*?\[\\]+", ref):
+        raise UsageError(f"{ref!r} is not the name of a branch, tag or commit.")

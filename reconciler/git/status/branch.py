@@ -1,0 +1,202 @@
+"""The status branch. It moves only forward, and only from the commit that the writer had read."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from urllib.parse import quote
+
+from reconciler.git.plumbing.process import GitFailed
+from reconciler.git.plumbing.remote import Remote
+from reconciler.git.repository import Repository
+from reconciler.git.specs.revisions import COMMIT_ID
+from reconciler.git.status.reader import FinishedOnBranch, Reader
+from reconciler.git.status.runs import brought_up_to
+from reconciler.git.status.snapshots import Snapshots
+from reconciler.git.status.writer import changed_files, make_commit, merged
+from reconciler.model.errors import BadRecords, ReconcilerError, Stopping, Unreachable, UsageError
+from reconciler.model.phases import FINAL
+from reconciler.model.records import Changes, Record, Records
+from reconciler.model.runs import RememberedRuns
+
+_BAD_NAME = re.compile(r"^(-|HEAD$|@$|$)|(^|/)[./]|\.\.|@\{|[\x00-\x20\x7f~^:?*\[\\]|\.lock(/|$)|[./]$")
+
+
+@dataclass(frozen=True)
+class Stored:
+    commit: str | None
+    """None while there is no branch."""
+    records: Records
+
+
+class Raced(ReconcilerError):
+    """The branch moved. Fetch, read and write again."""
+
+
+class StatusBranch:
+    def __init__(self, repository: Repository, name: str) -> None:
+        if _BAD_NAME.search(name):
+            raise UsageError(f"{name!r} cannot be the name of a branch. Change `statusBranch` in .reconciler.yaml.")
+        self.name = name
+        self._clone, self._may_be_shallow = repository.clone, repository.came_shallow
+        self._remote = repository.remote
+        self._ref = self._remote.tracking(name) if self._remote else f"refs/heads/{name}"
+        # No ref can say that the remote was asked and had no such branch.
+        self._known_absent = self._clone.path / "reconciler" / f"no-{quote(name, safe='')}"
+        self._last_seen = f"refs/reconciler/deleted/{quote(name, safe='')}"
+        """Keeps the commits of a branch that the remote has lost."""
+        self._reader = Reader(self._clone.objects, name)
+        self.snapshots = Snapshots(self._clone, name)
+        self._latest = Stored(None, Records())
+
+    def fetch(self, *, history: bool = True) -> None:
+        """`contains` and `restore` need the `history`. A clone that came whole gets it regardless, and stays whole."""
+        if remote := self._remote:
+            self._clone.change(lambda: self._fetch(remote, history=history or not self._may_be_shallow))
+
+    def tip(self) -> str | None:
+        """As last fetched or pushed."""
+        tip = self._clone.ref(self._ref)
+        if tip is None and self._remote and not self._known_absent.exists():
+            raise Unreachable(f"{self._clone.name}: the branch {self.name} has not been fetched from the remote yet")
+        return tip
+
+    def read(self, commit: str | None) -> Stored:
+        stored = self._latest
+        if stored.commit != commit:
+            stored = self._latest = Stored(commit, self._reader.records(commit) if commit else Records())
+        return stored
+
+    def contains(self, tip: str | None, commit: str) -> bool:
+        return tip is not None and bool(COMMIT_ID.fullmatch(commit)) and self._clone.contains(tip, commit)
+
+    def file(self, commit: str, path: str) -> bytes | None:
+        return self._clone.objects.file(commit, path)
+
+    def finished(self, commit: str) -> Iterator[Record]:
+        return self._reader.finished(commit)
+
+    def write(
+        self, base: Stored, changes: Changes, message: str, now: int, files: Mapping[str, bytes | None] = {}
+    ) -> Stored:
+        """Commit on `base` and push. Returns `base` if that would change no file."""
+        if not changes and not files:
+            return base
+        old = base.records
+        if base.commit is None:
+            changes = replace(changes, summary=changes.summary or old.summary)
+        contents = {**files, **changed_files(changes)}
+        commit = self._clone.change(lambda: self._write(base.commit, contents, message, now))
+        if commit == base.commit:
+            return base
+        live = {key: job if job and job.phase not in FINAL else None for key, job in changes.jobs.items()}
+        records = Records(
+            merged(old.live, live),
+            FinishedOnBranch(self._reader, commit),
+            merged(old.queues, changes.queues),
+            changes.summary or old.summary,
+        )
+        stored = self._latest = Stored(commit, records)
+        return stored
+
+    def restore(self, commit: str) -> bool:
+        """Bring a deleted or rewound branch forward to `commit`. False if that is gone, or the branch has diverged."""
+        return bool(COMMIT_ID.fullmatch(commit)) and self._clone.change(lambda: self._restore(commit))
+
+    def copy_of(self, commit: str) -> Records | None:
+        """The records of any status commit that the clone has, or that the remote still serves by its id."""
+        if not COMMIT_ID.fullmatch(commit):
+            return None
+        if (remote := self._remote) and not self._clone.commit(commit):
+            with suppress(Unreachable):
+                self._clone.change(lambda: remote.obtain(commit))
+        if not self._clone.commit(commit):
+            return None
+        try:
+            return Reader(self._clone.objects, self.name).records(commit)
+        except BadRecords:
+            return None
+
+    def is_tip_of_another(self, commit: str) -> bool:
+        """Whether some branch stands at the commit, while this one is absent."""
+        if remote := self._remote:
+            return commit in self._clone.change(lambda: remote.refs("refs/heads/*"))[0].values()
+        return bool(self._clone.git.lines("for-each-ref", f"--points-at={commit}", "refs/heads"))
+
+    def runs_at(self, commit: str, before: RememberedRuns) -> RememberedRuns:
+        return brought_up_to(commit, before, self._clone)
+
+    def _fetch(self, remote: Remote, *, history: bool = True) -> None:
+        tip = remote.tip(self.name)
+        if tip is None and (last := self._clone.ref(self._ref)):
+            self._clone.git.run("update-ref", self._last_seen, last)
+        remote.mirror(f"refs/heads/{self.name}", self._ref, tip, history=history)
+        self._note(absent=tip is None)
+        if tip and history:
+            remote.deepen(self._ref)
+        if tip and self._clone.is_partial():
+            remote.complete(self._ref)
+
+    def _note(self, absent: bool) -> None:
+        try:
+            if absent:
+                self._known_absent.parent.mkdir(exist_ok=True)
+                self._known_absent.touch()
+            else:
+                self._known_absent.unlink(missing_ok=True)
+        except OSError as error:
+            raise Unreachable(f"{self._clone.name}: cannot write to {self._clone.path}: {error.strerror}") from None
+
+    def _write(self, parent: str | None, files: Mapping[str, bytes | None], message: str, now: int) -> str:
+        if parent and not self._clone.commit(parent):
+            if self._remote:
+                self._fetch(self._remote)
+            if not self._clone.commit(parent):
+                raise self._raced()
+        commit = make_commit(self._clone, parent, files, message, now)
+        if parent and self._clone.objects.root(commit) == self._clone.objects.root(parent):
+            return parent
+        self._advance(parent, commit)
+        self._clone.grew()
+        return commit
+
+    def _restore(self, commit: str) -> bool:
+        if self._remote:
+            self._fetch(self._remote)
+            if not self._clone.commit(commit):
+                self._remote.obtain(commit)
+        tip = self.tip()
+        if self.contains(tip, commit):
+            return True
+        if not self._clone.commit(commit) or (tip and not self._clone.contains(commit, tip)):
+            return False
+        self._reader.records(commit)
+        with suppress(Raced):
+            self._advance(tip, commit)
+            return True
+        return self._restore(commit)
+
+    def _advance(self, old: str | None, new: str) -> None:
+        git, remote = self._clone.git, self._remote
+        if not remote and f"branch {self._ref}" in git.lines("worktree", "list", "--porcelain"):
+            raise UsageError(f"The status branch {self.name} is checked out in {self._clone.name}. Switch to another.")
+        try:
+            if remote:
+                remote.advance(self.name, old, new)
+            else:
+                git.run("update-ref", self._ref, new, old or "")
+        except GitFailed:
+            # Git's wording does not tell a lost race from a refusal, or from a push whose answer was lost.
+            actual = old
+            with suppress(Stopping):
+                actual = remote.tip(self.name) if remote else self.tip()
+            if actual == old:
+                raise
+            if actual != new:
+                raise self._raced() from None
+        if remote:
+            git.run("update-ref", self._ref, new)
+            self._note(absent=False)
+
+    def _raced(self) -> Raced:
+        return Raced(f"{self._clone.name}: someone else moved the branch {self.name}")

@@ -1,0 +1,132 @@
+"""Records out of status commits.
+
+The latest listing of each folder is kept with the records parsed from it. So a new commit costs only what it
+changed, and the cache never outgrows the branch.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from reconciler.git.plumbing.objects import Entry, Objects
+from reconciler.git.status.layout import FORMAT, SUMMARY_FILE, is_status_commit, queue_path, record_path, shard
+from reconciler.git.status.text import from_yaml
+from reconciler.model.errors import BadRecords
+from reconciler.model.records import QueueRecord, Record, Records, Summary
+from reconciler.model.stored import load
+
+T = TypeVar("T", Record, QueueRecord)
+
+
+@dataclass
+class _Folder:
+    path: str
+    id: str = ""
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+    parsed: dict[str, Any] = field(default_factory=dict)
+    """By file name."""
+
+
+class Reader:
+    def __init__(self, objects: Objects, branch: str) -> None:
+        self._objects, self._branch = objects, branch
+        self._folders: dict[str, _Folder] = {}
+
+    def records(self, commit: str) -> Records:
+        summary = self._summary(commit)
+        root = self.root(commit)
+        namespaces = list(self._children(self.child(root, "jobs")))
+        live = {record.id: record for folder in namespaces for record in self._all(Record, folder)}
+        queues = {record.spec.name: record for record in self._all(QueueRecord, self.child(root, "queues"))}
+        current = {folder.path for folder in namespaces}
+        for path in list(self._folders):
+            if path.startswith("jobs/") and path not in current:
+                self._folders.pop(path, None)
+        return Records(live, FinishedOnBranch(self, commit), queues, summary)
+
+    def finished(self, commit: str) -> Iterator[Record]:
+        for group in self._children(self.child(self.root(commit), "finished")):
+            for folder in self._children(group):
+                # A copy, so that one listing does not leave all of history in memory.
+                yield from self._all(Record, _Folder(folder.path, folder.id, folder.entries, dict(folder.parsed)))
+
+    def root(self, commit: str) -> _Folder:
+        return self._folder("", self._objects.root(commit))
+
+    def child(self, parent: _Folder, name: str) -> _Folder:
+        path = f"{parent.path}/{name}".removeprefix("/")
+        entry = parent.entries.get(name)
+        if entry and not entry.is_folder:
+            raise self._damaged(path, "it should be a folder")
+        return self._folder(path, entry.id) if entry else _Folder(path)
+
+    def parse(self, cls: type[T], folder: _Folder, names: Sequence[str]) -> list[T]:
+        new = [name for name in names if name not in folder.parsed]
+        for name, content in zip(new, self._objects.read([folder.entries[name].id for name in new]), strict=True):
+            path = f"{folder.path}/{name}"
+            try:
+                record = load(cls, from_yaml(content))
+            except ValueError as error:
+                raise self._damaged(path, str(error)) from None
+            place = record_path(record) if isinstance(record, Record) else queue_path(record.spec.name)
+            if place != path:
+                raise self._damaged(path, f"what it holds belongs in {place}")
+            folder.parsed[name] = record
+        return [folder.parsed[name] for name in names]
+
+    def _all(self, cls: type[T], folder: _Folder) -> list[T]:
+        return self.parse(cls, folder, [name for name in folder.entries if name.endswith(".yaml")])
+
+    def _children(self, parent: _Folder) -> Iterator[_Folder]:
+        return (self.child(parent, name) for name, entry in parent.entries.items() if entry.is_folder)
+
+    def _folder(self, path: str, tree: str) -> _Folder:
+        old = self._folders.get(path) or _Folder(path)
+        if old.id == tree:
+            return old
+        entries = self._objects.entries(tree)
+        kept = {name: record for name, record in old.parsed.copy().items() if entries.get(name) == old.entries[name]}
+        folder = self._folders[path] = _Folder(path, tree, entries, kept)
+        return folder
+
+    def _summary(self, commit: str) -> Summary:
+        if not is_status_commit(self._objects, commit):
+            raise BadRecords(
+                f"The branch {self._branch} is not a status branch: it has no {SUMMARY_FILE} with a format version. "
+                "Set `statusBranch` in .reconciler.yaml to a name that is not in use, or restore that file."
+            )
+        try:
+            data = from_yaml(self._objects.file(commit, SUMMARY_FILE) or b"")
+            version = data.pop("format", None) if isinstance(data, dict) else None
+            if type(version) is not int or version < 1:
+                raise ValueError("format: it should be a version number")
+            if version > FORMAT:
+                raise BadRecords(
+                    f"{self._branch}:{SUMMARY_FILE} has format {version}, and this release reads format {FORMAT}. "
+                    "Upgrade reconciler."
+                )
+            return load(Summary, data)
+        except ValueError as error:
+            raise self._damaged(SUMMARY_FILE, str(error)) from None
+
+    def _damaged(self, path: str, cause: str) -> BadRecords:
+        return BadRecords(f"{self._branch}:{path} is damaged: {cause}. Revert the commit that changed it.")
+
+
+class FinishedOnBranch:
+    def __init__(self, reader: Reader, commit: str) -> None:
+        self._reader, self._commit = reader, commit
+        self._folders: dict[str, _Folder] = {}
+
+    def named(self, name: str) -> Mapping[str, Record]:
+        folder = self._folder(shard(name))
+        ending = f"{name}.yaml"
+        files = [file for file in folder.entries if file.partition(".")[2] == ending]
+        return {record.id: record for record in self._reader.parse(Record, folder, files)} if files else {}
+
+    def _folder(self, path: str) -> _Folder:
+        if path not in self._folders:
+            parent, _, name = path.rpartition("/")
+            reader = self._reader
+            self._folders[path] = reader.child(self._folder(parent), name) if path else reader.root(self._commit)
+        return self._folders[path]

@@ -1,0 +1,61 @@
+"""Changes into a status commit: one `git fast-import`, which needs no index, identity, hook or signing key."""
+
+import json
+from collections.abc import Mapping
+from typing import TypeVar
+
+from reconciler.git.plumbing.clone import Clone
+from reconciler.git.status.layout import FORMAT, SUMMARY_FILE, finished_path, live_path, queue_path, record_path
+from reconciler.git.status.text import to_yaml
+from reconciler.model.records import Changes
+from reconciler.model.stored import dump
+
+T = TypeVar("T")
+
+_IDENTITY = b"reconciler <reconciler@reconciler.invalid>"
+_SKIP_CI = "[skip ci]"
+
+
+def changed_files(changes: Changes) -> dict[str, bytes | None]:
+    files: dict[str, bytes | None] = {}
+    for job_id, record in changes.jobs.items():
+        files[live_path(job_id)] = files[finished_path(job_id)] = None
+        if record:
+            files[record_path(record)] = to_yaml(dump(record))
+    for name, queue in changes.queues.items():
+        files[queue_path(name)] = to_yaml(dump(queue)) if queue else None
+    if changes.summary:
+        files[SUMMARY_FILE] = to_yaml({"format": FORMAT} | dump(changes.summary))
+    return files
+
+
+def merged(old: Mapping[str, T], changes: Mapping[str, T | None]) -> dict[str, T]:
+    new = dict(old)
+    for key, value in changes.items():
+        if value is None:
+            new.pop(key, None)
+        else:
+            new[key] = value
+    return new
+
+
+def make_commit(clone: Clone, parent: str | None, files: Mapping[str, bytes | None], message: str, now: int) -> str:
+    """The id of a new commit that no ref points at."""
+    subject, newline, body = message.replace("\0", "").partition("\n")
+    text = f"{subject.removesuffix(_SKIP_CI).rstrip()} {_SKIP_CI}{newline}{body}\n".encode(errors="replace")
+    stream = [
+        b"commit refs/reconciler/new\nmark :1\ncommitter %b %d +0000\n" % (_IDENTITY, now),
+        b"data %d\n%b\n" % (len(text), text),
+        b"from %b\n" % parent.encode() if parent else b"",
+    ]
+    # Deletions go first, while the folders that fast-import searches for them are at their smallest.
+    for path, content in sorted(files.items(), key=lambda item: item[1] is not None):
+        name = json.encoder.encode_basestring(path).encode()
+        if content is None:
+            stream.append(b"D %b\n" % name)
+        else:
+            stream.append(b"M 100644 inline %b\ndata %d\n%b\n" % (name, len(content), content))
+    # The reset leaves the ref unwritten.
+    stream.append(b"\nget-mark :1\nreset refs/reconciler/new\n\ndone\n")
+    output = clone.git.run("-c", "pack.compression=1", "fast-import", "--quiet", "--done", stdin=b"".join(stream))
+    return output.decode().strip()

@@ -1,0 +1,99 @@
+"""A review as text. A terminal gets wrapped lines and a screenful of each list, and a pipe one whole line per entry."""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+
+from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.views.review import Review
+from reconciler.reports.review import consequences
+from reconciler.reports.review.consequences import DESTRUCTIVE, Entry, Fate
+from reconciler.reports.review.queue_changes import BAR, field_text, gauges
+from reconciler.reports.text import plain, rolled_up, table
+
+Paint = Callable[[str, str], str]
+"""Text and the name of a style, as rich spells it, to text in that style."""
+
+_SCREENFUL = 50
+_GUTTER = max(map(len, Fate)) + 2
+_STYLES = {
+    Fate.EVICTED: "bold red",
+    Fate.STOPPED: "bold red",
+    Fate.EVICTS: "red",
+    Fate.NEVER: "red",
+    Fate.STARTS: "green",
+    Fate.UPDATED: "cyan",
+    Fate.MOVES: "magenta",
+    Fate.WAITS: "yellow",
+}
+_SHADES = {"█": "blue", "▓": "green", "▒": "red", "░": "dim"}
+
+
+def review_text(review: Review, width: int | None = None, paint: Paint = lambda text, _: text) -> str:
+    view = _View(width, paint)
+    sync_steps = [(step.subject, step.verb, step.why) for step in review.sync_steps]
+    inherited = [paint("Already in the base, and not counted against this change:", "bold")] if review.inherited else []
+    parts = [
+        *(view.jobs(fate, entries) for fate, entries in consequences.entries(review).items()),
+        view.queues(review),
+        (line for row in table(("OBJECT", "ACTION", "WHY"), sync_steps) if sync_steps for line in view.wrap(row, "  ")),
+        [*inherited, *view.problems(review.inherited)],
+        view.problems(review.diagnostics),
+        [
+            *(paint(line, "bold") for line in view.wrap(consequences.headline(review))),
+            *view.wrap(consequences.provenance(review)),
+        ],
+    ]
+    return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
+
+
+class _View:
+    def __init__(self, width: int | None, paint: Paint) -> None:
+        self._width, self._paint = width, paint
+
+    def wrap(self, text: str, hang: str = "", indent: str = "") -> list[str]:
+        if self._width is None:
+            return [indent + plain(text)] if text else []
+        return textwrap.wrap(
+            plain(text),
+            self._width,
+            initial_indent=indent,
+            subsequent_indent=hang,
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+
+    def jobs(self, fate: Fate, entries: Sequence[Entry]) -> Iterator[str]:
+        shown = entries if self._width is None or fate in DESTRUCTIVE else entries[:_SCREENFUL]
+        label, gutter = self._paint(fate, _STYLES.get(fate, "dim")) + " " * (_GUTTER - len(fate)), " " * _GUTTER
+        for entry in shown:
+            name, requests = plain(entry.name), plain(entry.requests)
+            title = label + self._paint(name, "bold")
+            if self._width is None:
+                yield "  ".join(filter(None, (title, requests, plain(entry.details))))
+                continue
+            if _GUTTER + len(name) + 2 + len(requests) <= self._width:
+                yield f"{title}  {self._paint(requests, 'dim')}"
+            else:
+                yield title
+                yield from (self._paint(line, "dim") for line in self.wrap(requests, gutter, gutter))
+            yield from self.wrap(entry.details, gutter, gutter)
+        if cut := len(entries) - len(shown):
+            yield f"{label}and {cut:,} more. Pipe the output to see them all."
+
+    def queues(self, review: Review) -> Iterator[str]:
+        uses = [list(gauges(change.row)) for change in review.queues]
+        longest = max((len(plain(use.resource)) for each in uses for use in each), default=0)
+        for change, each in zip(review.queues, uses, strict=True):
+            action = f"  {self._paint(change.row.action, 'cyan')}" if change.row.action != "none" else ""
+            yield f"queue {self._paint(plain(change.row.queue.name), 'bold')}{action}"
+            for field in change.fields:
+                yield from (self._paint(line, "cyan") for line in self.wrap(field_text(field), "    ", "  "))
+            for use in each:
+                bar = re.sub(r"(.)\1*", lambda run: self._paint(run[0], _SHADES[run[1]]), use.bar) or " " * BAR
+                yield f"  {plain(use.resource):{longest}}  {bar}  {use.figures}"
+
+    def problems(self, diagnostics: Sequence[Diagnostic]) -> Iterator[str]:
+        for diagnostic in rolled_up(diagnostics):
+            style = "red" if diagnostic.severity == "error" else "yellow"
+            yield from (self._paint(line, style) for line in self.wrap(str(diagnostic), "  "))

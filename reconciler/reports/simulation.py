@@ -1,0 +1,129 @@
+"""A simulation, for people and as JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from reconciler.model.quantities import add_into
+from reconciler.model.times import format_duration
+from reconciler.model.views.simulation import History, SimulatedJob
+from reconciler.reports.review.plans import diagnostics_json
+from reconciler.reports.text import by_interest, count, diagnostic_lines, plain, table
+
+_LISTED = 50
+_LONGEST = 10
+
+
+class Figures(NamedTuple):
+    """Waits and slowdowns are those of the jobs that started."""
+
+    jobs: int
+    never_started: int
+    mean_wait: float
+    max_wait: int
+    mean_bounded_slowdown: float
+    evictions: int
+
+
+def figures(jobs: Sequence[SimulatedJob]) -> Figures:
+    started = [job for job in jobs if job.attempts]
+    waits = [job.wait for job in started] or [0]
+    slowdown = fmean([job.bounded_slowdown for job in started] or [1])
+    evictions = sum(span.evicted for job in started for span in job.attempts)
+    return Figures(len(jobs), len(jobs) - len(started), fmean(waits), max(waits), slowdown, evictions)
+
+
+def utilization(history: History) -> dict[str, float]:
+    """The part of the capacity that jobs held over the period, for each resource that they asked for."""
+    held: dict[str, int] = {}
+    for job in history.jobs:
+        for span in job.attempts:
+            add_into(held, span.requests, span.end - span.start)
+    first, last = history.period
+    names = [name for name in by_interest(held) if held[name] and history.capacity.get(name) and name != "pods"]
+    return {name: held[name] / (history.capacity[name] * (last - first)) for name in names}
+
+
+def history_json(history: History) -> dict[str, Any]:
+    jobs = [
+        {
+            "id": job.id,
+            "queue": job.queue,
+            "phase": job.phase,
+            "reason": job.reason or None,
+            "submit": job.submit,
+            "attempts": [{"start": span.start, "end": span.end} for span in job.attempts],
+        }
+        for job in history.jobs
+    ]
+    whole = figures(history.jobs)
+    summary = {
+        "jobs": whole.jobs,
+        "neverStarted": whole.never_started,
+        "skippedRows": history.skipped,
+        "meanWait": round(whole.mean_wait, 3),
+        "maxWait": whole.max_wait,
+        "meanBoundedSlowdown": round(whole.mean_bounded_slowdown, 3),
+        "utilization": {name: round(part, 4) for name, part in utilization(history).items()},
+        "evictions": whole.evictions,
+    }
+    return {**diagnostics_json(history.diagnostics), "jobs": jobs, "summary": summary}
+
+
+def history_text(history: History) -> str:
+    parts = [diagnostic_lines(history.diagnostics), _jobs(history.jobs), _queues(history.jobs), _summary(history)]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def headline(history: History) -> str:
+    first, last = history.period
+    phases = ", ".join(f"{n:,} {phase}" for phase, n in Counter(job.phase for job in history.jobs).most_common())
+    return f"{count(len(history.jobs), 'job')} in {format_duration(last - first)}" + (f": {phases}" if phases else "")
+
+
+def by_start(jobs: Sequence[SimulatedJob]) -> list[SimulatedJob]:
+    return sorted(jobs, key=lambda job: (not job.attempts, [span.start for span in job.attempts]))
+
+
+def longest_waits(jobs: Sequence[SimulatedJob]) -> list[SimulatedJob]:
+    return sorted(jobs, key=lambda job: (bool(job.attempts), -job.wait))[:_LONGEST]
+
+
+def _jobs(jobs: Sequence[SimulatedJob]) -> list[str]:
+    header = ("JOB", "QUEUE", "PHASE", "SUBMIT", "START", "END", "WAIT", "ATTEMPTS", "REASON")
+    if len(jobs) <= _LISTED:
+        return table(header, map(_row, by_start(jobs))) if jobs else []
+    longest = longest_waits(jobs)
+    return [f"The {_LONGEST} longest waits. --format json lists every job.", *table(header, map(_row, longest))]
+
+
+def _row(job: SimulatedJob) -> list[str]:
+    spans = job.attempts
+    times = [format_duration(time) for time in (spans[0].start, spans[-1].end, job.wait)] if spans else ["-"] * 3
+    return [job.id, job.queue, job.phase, format_duration(job.submit), *times, str(len(spans)), job.reason]
+
+
+def _queues(jobs: Sequence[SimulatedJob]) -> list[str]:
+    rows = []
+    for queue in sorted({job.queue for job in jobs}):
+        one = figures([job for job in jobs if job.queue == queue])
+        waits = [format_duration(round(one.mean_wait)), format_duration(one.max_wait)]
+        rows.append([queue, f"{one.jobs:,}", *(waits if one.never_started < one.jobs else "--"), f"{one.evictions:,}"])
+    return table(("QUEUE", "JOBS", "MEAN WAIT", "MAX WAIT", "EVICTIONS"), rows) if len(rows) > 1 else []
+
+
+def _summary(history: History) -> list[str]:
+    whole, lines = figures(history.jobs), [f"{headline(history)}."]
+    if whole.never_started < whole.jobs:
+        lines.append(
+            f"Mean wait {format_duration(round(whole.mean_wait))}, longest {format_duration(whole.max_wait)}. "
+            f"Mean bounded slowdown {whole.mean_bounded_slowdown:.2f}. {count(whole.evictions, 'eviction')}."
+        )
+    if parts := utilization(history):
+        lines.append(plain(f"Utilization: {', '.join(f'{part:.1%} of {name}' for name, part in parts.items())}."))
+    if whole.never_started:
+        lines.append(f"Not in these figures: {count(whole.never_started, 'job')} that never started.")
+    if history.skipped:
+        lines.append(f"Left out: {count(history.skipped, 'row')} with no run time, size or limit.")
+    return lines

@@ -1,0 +1,195 @@
+"""`explain`, for people and as JSON."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from reconciler.model import stored
+from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.phases import Action, Phase
+from reconciler.model.plan import Estimate, JobPlan, QueuePlan
+from reconciler.model.quantities import Resources, format_quantity, format_resources
+from reconciler.model.records import Attempt, Record
+from reconciler.model.times import Instant, format_instant
+from reconciler.model.words import with_detail
+from reconciler.reports.review.plans import VERSION, diagnostics_json, estimate_json, job_json, next_pass, quota_json
+from reconciler.reports.status.ages import Age, age_json, age_text
+from reconciler.reports.text import SIMULATED, amounts, by_interest, count, diagnostic_lines, plain, table
+
+_LISTED = 10
+_UNSUCCESSFUL = (Phase.FAILED, Phase.LOST)
+"""Every such trial is listed, since those are the ones to run again."""
+
+
+class Blocker(NamedTuple):
+    id: str
+    queue: str
+    requests: Resources
+    started: bool
+    end: Instant | None = None
+    """When it reaches its time limit."""
+
+
+class Guarantee(NamedTuple):
+    queue: str | None
+    """The queue whose `min` covers the job. None if the job borrows."""
+    why_not: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Explained:
+    row: JobPlan
+    record: Record | None
+    estimate: Estimate | None
+    chain: Sequence[QueuePlan]
+    """Its queue and that queue's ancestors, nearest first."""
+    blockers: Sequence[Blocker]
+    blocker_count: int
+    """`blockers` has only the first of them."""
+    end: Instant | None
+    """If it runs, when it reaches its time limit."""
+    guarantee: Guarantee | None
+    """None for a job that neither runs nor waits."""
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    id: str
+    revision: str | None
+    jobs: Sequence[Explained]
+    """One job, or the trials of a matrix."""
+    diagnostics: Sequence[Diagnostic]
+    age: Age
+    simulated: bool
+
+
+def explanation_json(explanation: Explanation) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "id": explanation.id,
+        "revision": explanation.revision,
+        "simulated": explanation.simulated,
+        **age_json(explanation.age),
+        "jobs": [_job_json(job) for job in explanation.jobs],
+        **diagnostics_json(explanation.diagnostics),
+    }
+
+
+def explanation_text(explanation: Explanation) -> str:
+    jobs = explanation.jobs
+    parts = [*_job_parts(jobs[0])] if jobs[0].row.id == explanation.id else [*_matrix_parts(explanation.id, jobs)]
+    footer = age_text(explanation.age) + f" {SIMULATED}" * explanation.simulated
+    return "\n\n".join("\n".join(p) for p in (*parts, diagnostic_lines(explanation.diagnostics), [footer]) if p)
+
+
+def _job_json(job: Explained) -> dict[str, Any]:
+    blockers = [
+        {
+            "id": each.id,
+            "queue": each.queue,
+            "requests": format_resources(each.requests),
+            "started": each.started,
+            "end": None if each.end is None else format_instant(each.end),
+        }
+        for each in job.blockers
+    ]
+    return {
+        **job_json(job.row),
+        **estimate_json(job.estimate),
+        "run": job.record and job.record.run,
+        "end": None if job.end is None else format_instant(job.end),
+        "queues": [quota_json(link.queue, link.used) for link in job.chain],
+        "guaranteedIn": job.guarantee.queue if job.guarantee else None,
+        "notGuaranteed": job.guarantee.why_not if job.guarantee else "",
+        "inTheWay": blockers,
+        "inTheWayCount": job.blocker_count,
+        "attempts": [stored.dump(attempt) for attempt in job.record.attempts] if job.record else [],
+    }
+
+
+def _matrix_parts(name: str, jobs: Sequence[Explained]) -> Iterator[list[str]]:
+    phases = ", ".join(f"{number} {phase}" for phase, number in sorted(Counter(j.row.phase for j in jobs).items()))
+    yield [plain(f"{name} is a matrix of {count(len(jobs), 'job')}: {phases}.")]
+    shown, rows = Counter[Phase](), []
+    for job in sorted(jobs, key=lambda job: (job.row.phase, job.estimate.position if job.estimate else 0)):
+        row = job.row
+        shown[row.phase] += 1
+        if shown[row.phase] <= _LISTED or row.phase in _UNSUCCESSFUL:
+            rows.append((row.id, row.phase, _expected(job.estimate) if job.estimate else "", _why(row)))
+    more = [f"and {len(jobs) - len(rows):,} more: `--format json` has them all"] * (len(rows) < len(jobs))
+    yield table(("JOB", "PHASE", "EXPECTED START", "WHY"), rows) + more
+    if waiting := [job for job in jobs if job.estimate]:
+        yield from _job_parts(min(waiting, key=lambda job: job.estimate.position if job.estimate else 0))
+
+
+def _facts(job: Explained) -> list[str]:
+    row, record = job.row, job.record
+    facts = [f"{row.id} is {row.phase}" + f" in queue {row.queue}" * bool(row.queue) + "."]
+    if why := _why(row):
+        facts.append(f"{why[0].upper()}{why[1:]}.")
+    if row.requests:
+        facts.append(f"Requests: {amounts(row.requests)}.")
+    if job.guarantee and job.guarantee.queue:
+        facts.append(f"It is guaranteed in queue {job.guarantee.queue}.")
+    elif job.guarantee:
+        facts.append(f"It is not guaranteed: {job.guarantee.why_not}.")
+    if record and record.labels:
+        facts.append(f"Labels: {', '.join(f'{key}={value}' for key, value in sorted(record.labels.items()))}.")
+    if job.end is not None:
+        facts.append(f"Its time limit ends it at {format_instant(job.end)}.")
+    if row.phase is Phase.STARTING and record and record.attempts and job.chain:
+        given_up = record.attempts[-1].start + job.chain[0].queue.start_timeout
+        facts.append(f"Its pods have until {format_instant(given_up)} to start, or longer while init containers work.")
+    if job.estimate:
+        facts.append(f"Position {job.estimate.position}. Expected start: {_expected(job.estimate)}.")
+    elif row.action is Action.WAIT:
+        facts.append("Expected start: unknown, as it is not in line until that changes.")
+    if record is None:
+        facts.append("It has no record yet.")
+    return [plain(fact) for fact in facts]
+
+
+def _job_parts(job: Explained) -> Iterator[list[str]]:
+    row, record = job.row, job.record
+    yield _facts(job)
+    if quota := [cells for link in job.chain for cells in _quota_cells(link, row.requests)]:
+        yield table(("QUEUE", "RESOURCE", "USED", "MIN", "MAX"), quota)
+    if job.blockers:
+        listed = job.blockers[:_LISTED]
+        cells = ((each.id, each.queue, amounts(each.requests), _end(each)) for each in listed)
+        more = job.blocker_count - len(listed)
+        yield table(("IN THE WAY", "QUEUE", "REQUESTS", "ENDS BY"), cells) + [f"and {more:,} more"] * bool(more)
+    if record and record.attempts:
+        yield table(("RUN", "ATTEMPT", "START", "END", "OUTCOME", "WHY"), map(_attempt_cells, record.attempts))
+        if pods := record.attempts[-1].pods:
+            codes = ("" if pod.exit_code is None else str(pod.exit_code) for pod in pods)
+            lines = ((p.name, p.node, p.phase, code, p.reason) for p, code in zip(pods, codes, strict=True))
+            yield table(("POD", "NODE", "PHASE", "EXIT CODE", "WHY"), lines)
+
+
+def _why(row: JobPlan) -> str:
+    return with_detail(row.reason, next_pass(row))
+
+
+def _expected(estimate: Estimate) -> str:
+    return f"unknown, as {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
+
+
+def _end(blocker: Blocker) -> str:
+    if not blocker.started:
+        return "not started"
+    return "no time limit" if blocker.end is None else format_instant(blocker.end)
+
+
+def _quota_cells(link: QueuePlan, requests: Resources) -> Iterator[tuple[str, ...]]:
+    queue = link.queue
+    for name in by_interest({*queue.min, *queue.max}) or by_interest(requests)[:1]:
+        bounds = (format_quantity(name, bound[name]) if name in bound else "-" for bound in (queue.min, queue.max))
+        yield queue.name, name, format_quantity(name, link.used.get(name, 0)), *bounds
+
+
+def _attempt_cells(attempt: Attempt) -> tuple[str, ...]:
+    end = "" if attempt.end is None else format_instant(attempt.end)
+    why = with_detail(attempt.reason, attempt.message)
+    return str(attempt.run), str(attempt.number), format_instant(attempt.start), end, attempt.outcome or "", why

@@ -1,0 +1,117 @@
+"""`nodes`, for people and as JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from reconciler.model.quantities import UNIT, Resources, format_quantity, format_resources, is_bytes, is_extended, total
+from reconciler.model.snapshot import Node
+from reconciler.reports.review.plans import VERSION
+from reconciler.reports.text import SIMULATED, amounts, by_interest, count, table
+
+_GI = 2**30 * UNIT
+_MOST_VALUES = 12
+
+
+class NodeUse(NamedTuple):
+    node: Node
+    idle: Resources
+
+
+class Inventory(NamedTuple):
+    nodes: Sequence[NodeUse]
+    total: Resources
+    idle: Resources
+    """Both sums are over the usable nodes."""
+    largest: Mapping[str, NodeUse]
+    """For each resource, the node on which one more pod could have the most of it."""
+
+
+def nodes_json(inventory: Inventory, *, simulated: bool) -> dict[str, Any]:
+    nodes = [
+        {
+            "name": node.name,
+            "usable": node.usable,
+            "labels": dict(node.labels),
+            "taints": _taints(node),
+            "total": format_resources(node.allocatable),
+            "idle": format_resources(idle),
+        }
+        for node, idle in inventory.nodes
+    ]
+    return {
+        "version": VERSION,
+        "simulated": simulated,
+        "nodes": nodes,
+        "total": format_resources(inventory.total),
+        "idle": format_resources(inventory.idle),
+        "largestPod": {
+            name: {"node": node.name, "requests": format_resources(_pod(idle))}
+            for name, (node, idle) in inventory.largest.items()
+        },
+    }
+
+
+def nodes_text(inventory: Inventory, *, simulated: bool) -> str:
+    offered = {name for use in inventory.nodes for name in _pod(use.node.allocatable)}
+    names = [*by_interest(offered), "pods"]
+
+    def cells(idle: Resources, size: Resources) -> list[str]:
+        return [f"{_short(n, idle[n])}/{_short(n, size[n])}" if size.get(n) else "-" for n in names]
+
+    rows = [
+        (node.name, "usable" if node.usable else "UNUSABLE", *cells(idle, node.allocatable), ", ".join(_taints(node)))
+        for node, idle in inventory.nodes
+    ]
+    usable = sum(use.node.usable for use in inventory.nodes)
+    rows.append(("(sum)", f"{usable:,} usable", *cells(inventory.idle, inventory.total), ""))
+    largest = [
+        (name, node.name, amounts({key: _rounded(key, amount) for key, amount in _pod(idle).items()}))
+        for name, (node, idle) in inventory.largest.items()
+    ]
+    by_label = [
+        (label, f"{len(uses):,}", *cells(total(use.idle for use in uses), total(use.node.allocatable for use in uses)))
+        for label, uses in _groups(inventory.nodes)
+    ]
+    footer = f"{count(len(inventory.nodes), 'node')}. Amounts are idle/total. Unusable: not ready, or cordoned."
+    parts = (
+        table(("NODE", "STATE", *names, "TAINTS"), rows),
+        table(("LABEL", "NODES", *names), by_label) if by_label else [],
+        table(("LARGEST POD BY", "NODE", "REQUESTS"), largest) if largest else ["No further pod would fit."],
+        [footer + f" {SIMULATED}" * simulated],
+    )
+    return "\n\n".join("\n".join(part) for part in parts if part)
+
+
+def _groups(nodes: Sequence[NodeUse]) -> list[tuple[str, list[NodeUse]]]:
+    """The usable nodes by each label that tells them apart. One label stands for all that sort them alike."""
+    by_key: dict[str, dict[str, list[NodeUse]]] = {}
+    for use in (usable := [use for use in nodes if use.node.usable]):
+        for key, value in use.node.labels.items():
+            by_key.setdefault(key, {}).setdefault(value, []).append(use)
+    sortings: dict[frozenset[tuple[str, ...]], str] = {}
+    for key in sorted(by_key.keys() - {"kubernetes.io/hostname"}, key=lambda key: (len(key), key)):
+        sorting = frozenset(tuple(use.node.name for use in uses) for uses in by_key[key].values())
+        if len(sorting) <= _MOST_VALUES and all(len(names) < len(usable) for names in sorting):
+            sortings.setdefault(sorting, key)
+    return [(f"{key}={value}", uses) for key in sortings.values() for value, uses in sorted(by_key[key].items())]
+
+
+def _pod(room: Resources) -> dict[str, int]:
+    return {
+        name: amount for name, amount in room.items() if amount and (name in ("cpu", "memory") or is_extended(name))
+    }
+
+
+def _taints(node: Node) -> list[str]:
+    return [f"{taint.key}{f'={taint.value}' if taint.value else ''}:{taint.effect}" for taint in node.taints]
+
+
+def _rounded(name: str, amount: int) -> int:
+    """Down, so that what is shown still fits."""
+    if name == "cpu" and amount > 100 * UNIT:
+        return amount - amount % UNIT
+    return amount - amount % _GI if is_bytes(name) and amount > _GI else amount
+
+
+def _short(name: str, amount: int) -> str:
+    return format_quantity(name, _rounded(name, amount))

@@ -1,0 +1,90 @@
+"""A snapshot, cut down to what may be stored and is worth a commit.
+
+Env values, arguments and the names of others' pods never enter a snapshot. What goes here is the names of others'
+workloads, and all that changes while nothing happens. `service/offline.py` puts back what a plan needs.
+"""
+
+from dataclasses import replace
+
+from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_QUEUE
+from reconciler.model.phases import Phase, Reason
+from reconciler.model.records import Records
+from reconciler.model.snapshot import OFFLINE, ManagedObject, Refusal, Snapshot, Workload
+from reconciler.model.specs import Specs
+from reconciler.planning.outcomes import is_over
+from reconciler.planning.recording import is_recorded
+from reconciler.planning.unqueued import by_job_id, own_submissions
+
+
+def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
+    """`records` are as the pass over this snapshot left them."""
+    workloads = {
+        job_id: _steady(workload)
+        for job_id, workload in snapshot.workloads.items()
+        if not (is_over(workload) and is_recorded(records.find(job_id), workload))
+    }
+    needed = (
+        v.full_name(specs.queues[v.queue].cluster, job.namespace) for job in specs.jobs.values() for v in job.renderings
+    )
+    taken = snapshot.taken and snapshot.taken.intersection(needed)
+    # A cluster that is only slow is stored as it was last seen, or each pass that it misses would make a commit.
+    recorded = records.summary.clusters.items()
+    slow = {key: identity for key, identity in recorded if (o := snapshot.outages.get(key)) and o.busy and o.seen}
+    outages = {
+        key: replace(each, why=OFFLINE if each.why == OFFLINE else "it did not answer", busy=False)
+        for key, each in snapshot.outages.items()
+        if key not in slow
+    }
+    own = by_job_id(own_submissions(snapshot, specs, records))
+    submissions = {key: replace(own[key], ref=replace(own[key].ref, version="")) for key in sorted(own)}
+    return replace(
+        snapshot,
+        workloads=workloads,
+        submissions=submissions,
+        taken=taken,
+        identities=dict(sorted({**snapshot.identities, **slow}.items())),
+        outages=outages,
+        fixtures=_fixtures(snapshot, specs),
+        refusals=_refusals(specs, records),
+    )
+
+
+def _fixtures(snapshot: Snapshot, specs: Specs) -> tuple[ManagedObject, ...]:
+    """Our own fixtures, and those of others that stand in the way of a queue's back end."""
+    queues = specs.queues.values()
+    names = {(VOLCANO_QUEUE, queue.name) for queue in queues if queue.backend == "volcano"}
+    namespaces = {(ELASTIC_QUOTA, q.cluster, q.namespace) for q in queues if q.backend == "elastic-quota"}
+    return tuple(
+        each
+        for each in snapshot.fixtures
+        if each.ours
+        or (each.ref.kind, each.ref.name) in names
+        or (each.ref.kind, each.cluster, each.ref.namespace) in namespaces
+    )
+
+
+def _steady(workload: Workload) -> Workload:
+    # The creation time of an unanswered create is the time of the snapshot.
+    created = workload.created if workload.ref.uid else 0
+    ref, *unfinished = (replace(each, version="") for each in (workload.ref, *workload.unfinished))
+    # Where pods decide whether it has started, its controller's word for that only follows them, a moment later.
+    if workload.pods_to_start and workload.progress.phase is Phase.RUNNING:
+        workload = replace(workload, progress=replace(workload.progress, phase=Phase.STARTING))
+    return replace(
+        workload,
+        ref=ref,
+        unfinished=tuple(unfinished),
+        unfinished_servers=tuple(replace(each, version="") for each in workload.unfinished_servers),
+        created=created,
+        held=True,
+        lacks_finalizer=False,
+    )
+
+
+def _refusals(specs: Specs, records: Records) -> dict[str, Refusal]:
+    """From the records, since the snapshot's own refusals lapse and come back with every try."""
+    return {
+        job_id: Refusal(Reason(record.reason), record.message, specs.jobs[job_id].renderings[0].fingerprint(), 0)
+        for job_id, record in records.live.items()
+        if record.reason in (Reason.REFUSED, Reason.NAME_CONFLICT) and job_id in specs.jobs
+    }

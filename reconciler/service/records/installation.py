@@ -1,0 +1,245 @@
+"""Which installation a repository is when it has no status branch: a new one, or one that has lost its records.
+
+A new installation is named after the repository's first commit, which a rewritten history or a shallow clone does not
+have. So the clusters are asked which installations they remember, and each is compared with this repository.
+"""
+
+import logging
+import re
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from reconciler.cluster.api import Api
+from reconciler.cluster.leader.checkpoint import read_checkpoint
+from reconciler.cluster.leader.installations import Installation, installations, listed_names, namespaces
+from reconciler.git.status.branch import StatusBranch
+from reconciler.model.clusters import by_key
+from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable, UsageError
+from reconciler.model.ids import name_of, namespace_of
+from reconciler.model.objects import SYSTEM_NAMESPACE
+from reconciler.model.records import Records
+from reconciler.model.runs import last_run
+from reconciler.model.specs import SETTINGS_FILE, Specs
+from reconciler.service.specs.source import Source
+from reconciler.service.target import Target
+
+log = logging.getLogger(__name__)
+
+_EXAMPLE = re.compile(r"teams/[^/]+/hello\.yaml")
+_WAYS_OUT = "push its status branch again from a clone that has it, or go on with `reconciler apply --accept-loss`"
+
+
+class CannotTellYet(Unreachable):
+    """Whether the repository's jobs have run will show once a cluster answers, or once its specs can be read."""
+
+
+class NoClusterAnswers(CannotTellYet):
+    pass
+
+
+class _SpecsHaveErrors(CannotTellYet):
+    exit_status = 1
+
+
+class _Sight(NamedTuple):
+    installations: list[Installation]
+    namespaces: set[str]
+    is_whole: bool
+    """Whether the checkpoints could be listed, so that none was missed."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Doubt:
+    """An installation that may be this repository's, and the error that says so."""
+
+    name: str
+    message: str
+
+
+def find_installation(source: Source, branch: StatusBranch, target: Target, *, accept_loss: bool) -> str | None:
+    """The name of the installation that this repository has been, or None if it is new.
+
+    Raises BadRecords if that cannot be told, unless the operator has said with `accept_loss` that records were lost.
+    """
+    specs = source.specs(Records(), generation=-1)
+    sight = _look(source, specs, target)
+    chosen, doubts = source.settings().installation, []
+    for other in sight.installations:
+        if other.checkpoint.place == source.installation.place(branch):
+            return _adopted(source, other.name, branch.copy_of(other.checkpoint.commit or ""))
+    own = chosen or _name_from_history(source)
+    if any(each.name == own for each in sight.installations):
+        return own
+    for other in sight.installations:
+        copy = branch.copy_of(other.checkpoint.commit or "")
+        shared = _shared_jobs(specs, other, copy)
+        if copy and (shared or (not chosen and _is_left_behind(source, branch, other, copy))):
+            return _adopted(source, other.name, copy)
+        if shared:
+            doubts.append(_Doubt(other.name, _has_started_message(other, shared)))
+        elif copy is None and _could_be_ours(source, specs, other, sight):
+            doubts.append(_Doubt(other.name, _anonymous_message(other)))
+    if accept_loss and len(doubts) == 1:
+        return _adopted(source, doubts[0].name, None)
+    if doubts:
+        several = f" Several installations may be its own: name the right one as `installation` in {SETTINGS_FILE}."
+        raise BadRecords(
+            f"This repository has no branch {branch.name}, and {doubts[0].message}{several if doubts[1:] else ''}"
+        )
+    if any(_errors_could_hide(specs, other, is_named=chosen is not None) for other in sight.installations):
+        first = next((str(each) for each in specs.diagnostics if each.severity == "error"), specs.halted)
+        raise _SpecsHaveErrors(
+            f"This repository has no branch {branch.name}, and until its specs can be read it cannot be told from the "
+            f"other installations in the cluster. Fix what `reconciler validate` shows, first of all this: {first}"
+        )
+    if not sight.is_whole and not chosen and source.installation.lacks_first_commit():
+        raise UsageError(
+            f"This repository has no branch {branch.name}, and its clone is shallow, so it cannot be told whether its "
+            "jobs have run. Use a clone with the whole history, or allow this account to list configmaps in "
+            f"{SYSTEM_NAMESPACE}."
+        )
+    return None
+
+
+def find_simulated_installation(source: Source, branch: StatusBranch, saved: Iterable[Api]) -> str | None:
+    """The installation of a saved simulation, if its status branch went with a rewrite of the history.
+
+    To delete that branch alone is how a simulation is started afresh.
+    """
+    for api in saved:
+        for name in sorted(listed_names(api) or ()):
+            copy = branch.copy_of(read_checkpoint(api, name).commit or "")
+            if (
+                copy
+                and copy.summary.folder == source.folder
+                and source.installation.is_unrelated_to(copy.summary.revision)
+            ):
+                return name
+    return None
+
+
+def _look(source: Source, specs: Specs, target: Target) -> _Sight:
+    """Every cluster of an installation has its checkpoint, so the ones that answer will do."""
+    sights, failures = [], []
+    clusters = by_key(specs.shared.clusters)
+    for key, spec in clusters.items():
+        if spec is None or spec.state != "online":
+            continue
+        try:
+            with closing(target.open(key, spec)) as api:
+                names = listed_names(api)
+                found = [] if names == set() else installations(api, names or source.installation.earlier_names())
+                sights.append(_Sight(found, namespaces(api) if found else set(), is_whole=names is not None))
+        except ReconcilerError as error:
+            if key == "" and not isinstance(error, Unreachable):
+                raise
+            failures.append(f"cluster {key}: {error}" if key else str(error))
+    if not sights:
+        why = "; ".join(failures) or "every Cluster is offline or has an error, which `reconciler validate` shows"
+        raise NoClusterAnswers(why)
+    is_whole = all(each.is_whole for each in sights)
+    if not is_whole:
+        log.warning(
+            "This account may not list configmaps in %s, so a checkpoint that an earlier release left there can be "
+            "missed. Apply deploy/base again to allow it",
+            SYSTEM_NAMESPACE,
+        )
+    found = [installation for each in sights for installation in each.installations]
+    return _Sight(found, {name for each in sights for name in each.namespaces}, is_whole)
+
+
+def _shared_jobs(specs: Specs, other: Installation, copy: Records | None) -> list[str]:
+    """The ids of the declared jobs that the other installation has started.
+
+    An unrelated repository may use the same names, so a job counts only if its spec is the same too. That need not
+    hold if there is a `copy` of the records, which was found in this repository, or if the checkpoint names no place.
+    """
+    started, declared = _started_digests(other), _declared(specs)
+    if copy:
+        recorded = {job_id for job_id in declared if (record := copy.find(job_id)) and last_run(record)}
+        return sorted(job_id for job_id in {*recorded, *started} if job_id in declared or name_of(job_id) in declared)
+    same_ids = sorted(started.keys() & specs.jobs.keys() & declared)
+    if not other.checkpoint.place:
+        return same_ids
+    return [job_id for job_id in same_ids if specs.jobs[job_id].digest.startswith(started[job_id])]
+
+
+def _errors_could_hide(specs: Specs, other: Installation, *, is_named: bool) -> bool:
+    """Whether a job that cannot be read now could turn out to be one that the other installation has started."""
+    frozen = specs.frozen.keys() & _declared(specs)
+    if any(job_id in frozen or name_of(job_id) in frozen for job_id in _started_digests(other)):
+        return True
+    if specs.jobs or is_named:
+        return False
+    return bool(specs.halted or specs.unreadable or (frozen and not other.checkpoint.place))
+
+
+def _started_digests(other: Installation) -> dict[str, str]:
+    """The digest of each job that the installation has started, or the start of that digest, by id."""
+    remembered = {job_id: last.digest for job_id, last in other.checkpoint.remembered().runs.items()}
+    return {**remembered, **other.workloads}
+
+
+def _declared(specs: Specs) -> set[str]:
+    """The ids of the jobs. A frozen job is given by its name if its namespace is unknown.
+
+    The example that `init` writes is left out, since every new repository has it.
+    """
+    files = {job.id: job.file for job in specs.jobs.values()} | dict(specs.frozen)
+    return {job_id for job_id, file in files.items() if not (name_of(job_id) == "hello" and _EXAMPLE.fullmatch(file))}
+
+
+def _name_from_history(source: Source) -> str | None:
+    """None for a shallow clone that cannot be deepened."""
+    with suppress(Unreachable):
+        return source.installation.name_from_history()
+    return None
+
+
+def _is_left_behind(source: Source, branch: StatusBranch, other: Installation, copy: Records) -> bool:
+    """Whether the copy is of this very folder's records, and nothing shows that another repository goes on with them.
+
+    A repository that began as a clone of another has a copy of that one's records too.
+    """
+    commit = other.checkpoint.commit or ""
+    return copy.summary.folder == source.folder and other.is_anonymous and not branch.is_tip_of_another(commit)
+
+
+def _could_be_ours(source: Source, specs: Specs, other: Installation, sight: _Sight) -> bool:
+    """Whether an anonymous installation could have run the declared jobs, which needs one of their namespaces."""
+    if not (other.is_anonymous and any(namespace_of(job_id) in sight.namespaces for job_id in specs.jobs)):
+        return False
+    return source.settings().installation is None or other.name == _name_from_history(source)
+
+
+def _has_started_message(other: Installation, shared: list[str]) -> str:
+    more = f" and {len(shared) - 1:,} more of its jobs" if shared[1:] else ""
+    return (
+        f"the installation {other.name} has already started {shared[0]}{more} in the cluster. They could run "
+        f"again, so nothing is done. If that was this repository, {_WAYS_OUT}. If it was another one, give the "
+        "jobs here other names or another namespace."
+    )
+
+
+def _anonymous_message(other: Installation) -> str:
+    return (
+        f"the cluster has the checkpoint of an installation {other.name}, which does not say whose it is. Finished "
+        f"jobs could run again, so nothing is done. If it is this repository's, {_WAYS_OUT}. If it is another "
+        "one's, run this release's `reconciler apply` on that repository first. If that one is no longer in use, "
+        f"delete the {other.checkpoint.ref}."
+    )
+
+
+def _adopted(source: Source, name: str, copy: Records | None) -> str:
+    """The name, once it is clear that the settings and the folder can go on with that installation."""
+    chosen = source.settings().installation
+    if chosen not in (None, name):
+        raise BadRecords(
+            f"{SETTINGS_FILE}: installation is {chosen}, but the cluster knows these specs as the installation {name}. "
+            f"Under another name finished jobs would run again. Set it to {name}."
+        )
+    if copy:
+        source.installation.require_folder_of(copy)
+    return name

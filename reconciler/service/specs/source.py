@@ -1,0 +1,154 @@
+"""Where specs come from: the commits of a repository, or a folder as it is on disk."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from reconciler.git.repository import Repository, is_url
+from reconciler.git.specs.folder import working_tree
+from reconciler.git.status.branch import StatusBranch
+from reconciler.model.errors import Unreachable, UsageError
+from reconciler.model.records import Records, Summary
+from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
+from reconciler.service.records.identity import Identity
+from reconciler.service.specs.cache import SpecCache
+from reconciler.service.specs.missing_commits import MissingCommits
+from reconciler.service.specs.started_specs import StartedSpecs
+
+log = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    """Where clones of remote repositories are kept. Nothing is lost when it is wiped."""
+    if folder := os.environ.get("RECONCILER_CACHE"):
+        return Path(folder)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reconciler"
+
+
+def _root_above(path: Path, folder: str) -> Path | None:
+    """The nearest folder of the same repository that has settings, where this one has none. `folder` leads to it."""
+    steps = (path.joinpath(*[".."] * number) for number in range(len(Path(folder).parts) + 1))
+    root = next((step for step in steps if (step / SETTINGS_FILE).is_file()), path)
+    return None if root == path else Path(os.path.normpath(root))
+
+
+class Source:
+    def __init__(
+        self, location: str, ref: str | None = None, *, commits_only: bool = False, upstream: str | None = None
+    ) -> None:
+        self.repository = Repository.open(location, cache_folder())
+        self.home = Repository.upstream_of(location, upstream) if upstream else self.repository
+        """Where the status branch is. For a fork, that is the repository that it was forked from."""
+        self.path = None if is_url(location) else Path(location)
+        self.outage: Unreachable | None = None
+        """Why the command had to start from an earlier fetch."""
+        self.folder = self.repository.folder if self.repository else ""
+        """Where the specs lie in their repository."""
+        self.installation = Identity(self)
+        self.missing_commits = MissingCommits(self.home)
+        self._ref = ref
+        bare = self.repository is not None and self.path is not None and self.repository.git_dir == self.path.resolve()
+        self._folder = None if ref or bare else self.path
+        """The files on disk that the location stands for, if it does."""
+        self.on_disk = None if commits_only else self._folder
+        if self.repository is None and self.on_disk is None:
+            raise UsageError(f"{location} is not in a Git repository. Commit the specs, or use `reconciler plan`.")
+        if self.path and (root := _root_above(self.path, self.folder)):
+            log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
+        self._catalog = self._new_catalog()
+        self._started = StartedSpecs(self.tree_at)
+        self._status: StatusBranch | None = None
+        self._tree: Tree | None = None
+        self._specs: tuple[Specs, Specs] | None = None
+        """The catalog's last result, and the same with the origins of its files."""
+
+    def fetch(self) -> None:
+        if self.repository and self.on_disk is None:
+            self.repository.fetch(self._ref)
+
+    def fetch_history(self) -> None:
+        """Deepen a shallow clone, which would credit every older file to the author of its oldest commit."""
+        if self.repository and (revision := self.tree().revision):
+            try:
+                self.repository.deepen(revision)
+            except Unreachable as error:
+                log.warning("The clone stays shallow, so a job may be credited to a later author: %s", error)
+
+    def refresh(self) -> bool:
+        """Move to the commit last fetched, or to the folder as it is now. Returns whether that is a change."""
+        before, tree = self._tree, self._read()
+        if before is None or (before.revision, before.files) != (tree.revision, tree.files):
+            self._tree = tree
+        return self._tree is not before
+
+    def specs(self, records: Records, generation: int = 0) -> Specs:
+        """The same object for as long as the result is the same. `generation` is that of the records."""
+        tree = self.tree()
+        specs = checked = self._catalog.specs(tree, records, generation=generation)
+        if self._specs is None or self._specs[0] is not checked:
+            if self.repository and tree.revision and self.on_disk is None:
+                specs = replace(specs, origins=self.repository.origins(tree.revision, tree.files))
+            self._specs = checked, specs
+        return self._started.applied_to(self._specs[1], tree, records)
+
+    def tree_at(self, revision: str) -> Tree | None:
+        """The spec files of an earlier commit, wherever their folder lay then. None if that commit cannot be had."""
+        if self.repository is None:
+            return None
+        if not self.repository.has(revision):
+            self.missing_commits.want(revision, fetch=self.outage is None)
+        return self.repository.tree_at(revision, self.tree())
+
+    def forget_results(self) -> None:
+        """Check the specs afresh at the next call, because an earlier commit has arrived."""
+        self._catalog, self._started = self._new_catalog(), StartedSpecs(self.tree_at)
+
+    def settings(self) -> Settings:
+        """The settings, or the last good ones: a broken file must not send us to another status branch."""
+        return self._catalog.last_good_settings(self.tree())
+
+    def status_branch(self, *, simulated: bool) -> StatusBranch | None:
+        name = self.settings().status_branch + ("-simulated" if simulated else "")
+        self._status = StatusBranch(self.home, name) if self.home else None
+        return self._status
+
+    def differs_from_folder(self) -> bool:
+        """Whether the commit that is read has other specs than the folder that it was found through."""
+        if self._folder is None or self.repository is None:
+            return False
+        commit, folder = self.tree(), working_tree(self._folder, self.repository.head())
+        # Ids also differ with the repository's kind of hash, and with line ends that Git converts.
+        paths = [path for path, blob in commit.files.items() if folder.files.get(path, blob) != blob]
+        # Links that Git ignores, as to a data set, are no specs.
+        unshared = (path for path in commit.files.keys() ^ folder.files.keys() if not path.endswith("/"))
+        return any(unshared) or _lines(commit, paths) != _lines(folder, paths)
+
+    def identity(self, recorded: Summary) -> Summary:
+        """The summary with the installation's name, and the branch and folder that are read. Raises BadRecords."""
+        return self.installation.confirmed(recorded, self._status, reads_default_branch=not (self._ref or self.on_disk))
+
+    def tree(self) -> Tree:
+        """The spec files as of the last refresh."""
+        if self._tree is None:
+            self.refresh()
+        assert self._tree is not None
+        return self._tree
+
+    def close(self) -> None:
+        for repository in filter(None, {self.repository, self.home}):
+            repository.close()
+
+    def _read(self) -> Tree:
+        repository = self.repository
+        if self.on_disk:
+            return working_tree(self.on_disk, repository.head() if repository else None)
+        assert repository is not None
+        return repository.tree(repository.resolve(self._ref))
+
+    def _new_catalog(self) -> SpecCache:
+        return SpecCache(self.tree_at, self.repository.versions) if self.repository else SpecCache()
+
+
+def _lines(tree: Tree, paths: list[str]) -> dict[str, object]:
+    return {path: data.splitlines() if isinstance(data, bytes) else data for path, data in tree.read(paths)}

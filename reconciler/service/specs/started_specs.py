@@ -1,0 +1,112 @@
+"""Reads from Git the spec that each edited job's run started with, and puts it in the place of the edited one."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from reconciler.compiler.file import Declarations, JobClaim, declarations_of
+from reconciler.compiler.started_specs import as_started
+from reconciler.compiler.trial_names import under_name
+from reconciler.model.errors import ReconcilerError
+from reconciler.model.ids import name_of
+from reconciler.model.jobs import Job
+from reconciler.model.records import Record, Records
+from reconciler.model.specs import Specs, Tree
+from reconciler.planning.started_specs import is_edited
+from reconciler.specs.documents.matrix import long_name, short_name
+
+log = logging.getLogger(__name__)
+
+
+class StartedSpecs:
+    """It is asked on every pass, so it keeps what it has read for as long as a run needs it."""
+
+    def __init__(self, tree_at: Callable[[str], Tree | None]) -> None:
+        """`tree_at` gives the spec files of a commit, or None if that commit cannot be had."""
+        self._tree_at = tree_at
+        self._commits: dict[str, _Commit] = {}
+        self._declared: Specs | None = None
+        self._found: dict[tuple[str, str], Job | None] = {}
+        """By job id and the digest that its run started with. None: no such spec can be rendered."""
+        self._result: Specs | None = None
+
+    def applied_to(self, declared: Specs, tree: Tree, records: Records) -> Specs:
+        """The specs of `tree` with each edited job as its run started. One that cannot be found stays as declared."""
+        started = (record for record in records.live.values() if record.attempts and record.id in declared.jobs)
+        edited = {(each.id, each.digest): each for each in started if is_edited(declared.jobs[each.id], each)}
+        if declared is not self._declared:
+            self._declared, self._found, self._result = declared, {}, None
+        if self._result is None or edited.keys() != self._found.keys():
+            self._update(declared, tree, edited)
+        assert self._result is not None
+        return self._result
+
+    def _update(self, declared: Specs, tree: Tree, edited: dict[tuple[str, str], Record]) -> None:
+        wanted = {revision for record in edited.values() for revision in _revisions(record)}
+        self._commits = {revision: commit for revision, commit in self._commits.items() if revision in wanted}
+        self._found = {key: job for key, job in self._found.items() if key in edited}
+        for key in edited.keys() - self._found.keys():
+            record = edited[key]
+            try:
+                self._found[key] = self._find(declared.jobs[record.id], record, declared, tree)
+            except ReconcilerError as error:
+                # Nothing is kept of a read that failed, so the next pass tries again.
+                log.warning("%s: cannot read the spec that run %d started with: %s", record.id, record.run, error)
+        jobs = {job.id: job for job in self._found.values() if job}
+        self._result = replace(declared, jobs={**declared.jobs, **jobs}) if jobs else declared
+
+    def _find(self, job: Job, record: Record, declared: Specs, tree: Tree) -> Job | None:
+        for revision in _revisions(record):
+            if revision not in self._commits:
+                earlier = self._tree_at(revision)
+                if earlier is None:
+                    continue
+                self._commits[revision] = _Commit(earlier)
+            for found in self._commits[revision].candidates(job, record, declared, tree):
+                return replace(found, revision=revision)
+        return None
+
+
+def _revisions(record: Record) -> list[str]:
+    """The commits that may hold the record's spec. The second is the last one that changed its file."""
+    return [revision for revision in dict.fromkeys((record.revision, record.commit)) if revision]
+
+
+class _Commit:
+    """An earlier commit, of which only the files that may concern an edited job are parsed."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._files: dict[str, Declarations] = {}
+        self._claims: dict[str, list[JobClaim]] = {}
+
+    def candidates(self, job: Job, record: Record, declared: Specs, present: Tree) -> Iterator[Job]:
+        """The job as this commit declares it, where that has the record's digest."""
+        self._parse({job.file, record.file, *job.companion_files, *record.companion_files})
+        yield from self._matching(job, record, declared)
+        # A record names the file that its job lies in now, which may not be where it was then.
+        name = name_of(job.parent or job.id).encode()
+        changed = [path for path, blob in self._tree.files.items() if present.files.get(path) != blob]
+        self._parse([path for path, data in self._tree.read(changed) if isinstance(data, bytes) and name in data])
+        yield from self._matching(job, record, declared)
+
+    def _matching(self, job: Job, record: Record, declared: Specs) -> Iterator[Job]:
+        labelled = [each for file in self._files.values() for each in file.companions if each.job == job.name]
+        labelled = [each for each in labelled if each.namespace in (None, job.namespace)]
+        # A job of the same name in another namespace may have companions too.
+        recorded = [each for each in labelled if each.file in record.companion_files]
+        for declaration in self._claims.get(job.name, ()):
+            claim, _ = under_name(declaration, job.name)
+            for companions in (recorded, labelled):
+                if found := as_started(job, record.digest, claim, companions, declared):
+                    yield found
+
+    def _parse(self, paths: Iterable[str]) -> None:
+        unread = sorted(path for path in paths if path in self._tree.files and path not in self._files)
+        for path, data in self._tree.read(unread):
+            self._files[path] = declarations_of(path, self._tree.files[path], data)
+            for claim in self._files[path].jobs:
+                # Which of its two names a trial goes by depends on the records.
+                names = [form(claim.parent, claim.trial) for form in (short_name, long_name) if claim.trial]
+                for name in names or [claim.name]:
+                    self._claims.setdefault(name, []).append(claim)

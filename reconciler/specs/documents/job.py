@@ -1,0 +1,192 @@
+"""The Job document."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from reconciler.model.jobs import PRIORITIES
+from reconciler.model.objects import Manifest, dig
+from reconciler.specs.amounts import Amounts, Bytes
+from reconciler.specs.documents.env import Env, EnvFrom
+from reconciler.specs.documents.pods import PodPatch
+from reconciler.specs.fields import (
+    MAX_REPLICAS,
+    MAX_RETRIES,
+    SIMULATE,
+    ApiVersion,
+    JobState,
+    LabelKey,
+    Priority,
+    Run,
+    Text,
+    TimeLimit,
+    When,
+)
+from reconciler.specs.names import Annotations, DnsLabel, JobName, Labels, checked_annotations, dns_label
+from reconciler.specs.problems import Invalid, Problem
+from reconciler.specs.validation import Model
+from reconciler.specs.yaml.reading import Document
+
+MAX_QUEUES = 16
+
+_AS_TYPED = ("command", "args", "env")
+
+
+def _image(image: str) -> str:
+    if image.split() != [image]:
+        raise ValueError("must be one word, like registry.example/train:1.2")
+    return image
+
+
+def _absolute(path: str) -> str:
+    if not path.startswith("/"):
+        raise ValueError("must start with /")
+    return path
+
+
+def _inside(path: str) -> str:
+    if path.startswith("/") or ".." in path.split("/"):
+        raise ValueError("must be a path inside the volume, with no leading / and no ..")
+    return path
+
+
+class Mount(Model):
+    volume: DnsLabel
+    path: Annotated[str, AfterValidator(_absolute)]
+    sub_path: Annotated[str, AfterValidator(_inside)] = ""
+    read_only: bool = False
+
+
+class Task(Model):
+    role: Literal["worker", "master", "chief", "ps", "evaluator", "pserver"] = Field(
+        "worker", description="Beside worker, pytorch has master; tensorflow chief, ps and evaluator; paddle pserver."
+    )
+    replicas: int = Field(1, ge=1, le=MAX_REPLICAS, description="How many pods run at once.")
+    image: Annotated[str, AfterValidator(_image)]
+    command: list[Text] = Field(default_factory=list)
+    args: list[Text] = Field(default_factory=list)
+    working_dir: str | None = None
+    env: Env = Field(
+        default_factory=dict, description="A map of names to values or references, or Kubernetes' list form."
+    )
+    env_from: list[EnvFrom] = Field(default_factory=list)
+    resources: Amounts = Field(default_factory=dict, description="Per pod: requests, and limits but for cpu.")
+    size: DnsLabel | None = Field(None, description="The name of a Size, in place of resources.")
+    mounts: list[Mount] = Field(default_factory=list)
+    shared_memory: Bytes | None = Field(None, description="The size of /dev/shm.")
+    pod_template: PodPatch = Field(
+        default_factory=dict, description="A strategic merge patch. The task's container is `main`."
+    )
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if self.size and self.resources:
+            raise ValueError("has both size and resources. Remove one")
+        if len({mount.path for mount in self.mounts}) < len(self.mounts):
+            raise ValueError("has two mounts at one path. Move one")
+        return self
+
+
+class After(Model):
+    job: JobName
+    when: When = "succeeded"
+
+
+class Topology(Model):
+    required: LabelKey = Field(description="All pods go on nodes that share a value of this label.")
+
+
+def _each_once(queues: list[str]) -> list[str]:
+    if len(set(queues)) < len(queues):
+        raise ValueError("names a queue twice. Remove one")
+    return queues
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list) else [dns_label(value)]
+
+
+Queues = Annotated[
+    list[DnsLabel],
+    Field(min_length=1, max_length=MAX_QUEUES),
+    BeforeValidator(_as_list, json_schema_input_type=DnsLabel | list[DnsLabel]),
+    AfterValidator(_each_once),
+]
+AfterItem = Annotated[
+    After, BeforeValidator(lambda value: {"job": value} if isinstance(value, str) else value, JobName | After)
+]
+
+
+class TemplateMetadata(Model):
+    labels: Labels = Field(default_factory=dict)
+    annotations: Annotations = Field(default_factory=dict)
+
+
+class WorkloadTemplate(Model):
+    """A strategic merge patch for the operator's object. It has no field for that object's kind, name or namespace."""
+
+    metadata: TemplateMetadata = Field(default_factory=TemplateMetadata)
+    spec: Manifest = Field(default_factory=dict)
+
+
+class JobSpec(Model):
+    queue: Queues = Field(description="A queue, or several with one namespace. The first that can start it does.")
+    priority: Priority = PRIORITIES["normal"]
+    run: Run = Field(1, description="Raise it to run the job again.")
+    state: JobState = Field("active", description="held: do not start. stopped: end it.")
+    time_limit: TimeLimit | None = Field(None, description="For each attempt. Default: the queue's.")
+    preemptible: bool = Field(True, description="false: never evicted, so it starts only within a guarantee.")
+    retries: int = Field(0, ge=0, le=MAX_RETRIES, description="How often the whole job restarts after a failure.")
+    after: list[AfterItem] = Field(default_factory=list, description="Jobs of its namespace that must end first.")
+    matrix: dict[str, list[Text]] | None = Field(None, description="One job for each combination of the values.")
+    max_parallel: int | None = Field(None, ge=1, description="How many trials of the matrix may run at once.")
+    trial_runs: dict[JobName, Run] = Field(default_factory=dict, description="A higher run for single trials, by name.")
+    topology: Topology | None = None
+    min_available: int | None = Field(None, ge=1, description="How many pods must run for a start. Default: all.")
+    framework: Literal["single", "pytorch", "tensorflow", "paddle"] = "single"
+    engine: Literal["builtin", "operator"] = Field("builtin", description="operator: run it as a Kubeflow kind.")
+    workload_template: WorkloadTemplate | None = None
+    tasks: list[Task] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _suits_its_engine(self) -> Self:
+        if self.engine == "operator" and self.framework == "single":
+            message = "no operator runs a single job. Set framework to pytorch, tensorflow or paddle, or remove engine"
+            raise Invalid([Problem(("engine",), message)])
+        if self.engine == "builtin" and self.workload_template:
+            message = "workloadTemplate is for engine: operator. Set that, or use a task's podTemplate"
+            raise Invalid([Problem(("workloadTemplate",), message)])
+        return self
+
+
+class JobMetadata(Model):
+    name: JobName
+    namespace: DnsLabel | None = Field(None, description="If given, it must be the queue's.")
+    labels: Labels = Field(default_factory=dict)
+    annotations: Annotated[dict[str, str], checked_annotations(SIMULATE)] = Field(default_factory=dict)
+
+
+class JobDocument(Model):
+    """A job that runs once, when its queue has room."""
+
+    api_version: ApiVersion
+    kind: Literal["Job"]
+    metadata: JobMetadata
+    spec: JobSpec
+
+
+def job_value(document: Document) -> Manifest:
+    """The document's value, with the text that was typed in the fields that reach the program."""
+    tasks = dig(document.value, "spec", "tasks")
+    if not isinstance(tasks, list):
+        return document.value
+    typed = [
+        task | {key: document.as_typed(("spec", "tasks", index, key)) for key in _AS_TYPED if task.get(key) is not None}
+        if isinstance(task, dict)
+        else task
+        for index, task in enumerate(tasks)
+    ]
+    spec = document.value["spec"] | {"tasks": typed}
+    if spec.get("matrix") is not None:
+        spec["matrix"] = document.as_typed(("spec", "matrix"))
+    return document.value | {"spec": spec}

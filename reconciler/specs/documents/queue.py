@@ -1,0 +1,108 @@
+"""The Queue document."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from reconciler.model.objects import SYSTEM_NAMESPACE
+from reconciler.model.periods import Period
+from reconciler.model.queues import Backend, Backfill
+from reconciler.model.times import DAY, HOUR, MINUTE
+from reconciler.specs.amounts import Amounts, Hours
+from reconciler.specs.documents.pods import PodPatch
+from reconciler.specs.fields import ApiVersion, Duration, DurationOrNever, Priority, TimeLimit
+from reconciler.specs.globs import Glob
+from reconciler.specs.names import Annotations, DnsLabel, Labels
+from reconciler.specs.validation import Model
+
+Privilege = Literal[
+    "hostPath",
+    "hostNamespaces",
+    "hostPorts",
+    "privileged",
+    "capabilities",
+    "inlineStorage",
+    "externalServices",
+    "priorityClassName",
+]
+
+RESERVED_NAMESPACES = (SYSTEM_NAMESPACE, "kube-system", "kube-public", "kube-node-lease")
+"""A pod can use every Secret and ServiceAccount of its namespace, and these are the reconciler's or the cluster's."""
+
+
+class KeepFinished(Model):
+    succeeded: Duration = Field(default_factory=lambda: HOUR, description="Default: 1h.")
+    failed: Duration = Field(default_factory=lambda: 3 * DAY, description="Default: 3d.")
+
+
+class QueuePermissions(Model):
+    paths: list[Glob] | None = Field(None, description="The files that may declare its jobs. Default: any.")
+    max_priority: Priority | None = None
+    allow: list[Privilege] = Field(default_factory=list, description="What a job may bring that is otherwise refused.")
+
+
+class QueueBudget(Model):
+    period: Period = Field("month", description="In UTC. Weeks start on Monday.")
+    hours: Hours = Field(min_length=1, description="Resource-hours for each period. Memory is like 5000Gi.")
+
+
+class SortPolicy(Model):
+    name: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+
+
+NamedPolicy = Annotated[
+    SortPolicy, BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value, str | SortPolicy)
+]
+
+
+class QueueSpec(Model):
+    """From `cluster` on, a field that is left out comes from the nearest ancestor that has it."""
+
+    namespace: DnsLabel | None = Field(None, description="Default: the queue's name. Fixed once jobs have run.")
+    parent: DnsLabel | None = Field(None, description="Only queues with no children take jobs.")
+    min: Amounts = Field(default_factory=dict, description="The guarantee. Only the resources named are compared.")
+    max: Amounts = Field(default_factory=dict, description="The ceiling. Only the resources named are compared.")
+    budget: QueueBudget | None = Field(None, description="It covers the queues below it too.")
+    weight: float = Field(1, gt=0, le=1_000_000, description="Its part of what is idle, beside its siblings.")
+    priority: int = Field(0, ge=-1_000_000, le=1_000_000, description="Between queues, higher goes first.")
+    state: Literal["open", "held", "closed"] = Field("open", description="held: jobs wait. closed: no new jobs.")
+    cluster: DnsLabel = Field("", description="It may be left out when there is at most one Cluster.")
+    node_selector: Labels = Field(default_factory=dict, description="The nodes that its jobs are confined to.")
+    sort_policies: list[NamedPolicy] = Field(
+        default_factory=lambda: [SortPolicy(name="priority"), SortPolicy(name="fifo")],
+        description="Default: [priority, fifo].",
+    )
+    backfill: Backfill = Field("safe", description="safe: delay no reserved start. none: strict order. any: what fits.")
+    reserve_after: DurationOrNever = Field(
+        default_factory=lambda: 2 * HOUR,
+        description="How long a job that borrows waits before it holds nodes against other queues too. Default: 2h.",
+    )
+    preempt_lower_priority: bool = Field(False, description="Whether a job may evict lower priorities in this queue.")
+    min_runtime: Duration = Field(default_factory=lambda: 0, description="Its jobs are not evicted before this.")
+    max_grace_period: Duration = Field(
+        default_factory=lambda: HOUR, description="The longest grace period that a job may state. Default: 1h."
+    )
+    default_time_limit: TimeLimit | None = Field(None, description="Default: maxTimeLimit.")
+    max_time_limit: TimeLimit | None = None
+    start_timeout: TimeLimit = Field(default_factory=lambda: 30 * MINUTE, description="For all pods. Default: 30m.")
+    on_remove: Literal["finish", "stop"] = Field("finish", description="For a running job whose file is removed.")
+    keep_finished: KeepFinished = Field(default_factory=KeepFinished)
+    permissions: QueuePermissions = Field(default_factory=lambda: QueuePermissions.model_validate({}))
+    backend: Backend = Field("none", description="A gang scheduler to mirror the queue to.")
+    pod_defaults: PodPatch = Field(default_factory=dict, description="A pod template that is merged under every pod.")
+
+
+class PlatformMetadata(Model):
+    name: DnsLabel
+    labels: Labels = Field(default_factory=dict)
+    annotations: Annotations = Field(default_factory=dict)
+
+
+class QueueDocument(Model):
+    """A quota, a namespace and the rules for the jobs that use them."""
+
+    api_version: ApiVersion
+    kind: Literal["Queue"]
+    metadata: PlatformMetadata
+    spec: QueueSpec = Field(default_factory=lambda: QueueSpec.model_validate({}))

@@ -1,0 +1,89 @@
+"""The Size, Volume and Cluster documents, which the platform declares and others refer to by name."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from reconciler.model.objects import Manifest
+from reconciler.model.shared_specs import SOURCES
+from reconciler.specs.amounts import Amounts, Bytes
+from reconciler.specs.documents.queue import PlatformMetadata
+from reconciler.specs.fields import ApiVersion
+from reconciler.specs.names import DnsLabel, JobName
+from reconciler.specs.problems import Invalid, Problem, hint, quoted
+from reconciler.specs.validation import Model
+
+_BESIDE_A_SOURCE = ("mountOptions", "nodeAffinity", "accessModes", "volumeMode")
+
+
+class SizeSpec(Model):
+    resources: Amounts = Field(min_length=1, description="Per pod: requests, and limits but for cpu.")
+
+
+class SizeDocument(Model):
+    """A named pod size, for a task's `size`."""
+
+    api_version: ApiVersion
+    kind: Literal["Size"]
+    metadata: PlatformMetadata
+    spec: SizeSpec
+
+
+class VolumeSpec(Model):
+    claim_name: JobName | None = Field(None, description="A claim that exists in each namespace that mounts it.")
+    source: Manifest | None = Field(None, description="A PersistentVolume's source, like {nfs: {server, path}}.")
+    capacity: Bytes | None = None
+    queues: list[DnsLabel] | None = Field(None, description="Who may mount it, with the queues below. Default: all.")
+    read_only: bool = False
+    on_remove: Literal["keep", "delete"] = Field("keep", description="For the PVs and PVCs. The data always stays.")
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if (self.claim_name is None) == (self.source is None):
+            raise ValueError("needs either claimName, or source and capacity")
+        if self.source is None:
+            if self.capacity or self.on_remove == "delete":
+                raise ValueError("names a claim that is not made here, so remove capacity and onRemove")
+            return self
+        known = (*SOURCES, *_BESIDE_A_SOURCE)
+        if unknown := [key for key in self.source if key not in known]:
+            raise Invalid([Problem(("source", k), f"unknown field {quoted(k)}. {hint(k, known)}") for k in unknown])
+        if sum(isinstance(self.source.get(key), dict) for key in SOURCES) != 1:
+            raise Invalid([Problem(("source",), f"source needs exactly one of {', '.join(SOURCES)}, as a map")])
+        if self.capacity is None:
+            raise ValueError("has a source and no capacity. Add one, like 10Ti")
+        return self
+
+
+class VolumeDocument(Model):
+    """Storage that tasks mount by name."""
+
+    api_version: ApiVersion
+    kind: Literal["Volume"]
+    metadata: PlatformMetadata
+    spec: VolumeSpec
+
+
+def _log_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/@]+(/\S*)?", url):
+        raise ValueError("must be an http or https address with no spaces and no credentials")
+    if re.search("[{}]", re.sub(r"\{(namespace|name|run|attempt)\}", "", url)):
+        raise ValueError("can have only {namespace}, {name}, {run} and {attempt} in braces. Write others as %7B, %7D")
+    return url
+
+
+class ClusterSpec(Model):
+    context: str | None = Field(None, min_length=1, description="A name in the kubeconfig. Default: kubectl's choice.")
+    state: Literal["online", "offline"] = Field("online", description="offline: left alone, and its jobs wait.")
+    placement: Literal["nodes", "quota"] = Field("nodes", description="quota: no node check, for autoscaled clusters.")
+    log_url: Annotated[str, AfterValidator(_log_url)] | None = Field(None, description="Linked from each record.")
+
+
+class ClusterDocument(Model):
+    """A cluster that queues run their jobs in."""
+
+    api_version: ApiVersion
+    kind: Literal["Cluster"]
+    metadata: PlatformMetadata
+    spec: ClusterSpec = Field(default_factory=lambda: ClusterSpec.model_validate({}))

@@ -1,0 +1,197 @@
+"""Parser events to plain data, with a second tree beside it that holds lines and typed text.
+
+An explicit stack takes the place of recursion, and an alias is measured before it is copied, so that a file beyond a
+limit is refused before it costs anything.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import yaml
+
+from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.specs.yaml import scalars
+from reconciler.specs.yaml.syntax import TextError, events
+
+MAX_DEPTH = 100
+MAX_ALIAS_VALUES = 1_000_000
+MAX_ALIAS_CHARACTERS = 64 * 2**20
+
+Source = tuple[int, Any]
+"""A value's line, and its typed text or the sources of what it holds, in a dict or list of the value's shape."""
+
+
+class LimitError(TextError):
+    """A limit on the whole file is passed, so the rest of it is not read."""
+
+
+@dataclass(slots=True)
+class _Node:
+    value: Any
+    typed: Any
+    line: int
+    values: int = 1
+    characters: int = 0
+    depth: int = 0
+
+
+class _Key(NamedTuple):
+    name: str | None
+    """None for a merge key."""
+    line: int
+
+
+@dataclass(slots=True)
+class _Open:
+    """A mapping or list whose end has not been read."""
+
+    node: _Node
+    anchor: str | None
+    written: dict[str, int]
+    key: _Key | None = None
+
+
+class Composer:
+    """Composes the sections of one file, which share its limits."""
+
+    def __init__(self, file: str) -> None:
+        self.errors: list[Diagnostic] = []
+        self._file = file
+        self._alias_values = 0
+        self._alias_characters = 0
+        self._first_line = 1
+        self._open: list[_Open] = []
+        self._anchors: dict[str, _Node] = {}
+
+    def compose(self, first_line: int, text: str) -> Iterator[tuple[Any, Source]]:
+        self._first_line, self._open, self._anchors = first_line, [], {}
+        for event in events(text):
+            node = self._step(event)
+            if node is None:
+                continue
+            if self._open:
+                self._add(self._open[-1], node)
+            else:
+                yield node.value, (first_line + node.line, node.typed)
+
+    def _step(self, event: Any) -> _Node | None:
+        """The value that this event completes, if any."""
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            return self._scalar(event)
+        if kind is yaml.AliasEvent:
+            return self._alias(event)
+        if kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            self._check_depth(1, event.start_mark.line)
+            shape = dict if kind is yaml.MappingStartEvent else list
+            self._anchors.pop(event.anchor, None)
+            self._open.append(_Open(_Node(shape(), shape(), event.start_mark.line, depth=1), event.anchor, {}))
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            closed = self._open.pop()
+            if closed.anchor:
+                self._anchors.setdefault(closed.anchor, closed.node)
+            return closed.node
+        return None
+
+    def _scalar(self, event: Any) -> _Node | None:
+        text, tag, line = event.value, event.tag, event.start_mark.line
+        if text == "<<" and not event.style and self._open and _awaits_key(self._open[-1]):
+            self._open[-1].key = _Key(None, line)
+            return None
+        node = _Node(text, text, line, characters=len(text))
+        try:
+            node.value = scalars.resolve(text, tag, not event.style)
+        except scalars.ScalarError as problem:
+            self._report(line, str(problem))
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _alias(self, event: Any) -> _Node:
+        line = event.start_mark.line
+        node = self._anchors.get(event.anchor)
+        if node is None:
+            if any(parent.anchor == event.anchor for parent in self._open):
+                raise TextError(line, "this alias refers to a value that holds it. Write the value out")
+            raise TextError(
+                line, "this alias has no anchor above it in its document. Add one, or quote a value that starts with *"
+            )
+        self._check_depth(node.depth, line)
+        self._alias_values += node.values
+        self._alias_characters += node.characters
+        if self._alias_values > MAX_ALIAS_VALUES or self._alias_characters > MAX_ALIAS_CHARACTERS:
+            raise LimitError(
+                line,
+                f"aliases expand to more than {MAX_ALIAS_VALUES:,} values or {MAX_ALIAS_CHARACTERS:,} characters. "
+                "Use fewer, or split the file",
+            )
+        return _Node(_copy(node.value), node.typed, line, node.values, node.characters, node.depth)
+
+    def _add(self, parent: _Open, child: _Node) -> None:
+        node = parent.node
+        node.values += child.values
+        node.characters += child.characters
+        node.depth = max(node.depth, child.depth + 1)
+        if type(node.value) is list:
+            node.value.append(self._value(child))
+            node.typed.append((self._first_line + child.line, child.typed))
+        elif parent.key is None:
+            parent.key = self._key(parent, child)
+        else:
+            (name, line), parent.key = parent.key, None
+            if name is None:
+                _merge(node, child)
+            else:
+                node.value[name] = self._value(child)
+                node.typed[name] = (self._first_line + line, child.typed)
+
+    def _value(self, node: _Node) -> Any:
+        try:
+            return scalars.as_value(node.value)
+        except scalars.ScalarError as problem:
+            self._report(node.line, str(problem))
+            return node.typed
+
+    def _key(self, parent: _Open, node: _Node) -> _Key:
+        if node.depth:
+            raise TextError(node.line, "a mapping or list is used as a key. Put a value that starts with {{ in quotes")
+        try:
+            name = scalars.as_key(node.value)
+        except scalars.ScalarError as problem:
+            self._report(node.line, str(problem))
+            name = node.typed
+        if name in parent.written:
+            first = self._first_line + parent.written[name]
+            self._report(node.line, f"duplicate key {name[:80]!r}, first given on line {first}. Remove one of them")
+        parent.written.setdefault(name, node.line)
+        return _Key(name, node.line)
+
+    def _check_depth(self, more: int, line: int) -> None:
+        if len(self._open) + more > MAX_DEPTH:
+            raise LimitError(line, f"values are nested more than {MAX_DEPTH} deep. Flatten them")
+
+    def _report(self, line: int, message: str) -> None:
+        self.errors.append(error(self._file, self._first_line + line, message))
+
+
+def _awaits_key(parent: _Open) -> bool:
+    return parent.key is None and type(parent.node.value) is dict
+
+
+def _merge(node: _Node, merged: _Node) -> None:
+    """As in kubectl, a merge replaces the keys written above it, and the first mapping of a list wins."""
+    parts = [(merged.value, merged.typed)]
+    if isinstance(merged.value, list):
+        parts = [(value, typed) for value, (_, typed) in zip(merged.value, merged.typed, strict=True)]
+    for value, typed in reversed(parts):
+        if not isinstance(value, dict):
+            raise TextError(merged.line, "<< merges only mappings. Give it an alias of one, or a list of such aliases")
+        node.value.update(value)
+        node.typed.update(typed)
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copy(item) for key, item in value.items()}
+    return [_copy(item) for item in value] if isinstance(value, list) else value

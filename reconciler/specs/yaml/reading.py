@@ -1,0 +1,136 @@
+"""A file's bytes to documents: the data that kubectl would see, with the line and typed text of every value.
+
+Lines and typed text are seldom asked for and would triple a document's size, so they are kept packed until then.
+"""
+
+import marshal
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.model.specs import MAX_FILE_BYTES
+from reconciler.specs.problems import Path
+from reconciler.specs.yaml.composing import Composer, LimitError, Source
+from reconciler.specs.yaml.syntax import TextError, decode, has_alias, sections
+
+MAX_DOCUMENTS = 200_000
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    file: str
+    value: dict[str, Any]
+    _packed: bytes = field(repr=False)
+
+    def line(self, path: Path = ()) -> int:
+        """The line, from 1, of the key or list item at the path, or of its nearest ancestor that exists."""
+        (line, _), _ = self._nearest(path)
+        return line
+
+    def as_typed(self, path: Path) -> Any:
+        """What is at the path, with every scalar as the text that was typed. None if nothing is there."""
+        source, found = self._nearest(path)
+        return _typed(source) if found else None
+
+    def _nearest(self, path: Path) -> tuple[Source, bool]:
+        source = _unpack(self._packed)
+        for step in path:
+            inner = source[1]
+            in_list = isinstance(inner, list) and isinstance(step, int) and 0 <= step < len(inner)
+            if not (in_list or (isinstance(inner, dict) and step in inner)):
+                return source, False
+            source = inner[step]
+        return source, True
+
+
+class Reading(NamedTuple):
+    documents: list[Document]
+    errors: list[Diagnostic]
+    complete: bool
+    """False if some of the text could not be made into documents."""
+    stray_line: int | None = None
+    """Where the first document starts that is valid YAML and holds no map, as plain text does."""
+    ends_at_separator: bool = False
+    """No document follows the last `---`."""
+
+
+def read(file: str, data: bytes) -> Reading:
+    """The mappings that a YAML or JSON file holds, lists of objects flattened, and every error in its text."""
+    if len(data) > MAX_FILE_BYTES:
+        message = f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB. Split it, or list it under `ignore`"
+        return Reading([], [error(file, 1, message)], False)
+    try:
+        text = decode(data)
+    except TextError as problem:
+        return Reading([], [error(file, 1 + problem.line, str(problem))], False)
+    composer = Composer(file)
+    documents: list[Document] = []
+    failures: list[Diagnostic] = []
+    stray_line, ends_at_separator = None, False
+    for count, (first_line, section) in enumerate(sections(text), 1):
+        try:
+            _check_count(count)
+            # A section counts only once it is read to its end: one cut short by a mistake could pass for whole.
+            roots = [root for root in composer.compose(first_line, section) if root[0] is not None]
+            found = [pair for root in roots for pair in _objects(*root)]
+            if roots and not found and stray_line is None:
+                stray_line = roots[0][1][0]
+            ends_at_separator = not roots
+            _check_count(len(documents) + len(found))
+            documents += (Document(file, value, marshal.dumps(source)) for value, source in found)
+        except TextError as problem:
+            failures.append(error(file, first_line + problem.line, str(problem)))
+            if isinstance(problem, LimitError):
+                break
+    return Reading(documents, sorted({*composer.errors, *failures}), not failures, stray_line, ends_at_separator)
+
+
+def embedded_map(text: str) -> dict[str, Any] | None:
+    """The one map in a field's text, or None. With no aliases, its cost is bounded by the text's length."""
+    composer = Composer("")
+    try:
+        values = [] if has_alias(text) else [value for value, _ in composer.compose(1, text)]
+    except TextError:
+        return None
+    return values[0] if len(values) == 1 and isinstance(values[0], dict) and not composer.errors else None
+
+
+def may_hold_specs(data: bytes) -> bool:
+    """False only for a file that is surely about something else, whose errors therefore harm no job."""
+    try:
+        return "reconciler.gitops" in decode(data)
+    except TextError:
+        return True
+
+
+def _check_count(documents: int) -> None:
+    if documents > MAX_DOCUMENTS:
+        raise LimitError(0, f"the file holds more than {MAX_DOCUMENTS:,} documents. Split it")
+
+
+def _objects(value: Any, source: Source) -> Iterator[tuple[dict[str, Any], Source]]:
+    if isinstance(value, list):
+        for item, item_source in zip(value, source[1], strict=True):
+            if isinstance(item, dict) and "apiVersion" in item:
+                yield from _objects(item, item_source)
+    elif isinstance(value, dict):
+        if str(value.get("kind")).endswith("List") and isinstance(value.get("items"), list):
+            for item, item_source in zip(value["items"], source[1]["items"][1], strict=True):
+                yield from _objects(item, item_source)
+        else:
+            yield value, source
+
+
+@lru_cache(maxsize=4)
+def _unpack(packed: bytes) -> Source:
+    source: Source = marshal.loads(packed)
+    return source
+
+
+def _typed(source: Source) -> Any:
+    inner = source[1]
+    if isinstance(inner, dict):
+        return {key: _typed(item) for key, item in inner.items()}
+    return [_typed(item) for item in inner] if isinstance(inner, list) else inner

@@ -1,0 +1,146 @@
+"""Argo's Workflow. Its steps fan out as it runs, so it is charged a total that it declares, and is not placed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from reconciler.model.objects import RESOURCES_ANNOTATION, Kind, Manifest, dig
+from reconciler.model.phases import FINAL, Phase
+from reconciler.model.pods import Container, PodSet, PodShape, amounts, pod_cost
+from reconciler.model.quantities import format_quantity, parse_resources
+from reconciler.model.snapshot import Progress
+from reconciler.specs.amounts import parse_total
+from reconciler.specs.problems import Path, Problem, below
+from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.kinds.argo.checks import spec_privileges, spec_problems
+from reconciler.workloads.kinds.argo.steps import (
+    carry_to_template,
+    carry_to_workflow,
+    container_patches,
+    has_variable,
+    patch_of,
+    pod_of,
+    pod_templates,
+)
+from reconciler.workloads.live import mapping, progress_by_word, readable, text
+from reconciler.workloads.merging import merge
+from reconciler.workloads.privileges import Found, under
+from reconciler.workloads.shapes import rules_of, shape_of
+
+_ROLE = "workflow"
+_TOTAL = ("metadata", "annotations", RESOURCES_ANNOTATION)
+_WORDS = {Phase.STARTING: "Pending", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Succeeded", Phase.FAILED: "Failed"}
+_PHASES = {word: phase for phase, word in _WORDS.items()} | {"Error": Phase.FAILED}
+_OF_STAND_IN = ("name", "image", "env", "resources", "securityContext")
+
+
+def _total(manifest: Manifest) -> dict[str, int]:
+    """Empty where none can be read. A running workflow is still charged what it was admitted with."""
+    try:
+        return parse_resources(parse_total(dig(manifest, *_TOTAL)))
+    except ValueError:
+        return {}
+
+
+def _oversized(spec: Manifest, total: dict[str, int]) -> Iterator[Problem]:
+    defaults = mapping(spec.get("templateDefaults"))
+    for path, template in pod_templates(spec):
+        inherited = {
+            key: merge(defaults[key], template[key])
+            for key in ("container", "script")
+            if key in defaults and key in template
+        }
+        pod = pod_of(spec, template | inherited)["spec"]
+        for holder in (spec, defaults, template):
+            pod = merge(pod, patch_of(holder) or {})
+        for resource, amount in pod_cost(shape_of(pod)):
+            if amount > total.get(resource, 0):
+                asked = f"this step alone asks for {format_quantity(resource, amount)} of {resource}"
+                yield Problem(path, f"{asked}, which is more than {RESOURCES_ANNOTATION} declares. Raise that")
+
+
+def _settled(entries: Manifest) -> Manifest:
+    return {key: value for key, value in entries.items() if not has_variable(value)}
+
+
+def _stand_in(spec: Manifest) -> Manifest:
+    """A pod like the first step's that an API server would take as it is. It names every claim that any step does."""
+    pods = [pod_of(spec, template) for _, template in pod_templates(spec)] or [pod_of(spec, {})]
+    first = pods[0]["spec"]["containers"][0]
+    main = {"image": first.get("image") or "argoexec"} | _settled({k: first[k] for k in _OF_STAND_IN if k in first})
+    main["env"] = [variable for variable in first.get("env", ()) if not has_variable(variable)]
+    volumes = (volume for pod in pods for volume in pod["spec"]["volumes"])
+    claims = sorted({text(dig(volume, "persistentVolumeClaim", "claimName")) for volume in volumes} - {""})
+    own = {
+        "containers": [main],
+        "initContainers": [],
+        "volumes": [{"name": f"claim-{i}", "persistentVolumeClaim": {"claimName": c}} for i, c in enumerate(claims)],
+    }
+    metadata = {part: _settled(entries) for part, entries in pods[0]["metadata"].items()}
+    return {"metadata": metadata, "spec": _settled(pods[0]["spec"]) | own}
+
+
+class Workflow(Adapter):
+    kind = Kind("argoproj.io/v1alpha1", "Workflow", "workflows")
+    pod_labels = ("workflows.argoproj.io/workflow",)
+
+    def problems(self, manifest: Manifest) -> list[Problem]:
+        problems = below(("spec",), spec_problems(manifest.get("spec")))
+        if dig(manifest, *_TOTAL) is None:
+            message = (
+                f"a Workflow's cost cannot be worked out. Declare the most that it runs at once in the annotation "
+                f"""{RESOURCES_ANNOTATION}, like '{{"cpu": 8, "memory": "32Gi"}}'"""
+            )
+            return [*problems, Problem(("metadata",), message)]
+        try:
+            total = parse_resources(parse_total(dig(manifest, *_TOTAL)))
+        except ValueError as cause:
+            return [*problems, Problem(_TOTAL, f"{RESOURCES_ANNOTATION} {cause}")]
+        return problems or below(("spec",), _oversized(manifest["spec"], total))
+
+    def prepare(self, manifest: Manifest) -> None:
+        for field in ("suspend", "shutdown"):
+            manifest["spec"].pop(field, None)
+        # An exported Workflow has these, and Argo never looks at one that is labelled as completed.
+        for label in ("completed", "phase"):
+            mapping(dig(manifest, "metadata", "labels")).pop(f"workflows.argoproj.io/{label}", None)
+
+    def templates(self, manifest: Manifest) -> list[Template]:
+        return [Template(_ROLE, 1, _stand_in(mapping(manifest.get("spec"))), ("spec",))]
+
+    @contextmanager
+    def editing(self, manifest: Manifest) -> Iterator[list[Template]]:
+        """The workflow's own settings, and then each template that runs a pod. All have the one role."""
+        spec = manifest["spec"]
+        steps = pod_templates(spec)
+        holders: list[tuple[Path, Manifest]] = [((), {}), *steps]
+        originals = [pod_of(spec, template) for _, template in holders]
+        templates = [Template(_ROLE, 1, pod_of(spec, template), ("spec", *path)) for path, template in holders]
+        yield templates
+        carry_to_workflow(spec, originals[0], templates[0].pod)
+        for (_, template), before, after in zip(steps, originals[1:], templates[1:], strict=True):
+            carry_to_template(template, before, after.pod)
+
+    def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
+        rules = rules_of(readable(self.templates(manifest)[0].pod["spec"]))
+        return (PodSet(_ROLE, 1, PodShape((Container(amounts(_total(manifest))),), rules=rules), pooled=True),)
+
+    def privileges(self, manifest: Manifest) -> Found:
+        return under(("spec",), spec_privileges(mapping(manifest.get("spec"))))
+
+    def pod_patches(self, manifest: Manifest) -> list[Manifest]:
+        return container_patches(manifest["spec"])
+
+    def pods_to_start(self, manifest: Manifest) -> int:
+        return 0
+
+    def progress(self, manifest: Manifest) -> Progress:
+        return progress_by_word(dig(manifest, "status", "phase"), _PHASES, dig(manifest, "status", "finishedAt"))
+
+    def simulated_status(self, phase: Phase, time: str) -> Manifest:
+        return {"phase": _WORDS[phase]} | ({"finishedAt": time} if phase in FINAL else {})
+
+    def is_suspended(self, manifest: Manifest) -> bool:
+        return dig(manifest, "spec", "suspend") is True
+
+    def expires(self, manifest: Manifest) -> bool:
+        return bool(dig(manifest, "spec", "ttlStrategy"))

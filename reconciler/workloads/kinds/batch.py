@@ -1,0 +1,126 @@
+"""Kubernetes' own batch/v1 Job."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+from pydantic import Field
+
+from reconciler.model.objects import BATCH_JOB, ROLE_LABEL, Manifest, dig
+from reconciler.model.phases import Phase
+from reconciler.model.snapshot import Progress
+from reconciler.specs.documents.pods import whole_pod_problems
+from reconciler.specs.fields import MAX_REPLICAS
+from reconciler.specs.pod_schema import job_schema_problems
+from reconciler.specs.problems import Problem, below
+from reconciler.specs.validation import Partial, validate
+from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.host_names import name_problems
+from reconciler.workloads.live import maps, number, verdict
+
+_ENDINGS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Complete"}
+_DECISIONS = {Phase.FAILED: "FailureTarget", Phase.SUCCEEDED: "SuccessCriteriaMet"}
+"""The controller sets one of these as soon as the outcome is certain, and the ending only once all pods have gone."""
+_GENERATED_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
+
+
+class JobSpec(Partial):
+    template: Manifest
+    parallelism: int = Field(1, ge=1, le=MAX_REPLICAS)
+    completions: int | None = Field(None, ge=1, le=2**31 - 1)
+    completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
+    backoff_limit: int | None = Field(None, ge=0)
+    active_deadline_seconds: int | None = Field(None, ge=0)
+    ttl_seconds_after_finished: int | None = Field(None, ge=0)
+    manual_selector: bool = False
+    managed_by: Literal["kubernetes.io/job-controller"] | None = None
+
+
+def concurrent_pods(spec: object) -> int:
+    parallelism = number(dig(spec, "parallelism"), 1)
+    return min(parallelism, number(dig(spec, "completions"), parallelism))
+
+
+def replaces_no_pod(spec: object) -> bool:
+    """A failure that podFailurePolicy ignores, as it may a drain, does not count against backoffLimit."""
+    rules = maps(dig(spec, "podFailurePolicy", "rules"))
+    return dig(spec, "backoffLimit") == 0 and all(rule.get("action") != "Ignore" for rule in rules)
+
+
+def restart_problems(pod: Manifest, default: str) -> list[Problem]:
+    if not isinstance(pod.get("spec"), dict) or (pod["spec"].get("restartPolicy") or default) in ("Never", "OnFailure"):
+        return []
+    return [Problem(("spec", "restartPolicy"), "a job's pods must end. Set restartPolicy to Never or OnFailure")]
+
+
+def selector_problems(spec: JobSpec) -> list[Problem]:
+    message = "manualSelector could take over another job's pods. Remove it"
+    return [Problem(("manualSelector",), message)] if spec.manual_selector else []
+
+
+def _spec_problems(spec: JobSpec, name: object) -> Iterator[Problem]:
+    yield from below(("spec",), selector_problems(spec))
+    if spec.completion_mode != "Indexed":
+        return
+    if spec.completions is None and "parallelism" in spec.model_fields_set:
+        yield Problem(("spec", "completionMode"), "an Indexed Job needs completions. Add it")
+    yield from name_problems(name, [f"-{(spec.completions or 1) - 1}"], has_service=False)
+
+
+class BatchJob(Adapter):
+    kind = BATCH_JOB
+    suspension = ("spec", "suspend")
+    pod_labels = ("batch.kubernetes.io/job-name",)
+    server_roles = ("ps", "pserver", "pserver-head")
+
+    def problems(self, manifest: Manifest) -> list[Problem]:
+        spec, problems = validate(JobSpec, manifest.get("spec"))
+        problems = below(("spec",), problems)
+        if spec:
+            problems += below(("spec",), job_schema_problems(manifest["spec"]))
+            problems += _spec_problems(spec, dig(manifest, "metadata", "name"))
+        if isinstance(pod := dig(manifest, "spec", "template"), dict):
+            problems += below(("spec", "template"), whole_pod_problems(pod) + restart_problems(pod, default="Always"))
+        return problems
+
+    def prepare(self, manifest: Manifest) -> None:
+        spec = manifest["spec"]
+        spec.pop("suspend", None)
+        # In an exported Job these name the UID of the old object, and the API server refuses them on a new one.
+        spec.pop("selector", None)
+        for holder in (manifest, spec["template"]):
+            for label in _GENERATED_LABELS:
+                (dig(holder, "metadata", "labels") or {}).pop(label, None)
+
+    def templates(self, manifest: Manifest) -> list[Template]:
+        spec, role = manifest["spec"], dig(manifest, "metadata", "labels", ROLE_LABEL) or "worker"
+        return [Template(role, concurrent_pods(spec), spec["template"], ("spec", "template"))]
+
+    def progress(self, manifest: Manifest) -> Progress:
+        ready = dig(manifest, "status", "ready")
+        decided, final = verdict(manifest, _DECISIONS), verdict(manifest, _ENDINGS)
+        if decided is None:
+            return final or Progress(Phase.RUNNING if ready else Phase.STARTING)
+        if final:
+            return replace(final, ended=decided.ended, freed=final.ended)
+        return replace(decided, word=_ENDINGS[Phase.SUCCEEDED]) if decided.phase is Phase.SUCCEEDED else decided
+
+    def simulated_status(self, phase: Phase, time: str) -> Manifest:
+        if phase not in _ENDINGS:
+            return {"ready": int(phase is Phase.RUNNING)}
+        reason = "BackoffLimitExceeded" if phase is Phase.FAILED else "CompletionsReached"
+        return {
+            "conditions": [{"type": _ENDINGS[phase], "status": "True", "reason": reason, "lastTransitionTime": time}]
+        }
+
+    def pods_to_succeed(self, manifest: Manifest) -> int | None:
+        return int(manifest["spec"].get("completions") or 1)
+
+    def halting(self) -> Manifest:
+        return {"spec": {"suspend": True}}
+
+    def is_fragile(self, manifest: Manifest) -> bool:
+        return replaces_no_pod(manifest["spec"])
+
+    def expires(self, manifest: Manifest) -> bool:
+        return manifest["spec"].get("ttlSecondsAfterFinished") is not None
