@@ -15,7 +15,7 @@ test-soak: .venv/installed
 	SOAK_PASSES=5000 .venv/bin/pytest -s tests/faults/test_soak.py
 
 test-frameworks: .venv/installed .venv-frameworks/installed
-	FRAMEWORKS_BIN="$(CURDIR)/.venv-frameworks/bin" .venv/bin/pytest -v tests/frameworks/all_reduce.py
+	FRAMEWORKS_BIN="$(CURDIR)/.venv-frameworks/bin" .venv/bin/pytest -v tests/workloads/engines/all_reduce.py
 
 bench: .venv/installed
 	.venv/bin/python -m benchmarks $(BENCH)
@@ -33,7 +33,7 @@ lint: .venv/installed
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS)'
 	@touch $@
 
-.venv-frameworks/installed: tests/frameworks/requirements.txt
+.venv-frameworks/installed: tests/workloads/engines/requirements.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@

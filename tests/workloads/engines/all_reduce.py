@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from tests.frameworks.pods import POD_IP, distributed, processes
+from tests.workloads.engines.pods import POD_IP, distributed, processes
 
 PYTORCH = """
 import torch, torch.distributed as dist

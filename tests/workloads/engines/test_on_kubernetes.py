@@ -5,10 +5,10 @@ import json
 import pytest
 
 from reconciler.model.objects import BATCH_JOB, POD, SERVICE, Kind
-from tests.frameworks.pods import distributed
 from tests.support import eventually
 from tests.support.crds import install_crds
 from tests.support.site import GPU, call, queue
+from tests.workloads.engines.pods import distributed
 
 SHAPES = [
     ("pytorch", {"worker": 3}),

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.frameworks.pods import distributed
 from tests.support.natives import objects, rendered
 from tests.support.site import GPU
 from tests.support.trees import job, load
+from tests.workloads.engines.pods import distributed
 
 OPERATOR = {"engine": "operator"}
 WORKER = {"image": "x"}

@@ -11,7 +11,7 @@ from reconciler.cluster.execute import events
 from reconciler.model.objects import EVENT
 from reconciler.service.daemon.metrics import Metrics
 from reconciler.service.daemon.workers import Workers
-from tests.operations.probing import samples
+from tests.service.daemon.probing import samples
 from tests.support import ROOT
 from tests.support.site import GPU
 from tests.support.world import World

@@ -11,7 +11,7 @@ from reconciler.model.errors import Unreachable, UsageError
 from reconciler.service.daemon import endpoints
 from reconciler.service.daemon.endpoints import Endpoints, listening
 from reconciler.service.daemon.workers import STUCK_AFTER, Workers
-from tests.operations.probing import ask
+from tests.service.daemon.probing import ask
 from tests.support import eventually
 
 # The example in GitHub's "Validating webhook deliveries".

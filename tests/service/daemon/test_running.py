@@ -11,7 +11,7 @@ import pytest
 
 from reconciler.model.objects import BATCH_JOB, CONFIG_MAP, EVENT, FINALIZER, LEASE, OWNER_LABEL, SYSTEM_NAMESPACE
 from reconciler.service.specs.source import Source
-from tests.operations.probing import ask, samples
+from tests.service.daemon.probing import ask, samples
 from tests.support import eventually
 from tests.support.control_plane import free_ports
 from tests.support.site import call, job, queue

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from reconciler.workloads.registry import adapter_for
-from tests.frameworks.pods import POD_IP, distributed, processes
 from tests.support.natives import objects, rendered
 from tests.support.site import GPU
+from tests.workloads.engines.pods import POD_IP, distributed, processes
 
 
 def column(pods, name):
