@@ -19,10 +19,10 @@ from benchmarks.figures import Figure
 from reconciler.model.pods import Demand, NodeRules, Requirement, amounts
 from reconciler.model.quantities import UNIT
 from reconciler.model.snapshot import Node
-from reconciler.scheduling.gangs import Gang, NodeAssignment
 from reconciler.scheduling.placement.bin_packing import FreeResources, moved
 from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Vector, pods_that_fit
 from reconciler.scheduling.placement.scoring import Contention
+from reconciler.scheduling.types import Gang, NodeAssignment
 
 GPU = "nvidia.com/gpu"
 TRACE_SEEDS, MADE_UP_SEEDS = range(5), range(20)

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from reconciler.model.quantities import Resources, add_into
 from reconciler.model.queues import Queue
-from reconciler.scheduling.gangs import NodeAssignment
 from reconciler.scheduling.placement.bin_packing import FreeResources, moved
 from reconciler.scheduling.placement.nodes import Nodes, Vector
 from reconciler.scheduling.quota import QuotaUsage, deciding_min, excess
-from reconciler.scheduling.types import Option, PendingJob
+from reconciler.scheduling.types import NodeAssignment, Option, PendingJob
 
 UNKNOWN = 2**50
 """Times from here on stand for the ends of jobs with no limit: after all others, and one by one, oldest first."""

@@ -1,31 +1,28 @@
 """The cluster as one round sees it, now and ahead: what is taken, what is about to be freed, and what is reserved."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import chain, filterfalse, groupby
 
 from reconciler.scheduling.backfill import UNKNOWN, Booking, Opening, Reservation, Standing, outlasted, place_around
-from reconciler.scheduling.gangs import NodeAssignment
-from reconciler.scheduling.gates.budget import Budgets
+from reconciler.scheduling.gates import Gates
 from reconciler.scheduling.ordering.aging import is_overdue, next_review_at, overdue_at, seems_endless
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.scoring import Contention
 from reconciler.scheduling.quota import QuotaUsage
-from reconciler.scheduling.types import Admission, Allocation, Option, PendingJob, SchedulerInput
+from reconciler.scheduling.types import Admission, Allocation, NodeAssignment, Option, PendingJob, SchedulerInput
 
 
 class CycleState:
     def __init__(self, state: SchedulerInput, now: int) -> None:
         self.now, self.tree = now, state.tree
-        layout = state.capacity.layout
+        layout = state.capacity.node_index
         taken = (assignment for job in state.allocations for assignment in job.assignments)
         self.room = FreeResources(layout, layout.unmanaged, taken, _contention(state))
         self.charged = QuotaUsage(state.tree)
         """What counts against each max: every job that still has pods."""
         self.kept = QuotaUsage(state.tree)
         """What counts for guarantees and shares: jobs that are leaving give way to those that take their place."""
-        self.budgets = Budgets(state.tree, state.allocations, state.past, now)
-        self.trials = Counter(job.parent for job in state.allocations if job.parent)
+        self.gates = Gates(state, now)
         self.bookings: dict[str, Booking] = {}
         self._unknown = UNKNOWN
         self._reservations: list[Reservation] = []
@@ -53,7 +50,7 @@ class CycleState:
         self.bookings[job.id] = self._count(self._booking(option, assignments, self.now))
         self.room.take(assignments)
         self.charged.add(option.queue, option.gang.requests)
-        self._keep(job, option)
+        self._keep(Allocation.of_pending(job, option, assignments, self.now))
         return Admission(job, option, assignments, self.room.fills(assignments))
 
     def hold(
@@ -79,7 +76,7 @@ class CycleState:
         # Victims may stop sooner than they must, so the room is held from now on.
         booking = self._booking(option, assignments, self.all_left_by())._replace(start=self.now)
         self._reserve(job, booking, Opening(self.now, assignments, room, use), Standing.EVICTOR)
-        self._keep(job, option)
+        self._keep(Allocation.of_pending(job, option, assignments, self.now))
 
     def all_left_by(self) -> int:
         """When the pods of the jobs that are leaving are gone at the latest."""
@@ -116,6 +113,9 @@ class CycleState:
                 booking = self._booking(option, opening.assignments, opening.time)
                 self._reserve(job, booking, opening, self._standing(job, option))
         return self._reservations
+
+    def awaited_jobs(self) -> dict[str, tuple[str, ...]]:
+        return {each.job.id: each.awaited for each in self.reservations() if each.awaited}
 
     def _standing(self, job: PendingJob, option: Option) -> Standing:
         if not job.preemptible or self.kept.guaranteed(option.queue, option.gang.requests):
@@ -199,10 +199,9 @@ class CycleState:
     def _reserve(self, job: PendingJob, booking: Booking, opening: Opening, standing: Standing) -> None:
         self._reservations.append(Reservation(job, self._count(booking), opening, standing))
 
-    def _keep(self, job: PendingJob, option: Option) -> None:
-        self.kept.add(option.queue, option.gang.requests)
-        self.trials[job.parent] += 1
-        self.budgets.reserve(option)
+    def _keep(self, allocation: Allocation) -> None:
+        self.kept.add(allocation.queue, allocation.requests)
+        self.gates.add(allocation)
 
     def _count(self, booking: Booking, sign: int = 1) -> Booking:
         for reservation in self._reservations:
@@ -240,4 +239,4 @@ def _contention(state: SchedulerInput) -> Contention:
     """A job with several queues counts as it would run in the first."""
     assignments = (assignment for job in state.allocations if not job.terminating for assignment in job.assignments)
     gangs = (job.options[0].gang for job in state.pending)
-    return Contention(state.capacity.layout, assignments, filterfalse(state.capacity.hopeless, gangs))
+    return Contention(state.capacity.node_index, assignments, filterfalse(state.capacity.never_fits, gangs))

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from reconciler.model.quantities import Resources, is_accelerator, times, total
 from reconciler.scheduling.backfill import place_around
 from reconciler.scheduling.cycle_state import CycleState
-from reconciler.scheduling.gangs import NodeAssignment
-from reconciler.scheduling.types import Allocation, Option, PendingJob
+from reconciler.scheduling.types import Allocation, NodeAssignment, Option, PendingJob
 
 Found = tuple[tuple[NodeAssignment, ...], tuple[Allocation, ...]]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from reconciler.model.phases import Reason
 from reconciler.model.quantities import Resources, add_into, describe, format_quantity, is_accelerator
 from reconciler.model.queues import Queue
-from reconciler.scheduling.gangs import Wait
+from reconciler.scheduling.types import Wait
 
 _NOTHING: Resources = {}
 

@@ -10,13 +10,22 @@ from reconciler.model.times import format_instant
 from reconciler.model.words import first_few
 from reconciler.scheduling.backfill import UNKNOWN, Reservation, place_around
 from reconciler.scheduling.cycle_state import CycleState
-from reconciler.scheduling.gangs import Gang, Wait
 from reconciler.scheduling.ordering.across_queues import QueueOrder
 from reconciler.scheduling.ordering.aging import is_overdue, outranks_shares_at, overdue_at
 from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
 from reconciler.scheduling.placement.shortfalls import does_not_fit
 from reconciler.scheduling.preemption import evictable, find_victims, is_entitled, may_ask
-from reconciler.scheduling.types import Admission, Allocation, Option, PendingJob, Preemption, Schedule, SchedulerInput
+from reconciler.scheduling.types import (
+    Admission,
+    Allocation,
+    Gang,
+    Option,
+    PendingJob,
+    Preemption,
+    Schedule,
+    SchedulerInput,
+    Wait,
+)
 
 _Shape = tuple[str, Gang, bool]
 """All that decides whether a job fits as things are: its queue, its gang and whether it may borrow."""
@@ -30,7 +39,8 @@ def schedule(state: SchedulerInput, now: int, orders: OrderCache | None = None) 
     if not state.pending:
         return Schedule()
     last = SchedulingCycle(state, now, orders)
-    admissions = list(last.run().admissions)
+    first = last.run()
+    admissions = list(first.admissions)
     while last.result.admissions and not last.result.preemptions:
         started = {admission.job.id: admission.allocation(now) for admission in admissions}
         if not (waiting := [job for job in state.pending if job.id not in started]):
@@ -44,22 +54,18 @@ def schedule(state: SchedulerInput, now: int, orders: OrderCache | None = None) 
         last = further
         admissions += last.result.admissions
     last.explain()
-    return replace(last.result, admissions=admissions)
+    return replace(last.result, admissions=admissions, awaited_jobs=first.awaited_jobs)
 
 
 def awaited_jobs(state: SchedulerInput, now: int) -> dict[str, tuple[str, ...]]:
     """For each job whose reservation has no known time, the jobs with no time limit that it waits for."""
-    if not state.pending:
-        return {}
-    one = SchedulingCycle(state, now)
-    one.run()
-    return {each.job.id: each.awaited for each in one.board.reservations() if each.awaited}
+    return SchedulingCycle(state, now).run().awaited_jobs() if state.pending else {}
 
 
 class SchedulingCycle:
     def __init__(self, state: SchedulerInput, now: int, orders: OrderCache | None = None) -> None:
-        self.result = Schedule()
         self._state, self.board = state, CycleState(state, now)
+        self.result = Schedule(awaited_jobs=self.board.awaited_jobs)
         self._orders = orders or OrderCache()
         self._turns = QueueOrder(state, self.board, self._orders, self._dismiss)
         self._unfit: set[_Shape] = set()
@@ -85,7 +91,7 @@ class SchedulingCycle:
                 self._block(job)
         times += [now + queues[admission.option.queue].min_runtime for admission in self.result.admissions]
         if len(self.result.admissions) < len(self._state.pending):
-            times += [self.board.budgets.changes_at(), *self._aging]
+            times += [*self.board.gates.opening_times(), *self._aging]
             self.result.wake_at = min((time for time in times if time is not None and time > now), default=None)
         return self.result
 
@@ -146,12 +152,7 @@ class SchedulingCycle:
         line = self._turns.lines[option.queue]
         if line.blocker and line.queue.backfill == "none":
             return False
-        if not self.board.budgets.allows(option):
-            return False
-        return not self._at_max_parallel(job) and not self._state.capacity.hopeless(option.gang)
-
-    def _at_max_parallel(self, job: PendingJob) -> bool:
-        return job.max_parallel is not None and self.board.trials[job.parent] >= job.max_parallel
+        return not self.board.gates.check(job, option) and not self._state.capacity.never_fits(option.gang)
 
     def _start(self, job: PendingJob, option: Option) -> bool:
         board, shape = self.board, (option.queue, option.gang, job.preemptible)
@@ -228,12 +229,10 @@ class SchedulingCycle:
         return evictable(self.board, self._state.allocations)
 
     def _why(self, job: PendingJob, shortfalls: dict[_Shape, Wait | None]) -> Wait:
-        hopeless = self._state.capacity.hopeless
+        hopeless = self._state.capacity.never_fits
         option = next((option for option in job.options if not hopeless(option.gang)), job.options[0])
-        if wait := hopeless(option.gang) or self.board.budgets.explain(option):
+        if wait := hopeless(option.gang) or self.board.gates.check(job, option):
             return wait
-        if self._at_max_parallel(job):
-            return Wait(Reason.QUOTA_EXCEEDED, f"{job.parent} has its maxParallel of {job.max_parallel} running")
         if reservation := self._delays.get((job.id, option.queue)):
             return _reserved(reservation, option, self.board.now)
         if (shape := (option.queue, option.gang, job.preemptible)) not in shortfalls:

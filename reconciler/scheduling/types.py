@@ -1,16 +1,49 @@
-"""What the scheduler is told, and what it answers. It knows nothing of kinds, files or true run times."""
+"""The scheduler's input and its result.
 
-from collections.abc import Mapping, Sequence
+The scheduler knows nothing of workload kinds, spec files or true run times. It sees only these values.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from reconciler.model.phases import Reason
+from reconciler.model.pods import Amounts, Demand, NodeRules, whole_cost
 from reconciler.model.quantities import Resources
 from reconciler.model.records import PastUse
-from reconciler.model.stamps import Placement
+from reconciler.model.snapshot import SentStart
+from reconciler.model.stamps import Placement, Stamp
 from reconciler.model.times import Instant
-from reconciler.scheduling.gangs import Gang, NodeAssignment, Wait
-from reconciler.scheduling.placement.capacity import Capacity
-from reconciler.scheduling.quota import QuotaTree
+
+if TYPE_CHECKING:
+    from reconciler.scheduling.placement.capacity import Capacity
+    from reconciler.scheduling.quota import QuotaTree
+
+
+class Gang:
+    """Pods that start together or not at all.
+
+    Gangs are compared by identity, and results are cached for each. Equal jobs should share one, to save that work.
+    """
+
+    __slots__ = ("demands", "requests", "topology")
+
+    def __init__(self, demands: tuple[Demand, ...], topology: str | None = None) -> None:
+        """`topology` is a node label. All the pods must go to nodes that have the same value of it."""
+        self.demands, self.topology = demands, topology
+        self.requests: Resources = whole_cost(demands)
+
+
+class NodeAssignment(NamedTuple):
+    """A number of equal pods on one node."""
+
+    node: str
+    cost: Amounts
+    """What one of the pods requests."""
+    pods: int
+    role: str = ""
+    rules: NodeRules | None = None
+    """The pods' node rules, if they are known. They tell on which other nodes such pods could run."""
 
 
 class Option(NamedTuple):
@@ -20,26 +53,31 @@ class Option(NamedTuple):
     gang: Gang
     time_limit: int | None = None
     grace: int = 0
-    """How long its pods may take to stop, if they state that."""
+    """How many seconds its pods may take to stop, if they state that."""
 
 
 class PendingJob(NamedTuple):
+    """A job that waits to be admitted."""
+
     id: str
     options: tuple[Option, ...]
+    """One option for each queue that the job may run in, the preferred one first."""
     priority: int
     first_seen: Instant
     preemptible: bool = True
     may_preempt: bool = True
     has_preempted: bool = False
-    """It has evicted others and not started since, so the room that they leave is held for it."""
+    """True if it has preempted other jobs and not started since. It is then nominated for what they free."""
     parent: str = ""
+    """The id of the matrix that it is a trial of, if any."""
     max_parallel: int | None = None
+    """How many trials of that matrix may run at once."""
     resumes_until: Instant = 0
-    """It has just lost a pod through no fault of its own. Until this time it outranks lower shares."""
+    """Until this time it goes before queues with lower shares, because it lost a pod through no fault of its own."""
 
 
 class Upcoming(NamedTuple):
-    """A job that the scheduler may not consider yet."""
+    """A job that the scheduler may not consider before a time, or before other jobs have ended."""
 
     job: PendingJob
     not_before: int = 0
@@ -47,7 +85,11 @@ class Upcoming(NamedTuple):
 
 
 class Allocation(NamedTuple):
-    """What a job holds. No field has a default, since one that is left out lets a job past a limit."""
+    """What one job holds of the nodes, of its queue's quota and of the gates' limits.
+
+    Build it with one of the `of_` constructors. No field has a default, since one that is left out would let a job
+    past a limit.
+    """
 
     id: str
     queue: str
@@ -56,72 +98,143 @@ class Allocation(NamedTuple):
     priority: int
     start: Instant
     end: Instant | None
-    """When it reaches its time limit. For one that is leaving, when its pods were told to stop, or will be."""
+    """When it reaches its time limit. If it is terminating, when its pods were told to stop, or will be."""
     grace: int
-    """How long its pods may take to stop, if they state that."""
+    """How many seconds its pods may take to stop, if they state that."""
     preemptible: bool
     terminating: bool
-    """It has been told to stop. It holds its room until its pods are gone."""
+    """True if it has been told to stop. It holds its resources until its pods are gone."""
     parent: str
+    """The id of the matrix that it is a trial of, if any."""
 
-    def gone_by(self, now: int) -> Instant | None:
-        """The latest time at which its pods still hold their room. None if that is not known."""
-        if self.terminating and self.end is None:
-            return now + self.grace
-        return None if self.end is None else max(now, self.end + self.grace)
+    @classmethod
+    def of_workload(
+        cls, stamp: Stamp, *, queue: str, requests: Resources, assignments: tuple[NodeAssignment, ...], start: Instant
+    ) -> "Allocation":
+        """The allocation of a workload that runs in a cluster. `queue` is the queue that is charged for it."""
+        return cls(
+            id=stamp.id,
+            queue=queue,
+            requests=requests,
+            assignments=assignments,
+            priority=stamp.priority,
+            start=start,
+            end=None if stamp.time_limit is None else start + stamp.time_limit,
+            grace=stamp.grace,
+            preemptible=stamp.preemptible,
+            terminating=False,
+            parent=stamp.parent,
+        )
 
-    def stopped(self, now: int) -> "Allocation":
-        return self._replace(terminating=True, end=now)
+    @classmethod
+    def of_unreachable(cls, sent: SentStart, queue: str) -> "Allocation":
+        """The allocation of an attempt in an unreachable cluster. It counts for quota and gates, but holds no node."""
+        return cls(
+            id=sent.id,
+            queue=queue,
+            requests=sent.requests,
+            assignments=(),
+            priority=0,
+            start=sent.at,
+            end=None if sent.time_limit is None else sent.at + sent.time_limit,
+            grace=0,
+            preemptible=False,
+            terminating=False,
+            parent=sent.parent,
+        )
 
-
-@dataclass(frozen=True, slots=True)
-class SchedulerInput:
-    tree: QuotaTree
-    capacity: Capacity
-    allocations: Sequence[Allocation]
-    pending: Sequence[PendingJob]
-    past: Mapping[str, PastUse] = field(default_factory=dict)
-
-
-class Admission(NamedTuple):
-    job: PendingJob
-    option: Option
-    assignments: tuple[NodeAssignment, ...]
-    fills: tuple[str, ...] = ()
-
-    @property
-    def placement(self) -> Placement:
-        placement: dict[str, dict[str, int]] = {}
-        for assignment in self.assignments:
-            placement.setdefault(assignment.role, {})[assignment.node] = assignment.pods
-        return placement
-
-    def allocation(self, now: int) -> Allocation:
-        job, option = self.job, self.option
-        return Allocation(
+    @classmethod
+    def of_pending(
+        cls, job: PendingJob, option: Option, assignments: tuple[NodeAssignment, ...], start: Instant
+    ) -> "Allocation":
+        """The allocation that a pending job would have if it started on these nodes at this time."""
+        return cls(
             id=job.id,
             queue=option.queue,
             requests=option.gang.requests,
-            assignments=self.assignments,
+            assignments=assignments,
             priority=job.priority,
-            start=now,
-            end=None if option.time_limit is None else now + option.time_limit,
+            start=start,
+            end=None if option.time_limit is None else start + option.time_limit,
             grace=option.grace,
             preemptible=job.preemptible,
             terminating=False,
             parent=job.parent,
         )
 
+    def gone_by(self, now: int) -> Instant | None:
+        """The latest time at which its pods still hold their resources, or None if that is not known."""
+        if self.terminating and self.end is None:
+            return now + self.grace
+        return None if self.end is None else max(now, self.end + self.grace)
+
+    def stopped(self, at: int) -> "Allocation":
+        """The same allocation, terminating, with its pods told to stop at the given time."""
+        return self._replace(terminating=True, end=at)
+
+
+@dataclass(frozen=True, slots=True)
+class SchedulerInput:
+    """All that the scheduler decides from, apart from the time."""
+
+    tree: "QuotaTree"
+    capacity: "Capacity"
+    allocations: Sequence[Allocation]
+    pending: Sequence[PendingJob]
+    past: Mapping[str, PastUse] = field(default_factory=dict)
+    """What the ended attempts of each queue have used, for fair share and budgets."""
+
+
+class Admission(NamedTuple):
+    """The decision to start a job in one of its queues, on these nodes."""
+
+    job: PendingJob
+    option: Option
+    assignments: tuple[NodeAssignment, ...]
+    fills: tuple[str, ...] = ()
+    """The assigned nodes that cannot take one more of the job's pods."""
+
+    @property
+    def placement(self) -> Placement:
+        """The assignments in the form that a stamp stores."""
+        placement: dict[str, dict[str, int]] = {}
+        for assignment in self.assignments:
+            placement.setdefault(assignment.role, {})[assignment.node] = assignment.pods
+        return placement
+
+    def allocation(self, now: int) -> Allocation:
+        """What the job holds once it has started at `now`."""
+        return Allocation.of_pending(self.job, self.option, self.assignments, now)
+
 
 class Preemption(NamedTuple):
+    """The decision to stop some jobs so that another can start."""
+
     admission: Admission
-    """Where the job that asks will start once its victims are gone."""
+    """Where the preemptor will start once its victims are gone."""
     victims: tuple[Allocation, ...]
+
+
+class Wait(NamedTuple):
+    """Why a job does not start."""
+
+    reason: Reason
+    message: str
+    behind: str = ""
+    """The id of the job that holds it back, by being ahead in its queue or by a reservation."""
 
 
 @dataclass(slots=True)
 class Schedule:
+    """The scheduler's result. Each pending job has either an admission or a wait."""
+
     admissions: list[Admission] = field(default_factory=list)
     preemptions: list[Preemption] = field(default_factory=list)
     waits: dict[str, Wait] = field(default_factory=dict)
     wake_at: Instant | None = None
+    """The next time at which the clock alone may change the result."""
+    awaited_jobs: Callable[[], dict[str, tuple[str, ...]]] = field(default=dict, compare=False, repr=False)
+    """Returns, for each job whose reservation has no known time, the jobs with no time limit that it waits for.
+
+    It is a function because it may have to search for reservations that the schedule itself did not need.
+    """

@@ -11,12 +11,11 @@ from typing import NamedTuple
 from reconciler.model.pods import Demand, NodeRules, Toleration, amounts
 from reconciler.model.queues import PolicyChoice, Queue
 from reconciler.model.snapshot import Node, Taint
-from reconciler.scheduling.gangs import Gang
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.placement.nodes import NodeIndex
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.scheduler import schedule
-from reconciler.scheduling.types import Option, PendingJob, SchedulerInput
+from reconciler.scheduling.types import Gang, Option, PendingJob, SchedulerInput
 from tests.support.site import GPU
 
 RULES = [NodeRules()] * 4 + [NodeRules(selector=(("rack", "r0"),)), NodeRules(tolerations=(Toleration("spot"),))]

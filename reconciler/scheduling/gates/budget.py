@@ -3,8 +3,8 @@
 Amounts here are thousandths of a resource times seconds, which keeps them exact.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, get_args
+from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar, NamedTuple, get_args
 
 from reconciler.model.periods import Period, bounds, overlap
 from reconciler.model.phases import Reason
@@ -12,9 +12,8 @@ from reconciler.model.quantities import Resources, add_into, describe_hours, tot
 from reconciler.model.queues import Budget, Queue
 from reconciler.model.records import PastUse, Spent
 from reconciler.model.times import HOUR, format_instant
-from reconciler.scheduling.gangs import Wait
 from reconciler.scheduling.quota import QuotaTree
-from reconciler.scheduling.types import Allocation, Option
+from reconciler.scheduling.types import Allocation, Option, PendingJob, Wait
 
 Window = tuple[int, int]
 
@@ -51,24 +50,26 @@ class _Overrun(NamedTuple):
 
 
 class Budgets:
-    def __init__(self, tree: QuotaTree, running: Iterable[Allocation], past: Mapping[str, PastUse], now: int) -> None:
+    job_fields: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(
+        self, tree: QuotaTree, allocations: Sequence[Allocation], past: Mapping[str, PastUse], now: int
+    ) -> None:
         self._tree, self._past, self._now = tree, past, now
+        self._allocations = allocations
         self._runs = [
             (job.queue, job.requests, job.start, now if job.terminating else max(now, job.end or now))
-            for job in (running if tree.has_budgets else ())
+            for job in (allocations if tree.has_budgets else ())
         ]
         self._committed: dict[tuple[str, Window], dict[str, int]] = {}
         self._verdicts: dict[Option, _Overrun | None] = {}
 
-    def allows(self, option: Option) -> bool:
-        return not self._tree.has_budgets or self._overrun(option) is None
-
-    def reserve(self, option: Option) -> None:
+    def add(self, allocation: Allocation) -> None:
         if self._tree.has_budgets:
-            end, names = self._now + (option.time_limit or 0), {q.name for q in self._tree.chain(option.queue)}
-            self._runs.append((option.queue, option.gang.requests, self._now, end))
+            end, names = allocation.end or self._now, {q.name for q in self._tree.chain(allocation.queue)}
+            self._runs.append((allocation.queue, allocation.requests, self._now, end))
             for (name, window), amounts in self._committed.items():
-                add_into(amounts, option.gang.requests, overlap(self._now, end, window) * (name in names))
+                add_into(amounts, allocation.requests, overlap(self._now, end, window) * (name in names))
             self._verdicts.clear()
 
     def committed(self, queue: str, period: Period, window: Window) -> Resources:
@@ -84,7 +85,17 @@ class Budgets:
                 add_into(amounts, requests, overlap(start, end, window) * (name in family))
         return amounts
 
-    def changes_at(self) -> int | None:
+    def check(self, job: PendingJob, option: Option) -> Wait | None:
+        return self.explain(option)
+
+    def holders(self, job: PendingJob, reason: str) -> list[Allocation] | None:
+        if reason != Reason.BUDGET_EXCEEDED:
+            return None
+        chain = self._tree.chain
+        budgeted = {queue.name for option in job.options for queue in chain(option.queue) if queue.budget}
+        return [each for each in self._allocations if any(queue.name in budgeted for queue in chain(each.queue))]
+
+    def opens_at(self) -> int | None:
         """When the clock alone may let in a job that was refused: once enough of its run falls in the next period."""
         times = []
         for option, overrun in self._verdicts.items():

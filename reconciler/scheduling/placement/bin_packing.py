@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from reconciler.model.pods import Demand
-from reconciler.scheduling.gangs import Gang, NodeAssignment
 from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Nodes, Vector, by_room, pods_that_fit
 from reconciler.scheduling.placement.scoring import Contention
+from reconciler.scheduling.types import Gang, NodeAssignment
 
 Caps = Mapping[str, Vector]
 """Less than is free on some nodes, because the rest is reserved."""

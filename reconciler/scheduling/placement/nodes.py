@@ -7,7 +7,7 @@ from reconciler.model.matching import admits
 from reconciler.model.pods import Amounts, NodeRules
 from reconciler.model.quantities import UNIT, Resources, is_accelerator
 from reconciler.model.snapshot import Node
-from reconciler.scheduling.gangs import Gang
+from reconciler.scheduling.types import Gang
 
 Vector = tuple[int, ...]
 """Whether the node has accelerators, the sum of all accelerators, each resource in turn, and pod slots.

@@ -14,8 +14,8 @@ from math import fsum
 from typing import NamedTuple
 
 from reconciler.model.pods import Amounts, NodeRules
-from reconciler.scheduling.gangs import Gang, NodeAssignment
 from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Nodes, Vector
+from reconciler.scheduling.types import Gang, NodeAssignment
 
 
 class _Need(NamedTuple):

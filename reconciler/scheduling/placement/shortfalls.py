@@ -7,9 +7,9 @@ from reconciler.model.matching import admits, untolerated
 from reconciler.model.phases import Reason
 from reconciler.model.pods import Demand
 from reconciler.model.quantities import UNIT, describe, format_quantity
-from reconciler.scheduling.gangs import Gang, Wait
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.nodes import NodeIndex, pods_that_fit
+from reconciler.scheduling.types import Gang, Wait
 
 
 def never_fits(gang: Gang, sizes: FreeResources) -> Wait:

@@ -9,9 +9,8 @@ from reconciler.model.pods import Demand, NodeRules, amounts
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node
 from reconciler.model.times import DAY, HOUR, MINUTE
-from reconciler.scheduling.gangs import Gang
 from reconciler.scheduling.scheduler import schedule
-from reconciler.scheduling.types import Option, PendingJob
+from reconciler.scheduling.types import Gang, Option, PendingJob
 from tests.scheduling import oracle
 from tests.scheduling.scenarios import Scenario, seeds, units
 from tests.support.site import GPU

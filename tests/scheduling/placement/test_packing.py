@@ -6,10 +6,10 @@ import pytest
 
 from reconciler.model.pods import Demand, NodeRules, amounts
 from reconciler.model.snapshot import Node
-from reconciler.scheduling.gangs import Gang
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.nodes import NodeIndex
 from reconciler.scheduling.placement.scoring import Contention
+from reconciler.scheduling.types import Gang
 from tests.scheduling.scenarios import seeds, units
 from tests.support.site import GPU
 from tests.support.world import START, World, node

@@ -1,0 +1,38 @@
+"""The gate for a matrix's `maxParallel`: how many of its trials may hold resources at once."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from reconciler.model.phases import Reason
+from reconciler.model.records import PastUse
+from reconciler.scheduling.quota import QuotaTree
+from reconciler.scheduling.types import Allocation, Option, PendingJob, Wait
+
+
+class MaxParallel:
+    """Counts the trials of each matrix. A terminating trial counts until its pods are gone."""
+
+    job_fields: ClassVar[tuple[str, ...]] = ("parent", "max_parallel")
+
+    def __init__(self, tree: QuotaTree, allocations: Sequence[Allocation], past: Mapping[str, PastUse], now: int):
+        self._trials: defaultdict[str, list[Allocation]] = defaultdict(list)
+        for allocation in allocations:
+            self.add(allocation)
+
+    def check(self, job: PendingJob, option: Option) -> Wait | None:
+        if self._is_full(job):
+            return Wait(Reason.QUOTA_EXCEEDED, f"{job.parent} has its maxParallel of {job.max_parallel} running")
+        return None
+
+    def add(self, allocation: Allocation) -> None:
+        self._trials[allocation.parent].append(allocation)
+
+    def opens_at(self) -> None:
+        """Never: only the end of a trial opens this gate."""
+
+    def holders(self, job: PendingJob, reason: str) -> list[Allocation] | None:
+        return self._trials[job.parent] if self._is_full(job) else None
+
+    def _is_full(self, job: PendingJob) -> bool:
+        return job.max_parallel is not None and len(self._trials[job.parent]) >= job.max_parallel
