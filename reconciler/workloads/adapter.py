@@ -10,11 +10,15 @@ from reconciler.model.phases import Phase
 from reconciler.model.pods import PodSet, PodShape
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Progress
+from reconciler.specs.documents.queue import Privilege
 from reconciler.specs.problems import Path, Problem
-from reconciler.workloads import restrictions
 from reconciler.workloads.merging import within
 from reconciler.workloads.privileges import Found, pod_privileges, under
+from reconciler.workloads.restrictions import PRIORITY_CLASS, Restriction
 from reconciler.workloads.shapes import shape_of
+
+Asked = Iterator[tuple[Restriction | Privilege, Path]]
+"""What `Adapter.privileges` yields."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,16 +81,24 @@ class Adapter(ABC):
         """The templates, to be changed. A kind that has no plain ones makes some up, and carries changes over."""
         yield self.templates(manifest)
 
-    def privileges(self, manifest: Manifest) -> Found:
-        """Each thing that a queue must allow, with the place that asks for it."""
+    def privileges(self, manifest: Manifest) -> Asked:
+        """Each thing that a queue must allow, with the path of the field that asks for it.
+
+        A plug-in gives the thing as the entry of `permissions.allow` that grants it, such as "hostPath".
+        """
         for template in self.templates(manifest):
             yield from under(template.path, pod_privileges(template.pod))
         if self.priority_class and dig(manifest, *self.priority_class):
-            yield restrictions.PRIORITY_CLASS, self.priority_class
+            yield PRIORITY_CLASS, self.priority_class
+
+    def restrictions_in(self, manifest: Manifest) -> Found:
+        """What `privileges` finds, with each bare entry of `permissions.allow` made into a Restriction."""
+        for what, path in self.privileges(manifest):
+            yield (Restriction(what, what) if isinstance(what, str) else what), path
 
     def why_gpus_are_uncounted(self, manifest: Manifest) -> str:
         """Why a workload from outside Git would get GPUs that it is not charged for. Empty if it would not."""
-        for restriction, _ in self.privileges(manifest):
+        for restriction, _ in self.restrictions_in(manifest):
             if restriction.takes_gpus:
                 return f"its pods have {restriction.what}. {restriction.remedy}"
         return ""

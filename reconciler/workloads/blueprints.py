@@ -206,7 +206,7 @@ def _blueprint(
     workloads = workloads_in(manifests)
     # A bare Pod's own annotations are those of its pod, so they must be there before it is judged.
     _add_metadata(manifests, metadata)
-    asked = [(what, line(each, path)) for adapter, each in workloads for what, path in adapter.privileges(each)]
+    asked = [(what, line(each, path)) for adapter, each in workloads for what, path in adapter.restrictions_in(each)]
     volumes = (volume for template in _templates(manifests) for volume in template.pod["spec"].get("volumes") or ())
     claims = [dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes]
     claims += (claim for adapter, manifest in workloads for claim in adapter.added_claims(manifest))

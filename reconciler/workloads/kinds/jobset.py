@@ -12,7 +12,7 @@ from reconciler.specs.fields import MAX_REPLICAS
 from reconciler.specs.names import DnsLabel
 from reconciler.specs.problems import Path, Problem, below
 from reconciler.specs.validation import Partial, validate
-from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.adapter import Adapter, Asked, Template
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.kinds.batch import (
@@ -23,7 +23,7 @@ from reconciler.workloads.kinds.batch import (
     selector_problems,
 )
 from reconciler.workloads.live import maps, number, text, true_conditions, verdict
-from reconciler.workloads.privileges import Found, claim_privileges, under
+from reconciler.workloads.privileges import claim_privileges, under
 
 _ENDINGS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Completed"}
 _JOBS = ("spec", "replicatedJobs")
@@ -97,7 +97,7 @@ class JobSet(Adapter):
             templates += roles.role_template(text(job.get("name")), count, child, (*_JOBS, index, "template", "spec"))
         return templates
 
-    def privileges(self, manifest: Manifest) -> Found:
+    def privileges(self, manifest: Manifest) -> Asked:
         yield from super().privileges(manifest)
         for path, claim in _claim_templates(manifest):
             yield from under((*path, "spec"), claim_privileges(claim.get("spec")))

@@ -12,11 +12,10 @@ from reconciler.specs.fields import MAX_REPLICAS
 from reconciler.specs.problems import Problem, below, hint, quoted
 from reconciler.specs.validation import Model, Partial, validate
 from reconciler.workloads import restrictions
-from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.adapter import Adapter, Asked, Template
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import number, progress_by_word
-from reconciler.workloads.privileges import Found
 
 _ROLES = ("ps", "worker", "heter")
 _WORDS = {Phase.STARTING: "Starting", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Completed", Phase.FAILED: "Failed"}
@@ -86,7 +85,7 @@ class PaddleOperatorJob(Adapter):
             for t in roles.role_template(name, max(_sizes(role)), role, ("spec", name))
         ]
 
-    def privileges(self, manifest: Manifest) -> Found:
+    def privileges(self, manifest: Manifest) -> Asked:
         yield from super().privileges(manifest)
         if dig(manifest, "spec", "intranet") == "Host":
             yield restrictions.host_namespace("intranet: Host, which is the node's network"), ("spec", "intranet")

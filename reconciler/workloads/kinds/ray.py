@@ -15,11 +15,10 @@ from reconciler.specs.names import Labels, is_dns_label, is_job_name
 from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads import restrictions
-from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.adapter import Adapter, Asked, Template
 from reconciler.workloads.kinds.roles import pod_problems, role_template, size_problems, with_init_container
 from reconciler.workloads.live import instant, mapping, maps, number, readable, text
 from reconciler.workloads.privileges import (
-    Found,
     container_privileges,
     service_privileges,
     service_type_privileges,
@@ -200,7 +199,7 @@ class RayJob(Adapter):
             pod_sets.append(with_init_container(pod_set, _WAIT_FOR_HEAD_REQUESTS) if is_worker else pod_set)
         return tuple(pod_set for pod_set in pod_sets if pod_set.count)
 
-    def privileges(self, manifest: Manifest) -> Found:
+    def privileges(self, manifest: Manifest) -> Asked:
         yield from super().privileges(manifest)
         yield from under(_AUTOSCALER, container_privileges(mapping(dig(manifest, *_AUTOSCALER))))
         yield from under(_HEAD_GROUP, service_type_privileges(dig(manifest, *_HEAD_GROUP), "serviceType"))

@@ -12,11 +12,11 @@ from reconciler.specs.fields import MAX_REPLICAS
 from reconciler.specs.names import DnsLabel
 from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
-from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.adapter import Adapter, Asked, Template
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import maps, number, progress_by_word, text
-from reconciler.workloads.privileges import Found, claim_privileges, under
+from reconciler.workloads.privileges import claim_privileges, under
 
 _TASKS = ("spec", "tasks")
 _WORDS = {Phase.STARTING: "Pending", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Completed", Phase.FAILED: "Failed"}
@@ -81,7 +81,7 @@ class VolcanoJob(Adapter):
             templates += roles.role_template(role, number(task.get("replicas"), 0), task, (*_TASKS, index))
         return templates
 
-    def privileges(self, manifest: Manifest) -> Found:
+    def privileges(self, manifest: Manifest) -> Asked:
         yield from super().privileges(manifest)
         for index, volume in enumerate(maps(dig(manifest, "spec", "volumes"))):
             yield from under(("spec", "volumes", index, "volumeClaim"), claim_privileges(volume.get("volumeClaim")))
