@@ -1,83 +1,66 @@
-"""JSON over HTTP to one Git host.
+"""A JSON client for the API of one Git host, which waits out rate limits and keeps its token secret.
 
-Every address starts with the API's own, also after a redirect, so the token cannot leave the host.
-No text of an answer is repeated, so a host that echoes the token cannot put it in a log.
+Every address starts with the API's own, also after a redirect, so the token cannot leave the host. No text of an answer
+is repeated, so a host that echoes the token cannot put it in a log.
+
+It uses urllib3 and not requests, because urllib3 trusts the system's certificates and never reads `~/.netrc`, whose
+login would replace the token.
 """
 
 import json
+import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from http.client import HTTPException, HTTPResponse
 from typing import Any
-from urllib.request import HTTPErrorProcessor, Request, build_opener
+from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
+
+from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager, make_headers
+from urllib3.exceptions import HTTPError
+from urllib3.util import parse_url
 
 from reconciler.model.errors import ReconcilerError, Unreachable
 
 TIMEOUT = 30
+"""The seconds of silence after which a request fails."""
 MAX_TRIES = 4
 MAX_WAIT = 180
+"""The most seconds that one client sleeps between tries, over all of its requests."""
 MAX_PAGES = 100
 _UNSTATED_WAIT = 60
+"""The seconds to wait at first for a rate limit that does not say when it lifts."""
 _REDIRECTS = (301, 302, 307, 308)
+
+# urllib3 warns of a malformed header by quoting it.
+logging.getLogger("urllib3.connection").setLevel(logging.ERROR)
 
 
 class Forbidden(ReconcilerError):
     """The token is valid, but may not do this."""
 
 
-class _EveryAnswer(HTTPErrorProcessor):
-    """Hands over redirects and errors as they came."""
-
-    def http_response(self, request: Request, response: HTTPResponse) -> HTTPResponse:
-        return response
-
-    https_response = http_response
-
-
-@dataclass(frozen=True)
-class _Answer:
-    status: int
-    headers: dict[str, str]
-    body: bytes
-
-    def json(self) -> Any:
-        try:
-            return json.loads(self.body)
-        except ValueError:
-            return None
-
-    def rate_limit_wait(self, tries: int) -> float | None:
-        """Seconds to wait, or nothing if this is no rate limit. GitHub prefixes the headers with `x-`."""
-        if self.status not in (403, 429):
-            return None
-        headers = {name.removeprefix("x-"): value for name, value in self.headers.items()}
-        if headers.get("retry-after", "").isdecimal():
-            return float(headers["retry-after"])
-        spent = headers.get("ratelimit-remaining") == "0"
-        if spent and headers.get("ratelimit-reset", "").isdecimal():
-            return max(1, float(headers["ratelimit-reset"]) - time.time())
-        if spent or self.status == 429 or b"rate limit" in self.body.lower():
-            return _UNSTATED_WAIT * 2.0 ** (tries - 1)
-        return None
-
-
 @dataclass
 class Client:
+    """Sends requests to one API with one token, and turns failures into errors that say what to do."""
+
     host: str
+    """The host's name for messages: GitHub or GitLab."""
     url: str = field(repr=False)
     token: str = field(repr=False)
     token_variable: str
+    """The environment variable that the token came from. Messages name it in place of the token."""
     waited: float = 0
 
     def call(self, method: str, path: str, body: object = None) -> Any:
-        return self._answer(method, path, body).json()
+        """Returns the parsed answer to one request, or None if the answer is not JSON."""
+        return _json(self._answer(method, path, body))
 
     def pages(self, path: str, query: str = "") -> Iterator[Any]:
-        """Each item of a list, fetching a page when it is reached."""
+        """Yields each item of a paged list, fetching a page when it is reached."""
         for page in range(1, MAX_PAGES + 1):
             answer = self._answer("GET", f"{path}?per_page=100&page={page}{query}", None)
-            items = answer.json()
+            items = _json(answer)
             if not isinstance(items, list):
                 raise self.malformed()
             yield from items
@@ -88,9 +71,11 @@ class Client:
         )
 
     def malformed(self) -> ReconcilerError:
+        """Returns the error for an answer that lacks the shape which the host documents."""
         return ReconcilerError(f"The answer is not one of {self.host}'s API. Check the API address and any proxy.")
 
-    def _answer(self, method: str, path: str, body: object) -> _Answer:
+    def _answer(self, method: str, path: str, body: object) -> BaseHTTPResponse:
+        """Returns a successful answer, after any redirects within the API and any retries that are safe."""
         for tries in range(1, MAX_TRIES + 1):
             answer = self._send(method, path, body)
             location = answer.headers.get("location", "")
@@ -98,7 +83,7 @@ class Client:
             if answer.status in _REDIRECTS and location.startswith(f"{self.url}/"):
                 path = location.removeprefix(self.url)
                 continue
-            wait = answer.rate_limit_wait(tries)
+            wait = _rate_limit_wait(answer, tries)
             # A POST that failed may have been carried out, and a second would leave two comments.
             if wait is None and answer.status >= 500 and method != "POST":
                 wait = tries
@@ -107,26 +92,29 @@ class Client:
             self.waited += wait
             time.sleep(wait)
         if answer.status >= 300:
-            raise self._refusal(answer)
+            raise self._error_for(answer)
         return answer
 
-    def _refusal(self, answer: _Answer) -> ReconcilerError:
-        said = f"{self.host} answered {answer.status}"
-        if answer.rate_limit_wait(1) is not None:
-            return Unreachable(f"{said}: its rate limit has not lifted. Run the job again later.")
+    def _error_for(self, answer: BaseHTTPResponse) -> ReconcilerError:
+        summary = f"{self.host} answered {answer.status}"
+        if _rate_limit_wait(answer, 1) is not None:
+            return Unreachable(f"{summary}: its rate limit has not lifted. Run the job again later.")
         if answer.status >= 500:
-            return Unreachable(f"{said}. Run the job again later.")
+            return Unreachable(f"{summary}. Run the job again later.")
         if answer.status == 403:
-            return Forbidden(f"{said}: {self.token_variable} may not do this.")
+            return Forbidden(f"{summary}: {self.token_variable} may not do this.")
         if answer.status == 401:
-            return ReconcilerError(f"{said}: {self.token_variable} is wrong or has expired. Replace it.")
+            return ReconcilerError(f"{summary}: {self.token_variable} is wrong or has expired. Replace it.")
         if answer.status < 400:
-            return ReconcilerError(f"{said}, a redirect that leaves the API or never ends. Give its final address.")
+            return ReconcilerError(f"{summary}, a redirect that leaves the API or never ends. Give its final address.")
         if answer.status == 422:
-            return ReconcilerError(f"{said}: it takes the comment for invalid, or for spam. Run the job again later.")
-        return ReconcilerError(f"{said}. Check that the request exists and that {self.token_variable} can see it.")
+            return ReconcilerError(
+                f"{summary}: it takes the comment for invalid, or for spam. Run the job again later."
+            )
+        return ReconcilerError(f"{summary}. Check that the request exists and that {self.token_variable} can see it.")
 
-    def _send(self, method: str, path: str, body: object) -> _Answer:
+    def _send(self, method: str, path: str, body: object) -> BaseHTTPResponse:
+        """Sends one request, and returns the answer whatever its status."""
         # No API version is named: GitHub refuses one that it has retired, and gives its oldest by default.
         headers = {
             "Authorization": f"Bearer {self.token}",
@@ -136,9 +124,59 @@ class Client:
         }
         data = None if body is None else json.dumps(body).encode()
         try:
-            request = Request(self.url + path, data, headers, method=method)
-            with build_opener(_EveryAnswer).open(request, timeout=TIMEOUT) as response:
-                return _Answer(response.status, {k.lower(): v for k, v in response.headers.items()}, response.read())
-        except (OSError, HTTPException, ValueError) as error:
-            cause = getattr(getattr(error, "reason", error), "strerror", None) or type(error).__name__
-            raise Unreachable(f"{self.host} gave no answer ({cause}). Run the job again later.") from None
+            with _pool_for(self.url) as pool:
+                # `_answer` decides on retries and redirects. A compressed body is not asked for, nor unpacked.
+                return pool.request(
+                    method,
+                    self.url + path,
+                    body=data,
+                    headers=headers,
+                    timeout=TIMEOUT,
+                    retries=False,
+                    redirect=False,
+                    decode_content=False,
+                )
+        except (HTTPError, OSError, ValueError) as error:
+            raise Unreachable(f"{self.host} gave no answer ({_cause(error)}). Run the job again later.") from None
+
+
+def _pool_for(url: str) -> PoolManager:
+    """Returns a connection pool that goes through the proxy which the environment names for the URL, if any."""
+    target = parse_url(url)
+    address = getproxies().get(target.scheme or "")
+    if not address or proxy_bypass(target.netloc or ""):
+        return PoolManager()
+    proxy = parse_url(address if "://" in address else f"http://{address}")
+    # urllib3 encodes the credentials as Latin-1, so decoding them the same way keeps their bytes.
+    credentials = unquote(proxy.auth or "", "latin-1")
+    return ProxyManager(proxy.url, proxy_headers=make_headers(proxy_basic_auth=credentials))
+
+
+def _cause(error: BaseException) -> str:
+    """Returns the operating system's words for a failure, or else its type. Its own text may quote the answer."""
+    while not isinstance(error, OSError) and error.__context__:
+        error = error.__context__
+    return getattr(error, "strerror", None) or type(error).__name__
+
+
+def _json(answer: BaseHTTPResponse) -> Any:
+    """Returns the parsed body, or None if it is not JSON."""
+    try:
+        return json.loads(answer.data)
+    except ValueError:
+        return None
+
+
+def _rate_limit_wait(answer: BaseHTTPResponse, tries: int) -> float | None:
+    """Returns the seconds to wait, or None if the answer is not a rate limit. GitHub prefixes the headers with `x-`."""
+    if answer.status not in (403, 429):
+        return None
+    headers = {name.lower().removeprefix("x-"): value for name, value in answer.headers.items()}
+    if headers.get("retry-after", "").isdecimal():
+        return float(headers["retry-after"])
+    spent = headers.get("ratelimit-remaining") == "0"
+    if spent and headers.get("ratelimit-reset", "").isdecimal():
+        return max(1, float(headers["ratelimit-reset"]) - time.time())
+    if spent or answer.status == 429 or b"rate limit" in answer.data.lower():
+        return _UNSTATED_WAIT * 2.0 ** (tries - 1)
+    return None

@@ -1,4 +1,7 @@
-"""One comment for each key, updated in place. A hidden first line finds it again, so nothing is stored."""
+"""Posts the plan as a comment on a pull or merge request, and updates that comment on later runs.
+
+There is one comment for each key. A hidden first line finds it again, so nothing has to be stored.
+"""
 
 from collections.abc import Mapping
 from hashlib import sha256
@@ -9,7 +12,10 @@ from reconciler.forges.variables import find_request
 
 
 def post_comment(markdown: str, key: str, environ: Mapping[str, str]) -> str:
-    """Returns a line that says what was done. A token that is absent or read-only, as a fork's is, is no failure."""
+    """Posts or updates the comment, and returns a line that says what was done.
+
+    A token that is absent or read-only is not a failure, because a fork's pipeline has no better one.
+    """
     request = find_request(environ)
     if request is None:
         return "No comment posted: this job does not run for a pull or merge request."
@@ -18,7 +24,7 @@ def post_comment(markdown: str, key: str, environ: Mapping[str, str]) -> str:
         return f"No comment posted on {request.name}: {variable} is not set."
     marker = f"<!-- reconciler:{sha256(key.encode(errors='replace')).hexdigest()[:16]} -->"
     try:
-        return _post(request, marker, f"{marker}\n\n{request.inert(markdown)}".strip())
+        return _post(request, marker, f"{marker}\n\n{request.escaped(markdown)}".strip())
     except Forbidden:
         return (
             f"No comment posted on {request.name}: {variable} is read-only here, or the conversation is locked. "
@@ -29,8 +35,9 @@ def post_comment(markdown: str, key: str, environ: Mapping[str, str]) -> str:
 
 
 def _post(request: GitHub | GitLab, marker: str, body: str) -> str:
+    """Creates or updates our comment. Anyone can copy the marker, so the author has to match too."""
     marked = [each for each in request.comments() if (each.get("body") or "").startswith(marker)]
-    own = marked and request.own(marked)
+    own = request.own(marked) if marked else []
     if not own:
         request.create(body)
         return f"Posted a comment on {request.name}."

@@ -1,4 +1,7 @@
-"""The comments of one pull or merge request, in each host's own routes and fields."""
+"""The comments of one pull or merge request, through GitHub's or GitLab's own routes and fields.
+
+The two classes have the same methods, so the code that posts a comment does not tell them apart.
+"""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +12,10 @@ from reconciler.forges.client import Client, Forbidden
 
 @dataclass(frozen=True)
 class GitHub:
+    """The comments of one pull request."""
+
     permission: ClassVar[str] = "`pull-requests: write`"
+    """What a token needs in order to comment, as a message names it."""
     client: Client
     repository: str
     number: int
@@ -26,6 +32,7 @@ class GitHub:
         return list(self.client.pages(self._comments))
 
     def own(self, comments: list[Any]) -> list[Any]:
+        """Returns those of the comments that the token's user wrote."""
         try:
             user = self.client.call("GET", "/user")["id"]
         except Forbidden:
@@ -39,12 +46,15 @@ class GitHub:
     def update(self, comment: int, body: str) -> None:
         self.client.call("PATCH", f"/repos/{self.repository}/issues/comments/{comment}", {"body": body})
 
-    def inert(self, markdown: str) -> str:
+    def escaped(self, markdown: str) -> str:
+        """Returns the text unchanged, since GitHub takes no commands from a comment."""
         return markdown
 
 
 @dataclass(frozen=True)
 class GitLab:
+    """The comments of one merge request, which GitLab calls notes."""
+
     permission: ClassVar[str] = "the `api` scope"
     client: Client
     project: str
@@ -62,6 +72,7 @@ class GitLab:
         return list(self.client.pages(self._notes, "&order_by=created_at&sort=asc"))
 
     def own(self, comments: list[Any]) -> list[Any]:
+        """Returns those of the comments that the token's user wrote."""
         user = self.client.call("GET", "/user")["id"]
         return [each for each in comments if each["author"]["id"] == user and not each.get("system")]
 
@@ -71,6 +82,9 @@ class GitLab:
     def update(self, comment: int, body: str) -> None:
         self.client.call("PUT", f"{self._notes}/{comment}", {"body": body})
 
-    def inert(self, markdown: str) -> str:
-        """GitLab carries out a line such as `/merge` with the token's rights."""
+    def escaped(self, markdown: str) -> str:
+        """Returns the text with each leading slash escaped.
+
+        GitLab would run a line such as `/merge` with the token's rights.
+        """
         return re.sub(r"(?m)^/", r"\\/", markdown.replace("\r", ""))

@@ -12,7 +12,7 @@ from reconciler.model.errors import UsageError
 
 
 def find_request(environ: Mapping[str, str]) -> GitHub | GitLab | None:
-    """Nothing, in a job that runs for a push, a schedule or a merge queue."""
+    """Returns the job's pull or merge request, or None if it runs for a push, a schedule or a merge queue."""
     if environ.get("GITHUB_API_URL"):
         number = _pull_request(_required(environ, "GITHUB_EVENT_PATH"))
         if number is None:
@@ -38,6 +38,7 @@ def _required(environ: Mapping[str, str], name: str) -> str:
 
 
 def _client(host: str, environ: Mapping[str, str], url_variable: str, token_variable: str) -> Client:
+    """Returns a client for the address and token in these variables. Its errors quote neither value."""
     url, token = environ[url_variable].rstrip("/"), environ.get(token_variable, "").strip()
     if not re.fullmatch(r"https?://[^@?#\s]+", url):
         raise UsageError(f"{url_variable} must be an http or https address with no credentials or query.")
@@ -47,6 +48,7 @@ def _client(host: str, environ: Mapping[str, str], url_variable: str, token_vari
 
 
 def _pull_request(path: str) -> int | None:
+    """Returns the number of the pull request in GitHub's event file, or None if the event is not about one."""
     try:
         event = json.loads(Path(path).read_bytes())
         if "pull_request" in event.get("issue", ()):

@@ -1,6 +1,7 @@
-"""Whether a webhook's delivery comes from the Git host. Its payload is never parsed: all it can do is cause a fetch.
+"""Checks that a webhook's delivery comes from the Git host.
 
-GitHub sends an HMAC of the body, and GitLab its secret token as it is.
+GitHub sends an HMAC of the body, and GitLab sends its secret token as it is. The payload is never parsed, so all that a
+delivery can do is cause a fetch.
 """
 
 import hashlib
@@ -9,10 +10,11 @@ from collections.abc import Iterable
 from email.message import Message
 
 MAX_BYTES = 25 * 2**20
-"""GitHub sends no larger payload."""
+"""The largest body that is read. GitHub sends no larger payload."""
 
 
 def is_authentic(secret: bytes, headers: Message, body: Iterable[bytes]) -> bool:
+    """True if the delivery proves that its sender knows the secret. With an empty secret, none does."""
     signer = hmac.new(secret, digestmod="sha256")
     for chunk in body:
         signer.update(chunk)
@@ -21,6 +23,6 @@ def is_authentic(secret: bytes, headers: Message, body: Iterable[bytes]) -> bool
 
 
 def _same(header: str, expected: bytes) -> bool:
-    """Digests are compared, so that the time does not even tell the length."""
+    """True if the header has the expected value. It compares digests, so its timing does not tell even the length."""
     given = header.encode("latin-1", "replace")
     return hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(expected).digest())

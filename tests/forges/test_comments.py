@@ -1,7 +1,12 @@
 """The comment, against a Git host on loopback that pages, limits and refuses as GitHub and GitLab document."""
 
 import json
+import os
+import socket
+import ssl
+import subprocess
 import threading
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -23,14 +28,18 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.paths.append(self.path)
+        self.server.headers.append(self.headers)
         status, headers, body = self.server.answer(self, json.loads(sent or "{}").get("body"))
+        if status is None:
+            self.wfile.write(body)
+            return
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 
-    do_POST = do_PUT = do_PATCH = do_GET
+    do_POST = do_PUT = do_PATCH = do_CONNECT = do_GET
 
     def log_message(self, *_):
         pass
@@ -41,7 +50,9 @@ class Host(HTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.kind, self.origin = kind, f"http://127.0.0.1:{self.server_port}"
         self.url, self.user = self.origin + PREFIX, US
-        self.comments, self.mishaps, self.paths, self.slept, self.write_status = [], [], [], [], None
+        self.comments, self.paths, self.headers, self.slept, self.write_status = [], [], [], [], None
+        self.mishaps = []
+        """The next answers, as status, headers and body. With no status, the body is sent as raw bytes."""
 
     def add(self, body, user):
         role = "user" if self.kind == "github" else "author"
@@ -82,11 +93,14 @@ class Host(HTTPServer):
 
 @pytest.fixture(params=ROUTES)
 def host(request, tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     event = tmp_path / "event.json"
     event.write_text('{"pull_request": {"number": 7}}')
     with Host(request.param) as host:
         host.token_variable = f"{host.kind.upper()}_TOKEN"
+        host.url_variable = "GITHUB_API_URL" if host.kind == "github" else "CI_API_V4_URL"
         host.environ = {host.token_variable: TOKEN} | (
             {"GITHUB_API_URL": host.url, "GITHUB_EVENT_PATH": str(event), "GITHUB_REPOSITORY": "lab/jobs"}
             if host.kind == "github"
@@ -96,6 +110,27 @@ def host(request, tmp_path, monkeypatch):
         threading.Thread(target=host.serve_forever, args=(0.01,)).start()
         yield host
         host.shutdown()
+
+
+@pytest.fixture
+def web_proxy(host, monkeypatch):
+    """A second server, for the proxy variables to name. It forwards nothing, and answers 407."""
+    monkeypatch.delenv("no_proxy")
+    with Host(host.kind) as server:
+        server.mishaps = [(407, {}, {})]
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    """A file with a self-signed certificate for 127.0.0.1, and its key."""
+    path = tmp_path_factory.mktemp("tls") / "host.pem"
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", path]
+    names = ["-subj", "/CN=host", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(["openssl", "req", "-x509", *key, *names, "-out", path], check=True, capture_output=True)
+    return path
 
 
 def test_each_key_has_one_comment_that_is_updated_in_place_on_any_page(host):
@@ -204,6 +239,81 @@ def test_an_answer_of_another_shape_is_a_clear_error(host, body):
     host.mishaps = [(200, {}, body)]
     with pytest.raises(ReconcilerError, match="API address"):
         host.post("one")
+
+
+@pytest.mark.parametrize("mishap", [(502, {}, {}), (503, {"Retry-After": "1"}, {}), (None, {}, b"")])
+def test_a_post_that_may_have_been_carried_out_is_not_sent_again(host, mishap):
+    host.mishaps = [(200, {}, []), mishap]
+    with pytest.raises(Unreachable):
+        host.post("one")
+    assert len(host.paths) == 2
+
+
+def test_a_redirect_to_another_server_is_not_followed(host, web_proxy):
+    host.mishaps = [(307, {"Location": f"{web_proxy.url}/user"}, {})]
+    with pytest.raises(ReconcilerError, match="redirect"):
+        host.post("one")
+    assert web_proxy.paths == []
+
+
+@pytest.mark.parametrize("raw", [f"{TOKEN}\r\n\r\n", f"HTTP/1.0 200 OK\r\nno header {TOKEN}\r\n\r\n"])
+def test_a_broken_answer_that_echoes_the_token_puts_it_in_no_message_or_log(host, caplog, raw):
+    host.mishaps = [(None, {}, raw.encode())]
+    with pytest.raises(ReconcilerError) as raised:
+        host.post("one")
+    assert TOKEN not in str(raised.value) + caplog.text
+
+
+def test_a_host_that_refuses_or_never_answers_is_unreachable(host, monkeypatch):
+    monkeypatch.setattr(client, "TIMEOUT", 0.05)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = {host.url_variable: f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        with pytest.raises(Unreachable, match="Connection refused"):
+            host.post("one", **address)
+        silent.listen()
+        with pytest.raises(Unreachable, match="TimeoutError"):
+            host.post("one", **address)
+
+
+def test_netrc_does_not_replace_the_token(host, tmp_path, monkeypatch):
+    (tmp_path / ".netrc").write_text("machine 127.0.0.1 login someone password other")
+    (tmp_path / ".netrc").chmod(0o600)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    host.post("one")
+    assert {each["Authorization"] for each in host.headers} == {f"Bearer {TOKEN}"}
+
+
+def test_a_certificate_is_trusted_only_if_the_systems_store_has_it(host, certificate, monkeypatch):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+    host.get_request = lambda: (context.wrap_socket(host.socket.accept()[0], server_side=True), None)
+    address = {host.url_variable: host.url.replace("http:", "https:")}
+    with pytest.raises(Unreachable, match="certificate verify failed"):
+        host.post("one", **address)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    host.post("one", **address)
+    assert host.texts == ["one"]
+
+
+@pytest.mark.parametrize("prefix", ["http://", ""])
+def test_the_proxy_is_used_with_its_credentials_unless_no_proxy_names_the_host(host, web_proxy, monkeypatch, prefix):
+    monkeypatch.setenv("http_proxy", f"{prefix}me:p%40%C3%9F@127.0.0.1:{web_proxy.server_port}")
+    with pytest.raises(ReconcilerError, match="407"):
+        host.post("one")
+    assert web_proxy.paths[0].startswith(host.url)
+    assert web_proxy.headers[0]["Proxy-Authorization"] == f"Basic {b64encode('me:p@ß'.encode()).decode()}"
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    host.post("one")
+    assert (host.texts, len(web_proxy.paths)) == (["one"], 1)
+
+
+def test_the_proxy_for_https_is_asked_for_a_tunnel_and_sees_no_token(host, web_proxy, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", web_proxy.origin)
+    with pytest.raises(Unreachable):
+        host.post("one", **{host.url_variable: host.url.replace("http:", "https:")})
+    assert web_proxy.paths == [f"127.0.0.1:{host.server_port}"]
+    assert TOKEN not in str(web_proxy.headers[0])
 
 
 def test_a_job_for_a_push_posts_nothing(host, tmp_path):
