@@ -31,6 +31,7 @@ def apply(
     """
     from reconciler.analysis.diff import Side, whole
     from reconciler.commands import apply as applying
+    from reconciler.commands.accept_loss import accept_loss as go_on_after_loss
     from reconciler.model.snapshot import Snapshot
     from reconciler.planning.draft import Draft
     from reconciler.service.specs.source import Source
@@ -42,7 +43,7 @@ def apply(
     source = Source(repo, ref, commits_only=True)
     with open_reconciler(source, target, writes=True, lease_duration=seconds, accept_loss=accept_loss) as reconciler:
         if accept_loss:
-            reconciler.accept_loss()
+            go_on_after_loss(reconciler)
         before, now = reconciler.store.records(), reconciler.clock()
         plan, failures = applying.apply(reconciler, time.sleep)
         specs = reconciler.source.specs(before, reconciler.store.generation)

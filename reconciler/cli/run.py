@@ -36,7 +36,6 @@ def run(
     Example: `reconciler run git@git.example:ml/jobs.git --interval 10s`
     """
     from reconciler.service.daemon.daemon import Daemon, Options
-    from reconciler.service.daemon.endpoints import listening
     from reconciler.service.target import choose_target
     from reconciler.service.wiring import wall_clock
 
@@ -47,5 +46,5 @@ def run(
     )
     # No flag, since other users can read a command line. A Secret made from a file ends in a newline.
     secret = os.fsencode(os.environ.get("RECONCILER_WEBHOOK_SECRET", "").strip())
-    with stopped_by_signals(daemon.stop), listening(listen, daemon.endpoints(secret)) if listen else nullcontext():
+    with stopped_by_signals(daemon.stop), daemon.listening(listen, secret) if listen else nullcontext():
         daemon.run()

@@ -1,6 +1,10 @@
-"""One pass, and the publishing of what it found. `plan`, `apply`, `run` and `demo` are all made of these two."""
+"""One pass of the controller, and the publishing of its results.
 
-from collections.abc import Callable, Iterable, Sequence
+A pass reads the specs, the records and the clusters, calls `decide`, and applies the plan's steps. Publishing pushes
+the records to the status branch. `plan`, `apply`, `run` and `demo` are all made of these two.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -9,7 +13,7 @@ from reconciler.cluster.execute.executor import Applied
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.multicluster.fleet import Behind, Fleet
 from reconciler.model.clusters import by_key
-from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable
+from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.phases import Action
 from reconciler.model.plan import JobPlan, Plan, Step, job_of
 from reconciler.model.records import Changes, Records, Summary
@@ -19,32 +23,47 @@ from reconciler.planning.decide import Decision, decide
 from reconciler.planning.memo import Memo
 from reconciler.planning.recording import is_recorded
 from reconciler.service.records.journal_keeper import JournalKeeper
-from reconciler.service.records.lost_records import replacements
 from reconciler.service.records.store import Observation, RecordStore
 
+BRANCH_KEEPS_CHANGING = "Another process keeps changing the status branch. Is `reconciler run` at work on it?"
+
 _TRIES = 5
+"""How often a pass fetches the status branch and decides again before it gives up."""
 
 
 class SpecSource(Protocol):
+    """Where a pass gets its specs. `Source` reads them from Git or a folder, and a simulation keeps them in memory."""
+
     @property
     def outage(self) -> ReconcilerError | None:
-        """Why the specs may not be the newest."""
+        """The failure because of which the specs may not be the newest, if there is one."""
 
-    def specs(self, records: Records, generation: int = 0) -> Specs: ...
+    def specs(self, records: Records, generation: int = 0) -> Specs:
+        """The compiled specs. `generation` is the record store's, so that caches notice replaced records."""
 
-    def identity(self, recorded: Summary) -> Summary: ...
+    def identity(self, recorded: Summary) -> Summary:
+        """The recorded summary, completed with the installation's name and the branch and folder that are read."""
 
 
 class Pass(NamedTuple):
+    """What one pass saw, decided and did."""
+
     plan: Plan
     applied: Applied
+    snapshot: Snapshot
+    """The clusters as they were before the steps."""
+    records_before: Records
+    records: Records
+    """The records with the plan's changes made."""
 
     def acted_on(self, row: JobPlan) -> bool:
-        """An eviction is a step of the job that asks for it."""
+        """Whether the row has an action that did not fail. An eviction fails under the id of the job that asks."""
         return row.action not in (Action.WAIT, Action.NONE) and (row.other or row.id) not in self.applied.failures
 
 
 class Reconciler:
+    """The controller of one installation. One thread may call `reconcile` while another calls `publish`."""
+
     def __init__(
         self,
         source: SpecSource,
@@ -53,182 +72,163 @@ class Reconciler:
         clock: Callable[[], int],
         leadership: Leadership | None = None,
     ) -> None:
+        """`leadership` is None where no lease is needed: for a plan, an observer or a simulation."""
         self.source, self.store, self.fleet, self.clock = source, store, fleet, clock
-        self.leadership = leadership
-        self._term, self._fences_git = 0, False
+        self.leadership, self.journal = leadership, JournalKeeper(fleet)
         self.observing = False
         """Whether to write status only, and change nothing in the cluster."""
+        self._term = 0
+        """The term of the lease in which this process last made a pass."""
+        self._takeover_unrecorded = False
+        """Whether this process has deposed a leader, and has yet to say so in the records."""
         self._snapshot = Snapshot()
-        self._journal = JournalKeeper(fleet)
         self._generation, self._memo = store.generation, Memo()
 
-    def decision(self) -> Decision:
-        """What a pass would do. Writes nothing, to the cluster or to the remote."""
-        for _ in range(_TRIES):
-            decision, commits = self._decide()
-            if self._has_all(commits):
-                return decision
-            self.store.sync(commits, restore=False)
-        raise _busy()
-
-    def leads(self) -> bool:
-        return self.leadership is None or self.leadership.lease.is_held()
-
     def reconcile(self) -> Pass:
-        self._take_office()
+        """Make one pass: decide, record the changes in memory, and apply the steps.
+
+        Nothing is done while a cluster's status anchor names a commit that the records lack, because a job that has
+        finished could then run again.
+        """
+        self.check_lease()
         for _ in range(_TRIES):
             with self.store.lock:
-                decision, commits = self._decide()
-                plan = decision.plan
-                if self._has_all(commits):
-                    self.store.record(
-                        plan.changes, Observation(decision.draft.specs, self._snapshot, decision.draft.now)
-                    )
-                    if plan.steps and self.store.place and not commits and not self.observing:
-                        self._note_place()
-                    if self._fences_git:
-                        # Any commit will do: a deposed leader's late push then no longer fits on the branch.
-                        summary, self._fences_git = self.store.records().summary, False
-                        self.store.record(Changes(summary=replace(summary, takeovers=summary.takeovers + 1)))
-                    if unconfirmed_creates := self.fleet.unconfirmed_creates().values():
-                        plan = replace(
-                            plan, wake_at=min(*unconfirmed_creates, plan.wake_at or max(unconfirmed_creates))
-                        )
-                    return Pass(plan, Applied([], {}) if self.observing else self._apply(plan.steps))
-            self.store.sync(commits)
-        raise _busy()
+                decision, anchor_commits = self._decide()
+                if self.store.contains(*anchor_commits):
+                    return self._act_on(decision, is_anchored=bool(anchor_commits))
+            self.store.sync(anchor_commits)
+        raise Unreachable(BRANCH_KEEPS_CHANGING)
+
+    def decision(self) -> Decision:
+        """What a pass would do. This writes nothing, to the cluster or to the remote."""
+        for _ in range(_TRIES):
+            decision, anchor_commits = self._decide()
+            if self.store.contains(*anchor_commits):
+                return decision
+            self.store.sync(anchor_commits, restore=False)
+        raise Unreachable(BRANCH_KEEPS_CHANGING)
 
     def publish(self, patience: int = 0) -> bool:
-        """Push the records, let the clusters remember that, and only then let go of the workloads that they cover.
+        """Push the records, move the status anchors, and only then release the finalizers of recorded workloads.
 
         Returns whether that changed what the next pass sees. `patience` is as for `RecordStore.push`.
         """
         if self.leadership:
             self.leadership.lease.check()
             if self._term != self.leadership.lease.term:
+                # What is unpushed is from an earlier term, and the next pass drops it.
                 return True
-        if not self.store.push(self.clock(), patience):
-            self.sync()
-            return True
-        if self.observing:
-            return False
-        pushed = self.store.pushed()
-        held = (
-            workload for workload in self._snapshot.workloads.values() if workload.held and self._may_release(workload)
-        )
-        unconfirmed_creates = self.fleet.unconfirmed_creates()
-        safe = [
-            w for w in held if w.stamp.id not in unconfirmed_creates and is_recorded(pushed.records.find(w.stamp.id), w)
-        ]
-        try:
-            return self.fleet.publish(pushed.commit, self.store, safe)
-        except Behind:
-            self.sync()
-            return True
+        if self.store.push(self.clock(), patience):
+            if self.observing:
+                return False
+            pushed = self.store.pushed()
+            try:
+                return self.fleet.publish(pushed.commit, self.store, self._releasable(pushed.records))
+            except Behind:
+                pass
+        # Another process has moved the branch or a status anchor.
+        self.sync()
+        return True
 
     def sync(self) -> None:
-        """Take in what others have pushed. Only the leader mends a branch that has lost commits."""
+        """Fetch what others have pushed to the status branch. Only the leader restores commits that it has lost."""
         self.store.sync(self.fleet.commits(), restore=self.leads())
 
-    def accept_loss(self) -> None:
-        """Go on from the records as they are, and with the clusters that the specs now lead to."""
-        self._take_office()
-        specs = self.source.specs(self.store.records(), self.store.generation)
-        snapshot, commits = self.fleet.look(by_key(specs.shared.clusters), {})
-        try:
-            self.store.sync(commits)
-        except BadRecords:
-            if self._has_all(commits):
-                raise
-            self._replace_lost_records(specs, snapshot)
-        summary = self.store.records().summary
-        if snapshot.outages or set(summary.clusters.values()) - set(snapshot.identities.values()):
-            self._journal.accept_loss(snapshot, self.source.identity(summary).installation, summary.clusters)
-        # A cluster that is declared and merely silent is not given up. One under a new name could be any of them.
-        unknown = snapshot.outages.keys() - summary.clusters.keys()
-        kept = {key: identity for key, identity in summary.clusters.items() if key in snapshot.outages or unknown}
-        gone = {*summary.gone, *summary.clusters.values()} - {*kept.values(), *snapshot.identities.values()}
-        self.store.record(Changes(summary=replace(summary, clusters=kept, gone=tuple(sorted(gone)))))
+    def leads(self) -> bool:
+        """Whether this process may write: it holds the lease, or needs none."""
+        return self.leadership is None or self.leadership.lease.is_held()
 
-    def _replace_lost_records(self, specs: Specs, snapshot: Snapshot) -> None:
-        """The checkpoints stop every pass until what stands in for the lost records is pushed."""
-        store, now = self.store, self.clock()
-        checkpoints = {cluster: cluster.checkpoint() for cluster in self.fleet.clusters().values()}
-        lost = [each for each in checkpoints.values() if not store.contains(each.commit)]
-        jobs = replacements(lost, specs, snapshot, store.records(), now)
-        store.record(Changes(jobs, summary=self.source.identity(store.records().summary)))
-        if not store.push(now):
-            raise _busy()
-        commit = store.pushed().commit
-        for cluster, checkpoint in checkpoints.items():
-            cluster.move_checkpoint(store.noted_in(checkpoint, commit), commit)
+    def check_lease(self) -> None:
+        """Raise NotLeader unless this process may write, and start afresh if it was elected since the last call."""
+        if self.leadership:
+            lease = self.leadership.lease
+            lease.check()
+            if self._term != lease.term:
+                self._on_elected(lease.term, deposed_another=lease.deposed_another)
 
-    def _apply(self, steps: Sequence[Step]) -> Applied:
-        """Take the steps, but for the starts that could not be written to the journal first."""
-        held_back = self._journal.write_ahead(steps, self._snapshot, self.store.pushed().records, self.clock())
-        if not held_back:
-            return self.fleet.apply(steps)
-        applied = self.fleet.apply([step for step in steps if job_of(step) not in held_back])
-        return Applied(applied.done, applied.failures | held_back)
-
-    def _note_place(self) -> None:
-        """Until there is a checkpoint, nothing else leads back to the workloads if the history is rewritten."""
-        for cluster in self.fleet.clusters().values():
-            checkpoint = cluster.checkpoint()
-            if not checkpoint.place:
-                try:
-                    cluster.move_checkpoint(checkpoint._replace(place=self.store.place), checkpoint.commit)
-                except Rejected as rejection:
-                    raise Unreachable(f"cannot write the checkpoint: {rejection}") from None
-
-    def _take_office(self) -> None:
-        """Another process may have written since this one last did, so nothing that this one remembers counts."""
-        if self.leadership is None:
-            return
-        lease = self.leadership.lease
-        lease.check()
-        if self._term == (term := lease.term):
-            return
+    def _on_elected(self, term: int, *, deposed_another: bool) -> None:
+        """Drop the connections and all that is unpushed, since another leader may have written in the meantime."""
         with self.store.lock:
             self.fleet.close()
-            self._journal.forget()
+            self.journal.forget()
             self.store.drop_unpushed()
-            self._snapshot, self._term, self._fences_git = Snapshot(), term, lease.deposed_another
-
-    def _may_release(self, workload: Workload) -> bool:
-        return self.leadership is None or self.leadership.may_release(workload.cluster)
-
-    def _has_all(self, commits: Iterable[str]) -> bool:
-        return all(map(self.store.contains, commits))
+            self._snapshot, self._term, self._takeover_unrecorded = Snapshot(), term, deposed_another
 
     def _decide(self) -> tuple[Decision, frozenset[str]]:
-        """The decision, and the status commits that the records must contain for it to be acted on."""
+        """The decision, and the commits that the status anchors name. The records must contain those to act on it."""
         if self._generation != self.store.generation:
-            # Records from someone else may tell of workloads that our watches have yet to show.
-            self._generation = self.store.generation
-            self._memo = Memo()
+            # Records from another process may tell of workloads that our watches have yet to show.
+            self._generation, self._memo = self.store.generation, Memo()
             self.fleet.expire()
-            self._journal.forget()
+            self.journal.forget()
         records = self.store.records()
         records = replace(records, summary=self.source.identity(records.summary))
         specs = self.source.specs(records, self._generation)
-        specs = replace(specs, stale=True) if self.source.outage else specs
+        if self.source.outage:
+            specs = replace(specs, stale=True)
         clusters, summary = by_key(specs.shared.clusters), records.summary
-        snapshot, commits = self.fleet.look(clusters, summary.clusters)
-        snapshot = self._journal.completed(snapshot, summary.installation, clusters, summary.clusters)
-        self._snapshot = snapshot = self._held_until_pushed(snapshot)
-        return decide(specs, snapshot, records, self.clock(), observing=self.observing, memo=self._memo), commits
+        snapshot, anchor_commits = self.fleet.look(clusters, summary.clusters)
+        snapshot = self.journal.add_to(snapshot, summary.installation, clusters, summary.clusters)
+        self._snapshot = snapshot = _held_until_pushed(snapshot, self.store.pushed().records)
+        decision = decide(specs, snapshot, records, self.clock(), observing=self.observing, memo=self._memo)
+        return decision, anchor_commits
 
-    def _held_until_pushed(self, snapshot: Snapshot) -> Snapshot:
-        """Someone may have taken a finalizer off by hand. We at least must not delete the only trace of an outcome."""
-        pushed = self.store.pushed().records
-        bare = {
-            job_id: replace(workload, held=True)
-            for job_id, workload in snapshot.workloads.items()
-            if not workload.held and not is_recorded(pushed.find(job_id), workload)
-        }
-        return replace(snapshot, workloads={**snapshot.workloads, **bare}) if bare else snapshot
+    def _act_on(self, decision: Decision, *, is_anchored: bool) -> Pass:
+        """Record the decision's changes, and apply its steps. The caller holds the records' lock."""
+        plan, before = decision.plan, self.store.records()
+        self.store.record(plan.changes, Observation(decision.draft.specs, self._snapshot, decision.draft.now))
+        if plan.steps and self.store.place and not is_anchored and not self.observing:
+            self._write_place()
+        if self._takeover_unrecorded:
+            # Any commit will do: a deposed leader's late push then no longer fits on the branch.
+            summary, self._takeover_unrecorded = self.store.records().summary, False
+            self.store.record(Changes(summary=replace(summary, takeovers=summary.takeovers + 1)))
+        # A workload can be released once no create of its job can land any more, so that time calls for a pass.
+        wake_times = [plan.wake_at, *self.fleet.unconfirmed_creates().values()]
+        plan = replace(plan, wake_at=min(filter(None, wake_times), default=None))
+        applied = Applied([], {}) if self.observing else self._apply(plan.steps)
+        return Pass(plan, applied, self._snapshot, records_before=before, records=self.store.records())
+
+    def _apply(self, steps: Sequence[Step]) -> Applied:
+        """Apply the steps, except for the starts that could not be written to the journal first."""
+        held_back = self.journal.write_ahead(steps, self._snapshot, self.store.pushed().records, self.clock())
+        applied = self.fleet.apply([step for step in steps if job_of(step) not in held_back])
+        return Applied(applied.done, applied.failures | held_back)
+
+    def _write_place(self) -> None:
+        """Write to each status anchor which repository it belongs to, before the first step is applied.
+
+        Until an anchor names a commit, nothing else leads back to the workloads if the history is rewritten.
+        """
+        for cluster in self.fleet.clusters().values():
+            anchor = cluster.checkpoint()
+            if not anchor.place:
+                try:
+                    cluster.move_checkpoint(anchor._replace(place=self.store.place), anchor.commit)
+                except Rejected as rejection:
+                    raise Unreachable(f"cannot write the status anchor: {rejection}") from None
+
+    def _releasable(self, pushed: Records) -> list[Workload]:
+        """The workloads whose finalizer may go: the outcome is pushed, and no late create could reuse the name."""
+        workloads, unconfirmed_creates = self._snapshot.workloads, self.fleet.unconfirmed_creates()
+        return [
+            workload
+            for workload in workloads.values()
+            if workload.held
+            and (self.leadership is None or self.leadership.may_release(workload.cluster))
+            and workload.stamp.id not in unconfirmed_creates
+            and is_recorded(pushed.find(workload.stamp.id), workload)
+        ]
 
 
-def _busy() -> ReconcilerError:
-    return Unreachable("Another process keeps changing the status branch. Is `reconciler run` at work on it?")
+def _held_until_pushed(snapshot: Snapshot, pushed: Records) -> Snapshot:
+    """The snapshot, with every workload whose outcome is not pushed yet shown as having its finalizer.
+
+    Someone may have taken a finalizer off by hand. This keeps a pass from deleting the only trace of that outcome.
+    """
+    unprotected = {
+        job_id: replace(workload, held=True)
+        for job_id, workload in snapshot.workloads.items()
+        if not workload.held and not is_recorded(pushed.find(job_id), workload)
+    }
+    return replace(snapshot, workloads={**snapshot.workloads, **unprotected}) if unprotected else snapshot

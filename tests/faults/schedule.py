@@ -3,6 +3,7 @@
 import random
 from contextlib import ExitStack, suppress
 
+from reconciler.commands.accept_loss import accept_loss
 from reconciler.commands.apply import apply
 from reconciler.commands.virtual_time import VirtualClock
 from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable
@@ -200,7 +201,7 @@ class Schedule:
             self._loss_accepted = self._random.random() < 0.5
             self.faults.struck["loss accepted" if self._loss_accepted else "branch pushed again"] += 1
             if self._loss_accepted:
-                self._start(accept_loss=True).accept_loss()
+                accept_loss(self._start(accept_loss=True))
             else:
                 named = [commit for commit in self._pushed if commit in str(refusal)]
                 self._host.force((named or self._pushed)[-1])

@@ -3,14 +3,13 @@
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from typing import NamedTuple
 
 from reconciler.cluster.execute.namespaces import own_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import LEASE, dig
 from reconciler.reports.text import SIMULATED
-from reconciler.service.daemon.endpoints import Endpoints
 from reconciler.service.daemon.loop import Loop
 from reconciler.service.daemon.metrics import Metrics
 from reconciler.service.daemon.workers import FIRST_RETRY, LAST_RETRY, Workers
@@ -39,8 +38,12 @@ class Daemon:
         self._loop: Loop | None = None
         self._source: Source | None = None
 
-    def endpoints(self, secret: bytes) -> Endpoints:
-        return Endpoints(self._workers.trouble, self._unready, self._metrics.text, self._wake, secret)
+    def listening(self, address: str, secret: bytes) -> AbstractContextManager[int]:
+        """Serve probes, metrics and the webhook at HOST:PORT. Only then is the HTTP library worth its import time."""
+        from reconciler.service.daemon.endpoints import Endpoints, listening
+
+        endpoints = Endpoints(self._workers.trouble, self._unready, self._metrics.text, self._wake, secret)
+        return listening(address, endpoints)
 
     def stop(self) -> None:
         self._workers.stop()

@@ -39,7 +39,7 @@ class JournalKeeper:
     def forget(self) -> None:
         self._stored = None
 
-    def completed(self, snapshot: Snapshot, owner: str, clusters: Clusters, recorded: Mapping[str, str]) -> Snapshot:
+    def add_to(self, snapshot: Snapshot, owner: str, clusters: Clusters, recorded: Mapping[str, str]) -> Snapshot:
         """The snapshot, with what the journal says of the clusters that do not answer.
 
         `recorded` has the identity of each cluster that the records know, by key.
@@ -75,7 +75,7 @@ class JournalKeeper:
             return {job_of(start): Unreachable(f"its start cannot be noted: {error}") for start in starts}
         return {job_of(start): Unreachable("too many starts have yet to be pushed") for start in left_over}
 
-    def accept_loss(self, snapshot: Snapshot, owner: str, recorded: Mapping[str, str]) -> None:
+    def drop_unreachable(self, snapshot: Snapshot, owner: str, recorded: Mapping[str, str]) -> None:
         """Let the jobs that may have been started in a cluster that does not answer start elsewhere."""
         self._read(owner)
         if self._stored is None:

@@ -72,9 +72,10 @@ class RecordStore:
             jobs, queues = {**old.jobs, **changes.jobs}, {**old.queues, **changes.queues}
             self._hold(Changes(jobs, queues, changes.summary or old.summary))
 
-    def contains(self, commit: str | None) -> bool:
-        tip = self._base.commit
-        return commit in (None, tip) or bool(self.branch and commit and self.branch.contains(tip, commit))
+    def contains(self, *commits: str | None) -> bool:
+        """Whether the history of the pushed records has all of these status commits. None stands for no commit."""
+        branch, tip = self.branch, self._base.commit
+        return all(each is None or each == tip or (branch and branch.contains(tip, each)) for each in commits)
 
     def sync(self, checkpoints: Collection[str], *, restore: bool = True) -> None:
         """Fetch the branch, and bring it back if it has lost what was pushed. BadRecords if it lacks a checkpoint."""

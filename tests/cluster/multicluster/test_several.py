@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from reconciler.commands.accept_loss import accept_loss
 from reconciler.commands.offline import decide_from
 from reconciler.git.status.snapshots import Dated
 from reconciler.model.clusters import CLUSTER_LABEL
@@ -208,25 +209,25 @@ def test_the_jobs_of_a_removed_cluster_are_lost_only_once_that_is_accepted(world
     world.running("w", "train").running("e", "near").remove("west", "w", "train").advance(HOUR)
     assert world.phase("train") is Phase.RUNNING
     assert any("--accept-loss" in each for each in world.messages("warning"))
-    world.reconciler.accept_loss()
+    accept_loss(world.reconciler)
     assert (world.settle().phase("train"), world.phase("near")) == (Phase.LOST, Phase.RUNNING)
 
 
 def test_a_replaced_cluster_takes_jobs_once_the_loss_is_accepted(world):
     repointed(world.running(["w", "e"], "train"))
-    world.reconciler.accept_loss()
+    accept_loss(world.reconciler)
     assert (world.running("w", "next").phase("train"), world.started) == (Phase.LOST, [])
 
 
 @pytest.mark.parametrize("fault", [cut_off, offline, invalid])
 def test_accepting_a_loss_spares_a_cluster_that_is_still_declared(world, fault):
     fault(world.running("w", "train"))
-    world.reconciler.accept_loss()
+    accept_loss(world.reconciler)
     assert world.settle().phase("train") is Phase.RUNNING
 
 
 def test_a_cluster_that_was_given_up_and_came_back_is_protected_again(world):
-    world.settle().remove("west").reconciler.accept_loss()
+    accept_loss(world.settle().remove("west").reconciler)
     mend(world).running("w", "train")
     cut_off(world)
     assert world.settle().phase("train") is Phase.RUNNING

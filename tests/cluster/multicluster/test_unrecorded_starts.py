@@ -3,6 +3,7 @@
 import pytest
 
 from reconciler.cluster.leader.journal import journal_ref
+from reconciler.commands.accept_loss import accept_loss
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP
 from reconciler.model.phases import Cause, Phase, Reason
@@ -57,7 +58,7 @@ def test_it_waits_until_that_cluster_is_seen(world, change):
 @pytest.mark.parametrize("change", CHANGES)
 def test_it_starts_elsewhere_once_the_operator_accepts_the_loss(world, change):
     change(crash_after_a_start_in_west(world))
-    world.advance(HOUR).reconciler.accept_loss()
+    accept_loss(world.advance(HOUR).reconciler)
     assert world.advance(HOUR).started == ONCE
 
 

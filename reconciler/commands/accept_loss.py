@@ -1,18 +1,23 @@
-"""What `--accept-loss` puts in the place of lost records, so that no job that may have run starts again."""
+"""`apply --accept-loss`: go on although records, or the cluster that they are of, are gone for good.
+
+Lost records are replaced from what the status anchors remember, so that no job that may have run starts again.
+"""
 
 import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
 from reconciler.cluster.leader.checkpoint import Checkpoint
-from reconciler.model.errors import BadRecords
+from reconciler.model.clusters import by_key
+from reconciler.model.errors import BadRecords, Unreachable
 from reconciler.model.phases import FINAL, Cause, Phase
-from reconciler.model.records import Record, Records
+from reconciler.model.records import Changes, Record, Records
 from reconciler.model.runs import LastRun
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
 from reconciler.planning.recording import observe
 from reconciler.reports.text import count
+from reconciler.service.reconciler import BRANCH_KEEPS_CHANGING, Reconciler
 
 log = logging.getLogger(__name__)
 
@@ -21,18 +26,55 @@ _STARTED = "its record was lost after it had started. To run it again, raise its
 _UNKNOWN = "records were lost, and nothing tells whether it has run. To run it, raise its run"
 
 
-def replacements(
-    checkpoints: Iterable[Checkpoint], specs: Specs, snapshot: Snapshot, records: Records, now: int
+def accept_loss(reconciler: Reconciler) -> None:
+    """Make the reconciler go on from the records as they are, and with the clusters that the specs now lead to."""
+    reconciler.check_lease()
+    store, source = reconciler.store, reconciler.source
+    specs = source.specs(store.records(), store.generation)
+    snapshot, anchor_commits = reconciler.fleet.look(by_key(specs.shared.clusters), {})
+    try:
+        store.sync(anchor_commits)
+    except BadRecords:
+        if store.contains(*anchor_commits):
+            # The records are damaged and not lost, and nothing here could fix that.
+            raise
+        _replace_lost_records(reconciler, specs, snapshot)
+    summary = store.records().summary
+    if snapshot.outages or set(summary.clusters.values()) - set(snapshot.identities.values()):
+        reconciler.journal.drop_unreachable(snapshot, source.identity(summary).installation, summary.clusters)
+    # A cluster that is declared and merely unreachable is not given up. One under a new name could be any of them.
+    unknown = snapshot.outages.keys() - summary.clusters.keys()
+    kept = {key: identity for key, identity in summary.clusters.items() if key in snapshot.outages or unknown}
+    gone = {*summary.gone, *summary.clusters.values()} - {*kept.values(), *snapshot.identities.values()}
+    store.record(Changes(summary=replace(summary, clusters=kept, gone=tuple(sorted(gone)))))
+
+
+def _replace_lost_records(reconciler: Reconciler, specs: Specs, snapshot: Snapshot) -> None:
+    """Push the replacements, and only then move the status anchors, which stop every pass until they are moved."""
+    store, now = reconciler.store, reconciler.clock()
+    anchors = {cluster: cluster.checkpoint() for cluster in reconciler.fleet.clusters().values()}
+    lost = [anchor for anchor in anchors.values() if not store.contains(anchor.commit)]
+    jobs = _replacements(lost, specs, snapshot, store.records(), now)
+    store.record(Changes(jobs, summary=reconciler.source.identity(store.records().summary)))
+    if not store.push(now):
+        raise Unreachable(BRANCH_KEEPS_CHANGING)
+    commit = store.pushed().commit
+    for cluster, anchor in anchors.items():
+        cluster.move_checkpoint(store.noted_in(anchor, commit), commit)
+
+
+def _replacements(
+    anchors: Iterable[Checkpoint], specs: Specs, snapshot: Snapshot, records: Records, now: int
 ) -> dict[str, Record | None]:
-    """A final record for each run that the `checkpoints` know and the records do not. They are those that were lost.
+    """A final record for each run that the records lack, from the status anchors whose commits were lost.
 
     A job that still has a workload needs none, since its record is derived from that.
     """
     known: dict[str, LastRun] = {}
     unknown: dict[str, LastRun] = {}
-    for checkpoint in checkpoints:
-        remembered = checkpoint.remembered()
-        is_current = remembered.commit == checkpoint.commit
+    for anchor in anchors:
+        remembered = anchor.remembered()
+        is_current = remembered.commit == anchor.commit
         for job_id, last in remembered.runs.items():
             known[job_id] = max(last, known.get(job_id, last), key=lambda each: (each.run, each.phase != Phase.LOST))
         if not (is_current and remembered.complete):
@@ -65,6 +107,7 @@ def _overtaken(snapshot: Snapshot, records: Records) -> dict[str, Record | None]
 
 
 def _as_if_started(specs: Specs, but: Iterable[str]) -> dict[str, LastRun]:
+    """A Lost run for each declared job that is not in `but`, for when an anchor does not remember every run."""
     if specs.halted or specs.frozen or specs.unreadable:
         raise BadRecords(
             "The cluster does not remember which jobs have run, so each declared one has to be recorded as Lost. That "
@@ -76,16 +119,18 @@ def _as_if_started(specs: Specs, but: Iterable[str]) -> dict[str, LastRun]:
 
 
 def _is_behind(record: Record | None, last: LastRun) -> bool:
+    """Whether the record says less about the job than the last run that an anchor remembers."""
     if record is None or record.run < last.run:
         return True
     if record.run > last.run or (record.phase in FINAL and record.phase is not Phase.SKIPPED):
         return False
-    # An open attempt may be in a cluster that is out of reach. If it is not, the next pass finds it Lost.
+    # An open attempt may be in a cluster that is unreachable. If it is not, the next pass finds it Lost.
     is_open = bool(record.attempts) and record.attempts[-1].end is None
     return not is_open or last.phase is not Phase.LOST
 
 
 def _replacement(job_id: str, last: LastRun, message: str, record: Record | None, specs: Specs, now: int) -> Record:
+    """The final record of a run whose own record was lost. It keeps the attempts of the older `record`."""
     closed = observe(record, None, now, "")
     result = Record(
         job_id,
