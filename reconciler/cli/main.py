@@ -10,22 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from reconciler.cli import (
-    apply,
-    demo,
-    explain,
-    init,
-    logs,
-    nodes,
-    plan,
-    render,
-    run,
-    simulate,
-    status,
-    uninstall,
-    usage,
-    validate,
-)
+from reconciler.cli import authoring, inspecting, operating
 from reconciler.cli.output import emit, say, start_logging
 from reconciler.model.errors import ReconcilerError
 from reconciler.reports.escaping import log_line
@@ -59,20 +44,20 @@ def _escaped_errors() -> Iterator[None]:
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 for command in (
-    validate.validate,
-    plan.plan,
-    render.render,
-    apply.apply,
-    run.run,
-    status.status,
-    explain.explain,
-    usage.usage,
-    logs.logs,
-    nodes.nodes,
-    simulate.simulate,
-    init.init,
-    demo.demo,
-    uninstall.uninstall,
+    authoring.validate,
+    authoring.plan,
+    authoring.render,
+    operating.apply,
+    operating.run,
+    inspecting.status,
+    inspecting.explain,
+    inspecting.usage,
+    inspecting.logs,
+    inspecting.nodes,
+    authoring.simulate,
+    authoring.init,
+    authoring.demo,
+    operating.uninstall,
 ):
     app.command()(command)
 
@@ -103,9 +88,6 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="reconciler")
-    except ReconcilerError as error:
+    except (ReconcilerError, OSError) as error:
         say(f"error: {error}")
-        sys.exit(error.exit_status)
-    except OSError as error:
-        say(f"error: {error}")
-        sys.exit(ReconcilerError.exit_status)
+        sys.exit(error.exit_status if isinstance(error, ReconcilerError) else ReconcilerError.exit_status)

@@ -9,12 +9,18 @@ from typer import Argument, BadParameter, Option
 
 from reconciler.model.errors import UsageError
 from reconciler.model.times import parse_duration
-from reconciler.reports.review.reviews import ReviewFormat
 
 
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+
+
+class ReviewFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    GITHUB = "github"
 
 
 def not_empty(value: str | None) -> str | None:

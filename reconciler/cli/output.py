@@ -6,7 +6,8 @@ GitHub's runner reads commands from both streams, so all that is written here is
 import logging
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TextIO
 
 import orjson
@@ -38,8 +39,9 @@ def emit_commands(commands: Iterable[str]) -> None:
         _write(command, sys.stdout)
 
 
-def say(message: object) -> None:
-    _write(log_line(plain(str(message))), sys.stderr)
+def say(*messages: object) -> None:
+    for message in messages:
+        _write(log_line(plain(str(message))), sys.stderr)
 
 
 def _write(text: str, stream: TextIO) -> bool:
@@ -55,21 +57,32 @@ def _write(text: str, stream: TextIO) -> bool:
     return True
 
 
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Simulating", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
 def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
     return any(diagnostic.severity == "error" for diagnostic in diagnostics)
 
 
-class _Lines(logging.Formatter):
-    def __init__(self, timed: bool, as_json: bool) -> None:
+class _LogFormatter(logging.Formatter):
+    def __init__(self, *, timed: bool, as_json: bool) -> None:
         super().__init__()
         self._timed, self._as_json = timed, as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        time, level, message = (
-            format_instant(int(record.created)),
-            record.levelname.lower(),
-            record.getMessage().strip(),
-        )
+        time = format_instant(int(record.created))
+        level, message = record.levelname.lower(), record.getMessage().strip()
         if self._as_json:
             fields = {key: str(value) for key in _FIELDS if (value := getattr(record, key, ""))}
             return log_quoted(orjson.dumps({"time": time, "level": level, "message": message, **fields}).decode())
@@ -79,7 +92,7 @@ class _Lines(logging.Formatter):
 
 def start_logging(*, timed: bool = False, as_json: bool = False) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Lines(timed, as_json))
+    handler.setFormatter(_LogFormatter(timed=timed, as_json=as_json))
     logger = logging.getLogger("reconciler")
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from reconciler.cli.options import ReviewFormat
 from reconciler.cli.output import emit, emit_commands, say
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views.review import Review
 from reconciler.reports.review.annotations import diagnostic_annotations, review_annotations
 from reconciler.reports.review.markdown import review_markdown, validation_markdown
 from reconciler.reports.review.plans import diagnostics_json
-from reconciler.reports.review.reviews import ReviewFormat, review_json
+from reconciler.reports.review.reviews import review_json
 from reconciler.reports.review.terminal import review_text
 from reconciler.reports.text import diagnostic_lines
 
@@ -27,7 +28,7 @@ def show_review(review: Review, output: ReviewFormat, folder: str = "") -> None:
     elif output is ReviewFormat.GITHUB:
         _tell_github(review_annotations(review, folder), review_text(review), review_markdown(review))
     else:
-        emit(_for_stdout(review))
+        emit(_text_for_stdout(review))
 
 
 def show_validation(summary: str, diagnostics: Sequence[Diagnostic], output: ReviewFormat, folder: str) -> None:
@@ -42,7 +43,7 @@ def show_validation(summary: str, diagnostics: Sequence[Diagnostic], output: Rev
         emit(text)
 
 
-def _for_stdout(review: Review) -> str:
+def _text_for_stdout(review: Review) -> str:
     if not (sys.stdout and sys.stdout.isatty()):
         return review_text(review)
     from rich.console import Console

@@ -1,14 +1,23 @@
 """`apply`: passes and pushes in turn, until there is nothing more to do without waiting."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from reconciler.analysis.diff import Side, whole
 from reconciler.cluster.execute.executor import Outdated
+from reconciler.commands.accept_loss import accept_loss as go_on_after_loss
+from reconciler.commands.shared import ClusterFlags
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.plan import Evict, JobPlan, Plan, Start, SyncStep, job_of
-from reconciler.model.snapshot import OFFLINE
+from reconciler.model.snapshot import OFFLINE, Snapshot
+from reconciler.model.views.review import Review
+from reconciler.planning.draft import Draft
 from reconciler.service.reconciler import Pass, Reconciler
+from reconciler.service.specs.source import Source
+from reconciler.service.target import choose_target
+from reconciler.service.wiring import open_reconciler, wall_clock
 
 _MAX_FRUITLESS_PASSES = 3
 _MAX_PASSES = 1000
@@ -19,6 +28,33 @@ class Result(NamedTuple):
     plan: Plan
     """What was done, and how that left the other jobs."""
     failures: list[ReconcilerError]
+
+
+def apply_commit(
+    repo: str,
+    ref: str | None,
+    cluster: ClusterFlags,
+    lease_duration: int,
+    say: Callable[[str], None],
+    *,
+    accept_loss: bool,
+) -> tuple[Review, list[ReconcilerError]]:
+    """Apply a repository's commit to a cluster. Returns a review of what was done, and what failed."""
+    target = choose_target(*cluster, wall_clock)
+    source = Source(repo, ref, commits_only=True)
+    with open_reconciler(
+        source, target, writes=True, lease_duration=lease_duration, accept_loss=accept_loss
+    ) as reconciler:
+        if accept_loss:
+            go_on_after_loss(reconciler)
+        before, now = reconciler.store.records(), reconciler.clock()
+        plan, failures = apply(reconciler, time.sleep)
+        specs = reconciler.source.specs(before, reconciler.store.generation)
+        if source.differs_from_folder():
+            say(f"note: the folder differs from commit {(plan.revision or '')[:12]} as applied. Commit and push.")
+    # Files, costs and lost work come from the specs and the records, so the cluster is not asked again.
+    review = whole(Side(plan, Draft(specs, Snapshot(), before, now)))
+    return replace(review, simulated=target.simulated), failures
 
 
 def apply(reconciler: Reconciler, sleep: Callable[[float], None] = lambda _: None) -> Result:

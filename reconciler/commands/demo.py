@@ -4,7 +4,6 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 
 from reconciler.cluster.simulated import default_objects
@@ -39,7 +38,7 @@ spec:
 """
 
 
-def play_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path, Status]:
+def run_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path, Status]:
     path = _empty_folder(folder)
     # The story takes some hours. It starts a day ago, so that its commits are not dated in the future.
     clock, git = VirtualClock(wall_clock() - DAY), WorkTree(path)
@@ -63,8 +62,7 @@ def play_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path,
     _reconcile(path, clock)
     tell("\n3. It is merged, and the reconciler runs until every job has ended.\n\n$ git log status-simulated")
     tell(git.run("log", "--reverse", "--date=format:%H:%M", "--format=%h %ad %s", "status-simulated", "--"))
-    with closing(Source(str(path), commits_only=True)) as source:
-        status, _ = read_status(source, simulated=True)
+    status, _ = read_status(str(path), None, simulated=True)
     tell(f"\n$ reconciler status\n{status_text(status)}")
     tell(f"\nThe repository is in {path}\nTry: reconciler status {shlex.quote(str(path))}")
     return path, status

@@ -1,12 +1,13 @@
 """`explain`: why a job stands where it does, from Git alone."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 
 from reconciler.analysis.forecast import forecast, in_the_way
 from reconciler.commands.offline import Offline, decide_offline
 from reconciler.commands.status import finished_records
 from reconciler.compiler.dependencies import matrices_of
-from reconciler.model.errors import UsageError
+from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.ids import name_of
 from reconciler.model.phases import Action, Phase, Reason
 from reconciler.model.plan import JobPlan, row_of
@@ -17,15 +18,21 @@ from reconciler.reports.status.explanations import Blocker, Explained, Explanati
 from reconciler.scheduling.quota import QuotaUsage
 from reconciler.scheduling.types import Allocation, PendingJob
 from reconciler.service.specs.source import Source
-from reconciler.service.wiring import open_records
+from reconciler.service.wiring import open_records, wall_clock
 from reconciler.specs.problems import closest
 
 MAX_BLOCKERS = 50
 
 
-def read_explanation(source: Source, wanted: str, now: int, *, simulated: bool) -> Explanation:
-    store, simulated = open_records(source, simulated=simulated)
-    return explain(decide_offline(source, store, now), wanted, lambda: finished_records(store), simulated=simulated)
+def read_explanation(
+    repo: str, ref: str | None, wanted: str, *, simulated: bool
+) -> tuple[Explanation, Unreachable | None]:
+    """The explanation of a job or a matrix, and the Git outage if it rests on an earlier fetch."""
+    with closing(Source(repo, ref, commits_only=True)) as source:
+        now = wall_clock()
+        store, simulated = open_records(source, simulated=simulated)
+        offline = decide_offline(source, store, now)
+        return explain(offline, wanted, lambda: finished_records(store), simulated=simulated), source.outage
 
 
 def explain(

@@ -1,21 +1,20 @@
 """`nodes`: what the cluster has, and what no pod has asked for."""
 
 from contextlib import closing
+from pathlib import Path
 
 from reconciler.cluster.execute.executor import Cluster
 from reconciler.model.quantities import UNIT, is_accelerator, total
-from reconciler.model.snapshot import Snapshot
 from reconciler.reports.status.nodes import Inventory, NodeUse
-from reconciler.service.target import Target
+from reconciler.service.target import choose_target
+from reconciler.service.wiring import wall_clock
 
 
-def read_inventory(target: Target) -> Inventory:
+def read_inventory(state: Path | None, kubeconfig: Path | None, context: str | None) -> Inventory:
+    target = choose_target(state, kubeconfig, context, wall_clock)
     # With no owner every pod is foreign, so each counts whichever repository it came from.
     with closing(target), closing(Cluster(target.home(), "", target.clock, None, 1)) as cluster:
-        return _inventory(cluster.snapshot())
-
-
-def _inventory(snapshot: Snapshot) -> Inventory:
+        snapshot = cluster.snapshot()
     uses = []
     for node in snapshot.nodes:
         used = snapshot.foreign.get(node.name, {})
@@ -25,6 +24,6 @@ def _inventory(snapshot: Snapshot) -> Inventory:
     idle = total(use.idle for use in usable)
     largest = {}
     for name in (*sorted(filter(is_accelerator, idle)), "cpu", "memory"):
-        if roomy := [use for use in with_slot if use.idle.get(name)]:
-            largest[name] = max(roomy, key=lambda use: [use.idle.get(each, 0) for each in (name, "cpu", "memory")])
-    return Inventory(uses, total(use.node.allocatable for use in usable), idle, largest)
+        if candidates := [use for use in with_slot if use.idle.get(name)]:
+            largest[name] = max(candidates, key=lambda use: [use.idle.get(each, 0) for each in (name, "cpu", "memory")])
+    return Inventory(uses, total(use.node.allocatable for use in usable), idle, largest, target.simulated)

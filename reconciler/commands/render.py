@@ -1,24 +1,31 @@
 """`render`: the objects that jobs become."""
 
+from collections.abc import Callable, Sequence
+
 import orjson
 
+from reconciler.commands.validate import check_specs
+from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import UsageError
 from reconciler.model.ids import name_of
 from reconciler.model.jobs import Job
 from reconciler.model.objects import Manifest
-from reconciler.model.specs import Specs
 from reconciler.model.stamps import Stamp
 from reconciler.specs.problems import closest
 from reconciler.workloads.launch import identify
 
 
-def render(specs: Specs, wanted: str | None) -> list[Manifest]:
+def render_jobs(
+    repo: str, ref: str | None, wanted: str | None, say: Callable[..., None]
+) -> tuple[list[Manifest], Sequence[Diagnostic]]:
     """As for a first attempt, without the owner, finalizer and nodes that only admission gives."""
+    specs, diagnostics, _ = check_specs(repo, ref)
+    say(*diagnostics)
     jobs = [job for _, job in sorted(specs.jobs.items()) if wanted is None or wanted in _names(job)]
     if wanted and not jobs and wanted not in specs.frozen:
         close = closest(wanted, [*specs.jobs, *specs.matrices, *specs.frozen])
         raise UsageError(f"No job {wanted} is declared." + (f" Did you mean {close}?" if close else ""))
-    return [manifest for job in jobs for manifest in _objects(job)]
+    return [manifest for job in jobs for manifest in _objects(job)], diagnostics
 
 
 def _names(job: Job) -> tuple[str, ...]:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable
+from contextlib import closing
+from dataclasses import replace
 
 from reconciler.analysis.forecast import forecast
 from reconciler.commands.offline import NoSnapshot, decide_offline
@@ -10,7 +12,7 @@ from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.errors import BadRecords, UsageError
 from reconciler.model.phases import Phase
 from reconciler.model.records import Record, Status
-from reconciler.reports.status.records import Outlook
+from reconciler.reports.status.records import Forecast
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
 from reconciler.service.wiring import open_records, wall_clock
@@ -19,22 +21,25 @@ _TERM = re.compile(r"\s*([\w./-]+)\s*(?:==?\s*([\w.-]*)\s*)?")
 
 
 def read_status(
-    source: Source,
+    repo: str,
+    ref: str | None,
     *,
     simulated: bool,
     labels: Iterable[str] = (),
     queues: Collection[str] = (),
     phases: Collection[Phase] = (),
-) -> tuple[Status, Outlook]:
+) -> tuple[Status, Forecast]:
     wanted = [_selector(term) for text in labels for term in text.split(",")]
-    store, simulated = open_records(source, simulated=simulated)
-    records = store.pushed().records
-    choice = QueueChoice(records, queues)
-    jobs = [record for record in (*records.live.values(), *finished_records(store)) if choice.has(record.queue)]
-    choice.check()
-    jobs = [record for record in jobs if _matches(record, wanted) and (not phases or record.phase in phases)]
+    with closing(Source(repo, ref, commits_only=True)) as source:
+        store, simulated = open_records(source, simulated=simulated)
+        records = store.pushed().records
+        choice = QueueChoice(records, queues)
+        jobs = [record for record in (*records.live.values(), *finished_records(store)) if choice.has(record.queue)]
+        choice.check()
+        jobs = [record for record in jobs if _matches(record, wanted) and (not phases or record.phase in phases)]
+        result = _forecast(source, store) if any(job.phase is Phase.QUEUED for job in jobs) else Forecast()
     status = Status(records, sorted(jobs, key=lambda record: record.id), simulated)
-    return status, _outlook(source, store) if any(job.phase is Phase.QUEUED for job in jobs) else Outlook()
+    return status, replace(result, failure=result.failure or source.outage)
 
 
 def finished_records(store: RecordStore) -> Iterable[Record]:
@@ -42,15 +47,15 @@ def finished_records(store: RecordStore) -> Iterable[Record]:
     return branch.finished(commit) if branch and commit else ()
 
 
-def _outlook(source: Source, store: RecordStore) -> Outlook:
+def _forecast(source: Source, store: RecordStore) -> Forecast:
     """The records are worth showing even where nothing can be worked out from them."""
     try:
         decision, age = decide_offline(source, store, wall_clock())
     except NoSnapshot:
-        return Outlook()
+        return Forecast()
     except (BadSnapshot, BadRecords) as error:
-        return Outlook(failure=error)
-    return Outlook(forecast(decision), age)
+        return Forecast(failure=error)
+    return Forecast(forecast(decision), age)
 
 
 def _selector(term: str) -> tuple[str, str | None]:

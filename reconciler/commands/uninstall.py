@@ -3,6 +3,7 @@
 import logging
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.cluster.execute.namespaces import own_ref
@@ -14,8 +15,8 @@ from reconciler.model.objects import CONFIG_MAP, LEASE
 from reconciler.model.records import Changes
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.specs.source import Source
-from reconciler.service.target import Target
-from reconciler.service.wiring import open_reconciler
+from reconciler.service.target import Target, choose_target
+from reconciler.service.wiring import open_reconciler, wall_clock
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,10 @@ class Uninstalled(NamedTuple):
     failures: list[str]
 
 
-def uninstall(source: Source, target: Target, lease_duration: int, *, force: bool) -> Uninstalled:
+def uninstall_from(
+    repo: str, ref: str | None, kubeconfig: Path | None, context: str | None, lease_duration: int, *, force: bool
+) -> Uninstalled:
+    target, source = choose_target(None, kubeconfig, context, wall_clock), Source(repo, ref, commits_only=True)
     if target.simulated:
         raise UsageError("uninstall needs a cluster. Give --kubeconfig, or set KUBECONFIG.")
     try:

@@ -2,38 +2,49 @@
 
 import re
 from collections.abc import Collection
+from contextlib import closing
 from itertools import chain
 
 from reconciler.commands.queue_choice import QueueChoice
 from reconciler.commands.status import finished_records
-from reconciler.model.errors import UsageError
+from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.periods import bounds
 from reconciler.model.times import format_instant, parse_instant
 from reconciler.model.usage import GROUPINGS, LABEL, Usage, measure
 from reconciler.service.specs.source import Source
-from reconciler.service.wiring import open_records
+from reconciler.service.wiring import open_records, wall_clock
 
 _MONTH = re.compile(r"\d{4}-\d\d")
 
 
 def read_usage(
-    source: Source, by: str, window: tuple[int | None, int], now: int, *, simulated: bool, queues: Collection[str] = ()
-) -> Usage:
-    """With `queues`, only what ran in or below one of them."""
+    repo: str,
+    ref: str | None,
+    by: str,
+    *,
+    since: str | None,
+    until: str | None,
+    month: str | None,
+    simulated: bool,
+    queues: Collection[str],
+) -> tuple[Usage, Unreachable | None]:
+    now = wall_clock()
+    window = _window(since, until, month, now)
     if by not in GROUPINGS and not re.fullmatch(rf"{LABEL}[\w./-]+", by):
         raise UsageError(f'--by "{by}" is not supported. Write {", ".join(GROUPINGS)} or {LABEL}KEY.')
-    store, simulated = open_records(source, simulated=simulated)
-    if store.pushed().commit is None:
-        raise UsageError("There are no records yet. `reconciler apply` or `run` writes them. Check --repo.")
-    records = store.pushed().records
-    choice = QueueChoice(records, queues)
-    jobs = chain(records.live.values(), finished_records(store))
-    usage = measure(jobs, by, *window, now, lambda queue: choice.present(queue) if choice.has(queue) else None)
+    with closing(Source(repo, ref, commits_only=True)) as source:
+        store, simulated = open_records(source, simulated=simulated)
+        if store.pushed().commit is None:
+            raise UsageError("There are no records yet. `reconciler apply` or `run` writes them. Check --repo.")
+        records = store.pushed().records
+        choice = QueueChoice(records, queues)
+        jobs = chain(records.live.values(), finished_records(store))
+        usage = measure(jobs, by, *window, now, lambda queue: choice.present(queue) if choice.has(queue) else None)
     choice.check()
-    return usage._replace(simulated=simulated)
+    return usage._replace(simulated=simulated), source.outage
 
 
-def parse_window(since: str | None, until: str | None, month: str | None, now: int) -> tuple[int | None, int]:
+def _window(since: str | None, until: str | None, month: str | None, now: int) -> tuple[int | None, int]:
     if month is not None:
         if since or until or not _MONTH.fullmatch(month):
             raise UsageError("--month takes a month such as 2026-11, and stands for both --since and --until.")

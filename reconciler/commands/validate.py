@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import closing
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import Unreachable
@@ -14,14 +15,18 @@ from reconciler.service.wiring import open_ledger
 log = logging.getLogger(__name__)
 
 
-def validate(source: Source) -> tuple[Specs, Sequence[Diagnostic]]:
-    """The records sharpen the checks, as they tell new jobs from finished ones. Without them, every job is new."""
-    try:
-        records = open_ledger(source, tolerant=True, history=False).records()
-    except Unreachable as error:
-        if source.path is None:
-            raise
-        log.warning("Checking without the records: %s", error)
-        records = Records()
-    specs = source.specs(records)
-    return specs, diagnose(specs, records)
+def check_specs(repo: str, ref: str | None) -> tuple[Specs, Sequence[Diagnostic], str]:
+    """A repository's specs, their errors and warnings, and the path from the repository's root to their folder.
+
+    The records sharpen the checks, as they tell new jobs from finished ones. Without them, every job is new.
+    """
+    with closing(Source(repo, ref)) as source:
+        try:
+            records = open_ledger(source, tolerant=True, history=False).records()
+        except Unreachable as error:
+            if source.path is None:
+                raise
+            log.warning("Checking without the records: %s", error)
+            records = Records()
+        specs = source.specs(records)
+        return specs, diagnose(specs, records), source.repository.folder if source.repository else ""

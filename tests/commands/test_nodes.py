@@ -1,10 +1,9 @@
 """`nodes` counts every pod, sums the usable nodes, and finds the largest pod on one node."""
 
-from reconciler.commands.nodes import read_inventory
-from reconciler.reports.status.nodes import nodes_json, nodes_text
-from reconciler.service.target import Simulation
-from tests.support.site import GPU
-from tests.support.world import START, node
+import pytest
+
+from tests.support.site import GPU, call
+from tests.support.world import node, write_state
 
 
 def pod(on, gpus):
@@ -13,13 +12,18 @@ def pod(on, gpus):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": {"phase": "Running"}}
 
 
-def report(*objects):
-    inventory = read_inventory(Simulation(list(objects), lambda: START))
-    assert all(use.node.name in nodes_text(inventory, simulated=True) for use in inventory.nodes)
-    return nodes_json(inventory, simulated=True)
+@pytest.fixture
+def report(tmp_path):
+    def report(*objects):
+        state = write_state(tmp_path / "state.json", objects)
+        found, text = call("nodes", "--state", state, "--format", "json").json, call("nodes", "--state", state).out
+        assert all(each["name"] in text for each in found["nodes"])
+        return found
+
+    return report
 
 
-def test_a_cordoned_node_is_listed_but_adds_no_room():
+def test_a_cordoned_node_is_listed_but_adds_no_capacity(report):
     found = report(
         node("a", 8), node("b", 8), node("c", 8) | {"spec": {"unschedulable": True}}, pod("a", 6), pod("b", 3)
     )
@@ -28,22 +32,22 @@ def test_a_cordoned_node_is_listed_but_adds_no_room():
     assert found["largestPod"][GPU] == {"node": "b", "requests": {"cpu": "60", "memory": "512Gi", GPU: "5"}}
 
 
-def test_no_pod_fits_on_a_node_with_no_pod_slot():
+def test_no_pod_fits_on_a_node_with_no_pod_slot(report):
     full = node("a", 8)
     full["status"]["allocatable"]["pods"] = "1"
     assert report(full, pod("a", 1))["largestPod"] == {}
 
 
-def test_a_cluster_with_no_nodes_has_no_room():
+def test_a_cluster_with_no_nodes_has_no_capacity(report):
     found = report()
     assert (found["nodes"], found["idle"], found["largestPod"]) == ([], {}, {})
 
 
-def test_nodes_are_summed_by_the_labels_that_tell_them_apart():
+def test_nodes_are_summed_by_the_labels_that_tell_them_apart(tmp_path):
     nodes = [node(name, 8) for name in "abc"]
     for each, gpu in zip(nodes, ("h100", "h100", "a100"), strict=True):
         host = each["metadata"]["name"]
         each["metadata"]["labels"] = {"gpu": gpu, "example.com/gpu": gpu, "os": "linux", "kubernetes.io/hostname": host}
-    text = nodes_text(read_inventory(Simulation([*nodes, pod("a", 6)], lambda: START)), simulated=True)
+    text = call("nodes", "--state", write_state(tmp_path / "state.json", [*nodes, pod("a", 6)])).out
     sums = [line.split()[:3] for line in text.splitlines() if "=" in line]
     assert sums == [["gpu=a100", "1", "8/8"], ["gpu=h100", "2", "10/16"]]

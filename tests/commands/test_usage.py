@@ -1,15 +1,12 @@
 """`usage`, from a status branch alone."""
 
 import csv
-from contextlib import closing
 
 import pytest
 
-from reconciler.commands.usage import read_usage
-from reconciler.model.times import HOUR, parse_instant
+from reconciler.model.times import HOUR, format_instant, parse_instant
 from reconciler.model.usage import Subtotal, Usage
 from reconciler.reports.status.usage import usage_csv
-from reconciler.service.specs.source import Source
 from tests.support.repos import Remote
 from tests.support.site import GPU, call, job, queue
 from tests.support.world import node, write_state
@@ -46,11 +43,11 @@ def test_usage_agrees_with_arithmetic_over_a_month_boundary_an_eviction_and_a_re
     assert table.splitlines()[3].split() == ["(total)", "2", "52.00"]
 
 
-def test_a_running_attempt_counts_up_to_now(world):
+def test_a_running_attempt_counts_up_to_now(world, monkeypatch):
     now = world.queue("a").running("a", gpus=2).clock.now + HOUR
-    with closing(Source(world.remote.url, commits_only=True)) as source:
-        usage = read_usage(source, "queue", (None, now + HOUR), now, simulated=False)
-    assert usage.subtotals == [Subtotal("a", 1, {GPU: 2_000 * HOUR})]
+    monkeypatch.setattr("reconciler.commands.usage.wall_clock", lambda: now)
+    result = call("usage", "--repo", world.remote.url, "--until", format_instant(now + HOUR), "--format", "json")
+    assert result.json["rows"] == [{"key": "a", "attempts": 1, "resourceHours": {GPU: 2}}]
 
 
 @pytest.mark.parametrize("author", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1", 'a",=1', "a\n=1"])

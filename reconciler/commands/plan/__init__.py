@@ -1,1 +1,88 @@
-"""`plan`: a review of the specs, or of a change to them."""
+"""`plan`: what the specs, or a change to them, would start, hold back or stop. It writes nothing."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+
+from reconciler.commands.plan.proposal import Proposal
+from reconciler.commands.plan.review import Reviewer, live_reviewer, offline_reviewer
+from reconciler.commands.shared import ClusterFlags
+from reconciler.model.errors import ReconcilerError, UsageError
+from reconciler.model.views.review import Review
+from reconciler.reports.review.markdown import review_markdown
+from reconciler.service.specs.source import Source
+from reconciler.service.target import choose_target
+from reconciler.service.wiring import wall_clock
+
+
+class Planner:
+    """One use of `plan`: a repository, perhaps a base to compare with, and a cluster or the stored snapshot.
+
+    `folder` is the path from the repository's root to the specs. What only `--watch` or `--comment` needs is imported
+    late, to keep an ordinary plan quick.
+    """
+
+    def __init__(
+        self,
+        repo: str,
+        ref: str | None,
+        *,
+        base: str | None,
+        upstream: str | None,
+        offline: bool,
+        cluster: ClusterFlags,
+    ) -> None:
+        self._source = Proposal(repo, ref, base, upstream=upstream) if base else Source(repo, ref, upstream=upstream)
+        self._offline, self._cluster = offline, cluster
+        self.folder = self._source.repository.folder if self._source.repository else ""
+
+    def review(self) -> Review:
+        with self._reviewer() as reviewer:
+            return reviewer()
+
+    def watch(self, show: Callable[[Review | ReconcilerError], None]) -> None:
+        """Show a review at once, and another after each save that changes the specs, until Ctrl-C.
+
+        A failure is shown like a review, since the next save may fix it.
+        """
+        from watchfiles import watch
+
+        if self._source.on_disk is None:
+            raise UsageError("--watch follows a working tree. Give a folder, and leave out --ref.")
+        root = self._source.on_disk.resolve()
+
+        def is_visible(_: object, path: str) -> bool:
+            return "/." not in path.removeprefix(str(root)).rpartition("/")[0]
+
+        with self._reviewer() as reviewer, suppress(KeyboardInterrupt):
+            batches = watch(
+                root,
+                watch_filter=is_visible,
+                raise_interrupt=False,
+                rust_timeout=200,
+                yield_on_timeout=True,
+                ignore_permission_denied=True,
+            )
+            # The first review waits for the first batch, so that no save falls between it and the start of the watch.
+            result: Review | ReconcilerError | None = None
+            for changes in batches:
+                if result is not None and not changes:
+                    continue
+                try:
+                    if not self._source.refresh() and isinstance(result, Review):
+                        continue
+                    result = reviewer()
+                except ReconcilerError as error:
+                    result = error
+                show(result)
+
+    def comment(self, review: Review) -> str:
+        """Post the review on the pull or merge request that CI runs for. Returns a line that says what was done."""
+        from reconciler.forges import post_comment
+
+        return post_comment(review_markdown(review), self.folder, os.environ)
+
+    def _reviewer(self) -> AbstractContextManager[Reviewer]:
+        if self._offline:
+            return offline_reviewer(self._source, wall_clock)
+        return live_reviewer(self._source, choose_target(*self._cluster, wall_clock))

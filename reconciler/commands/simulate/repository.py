@@ -6,9 +6,11 @@ simulation ends and the others are played out.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import replace
+from pathlib import Path
 
+from reconciler.cluster.simulated import default_objects
 from reconciler.commands.virtual_time import VirtualClock, instants
 from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.errors import Unreachable
@@ -22,6 +24,8 @@ from reconciler.model.times import DAY, parse_duration, parse_instant
 from reconciler.model.views.simulation import History, SimulatedJob, Span
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.store import RecordStore
+from reconciler.service.specs.source import Source
+from reconciler.service.state_file import load_state
 from reconciler.service.target import Simulation
 
 MAX_TRIES = 5
@@ -32,15 +36,28 @@ _NEVER_RAN = (Cause.UNSCHEDULABLE, Cause.START_TIMEOUT)
 _OWNER = "simulation"
 
 
-def simulate(specs: Specs, objects: list[Manifest], progress: Callable[[int, int], None]) -> History:
-    """`progress` is told how many jobs have ended, of how many."""
-    run = _Run(specs, objects)
-    for plan in run.plans():
-        run.take_in(plan)
-        progress(ended := sum(row.phase in FINAL for row in plan.jobs.values()), len(specs.jobs))
-        if ended == len(specs.jobs):
-            break
-    return run.history()
+def simulate_repository(
+    repo: str,
+    ref: str | None,
+    state: Path | None,
+    progress_bar: Callable[[], AbstractContextManager[Callable[[int, int], None]]],
+) -> History:
+    """Run a repository's jobs to their end, on the cluster in the `state` file or else on the default one.
+
+    The progress bar is opened once Git has been read, and is told how many jobs have ended, of how many.
+    """
+    with closing(Source(repo, ref)) as source:
+        source.fetch()
+        specs = source.specs(Records())
+    with progress_bar() as progress:
+        run = _Run(specs, load_state(state) if state else default_objects())
+        for plan in run.plans():
+            run.take_in(plan)
+            ended = sum(row.phase in FINAL for row in plan.jobs.values())
+            progress(ended, len(specs.jobs))
+            if ended == len(specs.jobs):
+                break
+        return run.history()
 
 
 class _Arrivals:

@@ -1,7 +1,6 @@
 """The formats of a review, and the one for programs. `plan_schema` describes it."""
 
 from dataclasses import asdict
-from enum import StrEnum
 from typing import Any
 
 from reconciler.model.plan import SyncStep
@@ -11,13 +10,6 @@ from reconciler.model.views.review import JobChange, QueueChange, Review
 from reconciler.reports.review.consequences import shift, snapshot_age, victims_by_job
 from reconciler.reports.review.plans import VERSION, estimate_json, job_json, quota_json
 from reconciler.reports.status.ages import age_json
-
-
-class ReviewFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    GITHUB = "github"
 
 
 def review_json(review: Review) -> dict[str, Any]:

@@ -24,9 +24,10 @@ class Inventory(NamedTuple):
     """Both sums are over the usable nodes."""
     largest: Mapping[str, NodeUse]
     """For each resource, the node on which one more pod could have the most of it."""
+    simulated: bool
 
 
-def nodes_json(inventory: Inventory, *, simulated: bool) -> dict[str, Any]:
+def nodes_json(inventory: Inventory) -> dict[str, Any]:
     nodes = [
         {
             "name": node.name,
@@ -40,7 +41,7 @@ def nodes_json(inventory: Inventory, *, simulated: bool) -> dict[str, Any]:
     ]
     return {
         "version": VERSION,
-        "simulated": simulated,
+        "simulated": inventory.simulated,
         "nodes": nodes,
         "total": format_resources(inventory.total),
         "idle": format_resources(inventory.idle),
@@ -51,7 +52,7 @@ def nodes_json(inventory: Inventory, *, simulated: bool) -> dict[str, Any]:
     }
 
 
-def nodes_text(inventory: Inventory, *, simulated: bool) -> str:
+def nodes_text(inventory: Inventory) -> str:
     offered = {name for use in inventory.nodes for name in _pod(use.node.allocatable)}
     names = [*by_interest(offered), "pods"]
 
@@ -77,7 +78,7 @@ def nodes_text(inventory: Inventory, *, simulated: bool) -> str:
         table(("NODE", "STATE", *names, "TAINTS"), rows),
         table(("LABEL", "NODES", *names), by_label) if by_label else [],
         table(("LARGEST POD BY", "NODE", "REQUESTS"), largest) if largest else ["No further pod would fit."],
-        [footer + f" {SIMULATED}" * simulated],
+        [footer + f" {SIMULATED}" * inventory.simulated],
     )
     return "\n\n".join("\n".join(part) for part in parts if part)
 

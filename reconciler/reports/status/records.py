@@ -25,7 +25,7 @@ from reconciler.reports.text import SIMULATED, amounts, count, diagnostic_lines,
 
 
 @dataclass(frozen=True, slots=True)
-class Outlook:
+class Forecast:
     """The plan from the stored snapshot. It has the numbers that a waiting job's record leaves out."""
 
     plan: Plan = field(default_factory=Plan)
@@ -34,34 +34,34 @@ class Outlook:
     """Why there is no plan, where there should be one."""
 
 
-_NO_OUTLOOK = Outlook()
+_NO_FORECAST = Forecast()
 _MOST_TRIALS = 10
 
 
-def status_json(status: Status, outlook: Outlook = _NO_OUTLOOK) -> dict[str, Any]:
+def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, Any]:
     records, used = status.records, used_by_queue(status.records)
     jobs = [
         {"attempts": [], **stored.dump(job), "reason": job.reason or None, "message": job.message}
-        | estimate_json(outlook.plan.estimates.get(job.id) if job.phase is Phase.QUEUED else None)
-        for job in _explained(status, outlook)
+        | estimate_json(forecast.plan.estimates.get(job.id) if job.phase is Phase.QUEUED else None)
+        for job in _explained(status, forecast)
     ]
     return {
         "version": VERSION,
         "revision": records.summary.revision,
         "simulated": status.simulated,
-        **age_json(outlook.age),
+        **age_json(forecast.age),
         "jobs": jobs,
         "queues": [quota_json(q.spec, used[n]) | {"state": q.state} for n, q in sorted(records.queues.items())],
         **diagnostics_json(records.summary.diagnostics),
     }
 
 
-def status_text(status: Status, outlook: Outlook = _NO_OUTLOOK) -> str:
+def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     records, used = status.records, used_by_queue(status.records)
     if records.summary.revision is None:
         return "There are no records yet. `reconciler apply` or `run` writes them."
-    lines = _folded(sorted(_explained(status, outlook), key=lambda job: job.phase not in FINAL), outlook)
-    rows = [_cells(jobs, outlook) for jobs in lines]
+    lines = _folded(sorted(_explained(status, forecast), key=lambda job: job.phase not in FINAL), forecast)
+    rows = [_cells(jobs, forecast) for jobs in lines]
     jobs = table(("JOB", "PHASE", "RUN", "QUEUE", "SINCE", "WHY"), rows) if rows else []
     specs = ((record.spec, record.state) for _, record in sorted(records.queues.items()))
     queues = table(
@@ -69,7 +69,7 @@ def status_text(status: Status, outlook: Outlook = _NO_OUTLOOK) -> str:
         ((q.name, q.parent or "", state, amounts(used[q.name]), amounts(q.min), amounts(q.max)) for q, state in specs),
     )
     footer = f"{count(len(status.jobs), 'job')}, as of commit {records.summary.revision[:12]}."
-    footer += (f" {age_text(outlook.age)}" if outlook.age else "") + f" {SIMULATED}" * status.simulated
+    footer += (f" {age_text(forecast.age)}" if forecast.age else "") + f" {SIMULATED}" * status.simulated
     parts = (jobs, queues, diagnostic_lines(records.summary.diagnostics), [footer])
     return "\n\n".join("\n".join(part) for part in parts if part)
 
@@ -97,10 +97,10 @@ def used_by_queue(records: Records) -> dict[str, dict[str, int]]:
     return used
 
 
-def _explained(status: Status, outlook: Outlook) -> list[Record]:
+def _explained(status: Status, forecast: Forecast) -> list[Record]:
     jobs = []
     for job in status.jobs:
-        row = outlook.plan.jobs.get(job.id)
+        row = forecast.plan.jobs.get(job.id)
         if row and job.phase is row.phase is Phase.QUEUED:
             jobs.append(
                 replace(job, reason=row.reason if row.action is Action.WAIT else job.reason, message=next_pass(row))
@@ -110,14 +110,14 @@ def _explained(status: Status, outlook: Outlook) -> list[Record]:
     return jobs
 
 
-def _folded(jobs: Sequence[Record], outlook: Outlook) -> list[list[Record]]:
+def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
     """One line for many trials that fare alike. The one that is next to start stands for them."""
     alike: dict[object, list[Record]] = {}
     for job in jobs:
         alike.setdefault((job.parent or job.id, job.phase, job.run, job.queue, job.reason), []).append(job)
 
     def position(job: Record) -> int:
-        return estimate.position if (estimate := outlook.plan.estimates.get(job.id)) else 0
+        return estimate.position if (estimate := forecast.plan.estimates.get(job.id)) else 0
 
     lines = []
     for trials in alike.values():
@@ -125,13 +125,13 @@ def _folded(jobs: Sequence[Record], outlook: Outlook) -> list[list[Record]]:
     return lines
 
 
-def _cells(jobs: Sequence[Record], outlook: Outlook) -> tuple[str, ...]:
+def _cells(jobs: Sequence[Record], forecast: Forecast) -> tuple[str, ...]:
     job, name = jobs[0], jobs[0].id if len(jobs) == 1 else f"{jobs[0].parent} ({count(len(jobs), 'trial')})"
     last = job.attempts[-1] if job.attempts and job.attempts[-1].run == job.run else None
     since = job.first_seen if last is None else last.end or last.start
-    row, waits = outlook.plan.jobs.get(job.id), job.phase is Phase.QUEUED
+    row, waits = forecast.plan.jobs.get(job.id), job.phase is Phase.QUEUED
     # Its recorded reason is past if the next pass would act on it.
     reason = "" if waits and row and row.action is not Action.WAIT else job.reason
     why = with_detail(reason, job.message * (waits or len(jobs) == 1))
-    why += estimate_text(outlook.plan.estimates.get(job.id)) * waits
+    why += estimate_text(forecast.plan.estimates.get(job.id)) * waits
     return name, job.phase, str(job.run), job.queue, format_instant(since), why

@@ -8,6 +8,7 @@ from dataclasses import replace
 import jsonschema
 import pytest
 
+from reconciler.cli.options import ReviewFormat
 from reconciler.cli.review_output import show_review
 from reconciler.model.diagnostics import error
 from reconciler.model.phases import Action, Phase
@@ -17,7 +18,7 @@ from reconciler.model.times import HOUR, parse_instant
 from reconciler.model.views.review import FieldChange, JobChange, QueueChange, Review
 from reconciler.reports.review.annotations import review_annotations
 from reconciler.reports.review.markdown import review_markdown
-from reconciler.reports.review.reviews import ReviewFormat, review_json
+from reconciler.reports.review.reviews import review_json
 from reconciler.reports.review.terminal import review_text
 from tests.support import ROOT
 

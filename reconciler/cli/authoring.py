@@ -1,0 +1,229 @@
+"""The commands for writing specs and trying them out: `validate`, `plan`, `render`, `simulate`, `init` and `demo`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from reconciler.cli.options import (
+    Context,
+    Format,
+    Kubeconfig,
+    Output,
+    Ref,
+    Repo,
+    ReviewFormat,
+    ReviewOutput,
+    State,
+    given,
+    not_empty,
+)
+from reconciler.cli.output import emit, emit_quoted, has_errors, progress_bar, say
+from reconciler.cli.review_output import show_review, show_validation
+from reconciler.model.errors import ReconcilerError, UsageError
+from reconciler.model.queues import Backfill
+from reconciler.model.views.review import Review
+from reconciler.reports.simulation import history_json, history_text
+from reconciler.reports.status.records import status_json
+from reconciler.reports.text import count, plain, tally
+
+CHANGES_PENDING = 4
+"""The exit status of `plan --exit-code` if the plan would change something."""
+
+Base = Annotated[
+    str | None,
+    Option(metavar="REF", callback=not_empty, help="Show only what merging into this branch, tag or commit would do."),
+]
+Upstream = Annotated[
+    str | None,
+    Option(
+        envvar="RECONCILER_UPSTREAM",
+        callback=not_empty,
+        help="In a fork: the remote or URL that has the base and the status branch.",
+    ),
+]
+Trace = Annotated[Path | None, Option(help="Replay this log in the Standard Workload Format, gzipped or not.")]
+SortPolicy = Annotated[
+    str | None, Option(metavar="NAME", callback=not_empty, help="The order of a trace's queue. Default: fifo.")
+]
+BackfillMode = Annotated[str | None, Option(metavar="MODE", help="For a trace: safe (the default), none or any.")]
+Chart = Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw the jobs and the use over time.")]
+
+_BACKFILL_MODES: dict[str | None, Backfill] = {None: "safe", "safe": "safe", "none": "none", "any": "any"}
+
+
+class Ci(StrEnum):
+    GITHUB = "github"
+    GITLAB = "gitlab"
+
+
+def validate(repo: Repo = ".", ref: Ref = None, output: ReviewOutput = ReviewFormat.TEXT) -> None:
+    """Check the specs, with no cluster.
+
+    Example: `reconciler validate examples/repo`
+    """
+    from reconciler.commands.validate import check_specs
+
+    specs, diagnostics, folder = check_specs(repo, ref)
+    summary = f"{count(len(specs.queues), 'queue')}, {count(len(specs.jobs), 'job')}: {tally(diagnostics)}."
+    show_validation(summary, diagnostics, output, folder)
+    raise typer.Exit(has_errors(diagnostics))
+
+
+def plan(
+    invocation: typer.Context,
+    repo: Repo = ".",
+    ref: Ref = None,
+    base: Base = None,
+    offline: Annotated[bool, Option("--offline", help="Use the snapshot on the status branch, not a cluster.")] = False,
+    upstream: Upstream = None,
+    state: State = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    watch: Annotated[bool, Option("--watch", help="Plan again on each save, until Ctrl-C.")] = False,
+    comment: Annotated[bool, Option("--comment", help="Post the plan on the pull or merge request.")] = False,
+    exit_code: Annotated[bool, Option("--exit-code", help="Exit with 4 if changes are pending.")] = False,
+    output: ReviewOutput = ReviewFormat.TEXT,
+) -> None:
+    """Show what would start, wait or stop. Writes nothing.
+
+    Example: `reconciler plan . --base main --offline`
+    """
+    from reconciler.commands.plan import Planner
+
+    if offline and (flags := given(invocation, "state", "kubeconfig", "context")):
+        raise UsageError(f"--offline uses no cluster. Leave out either it or --{flags[0]}.")
+    if watch and (comment or exit_code):
+        raise UsageError("--watch has no final plan. Leave out either it, or --comment and --exit-code.")
+    planner = Planner(repo, ref, base=base, upstream=upstream, offline=offline, cluster=(state, kubeconfig, context))
+
+    def show_and_wait(result: Review | ReconcilerError) -> None:
+        if isinstance(result, ReconcilerError):
+            say(f"error: {result}")
+        else:
+            show_review(result, output, planner.folder)
+        say("Waiting for a save. Ctrl-C ends this.\n")
+
+    if watch:
+        planner.watch(show_and_wait)
+        return
+    review = planner.review()
+    show_review(review, output, planner.folder)
+    if comment:
+        say(planner.comment(review))
+    raise typer.Exit(has_errors(review.diagnostics) or (CHANGES_PENDING if exit_code and review.pending else 0))
+
+
+def render(
+    repo: Repo = ".",
+    job: Annotated[str | None, Option(metavar="ID", callback=not_empty, help="Only this job or matrix.")] = None,
+    ref: Ref = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Print the Kubernetes objects that jobs become, env values included.
+
+    Example: `reconciler render examples/repo --job vision/resnet`
+    """
+    from reconciler.commands.render import render_jobs
+    from reconciler.reports.manifests import manifests_yaml
+
+    manifests, diagnostics = render_jobs(repo, ref, job, say)
+    if output is Format.JSON:
+        emit({"apiVersion": "v1", "kind": "List", "items": manifests})
+    else:
+        emit_quoted(manifests_yaml(manifests))
+    raise typer.Exit(has_errors(diagnostics))
+
+
+def simulate(
+    invocation: typer.Context,
+    repo: Repo = ".",
+    ref: Ref = None,
+    state: State = None,
+    trace: Trace = None,
+    sort_policy: SortPolicy = None,
+    backfill: BackfillMode = None,
+    chart: Chart = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Run every job of a repository or a trace to its end, in virtual time.
+
+    Example: `reconciler simulate examples/repo --chart timeline.svg`
+    """
+    if chart and (chart.suffix.lower() != ".svg" or chart.is_dir() or not chart.parent.is_dir()):
+        raise UsageError(f"--chart: cannot write {chart}. Name a file that ends in .svg, in a folder that exists.")
+    if trace:
+        from reconciler.commands.simulate.swf import read_trace
+        from reconciler.commands.simulate.trace import replay
+
+        if given(invocation, "repo", "ref", "state"):
+            raise UsageError("A trace has its own jobs and machine. Leave out either it, or REPO, --ref and --state.")
+        if backfill not in _BACKFILL_MODES:
+            modes = ", ".join(filter(None, _BACKFILL_MODES))
+            raise UsageError(f'--backfill: unknown mode "{backfill}". Use one of: {modes}.')
+        with progress_bar() as progress:
+            history = replay(read_trace(trace), sort_policy or "fifo", _BACKFILL_MODES[backfill], progress)
+    elif sort_policy or backfill is not None:
+        raise UsageError("--sort-policy and --backfill go with --trace. A Queue has sortPolicies and backfill.")
+    else:
+        from reconciler.commands.simulate.repository import simulate_repository
+
+        history = simulate_repository(repo, ref, state, progress_bar)
+    emit(history_json(history) if output is Format.JSON else history_text(history))
+    if chart:
+        from reconciler.reports.charts.timeline import timeline_chart
+
+        chart.write_text(timeline_chart(history), encoding="utf-8")
+    raise typer.Exit(has_errors(history.diagnostics))
+
+
+def init(
+    folder: Annotated[
+        str, Argument(metavar="DIR", callback=not_empty, help="The folder to write to. Made if it is missing.")
+    ],
+    ci: Annotated[Ci, Option(case_sensitive=False, help="The host to write a workflow for.")] = Ci.GITHUB,
+    install_from: Annotated[str | None, Option(help="The URL that CI installs reconciler from, for pip.")] = None,
+    owner: Annotated[str | None, Option(help="Who reviews changes of quota, for CODEOWNERS.")] = None,
+    from_cluster: Annotated[
+        bool, Option("--from-cluster", help="Take the queues from Kueue, Volcano or ElasticQuotas.")
+    ] = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Write a starter repository. No file is overwritten.
+
+    Example: `reconciler init jobs --ci gitlab --from-cluster`
+    """
+    from reconciler.commands.init import write_starter
+
+    if (kubeconfig or context) and not from_cluster:
+        say("note: no cluster is read without --from-cluster.")
+    cluster = (kubeconfig, context) if from_cluster else None
+    written, kept, left, source, next_steps = write_starter(folder, ci, install_from, owner, cluster)
+    if output is Format.JSON:
+        emit({"version": 1, "written": written, "kept": kept, "notCarriedOver": left, "installFrom": source})
+        return
+    lines = [*(f"wrote {path}" for path in written), *(f"kept {path}, which was there" for path in kept)]
+    if left:
+        lines += ["", "Not carried over:", *(f"  {line}" for line in left)]
+    emit("\n".join(map(plain, [*lines, "", "Next:", *(f"  {step}" for step in next_steps)])))
+
+
+def demo(
+    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="Where to leave the repository.")] = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Play a pull request through to its outcome, on a simulated cluster.
+
+    Example: `reconciler demo /tmp/jobs`
+    """
+    from reconciler.commands.demo import run_demo
+
+    if output is Format.TEXT:
+        run_demo(folder, emit)
+    else:
+        repository, status = run_demo(folder, lambda text: say(*text.split("\n")))
+        emit({**status_json(status), "repository": str(repository)})

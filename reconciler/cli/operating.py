@@ -1,0 +1,109 @@
+"""The commands that act on a cluster and write the status branch: `apply`, `run` and `uninstall`."""
+
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.options import (
+    Context,
+    Format,
+    Kubeconfig,
+    LeaseDuration,
+    Output,
+    Ref,
+    Repo,
+    ReviewFormat,
+    State,
+    seconds_of,
+)
+from reconciler.cli.output import emit, has_errors, say, start_logging
+from reconciler.cli.review_output import show_review
+
+
+def apply(
+    repo: Repo = ".",
+    ref: Ref = None,
+    state: State = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    accept_loss: Annotated[
+        bool,
+        typer.Option("--accept-loss", help="Go on although records or their cluster are gone. No finished job reruns."),
+    ] = False,
+    lease_duration: LeaseDuration = "15s",
+    output: Output = Format.TEXT,
+) -> None:
+    """Reconcile a commit once: observe, decide, act, and commit the status.
+
+    Example: `reconciler apply git@git.example:ml/jobs.git`
+    """
+    from reconciler.commands.apply import apply_commit
+
+    seconds = seconds_of("--lease-duration", lease_duration)
+    review, failures = apply_commit(repo, ref, (state, kubeconfig, context), seconds, say, accept_loss=accept_loss)
+    show_review(review, ReviewFormat(output))
+    say(*(f"error: {failure}" for failure in failures))
+    raise typer.Exit(max([int(has_errors(review.plan.diagnostics)), *(failure.exit_status for failure in failures)]))
+
+
+def run(
+    repo: Repo = ".",
+    ref: Ref = None,
+    interval: Annotated[str, typer.Option(envvar="RECONCILER_INTERVAL", help="How often to poll the remote.")] = "30s",
+    observe: Annotated[
+        bool,
+        typer.Option(
+            "--observe", envvar="RECONCILER_OBSERVE", help="Write status only, and change nothing in the cluster."
+        ),
+    ] = False,
+    lease_duration: LeaseDuration = "15s",
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", envvar="RECONCILER_LISTEN", help="Serve probes, metrics and the webhook."),
+    ] = None,
+    state: State = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Reconcile continuously, until SIGTERM or Ctrl-C. Jobs go on running when it ends.
+
+    Example: `reconciler run git@git.example:ml/jobs.git --interval 10s`
+    """
+    from reconciler.commands.run import run_until_stopped
+
+    start_logging(timed=True, as_json=output is Format.JSON)
+    run_until_stopped(
+        repo,
+        ref,
+        (state, kubeconfig, context),
+        interval=seconds_of("--interval", interval),
+        lease_duration=seconds_of("--lease-duration", lease_duration),
+        observe=observe,
+        listen=listen,
+    )
+
+
+def uninstall(
+    repo: Repo = ".",
+    ref: Ref = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go on although outcomes cannot be recorded, or a leader was just deposed.")
+    ] = False,
+    lease_duration: LeaseDuration = "15s",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Record outcomes, release every finalizer and remove the lease. Jobs go on running. Stop `run` first.
+
+    Example: `reconciler uninstall git@git.example:ml/jobs.git`
+    """
+    from reconciler.commands.uninstall import uninstall_from
+
+    done = uninstall_from(repo, ref, kubeconfig, context, seconds_of("--lease-duration", lease_duration), force=force)
+    verdict = "Not wholly uninstalled." if done.failures else "Uninstalled: no finalizer and no lease remains."
+    text = "\n".join([f"{verdict} Unfinished workloads released: {done.released}.", *done.left])
+    emit({"version": 1, **done._asdict()} if output is Format.JSON else text)
+    say(*(f"error: {failure}" for failure in done.failures))
+    raise typer.Exit(1 if done.failures else 0)
