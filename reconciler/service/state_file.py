@@ -1,23 +1,20 @@
-"""A simulated cluster's starting state, from what `kubectl get ... -o yaml` or `-o json` prints.
+"""Loads a simulated cluster's starting state from what `kubectl get ... -o yaml` or `-o json` prints.
 
-Every field that the simulation reads is checked here, where the file and the place can still be named.
+Every field that the simulation reads is checked here, where the file and the place can still be named. The models below
+list those fields, under Kubernetes' own names.
 """
 
-import codecs
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
-import orjson
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from reconciler.model.errors import UsageError
 from reconciler.model.objects import LIMIT_RANGE, NODE, POD, RUNTIME_CLASS, Manifest, dig
 from reconciler.model.quantities import Resources
-from reconciler.model.specs import MAX_FILE_BYTES
-from reconciler.specs.yaml.reading import read
+from reconciler.specs.yaml.reading import read_values
 from reconciler.workloads.shapes import rules_of
 
 _ADVICE = "Make it with: kubectl get nodes,pods,limitranges,runtimeclasses -A -o json"
@@ -25,6 +22,8 @@ _Name = Annotated[str, Field(min_length=1)]
 
 
 class _Part(BaseModel):
+    """The base of the models below, which let through every field that they do not name."""
+
     model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
 
 
@@ -39,6 +38,8 @@ class _Metadata(_Part):
 
 
 class _Object(_Part):
+    """The fields that an object of any kind must have."""
+
     api_version: _Name
     kind: _Name
     metadata: _Metadata
@@ -60,6 +61,8 @@ class _NodeSpec(_Part):
 
 
 class _Status(_Part):
+    """The status of a Node or a Pod."""
+
     phase: str | None = None
     allocatable: Resources | None = None
     conditions: list[_Condition] | None = None
@@ -80,6 +83,8 @@ class _Container(_Part):
 
 
 class _Scheduling(_Part):
+    """The node constraints that a pod and a RuntimeClass both have."""
+
     node_selector: dict[str, str] | None = None
     tolerations: list[dict[str, str | int | None]] | None = None
 
@@ -131,66 +136,41 @@ _MODELS: dict[str, type[_Object]] = {
 
 
 def load_state(path: Path) -> list[Manifest]:
-    documents = [document for document in _documents(path) if document is not None]
+    """The Kubernetes objects in a state file. Raises UsageError, which names the place and the cause."""
+    try:
+        values, errors = read_values(str(path), path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{path}: cannot read the state file: {error.strerror}. {_ADVICE}") from None
+    if errors:
+        raise UsageError(f"{path}:{errors[0].line}: {errors[0].message}. {_ADVICE}")
+    documents = [value for value in values if isinstance(value, dict | list)]
     if not documents:
         raise UsageError(f"{path}: the state file holds no Kubernetes object. {_ADVICE}")
-    items = (item for document in documents for item in _items(document))
+    items = _flattened(documents, implied={})
     return [_checked(item, f"{path}: object {number}") for number, item in enumerate(items, 1)]
 
 
-def _documents(path: Path) -> list[Any]:
-    try:
-        data = path.read_bytes()
-        # Windows PowerShell saves a redirect as UTF-16.
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"{path}: cannot read the state file: {error.strerror}. {_ADVICE}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path}: the state file is not UTF-8 or UTF-16 text. {_ADVICE}") from None
-    try:
-        return [orjson.loads(text)]
-    except orjson.JSONDecodeError as error:
-        if path.suffix.lower() == ".json":
-            raise UsageError(f"{path}:{error.lineno}: not valid JSON: {error.msg}. {_ADVICE}") from None
-    if len(data) > MAX_FILE_BYTES:
-        return _large_yaml(path, text)
-    reading = read(str(path), data)
-    if reading.errors:
-        first = reading.errors[0]
-        raise UsageError(f"{path}:{first.line}: {first.message}")
-    return [document.value for document in reading.documents]
-
-
-def _large_yaml(path: Path, text: str) -> list[Any]:
-    """A big cluster's state is beyond the limits of the reader of specs."""
-    try:
-        documents = list(yaml.load_all(text, yaml.CSafeLoader))
-        # Passing through JSON turns unquoted timestamps back into text.
-        plain: list[Any] = orjson.loads(
-            orjson.dumps(documents, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z)
-        )
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UsageError(f"{path}:{line}: not valid YAML: {error.problem}. {_ADVICE}") from None
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError):
-        raise UsageError(f"{path}: the state file holds YAML that is not plain data. {_ADVICE}") from None
-    return plain
-
-
-def _items(document: Any) -> Iterator[Any]:
-    kind = str(dig(document, "kind"))
-    items = dig(document, "items") or [] if kind.endswith("List") else document
-    for item in items if isinstance(items, list) else [items]:
+def _flattened(value: Any, implied: Manifest) -> Iterator[Any]:
+    """The value itself, or its items if it is a list or a Kubernetes List. `implied` has fields that items may omit."""
+    kind = str(dig(value, "kind"))
+    if isinstance(value, list):
+        for item in value:
+            yield from _flattened(item, implied)
+    elif kind.endswith("List"):
         # The API's own NodeList and PodList leave the kind off their items.
-        typed = kind.endswith("List") and kind != "List" and isinstance(item, dict)
-        yield {"apiVersion": document.get("apiVersion"), "kind": kind.removesuffix("List")} | item if typed else item
+        of_items = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+        yield from _flattened(value.get("items") or [], {} if kind == "List" else of_items)
+    else:
+        yield implied | value if isinstance(value, dict) else value
 
 
 def _checked(item: Any, place: str) -> Manifest:
+    """The item as a manifest, in the namespace `default` if it needs one and states none. Raises UsageError."""
     if not isinstance(item, dict):
         raise UsageError(f"{place} is not a Kubernetes object. {_ADVICE}")
     kind = str(item.get("kind", "no kind"))
-    place += f" ({kind} {name})" if (name := dig(item, "metadata", "name")) else f" ({kind})"
+    name = dig(item, "metadata", "name")
+    place += f" ({kind} {name})" if name else f" ({kind})"
     try:
         _MODELS.get(kind, _Object).model_validate(item)
     except ValidationError as error:

@@ -15,6 +15,7 @@ from reconciler.specs.problems import quoted
 from reconciler.specs.truncation import cut_short, line_of_cut
 from reconciler.specs.validation import Model, validate
 from reconciler.specs.yaml.reading import read
+from reconciler.specs.yaml.syntax import decode
 
 # The rules of git-check-ref-format, and names that Git would take for an option or for another ref.
 _NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-/]|[/.]$|^(@|HEAD|)$|^refs/")
@@ -44,7 +45,7 @@ def parse_settings(data: bytes) -> tuple[Settings | None, list[Diagnostic]]:
     errors = list(reading.errors)
     if not reading.documents:
         # The reader passes over a document that is not a map, which here would drop every setting unnoticed.
-        if not errors and re.search(rb"(?m)^[^#\n]*[A-Za-z]", data.replace(b"\0", b"")):
+        if not errors and re.search(r"(?m)^[^#\n]*[A-Za-z]", decode(data)):
             errors.append(error(SETTINGS_FILE, 1, 'the settings must be a map, like "statusBranch: status"'))
         return (None if errors else Settings()), errors
     document, *others = reading.documents

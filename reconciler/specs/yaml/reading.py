@@ -13,7 +13,7 @@ from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.specs import MAX_FILE_BYTES
 from reconciler.specs.problems import Path
 from reconciler.specs.yaml.composing import Composer, LimitError, Source
-from reconciler.specs.yaml.syntax import TextError, decode, has_alias, sections
+from reconciler.specs.yaml.syntax import TextError, decode, has_alias, json_values, sections
 
 MAX_DOCUMENTS = 200_000
 
@@ -85,6 +85,23 @@ def read(file: str, data: bytes) -> Reading:
             if isinstance(problem, LimitError):
                 break
     return Reading(documents, sorted({*composer.errors, *failures}), not failures, stray_line, ends_at_separator)
+
+
+def read_values(file: str, data: bytes) -> tuple[list[Any], list[Diagnostic]]:
+    """The value of each document of a YAML or JSON file of any size, and the errors in its text.
+
+    The values mean what they do in `read`, but no lines are kept. So JSON need not be composed event by event, which
+    takes a quarter of a minute for the nodes of a large cluster. Of a key that JSON gives twice, the last counts.
+    """
+    composer = Composer(file)
+    values: list[Any] = []
+    first_line = 1
+    try:
+        for first_line, section in sections(decode(data)):
+            values += json_values(section) or [value for value, _ in composer.compose(first_line, section)]
+    except TextError as problem:
+        return [], [*composer.errors, error(file, first_line + problem.line, str(problem))]
+    return values, composer.errors
 
 
 def embedded_map(text: str) -> dict[str, Any] | None:

@@ -5,26 +5,22 @@ next. Events, unlike a loader, let limits apply as the text is read, and constru
 which may hold secrets.
 """
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
-from yaml._yaml import CParser
+from yaml.cyaml import CBaseLoader
 
-_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+from reconciler.specs.yaml import scalars
+
 _SEPARATOR = re.compile(r"^(?:%YAML .*\n)?---(?=\s|\Z)", re.MULTILINE)
 _JSON_START = re.compile(r"\s*[{\[]")
-_JSON_SPACE = re.compile(r"[ \t\n]*")
+_JSON_VALUE = re.compile(r"[^ \t\n]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]]+')
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE_ESCAPE = re.compile(r"\\(?:\\|u(?i:d[89ab]..\\ud[c-f]..|(?P<lone>d[89a-f][0-9a-f]{2})))")
+"""An escaped backslash, a surrogate pair, or half of a pair. The first two are matched only to be passed over."""
 _FLOW = ("while parsing a flow sequence", "while parsing a flow mapping")
 _BARE_PLACEHOLDER = re.compile(r"""[\[,:][^"',]*\$\{\{""")
 _FALSE_SPACE = re.compile("(?:^ *|[:-])[\u00a0\u2007\u202f\u3000]")
@@ -54,17 +50,15 @@ class TextError(Exception):
 
 
 def decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _ENCODINGS if data.startswith(mark)), None) or _unmarked_encoding(data)
+    """The text of a file in UTF-8, UTF-16 or UTF-32, with every line ended by a line feed. Raises TextError."""
+    encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as problem:
-        line = data[: problem.start].decode(encoding, errors="replace").count("\n")
-        raise TextError(line, f"this line is not valid {encoding.upper()}. Save the file as UTF-8") from None
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _unmarked_encoding(data: bytes) -> str:
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8")
+        line = problem.object[: problem.start].decode(encoding, errors="replace").count("\n")
+        name = encoding.removesuffix("-sig").upper()
+        raise TextError(line, f"this line is not valid {name}. Save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def sections(text: str) -> Iterator[tuple[int, str]]:
@@ -79,26 +73,39 @@ def sections(text: str) -> Iterator[tuple[int, str]]:
 
 
 def events(text: str) -> Iterator[Any]:
-    body = text.removeprefix("---")
-    return _json_events(body) if _is_json(body) else _yaml_events(text)
+    return _json_events(text.removeprefix("---")) if json_values(text) else _yaml_events(text)
 
 
 def has_alias(text: str) -> bool:
     return any(type(event) is yaml.AliasEvent for event in events(text))
 
 
-def _is_json(text: str) -> bool:
-    """Whether the text is one JSON value or several in a row."""
+def json_values(section: str) -> list[Any]:
+    """The values of a section that is JSON: one, or several in a row. Empty for any other section.
+
+    They are the values that its events would give, without their lines and at a small part of the cost.
+    """
+    text = section.removeprefix("---")
     if not _JSON_START.match(text):
-        return False
-    decoder = json.JSONDecoder(parse_int=str, strict=True)
-    position = 0
+        return []
+    decoder = json.JSONDecoder(parse_int=_json_number, parse_float=_json_number, parse_constant=str)
+    text, values, position = _whole_characters(text), [], 0
     try:
-        while (space := _JSON_SPACE.match(text, position)) and space.end() < len(text):
-            _, position = decoder.raw_decode(text, space.end())
+        while start := _JSON_VALUE.search(text, position):
+            value, position = decoder.raw_decode(text, start.start())
+            values.append(value)
     except (ValueError, RecursionError):
-        return False
-    return True
+        return []
+    return values
+
+
+def _json_number(text: str) -> scalars.Scalar:
+    return scalars.as_value(scalars.resolve(text, tag=None, plain=True))
+
+
+def _whole_characters(text: str) -> str:
+    """JSON text with U+FFFD for each escape that is half of a surrogate pair, as kubectl reads it."""
+    return _SURROGATE_ESCAPE.sub(lambda escape: "\ufffd" if escape["lone"] else escape[0], text)
 
 
 def _json_events(text: str) -> Iterator[Any]:
@@ -117,9 +124,7 @@ def _json_events(text: str) -> Iterator[Any]:
         elif token == "]":
             yield yaml.SequenceEndEvent(mark)
         elif token[0] == '"':
-            yield yaml.ScalarEvent(
-                None, None, (True, True), _SURROGATE.sub("\ufffd", json.loads(token)), mark, style='"'
-            )
+            yield yaml.ScalarEvent(None, None, (True, True), json.loads(_whole_characters(token)), mark, style='"')
         else:
             yield yaml.ScalarEvent(None, None, (True, True), token, mark)
 
@@ -127,7 +132,7 @@ def _json_events(text: str) -> Iterator[Any]:
 def _yaml_events(text: str) -> Iterator[Any]:
     data = text.encode()
     try:
-        yield from iter(CParser(data).get_event, None)
+        yield from iter(CBaseLoader(data).get_event, None)
     except yaml.reader.ReaderError as problem:
         line = data.count(b"\n", 0, problem.position)
         raise TextError(line, "this line holds a control character. Remove it") from None

@@ -1,6 +1,7 @@
 """Files are read as kubectl reads them, and bad ones are refused with a line and no quotation."""
 
 import json
+import re
 import subprocess
 
 import orjson
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.model.specs import MAX_FILE_BYTES
-from reconciler.specs.yaml.reading import MAX_DOCUMENTS, may_hold_specs, read
+from reconciler.specs.yaml.reading import MAX_DOCUMENTS, may_hold_specs, read, read_values
 
 SCALARS = """0644 yes No y oN ~ null 2024-01-01 2024-01-01T10:00:00Z 12:30 1e-4 1e3 1.0 1.10 .5 5. 0x1F -0x1f 1_000
 0o14 0b11 089 +1 1e999 ._5 1_0.5 9223372036854775807 9223372036854775808 123456789012345678901234567890 0x 1.2.3 << =
@@ -42,7 +43,7 @@ def test_values_mean_what_kubectl_makes_of_them(text, kube_binaries, tmp_path):
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_files_come_as_people_save_them(mark, encoding):
     data = f"{mark}---\r\n---\r\na: é\r\nb: reconciler.gitops\r\n---\r\ntext\r\n".encode(encoding)
     (document,) = read("f", data).documents
@@ -88,6 +89,24 @@ def test_invalid_bytes_name_their_line_and_may_hide_a_spec():
     assert [problem.line for problem in read("f", b"a: 1\nb: \xe9\n").errors] == [2]
     assert may_hold_specs(b"b: \xe9\n")
     assert not may_hold_specs(b"a: {{ .Values.b }}")
+
+
+def test_a_byte_order_mark_does_not_shift_the_line_of_invalid_bytes():
+    (problem,) = read("f", "a: 1\n".encode("utf-8-sig") + b"\xe9: 2\n").errors
+    assert (problem.line, problem.message) == (2, "this line is not valid UTF-8. Save the file as UTF-8")
+
+
+JSON_SCALARS = ["1.0", "1e2", "-0", "0.5", "1e999", "9223372036854775808", "9" * 5000, "NaN", "-Infinity", "null"]
+ESCAPES = [r"\ud83d", r"\uDE00", r"\\", "ud83d", r"\u0041", r"\"", "\u00e9"]
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.sampled_from(JSON_SCALARS), st.lists(st.sampled_from(ESCAPES)).map("".join))
+def test_json_means_the_same_with_and_without_lines(scalar, escapes):
+    text = f'{{"a": [{scalar}], "b": "{escapes}"}}'
+    values, errors = read_values("f", text.encode())
+    assert (repr(values), errors) == (repr([only(text).value]), [])
+    assert values[0]["b"] == re.sub("[\ud800-\udfff]", "\ufffd", json.loads(f'"{escapes}"'))
 
 
 BEYOND_LIMITS = {
