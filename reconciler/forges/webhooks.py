@@ -6,17 +6,16 @@ delivery can do is cause a fetch.
 
 import hashlib
 import hmac
-from collections.abc import Iterable
-from email.message import Message
+from collections.abc import AsyncIterable, Mapping
 
 MAX_BYTES = 25 * 2**20
 """The largest body that is read. GitHub sends no larger payload."""
 
 
-def is_authentic(secret: bytes, headers: Message, body: Iterable[bytes]) -> bool:
+async def is_authentic(secret: bytes, headers: Mapping[str, str], body: AsyncIterable[bytes]) -> bool:
     """True if the delivery proves that its sender knows the secret. With an empty secret, none does."""
     signer = hmac.new(secret, digestmod="sha256")
-    for chunk in body:
+    async for chunk in body:
         signer.update(chunk)
     signed = _same(headers.get("X-Hub-Signature-256", ""), f"sha256={signer.hexdigest()}".encode())
     return bool(secret) and (signed | _same(headers.get("X-Gitlab-Token", ""), secret))
@@ -24,5 +23,5 @@ def is_authentic(secret: bytes, headers: Message, body: Iterable[bytes]) -> bool
 
 def _same(header: str, expected: bytes) -> bool:
     """True if the header has the expected value. It compares digests, so its timing does not tell even the length."""
-    given = header.encode("latin-1", "replace")
+    given = header.encode(errors="surrogateescape")
     return hmac.compare_digest(hashlib.sha256(given).digest(), hashlib.sha256(expected).digest())

@@ -1,124 +1,150 @@
-"""HTTP for `run`: probes, metrics and the webhook. No request takes a lock of the loop, so none can hold up a pass."""
+"""The HTTP server of `run`: probes, metrics and the webhook.
 
+It is an aiohttp application, on an event loop in a thread of its own. No request takes a lock of the reconcile loop, so
+none can hold up a pass. A handler that computes for long does so in another thread, so that probes are still answered.
+"""
+
+import asyncio
 import logging
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
-from typing import Any, NamedTuple
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
 from reconciler.forges.webhooks import MAX_BYTES, is_authentic
 from reconciler.model.errors import UsageError
 
 log = logging.getLogger(__name__)
+# aiohttp logs each request that is malformed or cut off. Anyone who can connect could flood the log that way.
+log.addFilter(lambda entry: not (entry.exc_info and isinstance(entry.exc_info[1], HttpProcessingError | OSError)))
 
 MAX_CONNECTIONS = 64
 REQUEST_SECONDS = 10.0
-_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+"""How long a connection may stay open, however slowly its client sends or reads."""
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class Endpoints(NamedTuple):
+@dataclass(frozen=True)
+class Endpoints:
+    """The routes of the server, and the functions of the daemon that answer them."""
+
     unhealthy: Callable[[], str]
+    """Says why the process needs a restart, or nothing if it does not."""
     unready: Callable[[], str]
-    """Each says why, or nothing if all is well."""
+    """Says why the process is not ready, or nothing if it is."""
     metrics: Callable[[], bytes]
-    wake: Callable[[], None]
+    on_delivery: Callable[[], None]
+    """Called for each authentic delivery of the webhook."""
     secret: bytes
-    """Without one, there is no webhook."""
+    """The webhook's secret. Without one, there is no webhook."""
+
+    def application(self) -> web.Application:
+        app = web.Application(middlewares=[_one_request_per_connection])
+        app.router.add_get("/healthz", partial(_probe, self.unhealthy))
+        app.router.add_get("/readyz", partial(_probe, self.unready))
+        app.router.add_get("/metrics", self._metrics)
+        if self.secret:
+            app.router.add_post("/webhook", self._webhook)
+        return app
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        return web.Response(body=await asyncio.to_thread(self.metrics), headers={"Content-Type": _PROMETHEUS_TEXT})
+
+    async def _webhook(self, request: web.Request) -> web.Response:
+        """Check a delivery as it arrives. The body is never held whole, since anyone may send one."""
+        if request.content_length is None:
+            return web.Response(status=411, text="Content-Length is needed\n")
+        if request.content_length > MAX_BYTES:
+            return web.Response(status=413, text=f"the limit is {MAX_BYTES} bytes\n")
+        if not await is_authentic(self.secret, request.headers, request.content.iter_any()):
+            return web.Response(status=401, text="wrong signature or token\n")
+        self.on_delivery()
+        return web.Response(status=202, text="fetching\n")
+
+
+async def _probe(trouble: Callable[[], str], _: web.Request) -> web.Response:
+    why = trouble()
+    return web.Response(status=503 if why else 200, text=f"{why or 'ok'}\n")
+
+
+@web.middleware
+async def _one_request_per_connection(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Turn keep-alive off, because the deadline of a connection that is used again could fall within any request."""
+    try:
+        response = await handler(request)
+    except web.HTTPError as refusal:
+        response = web.Response(status=refusal.status, text=f"{refusal.reason.lower()}\n", headers=refusal.headers)
+    response.force_close()
+    return response
 
 
 @contextmanager
 def listening(address: str, endpoints: Endpoints) -> Iterator[int]:
-    """Gives the port."""
+    """Serve the endpoints at HOST:PORT for as long as the context lasts, and give the port that was bound."""
     host, colon, port = address.rpartition(":")
     if not (colon and port.isdecimal() and int(port) < 2**16 and host.isascii()):
         raise UsageError(f'--listen: "{address}" is not HOST:PORT. Try 127.0.0.1:8080.')
     try:
-        server = _Server(host.strip("[]"), int(port), endpoints)
+        listener = _bind(host.strip("[]"), int(port))
     except OSError as error:
         raise UsageError(f"--listen: cannot listen on {address}: {error.strerror}.") from None
-    with server:
-        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
-        log.info("Listening on %s:%s", host, server.server_address[1])
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()
+    bound_port, stop = listener.getsockname()[1], Future[None]()
+    thread = threading.Thread(target=asyncio.run, args=[_serve(listener, endpoints.application(), stop)], daemon=True)
+    thread.start()
+    log.info("Listening on %s:%s", host, bound_port)
+    try:
+        yield bound_port
+    finally:
+        stop.set_result(None)
+        thread.join()
 
 
-class _Server(ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
-    request_queue_size = MAX_CONNECTIONS
-
-    def __init__(self, host: str, port: int, endpoints: Endpoints) -> None:
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.endpoints, self._places = endpoints, threading.Semaphore(MAX_CONNECTIONS)
-        super().__init__((host, port), _Handler)
-
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._places.acquire(blocking=False)
-
-    def finish_request(self, request: Any, client_address: Any) -> None:
-        # A socket's own timeout starts again with each byte.
-        deadline = threading.Timer(REQUEST_SECONDS, _hang_up, [request])
-        deadline.daemon = True
-        try:
-            deadline.start()
-            with suppress(OSError):
-                super().finish_request(request, client_address)
-        finally:
-            deadline.cancel()
-            self._places.release()
+def _bind(host: str, port: int) -> socket.socket:
+    """A listening socket. asyncio's own would be for IPv6 alone on `[::]`, where this one also takes IPv4."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((host, port))
+        listener.listen()
+    except OSError:
+        listener.close()
+        raise
+    return listener
 
 
-def _hang_up(connection: socket.socket) -> None:
-    with suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)
+async def _serve(listener: socket.socket, app: web.Application, stop: Future[None]) -> None:
+    # A signature is of the body as it was sent, and a body that is not unpacked cannot outgrow its limit.
+    runner = web.AppRunner(app, logger=log, access_log=None, auto_decompress=False, shutdown_timeout=0.1)
+    await runner.setup()
+    assert runner.server is not None
+    with closing(await asyncio.get_running_loop().create_server(partial(_Limits, runner.server), sock=listener)):
+        await asyncio.wrap_future(stop)
+    await runner.cleanup()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
+@dataclass
+class _Limits(asyncio.Protocol):
+    """Hands a new connection to aiohttp with a deadline, or drops it if too many are open. aiohttp limits neither."""
 
-    def do_GET(self) -> None:
-        endpoints, path = self.server.endpoints, self.path.partition("?")[0]
-        if path == "/metrics":
-            self._answer(200, endpoints.metrics().decode())
-        elif probe := {"/healthz": endpoints.unhealthy, "/readyz": endpoints.unready}.get(path):
-            trouble = probe()
-            self._answer(503 if trouble else 200, trouble or "ok")
-        else:
-            self._answer(404, "not found")
+    server: web.Server
 
-    def do_POST(self) -> None:
-        endpoints, length = self.server.endpoints, self.headers.get("Content-Length", "")
-        if self.path.partition("?")[0] != "/webhook" or not endpoints.secret:
-            self._answer(404, "not found")
-        elif not length.isdecimal():
-            self._answer(411, "Content-Length is needed")
-        elif len(length) > 20 or int(length) > MAX_BYTES:
-            self._answer(413, f"the limit is {MAX_BYTES} bytes")
-        elif is_authentic(endpoints.secret, self.headers, self._body(int(length))):
-            endpoints.wake()
-            self._answer(202, "fetching")
-        else:
-            self._answer(401, "wrong signature or token")
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        if len(self.server.connections) >= MAX_CONNECTIONS:
+            transport.abort()
+            return
+        handler = self.server()
+        transport.set_protocol(handler)
+        handler.connection_made(transport)
+        asyncio.get_running_loop().call_later(REQUEST_SECONDS, self._hang_up, handler, transport)
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """Probes would flood the log, and a request line may hold anything."""
-
-    def _body(self, left: int) -> Iterator[bytes]:
-        while left:
-            if not (chunk := self.rfile.read(min(left, 2**16))):
-                raise ConnectionError("the body ended early")
-            left -= len(chunk)
-            yield chunk
-
-    def _answer(self, status: int, text: str) -> None:
-        body = text.removesuffix("\n").encode() + b"\n"
-        self.send_response(status)
-        self.send_header("Content-Type", _TEXT)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
+    def _hang_up(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        if handler in self.server.connections:
+            transport.abort()
