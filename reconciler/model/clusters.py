@@ -10,28 +10,38 @@ from typing import Literal
 from reconciler.model.objects import PREFIX
 
 CLUSTER_LABEL = PREFIX + "cluster"
+"""The label that holds a cluster's key, where the nodes of several clusters are in one snapshot."""
 
 
 @dataclass(frozen=True, slots=True)
 class DeclaredCluster:
+    """What a Cluster document says."""
+
     name: str = ""
     log_url: str | None = None
+    """A template for the link to a job's logs, which is filled in for each record."""
     context: str | None = None
+    """The kubeconfig context that leads to the cluster."""
     state: Literal["online", "offline"] = "online"
+    """An offline cluster is left alone: its jobs stay as recorded, or wait."""
     placement: Literal["nodes", "quota"] = "nodes"
+    """With `quota`, nodes are neither checked nor chosen, as suits a cluster that scales by itself."""
 
 
 Clusters = Mapping[str, DeclaredCluster | None]
-"""None stands for one that is declared with errors."""
+"""Declared clusters by name or by key. None stands for one that is declared with errors."""
 
 
 def by_key(declared: Clusters) -> Clusters:
+    """The declared clusters by key instead of by name. With none declared, there is one default cluster."""
     return declared if len(declared) > 1 else {"": next(iter(declared.values()), DeclaredCluster())}
 
 
 def called(cluster: str) -> str:
+    """The words for a cluster in a message, given its key."""
     return f"cluster {cluster}" if cluster else "the cluster"
 
 
 def qualified(cluster: str, name: str) -> str:
+    """The name of a node or another object with its cluster's key in front, so that it is unique across clusters."""
     return f"{cluster}/{name}" if cluster else name

@@ -1,4 +1,4 @@
-"""What is wrong with a spec, and where."""
+"""Errors and warnings about specs, each with the file and line to fix."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,8 +6,12 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True, order=True)
 class Diagnostic:
+    """One error or warning. It is stored in the `Summary`, and sorts by its place."""
+
     file: str
+    """The path from the folder of the specs."""
     line: int
+    """The line in that file, counted from 1."""
     severity: Literal["error", "warning"]
     message: str
 

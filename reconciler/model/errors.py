@@ -2,12 +2,14 @@
 
 
 class ReconcilerError(Exception):
-    """The message is for the user, and holds no secret."""
+    """A failure that the user is told about. Its message must hold no secret."""
 
     exit_status = 1
 
 
 class UsageError(ReconcilerError):
+    """A wrong flag, folder, ref, kubeconfig or state file."""
+
     exit_status = 2
 
 

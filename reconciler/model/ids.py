@@ -2,8 +2,10 @@
 
 
 def namespace_of(job_id: str) -> str:
+    """The namespace in the id of a job or a matrix, which reads `NAMESPACE/NAME`."""
     return job_id.partition("/")[0]
 
 
 def name_of(job_id: str) -> str:
+    """The name in the id of a job or a matrix, which reads `NAMESPACE/NAME`."""
     return job_id.partition("/")[2]

@@ -1,4 +1,4 @@
-"""A job as Git declares it, checked and rendered."""
+"""A job as Git declares it, checked and rendered into Kubernetes objects."""
 
 import hashlib
 from collections.abc import Mapping
@@ -11,70 +11,93 @@ from reconciler.model.objects import Kind
 from reconciler.model.pods import PodSet
 
 PRIORITIES = {"very-low": 10, "low": 50, "normal": 100, "high": 1000, "very-high": 2000}
+"""The number that each named priority stands for."""
 
 
 @dataclass(frozen=True, slots=True)
 class RenderedJob:
-    """What a job becomes in one of its queues."""
+    """The Kubernetes objects that a job becomes in one of its queues, and what they ask of a cluster."""
 
     queue: str
     kind: Kind
+    """The kind of its workload, which is the first of `objects`. The workload's status gives the job's outcome."""
     name: str
-    """The kind and name of its workload: the first of `objects`, whose status gives the outcome."""
+    """The name of its workload."""
     pod_sets: tuple[PodSet, ...]
+    """The pods that run at the same time, by role."""
     needs: tuple[Kind, ...] = ()
     """The kinds that the cluster must serve."""
     parts: int = 0
-    """How many more of the objects run pods."""
+    """How many of the objects run pods, apart from the workload."""
     grace: int = 0
     """The longest grace period that one of its pods states, in seconds. 0 if none states one."""
     volumes: tuple[str, ...] = ()
+    """The names of the Volumes that it mounts."""
     storage: bytes = field(default=b"[]", repr=False)
-    """A JSON list of the PersistentVolumes and claims that must be there first."""
+    """A JSON list of the PersistentVolumes and PersistentVolumeClaims that must exist before it starts."""
     objects: bytes = field(default=b"[]", repr=False)
     """A JSON list of manifests, not yet stamped. It holds env values: only the cluster and `render` may see it."""
 
     def full_name(self, cluster: str, namespace: str) -> str:
-        """As `Snapshot.taken` spells it."""
+        """The workload's name with its cluster, kind and namespace, as `Snapshot.taken` spells it."""
         return qualified(cluster, f"{self.kind} {namespace}/{self.name}")
 
     def fingerprint(self) -> str:
+        """A hash of the objects, which tells whether they have changed since a cluster refused them."""
         return hashlib.sha256(self.objects + self.storage).hexdigest()[:16]
 
 
 @dataclass(frozen=True, slots=True)
 class Dependency:
+    """One entry of a job's `after`: something that has to end before the job may start."""
+
     name: str
-    """A job or a matrix in the same namespace."""
+    """The name of a job or a matrix in the same namespace."""
     when: Literal["succeeded", "finished"] = "succeeded"
+    """Whether that has to succeed, or only to finish."""
     line: int = 1
+    """The line of the entry, for errors."""
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
+    """A declared job that is free of errors. Each trial of a matrix is a job of its own."""
+
     id: str
+    """`NAMESPACE/NAME`."""
     file: str
+    """The file that declares it, at `line`."""
     line: int
     renderings: tuple[RenderedJob, ...]
+    """What the job becomes in each of its queues, in order of preference."""
     digest: str = ""
-    """Of the job's own document, less its queue, `run`, `state` and the fields that are updated in place."""
+    """A hash of the job's document, less its queue, `run`, `state` and the fields that are updated in place."""
     edited_digest: str = ""
     """The digest that Git declares now, where this is the earlier spec that the job's run started with."""
     revision: str = ""
     """The commit that such an earlier spec was read from."""
     priority: int = PRIORITIES["normal"]
     run: int = 1
-    """For a trial, the higher of its matrix's `run` and its own entry in `trialRuns`."""
+    """The number that a user raises to run the job again.
+
+    For a trial, it is the higher of `matrix_run` and `trial_run`.
+    """
     matrix_run: int = 1
+    """For a trial, the `run` of its matrix."""
     trial_run: int = 0
-    """For a trial, those two numbers. The second is 0 if it has no entry."""
+    """For a trial, its entry in `trialRuns`, or 0 if it has none."""
     state: Literal["active", "held", "stopped"] = "active"
+    """A held job does not start, and a stopped one is ended."""
     time_limit: int | None = None
+    """The seconds that an attempt may take, if the spec says."""
     deadline: int | None = None
-    """What a native manifest gives itself. It stands in for its queue's default limit."""
+    """The limit in seconds that a native manifest gives itself. It stands in for its queue's default limit."""
     preemptible: bool = True
+    """Whether it may be evicted for another job."""
     retries: int = 0
+    """How often the whole job restarts after a failure."""
     min_available: int | None = None
+    """How many pods must run for it to count as started. None means all of them."""
     after: tuple[Dependency, ...] = ()
     topology: str | None = None
     """The node label whose value all its pods must share."""
@@ -83,10 +106,13 @@ class Job:
     trial: str = ""
     """For a trial, a hash of its matrix values that is too long to be shared by chance, as its name can be."""
     max_parallel: int | None = None
+    """For a trial, how many trials of its matrix may run at once."""
     companion_files: tuple[str, ...] = ()
+    """The files that declare objects which the job brings along, such as ConfigMaps."""
     labels: Mapping[str, str] = field(default_factory=dict)
+    """The user's own labels."""
     annotations: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """The user's own labels and annotations. Of this product's, only the `simulate-` ones are among them."""
+    """The user's own annotations. Of this product's, only the `simulate-` ones are among them."""
 
     @property
     def namespace(self) -> str:

@@ -9,7 +9,10 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
 def admits(node: Node, rules: NodeRules) -> bool:
-    """Selector, required affinity and taints. Room, readiness and cordons are the caller's to check."""
+    """Whether the node meets the pod's selector and required affinity, and has no taint that keeps it out.
+
+    Free resources, readiness and cordons are the caller's to check.
+    """
     return (
         all(node.labels.get(key) == value for key, value in rules.selector)
         and (not rules.affinity or any(_meets_term(node, term) for term in rules.affinity))
@@ -18,6 +21,7 @@ def admits(node: Node, rules: NodeRules) -> bool:
 
 
 def untolerated(node: Node, rules: NodeRules) -> list[Taint]:
+    """The node's taints that keep out a pod with these rules."""
     barring = (taint for taint in node.taints if taint.effect in ("NoSchedule", "NoExecute"))
     return [taint for taint in barring if not any(_tolerates(toleration, taint) for toleration in rules.tolerations)]
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 Manifest = dict[str, Any]
+"""A Kubernetes object, or a part of one, as parsed JSON."""
 
 PREFIX = "reconciler.gitops/"
+"""The prefix of this product's labels and annotations. Running workloads carry those below, so they cannot change."""
 OWNER_LABEL = PREFIX + "owner"
 QUEUE_LABEL = PREFIX + "queue"
 JOB_LABEL = PREFIX + "job"
@@ -23,6 +25,7 @@ ON_REMOVE_ANNOTATION = PREFIX + "on-remove"
 RESOURCES_ANNOTATION = PREFIX + "resources"
 KUBE_QUEUE_SUSPEND = "scheduling.x-k8s.io/suspend"
 FINALIZER = PREFIX + "outcome"
+"""Keeps a workload in the cluster until its outcome has been pushed to the status branch."""
 
 SIMULATE_SUBMIT = PREFIX + "simulate-submit"
 SIMULATE_RUNTIME = PREFIX + "simulate-runtime"
@@ -30,6 +33,11 @@ SIMULATE_RESULT = PREFIX + "simulate-result"
 
 
 class Kind(NamedTuple):
+    """A kind of Kubernetes object, with what is needed to build its URL.
+
+    It is stored as a list, so the order of the fields is fixed.
+    """
+
     api_version: str
     kind: str
     plural: str
@@ -62,22 +70,26 @@ PLAIN_KINDS = {
     (kind.api_version, kind.kind): kind
     for kind in (CONFIG_MAP, SERVICE, CLAIM, PERSISTENT_VOLUME, VOLCANO_POD_GROUP, PLUGINS_POD_GROUP)
 }
-"""What a job can bring along that runs no pods."""
+"""The kinds that a job can bring along and that run no pods, by API version and kind."""
 
 SYSTEM_NAMESPACE = "reconciler-system"
+"""The namespace of the reconciler's own objects, such as its lease and the status anchor."""
 ASK_AGAIN_AFTER = 15
 """Seconds until a cluster is asked again for a kind that it did not serve."""
 
 
 @dataclass(frozen=True, slots=True)
 class Ref:
-    """One object. The UID keeps a write from reaching a later object of the same name."""
+    """A reference to one Kubernetes object. It is stored in the snapshot."""
 
     kind: Kind
     namespace: str
+    """Empty for a kind that has no namespace."""
     name: str
     uid: str = ""
+    """The object's UID, which keeps a write from reaching a later object of the same name."""
     version: str = ""
+    """The object's resourceVersion when it was read."""
 
     def __str__(self) -> str:
         return f"{self.kind.kind} {'/'.join(filter(None, (self.namespace, self.name)))}"
@@ -93,5 +105,6 @@ def dig(value: Any, *path: str) -> Any:
 
 
 def ref_of(kind: Kind, manifest: Manifest) -> Ref:
+    """The reference to the object that a manifest describes."""
     meta = manifest["metadata"]
     return Ref(kind, meta.get("namespace", ""), meta["name"], meta.get("uid", ""), meta.get("resourceVersion", ""))

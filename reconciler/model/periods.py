@@ -7,6 +7,7 @@ from typing import Literal
 from reconciler.model.times import DAY
 
 Period = Literal["day", "week", "month", "quarter", "year"]
+"""A calendar period that a budget counts in. Periods are in UTC, and weeks start on Monday."""
 
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _FIRST_MONDAY = 4 * DAY
@@ -18,6 +19,7 @@ def bounds(period: Period, instant: int) -> tuple[int, int]:
 
 
 def overlap(start: int, end: int, window: tuple[int, int]) -> int:
+    """How many seconds of the time from `start` to `end` lie within the window."""
     return max(0, min(end, window[1]) - max(start, window[0]))
 
 

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Phase(StrEnum):
+    """Where a job stands in its life."""
+
     QUEUED = "Queued"
     STARTING = "Starting"
     RUNNING = "Running"
@@ -16,6 +18,7 @@ class Phase(StrEnum):
 
 
 FINAL = frozenset({Phase.SUCCEEDED, Phase.FAILED, Phase.TERMINATED, Phase.SKIPPED, Phase.LOST})
+"""The phases in which a run has ended."""
 
 
 class Reason(StrEnum):
@@ -60,6 +63,8 @@ class Cause(StrEnum):
 
 
 class Action(StrEnum):
+    """What a plan does with a job."""
+
     START = "start"
     WAIT = "wait"
     EVICT = "evict"

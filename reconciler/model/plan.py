@@ -18,18 +18,24 @@ from reconciler.model.times import Instant
 
 @dataclass(frozen=True, slots=True)
 class Start:
+    """The step that starts an attempt, by creating its objects or by releasing a suspended workload."""
+
     rendered: RenderedJob
     stamp: Stamp
     replaces: Ref | None = None
     """The finished workload of an earlier attempt, which has to go first."""
     cluster: str = ""
+    """The key of the cluster to start it in."""
     submission: Ref | None = None
     """The suspended workload to release, in place of creating one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """Mark a workload, unless it is marked already, then delete it in the foreground."""
+    """The step that ends an attempt.
+
+    The workload is marked, unless it is already, and then deleted in the foreground.
+    """
 
     workload: Workload
     mark: Mark
@@ -37,14 +43,18 @@ class Stop:
 
 @dataclass(frozen=True, slots=True)
 class Evict:
-    """Stop the victims, if a dry run of the job that asks passes."""
+    """The step that preempts other jobs for one. The victims are stopped only if a dry run of that job passes."""
 
     start: Start
+    """The start to try in the dry run. The real one comes in a later pass."""
     stops: tuple[Stop, ...]
+    """One for each victim."""
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
+    """The step that gives a running workload a new stamp, and those fields of its job that change in place."""
+
     workload: Workload
     stamp: Stamp
     job: Job
@@ -52,14 +62,17 @@ class Update:
 
 @dataclass(frozen=True, slots=True)
 class CleanUp:
-    """Delete a finished workload that has been kept long enough. One from outside Git is handed back instead."""
+    """The step that deletes a finished workload once it has been kept long enough.
+
+    A workload from outside Git is handed back instead.
+    """
 
     workload: Workload
 
 
 @dataclass(frozen=True, slots=True)
 class Complete:
-    """Create the objects that a workload still lacks, after a crash between two of them."""
+    """The step that creates the objects that a workload still lacks, after a crash between two creates."""
 
     workload: Workload
     rendered: RenderedJob
@@ -67,7 +80,7 @@ class Complete:
 
 @dataclass(frozen=True, slots=True)
 class Halt:
-    """End the pods that go on after a job's outcome is decided, and keep the logs of the others."""
+    """The step that ends the pods that go on after a job's outcome is decided. The other pods keep their logs."""
 
     workload: Workload
     refs: tuple[Ref, ...]
@@ -78,31 +91,39 @@ class Halt:
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    """Put the finalizer on a running workload that lacks it, as after `uninstall`, so that its outcome is seen."""
+    """The step that puts the finalizer on a running workload that lacks it, so that its outcome is seen.
+
+    Workloads lack it after `uninstall`.
+    """
 
     workload: Workload
 
 
 @dataclass(frozen=True, slots=True)
 class SyncStep:
-    """A change to an object that outlives jobs."""
+    """The step that changes a `ManagedObject`, which outlives jobs."""
 
     verb: Literal["create", "update", "delete", "open", "close", "release"]
     ref: Ref
     why: str
+    """The reason, for people."""
     body: Manifest = field(default_factory=dict)
+    """The manifest to create, or the fields to change."""
     cluster: str = ""
+    """The key of the object's cluster."""
 
     @property
     def subject(self) -> str:
+        """The object's kind and name, for messages."""
         return str(self.ref)
 
 
 Step = Start | Complete | Stop | Halt | Hold | Evict | Update | CleanUp | SyncStep
+"""One thing for a cluster to do."""
 
 
 def job_of(step: Step) -> str:
-    """The id of its job, or the name of its object."""
+    """The id of the job that a step is for. For a `SyncStep`, the name of its object."""
     if isinstance(step, SyncStep):
         return step.subject
     if isinstance(step, Evict):
@@ -111,30 +132,38 @@ def job_of(step: Step) -> str:
 
 
 class JobPlan(NamedTuple):
+    """A job's row in a plan: what the pass does with the job, and why."""
+
     id: str
     queue: str
     phase: Phase
-    """Before the action."""
+    """The job's phase before the action."""
     action: Action
     reason: str
+    """A `Reason` or a `Cause`, or empty."""
     message: str
+    """The reason in words, with its numbers."""
     requests: Resources
+    """What the whole job asks for."""
     other: str = ""
-    """The job that it waits behind, or is evicted for."""
+    """The id of the job that it waits behind, or is evicted for."""
 
 
 def row_of(record: Record) -> JobPlan:
-    """For a job that is left as its record has it."""
+    """The row of a job that is left as its record has it."""
     requests = record.attempts[-1].requests if record.attempts else {}
     return JobPlan(record.id, record.queue, record.phase, Action.NONE, record.reason, record.message, requests)
 
 
 class Estimate(NamedTuple):
+    """When a waiting job is expected to start."""
+
     position: int
-    """Among the waiting jobs of its queue, in the order in which they are expected to start."""
+    """Its place, from 1, among the waiting jobs of its queue, in the order in which they are expected to start."""
     start: Instant | None
+    """None if the time is unknown."""
     unknown: str = ""
-    """Why there is no time."""
+    """Why the time is unknown."""
 
 
 QueueAction = Literal["create", "rename", "update", "remove", "none"]
@@ -142,22 +171,32 @@ QueueAction = Literal["create", "rename", "update", "remove", "none"]
 
 @dataclass(frozen=True, slots=True)
 class QueuePlan:
+    """A queue's row in a plan: what happens to the queue, and how its use changes."""
+
     queue: Queue
     action: QueueAction
     used: Resources
+    """What its jobs and those of the queues below it hold before the plan is applied."""
     used_after: Resources
+    """What they hold afterwards."""
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """All that one pass decides."""
+
     revision: str | None = None
+    """The commit of the specs."""
     jobs: Mapping[str, JobPlan] = field(default_factory=dict)
+    """The row of each job, by id."""
     queues: Sequence[QueuePlan] = ()
     diagnostics: Sequence[Diagnostic] = ()
     steps: Sequence[Step] = ()
+    """What the clusters are to do."""
     changes: Changes = field(default_factory=Changes)
+    """What is to be written to the records."""
     estimates: Mapping[str, Estimate] = field(default_factory=dict)
-    """For waiting jobs and for victims, once the forecast has run."""
+    """The estimates of waiting jobs and of victims, by id. It is empty until the forecast has run."""
     wake_at: Instant | None = None
     """The next time at which the clock alone changes the decision."""
 

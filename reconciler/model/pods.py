@@ -21,27 +21,37 @@ Amounts = Annotated[
 
 
 def amounts(resources: Resources) -> Amounts:
+    """Resources as sorted pairs, which can be hashed."""
     return tuple(sorted(resources.items()))
 
 
 @dataclass(frozen=True, slots=True)
 class Container:
+    """What one container asks for. It is stored in the snapshot."""
+
     requests: Amounts = ()
-    """What it states: its request for each resource, else its limit."""
+    """Its request for each resource, or its limit where it states no request."""
     init: bool = False
+    """It is an init container."""
     sidecar: bool = False
+    """It is an init container that goes on running beside the others."""
 
 
 @dataclass(frozen=True, slots=True)
 class Requirement:
+    """One expression of a node affinity term. It is stored in the snapshot."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
     on_field: bool = False
+    """The key names a field of the node, as in `matchFields`, and not a label."""
 
 
 @dataclass(frozen=True, slots=True)
 class Toleration:
+    """A pod's toleration, with Kubernetes' own fields. It is stored in the snapshot."""
+
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -50,7 +60,10 @@ class Toleration:
 
 @dataclass(frozen=True, slots=True)
 class NodeRules:
+    """The rules that say which nodes a pod may go to. They are stored in the snapshot."""
+
     selector: tuple[tuple[str, str], ...] = ()
+    """The labels that a node must have, as pairs of key and value."""
     affinity: tuple[tuple[Requirement, ...], ...] = ()
     """Required node affinity: a node must meet every requirement of some term."""
     tolerations: tuple[Toleration, ...] = ()
@@ -58,17 +71,23 @@ class NodeRules:
 
 @dataclass(frozen=True, slots=True)
 class PodShape:
+    """All of a pod's spec that decides its cost and its nodes. It is stored in the snapshot."""
+
     containers: tuple[Container, ...] = ()
     pod_requests: Amounts = ()
+    """The requests that are stated for the pod as a whole."""
     pod_limits: Amounts = ()
+    """The limits that are stated for the pod as a whole."""
     overhead: Amounts = ()
+    """The overhead that the pod itself states. It outranks that of its RuntimeClass."""
     runtime_class: str | None = None
+    """The name of its RuntimeClass."""
     rules: NodeRules = NodeRules()
 
 
 @dataclass(frozen=True, slots=True)
 class PodSet:
-    """Pods of one role that run at the same time."""
+    """Pods of one role and shape that run at the same time. It is stored in the snapshot."""
 
     role: str
     count: int
@@ -79,20 +98,23 @@ class PodSet:
 
 @dataclass(frozen=True, slots=True)
 class RuntimeClass:
+    """What a Kubernetes RuntimeClass adds to each pod that names it. It is stored in the snapshot."""
+
     overhead: Amounts = ()
     rules: NodeRules = NodeRules()
 
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    """A pod set once the cluster's defaults are applied: what the scheduler places."""
+    """A pod set with the cluster's defaults applied, which is what the scheduler places."""
 
     role: str
     count: int
     cost: Amounts
+    """What each pod takes on its node."""
     rules: NodeRules = NodeRules()
     pooled: Amounts = ()
-    """What each is charged beyond its cost on a node."""
+    """What each pod is charged to its queue without taking it on a node. See `PodSet.pooled`."""
 
 
 @lru_cache(maxsize=8192)
@@ -107,6 +129,7 @@ def pod_cost(shape: PodShape, default_requests: Amounts = (), overhead: Amounts 
 
 
 def _peak(containers: Iterable[Container], defaults: Resources) -> dict[str, int]:
+    """The most that a pod's containers need at one time: during one init container, or once all the others run."""
     steady: dict[str, int] = {}
     sidecars: dict[str, int] = {}
     peak: dict[str, int] = {}
@@ -126,16 +149,14 @@ def demands(
     default_requests: Amounts = (),
     runtime_classes: Mapping[str, RuntimeClass] | None = None,
 ) -> tuple[Demand, ...]:
+    """The pod sets with their namespace's default requests and their RuntimeClasses applied."""
     result = []
     for pod_set in pod_sets:
         shape, rules = pod_set.shape, pod_set.shape.rules
         runtime = (runtime_classes or {}).get(shape.runtime_class or "")
         if runtime:
-            selector, tolerations = (
-                rules.selector + runtime.rules.selector,
-                rules.tolerations + runtime.rules.tolerations,
-            )
-            rules = NodeRules(selector, rules.affinity, tolerations)
+            added = runtime.rules
+            rules = NodeRules(rules.selector + added.selector, rules.affinity, rules.tolerations + added.tolerations)
         if pod_set.pooled:
             result.append(Demand(pod_set.role, pod_set.count, (), rules, pod_cost(shape)))
             continue
@@ -145,4 +166,5 @@ def demands(
 
 
 def whole_cost(pod_sets: Iterable[Demand]) -> dict[str, int]:
+    """What all the pods of a job are charged together."""
     return total(times(dict(demand.cost or demand.pooled), demand.count) for demand in pod_sets)

@@ -13,6 +13,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, PlainSerializer
 
 UNIT = 1000
+"""The amount that stands for one CPU, one byte or one GPU."""
 
 _BINARY = {suffix: 1024**power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
 _DECIMAL = {suffix: 1000**power for power, suffix in enumerate("kMGTPE", 1)}
@@ -55,7 +56,7 @@ _OTHER_ACCELERATORS = re.compile(
 
 @lru_cache(maxsize=4096, typed=True)
 def parse_quantity(quantity: str | int | float) -> int:
-    """Thousandths in `500m`, `64Gi`, `1e3` or a plain number. Raises ValueError for anything else."""
+    """The thousandths in `500m`, `64Gi`, `1e3` or a plain number. Raises ValueError for anything else."""
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if not match or (match[3] or "") not in _SCALES:
         raise ValueError(f'"{quantity}" is not a quantity. Write it like 2, 500m or 64Gi')
@@ -64,6 +65,7 @@ def parse_quantity(quantity: str | int | float) -> int:
 
 
 def is_bytes(resource: str) -> bool:
+    """Whether the resource is counted in bytes."""
     return resource in ("memory", "ephemeral-storage", "storage") or resource.startswith("hugepages-")
 
 
@@ -85,12 +87,14 @@ def format_quantity(resource: str, amount: int) -> str:
 
 
 def parse_resources(quantities: Mapping[str, str | int | float] | None) -> dict[str, int]:
+    """Thousandths by resource, from Kubernetes quantities. Raises ValueError for anything else."""
     if not isinstance(quantities, Mapping | None):
         raise ValueError("resources must be a map of names to quantities")
     return {resource: parse_quantity(str(quantity)) for resource, quantity in (quantities or {}).items()}
 
 
 def format_resources(resources: Mapping[str, int]) -> dict[str, str]:
+    """Kubernetes quantities by resource, sorted by name."""
     return {resource: format_quantity(resource, resources[resource]) for resource in sorted(resources)}
 
 
@@ -99,11 +103,13 @@ Resources = Annotated[Mapping[str, int], BeforeValidator(parse_resources), Plain
 
 
 def add_into(target: dict[str, int], resources: Resources, times: int = 1) -> None:
+    """Add the resources to `target` in place, `times` over. With -1, subtract them."""
     for resource, amount in resources.items():
         target[resource] = target.get(resource, 0) + amount * times
 
 
 def total(parts: Iterable[Resources]) -> dict[str, int]:
+    """The sum of each resource."""
     result: dict[str, int] = {}
     for part in parts:
         add_into(result, part)
@@ -111,6 +117,7 @@ def total(parts: Iterable[Resources]) -> dict[str, int]:
 
 
 def times(resources: Resources, count: int) -> dict[str, int]:
+    """The resources multiplied by a count."""
     return {resource: amount * count for resource, amount in resources.items()}
 
 
@@ -139,9 +146,11 @@ def is_card(resource: str) -> bool:
 
 
 def in_hours(resource: str, amount_seconds: int) -> float:
-    """Resource-hours for thousandths times seconds. Bytes count in GiB."""
+    """An amount in thousandths times seconds, as resource-hours. Bytes count in GiB."""
     return round(amount_seconds / UNIT / (2**30 if is_bytes(resource) else 1) / 3600, 4)
 
 
 def describe_hours(resource: str, amount_seconds: int) -> str:
-    return f"{in_hours(resource, amount_seconds):,.2f}".rstrip("0").rstrip(".") + "Gi" * is_bytes(resource)
+    """Resource-hours for a sentence, with at most two decimals: `1,200.5`, or `64Gi` for bytes."""
+    hours = f"{in_hours(resource, amount_seconds):,.2f}".rstrip("0").rstrip(".")
+    return f"{hours}Gi" if is_bytes(resource) else hours

@@ -13,22 +13,31 @@ from reconciler.model.times import DAY, HOUR, MINUTE, Duration
 
 @dataclass(frozen=True, slots=True)
 class Permissions:
+    """What a queue's jobs may do, and who may declare them. It is stored with the queue."""
+
     paths: tuple[str, ...] | None = None
-    """Globs for the files that may declare its jobs. None: any file."""
+    """Globs for the files that may declare its jobs. None means any file."""
     max_priority: int | None = None
+    """The highest priority that a job may have."""
     allow: tuple[str, ...] = ()
+    """The privileges that its pods are granted, such as `hostPath`."""
 
 
 @dataclass(frozen=True, slots=True)
 class PolicyChoice:
+    """One entry of a queue's `sortPolicies`: a policy's name, and its arguments. It is stored with the queue."""
+
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class Budget:
+    """How much a queue may use in each calendar period. It is stored with the queue."""
+
     period: Period
     hours: Resources
+    """Thousandths of resource-hours, by resource."""
 
 
 Backend = Literal["none", "volcano", "elastic-quota"]
@@ -37,35 +46,62 @@ Backfill = Literal["safe", "none", "any"]
 
 @dataclass(frozen=True, slots=True)
 class Queue:
+    """A declared queue. It is stored in its `QueueRecord`, but for `line` and `pod_defaults`."""
+
     name: str
     namespace: str
+    """The namespace that its jobs run in."""
     file: str = ""
+    """The file that declares it, at `line`."""
     line: Annotated[int, Field(exclude=True)] = field(default=1, compare=False)
     parent: str | None = None
+    """The name of the queue above it."""
     min: Resources = field(default_factory=dict)
+    """What it is guaranteed. The unused part is lent to other queues."""
     max: Resources = field(default_factory=dict)
+    """The most that it may use. A resource that is not named has no bound."""
     budget: Budget | None = None
     weight: float = 1
+    """Its share of idle resources, beside its siblings."""
     priority: int = 0
+    """Between queues that take jobs, the higher goes first."""
     state: Literal["open", "held", "closed"] = "open"
+    """In a held queue jobs wait, and a closed one refuses new jobs. Both apply to the queues below too."""
     cluster: str = ""
     """The key of its cluster."""
     node_selector: Mapping[str, str] = field(default_factory=dict)
+    """The labels of the nodes that its jobs may use."""
     sort_policies: tuple[PolicyChoice, ...] = (PolicyChoice("priority"), PolicyChoice("fifo"))
+    """The order of its waiting jobs. Each policy breaks the ties of the one before."""
     backfill: Backfill = "safe"
+    """Which jobs may pass one that does not fit: those that do not delay it (`safe`), `none`, or `any`."""
     reserve_after: Duration | None = 2 * HOUR
-    """How long a borrower waits before its reservation with no known time binds other queues too. None: never."""
+    """How long a job that borrows waits before it holds nodes against other queues too, if its start is unknown.
+
+    None means never.
+    """
     preempt_lower_priority: bool = False
+    """Whether a job may evict jobs of lower priority in this queue."""
     min_runtime: Duration = 0
+    """How long its jobs run before they may be evicted."""
     max_grace_period: Duration = HOUR
+    """The longest grace period that a preemptible job may state."""
     default_time_limit: Duration | None = None
+    """The time limit of a job that states none."""
     max_time_limit: Duration | None = None
+    """The longest time limit that a job may state."""
     start_timeout: Duration = 30 * MINUTE
+    """How long an attempt's pods have to start, image pulls included."""
     on_remove: Literal["finish", "stop"] = "finish"
+    """What happens to a running job whose file is removed."""
     keep_succeeded: Duration = HOUR
+    """How long the objects of a job that succeeded stay in the cluster."""
     keep_failed: Duration = 3 * DAY
+    """How long the objects of a job that failed stay in the cluster."""
     permissions: Permissions = Permissions()
     backend: Backend = "none"
+    """The gang scheduler that gets a queue of its own for this one."""
     has_pod_defaults: bool = False
+    """Whether `pod_defaults` was declared, which a recorded queue could not otherwise tell."""
     pod_defaults: Annotated[bytes, Field(exclude=True)] = field(default=b"", repr=False, compare=False)
     """A pod template as JSON. It may hold env values, so it is never stored: a recorded queue comes back without it."""

@@ -1,4 +1,4 @@
-"""What the status branch remembers."""
+"""What the status branch remembers: a record of each job and each queue, and a summary of the repository."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,11 +15,15 @@ from reconciler.model.times import Duration, Instant
 
 @dataclass(frozen=True, slots=True)
 class PodRecord:
+    """One pod of an attempt, as it was last seen. It is stored with the attempt."""
+
     name: str
     phase: str
+    """Kubernetes' own phase of the pod."""
     role: str = ""
     node: str = ""
     reason: str = ""
+    """Why it waits or failed, such as `OOMKilled`."""
     exit_code: int | None = None
     has_run: bool = False
     """One of its init containers has run, although its phase is still Pending."""
@@ -27,9 +31,13 @@ class PodRecord:
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """What an attempt held, and for whom, until its size, its labels or its queue changed."""
+    """What an attempt held, and for whom, until its size, its labels or its queue changed.
+
+    It is stored with the attempt, so that hours already used are not counted on the new terms.
+    """
 
     until: Instant
+    """When the stage ended. It began when the stage before it ended, or with the attempt."""
     queue: str
     requests: Resources = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -37,35 +45,46 @@ class Stage:
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
+    """One start of a job, from admission until its pods are gone. It is stored in the job's record."""
+
     run: int
+    """The run that it belongs to."""
     number: int
+    """Its place among the attempts of that run, from 1."""
     queue: str
     start: Instant
     uid: str = ""
+    """The UID of its workload."""
     cluster: str = ""
-    """Its identity, which outlasts a change of its name."""
+    """The identity of its cluster, which outlasts a change of the cluster's name."""
     end: Instant | None = None
+    """None while the attempt still holds resources."""
     outcome: Phase | None = None
+    """The phase that it ended in."""
     reason: str = ""
+    """A `Cause`, or the workload's own reason for failing."""
     message: str = ""
     evicted_by: str = ""
+    """The id of the job that it was evicted for."""
     unstarted: bool = False
-    """It was stopped before any of its pods had run, so it does not bind its run to a spec."""
+    """It was stopped before any of its pods had run, so its run may still take an edited spec."""
     time_limit: Duration | None = None
     author: str | None = None
+    """Who its hours are counted for. With None, the record's author stands in."""
     labels: Mapping[str, str] | None = None
-    """Who and what its hours are counted for. With None, the record's own author and labels stand in."""
+    """The labels that its hours are counted under. With None, the record's labels stand in."""
     requests: Resources = field(default_factory=dict)
     """What it holds now, or held at its end."""
     earlier: tuple[Stage, ...] = ()
     """The stages before the present one, oldest first."""
     resource_hours: Mapping[str, float] = field(default_factory=dict)
+    """What it used in all, once it has ended. Bytes count in GiB."""
     pods: tuple[PodRecord, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """How an earlier run ended."""
+    """How an earlier run of a job ended. It is stored in the job's record, whose fields of the same names it keeps."""
 
     run: int
     phase: Phase
@@ -77,69 +96,88 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """All that is remembered of one job. It is stored as one file on the status branch."""
+
     id: str
+    """`NAMESPACE/NAME`."""
     phase: Phase
     run: int
+    """The run that `phase` is about."""
     queue: str
     first_seen: Instant
+    """When this run was first seen, which is how long it has waited."""
     reason: str = ""
+    """Why it waits or how it ended: a `Reason`, a `Cause`, or the workload's own reason."""
     message: str = ""
     status: str = ""
-    """The kind's own word for the phase."""
+    """The word that its workload's kind has for the phase."""
     file: str = ""
+    """The file that declares it."""
     commit: str = ""
+    """The last commit that changed that file."""
     author: str = ""
+    """The author of that commit."""
     revision: str = ""
-    """The commit of the specs that its latest attempt was rendered from. `commit` is the last to change its file."""
+    """The commit of the specs that its latest attempt was rendered from."""
     digest: str = ""
+    """The `Job.digest` of its spec, which shows when the spec is edited."""
     submitted: str = ""
     """The UID of its workload, if that was submitted outside Git."""
     log_url: str = ""
+    """The link to its logs, from its cluster's `logUrl`."""
     parent: str = ""
-    """The matrix that it is a trial of."""
+    """The id of the matrix that it is a trial of."""
     trial: str = ""
     """For a trial, a hash of its matrix values that is too long to be shared by chance, as its name can be."""
     matrix_run: int = 0
     """For a trial whose run was asked for through `trialRuns`, the lower `run` that its matrix had then."""
     labels: Mapping[str, str] = field(default_factory=dict)
     attempts: tuple[Attempt, ...] = ()
-    """Of every run, oldest first."""
+    """The attempts of every run, oldest first."""
     previous: Outcome | None = None
     """What the record goes back to if this run is dropped before it starts."""
     restrained: bool = False
     """It was evicted, and no job has finished nor any queue changed since. Until then it evicts nobody."""
     skipped_for: str = ""
+    """For a Skipped job, the id of the job whose outcome it was skipped for."""
     companion_files: tuple[str, ...] = ()
-    """While one of them cannot be read, the job is frozen."""
+    """The files that declare the objects it brings along. While one of them cannot be read, the job is frozen."""
     frozen_by: tuple[str, ...] = ()
     """The unreadable files that appeared when the job vanished from Git."""
 
     def has_reached(self, run: int, attempt: int) -> bool:
-        """Whether it holds that attempt, or a later one."""
+        """Whether the record holds that attempt of that run, or a later one."""
         return any((each.run, each.number) >= (run, attempt) for each in self.attempts)
 
 
 @dataclass(frozen=True, slots=True)
 class Spent:
-    """What attempts that have ended used in one period, in thousandths times seconds."""
+    """What the attempts that have ended used in one calendar period, for budgets. It is stored with the queue."""
 
     since: Instant
+    """The start of the period."""
     amounts: Mapping[str, int]
+    """Thousandths times seconds, by resource."""
 
 
 @dataclass(frozen=True, slots=True)
 class PastUse:
-    """The use of attempts that have ended: its decayed average at one time, in thousandths, and its totals."""
+    """The use of a queue's attempts that have ended. It is stored with the queue, so that no history has to be read."""
 
     amounts: Mapping[str, float] = field(default_factory=dict)
+    """The decayed average for fair share, in thousandths by resource."""
     at: Instant = 0
+    """The time that the average is decayed to."""
     spent: Mapping[Period, Spent] = field(default_factory=dict)
+    """The totals for budgets, in the latest period of each length."""
 
 
 @dataclass(frozen=True, slots=True)
 class QueueRecord:
+    """All that is remembered of one queue. It is stored as one file on the status branch."""
+
     spec: Queue
-    """Its last good spec."""
+    """Its last spec that had no errors."""
     has_run: bool = False
     """A job has started in it, which fixes its namespace."""
     past: PastUse = PastUse()
@@ -150,14 +188,16 @@ class QueueRecord:
 
     @property
     def state(self) -> str:
+        """The state to show: `removed`, or else the declared one."""
         return "removed" if self.removed else self.spec.state
 
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """What is remembered of the repository as a whole."""
+    """What is remembered of the repository as a whole. It is stored as one file on the status branch."""
 
     installation: str = ""
+    """The name that this repository's objects carry in their owner label."""
     folder: str = ""
     """Where the specs lie in their repository."""
     clusters: Mapping[str, str] = field(default_factory=dict)
@@ -165,6 +205,7 @@ class Summary:
     gone: tuple[str, ...] = ()
     """The identities of clusters whose loss was accepted."""
     revision: str | None = None
+    """The commit of the specs that the records were last brought up to date with."""
     default_branch: str = ""
     """The branch that was last read without `--ref`."""
     takeovers: int = 0
@@ -172,9 +213,11 @@ class Summary:
     observing: bool = False
     """The reconciler only writes status: no job is started or stopped."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    """The blob id of each bad file that may declare a job whose name cannot be made out, by path."""
     last_readable: Mapping[str, str] = field(default_factory=dict)
     """For each file that held specs and is damaged now, the last commit in which it was whole."""
     diagnostics: tuple[Diagnostic, ...] = ()
+    """The errors and warnings of that commit."""
 
 
 class Finished(Protocol):
@@ -185,6 +228,8 @@ class Finished(Protocol):
 
 
 class FinishedInMemory:
+    """`Finished` for records that are all at hand, as in a simulation."""
+
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self._by_name: dict[str, dict[str, Record]] = {}
         for record in records:
@@ -196,26 +241,32 @@ class FinishedInMemory:
 
 @dataclass(frozen=True, slots=True)
 class Records:
+    """The whole status branch, as a pass reads it."""
+
     live: Mapping[str, Record] = field(default_factory=dict)
+    """The records that are not in a final phase, by job id."""
     finished: Finished = field(default_factory=FinishedInMemory)
     queues: Mapping[str, QueueRecord] = field(default_factory=dict)
+    """The records of the queues, by name."""
     summary: Summary = Summary()
 
     def renames(self) -> dict[str, str]:
-        """From each former name of a queue to its present one."""
+        """The present name of each renamed queue, by its former name."""
         return {former: name for name, record in self.queues.items() for former in record.former}
 
     def find(self, job_id: str) -> Record | None:
+        """The record of a job, live or finished."""
         return self.live.get(job_id) or self.finished.named(name_of(job_id)).get(job_id)
 
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    """Records to write. None stands for one to delete."""
+    """The records to write, by job id and by queue name. None stands for a record to delete."""
 
     jobs: Mapping[str, Record | None] = field(default_factory=dict)
     queues: Mapping[str, QueueRecord | None] = field(default_factory=dict)
     summary: Summary | None = None
+    """None if the summary stays as it is."""
 
     def __bool__(self) -> bool:
         return bool(self.jobs or self.queues or self.summary)
@@ -227,4 +278,6 @@ class Status:
 
     records: Records
     jobs: Sequence[Record]
+    """The records that were asked for, finished ones included, sorted by id."""
     simulated: bool = False
+    """They are the records of a simulated cluster."""

@@ -1,4 +1,4 @@
-"""What a cluster remembers of the records, so that no job runs again if the status branch is lost."""
+"""What a cluster's status anchor remembers of the records, so that no job runs again if the status branch is lost."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,10 @@ _DIGEST_LENGTH = 6
 
 
 class LastRun(NamedTuple):
-    """The latest run of a job that has started, or has been given up for good."""
+    """The latest run of a job that has started, or has been given up for good.
+
+    It is stored in the status anchor, as a row with the fields in this order.
+    """
 
     run: int
     queue: str
@@ -23,16 +26,21 @@ class LastRun(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class RememberedRuns:
+    """The last runs that one status anchor holds."""
+
     commit: str | None = None
     """The status commit that these were last brought up to date with."""
     runs: Mapping[str, LastRun] = field(default_factory=dict)
-    """By job id, the least recently changed first."""
+    """The last run of each job by id, the least recently changed first."""
     complete: bool = False
     """Whether a job that is not among them had never started, as of that commit."""
 
 
 def last_run(record: Record) -> LastRun | None:
-    """None for a job that has yet to start, and for one that was submitted outside Git."""
+    """The run to remember for a record.
+
+    It is None for a job that has yet to start, and for one that was submitted outside Git.
+    """
     if record.submitted:
         return None
     if record.phase in FINAL and record.phase is not Phase.SKIPPED:

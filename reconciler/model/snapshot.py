@@ -1,4 +1,8 @@
-"""What was observed of a cluster. It holds no env value, no argument, and no name of a pod that is not ours."""
+"""What was observed of the clusters.
+
+A snapshot is stored on the status branch with all its parts, so that commands can answer from Git alone. That is why it
+holds no env value, no argument, and no name of a pod that is not ours.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +17,8 @@ from reconciler.model.times import Duration, Instant
 
 @dataclass(frozen=True, slots=True)
 class Taint:
+    """A node's taint, with Kubernetes' own fields. It is stored with the node."""
+
     key: str
     effect: str
     value: str = ""
@@ -20,23 +26,33 @@ class Taint:
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """A node, with what the scheduler needs to know of it. It is stored in the snapshot."""
+
     name: str
+    """Its name, qualified with its cluster's key."""
     allocatable: Resources
+    """What it offers to pods, pod slots included."""
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     usable: bool = True
-    """Ready, and not cordoned."""
+    """It is ready, and not cordoned."""
 
 
 @dataclass(frozen=True, slots=True)
 class Pod:
+    """One pod of a workload. It is stored with the workload."""
+
     name: str
     role: str = ""
     node: str = ""
+    """The node that it is bound to. It is empty until then."""
     phase: str = "Pending"
+    """Kubernetes' own phase of the pod."""
     reason: str = ""
+    """Why it waits or failed, such as `OOMKilled`."""
     exit_code: int | None = None
     cost: Amounts = ()
+    """What it takes on its node."""
     interrupted: bool = False
     """It was deleted, drained or preempted before it ended, so its phase says nothing about its work."""
     disrupted: bool = False
@@ -56,16 +72,17 @@ class Pod:
 
     @property
     def live(self) -> bool:
+        """Whether it has yet to end."""
         return self.phase not in ("Succeeded", "Failed")
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """A workload's status, as its own controller reports it."""
+    """A workload's status, as its own controller reports it. It is stored with the workload."""
 
     phase: Phase = Phase.STARTING
     word: str = ""
-    """The kind's own word for it."""
+    """The word that the workload's kind has for that phase."""
     ended: Instant | None = None
     """When its outcome was decided."""
     freed: Instant | None = None
@@ -76,16 +93,24 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class Workload:
-    """One attempt of a job, in the cluster."""
+    """One attempt of a job as it is in the cluster: its main object, with its pods.
+
+    It is stored in the snapshot. A job may have further objects, which the main one owns. Those of them that run pods
+    are its parts.
+    """
 
     stamp: Stamp
+    """Which attempt it is, and what it was started as."""
     ref: Ref
-    """Its UID is empty while its create has been sent but not answered."""
+    """The main object. Its UID is empty while its create has been sent but not answered."""
     created: Instant
     pod_sets: tuple[PodSet, ...] = ()
+    """The pods that it is meant to have, by role."""
     cluster: str = ""
+    """The key of its cluster."""
     progress: Progress = Progress()
     pods: tuple[Pod, ...] = ()
+    """The pods that it has."""
     pods_to_start: int = 0
     """How many pods must run for it to count as started. With 0, its controller's word is taken."""
     pods_to_succeed: int | None = None
@@ -97,33 +122,37 @@ class Workload:
     leaves_pods: bool = False
     """Its controller lets the pods that still run go on once the outcome is decided."""
     fragile: bool = False
-    """One lost pod fails the whole."""
+    """It fails on pod loss: if one pod is lost, the whole workload fails."""
     lost_node: bool = False
     """A node chosen for it is gone, cordoned or not ready."""
     suspended: bool = False
+    """It is suspended, so its controller runs no pods for it."""
     incomplete: bool = False
     """Some of the objects that it owns have yet to be created."""
     lacking: bool = False
-    """A workload is among those."""
+    """A part is missing: one of the objects that have yet to be created runs pods."""
     broken: bool = False
-    """One of the workloads that it owns was deleted before it had succeeded."""
+    """A part was deleted before it had succeeded."""
     unfinished: tuple[Ref, ...] = ()
-    """Those of its workloads that go on although the outcome is settled, as parameter servers do."""
+    """The main object and the parts that go on although the outcome is settled, as parameter servers do."""
     unfinished_servers: tuple[Ref, ...] = ()
-    """Those among them that run nothing but servers."""
+    """Those of `unfinished` that run nothing but servers."""
     working_roles: tuple[str, ...] = ()
     """The roles, other than servers, that go on although the outcome is settled."""
     failed_roles: tuple[str, ...] = ()
     """The roles, other than servers, that have failed although the deciding role has succeeded."""
     parts_ended: Instant | None = None
-    """When the last of the workloads that it owns ended."""
+    """When the last of its parts ended."""
     halted: Halted | None = None
+    """The note that the pods which outlived its outcome were told to stop, if they were."""
     mark: Mark | None = None
+    """How the attempt ends, if the reconciler has decided to stop it."""
     held: bool = True
-    """Our finalizer is on it, or it has to be treated as if it were because its outcome is not pushed yet."""
+    """It has the finalizer, or has to be treated as if it had because its outcome is not pushed yet."""
     lacks_finalizer: bool = False
+    """The object really has no finalizer of ours, whatever `held` says."""
     deleted: Instant | None = None
-    """When it, or its namespace, was asked to go."""
+    """When it, or its namespace, was asked to be deleted."""
     collecting: bool = False
     """The garbage collector is at work on its pods."""
     expires: bool = False
@@ -143,37 +172,44 @@ class Workload:
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    """The API server's definite no to a job's objects."""
+    """The API server's definite refusal of a job's objects. It is stored in the snapshot."""
 
     reason: Reason
     message: str
     objects: str
-    """A hash of the objects refused. Other objects are tried at once."""
+    """The `RenderedJob.fingerprint` of the objects refused. Changed objects are tried at once."""
     until: Instant
+    """When the same objects are tried again."""
 
 
 @dataclass(frozen=True, slots=True)
 class Submission:
-    """A workload from outside Git that names a queue, and carries no stamp of its own."""
+    """A workload from outside Git that names a queue, and carries no stamp of its own. It is stored in the snapshot."""
 
     ref: Ref
     queue: str
     created: Instant
     pod_sets: tuple[PodSet, ...]
     suspended: bool
+    """It runs no pods until it is released."""
     annotated: bool
+    """It has kube-queue's suspend annotation."""
     priority: int
     time_limit: Duration | None = None
+    """The time limit that its annotation states."""
     preemptible: bool = True
     trouble: str = ""
-    """Why it cannot be taken up."""
+    """Why it cannot be admitted, if it cannot."""
     deadline: Duration | None = None
+    """The limit that its manifest gives itself."""
     blank: bool = False
-    """Its kind shows its state in conditions, and it has none."""
+    """Its kind shows its state in conditions, and it has none yet."""
     cluster: str = ""
+    """The key of its cluster."""
     grace: Duration = 0
+    """The longest grace period that one of its pods states."""
     labels: Mapping[str, str] = field(default_factory=dict)
-    """Its owner's own, for `usage`."""
+    """Its submitter's own labels, for `usage`."""
     progress: Progress = Progress()
     started: Instant | None = None
     """When it last began to run, if its status tells."""
@@ -185,58 +221,80 @@ class Submission:
 
 @dataclass(frozen=True, slots=True)
 class ManagedObject:
-    """An object that outlives jobs and is kept as Git says: a back-end queue, a claim or a QueueUnit."""
+    """An object that outlives jobs: a back-end queue, a PersistentVolume or its claim, or a QueueUnit.
+
+    The reconciler keeps it as Git says. It is stored in the snapshot.
+    """
 
     ref: Ref
     ours: bool = True
+    """It has this installation's owner label."""
     settings: Manifest = field(default_factory=dict)
     """The fields that this product sets, or for a volume its name and `onRemove`."""
     state: str = ""
+    """The state that its own controller reports. For a claim that is being deleted, whether pods still use it."""
     deleted: Instant | None = None
+    """When it was asked to be deleted."""
     cluster: str = ""
+    """The key of its cluster."""
 
 
 def newest(first: Workload | None, second: Workload) -> Workload:
-    """Of two workloads of one job, the one that counts."""
+    """The workload that counts, of two of one job: the later attempt, or the one whose create was answered."""
     return max((first or second, second), key=lambda each: (each.stamp.run, each.stamp.attempt, bool(each.ref.uid)))
 
 
 OFFLINE = "it is offline"
+"""The `Outage.why` of a cluster that is declared offline."""
 
 
 @dataclass(frozen=True, slots=True)
 class Outage:
+    """Why a cluster cannot be asked now. It is stored in the snapshot."""
+
     why: str
     seen: bool
-    """Every start that was sent to the cluster is known of."""
+    """Every start that was sent to the cluster is known."""
     busy: bool = False
-    """It is only slow, as far as anyone knows yet."""
+    """The cluster is only slow, as far as anyone knows yet."""
 
 
 @dataclass(frozen=True, slots=True)
 class SentStart:
-    """An attempt that was sent to a cluster, with what it is charged while that cluster cannot be asked."""
+    """An attempt that was sent to a cluster, with what it is charged while that cluster is unreachable.
+
+    It is stored in the journal of starts, and in the snapshot.
+    """
 
     id: str
+    """The id of its job."""
     run: int
     attempt: int
     queue: str
     cluster: str
     """The cluster's identity."""
     at: Instant
+    """When it was sent."""
     requests: Resources = field(default_factory=dict)
     time_limit: Duration | None = None
     parent: str = ""
+    """The id of the matrix that its job is a trial of."""
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
+    """All clusters as they were observed at one time.
+
+    It is stored on the status branch. With several clusters, the names of nodes, namespaces and kinds are `qualified`
+    with their cluster's key.
+    """
+
     owner: str = ""
     """The installation whose workloads these are."""
     identities: Mapping[str, str] = field(default_factory=dict)
     """The UID of the kube-system namespace of each cluster that answered, by key. It tells clusters apart."""
     outages: Mapping[str, Outage] = field(default_factory=dict)
-    """The other clusters. What the snapshot holds of them is what was last seen."""
+    """The clusters that did not answer, by key. What the snapshot holds of them is what was last seen."""
     unrecorded_starts: tuple[SentStart, ...] = ()
     """The attempts that were sent to clusters that do not answer, and that no pushed record tells of."""
     unaccounted_clusters: tuple[str, ...] = ()
@@ -245,14 +303,21 @@ class Snapshot:
     foreign: Mapping[str, Resources] = field(default_factory=dict)
     """What pods that belong to none of `workloads` take, by node, pod slots included."""
     workloads: Mapping[str, Workload] = field(default_factory=dict)
+    """The newest workload of each job, by job id."""
     submissions: Mapping[str, Submission] = field(default_factory=dict)
-    """By job id. Of several kinds with one name, all but the oldest have their UID appended."""
+    """The workloads from outside Git, by job id.
+
+    Of several kinds with one name, all but the oldest have their UID appended.
+    """
     default_requests: Mapping[str, Amounts] = field(default_factory=dict)
     """The LimitRange defaults for a container, by namespace."""
     runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
+    """The RuntimeClasses, by name."""
     taken: frozenset[str] = frozenset()
     """The names in use by workloads that are not ours, as `APIVERSION KIND NAMESPACE/NAME`."""
     unserved: frozenset[str] = frozenset()
     """The kinds whose CRD is missing."""
     fixtures: tuple[ManagedObject, ...] = ()
+    """The managed objects that exist: back-end queues, storage and QueueUnits, ours or not."""
     refusals: Mapping[str, Refusal] = field(default_factory=dict)
+    """The refusals that still hold, by job id."""

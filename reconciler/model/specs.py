@@ -11,17 +11,18 @@ from reconciler.model.shared_specs import SharedSpecs
 
 SETTINGS_FILE = ".reconciler.yaml"
 MAX_FILE_BYTES = 16 * 2**20
+"""The size of the largest spec file that is read."""
 
 
 def is_spec_path(path: str) -> bool:
-    """Whether a path, relative to the root and with forward slashes, is one that is read."""
+    """Whether a file is read for specs, given its path from the root with forward slashes."""
     *folders, name = path.split("/")
     is_read = path.lower().endswith((".yaml", ".yml", ".json")) or name == "Kustomization"
     return is_read and not any(folder.startswith(".") for folder in folders)
 
 
 def damage_error_for(file: str, damage_errors: Mapping[str, Diagnostic]) -> Diagnostic | None:
-    """The error to give if something that the file held is missing. None: it was removed on purpose."""
+    """The error to give if something that the file held is missing. None means that it was removed on purpose."""
     folders = (file[: index + 1] for index, char in enumerate(file) if char == "/")
     damage_error = next((damage_errors[path] for path in (file, *folders) if path in damage_errors), None)
     return damage_error and replace(damage_error, file=file)
@@ -29,7 +30,7 @@ def damage_error_for(file: str, damage_errors: Mapping[str, Diagnostic]) -> Diag
 
 @dataclass(frozen=True, slots=True)
 class Unreadable:
-    """Why a file's bytes cannot be had, and how to mend that."""
+    """Why a file's bytes cannot be had, and how to fix that."""
 
     message: str
 
@@ -53,7 +54,7 @@ class Tree(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """The last commit that changed a file."""
+    """The last commit that changed a file, and its author."""
 
     commit: str = ""
     author: str = ""
@@ -61,17 +62,28 @@ class Origin:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """What a repository's `.reconciler.yaml` says."""
+
     ignore: tuple[str, ...] = ()
+    """Globs for the files that are not read."""
     platform_paths: tuple[str, ...] | None = None
+    """Globs for the only files in which a Queue, Cluster, Size or Volume counts. None if it is not stated."""
     status_branch: str = "status"
     installation: str | None = None
+    """A name that tells apart two repositories that share a first commit."""
 
 
 @dataclass(frozen=True, slots=True)
 class Specs:
+    """What one revision declares, checked and rendered.
+
+    A job or a queue is frozen while an error keeps its spec from being known: nothing is then done to it.
+    """
+
     revision: str | None = None
+    """The commit. For a folder, the commit that is checked out, if any."""
     queues: Mapping[str, Queue] = field(default_factory=dict)
-    """The declared queues. One that a bad file declares stands here as it was last recorded."""
+    """The declared queues, by name. One that a bad file declares stands here as it was last recorded."""
     vanished: frozenset[str] = frozenset()
     """Those of `queues` that no file names. They stay in force because one that cannot be read might."""
     frozen_queues: frozenset[str] = frozenset()
@@ -84,7 +96,7 @@ class Specs:
     frozen: Mapping[str, str] = field(default_factory=dict)
     """The file of each job that is declared but must not be acted on: by id, or by name if its queue is unknown."""
     frozen_trials: Mapping[str, str] = field(default_factory=dict)
-    """The matrix of each of those that is a trial."""
+    """The matrix of each frozen job that is a trial, by the job's id."""
     bad_files: frozenset[str] = frozenset()
     """Files with an error in their own text. Whatever they are recorded to have declared is frozen."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
@@ -96,6 +108,7 @@ class Specs:
     halted: str | None = None
     """Why nothing may be admitted or removed: bad settings, or a tree that declares nothing."""
     stale: bool = False
-    """Another process may have acted on newer ones, which could not be fetched. So these stop and remove nothing."""
+    """Another process may have acted on newer specs, which could not be fetched. So these stop and remove nothing."""
     diagnostics: tuple[Diagnostic, ...] = ()
     origins: Mapping[str, Origin] = field(default_factory=dict)
+    """The last commit that changed each file, by path."""

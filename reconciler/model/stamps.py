@@ -1,4 +1,4 @@
-"""What this product writes on a workload, so that the cluster alone can tell its story."""
+"""The annotations that the reconciler writes on a workload, so that a job's record can be rebuilt from the cluster."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,11 +13,16 @@ Placement = Mapping[str, Mapping[str, int]]
 
 @dataclass(frozen=True, slots=True)
 class Stamp:
-    """Which attempt of which job a workload is. A lost record is rebuilt from this."""
+    """Which attempt of which job a workload is, and what it was started as.
+
+    It is stored in an annotation of the workload, and a lost record is rebuilt from it. A field with no comment is a
+    copy of the one with the same name in the `Job`, its `RenderedJob` or its `Record`.
+    """
 
     id: str
     run: int
     attempt: int
+    """Its place among the attempts of its run, from 1."""
     queue: str
     first_seen: Instant
     priority: int
@@ -32,9 +37,9 @@ class Stamp:
     admitted: Instant | None = None
     """When it was released, if it was submitted outside Git."""
     uid: str = ""
-    """Of the object that was released. A copy of that object is another job."""
+    """The UID of the object that was released. A copy of that object is another job."""
     skipped_line: bool = False
-    """It came from outside Git and ran without being released. It is charged and recorded, and never stopped."""
+    """It came from outside Git and ran without being admitted. It is charged and recorded, and never stopped."""
     annotated: bool = False
     """It was held back by kube-queue's annotation."""
     parent: str = ""
@@ -45,41 +50,57 @@ class Stamp:
     retries: int = 0
     min_available: int | None = None
     first_queue: str = ""
-    """The queue that admitted it, once that was renamed. Its PodGroup is still there."""
+    """The name of the queue that admitted it, once that was renamed. Its PodGroup is still under that name."""
     parts: int = 0
-    """How many further workloads it owns."""
+    """How many further objects it owns that run pods."""
     volumes: tuple[str, ...] = ()
     time_limit: Duration | None = None
+    """The time limit that is enforced."""
     own_time_limit: Duration | None = None
-    """What the job's spec says. Only a change of this moves the limit: a queue's new default ends no running job."""
+    """The time limit that the job's spec states.
+
+    Only a change of this moves the limit, so a queue's new default ends no running job.
+    """
     requests: Resources = field(default_factory=dict)
+    """What the whole attempt is charged."""
     placement: Placement = field(default_factory=dict)
+    """The nodes that the scheduler chose for it."""
     fills: tuple[str, ...] = ()
-    """The nodes of the placement that have no room for another of its pods."""
+    """The nodes of the placement that have too little free for another of its pods."""
     pinned: bool = True
-    """False: its pods may go to any node, and the placement only holds room until they have."""
+    """Its pods must go to the nodes of the placement.
+
+    If not, they may go to any node, and the placement only holds resources until they have.
+    """
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
-    """A hash of each of the user's annotations: enough to see a change, and safe to store."""
+    """A hash of each of the user's annotations, which is enough to see a change and is safe to store."""
 
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    """How an attempt ends. It is written before the workload is stopped, and outranks any later status."""
+    """How an attempt ends when the reconciler stops it.
+
+    It is stored in an annotation of the workload before the stop, and outranks any later status.
+    """
 
     phase: Phase
-    """Queued, if the job is to start again."""
+    """The phase that the job goes to. It is Queued if the job is to start again."""
     reason: str
+    """A `Cause`."""
     message: str = ""
     by: str = ""
-    """The job that evicts it."""
+    """The id of the job that evicts it."""
     unstarted: bool = False
     """None of its pods had run when it was stopped."""
 
 
 @dataclass(frozen=True, slots=True)
 class Halted:
-    """When the pods that outlived a job's outcome were told to stop. It is written before they are."""
+    """When the pods that outlived a job's outcome were told to stop.
+
+    It is stored in an annotation of the workload before they are.
+    """
 
     at: Instant
     cut_off: tuple[str, ...] = ()

@@ -20,13 +20,14 @@ def _adapter(cls: type) -> TypeAdapter[Any]:
 
 
 def dump(value: object) -> dict[str, Any]:
+    """A model value as JSON data, without the fields that have their default."""
     cls: type = type(value)
     data: dict[str, Any] = _adapter(cls).dump_python([value], mode="json", by_alias=True, exclude_defaults=True)[0]
     return data
 
 
 def load(cls: type[T], data: object) -> T:
-    """The inverse of `dump`. Raises ValueError, naming the first field that is wrong."""
+    """The model value for JSON data that `dump` gave. Raises ValueError, naming the first field that is wrong."""
     key: type = cls
     try:
         value: T = _adapter(key).validate_python([data])[0]

@@ -1,4 +1,4 @@
-"""Resource-hours in a window of time, for chargeback."""
+"""What attempts have used over time, for budgets, fair share and `usage`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,33 +10,41 @@ from reconciler.model.quantities import Resources, add_into
 from reconciler.model.records import Attempt, Record
 
 LABEL = "label:"
+"""What comes before a label's key in `--by`."""
 GROUPINGS = ("queue", "namespace", "job", "author")
 
 
 class Subtotal(NamedTuple):
+    """What one group of jobs has used."""
+
     key: str
-    """Empty for the jobs that lack the label or the author."""
+    """What the group has in common, such as its queue. It is empty for the jobs that lack the label or the author."""
     attempts: int
     amounts: dict[str, int]
-    """Thousandths times seconds, which are exact."""
+    """Thousandths times seconds by resource, which are exact."""
 
 
 class Usage(NamedTuple):
+    """What jobs have used within a window of time, in groups."""
+
     since: int | None
+    """None means from the first record on."""
     until: int
     by: str
+    """What the jobs are grouped by, as `--by` spells it."""
     subtotals: Sequence[Subtotal]
     simulated: bool = False
 
 
 class Span(NamedTuple):
-    """A time during which an attempt held the same, for the same queue and labels."""
+    """A time during which an attempt held the same resources, for the same queue and labels."""
 
     start: int
     end: int
     queue: str
     requests: Resources
     labels: Mapping[str, str] | None
+    """With None, the record's labels stand in."""
 
 
 def spans(attempt: Attempt, now: int) -> Iterator[Span]:
@@ -57,6 +65,7 @@ def used(attempt: Attempt, window: tuple[int, int], now: int) -> dict[str, int]:
 
 
 def author_of(record: Record, attempt: Attempt) -> str:
+    """The author whom an attempt's hours are counted for."""
     if attempt.author is not None:
         return attempt.author
     previous = record.previous
@@ -64,6 +73,7 @@ def author_of(record: Record, attempt: Attempt) -> str:
 
 
 def labels_of(record: Record, attempt: Attempt) -> Mapping[str, str]:
+    """The labels that an attempt's hours are counted under."""
     return record.labels if attempt.labels is None else attempt.labels
 
 
@@ -75,7 +85,10 @@ def measure(
     now: int,
     queue_of: Callable[[str], str | None] = lambda queue: queue,
 ) -> Usage:
-    """`queue_of` gives the name under which a queue's use counts, or None to leave that queue out."""
+    """Add up what the records' attempts used between `since` and `until`, in groups.
+
+    `queue_of` gives the name under which a queue's use counts, or None to leave that queue out.
+    """
     attempts = Counter[str]()
     amounts: dict[str, dict[str, int]] = {}
     for record in records:

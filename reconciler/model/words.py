@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 
 def first_few(names: Sequence[str], most: int) -> str:
-    """`a, b and 3 more`."""
+    """The first `most` names and the number of the others: `a, b and 3 more`."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def with_detail(*parts: str) -> str:
-    """`Reason: its message`, without the parts that are empty."""
+    """The parts that are not empty, joined by colons: `Reason: its message`."""
     return ": ".join(filter(None, parts))

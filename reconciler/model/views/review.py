@@ -13,13 +13,16 @@ from reconciler.model.times import Instant
 
 @dataclass(frozen=True, slots=True)
 class JobChange:
+    """One job in a review: its row in the plan, and how that differs from the plan without the change."""
+
     row: JobPlan
     change: Literal["added", "changed", "removed", "affected", "none"]
-    """What the change does to its spec. An affected job's spec is the same, and its fate is not."""
+    """What the change does to its spec. An affected job has the same spec, but something else happens to it."""
     estimate: Estimate | None = None
     before: JobPlan | None = None
+    """Its row without the change."""
     estimate_before: Estimate | None = None
-    """Without the change."""
+    """Its estimate without the change."""
     never: bool = False
     """It can never run as things are: its spec has an error, or it fits no nodes."""
     repeats: bool = False
@@ -29,43 +32,54 @@ class JobChange:
     cost: Resources | None = None
     """If it is yet to run and has a time limit: the most that an attempt can use, in thousandths times seconds."""
     parent: str = ""
+    """The id of the matrix that it is a trial of."""
     file: str = ""
+    """The file that declares it, at `line`."""
     line: int = 1
 
 
 @dataclass(frozen=True, slots=True)
 class FieldChange:
+    """One field of a queue that changes, with both values as text. None stands for a field that is not set."""
+
     field: str
-    """As the spec spells it, like `max.nvidia.com/gpu`."""
+    """The field's path as the spec spells it, like `max.nvidia.com/gpu`."""
     before: str | None
     after: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class QueueChange:
+    """One queue in a review: its row in the plan, and the fields that change."""
+
     row: QueuePlan
     fields: Sequence[FieldChange] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Review:
+    """All that `plan` or `apply` shows."""
+
     plan: Plan
     now: Instant
     jobs: Sequence[JobChange]
-    """Destructive actions first. With a base, only the jobs that the change concerns."""
+    """The jobs, destructive actions first. With a base, only those that the change concerns."""
     queues: Sequence[QueueChange]
     sync_steps: Sequence[SyncStep]
+    """The changes to objects that outlive jobs."""
     diagnostics: Sequence[Diagnostic]
-    """Those that count against the change."""
+    """The errors and warnings that count against the change."""
     inherited: Sequence[Diagnostic] = ()
-    """Those that the base has too, in files that the change does not touch."""
+    """The errors and warnings that the base has too, in files that the change does not touch."""
     base: str | None = None
+    """The commit that the change is compared with."""
     simulated: bool = False
+    """The cluster is simulated."""
     snapshot_at: Instant | None = None
     """For an offline plan, when its snapshot was taken."""
 
     @property
     def pending(self) -> bool:
-        """Whether it starts, stops or changes anything that users declare."""
+        """Whether the plan starts, stops or changes anything that users declare."""
         acts = any(job.row.action not in (Action.WAIT, Action.NONE) for job in self.jobs)
         return acts or bool(self.sync_steps) or any(queue.row.action != "none" for queue in self.queues)
