@@ -9,10 +9,10 @@ from reconciler.cli.options import ReviewFormat
 from reconciler.cli.output import emit, emit_commands, say
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views.review import Review
+from reconciler.reports.parts import validation_json
 from reconciler.reports.review.annotations import diagnostic_annotations, review_annotations
+from reconciler.reports.review.json_format import review_json
 from reconciler.reports.review.markdown import review_markdown, validation_markdown
-from reconciler.reports.review.plans import diagnostics_json
-from reconciler.reports.review.reviews import review_json
 from reconciler.reports.review.terminal import review_text
 from reconciler.reports.text import diagnostic_lines
 
@@ -34,7 +34,7 @@ def show_review(review: Review, output: ReviewFormat, folder: str = "") -> None:
 def show_validation(summary: str, diagnostics: Sequence[Diagnostic], output: ReviewFormat, folder: str) -> None:
     text = "\n".join([*diagnostic_lines(diagnostics), summary])
     if output is ReviewFormat.JSON:
-        emit(diagnostics_json(diagnostics))
+        emit(validation_json(diagnostics))
     elif output is ReviewFormat.MARKDOWN:
         emit(validation_markdown(summary, diagnostics))
     elif output is ReviewFormat.GITHUB:

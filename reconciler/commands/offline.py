@@ -12,7 +12,7 @@ from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.decide import Decision, decide
 from reconciler.planning.outages import as_declared
-from reconciler.reports.status.ages import Age
+from reconciler.reports.parts import Age
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from reconciler.reports.review.plan_schema import plan_schema
+from reconciler.reports.review.json_format import plan_schema
 from reconciler.specs.schemas import schemas
 
 

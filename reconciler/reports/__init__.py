@@ -1,1 +1,4 @@
-"""Plans and records as text and JSON."""
+"""Turns plans, records and simulations into text, Markdown, JSON, CSV and charts.
+
+It reads and prints nothing itself.
+"""

@@ -1,4 +1,4 @@
-"""Text from specs or the cluster, made to stay text on a Git host.
+"""Escapes text from specs or the cluster, so that a Git host or its CI runner takes none of it for markup or a command.
 
 Character references mean the same in Markdown, in its table cells and in HTML, which backslashes do not. Hosts look for
 mentions, references and addresses after they have decoded those, so these are also split by an invisible word joiner.
@@ -21,17 +21,18 @@ _OLDER_COMMAND = re.compile(r"(#[^\x00-\x7f]*#[^\x00-\x7f]*)\[")
 
 
 def markdown_text(text: str) -> str:
-    """One line with no markup, link, mention, reference, emoji or quick action."""
+    """The text as one line of Markdown with no markup, link, mention, reference, emoji or quick action."""
     unlinked = _LINKABLE.sub(rf"\g<0>{_JOINER}", plain(text))
     return _MARKUP.sub(lambda match: f"{match[0][:-1]}&#{ord(match[0][-1])};", unlinked)
 
 
 def command_data(text: str) -> str:
-    """The message of a GitHub workflow command."""
+    """The text, escaped as the message of a GitHub workflow command."""
     return log_line(plain(text)).replace("%", "%25")
 
 
 def command_property(text: str) -> str:
+    """The text, escaped as the value of a property of a GitHub workflow command."""
     return command_data(text).replace(":", "%3A").replace(",", "%2C")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import orjson
 
 from reconciler.model.views.logs import Line
-from reconciler.reports.review.plans import VERSION
+from reconciler.reports.parts import VERSION
 from reconciler.reports.text import plain
 
 
@@ -18,7 +18,7 @@ def line_json(line: Line) -> str:
 
 
 def logs_json(job_id: str, lines: Iterable[Line], has_next_page: Callable[[], bool]) -> Iterator[str]:
-    """The lines of one JSON document."""
+    """The JSON document of `logs`, a line at a time. `has_next_page` is asked last, once the log has been read."""
     yield f'{{"version": {VERSION}, "id": {orjson.dumps(job_id).decode()}, "lines": ['
     held = None
     for line in lines:

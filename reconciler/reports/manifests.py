@@ -11,6 +11,8 @@ _BARE = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z/][\w./-]*", 
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes a value that occurs twice in full each time, with no anchors."""
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 
@@ -23,5 +25,6 @@ _Dumper.add_representer(str, _text)
 
 
 def manifests_yaml(manifests: list[Manifest]) -> str:
+    """The manifests as a stream of YAML documents, with no newline at the end."""
     text = yaml.dump_all(manifests, Dumper=_Dumper, width=2**20, sort_keys=False, allow_unicode=True)
     return text.removesuffix("\n")

@@ -1,4 +1,4 @@
-"""A simulation, for people and as JSON."""
+"""What `simulate` prints, as text and as JSON."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 from reconciler.model.quantities import add_into
 from reconciler.model.times import format_duration
 from reconciler.model.views.simulation import History, SimulatedJob
-from reconciler.reports.review.plans import diagnostics_json
-from reconciler.reports.text import by_interest, count, diagnostic_lines, plain, table
+from reconciler.reports.parts import validation_json
+from reconciler.reports.text import by_interest, count, diagnostic_lines, paragraphs, plain, table
 
 _LISTED = 50
 _LONGEST = 10
 
 
 class Figures(NamedTuple):
-    """Waits and slowdowns are those of the jobs that started."""
+    """The statistics of some simulated jobs. Waits and slowdowns are those of the jobs that started."""
 
     jobs: int
     never_started: int
@@ -68,34 +68,41 @@ def history_json(history: History) -> dict[str, Any]:
         "utilization": {name: round(part, 4) for name, part in utilization(history).items()},
         "evictions": whole.evictions,
     }
-    return {**diagnostics_json(history.diagnostics), "jobs": jobs, "summary": summary}
+    return {**validation_json(history.diagnostics), "jobs": jobs, "summary": summary}
 
 
 def history_text(history: History) -> str:
-    parts = [diagnostic_lines(history.diagnostics), _jobs(history.jobs), _queues(history.jobs), _summary(history)]
-    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+    return paragraphs(
+        diagnostic_lines(history.diagnostics), _jobs(history.jobs), _queues(history.jobs), _summary(history)
+    )
 
 
 def headline(history: History) -> str:
+    """How many jobs there were, how long they took together, and how they ended."""
     first, last = history.period
     phases = ", ".join(f"{n:,} {phase}" for phase, n in Counter(job.phase for job in history.jobs).most_common())
     return f"{count(len(history.jobs), 'job')} in {format_duration(last - first)}" + (f": {phases}" if phases else "")
 
 
 def by_start(jobs: Sequence[SimulatedJob]) -> list[SimulatedJob]:
+    """The jobs in the order in which they started. Those that never did come last."""
     return sorted(jobs, key=lambda job: (not job.attempts, [span.start for span in job.attempts]))
 
 
 def longest_waits(jobs: Sequence[SimulatedJob]) -> list[SimulatedJob]:
+    """The few jobs that waited longest. Those that never started come first."""
     return sorted(jobs, key=lambda job: (bool(job.attempts), -job.wait))[:_LONGEST]
 
 
 def _jobs(jobs: Sequence[SimulatedJob]) -> list[str]:
+    """The table of jobs, or of the longest waits if there are too many jobs to list."""
     header = ("JOB", "QUEUE", "PHASE", "SUBMIT", "START", "END", "WAIT", "ATTEMPTS", "REASON")
     if len(jobs) <= _LISTED:
         return table(header, map(_row, by_start(jobs))) if jobs else []
-    longest = longest_waits(jobs)
-    return [f"The {_LONGEST} longest waits. --format json lists every job.", *table(header, map(_row, longest))]
+    return [
+        f"The {_LONGEST} longest waits. --format json lists every job.",
+        *table(header, map(_row, longest_waits(jobs))),
+    ]
 
 
 def _row(job: SimulatedJob) -> list[str]:
@@ -105,11 +112,14 @@ def _row(job: SimulatedJob) -> list[str]:
 
 
 def _queues(jobs: Sequence[SimulatedJob]) -> list[str]:
+    """The table of waits and evictions by queue. It is empty if there is only one queue."""
     rows = []
     for queue in sorted({job.queue for job in jobs}):
         one = figures([job for job in jobs if job.queue == queue])
         waits = [format_duration(round(one.mean_wait)), format_duration(one.max_wait)]
-        rows.append([queue, f"{one.jobs:,}", *(waits if one.never_started < one.jobs else "--"), f"{one.evictions:,}"])
+        rows.append(
+            [queue, f"{one.jobs:,}", *(waits if one.never_started < one.jobs else ["-", "-"]), f"{one.evictions:,}"]
+        )
     return table(("QUEUE", "JOBS", "MEAN WAIT", "MAX WAIT", "EVICTIONS"), rows) if len(rows) > 1 else []
 
 

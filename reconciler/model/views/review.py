@@ -10,13 +10,15 @@ from reconciler.model.plan import Estimate, JobPlan, Plan, QueuePlan, SyncStep
 from reconciler.model.quantities import Resources
 from reconciler.model.times import Instant
 
+SpecChange = Literal["added", "changed", "removed", "affected", "none"]
+
 
 @dataclass(frozen=True, slots=True)
 class JobChange:
     """One job in a review: its row in the plan, and how that differs from the plan without the change."""
 
     row: JobPlan
-    change: Literal["added", "changed", "removed", "affected", "none"]
+    change: SpecChange
     """What the change does to its spec. An affected job has the same spec, but something else happens to it."""
     estimate: Estimate | None = None
     before: JobPlan | None = None

@@ -41,12 +41,17 @@ def ticks(low: float, high: float, most: int) -> range:
 
 
 def shorten(text: str, letters: int) -> str:
-    """Cuts the middle, because the trials of a matrix differ only at the end."""
+    """The text cut to a number of letters.
+
+    It loses its middle, because the trials of a matrix differ only at the end.
+    """
     half = (letters - 1) // 2
     return text if len(text) <= letters else f"{text[:half]}…{text[-half:]}"
 
 
 class Canvas:
+    """An SVG image that shapes are added to. Its height is given last, when it is rendered."""
+
     def __init__(self, width: int, title: str) -> None:
         self._width, self._title = width, title
         self._parts: list[str] = []
@@ -72,7 +77,7 @@ class Canvas:
         self._add("line", {"x1": x1, "y1": y1, "x2": x2, "y2": y2, "stroke": colour})
 
     def stack(self, edges: Sequence[float], layers: Iterable[tuple[str, Sequence[float]]], y: Scale) -> None:
-        """Stepped areas on top of each other. A layer is a colour, and a value between each two edges."""
+        """Draw stepped areas on top of each other. A layer is a colour, and a value between each two edges."""
         tops, outlines = [0.0] * (len(edges) - 1), []
         for colour, values in layers:
             tops = [top + value for top, value in zip(tops, values, strict=True)]
@@ -82,10 +87,11 @@ class Canvas:
             self._add("path", {"d": outline, "fill": colour})
 
     def legend(self, left: float, y: float, entries: Iterable[tuple[str, str]]) -> float:
-        """Each entry is a colour and a name. Returns the baseline of the last line."""
+        """Draw a legend from entries of a colour and a name. Returns the baseline of its last line."""
         x = left
         for colour, name in entries:
-            if x + (width := 28 + LETTER * len(name)) > self._width:
+            width = 28 + LETTER * len(name)
+            if x + width > self._width:
                 x, y = left, y + 18
             self.box(x, y - 10, 11, 11, colour)
             self.text(x + 15, y, name)

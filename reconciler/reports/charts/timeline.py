@@ -4,6 +4,7 @@ A few jobs get a row each. Thousands would be a smear, so then each queue shows 
 only the longest waits get rows.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, cycle, pairwise
 
@@ -24,6 +25,7 @@ _Interval = tuple[int, int, float]
 
 
 def timeline_chart(history: History) -> str:
+    """The SVG of a simulation."""
     chart = _Chart(history)
     if resource := next(iter(utilization(history)), None):
         chart.use(resource)
@@ -37,10 +39,12 @@ def timeline_chart(history: History) -> str:
 
 
 class _Chart:
+    """Draws panels one below the other. `y` is where the next one begins."""
+
     def __init__(self, history: History) -> None:
         self._history, self.canvas = history, Canvas(_WIDTH, headline(history))
-        self._first, self._last = history.period
-        self._last = max(self._last, self._first + 1)
+        self._first, last = history.period
+        self._last = max(last, self._first + 1)
         self._x = Scale(self._first, self._last, _LEFT, _RIGHT)
         queues = {job.queue for job in history.jobs} | {span.queue for job in history.jobs for span in job.attempts}
         self.colours = dict(zip(sorted(queues), cycle(PALETTE)))
@@ -50,6 +54,7 @@ class _Chart:
         self.y = self.canvas.legend(16, 46, [*names, *states]) + 16
 
     def use(self, resource: str) -> None:
+        """Draw what each queue held of a resource over time."""
         unit, name = (UNIT * 2**30, f"{resource} (Gi)") if is_bytes(resource) else (UNIT, resource)
         held: dict[str, list[_Interval]] = {queue: [] for queue in self.colours}
         for job in self._history.jobs:
@@ -60,12 +65,14 @@ class _Chart:
         self._stacked(f"Use of {name}, out of {round(capacity, 3):,.12g}", layers, 140, capacity)
 
     def counts(self, title: str, jobs: Sequence[SimulatedJob]) -> None:
+        """Draw how many of one queue's jobs ran and waited over time."""
         running = [(span.start, span.end, 1.0) for job in jobs for span in job.attempts]
         waiting = [(start, end, 1.0) for job in jobs for start, end in self._waits(job)]
         layers = [(self.colours[jobs[0].queue], running), (_WAITING, waiting)]
         self._stacked(f"{title}: jobs running and waiting", layers, 100, 1)
 
     def rows(self, title: str, jobs: Sequence[SimulatedJob]) -> None:
+        """Draw a row for each job, with a bar for each wait and each attempt."""
         top = self._panel(title, _ROW * len(jobs))
         for index, job in enumerate(jobs):
             y = top + index * _ROW
@@ -87,9 +94,11 @@ class _Chart:
         self.canvas.box(self._x(start), y, max(1.5, self._x(end) - self._x(start) - 0.5), height, colour, tooltip)
 
     def _stacked(self, title: str, layers: Sequence[tuple[str, list[_Interval]]], height: int, least: float) -> None:
+        """Draw a panel of stacked areas, whose vertical axis reaches at least `least`."""
         times = {self._first, self._last, *(time for _, spans in layers for span in spans for time in span[:2])}
         edges = sorted(times)
-        if len(edges) > _BINS and (step := -((self._first - self._last) // _BINS)) > 1:
+        step = math.ceil((self._last - self._first) / _BINS)
+        if len(edges) > _BINS and step > 1:
             edges = [*range(self._first, self._last, step), self._last]
             title += f" (means over {format_duration(step)})"
         means = [(colour, _means(intervals, edges)) for colour, intervals in layers]
@@ -102,7 +111,7 @@ class _Chart:
         self.canvas.stack([self._x(edge) for edge in edges], means, y)
 
     def _panel(self, title: str, height: int) -> float:
-        """Draws a title and a time axis, and returns the top of the room between them."""
+        """Draws a title and a time axis, and returns the top of the space between them."""
         self.canvas.text(16, self.y + 14, title, bold=True)
         top, length = self.y + 28, self._last - self._first
         units = ((DAY, "d"), (HOUR, "h"), (MINUTE, "m"))

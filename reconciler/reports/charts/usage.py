@@ -15,6 +15,7 @@ _STEPS = (5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, 12 * H
 
 
 def use_chart(samples: Sequence[Sample], now: int) -> str:
+    """The SVG of the accelerators in use, or of the CPUs if no job had an accelerator."""
     accelerated = any(sample.accelerators for sample in samples)
     uses = [sample.accelerators if accelerated else sample.cpu for sample in samples]
     title = f"{'Accelerators' if accelerated else 'CPUs'} in use, by queue (UTC)"
@@ -37,7 +38,8 @@ def use_chart(samples: Sequence[Sample], now: int) -> str:
         totals.update({name: amount for name, amount in use.items() if name})
     names = sorted(name for name, _ in totals.most_common(len(PALETTE)))
     layers = [(PALETTE[i], name, [use.get(name, 0) / UNIT for use in uses]) for i, name in enumerate(names)]
-    if any(rest := [sum(amount for name, amount in use.items() if name not in names) / UNIT for use in uses]):
+    rest = [sum(amount for name, amount in use.items() if name not in names) / UNIT for use in uses]
+    if any(rest):
         layers.append((_OTHERS, "other queues", rest))
     canvas.stack([*(x(each.at) for each in samples), x(end)], ((colour, values) for colour, _, values in layers), y)
     bottom = canvas.legend(_LEFT, _BOTTOM + 42, ((colour, shorten(name, 30)) for colour, name, _ in layers))

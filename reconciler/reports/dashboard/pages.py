@@ -3,7 +3,6 @@
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
 from functools import lru_cache
 from heapq import nsmallest
 from operator import attrgetter
@@ -12,7 +11,15 @@ from urllib.parse import quote
 
 from reconciler.model.periods import bounds
 from reconciler.model.phases import Phase
-from reconciler.model.quantities import Resources, add_into, describe_hours, format_quantity, is_accelerator, total
+from reconciler.model.quantities import (
+    Resources,
+    add_into,
+    describe,
+    describe_hours,
+    format_quantity,
+    is_accelerator,
+    total,
+)
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record, Records
 from reconciler.model.times import HOUR
@@ -23,7 +30,7 @@ from reconciler.reports.charts.usage import use_chart
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.review.queue_changes import bar
 from reconciler.reports.status.records import lineage, open_attempts, used_by_queue
-from reconciler.reports.text import amounts, by_interest, count
+from reconciler.reports.text import amounts, by_interest, count, markdown_table, minute
 
 FRONT_PAGE, CHART = "README.md", "dashboard/use.svg"
 NOT_DRAWN = "# Status\n\nThe dashboard could not be drawn for this commit. `reconciler status` shows the records.\n"
@@ -36,6 +43,7 @@ _OBSERVING = (
 
 
 def queue_page(name: str) -> str:
+    """The path of a queue's page on the status branch."""
     return f"dashboard/queues/{name}.md"
 
 
@@ -45,19 +53,26 @@ class _Listing(NamedTuple):
     first: list[list[Record]]
     """The lines that a page can show. Each is a job, or trials of one matrix."""
     lines: int
+    """How many lines there are in all."""
     jobs: int
 
 
 class Dashboard:
-    def __init__(self, records: Records, memory: DashboardState, now: int, record_path: Callable[[str], str]) -> None:
-        self._records, self._memory, self._now, self._record_path = records, memory, now, record_path
+    """Draws the pages for one status commit.
+
+    `record_path` gives the path of a job's record, to link to. The `folder` that methods take is that of the page being
+    drawn, since links are relative. A queue's subtree is itself and the queues below it.
+    """
+
+    def __init__(self, records: Records, state: DashboardState, now: int, record_path: Callable[[str], str]) -> None:
+        self._records, self._state, self._now, self._record_path = records, state, now, record_path
         self._used, self._attempts = used_by_queue(records), open_attempts(records)
         self._renames = records.renames()
-        self._family: dict[str, list[str]] = {name: [] for name in records.queues}
+        self._subtree: dict[str, list[str]] = {name: [] for name in records.queues}
         for name in records.queues:
             for above in lineage(records, name):
-                self._family[above].append(name)
-        self._ranks = {job_id: rank for rank, job_id in enumerate(memory.prospects)}
+                self._subtree[above].append(name)
+        self._ranks = {job_id: rank for rank, job_id in enumerate(state.prospects)}
         running, waiting = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list)
         queued = Phase.QUEUED
         for job in records.live.values():
@@ -66,8 +81,9 @@ class Dashboard:
         self._waiting = {queue: self._listing(jobs) for queue, jobs in waiting.items()}
 
     def files(self) -> dict[str, str]:
+        """The text of every page and of the chart, by path."""
         pages = {queue_page(name): self._queue_page(name) for name in self._records.queues}
-        return pages | {FRONT_PAGE: self._front_page(), CHART: use_chart(self._memory.samples, self._now)}
+        return pages | {FRONT_PAGE: self._front_page(), CHART: use_chart(self._state.samples, self._now)}
 
     def _listing(self, jobs: list[Record]) -> _Listing:
         matrices = defaultdict[str, list[Record]](list)
@@ -82,75 +98,89 @@ class Dashboard:
         return _Listing(nsmallest(MAX_LINES, lines, key=self._order), len(alone) + len(matrices), len(jobs))
 
     def _foremost(self, jobs: list[Record]) -> list[Record]:
-        """Those with an estimate and the oldest. It spares a backlog a call of `_order` for each job."""
+        """The jobs that could be listed first, in order: those with an estimate, and the oldest.
+
+        Choosing them first spares a backlog a call of `_order` for each job.
+        """
         oldest = nsmallest(MAX_LINES, jobs, key=attrgetter("first_seen", "id"))
         chosen = {job.id: job for job in (*oldest, *(job for job in jobs if job.id in self._ranks))}
         return sorted(chosen.values(), key=lambda job: self._order([job]))
 
     def _order(self, line: Sequence[Record]) -> tuple[int, int, str]:
+        """The sort key of a line: waiting jobs in the order of their forecasts, and then all others by age."""
         job, last = line[0], len(self._ranks)
         return self._ranks.get(job.id, last) if job.phase is Phase.QUEUED else last, job.first_seen, job.id
 
     def _front_page(self) -> str:
         summary = self._records.summary
-        names = sorted(self._records.queues, key=lambda name: lineage(self._records, name)[::-1])
         errors = [each for each in summary.diagnostics if each.severity == "error"]
         rows = [(_text(f"{each.file}:{each.line}"), _text(each.message)) for each in errors[:MAX_LINES]]
         return _page(
             "# Status",
-            _OBSERVING * summary.observing,
-            f"As of {_time(self._now)} UTC, for commit {_text((summary.revision or 'none')[:12])}. "
+            _OBSERVING if summary.observing else "",
+            f"As of {minute(self._now)} UTC, for commit {_text((summary.revision or 'none')[:12])}. "
             "The reconciler rewrites this page whenever a record changes.",
             _section("Spec errors", ("Where", "Error"), rows, len(errors), "validate") if errors else "",
-            self._queues(names, ""),
+            self._queues(self._records.queues, ""),
             f"![Use over time]({CHART})",
-            *self._jobs({*self._running, *self._waiting, *(each.queue for each in self._memory.endings)}, ""),
+            *self._jobs({*self._running, *self._waiting, *(each.queue for each in self._state.endings)}, ""),
         )
 
     def _queue_page(self, name: str) -> str:
-        """It has no time of its own, so that Git stores nothing for a queue in which nothing happened."""
+        """The page of one queue.
+
+        It has no time of its own, so that Git stores nothing for a queue in which nothing happened.
+        """
         queue, folder = self._records.queues[name].spec, posixpath.dirname(queue_page(name))
         return _page(
             f"# Queue {_text(name)}",
-            _OBSERVING * self._records.summary.observing,
+            _OBSERVING if self._records.summary.observing else "",
             f"Namespace {_text(queue.namespace)}, declared in {_text(queue.file)}. "
             f"{_link('All queues', FRONT_PAGE, folder)}.",
-            self._queues(sorted(self._family[name], key=lambda each: lineage(self._records, each)[::-1]), folder),
-            *self._jobs(set(self._family[name]), folder),
+            self._queues(self._subtree[name], folder),
+            *self._jobs(set(self._subtree[name]), folder),
         )
 
-    def _queues(self, names: Sequence[str], folder: str) -> str:
+    def _queues(self, queues: Iterable[str], folder: str) -> str:
+        """The table of these queues, each below its parent."""
+        names = sorted(queues, key=lambda name: lineage(self._records, name)[::-1])
         rows = [self._queue_cells(self._records.queues[name].spec, folder) for name in names[:MAX_QUEUES]]
         header = ("Queue", "In use", "Min", "Max", "Budget spent", "Running", "Waiting")
         return _section("Queues", header, rows, len(names))
 
     def _queue_cells(self, queue: Queue, folder: str) -> tuple[str, ...]:
-        used, family = self._used[queue.name], self._family[queue.name]
-        shown = by_interest({*queue.min, *queue.max} or _main(used))
-        uses = (
-            _bar(used.get(r, 0), queue.max.get(r)) + _text(f"{format_quantity(r, used.get(r, 0))} {r}") for r in shown
-        )
+        used, subtree = self._used[queue.name], self._subtree[queue.name]
+        shown = by_interest({*queue.min, *queue.max} or _accelerators_or_all(used))
+        uses = (_bar(used.get(r, 0), queue.max.get(r)) + _text(describe(r, used.get(r, 0))) for r in shown)
         name = _link(" / ".join(lineage(self._records, queue.name)[::-1]), queue_page(queue.name), folder)
         limits = (
             "<br>".join(format_quantity(r, limit[r]) if r in limit else "-" for r in shown)
             for limit in (queue.min, queue.max)
         )
         numbers = (
-            f"{sum(listings[each].jobs for each in family if each in listings):,}"
+            f"{sum(listings[each].jobs for each in subtree if each in listings):,}"
             for listings in (self._running, self._waiting)
         )
         state = self._records.queues[queue.name].state
-        return name + f" ({state})" * (state != "open"), "<br>".join(uses), *limits, self._budget(queue), *numbers
+        return (
+            name if state == "open" else f"{name} ({state})",
+            "<br>".join(uses),
+            *limits,
+            self._budget(queue),
+            *numbers,
+        )
 
     def _budget(self, queue: Queue) -> str:
-        if (budget := queue.budget) is None:
+        """How much of its budget a queue's subtree has spent in the current period, running attempts included."""
+        budget = queue.budget
+        if budget is None:
             return ""
-        window, family = bounds(budget.period, self._now), self._family[queue.name]
-        records = (self._records.queues[name] for name in family)
+        window, subtree = bounds(budget.period, self._now), self._subtree[queue.name]
+        records = (self._records.queues[name] for name in subtree)
         past = (use.spent.get(budget.period) for each in records for use in (each.past, *each.former.values()))
         spent = total(each.amounts for each in past if each and each.since == window[0])
         for attempt in self._attempts:
-            if self._renames.get(attempt.queue, attempt.queue) in family:
+            if self._renames.get(attempt.queue, attempt.queue) in subtree:
                 add_into(spent, used(attempt, window, self._now))
         parts = (
             f"{describe_hours(name, spent.get(name, 0))} of {describe_hours(name, hours * HOUR)} {name} hours"
@@ -159,6 +189,8 @@ class Dashboard:
         return f"{'<br>'.join(map(_text, parts))} this {budget.period}"
 
     def _jobs(self, queues: set[str], folder: str) -> Iterable[str]:
+        """The sections on the jobs of these queues: running, waiting and recently ended."""
+
         def listed(title: str, header: Sequence[str], listings: dict[str, _Listing]) -> str:
             own = [listings[queue] for queue in queues & listings.keys()]
             cells = self._waiting_cells if listings is self._waiting else _running_cells
@@ -170,24 +202,24 @@ class Dashboard:
 
         yield listed("Running", ("Phase", "Holds", "Since", "Logs"), self._running)
         yield listed("Waiting", ("Why", "Expected start"), self._waiting)
-        if self._memory.estimated_at is not None and queues & self._waiting.keys():
+        if self._state.estimated_at is not None and queues & self._waiting.keys():
             yield (
-                f"Estimated at {_time(self._memory.estimated_at)} UTC, with every job taking its whole time limit. "
+                f"Estimated at {minute(self._state.estimated_at)} UTC, with every job taking its whole time limit. "
                 "`reconciler explain JOB` looks further ahead, and says why a start is unknown."
             )
         yield self._open_ended(queues, folder)
-        endings = [each for each in self._memory.endings if each.queue in queues][:MAX_LINES]
+        endings = [each for each in self._state.endings if each.queue in queues][:MAX_LINES]
         rows = [(self._name(each, each.count, folder), *_ending_cells(each)) for each in endings]
         yield _section("Recent outcomes", ("Job", "Queue", "Outcome", "Ended", "Logs"), rows, len(rows))
 
     def _open_ended(self, queues: set[str], folder: str) -> str:
         """The section that names the jobs with no time limit that reservations wait for. Empty if there are none."""
         live, rows = self._records.live, []
-        for job_id, prospect in self._memory.prospects.items():
+        for job_id, forecast in self._state.prospects.items():
             job = live.get(job_id)
-            names = [self._name(live[each], 1, folder) for each in prospect.awaited if each in live]
+            names = [self._name(live[each], 1, folder) for each in forecast.awaited if each in live]
             if job and job.phase is Phase.QUEUED and job.queue in queues and names:
-                if more := prospect.awaited_count - len(prospect.awaited):
+                if more := forecast.awaited_count - len(forecast.awaited):
                     names.append(f"and {more:,} more")
                 rows.append((self._name(job, 1, folder), _text(job.queue), ", ".join(names)))
         if not rows:
@@ -196,35 +228,36 @@ class Dashboard:
         return _section("Reservations with no known time", header, rows[:MAX_LINES], len(rows))
 
     def _waiting_cells(self, jobs: Sequence[Record]) -> tuple[str, ...]:
-        job, prospect = jobs[0], self._memory.prospects.get(jobs[0].id)
-        message = prospect.message if prospect and prospect.reason == job.reason else job.message
-        start = _time(prospect.start) if prospect and prospect.start is not None else "unknown"
+        job, forecast = jobs[0], self._state.prospects.get(jobs[0].id)
+        message = forecast.message if forecast and forecast.reason == job.reason else job.message
+        start = minute(forecast.start) if forecast and forecast.start is not None else "unknown"
         why = with_detail(job.reason, message) or "nothing is in its way"
-        return _text(why), "first: " * (len(jobs) > 1) + start
+        return _text(why), f"first: {start}" if len(jobs) > 1 else start
 
     def _name(self, job: Record | Ending, number: int, folder: str) -> str:
+        """A link to a job's record, which names the matrix if the line stands for several trials."""
         link = _link(job.parent if number > 1 else job.id, self._record_path(job.id), folder)
-        return link + f" ({count(number, 'trial')})" * (number > 1)
+        return f"{link} ({count(number, 'trial')})" if number > 1 else link
 
 
 def _running_cells(jobs: Sequence[Record]) -> tuple[str, ...]:
     first, phases = jobs[0], sorted(Counter(job.phase for job in jobs).items())
     alone = with_detail(first.phase, first.reason, first.message)
     phase = alone if len(jobs) == 1 else ", ".join(f"{number:,} {phase}" for phase, number in phases)
-    holds = _main(total(job.attempts[-1].requests for job in jobs if job.attempts))
-    return _text(phase), _text(amounts(holds)), _time(min(map(_started, jobs))), _logs(first.log_url)
+    holds = _accelerators_or_all(total(job.attempts[-1].requests for job in jobs if job.attempts))
+    return _text(phase), _text(amounts(holds)), minute(min(map(_started, jobs))), _logs(first.log_url)
 
 
 def _ending_cells(ending: Ending) -> tuple[str, ...]:
     outcome = with_detail(ending.phase, ending.reason)
-    return _text(ending.queue), _text(outcome), _time(ending.at), _logs(ending.log_url)
+    return _text(ending.queue), _text(outcome), minute(ending.at), _logs(ending.log_url)
 
 
 def _started(job: Record) -> int:
     return job.attempts[-1].start if job.attempts else job.first_seen
 
 
-def _main(resources: Resources) -> Resources:
+def _accelerators_or_all(resources: Resources) -> Resources:
     return {name: amount for name, amount in resources.items() if is_accelerator(name)} or resources
 
 
@@ -233,10 +266,11 @@ def _bar(used: int, limit: int | None) -> str:
 
 
 def _section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], of: int, verb: str = "status") -> str:
+    """A titled table. If the rows are only some of `of`, it names the command that shows the rest."""
     if not rows:
         return f"## {title}\n\nNone."
-    table = "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
-    return f"## {title}\n\n{table}" + f"\n\nAnd {of - len(rows):,} more: see `reconciler {verb}`." * (of > len(rows))
+    more = f"\n\nAnd {of - len(rows):,} more: see `reconciler {verb}`." if of > len(rows) else ""
+    return f"## {title}\n\n{markdown_table(header, rows)}{more}"
 
 
 def _page(*parts: str) -> str:
@@ -247,17 +281,17 @@ def _text(text: str) -> str:
     return markdown_text(text if len(text) <= _MAX_LETTERS else f"{text[:_MAX_LETTERS]}…")
 
 
-def _time(instant: int) -> str:
-    return datetime.fromtimestamp(instant, UTC).strftime("%Y-%m-%d %H:%M")
-
-
 @lru_cache(maxsize=8192)
 def _link(text: str, path: str, folder: str) -> str:
-    """Links are the dearest part of a page, and the next commit has nearly the same ones."""
+    """A relative link from a page in `folder`.
+
+    It is cached, since links are the dearest part of a page and the next commit has nearly the same ones.
+    """
     return f"[{_text(text)}]({quote(posixpath.relpath(f'/{path}', f'/{folder}'))})"
 
 
 def _logs(url: str) -> str:
+    """The link to a job's logs. It is empty unless the URL is a web address of a sensible length."""
     if not url.startswith(("http://", "https://")) or len(url) > _MAX_URL:
         return ""
     # Markdown would read `&copy;` and the like in an address as a letter.

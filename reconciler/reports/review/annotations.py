@@ -9,26 +9,27 @@ from collections.abc import Iterator, Sequence
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views.review import Review
 from reconciler.reports.escaping import command_data, command_property
-from reconciler.reports.review.consequences import DESTRUCTIVE, Fate, entries
+from reconciler.reports.review.effects import DESTRUCTIVE, Effect, entries
 
 _SHOWN = 10
 
 
 def diagnostic_annotations(diagnostics: Sequence[Diagnostic], folder: str) -> Iterator[str]:
-    """`folder` leads from the root of the repository to the specs."""
+    """An annotation for each diagnostic. `folder` leads from the root of the repository to the specs."""
     for each in diagnostics:
         yield _command(each.severity, folder, each.file, each.line, "reconciler", each.message)
 
 
 def review_annotations(review: Review, folder: str) -> list[str]:
+    """Warnings for the jobs that lose work or can never run, the diagnostics, and notices for other changed jobs."""
     warnings: list[str] = []
     notices: list[str] = []
-    for fate, found in entries(review).items():
+    for effect, found in entries(review).items():
         for entry in found:
             job = entry.jobs[0]
             file = "" if job.change == "removed" else job.file
-            annotation = folder, file, job.line, f"{entry.name}: {fate}", entry.details or fate
-            if fate in (*DESTRUCTIVE, Fate.NEVER) or entry.victims:
+            annotation = folder, file, job.line, f"{entry.name}: {effect}", entry.details or effect
+            if effect in (*DESTRUCTIVE, Effect.NEVER) or entry.victims:
                 warnings.append(_command("warning", *annotation))
             elif job.change in ("added", "changed") and len(notices) < _SHOWN:
                 notices.append(_command("notice", *annotation))

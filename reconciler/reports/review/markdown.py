@@ -1,6 +1,6 @@
 """A review as Markdown that fits in one comment.
 
-Sections take their room in order of importance, and each leaves a little for those after it, so that thousands of
+Sections take their space in order of importance, and each leaves a little for those after it, so that thousands of
 evictions cannot hide an error. Sizes are counted in bytes, which are never fewer than a host's characters.
 """
 
@@ -11,10 +11,10 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import total
 from reconciler.model.views.review import QueueChange, Review
 from reconciler.reports.escaping import markdown_text
-from reconciler.reports.review import consequences
-from reconciler.reports.review.consequences import DESTRUCTIVE, Entry, Fate
+from reconciler.reports.review import effects
+from reconciler.reports.review.effects import DESTRUCTIVE, Effect, Entry
 from reconciler.reports.review.queue_changes import field_text, gauges
-from reconciler.reports.text import count, rolled_up
+from reconciler.reports.text import count, markdown_row, markdown_table, rolled_up
 
 # GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.
 _MOST_BYTES = 64_000
@@ -25,20 +25,25 @@ _MOST_FIELDS = 20
 
 
 class _Section(NamedTuple):
+    """A titled table, before it is cut to fit."""
+
     title: str
     columns: Sequence[str]
     rows: Iterable[Sequence[str]]
+    """The escaped cells. They are made only as far as they are read."""
     size: int
+    """How many rows there are."""
     folded: bool = False
+    """The reader has to click to see it."""
 
 
 def review_markdown(review: Review) -> str:
-    head = ["## Plan", f"**{consequences.headline(review)}**"]
-    if harmed := [job for job in review.jobs if consequences.fate_of(job, review.now) in DESTRUCTIVE]:
-        lost = consequences.hours(total(job.lost for job in harmed))
+    head = ["## Plan", f"**{effects.headline(review)}**"]
+    if harmed := [job for job in review.jobs if effects.effect_of(job, review.now) in DESTRUCTIVE]:
+        lost = effects.hours(total(job.lost for job in harmed))
         loss = f", and {_text(lost)} of work are lost" if lost else ""
         head.append(f"> ⚠️ **This ends {count(len(harmed), 'running job')}{loss}.**")
-    if provenance := consequences.provenance(review):
+    if provenance := effects.provenance(review):
         head.append(_text(provenance))
     return _fitted(head, list(_sections(review)))
 
@@ -48,12 +53,13 @@ def validation_markdown(summary: str, diagnostics: Sequence[Diagnostic]) -> str:
 
 
 def _sections(review: Review) -> Iterator[_Section]:
-    entries = consequences.entries(review)
-    for fate in DESTRUCTIVE:
-        yield _jobs(fate, entries.pop(fate, []))
+    """The sections of a review, the most important first."""
+    entries = effects.entries(review)
+    for effect in DESTRUCTIVE:
+        yield _jobs(effect, entries.pop(effect, []))
     yield _diagnostics("Errors and warnings", review.diagnostics)
-    for fate, found in entries.items():
-        yield _jobs(fate, found)
+    for effect, found in entries.items():
+        yield _jobs(effect, found)
     columns = ("Queue", "Change", "Use, before → after")
     yield _Section("Queues", columns, map(_queue_cells, review.queues), len(review.queues))
     objects = ([_text(step.subject), step.verb, _text(step.why)] for step in review.sync_steps)
@@ -62,9 +68,9 @@ def _sections(review: Review) -> Iterator[_Section]:
     yield _diagnostics(title, review.inherited)._replace(folded=True)
 
 
-def _jobs(fate: Fate, entries: Sequence[Entry]) -> _Section:
+def _jobs(effect: Effect, entries: Sequence[Entry]) -> _Section:
     rows = ([f"**{_text(entry.name)}**", _text(entry.requests), _text(entry.details)] for entry in entries)
-    title = f"{fate.capitalize()} ({sum(len(entry.jobs) for entry in entries):,})"
+    title = f"{effect.capitalize()} ({sum(len(entry.jobs) for entry in entries):,})"
     return _Section(title, ("Job", "Requests", "Details"), rows, len(entries))
 
 
@@ -77,41 +83,40 @@ def _diagnostics(title: str, diagnostics: Sequence[Diagnostic]) -> _Section:
 def _queue_cells(change: QueueChange) -> list[str]:
     row, hidden = change.row, len(change.fields) - _MOST_FIELDS
     fields = [_text(field_text(field)) for field in change.fields[:_MOST_FIELDS]]
-    changes = [row.action] * (row.action != "none") + fields + [f"and {hidden:,} more"] * (hidden > 0)
-    uses = (f"`{use.bar}` " * bool(use.bar) + _text(f"{use.resource} {use.figures}") for use in gauges(row))
+    if hidden > 0:
+        fields.append(f"and {hidden:,} more")
+    changes = fields if row.action == "none" else [row.action, *fields]
+    uses = ((f"`{use.bar}` " if use.bar else "") + _text(f"{use.resource} {use.figures}") for use in gauges(row))
     return [f"**{_text(row.queue.name)}**", "<br>".join(changes), "<br>".join(uses)]
 
 
 def _fitted(head: Sequence[str], sections: Sequence[_Section]) -> str:
+    """The head and the sections that have rows, each cut so that the whole fits in a comment."""
     parts, waiting = list(head), [section for section in sections if section.size]
     while waiting:
         section = waiting.pop(0)
-        room = _MOST_BYTES - sum(len(part.encode()) + 2 for part in parts) - _KEPT_FOR_A_SECTION * len(waiting)
-        parts.append(_table(section, room - _FRAME))
+        bytes_left = _MOST_BYTES - sum(len(part.encode()) + 2 for part in parts) - _KEPT_FOR_A_SECTION * len(waiting)
+        parts.append(_table(section, bytes_left - _FRAME))
     return "\n\n".join(parts)
 
 
-def _table(section: _Section, room: int) -> str:
-    lines = []
+def _table(section: _Section, bytes_left: int) -> str:
+    """A section with as many rows as fit, and a note of how many were cut."""
+    rows = []
     for cells in section.rows:
-        line = _row(cells)
-        room -= len(line.encode()) + 1
-        if room < 0:
+        bytes_left -= len(markdown_row(cells).encode()) + 1
+        if bytes_left < 0:
             break
-        lines.append(line)
-    parts = ["\n".join([_row(section.columns), "|---" * len(section.columns) + "|", *lines])] if lines else []
-    if cut := section.size - len(lines):
+        rows.append(cells)
+    parts = [markdown_table(section.columns, rows)] if rows else []
+    if cut := section.size - len(rows):
         parts.append(f"_Cut to fit: {cut:,} of {count(section.size, 'row')}. `--format json` has them all._")
     if section.folded:
         return "\n\n".join([f"<details><summary>{section.title}</summary>", *parts, "</details>"])
     return "\n\n".join([f"### {section.title}", *parts])
 
 
-def _row(cells: Sequence[str]) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
 def _text(text: str) -> str:
-    """Too long a text loses its middle, as the figures come last."""
+    """Text escaped for Markdown. Too long a text loses its middle, as the figures come last."""
     half = _LONGEST_TEXT // 2
     return markdown_text(text if len(text) <= _LONGEST_TEXT else f"{text[:half]} … {text[-half:]}")

@@ -9,9 +9,12 @@ from reconciler.model.views.review import FieldChange
 from reconciler.reports.text import by_interest
 
 BAR = 20
+"""The width of a bar, in characters."""
 
 
 class Gauge(NamedTuple):
+    """A queue's use of one resource, as a bar and in figures."""
+
     resource: str
     bar: str
     """Empty where the queue has no `max`."""
@@ -19,6 +22,7 @@ class Gauge(NamedTuple):
 
 
 def gauges(row: QueuePlan) -> Iterator[Gauge]:
+    """A gauge for each resource that the queue bounds, or for each that it uses if it bounds none."""
     queue = row.queue
     for name in by_interest({*queue.max, *queue.min} or {*row.used, *row.used_after}):
         before, after = row.used.get(name, 0), row.used_after.get(name, 0)
@@ -34,6 +38,9 @@ def field_text(change: FieldChange) -> str:
 
 
 def bar(before: int, after: int, limit: int, width: int = BAR) -> str:
-    """Full for what stays in use, dark for what is taken, medium for what is freed, light for what is idle."""
+    """A bar of use out of a limit.
+
+    It is full for what stays in use, dark for what is taken, medium for what is freed and light for what is idle.
+    """
     was, now = (min(width, -(-amount * width // limit)) for amount in (before, after))
     return ("█" * min(was, now) + "▓" * (now - was) + "▒" * (was - now)).ljust(width, "░")

@@ -6,52 +6,56 @@ from collections.abc import Callable, Iterator, Sequence
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views.review import Review
-from reconciler.reports.review import consequences
-from reconciler.reports.review.consequences import DESTRUCTIVE, Entry, Fate
+from reconciler.reports.review import effects
+from reconciler.reports.review.effects import DESTRUCTIVE, Effect, Entry
 from reconciler.reports.review.queue_changes import BAR, field_text, gauges
-from reconciler.reports.text import plain, rolled_up, table
+from reconciler.reports.text import paragraphs, plain, rolled_up, table
 
 Paint = Callable[[str, str], str]
-"""Text and the name of a style, as rich spells it, to text in that style."""
+"""A function that gives text a style, which is named as rich spells it."""
 
 _SCREENFUL = 50
-_GUTTER = max(map(len, Fate)) + 2
+_GUTTER = max(map(len, Effect)) + 2
 _STYLES = {
-    Fate.EVICTED: "bold red",
-    Fate.STOPPED: "bold red",
-    Fate.EVICTS: "red",
-    Fate.NEVER: "red",
-    Fate.STARTS: "green",
-    Fate.UPDATED: "cyan",
-    Fate.MOVES: "magenta",
-    Fate.WAITS: "yellow",
+    Effect.EVICTED: "bold red",
+    Effect.STOPPED: "bold red",
+    Effect.EVICTS: "red",
+    Effect.NEVER: "red",
+    Effect.STARTS: "green",
+    Effect.UPDATED: "cyan",
+    Effect.MOVES: "magenta",
+    Effect.WAITS: "yellow",
 }
 _SHADES = {"█": "blue", "▓": "green", "▒": "red", "░": "dim"}
 
 
 def review_text(review: Review, width: int | None = None, paint: Paint = lambda text, _: text) -> str:
+    """The review as text. `width` is that of the terminal, or None for a pipe."""
     view = _View(width, paint)
     sync_steps = [(step.subject, step.verb, step.why) for step in review.sync_steps]
     inherited = [paint("Already in the base, and not counted against this change:", "bold")] if review.inherited else []
-    parts = [
-        *(view.jobs(fate, entries) for fate, entries in consequences.entries(review).items()),
+    object_rows = table(("OBJECT", "ACTION", "WHY"), sync_steps) if sync_steps else []
+    return paragraphs(
+        *(view.jobs(effect, entries) for effect, entries in effects.entries(review).items()),
         view.queues(review),
-        (line for row in table(("OBJECT", "ACTION", "WHY"), sync_steps) if sync_steps for line in view.wrap(row, "  ")),
+        (line for row in object_rows for line in view.wrap(row, "  ")),
         [*inherited, *view.problems(review.inherited)],
         view.problems(review.diagnostics),
         [
-            *(paint(line, "bold") for line in view.wrap(consequences.headline(review))),
-            *view.wrap(consequences.provenance(review)),
+            *(paint(line, "bold") for line in view.wrap(effects.headline(review))),
+            *view.wrap(effects.provenance(review)),
         ],
-    ]
-    return "\n\n".join(filter(None, ("\n".join(part) for part in parts)))
+    )
 
 
 class _View:
+    """Makes the lines of each part of a review, for one width and one way to paint."""
+
     def __init__(self, width: int | None, paint: Paint) -> None:
         self._width, self._paint = width, paint
 
     def wrap(self, text: str, hang: str = "", indent: str = "") -> list[str]:
+        """The text as escaped lines. `indent` goes before the first line, and `hang` before the others."""
         if self._width is None:
             return [indent + plain(text)] if text else []
         return textwrap.wrap(
@@ -63,9 +67,9 @@ class _View:
             break_long_words=False,
         )
 
-    def jobs(self, fate: Fate, entries: Sequence[Entry]) -> Iterator[str]:
-        shown = entries if self._width is None or fate in DESTRUCTIVE else entries[:_SCREENFUL]
-        label, gutter = self._paint(fate, _STYLES.get(fate, "dim")) + " " * (_GUTTER - len(fate)), " " * _GUTTER
+    def jobs(self, effect: Effect, entries: Sequence[Entry]) -> Iterator[str]:
+        shown = entries if self._width is None or effect in DESTRUCTIVE else entries[:_SCREENFUL]
+        label, gutter = self._paint(effect, _STYLES.get(effect, "dim")) + " " * (_GUTTER - len(effect)), " " * _GUTTER
         for entry in shown:
             name, requests = plain(entry.name), plain(entry.requests)
             title = label + self._paint(name, "bold")

@@ -1,0 +1,1 @@
+"""What `status`, `explain`, `usage` and `nodes` print, one module for each."""

@@ -1,4 +1,4 @@
-"""`explain`, for people and as JSON."""
+"""What `explain` prints, as text and as JSON."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,16 +13,28 @@ from reconciler.model.quantities import Resources, format_quantity, format_resou
 from reconciler.model.records import Attempt, Record
 from reconciler.model.times import Instant, format_instant
 from reconciler.model.words import with_detail
-from reconciler.reports.review.plans import VERSION, diagnostics_json, estimate_json, job_json, next_pass, quota_json
-from reconciler.reports.status.ages import Age, age_json, age_text
-from reconciler.reports.text import SIMULATED, amounts, by_interest, count, diagnostic_lines, plain, table
+from reconciler.reports.parts import (
+    VERSION,
+    Age,
+    age_json,
+    age_text,
+    diagnostics_json,
+    estimate_json,
+    next_pass,
+    quota_json,
+    row_json,
+    time_json,
+)
+from reconciler.reports.text import amounts, by_interest, count, diagnostic_lines, footer, paragraphs, plain, table
 
 _LISTED = 10
 _UNSUCCESSFUL = (Phase.FAILED, Phase.LOST)
-"""Every such trial is listed, since those are the ones to run again."""
+"""The phases in which every trial is listed, since those trials are the ones to run again."""
 
 
 class Blocker(NamedTuple):
+    """A job that is in the way of the one that is explained."""
+
     id: str
     queue: str
     requests: Resources
@@ -32,6 +44,8 @@ class Blocker(NamedTuple):
 
 
 class Guarantee(NamedTuple):
+    """Whether a job is within a queue's guarantee, or borrows."""
+
     queue: str | None
     """The queue whose `min` covers the job. None if the job borrows."""
     why_not: str = ""
@@ -39,14 +53,17 @@ class Guarantee(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Explained:
+    """All that `explain` says of one job."""
+
     row: JobPlan
     record: Record | None
     estimate: Estimate | None
     chain: Sequence[QueuePlan]
     """Its queue and that queue's ancestors, nearest first."""
     blockers: Sequence[Blocker]
+    """The first of the jobs that are in its way."""
     blocker_count: int
-    """`blockers` has only the first of them."""
+    """How many jobs are in its way in all."""
     end: Instant | None
     """If it runs, when it reaches its time limit."""
     guarantee: Guarantee | None
@@ -55,11 +72,14 @@ class Explained:
 
 @dataclass(frozen=True, slots=True)
 class Explanation:
+    """All that `explain` says of a job or a matrix."""
+
     id: str
     revision: str | None
     jobs: Sequence[Explained]
     """One job, or the trials of a matrix."""
     diagnostics: Sequence[Diagnostic]
+    """The errors and warnings in the files of those jobs."""
     age: Age
     simulated: bool
 
@@ -70,17 +90,17 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
         "id": explanation.id,
         "revision": explanation.revision,
         "simulated": explanation.simulated,
-        **age_json(explanation.age),
+        "snapshot": age_json(explanation.age),
         "jobs": [_job_json(job) for job in explanation.jobs],
-        **diagnostics_json(explanation.diagnostics),
+        "diagnostics": diagnostics_json(explanation.diagnostics),
     }
 
 
 def explanation_text(explanation: Explanation) -> str:
     jobs = explanation.jobs
-    parts = [*_job_parts(jobs[0])] if jobs[0].row.id == explanation.id else [*_matrix_parts(explanation.id, jobs)]
-    footer = age_text(explanation.age) + f" {SIMULATED}" * explanation.simulated
-    return "\n\n".join("\n".join(p) for p in (*parts, diagnostic_lines(explanation.diagnostics), [footer]) if p)
+    parts = _job_parts(jobs[0]) if jobs[0].row.id == explanation.id else _matrix_parts(explanation.id, jobs)
+    last = footer(age_text(explanation.age), simulated=explanation.simulated)
+    return paragraphs(*parts, diagnostic_lines(explanation.diagnostics), [last])
 
 
 def _job_json(job: Explained) -> dict[str, Any]:
@@ -90,15 +110,15 @@ def _job_json(job: Explained) -> dict[str, Any]:
             "queue": each.queue,
             "requests": format_resources(each.requests),
             "started": each.started,
-            "end": None if each.end is None else format_instant(each.end),
+            "end": time_json(each.end),
         }
         for each in job.blockers
     ]
     return {
-        **job_json(job.row),
+        **row_json(job.row),
         **estimate_json(job.estimate),
         "run": job.record and job.record.run,
-        "end": None if job.end is None else format_instant(job.end),
+        "end": time_json(job.end),
         "queues": [quota_json(link.queue, link.used) for link in job.chain],
         "guaranteedIn": job.guarantee.queue if job.guarantee else None,
         "notGuaranteed": job.guarantee.why_not if job.guarantee else "",
@@ -109,6 +129,7 @@ def _job_json(job: Explained) -> dict[str, Any]:
 
 
 def _matrix_parts(name: str, jobs: Sequence[Explained]) -> Iterator[list[str]]:
+    """The paragraphs for a matrix: its trials by phase, and then the trial that is next to start in full."""
     phases = ", ".join(f"{number} {phase}" for phase, number in sorted(Counter(j.row.phase for j in jobs).items()))
     yield [plain(f"{name} is a matrix of {count(len(jobs), 'job')}: {phases}.")]
     shown, rows = Counter[Phase](), []
@@ -117,15 +138,16 @@ def _matrix_parts(name: str, jobs: Sequence[Explained]) -> Iterator[list[str]]:
         shown[row.phase] += 1
         if shown[row.phase] <= _LISTED or row.phase in _UNSUCCESSFUL:
             rows.append((row.id, row.phase, _expected(job.estimate) if job.estimate else "", _why(row)))
-    more = [f"and {len(jobs) - len(rows):,} more: `--format json` has them all"] * (len(rows) < len(jobs))
+    more = [f"and {len(jobs) - len(rows):,} more: `--format json` has them all"] if len(rows) < len(jobs) else []
     yield table(("JOB", "PHASE", "EXPECTED START", "WHY"), rows) + more
     if waiting := [job for job in jobs if job.estimate]:
         yield from _job_parts(min(waiting, key=lambda job: job.estimate.position if job.estimate else 0))
 
 
 def _facts(job: Explained) -> list[str]:
+    """The sentences that open a job's explanation."""
     row, record = job.row, job.record
-    facts = [f"{row.id} is {row.phase}" + f" in queue {row.queue}" * bool(row.queue) + "."]
+    facts = [f"{row.id} is {row.phase}" + (f" in queue {row.queue}." if row.queue else ".")]
     if why := _why(row):
         facts.append(f"{why[0].upper()}{why[1:]}.")
     if row.requests:
@@ -144,13 +166,14 @@ def _facts(job: Explained) -> list[str]:
     if job.estimate:
         facts.append(f"Position {job.estimate.position}. Expected start: {_expected(job.estimate)}.")
     elif row.action is Action.WAIT:
-        facts.append("Expected start: unknown, as it is not in line until that changes.")
+        facts.append("Expected start: unknown, as it does not compete for resources until that changes.")
     if record is None:
         facts.append("It has no record yet.")
     return [plain(fact) for fact in facts]
 
 
 def _job_parts(job: Explained) -> Iterator[list[str]]:
+    """The paragraphs for one job: its facts, its quotas, the jobs in its way, its attempts and its pods."""
     row, record = job.row, job.record
     yield _facts(job)
     if quota := [cells for link in job.chain for cells in _quota_cells(link, row.requests)]:
@@ -159,7 +182,7 @@ def _job_parts(job: Explained) -> Iterator[list[str]]:
         listed = job.blockers[:_LISTED]
         cells = ((each.id, each.queue, amounts(each.requests), _end(each)) for each in listed)
         more = job.blocker_count - len(listed)
-        yield table(("IN THE WAY", "QUEUE", "REQUESTS", "ENDS BY"), cells) + [f"and {more:,} more"] * bool(more)
+        yield table(("IN THE WAY", "QUEUE", "REQUESTS", "ENDS BY"), cells) + ([f"and {more:,} more"] if more else [])
     if record and record.attempts:
         yield table(("RUN", "ATTEMPT", "START", "END", "OUTCOME", "WHY"), map(_attempt_cells, record.attempts))
         if pods := record.attempts[-1].pods:

@@ -1,27 +1,32 @@
-"""`nodes`, for people and as JSON."""
+"""What `nodes` prints, as text and as JSON."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from reconciler.model.quantities import UNIT, Resources, format_quantity, format_resources, is_bytes, is_extended, total
 from reconciler.model.snapshot import Node
-from reconciler.reports.review.plans import VERSION
-from reconciler.reports.text import SIMULATED, amounts, by_interest, count, table
+from reconciler.reports.parts import VERSION
+from reconciler.reports.text import amounts, by_interest, count, footer, paragraphs, table
 
 _GI = 2**30 * UNIT
 _MOST_VALUES = 12
 
 
 class NodeUse(NamedTuple):
+    """A node, and what no pod on it has asked for."""
+
     node: Node
     idle: Resources
 
 
 class Inventory(NamedTuple):
+    """What a cluster's nodes have, and what of that is idle."""
+
     nodes: Sequence[NodeUse]
     total: Resources
+    """What the usable nodes offer together."""
     idle: Resources
-    """Both sums are over the usable nodes."""
+    """What is idle on the usable nodes together."""
     largest: Mapping[str, NodeUse]
     """For each resource, the node on which one more pod could have the most of it."""
     simulated: bool
@@ -46,14 +51,14 @@ def nodes_json(inventory: Inventory) -> dict[str, Any]:
         "total": format_resources(inventory.total),
         "idle": format_resources(inventory.idle),
         "largestPod": {
-            name: {"node": node.name, "requests": format_resources(_pod(idle))}
+            name: {"node": node.name, "requests": format_resources(_requestable(idle))}
             for name, (node, idle) in inventory.largest.items()
         },
     }
 
 
 def nodes_text(inventory: Inventory) -> str:
-    offered = {name for use in inventory.nodes for name in _pod(use.node.allocatable)}
+    offered = {name for use in inventory.nodes for name in _requestable(use.node.allocatable)}
     names = [*by_interest(offered), "pods"]
 
     def cells(idle: Resources, size: Resources) -> list[str]:
@@ -66,27 +71,27 @@ def nodes_text(inventory: Inventory) -> str:
     usable = sum(use.node.usable for use in inventory.nodes)
     rows.append(("(sum)", f"{usable:,} usable", *cells(inventory.idle, inventory.total), ""))
     largest = [
-        (name, node.name, amounts({key: _rounded(key, amount) for key, amount in _pod(idle).items()}))
+        (name, node.name, amounts({key: _rounded(key, amount) for key, amount in _requestable(idle).items()}))
         for name, (node, idle) in inventory.largest.items()
     ]
     by_label = [
         (label, f"{len(uses):,}", *cells(total(use.idle for use in uses), total(use.node.allocatable for use in uses)))
         for label, uses in _groups(inventory.nodes)
     ]
-    footer = f"{count(len(inventory.nodes), 'node')}. Amounts are idle/total. Unusable: not ready, or cordoned."
-    parts = (
+    legend = f"{count(len(inventory.nodes), 'node')}. Amounts are idle/total. Unusable: not ready, or cordoned."
+    return paragraphs(
         table(("NODE", "STATE", *names, "TAINTS"), rows),
         table(("LABEL", "NODES", *names), by_label) if by_label else [],
         table(("LARGEST POD BY", "NODE", "REQUESTS"), largest) if largest else ["No further pod would fit."],
-        [footer + f" {SIMULATED}" * inventory.simulated],
+        [footer(legend, simulated=inventory.simulated)],
     )
-    return "\n\n".join("\n".join(part) for part in parts if part)
 
 
 def _groups(nodes: Sequence[NodeUse]) -> list[tuple[str, list[NodeUse]]]:
     """The usable nodes by each label that tells them apart. One label stands for all that sort them alike."""
     by_key: dict[str, dict[str, list[NodeUse]]] = {}
-    for use in (usable := [use for use in nodes if use.node.usable]):
+    usable = [use for use in nodes if use.node.usable]
+    for use in usable:
         for key, value in use.node.labels.items():
             by_key.setdefault(key, {}).setdefault(value, []).append(use)
     sortings: dict[frozenset[tuple[str, ...]], str] = {}
@@ -97,9 +102,12 @@ def _groups(nodes: Sequence[NodeUse]) -> list[tuple[str, list[NodeUse]]]:
     return [(f"{key}={value}", uses) for key in sortings.values() for value, uses in sorted(by_key[key].items())]
 
 
-def _pod(room: Resources) -> dict[str, int]:
+def _requestable(resources: Resources) -> dict[str, int]:
+    """The resources that are worth showing as a pod's requests: CPU, memory and devices."""
     return {
-        name: amount for name, amount in room.items() if amount and (name in ("cpu", "memory") or is_extended(name))
+        name: amount
+        for name, amount in resources.items()
+        if amount and (name in ("cpu", "memory") or is_extended(name))
     }
 
 
@@ -108,7 +116,7 @@ def _taints(node: Node) -> list[str]:
 
 
 def _rounded(name: str, amount: int) -> int:
-    """Down, so that what is shown still fits."""
+    """A large amount in whole CPUs or GiB. It is rounded down, so that what is shown still fits."""
     if name == "cpu" and amount > 100 * UNIT:
         return amount - amount % UNIT
     return amount - amount % _GI if is_bytes(name) and amount > _GI else amount

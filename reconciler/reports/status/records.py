@@ -1,4 +1,4 @@
-"""The records, for people and as JSON."""
+"""What `status` prints, as text and as JSON, and the sums over the records that the dashboard shows too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,26 +12,27 @@ from reconciler.model.quantities import add_into
 from reconciler.model.records import Attempt, Record, Records, Status
 from reconciler.model.times import format_instant
 from reconciler.model.words import with_detail
-from reconciler.reports.review.plans import (
+from reconciler.reports.parts import (
     VERSION,
+    Age,
+    age_json,
+    age_text,
     diagnostics_json,
     estimate_json,
-    estimate_text,
     next_pass,
     quota_json,
 )
-from reconciler.reports.status.ages import Age, age_json, age_text
-from reconciler.reports.text import SIMULATED, amounts, count, diagnostic_lines, table
+from reconciler.reports.text import amounts, count, diagnostic_lines, footer, paragraphs, table
 
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """The plan from the stored snapshot. It has the numbers that a waiting job's record leaves out."""
+    """The plan from the stored snapshot, which has the numbers that a waiting job's record leaves out."""
 
     plan: Plan = field(default_factory=Plan)
     age: Age | None = None
     failure: ReconcilerError | None = None
-    """Why there is no plan, where there should be one."""
+    """Why there is no plan where there should be one, or why the records may be out of date."""
 
 
 _NO_FORECAST = Forecast()
@@ -41,18 +42,23 @@ _MOST_TRIALS = 10
 def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, Any]:
     records, used = status.records, used_by_queue(status.records)
     jobs = [
-        {"attempts": [], **stored.dump(job), "reason": job.reason or None, "message": job.message}
-        | estimate_json(forecast.plan.estimates.get(job.id) if job.phase is Phase.QUEUED else None)
-        for job in _explained(status, forecast)
+        {
+            "attempts": [],
+            **stored.dump(job),
+            "reason": job.reason or None,
+            "message": job.message,
+            **estimate_json(forecast.plan.estimates.get(job.id) if job.phase is Phase.QUEUED else None),
+        }
+        for job in (_explained(record, forecast) for record in status.jobs)
     ]
     return {
         "version": VERSION,
         "revision": records.summary.revision,
         "simulated": status.simulated,
-        **age_json(forecast.age),
+        "snapshot": age_json(forecast.age),
         "jobs": jobs,
-        "queues": [quota_json(q.spec, used[n]) | {"state": q.state} for n, q in sorted(records.queues.items())],
-        **diagnostics_json(records.summary.diagnostics),
+        "queues": [{**quota_json(q.spec, used[n]), "state": q.state} for n, q in sorted(records.queues.items())],
+        "diagnostics": diagnostics_json(records.summary.diagnostics),
     }
 
 
@@ -60,7 +66,8 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     records, used = status.records, used_by_queue(status.records)
     if records.summary.revision is None:
         return "There are no records yet. `reconciler apply` or `run` writes them."
-    lines = _folded(sorted(_explained(status, forecast), key=lambda job: job.phase not in FINAL), forecast)
+    explained = (_explained(record, forecast) for record in status.jobs)
+    lines = _folded(sorted(explained, key=lambda job: job.phase not in FINAL), forecast)
     rows = [_cells(jobs, forecast) for jobs in lines]
     jobs = table(("JOB", "PHASE", "RUN", "QUEUE", "SINCE", "WHY"), rows) if rows else []
     specs = ((record.spec, record.state) for _, record in sorted(records.queues.items()))
@@ -68,18 +75,18 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
         ("QUEUE", "PARENT", "STATE", "USED", "MIN", "MAX"),
         ((q.name, q.parent or "", state, amounts(used[q.name]), amounts(q.min), amounts(q.max)) for q, state in specs),
     )
-    footer = f"{count(len(status.jobs), 'job')}, as of commit {records.summary.revision[:12]}."
-    footer += (f" {age_text(forecast.age)}" if forecast.age else "") + f" {SIMULATED}" * status.simulated
-    parts = (jobs, queues, diagnostic_lines(records.summary.diagnostics), [footer])
-    return "\n\n".join("\n".join(part) for part in parts if part)
+    as_of = f"{count(len(status.jobs), 'job')}, as of commit {records.summary.revision[:12]}."
+    last = footer(as_of, age_text(forecast.age), simulated=status.simulated)
+    return paragraphs(jobs, queues, diagnostic_lines(records.summary.diagnostics), [last])
 
 
 def open_attempts(records: Records) -> list[Attempt]:
+    """The attempts that have not ended, and so hold resources."""
     return [job.attempts[-1] for job in records.live.values() if job.attempts and job.attempts[-1].end is None]
 
 
 def lineage(records: Records, name: str) -> list[str]:
-    """The queue and those above it, as far as they are recorded."""
+    """The names of the queue and of those above it, nearest first, as far as they are recorded."""
     names: list[str] = []
     while name in records.queues and name not in names:
         names.append(name)
@@ -88,7 +95,7 @@ def lineage(records: Records, name: str) -> list[str]:
 
 
 def used_by_queue(records: Records) -> dict[str, dict[str, int]]:
-    """A queue's use includes that of the queues below it."""
+    """What the open attempts hold in each queue, with the queues below it."""
     used: dict[str, dict[str, int]] = {name: {} for name in records.queues}
     renames = records.renames()
     for attempt in open_attempts(records):
@@ -97,21 +104,19 @@ def used_by_queue(records: Records) -> dict[str, dict[str, int]]:
     return used
 
 
-def _explained(status: Status, forecast: Forecast) -> list[Record]:
-    jobs = []
-    for job in status.jobs:
-        row = forecast.plan.jobs.get(job.id)
-        if row and job.phase is row.phase is Phase.QUEUED:
-            jobs.append(
-                replace(job, reason=row.reason if row.action is Action.WAIT else job.reason, message=next_pass(row))
-            )
-        else:
-            jobs.append(job)
-    return jobs
+def _explained(job: Record, forecast: Forecast) -> Record:
+    """The record, but for a waiting job with the plan's reason and message, which has the numbers."""
+    row = forecast.plan.jobs.get(job.id)
+    if row and job.phase is row.phase is Phase.QUEUED:
+        return replace(job, reason=row.reason if row.action is Action.WAIT else job.reason, message=next_pass(row))
+    return job
 
 
 def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
-    """One line for many trials that fare alike. The one that is next to start stands for them."""
+    """The jobs of each line of the table.
+
+    Many trials in the same state share a line, and the one that is next to start stands for them.
+    """
     alike: dict[object, list[Record]] = {}
     for job in jobs:
         alike.setdefault((job.parent or job.id, job.phase, job.run, job.queue, job.reason), []).append(job)
@@ -132,6 +137,8 @@ def _cells(jobs: Sequence[Record], forecast: Forecast) -> tuple[str, ...]:
     row, waits = forecast.plan.jobs.get(job.id), job.phase is Phase.QUEUED
     # Its recorded reason is past if the next pass would act on it.
     reason = "" if waits and row and row.action is not Action.WAIT else job.reason
-    why = with_detail(reason, job.message * (waits or len(jobs) == 1))
-    why += estimate_text(forecast.plan.estimates.get(job.id)) * waits
+    why = with_detail(reason, job.message if waits or len(jobs) == 1 else "")
+    if waits and (estimate := forecast.plan.estimates.get(job.id)):
+        when = f"unknown: {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
+        why += f". Position {estimate.position}, expected start {when}"
     return name, job.phase, str(job.run), job.queue, format_instant(since), why

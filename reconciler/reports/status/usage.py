@@ -1,4 +1,4 @@
-"""Usage as a table, JSON or CSV. Each figure is rounded once, from an exact sum."""
+"""What `usage` prints, as a table, JSON or CSV. Each figure is rounded once, from an exact sum."""
 
 import csv
 import io
@@ -7,14 +7,14 @@ from typing import Any
 from reconciler.model.quantities import in_hours, is_bytes, total
 from reconciler.model.times import format_instant
 from reconciler.model.usage import Subtotal, Usage
-from reconciler.reports.review.plans import VERSION
-from reconciler.reports.text import SIMULATED, by_interest, plain, table
+from reconciler.reports.parts import VERSION, time_json
+from reconciler.reports.text import by_interest, footer, paragraphs, plain, table
 
 
 def usage_json(usage: Usage) -> dict[str, Any]:
     return {
         "version": VERSION,
-        "since": None if usage.since is None else format_instant(usage.since),
+        "since": time_json(usage.since),
         "until": format_instant(usage.until),
         "by": usage.by,
         "simulated": usage.simulated,
@@ -36,8 +36,8 @@ def usage_text(usage: Usage) -> str:
     )
     lines = table([plain(cell) for cell in (usage.by.upper(), "ATTEMPTS", *map(_column, resources))], rows)
     since = "the first record" if usage.since is None else format_instant(usage.since)
-    footer = f"From {since} until {format_instant(usage.until)}." + f" {SIMULATED}" * usage.simulated
-    return "\n".join([*(lines if usage.subtotals else ["Nothing ran."]), "", footer])
+    last = footer(f"From {since} until {format_instant(usage.until)}.", simulated=usage.simulated)
+    return paragraphs(lines if usage.subtotals else ["Nothing ran."], [last])
 
 
 def usage_csv(usage: Usage) -> str:
@@ -52,7 +52,10 @@ def usage_csv(usage: Usage) -> str:
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    """The text as a cell that a spreadsheet will not run.
+
+    It runs one that starts like a formula, unless an apostrophe comes first.
+    """
     text = plain(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
@@ -76,4 +79,4 @@ def _hours(subtotal: Subtotal, resources: list[str]) -> list[float]:
 
 
 def _column(resource: str) -> str:
-    return f"{resource} {'GiB-' * is_bytes(resource)}hours"
+    return f"{resource} GiB-hours" if is_bytes(resource) else f"{resource} hours"

@@ -17,8 +17,8 @@ from reconciler.model.queues import Queue
 from reconciler.model.times import HOUR, parse_instant
 from reconciler.model.views.review import FieldChange, JobChange, QueueChange, Review
 from reconciler.reports.review.annotations import review_annotations
+from reconciler.reports.review.json_format import review_json
 from reconciler.reports.review.markdown import review_markdown
-from reconciler.reports.review.reviews import review_json
 from reconciler.reports.review.terminal import review_text
 from tests.support import ROOT
 
@@ -88,7 +88,7 @@ def test_a_sweep_folds_and_every_consequence_is_told_with_the_eviction_first(ren
 
 
 @pytest.mark.parametrize("message", ["short", "<😀>" * 5000], ids=["short", "long"])
-def test_markdown_fits_a_comment_says_what_it_cut_and_keeps_room_for_errors(message):
+def test_markdown_fits_a_comment_says_what_it_cut_and_keeps_space_for_errors(message):
     jobs = [job(f"{action}-{n}", action, message=message) for action in ("start", "evict") for n in range(3000)]
     text = review_markdown(review(*jobs, diagnostics=[error("bad.yaml", 7, "no such queue")]))
     assert len(text.encode()) < 65_536
@@ -134,7 +134,7 @@ def test_json_has_the_consequences_and_exactly_the_published_keys():
     jsonschema.validate(result, SCHEMA)
     jobs = {each["id"]: each for each in result["jobs"]}
     assert set(result) == set(SCHEMA["required"])
-    assert set(jobs["a/old"]) == set(SCHEMA["properties"]["jobs"]["items"]["required"])
+    assert set(jobs["a/old"]) == set(SCHEMA["$defs"]["JobJson"]["required"])
     assert jobs["a/old"]["startShiftSeconds"] == 2 * HOUR
     assert jobs["a/urgent"]["evicts"] == ["a/borrower"]
     assert jobs["a/borrower"]["lostHours"] == {"nvidia.com/gpu": 12}

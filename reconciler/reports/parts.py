@@ -1,0 +1,138 @@
+"""The parts that several reports share: a diagnostic, a job's row, an estimate, a quota and the snapshot's age.
+
+The typed dictionaries are the one source of their public JSON keys. Their docstrings become the descriptions in the
+published schema of a plan, so they are written for its users. A key that is inherited is described with `Field`, since
+pydantic reads no docstring of a base's key.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Final, Literal, NamedTuple
+
+from pydantic import Field, WithJsonSchema
+from typing_extensions import TypedDict
+
+from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.phases import Action, Phase
+from reconciler.model.plan import Estimate, JobPlan
+from reconciler.model.quantities import Resources, format_resources
+from reconciler.model.queues import Queue
+from reconciler.model.times import Instant, format_duration, format_instant
+
+VERSION: Final = 1
+"""The `version` of every command's JSON. Keys may be added without raising it."""
+
+Time = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
+
+
+class DiagnosticJson(TypedDict):
+    """An error or a warning about the specs."""
+
+    file: str
+    line: int
+    severity: Literal["error", "warning"]
+    message: str
+
+
+class EstimateJson(TypedDict):
+    """When a job is expected to start. All is null for a job that does not wait."""
+
+    position: Annotated[int | None, Field(description="Its place among the waiting jobs of its queue, from 1.")]
+    expectedStart: Time | None
+    expectedStartUnknown: Annotated[str | None, Field(description="Why a waiting job has no expected start.")]
+
+
+class RowJson(TypedDict):
+    """What a plan does with a job, and why."""
+
+    id: str
+    queue: str | None
+    phase: Annotated[Phase, Field(description="Its phase before the action.")]
+    action: Action
+    reason: str | None
+    message: str
+    requests: Annotated[dict[str, str], Field(description="What the whole job asks for, as Kubernetes quantities.")]
+
+
+class QuotaJson(TypedDict):
+    """A queue's bounds and use, as Kubernetes quantities by resource."""
+
+    name: str
+    parent: str | None
+    min: dict[str, str]
+    max: dict[str, str]
+    used: dict[str, str]
+
+
+class AgeJson(TypedDict):
+    """When the stored snapshot of the cluster was taken."""
+
+    takenAt: Time
+    ageSeconds: int
+
+
+class Age(NamedTuple):
+    """How old the snapshot is that an answer from Git alone rests on."""
+
+    taken_at: Instant
+    seconds: int
+
+
+def time_json(instant: Instant | None) -> str | None:
+    return None if instant is None else format_instant(instant)
+
+
+def diagnostics_json(diagnostics: Sequence[Diagnostic]) -> list[DiagnosticJson]:
+    return [{"file": d.file, "line": d.line, "severity": d.severity, "message": d.message} for d in diagnostics]
+
+
+def validation_json(diagnostics: Sequence[Diagnostic]) -> dict[str, Any]:
+    """The JSON of `validate`, which is also how that of `simulate` begins."""
+    return {"version": VERSION, "diagnostics": diagnostics_json(diagnostics)}
+
+
+def estimate_json(estimate: Estimate | None) -> EstimateJson:
+    position, start, unknown = estimate or (None, None, "")
+    return {"position": position, "expectedStart": time_json(start), "expectedStartUnknown": unknown or None}
+
+
+def row_json(row: JobPlan) -> RowJson:
+    return {
+        "id": row.id,
+        "queue": row.queue or None,
+        "phase": row.phase,
+        "action": row.action,
+        "reason": row.reason or None,
+        "message": row.message,
+        "requests": format_resources(row.requests),
+    }
+
+
+def quota_json(queue: Queue, used: Resources) -> QuotaJson:
+    return {
+        "name": queue.name,
+        "parent": queue.parent,
+        "min": format_resources(queue.min),
+        "max": format_resources(queue.max),
+        "used": format_resources(used),
+    }
+
+
+def age_json(age: Age | None) -> AgeJson | None:
+    return None if age is None else {"takenAt": format_instant(age.taken_at), "ageSeconds": age.seconds}
+
+
+def age_text(age: Age | None) -> str:
+    """The sentence that gives the snapshot's age. It is empty if no snapshot was used."""
+    if age is None:
+        return ""
+    return f"The cluster is as it was recorded {format_duration(age.seconds)} ago, at {format_instant(age.taken_at)}."
+
+
+def next_pass(row: JobPlan) -> str:
+    """The row's message, worded as what the next pass would do.
+
+    A reader could otherwise take what is planned for what has happened.
+    """
+    if row.action in (Action.WAIT, Action.NONE):
+        return row.message
+    return f"the next pass would {row.action} it{' ' if row.action is Action.START else ': '}{row.message}"
