@@ -14,7 +14,7 @@ from reconciler.model.pods import amounts, pod_cost
 from reconciler.model.quantities import parse_resources
 from reconciler.workloads.kinds.batch import BatchJob
 from reconciler.workloads.shapes import shape_of
-from tests.cluster.sink import EventHandler
+from tests.cluster.handler import EventHandler
 from tests.support import eventually
 
 HOME = "contract"
@@ -88,7 +88,7 @@ class Simulated(Cluster):
         self.api.step()
 
 
-@pytest.fixture(params=["simulated", "real"])
+@pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.control_plane)])
 def cluster(request):
     nodes = default_objects()[:2]
     cluster = Real(request.getfixturevalue("kube"), nodes) if request.param == "real" else Simulated(nodes)
@@ -194,7 +194,7 @@ def test_a_job_ends_as_its_pods_do(cluster, fails, phase):
     assert pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] == int(fails)
 
 
-def test_a_pod_with_no_room_waits_until_there_is_some(cluster):
+def test_a_pod_that_fits_no_node_waits_until_it_does(cluster):
     first = cluster.running(name="first", gpus=8)
     gang = cluster.job("gang", gpus=8, parallelism=2)
     cluster.until(lambda: cluster.pod_phases(gang) == ["Pending", "Running"] and cluster.unschedulable(gang))

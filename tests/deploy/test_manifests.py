@@ -59,9 +59,9 @@ def test_the_service_account_may_steer_every_kind_and_create_what_jobs_bring_alo
     assert [each for each in needed if not may(kube, "reconciler", *each)] == []
 
 
-def test_every_feed_may_be_watched_and_ci_may_list_it_and_no_more(kube):
+def test_every_cached_kind_may_be_watched_and_ci_may_list_it_and_no_more(kube):
     api = connect(kube.product_kubeconfig, None)
-    kinds = {feed.query.kind for feed in ClusterCache(api, "owner", lambda: 0, None)._feeds}
+    kinds = {informer.query.kind for informer in ClusterCache(api, "owner", lambda: 0, None)._informers}
     api.close()
     assert kinds > {adapter.kind for adapter in adapters()}
     for kind in kinds:

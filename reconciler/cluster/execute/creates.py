@@ -1,7 +1,12 @@
-"""Creating workloads, each exactly once.
+"""Creates each attempt's workload exactly once, and the objects that go with it.
 
-A create that gets no answer may still commit, and a read soon after it may still say 404. So the job stays charged from
-the moment it is sent, and the same name is sent again until the API server says yes or a definite no.
+A create that gets no answer may still commit, and a read soon after it may still say 404. That could do two kinds of
+harm:
+
+- Its quota goes to another job, and then both run. So a job is charged from the moment its create is sent, and the same
+  name is sent again until the API server says yes or a definite no.
+- A resend succeeds, the job ends, its workload is deleted, and then the first create lands and runs it again. So the
+  workload keeps its finalizer, and with it its name, for as long as the lost create may land.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,63 +14,83 @@ from dataclasses import replace
 
 import orjson
 
-from reconciler.cluster.api import Api, Rejected
+from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, ignoring, read_object
 from reconciler.cluster.execute.namespaces import create_namespace
-from reconciler.cluster.execute.parts import Parts
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.pod_views import attempt_key
-from reconciler.cluster.observe.submissions import admitting
+from reconciler.cluster.observe.submissions import admission_patch
 from reconciler.model.errors import Unreachable
 from reconciler.model.ids import namespace_of
-from reconciler.model.objects import INCOMPLETE_ANNOTATION, NAMESPACE, OWNER_LABEL, Manifest, Ref, dig, ref_of
+from reconciler.model.objects import (
+    INCOMPLETE_ANNOTATION,
+    NAMESPACE,
+    OWNER_LABEL,
+    PERSISTENT_VOLUME,
+    Manifest,
+    Ref,
+    dig,
+    ref_of,
+)
 from reconciler.model.phases import Reason
 from reconciler.model.plan import Start
+from reconciler.model.shared_specs import SOURCES
 from reconciler.model.snapshot import Refusal, Workload
 from reconciler.workloads.launch import launch, rehearsal
-from reconciler.workloads.registry import adapter_for
+from reconciler.workloads.registry import adapter_for, kind_of
 
 RETRY_REFUSED_AFTER = 60
-IN_FLIGHT_FOR = 120
-"""How long a create that got no answer may still land: twice the time that the API server gives a request."""
+"""For how many seconds a job that the API server refused is not sent again, unless its objects change."""
 
 
 class Starts:
-    def __init__(self, api: Api, mirror: ClusterCache, owner: str, clock: Callable[[], int]) -> None:
-        self._api, self._mirror, self._owner, self._clock = api, mirror, owner, clock
-        self._parts = Parts(api, mirror, owner)
+    """Sends the creates of one cluster, and remembers those that were refused or got no answer."""
+
+    def __init__(self, api: Api, cache: ClusterCache, owner: str, clock: Callable[[], int]) -> None:
+        self._api, self._cache, self._owner, self._clock = api, cache, owner, clock
+        self._parts = Parts(api, cache, owner)
         self._unanswered: dict[str, Start] = {}
+        """The starts that were sent and have had neither a yes nor a definite no, by job id."""
         self._refusals: dict[str, Refusal] = {}
         self._unconfirmed_creates: dict[str, int] = {}
+        """Until when each job's lost create may land. This stays even after a resend has been answered."""
 
     def unanswered(self) -> list[Start]:
+        """Returns the starts to send again, after dropping those whose workload has shown up in the cache."""
         for job_id, start in list(self._unanswered.items()):
-            view = self._mirror.workloads[start.rendered.kind].get(namespace_of(job_id), start.rendered.name)
+            view = self._cache.workloads[start.rendered.kind].get(namespace_of(job_id), start.rendered.name)
             seen = view.workload.stamp if view and view.workload else None
             if seen and (seen.id, seen.run, seen.attempt) == (job_id, start.stamp.run, start.stamp.attempt):
                 del self._unanswered[job_id]
         return list(self._unanswered.values())
 
     def unconfirmed_creates(self) -> dict[str, int]:
-        """Until when a lost create of each job may land. Its workload must keep the name taken until then."""
+        """Returns until when a lost create of each job may land. Its workload must keep the name taken until then."""
         return {job_id: until for job_id, until in list(self._unconfirmed_creates.items()) if until > self._clock()}
 
     def placeholders(self) -> list[Workload]:
+        """Returns a workload to stand in the snapshot for each unanswered start, so that its job stays charged."""
         return [placeholder(start, self._clock()) for start in self.unanswered()]
 
     def refusals(self) -> dict[str, Refusal]:
+        """Returns the refusals that still hold, by job id. It runs once per snapshot, and drops what has run out."""
         self._unconfirmed_creates = self.unconfirmed_creates()
         self._refusals = {job_id: r for job_id, r in self._refusals.items() if r.until > self._clock()}
         return dict(self._refusals)
 
     def start(self, start: Start) -> None:
+        """Starts one attempt, or sends its unanswered create again.
+
+        Raises Rejected if the job did not start or its parts were refused, and Unreachable if the result is unknown.
+        """
         if start.submission:
-            self._take_up(start, start.submission)
+            self._admit_submission(start, start.submission)
             return
         ref, resent = _ref(start), start.stamp.id in self._unanswered
         workload, *parts = launch(start.rendered, start.stamp, self._owner)
         try:
             if not resent:
-                self._clear_the_way(start, parts)
+                self._prepare(start, parts)
+            # From here on the job is charged, whether or not an answer comes.
             self._unanswered[start.stamp.id] = start
             created = self._create(ref, workload, resent)
         except Rejected as rejection:
@@ -73,120 +98,126 @@ class Starts:
             self._unanswered.pop(start.stamp.id, None)
             raise
         except Unreachable:
+            # A failure while preparing sent no create, so it leaves nothing that could land.
             if start.stamp.id in self._unanswered:
                 self._unconfirmed_creates[start.stamp.id] = self._clock() + IN_FLIGHT_FOR
             raise
-        self._mirror.note(ref, created)
+        self._cache.note(ref, created)
         del self._unanswered[start.stamp.id]
         if dig(created, "metadata", "annotations", INCOMPLETE_ANNOTATION):
             self.complete(start, replace(ref, uid=created["metadata"]["uid"]))
 
-    def _take_up(self, start: Start, ref: Ref) -> None:
-        """The patch goes with the version that the decision saw, so a resend cannot release it a second time."""
+    def _admit_submission(self, start: Start, ref: Ref) -> None:
+        """Stamps and resumes a suspended workload from outside Git.
+
+        The patch goes with the version that the decision saw, so a resend cannot resume it a second time.
+        """
         self._unanswered[start.stamp.id] = start
         try:
-            found = self._holder(ref)
+            found = read_object(self._api, ref)
             if found and ref_of(ref.kind, found) == ref and (adapter := adapter_for(found)):
-                found = self._api.patch(ref, admitting(adapter, found, start.stamp, self._owner))
+                found = self._api.patch(ref, admission_patch(adapter, found, start.stamp, self._owner))
         except Rejected as rejection:
             if rejection.status in (404, 409):
                 raise Unreachable(f"{ref.kind.kind} {ref.name} changed while it was being released") from None
             self._refuse(start, rejection)
             del self._unanswered[start.stamp.id]
             raise
-        self._mirror.note(ref, found)
+        self._cache.note(ref, found)
         del self._unanswered[start.stamp.id]
 
     def complete(self, start: Start, workload: Ref) -> None:
-        """Create the objects that the workload owns, and then say on it that they are all there."""
+        """Creates the objects that a workload owns, and then removes the annotation that says some are missing.
+
+        If the process dies in between, that annotation makes a later pass finish the work.
+        """
         try:
             for part in launch(start.rendered, start.stamp, self._owner)[1:]:
                 self._parts.attach(part, workload)
             done = {"metadata": {"annotations": {INCOMPLETE_ANNOTATION: None}}}
-            self._mirror.note(workload, self._api.patch(replace(workload, version=""), done))
+            self._cache.note(workload, self._api.patch(replace(workload, version=""), done))
         except Rejected as rejection:
             self._refuse(start, rejection)
             raise
 
-    def rehearse(self, start: Start, victims: Sequence[Workload]) -> None:
-        """Raises Rejected if the job or one of its pods would be refused, so that nobody is evicted for it in vain."""
+    def dry_run(self, start: Start, victims: Sequence[Workload]) -> None:
+        """Raises Rejected if the job or one of its pods would be refused, so that none is preempted for it in vain."""
         if start.submission:
             return
         try:
             self.make_namespace(_ref(start).namespace)
             manifests = launch(start.rendered, start.stamp, self._owner)
-            self._rehearse_parts(start, [each for each in manifests if not adapter_for(each)])
+            self._dry_run_parts(start, [each for each in manifests if not adapter_for(each)])
             for kind, manifest in rehearsal(manifests):
                 try:
                     self._api.create(kind, manifest, dry_run=True)
                 except Rejected as rejection:
-                    if not _will_pass(start, victims, rejection):
+                    if not _is_temporary(start, victims, rejection):
                         raise
         except Rejected as rejection:
             self._refuse(start, rejection)
             raise
 
     def _refuse(self, start: Start, rejection: Rejected) -> None:
+        """Remembers a refusal for the next snapshots, so that the job waits with its reason and frees its quota."""
         reason = Reason.NAME_CONFLICT if rejection.status == 409 else Reason.REFUSED
         until = self._clock() + RETRY_REFUSED_AFTER
         self._refusals[start.stamp.id] = Refusal(reason, str(rejection), start.rendered.fingerprint(), until)
 
     def make_namespace(self, name: str) -> None:
-        if self._mirror.namespaces.get("", name) is None and (made := create_namespace(self._api, name)):
-            self._mirror.note(Ref(NAMESPACE, "", name), made)
+        """Creates a namespace, unless the cache shows that it exists."""
+        if self._cache.namespaces.get("", name) is None and (made := create_namespace(self._api, name)):
+            self._cache.note(Ref(NAMESPACE, "", name), made)
 
-    def _rehearse_parts(self, start: Start, parts: list[Manifest]) -> None:
-        """Storage too: a PersistentVolume made for a claim that turns out to be another's could bind to it."""
+    def _dry_run_parts(self, start: Start, parts: list[Manifest]) -> None:
+        """Raises Rejected if one of the job's parts, or its storage, would be refused.
+
+        Storage is tried before any is made, or a new PersistentVolume could bind to a claim that is another's.
+        """
         for part in parts:
-            self._parts.rehearse(part)
+            self._parts.dry_run(part)
         for manifest in orjson.loads(start.rendered.storage):
             self._parts.provide(manifest, dry_run=True)
 
-    def _clear_the_way(self, start: Start, parts: list[Manifest]) -> None:
+    def _prepare(self, start: Start, parts: list[Manifest]) -> None:
+        """Makes the job's namespace and storage, and deletes the finished workload that still has its name."""
         self.make_namespace(_ref(start).namespace)
-        self._rehearse_parts(start, parts)
+        self._dry_run_parts(start, parts)
         for manifest in orjson.loads(start.rendered.storage):
             self._parts.provide(manifest)
         if start.replaces:
-            try:
+            # A 409 says that the name has another UID, so the finished workload is gone already.
+            left = None
+            with ignoring(409):
                 left = self._api.delete(start.replaces, "Background")
-            except Rejected as rejection:
-                if rejection.status != 409:
-                    raise
-                left = None
-            self._mirror.note(start.replaces, left)
+            self._cache.note(start.replaces, left)
 
     def _create(self, ref: Ref, manifest: Manifest, resent: bool) -> Manifest:
+        """Creates the workload and returns it. If an earlier send of this attempt created it, returns that one."""
         try:
             return self._api.create(ref.kind, manifest)
         except Rejected as rejection:
             # Admission comes before the name is looked up: a ResourceQuota that the first send filled refuses the next.
             if rejection.status != 409 and not resent:
                 raise
-            if (existing := self._holder(ref)) is None:
+            existing = read_object(self._api, ref)
+            if existing is None:
                 if rejection.status != 409:
                     raise
                 raise Unreachable(f"the name {ref.namespace}/{ref.name} was taken, and is free again") from None
         ours = dig(existing, "metadata", "labels", OWNER_LABEL) == self._owner
         if ours and attempt_key(existing) == attempt_key(manifest):
             return existing
-        self._mirror.note(ref, existing)
+        self._cache.note(ref, existing)
         whose = "belongs to another attempt or job" if ours else "is not this repository's"
         raise Rejected(409, f"{ref} exists and {whose}")
 
-    def _holder(self, ref: Ref) -> Manifest | None:
-        """The object that has the name. A read that is refused settles nothing."""
-        try:
-            return self._api.get(ref)
-        except Rejected as rejection:
-            raise Unreachable(f"cannot read {ref}: {rejection}") from None
 
+def _is_temporary(start: Start, victims: Sequence[Workload], rejection: Rejected) -> bool:
+    """True if the cause of a dry run's refusal will be gone by the time the job starts.
 
-def _will_pass(start: Start, victims: Sequence[Workload], rejection: Rejected) -> bool:
-    """Whether the cause of a refusal goes away by the time the job starts.
-
-    Its last workload is deleted first, victims in its namespace may be what fills a ResourceQuota, and a new namespace
-    gets its default ServiceAccount within moments.
+    The job's last workload is deleted first, victims in its namespace may be what fills a ResourceQuota, and a new
+    namespace gets its default ServiceAccount within moments.
     """
     if rejection.status == 409:
         return start.replaces is not None
@@ -196,9 +227,89 @@ def _will_pass(start: Start, victims: Sequence[Workload], rejection: Rejected) -
 
 
 def placeholder(start: Start, now: int) -> Workload:
-    """What stands for a workload from the moment its create is sent."""
+    """Returns the workload, with no UID, that stands for a start from the moment its create is sent."""
     return Workload(start.stamp, _ref(start), now, start.rendered.pod_sets)
 
 
 def _ref(start: Start) -> Ref:
     return Ref(start.rendered.kind, namespace_of(start.stamp.id), start.rendered.name)
+
+
+class Parts:
+    """Creates a job's other objects: storage before its workload, and after it the parts that the workload owns.
+
+    Kubernetes deletes owned parts with the workload, so they need no finalizer and no clean-up of ours.
+    """
+
+    def __init__(self, api: Api, cache: ClusterCache, owner: str) -> None:
+        self._api, self._cache, self._owner = api, cache, owner
+
+    def provide(self, manifest: Manifest, *, dry_run: bool = False) -> None:
+        """Creates a PersistentVolume or a claim, unless it exists. Raises Rejected if the existing one will not do."""
+        ref = ref_of(kind_of(manifest), manifest)
+        found = self._api.get(ref)
+        if found is None:
+            manifest["metadata"]["labels"][OWNER_LABEL] = self._owner
+            # Another job that starts in this pass may mount it too, and have created it just now.
+            with ignoring(409):
+                created = self._api.create(ref.kind, manifest, dry_run=dry_run)
+                if not dry_run:
+                    self._cache.note(ref, created)
+        elif not self._is_ours(found):
+            raise Rejected(409, f"{ref} exists and is not this repository's. Use claimName to mount it")
+        elif found["metadata"].get("deletionTimestamp"):
+            raise Rejected(409, f"{ref} is being deleted")
+        elif any(not _matches(found["spec"].get(key), manifest["spec"].get(key)) for key in SOURCES):
+            raise Rejected(409, f"{ref} has another source than its Volume. Delete it and its claim")
+        elif ref.kind == PERSISTENT_VOLUME and dig(found, "status", "phase") == "Released" and not dry_run:
+            # It still names the claim that was deleted, and binds to no other until it forgets that.
+            self._api.patch(ref_of(ref.kind, found), {"spec": {"claimRef": {"uid": None, "resourceVersion": None}}})
+
+    def dry_run(self, manifest: Manifest) -> None:
+        """Raises Rejected if a part would be refused, so that the workload does not start without it."""
+        ref = ref_of(kind_of(manifest), manifest)
+        try:
+            self._api.create(ref.kind, manifest, dry_run=True)
+        except Rejected as rejection:
+            if rejection.status != 409:
+                raise
+            self._leftover(ref, manifest)
+
+    def attach(self, manifest: Manifest, workload: Ref) -> None:
+        """Creates a part that the workload owns. One of that name from an earlier attempt is deleted first."""
+        ref, kind = ref_of(kind_of(manifest), manifest), workload.kind
+        owner = {"apiVersion": kind.api_version, "kind": kind.kind, "name": workload.name, "uid": workload.uid}
+        manifest["metadata"]["ownerReferences"] = [owner | {"blockOwnerDeletion": True}]
+        for _ in range(2):
+            with ignoring(409):
+                self._cache.note(ref, self._api.create(ref.kind, manifest))
+                return
+            found = self._leftover(ref, manifest)
+            if found and _is_owned_by(found, workload):
+                self._cache.note(ref, found)
+                return
+            if found:
+                old = ref_of(ref.kind, found)
+                self._cache.note(old, self._api.delete(old, "Background"))
+        raise Unreachable(f"{ref} of the last attempt is not gone yet")
+
+    def _leftover(self, ref: Ref, manifest: Manifest) -> Manifest | None:
+        """Returns the object that has a part's name, if any. Raises Rejected if it is not of the same job."""
+        found = self._api.get(ref)
+        if found and not (self._is_ours(found) and attempt_key(found)[0] == attempt_key(manifest)[0]):
+            raise Rejected(409, f"{ref} exists and is not this job's")
+        return found
+
+    def _is_ours(self, manifest: Manifest) -> bool:
+        return bool(dig(manifest, "metadata", "labels", OWNER_LABEL) == self._owner)
+
+
+def _is_owned_by(manifest: Manifest, workload: Ref) -> bool:
+    return any(owner["uid"] == workload.uid for owner in manifest["metadata"].get("ownerReferences") or ())
+
+
+def _matches(found: object, wanted: object) -> bool:
+    """True if a live field has the wanted value, given that the API server adds defaults and drops empty values."""
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        return all(_matches(found.get(key), value) for key, value in wanted.items())
+    return (found or None) == (wanted or None)

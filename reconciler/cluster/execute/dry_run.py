@@ -1,6 +1,7 @@
-"""Asks the API server whether it would take jobs, and creates nothing, not even their namespace.
+"""Asks the API server whether it would accept jobs, for `plan`. It creates nothing, not even their namespace.
 
-Only a no that is about the job counts. What the asker may not do, or what is not there yet, leaves a job unchecked.
+Only a refusal that is about the job counts against it. If the credentials lack a right, or something that the job needs
+does not exist yet, the job is reported as unchecked.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,41 +21,48 @@ _SENDERS = 8
 
 
 class Verdict(NamedTuple):
+    """What a dry run found of one job. With both fields empty, the cluster would accept it."""
+
     refusal: str = ""
     unchecked: str = ""
-    """Why some of its objects could not be judged."""
+    """Why some of the job's objects could not be checked."""
 
 
 class DryRun:
+    """Sends the dry runs of one plan to one cluster."""
+
     def __init__(self, api: Api, owner: str) -> None:
         self._api, self._owner = api, owner
-        self._outage = ""
+        self._unreachable = ""
+        """Why the cluster gave no answer. Once this is set nothing more is sent, since each request would time out."""
 
     def verdicts(self, starts: Sequence[Start]) -> list[Verdict]:
+        """Returns a verdict for each start, in order."""
         with ThreadPoolExecutor(_SENDERS) as pool:
-            return list(pool.map(self._judge, starts))
+            return list(pool.map(self._verdict, starts))
 
-    def _judge(self, start: Start) -> Verdict:
+    def _verdict(self, start: Start) -> Verdict:
         unchecked = ""
         for kind, manifest, is_sample in self._objects(start):
-            if self._outage:
-                return Verdict(unchecked=self._outage)
+            if self._unreachable:
+                return Verdict(unchecked=self._unreachable)
             try:
                 self._send(kind, manifest)
             except Unreachable as error:
-                self._outage = str(error)
-                return Verdict(unchecked=self._outage)
+                self._unreachable = str(error)
+                return Verdict(unchecked=self._unreachable)
             except Rejected as rejection:
                 # The name is looked up last, so an object that finds it taken has passed every check.
                 if rejection.status == 409:
                     continue
-                if not (excuse := _excuse(rejection, is_sample)):
+                why = _why_unchecked(rejection, is_sample)
+                if not why:
                     return Verdict(refusal=f"{'its pods' if is_sample else kind.kind}: {rejection}")
-                unchecked = unchecked or excuse
+                unchecked = unchecked or why
         return Verdict(unchecked=unchecked)
 
     def _objects(self, start: Start) -> Iterator[tuple[Kind, Manifest, bool]]:
-        """Each with whether it is a sample of the pods that a controller will make."""
+        """Yields each object of a job, with whether it is a sample of the pods that a controller will make."""
         manifests = launch(start.rendered, start.stamp, self._owner)
         for kind, manifest in rehearsal(manifests):
             yield kind, manifest, kind == POD and manifest is not manifests[0]
@@ -63,14 +71,15 @@ class DryRun:
                 yield kind_of(manifest), manifest, False
 
     def _send(self, kind: Kind, manifest: Manifest) -> None:
+        """Sends one dry run, and once more if it gets no answer. It changes nothing, so a repeat is safe."""
         try:
             self._api.create(kind, manifest, dry_run=True)
         except Unreachable:
             self._api.create(kind, manifest, dry_run=True)
 
 
-def _excuse(rejection: Rejected, is_sample: bool) -> str:
-    """Why a no is not the spec's fault, if it is not."""
+def _why_unchecked(rejection: Rejected, is_sample: bool) -> str:
+    """Returns why a refusal is not the spec's fault, or an empty string if it is."""
     message = str(rejection)
     if rejection.status == 404:
         return f"it needs what is not there yet ({message})"

@@ -1,4 +1,4 @@
-"""One installation's view of, and hand on, one cluster. The same code drives the real and the simulated API."""
+"""The executor, which reads one cluster and applies a plan's steps to it, through the real or the simulated API."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,11 +8,12 @@ from typing import NamedTuple, TypeVar
 
 from reconciler.cluster.api import Api, Propagation, Rejected
 from reconciler.cluster.execute.creates import Starts
-from reconciler.cluster.execute.managed_objects import command_ref, keep_up
+from reconciler.cluster.execute.managed_objects import sync
 from reconciler.cluster.execute.retries import Retries
 from reconciler.cluster.leader.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from reconciler.cluster.observe.cache import ClusterCache
-from reconciler.cluster.observe.submissions import admitting, handing_back, suspend
+from reconciler.cluster.observe.submissions import admission_patch, hand_back_metadata, suspend
+from reconciler.cluster.observe.views import command_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import (
     FINALIZER,
@@ -33,148 +34,150 @@ T = TypeVar("T")
 
 
 class Outdated(Rejected):
-    """The object changed after the snapshot. The next pass sees how, and decides again."""
+    """The object changed after the snapshot, so the step was not applied. The next pass decides again."""
 
 
 class Applied(NamedTuple):
+    """The result of applying steps: those that were done, and why the others were not."""
+
     done: list[Step]
     failures: dict[str, ReconcilerError]
-    """By job id."""
+    """The error of each step that failed, by job id or by the name of the managed object."""
 
 
 class Cluster:
+    """Reads one cluster and applies a plan's steps to it, for one installation.
+
+    Every reply to a write goes into the cache, so the next snapshot shows what this pass did.
+    """
+
     def __init__(
         self, api: Api, owner: str, clock: Callable[[], int], on_change: Callable[[], None] | None, writers: int
     ) -> None:
+        """With `on_change`, the cluster is watched. `writers` is the most steps that are sent at once."""
         self.api, self._owner, self._writers = api, owner, writers
+        self.cache = ClusterCache(api, owner, clock, on_change)
+        self.creates = Starts(api, self.cache, owner, clock)
         self.retries = Retries()
         self._backs_off = on_change is not None and writers > 1
-        """A single command tries a few times at once and reports, and a simulation has no real time to wait in."""
-        self._mirror = ClusterCache(api, owner, clock, on_change)
-        self._starts = Starts(api, self._mirror, owner, clock)
+        """Whether a step that got no answer waits before its next try, which it does only under `run`.
+
+        A single command tries a few times at once and reports, and a simulation has no real time to wait in.
+        """
 
     def snapshot(self) -> Snapshot:
-        return replace(self._mirror.snapshot(self._starts.placeholders()), refusals=self._starts.refusals())
-
-    def unconfirmed_creates(self) -> dict[str, int]:
-        return self._starts.unconfirmed_creates()
-
-    def is_settled(self) -> bool:
-        """Whether every create has had its answer."""
-        return not self._starts.unanswered()
-
-    def expire(self) -> None:
-        """Make the next snapshot no older than this call."""
-        self._mirror.expire()
+        """Returns the cluster's state, in which each create that has no answer yet counts as a workload."""
+        return replace(self.cache.snapshot(self.creates.placeholders()), refusals=self.creates.refusals())
 
     def apply(self, steps: Sequence[Step]) -> Applied:
-        """Upkeep goes first and in order, since jobs need their back-end queues, and those their parents."""
+        """Applies the steps, and sends each unanswered create again. A step that fails stops no other.
+
+        Managed objects go first and in order, since jobs need their back-end queues, and those need their parents.
+        """
         sync_steps = [step for step in steps if isinstance(step, SyncStep)]
-        rest = [*self._starts.unanswered(), *(step for step in steps if not isinstance(step, SyncStep))]
-        errors = [error for step in sync_steps for error in self._each(self._try, [step])] + self._each(self._try, rest)
-        steps = [*sync_steps, *rest]
-        self.retries.keep_only({job_of(step) for step, error in zip(steps, errors, strict=True) if error})
-        done = [step for step, error in zip(steps, errors, strict=True) if error is None]
-        return Applied(done, {job_of(step): error for step, error in zip(steps, errors, strict=True) if error})
+        job_steps = [*self.creates.unanswered(), *(step for step in steps if not isinstance(step, SyncStep))]
+        errors = [_error_of(self._apply_with_backoff, step) for step in sync_steps]
+        errors += self._in_parallel(self._apply_with_backoff, job_steps)
+        results = list(zip([*sync_steps, *job_steps], errors, strict=True))
+        failures = {job_of(step): error for step, error in results if error}
+        self.retries.keep_only(set(failures))
+        return Applied([step for step, error in results if error is None], failures)
 
     def release(self, workloads: Sequence[Workload]) -> dict[str, ReconcilerError]:
-        """Take the finalizer off workloads whose outcome is safe. Returns the failures, by job id."""
-        errors = self._each(self._release, workloads)
+        """Takes the finalizer off workloads whose outcome has been pushed. Returns the failures, by job id."""
+        errors = self._in_parallel(self._release, workloads)
         return {workload.stamp.id: error for workload, error in zip(workloads, errors, strict=True) if error}
 
     def checkpoint(self) -> Checkpoint:
+        """Returns the status anchor, read from the API server and never from the cache."""
         return read_checkpoint(self.api, self._owner)
 
     def move_checkpoint(self, before: Checkpoint, commit: str | None) -> None:
+        """Points the status anchor at a commit. Raises Rejected if it has changed since `before` was read."""
         write_checkpoint(self.api, self._owner, before, commit)
 
     def close(self) -> None:
-        self._mirror.close()
+        self.cache.close()
         self.api.close()
 
-    def _each(self, write: Callable[[T], None], items: Sequence[T]) -> list[ReconcilerError | None]:
-        def attempt(item: T) -> ReconcilerError | None:
-            try:
-                write(item)
-            except (Rejected, Unreachable) as error:
-                return error
-            return None
-
+    def _in_parallel(self, write: Callable[[T], None], items: Sequence[T]) -> list[ReconcilerError | None]:
+        """Calls `write` for each item, and returns each one's error or None, in order."""
         if min(self._writers, len(items)) <= 1:
-            return [attempt(item) for item in items]
+            return [_error_of(write, item) for item in items]
         with ThreadPoolExecutor(self._writers) as pool:
-            return list(pool.map(attempt, items))
+            return list(pool.map(partial(_error_of, write), items))
 
-    def _try(self, step: Step) -> None:
+    def _apply_with_backoff(self, step: Step) -> None:
         self.retries.check(job_of(step))
         try:
-            self._take(step)
+            self._apply_step(step)
         except Unreachable as error:
             if self._backs_off:
                 self.retries.failed(job_of(step), error)
             raise
 
-    def _take(self, step: Step) -> None:
+    def _apply_step(self, step: Step) -> None:
         match step:
             case SyncStep():
-                self._keep_up(step)
+                self._sync(step)
             case Start():
-                self._starts.start(step)
+                self.creates.start(step)
             case Complete(workload, rendered):
-                self._starts.complete(Start(rendered, workload.stamp), workload.ref)
-            case Halt():
-                self._halt(step)
-            case Hold(workload):
-                self._hold(workload)
-            case Stop(workload, mark):
-                self._stop(workload, mark)
-            case Evict(start, stops):
-                self._starts.rehearse(start, [stop.workload for stop in stops])
-                for stop in stops:
-                    self._take(stop)
+                self.creates.complete(Start(rendered, workload.stamp), workload.ref)
             case Update(workload, stamp, job):
                 labels = _swap(workload.stamp.labels, job.labels) | {QUEUE_LABEL: stamp.queue}
                 annotations = _swap(workload.stamp.annotations, job.annotations) | {STAMP_ANNOTATION: annotation(stamp)}
                 self._patch(replace(workload.ref, version=""), {"labels": labels, "annotations": annotations})
+            case Hold(workload):
+                self._hold(workload)
+            case Evict(start, stops):
+                self.creates.dry_run(start, [stop.workload for stop in stops])
+                for stop in stops:
+                    self._stop(stop.workload, stop.mark)
+            case Stop(workload, mark):
+                self._stop(workload, mark)
+            case Halt():
+                self._halt(step)
             case CleanUp(workload):
                 self._clean_up(workload)
 
-    def _clean_up(self, workload: Workload) -> None:
-        if workload.stamp.admitted:
-            self._patch(workload.ref, handing_back(workload.stamp))
-        else:
-            self._delete(workload.ref, "Background")
-
-    def _stop(self, workload: Workload, mark: Mark) -> None:
-        """The version in the ref makes this fail if the job has ended by itself since the snapshot."""
-        ref, notes = workload.ref, {MARK_ANNOTATION: annotation(mark)}
-        if workload.stamp.admitted and workload.deleted is None:
-            self._write(ref, partial(suspend, self.api, workload, notes))
-            return
-        # Without the finalizer, the workload would take its mark with it before any pass had read that.
-        holding = self._holding(workload) if workload.lacks_finalizer and workload.deleted is None else {}
-        if workload.mark is None or holding:
-            self._patch(ref, {"annotations": notes} | holding)
-        self._delete(ref, "Foreground")
+    def _sync(self, step: SyncStep) -> None:
+        """Changes a managed object. A Volcano queue is opened or closed through a Command, which is another object."""
+        ref = command_ref(step.ref) if step.verb in ("open", "close") else step.ref
+        self._write(ref, lambda: sync(self.api, self._owner, step, self.creates.make_namespace))
+        if ref != step.ref:
+            self.cache.note_command(step.ref)
 
     def _hold(self, workload: Workload) -> None:
-        """One that skipped the line gets its stamp with the finalizer, and is seen as any other workload from then."""
+        """Puts our finalizer on a workload.
+
+        One that bypassed its queue gets its stamp in the same patch, and from then on is seen as any other workload.
+        """
         ref = workload.ref
         if not workload.stamp.skipped_line:
-            self._patch(ref, self._holding(workload))
-        elif (found := self.api.get(ref)) is None:
-            self._mirror.note(ref, None)
+            self._patch(ref, self._finalizer_metadata(workload))
+        elif found := self.api.get(ref):
+            self._patch(ref, admission_patch(adapter_of(ref.kind), found, workload.stamp, self._owner)["metadata"])
         else:
-            patch = admitting(adapter_of(ref.kind), found, workload.stamp, self._owner)
-            self._patch(ref, patch["metadata"])
+            self.cache.note(ref, None)
 
-    def _holding(self, workload: Workload) -> Manifest:
-        """The metadata that adds our finalizer. It replaces the whole list, so it must go with the ref's version."""
-        view = self._mirror.workloads[workload.ref.kind].get(workload.ref.namespace, workload.ref.name)
-        others = [each for each in view.finalizers if each != FINALIZER] if view else []
-        return {"finalizers": [*others, FINALIZER]}
+    def _stop(self, workload: Workload, mark: Mark) -> None:
+        """Writes on a workload why it is stopped, and then deletes it. One from outside Git is suspended instead.
+
+        The version in the ref makes this fail if the job has ended by itself since the snapshot.
+        """
+        ref, annotations = workload.ref, {MARK_ANNOTATION: annotation(mark)}
+        if workload.stamp.admitted and workload.deleted is None:
+            self._write(ref, partial(suspend, self.api, workload, annotations))
+            return
+        # Without the finalizer, the workload would take its mark with it before any pass had read that.
+        finalizer = self._finalizer_metadata(workload) if workload.lacks_finalizer and workload.deleted is None else {}
+        if workload.mark is None or finalizer:
+            self._patch(ref, {"annotations": annotations} | finalizer)
+        self._delete(ref, "Foreground")
 
     def _halt(self, step: Halt) -> None:
+        """Ends the pods that go on after a job's outcome is decided."""
         if step.note:
             self._patch(
                 replace(step.workload.ref, version=""), {"annotations": {HALTED_ANNOTATION: annotation(step.note)}}
@@ -182,25 +185,32 @@ class Cluster:
         for ref in step.refs:
             self._write(ref, partial(self.api.patch, replace(ref, version=""), adapter_of(ref.kind).halting()))
 
-    def _keep_up(self, step: SyncStep) -> None:
-        ref = command_ref(step.ref) if step.verb in ("open", "close") else step.ref
-        self._write(ref, lambda: keep_up(self.api, self._owner, step, self._starts.make_namespace))
-        if ref != step.ref:
-            self._mirror.note_command(step.ref)
+    def _clean_up(self, workload: Workload) -> None:
+        """Deletes a finished workload. One from outside Git is never deleted, and is handed back instead."""
+        if workload.stamp.admitted:
+            self._patch(workload.ref, hand_back_metadata(workload.stamp))
+        else:
+            self._delete(workload.ref, "Background")
 
     def _release(self, workload: Workload) -> None:
+        """Takes our finalizer off a workload, with a second try if the workload has changed meanwhile."""
         # A merge patch replaces the whole list, so it goes with the version that the list was read from.
         for last_try in (False, True):
-            view = self._mirror.workloads[workload.ref.kind].get(workload.ref.namespace, workload.ref.name)
+            view = self.cache.workloads[workload.ref.kind].get(workload.ref.namespace, workload.ref.name)
             if not view or not view.workload or view.workload.ref.uid != workload.ref.uid or not view.workload.held:
                 return
-            metadata: Manifest = {"finalizers": [each for each in view.finalizers if each != FINALIZER]}
             try:
-                self._patch(view.workload.ref, metadata)
+                self._patch(view.workload.ref, {"finalizers": [each for each in view.finalizers if each != FINALIZER]})
                 return
             except Outdated:
                 if last_try:
                     raise
+
+    def _finalizer_metadata(self, workload: Workload) -> Manifest:
+        """Returns the metadata that adds our finalizer. It replaces the list, so it must go with the ref's version."""
+        view = self.cache.workloads[workload.ref.kind].get(workload.ref.namespace, workload.ref.name)
+        others = [each for each in view.finalizers if each != FINALIZER] if view else []
+        return {"finalizers": [*others, FINALIZER]}
 
     def _patch(self, ref: Ref, metadata: Manifest) -> None:
         self._write(ref, lambda: self.api.patch(ref, {"metadata": metadata}))
@@ -209,14 +219,25 @@ class Cluster:
         self._write(ref, lambda: self.api.delete(replace(ref, version=""), propagation))
 
     def _write(self, ref: Ref, request: Callable[[], Manifest | None]) -> None:
+        """Sends one write and caches its reply. If the object has changed or gone, caches that and raises Outdated."""
         try:
-            self._mirror.note(ref, request())
+            self.cache.note(ref, request())
         except Rejected as rejection:
             if rejection.status not in (404, 409):
                 raise
-            self._mirror.note(ref, self.api.get(ref))
+            self.cache.note(ref, self.api.get(ref))
             raise Outdated(rejection.status, str(rejection)) from None
 
 
+def _error_of(write: Callable[[T], None], item: T) -> ReconcilerError | None:
+    """Calls `write` for the item, and returns the cluster's refusal or failure in place of raising it."""
+    try:
+        write(item)
+    except (Rejected, Unreachable) as error:
+        return error
+    return None
+
+
 def _swap(old_keys: Iterable[str], new: Mapping[str, str]) -> dict[str, str | None]:
+    """Returns the merge patch that removes the old keys and sets the new ones."""
     return {**dict.fromkeys(old_keys), **new}

@@ -1,9 +1,9 @@
-"""Taking an installation's hold off one cluster.
+"""Removes an installation's finalizers and Lease from one cluster.
 
 It lists the workloads afresh, because a snapshot leaves out copies of them, and a copy has the finalizer too.
 """
 
-from reconciler.cluster.api import Api, Query, Rejected
+from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
 from reconciler.cluster.execute.namespaces import own_ref
 from reconciler.model.objects import FINALIZER, LEASE, OWNER_LABEL, Kind, Manifest, dig, ref_of
 from reconciler.workloads.registry import adapters
@@ -12,21 +12,16 @@ _TRIES = 5
 
 
 def release_all(api: Api, owner: str) -> int:
-    """Returns how many workloads had the finalizer."""
+    """Takes our finalizer off every workload of the installation, and returns how many had it."""
     released = 0
     for adapter in adapters():
-        try:
-            found = api.list(Query(adapter.kind, labels=f"{OWNER_LABEL}={owner}")).items
-        except Rejected as rejection:
-            if rejection.status != 404:
-                raise
-            continue
+        found = list_or_empty(api, Query(adapter.kind, labels=f"{OWNER_LABEL}={owner}"), 404)
         released += sum(_release(api, adapter.kind, manifest) for manifest in found)
     return released
 
 
 def remove_lease(api: Api, owner: str) -> None:
-    """Once it is given up. Raises Rejected if another process has taken it since."""
+    """Deletes the Lease, which must have been given up. Raises Rejected if another process has taken it since."""
     if found := api.get(own_ref(LEASE, owner)):
         if holder := dig(found, "spec", "holderIdentity"):
             raise Rejected(409, f"{holder} holds it")
@@ -34,7 +29,9 @@ def remove_lease(api: Api, owner: str) -> None:
 
 
 def _release(api: Api, kind: Kind, manifest: Manifest | None, tries: int = _TRIES) -> bool:
-    if manifest is None or FINALIZER not in (finalizers := dig(manifest, "metadata", "finalizers") or ()):
+    """Takes our finalizer off one workload, and returns whether it had it. A conflict makes it read and try again."""
+    finalizers = dig(manifest, "metadata", "finalizers") or ()
+    if manifest is None or FINALIZER not in finalizers:
         return False
     ref = ref_of(kind, manifest)
     try:

@@ -1,17 +1,16 @@
-"""`Api` for a real cluster, in plain JSON: the client's typed models are slower, and refuse `cpu: 4`."""
+"""The `Api` of a real cluster, in plain JSON. The client library's typed models are slower, and refuse `cpu: 4`."""
 
 from collections.abc import Generator
 
-from urllib3.exceptions import HTTPError
-
-from reconciler.cluster.api import EventHandler, Listing, Propagation, Query, Rejected, Watch
-from reconciler.cluster.kubernetes.resources import list_all, path_of, tidy
-from reconciler.cluster.kubernetes.transport import RejectedFields, Transport
-from reconciler.cluster.kubernetes.watching import Watcher
+from reconciler.cluster.api import EventHandler, Listing, Propagation, Query, Rejected, Watch, ignoring
+from reconciler.cluster.kubernetes.list_watch import Watcher, list_all
+from reconciler.cluster.kubernetes.transport import RejectedFields, Transport, path_of, tidy
 from reconciler.model.objects import Kind, Manifest, Ref, dig
 
 
 class KubernetesApi:
+    """Implements `Api` and `LogApi`, which document its methods, as requests to an API server."""
+
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._watchers: set[Watcher] = set()
@@ -19,14 +18,15 @@ class KubernetesApi:
     def list(self, query: Query) -> Listing:
         return list_all(self._transport, query)
 
-    def watch(self, query: Query, since: str, sink: EventHandler, /) -> Watch:
-        watcher = Watcher(self._transport, query, since, sink, self._watchers.discard)
+    def watch(self, query: Query, since: str, handler: EventHandler, /) -> Watch:
+        watcher = Watcher(self._transport, query, since, handler, self._watchers.discard)
         self._watchers.add(watcher)
         return watcher
 
     def get(self, ref: Ref) -> Manifest | None:
-        answer = self._unless_missing("GET", ref, None)
-        return None if answer is None else tidy(ref.kind, answer)
+        with ignoring(404):
+            return tidy(ref.kind, self._transport.call("GET", path_of(ref.kind, ref.namespace, ref.name), {}))
+        return None
 
     def create(self, kind: Kind, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
         path = path_of(kind, dig(manifest, "metadata", "namespace") or "")
@@ -52,10 +52,11 @@ class KubernetesApi:
 
     def delete(self, ref: Ref, propagation: Propagation) -> Manifest | None:
         options = {"propagationPolicy": propagation, "preconditions": {"uid": ref.uid} if ref.uid else None}
-        answer = self._unless_missing("DELETE", ref, options)
-        if answer is None or not _is_kept(answer):
-            return None
-        return tidy(ref.kind, answer)
+        with ignoring(404):
+            answer = self._transport.call("DELETE", path_of(ref.kind, ref.namespace, ref.name), {}, options)
+            if _is_kept(answer):
+                return tidy(ref.kind, answer)
+        return None
 
     def log(
         self, pod: Ref, container: str, *, follow: bool, tail: int | None, since: str
@@ -69,10 +70,7 @@ class KubernetesApi:
         }
         response = self._transport.stream(path_of(pod.kind, pod.namespace, pod.name) + "/log", parameters)
         try:
-            while piece := response.read1(1 << 16):
-                yield piece
-        except (HTTPError, OSError) as error:
-            raise self._transport.lost(error) from None
+            yield from self._transport.chunks(response)
         finally:
             response.close()
             response.release_conn()
@@ -82,17 +80,12 @@ class KubernetesApi:
             watcher.close()
         self._transport.close()
 
-    def _unless_missing(self, method: str, ref: Ref, body: Manifest | None) -> Manifest | None:
-        try:
-            return self._transport.call(method, path_of(ref.kind, ref.namespace, ref.name), {}, body)
-        except Rejected as error:
-            if error.status != 404:
-                raise
-            return None
-
 
 def _is_kept(answer: Manifest) -> bool:
-    """Some kinds answer a delete with the object even though it is gone."""
+    """True if the answer to a delete is an object that still exists.
+
+    Some kinds return the object even if it is gone.
+    """
     meta = answer.get("metadata") or {}
     held = meta.get("finalizers") or meta.get("deletionGracePeriodSeconds") or dig(answer, "spec", "finalizers")
     return bool(meta.get("deletionTimestamp") and held)

@@ -13,7 +13,7 @@ from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, load_incluster_config
 from kubernetes.config.kube_config import KubeConfigLoader
 
-from reconciler.cluster.kubernetes.settings import ConfigFiles
+from reconciler.cluster.kubernetes import ConfigFiles
 from reconciler.model.errors import NoContext, UsageError
 
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -21,7 +21,7 @@ Entry = dict[str, Any]
 
 
 def load(source: ConfigFiles) -> Any:
-    """A `kubernetes.client.Configuration`. This runs the user's credential plug-in, if there is one."""
+    """Returns a `kubernetes.client.Configuration`. This runs the user's credential plug-in, if there is one."""
     configuration = Configuration()
     if not source.files:
         try:
@@ -45,6 +45,7 @@ def load(source: ConfigFiles) -> Any:
 
 
 def _select(source: ConfigFiles) -> tuple[Entry, Entry]:
+    """Returns the cluster and the user of the chosen context. Of several files, the first to define a name wins."""
     current = source.context
     found: dict[str, dict[str, Entry]] = {"context": {}, "cluster": {}, "user": {}}
     for path in source.files:
@@ -53,7 +54,9 @@ def _select(source: ConfigFiles) -> tuple[Entry, Entry]:
             current = current or document.get("current-context")
             for section, entries in found.items():
                 for entry in document.get(section + "s") or []:
-                    entries.setdefault(str(entry["name"]), _anchored(entry.get(section) or {}, path.absolute().parent))
+                    entries.setdefault(
+                        str(entry["name"]), _with_absolute_paths(entry.get(section) or {}, path.absolute().parent)
+                    )
         except (AttributeError, KeyError, TypeError, ValueError):
             raise UsageError(f"{path}: this is not a kubeconfig. Check it with `kubectl config view`.") from None
     context = found["context"].get(str(current))
@@ -81,8 +84,8 @@ def _read(path: Path) -> Any:
         raise UsageError(f"{place}: this is not valid YAML. Check it with `kubectl config view`.") from None
 
 
-def _anchored(entry: Entry, folder: Path) -> Entry:
-    """Paths in a kubeconfig are relative to the file that holds them."""
+def _with_absolute_paths(entry: Entry, folder: Path) -> Entry:
+    """Returns the entry with its paths made absolute. In a kubeconfig they are relative to the file that holds them."""
     entry = entry | {key: str(folder / entry[key]) for key in _PATH_KEYS if entry.get(key)}
     plugin = entry.get("exec")
     if plugin and "/" in plugin.get("command", ""):

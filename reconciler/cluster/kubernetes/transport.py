@@ -4,11 +4,11 @@ Nothing is sent twice unless the server said that it did not act: only the calle
 """
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import orjson
 from kubernetes.client.rest import RESTClientObject
@@ -18,20 +18,20 @@ from urllib3.exceptions import TimeoutError as HttpTimeout
 from urllib3.util import parse_url
 
 from reconciler.cluster.api import Rejected
-from reconciler.cluster.execute.messages import safe_message
-from reconciler.cluster.kubernetes import kubeconfig
-from reconciler.cluster.kubernetes.settings import ConfigFiles, Limits
+from reconciler.cluster.kubernetes import ConfigFiles, Limits, kubeconfig
+from reconciler.cluster.messages import safe_message
 from reconciler.model.errors import Unreachable, UsageError
-from reconciler.model.objects import Manifest, dig
+from reconciler.model.objects import Kind, Manifest, dig
 
 T = TypeVar("T")
 Parameters = Mapping[str, str | int]
 _CONNECTIONS = 32
 _UNSETTLED = {401: "refused the credentials", 408: "timed out", 429: "is overloaded"}
+"""The 4xx statuses that say nothing about the request itself, and so count as no answer."""
 
 
 class RejectedFields(Rejected):
-    """Keeps the fields that the server blamed."""
+    """A refusal, with the fields that the API server blamed."""
 
     def __init__(self, status: int, body: Manifest) -> None:
         super().__init__(status, safe_message(body) or f"the cluster answered {status}")
@@ -39,11 +39,15 @@ class RejectedFields(Rejected):
 
 
 class _Session(NamedTuple):
+    """One set of credentials, and the connection pool that presents them."""
+
     configuration: Any
     pool: PoolManager
 
 
 class Transport:
+    """Sends requests to one API server, and reads the credentials again when it refuses them."""
+
     def __init__(self, source: ConfigFiles, limits: Limits) -> None:
         self.limits = limits
         self._source = source
@@ -56,6 +60,7 @@ class Transport:
             raise UsageError(f"{source}: the server is not a URL. Write it as https://HOST:PORT.") from None
 
     def call(self, method: str, path: str, parameters: Parameters, body: Manifest | None = None) -> Manifest:
+        """Sends one request and returns its answer. Raises Rejected for a definite no, and otherwise Unreachable."""
         response = self._open(method, path, parameters, body, stream=False)
         answer = _parse(response.data)
         if not answer:
@@ -63,9 +68,19 @@ class Transport:
         return answer
 
     def stream(self, path: str, parameters: Parameters) -> BaseHTTPResponse:
+        """Opens a GET whose body the caller reads through `chunks`, and then closes."""
         return self._open("GET", path, parameters, None, stream=True)
 
-    def lost(self, error: Exception) -> Unreachable:
+    def chunks(self, response: BaseHTTPResponse) -> Iterator[bytes]:
+        """Yields a streamed body as it arrives. Raises Unreachable if the connection breaks or falls silent."""
+        try:
+            while chunk := response.read1(1 << 16):
+                yield chunk
+        except (HTTPError, OSError) as error:
+            raise self._lost(error) from None
+
+    def _lost(self, error: Exception) -> Unreachable:
+        """Returns the error for a request that failed on the way."""
         if isinstance(error, NewConnectionError):
             return Unreachable(f"{self._name} accepts no connection. Check its address and the network.")
         if isinstance(error, HttpTimeout):
@@ -80,20 +95,21 @@ class Transport:
     def _open(
         self, method: str, path: str, parameters: Parameters, body: Manifest | None, *, stream: bool
     ) -> BaseHTTPResponse:
+        """Returns the successful response to a request. After a 401 it is sent once more, with fresh credentials."""
         query = urlencode({key: value for key, value in parameters.items() if value})
-        url = self._host + path + (query and "?" + query)
+        url = self._host + path + (f"?{query}" if query else "")
         data = None if body is None else orjson.dumps(body)
         session = self._session
         try:
-            response = self._send(session, method, url, data, stream)
+            response = self._send(session, method, url, data, stream=stream)
             if response.status == 401:
                 response.drain_conn()
-                response = self._send(self._renew(session), method, url, data, stream)
+                response = self._send(self._renew(session), method, url, data, stream=stream)
             if 200 <= response.status < 300:
                 return response
             status, answer = response.status, _parse(response.data)
         except (HTTPError, OSError, ValueError) as error:
-            raise self.lost(error) from None
+            raise self._lost(error) from None
         # Only a 404 that names the object says that it is gone. One that names nothing is about its kind, and can pass.
         if status == 404 and method in ("PATCH", "DELETE") and not dig(answer, "details", "name"):
             raise Unreachable(f"{self._name} does not serve {path} at the moment")
@@ -101,13 +117,14 @@ class Transport:
             raise RejectedFields(status, answer)
         detail = safe_message(answer)
         failure = Unreachable(
-            f"{self._name} {_UNSETTLED.get(status, 'failed')} ({status})" + (detail and f": {detail}")
+            f"{self._name} {_UNSETTLED.get(status, 'failed')} ({status})" + (f": {detail}" if detail else "")
         )
-        if (pause := response.headers.get("Retry-After", "")).isdecimal():
+        pause = response.headers.get("Retry-After", "")
+        if pause.isdecimal():
             failure.retry_after = float(pause)
         raise failure
 
-    def _send(self, session: _Session, method: str, url: str, data: bytes | None, stream: bool) -> BaseHTTPResponse:
+    def _send(self, session: _Session, method: str, url: str, data: bytes | None, *, stream: bool) -> BaseHTTPResponse:
         headers = {
             "Accept": "application/json",
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
@@ -132,6 +149,7 @@ class Transport:
         )
 
     def _renew(self, stale: _Session) -> _Session:
+        """Returns a session with fresh credentials. Of several threads with the same stale one, only one signs in."""
         with self._lock:
             if self._session is stale:
                 try:
@@ -153,8 +171,28 @@ class Transport:
         return _Session(configuration, RESTClientObject(configuration).pool_manager)
 
 
+def path_of(kind: Kind, namespace: str, name: str | None = None) -> str:
+    """Returns the URL path of an object, or with no name that of its collection."""
+    # Such a name would address the whole collection, or the namespace.
+    if name in ("", ".", ".."):
+        raise Rejected(400, f'"{name}" is not the name of a {kind.kind}')
+    root = "/apis" if "/" in kind.api_version else "/api"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and kind.namespaced else ""
+    return f"{root}/{kind.api_version}{scope}/{kind.plural}" + (f"/{quote(name, safe='')}" if name else "")
+
+
+def tidy(kind: Kind, manifest: Manifest) -> Manifest:
+    """Gives a manifest its `apiVersion` and `kind`, which items of a list lack, and drops its bulky `managedFields`."""
+    manifest["apiVersion"], manifest["kind"] = kind.api_version, kind.kind
+    manifest["metadata"].pop("managedFields", None)
+    return manifest
+
+
 def _within(seconds: float, work: Callable[[], T]) -> T:
-    """Unlike an executor's, this thread does not keep the process from exiting if the work hangs."""
+    """Returns the result of `work`, or raises TimeoutError.
+
+    It runs on a daemon thread, which unlike a thread pool's does not keep the process from exiting if the work hangs.
+    """
     future: Future[T] = Future()
 
     def run() -> None:
@@ -168,6 +206,7 @@ def _within(seconds: float, work: Callable[[], T]) -> T:
 
 
 def _parse(data: bytes) -> Manifest:
+    """Returns the JSON object in a body, or an empty one if the body is anything else."""
     try:
         value = orjson.loads(data)
     except orjson.JSONDecodeError:

@@ -1,6 +1,11 @@
-"""The cluster's memory of the last status commit: what shows that the records in hand are not behind.
+"""The status anchor: a ConfigMap in which a cluster remembers the last status commit that was pushed.
 
-For the day that this commit cannot be had, it also says which repository it is of, and which runs had started.
+It guards against records that are behind, as when the status branch is deleted or rewound, or a clone is old. Once a
+finished job's workload is gone, only its record keeps it from running again. So the anchor is moved after each push and
+before any finalizer is released, and no pass acts unless its records contain the anchor's commit.
+
+That commit may be lost for good. For that case the anchor also says which repository it belongs to, and which runs had
+started. The ConfigMap's name and keys are a stored format.
 """
 
 import base64
@@ -8,32 +13,37 @@ import zlib
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.cluster.api import Api, Rejected
+from reconciler.cluster.api import Api, Rejected, read_object
 from reconciler.cluster.execute.namespaces import create_in_system_namespace, create_own, own_ref
-from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP, SYSTEM_NAMESPACE, Ref, dig, ref_of
 from reconciler.model.phases import Phase
 from reconciler.model.runs import LastRun, RememberedRuns
 
 INDEX = Ref(CONFIG_MAP, SYSTEM_NAMESPACE, "reconciler.installations")
-"""Has a key for each installation with a checkpoint, for an account that may not list ConfigMaps."""
+"""The ConfigMap with a key for each installation that has an anchor, for an account that may not list ConfigMaps."""
 
 MAX_RUNS_BYTES = 200_000
-"""Every pass reads the checkpoint, so it is kept well below the size that a ConfigMap may have."""
+"""The most that the packed runs may take. Every pass reads the anchor, so it stays well below a ConfigMap's limit."""
 
 
 class Checkpoint(NamedTuple):
+    """One installation's status anchor, as it was read from one cluster."""
+
     commit: str | None
+    """The status commit that the records must contain. None before the first push."""
     ref: Ref
+    """The ConfigMap at the version that was read. Its UID is empty while it does not exist."""
     place: str = ""
     """A hash of the repository's address and the name of the status branch."""
     packed_runs: str = ""
+    """Each job's latest run, as compressed lines of text."""
     runs_commit: str | None = None
-    """Differs from `commit` if a release that keeps no runs has moved the checkpoint."""
+    """The commit that the runs are of. It differs from `commit` if a release that keeps no runs moved the anchor."""
     is_indexed: bool = False
+    """Whether the installation has been added to `INDEX`."""
 
     def remembered(self) -> RememberedRuns:
-        """Runs that are damaged read as none, and as incomplete."""
+        """Returns the runs that the anchor holds. If they are damaged, it returns none and marks that as incomplete."""
         try:
             head, *lines = zlib.decompress(base64.b64decode(self.packed_runs)).decode().split("\n")
             rows = (line.split(" ") for line in lines)
@@ -43,7 +53,7 @@ class Checkpoint(NamedTuple):
         return RememberedRuns(self.runs_commit, runs, complete=head == "complete")
 
     def remembering(self, remembered: RememberedRuns) -> "Checkpoint":
-        """The oldest runs are forgotten if there is no room for all."""
+        """Returns a copy that holds these runs. If they do not all fit, the oldest are dropped and it says so."""
         lines = [" ".join(map(str, (job_id, *last))) for job_id, last in remembered.runs.items()]
         packed = _packed(["complete" if remembered.complete else "incomplete", *lines])
         while len(packed) > MAX_RUNS_BYTES:
@@ -53,11 +63,12 @@ class Checkpoint(NamedTuple):
 
 
 def read_checkpoint(api: Api, owner: str) -> Checkpoint:
+    """Returns an installation's anchor, which is empty if the cluster has none.
+
+    Raises Unreachable if it cannot tell.
+    """
     ref = own_ref(CONFIG_MAP, owner)
-    try:
-        found = api.get(ref)
-    except Rejected as rejection:
-        raise Unreachable(f"cannot read {ref}: {rejection}") from None
+    found = read_object(api, ref)
     data = dig(found, "data") or {}
     return Checkpoint(
         commit=data.get("statusCommit"),
@@ -70,7 +81,10 @@ def read_checkpoint(api: Api, owner: str) -> Checkpoint:
 
 
 def write_checkpoint(api: Api, owner: str, checkpoint: Checkpoint, commit: str | None) -> None:
-    """Store it with that commit. Rejected if it has changed since it was read."""
+    """Stores the anchor with that commit.
+
+    It raises Rejected if the ConfigMap has changed since it was read, so a late write cannot move the anchor back.
+    """
     data = {"statusCommit": commit}
     if checkpoint.place:
         data |= {"place": checkpoint.place, "runs": checkpoint.packed_runs, "runsCommit": checkpoint.runs_commit}
@@ -83,7 +97,10 @@ def write_checkpoint(api: Api, owner: str, checkpoint: Checkpoint, commit: str |
 
 
 def _add_to_index(api: Api, owner: str) -> bool:
-    """Whether that worked. A refusal holds up nothing, and the next write of the checkpoint tries again."""
+    """Adds the installation to `INDEX`, and returns whether that worked.
+
+    A refusal holds up nothing, and the next write of the anchor tries again.
+    """
     body = {"data": {owner: ""}}
     try:
         if found := api.get(INDEX):

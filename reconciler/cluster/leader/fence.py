@@ -1,7 +1,10 @@
-"""An API that takes writes only from the holder of the lease.
+"""An `Api` that sends writes only while this process holds the lease.
 
-A process can be paused between the check and the send. So each workload also names the holder that made it, and the
-admission policy in `deploy/` has the API server refuse one that names anyone else.
+It guards against a leader that has been replaced and does not know it yet. Such a process would start jobs on quota
+that its successor has given out, or start a job that has run and been cleaned up since.
+
+A process can also be paused between the check and the send. So each workload names the holder that made it, and the
+admission policy in `deploy/` has the API server refuse a workload that names anyone but the current holder.
 """
 
 from collections.abc import Sequence
@@ -12,32 +15,36 @@ from reconciler.cluster.leader.lease import Lease, NotLeader
 from reconciler.model.objects import HOLDER_ANNOTATION, STAMP_ANNOTATION, Kind, Manifest, Ref, dig
 
 POLICY = "reconciler-fence"
+"""The name of that admission policy, by which its refusals are recognised."""
 
 
 class Fenced:
-    def __init__(self, api: Api, leases: Sequence[Lease], own: Lease | None = None) -> None:
-        """Every lease must be held: the leader's comes first, and this cluster's last. `own` ends with this connection.
+    """Wraps an `Api`: reads pass through, and a write raises `NotLeader` unless this process leads.
 
-        It serves one term, since what was decided before another process led may have been done by that one.
-        """
+    It serves one term only. What was decided before another process led may have been done by that process.
+    """
+
+    def __init__(self, api: Api, leases: Sequence[Lease], own: Lease | None = None) -> None:
+        """All `leases` must be held: the leader's comes first, and this cluster's last. `own` is closed with this."""
         self._api, self._leases, self._own, self._term = api, leases, own, leases[0].term
 
     def list(self, query: Query) -> Listing:
         return self._api.list(query)
 
-    def watch(self, query: Query, since: str, sink: EventHandler, /) -> Watch:
-        return self._api.watch(query, since, sink)
+    def watch(self, query: Query, since: str, handler: EventHandler, /) -> Watch:
+        return self._api.watch(query, since, handler)
 
     def get(self, ref: Ref) -> Manifest | None:
         return self._api.get(ref)
 
     def create(self, kind: Kind, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
+        """Creates an object. A workload also gets the holder's name, and the lease is told while it is in flight."""
         lease = self._leases[-1]
         holder = lease.identity
         self._check()
         if is_workload := dig(manifest, "metadata", "annotations", STAMP_ANNOTATION):
-            notes = manifest["metadata"]["annotations"] | {HOLDER_ANNOTATION: holder}
-            manifest = manifest | {"metadata": manifest["metadata"] | {"annotations": notes}}
+            annotations = manifest["metadata"]["annotations"] | {HOLDER_ANNOTATION: holder}
+            manifest = manifest | {"metadata": manifest["metadata"] | {"annotations": annotations}}
         try:
             with lease.creating() if is_workload and not dry_run else nullcontext():
                 return self._api.create(kind, manifest, dry_run=dry_run)
@@ -61,6 +68,7 @@ class Fenced:
         self._api.close()
 
     def _check(self) -> None:
+        """Raises NotLeader unless every lease is held, and has had no other holder since this was made."""
         for lease in self._leases:
             lease.check()
         if self._leases[0].term != self._term:

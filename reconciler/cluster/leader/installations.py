@@ -1,10 +1,14 @@
-"""The traces that installations have left in a cluster. They are read for a repository that has no records."""
+"""Finds the installations that have left anchors and workloads in a cluster.
+
+It guards against a repository that has lost its records being taken for a new one, which would run all of its jobs
+again. So a repository with no records first checks whether one of these installations is its own.
+"""
 
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from reconciler.cluster.api import Api, Query, Rejected
+from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
 from reconciler.cluster.execute.namespaces import own_ref
 from reconciler.cluster.leader.checkpoint import INDEX, Checkpoint, read_checkpoint
 from reconciler.cluster.observe.views import read_annotation
@@ -26,6 +30,8 @@ from reconciler.workloads.registry import adapters
 
 @dataclass(frozen=True, slots=True)
 class Installation:
+    """What a cluster shows of one installation, which is one repository's reconciler under one name."""
+
     name: str
     checkpoint: Checkpoint
     workloads: Mapping[str, str]
@@ -35,12 +41,12 @@ class Installation:
 
     @property
     def is_anonymous(self) -> bool:
-        """Whether nothing shows whose it is: the first release wrote its checkpoint, and it has no job or leader."""
+        """True if nothing shows whose it is: the first release wrote its anchor, and it has no job or leader."""
         return not (self.checkpoint.place or self.workloads or self.is_led)
 
 
 def listed_names(api: Api) -> set[str] | None:
-    """The name of every installation with a checkpoint, or None if this account may not list ConfigMaps."""
+    """Returns the name of every installation with an anchor, or None if this account may not list ConfigMaps."""
     try:
         found = api.list(Query(CONFIG_MAP, SYSTEM_NAMESPACE, labels=OWNER_LABEL)).items
     except Rejected:
@@ -49,7 +55,7 @@ def listed_names(api: Api) -> set[str] | None:
 
 
 def installations(api: Api, names: Iterable[str]) -> list[Installation]:
-    """Those with a checkpoint, among the given names, the index and the owners of workloads."""
+    """Returns the installations that have an anchor, among the given names, the index and the owners of workloads."""
     workloads = _workloads_by_owner(api)
     try:
         indexed = dig(api.get(INDEX), "data") or {}
@@ -64,10 +70,12 @@ def installations(api: Api, names: Iterable[str]) -> list[Installation]:
 
 
 def namespaces(api: Api) -> set[str]:
+    """Returns the names of the cluster's namespaces."""
     return {each["metadata"]["name"] for each in _listed(api, Query(NAMESPACE))}
 
 
 def _workloads_by_owner(api: Api) -> dict[str, dict[str, str]]:
+    """Returns the digest of each stamped workload, by installation and then by job id."""
     found: dict[str, dict[str, str]] = {}
     for adapter in adapters():
         labels = ",".join(filter(None, [OWNER_LABEL, adapter.selector]))
@@ -78,15 +86,15 @@ def _workloads_by_owner(api: Api) -> dict[str, dict[str, str]]:
 
 
 def _listed(api: Api, query: Query) -> list[Manifest]:
+    """Returns the objects that match, or none for a kind that is not served. Any other refusal raises Unreachable."""
     try:
-        return api.list(query).items
+        return list_or_empty(api, query, 404)
     except Rejected as rejection:
-        if rejection.status == 404:
-            return []
         raise Unreachable(f"cannot list {query.kind.plural}: {rejection}") from None
 
 
 def _is_led(api: Api, owner: str) -> bool:
+    """True if the installation's Lease has a holder and has not run out by this machine's clock."""
     try:
         spec = dig(api.get(own_ref(LEASE, owner)), "spec") or {}
     except Rejected:

@@ -1,8 +1,9 @@
-"""The journal of starts: which attempts were sent to which cluster, until a pushed record says so.
+"""The journal of starts: which attempts were sent to which cluster, kept until a pushed record says the same.
 
-With several clusters, a job's fixed name no longer keeps it from starting twice. If the reconciler dies after a start
-and that cluster is then cut off, nothing else would tell its successor that the job may be running there. So each start
-is first written to a ConfigMap beside the leader's lease, in the one cluster that has to answer anyway.
+It guards against a job starting in two clusters. Within one cluster, a workload's fixed name prevents a second start.
+With several, if the reconciler dies after a start and that cluster is then cut off, nothing else would tell its
+successor that the job may be running there. So each start is first written to a ConfigMap beside the leader's lease, in
+the one cluster that has to answer anyway.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -10,8 +11,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from reconciler.cluster.api import Api, Rejected
-from reconciler.cluster.execute.creates import IN_FLIGHT_FOR
+from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, read_object
 from reconciler.cluster.execute.namespaces import create_in_system_namespace
 from reconciler.model import stored
 from reconciler.model.errors import Unreachable
@@ -22,35 +22,36 @@ from reconciler.model.snapshot import SentStart, Snapshot
 from reconciler.model.stamps import Stamp
 
 MAX_BYTES = 900_000
-"""A ConfigMap holds 1 MiB. That is some 4,000 starts, and further ones wait for a push."""
+"""The most that the starts may take, of the 1 MiB in a ConfigMap. That is some 4,000, and more wait for a push."""
 
 
 @dataclass(frozen=True, slots=True)
 class Journal:
+    """The journal's content. Its field names are a stored format."""
+
     clusters: tuple[str, ...] = ()
-    """The identities of the clusters that have had no unrecorded start but those below."""
+    """The identities of the clusters that the journal covers: they have had no unrecorded start but those below."""
     starts: tuple[SentStart, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class StoredJournal:
+    """A journal with the version of the ConfigMap that holds it, which the next write must match."""
+
     journal: Journal
     ref: Ref
-    """Its UID is empty while the ConfigMap does not exist."""
+    """The ConfigMap. Its UID is empty while it does not exist."""
 
 
 def journal_ref(owner: str) -> Ref:
-    """An installation's name has no dot, so this is no installation's checkpoint."""
+    """Returns the journal's ConfigMap. An installation's name has no dot, so this cannot be another's anchor."""
     return Ref(CONFIG_MAP, SYSTEM_NAMESPACE, f"reconciler-{owner}.starts")
 
 
 def read_journal(api: Api, owner: str) -> StoredJournal:
-    """A damaged journal reads as one that speaks for no cluster."""
+    """Returns the stored journal. One that is missing or damaged covers no cluster, which makes jobs wait."""
     ref = journal_ref(owner)
-    try:
-        found = api.get(ref)
-    except Rejected as rejection:
-        raise Unreachable(f"cannot read {ref}: {rejection}") from None
+    found = read_object(api, ref)
     if found is None:
         return StoredJournal(Journal(), ref)
     try:
@@ -61,7 +62,7 @@ def read_journal(api: Api, owner: str) -> StoredJournal:
 
 
 def write_journal(api: Api, before: StoredJournal, journal: Journal) -> StoredJournal:
-    """Raises Unreachable, also if someone else has changed it since it was read."""
+    """Stores the journal. Raises Unreachable if that fails, or if someone else has changed it since it was read."""
     ref, body = before.ref, {"data": {"journal": orjson.dumps(stored.dump(journal)).decode()}}
     try:
         written = api.patch(ref, body) if ref.uid else create_in_system_namespace(api, ref, body)
@@ -71,9 +72,9 @@ def write_journal(api: Api, before: StoredJournal, journal: Journal) -> StoredJo
 
 
 def brought_up_to_date(journal: Journal, snapshot: Snapshot, pushed: Records, now: int, *, several: bool) -> Journal:
-    """The journal with every attempt that the answering clusters hold and the pushed records lack.
+    """Returns the journal with every attempt that the answering clusters hold and the pushed records lack.
 
-    With one cluster no start is written down, so the journal then stops speaking for that cluster.
+    Unless there are `several` clusters, no start is written down, so the journal then stops covering the only one.
     """
     seen = set(snapshot.identities.values())
     # A create that was sent a moment ago may still land in a cluster that does not show it yet.
@@ -91,7 +92,7 @@ def brought_up_to_date(journal: Journal, snapshot: Snapshot, pushed: Records, no
 
 
 def with_starts(journal: Journal, starts: Sequence[Start], snapshot: Snapshot, now: int) -> tuple[Journal, list[Start]]:
-    """The journal with as many of the starts as it has room for, and the starts that are left over."""
+    """Returns the journal with as many of the starts as fit, and the starts that are left over and must wait."""
     entries = {_key(each): each for each in journal.starts}
     size = sum(map(_size, entries.values()))
     left_over = []
@@ -107,12 +108,13 @@ def with_starts(journal: Journal, starts: Sequence[Start], snapshot: Snapshot, n
 
 
 def without_starts_in(journal: Journal, lost: Collection[str]) -> Journal:
-    """The journal once the operator has accepted that the clusters of these identities may run unrecorded jobs."""
+    """Returns the journal once the operator has accepted that the `lost` clusters may run unrecorded jobs."""
     starts = tuple(each for each in journal.starts if each.cluster not in lost)
     return Journal(tuple(sorted({*journal.clusters, *lost})), starts)
 
 
 def out_of_sight(starts: Iterable[SentStart], snapshot: Snapshot) -> tuple[SentStart, ...]:
+    """Returns those of the starts that went to a cluster which did not answer for this snapshot."""
     seen = set(snapshot.identities.values())
     return tuple(each for each in starts if each.cluster not in seen)
 
@@ -132,6 +134,7 @@ def _sent(stamp: Stamp, cluster: str, at: int) -> SentStart:
 
 
 def _is_recorded(records: Records, job_id: str, run: int, attempt: int) -> bool:
+    """True if the records tell of that attempt or a later one."""
     record = records.find(job_id)
     return record is not None and record.has_reached(run, attempt)
 

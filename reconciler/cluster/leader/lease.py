@@ -1,7 +1,15 @@
 """The Lease that makes one process the only writer in a cluster.
 
-The client library's own elector goes by the wall clock and tells nobody its deadline, which every write here has to
-check. Deadlines are on this process's monotonic clock, so no two clocks need to agree.
+It guards against two failures:
+
+- Two processes write at once. The holder stops writing two thirds of a duration after its last renewal, and a rival
+  takes over only once it has seen the Lease stand still for at least that long.
+- An earlier holder's create lands late. While the job's workload exists, the create meets a 409 and does no harm. If
+  the job had ended and its workload had gone, it would run again. So after a takeover no finalizer is released for a
+  while, which is called the release delay.
+
+The client library's own elector goes by the wall clock and does not tell its deadline, which every write here has to
+check. Deadlines here are on this process's monotonic clock, so no two clocks need to agree.
 """
 
 import threading
@@ -17,63 +25,80 @@ from reconciler.model.objects import LEASE, PREFIX, Manifest, dig, ref_of
 from reconciler.model.times import format_instant, parse_instant
 
 DURATION = 15
+"""The default length of a lease, in seconds."""
 QUARANTINE = 8
-"""For how many durations no finalizer is released while an earlier holder's create may land: it must meet a 409."""
+"""The length of the release delay, in lease durations. By default, that is as long as a create can be in flight."""
 
-_TRUSTED = 2 / 3
-"""For what part of the duration its holder writes. The rest is for a write that is already on its way."""
+_WRITABLE_SHARE = 2 / 3
+"""For what share of the duration the holder may write. The rest is for a write that is already on its way."""
 _TAKEN_OVER = PREFIX + "taken-over"
-"""When the quarantine began: a holder was deposed, or sent a create that it gave up the lease without an answer to."""
+"""The annotation that says when the release delay began.
+
+That is when a holder was deposed, or when one that then gave up the lease lost the answer to a create.
+"""
 
 
 class NotLeader(Unreachable):
-    """Nothing was written."""
+    """This process does not hold the lease, so nothing was written."""
 
 
 class Lease:
+    """One process's side of one Lease object: it acquires, renews and gives up the lease, and knows its deadline."""
+
     def __init__(self, api: Api, owner: str, identity: str, duration: int, on_change: Callable[[], None]) -> None:
         self._api, self._owner, self.identity, self.duration = api, owner, identity, duration
         self._ref, self._on_change = own_ref(LEASE, owner), on_change
-        self._deadline = self._quarantine_ends = 0.0
-        self._sighting, self._renewals_seen = ("", 0.0), -1
+        self._deadline = self._release_delay_ends = 0.0
+        """Until when this process may write, on the monotonic clock; and may release nothing, on the wall clock."""
+        self._version_seen, self._renewals_seen = ("", 0.0), -1
+        """Another holder's last resourceVersion with the time that it was first seen, and how often it has changed."""
         self._closed, self._thread = threading.Event(), threading.Thread(target=self._keep, daemon=True)
         self._first_identity, self._taking = identity, False
         self._in_flight: set[object] = set()
-        self._lost_at = 0.0
+        """A token for each create of a workload that is waiting for its answer."""
+        self._create_lost_at = 0.0
+        """When the last create of a workload failed with no answer, on the wall clock."""
         self.holder = self.uid = ""
         self.term = 0
-        """Rises each time it is taken from, or after, another holder."""
+        """A count that rises each time this process acquires the lease, and not when it renews it."""
         self.deposed_another = False
+        """Whether this term began by taking the lease from a holder that had not given it up, and may still be alive.
+        """
         self.trouble = ""
+        """Why the last failed try to acquire or renew the lease failed."""
 
     def is_held(self) -> bool:
+        """True if this process may write now. It sends no request."""
         return time.monotonic() < self._deadline and not self._closed.is_set()
 
     def check(self) -> None:
+        """Raises NotLeader unless this process may write now."""
         if not self.is_held():
-            others = self.holder not in ("", self.identity)
-            raise NotLeader(f"{self.holder} holds the lease" if others else f"the lease is not held: {self.trouble}")
+            rival = self.holder not in ("", self.identity)
+            raise NotLeader(f"{self.holder} holds the lease" if rival else f"the lease is not held: {self.trouble}")
 
     def is_renewed(self) -> bool:
-        """Whether another holder has been seen to renew it, and so is alive."""
+        """True if another holder has been seen to renew the lease, and so is alive."""
         return self._renewals_seen > 0
 
-    def in_quarantine(self) -> bool:
-        return time.time() < self._quarantine_ends
+    def delays_releases(self) -> bool:
+        """True during the release delay, in which workloads must keep their finalizers and so their names."""
+        return time.time() < self._release_delay_ends
 
     def keep(self) -> None:
-        """From now on, take it whenever it is free and renew it while it is ours."""
+        """Starts the thread that acquires the lease whenever it is free, and renews it while it is ours."""
         self._thread.start()
 
     def is_kept(self) -> bool:
+        """True while that thread is alive."""
         return self._thread.is_alive()
 
-    def claim(self) -> None:
-        """One try to take or renew it. Raises Unreachable."""
+    def try_acquire(self) -> None:
+        """Makes one try to acquire or renew the lease. `is_held` tells the result. Raises Unreachable."""
         began = time.monotonic()
         try:
             found = self._api.get(self._ref)
-            # Deleting the Lease does not stop its holder, so another's is waited out all the same.
+            # Deleting the Lease does not stop its holder, so another process's term is waited out all the same.
             if found or self.holder == self.identity:
                 self.holder = dig(found, "spec", "holderIdentity") or ""
             if self.holder != self.identity:
@@ -83,6 +108,7 @@ class Lease:
                 self._begin_taking()
             written = self._write(found)
         except Rejected as rejection:
+            # Another process wrote the Lease first.
             if rejection.status == 409:
                 return
             raise Unreachable(f"cannot write {self._ref}: {rejection}") from None
@@ -90,74 +116,85 @@ class Lease:
             self.term, self._taking = self.term + 1, False
         self.uid = written["metadata"]["uid"]
         if taken_over := dig(written, "metadata", "annotations", _TAKEN_OVER):
-            self._quarantine_ends = parse_instant(taken_over) + QUARANTINE * self.duration
-        self.holder, self._deadline = self.identity, began + self.duration * _TRUSTED
+            self._release_delay_ends = parse_instant(taken_over) + QUARANTINE * self.duration
+        # The deadline counts from before the request, since a rival may have seen the write from then on.
+        self.holder, self._deadline = self.identity, began + self.duration * _WRITABLE_SHARE
 
     @contextmanager
     def creating(self) -> Iterator[None]:
-        """Around the create of a workload, so that the next holder learns of one that may yet land."""
-        self._in_flight.add(token := object())
+        """Wraps the create of a workload, so that `close` can tell the next holder of one that may yet land."""
+        token = object()
+        self._in_flight.add(token)
         try:
             yield
         except Unreachable:
-            self._lost_at = time.time()
+            self._create_lost_at = time.time()
             raise
         finally:
             self._in_flight.discard(token)
 
     def close(self) -> None:
-        """Give it up, so that the next holder need not wait."""
+        """Gives up the lease, so that the next holder need not wait for it to run out.
+
+        If a create may still land, the next holder is left a release delay, unless one that ends later is under way.
+        """
         self._closed.set()
         if self._thread.is_alive():
             self._thread.join(self.duration / 3)
         held = time.monotonic() < self._deadline
         self._deadline = 0
-        lost_at = time.time() if self._in_flight else self._lost_at
-        prolongs = lost_at + QUARANTINE * self.duration > max(self._quarantine_ends, time.time())
-        notes = {_TAKEN_OVER: format_instant(int(lost_at))} if prolongs else {}
+        lost_at = time.time() if self._in_flight else self._create_lost_at
+        prolongs = lost_at + QUARANTINE * self.duration > max(self._release_delay_ends, time.time())
+        annotations = {_TAKEN_OVER: format_instant(int(lost_at))} if prolongs else {}
         with suppress(ReconcilerError):
             if held and (found := self._api.get(self._ref)) and dig(found, "spec", "holderIdentity") == self.identity:
-                patch = {"metadata": {"annotations": notes}, "spec": {"holderIdentity": None}}
+                patch = {"metadata": {"annotations": annotations}, "spec": {"holderIdentity": None}}
                 self._api.patch(ref_of(LEASE, found), patch)
 
     def _keep(self) -> None:
+        """Tries for the lease until it is closed. A standby tries more often than a holder, so as to take over soon."""
         was_held, term = self.is_held(), self.term
         while not self._closed.wait(self.duration / (7.5 if was_held else 30)):
             try:
-                self.claim()
+                self.try_acquire()
             except Unreachable as error:
                 self.trouble = str(error)
-            if (was_held, term) != (was_held := self.is_held(), term := self.term):
+            before = was_held, term
+            was_held, term = self.is_held(), self.term
+            if (was_held, term) != before:
                 self._on_change()
 
     def _begin_taking(self) -> None:
-        """Noted before the write, whose reply may be lost.
+        """Notes that a new term is beginning. This comes before the write, whose reply may be lost.
 
-        Each term has an identity of its own, so that the policy refuses a create left over from an earlier one.
+        Each term has an identity of its own, so that the admission policy refuses a create left over from an earlier
+        one.
         """
         self._taking, self.deposed_another = True, bool(self.holder)
         if self.term:
             self.identity = f"{self._first_identity}+{self.term}"
 
     def _has_expired(self, lease: Manifest | None, now: float) -> bool:
-        """If it has stood still for its duration.
+        """Notes the version of another holder's Lease, and returns whether it has stood still for its duration.
 
-        One that is overdue by its own time is waited for only until its holder must have stopped: clocks may differ.
+        A Lease that is overdue by its own `renewTime` is not taken at once, because clocks may differ. It is waited for
+        until its holder must have stopped writing.
         """
-        if self._sighting[0] != (version := dig(lease, "metadata", "resourceVersion") or "deleted"):
-            self._sighting, self._renewals_seen = (version, time.monotonic()), self._renewals_seen + 1
-        still, duration = now - self._sighting[1], dig(lease, "spec", "leaseDurationSeconds") or self.duration
+        if self._version_seen[0] != (version := dig(lease, "metadata", "resourceVersion") or "deleted"):
+            self._version_seen, self._renewals_seen = (version, time.monotonic()), self._renewals_seen + 1
+        still, duration = now - self._version_seen[1], dig(lease, "spec", "leaseDurationSeconds") or self.duration
         renewed = dig(lease, "spec", "renewTime")
         overdue = renewed and parse_instant(renewed) + duration < time.time()
-        return still >= duration * (_TRUSTED if overdue else 1)
+        return still >= duration * (_WRITABLE_SHARE if overdue else 1)
 
     def _write(self, found: Manifest | None) -> Manifest:
+        """Writes this process in as the holder. The write carries the version that was read, so only one rival wins."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: Manifest = {"holderIdentity": self.identity, "leaseDurationSeconds": self.duration, "renewTime": now}
         if self.holder != self.identity:
             spec |= {"acquireTime": now, "leaseTransitions": (dig(found, "spec", "leaseTransitions") or 0) + 1}
-        notes = {} if self.holder in ("", self.identity) else {_TAKEN_OVER: format_instant(int(time.time()))}
-        body = {"metadata": {"annotations": notes}, "spec": spec}
+        annotations = {} if self.holder in ("", self.identity) else {_TAKEN_OVER: format_instant(int(time.time()))}
+        body = {"metadata": {"annotations": annotations}, "spec": spec}
         if found:
             return self._api.patch(ref_of(LEASE, found), body)
         return create_own(self._api, LEASE, self._owner, body)

@@ -1,4 +1,9 @@
-"""All the clusters of a repository, as one. Members come, go and are rebuilt as the specs and credentials change."""
+"""The fleet: all the clusters of a repository, observed as one snapshot and written to through one `apply`.
+
+Connections are opened, closed and replaced as the specs and the credentials change. Each cluster has a key, which is
+its name if there are several. A single cluster has the empty key and is called on the caller's own thread, since there
+is no other to go on with, and its failures are raised and not turned into outages.
+"""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 from reconciler.cluster.api import Api, Rejected
 from reconciler.cluster.execute.executor import Applied, Cluster
 from reconciler.cluster.leader.checkpoint import Checkpoint
-from reconciler.cluster.multicluster.connection import ClusterConnection, Look
+from reconciler.cluster.multicluster.connection import ClusterConnection, ClusterObservation
 from reconciler.cluster.multicluster.names import cluster_of, localised, merged
 from reconciler.model.clusters import Clusters, DeclaredCluster, called
 from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable
@@ -26,116 +31,142 @@ _OTHER_CLUSTER = (
 
 
 class Connector(Protocol):
-    def connect(self, key: str, spec: DeclaredCluster) -> Cluster: ...
+    """Opens the connections that a fleet needs."""
+
+    def connect(self, key: str, spec: DeclaredCluster) -> Cluster:
+        """Returns an executor for the cluster, which the caller closes."""
 
     def credentials(self) -> object:
-        """Differs whenever connecting anew could give another result."""
+        """Returns a value that differs whenever connecting anew could give another result."""
 
 
 class StatusHistory(Protocol):
-    def contains(self, commit: str) -> bool: ...
+    """What the fleet has to know of the status branch in order to move a status anchor."""
+
+    def contains(self, commit: str) -> bool:
+        """True if the records in hand include that status commit."""
 
     def noted_in(self, checkpoint: Checkpoint, commit: str | None) -> Checkpoint:
-        """The checkpoint with what would stand in for the records of that commit, if they were lost."""
+        """Returns the anchor with what would stand in for the records of that commit, if they were lost."""
 
 
 class Sight(NamedTuple):
+    """What all clusters answered for one pass."""
+
     snapshot: Snapshot
     commits: frozenset[str]
-    """The status commits that the clusters remember."""
+    """The commits in the clusters' status anchors. The records must contain them all before a pass may act."""
 
 
 class Behind(ReconcilerError):
-    """A cluster remembers a status commit that the records in hand lack, or has just been told of another."""
+    """A cluster's status anchor names a commit that the records in hand lack, or another process has just moved it."""
 
 
 class Fleet:
+    """Merges the clusters' snapshots, and sends each step to the cluster that it is for."""
+
     def __init__(
         self, connector: Connector, clock: Callable[[], int], wake: Callable[[], None], patience: float | None
     ) -> None:
         """With several clusters, a pass waits `patience` seconds for each, and then goes on without it."""
         self._connector, self._clock, self._wake, self._patience = connector, clock, wake, patience
-        self._members: dict[str, ClusterConnection] = {}
+        self._connections: dict[str, ClusterConnection] = {}
         self._made_with: dict[str, object] = {}
+        """The context and the credentials that each connection was opened with."""
         self._reached: dict[str, ClusterConnection] = {}
-        """Those that answered for the last snapshot. Only they are written to."""
-        self._parted: dict[str, Snapshot | None] = {}
-        """What was last seen of those that are declared and not served. It may hold starts that no record has."""
+        """The connections that answered for the last snapshot. Only they are written to."""
+        self._last_of_closed: dict[str, Snapshot | None] = {}
+        """The last snapshot of each declared cluster that is no longer connected. It may hold unrecorded starts."""
         self._unconfirmed_creates: dict[str, int] = {}
-        """Those of the members that have left. A lost create outlives the connection that sent it."""
-        self._reported: dict[str, str] = {}
+        """The unconfirmed creates of connections that are now closed. A lost create outlives its connection."""
+        self._logged: dict[str, str] = {}
+        """Why each cluster was last logged as unreachable, so that the log does not repeat it."""
         self._last = Snapshot()
         self._default: tuple[object, Cluster] | None = None
         """A connection to the default context, with the credentials that it was made with."""
         self._only_default = False
 
     def look(self, clusters: Clusters, identities: Mapping[str, str]) -> Sight:
-        """`identities` are those that the records know. With one cluster, a failure is raised."""
-        self._muster(clusters)
+        """Observes every declared cluster, and returns the merged snapshot, in which an unreachable one is an outage.
+
+        `identities` are the clusters' UIDs as the records have them, by key.
+        """
+        self._sync_connections(clusters)
         self._only_default = all(key == "" and spec and spec.context is None for key, spec in clusters.items())
-        answers = self._answers()
+        answers = self._observe_each()
         for key, spec in clusters.items():
             if key not in answers:
                 answers[key] = Outage(OFFLINE if spec else "its spec has an error", seen=spec is not None)
-        looks = self._genuine(answers, identities)
+        observed = self._verify_identities(answers, identities)
         outages = {key: answer for key, answer in answers.items() if isinstance(answer, Outage)}
-        self._reached = {key: self._members[key] for key in looks}
+        self._reached = {key: self._connections[key] for key in observed}
         # What was last seen of a cluster stays, so that its jobs stay charged and the stored snapshot stays put.
-        stale = {key: self._members[key].last if key in self._members else self._parted.get(key) for key in outages}
+        stale = {
+            key: self._connections[key].last if key in self._connections else self._last_of_closed.get(key)
+            for key in outages
+        }
         snapshots = {key: replace(last or Snapshot(), identities={}) for key, last in stale.items()}
-        self._last = replace(merged(snapshots | {key: look.snapshot for key, look in looks.items()}), outages=outages)
-        self._report(outages)
-        return Sight(self._last, frozenset(look.commit for look in looks.values() if look.commit))
+        self._last = replace(
+            merged(snapshots | {key: each.snapshot for key, each in observed.items()}), outages=outages
+        )
+        self._log_outages(outages)
+        return Sight(self._last, frozenset(each.commit for each in observed.values() if each.commit))
 
     def snapshot(self) -> Snapshot:
-        """As of the last look."""
+        """Returns the snapshot of the last observation."""
         return self._last
 
     def apply(self, steps: Sequence[Step]) -> Applied:
-        """A slow cluster's writes go on after this returns. Their result comes with a later call."""
+        """Applies each step in its cluster.
+
+        A slow cluster's writes go on after this returns, and their result comes with a later call.
+        """
         if only := self._reached.get(""):
-            return only.cluster.apply(steps)
-        results = [member.end_apply() for member in self._members.values()]
+            return only.executor.apply(steps)
+        results = [connection.end_apply() for connection in self._connections.values()]
         own: dict[str, list[Step]] = {key: [] for key in self._reached}
         for step in steps:
             own[cluster_of(step)].append(localised(step))
         self._wait(self._reached[key].begin_apply(each) for key, each in own.items())
-        results += [member.end_apply() for member in self._reached.values()]
+        results += [connection.end_apply() for connection in self._reached.values()]
         done = [step for result in results if result for step in result.done]
         return Applied(done, {key: error for result in results if result for key, error in result.failures.items()})
 
     def publish(self, commit: str | None, history: StatusHistory, workloads: Sequence[Workload]) -> bool:
-        """Let each cluster remember the commit, and only then release its workloads. Returns whether any were."""
-        # A pass may replace the members meanwhile.
+        """Moves each cluster's status anchor to the commit, and only then releases its share of the workloads.
+
+        Returns whether any were released.
+        """
+        # A pass may replace the connections meanwhile.
         reached = self._reached
         work = {
-            key: partial(_publish, member.cluster, commit, history, [w for w in workloads if w.cluster == key])
-            for key, member in reached.items()
+            key: partial(_publish, connection.executor, commit, history, [w for w in workloads if w.cluster == key])
+            for key, connection in reached.items()
         }
         if "" in work:
             return work[""]()
-        futures = [future for key, each in work.items() if (future := reached[key].begin_publish(each))]
+        futures = list(filter(None, [reached[key].begin_publish(each) for key, each in work.items()]))
         self._wait(futures)
         return any([future.result() for future in futures if future.done()])  # noqa: C419 (each may raise)
 
     def commits(self) -> set[str]:
-        """What the clusters that answered last remember now."""
+        """Returns the commits in the status anchors of the clusters that answered last."""
         if only := self._reached.get(""):
-            return set(filter(None, [only.cluster.checkpoint().commit]))
-        return {member.commit for member in self._reached.values() if member.commit}
+            return set(filter(None, [only.executor.checkpoint().commit]))
+        return {connection.commit for connection in self._reached.values() if connection.commit}
 
     def clusters(self) -> Mapping[str, Cluster]:
-        """Those that answered for the last snapshot."""
-        return {key: member.cluster for key, member in self._reached.items()}
+        """Returns the executors of the clusters that answered for the last snapshot, by key."""
+        return {key: connection.executor for key, connection in self._reached.items()}
 
     def only_default_context(self) -> bool:
-        """Whether the last look was at a single cluster, which is the default context's and has answered."""
+        """True if the last observation was of a single cluster, which is the default context's and has answered."""
         return self._only_default and "" in self._reached
 
     def default_api(self) -> Api:
-        """The cluster of the default context, which has the leader's lease. It need not be one of the fleet."""
+        """Returns the API of the default context, whose cluster has the leader's lease and need not be in the fleet."""
         if self.only_default_context():
-            return self._reached[""].cluster.api
+            return self._reached[""].executor.api
         credentials = self._connector.credentials()
         if self._default is None or self._default[0] != credentials:
             self._close_default()
@@ -143,9 +174,9 @@ class Fleet:
         return self._default[1].api
 
     def unconfirmed_creates(self) -> dict[str, int]:
-        """Until when a create of each job that got no answer may still land."""
-        # The members first: one that a pass is replacing meanwhile has handed its doubts over by the time it is gone.
-        own = [member.unconfirmed_creates() for member in list(self._members.values())]
+        """Returns until when a create of each job that got no answer may still land."""
+        # Open connections are read first: one that a pass closes meanwhile has handed its creates over once it is gone.
+        own = [connection.unconfirmed_creates() for connection in list(self._connections.values())]
         return {
             job_id: until
             for each in (self._unconfirmed_creates, *own)
@@ -154,17 +185,18 @@ class Fleet:
         }
 
     def next_retry(self) -> float | None:
-        """Seconds until a write that failed is due again."""
-        waits = (cluster.retries.next_in() for cluster in self.clusters().values())
+        """Returns the seconds until a write that failed is due again, or None if there is none."""
+        waits = (executor.retries.next_in() for executor in self.clusters().values())
         return min((seconds for seconds in waits if seconds is not None), default=None)
 
     def expire(self) -> None:
-        """Make the next snapshot no older than this call."""
-        for member in self._members.values():
-            member.expire()
+        """Makes the next snapshot no older than this call."""
+        for connection in self._connections.values():
+            connection.expire()
 
     def close(self) -> None:
-        self._muster({})
+        """Closes every connection. The fleet stays usable, and the next observation connects again."""
+        self._sync_connections({})
         self._close_default()
 
     def _close_default(self) -> None:
@@ -172,77 +204,95 @@ class Fleet:
             self._default[1].close()
         self._default = None
 
-    def _muster(self, clusters: Clusters) -> None:
+    def _sync_connections(self, clusters: Clusters) -> None:
+        """Opens a connection to each online cluster, and closes all others.
+
+        One whose context or credentials have changed is replaced, but only once it has no write that may yet commit.
+        """
         credentials = self._connector.credentials()
         wanted = {key: spec for key, spec in clusters.items() if spec and spec.state == "online"}
         leaving = {
-            key: member
-            for key, member in self._members.items()
-            if key not in wanted or (self._made_with[key] != (wanted[key].context, credentials) and member.is_idle())
+            key: connection
+            for key, connection in self._connections.items()
+            if key not in wanted
+            or (self._made_with[key] != (wanted[key].context, credentials) and connection.is_idle())
         }
-        self._reached = {key: member for key, member in self._reached.items() if key not in leaving}
-        parted = self._parted | {key: member.last for key, member in leaving.items()}
-        self._parted = {key: last for key, last in parted.items() if key in clusters and key not in wanted}
-        for member in leaving.values():
-            self._unconfirmed_creates = self.unconfirmed_creates() | member.unconfirmed_creates(leaving=True)
-        closing = [self._members.pop(key).begin_close() for key in leaving]
-        # With none left to serve, nobody is held up.
+        self._reached = {key: connection for key, connection in self._reached.items() if key not in leaving}
+        last_seen = self._last_of_closed | {key: connection.last for key, connection in leaving.items()}
+        self._last_of_closed = {key: last for key, last in last_seen.items() if key in clusters and key not in wanted}
+        for connection in leaving.values():
+            self._unconfirmed_creates = self.unconfirmed_creates() | connection.unconfirmed_creates(closing=True)
+        closing = [self._connections.pop(key).begin_close() for key in leaving]
+        # With no cluster left to serve, waiting in full holds up no job.
         wait(filter(None, closing), self._patience if wanted else None)
-        for key in wanted.keys() - self._members.keys():
-            self._members[key] = ClusterConnection(
+        for key in wanted.keys() - self._connections.keys():
+            self._connections[key] = ClusterConnection(
                 partial(self._connector.connect, key, wanted[key]), self._wake, self._clock
             )
             self._made_with[key] = wanted[key].context, credentials
 
-    def _answers(self) -> dict[str, Look | Outage]:
-        if only := self._members.get(""):
-            return {"": only.look()}
-        self._wait([member.begin_look() for member in self._members.values()])
-        return {key: member.end_look() for key, member in self._members.items()}
+    def _observe_each(self) -> dict[str, ClusterObservation | Outage]:
+        if only := self._connections.get(""):
+            return {"": only.observe()}
+        self._wait([connection.begin_observe() for connection in self._connections.values()])
+        return {key: connection.end_observe() for key, connection in self._connections.items()}
 
-    def _genuine(self, answers: dict[str, Look | Outage], recorded: Mapping[str, str]) -> dict[str, Look]:
-        """A cluster that is not the one its name stood for, or is another's double, counts as unreachable."""
-        looks: dict[str, Look] = {}
+    def _verify_identities(
+        self, answers: dict[str, ClusterObservation | Outage], recorded: Mapping[str, str]
+    ) -> dict[str, ClusterObservation]:
+        """Returns the observations of the clusters that are what their names stood for.
+
+        A name that now leads to another cluster, or to the same one as another name, would have jobs taken for lost or
+        started twice. Its entry in `answers` is replaced by an outage.
+        """
+        observed: dict[str, ClusterObservation] = {}
+        # Of two names for one cluster, the one that the records know comes first and wins.
         for key, answer in sorted(answers.items(), key=lambda pair: (pair[0] not in recorded, pair[0])):
             if isinstance(answer, Outage):
                 continue
             identity = answer.snapshot.identities[""]
-            known = {recorded[key]} if key in recorded else set(recorded.values()) if key == "" else set()
-            twin = next((name for name, look in looks.items() if look.snapshot.identities[""] == identity), None)
+            # The only cluster has the key "", and may be any of those that the records know.
+            known = {uid for name, uid in recorded.items() if name == key or (key == "" and "" not in recorded)}
+            twin = next((name for name, each in observed.items() if each.snapshot.identities[""] == identity), None)
             if known and identity not in known and key == "":
                 raise BadRecords(_OTHER_CLUSTER)
             if twin or (known and identity not in known):
                 answers[key] = Outage(f"it is the same cluster as {twin}" if twin else _OTHER_CLUSTER, seen=False)
-                self._members[key].last = None
+                self._connections[key].last = None
             else:
-                looks[key] = answer
-        return looks
+                observed[key] = answer
+        return observed
 
-    def _report(self, outages: Mapping[str, Outage]) -> None:
+    def _log_outages(self, outages: Mapping[str, Outage]) -> None:
+        """Logs each cluster that has become unreachable, or answers again."""
         whys = {key: each.why for key, each in outages.items() if not each.busy and each.why != OFFLINE}
-        for key, why in whys.items() - self._reported.items():
+        for key, why in whys.items() - self._logged.items():
             log.warning("%s is out of reach: %s", called(key), why)
-        for key in self._reported.keys() & self._reached.keys():
+        for key in self._logged.keys() & self._reached.keys():
             log.info("%s answers again", called(key))
-        self._reported = {key: why for key, why in (self._reported | whys).items() if key in outages}
+        self._logged = {key: why for key, why in (self._logged | whys).items() if key in outages}
 
     def _wait(self, futures: Iterable["Future[Any] | None"]) -> None:
         wait([future for future in futures if future], self._patience)
 
 
-def _publish(cluster: Cluster, commit: str | None, history: StatusHistory, workloads: list[Workload]) -> bool:
-    checkpoint = cluster.checkpoint()
+def _publish(executor: Cluster, commit: str | None, history: StatusHistory, workloads: list[Workload]) -> bool:
+    """Moves one cluster's status anchor, and then releases the workloads. Returns whether there were any.
+
+    In the other order, a crash in between would leave nothing to show that records without those outcomes are behind.
+    """
+    checkpoint = executor.checkpoint()
     if checkpoint.commit and not history.contains(checkpoint.commit):
         raise Behind("the cluster remembers a later status commit")
     noted = history.noted_in(checkpoint, commit)
     if checkpoint.commit != commit or noted != checkpoint:
         try:
-            cluster.move_checkpoint(noted, commit)
+            executor.move_checkpoint(noted, commit)
         except Rejected as rejection:
             if rejection.status == 409:
-                raise Behind("another process has moved the checkpoint") from None
-            raise Unreachable(f"cannot write the checkpoint: {rejection}") from None
-    for job_id, failure in cluster.release(workloads).items():
+                raise Behind("another process has moved the status anchor") from None
+            raise Unreachable(f"cannot write the status anchor: {rejection}") from None
+    for job_id, failure in executor.release(workloads).items():
         error = Unreachable(f"{job_id}: cannot release its finalizer: {failure}")
         error.retry_after = failure.retry_after if isinstance(failure, Unreachable) else 0
         raise error

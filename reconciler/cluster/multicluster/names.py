@@ -1,7 +1,7 @@
-"""Several clusters' snapshots as one, and the steps of a plan back in each cluster's own terms.
+"""Merges several clusters' snapshots into one, and puts a plan's steps back in each cluster's own terms.
 
 With several clusters, the names of nodes, namespaces and kinds carry their cluster's name, and each node gets it as a
-label. The scheduler then needs to know of no clusters at all. With one, nothing is renamed.
+label. The scheduler then needs to know of no clusters at all. With one cluster, nothing is renamed.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,6 +14,7 @@ from reconciler.model.stamps import Stamp
 
 
 def merged(snapshots: Mapping[str, Snapshot]) -> Snapshot:
+    """Returns one snapshot for all clusters, given each one's by its key."""
     if list(snapshots) == [""]:
         return snapshots[""]
     each = sorted(snapshots.items())
@@ -36,20 +37,22 @@ def merged(snapshots: Mapping[str, Snapshot]) -> Snapshot:
         runtime_classes={qualified(c, key): value for c, s in each for key, value in s.runtime_classes.items()},
         taken=frozenset(qualified(c, name) for c, s in each for name in s.taken),
         unserved=frozenset(qualified(c, name) for c, s in each for name in s.unserved),
-        fixtures=tuple(replace(fixture, cluster=c) for c, s in each for fixture in s.fixtures),
+        fixtures=tuple(replace(managed, cluster=c) for c, s in each for managed in s.fixtures),
         refusals={key: value for _, s in each for key, value in s.refusals.items()},
     )
 
 
 def cluster_of(step: Step) -> str:
+    """Returns the key of the cluster that a step is for."""
     if isinstance(step, Evict):
         return step.start.cluster
     return step.cluster if isinstance(step, Start | SyncStep) else step.workload.cluster
 
 
 def localised(step: Step) -> Step:
-    """Stamps in a cluster name its nodes as it does."""
-    if not (cluster := cluster_of(step)):
+    """Returns the step with the node names that its cluster uses, since its stamp is stored there and pins its pods."""
+    cluster = cluster_of(step)
+    if not cluster:
         return step
 
     def bare(name: str) -> str:
@@ -63,11 +66,13 @@ def localised(step: Step) -> Step:
 
 
 def _workload_in(cluster: str, workload: Workload) -> Workload:
+    """Returns the workload with its cluster's key, and with that key in the names of its nodes."""
     pods = tuple(replace(pod, node=pod.node and qualified(cluster, pod.node)) for pod in workload.pods)
     stamp = _renamed(workload.stamp, lambda name: qualified(cluster, name))
     return replace(workload, cluster=cluster, stamp=stamp, pods=pods)
 
 
 def _renamed(stamp: Stamp, rename: Callable[[str], str]) -> Stamp:
+    """Returns the stamp with each node's name passed through `rename`."""
     placement = {role: {rename(node): n for node, n in nodes.items()} for role, nodes in stamp.placement.items()}
     return replace(stamp, placement=placement, fills=tuple(map(rename, stamp.fills)))

@@ -1,4 +1,4 @@
-"""A job of several roles, seen as one: which role decides its outcome, and which go on after that."""
+"""Joins the roles of a job into one workload: which role decides its outcome, and which go on after that."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,9 +8,9 @@ from reconciler.model.snapshot import Workload
 
 
 def with_parts(workload: Workload, parts: Sequence[Workload]) -> Workload:
-    """The first workload, which has the pods of all, joined with the workloads that it owns.
+    """Returns a job's first workload, which holds the pods of all, joined with the workloads that it owns.
 
-    The first workload's success is the job's. Short of that, any failure is.
+    The job succeeds if the first workload does. Until then, a failure of any of them fails the job.
     """
     workload = replace(workload, deciding_role=_role(workload))
     deleted = [part for part in parts if part.deleted is not None and part.progress.phase is not Phase.SUCCEEDED]
@@ -24,27 +24,27 @@ def with_parts(workload: Workload, parts: Sequence[Workload]) -> Workload:
     # Workers often fail because their master has exited, and their controller may be the first to report.
     if failed and progress.phase not in FINAL and not workload.pods_have_succeeded:
         progress = failed[0].progress
-    members = (workload, *parts)
-    going = [each for each in members if progress.phase in FINAL and _goes_on(each)]
+    workloads = (workload, *parts)
+    going = [each for each in workloads if progress.phase in FINAL and _goes_on(each)]
     missing = len(parts) < workload.stamp.parts
     return replace(
         workload,
-        pod_sets=tuple(pod_set for each in members for pod_set in each.pod_sets),
+        pod_sets=tuple(pod_set for each in workloads for pod_set in each.pod_sets),
         progress=progress,
-        pods_to_start=sum(each.pods_to_start for each in members if each.deleted is None),
+        pods_to_start=sum(each.pods_to_start for each in workloads if each.deleted is None),
         unfinished=tuple(each.ref for each in going),
         unfinished_servers=tuple(each.ref for each in going if _is_server(each)),
         working_roles=tuple(_role(each) for each in going if not _is_server(each)),
         failed_roles=tuple(_role(part) for part in failed if not (_is_server(part) or part.suspended)),
         parts_ended=max((part.progress.ended for part in parts if part.progress.ended), default=None),
         lacking=missing and workload.incomplete,
-        broken=bool(deleted) or (missing and not workload.incomplete and _lost_a_running_part(workload, members)),
-        trouble=next((each.trouble for each in members if each.trouble), ""),
+        broken=bool(deleted) or (missing and not workload.incomplete and _lost_a_running_part(workload, workloads)),
+        trouble=next((each.trouble for each in workloads if each.trouble), ""),
     )
 
 
 def with_leftover_pods(workload: Workload) -> Workload:
-    """A single workload, with the roles whose pods its controller lets go on after the outcome."""
+    """Returns a single workload with the roles that failed, or whose pods go on, after its outcome was decided."""
     if workload.progress.phase not in FINAL or not (workload.leaves_pods or workload.deciding_role):
         return workload
     others = [pod for pod in workload.pods if pod.role not in workload.server_roles and not pod.interrupted]
@@ -56,24 +56,24 @@ def with_leftover_pods(workload: Workload) -> Workload:
     return replace(workload, unfinished=(workload.ref,), working_roles=tuple(sorted(working)))
 
 
-def _role(member: Workload) -> str:
-    return member.pod_sets[0].role if member.pod_sets else ""
+def _role(workload: Workload) -> str:
+    return workload.pod_sets[0].role if workload.pod_sets else ""
 
 
-def _is_server(member: Workload) -> bool:
-    return _role(member) in member.server_roles
+def _is_server(workload: Workload) -> bool:
+    return _role(workload) in workload.server_roles
 
 
-def _goes_on(member: Workload) -> bool:
-    return member.progress.phase not in FINAL and not member.suspended and not member.collecting
+def _goes_on(workload: Workload) -> bool:
+    return workload.progress.phase not in FINAL and not workload.suspended and not workload.collecting
 
 
-def _lost_a_running_part(workload: Workload, members: Sequence[Workload]) -> bool:
-    """Whether a part that is gone is known not to have succeeded.
+def _lost_a_running_part(workload: Workload, workloads: Sequence[Workload]) -> bool:
+    """True if a part that is gone is known not to have succeeded.
 
-    One that has succeeded can be tidied away at any moment, and leaves no trace. So it takes a sign to the contrary to
+    A part that has succeeded can be deleted at any moment, and leaves no trace. So it takes a sign to the contrary to
     end the job: a pod that was deleted while it ran, or a role that never ends by itself.
     """
-    gone = {*workload.stamp.placement, *(pod.role for pod in workload.pods)} - {_role(each) for each in members}
+    gone = {*workload.stamp.placement, *(pod.role for pod in workload.pods)} - {_role(each) for each in workloads}
     cut_short = (pod.role for pod in workload.pods if pod.interrupted and pod.phase != "Succeeded")
     return not gone.isdisjoint((*workload.server_roles, *cut_short))

@@ -1,4 +1,4 @@
-"""Everything that is observed of a cluster, listed once or kept current by watches, and the snapshot made from it."""
+"""The cache of one cluster's objects, listed once or kept current by watches, and the snapshot made from it."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from reconciler.cluster.api import Api, Query
-from reconciler.cluster.execute.managed_objects import command_ref, fixture_view, with_use
 from reconciler.cluster.observe import views
 from reconciler.cluster.observe.assembly import with_leftover_pods, with_parts
 from reconciler.cluster.observe.informer import Informer
@@ -44,102 +43,95 @@ T = TypeVar("T")
 
 
 class ClusterCache:
+    """Holds an informer for each kind that decisions depend on, and joins their objects into a snapshot."""
+
     def __init__(self, api: Api, owner: str, clock: Callable[[], int], on_change: Callable[[], None] | None) -> None:
         """With `on_change`, the cluster is watched, and it is called whenever the snapshot would differ."""
-        self._api, self._owner, self._on_change = api, owner, on_change
-        self._clock = clock
-        self._whole: dict[str, tuple[object, Workload]] = {}
-        self._generations = (0, 0)
+        self._api, self._owner, self._clock, self._on_change = api, owner, clock, on_change
         self._tag_keys = frozenset(key for adapter in adapters() for key in adapter.pod_labels)
-        self._feeds: list[Informer[Any]] = []
+        self._informers: list[Informer[Any]] = []
+        """Every informer, in the order in which they list."""
         # Workloads are listed before pods, so that no workload is seen to have ended with its pods still to come.
         self.workloads = {
-            adapter.kind: self._store(
+            adapter.kind: self._add_informer(
                 Query(adapter.kind, labels=adapter.selector), partial(views.workload_view, owner, adapter)
             )
             for adapter in adapters()
         }
-        self._pods = self._store(Query(POD), self._pod_view)
-        self._disrupted: dict[tuple[AttemptKey, str], Pod] = {}
-        """A drained pod may be gone before a pass sees it, and its workload then looks like any failure.
-
-        By attempt and controller.
-        """
-        self.namespaces = self._store(Query(NAMESPACE), views.namespace_view)
-        self._nodes = self._store(Query(NODE), views.node_view)
-        self._limit_ranges = self._store(Query(LIMIT_RANGE), views.limit_range_view)
-        self._runtime_classes = self._store(Query(RUNTIME_CLASS), views.runtime_class_view)
-        self._events = self._store(Query(EVENT, fields="reason=FailedCreate"), views.event_view)
+        self._pods = self._add_informer(Query(POD), self._reduce_pod)
+        self.namespaces = self._add_informer(Query(NAMESPACE), views.namespace_view)
+        self._nodes = self._add_informer(Query(NODE), views.node_view)
+        self._limit_ranges = self._add_informer(Query(LIMIT_RANGE), views.limit_range_view)
+        self._runtime_classes = self._add_informer(Query(RUNTIME_CLASS), views.runtime_class_view)
+        self._events = self._add_informer(Query(EVENT, fields="reason=FailedCreate"), views.event_view)
         ours = f"{OWNER_LABEL}={owner}"
-        queries = (
+        managed = (
             Query(VOLCANO_QUEUE),
             Query(ELASTIC_QUOTA),
             Query(QUEUE_UNIT),
             Query(CLAIM, labels=ours),
             Query(PERSISTENT_VOLUME, labels=ours),
         )
-        self._fixtures = {query.kind: self._store(query, partial(fixture_view, owner, query.kind)) for query in queries}
-        self._commands = self._store(Query(VOLCANO_COMMAND, labels=ours), lambda _: True)
-        self._commanded: dict[str, tuple[str, int]] = {}
-        """Each queue's state when it was last given a command, and until when Volcano is left to act on that."""
+        self._managed = {
+            query.kind: self._add_informer(query, partial(views.managed_object_view, owner, query.kind))
+            for query in managed
+        }
+        self._commands = self._add_informer(Query(VOLCANO_COMMAND, labels=ours), lambda _: True)
         self._written: dict[Kind, Informer[Any]] = {
             **self.workloads,
-            **self._fixtures,
+            **self._managed,
             NAMESPACE: self.namespaces,
             VOLCANO_COMMAND: self._commands,
         }
+        """The informers of the kinds that we write to, which also take the replies to those writes."""
+        self._disrupted: dict[tuple[AttemptKey, str], Pod] = {}
+        """The pods that the cluster has disrupted, by attempt and controller.
+
+        A drained pod may be gone before a pass sees it, and its workload would then look like any other failure.
+        """
+        self._commanded: dict[str, tuple[str, int]] = {}
+        """Each Volcano queue's state when it was last given a command, and until when Volcano is left to act on it."""
+        self._joined: dict[str, tuple[object, Workload]] = {}
+        """Each workload of the last snapshot, by job id, with the inputs that it was made from."""
 
     def snapshot(self, unanswered: Iterable[Workload]) -> Snapshot:
-        """Raises Unreachable rather than return a snapshot that may be stale."""
-        self._refresh()
-        self._generations = self._nodes.generation, self.namespaces.generation
-        workloads, taken, copies = {workload.stamp.id: workload for workload in unanswered}, set(), set()
-        parts: dict[AttemptKey, list[Workload]] = {}
-        submitted: list[views.WorkloadView] = []
-        tags: dict[Tag, str] = {}
-        for kind, store in self.workloads.items():
-            for (namespace, name), view in store.values().items():
-                copies.add(view.copy)
-                if (workload := view.workload) is None or workload.stamp.admitted:
-                    taken.add(f"{kind} {namespace}/{name}")
-                if workload is None:
-                    submitted += [view] if view.submission else []
-                elif view.part:
-                    parts.setdefault(_attempt(workload), []).append(workload)
-                else:
-                    workloads[workload.stamp.id] = newest(workloads.get(workload.stamp.id), workload)
-                    tags |= dict.fromkeys(view.tags, workload.stamp.id)
+        """Returns the cluster's state. Raises Unreachable rather than return a snapshot that may be stale.
+
+        `unanswered` are the placeholders of the creates that have been sent and have no answer yet.
+        """
+        now = self._clock()
+        for informer in self._informers:
+            if informer.is_due(now):
+                informer.refresh(now)
+        generations = self._nodes.generation, self.namespaces.generation
+        index = _WorkloadIndex(unanswered, self.workloads)
         pod_views = self._pods.values().values()
-        pods, foreign = self._sort_pods(pod_views, workloads, copies - {""}, tags)
-        troubles = {uid: message for uid, _, message in sorted(self._events.values().values())}
-        for key, workload in workloads.items():
-            if workload.stamp.parts and workload.ref.uid:
-                members = sorted(parts.get(_attempt(workload), ()), key=lambda part: part.ref.name)
-                members = [replace(part, trouble=troubles.get(part.ref.uid, "")) for part in members]
-                workloads[key] = with_parts(replace(workload, pods=tuple(pods.get(key, ()))), members)
-        self._whole = {key: self._unchanged(key, w, pods.get(key, []), troubles) for key, w in workloads.items()}
+        pods, foreign = self._assign_pods(pod_views, index)
+        workloads = self._join_workloads(index, pods, generations)
         system = self.namespaces.get("", "kube-system")
+        managed = (each for informer in self._managed.values() for _, each in sorted(informer.values().items()))
         return Snapshot(
             owner=self._owner,
             identities={"": system.uid if system else ""},
             nodes=tuple(node for _, node in sorted(self._nodes.values().items())),
             foreign=foreign,
-            workloads={key: whole for key, (_, whole) in self._whole.items()},
+            workloads=workloads,
             default_requests=self._default_requests(),
             runtime_classes={name: value for (_, name), value in self._runtime_classes.values().items()},
-            submissions=_by_id(_submissions(submitted, pod_views), workloads),
-            taken=frozenset(taken),
-            unserved=frozenset(str(feed.query.kind) for feed in self._feeds if not feed.served),
-            fixtures=tuple(
-                self._fixture(f) for feed in self._fixtures.values() for _, f in sorted(feed.values().items())
-            ),
+            submissions=_not_yet_admitted(_submissions(index.submitted, pod_views), workloads),
+            taken=frozenset(index.taken),
+            unserved=frozenset(str(informer.query.kind) for informer in self._informers if not informer.served),
+            fixtures=tuple(map(self._with_state, managed)),
         )
 
     def note(self, ref: Ref, reply: Manifest | None) -> None:
-        """Take in the reply to a write. None: the object is gone."""
-        if (store := self._written.get(ref.kind)) is None:
+        """Takes in the reply to one of our writes, ahead of the watch. None means that the object is gone."""
+        informer = self._written.get(ref.kind)
+        if informer is None:
             return
-        if ref.kind == POD and (known := self._pods.get(ref.namespace, ref.name)) and known.submission:
+        # A Pod from outside Git is a submission in the informer of all pods, and a workload only once it is labelled.
+        known = self._pods.get(ref.namespace, ref.name) if ref.kind == POD else None
+        if known and known.submission:
             if reply is None:
                 self._pods.forget(ref.namespace, ref.name, ref.uid)
                 return
@@ -150,25 +142,34 @@ class ClusterCache:
         metadata = reply["metadata"] if reply else {}
         kept = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
         if reply is None or (metadata.get("deletionTimestamp") and not kept):
-            store.forget(ref.namespace, ref.name, ref.uid)
+            informer.forget(ref.namespace, ref.name, ref.uid)
         else:
-            store.update(reply)
+            informer.update(reply)
 
     def note_command(self, queue: Ref) -> None:
-        """Volcano deletes a command before it acts on it, and may then decline to."""
-        if fixture := self._fixtures[VOLCANO_QUEUE].get("", queue.name):
-            self._commanded[queue.name] = fixture.state, self._clock() + ASK_AGAIN_AFTER
+        """Remembers that a Volcano queue was told to open or close, so that it is not told again at once.
+
+        The Command does not show that, because Volcano deletes it before it acts on it, and may then decline to.
+        """
+        if found := self._managed[VOLCANO_QUEUE].get("", queue.name):
+            self._commanded[queue.name] = found.state, self._clock() + ASK_AGAIN_AFTER
 
     def expire(self) -> None:
-        """List everything again before the next snapshot."""
-        for feed in self._feeds:
-            feed.expire()
+        """Makes the next snapshot list everything again, so that it is no older than this call."""
+        for informer in self._informers:
+            informer.expire()
 
     def close(self) -> None:
-        for feed in self._feeds:
-            feed.close()
+        for informer in self._informers:
+            informer.close()
 
-    def _pod_view(self, manifest: Manifest) -> PodView | None:
+    def _add_informer(self, query: Query, reduce: Callable[[Manifest], T | None]) -> Informer[T]:
+        informer = Informer(self._api, query, reduce, self._on_change)
+        self._informers.append(informer)
+        return informer
+
+    def _reduce_pod(self, manifest: Manifest) -> PodView | None:
+        """Returns a pod's view, and remembers the pod if it is ours and the cluster has disrupted it."""
         view = pod_view(self._owner, self._tag_keys, manifest)
         if view is None or view.attempt is None:
             return view
@@ -180,34 +181,11 @@ class ClusterCache:
             self._disrupted.pop(key, None)
         return view
 
-    def _store(self, query: Query, reduce: Callable[[Manifest], T | None]) -> Informer[T]:
-        self._feeds.append(feed := Informer(self._api, query, reduce, self._on_change))
-        return feed
-
-    def _refresh(self) -> None:
-        now = self._clock()
-        for feed in self._feeds:
-            if feed.is_due(now):
-                feed.refresh(now)
-
-    def _fixture(self, fixture: ManagedObject) -> ManagedObject:
-        if fixture.ref.kind != VOLCANO_QUEUE:
-            return with_use(self._api, fixture)
-        state, until = self._commanded.get(fixture.ref.name, ("", 0))
-        if state != fixture.state or until <= self._clock():
-            self._commanded.pop(fixture.ref.name, None)
-        pending = self._commands.get(SYSTEM_NAMESPACE, command_ref(fixture.ref).name)
-        return replace(fixture, state="Commanded") if pending or fixture.ref.name in self._commanded else fixture
-
-    def _sort_pods(
-        self,
-        pod_views: Iterable[PodView],
-        workloads: Mapping[str, Workload],
-        copies: set[str],
-        tagged: Mapping[Tag, str],
+    def _assign_pods(
+        self, pod_views: Iterable[PodView], index: "_WorkloadIndex"
     ) -> tuple[dict[str, list[Pod]], dict[str, dict[str, int]]]:
-        """The pods of each workload, and what all other pods take of each node."""
-        attempts = set(map(_attempt, workloads.values()))
+        """Returns the pods of each workload by job id, and what all other pods take of each node."""
+        attempts, copies, tagged = set(map(_attempt, index.workloads.values())), index.copies - {""}, index.tagged
         own: dict[str, list[Pod]] = {}
         others: Counter[tuple[str, Amounts]] = Counter()
         for attempt, controller, pod, tags, _ in pod_views:
@@ -217,49 +195,115 @@ class ClusterCache:
                 own.setdefault(job_id, []).append(pod)
             elif pod.node and pod.live:
                 others[pod.node, pod.cost] += 1
+        # A disrupted pod that is gone stays among its workload's pods, as failed, for as long as that attempt exists.
         for (attempt, controller), pod in list(self._disrupted.items()):
             if attempt not in attempts or controller in copies:
                 self._disrupted.pop((attempt, controller), None)
-            elif all(each.name != pod.name for each in own.setdefault(attempt[0], [])):
-                own[attempt[0]].append(replace(pod, phase="Failed") if pod.live else pod)
+            elif all(each.name != pod.name for each in own.get(attempt[0], ())):
+                own.setdefault(attempt[0], []).append(replace(pod, phase="Failed") if pod.live else pod)
         foreign: dict[str, dict[str, int]] = {}
         for (node, cost), count in others.items():
             add_into(foreign.setdefault(node, {}), {**dict(cost), "pods": UNIT}, count)
         return own, foreign
 
-    def _unchanged(
-        self, job_id: str, workload: Workload, pods: list[Pod], troubles: Mapping[str, str]
-    ) -> tuple[object, Workload]:
-        """The same object as in the last snapshot, if it is made of the same, so that a pass can skip it."""
-        inputs = workload, pods, troubles.get(workload.ref.uid), self._generations
-        last = self._whole.get(job_id)
-        return last if last and last[0] == inputs else (inputs, self._complete(workload, pods, troubles))
+    def _join_workloads(
+        self, index: "_WorkloadIndex", pods: Mapping[str, list[Pod]], generations: tuple[int, int]
+    ) -> dict[str, Workload]:
+        """Returns each job's workload, joined with its parts, its pods and what its controller has complained of.
 
-    def _complete(self, workload: Workload, pods: list[Pod], troubles: Mapping[str, str]) -> Workload:
+        A workload whose inputs are unchanged is the same object as in the last snapshot, so that a pass can skip it.
+        `generations` stand for the nodes and the namespaces among those inputs.
+        """
+        troubles = {uid: message for uid, _, message in sorted(self._events.values().values())}
+        joined = {}
+        for job_id, workload in index.workloads.items():
+            own_pods = pods.get(job_id, [])
+            if workload.stamp.parts and workload.ref.uid:
+                parts = sorted(index.parts.get(_attempt(workload), ()), key=lambda part: part.ref.name)
+                parts = [replace(part, trouble=troubles.get(part.ref.uid, "")) for part in parts]
+                workload = with_parts(replace(workload, pods=tuple(own_pods)), parts)
+            inputs = workload, own_pods, troubles.get(workload.ref.uid), generations
+            last = self._joined.get(job_id)
+            joined[job_id] = last if last and last[0] == inputs else (inputs, self._join(workload, own_pods, troubles))
+        self._joined = joined
+        return {job_id: workload for job_id, (_, workload) in joined.items()}
+
+    def _join(self, workload: Workload, pods: list[Pod], troubles: Mapping[str, str]) -> Workload:
+        """Returns the workload with what other objects tell of it: its pods, its nodes, its namespace and Events."""
         # A terminating namespace may lose its pods before their workloads are marked as deleted.
         namespace = self.namespaces.get("", workload.ref.namespace)
         times = [time for time in (workload.deleted, namespace and namespace.deleted) if time]
         chosen = workload.stamp.placement.values() if workload.stamp.pinned else ()
         nodes = (self._nodes.get("", name) for names in chosen for name in names)
-        whole = replace(
+        joined = replace(
             workload,
             lost_node=any(node is None or not node.usable for node in nodes),
             pods=tuple(sorted(pods, key=lambda pod: pod.name)),
             deleted=min(times, default=None) if workload.ref.uid else None,
             trouble=troubles.get(workload.ref.uid, workload.trouble) if workload.ref.uid else "",
         )
-        return whole if whole.stamp.parts else with_leftover_pods(whole)
+        return joined if joined.stamp.parts else with_leftover_pods(joined)
 
     def _default_requests(self) -> dict[str, Amounts]:
+        """Returns the requests that each namespace's LimitRanges give to a container which states none."""
         # Which of several LimitRanges gives a default is not defined, so the larger is charged.
         defaults: dict[str, Amounts] = {}
         for (namespace, _), requests in self._limit_ranges.values().items():
             defaults[namespace] = amounts(larger(dict(defaults.get(namespace, ())), dict(requests)))
         return defaults
 
+    def _with_state(self, managed: ManagedObject) -> ManagedObject:
+        """Returns a managed object with the state that only other objects show: a claim's use, or a queue's command."""
+        if managed.ref.kind == CLAIM and managed.state == "Protected":
+            return replace(managed, state="InUse" if self._is_mounted(managed.ref) else "Unused")
+        if managed.ref.kind != VOLCANO_QUEUE:
+            return managed
+        state, until = self._commanded.get(managed.ref.name, ("", 0))
+        if state != managed.state or until <= self._clock():
+            self._commanded.pop(managed.ref.name, None)
+        pending = self._commands.get(SYSTEM_NAMESPACE, views.command_ref(managed.ref).name)
+        return replace(managed, state="Commanded") if pending or managed.ref.name in self._commanded else managed
+
+    def _is_mounted(self, claim: Ref) -> bool:
+        """True if a pod that has not ended refers to the claim. This asks the API server: views keep no volumes."""
+        pods = self._api.list(Query(POD, claim.namespace, fields="status.phase!=Succeeded,status.phase!=Failed")).items
+        volumes = (volume for pod in pods for volume in pod["spec"].get("volumes") or ())
+        return any(dig(volume, "persistentVolumeClaim", "claimName") == claim.name for volume in volumes)
+
+
+class _WorkloadIndex:
+    """The cached objects of all workload kinds, grouped by what each is to this installation."""
+
+    def __init__(self, unanswered: Iterable[Workload], informers: Mapping[Kind, Informer[views.WorkloadView]]) -> None:
+        self.workloads = {workload.stamp.id: workload for workload in unanswered}
+        """The workload of each job's latest attempt, by job id."""
+        self.parts: dict[AttemptKey, list[Workload]] = {}
+        """The further workloads that each of those owns."""
+        self.submitted: list[views.WorkloadView] = []
+        """The workloads from outside Git that name a queue and have no stamp of their own."""
+        self.tagged: dict[Tag, str] = {}
+        """The id of each admitted job from outside Git, by the labels that its pods carry."""
+        self.taken: set[str] = set()
+        """The names that a job from Git cannot use."""
+        self.copies: set[str] = set()
+        """The UIDs of the workloads whose pods belong to no job from Git, whatever their labels say."""
+        for kind, informer in informers.items():
+            for (namespace, name), view in informer.values().items():
+                self.copies.add(view.copy)
+                workload = view.workload
+                if workload is None or workload.stamp.admitted:
+                    self.taken.add(f"{kind} {namespace}/{name}")
+                if workload and view.part:
+                    self.parts.setdefault(_attempt(workload), []).append(workload)
+                elif workload:
+                    self.workloads[workload.stamp.id] = newest(self.workloads.get(workload.stamp.id), workload)
+                    self.tagged |= dict.fromkeys(view.tags, workload.stamp.id)
+                elif view.submission:
+                    self.submitted.append(view)
+
 
 def _submissions(submitted: Iterable[views.WorkloadView], pod_views: Collection[PodView]) -> Iterator[Submission]:
-    """The labelled workloads and bare pods. One that has failed comes with the pods that tell why."""
+    """Yields the workloads and bare Pods that name a queue. One that has failed comes with the pods that tell why."""
     failed: dict[Tag, list[Pod]] = {}
     for view in pod_views:
         if view.submission:
@@ -275,8 +319,8 @@ def _submissions(submitted: Iterable[views.WorkloadView], pod_views: Collection[
             yield each.submission
 
 
-def _by_id(submissions: Iterable[Submission], workloads: Mapping[str, Workload]) -> dict[str, Submission]:
-    """Without those whose release has been sent and not answered."""
+def _not_yet_admitted(submissions: Iterable[Submission], workloads: Mapping[str, Workload]) -> dict[str, Submission]:
+    """Returns the submissions by job id, without those that count as workloads because their admission was sent."""
     found: dict[str, Submission] = {}
     for each in sorted(submissions, key=lambda each: (each.created, each.ref.uid)):
         job_id = f"{each.ref.namespace}/{each.ref.name}"

@@ -1,36 +1,60 @@
-"""One query, listed once or kept current by a watch. A kind whose CRD is missing reads as empty, until it appears.
+"""The informer: a local copy of one query's objects, listed once or kept current by a watch.
 
-A 404 can pass, as while an API server starts. So a kind that had objects is missing only once the 404 has lasted.
+It takes the replies to our own writes as well as the watch, which may be seconds behind them. So a pass never sees the
+cluster as it was before the last pass acted.
+
+A kind whose CRD is missing reads as empty until it appears. But a 404 can be brief, as while an API server starts, so a
+kind that had objects counts as missing only once the 404 has lasted.
 """
 
+import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from reconciler.cluster.api import Api, Query, Rejected, Watch
-from reconciler.cluster.observe.store import Store
+from reconciler.cluster.api import Api, Listing, Query, Rejected, Watch
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import ASK_AGAIN_AFTER, Manifest
 
 T = TypeVar("T")
+Key = tuple[str, str]
+"""An object's namespace and name."""
+
+_REMEMBERED_DELETIONS = 10_000
 
 
-class Informer(Store[T], Generic[T]):
+class Informer(Generic[T]):
+    """Holds the objects of one query, each reduced to what decisions need.
+
+    It is the `EventHandler` of its own watch.
+    """
+
     def __init__(
         self, api: Api, query: Query, reduce: Callable[[Manifest], T | None], on_change: Callable[[], None] | None
     ) -> None:
-        super().__init__(reduce, on_change or (lambda: None))
-        self._api, self.query, self._watched = api, query, on_change is not None
+        """`reduce` returns None for an object to leave out. With `on_change`, the query is watched."""
+        self._api, self.query, self._reduce, self._on_change = api, query, reduce, on_change
+        self._lock = threading.Lock()
+        self._values: dict[Key, T] = {}
+        self._versions: dict[Key, tuple[int, str]] = {}
+        """The resourceVersion and UID of each object, so that an older report never replaces a newer one."""
+        self._deleted: dict[str, None] = {}
+        """The UIDs of the objects deleted last, oldest first, so that a late report does not bring one back."""
+        self.generation = 0
+        """A count that rises whenever a reduced value changes."""
         self._watch: Watch | None = None
         self._list_at: int | None = 0
+        """When to list next, or None if no list is planned."""
         self._optional = "." in query.kind.api_version and not query.kind.api_version.startswith("node.k8s.io")
+        """Whether the kind comes from a CRD, and so may not be served."""
         self._missing_since: int | None = None
         self.served = True
 
     def is_due(self, now: int) -> bool:
+        """True if `refresh` has to be called before the values can be trusted."""
         return (self._list_at is not None and self._list_at <= now) or bool(self._watch and self._watch.trouble())
 
     def refresh(self, now: int) -> None:
-        """Raises Unreachable rather than leave the store behind the cluster."""
+        """Lists the objects, and starts the watch. Raises Unreachable rather than stay behind the cluster."""
         plural, trouble = self.query.kind.plural, self._watch.trouble() if self._watch else None
         if trouble and not self._optional:
             raise Unreachable(f"the watch on {plural} is behind: {trouble}")
@@ -46,18 +70,92 @@ class Informer(Store[T], Generic[T]):
                 self._missing_since = now
             if self.values() and now < self._missing_since + ASK_AGAIN_AFTER:
                 raise Unreachable(f"the cluster has stopped serving {plural}, perhaps only for a moment") from None
-            self.clear()
+            self._clear()
             self.served, self._list_at = False, now + ASK_AGAIN_AFTER
             return
         self.replace(listing)
         self.served, self._list_at, self._missing_since = True, None, None
-        if self._watched and self._watch is None:
+        if self._on_change and self._watch is None:
             self._watch = self._api.watch(self.query, listing.version, self)
 
     def expire(self) -> None:
+        """Makes a new list due."""
         self._list_at = 0
 
     def close(self) -> None:
         if self._watch:
             self._watch.close()
         self._watch, self._list_at = None, 0
+
+    def values(self) -> dict[Key, T]:
+        """Returns a copy of all values, which the watch's thread does not change."""
+        with self._lock:
+            return dict(self._values)
+
+    def get(self, namespace: str, name: str) -> T | None:
+        return self._values.get((namespace, name))
+
+    def replace(self, listing: Listing) -> None:
+        """Takes a full listing, and forgets the objects that it shows to be gone."""
+        listed = {_key(manifest) for manifest in listing.items}
+        for manifest in listing.items:
+            self.update(manifest)
+        with self._lock:
+            # An object that is newer than the listing came as the reply to a write, and is not missing.
+            missing = [
+                (key, uid)
+                for key, (version, uid) in self._versions.items()
+                if key not in listed and version <= int(listing.version)
+            ]
+        for key, uid in missing:
+            self.forget(*key, uid)
+
+    def _clear(self) -> None:
+        """Drops every value. Nothing is remembered as deleted, so a later listing can bring the same objects back."""
+        with self._lock:
+            self._versions.clear()
+            for key in list(self._values):
+                self._set(key, None)
+
+    def update(self, manifest: Manifest) -> None:
+        """Takes one object, unless it is known to be deleted or a later version of it is held."""
+        key, uid = _key(manifest), manifest["metadata"]["uid"]
+        # Versions of one resource are increasing integers. Kubernetes guarantees it from 1.35, and etcd always has.
+        version = int(manifest["metadata"]["resourceVersion"])
+        # Each of our own writes comes twice, as its reply and through the watch.
+        if self._versions.get(key) == (version, uid):
+            return
+        value = self._reduce(manifest)
+        with self._lock:
+            if uid in self._deleted or version < self._versions.get(key, (0, ""))[0]:
+                return
+            self._versions[key] = (version, uid)
+            self._set(key, value)
+
+    def remove(self, manifest: Manifest) -> None:
+        self.forget(*_key(manifest), manifest["metadata"]["uid"])
+
+    def forget(self, namespace: str, name: str, uid: str) -> None:
+        """Drops the object with that UID for good. A later object of the same name stays."""
+        with self._lock:
+            self._deleted[uid] = None
+            if len(self._deleted) > _REMEMBERED_DELETIONS:
+                del self._deleted[next(iter(self._deleted))]
+            if self._versions.get((namespace, name), (0, ""))[1] == uid:
+                del self._versions[namespace, name]
+                self._set((namespace, name), None)
+
+    def _set(self, key: Key, value: T | None) -> None:
+        if self._values.get(key) == value:
+            return
+        if value is None:
+            del self._values[key]
+        else:
+            self._values[key] = value
+        self.generation += 1
+        if self._on_change:
+            self._on_change()
+
+
+def _key(manifest: Manifest) -> Key:
+    return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]

@@ -1,4 +1,7 @@
-"""A pod, reduced to its cost, its state and the attempt that it belongs to. Of others' pods, no name is kept."""
+"""Reduces a pod to its cost, its state and the attempt that it belongs to.
+
+Of a pod that belongs to no job, only the node and the cost are kept, so its name cannot reach the status branch.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,24 +28,32 @@ AttemptKey = tuple[str, str, str]
 """A job's id, run and attempt, as labels spell them."""
 
 Tag = tuple[str, str, str]
-"""A namespace, a label and its value."""
+"""A namespace, a label and its value, which tie a pod to a workload from outside Git."""
 
 _ORDINARY_WAITS = ("PodInitializing", "ContainerCreating")
 _ROLE_LABELS = (ROLE_LABEL, "training.kubeflow.org/replica-type", "training.kubeflow.org/job-role")
-"""The pods of a workload from outside Git lack our own label for the role, and may have their operator's."""
+"""The labels that give a pod's role. A pod from outside Git lacks ours, and may have its operator's."""
 
 
 class PodView(NamedTuple):
+    """What the cache keeps of one pod."""
+
     attempt: AttemptKey | None
+    """The attempt that its labels name, or None if it does not carry this installation's label."""
     controller: str
+    """The UID of its first owner, if it has one."""
     pod: Pod
     tags: tuple[Tag, ...] = ()
     """The labels that may tie it to a workload from outside Git."""
     submission: Submission | None = None
-    """For a pod from outside Git that is a job by itself."""
+    """The job that it is by itself, if it is a bare Pod from outside Git."""
 
 
 def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodView | None:
+    """Returns a pod's view, or None if it belongs to no job and takes nothing of a node.
+
+    `tag_keys` are the labels by which operators tie pods to their workloads.
+    """
     metadata, status = manifest["metadata"], manifest.get("status") or {}
     labels, node = metadata.get("labels") or {}, manifest["spec"].get("nodeName") or ""
     phase = _phase(manifest)
@@ -74,24 +85,32 @@ def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodVie
 
 
 def attempt_key(manifest: Manifest) -> AttemptKey:
+    """Returns the attempt that the labels of a pod or a workload name."""
     labels = manifest["metadata"].get("labels") or {}
     job_id = f"{manifest['metadata'].get('namespace')}/{labels.get(JOB_LABEL)}"
     return job_id, labels.get(RUN_LABEL, ""), labels.get(ATTEMPT_LABEL, "")
 
 
 def _phase(pod: Manifest) -> str:
-    """A bare Pod that was deleted by force would be gone but for our finalizer, and its node may never report again."""
+    """Returns a pod's phase, which is Failed for a bare Pod that was deleted by force before it succeeded.
+
+    Such a Pod would be gone but for our finalizer, and its node may never report again.
+    """
     metadata, phase = pod["metadata"], dig(pod, "status", "phase") or "Pending"
     is_forced = dig(metadata, "labels", BARE_POD_LABEL) and metadata.get("deletionGracePeriodSeconds") == 0
     return "Failed" if is_forced and phase != "Succeeded" else phase
 
 
-def _container_statuses(status: Manifest) -> list[Manifest]:
+def container_statuses(status: Manifest) -> list[Manifest]:
+    """Returns the statuses of a pod's init containers, and then those of the others."""
     return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
 
 
 def _with_init_containers(pod: Pod, manifest: Manifest) -> Pod:
-    """A sidecar is listed among the init containers, but runs whether or not the pod gets anywhere."""
+    """Returns the pod with the progress of its init containers.
+
+    Sidecars are left out: they are listed among the init containers, but run whether or not the pod gets anywhere.
+    """
     declared = manifest["spec"].get("initContainers") or ()
     sidecars = {each.get("name") for each in declared if each.get("restartPolicy") == "Always"}
     statuses = [each for each in manifest["status"]["initContainerStatuses"] if each.get("name") not in sidecars]
@@ -109,16 +128,20 @@ def _with_init_containers(pod: Pod, manifest: Manifest) -> Pod:
 
 
 def _live_cost(pod: Manifest) -> Amounts:
-    """While a pod is being resized, each container holds the larger of what it asks for and what it has."""
+    """Returns what a pod takes of its node.
+
+    While a pod is being resized, each container holds the larger of what it asks for and what it has.
+    """
     spec, status = pod["spec"], pod.get("status") or {}
-    has = {s.get("name"): s for s in _container_statuses(status) if s.get("resources") or s.get("allocatedResources")}
+    has = {s.get("name"): s for s in container_statuses(status) if s.get("resources") or s.get("allocatedResources")}
     if not has:
         return pod_cost(shape_of(spec))
     conditions = status.get("conditions") or ()
     infeasible = any(c.get("type") == "PodResizePending" and c.get("reason") == "Infeasible" for c in conditions)
 
     def resized(container: Manifest) -> Manifest:
-        if (actual := has.get(container.get("name"))) is None:
+        actual = has.get(container.get("name"))
+        if actual is None:
             return container
         held = larger(
             parse_resources(dig(actual, "resources", "requests")), parse_resources(actual.get("allocatedResources"))
@@ -132,8 +155,11 @@ def _live_cost(pod: Manifest) -> Amounts:
 
 
 def _pod_reason(status: Manifest) -> tuple[str, int | None]:
-    """One word for why the pod waits or failed. Messages are left out, as they may quote a command line."""
-    states = [container.get("state") or {} for container in _container_statuses(status)]
+    """Returns one word for why a pod waits or failed, and its exit code if it failed.
+
+    Messages are left out, because they may quote a command line.
+    """
+    states = [container.get("state") or {} for container in container_statuses(status)]
     if status.get("phase") == "Failed":
         # Sidecars are killed when a pod ends, so the regular containers, which come last, are asked first.
         ordered = states[len(status.get("initContainerStatuses") or ()) :] + states
@@ -156,11 +182,14 @@ def _unschedulable_since(pod: Manifest) -> int | None:
 
 
 def _is_interrupted(pod: Manifest) -> bool:
+    """True if the cluster disrupted the pod, or it was deleted before all of its containers had ended."""
     metadata, status = pod["metadata"], pod.get("status") or {}
     if is_disrupted(pod):
         return True
-    if (deadline := optional_instant(metadata.get("deletionTimestamp"))) is None:
+    deadline = optional_instant(metadata.get("deletionTimestamp"))
+    if deadline is None:
         return False
+    # The timestamp is the end of the grace period, and not the time of the request.
     asked = deadline - (metadata.get("deletionGracePeriodSeconds") or 0)
     ends = [
         optional_instant(dig(s, "state", "terminated", "finishedAt")) for s in status.get("containerStatuses") or ()

@@ -1,6 +1,7 @@
-"""Workloads that someone created outside Git with a queue's label: reading them, and the patches that steer them.
+"""Reads submissions, and makes the patches that admit, suspend and hand them back.
 
-They are released by clearing what suspends them and stopped by setting it again. They are never deleted or pinned.
+A submission is a workload that someone created outside Git with a queue's label. It is started by clearing the field
+that suspends it, and stopped by setting that again. It is never deleted or pinned to nodes.
 """
 
 from dataclasses import replace
@@ -34,12 +35,17 @@ from reconciler.workloads.live import instant, maps
 from reconciler.workloads.registry import adapter_for, adapter_of
 
 _MAX_LABEL = 63
+"""The longest value that a label may have. A submission's name becomes one when it is admitted."""
 _RESUMED = ("Suspended", "False")
 
 
 def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
+    """Returns the submission that a workload is, or None if it is not one.
+
+    One that cannot be admitted is returned too, with the reason in its `trouble`.
+    """
     metadata = manifest["metadata"]
-    labels, notes = metadata.get("labels") or {}, metadata.get("annotations") or {}
+    labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
     if QUEUE_LABEL not in labels or metadata.get("deletionTimestamp"):
         return None
     # What an operator makes of a workload may inherit its labels. A CronJob's Jobs are workloads of their own.
@@ -50,7 +56,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         return None
     trouble = ""
     try:
-        priority, time_limit, preemptible = stated_controls(notes)
+        priority, time_limit, preemptible = stated_controls(annotations)
     except ValueError as error:
         trouble, priority, time_limit, preemptible = str(error), PRIORITIES["normal"], None, True
     if not (pod_sets := _readable(adapter.pod_sets(manifest))):
@@ -58,14 +64,14 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
     if len(metadata["name"]) > _MAX_LABEL:
         trouble = f"its name has more than {_MAX_LABEL} characters"
     # Only a patched operator heeds the annotation. Under any other the job runs, and has to be charged.
-    held_back = KUBE_QUEUE_SUSPEND in notes and progress.phase is Phase.STARTING
+    held_back = KUBE_QUEUE_SUSPEND in annotations and progress.phase is Phase.STARTING
     return Submission(
         ref=ref_of(adapter.kind, manifest),
         queue=labels[QUEUE_LABEL],
         created=parse_instant(metadata["creationTimestamp"]),
         pod_sets=pod_sets,
         suspended=adapter.is_suspended(manifest) or held_back,
-        annotated=KUBE_QUEUE_SUSPEND in notes,
+        annotated=KUBE_QUEUE_SUSPEND in annotations,
         priority=priority,
         time_limit=time_limit,
         deadline=own_deadline(manifest),
@@ -80,13 +86,17 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
 
 
 def _started(manifest: Manifest) -> int | None:
+    """Returns when the workload last began to run, if its status tells."""
     conditions = maps(dig(manifest, "status", "conditions"))
     resumed = (c.get("lastTransitionTime") for c in conditions if (c.get("type"), c.get("status")) == _RESUMED)
     return instant(dig(manifest, "status", "startTime") or next(resumed, None))
 
 
 def bare_pod_submission(manifest: Manifest) -> Submission | None:
-    """For a labelled Pod that no controller stands over. One that a gate holds back counts once it is let go."""
+    """Returns the submission that a labelled Pod with no controller is, or None for any other pod.
+
+    A Pod that a scheduling gate holds back counts only once it is let go.
+    """
     metadata, adapter = manifest["metadata"], adapter_of(POD)
     labels = metadata.get("labels") or {}
     if QUEUE_LABEL not in labels or OWNER_LABEL in labels or adapter.is_suspended(manifest):
@@ -97,7 +107,10 @@ def bare_pod_submission(manifest: Manifest) -> Submission | None:
 
 
 def _readable(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
-    """None of them, unless all make sense. No schema may have checked them, and they are stored with the records."""
+    """Returns the pod sets if all of them are well-formed, and otherwise none.
+
+    No schema may have checked them, and they are stored with the records.
+    """
     for shape in (each.shape for each in pod_sets):
         rules = [rule for term in shape.rules.affinity for rule in term]
         words = (
@@ -113,8 +126,11 @@ def _readable(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
     return pod_sets
 
 
-def admitting(adapter: Adapter, manifest: Manifest, stamp: Stamp, owner: str) -> Manifest:
-    """One patch both claims and releases it, so that it never runs unrecorded."""
+def admission_patch(adapter: Adapter, manifest: Manifest, stamp: Stamp, owner: str) -> Manifest:
+    """Returns the patch that stamps a submission as ours and resumes it.
+
+    One patch does both, so it never runs unrecorded.
+    """
     finalizers = [each for each in manifest["metadata"].get("finalizers") or () if each != FINALIZER]
     stamp = replace(stamp, uid=manifest["metadata"]["uid"])
     bare = {BARE_POD_LABEL: "true"} if adapter.kind == POD else {}
@@ -129,25 +145,30 @@ def admitting(adapter: Adapter, manifest: Manifest, stamp: Stamp, owner: str) ->
         "finalizers": [*finalizers, FINALIZER],
     }
     releases = adapter.suspension and dig(manifest, *adapter.suspension)
-    return {"metadata": metadata} | (_setting(adapter, False) if releases else {})
+    return {"metadata": metadata} | (_suspension_patch(adapter, False) if releases else {})
 
 
-def suspend(api: Api, workload: Workload, notes: Manifest) -> Manifest:
-    adapter, again = adapter_of(workload.ref.kind), {KUBE_QUEUE_SUSPEND: "true"} if workload.stamp.annotated else {}
+def suspend(api: Api, workload: Workload, annotations: Manifest) -> Manifest:
+    """Suspends an admitted submission and adds the annotations. Raises Rejected if it does not stay suspended."""
+    adapter = adapter_of(workload.ref.kind)
     if adapter.suspension:
-        patched = api.patch(workload.ref, {"metadata": {"annotations": notes | again}} | _setting(adapter, True))
+        kube_queue = {KUBE_QUEUE_SUSPEND: "true"} if workload.stamp.annotated else {}
+        patched = api.patch(
+            workload.ref, {"metadata": {"annotations": annotations | kube_queue}} | _suspension_patch(adapter, True)
+        )
         if adapter.is_suspended(patched):
             return patched
     raise Rejected(422, "the cluster does not keep it suspended, so it runs on. Upgrade its operator, or delete it")
 
 
-def handing_back(stamp: Stamp) -> Manifest:
-    """The metadata that leaves it only its queue label, so that it is taken for a submission again."""
+def hand_back_metadata(stamp: Stamp) -> Manifest:
+    """Returns the metadata patch that leaves a workload only its queue label, so that it is a submission again."""
     labels = dict.fromkeys((attempt_labels(stamp).keys() | {OWNER_LABEL}) - {QUEUE_LABEL})
     return {"labels": labels, "annotations": {STAMP_ANNOTATION: None, MARK_ANNOTATION: None}}
 
 
-def _setting(adapter: Adapter, suspended: bool) -> Manifest:
+def _suspension_patch(adapter: Adapter, suspended: bool) -> Manifest:
+    """Returns the patch that sets the kind's own suspend field."""
     *parents, field = adapter.suspension
     patch: Manifest = {field: suspended}
     for parent in reversed(parents):

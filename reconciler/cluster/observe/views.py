@@ -1,11 +1,14 @@
-"""Manifests other than pods, reduced to model values. This is where env values and arguments are dropped."""
+"""Reduces manifests other than pods to model values.
+
+Env values and arguments are dropped here, as they may be secret.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import orjson
 
-from reconciler.cluster.execute.messages import safe_event_message
+from reconciler.cluster.messages import safe_event_message
 from reconciler.cluster.observe.pod_views import Tag, attempt_key
 from reconciler.cluster.observe.submissions import submission_view
 from reconciler.model import stored
@@ -16,50 +19,66 @@ from reconciler.model.objects import (
     HALTED_ANNOTATION,
     INCOMPLETE_ANNOTATION,
     MARK_ANNOTATION,
+    ON_REMOVE_ANNOTATION,
     OWNER_LABEL,
     QUEUE_LABEL,
+    QUEUE_UNIT,
     STAMP_ANNOTATION,
+    SYSTEM_NAMESPACE,
+    VOLCANO_COMMAND,
+    VOLUME_LABEL,
+    Kind,
     Manifest,
+    Ref,
     dig,
     ref_of,
 )
 from reconciler.model.pods import Amounts, RuntimeClass, amounts
 from reconciler.model.quantities import parse_resources
-from reconciler.model.snapshot import Node, Submission, Taint, Workload
+from reconciler.model.snapshot import ManagedObject, Node, Submission, Taint, Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import optional_instant, parse_instant
 from reconciler.workloads.adapter import Adapter
+from reconciler.workloads.backends import SETTINGS
+from reconciler.workloads.live import maps, text, true_conditions
 from reconciler.workloads.shapes import rules_of
 
 T = TypeVar("T")
 
+PVC_PROTECTION = "kubernetes.io/pvc-protection"
+"""Kubernetes' own finalizer, which keeps a deleted claim while a pod uses it."""
+
 
 class NamespaceView(NamedTuple):
+    """A namespace's UID, and when it was deleted if it is terminating."""
+
     uid: str
     deleted: int | None
 
 
 class WorkloadView(NamedTuple):
+    """What the cache keeps of one object of a workload kind, whoever made it."""
+
     workload: Workload | None
-    """None for one that is not ours."""
+    """The attempt that it is, or None if it is not this installation's."""
     finalizers: tuple[str, ...] = ()
     submission: Submission | None = None
+    """The job that it asks to be, if it comes from outside Git and names a queue."""
     tags: tuple[Tag, ...] = ()
+    """The labels by which its pods are found, if it comes from outside Git."""
     part: bool = False
-    """Another of our workloads owns it."""
+    """Whether another of our workloads owns it."""
     copy: str = ""
-    """The UID of a workload whose pods are no job's from Git, even if it was copied from one, labels and all."""
+    """Its UID, if its pods belong to no job from Git. They may have such a job's labels, if it was copied from one."""
 
 
 def node_view(manifest: Manifest) -> Node:
-    conditions = dig(manifest, "status", "conditions") or ()
-    ready = any(c.get("type") == "Ready" and c.get("status") == "True" for c in conditions)
     return Node(
         name=manifest["metadata"]["name"],
         allocatable=parse_resources(dig(manifest, "status", "allocatable") or dig(manifest, "status", "capacity")),
         labels=manifest["metadata"].get("labels") or {},
         taints=tuple(Taint(t["key"], t["effect"], t.get("value") or "") for t in dig(manifest, "spec", "taints") or ()),
-        usable=ready and not dig(manifest, "spec", "unschedulable"),
+        usable="Ready" in true_conditions(manifest) and not dig(manifest, "spec", "unschedulable"),
     )
 
 
@@ -68,7 +87,7 @@ def namespace_view(manifest: Manifest) -> NamespaceView:
 
 
 def limit_range_view(manifest: Manifest) -> Amounts:
-    """The request that a container gets for each resource it does not name."""
+    """Returns the request that a container gets for each resource that it does not name."""
     defaults: dict[str, int] = {}
     for limit in dig(manifest, "spec", "limits") or ():
         if limit.get("type") == "Container":
@@ -83,28 +102,32 @@ def runtime_class_view(manifest: Manifest) -> RuntimeClass:
 
 
 def event_view(manifest: Manifest) -> tuple[str, str, str]:
-    """The UID of the object that it is about, its time and its message."""
+    """Returns the UID of the object that an Event is about, its time, and what is safe to show of its message."""
     time = manifest.get("lastTimestamp") or manifest["metadata"].get("creationTimestamp") or ""
     return dig(manifest, "involvedObject", "uid") or "", time, safe_event_message(manifest.get("message") or "")
 
 
 def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadView:
+    """Returns the view of a workload: an attempt of ours, a part of one, a submission, a copy, or another's."""
     metadata = manifest["metadata"]
     if dig(metadata, "labels", OWNER_LABEL) != owner:
         submission = None if dig(metadata, "labels", OWNER_LABEL) else submission_view(adapter, manifest)
-        return _submitted(adapter, manifest, submission, "" if metadata.get("ownerReferences") else metadata["uid"])
+        return _foreign_view(adapter, manifest, submission, "" if metadata.get("ownerReferences") else metadata["uid"])
     stamp = read_annotation(Stamp, manifest, STAMP_ANNOTATION) or _stamp_from_labels(adapter, manifest)
     # What an operator makes of our workloads may inherit their labels. It is neither a part of ours nor a copy.
-    owned = bool(owners := metadata.get("ownerReferences")) and dig(metadata, "annotations", STAMP_ANNOTATION) is None
+    owners = metadata.get("ownerReferences") or ()
+    owned = bool(owners) and dig(metadata, "annotations", STAMP_ANNOTATION) is None
     if owned and any(each.get("controller") for each in owners):
         return WorkloadView(None)
+    # A stamp with another object's UID was copied from an admitted submission.
     if stamp and stamp.uid not in ("", metadata["uid"]):
-        return _submitted(adapter, manifest, submission_view(adapter, manifest), metadata["uid"])
+        return _foreign_view(adapter, manifest, submission_view(adapter, manifest), metadata["uid"])
+    # An object under another name than its stamp gives is a copy of a job from Git.
     if stamp is None or not (
         owned or (namespace_of(stamp.id), stamp.name) == (metadata["namespace"], metadata["name"])
     ):
         running = None if adapter.is_suspended(manifest) else submission_view(adapter, manifest)
-        return _submitted(adapter, manifest, running and replace(running, copied=True), metadata["uid"])
+        return _foreign_view(adapter, manifest, running and replace(running, copied=True), metadata["uid"])
     finalizers = tuple(metadata.get("finalizers") or ())
     workload = Workload(
         stamp=stamp,
@@ -132,7 +155,8 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
     return WorkloadView(workload, finalizers, tags=tags, part=owned, copy=metadata["uid"] if stamp.uid else "")
 
 
-def _submitted(adapter: Adapter, manifest: Manifest, submission: Submission | None, copy: str) -> WorkloadView:
+def _foreign_view(adapter: Adapter, manifest: Manifest, submission: Submission | None, copy: str) -> WorkloadView:
+    """Returns the view of a workload that is not an attempt of ours."""
     return WorkloadView(None, submission=submission, tags=_tags(adapter, manifest) if submission else (), copy=copy)
 
 
@@ -140,16 +164,47 @@ def _tags(adapter: Adapter, manifest: Manifest) -> tuple[Tag, ...]:
     return tuple((manifest["metadata"]["namespace"], *tag) for tag in adapter.pod_tags(manifest))
 
 
+def managed_object_view(owner: str, kind: Kind, manifest: Manifest) -> ManagedObject:
+    """Returns a back-end queue, a QueueUnit or a Volume's storage, with only the fields that this product sets."""
+    metadata, spec = manifest["metadata"], manifest.get("spec") or {}
+    ref, ours = replace(ref_of(kind, manifest), version=""), dig(metadata, "labels", OWNER_LABEL) == owner
+    deleted = optional_instant(metadata.get("deletionTimestamp"))
+    if kind == QUEUE_UNIT:
+        consumer = next((each.get("uid") for each in maps(metadata.get("ownerReferences"))), "")
+        stated = {"consumer": consumer, "priority": dig(spec, "priority"), "resource": dig(spec, "resource")}
+        return ManagedObject(ref, ours, stated if ours else {}, text(dig(manifest, "status", "phase")), deleted)
+    if kind in SETTINGS:
+        settings = {key: spec[key] for key in SETTINGS[kind] if key in spec and ours}
+        return ManagedObject(ref, ours, settings, dig(manifest, "status", "state") or "", deleted)
+    on_remove = dig(metadata, "annotations", ON_REMOVE_ANNOTATION)
+    protected = "Protected" if deleted and PVC_PROTECTION in (metadata.get("finalizers") or ()) else ""
+    return ManagedObject(
+        ref, ours, {"volume": dig(metadata, "labels", VOLUME_LABEL), "onRemove": on_remove}, protected, deleted
+    )
+
+
+def command_ref(queue: Ref) -> Ref:
+    """Returns the ref of the Command that opens or closes a Volcano queue.
+
+    Each queue has one such name, so that a command that Volcano has yet to take is not given again.
+    """
+    return Ref(VOLCANO_COMMAND, SYSTEM_NAMESPACE, f"queue-{queue.name}")
+
+
 def read_annotation(cls: type[T], manifest: Manifest, key: str) -> T | None:
-    text = dig(manifest, "metadata", "annotations", key)
+    """Returns the value stored in an annotation, or None if it is missing or damaged."""
+    value = dig(manifest, "metadata", "annotations", key)
     try:
-        return stored.load(cls, orjson.loads(text)) if text else None
+        return stored.load(cls, orjson.loads(value)) if value else None
     except ValueError:
         return None
 
 
 def _stamp_from_labels(adapter: Adapter, manifest: Manifest) -> Stamp | None:
-    """For a workload whose annotations someone has replaced: it is still ours, and still runs."""
+    """Returns a stamp made from a workload's labels, or None if they name no attempt.
+
+    This is for a workload whose annotations someone has replaced. It is still ours, and still runs.
+    """
     (job_id, run, attempt), metadata = attempt_key(manifest), manifest["metadata"]
     if not (run.isdecimal() and attempt.isdecimal()):
         return None

@@ -9,7 +9,7 @@ from reconciler.workloads.shapes import shape_of
 
 
 def admitted_spec(store: Store, namespace: str, spec: Manifest) -> Manifest:
-    """The spec that a pod made from this one has."""
+    """Returns a pod spec as the API server would store it. Raises Rejected if its RuntimeClass is missing."""
     spec = _with_pod_requests(spec)
     limits, requests = _defaults(store, namespace)
     for part in ("initContainers", "containers"):
@@ -19,7 +19,7 @@ def admitted_spec(store: Store, namespace: str, spec: Manifest) -> Manifest:
 
 
 def _with_pod_requests(spec: Manifest) -> Manifest:
-    """Pod-level requests are defaulted before a LimitRange has touched the containers."""
+    """Returns the spec with its pod-level requests defaulted, which happens before a LimitRange touches containers."""
     limits = dig(spec, "resources", "limits")
     if not limits:
         return spec
@@ -30,6 +30,7 @@ def _with_pod_requests(spec: Manifest) -> Manifest:
 
 
 def _defaults(store: Store, namespace: str) -> tuple[Manifest, Manifest]:
+    """Returns the limits and the requests that a namespace's LimitRanges give to a container."""
     limits: Manifest = {}
     requests: Manifest = {}
     for limit_range in store.of_kind(LIMIT_RANGE):

@@ -1,6 +1,5 @@
-"""The simulated cluster's front: requests as the API server answers them, and a step that lets time take effect."""
+"""The simulated API server: it answers requests as a real one does, and has a step that lets time take effect."""
 
-import builtins
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from threading import RLock
@@ -10,12 +9,10 @@ import orjson
 
 from reconciler.cluster.api import EventHandler, Listing, Propagation, Query, Rejected, Watch
 from reconciler.cluster.simulated.admission import admitted_spec
-from reconciler.cluster.simulated.bare_pods import workload_adapter
 from reconciler.cluster.simulated.controllers import Controllers
+from reconciler.cluster.simulated.kubelet import script_of, workload_adapter
 from reconciler.cluster.simulated.scheduler import Scheduler
-from reconciler.cluster.simulated.script import script_of
-from reconciler.cluster.simulated.selectors import matcher
-from reconciler.cluster.simulated.store import Listener, Store, is_a, is_deleting, key_of, uid_of, with_metadata
+from reconciler.cluster.simulated.store import Store, is_a, is_deleting, key_of, uid_of, with_metadata
 from reconciler.model.objects import POD, PREFIX, SIMULATE_RUNTIME, Kind, Manifest, Ref, dig
 
 _SERVER_FIELDS = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
@@ -23,20 +20,19 @@ _SERVER_FIELDS = ("name", "namespace", "uid", "resourceVersion", "creationTimest
 
 @dataclass(frozen=True, slots=True)
 class _Watch:
-    stop: Callable[[], None]
+    """A simulated watch, which is never behind."""
+
+    close: Callable[[], None]
 
     def trouble(self) -> str | None:
         return None
 
-    def close(self) -> None:
-        self.stop()
-
 
 class SimulatedApi:
-    """Between steps, nothing happens but the writes themselves.
+    """Implements `Api` in memory. Between calls of `step`, nothing happens but the writes themselves.
 
-    A watch calls its sink during the write, under this cluster's lock. So a sink must not wait for a thread that is
-    calling the cluster.
+    A watch calls its handler during the write, under this cluster's lock. So a handler must not wait for a thread that
+    is calling the cluster.
     """
 
     def __init__(self, objects: Iterable[Manifest], clock: Callable[[], int]) -> None:
@@ -47,12 +43,10 @@ class SimulatedApi:
         self._store = Store(lambda: self._now)
         self._controllers = Controllers(self._store)
         self._scheduler = Scheduler(self._store)
-        self._watchers: list[Listener] = []
         self._store.load(map(_copy, objects))
-        self._store.listeners.append(self._tell_watchers)
 
     def step(self) -> None:
-        """Let the controllers, the scheduler and the kubelets do all that is due."""
+        """Lets the controllers, the scheduler and the kubelets do all that is due."""
         with self._lock:
             self._now = self._clock()
             self._controllers.run()
@@ -61,41 +55,41 @@ class SimulatedApi:
                 self._controllers.run()
 
     def next_event(self) -> int | None:
-        """When a step next has something to do, which is no later than now if it has work already."""
+        """Returns when a step next has something to do, which is no later than now if it has work already."""
         with self._lock:
             return self._now if self._scheduler.has_work() else self._controllers.next_event()
 
-    def objects(self) -> builtins.list[Manifest]:
-        """Everything. A cluster made from it carries on where this one is."""
+    def objects(self) -> list[Manifest]:
+        """Returns every object. A cluster that is made from them carries on where this one is."""
         with self._lock:
             return self._store.dump()
 
     def list(self, query: Query) -> Listing:
         with self._lock:
-            items = sorted(filter(matcher(query), self._store.of_kind(query.kind)), key=key_of)
+            items = sorted(filter(_matcher(query), self._store.of_kind(query.kind)), key=key_of)
             return Listing(items, str(self._store.version))
 
-    def watch(self, query: Query, since: str, sink: EventHandler, /) -> Watch:
-        matches = matcher(query)
+    def watch(self, query: Query, since: str, handler: EventHandler, /) -> Watch:
+        matches = _matcher(query)
 
         def tell(old: Manifest | None, new: Manifest, gone: bool) -> None:
             if not is_a(query.kind, new):
                 return
             if not gone and matches(new):
-                sink.update(new)
+                handler.update(new)
             elif old and matches(old):
                 # Like the API server, give the last state that matched, at the version of the write.
                 version = new["metadata"]["resourceVersion"]
-                sink.remove(new if matches(new) else with_metadata(old, resourceVersion=version))
+                handler.remove(new if matches(new) else with_metadata(old, resourceVersion=version))
 
         def stop() -> None:
             with self._lock:
-                self._watchers = [watcher for watcher in self._watchers if watcher is not tell]
+                self._store.listeners = [each for each in self._store.listeners if each is not tell]
 
         with self._lock:
             if since != str(self._store.version):
-                sink.replace(self.list(query))
-            self._watchers = [*self._watchers, tell]
+                handler.replace(self.list(query))
+            self._store.listeners.append(tell)
         return _Watch(stop)
 
     def get(self, ref: Ref) -> Manifest | None:
@@ -137,21 +131,21 @@ class SimulatedApi:
             return manifest and self._store.delete(manifest, propagation)
 
     def close(self) -> None:
-        """Holds no connection. Each watch ends by its own `close`."""
+        """Does nothing, as there is no connection. Each watch ends by its own `close`."""
 
     def _addressed(self, ref: Ref) -> Manifest | None:
+        """Returns the object that a write is for, if it exists. Raises Rejected if its name has another UID."""
         manifest = self.get(ref)
         if manifest and ref.uid and ref.uid != uid_of(manifest):
             raise Rejected(409, f"{ref.kind.kind} {ref.name} has another UID")
         return manifest
 
-    def _tell_watchers(self, old: Manifest | None, new: Manifest, gone: bool) -> None:
-        for watcher in self._watchers:
-            watcher(old, new, gone)
-
 
 def _check_workload(manifest: Manifest) -> bool:
-    """Whether it is a workload. One that could not be simulated is refused now, and not in the middle of a step."""
+    """Returns whether the manifest is a workload, and raises Rejected if it is one that cannot be simulated.
+
+    That way it is refused when it is written, and not in the middle of a step.
+    """
     adapter = workload_adapter(manifest)
     if adapter is None:
         return False
@@ -171,7 +165,7 @@ def _copy(manifest: Manifest) -> Manifest:
 
 
 def _merged(target: Any, patch: Any) -> Any:
-    """RFC 7386, changing neither argument."""
+    """Returns the target with a JSON merge patch (RFC 7386) applied. Neither argument is changed."""
     if not isinstance(patch, dict):
         return patch
     result = dict(target) if isinstance(target, dict) else {}
@@ -181,3 +175,27 @@ def _merged(target: Any, patch: Any) -> Any:
         else:
             result[key] = _merged(result.get(key), value)
     return result
+
+
+def _matcher(query: Query) -> Callable[[Manifest], bool]:
+    """Returns a test of whether a manifest matches the query's namespace and selectors."""
+    labels = _terms(query.labels)
+    fields = [(key.split("."), equal, value) for key, equal, value in _terms(query.fields)]
+    namespace = query.namespace if query.kind.namespaced else ""
+
+    def matches(manifest: Manifest) -> bool:
+        meta = manifest["metadata"]
+        own = meta.get("labels") or {}
+        return (
+            (not namespace or meta.get("namespace") == namespace)
+            and all(key in own if value is None else (own.get(key) == value) == equal for key, equal, value in labels)
+            and all(((dig(manifest, *path) or "") == value) == equal for path, equal, value in fields)
+        )
+
+    return matches
+
+
+def _terms(selector: str) -> list[tuple[str, bool, str | None]]:
+    """Returns each term's key, whether it asks for equality, and its value: None if the key need only exist."""
+    parts = (term.partition("=") for term in selector.split(",") if term)
+    return [(key.removesuffix("!"), not key.endswith("!"), value if sign else None) for key, sign, value in parts]

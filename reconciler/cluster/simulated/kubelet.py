@@ -1,6 +1,78 @@
-"""The status that the scheduler and a kubelet give a pod at each point of its life."""
+"""The simulated kubelet: how long a workload's pods run, how they end, and their status at each point.
 
-from reconciler.model.objects import Manifest, dig
+It also runs bare Pods, which are jobs by themselves and have no controller to end them.
+"""
+
+from typing import NamedTuple
+
+import orjson
+
+from reconciler.cluster.simulated.store import Store, is_a, is_deleting
+from reconciler.model.objects import (
+    BARE_POD_LABEL,
+    POD,
+    SIMULATE_RESULT,
+    SIMULATE_RUNTIME,
+    STAMP_ANNOTATION,
+    Manifest,
+    dig,
+)
+from reconciler.model.stamps import Placement
+from reconciler.model.times import format_instant, parse_duration, parse_instant
+from reconciler.workloads.adapter import Adapter
+from reconciler.workloads.registry import adapter_for
+
+_TERMINATED = 143
+"""The exit code of a container that SIGTERM ended."""
+_DEFAULT_RUNTIME = "10m"
+
+
+class Script(NamedTuple):
+    """How a workload's simulated run goes: for how many seconds, whether it fails, and on which nodes."""
+
+    runtime: int
+    fails: bool
+    placement: Placement
+
+
+def script_of(workload: Manifest) -> Script:
+    """Returns the script in a workload's annotations. Raises ValueError if the run time is not a duration."""
+    annotations = workload["metadata"].get("annotations") or {}
+    try:
+        stamp = orjson.loads(annotations.get(STAMP_ANNOTATION, "{}"))
+    except orjson.JSONDecodeError:
+        # A real cluster runs a workload whatever its stamp says.
+        stamp = {}
+    runtime = annotations.get(SIMULATE_RUNTIME) or dig(stamp, "timeLimit") or _DEFAULT_RUNTIME
+    return Script(parse_duration(runtime), annotations.get(SIMULATE_RESULT) == "failed", dig(stamp, "placement") or {})
+
+
+def is_bare_pod(manifest: Manifest) -> bool:
+    return is_a(POD, manifest) and dig(manifest, "metadata", "labels", BARE_POD_LABEL) is not None
+
+
+def workload_adapter(manifest: Manifest) -> Adapter | None:
+    """Returns the adapter of a workload, or None for any other object. Of pods, only bare ones are workloads."""
+    return None if is_a(POD, manifest) and not is_bare_pod(manifest) else adapter_for(manifest)
+
+
+def run_bare_pod(store: Store, pod: Manifest) -> int | None:
+    """Ends a bare Pod if its time is up or it was deleted. Returns when it next needs attention, if ever."""
+    if not is_live(pod):
+        return None
+    if pod["status"]["phase"] == "Pending":
+        if is_deleting(pod):
+            store.put(pod | {"status": {"phase": "Failed"}})
+        return None
+    now, script = store.clock(), script_of(pod)
+    due = parse_instant(pod["status"]["startTime"]) + script.runtime
+    if due <= now:
+        store.put(ended(pod, int(script.fails), format_instant(due)))
+    elif is_deleting(pod):
+        store.put(ended(pod, _TERMINATED, format_instant(now)))
+    else:
+        return due
+    return None
 
 
 def is_live(pod: Manifest) -> bool:
@@ -8,6 +80,7 @@ def is_live(pod: Manifest) -> bool:
 
 
 def unschedulable(pod: Manifest, time: str) -> Manifest:
+    """Returns the pod marked as fitting no node. A pod that is marked already keeps its first time."""
     if dig(pod, "status", "conditions"):
         return pod
     condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": time}
@@ -15,6 +88,7 @@ def unschedulable(pod: Manifest, time: str) -> Manifest:
 
 
 def started(pod: Manifest, node: str, time: str) -> Manifest:
+    """Returns the pod bound to the node and running."""
     status = {
         "phase": "Running",
         "startTime": time,
@@ -25,6 +99,7 @@ def started(pod: Manifest, node: str, time: str) -> Manifest:
 
 
 def ended(pod: Manifest, exit_code: int, time: str) -> Manifest:
+    """Returns the pod with all of its containers ended with that exit code."""
     state = {
         "exitCode": exit_code,
         "reason": "Error" if exit_code else "Completed",

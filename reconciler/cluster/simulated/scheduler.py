@@ -1,12 +1,10 @@
-"""The simulated kube-scheduler. It keeps its own count of each node's room, so a wrong plan leaves pods pending."""
+"""The simulated kube-scheduler. It counts each node's free resources itself, so a wrong plan leaves pods pending."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from reconciler.cluster.observe.views import node_view
 from reconciler.cluster.simulated import kubelet
-from reconciler.cluster.simulated.bare_pods import is_bare_pod
-from reconciler.cluster.simulated.script import script_of
 from reconciler.cluster.simulated.store import Store, is_a, is_deleting, owners_of, uid_of, was_created
 from reconciler.model.matching import admits
 from reconciler.model.objects import NODE, POD, ROLE_LABEL, Manifest, dig
@@ -21,39 +19,46 @@ _Plan = Counter[tuple[str, str]]
 
 
 class Scheduler:
+    """Binds pending pods to nodes and starts them."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._nodes: dict[str, Node] = {}
         self._used: dict[str, dict[str, int]] = defaultdict(dict)
         self._bound: dict[str, tuple[str, dict[str, int]]] = {}
+        """The node and the cost of each live pod that has a node, by UID."""
         self._pending: dict[str, PodShape] = {}
         self._untried: set[str] = set()
-        self._room_changed = False
+        """The pending pods that are new or changed since the last run."""
+        self._capacity_changed = False
+        """Whether a node has changed or a pod has ended, so that every pending pod is worth another try."""
         store.listeners.append(self._notice)
 
     def has_work(self) -> bool:
-        return bool(self._untried or (self._room_changed and self._pending))
+        return bool(self._untried or (self._capacity_changed and self._pending))
 
     def run(self) -> None:
-        """Pods with a planned node go first, so that no other pod takes their room."""
-        uids = sorted(self._pending if self._room_changed else self._untried)
-        self._room_changed = False
+        """Binds the pods that fit. Those with a planned node go first, so that no other pod takes their place."""
+        uids = sorted(self._pending if self._capacity_changed else self._untried)
+        self._capacity_changed = False
         time = format_instant(self._store.clock())
         plans: dict[str, _Plan] = {}
-        rest = [uid for uid in uids if not self._follow_plan(self._store.by_uid[uid], plans, time)]
-        hopeless: set[PodShape] = set()
-        for uid in rest:
+        for uid in uids:
+            self._bind_as_planned(self._store.by_uid[uid], plans, time)
+        unfit: set[PodShape] = set()
+        for uid in [uid for uid in uids if uid in self._pending]:
             pod, shape = self._store.by_uid[uid], self._pending[uid]
-            node = dig(pod, "spec", "nodeName") or (None if shape in hopeless else self._first_fit(shape, self._nodes))
+            node = dig(pod, "spec", "nodeName") or (None if shape in unfit else self._first_fit(shape, self._nodes))
             if node is None:
-                hopeless.add(shape)
+                unfit.add(shape)
             self._store.put(kubelet.started(pod, node, time) if node else kubelet.unschedulable(pod, time))
         self._untried.clear()
 
-    def _follow_plan(self, pod: Manifest, plans: dict[str, _Plan], time: str) -> bool:
-        owner = next(iter(owners_of(pod)), uid_of(pod) if is_bare_pod(pod) else "")
+    def _bind_as_planned(self, pod: Manifest, plans: dict[str, _Plan], time: str) -> None:
+        """Binds a pod to a node that its workload's stamp plans for its role, if one of those has capacity."""
+        owner = next(iter(owners_of(pod)), uid_of(pod) if kubelet.is_bare_pod(pod) else "")
         if owner not in self._store.by_uid or dig(pod, "spec", "nodeName"):
-            return False
+            return
         if owner not in plans:
             plans[owner] = self._plan(self._store.by_uid[owner])
         plan, role = plans[owner], _role(pod)
@@ -62,10 +67,9 @@ class Scheduler:
         if node:
             plan[role, node] -= 1
             self._store.put(kubelet.started(pod, node, time))
-        return node is not None
 
     def _plan(self, workload: Manifest) -> _Plan:
-        placement = script_of(workload).placement
+        placement = kubelet.script_of(workload).placement
         plan = Counter({(role, node): count for role, nodes in placement.items() for node, count in nodes.items()})
         plan.subtract((_role(pod), dig(pod, "spec", "nodeName")) for pod in self._store.dependents(uid_of(workload)))
         return plan
@@ -84,10 +88,11 @@ class Scheduler:
         return None
 
     def _notice(self, _: Manifest | None, new: Manifest, gone: bool) -> None:
+        """Keeps the counts current after a write."""
         if is_a(POD, new):
             self._notice_pod(new, live=not gone and kubelet.is_live(new))
         elif is_a(NODE, new):
-            self._room_changed = True
+            self._capacity_changed = True
             if gone:
                 del self._nodes[new["metadata"]["name"]]
             else:
@@ -102,7 +107,7 @@ class Scheduler:
         elif not live and uid in self._bound:
             node, cost = self._bound.pop(uid)
             add_into(self._used[node], cost, -1)
-            self._room_changed = True
+            self._capacity_changed = True
         if live and was_created(uid) and not is_deleting(pod) and dig(pod, "status", "phase") == "Pending":
             self._pending[uid] = shape or shape_of(pod["spec"])
             self._untried.add(uid)

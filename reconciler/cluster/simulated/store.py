@@ -16,14 +16,18 @@ FOREGROUND = "foregroundDeletion"
 _SYSTEM = "kube-system"
 _SYSTEM_UID = "00000000-0000-4000-a000-000000000000"
 _CREATED_UID = "00000000-0000-4000-8000-"
+"""The prefix of the UIDs of objects that are made in the simulation."""
 _GIVEN_UID = "00000000-0000-4000-9000-"
+"""The prefix of the UIDs that objects of the starting state get if they have none."""
 _LAST_VERSION = PREFIX + "simulate-version"
 
 Listener = Callable[[Manifest | None, Manifest, bool], None]
-"""Takes an object before a write, the object after it, and whether the write removed it."""
+"""A callback that takes an object before a write, the object after it, and whether the write removed it."""
 
 
 class Key(NamedTuple):
+    """What names an object: its kind, namespace and name."""
+
     api_version: str
     kind: str
     namespace: str
@@ -44,6 +48,7 @@ def uid_of(manifest: Manifest) -> str:
 
 
 def owners_of(manifest: Manifest) -> list[str]:
+    """Returns the UIDs of an object's owners."""
     return [owner["uid"] for owner in manifest["metadata"].get("ownerReferences") or () if "uid" in owner]
 
 
@@ -52,7 +57,7 @@ def is_deleting(manifest: Manifest) -> bool:
 
 
 def grace_ends(manifest: Manifest) -> int | None:
-    """When a deleted pod is killed, if it was given a grace period."""
+    """Returns when a deleted pod is killed, or None if it is not in a grace period."""
     meta = manifest["metadata"]
     if is_deleting(manifest) and meta.get("deletionGracePeriodSeconds") and was_created(meta["uid"]):
         return parse_instant(meta["deletionTimestamp"])
@@ -60,16 +65,18 @@ def grace_ends(manifest: Manifest) -> int | None:
 
 
 def was_created(uid: str) -> bool:
-    """Whether an object was made in the simulation. Those of the starting state are left as they were given."""
+    """True if the object was made in the simulation. Those of the starting state are left as they were given."""
     return uid.startswith(_CREATED_UID)
 
 
 def with_metadata(manifest: Manifest, **fields: object) -> Manifest:
-    """A field set to None is removed."""
+    """Returns a copy with these metadata fields set. A field that is set to None is removed."""
     return manifest | {"metadata": {k: v for k, v in (manifest["metadata"] | fields).items() if v is not None}}
 
 
 class Store:
+    """Holds every object of a simulated cluster, and tells its listeners of each write."""
+
     def __init__(self, clock: Callable[[], int]) -> None:
         self.clock = clock
         self.version = 0
@@ -80,6 +87,7 @@ class Store:
         self._by_owner: dict[str, set[str]] = {}
 
     def load(self, objects: Iterable[Manifest]) -> None:
+        """Adds the objects of the starting state, and the namespaces that they need."""
         given = list({key_of(manifest): manifest for manifest in objects}.values())
         versions = (
             str(dig(m, "metadata", _LAST_VERSION) or dig(m, "metadata", "resourceVersion") or "") for m in given
@@ -92,7 +100,10 @@ class Store:
             self._index(None, self._completed(manifest), gone=False)
 
     def dump(self) -> list[Manifest]:
-        """kube-system carries the last version, which may be a removed object's, so that no UID is used again."""
+        """Returns every object, in a form that `load` takes.
+
+        kube-system carries the last version, which may be a removed object's, so that no UID is used again.
+        """
         return [
             with_metadata(manifest, **{_LAST_VERSION: str(self.version)}) if _is_system(manifest) else manifest
             for manifest in self.by_uid.values()
@@ -106,9 +117,11 @@ class Store:
         return self._by_kind[kind.api_version, kind.kind].values()
 
     def content(self, namespace: str) -> list[Manifest]:
+        """Returns the objects in a namespace."""
         return [self.by_uid[uid] for uid in sorted(self._by_namespace.get(namespace, ()))]
 
     def dependents(self, owner: str) -> list[Manifest]:
+        """Returns the objects that the object with this UID owns."""
         return [self.by_uid[uid] for uid in sorted(self._by_owner.get(owner, ()))]
 
     def create(self, kind: Kind, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
@@ -136,7 +149,7 @@ class Store:
         return created if dry_run else self.put(created)
 
     def put(self, manifest: Manifest) -> Manifest:
-        """Write an object. One that is being deleted goes as soon as nothing holds it."""
+        """Writes an object, and returns it as stored. One that is being deleted goes as soon as nothing holds it."""
         old = self.by_uid.get(uid_of(manifest))
         gone = is_deleting(manifest) and not self._is_held(manifest)
         if old is not None and manifest == old and not gone:
@@ -147,6 +160,7 @@ class Store:
         return new
 
     def delete(self, manifest: Manifest, propagation: Propagation) -> Manifest | None:
+        """Marks an object as deleted. Returns it if something still holds it, or None if it is gone."""
         meta = manifest["metadata"]
         finalizers = [name for name in meta.get("finalizers") or () if name != FOREGROUND]
         if propagation == "Foreground":
@@ -161,13 +175,14 @@ class Store:
         return self.by_uid.get(meta["uid"])
 
     def _is_held(self, manifest: Manifest) -> bool:
+        """True if a grace period, a finalizer or a namespace's content keeps a deleted object from going."""
         meta = manifest["metadata"]
         if grace_ends(manifest) is not None:
             return True
         return bool(meta.get("finalizers")) or (is_a(NAMESPACE, manifest) and meta["name"] in self._by_namespace)
 
     def _completed(self, manifest: Manifest) -> Manifest:
-        """A given object, with what the API server would have filled in."""
+        """Returns an object of the starting state with what the API server would have filled in."""
         meta = manifest["metadata"]
         if not (meta.get("uid") and str(meta.get("resourceVersion")).isdecimal()):
             self.version += 1
@@ -183,12 +198,13 @@ class Store:
         return with_metadata(manifest, **{_LAST_VERSION: None})
 
     def _index(self, old: Manifest | None, new: Manifest, *, gone: bool) -> None:
+        """Enters one write in the indexes, and tells the listeners."""
         key, uid = key_of(new), uid_of(new)
         for owner in owners_of(old) if old else ():
-            _leave(self._by_owner, owner, uid)
+            _unindex(self._by_owner, owner, uid)
         if gone:
             del self.by_uid[uid], self._by_kind[key[:2]][key]
-            _leave(self._by_namespace, key.namespace, uid)
+            _unindex(self._by_namespace, key.namespace, uid)
         else:
             self.by_uid[uid] = self._by_kind[key[:2]][key] = new
             self._by_namespace.setdefault(key.namespace, set()).add(uid)
@@ -199,7 +215,7 @@ class Store:
 
 
 def _stated_grace(manifest: Manifest) -> int:
-    """How long the object takes to stop. A running pod takes all of the grace period that it states."""
+    """Returns how many seconds an object takes to stop. A running pod takes all of the grace period that it states."""
     if is_a(POD, manifest) and was_created(uid_of(manifest)) and dig(manifest, "status", "phase") == "Running":
         return int(dig(manifest, "spec", "terminationGracePeriodSeconds") or 0)
     return 0
@@ -209,8 +225,8 @@ def _is_system(manifest: Manifest) -> bool:
     return is_a(NAMESPACE, manifest) and manifest["metadata"]["name"] == _SYSTEM
 
 
-def _leave(index: dict[str, set[str]], group: str, uid: str) -> None:
-    members = index.get(group, set())
-    members.discard(uid)
-    if not members:
+def _unindex(index: dict[str, set[str]], group: str, uid: str) -> None:
+    uids = index.get(group, set())
+    uids.discard(uid)
+    if not uids:
         index.pop(group, None)

@@ -9,7 +9,7 @@ from reconciler.cluster.api import Query, Rejected
 from reconciler.cluster.kubernetes import Limits, connect
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP, Kind, Ref, ref_of
-from tests.cluster.sink import EventHandler
+from tests.cluster.handler import EventHandler
 from tests.support import eventually
 from tests.support.client import write_kubeconfig
 
@@ -124,7 +124,7 @@ def test_a_watch_is_in_trouble_until_it_has_caught_up(api, proxy, kube):
     assert watch.trouble()
 
 
-def test_a_sink_that_raises_is_trouble(api):
+def test_a_handler_that_raises_is_trouble(api):
     watch = api.watch(MAPS, api.list(MAPS).version, object())
     api.create(CONFIG_MAP, config_map("a"))
     assert "AttributeError" in eventually(watch.trouble)

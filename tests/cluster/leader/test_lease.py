@@ -44,7 +44,7 @@ def clock(monkeypatch):
 def take(clock):
     def take(lease):
         for _ in range(2 * DURATION):
-            lease.claim()
+            lease.try_acquire()
             if lease.is_held():
                 return
             clock.now += 1
@@ -79,7 +79,7 @@ def test_a_takeover_whose_reply_is_lost_still_begins_a_term(api, proxy, take):
     with pytest.raises(Unreachable):
         take(second)
     take(second)
-    assert (second.term, second.deposed_another, second.in_quarantine()) == (1, True, True)
+    assert (second.term, second.deposed_another, second.delays_releases()) == (1, True, True)
 
 
 @pytest.mark.parametrize("lost", [False, True])
@@ -95,10 +95,10 @@ def test_a_holder_that_leaves_with_a_create_unanswered_warns_the_next(api, proxy
         Fenced(api, [first]).create(CONFIG_MAP, stamped)
     first.close()
     take(second)
-    assert (second.in_quarantine(), second.deposed_another) == (lost, False)
+    assert (second.delays_releases(), second.deposed_another) == (lost, False)
 
 
-def test_an_old_lost_create_does_not_cut_a_later_quarantine_short(api, clock, take):
+def test_an_old_lost_create_does_not_cut_a_later_release_delay_short(api, clock, take):
     first, second = rivals(api)
     take(first)
     with pytest.raises(Unreachable), first.creating():
@@ -108,7 +108,7 @@ def test_an_old_lost_create_does_not_cut_a_later_quarantine_short(api, clock, ta
     take(first)
     first.close()
     take(second)
-    assert second.in_quarantine()
+    assert second.delays_releases()
 
 
 def test_what_was_decided_in_an_earlier_term_is_not_written(api, take):
@@ -127,11 +127,11 @@ def test_what_was_decided_in_an_earlier_term_is_not_written(api, take):
 def test_two_never_hold_it_at_once(api, kube, take, mishap):
     first, second = rivals(api)
     take(first)
-    second.claim()
+    second.try_acquire()
     if mishap == "deleted":
         kube.delete(LEASE, SYSTEM_NAMESPACE, "reconciler-owner")
     else:
         kube.patch(LEASE, SYSTEM_NAMESPACE, "reconciler-owner", {"spec": {"renewTime": "2001-01-01T00:00:00.000000Z"}})
     take(second)
     assert not first.is_held()
-    assert second.in_quarantine()
+    assert second.delays_releases()

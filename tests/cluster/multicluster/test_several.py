@@ -43,7 +43,7 @@ def offline_plan(world, **edits):
     return decide_from(specs, Dated(stored, draft.now), draft.records, draft.now).decision.plan
 
 
-def test_a_job_takes_the_first_of_its_queues_whose_cluster_has_room(world):
+def test_a_job_takes_the_first_of_its_queues_whose_cluster_has_capacity(world):
     world.waiting(["e", "w"], "job", gpus=8, count=3).settle()
     assert (world.started, world.west.started) == ([("job-0", 1)], [("job-1", 1)])
     assert world.phase("job-2") is Phase.QUEUED
@@ -123,7 +123,7 @@ def mend(world):
 
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_jobs_out_of_sight_are_kept_while_the_other_cluster_carries_on(world, fault, restart):
+def test_jobs_in_an_unreachable_cluster_are_kept_while_the_other_cluster_carries_on(world, fault, restart):
     world.running(["w", "e"], "train", runtime="1h")
     fault(world)
     (world.restart() if restart else world).waiting("w", "late").running("e", "near").advance(2 * HOUR)

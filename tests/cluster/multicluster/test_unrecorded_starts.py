@@ -98,21 +98,21 @@ def test_no_start_is_sent_that_could_not_be_noted_first(world):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-def test_a_parents_budget_counts_the_time_that_a_job_out_of_sight_may_still_run(world, restart):
+def test_a_parents_budget_counts_the_time_that_a_job_in_an_unreachable_cluster_may_still_run(world, restart):
     world.edit("all", budget={"period": "month", "hours": {GPU: 10}}).running("w", "train", timeLimit="8h")
     cut_off(world)
     (world.restart() if restart else world).waiting("e", "next", timeLimit="8h").advance(HOUR)
     assert (row(world, "next").reason, world.started) == (Reason.BUDGET_EXCEEDED, [])
 
 
-def test_max_parallel_counts_the_trials_that_are_out_of_sight(world):
+def test_max_parallel_counts_the_trials_in_an_unreachable_cluster(world):
     world.waiting(["w", "e"], "sweep", matrix={"x": [1, 2]}, maxParallel=1).settle()
     cut_off(world)
     world.advance(HOUR)
     assert (len(world.west.started), world.started) == (1, [])
 
 
-def test_a_longer_time_limit_has_to_fit_beside_the_jobs_that_are_out_of_sight(world):
+def test_a_longer_time_limit_has_to_fit_beside_the_jobs_in_an_unreachable_cluster(world):
     world.edit("all", budget={"period": "month", "hours": {GPU: 10}})
     cut_off(world.running("w", "far", timeLimit="8h").running("e", "near", timeLimit="1h"))
     [error] = world.edit("near", timeLimit="8h").settle().messages("error")

@@ -26,35 +26,35 @@ def server():
 
 
 @pytest.fixture
-def feed(server):
+def informer(server):
     return Informer(server, Query(PyTorchJob.kind), lambda manifest: manifest, None)
 
 
-def test_each_passing_404_is_an_outage_that_forgets_no_workload(server, feed):
+def test_each_passing_404_is_an_outage_that_forgets_no_workload(server, informer):
     for now in (0, 3600):
         server.served = True
-        feed.refresh(now)
+        informer.refresh(now)
         server.served = False
         for later in (now, now + ASK_AGAIN_AFTER - 1):
             with pytest.raises(Unreachable):
-                feed.refresh(later)
-            assert feed.get("ml", "train") == TRAIN
-            assert feed.is_due(later)
+                informer.refresh(later)
+            assert informer.get("ml", "train") == TRAIN
+            assert informer.is_due(later)
 
 
-def test_a_lasting_404_empties_the_kind_until_it_is_served_again(server, feed):
-    feed.refresh(0)
+def test_a_lasting_404_empties_the_kind_until_it_is_served_again(server, informer):
+    informer.refresh(0)
     server.served = False
     with pytest.raises(Unreachable):
-        feed.refresh(1)
-    feed.refresh(1 + ASK_AGAIN_AFTER)
-    assert (feed.served, feed.values()) == (False, {})
+        informer.refresh(1)
+    informer.refresh(1 + ASK_AGAIN_AFTER)
+    assert (informer.served, informer.values()) == (False, {})
     server.served = True
-    feed.refresh(60)
-    assert (feed.served, feed.get("ml", "train")) == (True, TRAIN)
+    informer.refresh(60)
+    assert (informer.served, informer.get("ml", "train")) == (True, TRAIN)
 
 
-def test_a_kind_that_had_no_objects_is_missing_at_once(server, feed):
+def test_a_kind_that_had_no_objects_is_missing_at_once(server, informer):
     server.served = False
-    feed.refresh(0)
-    assert not feed.served
+    informer.refresh(0)
+    assert not informer.served

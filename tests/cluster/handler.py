@@ -1,4 +1,4 @@
-"""Where a watch leaves what it hears: the manifests, by name."""
+"""An event handler that keeps the manifests that a watch reports, by name."""
 
 
 class EventHandler(dict):

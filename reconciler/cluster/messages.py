@@ -1,7 +1,7 @@
-"""Cuts the cluster's messages down to field and reason.
+"""Cuts the cluster's messages down to field and reason, so that no secret reaches a log or a record.
 
 The API server echoes what it was sent, env values and arguments included, and webhooks and policies may say anything.
-So nothing is struck out of a message: the parts of known forms that cannot hold a value are kept, and the rest is not.
+Striking values out could miss one. So only those parts of known forms that cannot hold a value are kept.
 """
 
 import re
@@ -59,7 +59,7 @@ _HINT = re.compile(
 
 
 def safe_message(status_body: Manifest) -> str:
-    """For the `Status` object of a failed request."""
+    """Returns what is safe to show of the `Status` object of a failed request, which may be nothing."""
     text = str(status_body.get("message") or "")
     if known := _known(text):
         return known
@@ -67,7 +67,7 @@ def safe_message(status_body: Manifest) -> str:
         causes = (
             f"{cause.get('field')}: {cause.get('message')}" for cause in dig(status_body, "details", "causes") or []
         )
-        if faults := [fault for cause in causes if (fault := _fault(cause))]:
+        if faults := list(filter(None, map(_fault, causes))):
             return "; ".join(dict.fromkeys(faults))[:_LONGEST]
     reason = str(status_body.get("reason") or "")
     if not reason.isalpha():
@@ -76,16 +76,19 @@ def safe_message(status_body: Manifest) -> str:
 
 
 def safe_event_message(text: str) -> str:
-    """For a `FailedCreate` event. Only the first invalid field is named: a value could imitate the later ones."""
+    """Returns what is safe to show of a `FailedCreate` Event's message.
+
+    Only the first invalid field is named, because a value could imitate the later ones.
+    """
     if known := _known(text):
         return known
     invalid = _INVALID.match(_PREAMBLE.sub("", text, count=1))
-    if invalid and (fault := _fault(invalid[2])):
-        return fault
-    return "a pod was refused; `kubectl get events` shows why"
+    fault = _fault(invalid[2]) if invalid else ""
+    return fault or "a pod was refused; `kubectl get events` shows why"
 
 
 def _known(text: str) -> str:
+    """Returns the safe part of a message of a known form, or an empty string for any other."""
     text = _PREAMBLE.sub("", text, count=1)
     for pattern, template in _FORMS:
         if found := pattern.match(text):
@@ -99,6 +102,7 @@ def _known(text: str) -> str:
 
 
 def _undecoded(text: str) -> str:
+    """Returns the safe part of the API server's reason for not decoding an object."""
     if text.startswith("strict decoding error: "):
         return ", ".join(re.findall(rf'(?:unknown|duplicate) field "{_FIELD}"', text)) or "a field is unknown"
     if found := re.match(r"json: cannot unmarshal (\w+).* into Go struct field \w*\.(\S+) of type (\S+)$", text):
@@ -109,6 +113,7 @@ def _undecoded(text: str) -> str:
 
 
 def _fault(cause: str) -> str:
+    """Returns the field and the kind of fault in one cause of a validation error, without the value."""
     found = _CAUSE.match(cause)
     if not found:
         return ""

@@ -3,8 +3,8 @@
 import pytest
 
 from reconciler.cluster.api import Query, Rejected
-from reconciler.cluster.execute.messages import safe_event_message, safe_message
 from reconciler.cluster.kubernetes import connect
+from reconciler.cluster.messages import safe_event_message, safe_message
 from reconciler.model.objects import BATCH_JOB, EVENT, NAMESPACE, POD
 from tests.support import eventually
 from tests.support.client import write_kubeconfig
