@@ -116,7 +116,7 @@ def repointed(world):
 FAULTS = (cut_off, offline, invalid, unparsable, removed, unknown_context, repointed)
 
 
-def mend(world):
+def reconnect(world):
     world.west.down = False
     return world.cluster("west", context="far")
 
@@ -128,7 +128,7 @@ def test_jobs_in_an_unreachable_cluster_are_kept_while_the_other_cluster_carries
     fault(world)
     (world.restart() if restart else world).waiting("w", "late").running("e", "near").advance(2 * HOUR)
     assert (world.phase("train"), row(world, "late").reason) == (Phase.RUNNING, Reason.CLUSTER_UNAVAILABLE)
-    mend(world).settle()
+    reconnect(world).settle()
     assert world.phase("train") is Phase.SUCCEEDED
     assert (world.started, world.west.started) == ([("near", 1)], [("train", 1), ("late", 1)])
 
@@ -138,7 +138,7 @@ def test_a_start_that_no_record_has_yet_is_not_repeated_elsewhere(world, fault):
     world.queue("w", cluster="west").settle().waiting(["w", "e"], "train", timeLimit="3h").reconciler.reconcile()
     fault(world)
     world.advance(HOUR).edit("train", priority="high").advance(HOUR)
-    mend(world).settle()
+    reconnect(world).settle()
     assert (world.phase("train"), world.started, world.west.started) == (Phase.RUNNING, [], ONCE)
 
 
@@ -228,7 +228,7 @@ def test_accepting_a_loss_spares_a_cluster_that_is_still_declared(world, fault):
 
 def test_a_cluster_that_was_given_up_and_came_back_is_protected_again(world):
     accept_loss(world.settle().remove("west").reconciler)
-    mend(world).running("w", "train")
+    reconnect(world).running("w", "train")
     cut_off(world)
     assert world.settle().phase("train") is Phase.RUNNING
 

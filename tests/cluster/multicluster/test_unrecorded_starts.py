@@ -8,7 +8,7 @@ from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP
 from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.times import HOUR
-from tests.cluster.multicluster.test_several import ONCE, cut_off, mend, offline, offline_plan, row
+from tests.cluster.multicluster.test_several import ONCE, cut_off, reconnect, offline, offline_plan, row
 from tests.support.site import GPU
 from tests.support.world import World
 
@@ -51,7 +51,7 @@ def test_it_waits_until_that_cluster_is_seen(world, change):
     assert (row(world, "train").reason, world.started) == (Reason.CLUSTER_UNAVAILABLE, [])
     assert "--accept-loss" in row(world, "train").message
     assert offline_plan(world).jobs["ml/train"].reason == Reason.CLUSTER_UNAVAILABLE
-    mend(world).advance(HOUR)
+    reconnect(world).advance(HOUR)
     assert (world.phase("train"), world.started, world.west.started) == (Phase.RUNNING, [], ONCE)
 
 
