@@ -12,7 +12,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from reconciler.forges import client, post_comment
+from reconciler.forges import client
+from reconciler.forges.comments import post_comment
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
 
 TOKEN = "s3cret-token"

@@ -78,7 +78,7 @@ class Planner:
 
     def comment(self, review: Review) -> str:
         """Post the review on the pull or merge request that CI runs for. Returns a line that says what was done."""
-        from reconciler.forges import post_comment
+        from reconciler.forges.comments import post_comment
 
         return post_comment(review_markdown(review), self.folder, os.environ)
 
