@@ -5,7 +5,7 @@ import gc
 import sys
 from pathlib import Path
 
-from benchmarks import live, placement, scale
+from benchmarks import live, placement, release, scale
 from benchmarks.figures import HEADER
 from benchmarks.peer import Peer
 from reconciler.cli.main import GC_THRESHOLDS
@@ -27,6 +27,7 @@ def main() -> None:
         "plan": live.plan,
         "growth": scale.growth,
         "history": scale.history,
+        "release": release.compare,
         "placement": lambda: placement.packing(options.traces) if options.traces else (),
     }
     if unknown := set(options.names) - benchmarks.keys():
