@@ -1,12 +1,18 @@
 PYTHON ?= python3
 
-.PHONY: bench demo test test-faults test-soak test-frameworks lint
+# Without cached bytecode, every process that a test starts would compile the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: bench demo test test-fast test-faults test-soak test-frameworks lint
 
 demo: .venv-demo/installed
 	.venv-demo/bin/reconciler demo
 
 test: .venv/installed
 	.venv/bin/pytest -n 2
+
+test-fast: .venv/installed
+	.venv/bin/pytest -n auto --dist worksteal -m 'not control_plane'
 
 test-faults: .venv/installed
 	FAULT_SEEDS=0:10000 REAL_GIT_SEEDS=0:100 .venv/bin/pytest -s tests/faults/test_schedules.py

@@ -1,11 +1,15 @@
 """Keeps every test away from the machine's own configuration, and offers a real control plane."""
 
+import gc
 import os
+import tempfile
 import warnings
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from reconciler.cli.main import GC_THRESHOLDS
 from reconciler.planning.decide import decide
 from tests.support.binaries import PROGRAMS, find_binaries
 from tests.support.control_plane import ControlPlane
@@ -22,13 +26,36 @@ settings.load_profile("seeded")
 _FOREIGN = ("KUBECONFIG", "KUBERNETES_SERVICE_", "RECONCILER_", "GIT_", "GITHUB_", "GITLAB_", "CI_")
 
 
+def pytest_configure():
+    """Sets the garbage collector as the command does, since the tests make the same many small objects."""
+    gc.set_threshold(*GC_THRESHOLDS)
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Makes `-n auto` one worker more than there are cores, so that no core idles while a test waits for Git."""
+    return (yield) + 1
+
+
+def pytest_itemcollected(item):
+    """Marks each test whose fixtures need the programs of Kubernetes, so that `make test-fast` can leave it out."""
+    if "kube_binaries" in item.fixturenames:
+        item.add_marker(pytest.mark.control_plane)
+
+
+def pytest_collection_finish():
+    """Exempts the imported modules and the collected tests from garbage collection, which would scan them in vain."""
+    gc.freeze()
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """The week takes longest by far. Started late, it would leave the other workers idle."""
+    """Puts the week first. It takes longest by far, so a late start would leave the other workers idle."""
     items.sort(key=lambda item: item.path.name != "test_week.py")
 
 
 def _isolate(patch, home):
+    """Points the environment at `home`, and removes the variables that belong to the machine or to its CI."""
     for name in list(os.environ):
         if name.startswith(_FOREIGN):
             patch.delenv(name)
@@ -37,25 +64,38 @@ def _isolate(patch, home):
     patch.setenv("XDG_CONFIG_HOME", str(home / ".config"))
     patch.setenv("GIT_CONFIG_GLOBAL", str(home / ".gitconfig"))
     patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    # No test cuts the power, so Git need not wait for the disk.
+    patch.setenv("GIT_TEST_FSYNC", "0")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _session_home(tmp_path_factory):
-    """For fixtures that outlive one test."""
-    with pytest.MonkeyPatch.context() as patch:
-        _isolate(patch, tmp_path_factory.mktemp("home"))
-        yield
-
-
-@pytest.fixture(autouse=True)
-def _home(tmp_path_factory):
+    """The home folder of the fixtures that outlive one test."""
     with pytest.MonkeyPatch.context() as patch:
         _isolate(patch, tmp_path_factory.mktemp("home"))
         yield
 
 
 @pytest.fixture(scope="session")
-def kube_binaries():
+def _homes(tmp_path_factory):
+    """The parent of the tests' home folders. `mktemp` lists all its earlier folders each time, so they lie apart."""
+    return tmp_path_factory.mktemp("homes")
+
+
+@pytest.fixture(autouse=True)
+def _home(_homes):
+    """Gives each test an empty home folder of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        _isolate(patch, Path(tempfile.mkdtemp(dir=_homes)))
+        yield
+
+
+@pytest.fixture(scope="session")
+def kube_binaries(pytestconfig):
+    """The folder with the programs of Kubernetes, which are installed if need be."""
+    # A fixture that is asked for at run time, by `getfixturevalue`, escapes the automatic marker.
+    if "not control_plane" in pytestconfig.getoption("markexpr"):
+        pytest.fail("This test asks for Kubernetes at run time. Mark it with `pytest.mark.control_plane`.")
     try:
         return find_binaries()
     except Exception as error:
@@ -71,24 +111,28 @@ def kube_binaries():
 
 @pytest.fixture(scope="session")
 def control_plane(kube_binaries, tmp_path_factory):
+    """The real control plane that the tests of one worker share."""
     with ControlPlane(kube_binaries, tmp_path_factory.mktemp("control-plane")) as plane:
         yield plane
 
 
 @pytest.fixture
 def kube(control_plane):
+    """The shared control plane, emptied of what earlier tests made."""
     control_plane.clean()
     return control_plane
 
 
 @pytest.fixture
 def proxy(kube, tmp_path_factory):
+    """A proxy in front of `kube` that can inject faults."""
     with Proxy(kube, tmp_path_factory.mktemp("proxy")) as proxy:
         yield proxy
 
 
 @pytest.fixture
 def site(kube, tmp_path, monkeypatch):
+    """A new Git repository, `kube`, and the command between them."""
     return Site(tmp_path, kube, monkeypatch)
 
 
