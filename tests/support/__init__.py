@@ -7,8 +7,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def eventually(check, timeout=30):
-    """The first truthy result of a check. A failed assertion inside it counts as "not yet"."""
-    deadline = time.monotonic() + timeout
+    """Poll a check, and return its first truthy result. A failed assertion inside it counts as "not yet"."""
+    deadline, pause = time.monotonic() + timeout, 0.005
     while True:
         late = time.monotonic() > deadline
         try:
@@ -19,4 +19,5 @@ def eventually(check, timeout=30):
                 raise
         if late:
             raise AssertionError(f"still {result!r} after {timeout} s")
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(2 * pause, 0.05)

@@ -14,15 +14,18 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gito
 
 
 def find_binaries():
+    """The folder that holds PROGRAMS."""
     packages = [f"kubernetes-server {VERSION}.*", f"kubernetes-client {VERSION}.*", "etcd"]
     return _find(PROGRAMS, f"kubernetes-{VERSION}", packages)
 
 
 def find_actionlint():
+    """The path of actionlint."""
     return shutil.which("actionlint") or _find(["actionlint"], "actionlint", ["actionlint"]) / "actionlint"
 
 
 def _find(programs, folder, packages):
+    """The folder with the programs: KUBEBUILDER_ASSETS, or else the cache, where one process installs them."""
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if assets and all(os.access(Path(assets, program), os.X_OK) for program in programs):
         return Path(assets).resolve()

@@ -5,8 +5,12 @@ from urllib.parse import urlencode
 
 import urllib3
 
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
 
 class ApiError(Exception):
+    """An answer of the API server with a status of 400 or more."""
+
     def __init__(self, status, body):
         super().__init__(f"{status}: {body}")
         self.status = status
@@ -14,12 +18,14 @@ class ApiError(Exception):
 
 
 def path_of(kind, namespace="", name=""):
+    """The URL path of one object, or without a name, of the collection."""
     root = "/apis" if "/" in kind.api_version else "/api"
     scope = f"/namespaces/{namespace}" if namespace and kind.namespaced else ""
     return f"{root}/{kind.api_version}{scope}/{kind.plural}" + (f"/{name}" if name else "")
 
 
 def write_kubeconfig(path, server, user, authority=None):
+    """Write a kubeconfig of one context, and return its path."""
     cluster = {"server": server} | ({"certificate-authority": str(authority)} if authority else {})
     config = {
         "apiVersion": "v1",
@@ -34,19 +40,23 @@ def write_kubeconfig(path, server, user, authority=None):
 
 
 class Client:
+    """Sends requests to one API server with one token."""
+
     def __init__(self, url, authority, token):
         self.url = url
         self.authority = authority
         self.token = token
         self._pool = urllib3.PoolManager(ca_certs=str(authority), maxsize=16, retries=False, timeout=60)
 
-    def open(self, method, path, body=None, **options):
+    def open(self, method, path, body=None, accept="*/*", **options):
+        """Send a request, and return the raw response whatever its status."""
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": media}
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": media, "Accept": accept}
         data = None if body is None else json.dumps(body)
         return self._pool.request(method, self.url + path, body=data, headers=headers, **options)
 
     def request(self, method, path, body=None):
+        """Send a request, and return the decoded answer. Raises ApiError if the server refuses."""
         response = self.open(method, path, body)
         answer = response.json() if "json" in response.headers.get("Content-Type", "") else response.data.decode()
         if response.status >= 400:
@@ -61,6 +71,16 @@ class Client:
         items = self.request("GET", f"{path_of(kind, namespace)}?{urlencode({'labelSelector': labels})}")["items"]
         return [{"apiVersion": kind.api_version, "kind": kind.kind, **item} for item in items]
 
+    def list_metadata(self, kind):
+        """The metadata of every object of a kind, as the server's watch cache has it.
+
+        It is much quicker than `list` where the objects are large, because the server need not decode or send them.
+        """
+        response = self.open("GET", f"{path_of(kind)}?resourceVersion=0", accept=_METADATA_ONLY)
+        if response.status >= 400:
+            raise ApiError(response.status, response.data.decode())
+        return [item["metadata"] for item in response.json()["items"] or ()]
+
     def create(self, kind, manifest):
         body = {"apiVersion": kind.api_version, "kind": kind.kind, **manifest}
         return self.request("POST", path_of(kind, manifest["metadata"].get("namespace", "default")), body)
@@ -69,6 +89,7 @@ class Client:
         return self.request("PATCH", path_of(kind, namespace, name) + (subresource and f"/{subresource}"), patch)
 
     def delete(self, kind, namespace, name, propagation="Background", grace=None):
+        """Delete an object, and return the server's answer, or None if there was no such object."""
         options = {"propagationPolicy": propagation, "gracePeriodSeconds": grace}
         return self._unless_missing("DELETE", path_of(kind, namespace, name), options)
 

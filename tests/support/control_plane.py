@@ -38,7 +38,9 @@ RESOURCE_QUOTA = Kind("v1", "ResourceQuota", "resourcequotas")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", namespaced=False)
 _ADMISSION = "admissionregistration.k8s.io/v1"
 POLICY = Kind(_ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", namespaced=False)
-POLICY_BINDING = Kind(_ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", False)
+POLICY_BINDING = Kind(
+    _ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", namespaced=False
+)
 
 # Owners come before what they make.
 _CLEANED = (
@@ -76,15 +78,17 @@ _CONTROLLERS = (
 
 
 def free_ports(count):
+    """Distinct loopback ports that are unused at this moment."""
     with contextlib.ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [each.getsockname()[1] for each in sockets]
 
 
 class ControlPlane(Client):
-    """Use as a context manager. `token` is an administrator's; `guest_token` is user `guest`'s, who has no rights.
+    """The processes of one control plane, and an administrator's client for it. Use it as a context manager.
 
-    `deploy/base` is installed. `product_token` and `product_kubeconfig` have the rights of its ServiceAccount alone.
+    `token` is the administrator's, and `guest_token` is that of the user `guest`, who has no rights. `deploy/base` is
+    installed, and `product_token` and `product_kubeconfig` have the rights of its ServiceAccount alone.
     """
 
     def __init__(self, binaries, folder, controllers=True):
@@ -97,6 +101,7 @@ class ControlPlane(Client):
         self.kubeconfig = folder / "kubeconfig"
         self.kubelet = Kubelet(self)
         self._processes = {}
+        self._kinds_by_crd = {}
 
     def __enter__(self):
         atexit.register(self._stop)
@@ -118,26 +123,26 @@ class ControlPlane(Client):
         return [self.binaries / "kubectl", "--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "cache", *args]
 
     def kubectl(self, *args, stdin=None):
-        """What the command prints. It must succeed."""
+        """Run kubectl as the administrator, and return what it prints. It must succeed."""
         done = subprocess.run(self.kubectl_command(*args), input=stdin, capture_output=True, text=True, timeout=60)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
     def token_of(self, account):
-        """For a ServiceAccount of `deploy/base`."""
+        """A token for a ServiceAccount of `deploy/base`."""
         path = path_of(SERVICE_ACCOUNT, SYSTEM_NAMESPACE, account) + "/token"
         return self.request("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"]
 
     def add_node(self, name, gpus=8, cpu=64, memory="512Gi", labels=None, taints=(), pods=110):
-        room = {"cpu": str(cpu), "memory": memory, "ephemeral-storage": "1Ti", "pods": str(pods)}
-        room |= {"nvidia.com/gpu": str(gpus)} if gpus else {}
+        resources = {"cpu": str(cpu), "memory": memory, "ephemeral-storage": "1Ti", "pods": str(pods)}
+        resources |= {"nvidia.com/gpu": str(gpus)} if gpus else {}
         labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **(labels or {})}
-        status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+        status = {"capacity": resources, "allocatable": resources, "conditions": [{"type": "Ready", "status": "True"}]}
         node = {"metadata": {"name": name, "labels": labels}, "spec": {"taints": list(taints)}, "status": status}
         return self.create(NODE, node)
 
     def add_namespace(self, name):
-        """Make sure that it exists and can take pods."""
+        """Create a namespace if it is missing, and wait until it can take pods."""
         if not self.get(NAMESPACE, "", name):
             self.create(NAMESPACE, {"metadata": {"name": name}})
         eventually(lambda: self.get(SERVICE_ACCOUNT, name, "default"))
@@ -153,7 +158,7 @@ class ControlPlane(Client):
     def clean(self):
         """Remove what tests made. Namespaces and CRDs stay, because deleting them takes seconds."""
         self.kubelet.reset()
-        kinds = [*map(_kind_defined_by, self.list(CRD)), *_CLEANED]
+        kinds = [*self._custom_kinds(), *_CLEANED]
         eventually(lambda: not sum(self._sweep(kind) for kind in kinds), timeout=60)
         eventually(lambda: all(each["status"]["phase"] == "Active" for each in self.list(NAMESPACE)), timeout=60)
         for namespace in {event["metadata"]["namespace"] for event in self.list(EVENT)}:
@@ -163,7 +168,18 @@ class ControlPlane(Client):
                 self.patch(NAMESPACE, "", meta["name"], {"metadata": {"labels": dict.fromkeys(added)}})
         self.kubelet.reset()
 
+    def _custom_kinds(self):
+        """The kind that each CRD defines. An operator's CRD can be a megabyte, so each version of one is read once."""
+        kinds = []
+        for meta in self.list_metadata(CRD):
+            key = meta["uid"], meta["generation"]
+            if key not in self._kinds_by_crd:
+                self._kinds_by_crd[key] = _kind_defined_by(self.request("GET", path_of(CRD, name=meta["name"])))
+            kinds.append(self._kinds_by_crd[key])
+        return kinds
+
     def _sweep(self, kind):
+        """Delete the objects of one kind that tests made, and return how many there were."""
         found = 0
         for meta in (each["metadata"] for each in self.list(kind)):
             namespace, name = meta.get("namespace", ""), meta["name"]
@@ -231,6 +247,8 @@ class ControlPlane(Client):
         self._wait_for(lambda: self.request("GET", "/readyz"))
 
     def _wait_for(self, check):
+        """Wait until a check succeeds. Raises at once, with the end of its log, if a process has ended."""
+
         def ready():
             for program, process in self._processes.items():
                 if process.poll() is not None:

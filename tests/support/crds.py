@@ -50,7 +50,7 @@ def upstream_manifests():
 
 
 def install_crds(kube, *kinds):
-    """Serve these kinds, or all of KINDS. Either version of MPIJob takes the place of the other."""
+    """Make the API server serve these kinds, or all of KINDS. Either version of MPIJob replaces the other."""
     missing = [kind for kind in kinds or KINDS if not _is_served(kube, kind)]
     for kind in missing:
         remove_crd(kube, kind)
@@ -59,7 +59,7 @@ def install_crds(kube, *kinds):
 
 
 def remove_crd(kube, kind):
-    """Its objects must hold no finalizer."""
+    """Delete a kind's CRD, and wait until it is no longer served. Its objects must hold no finalizer."""
     if kube.delete(CRD, "", _name(kind)):
         eventually(lambda: not kube.get(CRD, "", _name(kind)) and not _is_served(kube, kind))
 
@@ -85,6 +85,7 @@ def _name(kind):
 
 @cache
 def _definition(kind):
+    """The CRD of a kind: the operator's own if it is at hand, or else one that accepts any fields."""
     group, _, version = kind.api_version.partition("/")
     folder = os.environ.get("UPSTREAM_KUBERNETES")
     if folder and kind != MPI_V2:

@@ -10,6 +10,7 @@ TIME = "2030-01-01T00:00:00Z"
 
 
 def pod(container="main", gpus=1, **spec):
+    """A pod template of one container."""
     main = {"name": container, "image": "train:1", "resources": {"limits": {GPU: gpus}} if gpus else {}}
     return {"spec": {"restartPolicy": "Never", "containers": [main], **spec}}
 
@@ -71,6 +72,7 @@ SPECS = {
 
 
 def manifest(name, annotations=None, **spec):
+    """A new copy of the manifest that SPECS has under this name, in queue `a`. Keywords replace spec fields."""
     api_version, kind, own = SPECS[name]
     budget = {RESOURCES_ANNOTATION: json.dumps({GPU: 2})} if name == "argo" else {}
     metadata = {"name": name, "labels": {QUEUE_LABEL: "a"}, "annotations": budget | (annotations or {})}
@@ -78,6 +80,7 @@ def manifest(name, annotations=None, **spec):
 
 
 def kind_named(name):
+    """The Kind of the manifest that SPECS has under this name."""
     return adapter_for(manifest(name)).kind
 
 

@@ -15,7 +15,10 @@ _SIGTERM = 143
 
 
 class Kubelet:
-    """`started` lists (namespace, labels, UID) for every pod that ran. A deleted pod exits `terminated_exit_code`."""
+    """Starts every scheduled pod at once, and ends a pod when a test says so or when it is deleted.
+
+    `started` lists (namespace, labels, UID) for every pod that ran. A deleted pod exits with `terminated_exit_code`.
+    """
 
     def __init__(self, client):
         self._client = client
@@ -36,19 +39,19 @@ class Kubelet:
         with self._lock:
             self.started = []
             self.terminated_exit_code = _SIGTERM
-            self._held = {}
+            self._pending_reasons = {}
             self._lingering = False
         self._wake.set()
 
     def hold_pending(self, image, reason="ImagePullBackOff"):
         """Keep pods of an image from starting. A reason of None lets them start."""
         with self._lock:
-            self._held[image] = reason
+            self._pending_reasons[image] = reason
         self._wake.set()
 
     @contextlib.contextmanager
     def linger(self):
-        """Deleted pods keep running, as they do through a long grace period."""
+        """Keep deleted pods running within the block, as they do through a long grace period."""
         with self._lock:
             self._lingering = True
         try:
@@ -69,10 +72,11 @@ class Kubelet:
         pods = eventually(running, timeout)
         with self._lock:
             for pod in pods:
-                self._end(pod, exit_code, reason)
+                self._end_pod(pod, exit_code, reason)
         return pods
 
     def _watch(self):
+        """Wake `_serve` whenever a pod changes."""
         while not self._stopped.wait(0.05):
             with contextlib.suppress(urllib3.exceptions.HTTPError):
                 path = path_of(POD) + "?watch=true"
@@ -80,49 +84,51 @@ class Kubelet:
                     self._wake.set()
 
     def _serve(self):
+        """Bring every pod up to date each time it is woken."""
         while self._wake.wait() and not self._stopped.wait(0.02):
             self._wake.clear()
             try:
                 with self._lock:
                     for pod in self._client.list(POD):
-                        self._tend(pod)
+                        self._sync_pod(pod)
             except (ApiError, urllib3.exceptions.HTTPError):
                 self._wake.set()
 
-    def _tend(self, pod):
+    def _sync_pod(self, pod):
+        """Start a pod that has been scheduled, or end and remove one that has been deleted."""
         meta, phase = pod["metadata"], pod["status"]["phase"]
         if not pod["spec"].get("nodeName"):
             return
         if "deletionTimestamp" not in meta:
             if phase == "Pending":
-                self._begin(pod)
+                self._start_pod(pod)
         elif not self._lingering:
             if phase not in _ENDED:
-                self._end(pod, self.terminated_exit_code if phase == "Running" else 137, None)
+                self._end_pod(pod, self.terminated_exit_code if phase == "Running" else 137, None)
             if meta.get("deletionGracePeriodSeconds"):
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
                 self._client.request("DELETE", path_of(POD, meta["namespace"], meta["name"]), options)
 
-    def _begin(self, pod):
+    def _start_pod(self, pod):
         images = (each["image"] for each in pod["spec"]["containers"])
-        if reason := next(filter(None, map(self._held.get, images)), None):
+        if reason := next(filter(None, map(self._pending_reasons.get, images)), None):
             if not pod["status"].get("containerStatuses"):
-                self._report(pod, "Pending", {"waiting": {"reason": reason}})
+                self._write_status(pod, "Pending", {"waiting": {"reason": reason}})
             return
-        self._report(pod, "Running", {"running": {"startedAt": _now()}})
+        self._write_status(pod, "Running", {"running": {"startedAt": _now()}})
         meta = pod["metadata"]
         self.started.append((meta["namespace"], meta.get("labels", {}), meta["uid"]))
 
-    def _end(self, pod, exit_code, reason):
+    def _end_pod(self, pod, exit_code, reason):
         state = {
             "exitCode": exit_code,
             "reason": reason or ("Error" if exit_code else "Completed"),
             "startedAt": pod["status"].get("startTime"),
             "finishedAt": _now(),
         }
-        self._report(pod, "Failed" if exit_code else "Succeeded", {"terminated": state})
+        self._write_status(pod, "Failed" if exit_code else "Succeeded", {"terminated": state})
 
-    def _report(self, pod, phase, state):
+    def _write_status(self, pod, phase, state):
         meta, ready = pod["metadata"], phase == "Running"
         own = {"Initialized": True, "ContainersReady": ready, "Ready": ready}
         conditions = [each for each in pod["status"].get("conditions", []) if each["type"] not in own]

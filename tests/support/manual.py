@@ -17,19 +17,23 @@ _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.S | re.M)
 
 
 def blocks(text):
-    """Each fenced block's language and content."""
+    """The language and the content of each fenced block."""
     return _BLOCK.findall(text)
 
 
 def prose(text):
+    """The text without its fenced blocks."""
     return _BLOCK.sub("", text)
 
 
 def spans(text):
-    """The inline code."""
+    """The pieces of inline code."""
     return re.findall(r"`([^`]+)`", prose(text))
 
 
 def words_in_code(text):
-    """Words in prose do not count: a field named `path` is not documented by a sentence about paths."""
+    """The words in inline code and in fenced blocks.
+
+    Words in prose do not count: a field named `path` is not documented by a sentence about paths.
+    """
     return set(re.findall(r"[\w-]+", " ".join([*spans(text), *(content for _, content in blocks(text))])))

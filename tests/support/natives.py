@@ -1,4 +1,4 @@
-"""A manifest on its way from a file to the API server."""
+"""Helpers that take a native manifest through each step from a spec file to the API server."""
 
 import copy
 import json
@@ -30,11 +30,13 @@ SETTINGS = {
 
 
 def named(manifest, **annotations):
+    """The manifest under the name `train`, labelled for queue `a`."""
     metadata = {"name": "train", "labels": {QUEUE_LABEL: "a"}, "annotations": annotations}
     return manifest | {"metadata": metadata}
 
 
 def rendered(manifest, **settings):
+    """The manifest's job as rendered for a queue with these settings. It must have no errors."""
     specs = load({"q.yaml": queue(**settings), "j.yaml": manifest})
     assert errors(specs) == []
     (job,) = specs.jobs.values()
@@ -42,6 +44,7 @@ def rendered(manifest, **settings):
 
 
 def objects(manifest, **settings):
+    """The objects that the manifest is rendered to."""
     return json.loads(rendered(manifest, **settings).objects)
 
 
@@ -51,24 +54,26 @@ def costs(manifest):
 
 
 def total(manifest):
+    """The requests of all the manifest's pods together."""
     return format_resources(whole_cost(demands(rendered(manifest).pod_sets)))
 
 
 def refusal(manifest, **settings):
-    """The first error, and the text of the line that it names."""
+    """The manifest's first error, and the text of the line that the error names."""
     error = errors(load({"q.yaml": queue(**settings), "j.yaml": manifest}))[0]
     line = int(re.match(r"j\.yaml:(\d+):", error)[1])
     return error, json.dumps(manifest, indent=1).splitlines()[line - 1]
 
 
 def launched(manifest, **settings):
+    """The workload that a start would create, in a queue with SETTINGS and with every pod placed on `node-1`."""
     chosen = rendered(manifest, **SETTINGS | settings)
     placement = {pod_set.role: {"node-1": pod_set.count} for pod_set in chosen.pod_sets}
     return launch(chosen, Stamp("default/train", 1, 1, "a", 0, 0, placement=placement), "test")[0]
 
 
 def accepted(kube, manifest):
-    """As the API server would store it under strict validation. It must take a pod of each role as well."""
+    """The manifest as the API server would store it under strict validation. A pod of each role must pass too."""
     install_crds(kube, adapter_for(manifest).kind)
     answers = {
         kind: kube.request("POST", f"{path_of(kind, 'default')}?dryRun=All&fieldValidation=Strict", each)
@@ -79,9 +84,12 @@ def accepted(kube, manifest):
 
 
 def mangled(value, junk=("x", -1, [None], {"x": []})):
-    """Copies that each have one part, at any depth, replaced by junk."""
+    """Copies of a value that each have one part, at any depth, replaced by junk."""
     yield from junk
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+    if not isinstance(value, dict | list):
+        return
+    keys = value.keys() if isinstance(value, dict) else range(len(value))
+    for key in keys:
         for part in mangled(value[key], junk):
             changed = copy.copy(value)
             changed[key] = part
@@ -89,7 +97,7 @@ def mangled(value, junk=("x", -1, [None], {"x": []})):
 
 
 def read_all(adapter, manifest):
-    """Raises unless checking and reading survive each mangled spec and status. Returns how many were refused."""
+    """Check and read each mangled spec and status, and return how many were refused. None of them may raise."""
     refused = 0
     for spec in mangled(manifest["spec"]):
         live = manifest | {"spec": spec, "status": spec}

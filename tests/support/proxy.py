@@ -15,6 +15,8 @@ from tests.support.client import write_kubeconfig
 
 
 class Request(NamedTuple):
+    """A request that the proxy received."""
+
     method: str
     path: str
     body: object
@@ -22,6 +24,8 @@ class Request(NamedTuple):
 
 @dataclass
 class Rule:
+    """A fault: `act` handles the next `times` requests that match the method and the path."""
+
     method: str
     path: str
     times: float
@@ -29,7 +33,7 @@ class Rule:
 
 
 class Delayed:
-    """A request that is on its way."""
+    """A request that the proxy holds back until the test delivers it."""
 
     def __init__(self):
         self.arrived, self.released, self._answered = threading.Event(), threading.Event(), threading.Event()
@@ -50,7 +54,10 @@ class Delayed:
 
 
 class Proxy:
-    """Use as a context manager. A rule takes a method ("" for any), a pattern for path and query, and a count."""
+    """The proxy, to be used as a context manager. Its `kubeconfig` has the product's rights.
+
+    Each fault takes a method ("" for any), a pattern for the path and query, and the number of requests to affect.
+    """
 
     def __init__(self, plane, folder):
         self.requests = []
@@ -76,7 +83,7 @@ class Proxy:
 
     @property
     def writes(self):
-        """Other than to the lease."""
+        """The requests that would change something, other than those to the lease."""
         writes = (each for each in self.requests if each.method != "GET" and "dryRun" not in each.path)
         return [each for each in writes if "/leases" not in each.path]
 
@@ -96,7 +103,8 @@ class Proxy:
     @contextlib.contextmanager
     def delay(self, method="", path=""):
         """Hold one request back until it is told to `deliver`."""
-        self._add(method, path, 1, delayed := Delayed())
+        delayed = Delayed()
+        self._add(method, path, 1, delayed)
         try:
             yield delayed
         finally:
@@ -108,7 +116,7 @@ class Proxy:
         return self._add("GET", f"{path}.*watch=", times, lambda handler: handler.answer(status, body, {}))
 
     def silence_watches(self):
-        """Open watches stay open and hear nothing more."""
+        """Keep the open watches open, but send them nothing more."""
         self._silenced |= self._connections.copy()
 
     def cut(self):
@@ -119,6 +127,7 @@ class Proxy:
 
     @contextlib.contextmanager
     def down(self):
+        """Hang up on every connection and every request within the block."""
         rule = Rule("", "", float("inf"), _Handler.hang_up)
         self._rules.insert(0, rule)
         self.cut()
@@ -128,7 +137,8 @@ class Proxy:
             rule.times = 0
 
     def _add(self, *fields):
-        self._rules.append(rule := Rule(*fields))
+        rule = Rule(*fields)
+        self._rules.append(rule)
         return rule
 
     def _action_for(self, request):
@@ -146,6 +156,8 @@ def _status(code):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Serves one connection, by the proxy's rules or else by relaying to the API server."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 

@@ -34,6 +34,7 @@ def cluster(name, **spec):
 
 
 def job(name, gpus=1, task=None, metadata=None, **spec):
+    """A Job of one task in queue `a`. `task` adds fields to the task, and other keywords to the spec."""
     spec = {"queue": "a", "tasks": [{"image": "train:1", "resources": {GPU: gpus}, **(task or {})}], **spec}
     return document("Job", name, **spec) | {"metadata": {"name": name, **(metadata or {})}}
 
@@ -52,6 +53,8 @@ def scripted(runtime, fails=False):
 
 
 class Done(NamedTuple):
+    """The exit status and the output of a command."""
+
     status: int
     out: str
     err: str
@@ -62,27 +65,33 @@ class Done(NamedTuple):
 
     @property
     def jobs(self):
-        """By name."""
+        """The rows of the JSON output's `jobs`, by job name."""
         return {row["id"].partition("/")[2]: row for row in self.json["jobs"]}
 
 
 def command(*arguments):
+    """The command line that runs the checkout's `reconciler`."""
     return [sys.executable, "-m", "reconciler", *map(str, arguments)]
 
 
 def execute(arguments, **options):
+    """Run a command line to its end. It must print no traceback."""
     done = subprocess.run(arguments, capture_output=True, text=True, timeout=120, check=False, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return Done(done.returncode, done.stdout, done.stderr)
 
 
 def cli(*arguments, **options):
+    """Run `reconciler` in a process of its own. `call` is quicker."""
     return execute(command(*arguments), **options)
 
 
 @contextmanager
 def daemon(arguments, log, **options):
-    """A process that must end cleanly on SIGTERM unless the test has killed it. What it says is added to `log`."""
+    """Run a process for the length of the block, and add its standard error to `log`.
+
+    The process must then end cleanly on SIGTERM, unless the test has killed it.
+    """
     with log.open("a") as file, subprocess.Popen(arguments, stderr=file, **options) as process:
         try:
             yield process
@@ -94,7 +103,10 @@ def daemon(arguments, log, **options):
 
 
 def call(*arguments):
-    """Like `cli`, without the cost of starting Python. It takes over the standard streams, so call one at a time."""
+    """Run `reconciler` in this process, which saves starting Python.
+
+    It takes over the standard streams, so only one call may run at a time.
+    """
     out, err, logger = io.StringIO(), io.StringIO(), logging.getLogger("reconciler")
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
         patch.setattr(sys, "argv", ["reconciler", *map(str, arguments)])
@@ -108,13 +120,15 @@ def call(*arguments):
 
 
 class Site:
+    """One installation: a new repository, the real control plane, and a cache folder of its own."""
+
     def __init__(self, folder, kube, monkeypatch):
         self.kube, self.kubeconfig = kube, kube.product_kubeconfig
         self.folder, self.remote, self.cache = folder, Remote(folder), folder / "cache"
         monkeypatch.setenv("RECONCILER_CACHE", str(self.cache))
 
     def push(self, *documents, **files):
-        """Each document goes in NAME.yaml. A keyword names a file without its extension; None removes it."""
+        """Commit and push each document as NAME.yaml. A keyword names a file without `.yaml`; None removes it."""
         named = {each["metadata"]["name"]: each for each in documents} | files
         return self.remote.commit({f"{name}.yaml": content for name, content in named.items()})
 
@@ -125,6 +139,7 @@ class Site:
         return self._json("apply", "--kubeconfig", self.kubeconfig, *flags, status=status)
 
     def records(self):
+        """The rows that `status` prints, by job name."""
         return self._json("status", status=0).jobs
 
     def phases(self):
@@ -134,7 +149,7 @@ class Site:
         return self.kube.get(BATCH_JOB, namespace, name)
 
     def uids(self):
-        """Of every batch Job, by name."""
+        """The UID of every batch Job, by name."""
         return {each["metadata"]["name"]: each["metadata"]["uid"] for each in self.kube.list(BATCH_JOB)}
 
     def starts(self):
@@ -159,9 +174,11 @@ class Site:
         eventually(lambda: ended & {c["type"] for c in self.workload(name)["status"].get("conditions", [])})
 
     def wipe(self):
+        """Delete the cache, as a restart on a new disk would."""
         shutil.rmtree(self.cache, ignore_errors=True)
 
     def running(self, *flags, repo=None):
+        """A context manager in which `reconciler run` serves this site."""
         arguments = command("run", repo or self.remote.url, "--kubeconfig", self.kubeconfig, "--interval", "1s", *flags)
         return daemon(arguments, self.folder / "run.log")
 

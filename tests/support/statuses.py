@@ -1,4 +1,7 @@
-"""Playing the kubelet and the controllers in a World, for states that the simulated ones pass over."""
+"""Helpers that write statuses in a World as the kubelet and the controllers would.
+
+They reach the states that the simulated kubelet and controllers pass over.
+"""
 
 from reconciler.cluster.api import Query
 from reconciler.model.objects import BATCH_JOB, POD, ROLE_LABEL, Ref, ref_of
@@ -12,6 +15,7 @@ def tasks(**replicas):
 
 
 def pods(world, role=None):
+    """The pods in the namespace `ml`, or those of one role."""
     found = world.api.list(Query(POD, "ml")).items
     return [pod for pod in found if role in (None, pod["metadata"].get("labels", {}).get(ROLE_LABEL))]
 
@@ -23,10 +27,12 @@ def running_roles(world):
 
 
 def report(world, pod, **status):
+    """Merge fields into a pod's status."""
     world.api.patch(Ref(POD, "ml", ref_of(POD, pod).name), {"status": status})
 
 
 def exit_pod(world, pod, code=0):
+    """Make all containers of a pod exit with this code."""
     state = {"terminated": {"exitCode": code, "finishedAt": format_instant(world.clock.now)}}
     statuses = [{"name": each["name"], "state": state} for each in pod["spec"]["containers"]]
     report(world, pod, phase="Failed" if code else "Succeeded", containerStatuses=statuses)
@@ -42,7 +48,7 @@ def set_condition(world, name, condition, kind=BATCH_JOB):
 
 
 def end_role(world, role, code=0, job="train"):
-    """All pods of one role of a job on the builtin engine exit, and their Job says so."""
+    """Make all pods of one role of a job on the builtin engine exit, and their Job report it."""
     for pod in pods(world, role):
         exit_pod(world, pod, code)
     set_condition(world, f"{job}-{role}", "Failed" if code else "Complete")

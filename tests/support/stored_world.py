@@ -1,4 +1,4 @@
-"""A world whose records go to a real status branch."""
+"""A World whose records go to a real status branch, and the fixture that gives one."""
 
 import pytest
 
@@ -13,6 +13,8 @@ from tests.support.world import World
 
 
 class StoredWorld(World):
+    """A World that pushes its records to the branch `status` of `remote`. Its specs are still in memory."""
+
     def __init__(self, folder, nodes):
         super().__init__(nodes)
         self.remote, self._cache, self._opened = Remote(folder), folder / "cache", []
@@ -26,10 +28,12 @@ class StoredWorld(World):
         return self
 
     def reader(self):
+        """A new store on the status branch, as another process would open it."""
         self._opened.append(Repository.open(str(self.remote.path), self._cache))
         return RecordStore(StatusBranch(self._opened[-1], "status"))
 
     def offline(self):
+        """The decision that the specs and the status branch give, without the cluster."""
         store = self.reader()
         specs = self.reconciler.source.specs(store.records())
         return decide_from(specs, stored_snapshot(store), store.records(), self.clock.now)

@@ -6,9 +6,11 @@ from tests.support import kinds
 PYTORCH = kinds.kind_named("pytorch")
 
 
-def batch(name, gpus=8, queue="a", namespace="ml", suspend=True, **notes):
-    """A keyword such as `time_limit` is an annotation of this product."""
-    annotations = {PREFIX + key.replace("_", "-"): value for key, value in ({"simulate_runtime": "1h"} | notes).items()}
+def batch(name, gpus=8, queue="a", namespace="ml", suspend=True, **settings):
+    """A batch Job labelled for a queue. A further keyword, such as `time_limit`, becomes one of our annotations."""
+    annotations = {
+        PREFIX + key.replace("_", "-"): value for key, value in ({"simulate_runtime": "1h"} | settings).items()
+    }
     metadata = {"name": name, "namespace": namespace, "labels": {QUEUE_LABEL: queue}, "annotations": annotations}
     spec = {"suspend": suspend, "template": kinds.pod(gpus=gpus)}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}

@@ -1,4 +1,4 @@
-"""Documents and trees in memory, for tests of the road from bytes to specs."""
+"""Documents and spec trees in memory, for tests of how files are compiled to specs."""
 
 import hashlib
 import json
@@ -10,10 +10,17 @@ API = "reconciler.gitops/v1"
 UNREADABLE = f"apiVersion: {API}\nkind: Job\nmetadata: {{name: [\n"
 
 
+def text_of(content):
+    """The text of a file. A document is written as JSON with one field to a line, so that errors can name lines."""
+    return content if isinstance(content, str) else json.dumps(content, indent=1)
+
+
 class MemoryTree:
+    """A spec tree in memory. `data` has the bytes of each file, and `files` has their hashes."""
+
     def __init__(self, files, revision=None):
         self.revision = revision
-        self.data = {path: (t if isinstance(t, str) else json.dumps(t, indent=1)).encode() for path, t in files.items()}
+        self.data = {path: text_of(content).encode() for path, content in files.items()}
         self.files = {path: hashlib.sha1(data).hexdigest() for path, data in self.data.items()}
 
     def read(self, paths):
@@ -29,19 +36,22 @@ def queue(name="a", **spec):
 
 
 def job(task=None, **spec):
-    """The least that is valid, for tests of what a document may say. `site.job` is one to run."""
+    """The smallest valid Job, for tests of what a document may say. `site.job` is one to run."""
     return document("Job", "train", **{"queue": "a", "tasks": [{"image": "x", **(task or {})}], **spec})
 
 
 def native(**pod):
+    """The smallest valid batch Job in queue `a`. Keywords add fields to its pod."""
     metadata = {"name": "train", "labels": {"reconciler.gitops/queue": "a"}}
     template = {"spec": {"restartPolicy": "Never", "containers": [{"name": "c", "image": "x"}], **pod}}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": template}}
 
 
 def load(files, records=None):
+    """The specs of these files, beside a queue `a` in q.yaml unless they replace that file."""
     return SpecCache().specs(MemoryTree({"q.yaml": queue(), **files}), records or Records())
 
 
 def errors(specs):
+    """The text of each error in the specs."""
     return [str(diagnostic) for diagnostic in specs.diagnostics if diagnostic.severity == "error"]

@@ -30,36 +30,40 @@ def _yaml(kind, name, **spec):
 
 
 def pool(gpu):
-    """The parent of every team's queue for one type of GPU."""
+    """The file of the parent of every team's queue for one type of GPU."""
     settings = {"nodeSelector": {"gpu": gpu}, "podDefaults": {"spec": {"tolerations": _TOLERATIONS}}}
     return {f"platform/queues/{gpu}.yaml": _yaml("Queue", gpu, defaultTimeLimit="24h", **settings)}
 
 
 def queue(team, gpu, guarantee=None, ceiling=None, **spec):
+    """The file of one team's queue for one type of GPU."""
     spec |= {key: {GPU: gpus} for key, gpus in (("min", guarantee), ("max", ceiling)) if gpus}
     spec |= {"parent": gpu, "namespace": team, "permissions": {"paths": [f"teams/{team}/**"]}}
     return {f"platform/queues/{team}-{gpu}.yaml": _yaml("Queue", f"{team}-{gpu}", **spec)}
 
 
 def job(job_id, gpu, pods=1, task=None, **spec):
-    """Each pod takes a whole node."""
+    """The file of a job, each of whose pods takes a whole node."""
     team, name = job_id.split("/")
     task = {"image": "train:1", "replicas": pods, "resources": {"cpu": 8, "memory": "64Gi", GPU: 8}, **(task or {})}
     return {f"teams/{job_id}.yaml": _yaml("Job", name, **{"queue": f"{team}-{gpu}", "tasks": [task], **spec})}
 
 
 def by_id(done):
+    """The rows of a command's JSON output, by job id."""
     return {row["id"]: row for row in done.json["jobs"]}
 
 
 class Week:
+    """The platform's repository and cluster, with what its users, its CI and its operators can do."""
+
     def __init__(self, folder, kube):
         self.folder, self.kube, self.remote = folder, kube, Remote(folder)
         self.work = self.remote.work
         self._command = shlex.split(os.environ.get("WEEK_COMMAND", "")) or command()
 
     def build_cluster(self):
-        """Others' pods hold one node of the east fabric, and half of each node of the west one."""
+        """Add the nodes, and foreign pods on one node of the east fabric and on half of each node of the west one."""
         taints = [{"key": GPU, "value": "present", "effect": "NoSchedule"}]
         for name in (*EAST, *WEST, *A100):
             gpu, *fabric, _ = name.split("-")
@@ -72,14 +76,14 @@ class Week:
             self.kube.create(POD, {"metadata": {"name": node, "namespace": "legacy"}, "spec": spec})
 
     def cli(self, *arguments, status=0, cwd=None):
-        """In a user's clone. It has no kubeconfig unless the arguments name one."""
+        """Run `reconciler` in a user's clone. It has no kubeconfig unless the arguments name one."""
         done = execute([*self._command, *map(str, arguments)], cwd=cwd or self.work)
         assert done.status == status, (done.out[-3000:], done.err)
         return done
 
     @contextmanager
     def running(self, name, *flags):
-        """A replica with a disk of its own."""
+        """Run a replica, with a cache of its own, for the length of the block."""
         arguments = [*self._command, "run", self.remote.url, "--kubeconfig", self.kube.product_kubeconfig, *flags]
         env, log = os.environ | {"RECONCILER_CACHE": str(self.folder / name)}, self.folder / f"{name}.log"
         with daemon([*arguments, "--interval", "1s", *SHORT_LEASE], log, env=env, cwd=self.folder) as process:
@@ -90,11 +94,11 @@ class Week:
         return (self.work / path).read_text()
 
     def edit(self, files):
-        """In the clone alone."""
+        """Change files in the clone, without a commit."""
         write_files(self.work, files)
 
     def plan(self, output="json"):
-        """What CI says of the edits."""
+        """The plan that CI would show for the uncommitted edits."""
         return self.cli("plan", "--base", "main", "--offline", "--format", output)
 
     def merge(self, files=None):
@@ -138,7 +142,7 @@ class Week:
         self.kube.patch(NODE, "", node, {"status": {"conditions": conditions}}, "status")
 
     def lose_nodes_of(self, pods):
-        """What Kubernetes' controllers for nodes do when a kubelet goes silent. The control plane runs without them."""
+        """Do what Kubernetes does when the kubelets of these pods go silent. No node controller runs here."""
         lost = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByTaintManager"}
         for pod in pods:
             self.set_ready(pod["spec"]["nodeName"], False)

@@ -6,32 +6,34 @@ Changes to the specs take effect at the next `plan`, `settle` or `advance`, so s
 import hashlib
 import json
 from dataclasses import replace
+from unittest.mock import patch
 
 from reconciler.analysis.forecast import forecast
 from reconciler.cluster.simulated import SimulatedApi
 from reconciler.commands.virtual_time import VirtualClock, instants
+from reconciler.git.repository import Repository
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.objects import BATCH_JOB, RUN_LABEL, Ref, ref_of
 from reconciler.model.phases import Phase
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.store import RecordStore
-from reconciler.service.specs.cache import SpecCache
-from reconciler.service.specs.started_specs import StartedSpecs
+from reconciler.service.specs.source import Source
 from reconciler.service.target import Simulation
 from tests.support import site
-from tests.support.trees import MemoryTree
+from tests.support.trees import MemoryTree, text_of
 
 START = 1_800_000_000
 
 
 def node(name, gpus):
-    room = {"cpu": "64", "memory": "512Gi", "pods": "110", site.GPU: str(gpus)}
-    status = {"allocatable": room, "capacity": room, "conditions": [{"type": "Ready", "status": "True"}]}
+    """The manifest of a ready node with this many GPUs."""
+    resources = {"cpu": "64", "memory": "512Gi", "pods": "110", site.GPU: str(gpus)}
+    status = {"allocatable": resources, "capacity": resources, "conditions": [{"type": "Ready", "status": "True"}]}
     return {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {}, "status": status}
 
 
 def pass_time(api, clock, seconds):
-    """In a simulated cluster that nobody reconciles meanwhile."""
+    """Advance the clock and a simulated cluster, with no pass of the reconciler meanwhile."""
     until = clock.now + seconds
     while (due := api.next_event()) is not None and due <= until:
         clock.now = max(clock.now, due)
@@ -40,7 +42,7 @@ def pass_time(api, clock, seconds):
 
 
 def write_state(path, objects):
-    """A file for `--state`."""
+    """Write the objects as a file for `--state`, and return its path."""
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
     return path
 
@@ -49,33 +51,67 @@ def _nodes(nodes):
     return [node(f"n{i}", each) if isinstance(each, int) else each for i, each in enumerate(nodes)]
 
 
-class _Source:
-    """The real one's catalog, over commits in memory."""
+class _Repository:
+    """A stand-in for `Repository` whose one branch always holds the World's files as they are now."""
 
-    outage = None
+    folder = ""
 
     def __init__(self, files, commits):
         self._files, self._commits = files, commits
-        self._catalog, self._started = SpecCache(commits.get, self._versions), StartedSpecs(commits.get)
+        self._texts = {}
+        """The text of each file in the newest commit, by the `repr` of its content."""
+        self._state = self._newest = None
 
-    def specs(self, records, generation=0):
-        tree = self._commit()
-        return self._started.applied_to(self._catalog.specs(tree, records, generation=generation), tree, records)
+    def resolve(self, _ref):
+        """The revision of the files as they are now. Tests edit documents in place, so `repr` detects a change."""
+        state = {path: repr(content) for path, content in self._files.items()}
+        if state != self._state:
+            self._texts = {key: self._texts.get(key) or text_of(self._files[path]) for path, key in state.items()}
+            tree = MemoryTree({path: self._texts[key] for path, key in state.items()})
+            tree.revision = hashlib.sha1(repr(sorted(tree.files.items())).encode()).hexdigest()
+            self._state, self._newest = state, tree
+        self._commits.setdefault(self._newest.revision, self._newest)
+        return self._newest.revision
 
-    def _versions(self, _revision, path):
+    def tree(self, revision):
+        return self._commits[revision]
+
+    def tree_at(self, revision, _present):
+        return self._commits.get(revision)
+
+    def has(self, revision):
+        return revision in self._commits
+
+    def obtain(self, _revision):
+        """Fetches nothing, because there is no remote that could have a lost commit."""
+
+    def versions(self, _revision, path):
         return [tree.data.get(path) for tree in reversed(self._commits.values())]
 
-    def _commit(self):
-        tree = MemoryTree(self._files)
-        tree.revision = hashlib.sha1(repr(sorted(tree.files.items())).encode()).hexdigest()
-        return self._commits.setdefault(tree.revision, tree)
+    def origins(self, _revision, _paths):
+        return {}
+
+
+class _Source(Source):
+    """The real source over commits in memory. It reads the files anew at each pass, so no test has to fetch."""
+
+    def __init__(self, files, commits):
+        with patch.object(Repository, "open", lambda *_: _Repository(files, commits)):
+            super().__init__("https://git.invalid/specs.git", "main")
+
+    def specs(self, records, generation=0):
+        self.refresh()
+        return super().specs(records, generation)
 
     def identity(self, recorded):
         return replace(recorded, installation="world")
 
 
 class _Api(SimulatedApi):
-    """Remembers each Job that was created. While `silent`, such creates time out. While `down`, so does a look."""
+    """A simulated cluster that lists each created Job in `started`, and that can fail.
+
+    While `silent` is set, creating a Job times out. While `down` is set, so does reading an object.
+    """
 
     def __init__(self, objects, clock):
         super().__init__(objects, clock)
@@ -97,7 +133,7 @@ class _Api(SimulatedApi):
 
 
 class _Target(Simulation):
-    """As with a kubeconfig, the context decides which cluster is reached, whatever the Cluster's name."""
+    """The simulated clusters. As with a kubeconfig, the context chooses one, whatever the Cluster's name."""
 
     def open(self, key, spec):
         if spec.context and spec.context not in self._named:
@@ -106,7 +142,10 @@ class _Target(Simulation):
 
 
 class World:
-    """Each node is a number of GPUs, or a manifest. Queues share the namespace `ml`; a document lies in NAME.yaml."""
+    """Spec files, a simulated cluster and the reconciler between them. Most methods return the World, to be chained.
+
+    Each node is a number of GPUs, or a manifest. Queues share the namespace `ml`, and a document lies in NAME.yaml.
+    """
 
     def __init__(self, nodes=(8,)):
         self.files, self.clock, self.store = {}, VirtualClock(START), RecordStore(None)
@@ -126,7 +165,7 @@ class World:
         return self.write(name, site.cluster(name, **spec))
 
     def queue(self, name, **spec):
-        """A number for `min` or `max` is of GPUs."""
+        """Declare a queue. A number for `min` or `max` counts GPUs."""
         spec |= {key: {site.GPU: spec[key]} for key in ("min", "max") if isinstance(spec.get(key), int)}
         return self.write(name, site.queue(name, **spec))
 
@@ -138,19 +177,21 @@ class World:
         return self
 
     def running(self, queue, name=None, **job):
+        """Declare jobs as `waiting` does, and require that they run at once."""
         return self._declare_until(Phase.RUNNING, 0, queue, name, **job)
 
     def finished(self, queue, name=None, fails=False, **job):
-        """Takes a minute."""
+        """Declare jobs as `waiting` does, and let them run to their end, which takes a minute."""
         phase = Phase.FAILED if fails else Phase.SUCCEEDED
         return self._declare_until(phase, 60, queue, name, runtime="1m", fails=fails, **job)
 
     def edit(self, name, **spec):
+        """Change fields of a document's spec."""
         self.files[f"{name}.yaml"]["spec"] |= spec
         return self
 
     def write(self, name, content):
-        """A document, or any text."""
+        """Set NAME.yaml to a document, or to any text."""
         self.files[f"{name}.yaml"] = content
         return self
 
@@ -163,6 +204,7 @@ class World:
         return self.write(to, self.files.pop(f"{name}.yaml"))
 
     def plan(self):
+        """What a pass would do now, with the forecast. It changes nothing in the cluster or the records."""
         return forecast(self.reconciler.decision())
 
     def settle(self):
@@ -171,24 +213,26 @@ class World:
         return self
 
     def advance(self, seconds):
+        """Let time pass while the reconciler runs."""
         until = self.clock.now + seconds
         self._play(until)
         self.clock.now = until
         return self.settle()
 
     def sleep(self, seconds):
-        """Time passes in the cluster while the reconciler is down."""
+        """Let time pass in the cluster while the reconciler is down, and then restart it."""
         pass_time(self.api, self.clock, seconds)
         return self.restart()
 
     def restart(self):
+        """Replace the reconciler with a new one, which knows only the records that were pushed."""
         self.reconciler.fleet.close()
         self.store = RecordStore(None, self.store.pushed())
         self._connect()
         return self
 
     def delete(self, name, propagation="Background"):
-        """As `kubectl delete job` does."""
+        """Delete a job's workload, as `kubectl delete job` does."""
         self.api.delete(ref_of(BATCH_JOB, self.workload(name)), propagation)
         return self
 
@@ -208,10 +252,11 @@ class World:
         return record and record.phase
 
     def messages(self, severity):
+        """The messages of the plan's diagnostics of one severity."""
         return [each.message for each in self.plan().diagnostics if each.severity == severity]
 
     def _play(self, until):
-        """As under `run`, a cluster that is out of reach stops nothing."""
+        """Reconcile at each event up to `until`. As under `run`, an unreachable cluster stops nothing."""
         for _, failures in instants(self.reconciler, self._target, self.clock, until):
             outages = tuple(f"cluster {key}: " for key in self.reconciler.fleet.snapshot().outages)
             for failure in failures:
@@ -219,8 +264,8 @@ class World:
                     raise failure
 
     def _connect(self):
-        cluster = self._target.fleet("world", lambda: None)
-        self.reconciler = Reconciler(_Source(self.files, self.commits), self.store, cluster, self.clock)
+        fleet = self._target.fleet("world", lambda: None)
+        self.reconciler = Reconciler(_Source(self.files, self.commits), self.store, fleet, self.clock)
 
     def _unused(self, prefix, index):
         while f"{prefix}-{index}.yaml" in self.files:
