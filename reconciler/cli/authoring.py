@@ -20,8 +20,7 @@ from reconciler.cli.options import (
     given,
     not_empty,
 )
-from reconciler.cli.output import emit, emit_quoted, has_errors, progress_bar, say
-from reconciler.cli.review_output import show_review, show_validation
+from reconciler.cli.output import emit, emit_quoted, has_errors, progress_bar, say, show_review, show_validation
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.queues import Backfill
 from reconciler.model.views.review import Review
@@ -32,29 +31,13 @@ from reconciler.reports.text import count, plain, tally
 CHANGES_PENDING = 4
 """The exit status of `plan --exit-code` if the plan would change something."""
 
-Base = Annotated[
-    str | None,
-    Option(metavar="REF", callback=not_empty, help="Show only what merging into this branch, tag or commit would do."),
-]
-Upstream = Annotated[
-    str | None,
-    Option(
-        envvar="RECONCILER_UPSTREAM",
-        callback=not_empty,
-        help="In a fork: the remote or URL that has the base and the status branch.",
-    ),
-]
-Trace = Annotated[Path | None, Option(help="Replay this log in the Standard Workload Format, gzipped or not.")]
-SortPolicy = Annotated[
-    str | None, Option(metavar="NAME", callback=not_empty, help="The order of a trace's queue. Default: fifo.")
-]
-BackfillMode = Annotated[str | None, Option(metavar="MODE", help="For a trace: safe (the default), none or any.")]
-Chart = Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw the jobs and the use over time.")]
 
 _BACKFILL_MODES: dict[str | None, Backfill] = {None: "safe", "safe": "safe", "none": "none", "any": "any"}
 
 
 class Ci(StrEnum):
+    """The Git hosts that `init` writes a workflow for."""
+
     GITHUB = "github"
     GITLAB = "gitlab"
 
@@ -76,9 +59,21 @@ def plan(
     invocation: typer.Context,
     repo: Repo = ".",
     ref: Ref = None,
-    base: Base = None,
+    base: Annotated[
+        str | None,
+        Option(
+            metavar="REF", callback=not_empty, help="Show only what merging into this branch, tag or commit would do."
+        ),
+    ] = None,
     offline: Annotated[bool, Option("--offline", help="Use the snapshot on the status branch, not a cluster.")] = False,
-    upstream: Upstream = None,
+    upstream: Annotated[
+        str | None,
+        Option(
+            envvar="RECONCILER_UPSTREAM",
+            callback=not_empty,
+            help="In a fork: the remote or URL that has the base and the status branch.",
+        ),
+    ] = None,
     state: State = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -142,10 +137,16 @@ def simulate(
     repo: Repo = ".",
     ref: Ref = None,
     state: State = None,
-    trace: Trace = None,
-    sort_policy: SortPolicy = None,
-    backfill: BackfillMode = None,
-    chart: Chart = None,
+    trace: Annotated[
+        Path | None, Option(help="Replay this log in the Standard Workload Format, gzipped or not.")
+    ] = None,
+    sort_policy: Annotated[
+        str | None, Option(metavar="NAME", callback=not_empty, help="The order of a trace's queue. Default: fifo.")
+    ] = None,
+    backfill: Annotated[
+        str | None, Option(metavar="MODE", help="For a trace: safe (the default), none or any.")
+    ] = None,
+    chart: Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw the jobs and the use over time.")] = None,
     output: Output = Format.TEXT,
 ) -> None:
     """Run every job of a repository or a trace to its end, in virtual time.
@@ -197,7 +198,7 @@ def init(
 
     Example: `reconciler init jobs --ci gitlab --from-cluster`
     """
-    from reconciler.commands.init import write_starter
+    from reconciler.commands.init.starter import write_starter
 
     if (kubeconfig or context) and not from_cluster:
         say("note: no cluster is read without --from-cluster.")

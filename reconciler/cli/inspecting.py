@@ -31,11 +31,15 @@ _PAGE_SIZE = 100
 
 
 class End(StrEnum):
+    """The end of a log from which its pages are counted."""
+
     BEGIN = "begin"
     END = "end"
 
 
 class UsageFormat(StrEnum):
+    """The formats of `usage`."""
+
     TEXT = "text"
     JSON = "json"
     CSV = "csv"
@@ -141,8 +145,7 @@ def logs(
 
     Example: `reconciler logs vision/resnet --role worker --follow`
     """
-    from reconciler.commands.logs import open_logs
-    from reconciler.commands.logs.reading import Page
+    from reconciler.commands.logs import Page, open_logs
 
     paging = Page(page or 1, page_size or _PAGE_SIZE, from_end=start is End.END) if page or page_size or start else None
     if paging and (follow or tail is not None):

@@ -1,4 +1,4 @@
-"""The `reconciler` command. Each verb imports what it needs when it runs, so that `--help` is quick."""
+"""The `reconciler` program: its list of commands, and how an error becomes an exit status."""
 
 import gc
 import io
@@ -16,23 +16,15 @@ from reconciler.model.errors import ReconcilerError
 from reconciler.reports.escaping import log_line
 
 GC_THRESHOLDS = (50_000, 20, 100)
-"""Specs and records are many small objects with no cycles, which the default thresholds would scan over and over."""
+"""The garbage collector's thresholds.
 
-
-class _Commands(TyperGroup):
-    """Escapes what Typer says of a wrong argument, since that repeats the argument."""
-
-    def make_context(self, *args: Any, **kwargs: Any) -> Any:
-        with _escaped_errors():
-            return super().make_context(*args, **kwargs)
-
-    def invoke(self, ctx: Any) -> Any:
-        with _escaped_errors():
-            return super().invoke(ctx)
+Specs and records are many small objects with no cycles, which the default thresholds would scan over and over.
+"""
 
 
 @contextmanager
 def _escaped_errors() -> Iterator[None]:
+    """Escape the message of any of Typer's errors that passes, so that a CI runner finds no command in it."""
     try:
         yield
     except Exception as error:
@@ -40,6 +32,18 @@ def _escaped_errors() -> Iterator[None]:
         if hasattr(error, "format_message") and hasattr(error, "message"):
             error.message = log_line(error.message)
         raise
+
+
+class _Commands(TyperGroup):
+    """Escapes what Typer says of a wrong argument, since that repeats the argument."""
+
+    @_escaped_errors()
+    def make_context(self, *args: Any, **kwargs: Any) -> Any:
+        return super().make_context(*args, **kwargs)
+
+    @_escaped_errors()
+    def invoke(self, ctx: Any) -> Any:
+        return super().invoke(ctx)
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
@@ -82,6 +86,7 @@ def root(
 
 
 def main() -> None:
+    """Run the command on the command line. An expected failure ends it with one line and an exit status."""
     gc.set_threshold(*GC_THRESHOLDS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

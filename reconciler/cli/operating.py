@@ -16,8 +16,7 @@ from reconciler.cli.options import (
     State,
     seconds_of,
 )
-from reconciler.cli.output import emit, has_errors, say, start_logging
-from reconciler.cli.review_output import show_review
+from reconciler.cli.output import emit, has_errors, say, show_review, start_logging
 
 
 def apply(

@@ -12,11 +12,15 @@ from reconciler.model.times import parse_duration
 
 
 class Format(StrEnum):
+    """The formats that every command has."""
+
     TEXT = "text"
     JSON = "json"
 
 
 class ReviewFormat(StrEnum):
+    """The formats of `plan` and `validate`."""
+
     TEXT = "text"
     JSON = "json"
     MARKDOWN = "markdown"
@@ -24,7 +28,7 @@ class ReviewFormat(StrEnum):
 
 
 def not_empty(value: str | None) -> str | None:
-    """An unset shell variable must not fall back on another repository, branch or cluster."""
+    """Refuse an empty argument. An unset shell variable must not fall back on another repository, branch or cluster."""
     if value == "":
         raise BadParameter("it is empty. Give a value, or leave it out.")
     return value
@@ -59,6 +63,7 @@ LeaseDuration = Annotated[
 
 
 def seconds_of(flag: str, duration: str) -> int:
+    """The seconds in a flag's duration. Raises UsageError, naming the flag, unless it is at least 1s."""
     try:
         seconds = parse_duration(duration)
     except ValueError as error:
@@ -69,6 +74,6 @@ def seconds_of(flag: str, duration: str) -> int:
 
 
 def given(invocation: typer.Context, *names: str) -> list[str]:
-    """Those of the parameters that are on the command line, and not from a variable."""
+    """The names of those parameters that are on the command line, and do not come from a variable."""
     sources = {name: invocation.get_parameter_source(name) for name in names}
     return [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]

@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr.
+"""Prints results to stdout, and messages, logs and progress to stderr.
 
 GitHub's runner reads commands from both streams, so all that is written here is escaped for it.
 """
@@ -6,46 +6,57 @@ GitHub's runner reads commands from both streams, so all that is written here is
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TextIO
 
 import orjson
 
+from reconciler.cli.options import ReviewFormat
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.times import format_instant
+from reconciler.model.views.review import Review
 from reconciler.reports.escaping import log_line, log_quoted
-from reconciler.reports.text import plain
+from reconciler.reports.parts import validation_json
+from reconciler.reports.review.annotations import diagnostic_annotations, review_annotations
+from reconciler.reports.review.json_format import review_json
+from reconciler.reports.review.markdown import review_markdown, validation_markdown
+from reconciler.reports.review.terminal import review_text
+from reconciler.reports.text import diagnostic_lines, plain
 
 _FIELDS = ("job", "queue", "action", "phase", "reason", "file", "work")
+"""The attributes of a log record that become keys of a JSON log line."""
+_WIDEST, _NARROWEST = 100, 40
 
 
 def emit(result: object) -> bool:
-    """Write text, or anything else as JSON. False at the moment when the reader is found to have left."""
+    """Print a result: text as it is, and anything else as JSON.
+
+    Returns False at the moment when the reader is found to have left.
+    """
     if isinstance(result, str):
         return _write(log_line(result), sys.stdout)
     return emit_quoted(orjson.dumps(result, option=orjson.OPT_INDENT_2).decode())
 
 
 def emit_quoted(text: str) -> bool:
-    """As `emit`, for JSON or YAML that a program must read back to the same values."""
+    """Like `emit`, but for JSON or YAML that a program must read back to the same values."""
     return _write(log_quoted(text), sys.stdout)
 
 
-def emit_commands(commands: Iterable[str]) -> None:
-    """Workflow commands that GitHub's runner is meant to obey."""
-    for command in commands:
-        _write(command, sys.stdout)
-
-
 def say(*messages: object) -> None:
+    """Print each message on one line of stderr."""
     for message in messages:
         _write(log_line(plain(str(message))), sys.stderr)
 
 
 def _write(text: str, stream: TextIO) -> bool:
-    """A reader that leaves early, as `head` does, changes neither what a command does nor its exit status."""
+    """Print a line, and return False if the reader has left.
+
+    A reader that leaves early, as `head` does, changes neither what a command does nor its exit status.
+    """
     try:
         print(text, file=stream, flush=True)
     except OSError as error:
@@ -59,6 +70,7 @@ def _write(text: str, stream: TextIO) -> bool:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """Show a progress bar if stderr is a terminal. Yields a function that takes how much is done, and of how much."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
@@ -76,6 +88,8 @@ def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
 
 
 class _LogFormatter(logging.Formatter):
+    """Formats a log record as one escaped line, of text or of JSON."""
+
     def __init__(self, *, timed: bool, as_json: bool) -> None:
         super().__init__()
         self._timed, self._as_json = timed, as_json
@@ -84,13 +98,14 @@ class _LogFormatter(logging.Formatter):
         time = format_instant(int(record.created))
         level, message = record.levelname.lower(), record.getMessage().strip()
         if self._as_json:
-            fields = {key: str(value) for key in _FIELDS if (value := getattr(record, key, ""))}
+            fields = {key: str(getattr(record, key)) for key in _FIELDS if getattr(record, key, "")}
             return log_quoted(orjson.dumps({"time": time, "level": level, "message": message, **fields}).decode())
         line = log_line(f"{level}: {plain(message)}")
         return f"{time} {line}" if self._timed else line
 
 
 def start_logging(*, timed: bool = False, as_json: bool = False) -> None:
+    """Send the program's log, and the warnings of libraries, to stderr. A later call replaces an earlier one."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_LogFormatter(timed=timed, as_json=as_json))
     logger = logging.getLogger("reconciler")
@@ -100,3 +115,56 @@ def start_logging(*, timed: bool = False, as_json: bool = False) -> None:
     logging.lastResort = logging.StreamHandler(sys.stderr)
     logging.lastResort.setFormatter(handler.formatter)
     logging.lastResort.setLevel(logging.WARNING)
+
+
+def show_review(review: Review, output: ReviewFormat, folder: str = "") -> None:
+    """Print a review in the format asked for. `folder` leads from the root of the repository to the specs."""
+    if output is ReviewFormat.JSON:
+        emit(review_json(review))
+    elif output is ReviewFormat.MARKDOWN:
+        emit(review_markdown(review))
+    elif output is ReviewFormat.GITHUB:
+        _tell_github(review_annotations(review, folder), review_text(review), review_markdown(review))
+    else:
+        emit(_text_for_stdout(review))
+
+
+def show_validation(summary: str, diagnostics: Sequence[Diagnostic], output: ReviewFormat, folder: str) -> None:
+    """Print the result of `validate` in the format asked for."""
+    text = "\n".join([*diagnostic_lines(diagnostics), summary])
+    if output is ReviewFormat.JSON:
+        emit(validation_json(diagnostics))
+    elif output is ReviewFormat.MARKDOWN:
+        emit(validation_markdown(summary, diagnostics))
+    elif output is ReviewFormat.GITHUB:
+        _tell_github(diagnostic_annotations(diagnostics, folder), text, validation_markdown(summary, diagnostics))
+    else:
+        emit(text)
+
+
+def _text_for_stdout(review: Review) -> str:
+    """The review as text, wrapped and in colour as far as stdout is a terminal that wants it."""
+    if not (sys.stdout and sys.stdout.isatty()):
+        return review_text(review)
+    from rich.console import Console
+    from rich.style import Style
+
+    console = Console()
+    width = max(_NARROWEST, min(console.width, _WIDEST))
+    if console.no_color or console.color_system is None:
+        return review_text(review, width)
+    return review_text(review, width, lambda text, style: Style.parse(style).render(text))
+
+
+def _tell_github(annotations: Iterable[str], text: str, markdown: str) -> None:
+    """Print annotations and text for a GitHub workflow, and add the Markdown to its step summary."""
+    # These are the only commands that the runner is meant to obey, so they are not escaped.
+    for command in annotations:
+        _write(command, sys.stdout)
+    emit(text)
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(path).open("a", encoding="utf-8") as summary:
+                summary.write(f"{markdown}\n\n")
+        except OSError as error:
+            say(f"warning: cannot write the step summary to {path} (GITHUB_STEP_SUMMARY): {error.strerror}.")

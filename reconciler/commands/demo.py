@@ -39,6 +39,10 @@ spec:
 
 
 def run_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path, Status]:
+    """Make a repository in `folder` and take a pull request through it, telling each step.
+
+    Returns the repository's path, and its status at the end.
+    """
     path = _empty_folder(folder)
     # The story takes some hours. It starts a day ago, so that its commits are not dated in the future.
     clock, git = VirtualClock(wall_clock() - DAY), WorkTree(path)
@@ -69,6 +73,7 @@ def run_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path, 
 
 
 def _reconcile(path: Path, clock: VirtualClock, until: int | None = None) -> None:
+    """Run the reconciler in virtual time, until every job has ended or the clock would pass `until`."""
     target, source = Simulation(default_objects(), clock), Source(str(path), commits_only=True)
     with open_reconciler(source, target, writes=True, on_change=lambda: None) as reconciler:
         for plan in play(reconciler, target, clock, until):
@@ -77,6 +82,7 @@ def _reconcile(path: Path, clock: VirtualClock, until: int | None = None) -> Non
 
 
 def _empty_folder(folder: Path | None) -> Path:
+    """The folder for the demo's repository, made if need be. With none given, it is a temporary one."""
     if not shutil.which("git"):
         raise UsageError("The demo needs git. Install it.")
     if folder is None:
@@ -91,6 +97,6 @@ def _empty_folder(folder: Path | None) -> Path:
 
 
 def _example() -> Path:
-    """In a checkout, the example lies beside the package. A wheel carries it inside."""
+    """The folder of the example repository. In a checkout it lies beside the package, and a wheel carries it inside."""
     package = Path(__file__).parent.parent
     return package / "example" if (package / "example").is_dir() else package.parent / "examples" / "repo"

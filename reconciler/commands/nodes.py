@@ -11,6 +11,7 @@ from reconciler.service.wiring import wall_clock
 
 
 def read_inventory(state: Path | None, kubeconfig: Path | None, context: str | None) -> Inventory:
+    """What each node has and has idle, the sums of that, and the largest pods that would still fit."""
     target = choose_target(state, kubeconfig, context, wall_clock)
     # With no owner every pod is foreign, so each counts whichever repository it came from.
     with closing(target), closing(Cluster(target.home(), "", target.clock, None, 1)) as cluster:

@@ -18,22 +18,25 @@ from reconciler.service.specs.source import Source
 
 
 class Offline(NamedTuple):
+    """A decision from Git alone, and the age of the snapshot that it rests on."""
+
     decision: Decision
     age: Age
 
 
 class NoSnapshot(ReconcilerError):
-    """Nothing has been applied yet."""
+    """The status branch has no snapshot, since nothing has been applied yet."""
 
 
 def decide_offline(source: Source, store: RecordStore, now: int) -> Offline:
-    """Raises NoSnapshot or BadSnapshot."""
+    """Decide from the source's specs and the pushed records and snapshot. Raises NoSnapshot or BadSnapshot."""
     dated, records = stored_snapshot(store), store.pushed().records
     records = replace(records, summary=source.identity(records.summary))
     return decide_from(source.specs(records), dated, records, now)
 
 
 def stored_snapshot(store: RecordStore) -> Dated:
+    """The snapshot in the last pushed status commit. Raises NoSnapshot or BadSnapshot."""
     branch, commit = store.branch, store.pushed().commit
     if branch and commit and (dated := branch.snapshots.read(commit)):
         return dated
@@ -41,7 +44,11 @@ def stored_snapshot(store: RecordStore) -> Dated:
 
 
 def decide_from(specs: Specs, dated: Dated, records: Records, now: int) -> Offline:
-    """Time limits run on while a snapshot ages. But it cannot tell that a pod has still not started."""
+    """Decide from a stored snapshot, as of `now`.
+
+    Time limits run on while a snapshot ages. But it cannot tell that a pod has still not started, so a job that was
+    starting is presumed to run and is shown as it was recorded.
+    """
     now = max(now, dated.taken_at)
     snapshot = as_declared(_revived(dated.snapshot, now), specs)
     unseen = {
@@ -60,6 +67,7 @@ def decide_from(specs: Specs, dated: Dated, records: Records, now: int) -> Offli
 
 
 def _revived(snapshot: Snapshot, now: int) -> Snapshot:
+    """The snapshot with its short timers started anew: unanswered creates, unschedulable pods and refusals."""
     workloads = {
         job_id: replace(
             workload,
@@ -73,5 +81,6 @@ def _revived(snapshot: Snapshot, now: int) -> Snapshot:
 
 
 def _start_is_overdue(record: Record, workload: Workload, records: Records, now: int) -> bool:
+    """Whether a job that was starting would have passed its queue's `startTimeout` by now."""
     queue = records.queues.get(workload.stamp.queue)
     return record.phase is Phase.STARTING and (queue is None or workload.created + queue.spec.start_timeout <= now)

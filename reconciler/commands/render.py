@@ -18,18 +18,22 @@ from reconciler.workloads.launch import identify
 def render_jobs(
     repo: str, ref: str | None, wanted: str | None, say: Callable[..., None]
 ) -> tuple[list[Manifest], Sequence[Diagnostic]]:
-    """As for a first attempt, without the owner, finalizer and nodes that only admission gives."""
+    """The objects of every job, or of the job or matrix `wanted`, and the specs' diagnostics.
+
+    The objects are those of a first attempt, without the owner, finalizer and nodes that only admission gives. The
+    diagnostics go to `say` first, as they may tell why a job is not found.
+    """
     specs, diagnostics, _ = check_specs(repo, ref)
     say(*diagnostics)
-    jobs = [job for _, job in sorted(specs.jobs.items()) if wanted is None or wanted in _names(job)]
+    jobs = [
+        job
+        for _, job in sorted(specs.jobs.items())
+        if wanted in (None, job.id, job.name, job.parent, name_of(job.parent))
+    ]
     if wanted and not jobs and wanted not in specs.frozen:
         close = closest(wanted, [*specs.jobs, *specs.matrices, *specs.frozen])
         raise UsageError(f"No job {wanted} is declared." + (f" Did you mean {close}?" if close else ""))
     return [manifest for job in jobs for manifest in _objects(job)], diagnostics
-
-
-def _names(job: Job) -> tuple[str, ...]:
-    return job.id, job.name, job.parent, name_of(job.parent)
 
 
 def _objects(job: Job) -> list[Manifest]:

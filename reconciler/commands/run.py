@@ -36,8 +36,8 @@ def run_until_stopped(
 def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
     """Within this, either signal has `stop` called at once, on a thread of its own.
 
-    The kernel may hand a signal to any thread. Python's handler runs only in the main one, and not while that waits
-    for a lock. But the signal's number is written to the wake-up descriptor at once, by whichever thread got it.
+    The kernel may hand a signal to any thread. Python's handler runs only in the main one, and not while that waits for
+    a lock. But the signal's number is written to the wake-up descriptor at once, by whichever thread got it.
     """
     reader, writer = os.pipe()
     os.set_blocking(writer, False)

@@ -9,6 +9,7 @@ from reconciler.specs.schemas import schemas
 
 
 def published_schemas() -> dict[str, str]:
+    """The text of each schema that is kept in `schemas/`, by file name."""
     return {**schemas(), "plan.json": json.dumps(plan_schema(), indent=2) + "\n"}
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from reconciler.analysis.forecast import forecast
 from reconciler.commands.offline import NoSnapshot, decide_offline
-from reconciler.commands.queue_choice import QueueChoice
+from reconciler.commands.shared.queue_choice import QueueChoice
 from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.errors import BadRecords, UsageError
 from reconciler.model.phases import Phase
@@ -29,26 +29,33 @@ def read_status(
     queues: Collection[str] = (),
     phases: Collection[Phase] = (),
 ) -> tuple[Status, Forecast]:
+    """The records that match the labels, queues and phases, and a forecast if one of those jobs waits."""
     wanted = [_selector(term) for text in labels for term in text.split(",")]
     with closing(Source(repo, ref, commits_only=True)) as source:
         store, simulated = open_records(source, simulated=simulated)
         records = store.pushed().records
         choice = QueueChoice(records, queues)
-        jobs = [record for record in (*records.live.values(), *finished_records(store)) if choice.has(record.queue)]
+        jobs = [
+            job for job in (*records.live.values(), *finished_records(store)) if choice.select(job.queue) is not None
+        ]
         choice.check()
-        jobs = [record for record in jobs if _matches(record, wanted) and (not phases or record.phase in phases)]
+        jobs = [job for job in jobs if _matches(job, wanted) and (not phases or job.phase in phases)]
         result = _forecast(source, store) if any(job.phase is Phase.QUEUED for job in jobs) else Forecast()
     status = Status(records, sorted(jobs, key=lambda record: record.id), simulated)
     return status, replace(result, failure=result.failure or source.outage)
 
 
 def finished_records(store: RecordStore) -> Iterable[Record]:
+    """The records in a final phase, streamed from the last pushed status commit."""
     branch, commit = store.branch, store.pushed().commit
     return branch.finished(commit) if branch and commit else ()
 
 
 def _forecast(source: Source, store: RecordStore) -> Forecast:
-    """The records are worth showing even where nothing can be worked out from them."""
+    """The forecast from the stored snapshot.
+
+    It is empty if none can be made, since the records are worth showing even then.
+    """
     try:
         decision, age = decide_offline(source, store, wall_clock())
     except NoSnapshot:
@@ -59,7 +66,9 @@ def _forecast(source: Source, store: RecordStore) -> Forecast:
 
 
 def _selector(term: str) -> tuple[str, str | None]:
-    if not (match := _TERM.fullmatch(term)):
+    """The key and value of one term of `--selector`. The value is None if any will do."""
+    match = _TERM.fullmatch(term)
+    if not match:
         raise UsageError(f'The selector "{term}" is not supported. Write KEY=VALUE, or KEY alone.')
     return match[1], match[2]
 

@@ -1,4 +1,4 @@
-"""`uninstall`: as the leader, record what has ended, then let go of everything. No job is started or stopped."""
+"""`uninstall`: as the leader, record what has ended, then release every workload. No job is started or stopped."""
 
 import logging
 from contextlib import closing
@@ -24,7 +24,10 @@ _MAX_PASSES = 10
 
 
 class Uninstalled(NamedTuple):
+    """What `uninstall` did. The names of the fields are keys of its JSON."""
+
     released: int
+    """How many finalizers were taken off after the outcomes were recorded."""
     left: list[str]
     """What stays on purpose, and why."""
     failures: list[str]
@@ -33,24 +36,26 @@ class Uninstalled(NamedTuple):
 def uninstall_from(
     repo: str, ref: str | None, kubeconfig: Path | None, context: str | None, lease_duration: int, *, force: bool
 ) -> Uninstalled:
+    """Uninstall a repository from its clusters. Without `force`, no finalizer goes before outcomes are recorded."""
     target, source = choose_target(None, kubeconfig, context, wall_clock), Source(repo, ref, commits_only=True)
     if target.simulated:
         raise UsageError("uninstall needs a cluster. Give --kubeconfig, or set KUBECONFIG.")
     try:
         with open_reconciler(source, target, writes=True, lease_duration=lease_duration) as reconciler:
             try:
-                _record(reconciler)
+                _record_outcomes(reconciler)
             except ReconcilerError as error:
                 if not force:
                     log.warning("Outcomes cannot be recorded, so their workloads stay held. --force releases them.")
                     raise
                 log.warning("Outcomes may be unrecorded: %s", error)
-            return _let_go(reconciler, source, target, force)
+            return _release(reconciler, source, target, force)
     except NotLeader as error:
         raise NotLeader(f"{error}\nStop every `reconciler run` of this repository, then uninstall again.") from None
 
 
-def _record(reconciler: Reconciler) -> None:
+def _record_outcomes(reconciler: Reconciler) -> None:
+    """Make passes that only observe, and push their records, until nothing more changes."""
     store = reconciler.store
     for _ in range(_MAX_PASSES):
         reconciler.observing = True
@@ -63,7 +68,8 @@ def _record(reconciler: Reconciler) -> None:
     raise Unreachable("The cluster or the status branch keeps changing.")
 
 
-def _let_go(reconciler: Reconciler, source: Source, target: Target, force: bool) -> Uninstalled:
+def _release(reconciler: Reconciler, source: Source, target: Target, force: bool) -> Uninstalled:
+    """Take the finalizers off in each cluster. The leases are removed only if that worked in all of them."""
     fleet, leadership, store = reconciler.fleet, reconciler.leadership, reconciler.store
     assert leadership is not None
     owner = source.identity(store.records().summary).installation
@@ -96,7 +102,7 @@ def _let_go(reconciler: Reconciler, source: Source, target: Target, force: bool)
     left = [
         "Jobs go on running, with no quota or time limit enforced by reconciler. Suspended ones stay suspended.",
         "The status branch stays: it is what keeps a later installation from running finished jobs again.",
-        f"The checkpoint stays ({own_ref(CONFIG_MAP, owner)}): it shows if that branch is rewound.",
+        f"The status anchor stays ({own_ref(CONFIG_MAP, owner)}): it shows if that branch is rewound.",
         "Namespaces, storage and back-end queues stay, since jobs use them.",
     ]
     return Uninstalled(released, left, failures)

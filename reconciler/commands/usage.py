@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import closing
 from itertools import chain
 
-from reconciler.commands.queue_choice import QueueChoice
+from reconciler.commands.shared.queue_choice import QueueChoice
 from reconciler.commands.status import finished_records
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.periods import bounds
@@ -28,6 +28,10 @@ def read_usage(
     simulated: bool,
     queues: Collection[str],
 ) -> tuple[Usage, Unreachable | None]:
+    """What jobs have used in a window of time, and the Git outage if that rests on an earlier fetch.
+
+    With `queues`, only what ran in or below one of them counts.
+    """
     now = wall_clock()
     window = _window(since, until, month, now)
     if by not in GROUPINGS and not re.fullmatch(rf"{LABEL}[\w./-]+", by):
@@ -39,12 +43,13 @@ def read_usage(
         records = store.pushed().records
         choice = QueueChoice(records, queues)
         jobs = chain(records.live.values(), finished_records(store))
-        usage = measure(jobs, by, *window, now, lambda queue: choice.present(queue) if choice.has(queue) else None)
+        usage = measure(jobs, by, *window, now, choice.select)
     choice.check()
     return usage._replace(simulated=simulated), source.outage
 
 
 def _window(since: str | None, until: str | None, month: str | None, now: int) -> tuple[int | None, int]:
+    """The start and end that the flags stand for. The start is None if all history counts."""
     if month is not None:
         if since or until or not _MONTH.fullmatch(month):
             raise UsageError("--month takes a month such as 2026-11, and stands for both --since and --until.")
@@ -59,6 +64,7 @@ def _window(since: str | None, until: str | None, month: str | None, now: int) -
 
 
 def _instant(flag: str, text: str) -> int:
+    """The instant of a flag's month, date or time."""
     try:
         instant = parse_instant(f"{text}-01" if _MONTH.fullmatch(text) else text)
         if 0 <= instant < parse_instant("9999-01-01"):

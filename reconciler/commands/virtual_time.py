@@ -9,6 +9,8 @@ from reconciler.service.target import Target
 
 
 class VirtualClock:
+    """A clock that shows `now` until someone sets it."""
+
     def __init__(self, now: int) -> None:
         self.now = now
 
@@ -17,7 +19,7 @@ class VirtualClock:
 
 
 def play(reconciler: Reconciler, target: Target, clock: VirtualClock, until: int | None = None) -> Iterator[Plan]:
-    """The plan of each instant, where no action is expected to fail."""
+    """Run the reconciler in virtual time, and yield the plan of each instant. Raises the first failure of any step."""
     for plan, failures in instants(reconciler, target, clock, until):
         if failures:
             raise failures[0]
@@ -25,10 +27,14 @@ def play(reconciler: Reconciler, target: Target, clock: VirtualClock, until: int
 
 
 def instants(reconciler: Reconciler, target: Target, clock: VirtualClock, until: int | None) -> Iterator[Result]:
-    """Yields what each instant brought, until nothing more can happen. The cluster must be watched."""
+    """Apply at each instant at which something happens, and yield the result.
+
+    It ends when nothing more can happen, or not before `until`. The cluster must be watched.
+    """
     while True:
         target.advance()
-        yield (result := apply(reconciler))
+        result = apply(reconciler)
+        yield result
         times = [time for time in (result.plan.wake_at, target.next_event()) if time is not None]
         if not times or (until is not None and min(times) > until):
             return

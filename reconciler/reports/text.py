@@ -41,6 +41,15 @@ def markdown_row(cells: Sequence[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def bar(before: int, after: int, limit: int, width: int) -> str:
+    """A bar of use out of a limit.
+
+    It is full for what stays in use, dark for what is taken, medium for what is freed and light for what is idle.
+    """
+    was, now = (min(width, -(-amount * width // limit)) for amount in (before, after))
+    return ("█" * min(was, now) + "▓" * (now - was) + "▒" * (was - now)).ljust(width, "░")
+
+
 def paragraphs(*blocks: Iterable[str]) -> str:
     """Blocks of lines with an empty line between them. A block with no lines is left out."""
     return "\n\n".join(filter(None, map("\n".join, blocks)))

@@ -1,10 +1,14 @@
-"""`init`: the files of a new repository. All are made before any is written, so a failed import leaves nothing."""
+"""The files of a new repository: settings, queues, an example job, a CI workflow and CODEOWNERS."""
 
+import json
 import re
 from collections.abc import Mapping
+from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
+from typing import NamedTuple
 
+from reconciler.commands.init.importing import import_queues
 from reconciler.commands.init.importing.queues import Imported
 from reconciler.model.errors import UsageError
 from reconciler.model.quantities import parse_resources
@@ -15,35 +19,78 @@ from reconciler.specs.schemas import schemas
 _SCHEMAS = ".reconciler/schemas"
 _EXAMPLE_COST = parse_resources({"cpu": "100m", "memory": "64Mi"})
 _OWNER = re.compile(r"@[\w.-]+(/[\w.-]+)*|[\w.+-]+@[\w.-]+", re.ASCII)
+# Nothing that a shell, YAML or either host's CI would expand, and no user but that of an SSH address.
+_SOURCE = re.compile(
+    r"(?:(?:git\+)?https?://|git\+ssh://(?:[\w.-]+@)?)[\w.-]+(?::\d+)?/[\w.~%+/@#=-]+|git\+file:///[\w.~%+/@#=-]+",
+    re.ASCII,
+)
 
 
-def starter_files(
+class Starter(NamedTuple):
+    """What `init` did, and what is left for the user to do."""
+
+    written: list[str]
+    kept: list[str]
+    """The files that were there already."""
+    not_carried_over: list[str]
+    """A sentence for each setting of the cluster's quotas that no Queue expresses."""
+    install_from: str | None
+    next_steps: list[str]
+
+
+def write_starter(
+    folder: str, ci: str, install_from: str | None, owner: str | None, cluster: tuple[Path | None, str | None] | None
+) -> Starter:
+    """Write a starter repository. `cluster` is the kubeconfig and context to import the queues from, if any.
+
+    All files are made before any is written, so that a failed import leaves nothing behind.
+    """
+    root, source = Path(folder), _install_source(install_from)
+    imported = import_queues(*cluster) if cluster else None
+    contents = _starter_files(root, ci, source, owner, imported)
+    kept = _write_new(root, contents)
+    steps = [f"Run `reconciler plan {folder}`, then commit the folder as a Git repository and push it."]
+    if source is None:
+        steps.append("Set the CI variable RECONCILER_INSTALL to the URL that pip installs reconciler from.")
+    if ci == "gitlab":
+        steps.append("For comments, set the masked CI variable GITLAB_TOKEN: a Reporter's token with the api scope.")
+    if owner is None or _code_owners_path(root) in kept:
+        steps.append(f"Name in {_code_owners_path(root)} who reviews changes of quota.")
+    return Starter(sorted(contents.keys() - kept), kept, imported.left if imported else [], source, steps)
+
+
+def _starter_files(
     folder: Path, ci: str, source: str | None, owner: str | None, imported: Imported | None
 ) -> dict[str, str]:
+    """The text of each file, by path. `source` is the URL that CI installs this product from."""
     if owner is not None and not _OWNER.fullmatch(owner):
         raise UsageError("--owner must read @USER, @GROUP/TEAM or an email address.")
     result = {
         SETTINGS_FILE: _template("settings.yaml"),
         "README.md": _template("README.md"),
-        code_owners_path(folder): _code_owners(ci, owner),
+        _code_owners_path(folder): _code_owners(ci, owner),
         ".pre-commit-config.yaml": _template("pre-commit.yaml"),
         **_workflow(ci, source),
         **(_imported_queues(imported) if imported else {"platform/queues/research.yaml": _template("queue.yaml")}),
         **{f"{_SCHEMAS}/{name}": text for name, text in schemas().items()},
     }
-    if queue := _example_queue(imported) if imported else "research":
+    queue = _example_queue(imported) if imported else "research"
+    if queue:
         result[f"teams/{queue}/hello.yaml"] = _template("job.yaml").replace("queue: research", f'queue: "{queue}"')
     return result
 
 
-def code_owners_path(folder: Path) -> str:
-    """A host reads only one such file, so a second would hide the first or be ignored."""
+def _code_owners_path(folder: Path) -> str:
+    """The path of the folder's CODEOWNERS, or where to put one.
+
+    A host reads only one such file, so a second would hide the first or be ignored.
+    """
     places = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS")
     return next((path for path in places if (folder / path).exists()), "CODEOWNERS")
 
 
-def write_new(folder: Path, contents: Mapping[str, str]) -> list[str]:
-    """Returns the paths that were there already, and are left as they were."""
+def _write_new(folder: Path, contents: Mapping[str, str]) -> list[str]:
+    """Write the files that do not exist. Returns the paths that were there already, and are left as they were."""
     for path in contents:
         for parent in (folder / above for above in Path(path).parents):
             if parent.exists() and not parent.is_dir():
@@ -100,3 +147,36 @@ def _example_queue(imported: Imported) -> str | None:
         ):
             return name
     return None
+
+
+def _install_source(given: str | None) -> str | None:
+    """The URL that CI installs this product from: the one given, or else where this copy came from.
+
+    The product is on no registry, so a bare name could fetch a stranger's package.
+    """
+    if given is None:
+        return recorded_source(distribution("gitops-reconciler").read_text("direct_url.json"))
+    if not _SOURCE.fullmatch(given):
+        raise UsageError(
+            "--install-from is committed, so it must be a URL with no credentials or query, "
+            "like git+https://HOST/PATH@COMMIT. For any other, leave it out and set RECONCILER_INSTALL in CI."
+        )
+    return given
+
+
+def recorded_source(direct_url: str | None) -> str | None:
+    """The URL of the commit in an installer's `direct_url.json`, without credentials.
+
+    It is None unless the commit came from a Git host.
+    """
+    try:
+        record = json.loads(direct_url or "")
+        url, origin = record["url"], record["vcs_info"]
+        if origin["vcs"] != "git" or url.startswith("file:"):
+            return None
+        user = "git@" if url.startswith("ssh://git@") else ""
+        source = f"git+{re.sub(r'://[^/]*@', f'://{user}', url)}@{origin['commit_id']}"
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
+    source += f"#subdirectory={record['subdirectory']}" if "subdirectory" in record else ""
+    return source if _SOURCE.fullmatch(source) else None

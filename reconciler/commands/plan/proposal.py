@@ -18,14 +18,17 @@ _BY_THE_BASE = "The base's settings and permissions apply: a change to them has 
 
 
 class Proposal(Source):
+    """A source whose tree is the merge of a change, at `ref` or on disk, into `base`."""
+
     def __init__(self, location: str, ref: str | None, base: str, *, upstream: str | None = None) -> None:
         super().__init__(location, ref, upstream=upstream)
         if self.home is None or self.repository is None:
             raise UsageError(f"{location} is not in a Git repository, so it has no base. Leave out --base.")
         self._own, self._home, self._base = self.repository, self.home, base
-        self._base_catalog, self._strict_catalog = self._new_catalog(), self._new_catalog()
+        self._base_cache, self._strict_cache = self._new_catalog(), self._new_catalog()
 
     def fetch(self) -> None:
+        """Fetch the change and the base, with enough history to find their common ancestor."""
         super().fetch()
         self._home.fetch(self._base)
         base, head = self._home.resolve(self._base), self._head()
@@ -35,14 +38,16 @@ class Proposal(Source):
             self._home.deepen(base)
 
     def settings(self) -> Settings:
-        """A change does not get to choose the records that it is judged against."""
-        return self._base_catalog.last_good_settings(self._merged().base)
+        """The base's settings. A change does not get to choose the records that it is judged against."""
+        return self._base_cache.last_good_settings(self._merged().base)
 
     def base_specs(self, records: Records) -> Specs:
+        """The specs without the change."""
         tree = self._merged().base
-        return StartedSpecs(self.tree_at).applied_to(self._base_catalog.specs(tree, records), tree, records)
+        return StartedSpecs(self.tree_at).applied_to(self._base_cache.specs(tree, records), tree, records)
 
     def touched(self) -> set[str]:
+        """The paths of the files that the change touches."""
         return self._merged().touched
 
     def breaches(self, head: Specs, base: Specs, records: Records) -> list[Diagnostic]:
@@ -55,13 +60,12 @@ class Proposal(Source):
         }
         if not permissions and self._catalog.settings(tree) == settings:
             return []
-        strict = self._strict_catalog.specs(tree, records, Rules(settings, permissions))
+        strict = self._strict_cache.specs(tree, records, Rules(settings, permissions))
         known = {*head.diagnostics, *base.diagnostics}
-        touched = tree.touched
         return [
             replace(each, message=f"{each.message.rstrip('.')}. {_BY_THE_BASE}")
             for each in strict.diagnostics
-            if each.severity == "error" and each not in (head.diagnostics if each.file in touched else known)
+            if each.severity == "error" and each not in (head.diagnostics if each.file in tree.touched else known)
         ]
 
     def _read(self) -> Tree:
@@ -80,6 +84,7 @@ class Proposal(Source):
         return tree if tree.files else self._own.tree_at(commit, head) or tree
 
     def _head(self) -> str:
+        """The commit of the change."""
         commit = self._own.head() if self.on_disk else self._own.resolve(self._ref)
         if commit is None:
             raise UsageError("This branch has no commits, so it has no base. Leave out --base.")

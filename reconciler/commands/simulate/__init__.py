@@ -1,1 +1,4 @@
-"""`simulate`: a repository or a trace, played to its end in virtual time."""
+"""`simulate`: runs every job to its end in virtual time.
+
+`repository` does so for specs, and `trace` for a log that `swf` reads.
+"""

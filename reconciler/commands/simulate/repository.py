@@ -1,7 +1,7 @@
 """`simulate` for a repository: the real reconciler on a simulated cluster, with records in memory, to the end.
 
 A real reconciler tries a refused or unplaceable job for ever. Here such a job is held after a few tries, so that every
-simulation ends and the others are played out.
+simulation ends and the others run to their end.
 """
 
 from collections import defaultdict
@@ -30,6 +30,7 @@ from reconciler.service.target import Simulation
 
 MAX_TRIES = 5
 HORIZON = 36_500 * DAY
+"""How long after its start a simulation ends, whatever still runs or waits."""
 
 _EARLIEST_START = parse_instant("2001-01-01")
 _NEVER_RAN = (Cause.UNSCHEDULABLE, Cause.START_TIMEOUT)
@@ -52,7 +53,7 @@ def simulate_repository(
     with progress_bar() as progress:
         run = _Run(specs, load_state(state) if state else default_objects())
         for plan in run.plans():
-            run.take_in(plan)
+            run.note(plan)
             ended = sum(row.phase in FINAL for row in plan.jobs.values())
             progress(ended, len(specs.jobs))
             if ended == len(specs.jobs):
@@ -61,24 +62,29 @@ def simulate_repository(
 
 
 class _Arrivals:
-    """The specs as they would be in Git at each time. A job yet to come is frozen, so that others wait for it."""
+    """A source that gives the specs as they would be in Git at each time.
+
+    A job yet to come is frozen, so that others wait for it. `times` has the seconds after which each job is submitted.
+    """
 
     outage = None
 
     def __init__(self, specs: Specs) -> None:
-        # Finished workloads hold no room. Keeping them would add timers to wait for, and work to every pass.
+        # Finished workloads hold no resources. Keeping them would add timers to wait for, and work to every pass.
         queues = {name: replace(queue, keep_succeeded=0, keep_failed=0) for name, queue in specs.queues.items()}
         self._all = self._present = replace(specs, queues=queues)
         self._elapsed = 0
         self.times = {key: parse_duration(j.annotations.get(SIMULATE_SUBMIT, "0s")) for key, j in specs.jobs.items()}
 
     def advance(self, elapsed: int) -> None:
+        """Make present the jobs that are submitted within `elapsed` seconds of the start."""
         jobs, self._elapsed = self._all.jobs, elapsed
         coming = {key: job.file for key, job in jobs.items() if self.times[key] > elapsed}
         present = {key: job for key, job in jobs.items() if key not in coming}
         self._present = replace(self._all, jobs=present, frozen={**self._all.frozen, **coming})
 
     def hold(self, job_id: str) -> None:
+        """Keep a job from being tried again."""
         jobs = self._all.jobs
         self._all = replace(self._all, jobs={**jobs, job_id: replace(jobs[job_id], state="held")})
         self.advance(self._elapsed)
@@ -91,6 +97,8 @@ class _Arrivals:
 
 
 class _Run:
+    """One simulation: the cluster, the clock and the records, and the jobs that were given up."""
+
     def __init__(self, specs: Specs, objects: list[Manifest]) -> None:
         self._specs, self._start = specs, _start_of(objects)
         self._clock, self._store, self._source = VirtualClock(self._start), RecordStore(None), _Arrivals(specs)
@@ -101,6 +109,7 @@ class _Run:
         self._given_up: dict[str, str] = {}
 
     def plans(self) -> Iterator[Plan]:
+        """The plan of each instant, from each submission on to the next."""
         reconciler = Reconciler(self._source, self._store, self._fleet, self._clock)
         times = sorted(time for time in {0, *self._source.times.values()} if time < HORIZON)
         for elapsed, following in zip(times, [*times[1:], HORIZON], strict=True):
@@ -112,7 +121,8 @@ class _Run:
                     raise fatal
                 yield plan
 
-    def take_in(self, plan: Plan) -> None:
+    def note(self, plan: Plan) -> None:
+        """Keep a plan's diagnostics, and give up the jobs that were refused or found no node too often."""
         self._diagnostics.update(plan.diagnostics)
         if any(row.reason in (Reason.REFUSED, Reason.NAME_CONFLICT) for row in plan.jobs.values()):
             for job_id, refusal in self._fleet.snapshot().refusals.items():
@@ -126,7 +136,7 @@ class _Run:
 
     def history(self) -> History:
         capacity = total(node.allocatable for node in self._fleet.snapshot().nodes if node.usable)
-        return History([self._played(key) for key in sorted(self._specs.jobs)], capacity, sorted(self._diagnostics))
+        return History([self._result(key) for key in sorted(self._specs.jobs)], capacity, sorted(self._diagnostics))
 
     def _give_up(self, job_id: str, reason: str, why: str) -> None:
         if job_id not in self._given_up and (job := self._specs.jobs.get(job_id)):
@@ -135,7 +145,8 @@ class _Run:
             message = f"{job.parent or job_id}: the simulation gave it up after {MAX_TRIES} tries: {why}"
             self._diagnostics.add(warning(job.file, job.line, message))
 
-    def _played(self, job_id: str) -> SimulatedJob:
+    def _result(self, job_id: str) -> SimulatedJob:
+        """What became of a job. Attempts whose pods never ran are left out."""
         submit, record = self._source.times[job_id], self._store.records().find(job_id)
         if record is None:
             reason = Reason.INVALID_SPEC if submit < HORIZON else ""

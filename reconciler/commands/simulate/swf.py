@@ -26,6 +26,8 @@ _COLUMNS = {
 
 
 class Row(NamedTuple):
+    """One job of a trace. Times are in seconds."""
+
     number: int
     submit: int
     run_time: int
@@ -34,13 +36,16 @@ class Row(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """A log's usable rows, and the number of processors of its machine."""
+
     processors: int
     rows: list[Row]
     skipped: int
-    """Rows with no run time, size or limit."""
+    """How many rows have no run time, size or limit."""
 
 
 def read_trace(path: Path) -> Trace:
+    """Read a log, gzipped or not. Raises ReconcilerError with the line of the first mistake."""
     processors, skipped = 0, 0
     rows: dict[int, Row] = {}
     for number, line in _lines(path):
@@ -65,6 +70,7 @@ def read_trace(path: Path) -> Trace:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """The file's lines with their numbers. A line is never read beyond a sensible length."""
     number = 0
     try:
         with path.open("rb") as file:
@@ -80,6 +86,7 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def _pool(text: bytes) -> int:
+    """The number of processors in a `MaxProcs` header."""
     if not _NUMBER.fullmatch(text) or float(text) < 1:
         raise ValueError("MaxProcs must be a number of processors, 1 or more")
     return int(float(text))

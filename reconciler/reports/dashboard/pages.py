@@ -28,9 +28,8 @@ from reconciler.model.views.dashboard import DashboardState, Ending
 from reconciler.model.words import with_detail
 from reconciler.reports.charts.usage import use_chart
 from reconciler.reports.escaping import markdown_text
-from reconciler.reports.review.queue_changes import bar
 from reconciler.reports.status.records import lineage, open_attempts, used_by_queue
-from reconciler.reports.text import amounts, by_interest, count, markdown_table, minute
+from reconciler.reports.text import amounts, bar, by_interest, count, markdown_table, minute
 
 FRONT_PAGE, CHART = "README.md", "dashboard/use.svg"
 NOT_DRAWN = "# Status\n\nThe dashboard could not be drawn for this commit. `reconciler status` shows the records.\n"

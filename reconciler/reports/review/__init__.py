@@ -1,4 +1,1 @@
-"""What `plan`, `apply` and `validate` print.
-
-`effects` and `queue_changes` find the words, and each other module is a format.
-"""
+"""What `plan`, `apply` and `validate` print. `effects` finds the words, and each other module is a format."""

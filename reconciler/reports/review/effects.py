@@ -1,4 +1,4 @@
-"""The effect of a plan on each job, in words that the terminal, Markdown and annotations share.
+"""The effect of a plan on each job and queue, in words that the terminal, Markdown and annotations share.
 
 The trials of a matrix fold into few entries.
 """
@@ -8,17 +8,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 from reconciler.model.phases import FINAL, Action, Phase, Reason
-from reconciler.model.plan import Estimate, JobPlan
-from reconciler.model.quantities import Resources, describe_hours, is_accelerator, total
+from reconciler.model.plan import Estimate, JobPlan, QueuePlan
+from reconciler.model.quantities import Resources, describe_hours, format_quantity, is_accelerator, total
 from reconciler.model.times import DAY, HOUR, MINUTE, Instant, format_duration
-from reconciler.model.views.review import JobChange, Review
+from reconciler.model.views.review import FieldChange, JobChange, Review
 from reconciler.model.words import first_few, with_detail
 from reconciler.reports.parts import Age, age_text
-from reconciler.reports.text import amounts, count, footer, minute, tally
+from reconciler.reports.text import amounts, bar, by_interest, count, footer, minute, tally
 
 _MOST_FINISHED = 10
+BAR = 20
+"""The width of a bar, in characters."""
 
 
 class Effect(StrEnum):
@@ -247,3 +250,28 @@ def _roughly(seconds: int) -> str:
     """A duration, rounded to minutes, or to hours from a day on."""
     unit = HOUR if seconds >= DAY else MINUTE if seconds >= MINUTE else 1
     return format_duration(max(0, round(seconds / unit) * unit))
+
+
+class Gauge(NamedTuple):
+    """A queue's use of one resource, as a bar and in figures."""
+
+    resource: str
+    bar: str
+    """Empty where the queue has no `max`."""
+    figures: str
+
+
+def gauges(row: QueuePlan) -> Iterator[Gauge]:
+    """A gauge for each resource that the queue bounds, or for each that it uses if it bounds none."""
+    queue = row.queue
+    for name in by_interest({*queue.max, *queue.min} or {*row.used, *row.used_after}):
+        before, after = row.used.get(name, 0), row.used_after.get(name, 0)
+        figures = " → ".join(format_quantity(name, amount) for amount in dict.fromkeys((before, after)))
+        figures += f" of {format_quantity(name, queue.max[name])}" if name in queue.max else ""
+        figures += f", {format_quantity(name, queue.min[name])} guaranteed" if queue.min.get(name) else ""
+        yield Gauge(name, bar(before, after, queue.max[name], BAR) if queue.max.get(name) else "", figures)
+
+
+def field_text(change: FieldChange) -> str:
+    before, after = ("unset" if value is None else value for value in (change.before, change.after))
+    return f"{change.field}: {before} → {after}"

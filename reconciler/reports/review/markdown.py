@@ -12,8 +12,7 @@ from reconciler.model.quantities import total
 from reconciler.model.views.review import QueueChange, Review
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.review import effects
-from reconciler.reports.review.effects import DESTRUCTIVE, Effect, Entry
-from reconciler.reports.review.queue_changes import field_text, gauges
+from reconciler.reports.review.effects import DESTRUCTIVE, Effect, Entry, field_text, gauges
 from reconciler.reports.text import count, markdown_row, markdown_table, rolled_up
 
 # GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views.review import Review
 from reconciler.reports.review import effects
-from reconciler.reports.review.effects import DESTRUCTIVE, Effect, Entry
-from reconciler.reports.review.queue_changes import BAR, field_text, gauges
+from reconciler.reports.review.effects import BAR, DESTRUCTIVE, Effect, Entry, field_text, gauges
 from reconciler.reports.text import paragraphs, plain, rolled_up, table
 
 Paint = Callable[[str, str], str]

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
-from reconciler.commands.init.install_source import recorded_source
+from reconciler.commands.init.starter import recorded_source
 from tests.support.site import call
 
 

@@ -12,7 +12,7 @@ from tests.support.site import call
 SVG = "{http://www.w3.org/2000/svg}"
 
 
-def played(name, submit, start, end, queue="a"):
+def simulated(name, submit, start, end, queue="a"):
     return SimulatedJob(name, queue, Phase.SUCCEEDED, submit, [Span(queue, start, end, {"cpu": 1000})])
 
 
@@ -29,12 +29,12 @@ def test_a_bar_begins_where_its_wait_ends_and_both_are_to_scale(swf, tmp_path):
 
 
 def test_markup_in_a_name_stays_text():
-    texts = [text.text for text in drawn(played('<a x="1">&\0\uffff', 0, 0, 9, "</svg>")).iter(f"{SVG}text")]
+    texts = [text.text for text in drawn(simulated('<a x="1">&\0\uffff', 0, 0, 9, "</svg>")).iter(f"{SVG}text")]
     assert {'<a x="1">&\\x00\ufffd', "Queue </svg>"} <= set(texts)
 
 
 def test_thousands_of_jobs_make_a_small_chart_that_names_the_longest_wait():
-    chart = drawn(*(played(f"a/{n}", n, n + 1, n + 3) for n in range(28_000)), played("a/starved", 0, 9000, 9001))
+    chart = drawn(*(simulated(f"a/{n}", n, n + 1, n + 3) for n in range(28_000)), simulated("a/starved", 0, 9000, 9001))
     assert len(list(chart.iter())) < 300
     assert int(chart.get("height")) < 800
     assert "a/starved" in [text.text for text in chart.iter(f"{SVG}text")]

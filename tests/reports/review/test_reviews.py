@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 
 from reconciler.cli.options import ReviewFormat
-from reconciler.cli.review_output import show_review
+from reconciler.cli.output import show_review
 from reconciler.model.diagnostics import error
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import Estimate, JobPlan, Plan, QueuePlan

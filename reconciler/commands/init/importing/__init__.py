@@ -1,4 +1,7 @@
-"""Reads the quotas of a cluster. One system is taken, because two would hand out the same nodes twice."""
+"""Queues for a new repository, from the quotas of the system that a cluster has now.
+
+Only one system is taken, because two would hand out the same nodes twice.
+"""
 
 from contextlib import closing
 from functools import cache
@@ -17,9 +20,11 @@ _SYSTEMS = (
     ((VOLCANO_QUEUE,), import_volcano),
     ((ELASTIC_QUOTA,), import_elastic_quotas),
 )
+"""The versions of each system's kind of quota and its importer, in order of preference."""
 
 
 def import_queues(kubeconfig: Path | None, context: str | None) -> Imported:
+    """The queues that stand for the cluster's quotas. Raises ReconcilerError if it has none."""
     api = connect(kubeconfig, context)
     if api is None:
         raise UsageError("--from-cluster needs a cluster. Give --kubeconfig, or set KUBECONFIG.")

@@ -13,6 +13,7 @@ _MAX_PRIORITY = 1_000_000
 
 
 def import_volcano(kind: Kind, read: Callable[[Kind], list[Manifest]], into: Imported) -> None:
+    """Add a queue for each Volcano Queue but the root, in the same tree."""
     found = {each["metadata"]["name"]: each for each in read(kind) if each["metadata"]["name"] != "root"}
     names = {name: into.add(name, _volcano_spec(f"Volcano Queue {name}", each, into)) for name, each in found.items()}
     for name, each in found.items():
@@ -33,7 +34,7 @@ def _volcano_spec(origin: str, queue: Manifest, into: Imported) -> Manifest:
     )
     guarantee = into.amounts(origin, dig(spec, "guarantee", "resource"))
     if guarantee:
-        into.leave(origin, "guarantee keeps room idle, but here an unused min is lent out")
+        into.leave(origin, "guarantee keeps resources idle, but here an unused min is lent out")
     if spec.get("reclaimable") is False:
         into.leave(origin, "reclaimable is false, but here a job that borrows may be evicted")
     priority = spec.get("priority") or 0
@@ -50,6 +51,7 @@ def _volcano_spec(origin: str, queue: Manifest, into: Imported) -> Manifest:
 
 
 def import_elastic_quotas(kind: Kind, read: Callable[[Kind], list[Manifest]], into: Imported) -> None:
+    """Add a queue for each ElasticQuota, named after its namespace."""
     for each in read(kind):
         namespace, spec = each["metadata"]["namespace"], each.get("spec") or {}
         origin = f"ElasticQuota {namespace}/{each['metadata']['name']}"

@@ -20,6 +20,7 @@ _CARRIED = (
 
 
 def import_kueue(kind: Kind, read: Callable[[Kind], list[Manifest]], into: Imported) -> None:
+    """Add the queues for every ClusterQueue and cohort. `kind` is the version of ClusterQueue that the cluster has."""
     flavors = _specs(read(Kind(kind.api_version, "ResourceFlavor", "resourceflavors", False)))
     local_queues = read(Kind(kind.api_version, "LocalQueue", "localqueues"))
     cohorts: dict[str, dict[str, list[str]]] = {}
@@ -65,6 +66,7 @@ def _choices(origin: str, spec: Manifest, into: Imported) -> list[list[Manifest]
 
 
 def _quota(origin: str, choice: list[Manifest], borrows: bool, into: Imported) -> Manifest:
+    """A queue's `min` and `max`. Outside a cohort nothing is borrowed, so they are equal."""
     rows = [row for flavor in choice for row in flavor["resources"]]
     for row in rows:
         into.leave_others(origin, row, ("name", "nominalQuota", "borrowingLimit"))
@@ -76,6 +78,7 @@ def _quota(origin: str, choice: list[Manifest], borrows: bool, into: Imported) -
 
 
 def _nodes(choice: list[Manifest], flavors: dict[str, Manifest], into: Imported) -> Manifest:
+    """A queue's node selector and tolerations, from its ResourceFlavors."""
     labels: Manifest = {}
     tolerations: list[Manifest] = []
     for name in (each["name"] for each in choice):
@@ -89,6 +92,7 @@ def _nodes(choice: list[Manifest], flavors: dict[str, Manifest], into: Imported)
 
 
 def _rules(origin: str, spec: Manifest, borrows: bool, into: Imported) -> Manifest:
+    """A queue's backfill, preemption, state and weight, from the ClusterQueue's policies."""
     rules: Manifest = {"backfill": "none" if spec.get("queueingStrategy") == "StrictFIFO" else "any"}
     within = dig(spec, "preemption", "withinClusterQueue") or "Never"
     if within != "Never":
@@ -106,12 +110,14 @@ def _rules(origin: str, spec: Manifest, borrows: bool, into: Imported) -> Manife
         into.leave(origin, "stopPolicy is HoldAndDrain, but a held queue lets running jobs finish")
     if spec.get("namespaceSelector"):
         into.leave(origin, "namespaceSelector has no counterpart. Limit who may submit with permissions.paths")
-    if (weight := dig(spec, "fairSharing", "weight")) is not None:
+    weight = dig(spec, "fairSharing", "weight")
+    if weight is not None:
         rules |= into.weight(origin, parse_quantity(weight) / parse_quantity(1))
     return rules
 
 
 def _namespaces(cluster_queue: str, local_queues: list[Manifest], into: Imported) -> list[str]:
+    """The namespaces that have a LocalQueue for the ClusterQueue."""
     found = set()
     for each in local_queues:
         meta, spec = each["metadata"], each.get("spec") or {}
@@ -125,6 +131,7 @@ def _namespaces(cluster_queue: str, local_queues: list[Manifest], into: Imported
 
 
 def _place(queue: str, namespaces: list[str], into: Imported) -> None:
+    """Give a queue its one namespace, or else a child for each."""
     spec = into.specs[queue]
     if len(namespaces) == 1:
         spec["namespace"] = namespaces[0]
@@ -134,11 +141,12 @@ def _place(queue: str, namespaces: list[str], into: Imported) -> None:
 
 
 def _add_cohorts(cohorts: dict[str, dict[str, list[str]]], into: Imported) -> None:
+    """Add a parent for each flavor of each cohort, which has the sum of its queues' guarantees."""
     for cohort, by_flavor in cohorts.items():
-        for flavor, members in by_flavor.items():
+        for flavor, queues in by_flavor.items():
             pool: dict[str, int] = {}
             parent = into.add(f"{cohort}-{flavor}" if len(by_flavor) > 1 else cohort, {"max": pool})
-            for member in members:
-                add_into(pool, into.specs[member]["min"])
-                into.specs[member]["parent"] = parent
+            for queue in queues:
+                add_into(pool, into.specs[queue]["min"])
+                into.specs[queue]["parent"] = parent
             into.specs[parent]["min"] = dict(pool)

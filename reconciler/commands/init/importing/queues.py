@@ -18,12 +18,15 @@ _AMOUNTS: TypeAdapter[dict[str, str]] = TypeAdapter(Amounts)
 
 @dataclass
 class Imported:
+    """The queues made so far. An `origin` names the object that a setting came from, for the lines in `left`."""
+
     specs: dict[str, Manifest] = field(default_factory=dict)
-    """By queue name. `min` and `max` are in thousandths."""
+    """The spec of each queue, by name. `min` and `max` are in thousandths."""
     left: list[str] = field(default_factory=list)
+    """A sentence for each setting that was not carried over."""
 
     def add(self, wanted: str, spec: Manifest) -> str:
-        """Returns the name that the queue got."""
+        """Add a queue under the wanted name, or the nearest that is valid and free. Returns the name that it got."""
         stem = re.sub(r"[^a-z0-9]+", "-", wanted.lower())
         endings = ("" if n == 1 else f"-{n}" for n in count(1))
         names = (stem[: MAX_NAME - len(ending)].strip("-") + ending for ending in endings)
@@ -34,16 +37,22 @@ class Imported:
         return name
 
     def leave(self, origin: str, what: str) -> None:
-        if (line := f"{origin}: {what}.") not in self.left:
+        """Note, once, that something was not carried over."""
+        line = f"{origin}: {what}."
+        if line not in self.left:
             self.left.append(line)
 
     def leave_others(self, origin: str, fields: Manifest, carried: Collection[str]) -> None:
-        """Naming what is carried, not what is lost, also catches the fields of later releases."""
+        """Note each field that is set and is not among those carried over.
+
+        Naming what is carried, and not what is lost, also catches the fields of later releases.
+        """
         for name, value in fields.items():
             if name not in carried and value not in (None, "", {}, []):
                 self.leave(origin, f"{name} has no counterpart")
 
     def amounts(self, origin: str, quantities: Mapping[str, object] | None) -> dict[str, int]:
+        """The quantities that a Queue can count, in thousandths. The others are noted as left."""
         result: dict[str, int] = {}
         for resource, quantity in (quantities or {}).items():
             try:
@@ -53,6 +62,7 @@ class Imported:
         return result
 
     def weight(self, origin: str, weight: float) -> Manifest:
+        """The `weight` field of a spec. It is empty, and noted as left, if a Queue cannot have that weight."""
         try:
             QueueSpec.model_validate({"weight": weight})
         except ValidationError:
@@ -61,12 +71,16 @@ class Imported:
         return {"weight": weight}
 
     def lineage(self, name: str | None) -> Iterator[Manifest]:
+        """The spec of a queue, and those of the queues above it."""
         while name:
             yield self.specs[name]
             name = self.specs[name].get("parent")
 
     def fit_guarantees(self) -> None:
-        """Other systems accept guarantees that cannot all be kept. Choosing among them is the owner's job."""
+        """Drop the guarantees that exceed a queue's `max`, or that together exceed their parent's bounds.
+
+        Other systems accept guarantees that cannot all be kept. Choosing among them is the owner's job.
+        """
         for name in sorted(self.specs, key=lambda name: len([*self.lineage(name)])):
             spec = self.specs[name]
             self._drop_above(spec.get("max", {}), [name], "its max")
@@ -81,5 +95,6 @@ class Imported:
                     self.leave(name, f"its guarantee of {resource} does not fit in {bound}. Set min by hand")
 
     def written(self, name: str) -> Manifest:
+        """A queue's spec as it goes into its file."""
         spec = {key: value for key, value in self.specs[name].items() if value not in (None, {})}
         return spec | {key: format_resources(spec[key]) for key in ("min", "max") if key in spec}

@@ -9,24 +9,25 @@ from reconciler.specs.problems import hint
 
 
 class QueueChoice:
+    """Tells which jobs `--queue` selects. With no names, every queue is chosen."""
+
     def __init__(self, records: Records, names: Collection[str]) -> None:
-        """With no names, every queue is chosen."""
         self._renames, self._known = records.renames(), set(records.queues)
-        self._named = set(map(self.present, names))
+        self._named = {self._renames.get(name, name) for name in names}
         below = (name for name in records.queues if self._named.intersection(lineage(records, name)))
         self._chosen = self._named.union(below)
 
-    def present(self, name: str) -> str:
-        return self._renames.get(name, name)
-
-    def has(self, name: str) -> bool:
-        self._known.add(name := self.present(name))
-        return not self._named or name in self._chosen
+    def select(self, name: str) -> str | None:
+        """Note that a job names this queue. Returns the queue's present name, or None if it is not chosen."""
+        name = self._renames.get(name, name)
+        self._known.add(name)
+        return name if not self._named or name in self._chosen else None
 
     def check(self) -> None:
-        """Once every job has been asked about, since a removed queue is known only from its jobs.
+        """Raise UsageError for a name that no queue has had, so that a misspelt one does not read as a team that ran
+        nothing.
 
-        A misspelt name must not read as a team that ran nothing.
+        Call it once every job has been through `select`, since a removed queue is known only from its jobs.
         """
         if unknown := sorted(self._named - self._known):
             advice = hint(unknown[0], sorted(self._known))
