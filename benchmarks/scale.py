@@ -40,7 +40,7 @@ class _Cost(NamedTuple):
 
 def growth(jobs: int = 50_000) -> Iterator[Figure]:
     small, large = _costs(jobs // 10), _costs(jobs)
-    for what in ("`validate`", "`plan`", "a pass with no memo", "a later pass"):
+    for what in ("`validate`", "`plan`", "a pass with nothing to reuse", "a later pass"):
         for field, unit in (("seconds", "s"), ("mebibytes", "MiB")):
             if value := getattr(large[what], field):
                 yield Figure(f"{what}, {jobs:,} jobs", value, unit, getattr(small[what], field), "a tenth", 12)
@@ -66,7 +66,7 @@ def _costs(jobs: int) -> dict[str, _Cost]:
         with _reconciler(site) as (reconciler, source):
             _settle(reconciler)
             costs["a later pass"] = min(_timed(reconciler.reconcile) for _ in range(5))
-            costs["a pass with no memo"] = min(_timed(_forgetful(reconciler)) for _ in range(3))
+            costs["a pass with nothing to reuse"] = min(_timed(_forgetful(reconciler)) for _ in range(3))
             site.remote.commit({"teams/q0/one-more.yaml": job_files(1)["teams/q0/job-0.yaml"].replace("job-0", "more")})
             costs["loading a commit of one file"] = _timed(lambda: _load(source, reconciler.store))
             reconciler.reconcile()
@@ -99,7 +99,7 @@ def _with_history(jobs: int, records: int) -> dict[str, float]:
         costs = {"start-up and one `apply`": min(_command(*apply).seconds for _ in range(2))}
         with _reconciler(site) as (reconciler, _):
             _settle(reconciler)
-            costs["a pass with no memo"] = min(_timed(_forgetful(reconciler)).seconds for _ in range(5))
+            costs["a pass with nothing to reuse"] = min(_timed(_forgetful(reconciler)).seconds for _ in range(5))
         git(site.folder, "clone", "--depth=1", site.remote.url, "clone")
         offline = ("plan", site.folder / "clone", "--offline")
         costs["`plan --offline` in a new shallow clone"] = _command(*offline).seconds
@@ -144,8 +144,8 @@ def _settle(reconciler: Reconciler) -> None:
 
 
 def _forgetful(reconciler: Reconciler) -> Callable[[], object]:
-    draft = reconciler.decision().draft
-    return lambda: decide(draft.specs, draft.snapshot, draft.records, draft.now)
+    context = reconciler.decision().context
+    return lambda: decide(context.specs, context.snapshot, context.records, context.now)
 
 
 def _cpu() -> float:

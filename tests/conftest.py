@@ -137,11 +137,11 @@ def site(kube, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def memo_checked(monkeypatch):
-    """Makes every pass twice, with its memo and without, and requires the same plan of both."""
+def reuse_checked(monkeypatch):
+    """Makes every pass twice, with the last one's results and without, and requires the same plan of both."""
 
-    def both(*inputs, memo, **options):
-        fast = decide(*inputs, memo=memo, **options)
+    def both(*inputs, reuse, **options):
+        fast = decide(*inputs, reuse=reuse, **options)
         assert fast.plan == decide(*inputs, **options).plan
         return fast
 

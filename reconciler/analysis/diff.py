@@ -1,6 +1,9 @@
-"""Two plans for the same cluster, records and time, with a change and without it, to a review of that change."""
+"""The review of a change: the difference between two plans, one with the change and one without it.
 
-from collections.abc import Collection, Iterable, Iterator
+Both are made for the same cluster, records and time, so whatever would happen anyway drops out.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -11,10 +14,12 @@ from reconciler.model.phases import FINAL, Action, Phase, Reason
 from reconciler.model.plan import JobPlan, Plan
 from reconciler.model.quantities import Resources, times
 from reconciler.model.records import Record
+from reconciler.model.specs import Specs
 from reconciler.model.usage import used
 from reconciler.model.views.review import JobChange, QueueChange, Review
-from reconciler.planning.draft import Draft
-from reconciler.planning.options import time_limit
+from reconciler.planning.context import Context
+from reconciler.planning.decide import Decision
+from reconciler.planning.lifecycle.checks import time_limit
 
 _Change = Literal["added", "changed", "removed", "affected", "none"]
 _ORDER = (Action.EVICT, Action.STOP, Action.START, Action.UPDATE, Action.WAIT, Action.NONE)
@@ -25,17 +30,27 @@ class Side(NamedTuple):
     """A plan with its forecast, and what it was decided from."""
 
     plan: Plan
-    draft: Draft
+    context: Context
+    changed: Mapping[str, Record | None]
+    """The records that the decision has changed."""
+
+    @classmethod
+    def of(cls, decision: Decision, plan: Plan) -> "Side":
+        """`plan` is the decision's own, with its forecast and with what a dry run has found."""
+        return cls(plan, decision.context, decision.plan.changes.jobs)
+
+    def record(self, job_id: str) -> Record | None:
+        return self.changed[job_id] if job_id in self.changed else self.context.records.find(job_id)
 
 
 def whole(head: Side) -> Review:
-    """With no base, every job is shown, and queues are compared with their records."""
-    plan, draft = head
-    recorded, former = draft.records.queues, {name: old for old, name in draft.new_renames.items()}
+    """The review of one plan, with no base. Every job is shown, and queues are compared with their records."""
+    plan, context, _ = head
+    recorded, former = context.records.queues, {name: old for old, name in context.policy.new_renames.items()}
     queues = []
     for row in plan.queues:
-        lingers = row.queue.name not in draft.specs.queues and row.action == "none" and not any(row.used.values())
-        if lingers or row.queue.name in draft.renames:
+        lingers = row.queue.name not in context.specs.queues and row.action == "none" and not any(row.used.values())
+        if lingers or row.queue.name in context.policy.renames:
             continue
         record = recorded.get(former.get(row.queue.name, row.queue.name))
         is_declared = row.action not in ("remove", "none")
@@ -43,20 +58,20 @@ def whole(head: Side) -> Review:
             QueueChange(row, changed_fields(record.spec if record else None, row.queue) if is_declared else ())
         )
     jobs = (_job(head, row, "none") for row in plan.jobs.values())
-    return Review(plan, draft.now, _in_order(jobs), queues, plan.sync_steps, plan.diagnostics)
+    return Review(plan, context.now, _in_order(jobs), queues, plan.sync_steps, plan.diagnostics)
 
 
 def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable[Diagnostic] = ()) -> Review:
-    """`touched` has the files that the change edits, and `breaches` what only the base's rules find wrong."""
+    """The review of a change. `touched` has the files that it edits, and `breaches` what the base's rules refuse."""
     jobs = _in_order(_concerned(head, base))
-    futile = {*_reused_ids(head.draft, base.draft), *_unschedulable(jobs)}
+    futile = {*_reused_ids(head, base.context.specs), *_unschedulable(jobs)}
     superseded = {(each.file, each.line, "warning") for each in futile}
     found = {d for d in (*head.plan.diagnostics, *breaches) if (d.file, d.line, d.severity) not in superseded}
     inherited = {each for each in found.intersection(base.plan.diagnostics) if each.file not in touched}
     anyway = {(step.verb, step.subject): step.body for step in base.plan.sync_steps}
     return Review(
         plan=head.plan,
-        now=head.draft.now,
+        now=head.context.now,
         jobs=jobs,
         queues=list(_queues(head, base, {job.row.queue for job in jobs})),
         sync_steps=[step for step in head.plan.sync_steps if anyway.get((step.verb, step.subject)) != step.body],
@@ -71,36 +86,38 @@ def _in_order(jobs: Iterable[JobChange]) -> list[JobChange]:
 
 
 def _concerned(head: Side, base: Side) -> Iterator[JobChange]:
+    """The jobs that the change edits, and the others that fare differently because of it."""
     for job_id in head.plan.jobs.keys() | base.plan.jobs.keys():
-        change, before = _change(job_id, head.draft, base.draft), base.plan.jobs.get(job_id)
-        if change == "affected" and _fate(head.plan, job_id) == _fate(base.plan, job_id):
+        change, before = _change(job_id, head.context.specs, base.context.specs), base.plan.jobs.get(job_id)
+        if change == "affected" and _result(head.plan, job_id) == _result(base.plan, job_id):
             continue
         row = head.plan.jobs.get(job_id) or _vanished(base.plan.jobs[job_id], change)
         job = replace(_job(head, row, change), before=before, estimate_before=base.plan.estimates.get(job_id))
-        if job_id not in head.draft.specs.jobs and (old := base.draft.specs.jobs.get(job_id)):
+        if job_id not in head.context.specs.jobs and (old := base.context.specs.jobs.get(job_id)):
             job = replace(job, parent=old.parent, file=job.file or old.file)
         yield job
 
 
-def _change(job_id: str, head: Draft, base: Draft) -> _Change:
-    new, old = head.specs.jobs.get(job_id), base.specs.jobs.get(job_id)
+def _change(job_id: str, head: Specs, base: Specs) -> _Change:
+    new, old = head.jobs.get(job_id), base.jobs.get(job_id)
     if new and old:
         return "affected" if _own_spec(new) == _own_spec(old) else "changed"
     # A file that cannot be read may still declare the job.
-    stays = bool(new or head.is_frozen(job_id) or (old and old.file in head.specs.bad_files))
+    stays = bool(new or head.is_frozen(job_id) or (old and old.file in head.bad_files))
     if stays != bool(old or base.is_frozen(job_id)):
         return "added" if stays else "removed"
     return "changed" if new or old else "affected"
 
 
 def _own_spec(job: Job) -> object:
-    """Without its place, and without what its queue adds to its pods."""
+    """What a job's own document says: without its file and line, and without what its queue adds to its pods."""
     after = tuple(replace(each, line=1) for each in job.after)
     queues = [rendered.queue for rendered in job.renderings]
     return replace(job, file="", line=1, revision="", renderings=(), after=after), queues
 
 
-def _fate(plan: Plan, job_id: str) -> object:
+def _result(plan: Plan, job_id: str) -> object:
+    """What the plan means for a job, in a form that can be compared with another plan's."""
     row, estimate = plan.jobs.get(job_id), plan.estimates.get(job_id)
     if row is None:
         return None
@@ -122,19 +139,19 @@ def _vanished(before: JobPlan, change: _Change) -> JobPlan:
 
 
 def _job(head: Side, row: JobPlan, change: _Change) -> JobChange:
-    draft = head.draft
-    job, record = draft.specs.jobs.get(row.id), draft.records.live.get(row.id)
+    context = head.context
+    job, record = context.specs.jobs.get(row.id), context.records.live.get(row.id)
     never = row.action is Action.WAIT and row.reason in _NEVER
     return JobChange(
         row,
         change,
         head.plan.estimates.get(row.id),
         never=never,
-        repeats=row.phase is Phase.QUEUED and change != "affected" and _has_succeeded(draft.records.find(row.id)),
-        lost=_lost(draft, row),
-        cost=_cost(draft, job, row) if job and not never else None,
-        parent=job.parent if job else record.parent if record else draft.specs.frozen_trials.get(row.id, ""),
-        file=job.file if job else draft.specs.frozen.get(row.id) or (record.file if record else ""),
+        repeats=row.phase is Phase.QUEUED and change != "affected" and _has_succeeded(context.records.find(row.id)),
+        lost=_lost(head, row),
+        cost=_cost(context, job, row) if job and not never else None,
+        parent=job.parent if job else record.parent if record else context.specs.frozen_trials.get(row.id, ""),
+        file=job.file if job else context.specs.frozen.get(row.id) or (record.file if record else ""),
         line=job.line if job else 1,
     )
 
@@ -143,26 +160,31 @@ def _has_succeeded(record: Record | None) -> bool:
     return record is not None and record.phase is Phase.SUCCEEDED
 
 
-def _lost(draft: Draft, row: JobPlan) -> Resources:
-    record = draft.record(row.id) if row.action in (Action.EVICT, Action.STOP) else None
+def _lost(head: Side, row: JobPlan) -> Resources:
+    """The work that a job loses by being stopped, in thousandths times seconds."""
+    record = head.record(row.id) if row.action in (Action.EVICT, Action.STOP) else None
     if record is None or not record.attempts or (attempt := record.attempts[-1]).end is not None:
         return {}
-    return used(attempt, (attempt.start, draft.now), draft.now)
+    return used(attempt, (attempt.start, head.context.now), head.context.now)
 
 
-def _cost(draft: Draft, job: Job, row: JobPlan) -> Resources | None:
-    queue = draft.queues.get(row.queue)
+def _cost(context: Context, job: Job, row: JobPlan) -> Resources | None:
+    """The most that a job which has yet to start can use, in thousandths times seconds. None with no time limit."""
+    queue = context.policy.queues.get(row.queue)
     if queue is None or row.phase is not Phase.QUEUED or row.action not in (Action.START, Action.WAIT):
         return None
     limit = time_limit(job, queue)
     return None if limit is None else times(row.requests, limit)
 
 
-def _reused_ids(head: Draft, base: Draft) -> Iterator[Diagnostic]:
-    """Merged, such a job would never run, and its author would take another job's outcome for its own."""
-    for job in head.specs.jobs.values():
-        old = base.specs.jobs.get(job.id)
-        if (old and (old.file == job.file or old.digest == job.digest)) or base.specs.frozen.get(job.id) == job.file:
+def _reused_ids(head: Side, base: Specs) -> Iterator[Diagnostic]:
+    """An error for each new job that has the id of a finished one.
+
+    Once merged it would never run, and its author would take the other job's outcome for its own.
+    """
+    for job in head.context.specs.jobs.values():
+        old = base.jobs.get(job.id)
+        if (old and (old.file == job.file or old.digest == job.digest)) or base.frozen.get(job.id) == job.file:
             continue
         record = head.record(job.id)
         if record and record.phase in FINAL and job.run <= record.run and record.digest not in ("", job.digest):
@@ -175,7 +197,7 @@ def _reused_ids(head: Draft, base: Draft) -> Iterator[Diagnostic]:
 
 
 def _unschedulable(jobs: Iterable[JobChange]) -> Iterator[Diagnostic]:
-    """Once merged it is only a warning, since nodes come and go. Before, its author can still be stopped."""
+    """An error for each edited job that fits no nodes. Once merged that is only a warning, since nodes come and go."""
     for job in jobs:
         if job.change in ("added", "changed") and job.row.reason == Reason.UNSCHEDULABLE and job.never:
             message = f"it cannot run on this cluster as it is: {job.row.message}. To merge it anyway, set state: held"
@@ -184,10 +206,10 @@ def _unschedulable(jobs: Iterable[JobChange]) -> Iterator[Diagnostic]:
 
 def _queues(head: Side, base: Side, of_jobs: Collection[str]) -> Iterator[QueueChange]:
     before, after = ({row.queue.name: row for row in side.plan.queues} for side in (base, head))
-    former = {name: old for old, name in head.draft.renames.items() if old in base.draft.specs.queues}
+    former = {name: old for old, name in head.context.policy.renames.items() if old in base.context.specs.queues}
     for name, row in sorted((before | after).items()):
-        old, new = base.draft.specs.queues.get(former.get(name, name)), head.draft.specs.queues.get(name)
-        if name in head.draft.renames:
+        old, new = base.context.specs.queues.get(former.get(name, name)), head.context.specs.queues.get(name)
+        if name in head.context.policy.renames:
             continue
         if new and name in former:
             yield QueueChange(replace(row, action="rename"), changed_fields(old, new))

@@ -1,40 +1,62 @@
 """The scheduler run forward in time, for the forecast and for traces.
 
-Pods start at once. Those that are told to stop take the whole grace period that they state.
+It uses the real scheduler and the real requeue policy, and simulates only the cluster: pods start at once, and those
+that are told to stop take the whole grace period that they state.
 """
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from reconciler.model.records import PastUse
+from reconciler.model.phases import Cause, Phase
+from reconciler.model.records import Attempt, PastUse
+from reconciler.model.stamps import Mark
+from reconciler.planning.lifecycle.deadlines import time_limit_mark
+from reconciler.planning.lifecycle.requeue import Requeue, after_attempt, ended
 from reconciler.scheduling.ordering.fair_share import with_attempt
 from reconciler.scheduling.ordering.within_queue import OrderCache
 from reconciler.scheduling.scheduler import SchedulingCycle
 from reconciler.scheduling.types import Allocation, PendingJob, Schedule, SchedulerInput, Upcoming
 
+_SUCCEEDED = Mark(Phase.SUCCEEDED, "")
+
+
+class Run(NamedTuple):
+    """What the requeue policy needs to know of a job's present run."""
+
+    attempts: tuple[Attempt, ...] = ()
+    retries: int = 0
+    mark: Mark | None = None
+    """How its open attempt ends, if that is decided."""
+    if_requeued: PendingJob | None = None
+    """For a job that runs, what it would ask for next. None if it could not start again."""
+
 
 class Timeline:
+    """Iterate over it to get the jobs that each pass starts, until nothing more can happen."""
+
     def __init__(
         self,
         state: SchedulerInput,
         now: int,
         upcoming: Iterable[Upcoming],
-        requeues: Mapping[str, PendingJob],
         ends: Callable[[Allocation], int | None],
+        run_of: Callable[[str], Run] = lambda _: Run(),
     ) -> None:
-        """`requeues` has the running jobs as they would wait after an eviction. `ends` says when one really ends."""
-        self.now, self._state, self._ends = now, state, ends
+        """`ends` says when a job really ends, which the scheduler does not know. `run_of` gives a job's past."""
+        self.now, self._state, self._ends, self._run_of = now, state, ends, run_of
         self.running: dict[str, Allocation] = {}
-        self.waiting = {job.id: job for job in state.pending}
-        self._jobs, self._past = {**requeues, **self.waiting}, dict(state.past)
+        self.pending = {job.id: job for job in state.pending}
+        self._jobs, self._past = dict(self.pending), dict(state.past)
+        self._runs: dict[str, Run] = {}
+        """The runs that the simulation has changed."""
         self._endings: list[tuple[int, str, int]] = []
+        """A heap of the time, the id and the start of each attempt whose end is known."""
         self._arrivals: list[tuple[int, str]] = []
+        """A heap of the time at which each upcoming job becomes pending, and its id."""
         self._dependent: dict[str, tuple[int, set[str]]] = {}
-        self._restrained = {job.id for job in state.pending if not job.may_preempt}
         self._unpushed: set[str] = set()
-        """Victims that have just left. They keep their turn, and start only once the passes have settled."""
-        self._expired: set[str] = set()
-        """Jobs that are leaving because they have reached their time limits."""
+        """The jobs that have just been requeued. They keep their turn, and start only once the passes have settled."""
         self._just_started: set[str] = set()
         self._orders = OrderCache()
         self._wake_at: int | None = None
@@ -44,100 +66,122 @@ class Timeline:
                 self._dependent[job.id] = not_before, set(after)
             else:
                 heapq.heappush(self._arrivals, (not_before, job.id))
-        for running in state.allocations:
-            self._begin(running)
+        self._restrained = {job.id for job in self._jobs.values() if not job.may_preempt}
+        for allocation in state.allocations:
+            self._begin(allocation)
 
     def __iter__(self) -> Iterator[list[Allocation]]:
-        """The jobs that each pass starts, until nothing more can happen."""
         while True:
             self._catch_up()
-            started, changed = self._pass()
+            started, has_acted = self._pass()
             yield started
-            if changed or self._push() or self._see_off():
+            if has_acted:
                 continue
+            # On a cluster, too, passes go on while outcomes are pushed and while pods stop.
+            if self._unpushed:
+                self._unpushed.clear()
+                continue
+            departures = self._departures().values()
             times = [events[0][0] for events in (self._endings, self._arrivals) if events]
-            times += self._departures().values()
-            if not (times := times if self._wake_at is None else [*times, self._wake_at]):
+            times += departures if self._wake_at is None else [*departures, self._wake_at]
+            if not times:
                 return
-            self.now = max(self.now, min(times))
-            self._just_started.clear()
-            self._see_off()
-
-    def _push(self) -> bool:
-        pushed, self._unpushed = self._unpushed, set()
-        return bool(pushed)
-
-    def _see_off(self) -> bool:
-        """Jobs leave only once the passes have settled: on a cluster, too, passes go on while pods stop."""
-        gone = [job_id for job_id, time in self._departures().items() if time <= self.now]
-        for job_id in gone:
-            self._leave(job_id)
-        return bool(gone)
+            if all(time > self.now for time in departures):
+                self.now = max(self.now, min(times))
+                self._just_started.clear()
+            for job_id, time in self._departures().items():
+                if time <= self.now:
+                    self._end(self.running[job_id])
 
     def _departures(self) -> dict[str, int]:
-        """When each job that is leaving will be gone."""
+        """When each terminating job will be gone."""
         return {job.id: job.gone_by(self.now) or self.now for job in self.running.values() if job.terminating}
 
-    def _leave(self, job_id: str) -> None:
-        self._end(self.running[job_id], requeue=job_id in self._jobs and job_id not in self._expired)
-        self._expired.discard(job_id)
-
     def _catch_up(self) -> None:
+        """Let the attempts end, and the upcoming jobs arrive, whose time has come."""
         while self._endings and self._endings[0][0] <= self.now:
             _, job_id, start = heapq.heappop(self._endings)
             job = self.running.get(job_id)
             if job is None or job.start != start or job.terminating:
                 continue
-            if job.grace and job.end is not None and job.end <= self.now:
-                self.running[job_id] = job._replace(terminating=True)
-                self._expired.add(job_id)
-            else:
-                self._end(job, requeue=False)
+            if job.end is not None and job.end <= self.now:
+                self._mark(job_id, time_limit_mark(job.end - job.start))
+                if job.grace:
+                    self.running[job_id] = job.stopped(job.end)
+                    continue
+            self._end(job)
         while self._arrivals and self._arrivals[0][0] <= self.now:
             job_id = heapq.heappop(self._arrivals)[1]
-            self.waiting[job_id] = self._jobs[job_id]
+            self.pending[job_id] = self._jobs[job_id]
 
     def _pass(self) -> tuple[list[Allocation], bool]:
-        running, waiting = list(self.running.values()), list(self.waiting.values())
-        state = SchedulerInput(self._state.tree, self._state.capacity, running, waiting, self._past)
-        result = SchedulingCycle(state, self.now, self._orders).run() if waiting else Schedule()
+        """One scheduling cycle. Returns the jobs that it starts, and whether it starts or preempts any."""
+        running, pending = list(self.running.values()), list(self.pending.values())
+        state = SchedulerInput(self._state.tree, self._state.capacity, running, pending, self._past)
+        result = SchedulingCycle(state, self.now, self._orders).run() if pending else Schedule()
         self._wake_at = result.wake_at
-        started = [
-            admission.allocation(self.now) for admission in result.admissions if admission.job.id not in self._unpushed
-        ]
+        started = [each.allocation(self.now) for each in result.admissions if each.job.id not in self._unpushed]
         for job in started:
-            del self.waiting[job.id]
+            del self.pending[job.id]
             self._just_started.add(job.id)
             self._begin(job)
         for admission, victims in result.preemptions:
-            self.waiting[admission.job.id] = admission.job._replace(has_preempted=True)
+            self.pending[admission.job.id] = admission.job._replace(has_preempted=True)
             for victim in victims:
-                # One that was created in this very instant has no running pod to wait for.
+                # A job that was created in this very instant has no running pod to wait for.
                 grace = 0 if victim.id in self._just_started else victim.grace
                 self.running[victim.id] = victim.stopped(self.now)._replace(grace=grace)
+                self._mark(victim.id, Mark(Phase.QUEUED, Cause.EVICTED, by=admission.job.id))
         return started, bool(started or result.preemptions)
 
+    def _run(self, job_id: str) -> Run:
+        return self._runs.get(job_id) or self._run_of(job_id)
+
+    def _mark(self, job_id: str, mark: Mark) -> None:
+        self._runs[job_id] = self._run(job_id)._replace(mark=mark)
+
     def _begin(self, job: Allocation) -> None:
-        if job.terminating:
-            self.running[job.id] = job.stopped(self.now) if job.end is None else job
-            return
         self.running[job.id] = job
-        if (end := self._ends(job)) is not None:
+        end = None if job.terminating else self._ends(job)
+        if end is not None:
             heapq.heappush(self._endings, (end, job.id, job.start))
 
-    def _end(self, job: Allocation, *, requeue: bool) -> None:
+    def _end(self, job: Allocation) -> None:
+        """The job's pods are gone. An attempt that nothing has marked has succeeded."""
         del self.running[job.id]
         self._past[job.queue] = with_attempt(self._past.get(job.queue, PastUse()), job.requests, job.start, self.now)
-        if requeue:
-            self.waiting[job.id] = self._jobs[job.id]._replace(may_preempt=False, has_preempted=False)
+        run = self._run(job.id)
+        mark, again = run.mark or _SUCCEEDED, self._jobs.get(job.id) or run.if_requeued
+        earlier = tuple(attempt for attempt in run.attempts if attempt.end is not None)
+        simulated = Attempt(1, earlier[-1].number + 1 if earlier else 1, job.queue, job.start)
+        attempt = next((each for each in run.attempts if each.end is None), simulated)
+        attempts = (*earlier, ended(attempt, mark, self.now))
+        self._runs[job.id] = run._replace(attempts=attempts, mark=None)
+        terms = after_attempt(attempts, mark, run.retries)
+        if terms and again:
+            self._requeue(again, terms)
+        else:
+            self._finish(job.id)
+
+    def _requeue(self, job: PendingJob, terms: Requeue) -> None:
+        job = job._replace(may_preempt=not terms.restrained, has_preempted=False, resumes_until=terms.resumes_until)
+        self._jobs[job.id] = job
+        if terms.restrained:
             self._restrained.add(job.id)
+        if self.now < terms.not_before:
+            heapq.heappush(self._arrivals, (terms.not_before, job.id))
+        else:
+            self.pending[job.id] = job
             self._unpushed.add(job.id)
-            return
-        for job_id in self._restrained & self.waiting.keys():
-            self.waiting[job_id] = self.waiting[job_id]._replace(may_preempt=True)
+
+    def _finish(self, job_id: str) -> None:
+        """A run is over. That lets victims preempt again, and the jobs that were to run after it arrive."""
+        for jobs in (self._jobs, self.pending):
+            for other in self._restrained & jobs.keys():
+                jobs[other] = jobs[other]._replace(may_preempt=True)
         self._restrained.clear()
-        for job_id, (not_before, after) in list(self._dependent.items()):
-            after.discard(job.id)
+        for other, (not_before, after) in list(self._dependent.items()):
+            after.discard(job_id)
             if not after:
-                del self._dependent[job_id]
-                heapq.heappush(self._arrivals, (not_before, job_id))
+                del self._dependent[other]
+                heapq.heappush(self._arrivals, (not_before, other))

@@ -15,7 +15,7 @@ from reconciler.model.records import Changes, Record, Records
 from reconciler.model.runs import LastRun
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
-from reconciler.planning.recording import observe
+from reconciler.planning.lifecycle.observe import without_workload
 from reconciler.reports.text import count
 from reconciler.service.reconciler import BRANCH_KEEPS_CHANGING, Reconciler
 
@@ -102,7 +102,7 @@ def _overtaken(snapshot: Snapshot, records: Records) -> dict[str, Record | None]
         record, stamp = records.live.get(job_id), workload.stamp
         last = record.attempts[-1] if record and record.attempts else None
         if last and last.end is None and (last.run, last.number) < (stamp.run, stamp.attempt):
-            closed[job_id] = observe(record, None, workload.created, "")
+            closed[job_id] = without_workload(record, workload.created)
     return closed
 
 
@@ -131,7 +131,7 @@ def _is_behind(record: Record | None, last: LastRun) -> bool:
 
 def _replacement(job_id: str, last: LastRun, message: str, record: Record | None, specs: Specs, now: int) -> Record:
     """The final record of a run whose own record was lost. It keeps the attempts of the older `record`."""
-    closed = observe(record, None, now, "")
+    closed = without_workload(record, now)
     result = Record(
         job_id,
         last.phase,

@@ -13,7 +13,8 @@ from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.plan import Evict, JobPlan, Plan, Start, SyncStep, job_of
 from reconciler.model.snapshot import OFFLINE, Snapshot
 from reconciler.model.views.review import Review
-from reconciler.planning.draft import Draft
+from reconciler.planning.context import Context
+from reconciler.planning.policy import policy_of
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.specs.source import Source
 from reconciler.service.target import choose_target
@@ -53,7 +54,8 @@ def apply_commit(
         if source.differs_from_folder():
             say(f"note: the folder differs from commit {(plan.revision or '')[:12]} as applied. Commit and push.")
     # Files, costs and lost work come from the specs and the records, so the cluster is not asked again.
-    review = whole(Side(plan, Draft(specs, Snapshot(), before, now)))
+    context = Context(specs, Snapshot(), before, now, policy_of(specs, Snapshot(), before))
+    review = whole(Side(plan, context, changed={}))
     return replace(review, simulated=target.simulated), failures
 
 

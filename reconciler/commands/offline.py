@@ -10,8 +10,8 @@ from reconciler.model.phases import Phase
 from reconciler.model.records import Record, Records
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.specs import Specs
+from reconciler.planning.context import as_declared
 from reconciler.planning.decide import Decision, decide
-from reconciler.planning.outages import as_declared
 from reconciler.reports.parts import Age
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source

@@ -4,7 +4,7 @@ A snapshot is stored on the status branch with all its parts, so that commands c
 holds no env value, no argument, and no name of a pod that is not ours.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from reconciler.model.objects import Manifest, Ref
@@ -217,6 +217,18 @@ class Submission:
     """Its failed pods, once it has ended."""
     copied: bool = False
     """It is a copy of a job from Git, with that job's labels."""
+
+    @property
+    def job_id(self) -> str:
+        return f"{self.ref.namespace}/{self.ref.name}"
+
+
+def by_job_id(submissions: Iterable[Submission]) -> dict[str, Submission]:
+    """The submissions as a snapshot holds them. Of several with one id, all but the first have their UID appended."""
+    found: dict[str, Submission] = {}
+    for each in submissions:
+        found[f"{each.job_id} {each.ref.uid}" if each.job_id in found else each.job_id] = each
+    return found
 
 
 @dataclass(frozen=True, slots=True)

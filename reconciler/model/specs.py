@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.ids import name_of
 from reconciler.model.jobs import Job
 from reconciler.model.queues import Queue
 from reconciler.model.shared_specs import SharedSpecs
@@ -112,3 +113,11 @@ class Specs:
     diagnostics: tuple[Diagnostic, ...] = ()
     origins: Mapping[str, Origin] = field(default_factory=dict)
     """The last commit that changed each file, by path."""
+
+    @property
+    def has_errors(self) -> bool:
+        return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+
+    def is_frozen(self, job_id: str) -> bool:
+        """True if a job of this id, or of this name and an unknown queue, is declared and must not be acted on."""
+        return job_id in self.frozen or name_of(job_id) in self.frozen

@@ -1,57 +1,80 @@
-"""`after`: the order that it puts jobs in, and whether a job's dependencies let it start."""
+"""Whether the jobs that a job runs `after` let it start."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from reconciler.model.ids import name_of
 from reconciler.model.jobs import Dependency, Job
 from reconciler.model.phases import FINAL, Phase
+from reconciler.model.records import Record
+from reconciler.model.specs import Specs
 from reconciler.model.words import first_few
-from reconciler.planning.draft import Draft, Standing
-from reconciler.planning.trial_runs import is_passed_over
+from reconciler.planning.lifecycle.matrix_runs import is_passed_over
+from reconciler.planning.lifecycle.runs import has_started
+from reconciler.planning.lifecycle.types import DependencyStatus
 from reconciler.specs.problems import closest
 
-
-def standing(draft: Draft, job: Job) -> Standing:
-    """The jobs that it depends on have been decided on already."""
-    key = (job.namespace, job.after)
-    if key not in draft.standings:
-        draft.standings[key] = _standing(draft, job)
-    return draft.standings[key]
+_FREE = DependencyStatus()
 
 
-def named(draft: Draft, pending: Iterable[str]) -> str:
-    """The dependencies that have yet to end, with the trials of a matrix as one."""
-    jobs = draft.specs.jobs
-    groups = Counter(jobs[key].parent or key if key in jobs else key for key in pending)
-    matrices = draft.specs.matrices
+class Dependencies:
+    """Answers for one pass. Ask about a job only once the jobs that it depends on have been decided on."""
+
+    def __init__(self, specs: Specs, record_of: Callable[[str], Record | None]) -> None:
+        self._specs, self._record_of = specs, record_of
+        self._known: dict[tuple[str, tuple[Dependency, ...]], DependencyStatus] = {}
+        """By namespace and `after`, which the trials of a matrix share."""
+
+    def status(self, spec: Job, record: Record | None) -> DependencyStatus:
+        """A run that has started once is past its dependencies, whatever becomes of them."""
+        status = _FREE
+        if spec.after and not (record and record.run >= spec.run and has_started(record)):
+            key = spec.namespace, spec.after
+            if key not in self._known:
+                self._known[key] = self._status(spec)
+            status = self._known[key]
+        if status.unknown:
+            status = status._replace(message=self._no_such_job(spec, status.unknown))
+        if record and record.phase is Phase.SKIPPED:
+            cause = self._record_of(record.skipped_for)
+            may_succeed = cause is not None and (cause.phase not in FINAL or cause.phase is Phase.SUCCEEDED)
+            status = status._replace(skip_is_undone=may_succeed)
+        return status
+
+    def _status(self, spec: Job) -> DependencyStatus:
+        specs, pending, failed = self._specs, set(), None
+        for dependency in spec.after:
+            targets = list(self._targets(f"{spec.namespace}/{dependency.name}"))
+            if not targets:
+                return DependencyStatus(unknown=dependency)
+            for target in targets:
+                record, declared = self._record_of(target), specs.jobs.get(target)
+                outdated = declared and record and (declared.run > record.run or is_passed_over(declared, record))
+                if record is None or record.phase not in FINAL or outdated or specs.is_frozen(target):
+                    pending.add(target)
+                elif dependency.when == "succeeded" and record.phase is not Phase.SUCCEEDED:
+                    failed = failed or record
+        return DependencyStatus(frozenset(pending), failed, message=f"it runs after {named(pending, specs)}")
+
+    def _targets(self, target: str) -> Iterator[str]:
+        """The ids that a name in `after` stands for: a matrix's trials, or one job that is declared or recorded."""
+        trials = self._specs.matrices.get(target, ())
+        yield from trials
+        if target in self._specs.jobs or self._specs.is_frozen(target) or (not trials and self._record_of(target)):
+            yield target
+
+    def _no_such_job(self, spec: Job, dependency: Dependency) -> str:
+        names = {name_of(other.parent or other.id) for other in self._specs.jobs.values() if other is not spec}
+        match = closest(dependency.name, sorted(names))
+        advice = (
+            f'Did you mean "{match}"?' if match and match != dependency.name else "Declare it, or remove it from after"
+        )
+        return f'it is to run after "{dependency.name}", and namespace {spec.namespace} has no such job. {advice}'
+
+
+def named(ids: Iterable[str], specs: Specs) -> str:
+    """The first few of the jobs, for a message. The trials of a matrix are named as one, with how many are left."""
+    jobs, matrices = specs.jobs, specs.matrices
+    groups = Counter(jobs[key].parent or key if key in jobs else key for key in ids)
     names = [f"{key} ({n:,} of {len(matrices[key]):,} left)" if key in matrices else key for key, n in groups.items()]
     return first_few(sorted(names), 3)
-
-
-def unknown_dependency(draft: Draft, job: Job, dependency: Dependency) -> str:
-    names = {name_of(other.parent or other.id) for other in draft.specs.jobs.values() if other is not job}
-    match = closest(dependency.name, sorted(names))
-    advice = f'Did you mean "{match}"?' if match and match != dependency.name else "Declare it, or remove it from after"
-    return f'it is to run after "{dependency.name}", and namespace {job.namespace} has no such job. {advice}'
-
-
-def _standing(draft: Draft, job: Job) -> Standing:
-    pending, doomed_by = set(), None
-    for dependency in job.after:
-        if not (targets := list(_targets(draft, f"{job.namespace}/{dependency.name}"))):
-            return Standing(unknown=dependency)
-        for target in targets:
-            record, declared = draft.record(target), draft.specs.jobs.get(target)
-            outdated = declared and record and (declared.run > record.run or is_passed_over(declared, record))
-            if record is None or record.phase not in FINAL or outdated or draft.is_frozen(target):
-                pending.add(target)
-            elif dependency.when == "succeeded" and record.phase is not Phase.SUCCEEDED:
-                doomed_by = doomed_by or record
-    return Standing(frozenset(pending), doomed_by)
-
-
-def _targets(draft: Draft, target: str) -> Iterator[str]:
-    yield from (trials := draft.specs.matrices.get(target, ()))
-    if target in draft.specs.jobs or draft.is_frozen(target) or (not trials and draft.record(target)):
-        yield target

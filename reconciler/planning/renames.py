@@ -12,7 +12,7 @@ from reconciler.model.specs import Specs
 
 
 def new_renames(specs: Specs, records: Records) -> dict[str, str]:
-    """Those that the records lack, from the old name to the new. A queue that is split or merged is not renamed."""
+    """The renames that the records lack, from the old name to the new. A split or a merge is not a rename."""
     if specs.halted:
         return {}
     former, declared = records.renames(), specs.queues.keys() - specs.vanished
@@ -35,6 +35,7 @@ def all_renames(specs: Specs, records: Records, new: dict[str, str]) -> dict[str
 
 
 def _continues(queue: Queue, old: Queue, specs: Specs, records: Records) -> bool:
+    """True if a new queue has the old one's children, or its place with either its quota or one of its jobs."""
     children = (specs.queues.get(name) for name, each in records.queues.items() if each.spec.parent == old.name)
     if any(child and child.parent == queue.name for child in children):
         return True

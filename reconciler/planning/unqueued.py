@@ -4,84 +4,64 @@ Each is made an attempt like any other, so that quota, budgets, records and repo
 """
 
 import hashlib
-from collections.abc import Iterable
 from dataclasses import replace
 
-from reconciler.model.clusters import by_key
-from reconciler.model.ids import name_of
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Attempt, Record, Records
-from reconciler.model.snapshot import Snapshot, Submission, Workload
+from reconciler.model.snapshot import Snapshot, Submission, Workload, by_job_id
 from reconciler.model.specs import Specs
 from reconciler.model.stamps import Stamp
-from reconciler.planning.charges import Costs
-from reconciler.planning.renames import all_renames, new_renames
+from reconciler.planning.lifecycle.runs import attempts_of_run
+from reconciler.planning.policy import Policy
 from reconciler.specs.names import MAX_NAME, shortened
 
 _HASH_LENGTH = 8
 
 
-def with_unqueued(snapshot: Snapshot, specs: Specs, records: Records, now: int) -> Snapshot:
-    """The snapshot with those among its workloads. Its submissions are then only our own that wait."""
+def with_unqueued(snapshot: Snapshot, specs: Specs, records: Records, policy: Policy, now: int) -> Snapshot:
+    """The snapshot with each such submission as a workload. Its submissions are then only our own that wait."""
     if not snapshot.submissions:
         return snapshot
-    workloads, waiting, costs = dict(snapshot.workloads), [], Costs(snapshot, by_key(specs.shared.clusters))
-    for submission in own_submissions(snapshot, specs, records):
+    workloads, waiting = dict(snapshot.workloads), []
+    for submission in own_submissions(snapshot, records, policy):
         record, last = _history(submission, records)
         if submission.suspended and not (last and last.end is None):
             waiting.append(submission)
         elif submission.cluster not in snapshot.outages:
             job_id = record.id if record else _free_id(submission, specs, records, workloads)
             stamp = _stamp(job_id, submission, records.find(job_id), last, now)
-            gang = costs.gang(submission.cluster, submission.ref.namespace, submission.pod_sets)
+            gang = policy.costs.gang(submission.cluster, submission.ref.namespace, submission.pod_sets)
             workloads[job_id] = _workload(submission, replace(stamp, requests=gang.requests))
     return replace(snapshot, workloads=workloads, submissions=by_job_id(waiting))
 
 
-def own_submissions(snapshot: Snapshot, specs: Specs, records: Records) -> list[Submission]:
+def own_submissions(snapshot: Snapshot, records: Records, policy: Policy) -> list[Submission]:
     """The submissions in their queue's own namespace and cluster, but for those whose outcome is recorded.
 
     The others are a stranger's: another installation may have a queue of the same name. They come oldest first, each
     under its queue's present name, since no commit can change its label.
     """
-    if not snapshot.submissions:
-        return []
-    renames = all_renames(specs, records, new_renames(specs, records))
-    queues = {name: record.spec for name, record in records.queues.items()} | dict(specs.queues)
     own = []
     for each in sorted(snapshot.submissions.values(), key=lambda each: (each.created, each.ref.uid)):
-        queue = queues.get(renames.get(each.queue, each.queue))
+        queue = policy.queues.get(policy.renames.get(each.queue, each.queue))
         is_ours = queue and (queue.namespace, queue.cluster) == (each.ref.namespace, each.cluster)
         if queue and is_ours and not _is_recorded(each, records):
             own.append(replace(each, queue=queue.name))
     return own
 
 
-def by_job_id(submissions: Iterable[Submission]) -> dict[str, Submission]:
-    """Of several with one name, all but the first have their UID appended."""
-    found: dict[str, Submission] = {}
-    for each in submissions:
-        job_id = _own_id(each)
-        found[f"{job_id} {each.ref.uid}" if job_id in found else job_id] = each
-    return found
-
-
-def _own_id(submission: Submission) -> str:
-    return f"{submission.ref.namespace}/{submission.ref.name}"
-
-
 def _other_id(submission: Submission) -> str:
-    """The id of one whose own name is another job's, or is too long for a job."""
+    """The id of a submission whose own name is another job's, or is too long for a job."""
     ref = submission.ref
     name = shortened(ref.name, MAX_NAME - _HASH_LENGTH - 1)
     return f"{ref.namespace}/{name}-{hashlib.sha256(ref.uid.encode()).hexdigest()[:_HASH_LENGTH]}"
 
 
 def _free_id(submission: Submission, specs: Specs, records: Records, workloads: dict[str, Workload]) -> str:
-    """Its own name, unless that would mix its record up with another job's. A name that is free again is reused."""
-    job_id = _own_id(submission)
+    """The id to record a submission under: its own, unless that would mix its record up with another job's."""
+    job_id = submission.job_id
     record = records.find(job_id)
-    in_git = job_id in specs.jobs or job_id in specs.frozen or name_of(job_id) in specs.frozen or specs.halted
+    in_git = job_id in specs.jobs or specs.is_frozen(job_id) or specs.halted
     in_use = job_id in workloads or (record and not (record.submitted and record.phase in FINAL))
     if in_git or in_use or submission.copied or len(submission.ref.name) > MAX_NAME:
         return _other_id(submission)
@@ -91,7 +71,7 @@ def _free_id(submission: Submission, specs: Specs, records: Records, workloads: 
 def _history(submission: Submission, records: Records) -> tuple[Record | None, Attempt | None]:
     """The record that knows this very object, and the object's latest attempt there."""
     uid = submission.ref.uid
-    for record in filter(None, map(records.find, (_other_id(submission), _own_id(submission)))):
+    for record in filter(None, map(records.find, (_other_id(submission), submission.job_id))):
         last = next((attempt for attempt in reversed(record.attempts) if attempt.uid == uid), None)
         ended = submission.progress.phase in FINAL
         if record.submitted == uid or (last and ended):
@@ -100,7 +80,7 @@ def _history(submission: Submission, records: Records) -> tuple[Record | None, A
 
 
 def _is_recorded(submission: Submission, records: Records) -> bool:
-    """Whether it has ended, and has not run since the end of an attempt that is recorded."""
+    """True if a submission has ended, and has not run since the end of an attempt that is recorded."""
     if submission.progress.phase not in FINAL:
         return False
     record, last = _history(submission, records)
@@ -110,6 +90,7 @@ def _is_recorded(submission: Submission, records: Records) -> bool:
 
 
 def _stamp(job_id: str, submission: Submission, record: Record | None, last: Attempt | None, now: int) -> Stamp:
+    """The stamp that the workload would have had if it had been admitted: its open attempt's, or a further one's."""
     known = record is not None and record.submitted == submission.ref.uid
     if last and last.end is None:
         run, number, start = last.run, last.number, last.start
@@ -118,7 +99,7 @@ def _stamp(job_id: str, submission: Submission, record: Record | None, last: Att
         if record is None:
             run, number = 1, 1
         elif known and record.phase is Phase.QUEUED:
-            run, number = record.run, 1 + max((a.number for a in record.attempts if a.run == record.run), default=0)
+            run, number = record.run, 1 + max((each.number for each in attempts_of_run(record)), default=0)
         else:
             run, number = record.run + 1, 1
     return Stamp(
@@ -138,7 +119,7 @@ def _stamp(job_id: str, submission: Submission, record: Record | None, last: Att
 
 
 def _start(submission: Submission, last: Attempt | None, now: int, *, has_waited: bool) -> int:
-    """When it began to run. Of one that was resumed by hand and does not tell, only the time from now is certain."""
+    """When a submission began to run. If it was resumed by hand and does not tell, only now is certain."""
     started, earliest = submission.started, (last and last.end) or submission.created
     if started is None or started < earliest:
         started = now if has_waited else earliest
@@ -146,7 +127,7 @@ def _start(submission: Submission, last: Attempt | None, now: int, *, has_waited
 
 
 def _workload(submission: Submission, stamp: Stamp) -> Workload:
-    """One that is recorded under another name than its own is only observed, and gets no stamp and no finalizer."""
+    """A submission as a workload. One that is recorded under another name is only observed, and gets no finalizer."""
     return Workload(
         stamp=stamp,
         ref=submission.ref,
@@ -157,5 +138,5 @@ def _workload(submission: Submission, stamp: Stamp) -> Workload:
         pods=submission.pods,
         suspended=submission.suspended,
         held=False,
-        lacks_finalizer=stamp.id == _own_id(submission),
+        lacks_finalizer=stamp.id == submission.job_id,
     )

@@ -20,8 +20,8 @@ from reconciler.model.records import Changes, Records, Summary
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.decide import Decision, decide
-from reconciler.planning.memo import Memo
-from reconciler.planning.recording import is_recorded
+from reconciler.planning.lifecycle.observe import is_recorded
+from reconciler.planning.reuse import Reuse
 from reconciler.service.records.journal_keeper import JournalKeeper
 from reconciler.service.records.store import Observation, RecordStore
 
@@ -82,7 +82,8 @@ class Reconciler:
         self._takeover_unrecorded = False
         """Whether this process has deposed a leader, and has yet to say so in the records."""
         self._snapshot = Snapshot()
-        self._generation, self._memo = store.generation, Memo()
+        self._generation = store.generation
+        self._reuse: Reuse | None = None
 
     def reconcile(self) -> Pass:
         """Make one pass: decide, record the changes in memory, and apply the steps.
@@ -158,7 +159,7 @@ class Reconciler:
         """The decision, and the commits that the status anchors name. The records must contain those to act on it."""
         if self._generation != self.store.generation:
             # Records from another process may tell of workloads that our watches have yet to show.
-            self._generation, self._memo = self.store.generation, Memo()
+            self._generation, self._reuse = self.store.generation, None
             self.fleet.expire()
             self.journal.forget()
         records = self.store.records()
@@ -170,13 +171,14 @@ class Reconciler:
         snapshot, anchor_commits = self.fleet.look(clusters, summary.clusters)
         snapshot = self.journal.add_to(snapshot, summary.installation, clusters, summary.clusters)
         self._snapshot = snapshot = _held_until_pushed(snapshot, self.store.pushed().records)
-        decision = decide(specs, snapshot, records, self.clock(), observing=self.observing, memo=self._memo)
+        decision = decide(specs, snapshot, records, self.clock(), observing=self.observing, reuse=self._reuse)
+        self._reuse = decision.reuse
         return decision, anchor_commits
 
     def _act_on(self, decision: Decision, *, is_anchored: bool) -> Pass:
         """Record the decision's changes, and apply its steps. The caller holds the records' lock."""
         plan, before = decision.plan, self.store.records()
-        self.store.record(plan.changes, Observation(decision.draft.specs, self._snapshot, decision.draft.now))
+        self.store.record(plan.changes, Observation(decision.context.specs, self._snapshot, decision.context.now))
         if plan.steps and self.store.place and not is_anchored and not self.observing:
             self._write_place()
         if self._takeover_unrecorded:

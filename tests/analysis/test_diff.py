@@ -15,7 +15,7 @@ GPU_HOUR = 1000 * 3600
 
 def side(world):
     decision = world.reconciler.decision()
-    return Side(forecast(decision), decision.draft)
+    return Side.of(decision, forecast(decision))
 
 
 def review(world, change):

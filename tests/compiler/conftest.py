@@ -1,8 +1,8 @@
-"""Each of these tests also shows that the memo changes no decision."""
+"""Each of these tests also shows that reusing the last pass's results changes no decision."""
 
 import pytest
 
 
 @pytest.fixture(autouse=True)
-def _memo_checked(memo_checked):
-    return memo_checked
+def _reuse_checked(reuse_checked):
+    return reuse_checked

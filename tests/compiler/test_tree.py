@@ -94,6 +94,6 @@ def test_a_warm_catalog_agrees_with_a_cold_one():
 
 def test_the_specs_stay_the_same_object_while_only_jobs_come_and_go():
     world = World().queue("a", max=1).write("data", "lr: 1\n").waiting("a", "sweep", runtime="1m", matrix={"x": [1, 2]})
-    specs = world.settle().reconciler.decision().draft.specs
-    assert world.advance(3600).reconciler.decision().draft.specs is specs
+    specs = world.settle().reconciler.decision().context.specs
+    assert world.advance(3600).reconciler.decision().context.specs is specs
     assert len(world.started) == 2

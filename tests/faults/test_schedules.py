@@ -94,7 +94,7 @@ def test_if_the_cluster_is_not_asked_for_the_installation_a_mirrored_history_sta
 
 
 def test_if_a_run_does_not_keep_its_spec_an_edit_reaches_its_retry(undrawn, monkeypatch):
-    monkeypatch.setattr("reconciler.planning.started_specs.has_run", lambda _: False)
+    monkeypatch.setattr("reconciler.planning.lifecycle.runs.has_run", lambda _: False)
     with pytest.raises(Violation, match="spec changed"):
         Schedule(RETRIES, MemoryHost(), mishaps={1: {"edited"}}).run()
 

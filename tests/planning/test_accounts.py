@@ -10,7 +10,7 @@ from reconciler.model.records import Changes, Outcome
 from reconciler.model.times import DAY, HOUR, MINUTE, parse_instant
 from reconciler.model.usage import measure
 from reconciler.model.views.dashboard import DashboardState, Sample
-from reconciler.planning.accounts import MAX_STAGES
+from reconciler.planning.lifecycle.observe import MAX_STAGES
 from reconciler.reports.dashboard.pages import FRONT_PAGE, Dashboard
 from reconciler.reports.status.records import used_by_queue
 from tests.support.site import GPU, native, scripted

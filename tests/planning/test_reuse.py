@@ -8,7 +8,6 @@ import pytest
 from reconciler.model.objects import NODE, ref_of
 from reconciler.model.times import MINUTE
 from reconciler.planning.decide import decide
-from reconciler.planning.memo import Memo
 from tests.support.site import GPU
 from tests.support.world import World, node
 
@@ -24,16 +23,16 @@ def objects_kept_by(root):
 
 
 def most_kept(jobs, task_of):
-    """The most that a memo holds in the first half of a run and in the second. Each job lands on other nodes."""
-    world, memo, sizes = World([]).queue("a", keepFinished={"succeeded": "0s"}), Memo(), []
+    """The most that is kept for reuse in the first half of a run and in the second. Each job lands on other nodes."""
+    world, reuse, sizes = World([]).queue("a", keepFinished={"succeeded": "0s"}), None, []
     for number in range(jobs):
         nodes = [world.api.create(NODE, node(f"n{number}-{index}", 8)) for index in range(2)]
         world.waiting("a", f"j{number}", runtime="1m", task=task_of(number))
         for seconds in (0, MINUTE):
-            draft = world.reconciler.decision().draft
-            decide(draft.specs, draft.snapshot, draft.records, draft.now, memo=memo)
+            context = world.reconciler.decision().context
+            reuse = decide(context.specs, context.snapshot, context.records, context.now, reuse=reuse).reuse
             world.advance(seconds)
-        sizes.append(objects_kept_by(memo))
+        sizes.append(objects_kept_by(reuse))
         assert world.phase(f"j{number}") == "Succeeded"
         world.remove(f"j{number}")
         for each in nodes:
@@ -49,6 +48,6 @@ def most_kept(jobs, task_of):
     ],
     ids=["equal jobs on other nodes", "jobs of ever new sizes"],
 )
-def test_the_memo_does_not_grow_with_the_jobs_that_have_run(jobs, task_of):
+def test_what_is_kept_does_not_grow_with_the_jobs_that_have_run(jobs, task_of):
     early, late = most_kept(jobs, task_of)
     assert late < 1.1 * early

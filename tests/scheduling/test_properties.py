@@ -167,7 +167,7 @@ def test_a_plan_leaves_nothing_for_the_same_instant_to_start():
 def test_a_fixed_set_of_jobs_settles_even_if_none_ever_ends():
     for seed in SEEDS:
         case = scenario(seed)
-        timeline = Timeline(case.state([], []), 0, [Upcoming(j, j.first_seen) for j in case.jobs], {}, lambda _: None)
+        timeline = Timeline(case.state([], []), 0, [Upcoming(j, j.first_seen) for j in case.jobs], lambda _: None)
         assert len(list(islice(timeline, 1000))) < 1000, seed
 
 

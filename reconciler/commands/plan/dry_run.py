@@ -30,40 +30,40 @@ _FREE_TEXT = ("value", "command", "args")
 
 def plan_with_dry_run(decision: Decision, apis: Mapping[str, Api]) -> Plan:
     """`apis` has the clusters that answer, by key."""
-    draft = decision.draft
+    context = decision.context
     refusals = _refusals(decision, apis)
     if not refusals:
         return forecast(decision)
-    snapshot = replace(draft.snapshot, refusals={**draft.snapshot.refusals, **refusals})
-    plan = forecast(decide(draft.specs, snapshot, draft.records, draft.now))
+    snapshot = replace(context.snapshot, refusals={**context.snapshot.refusals, **refusals})
+    plan = forecast(decide(context.specs, snapshot, context.records, context.now))
     errors = {
         error(job.file, job.line, f"{job.parent or job.id}: the cluster refuses {refusals[job.id].message}")
-        for job in (draft.specs.jobs[job_id] for job_id in refusals)
+        for job in (context.specs.jobs[job_id] for job_id in refusals)
     }
     return replace(plan, diagnostics=sorted({*plan.diagnostics, *errors}))
 
 
 def _refusals(decision: Decision, apis: Mapping[str, Api]) -> dict[str, Refusal]:
-    draft = decision.draft
+    context = decision.context
     alike: dict[tuple[str, str, bytes], list[tuple[Job, RenderedJob]]] = {}
     unchecked: Counter[str] = Counter()
     for job in sorted(_new_jobs(decision), key=lambda job: decision.plan.jobs[job.id].action is not Action.START):
         for rendered in job.renderings:
-            cluster = draft.queues[rendered.queue].cluster
+            cluster = context.policy.queues[rendered.queue].cluster
             if cluster not in apis:
                 unchecked["the cluster is out of reach"] += 1
-            elif draft.snapshot.unserved.isdisjoint(qualified(cluster, str(kind)) for kind in rendered.needs):
+            elif context.snapshot.unserved.isdisjoint(qualified(cluster, str(kind)) for kind in rendered.needs):
                 alike.setdefault((cluster, job.parent or job.id, _likeness(job, rendered)), []).append((job, rendered))
     groups = [(key[0], group) for key, group in alike.items()]
     unchecked[f"a plan tries at most {MAX_DRY_RUNS}"] = sum(len(group) for _, group in groups[MAX_DRY_RUNS:])
     refusals = {}
     for cluster, api in sorted(apis.items()):
         sent = [group for key, group in groups[:MAX_DRY_RUNS] if key == cluster]
-        verdicts = DryRun(api, draft.snapshot.owner).verdicts([_start(*group[0], draft.now) for group in sent])
+        verdicts = DryRun(api, context.snapshot.owner).verdicts([_start(*group[0], context.now) for group in sent])
         for group, verdict in zip(sent, verdicts, strict=True):
             for job, rendered in group:
                 if verdict.refusal:
-                    until = draft.now + RETRY_REFUSED_AFTER
+                    until = context.now + RETRY_REFUSED_AFTER
                     refusals[job.id] = Refusal(Reason.REFUSED, verdict.refusal, rendered.fingerprint(), until)
                 elif verdict.unchecked:
                     unchecked[verdict.unchecked] += 1
@@ -74,8 +74,8 @@ def _refusals(decision: Decision, apis: Mapping[str, Api]) -> dict[str, Refusal]
 
 def _new_jobs(decision: Decision) -> Iterator[Job]:
     """Those that are to start, now or later, with a spec that the records do not know or know as refused."""
-    for job in decision.draft.specs.jobs.values():
-        row, record = decision.plan.jobs.get(job.id), decision.draft.records.find(job.id)
+    for job in decision.context.specs.jobs.values():
+        row, record = decision.plan.jobs.get(job.id), decision.context.records.find(job.id)
         if row is None or job.state == "stopped" or row.reason == Reason.INVALID_SPEC:
             continue
         is_untried = record and (record.digest != job.digest or record.reason == Reason.REFUSED)

@@ -13,8 +13,8 @@ from reconciler.model.errors import Unreachable
 from reconciler.model.records import Records
 from reconciler.model.specs import Specs
 from reconciler.model.views.review import Review
+from reconciler.planning.context import as_declared
 from reconciler.planning.decide import Decision, decide
-from reconciler.planning.outages import as_declared
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
 from reconciler.service.target import Target
@@ -29,14 +29,14 @@ def live_reviewer(source: Source, target: Target) -> Iterator[Reviewer]:
     def side(decision: Decision) -> Side:
         apis = {key: cluster.api for key, cluster in reconciler.fleet.clusters().items()}
         plan = forecast(decision) if target.simulated else plan_with_dry_run(decision, apis)
-        return Side(plan, decision.draft)
+        return Side.of(decision, plan)
 
     with open_reconciler(source, target, writes=False) as reconciler:
 
         def review() -> Review:
             target.advance()
             head = side(reconciler.decision())
-            snapshot, records, now = head.draft.snapshot, head.draft.records, head.draft.now
+            snapshot, records, now = head.context.snapshot, head.context.records, head.context.now
 
             def base(specs: Specs) -> Side:
                 return side(decide(specs, as_declared(snapshot, specs), records, now))
@@ -62,7 +62,7 @@ def offline_reviewer(source: Source, clock: Callable[[], int]) -> Iterator[Revie
 
             def side(specs: Specs) -> Side:
                 decision = decide_from(specs, dated, records, now).decision
-                return Side(forecast(decision), decision.draft)
+                return Side.of(decision, forecast(decision))
 
             result = _review(source, side(source.specs(records)), records, side)
             return replace(result, simulated=simulated, snapshot_at=dated.taken_at)
@@ -74,7 +74,7 @@ def _review(source: Source, head: Side, records: Records, side: Callable[[Specs]
     if not isinstance(source, Proposal):
         return whole(head)
     base = source.base_specs(records)
-    return compare(head, side(base), source.touched(), source.breaches(head.draft.specs, base, records))
+    return compare(head, side(base), source.touched(), source.breaches(head.context.specs, base, records))
 
 
 def _open_records(source: Source) -> tuple[RecordStore, bool]:

@@ -39,7 +39,7 @@ def replay(trace: Trace, sort_policy: str, backfill: Backfill, progress: Callabl
         return job.start + min(rows[job.id].run_time, rows[job.id].time_limit)
 
     spans: dict[str, Span] = {}
-    for started in Timeline(_machine(trace.processors, sort_policy, backfill), 0, upcoming, {}, end):
+    for started in Timeline(_machine(trace.processors, sort_policy, backfill), 0, upcoming, end):
         for job in started:
             spans[job.id] = Span(_QUEUE, job.start, end(job), job.requests)
             progress(len(spans), len(rows))

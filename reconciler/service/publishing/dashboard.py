@@ -24,7 +24,6 @@ from reconciler.model.views.dashboard import DashboardState, Prospect
 from reconciler.planning.decide import Decision, decide
 from reconciler.reports.dashboard.pages import FRONT_PAGE, MAX_LINES, NOT_DRAWN, Dashboard, queue_page
 from reconciler.reports.status.records import open_attempts
-from reconciler.scheduling.scheduler import awaited_jobs
 from reconciler.service.publishing.dashboard_state import with_endings, with_sample
 
 log = logging.getLogger(__name__)
@@ -94,10 +93,10 @@ def _prospects(decision: Decision) -> dict[str, Prospect]:
 
     First come those whose reservations have no known time, then the next to start, then the oldest.
     """
-    rows, live = decision.plan.jobs, decision.draft.records.live
+    rows, live = decision.plan.jobs, decision.context.records.live
     waiting = [job for job in live.values() if job.phase is Phase.QUEUED and job.id in rows]
     starts = next_starts(decision, {job.id for job in waiting}, MAX_WORK)
-    awaited = awaited_jobs(decision.state, decision.draft.now)
+    awaited = decision.schedule.awaited_jobs()
     prospects: dict[str, Prospect] = {}
     lines: dict[str, set[str]] = {}
 

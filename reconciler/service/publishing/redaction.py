@@ -9,11 +9,12 @@ from dataclasses import replace
 from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_QUEUE
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.records import Records
-from reconciler.model.snapshot import OFFLINE, ManagedObject, Refusal, Snapshot, Workload
+from reconciler.model.snapshot import OFFLINE, ManagedObject, Refusal, Snapshot, Workload, by_job_id
 from reconciler.model.specs import Specs
-from reconciler.planning.outcomes import is_over
-from reconciler.planning.recording import is_recorded
-from reconciler.planning.unqueued import by_job_id, own_submissions
+from reconciler.planning.lifecycle.observe import is_recorded
+from reconciler.planning.lifecycle.outcomes import is_over
+from reconciler.planning.policy import policy_of
+from reconciler.planning.unqueued import own_submissions
 
 
 def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
@@ -35,7 +36,7 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
         for key, each in snapshot.outages.items()
         if key not in slow
     }
-    own = by_job_id(own_submissions(snapshot, specs, records))
+    own = by_job_id(own_submissions(snapshot, records, policy_of(specs, snapshot, records)))
     submissions = {key: replace(own[key], ref=replace(own[key].ref, version="")) for key in sorted(own)}
     return replace(
         snapshot,

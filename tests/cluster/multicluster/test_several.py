@@ -35,12 +35,12 @@ def row(world, name):
 
 
 def offline_plan(world, **edits):
-    draft = world.reconciler.decision().draft
-    stored = redact(draft.snapshot, draft.specs, draft.records)
+    context = world.reconciler.decision().context
+    stored = redact(context.snapshot, context.specs, context.records)
     for name, spec in edits.items():
         world.cluster(name, **spec)
-    specs = world.reconciler.source.specs(draft.records)
-    return decide_from(specs, Dated(stored, draft.now), draft.records, draft.now).decision.plan
+    specs = world.reconciler.source.specs(context.records)
+    return decide_from(specs, Dated(stored, context.now), context.records, context.now).decision.plan
 
 
 def test_a_job_takes_the_first_of_its_queues_whose_cluster_has_capacity(world):
@@ -174,9 +174,9 @@ def test_a_new_job_passes_over_a_cluster_that_is_known_not_to_have_it(world, fau
 
 @pytest.mark.parametrize(("busy", "action"), [(True, Action.WAIT), (False, Action.START)])
 def test_a_job_falls_back_on_its_second_queue_only_once_the_first_cluster_is_more_than_slow(world, busy, action):
-    draft = world.settle().waiting(["w", "e"], "train").reconciler.decision().draft
-    snapshot = replace(draft.snapshot, outages={"west": Outage("it has not answered yet", seen=True, busy=busy)})
-    assert decide(draft.specs, snapshot, draft.records, draft.now).plan.jobs["ml/train"].action is action
+    context = world.settle().waiting(["w", "e"], "train").reconciler.decision().context
+    snapshot = replace(context.snapshot, outages={"west": Outage("it has not answered yet", seen=True, busy=busy)})
+    assert decide(context.specs, snapshot, context.records, context.now).plan.jobs["ml/train"].action is action
 
 
 def test_a_plan_warns_of_a_cluster_that_is_out_of_reach_and_not_of_one_that_is_offline(world):

@@ -8,7 +8,7 @@ from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.quantities import UNIT
 from reconciler.model.records import Outcome, Record
 from reconciler.model.times import DAY, HOUR
-from reconciler.planning.removal import withdrawn
+from reconciler.planning.lifecycle.runs import run_before
 from tests.support.site import GPU, job
 from tests.support.trees import UNREADABLE
 from tests.support.world import World
@@ -171,7 +171,7 @@ def test_whatever_happens_no_run_starts_twice_and_no_outcome_is_lost(events):
 
 def test_a_withdrawn_run_gives_back_the_commit_and_author_of_the_one_before():
     before = Outcome(1, Phase.SUCCEEDED, commit="first", author="one")
-    earlier = withdrawn(Record("ml/x", Phase.QUEUED, 2, "a", 0, commit="second", author="other", previous=before))
+    earlier = run_before(Record("ml/x", Phase.QUEUED, 2, "a", 0, commit="second", author="other", previous=before))
     assert (earlier.run, earlier.commit, earlier.author) == (1, "first", "one")
 
 

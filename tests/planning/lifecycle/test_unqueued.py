@@ -16,7 +16,7 @@ from tests.support.statuses import exit_pod, pods, set_condition
 from tests.support.submissions import batch
 from tests.support.world import World
 
-pytestmark = pytest.mark.usefixtures("memo_checked")
+pytestmark = pytest.mark.usefixtures("reuse_checked")
 
 
 @pytest.fixture

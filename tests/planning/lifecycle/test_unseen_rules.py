@@ -9,7 +9,7 @@ from reconciler.model.records import Attempt, PodRecord, Record, Records
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.stamps import Stamp
 from reconciler.model.times import HOUR
-from reconciler.planning.recording import with_lost_nodes
+from reconciler.planning.context import with_lost_nodes
 from tests.support.world import World, node
 
 

@@ -14,7 +14,7 @@ from tests.scheduling.scenarios import seeds, units
 from tests.support.site import GPU
 from tests.support.world import START, World, node
 
-pytestmark = pytest.mark.usefixtures("memo_checked")
+pytestmark = pytest.mark.usefixtures("reuse_checked")
 
 
 def world_of(**types):

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from reconciler.planning.admission import KEEPS_ITS_TURN
+from reconciler.planning.lifecycle.pending import KEEPS_ITS_TURN
 from reconciler.service.daemon.loop import BATCH_SECONDS
 from reconciler.service.daemon.pace import BURST, GAP, Pace
 

@@ -99,7 +99,7 @@ def test_foreign_pods_wait_for_the_patience_and_a_lost_node_does_not(world):
     assert published()
     world.api.patch(Ref(NODE, "", "n0"), {"spec": {"unschedulable": True}})
     assert published()
-    assert [node.usable for node in world.offline().decision.draft.snapshot.nodes] == [False, True]
+    assert [node.usable for node in world.offline().decision.context.snapshot.nodes] == [False, True]
 
 
 def test_one_more_job_rewrites_one_file_of_workloads(world):

@@ -23,7 +23,7 @@ def ending(workload: Workload) -> Mark | None:
     if workload.deleted is None and not workload.broken:
         if not (workload.stamp.admitted and workload.suspended):
             return None
-        # To suspend one that skipped the line is to hand it in properly.
+        # To suspend a workload that skipped its queue is to submit it properly.
         next_phase = Phase.QUEUED if workload.stamp.skipped_line else Phase.TERMINATED
         by_hand = Mark(next_phase, Cause.STOPPED, "it was suspended by hand")
         return Mark(Phase.SUCCEEDED, "") if is_finishing(workload) else by_hand
@@ -36,7 +36,7 @@ def ending(workload: Workload) -> Mark | None:
 
 
 def is_over(workload: Workload) -> bool:
-    """Whether it has no pod that holds resources, and will get none."""
+    """True if the workload has no pod that holds resources, and will get none."""
     if any(pod.live for pod in workload.pods) or (workload.unfinished and workload.deleted is None):
         return False
     if workload.stamp.admitted and workload.suspended:
@@ -45,7 +45,7 @@ def is_over(workload: Workload) -> bool:
 
 
 def ended_at(workload: Workload, now: int) -> int:
-    """When it stopped holding its room. Where the cluster does not tell, that is the time of this pass."""
+    """When the workload stopped holding its resources. If the cluster does not tell, that is the present time."""
     if workload.mark or not _status_holds(workload) or workload.progress.ended is None:
         return now
     cut_off_at = workload.halted.at if workload.halted and workload.halted.cut_off else None
@@ -55,17 +55,17 @@ def ended_at(workload: Workload, now: int) -> int:
 
 
 def is_finishing(workload: Workload) -> bool:
-    """Whether its pods have done their work and only its controller has yet to say so. It must not be stopped now."""
+    """True if its pods have done their work, and only its controller has yet to say so. It must not be stopped now."""
     return workload.progress.succeeding or workload.pods_have_succeeded
 
 
 def has_own_outcome(workload: Workload) -> bool:
-    """Whether its controller has given an outcome that no stop and no deletion has caused or overruled."""
+    """True if its controller has given an outcome that no stop and no deletion has caused or overruled."""
     return _status_holds(workload) and (workload.mark is None or _is_spared(workload, workload.mark))
 
 
 def _is_spared(workload: Workload, mark: Mark) -> bool:
-    """Whether it succeeded after it was marked and before it was stopped. To requeue it would repeat finished work."""
+    """True if it succeeded after it was marked and before it was stopped. To requeue it would repeat finished work."""
     if mark.phase is Phase.SUCCEEDED or mark.reason in (Cause.DISRUPTED, Cause.DUPLICATE, Cause.DELETED):
         return False
     if workload.suspended and not mark.by:
@@ -78,6 +78,7 @@ def _is_spared(workload: Workload, mark: Mark) -> bool:
 
 
 def _is_disrupted(workload: Workload) -> bool:
+    """True if the attempt ends because the cluster took a pod away. That is no failure, and uses no retry."""
     if workload.stamp.admitted:
         # Only its own controller can start a workload from outside Git again.
         return False
@@ -97,6 +98,7 @@ def _is_disrupted(workload: Workload) -> bool:
 
 
 def _status_holds(workload: Workload) -> bool:
+    """True if the controller has given an outcome, and a deletion cannot be what caused it."""
     progress, deleted = workload.progress, workload.deleted
     if progress.phase not in FINAL or deleted is None:
         return progress.phase in FINAL
@@ -107,6 +109,7 @@ def _status_holds(workload: Workload) -> bool:
 
 
 def _outcome_of_pods(workload: Workload) -> Phase | None:
+    """The outcome that the pods of a deleted workload had reached by themselves, if any."""
     if is_finishing(workload):
         return Phase.SUCCEEDED
     if any(pod.live for pod in workload.pods):
@@ -115,6 +118,7 @@ def _outcome_of_pods(workload: Workload) -> Phase | None:
 
 
 def _own_ending(workload: Workload, phase: Phase) -> Mark:
+    """The mark for an outcome that is the workload's own doing. A failure names the pod that failed."""
     if phase is Phase.SUCCEEDED:
         return _success(workload)
     if phase is not Phase.FAILED:

@@ -1,0 +1,47 @@
+"""Which jobs are in a waiting job's way."""
+
+from collections.abc import Sequence
+
+from reconciler.model.phases import Reason
+from reconciler.model.plan import JobPlan
+from reconciler.planning.decide import Decision
+from reconciler.scheduling.gates import Gates, gate_key
+from reconciler.scheduling.types import Allocation, PendingJob
+
+
+class Blockers:
+    """Answers for one decision. Jobs that are alike share an answer, since a matrix may have thousands of them."""
+
+    def __init__(self, decision: Decision) -> None:
+        self._decision, self._gates = decision, Gates(decision.scheduler, decision.context.now)
+        self._known: dict[object, list[Allocation]] = {}
+
+    def of(self, row: JobPlan) -> list[str]:
+        """The ids of the job that it waits behind, those that it runs after, and those that hold what it needs."""
+        job = self._decision.jobs[row.id]
+        ids = [row.other, *sorted(job.upcoming.after if job.upcoming else ())]
+        if job.pending and row.reason != Reason.UNSCHEDULABLE:
+            ids += (holder.id for holder in self._holders(job.pending, row.reason))
+        return [job_id for job_id in dict.fromkeys(ids) if job_id]
+
+    def _holders(self, job: PendingJob, reason: str) -> list[Allocation]:
+        key = job.options, job.preemptible, gate_key()(job), reason
+        if key not in self._known:
+            at_a_gate, allocations = self._gates.holders(job, reason), self._decision.scheduler.allocations
+            self._known[key] = in_the_way(self._decision, job, allocations) if at_a_gate is None else at_a_gate
+        return self._known[key]
+
+
+def in_the_way(decision: Decision, job: PendingJob, among: Sequence[Allocation]) -> list[Allocation]:
+    """The allocations that hold something that the job needs, on its nodes or under its quota, soonest to end first."""
+    chain, node_index = decision.scheduler.tree.chain, decision.scheduler.capacity.node_index
+    is_over_quota = decision.plan.jobs[job.id].reason == Reason.QUOTA_EXCEEDED
+    found: dict[str, Allocation] = {}
+    for option in job.options:
+        nodes = node_index.usable_by(option.gang)
+        limiting = {queue.name for queue in chain(option.queue) if queue.max or not job.preemptible}
+        under_its_quota = [other for other in among if any(queue.name in limiting for queue in chain(other.queue))]
+        on_its_nodes = [other for other in among if any(each.node in nodes for each in other.assignments)]
+        holders = under_its_quota if is_over_quota and under_its_quota else on_its_nodes
+        found |= {other.id: other for other in holders if other.requests.keys() & option.gang.requests.keys()}
+    return sorted(found.values(), key=lambda other: (other.end is None, other.end or other.start, other.id))

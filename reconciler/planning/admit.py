@@ -1,0 +1,126 @@
+"""The scheduler's part in a pass: its input is gathered from the decisions, and its answer is turned into steps."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from reconciler.model.phases import Action, Cause, Phase, Reason
+from reconciler.model.plan import CleanUp, Evict, JobPlan, Start, Stop
+from reconciler.model.stamps import Mark, Stamp
+from reconciler.planning.context import Context
+from reconciler.planning.lifecycle.active import restamp
+from reconciler.planning.lifecycle.observe import is_unstarted
+from reconciler.planning.lifecycle.pending import last_attempt_in_the_way, rendered_for, waiting
+from reconciler.planning.lifecycle.requeue import was_misplaced
+from reconciler.planning.lifecycle.runs import attempts_of_run
+from reconciler.planning.lifecycle.types import JobDecision
+from reconciler.planning.observations import Observed
+from reconciler.scheduling.types import Admission, Allocation, Schedule, SchedulerInput, Wait
+
+_NODES_NAMED = 4
+
+
+def scheduler_input(jobs: Mapping[str, JobDecision], observed: Observed, context: Context) -> SchedulerInput:
+    """What the jobs hold and what they ask for, with the queues and the nodes."""
+    policy = context.policy
+    allocations = [allocation for decision in jobs.values() for allocation in decision.allocations]
+    allocations.sort(key=lambda allocation: allocation.id)
+    pending = [decision.pending for decision in jobs.values() if decision.pending]
+    capacity = policy.costs.capacity(context.snapshot, policy.queues.values())
+    return SchedulerInput(policy.tree, capacity, allocations, pending, observed.spent)
+
+
+def admit(
+    jobs: Mapping[str, JobDecision], result: Schedule, context: Context, last: Mapping[str, JobDecision]
+) -> dict[str, JobDecision]:
+    """The decisions with the scheduler's answer: each pending job starts, preempts others or is told why it waits.
+
+    The jobs that start or preempt come last, in the scheduler's order, which so becomes the order of their steps.
+    `last` is the last pass's result.
+    """
+    admitted = dict(jobs)
+    for job_id, wait in result.waits.items():
+        decision, known = jobs[job_id], last.get(job_id)
+        is_the_same = known and known.pending is decision.pending and known.wait == wait and not known.steps
+        admitted[job_id] = known if known and is_the_same else _with_wait(decision, wait, context)
+    for admission in result.admissions:
+        admitted[admission.job.id] = _started(admitted.pop(admission.job.id), admission, context)
+    for admission, victims in result.preemptions:
+        preempted = {victim.id: _preempted(jobs[victim.id], victim, admission) for victim in victims}
+        preemptor = admitted.pop(admission.job.id)
+        stops = tuple(stop for _, stop in preempted.values())
+        admitted |= {job_id: decision for job_id, (decision, _) in preempted.items()}
+        admitted[admission.job.id] = preemptor.with_step(Evict(_start_step(preemptor, admission, context), stops))
+    return admitted
+
+
+def _with_wait(decision: JobDecision, wait: Wait, context: Context) -> JobDecision:
+    assert decision.pending is not None
+    decision = waiting(decision, decision.pending.options[0], wait, context.policy)._replace(wait=wait)
+    if wait.reason is Reason.UNSCHEDULABLE:
+        return decision.with_warning(f"it cannot run on this cluster as it is: {wait.message}")
+    return decision
+
+
+def _started(decision: JobDecision, admission: Admission, context: Context) -> JobDecision:
+    # The start itself replaces the last attempt's workload.
+    decision = decision._replace(steps=tuple(step for step in decision.steps if not isinstance(step, CleanUp)))
+    option = admission.option
+    if wait := last_attempt_in_the_way(decision.job.observed.workload):
+        return waiting(decision, option, wait, context.policy)
+    nodes = sorted({assignment.node for assignment in admission.assignments})
+    where = ", ".join(nodes) if len(nodes) <= _NODES_NAMED else f"{len(nodes)} nodes"
+    row = JobPlan(admission.job.id, option.queue, Phase.QUEUED, Action.START, "", f"on {where}", option.gang.requests)
+    return decision.with_step(_start_step(decision, admission, context))._replace(row=row)
+
+
+def _preempted(decision: JobDecision, victim: Allocation, admission: Admission) -> tuple[JobDecision, Stop]:
+    """A victim's decision, and the stop that becomes part of its preemptor's step."""
+    preemptor, queue, workload = admission.job.id, admission.option.queue, decision.job.observed.workload
+    assert workload is not None and decision.row is not None
+    why = "has a higher priority" if victim.queue == queue else f"reclaims the guarantee of queue {queue}"
+    unstarted = is_unstarted(decision.record, workload)
+    mark = Mark(Phase.QUEUED, Cause.EVICTED, f"{preemptor} {why}", by=preemptor, unstarted=unstarted)
+    row = decision.row._replace(action=Action.EVICT, reason=mark.reason, message=mark.message, other=preemptor)
+    # The victim's own steps are dropped. An update would change the version that the mark is written against.
+    return decision._replace(row=row, steps=()), Stop(workload, mark)
+
+
+def _start_step(decision: JobDecision, admission: Admission, context: Context) -> Start:
+    """The step that creates the job's next attempt, or that releases a workload submitted outside Git."""
+    spec, record, last, option = decision.job.spec, decision.record, decision.job.observed.workload, admission.option
+    assert spec is not None and record is not None
+    rendered, cluster = rendered_for(spec, option), context.policy.queues[option.queue].cluster
+    is_placed = cluster not in context.policy.costs.autoscaled
+    attempts = attempts_of_run(record)
+    stamp = Stamp(
+        id=spec.id,
+        run=record.run,
+        attempt=1 + max((attempt.number for attempt in attempts), default=0),
+        queue=option.queue,
+        first_seen=record.first_seen,
+        priority=spec.priority,
+        name=rendered.name,
+        file=spec.file,
+        commit=record.commit,
+        author=record.author,
+        revision=spec.revision or context.specs.revision or "",
+        digest=spec.digest,
+        parent=spec.parent,
+        trial=spec.trial,
+        grace=rendered.grace,
+        preemptible=spec.preemptible,
+        retries=spec.retries,
+        min_available=spec.min_available,
+        parts=rendered.parts,
+        volumes=rendered.volumes,
+        requests=option.gang.requests,
+        placement=admission.placement if is_placed else {},
+        fills=admission.fills if is_placed else (),
+        pinned=spec.topology is not None or not was_misplaced(attempts),
+    )
+    stamp = restamp(stamp, spec, option.time_limit)
+    if submission := decision.submission:
+        stamp = replace(stamp, file="", admitted=context.now, annotated=submission.annotated)
+        return Start(rendered, stamp, cluster=cluster, submission=submission.ref)
+    replaces = last.ref if last and last.cluster == cluster and not last.stamp.admitted else None
+    return Start(rendered, stamp, replaces, cluster)

@@ -1,0 +1,97 @@
+"""The last stage of a pass: the decisions about all jobs and objects are put together as one plan."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from reconciler.model.clusters import called
+from reconciler.model.diagnostics import Diagnostic, warning
+from reconciler.model.plan import Plan, Step
+from reconciler.model.records import Changes, Record, Summary
+from reconciler.model.snapshot import OFFLINE, Snapshot
+from reconciler.model.usage import author_of, labels_of
+from reconciler.planning.context import Context
+from reconciler.planning.lifecycle.types import JobDecision
+from reconciler.planning.managed.sync import Synced
+from reconciler.planning.observations import Observed
+from reconciler.planning.queues import queue_changes, queue_plans, removed_queues
+from reconciler.scheduling.types import Schedule, SchedulerInput
+
+MAX_RECORDED_DIAGNOSTICS = 200
+
+
+def assemble(
+    jobs: Mapping[str, JobDecision],
+    scheduler: SchedulerInput,
+    result: Schedule,
+    synced: Synced,
+    observed: Observed,
+    context: Context,
+    *,
+    observing: bool,
+) -> Plan:
+    """The plan: rows for people, steps for the clusters, and changes for the records."""
+    rows, changed = {}, {}
+    steps: list[Step] = []
+    found = {*context.specs.diagnostics, *synced.diagnostics, *_outage_warnings(context.snapshot)}
+    wake_times = [result.wake_at, synced.wake_at]
+    for job_id, decision in jobs.items():
+        if decision.row:
+            rows[job_id] = decision.row
+        if decision.steps or decision.diagnostics or decision.wake_at:
+            steps += decision.steps
+            found.update(decision.diagnostics)
+            wake_times.append(decision.wake_at)
+        record, recorded = decision.record, decision.job.observed.recorded
+        if record is not recorded and record != recorded:
+            changed[job_id] = record and _with_attribution(record, recorded or record)
+    diagnostics, removed = sorted(found), removed_queues(rows, context)
+    return Plan(
+        revision=context.specs.revision,
+        jobs=rows,
+        queues=queue_plans(scheduler.allocations, result, removed, context),
+        diagnostics=diagnostics,
+        steps=[*steps, *synced.steps],
+        changes=Changes(
+            changed, queue_changes(observed.past, removed, context), _summary(diagnostics, context, observing)
+        ),
+        wake_at=min((time for time in wake_times if time is not None and time > context.now), default=None),
+    )
+
+
+def _outage_warnings(snapshot: Snapshot) -> Iterator[Diagnostic]:
+    """A warning for each unreachable cluster. The cause can change with every try, so only the jobs' rows give it."""
+    for key, outage in snapshot.outages.items():
+        if not outage.busy and outage.why != OFFLINE:
+            yield warning(".", 1, f"{called(key)} is out of reach. Its jobs are as last seen, and none starts there")
+
+
+def _with_attribution(record: Record, before: Record) -> Record:
+    """The record, with each attempt that has no author and labels of its own given those that its record had.
+
+    Until then the record's own stand in for them, and a further run would take the earlier runs' hours with it.
+    """
+    if all(attempt.author is not None for attempt in record.attempts):
+        return record
+    attempts = (
+        replace(each, author=author_of(before, each), labels=labels_of(before, each)) for each in record.attempts
+    )
+    return replace(record, attempts=tuple(attempts))
+
+
+def _summary(diagnostics: list[Diagnostic], context: Context, observing: bool) -> Summary | None:
+    """What is to be remembered of the repository as a whole, or None if that is as recorded."""
+    specs, before, seen = context.specs, context.records.summary, context.snapshot.identities
+    # A key that is no longer declared is forgotten once its cluster is seen under another.
+    unseen = {key: identity for key, identity in before.clusters.items() if identity not in seen.values()}
+    errors_first = sorted(diagnostics, key=lambda diagnostic: diagnostic.severity)
+    summary = replace(
+        before,
+        clusters=unseen | dict(seen),
+        gone=tuple(identity for identity in before.gone if identity not in seen.values()),
+        revision=specs.revision,
+        observing=observing,
+        unreadable=specs.unreadable,
+        last_readable=specs.last_readable,
+        diagnostics=tuple(errors_first[:MAX_RECORDED_DIAGNOSTICS]),
+    )
+    return None if summary == before else summary

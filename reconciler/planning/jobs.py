@@ -1,0 +1,162 @@
+"""The second stage of a pass: each job's state is gathered, and `decide_job` is asked about it.
+
+Whatever a job's rules need to know about other jobs, other files or the snapshot is looked up here and handed over as
+a value. Declared jobs come first, each after the jobs that it depends on.
+"""
+
+from collections.abc import Mapping
+
+from reconciler.model.jobs import Job
+from reconciler.model.phases import FINAL, Phase
+from reconciler.model.records import Record
+from reconciler.model.snapshot import SentStart, Submission
+from reconciler.model.specs import Origin
+from reconciler.planning.context import Context
+from reconciler.planning.dependencies import Dependencies
+from reconciler.planning.lifecycle.decide_job import decide_job
+from reconciler.planning.lifecycle.matrix_runs import MatrixRuns
+from reconciler.planning.lifecycle.outcomes import is_over
+from reconciler.planning.lifecycle.types import JobDecision, JobState, Observation
+from reconciler.planning.missing_specs import MissingSpecs
+from reconciler.planning.observations import Observed
+from reconciler.planning.reuse import Reuse
+from reconciler.planning.time_limit_change import with_budgeted_extensions
+
+_STABLE_PHASES = {Phase.STARTING, Phase.RUNNING, *FINAL} - {Phase.SKIPPED}
+"""The phases in which a job does not depend on other jobs. A Skipped job is queued again with the one that failed."""
+
+
+def decide_jobs(observed: Observed, context: Context, last: Reuse) -> dict[str, JobDecision]:
+    """A decision for each job that is declared, has a live record, or has anything in a cluster."""
+    decisions: dict[str, JobDecision] = {}
+    states = _JobStates(observed, decisions, context)
+    unsettled = states.ids_with_news() | _newly_blocked(context, last.taken)
+    policy, now, live, workloads = context.policy, context.now, context.records.live, context.snapshot.workloads
+    for job_id, spec in context.specs.jobs.items():
+        known = last.decided.get(job_id)
+        # A finished record changes only with its spec or its workload, which saves looking it up.
+        if (
+            known
+            and known.reusable
+            and known.job.spec is spec
+            and (known.record is live.get(job_id) or (job_id not in live and known.has_finished))
+            and known.job.observed.workload is workloads.get(job_id)
+            and (known.wake_at is None or now < known.wake_at)
+            and job_id not in unsettled
+        ):
+            decisions[job_id] = known
+        else:
+            decision = decide_job(states.declared(spec), policy, now)
+            decisions[job_id] = decision if job_id in unsettled else _marked_if_reusable(decision, spec)
+    for job_id in states.undeclared_ids():
+        decisions[job_id] = decide_job(states.undeclared(job_id), policy, now)
+    return with_budgeted_extensions(decisions, observed, context)
+
+
+def _marked_if_reusable(decision: JobDecision, spec: Job) -> JobDecision:
+    """Mark a decision that did nothing, and that rests on nothing but the job's own spec, record and workload."""
+    job, record = decision.job, decision.record
+    if decision.steps or decision.diagnostics or record is None or record is not job.observed.recorded:
+        return decision
+    if decision.pending:
+        is_stable = not spec.after and not job.taken and decision.wake_at is None
+    else:
+        is_stable = record.phase in _STABLE_PHASES and not any(each.terminating for each in decision.allocations)
+    if not is_stable or record.run != spec.run or record.submitted:
+        return decision
+    # The matrix's facts are read from this pass's records, which must not be kept alive with the decision.
+    return decision._replace(job=job._replace(matrix=None), reusable=True)
+
+
+def _newly_blocked(context: Context, taken_before: frozenset[str]) -> set[str]:
+    """The jobs whose workload would have the name of another's that has appeared since the last pass."""
+    names = {each.rpartition(" ")[2] for each in context.snapshot.taken - taken_before}
+    if not names:
+        return set()
+    jobs = context.specs.jobs.values()
+    return {job.id for job in jobs for rendered in job.renderings if f"{job.namespace}/{rendered.name}" in names}
+
+
+class _JobStates:
+    """Builds the state of one job at a time. `decisions` has the jobs that have been decided on so far."""
+
+    def __init__(self, observed: Observed, decisions: Mapping[str, JobDecision], context: Context) -> None:
+        self._observed, self._decisions, self._context = observed, decisions, context
+        self._dependencies = Dependencies(context.specs, self._latest_record)
+        self._missing = MissingSpecs(observed, context)
+        self._matrices: dict[str, MatrixRuns] = {}
+        snapshot = context.snapshot
+        self._preemptors = {
+            each.mark.by for each in snapshot.workloads.values() if each.mark and each.mark.by and not is_over(each)
+        }
+        self._submissions: dict[str, tuple[Submission, ...]] = {}
+        for each in snapshot.submissions.values():
+            self._submissions[each.job_id] = (*self._submissions.get(each.job_id, ()), each)
+        self._unrecorded: dict[str, SentStart] = {}
+        for sent in snapshot.unrecorded_starts:
+            record = observed.record(sent.id, context.records)
+            if not (record and record.has_reached(sent.run, sent.attempt)):
+                self._unrecorded.setdefault(sent.id, sent)
+
+    def ids_with_news(self) -> set[str]:
+        """The jobs whose state holds more than their spec, record and workload. Their decisions are never reused."""
+        observed, refusals = self._observed, self._context.snapshot.refusals
+        unreachable = (job_id for job_id, job in observed.jobs.items() if job.unreachable)
+        return {*observed.changed, *unreachable, *self._preemptors, *self._submissions, *self._unrecorded, *refusals}
+
+    def undeclared_ids(self) -> list[str]:
+        """The jobs that have no usable spec, and of which there is something to say or to charge."""
+        context, declared = self._context, self._context.specs.jobs
+        known = self._observed.jobs, context.records.live, self._submissions, self._unrecorded, self._missing.listed
+        return sorted({job_id for ids in known for job_id in ids if job_id not in declared})
+
+    def declared(self, spec: Job) -> JobState:
+        context, job = self._context, self._state(spec.id)
+        record = job.observed.record
+        if spec.parent and spec.parent not in self._matrices:
+            self._matrices[spec.parent] = MatrixRuns(spec, context.specs, self._observed_record)
+        return job._replace(
+            spec=spec,
+            origin=context.specs.origins.get(spec.file) or Origin(),
+            dependencies=self._dependencies.status(spec, record),
+            matrix=self._matrices.get(spec.parent),
+            predecessor=self._missing.predecessor(spec, record),
+            refusal=context.snapshot.refusals.get(spec.id),
+            taken=self._taken_names(spec),
+        )
+
+    def undeclared(self, job_id: str) -> JobState:
+        job = self._state(job_id)
+        return job._replace(
+            missing=self._missing.why(job_id, job.observed.record), refusal=self._context.snapshot.refusals.get(job_id)
+        )
+
+    def _state(self, job_id: str) -> JobState:
+        observed = self._observed.jobs.get(job_id)
+        if observed is None:
+            record = self._context.records.find(job_id)
+            observed = Observation(record, record)
+        sent = self._unrecorded.get(job_id)
+        clusters = self._context.records.summary.clusters
+        return JobState(
+            id=job_id,
+            observed=observed,
+            submissions=self._submissions.get(job_id, ()),
+            has_victims=job_id in self._preemptors,
+            unrecorded=sent,
+            sent_to=next((key for key in clusters if clusters[key] == sent.cluster), "") if sent else "",
+        )
+
+    def _taken_names(self, spec: Job) -> tuple[str, ...]:
+        taken, queues = self._context.snapshot.taken, self._context.policy.queues
+        if not taken:
+            return ()
+        names = (each.full_name(queues[each.queue].cluster, spec.namespace) for each in spec.renderings)
+        return tuple(name for name in names if name in taken)
+
+    def _observed_record(self, job_id: str) -> Record | None:
+        return self._observed.record(job_id, self._context.records)
+
+    def _latest_record(self, job_id: str) -> Record | None:
+        """A job's record with this pass's decision about it, if that has been made."""
+        return self._decisions[job_id].record if job_id in self._decisions else self._observed_record(job_id)

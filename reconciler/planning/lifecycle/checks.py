@@ -1,0 +1,130 @@
+"""Admission checks: which of a job's queues could ever start it, and with what time limit.
+
+A failed check is an error only for a job that has yet to run. That is why these are not the compiler's: lowering a
+quota or closing a queue must not turn the specs of finished jobs into errors.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from reconciler.model.jobs import Job, RenderedJob
+from reconciler.model.phases import FINAL, Reason
+from reconciler.model.quantities import Resources, describe, format_quantity
+from reconciler.model.queues import Queue
+from reconciler.model.records import Record
+from reconciler.model.times import format_duration
+from reconciler.planning.policy import Policy
+from reconciler.scheduling.quota import QuotaUsage, excess
+from reconciler.scheduling.types import Option, Wait
+
+
+class Options(NamedTuple):
+    """The result of checking a job against each of its queues."""
+
+    usable: tuple[Option, ...]
+    problems: Sequence[str] = ()
+    """Why each of the other queues could never start it."""
+
+
+def time_limit(spec: Job, queue: Queue) -> int | None:
+    """A job's limit in a queue: its own, else its manifest's deadline, else the queue's default, else its maximum."""
+    deadline = spec.deadline and min(spec.deadline, queue.max_time_limit or spec.deadline)
+    return spec.time_limit or deadline or queue.default_time_limit or queue.max_time_limit
+
+
+def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
+    """The job as it would run in each queue that could start it, in its order of preference."""
+    shapes = tuple([(rendered.queue, rendered.pod_sets, rendered.grace) for rendered in spec.renderings])
+    key = shapes, spec.time_limit, spec.deadline, spec.topology, spec.preemptible
+    if known := policy.known_options.get(key):
+        return Options(known)
+    usable, problems = [], []
+    for rendered in spec.renderings:
+        chain = policy.tree.chain(rendered.queue)
+        gang = policy.costs.gang(chain[0].cluster, spec.namespace, rendered.pod_sets, spec.topology)
+        limit = time_limit(spec, chain[0])
+        problem = (
+            _not_a_leaf(chain[0], policy)
+            or _too_large(chain, gang.requests)
+            or _too_long(spec, chain[0])
+            or _too_slow_to_stop(spec, rendered, chain[0])
+            or _unbounded(chain, limit)
+            or _never_guaranteed(spec, chain, gang.requests, policy)
+            or _closed_to(spec, record, chain)
+        )
+        if problem:
+            problems.append(problem)
+        else:
+            usable.append(Option(rendered.queue, gang, limit, rendered.grace))
+    # Whether a closed queue takes a job depends on the job's record, so that answer holds for no other job.
+    if problems or any(queue.state == "closed" for option in usable for queue in policy.tree.chain(option.queue)):
+        return Options(tuple(usable), problems)
+    return Options(policy.known_options.setdefault(key, tuple(usable)))
+
+
+def limit_problem(spec: Job, limit: int | None, queue: Queue, policy: Policy) -> str | None:
+    """Why a running job may not have this new time limit, whatever is left of the budget."""
+    return _too_long(spec, queue) or _unbounded(policy.tree.chain(queue.name), limit)
+
+
+def queue_block(name: str, policy: Policy) -> Wait | None:
+    """Why a queue starts nothing for now. A former name can still be in force, beside a file that cannot be read."""
+    if name in policy.renames:
+        return Wait(Reason.INVALID_SPEC, f"queue {name} has been renamed. Name {policy.renames[name]}")
+    held = next((queue.name for queue in policy.tree.chain(name) if queue.state == "held"), None)
+    return Wait(Reason.QUEUE_HELD, f"queue {held} is held") if held else None
+
+
+def _not_a_leaf(queue: Queue, policy: Policy) -> str | None:
+    if queue.name in policy.parents:
+        return f"queue {queue.name} has queues below it, and takes no jobs. Use one of those"
+    return None
+
+
+def _too_large(chain: Sequence[Queue], requests: Resources) -> str | None:
+    for queue in chain:
+        if resource := excess(queue.max, {}, requests):
+            return (
+                f"the job needs {describe(resource, requests[resource])}, and the max of queue {queue.name} is "
+                f"{format_quantity(resource, queue.max[resource])}. Make the job smaller, or use another queue"
+            )
+    return None
+
+
+def _too_long(spec: Job, queue: Queue) -> str | None:
+    if spec.time_limit and queue.max_time_limit and spec.time_limit > queue.max_time_limit:
+        limit, most = format_duration(spec.time_limit), format_duration(queue.max_time_limit)
+        return f"timeLimit {limit} is above the {most} that queue {queue.name} allows. Lower it"
+    return None
+
+
+def _too_slow_to_stop(spec: Job, rendered: RenderedJob, queue: Queue) -> str | None:
+    """A job that is never preempted keeps nobody waiting for its pods to stop, so it may take as long as it likes."""
+    if spec.preemptible and rendered.grace > queue.max_grace_period:
+        grace, most = format_duration(rendered.grace), format_duration(queue.max_grace_period)
+        return (
+            f"terminationGracePeriodSeconds is {rendered.grace} ({grace}), and the maxGracePeriod "
+            f"of queue {queue.name} is {most}. Lower it, or have maxGracePeriod raised"
+        )
+    return None
+
+
+def _unbounded(chain: Sequence[Queue], limit: int | None) -> str | None:
+    budgeted = next((queue for queue in chain if queue.budget), None) if limit is None else None
+    return f"queue {budgeted.name} has a budget, so its jobs need a time limit. Add timeLimit" if budgeted else None
+
+
+def _never_guaranteed(spec: Job, chain: Sequence[Queue], requests: Resources, policy: Policy) -> str | None:
+    if spec.preemptible or QuotaUsage(policy.tree).guarantor(chain, requests):
+        return None
+    return (
+        f"a job with preemptible: false starts only within a guarantee, and it fits no min of queue {chain[0].name} "
+        "or above. Make it preemptible or smaller"
+    )
+
+
+def _closed_to(spec: Job, record: Record | None, chain: Sequence[Queue]) -> str | None:
+    """A closed queue still starts the jobs that were already waiting in it."""
+    closed = next((queue for queue in chain if queue.state == "closed"), None)
+    is_new = record is None or record.phase in FINAL or spec.run > record.run or record.queue != chain[0].name
+    return f"queue {closed.name} is closed and takes no new jobs. Use another queue" if closed and is_new else None

@@ -1,0 +1,86 @@
+"""Attempts that are ended by the clock: at a time limit, when pods do not start, and when pods find no node."""
+
+from collections.abc import Iterator
+
+from reconciler.model.phases import Cause, Phase
+from reconciler.model.records import Record
+from reconciler.model.snapshot import Workload
+from reconciler.model.stamps import Mark, Stamp
+from reconciler.model.times import MINUTE, Instant, format_duration
+from reconciler.model.words import with_detail
+from reconciler.planning.lifecycle.observe import trouble
+from reconciler.planning.lifecycle.requeue import after_start_timeout
+from reconciler.planning.lifecycle.runs import attempts_of_run
+from reconciler.planning.lifecycle.types import JobDecision
+from reconciler.planning.lifecycle.workload import is_stoppable, present_stamp, stopped
+from reconciler.planning.policy import Policy
+
+UNSCHEDULABLE_FOR = MINUTE
+"""How long a pod may find no place on the nodes that were chosen for it."""
+_UNSCHEDULABLE = Mark(Phase.QUEUED, Cause.UNSCHEDULABLE, "a pod found no place on the nodes chosen for it")
+
+
+def enforce_deadlines(decision: JobDecision, policy: Policy, now: int) -> JobDecision:
+    """Stop the attempt at the first of its deadlines that has passed, or else ask to be woken at the next."""
+    record, workload = decision.record, decision.job.observed.workload
+    if not (record and workload and decision.job.observed.charge and is_stoppable(decision, workload)):
+        return decision
+    for time, mark in _deadlines(record, workload, present_stamp(decision, workload), policy, now):
+        if now < time:
+            decision = decision.waking_at(time)
+        elif mark:
+            return stopped(decision, record, workload, mark)
+    return decision
+
+
+def time_limit_mark(limit: int) -> Mark:
+    """How an attempt ends that has reached its time limit."""
+    return Mark(Phase.FAILED, Cause.TIME_LIMIT, f"it reached its time limit of {format_duration(limit)}")
+
+
+def _deadlines(
+    record: Record, workload: Workload, stamp: Stamp, policy: Policy, now: int
+) -> Iterator[tuple[Instant, Mark | None]]:
+    """Each time that matters to the attempt, with how it then ends. With no mark, it is only looked at again."""
+    if stamp.time_limit is not None:
+        yield workload.created + stamp.time_limit, time_limit_mark(stamp.time_limit)
+    timeout = policy.queue_of(workload, stamp.queue).start_timeout
+    is_starting = record.phase is Phase.STARTING
+    if is_starting:
+        # After an init container has succeeded, its pod has the whole timeout again for what comes next.
+        pods = (pod for pod in workload.pods if pod.phase != "Failed" and not pod.initializing)
+        yield from ((pod.initialized + timeout, None) for pod in pods if pod.initialized)
+        is_at_work = _is_initializing(workload, now - timeout)
+    else:
+        is_at_work = any(pod.phase == "Running" or pod.initializing for pod in workload.pods)
+    # A job that is at work on all of its nodes is not given up because one more pod has to wait. And where nodes are
+    # made on demand, a pod with no node is what asks for one.
+    if (workload.lost_node or not is_at_work) and workload.cluster not in policy.costs.autoscaled:
+        since = min((pod.unschedulable for pod in workload.pods if pod.unschedulable is not None), default=None)
+        if since is not None:
+            yield since + UNSCHEDULABLE_FOR, _UNSCHEDULABLE
+    if is_starting and not is_at_work:
+        message = with_detail(f"its pods did not all start in {format_duration(timeout)}", trouble(workload))
+        yield (
+            workload.created + timeout,
+            Mark(after_start_timeout(attempts_of_run(record)), Cause.START_TIMEOUT, message),
+        )
+
+
+def _is_initializing(workload: Workload, since: int) -> bool:
+    """True if nothing but the work of init containers keeps the job from running. One that ended after `since` counts.
+
+    Workers that wait in an init container for a master that cannot start do no work, so as many pods as the job needs
+    have to be under way, with one of each role.
+    """
+    pods = [pod for pod in workload.pods if pod.phase != "Failed"]
+    busy = {pod.name for pod in pods if pod.initializing or (pod.initialized and pod.initialized > since)}
+    if not busy or workload.lacking:
+        return False
+    under_way = [pod for pod in pods if pod.name in busy or (pod.phase != "Pending" and not pod.reason)]
+    needed = workload.stamp.min_available or workload.pods_to_start
+    if not needed:
+        # Its pods come in stages, so only those that exist can be judged.
+        return len(under_way) == len(pods) and not workload.trouble
+    roles = {workload.deciding_role, *(pod.role for pod in pods)} - {""}
+    return len(under_way) >= needed and roles <= {pod.role for pod in under_way}

@@ -1,0 +1,28 @@
+"""The decision about one job: one state goes in, and one value comes out."""
+
+from reconciler.planning.lifecycle.deadlines import enforce_deadlines
+from reconciler.planning.lifecycle.declared import reconcile_declared
+from reconciler.planning.lifecycle.external import reconcile_submissions
+from reconciler.planning.lifecycle.types import JobDecision, JobState
+from reconciler.planning.lifecycle.undeclared import reconcile_undeclared
+from reconciler.planning.lifecycle.unreachable import reconcile_unreachable
+from reconciler.planning.lifecycle.workload import reconcile_workload, with_allocation
+from reconciler.planning.policy import Policy
+
+
+def decide_job(job: JobState, policy: Policy, now: int) -> JobDecision:
+    """What is to happen to a job, short of what only the scheduler can say.
+
+    The cluster comes before Git, because an outcome that is decided stands whatever the spec says. The clock comes
+    after Git, because a commit may have moved the job's time limit.
+    """
+    decision = JobDecision(job, job.observed.record)
+    decision = reconcile_unreachable(decision, policy)
+    decision = reconcile_workload(decision, policy, now)
+    decision = reconcile_submissions(decision, policy, now)
+    if job.spec:
+        decision = reconcile_declared(decision, job.spec, policy, now)
+    else:
+        decision = reconcile_undeclared(decision, policy)
+    decision = enforce_deadlines(decision, policy, now)
+    return with_allocation(decision, policy, now)

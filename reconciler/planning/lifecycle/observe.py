@@ -1,0 +1,239 @@
+"""A job's record, brought up to date with its workload.
+
+Everything here can be derived again from the cluster, so a record that was not pushed before a crash is not lost.
+"""
+
+from dataclasses import replace
+from itertools import pairwise
+
+from reconciler.model.phases import Cause, Phase, Reason
+from reconciler.model.quantities import Resources, add_into, in_hours
+from reconciler.model.records import Attempt, PodRecord, Record, Stage
+from reconciler.model.snapshot import Pod, Workload
+from reconciler.model.stamps import Mark, Stamp
+from reconciler.model.usage import author_of, labels_of, spans, used
+from reconciler.planning.lifecycle.outcomes import ended_at, ending, is_over
+from reconciler.planning.lifecycle.requeue import after_attempt, ended
+from reconciler.planning.lifecycle.types import Observation
+from reconciler.planning.policy import Policy
+
+MAX_PODS = 32
+"""How many pods of an attempt are recorded."""
+MAX_STAGES = 64
+"""How many changes of an attempt's size are recorded before the shortest stages are merged."""
+_VANISHED = Mark(Phase.LOST, Cause.VANISHED, "its workload is gone, and no outcome was seen")
+
+
+def observe_job(recorded: Record | None, workload: Workload | None, policy: Policy, now: int) -> Observation:
+    """What a job's workload, or the lack of one, makes of its record."""
+    record, charge = recorded, None
+    if workload is None or is_duplicate(record, workload):
+        record = without_workload(record, now)
+    elif workload.ref.uid and not is_recorded(record, workload):
+        record = _with_workload(record, workload, policy.identities.get(workload.cluster, ""), now)
+    if record and workload:
+        record = _with_log_url(record, workload, policy)
+    if workload and not is_over(workload):
+        charge = policy.costs.charge(workload)
+        if record and workload.ref.uid and not is_duplicate(record, workload) and not is_recorded(record, workload):
+            record = _with_present_stage(record, workload.stamp, charge.requests, now)
+    return Observation(recorded, recorded if record == recorded else record, workload, charge)
+
+
+def without_workload(record: Record | None, now: int) -> Record | None:
+    """The record of a job that has no workload. An attempt that is still open is Lost."""
+    if record is None or not record.attempts or record.attempts[-1].end is not None:
+        return record
+    return _closed(record, _VANISHED, now)
+
+
+def attempt_of(record: Record | None, workload: Workload) -> Attempt | None:
+    """The recorded attempt that the workload is."""
+    key = (workload.stamp.run, workload.stamp.attempt)
+    return next((a for a in reversed(record.attempts) if (a.run, a.number) == key), None) if record else None
+
+
+def is_duplicate(record: Record | None, workload: Workload) -> bool:
+    """True if the workload repeats an attempt that is over, as a create that arrives late does."""
+    if record is None or not workload.ref.uid:
+        return False
+    if (attempt := attempt_of(record, workload)) is None:
+        newest = max([(record.run, 0), *((attempt.run, attempt.number) for attempt in record.attempts)])
+        return (workload.stamp.run, workload.stamp.attempt) < newest
+    return attempt.end is not None and attempt.uid != workload.ref.uid
+
+
+def is_recorded(record: Record | None, workload: Workload) -> bool:
+    """True if the record holds all that the workload has to tell, so that it may go."""
+    if is_duplicate(record, workload):
+        return is_over(workload)
+    attempt = attempt_of(record, workload)
+    return attempt is not None and attempt.outcome not in (None, Phase.LOST)
+
+
+def is_unstarted(record: Record | None, workload: Workload) -> bool:
+    """True if none of the workload's pods has run, now or at any pass before."""
+    attempt = attempt_of(record, workload)
+    if record is None or attempt is None or record.phase is not Phase.STARTING:
+        return False
+    pods: tuple[Pod | PodRecord, ...] = (*workload.pods, *attempt.pods)
+    return all(pod.phase == "Pending" and not pod.has_run for pod in pods)
+
+
+def trouble(workload: Workload) -> str:
+    """What keeps the workload's pods from running, in their own words."""
+    stuck = next((pod for pod in workload.pods if pod.phase == "Pending" and pod.reason), None)
+    if stuck:
+        return f"pod {stuck.name} waits: {stuck.reason}"
+    busy = next((pod for pod in workload.pods if pod.initializing), None)
+    return workload.trouble or (f"pod {busy.name} runs an init container" if busy else "")
+
+
+def _with_workload(record: Record | None, workload: Workload, cluster: str, now: int) -> Record:
+    """The record with the workload's attempt and phase. `cluster` is the identity of the workload's cluster."""
+    # Nothing stops the pods that outlive a job that skipped its queue, and only some kinds tell when those went.
+    was_stopping = record is not None and record.phase is Phase.STOPPING
+    outlived = was_stopping and workload.stamp.skipped_line and workload.progress.freed is None
+    record = _with_attempt(record, workload, cluster)
+    mark = ending(workload)
+    if mark and is_over(workload):
+        return _closed(record, mark, now if outlived else ended_at(workload, now), workload.stamp.retries)
+    if mark:
+        orphans = sum(pod.live and pod.orphaned for pod in workload.pods)
+        message = f"{orphans} orphaned pods still run. Delete them to free the room" if orphans else mark.message
+        return replace(record, phase=Phase.STOPPING, reason=mark.reason, message=message)
+    if _has_started(workload) or record.phase is Phase.RUNNING:
+        return replace(record, phase=Phase.RUNNING, reason="", message="")
+    return replace(record, phase=Phase.STARTING, reason="", message=trouble(workload))
+
+
+def _with_log_url(record: Record, workload: Workload, policy: Policy) -> Record:
+    cluster, stamp = policy.clusters.get(workload.cluster), workload.stamp
+    if cluster is None or not cluster.log_url:
+        return record
+    namespace, _, name = stamp.id.partition("/")
+    url = cluster.log_url.format(namespace=namespace, name=name, run=stamp.run, attempt=stamp.attempt)
+    return replace(record, log_url=url)
+
+
+def _has_started(workload: Workload) -> bool:
+    """True if as many pods run as the job needs. A kind that does not tell that number is taken at its word."""
+    up = sum(pod.phase in ("Running", "Succeeded") for pod in workload.pods)
+    needed = workload.stamp.min_available or workload.pods_to_start
+    return not workload.lacking and (up >= needed if needed else workload.progress.phase is Phase.RUNNING)
+
+
+def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Record:
+    """The record with the workload as its latest attempt.
+
+    A new attempt starts from a new record that is built from the stamp, so that a lost record comes back the same. A
+    field of `Record` that is neither stamped nor copied here is therefore wiped at each attempt.
+    """
+    stamp, known = workload.stamp, attempt_of(record, workload)
+    if record is None or known is None:
+        earlier = record.attempts if record else ()
+        record = Record(
+            stamp.id,
+            Phase.STARTING,
+            stamp.run,
+            stamp.queue,
+            stamp.first_seen,
+            file=stamp.file,
+            commit=stamp.commit,
+            author=stamp.author,
+            revision=stamp.revision,
+            digest=stamp.digest,
+            parent=stamp.parent,
+            trial=stamp.trial or (record.trial if record else ""),
+            matrix_run=record.matrix_run if record and record.run == stamp.run else 0,
+            submitted=workload.ref.uid if stamp.admitted else "",
+            companion_files=record.companion_files if record else (),
+            frozen_by=record.frozen_by if record else (),
+        )
+    else:
+        earlier = tuple(attempt for attempt in record.attempts if attempt is not known)
+    attempt = Attempt(
+        stamp.run,
+        stamp.attempt,
+        known.queue if known else stamp.queue,
+        workload.created,
+        workload.ref.uid,
+        cluster,
+        time_limit=stamp.time_limit,
+        author=author_of(record, known) if known else stamp.author,
+        labels=labels_of(record, known) if known else stamp.labels,
+        requests=known.requests if known else stamp.requests,
+        earlier=known.earlier if known else (),
+        pods=_pods(workload, known.pods if known else ()),
+    )
+    return replace(
+        record,
+        run=stamp.run,
+        queue=stamp.queue,
+        status=workload.progress.word,
+        labels=stamp.labels,
+        attempts=(*earlier, attempt),
+    )
+
+
+def _pods(workload: Workload, recorded: tuple[PodRecord, ...]) -> tuple[PodRecord, ...]:
+    """The pods to record. Failed ones come first, since they are what people look for.
+
+    A pod that has gone stays in the record, as Deleted unless it had ended.
+    """
+    pods = {
+        pod.name: pod if pod.phase in ("Succeeded", "Failed") else replace(pod, phase="Deleted") for pod in recorded
+    }
+    pods |= {
+        p.name: PodRecord(p.name, p.phase, p.role, p.node, p.reason, p.exit_code, p.has_run) for p in workload.pods
+    }
+    ranked = sorted(pods.values(), key=lambda pod: (pod.phase != "Failed", pod.phase == "Deleted", pod.name))
+    return tuple(ranked[:MAX_PODS])
+
+
+def _closed(record: Record, mark: Mark, end: int, retries: int = 0) -> Record:
+    """The record with its open attempt ended. It is Queued if the requeue policy gives the run another attempt."""
+    attempt = record.attempts[-1]
+    end = max(end, attempt.earlier[-1].until if attempt.earlier else attempt.start)
+    hours = {name: in_hours(name, amount) for name, amount in used(attempt, (attempt.start, end), end).items()}
+    attempts = (*record.attempts[:-1], replace(ended(attempt, mark, end), resource_hours=hours))
+    record = replace(record, attempts=attempts)
+    if requeue := after_attempt([each for each in attempts if each.run == attempt.run], mark, retries):
+        return replace(record, phase=Phase.QUEUED, reason=Reason.BACKOFF, message="", restrained=requeue.restrained)
+    return replace(record, phase=mark.phase, reason=str(mark.reason), message=mark.message)
+
+
+def _with_present_stage(record: Record, stamp: Stamp, requests: Resources, now: int) -> Record:
+    """The record of a running workload, with a new stage from now if its size, labels or queue have changed.
+
+    Hours that are spent so never move to another size or owner.
+    """
+    attempt = record.attempts[-1]
+    if (attempt.queue, attempt.requests, attempt.labels) == (stamp.queue, requests, stamp.labels):
+        return record
+    earlier = attempt.earlier
+    if now > (earlier[-1].until if earlier else attempt.start):
+        earlier += (Stage(now, attempt.queue, attempt.requests, attempt.labels or {}),)
+    attempt = replace(attempt, queue=stamp.queue, requests=requests, labels=stamp.labels, earlier=earlier)
+    return replace(record, attempts=(*record.attempts[:-1], _bounded(attempt)))
+
+
+def _bounded(attempt: Attempt) -> Attempt:
+    """The attempt with at most `MAX_STAGES` stages. The two shortest neighbours become one stage of their mean size."""
+    if len(attempt.earlier) <= MAX_STAGES:
+        return attempt
+    stages, past = list(attempt.earlier), list(spans(attempt, attempt.start))[:-1]
+    pairs = [
+        (second.end - first.start, index)
+        for index, (first, second) in enumerate(pairwise(past))
+        if (first.queue, first.labels) == (second.queue, second.labels)
+    ]
+    if not pairs:
+        return attempt
+    seconds, index = min(pairs)
+    amounts: dict[str, int] = {}
+    for span in past[index : index + 2]:
+        add_into(amounts, span.requests, span.end - span.start)
+    mean = {resource: round(amount / seconds) for resource, amount in amounts.items()}
+    stages[index : index + 2] = [replace(stages[index + 1], requests=mean)]
+    return replace(attempt, earlier=tuple(stages))

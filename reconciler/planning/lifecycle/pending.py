@@ -1,0 +1,244 @@
+"""A job that waits for its next attempt: whether the scheduler may consider it now, later or not at all."""
+
+from dataclasses import replace
+
+from reconciler.model.clusters import qualified
+from reconciler.model.jobs import Job, RenderedJob
+from reconciler.model.objects import ASK_AGAIN_AFTER
+from reconciler.model.phases import FINAL, Action, Cause, Phase, Reason
+from reconciler.model.records import Outcome, Record
+from reconciler.model.snapshot import Workload
+from reconciler.model.stamps import Mark
+from reconciler.model.times import Instant, format_duration, format_instant
+from reconciler.planning.lifecycle.checks import options_of, queue_block
+from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
+from reconciler.planning.lifecycle.outcomes import is_over
+from reconciler.planning.lifecycle.requeue import terms_after
+from reconciler.planning.lifecycle.runs import attempts_of_run, has_run, is_edited
+from reconciler.planning.lifecycle.types import JobDecision, JobState
+from reconciler.planning.lifecycle.unreachable import may_be_elsewhere, outage_of, unaccounted_cluster, unavailable
+from reconciler.planning.policy import Policy
+from reconciler.scheduling.types import Option, PendingJob, Upcoming, Wait
+
+STOPPED = Mark(Phase.TERMINATED, Cause.STOPPED, "its spec says state: stopped")
+KEEPS_ITS_TURN = 20
+"""For how many seconds a further attempt keeps others from its nodes while the last one's outcome is being pushed."""
+_FROM_THE_CLUSTER = (Reason.REFUSED, Reason.NAME_CONFLICT)
+
+
+def reconcile_pending(decision: JobDecision, spec: Job, policy: Policy, now: int) -> JobDecision:
+    """Act on a declared job that is new, is Queued, or has ended and is asked to run again."""
+    job, dependencies = decision.job, decision.job.dependencies
+    record = _queued_record(job, spec, decision.record, policy, now)
+    if spec.state == "stopped":
+        decision = decision.showing(record, Action.STOP, STOPPED.reason, STOPPED.message)
+        return decision.with_record(
+            replace(record, phase=STOPPED.phase, reason=STOPPED.reason, message=STOPPED.message)
+        )
+    options = options_of(spec, decision.record, policy)
+    if not options.usable:
+        decision = decision.with_errors(options.problems)
+    if dependencies.unknown:
+        decision = decision.with_error(dependencies.message, dependencies.unknown.line)
+    if dependencies.unknown or not options.usable:
+        return refused(decision, spec, policy)
+    if cause := dependencies.failed:
+        message = f"it was to run after {cause.id}, which is {cause.phase}"
+        record = replace(record, phase=Phase.SKIPPED, reason=Reason.DEPENDENCY, message=message, skipped_for=cause.id)
+        return decision.with_record(record).showing(record)
+    return enqueued(decision, spec, record, options.usable, policy, now)
+
+
+def enqueued(
+    decision: JobDecision, spec: Job, record: Record, options: tuple[Option, ...], policy: Policy, now: int
+) -> JobDecision:
+    """Hand a job that has passed the admission checks to the scheduler, or say what else it has to wait for."""
+    job, decision = decision.job, decision.with_record(record)
+    if decision.row:
+        return decision
+    decision = _with_deadline_warnings(decision, spec, options)
+    usable, obstacles = [], []
+    for option in options:
+        obstacle, until = _obstacle(job, spec, rendered_for(spec, option), policy, now)
+        decision = decision.waking_at(until) if until else decision
+        if obstacle:
+            obstacles.append(obstacle)
+        else:
+            usable.append(option)
+    if spec.state == "held":
+        return waiting(decision, options[0], Wait(Reason.JOB_HELD, "its spec says state: held"), policy)
+    if wait := may_be_elsewhere(job, spec, policy):
+        return waiting(decision, options[0], wait, policy)
+    if wait := _awaits_first_choice(spec, policy):
+        return waiting(decision.waking_at(now + 1), options[0], wait, policy)
+    if is_edited(spec, record):
+        return _without_its_spec(decision, record, options[0], policy)
+    if not usable:
+        return waiting(decision, options[0], obstacles[0], policy)
+    # Equal jobs share one tuple of options, by which the scheduler knows them to be alike.
+    return _now_or_later(
+        decision, record, pending_job(job, spec, record, tuple(usable) if obstacles else options), policy, now
+    )
+
+
+def pending_job(job: JobState, spec: Job, record: Record, options: tuple[Option, ...]) -> PendingJob:
+    """The job as the scheduler sees it."""
+    return PendingJob(
+        id=spec.id,
+        options=options,
+        priority=spec.priority,
+        first_seen=record.first_seen,
+        preemptible=spec.preemptible,
+        may_preempt=not record.restrained,
+        has_preempted=record.reason == Reason.AWAITING_EVICTION or job.has_victims,
+        parent=spec.parent,
+        max_parallel=spec.max_parallel,
+        resumes_until=terms_after(attempts_of_run(record)).resumes_until if record.attempts else 0,
+    )
+
+
+def waiting(decision: JobDecision, option: Option, wait: Wait, policy: Policy) -> JobDecision:
+    """Show why a job waits, and keep the reason in its record."""
+    record = decision.record
+    assert record is not None
+    # Other messages hold numbers that change whenever any job ends, and would rewrite the whole backlog each time.
+    message = wait.message if wait.reason in _FROM_THE_CLUSTER else ""
+    # A cluster that is only slow would otherwise have its backlog rewritten twice for every pass that it misses.
+    outage = outage_of(option.queue, policy) if wait.reason is Reason.CLUSTER_UNAVAILABLE else None
+    if not (outage and outage.busy) and (record.reason, record.message) != (wait.reason, message):
+        decision = decision.with_record(replace(record, reason=wait.reason, message=message))
+    return decision.showing_wait(option.queue, wait, option.gang.requests)
+
+
+def refused(decision: JobDecision, spec: Job, policy: Policy) -> JobDecision:
+    """Show a job that has an error. A new one gets no record, so that it is still new when the error is fixed."""
+    record, first = decision.record, spec.renderings[0]
+    if record and record.phase is Phase.QUEUED:
+        decision = decision.with_record(replace(record, reason=Reason.INVALID_SPEC, message=""))
+    gang = policy.costs.gang(policy.queues[first.queue].cluster, spec.namespace, first.pod_sets)
+    return decision.showing_wait(first.queue, Wait(Reason.INVALID_SPEC, f"{spec.file} has an error"), gang.requests)
+
+
+def last_attempt_in_the_way(last: Workload | None) -> Wait | None:
+    """Why no further attempt may start yet, if the last one still has pods or its outcome is not safe in Git."""
+    if last and (last.held or last.deleted is not None or not is_over(last)):
+        return Wait(Reason.BACKOFF, "the outcome of its last attempt has to be pushed, and that workload gone")
+    return None
+
+
+def rendered_for(spec: Job, option: Option) -> RenderedJob:
+    return next(rendered for rendered in spec.renderings if rendered.queue == option.queue)
+
+
+def _now_or_later(decision: JobDecision, record: Record, pending: PendingJob, policy: Policy, now: int) -> JobDecision:
+    """Make a job pending, unless its dependencies, its backoff or its last attempt come first."""
+    dependencies, workload = decision.job.dependencies, decision.job.observed.workload
+    not_before = terms_after(attempts_of_run(record)).not_before if record.attempts else 0
+    if dependencies.pending:
+        not_before, wait = now, Wait(Reason.DEPENDENCY, dependencies.message, min(dependencies.pending))
+    elif now < not_before:
+        why = record.attempts[-1].message or record.attempts[-1].reason
+        wait = Wait(Reason.BACKOFF, f"{why}. It tries again at {format_instant(not_before)}")
+        decision = decision.waking_at(not_before)
+    elif in_the_way := last_attempt_in_the_way(workload):
+        ended = record.attempts[-1].end if record.attempts else None
+        if workload and is_over(workload) and ended is not None and now < ended + KEEPS_ITS_TURN:
+            return decision._replace(pending=pending).waking_at(ended + KEEPS_ITS_TURN)
+        not_before, wait = now, in_the_way
+    else:
+        return decision._replace(pending=pending)
+    decision = decision._replace(upcoming=Upcoming(pending, not_before, dependencies.pending))
+    return waiting(decision, pending.options[0], wait, policy)
+
+
+def _obstacle(
+    job: JobState, spec: Job, rendered: RenderedJob, policy: Policy, now: int
+) -> tuple[Wait | None, Instant | None]:
+    """Why one of the job's queues cannot start it now, whatever is free, and when to look again."""
+    cluster, refusal = policy.queues[rendered.queue].cluster, job.refusal
+    if wait := queue_block(rendered.queue, policy) or unavailable(rendered.queue, policy):
+        return wait, None
+    if policy.unserved:
+        for kind in rendered.needs:
+            if qualified(cluster, str(kind)) in policy.unserved:
+                message = f"the cluster does not serve {kind}. Install its operator"
+                return Wait(Reason.KIND_NOT_SERVED, message), now + ASK_AGAIN_AFTER
+    if job.taken:
+        name = rendered.full_name(cluster, spec.namespace)
+        if name in job.taken:
+            return Wait(Reason.NAME_CONFLICT, f"{name} exists and is not this repository's. Rename one of them"), None
+    if refusal and now < refusal.until and refusal.objects in [each.fingerprint() for each in spec.renderings]:
+        return Wait(refusal.reason, refusal.message), refusal.until
+    return None, None
+
+
+def _awaits_first_choice(spec: Job, policy: Policy) -> Wait | None:
+    """A job does not fall back on a later queue because the cluster of its first is a moment late with its answer."""
+    first = spec.renderings[0].queue
+    outage = outage_of(first, policy) if len(spec.renderings) > 1 else None
+    return unavailable(first, policy) if outage and outage.busy else None
+
+
+def _with_deadline_warnings(decision: JobDecision, spec: Job, options: tuple[Option, ...]) -> JobDecision:
+    """Warn of each queue whose maximum cuts short the deadline that a native manifest gives itself."""
+    if spec.deadline and not spec.time_limit:
+        for option in options:
+            if option.time_limit and option.time_limit != spec.deadline:
+                limit = format_duration(option.time_limit)
+                message = f"queue {option.queue} ends it after {limit}, which is before its own deadline"
+                decision = decision.with_warning(message)
+    return decision
+
+
+def _without_its_spec(decision: JobDecision, record: Record, option: Option, policy: Policy) -> JobDecision:
+    """For an edited job that is due a further attempt, where the spec that its run started with is not in hand."""
+    if wait := last_attempt_in_the_way(decision.job.observed.workload):
+        return waiting(decision, option, wait, policy)
+    commit = (record.revision or record.commit)[:12]
+    source = f"commit {commit} is gone, or its queue no longer takes it" if commit else "no commit is recorded for it"
+    message = (
+        f"run {record.run} started with another spec, and cannot go on with that one: {source}. "
+        f"Undo the edit to go on, or {how_to_run_again(record, decision.job.matrix)}"
+    )
+    return waiting(decision.with_warning(message), option, Wait(Reason.SPEC_CHANGED, message), policy)
+
+
+def _queued_record(job: JobState, spec: Job, record: Record | None, policy: Policy, now: int) -> Record:
+    """The record of a job that waits. It changes only with the job's own spec, not with the rest of its file."""
+    queues = [rendered.queue for rendered in spec.renderings]
+    if record and unaccounted_cluster(job, spec, policy) is not None:
+        # The recorded queue is the only sign of where the job may have been started.
+        queues = [record.queue]
+    if record is None:
+        record = Record(spec.id, Phase.QUEUED, spec.run, queues[0], now)
+    elif record.phase in FINAL:
+        previous = Outcome(record.run, record.phase, record.reason, record.digest, record.commit, record.author)
+        record = Record(spec.id, Phase.QUEUED, spec.run, queues[0], now, attempts=record.attempts, previous=previous)
+    elif spec.run <= record.run and has_run(record):
+        # The record goes on naming the spec that the run started with, and who wrote that.
+        queue = record.queue if record.queue in queues else queues[0]
+        kept = replace(record, queue=queue, file=spec.file, labels=spec.labels)
+        return record if kept == record else kept
+    elif (
+        spec.run <= record.run
+        and record.queue in queues
+        and record.matrix_run == matrix_run_for(spec, record.run)
+        and (record.digest, record.file, record.labels) == (spec.digest, spec.file, spec.labels)
+        and (record.companion_files, record.trial) == (spec.companion_files, spec.trial)
+    ):
+        return record
+    run = max(spec.run, record.run)
+    return replace(
+        record,
+        run=run,
+        queue=queues[0],
+        file=spec.file,
+        commit=job.origin.commit,
+        author=job.origin.author,
+        digest=spec.digest,
+        parent=spec.parent,
+        trial=spec.trial,
+        matrix_run=matrix_run_for(spec, run),
+        labels=spec.labels,
+        companion_files=spec.companion_files,
+    )

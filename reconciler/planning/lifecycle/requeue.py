@@ -1,0 +1,98 @@
+"""The requeue policy: whether a run gets another attempt, how soon, and on what terms.
+
+The loop applies it to the attempts that it observes, and the forecast to those that it simulates, so the two agree.
+Every function takes the attempts of one run, oldest first.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import NamedTuple
+
+from reconciler.model.phases import Cause, Phase
+from reconciler.model.records import Attempt
+from reconciler.model.stamps import Mark
+from reconciler.model.times import HOUR, MINUTE, Instant
+
+START_TIMEOUTS = 3
+"""How many attempts in a row may fail to start before the job has failed."""
+RESUMES_FOR = MINUTE
+"""For how long after a disruption a job outranks lower shares, so that one lost node does not cost it the others."""
+_FIRST_BACKOFF, _LAST_BACKOFF = MINUTE, 32 * MINUTE
+_FREE_DISRUPTIONS = 2
+_NOT_RETRIED = (Cause.TIME_LIMIT, Cause.START_TIMEOUT)
+_FAILED_STARTS = (Cause.START_TIMEOUT, Cause.UNSCHEDULABLE, Cause.INCOMPLETE)
+
+
+class Requeue(NamedTuple):
+    """The terms on which a job waits for its next attempt."""
+
+    not_before: Instant = 0
+    """When its backoff ends."""
+    resumes_until: Instant = 0
+    """Until when it goes before queues with lower shares."""
+    restrained: bool = False
+    """True if it was preempted. It may then preempt nobody until a job has finished or a queue has changed."""
+
+
+def ended(attempt: Attempt, mark: Mark, end: Instant) -> Attempt:
+    """The attempt as it is recorded once it has ended in the way that the mark says."""
+    return replace(
+        attempt,
+        end=end,
+        outcome=Phase.TERMINATED if mark.phase is Phase.QUEUED else mark.phase,
+        reason=str(mark.reason),
+        message=mark.message,
+        evicted_by=mark.by,
+        unstarted=mark.unstarted,
+    )
+
+
+def after_attempt(attempts: Sequence[Attempt], mark: Mark, retries: int) -> Requeue | None:
+    """The terms of the next attempt, or None if the run is over. The last of the attempts has ended with the mark."""
+    # An attempt whose record was lost may have been a failure, so it counts as one.
+    failures = attempts[-1].number - sum(each.outcome not in (Phase.FAILED, Phase.LOST) for each in attempts)
+    is_retried = mark.phase is Phase.FAILED and mark.reason not in _NOT_RETRIED and failures <= retries
+    return terms_after(attempts) if is_retried or mark.phase is Phase.QUEUED else None
+
+
+def terms_after(attempts: Sequence[Attempt]) -> Requeue:
+    """The terms for a job that waits. They follow from its attempts alone, so they need not be stored.
+
+    A job backs off if it could not start, or if it keeps losing its pods. The pause doubles each time.
+    """
+    if not attempts or attempts[-1].end is None:
+        return Requeue()
+    last, end = attempts[-1], attempts[-1].end
+    failed_starts = _in_a_row(attempts, lambda attempt: attempt.reason in _FAILED_STARTS)
+    count = failed_starts or _in_a_row(attempts, _was_disrupted_early) - _FREE_DISRUPTIONS
+    return Requeue(
+        not_before=end + min(_FIRST_BACKOFF << (count - 1), _LAST_BACKOFF) if count > 0 else 0,
+        resumes_until=end + RESUMES_FOR if last.reason == Cause.DISRUPTED else 0,
+        restrained=bool(last.evicted_by),
+    )
+
+
+def after_start_timeout(attempts: Sequence[Attempt]) -> Phase:
+    """The phase that follows if the open attempt's pods do not start in time: Queued, or Failed the last time."""
+    before = _in_a_row(attempts, lambda attempt: attempt.reason == Cause.START_TIMEOUT)
+    return Phase.FAILED if before + 1 >= START_TIMEOUTS else Phase.QUEUED
+
+
+def was_misplaced(attempts: Sequence[Attempt]) -> bool:
+    """True if the nodes chosen for this run keep failing it. Once may be a race for the resources.
+
+    The job then has a rule that placement does not see, such as anti-affinity or a volume's zone, and the same choice
+    would fail for ever.
+    """
+    return sum(each.reason == Cause.UNSCHEDULABLE for each in attempts) >= 2
+
+
+def _was_disrupted_early(attempt: Attempt) -> bool:
+    """A job may itself drive its node into evicting it. One that ran for long first is more likely unlucky."""
+    return attempt.reason == Cause.DISRUPTED and (attempt.end or 0) - attempt.start < HOUR
+
+
+def _in_a_row(attempts: Sequence[Attempt], counts: Callable[[Attempt], bool]) -> int:
+    """How many of the latest ended attempts count, up to the first that does not."""
+    return len(list(takewhile(counts, (each for each in reversed(attempts) if each.end is not None))))

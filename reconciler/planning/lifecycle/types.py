@@ -1,0 +1,174 @@
+"""What goes into the decision about one job, and what comes out of it."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import NamedTuple
+
+from reconciler.model.diagnostics import Diagnostic, error, warning
+from reconciler.model.jobs import Dependency, Job
+from reconciler.model.phases import FINAL, Action, Phase
+from reconciler.model.plan import JobPlan, Step, row_of
+from reconciler.model.quantities import Resources
+from reconciler.model.records import Record
+from reconciler.model.snapshot import Refusal, SentStart, Submission, Workload
+from reconciler.model.specs import Origin
+from reconciler.model.stamps import Mark
+from reconciler.model.times import Instant
+from reconciler.planning.costs import Charge
+from reconciler.planning.lifecycle.matrix_runs import MatrixRuns
+from reconciler.scheduling.types import Allocation, PendingJob, Upcoming, Wait
+
+
+class Observation(NamedTuple):
+    """What the cluster shows of one job, and what that makes of its record."""
+
+    recorded: Record | None
+    """The record as it is stored."""
+    record: Record | None
+    """The record, up to date with the workload. It is the very same object if nothing has changed."""
+    workload: Workload | None = None
+    charge: Charge | None = None
+    """What the workload holds. None if there is no workload, or if it is over."""
+    unreachable: bool = False
+    """True if the record's open attempt is in a cluster that does not answer, so that nothing new is known of it."""
+
+
+class DependencyStatus(NamedTuple):
+    """How the jobs that a job runs `after` stand."""
+
+    pending: frozenset[str] = frozenset()
+    """The ids of those that have yet to end."""
+    failed: Record | None = None
+    """One that had to succeed, and has ended otherwise."""
+    unknown: Dependency | None = None
+    """One that is neither declared nor recorded."""
+    message: str = ""
+    """What to say about the unknown one, or else about those that are pending."""
+    skip_is_undone: bool = False
+    """True if the job was Skipped for another, which runs again or has succeeded since."""
+
+
+class MissingSpec(NamedTuple):
+    """What is known about why Git has no usable spec for a job."""
+
+    is_named: bool = False
+    """True if a file declares a job of this id or name, and a mistake keeps that from being used."""
+    is_listed: bool = False
+    """True if it is declared under this very id, so that the plan lists it even without a record."""
+    frozen_because: str = ""
+    """Why nothing may be done about the job. Empty if it was removed on purpose."""
+    suspects: tuple[str, ...] = ()
+    """The unreadable files that it may have moved into."""
+    damage: Diagnostic | None = None
+    """The error for its file, if that looks as if it lost the job by accident."""
+
+
+class JobState(NamedTuple):
+    """All that is known of one job. `planning/jobs.py` gathers it.
+
+    A decision is reused while the job's spec, record and workload are the same. So when you add a field that can
+    change apart from those, see that such a job is among `ids_with_news` there.
+    """
+
+    id: str
+    observed: Observation
+    spec: Job | None = None
+    """Its spec, if Git declares it without errors."""
+    missing: MissingSpec = MissingSpec()
+    origin: Origin = Origin()
+    """The last commit that changed its file."""
+    dependencies: DependencyStatus = DependencyStatus()
+    matrix: MatrixRuns | None = None
+    """For a trial, the runs that the other trials of its matrix have had."""
+    predecessor: Record | None = None
+    """For a new job, the record of the same job under another id, which it would repeat."""
+    submissions: tuple[Submission, ...] = ()
+    """The suspended workloads of its name that were submitted outside Git, oldest first."""
+    refusal: Refusal | None = None
+    """The API server's latest no to its objects."""
+    taken: tuple[str, ...] = ()
+    """The names that its workload would have, and that other owners' workloads have already."""
+    has_victims: bool = False
+    """True if jobs that it preempted are still terminating."""
+    unrecorded: SentStart | None = None
+    """An attempt that was sent to a cluster which does not answer, and that its record does not have."""
+    sent_to: str = ""
+    """The key of that cluster, if it is known."""
+    extension_refused: str = ""
+    """Why the budget does not allow the longer time limit that its spec asks for."""
+
+
+class JobDecision(NamedTuple):
+    """What is to happen to one job. Each rule takes the decision so far, and returns it with its own part added."""
+
+    job: JobState
+    record: Record | None
+    """The record as it is to be stored. None if the job is to have none."""
+    row: JobPlan | None = None
+    """What the plan shows. A pending job gets its row from the scheduler's answer."""
+    steps: tuple[Step, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    wake_at: Instant | None = None
+    """The next time at which the clock alone changes this decision."""
+    mark: Mark | None = None
+    """How its attempt ends, once that is decided."""
+    allocations: tuple[Allocation, ...] = ()
+    """What it holds. There are two if it has both an open attempt and an unrecorded one in unreachable clusters."""
+    pending: PendingJob | None = None
+    """What it asks the scheduler for now."""
+    upcoming: Upcoming | None = None
+    """What it will ask for, once its dependencies have ended or its backoff is over. Only the forecast reads this."""
+    if_requeued: PendingJob | None = None
+    """What a running job would ask for after its attempt. Only the forecast reads this."""
+    submission: Submission | None = None
+    """The workload that a start would release, if the job was submitted outside Git."""
+    wait: Wait | None = None
+    """The scheduler's answer, if that is to wait."""
+    reusable: bool = False
+    """True if a later pass may take this decision over, for the same spec, record and workload and until `wake_at`."""
+
+    @property
+    def has_finished(self) -> bool:
+        return self.record is not None and self.record.phase in FINAL
+
+    def with_record(self, record: Record | None) -> "JobDecision":
+        return self._replace(record=record)
+
+    def with_step(self, step: Step) -> "JobDecision":
+        return self._replace(steps=(*self.steps, step))
+
+    def with_diagnostic(self, diagnostic: Diagnostic) -> "JobDecision":
+        return self._replace(diagnostics=(*self.diagnostics, diagnostic))
+
+    def with_error(self, message: str, line: int | None = None) -> "JobDecision":
+        """With an error at the job's spec. The trials of a matrix go by its id, so that equal errors are one."""
+        spec = self.job.spec
+        assert spec is not None
+        return self.with_diagnostic(error(spec.file, line or spec.line, f"{spec.parent or spec.id}: {message}"))
+
+    def with_errors(self, messages: Iterable[str]) -> "JobDecision":
+        return reduce(JobDecision.with_error, messages, self)
+
+    def with_warning(self, message: str) -> "JobDecision":
+        spec = self.job.spec
+        assert spec is not None
+        return self.with_diagnostic(warning(spec.file, spec.line, f"{spec.parent or spec.id}: {message}"))
+
+    def waking_at(self, time: Instant) -> "JobDecision":
+        """With a future time at which the job has to be decided on again."""
+        return self._replace(wake_at=min(time, self.wake_at or time))
+
+    def showing(
+        self, record: Record, action: Action = Action.NONE, reason: str = "", message: str = ""
+    ) -> "JobDecision":
+        """With a row for the record. The row has the record's own reason, unless an action or a message is given."""
+        row = row_of(record)
+        if action is not Action.NONE or message:
+            row = row._replace(action=action, reason=reason, message=message)
+        return self._replace(row=row)
+
+    def showing_wait(self, queue: str, wait: tuple[str, str, str], requests: Resources) -> "JobDecision":
+        """With the row of a job that waits. `wait` is a `Wait`, or the same three values with a recorded reason."""
+        reason, message, behind = wait
+        row = JobPlan(self.job.id, queue, Phase.QUEUED, Action.WAIT, reason, message, requests, behind)
+        return self._replace(row=row)

@@ -1,0 +1,194 @@
+"""What each workload needs whatever Git says: to be seen to its end, to be charged, and to be cleaned up."""
+
+from dataclasses import replace
+
+from reconciler.model.objects import POD
+from reconciler.model.phases import Action, Cause, Phase
+from reconciler.model.plan import CleanUp, Halt, Hold, Stop, Update
+from reconciler.model.records import Record
+from reconciler.model.snapshot import Workload
+from reconciler.model.stamps import Halted, Mark, Stamp
+from reconciler.model.times import MINUTE, format_instant
+from reconciler.planning.lifecycle.observe import attempt_of, is_duplicate, is_recorded, is_unstarted
+from reconciler.planning.lifecycle.outcomes import ending, has_own_outcome, is_finishing
+from reconciler.planning.lifecycle.types import JobDecision
+from reconciler.planning.policy import Policy
+from reconciler.scheduling.types import Allocation
+
+TIME_TO_FINISH = 10 * MINUTE
+"""How long the other roles may work on after a job has succeeded: workers may still be writing their shards."""
+LINGER = MINUTE
+"""How long pods may run on after they should have been told to stop, before their workload is deleted."""
+_DUPLICATE = Mark(Phase.TERMINATED, Cause.DUPLICATE, "it repeats an attempt that has ended")
+
+
+def reconcile_workload(decision: JobDecision, policy: Policy, now: int) -> JobDecision:
+    """Take the next step that the workload's own state calls for. A job whose end is decided gets its row here."""
+    observed, record = decision.job.observed, decision.record
+    workload = observed.workload
+    if workload is None or observed.unreachable:
+        return decision
+    if observed.charge is None:
+        return _cleaned_up(decision, workload, policy, now)
+    if not workload.ref.uid:
+        shown = record or Record(workload.stamp.id, Phase.QUEUED, workload.stamp.run, workload.stamp.queue, 0)
+        return decision.showing(shown, message="its create was sent and not answered, and is sent again")
+    if is_duplicate(record, workload):
+        return _ended_by_force(decision, workload, workload.mark or _DUPLICATE)
+    if mark := ending(workload):
+        decision = decision.showing(record) if record else decision
+        if mark.phase is not Phase.QUEUED and has_own_outcome(workload):
+            return _wound_down(decision._replace(mark=mark), workload, mark, now)
+        return _ended_by_force(decision, workload, mark)
+    if _is_resumed(record, workload):
+        return decision if workload.held else decision.with_step(CleanUp(workload))
+    return decision.with_step(Hold(workload)) if workload.lacks_finalizer else decision
+
+
+def stopped(decision: JobDecision, record: Record, workload: Workload, mark: Mark) -> JobDecision:
+    """Stop the workload in place of any other step. One whose pods have done their work is left to succeed."""
+    if is_finishing(workload):
+        return decision
+    stop = Stop(workload, replace(mark, unstarted=is_unstarted(record, workload)))
+    return decision._replace(steps=(stop,), mark=mark).showing(record, Action.STOP, mark.reason, mark.message)
+
+
+def is_stoppable(decision: JobDecision, workload: Workload) -> bool:
+    """True if a deadline or a preemption may stop the workload: it exists, was admitted, and its end is still open."""
+    if not workload.ref.uid or decision.mark or is_finishing(workload):
+        return False
+    return not workload.stamp.skipped_line and not _is_resumed(decision.record, workload)
+
+
+def present_stamp(decision: JobDecision, workload: Workload) -> Stamp:
+    """The workload's stamp, with any update that has been decided."""
+    return next((step.stamp for step in decision.steps if isinstance(step, Update)), workload.stamp)
+
+
+def with_allocation(decision: JobDecision, policy: Policy, now: int) -> JobDecision:
+    """Charge the job for its workload, for as long as that has or may get a pod."""
+    job = decision.job
+    workload, charge = job.observed.workload, job.observed.charge
+    if workload is None or charge is None:
+        return decision
+    stamp = present_stamp(decision, workload)
+    allocation = Allocation.of_workload(
+        stamp,
+        queue=policy.charged_queue(stamp.queue, job.spec),
+        requests=charge.requests,
+        assignments=charge.assignments,
+        start=workload.created,
+    )
+    if not is_stoppable(decision, workload):
+        allocation = allocation._replace(preemptible=False)
+    if (decision.mark or is_finishing(workload)) and not _is_left_alone(workload):
+        allocation = allocation.stopped(_told_to_stop(workload, now))
+        if not any(pod.live for pod in workload.pods):
+            allocation = allocation._replace(grace=0)
+    return decision._replace(allocations=(allocation,))
+
+
+def _ended_by_force(decision: JobDecision, workload: Workload, mark: Mark) -> JobDecision:
+    """For an attempt whose end is decided by something other than its own work."""
+    decision = decision._replace(mark=mark)
+    return decision.with_step(Stop(workload, mark)) if _needs_deleting(workload) else decision
+
+
+def _wound_down(decision: JobDecision, workload: Workload, mark: Mark, now: int) -> JobDecision:
+    """Take the next step towards ending the pods that still run when the job's own outcome is decided.
+
+    After a success, the other roles get time to finish. Servers, which never end by themselves, get none. Nor does any
+    role of a job that has failed.
+    """
+    if _is_left_alone(workload):
+        return decision
+    deadline = _finishing_deadline(workload)
+    if deadline is not None and now < deadline:
+        if workload.unfinished_servers:
+            decision = decision.with_step(Halt(workload, workload.unfinished_servers))
+        roles = ", ".join(workload.working_roles)
+        message = f"it has succeeded, and its other roles have until {format_instant(deadline)} to finish: {roles}"
+        return (decision.showing(decision.record, message=message) if decision.record else decision).waking_at(deadline)
+    if workload.unfinished and workload.halted is None:
+        return decision.with_step(Halt(workload, workload.unfinished, Halted(now, cut_off=workload.working_roles)))
+    # Pods and their workload are watched apart, so pods that seem to outlive it may only be late to report.
+    patience_ends = (workload.halted.at if workload.halted else _decided_at(workload)) + LINGER
+    if now < patience_ends:
+        decision = decision.waking_at(patience_ends)
+        return decision.with_step(Halt(workload, workload.unfinished)) if workload.unfinished else decision
+    # Pods that were told to stop have their grace period.
+    goes_on = workload.unfinished or any(pod.live and not pod.interrupted for pod in workload.pods)
+    if goes_on and _needs_deleting(workload) and not _is_suspended_submission(workload):
+        return decision.with_step(Stop(workload, mark))
+    return decision
+
+
+def _finishing_deadline(workload: Workload) -> int | None:
+    """Until when the other roles of a job that has succeeded may work on. None if there are none to wait for."""
+    if workload.progress.phase is not Phase.SUCCEEDED or not workload.working_roles or workload.halted:
+        return None
+    deadline, limit = _decided_at(workload) + TIME_TO_FINISH, workload.stamp.time_limit
+    return deadline if limit is None else min(deadline, workload.created + limit)
+
+
+def _decided_at(workload: Workload) -> int:
+    return workload.progress.ended or workload.created
+
+
+def _told_to_stop(workload: Workload, now: int) -> int:
+    """When the pods of a terminating job were told to stop, or will be. Their grace period counts from then."""
+    deadline = _finishing_deadline(workload) if has_own_outcome(workload) else None
+    if deadline:
+        return max(deadline, now)
+    if workload.ref.kind == POD and workload.deleted is not None and workload.deleted > now:
+        # The time of a pod's deletion is the end of its grace period.
+        return workload.deleted - workload.stamp.grace
+    return min(now, workload.halted.at if workload.halted else workload.deleted or now)
+
+
+def _needs_deleting(workload: Workload) -> bool:
+    """True if only a foreground delete ends the workload. A plain delete stops nothing while the finalizer is on."""
+    if workload.deleted is None:
+        return not _is_suspended_submission(workload)
+    return not workload.collecting and any(p.live and not p.interrupted and not p.orphaned for p in workload.pods)
+
+
+def _is_suspended_submission(workload: Workload) -> bool:
+    """True if the workload came from outside Git and is suspended. Its own controller then ends its pods."""
+    return bool(workload.stamp.admitted) and workload.suspended
+
+
+def _is_left_alone(workload: Workload) -> bool:
+    """True if the workload never waited in its queue, and its owner has not asked for its end. Nothing stops it."""
+    return workload.stamp.skipped_line and workload.deleted is None and not workload.suspended
+
+
+def _is_resumed(record: Record | None, workload: Workload) -> bool:
+    """True if a workload from outside Git, which is not over, was resumed by hand after its attempt was recorded."""
+    return bool(workload.stamp.admitted) and is_recorded(record, workload)
+
+
+def _cleaned_up(decision: JobDecision, workload: Workload, policy: Policy, now: int) -> JobDecision:
+    """Delete a workload that is over, once its outcome is pushed and it has been kept as long as its queue says.
+
+    One from outside Git is never deleted. It is handed back to its owner if it is to wait again, or has run again.
+    """
+    if workload.held or workload.deleted is not None or policy.halted:
+        return decision
+    record = decision.record
+    if workload.stamp.admitted:
+        waits = record and record.phase is Phase.QUEUED and record.submitted == workload.ref.uid
+        is_done_with = is_recorded(record, workload) and (waits or _ran_again(record, workload))
+        return decision.with_step(CleanUp(workload)) if is_done_with else decision
+    attempt, queue = attempt_of(record, workload), policy.queue_of(workload)
+    keep = queue.keep_succeeded if attempt and attempt.outcome is Phase.SUCCEEDED else queue.keep_failed
+    due = ((attempt and attempt.end) or workload.created) + keep
+    return decision.waking_at(due) if now < due else decision.with_step(CleanUp(workload))
+
+
+def _ran_again(record: Record | None, workload: Workload) -> bool:
+    """True if a workload from outside Git was resumed by hand after it was stopped, and has ended by itself since."""
+    attempt, ended = attempt_of(record, workload), workload.progress.ended
+    if attempt is None or attempt.reason not in (Cause.STOPPED, Cause.TIME_LIMIT) or workload.suspended:
+        return False
+    return ended is not None and attempt.end is not None and ended > attempt.end

@@ -1,0 +1,127 @@
+"""Jobs that have no usable spec: which of them were removed from Git, and which only look as if they were.
+
+A mistake in a file must never stop a job or run it again. So a job is frozen whenever a file with a mistake may still
+declare it, or may declare it under another id.
+"""
+
+from functools import cached_property
+
+from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.ids import name_of
+from reconciler.model.jobs import Job
+from reconciler.model.phases import FINAL, Phase
+from reconciler.model.records import Record
+from reconciler.model.specs import damage_error_for
+from reconciler.planning.context import Context
+from reconciler.planning.lifecycle.types import MissingSpec
+from reconciler.planning.observations import Observed
+
+
+class MissingSpecs:
+    """Answers for one pass. Ask `predecessor` about every declared job before asking `why` about any other."""
+
+    def __init__(self, observed: Observed, context: Context) -> None:
+        self._observed, self._specs, self._records = observed, context.specs, context.records
+        self._declared_again: dict[str, str] = {}
+        """For each recorded job that seems to be declared under another id, the file that declares it."""
+
+    @cached_property
+    def listed(self) -> set[str]:
+        """The ids of the frozen jobs, which the plan lists even if they have no record. A matrix is no job."""
+        specs = self._specs
+        if not specs.frozen:
+            return set()
+        matrices = {*specs.frozen_trials.values(), *(record.parent for record in self._records.live.values())}
+        return {key for key in specs.frozen if "/" in key} - matrices
+
+    def predecessor(self, spec: Job, record: Record | None) -> Record | None:
+        """The undeclared record that a new job would repeat: the same job, in the namespace that it had before."""
+        if record and not _is_new(spec, record):
+            return None
+        specs = self._specs
+        for other in (*self._undeclared.get(spec.name, ()), *self._records.finished.named(spec.name).values()):
+            # A frozen job is still declared somewhere, so it counts only if it had this job's file.
+            is_gone = other.id not in specs.jobs and (other.id not in specs.frozen or other.file == spec.file)
+            has_run = bool(other.attempts) or other.phase in FINAL
+            if (
+                is_gone
+                and has_run
+                and spec.run <= other.run
+                and (other.file == spec.file or other.digest == spec.digest)
+            ):
+                self._declared_again[other.id] = spec.file
+                return other
+        return None
+
+    def why(self, job_id: str, record: Record | None) -> MissingSpec:
+        """What is known about a job that is not among the specs' jobs."""
+        specs = self._specs
+        result = MissingSpec(is_named=specs.is_frozen(job_id), is_listed=job_id in self.listed)
+        if record is None and result.is_listed:
+            return result._replace(frozen_because=specs.halted or self._mistake_in(specs.frozen[job_id]))
+        if record is None or record.phase in FINAL or record.submitted:
+            return result
+        suspects, damage = self._suspects(record), self._damage(record)
+        suspected = self._declared_again.get(job_id) or (damage.file if damage else "")
+        return result._replace(
+            frozen_because=self._frozen_because(record, suspected, suspects), suspects=suspects, damage=damage
+        )
+
+    @cached_property
+    def _undeclared(self) -> dict[str, list[Record]]:
+        """The live records, and those that have just changed, of the jobs that are not declared, by name."""
+        changed, live = self._observed.changed, self._records.live
+        by_name: dict[str, list[Record]] = {}
+        for job_id in sorted((live.keys() | changed.keys()) - self._specs.jobs.keys()):
+            by_name.setdefault(name_of(job_id), []).append(changed.get(job_id) or live[job_id])
+        return by_name
+
+    def _suspects(self, record: Record) -> tuple[str, ...]:
+        """The unreadable files that the job may have moved into: those that changed when it vanished, or since."""
+        before, files = self._records.summary.unreadable, self._specs.unreadable.items()
+        return tuple(sorted(file for file, blob in files if before.get(file) != blob or file in record.frozen_by))
+
+    def _damage(self, record: Record) -> Diagnostic | None:
+        """The error for a file that is valid in itself, and looks as if it lost the job by accident.
+
+        The compiler cannot tell this, as the record may have been rebuilt from its workload only in this pass.
+        """
+        specs = self._specs
+        is_declared = specs.is_frozen(record.id) or record.parent in specs.matrices or specs.is_frozen(record.parent)
+        if is_declared or record.file in specs.bad_files:
+            return None
+        return damage_error_for(record.file, specs.damage_errors)
+
+    def _frozen_because(self, record: Record, suspected: str, suspects: tuple[str, ...]) -> str:
+        specs = self._specs
+        if specs.halted:
+            return specs.halted
+        if specs.stale:
+            return "Git is out of reach, and a newer commit may declare it"
+        if suspected:
+            return f"{suspected} has a mistake"
+        keys = record.id, name_of(record.id), record.parent, name_of(record.parent)
+        file = next((specs.frozen[key] for key in keys if key in specs.frozen), "")
+        if file or record.file in specs.bad_files:
+            return self._mistake_in(file or record.file)
+        return f"it may have moved to {suspects[0]}, which cannot be read" if suspects else ""
+
+    def _mistake_in(self, file: str) -> str:
+        if file in self._faulty_files:
+            return f"{file} has a mistake"
+        return f"a queue, Size or Volume that {file} names has a mistake"
+
+    @cached_property
+    def _faulty_files(self) -> set[str]:
+        return {*self._specs.bad_files, *(each.file for each in self._specs.diagnostics)}
+
+
+def _is_new(spec: Job, record: Record) -> bool:
+    """True if a job has to be checked like a new one, although there is a record under its id.
+
+    That is so if the record is of an external job that never ran. It is also so if the job was let in with the
+    recorded run, has yet to start, and now has a lower one.
+    """
+    if record.attempts:
+        return False
+    return record.run == 1 if record.submitted else record.phase is Phase.QUEUED and spec.run < record.run

@@ -1,0 +1,102 @@
+"""The terms that all jobs of a pass share: the queues in force, and the state of the clusters and of the specs.
+
+The decision about a job depends on that job's own state, on these terms and on the time, and on nothing else. So it
+can be reused for as long as the terms compare equal.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from reconciler.model.clusters import Clusters, by_key
+from reconciler.model.jobs import Job
+from reconciler.model.queues import Queue
+from reconciler.model.records import Records
+from reconciler.model.snapshot import Outage, Snapshot, Workload
+from reconciler.model.specs import Specs
+from reconciler.planning.costs import Costs
+from reconciler.planning.renames import all_renames, new_renames
+from reconciler.scheduling.quota import QuotaTree
+from reconciler.scheduling.types import Option
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    """The shared terms. Add here whatever a rule for one job needs to know of the whole repository or cluster."""
+
+    queues: Mapping[str, Queue]
+    """The declared queues, and the removed ones that are still in force because they have jobs."""
+    declared: frozenset[str]
+    """The names of the queues that Git declares."""
+    parents: frozenset[str]
+    """The names of the queues that have declared queues below them."""
+    recorded: Mapping[str, str]
+    """The name of each queue that has a record, with the key of the cluster that the record gives."""
+    frozen_queues: frozenset[str]
+    """As in `Specs`."""
+    renames: Mapping[str, str]
+    """From each former name of a queue to its present one."""
+    new_renames: Mapping[str, str]
+    """Those of the renames that the records do not have yet."""
+    clusters: Clusters
+    """The declared clusters, by key."""
+    halted: bool
+    stale: bool
+    """True if the specs are halted, and if they are stale, as `Specs` explains."""
+    identities: Mapping[str, str]
+    outages: Mapping[str, Outage]
+    unaccounted_clusters: tuple[str, ...]
+    unserved: frozenset[str]
+    """These four are as in `Snapshot`."""
+    costs: Costs
+    tree: QuotaTree = field(compare=False)
+    known_options: dict[object, tuple[Option, ...]] = field(compare=False, default_factory=dict)
+    """The options found so far for each shape of job. Equal jobs share them, and the scheduler tries them once."""
+
+    def queue_of(self, workload: Workload, name: str = "") -> Queue:
+        """The queue that a workload runs in, or the named one. A queue that nobody remembers has the defaults."""
+        name = name or workload.stamp.queue
+        return self.queues.get(name) or Queue(name, workload.ref.namespace)
+
+    def charged_queue(self, queue: str, spec: Job | None) -> str:
+        """The queue that is charged for a job that was admitted by `queue`.
+
+        If that queue is no longer declared, it is the queue's new name, or else a queue that the job now lists.
+        Otherwise a rename would give a team its whole quota a second time.
+        """
+        if queue in self.declared and queue not in self.renames:
+            return queue
+        present = self.renames.get(queue, queue)
+        listed = [self.renames.get(each.queue, each.queue) for each in spec.renderings] if spec else [present]
+        if present in listed:
+            return present
+        return next((name for name in listed if name not in self.recorded), listed[0])
+
+
+def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
+    """The shared terms of one pass, with the renames of queues resolved."""
+    new = new_renames(specs, records)
+    renames = all_renames(specs, records, new)
+    queues = {name: record.spec for name, record in records.queues.items()} | dict(specs.queues)
+    for name, queue in queues.items():
+        if queue.parent in renames:
+            queues[name] = replace(queue, parent=renames[queue.parent])
+    clusters = by_key(specs.shared.clusters)
+    autoscaled = frozenset(key for key, spec in clusters.items() if spec and spec.placement == "quota")
+    return Policy(
+        queues=queues,
+        declared=frozenset(specs.queues),
+        parents=frozenset(queue.parent for queue in specs.queues.values() if queue.parent),
+        recorded={name: record.spec.cluster for name, record in records.queues.items()},
+        frozen_queues=specs.frozen_queues,
+        renames=renames,
+        new_renames=new,
+        clusters=clusters,
+        halted=bool(specs.halted),
+        stale=specs.stale,
+        identities=snapshot.identities,
+        outages=snapshot.outages,
+        unaccounted_clusters=snapshot.unaccounted_clusters,
+        unserved=snapshot.unserved,
+        costs=Costs(snapshot.default_requests, snapshot.runtime_classes, autoscaled),
+        tree=QuotaTree(queues),
+    )
