@@ -1,13 +1,12 @@
 """The repository on this disk: a user's own, which is never repaired, or a private one in the cache, which is."""
 
-import fcntl
 import hashlib
 import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -43,12 +42,12 @@ class Clone:
     def __init__(self, name: str, path: Path, git: Git) -> None:
         self.name, self.path, self.git = name, path, git
         self.objects = Objects(git, name, self.suspect)
-        self._turn = threading.Lock()
+        self._write_lock = threading.Lock()
         self._changes = 0
 
     def change(self, action: Callable[[], T]) -> T:
         """Run something that writes, one at a time. It may be run twice. Readers never wait for it."""
-        with self._turn:
+        with self._write_lock:
             return action()
 
     def suspect(self) -> None:
@@ -141,12 +140,12 @@ class PrivateClone(Clone):
         super().__init__(location.url, path, Git(location.url, (f"--git-dir={path}", *location.options), environment))
         self._timeout = timeout
         self._suspicion = path / "suspect"
-        self._turn_file = path.with_suffix(".turn")
-        self.git.on_progress.append(self._turn_file.touch)
+        self._lock_file = path.with_suffix(".turn")
+        self.git.on_progress.append(self._lock_file.touch)
 
     def change(self, action: Callable[[], T]) -> T:
         try:
-            with self._turn, self._alone():
+            with self._write_lock, self._lock_out_processes():
                 # Nobody else is writing, so these were left by a process that was killed.
                 for path in self.partial_packs():
                     path.unlink(missing_ok=True)
@@ -177,26 +176,27 @@ class PrivateClone(Clone):
         if self.object_format() != wanted:
             self._create(wanted)
 
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Keep other processes out. The kernel drops this lock with its holder, so it is never stale.
+    def _lock_out_processes(self) -> AbstractContextManager[object]:
+        """Take the lock that keeps other processes out. The kernel drops it with its holder, so it is never stale.
 
-        The holder touches the file while a long transfer moves, and is waited for as long as it does.
+        The holder touches the lock file while a long transfer moves. So the time limit is not on the whole wait, but
+        on how long the file's modification time stays the same.
         """
+        # Commands that read a folder never take this lock, and need not pay for the import.
+        from filelock import FileLock, Timeout
+
+        first_seen: dict[int, float] = {}
+
+        def poll_for_silence() -> bool:
+            since = first_seen.setdefault(self._lock_file.stat().st_mtime_ns, time.monotonic())
+            return time.monotonic() - since > self._timeout
+
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        deadline, touched = 0.0, None
-        with self._turn_file.open("a") as file:
-            while True:
-                with suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                latest = os.fstat(file.fileno()).st_mtime_ns
-                if latest != touched:
-                    deadline, touched = time.monotonic() + self._timeout, latest
-                if time.monotonic() > deadline:
-                    raise NoAnswer(f"{self.name}: another process kept {self.path} for over {self._timeout:g} s")
-                time.sleep(0.02)
-            yield
+        try:
+            # The library's fallback for a file system without flock is a lock that can outlive its holder.
+            return FileLock(self._lock_file, fallback_to_soft=False).acquire(cancel_check=poll_for_silence)
+        except Timeout:
+            raise NoAnswer(f"{self.name}: another process kept {self.path} for over {self._timeout:g} s") from None
 
     def _mend(self, thorough: bool) -> bool:
         """Whether anything was wrong. A sound clone is kept: while the remote is down, it is all there is."""
