@@ -1,4 +1,4 @@
-"""Making a repository and committing to it, as a user would. Only the demo does this."""
+"""Makes a repository of specs and commits to it, as a user would. The demo is the only command that does."""
 
 from pathlib import Path
 
@@ -15,6 +15,8 @@ _IDENTITY = (
 
 
 class WorkTree:
+    """A folder in which Git commands run under a made-up identity, so that the user's Git need not be set up."""
+
     def __init__(self, path: Path) -> None:
         self._git = at(path)
 
@@ -22,5 +24,6 @@ class WorkTree:
         return self._git.text(*_IDENTITY, *arguments)
 
     def commit(self, message: str) -> None:
+        """Commit every file in the folder, whatever the user's ignore rules say."""
         self.run("add", "--all", "--force")
         self.run("commit", "--message", message)

@@ -1,6 +1,7 @@
-"""A Git repository that holds specs, whether a URL or a folder.
+"""A Git repository that holds specs, given as a URL or as a folder.
 
-Only `fetch`, `obtain`, `deepen` and `root` use the network.
+Of an open repository's methods, only `fetch`, `obtain`, `deepen` and `root` use the network, so the others work while
+the remote is unreachable.
 """
 
 import shutil
@@ -14,8 +15,7 @@ from reconciler.git.plumbing.location import Location, is_url, parse_url, redact
 from reconciler.git.plumbing.process import Git, GitFailed, at
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.specs.commits import CommitTree
-from reconciler.git.specs.history import History
-from reconciler.git.specs.moves import earlier_folder, folders_holding, spec_paths
+from reconciler.git.specs.moves import History, earlier_folder, folders_holding, spec_paths
 from reconciler.git.specs.revisions import COMMIT_ID, Revisions
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import SETTINGS_FILE, Origin, Tree
@@ -23,13 +23,15 @@ from reconciler.model.specs import SETTINGS_FILE, Origin, Tree
 __all__ = ["Repository", "is_url"]
 
 _UPSTREAM = "reconciler-upstream"
+"""The name under which a fork's upstream is tracked when it is given as a URL."""
 
 
 class Repository:
+    """A clone, its remote if it has one, and the folder within it that holds the specs."""
+
     def __init__(self, clone: Clone, remote: Remote | None, folder: str = "", *, forked: bool = False) -> None:
         self.clone, self.remote, self.folder = clone, remote, folder
-        self.name = clone.name
-        self.git_dir = clone.path
+        self.name, self.git_dir = clone.name, clone.path
         self.came_shallow = self.is_shallow
         """Whether it was shallow when it was opened, as a CI job's clone is."""
         self._prefix = f"{folder}/" if folder else ""
@@ -39,7 +41,11 @@ class Repository:
 
     @classmethod
     def open(cls, location: str, cache: Path, timeout: float = 60) -> "Repository | None":
-        """None if `location` is a folder that is in no repository, or if git is not installed."""
+        """The repository at a URL or around a folder.
+
+        None for a folder that is in no repository, or if Git is not installed. A URL gets a private clone in `cache`.
+        `timeout` is how many seconds a transfer may be silent.
+        """
         if not is_url(location):
             return cls._in_place(location, timeout) if shutil.which("git") and Path(location).is_dir() else None
         url = parse_url(location)
@@ -65,6 +71,7 @@ class Repository:
 
     @classmethod
     def _in_place(cls, location: str, timeout: float, login: Location | None = None) -> "Repository | None":
+        """The user's own clone around a folder, or None. `login` has credentials for a remote's URL."""
         path = Path(location).resolve()
         try:
             facts = at(path).text("rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-prefix")
@@ -72,9 +79,9 @@ class Repository:
             if "not a git repository" in str(error):
                 return None
             raise UsageError(str(error)) from None
-        own, common, prefix = facts.split("\n", 2)
+        git_dir, common, prefix = facts.split("\n", 2)
         top = path.parents[prefix.count("/") - 1] if prefix else path
-        options = ("-C", str(top), f"--git-dir={own}", *(login.options if login else ()))
+        options = ("-C", str(top), f"--git-dir={git_dir}", *(login.options if login else ()))
         clone = Clone(location, (path / common).resolve(), Git(location, options, login.environment if login else {}))
         name = _main_remote(clone.git)
         return cls(clone, Remote(clone, name, name, timeout) if name else None, prefix.removesuffix("/"))
@@ -86,10 +93,11 @@ class Repository:
         self.close()
 
     def close(self) -> None:
-        """End every child, also one that another thread is waiting for."""
+        """End every Git process, also one that another thread is waiting for."""
         self.clone.close()
 
     def head(self) -> str | None:
+        """The commit that is checked out, if there is one."""
         return self.clone.commit("HEAD")
 
     def fetch(self, ref: str | None) -> None:
@@ -101,24 +109,30 @@ class Repository:
             self.clone.change(lambda: remote.complete(commit, blobs))
 
     def resolve(self, ref: str | None) -> str:
-        """The commit, as last fetched."""
+        """The commit that a branch, tag or id stood for at the last fetch. None is the default branch."""
         return self._revisions.resolve(ref)
 
     def default_branch(self, applied_branch: str, applied_commit: str | None) -> str:
-        """The name of the one last resolved. Raises Unreachable if it is older than the branch that was applied."""
+        """The name of the default branch as last resolved.
+
+        Raises Unreachable if it is an old branch in place of the one that was applied.
+        """
         return self._revisions.default_branch(applied_branch, applied_commit)
 
     def tree(self, commit: str) -> Tree:
+        """The spec files of a commit. The listing is cached, and the next one starts from it."""
         tree = self._tree
-        if tree and tree.revision == commit:
-            return tree
-        # The previous commit may be gone, after a forced push or with a wiped cache.
-        with suppress(GitFailed):
-            tree = tree and CommitTree(self.clone, self._prefix, commit, tree)
         if tree is None or tree.revision != commit:
-            tree = CommitTree(self.clone, self._prefix, commit, None)
-        self._tree = tree
+            tree = self._tree = self._list(commit)
         return tree
+
+    def _list(self, commit: str) -> CommitTree:
+        """A new listing of a commit's spec files. It starts from the cached listing if it can, which is quicker."""
+        if previous := self._tree:
+            # The cached listing's commit may be gone, after a forced push or with a wiped cache.
+            with suppress(GitFailed):
+                return CommitTree(self.clone, self._prefix, commit, previous)
+        return CommitTree(self.clone, self._prefix, commit, None)
 
     def tree_in(self, folder: str, commit: str) -> Tree:
         """The spec files of any folder of the repository."""
@@ -129,17 +143,13 @@ class Repository:
         return folders_holding(files, spec_paths(self.clone, commit))
 
     def tree_at(self, commit: str, present: Tree) -> Tree | None:
-        """The files of `present` as of an earlier commit, wherever their folder lay. None if the clone lacks it.
+        """The spec files of an earlier commit, from wherever the folder of `present` was then.
 
-        What `tree` keeps is left alone.
+        None if the clone lacks the commit. The listing that `tree` has cached is left alone.
         """
         if not self.has(commit):
             return None
-        try:
-            # To start from the listing in hand is quicker, but its commit may be gone.
-            tree = CommitTree(self.clone, self._prefix, commit, self._tree)
-        except GitFailed:
-            tree = CommitTree(self.clone, self._prefix, commit, None)
+        tree = self._list(commit)
         mostly_kept = 2 * len(tree.files.keys() & present.files.keys()) > len(tree.files)
         if mostly_kept or SETTINGS_FILE in tree.files or present.revision is None:
             return tree
@@ -147,6 +157,7 @@ class Repository:
         return tree if folder == self.folder else self.tree_in(folder, commit)
 
     def has(self, commit: str) -> bool:
+        """Whether the text is the full id of a commit that the clone has."""
         return bool(COMMIT_ID.fullmatch(commit) and self.clone.commit(commit))
 
     def obtain(self, commit: str) -> None:
@@ -170,7 +181,7 @@ class Repository:
         return self.clone.git.ask("merge-base", first, second)
 
     def root(self, commit: str) -> str:
-        """The oldest first-parent commit."""
+        """The first commit of a commit's history, by first parents."""
         self.deepen(commit)
         return self.clone.git.text("rev-list", "--first-parent", "--max-parents=0", commit, "--")
 
@@ -191,19 +202,25 @@ class Repository:
         return redact(url).rstrip("/").removesuffix(".git")
 
     def origins(self, commit: str, paths: Collection[str]) -> Mapping[str, Origin]:
+        """For each of these spec files, the last commit that changed it, and that commit's author."""
         return self._history.origins(commit, paths)
 
     def versions(self, commit: str, path: str) -> Iterator[bytes | None]:
+        """The contents that a spec file has had, newest first. See `History.versions`."""
         return self._history.versions(commit, path)
 
 
 def _remotes(git: Git) -> set[str]:
-    """`git remote` would also list an origin that exists only as `remote.origin.prune` in a user's settings."""
+    """The names of the remotes that have a URL.
+
+    `git remote` would also list an origin that exists only as `remote.origin.prune` in a user's settings.
+    """
     keys = git.ask("config", "--name-only", "--get-regexp", r"^remote\..+\.url$") or ""
     return {key.removeprefix("remote.").removesuffix(".url") for key in keys.split("\n") if key}
 
 
 def _main_remote(git: Git) -> str | None:
+    """The remote to fetch from and push to: the only one, else `origin`, else the one that Git's settings name."""
     remotes = _remotes(git)
     if len(remotes) <= 1:
         return next(iter(remotes), None)

@@ -1,17 +1,17 @@
-"""The repository on this disk: a user's own, which is never repaired, or a private one in the cache, which is."""
+"""A repository on this disk: either a user's own, which is never repaired, or a private one in the cache, which is."""
 
 import hashlib
 import os
 import shutil
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from reconciler.git.plumbing.location import Location
-from reconciler.git.plumbing.objects import Objects
+from reconciler.git.plumbing.objects import Entry, Objects
 from reconciler.git.plumbing.process import Git, GitFailed, NoAnswer
 from reconciler.model.errors import Unreachable
 
@@ -39,21 +39,27 @@ _FSCK = (*(word for fault in _FAULTS_OF_HISTORY for word in ("-c", f"fsck.{fault
 
 
 class Clone:
+    """A repository on this disk. Used by itself, it is a user's own, so nothing in it is repaired or replaced."""
+
     def __init__(self, name: str, path: Path, git: Git) -> None:
         self.name, self.path, self.git = name, path, git
-        self.objects = Objects(git, name, self.suspect)
+        self.objects = Objects(git, name, self.note_failed_read)
         self._write_lock = threading.Lock()
         self._changes = 0
 
     def change(self, action: Callable[[], T]) -> T:
-        """Run something that writes, one at a time. It may be run twice. Readers never wait for it."""
+        """Run an action that writes to the clone, and return its result.
+
+        Such actions run one at a time, and readers never wait for them. A private clone runs an action a second time
+        after a repair.
+        """
         with self._write_lock:
             return action()
 
-    def suspect(self) -> None:
-        """Note that a read failed."""
+    def note_failed_read(self) -> None:
+        """Note that a read failed, so that a private clone is checked for damage at its next change."""
 
-    def grew(self) -> None:
+    def note_new_objects(self) -> None:
         """Note, within `change`, that objects were added.
 
         Git's own commands collect garbage when there is enough of it, and ours are told not to. So a process that
@@ -66,10 +72,11 @@ class Clone:
                 stated = self.git.lines("config", "--get-all", "gc.auto")[:-1]
                 self._collect(stated[-1] if stated else _GITS_THRESHOLD)
 
-    def expect(self, commit: str) -> None:
-        """Prepare, within `change`, for objects with ids like this one."""
+    def prepare_for(self, commit: str) -> None:
+        """Make the clone able to store a commit with an id of this length. Call it within `change`."""
 
     def object_format(self) -> str:
+        """The hash function of the clone's ids: `sha1` or `sha256`."""
         return self.git.text("rev-parse", "--show-object-format")
 
     def shallow_commits(self) -> set[str]:
@@ -94,21 +101,41 @@ class Clone:
         return set(self.path.glob("objects/pack/tmp_*"))
 
     def commit(self, revision: str) -> str | None:
+        """The id of the commit that a revision names, by Git's rules for names. None if the clone lacks it."""
         if not self.path.exists():
             return None
         return self.git.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
     def ref(self, name: str) -> str | None:
-        """Unlike `commit`, raises if the ref is there but cannot be read, and never guesses at another name."""
+        """The commit of the ref with exactly this name, or None if there is no such ref.
+
+        Unlike `commit`, it raises if the ref is there but cannot be read.
+        """
         if not self.path.exists():
             return None
         if self.git.ask("show-ref", "--quiet", "--verify", name) is None:
-            if self._hides(name):
+            if self._is_damaged_ref(name):
                 raise GitFailed(f"{self.name}: the ref {name} is damaged")
             return None
         return self.git.text("rev-parse", "--verify", f"{name}^{{commit}}")
 
+    def files(self, commit: str, folder: str = "") -> Iterator[tuple[str, Entry]]:
+        """The path and entry of every file that a commit has in a folder, at any depth."""
+        for row in self._fields("ls-tree", "-r", "-z", "--full-tree", commit, "--", *filter(None, [folder])):
+            facts, _, path = row.partition("\t")
+            mode, _, blob = facts.split()
+            yield path, Entry(mode, blob)
+
+    def diff(self, old: str, new: str, *folders: str, options: tuple[str, ...] = ()) -> Iterator[tuple[str, Entry]]:
+        """The path and new entry of every file that differs between two commits. A deleted file has mode 000000."""
+        command = ("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", *options)
+        rows = self._fields(*command, old, new, "--", *filter(None, folders))
+        for facts, path in zip(rows[::2], rows[1::2], strict=True):
+            _, mode, _, blob, _ = facts.split()
+            yield path, Entry(mode, blob)
+
     def contains(self, tip: str, commit: str) -> bool:
+        """Whether a commit is `tip` or one of its ancestors."""
         if tip == commit:
             return True
         known = self.commit(commit)
@@ -118,6 +145,9 @@ class Clone:
         self.git.close()
         self.objects.release()
 
+    def _fields(self, *command: str) -> list[str]:
+        return os.fsdecode(self.git.run(*command)).split("\0")[:-1]
+
     def _collect(self, threshold: str) -> None:
         """Collect garbage if there are more loose objects than that, or too many packs."""
         try:
@@ -125,22 +155,25 @@ class Clone:
         finally:
             self.objects.release()
 
-    def _hides(self, ref: str) -> bool:
-        """Git answers alike for a ref that is absent and one that is damaged, so a second look tells them apart."""
+    def _is_damaged_ref(self, ref: str) -> bool:
+        """Whether a ref that Git does not show is damaged. Git answers alike for one that is absent."""
         if (self.path / "reftable").is_dir():
             return self.git.ask("show-ref", "--exists", "HEAD") is None
         return (self.path / ref).is_file() and self.git.ask("symbolic-ref", "--quiet", ref) is None
 
 
 class PrivateClone(Clone):
+    """The bare clone of a URL in the cache. Processes may share it, and it is made anew if it is damaged."""
+
     def __init__(self, location: Location, cache: Path, timeout: float) -> None:
         path = cache.absolute() / f"{hashlib.sha256(os.fsencode(location.url)).hexdigest()[:24]}.git"
-        # Damage is found and mended in refs that are files. An older Git would refuse `init --ref-format`.
+        # Damage is found and repaired in refs that are files. An older Git would refuse `init --ref-format`.
         environment = location.environment | {"GIT_DEFAULT_REF_FORMAT": "files"}
         super().__init__(location.url, path, Git(location.url, (f"--git-dir={path}", *location.options), environment))
         self._timeout = timeout
-        self._suspicion = path / "suspect"
+        self._damage_marker = path / "suspect"
         self._lock_file = path.with_suffix(".turn")
+        """Every release that shares the cache must lock the same file, so its name stays."""
         self.git.on_progress.append(self._lock_file.touch)
 
     def change(self, action: Callable[[], T]) -> T:
@@ -149,29 +182,29 @@ class PrivateClone(Clone):
                 # Nobody else is writing, so these were left by a process that was killed.
                 for path in self.partial_packs():
                     path.unlink(missing_ok=True)
-                if not self.path.exists() or self._suspicion.exists():
-                    self._mend(thorough=True)
+                if not self.path.exists() or self._damage_marker.exists():
+                    self._repair(thorough=True)
                 try:
                     return action()
                 except Unreachable as error:
-                    if not self._mend(thorough=isinstance(error, GitFailed)):
+                    if not self._repair(thorough=isinstance(error, GitFailed)):
                         raise
                 return action()
         except OSError as error:
             raise Unreachable(f"{self.name}: cannot use the cache {self.path.parent}: {error.strerror}") from None
 
-    def suspect(self) -> None:
-        # On disk, so that the next command mends the clone if this one ends first.
+    def note_failed_read(self) -> None:
+        # On disk, so that the next command repairs the clone if this one ends first.
         with suppress(OSError):
-            self._suspicion.touch()
+            self._damage_marker.touch()
 
-    def grew(self) -> None:
+    def note_new_objects(self) -> None:
         if self._changes % _CHANGES_BETWEEN_COLLECTIONS == 0:
             with suppress(GitFailed):
                 self._collect(_PRIVATE_THRESHOLD)
         self._changes += 1
 
-    def expect(self, commit: str) -> None:
+    def prepare_for(self, commit: str) -> None:
         wanted = "sha256" if len(commit) == _SHA256_DIGITS else "sha1"
         if self.object_format() != wanted:
             self._create(wanted)
@@ -198,8 +231,11 @@ class PrivateClone(Clone):
         except Timeout:
             raise NoAnswer(f"{self.name}: another process kept {self.path} for over {self._timeout:g} s") from None
 
-    def _mend(self, thorough: bool) -> bool:
-        """Whether anything was wrong. A sound clone is kept: while the remote is down, it is all there is."""
+    def _repair(self, *, thorough: bool) -> bool:
+        """Remove Git's stale lock files, replace a damaged clone, and return whether anything was wrong.
+
+        A sound clone is kept: while the remote is down, it is all there is.
+        """
         stale = list(self.path.rglob("*.lock"))
         for lock in stale:
             lock.unlink(missing_ok=True)
@@ -208,7 +244,7 @@ class PrivateClone(Clone):
         except GitFailed:
             self._create("sha1")
             return True
-        self._suspicion.unlink(missing_ok=True)
+        self._damage_marker.unlink(missing_ok=True)
         return bool(stale)
 
     def _create(self, object_format: str) -> None:

@@ -1,4 +1,4 @@
-"""Git URLs. A credential is split off at once, so that the rest can be shown and stored."""
+"""Parses Git URLs. A credential is split off at once, so that the rest can be shown and stored."""
 
 import re
 from dataclasses import dataclass, field
@@ -10,25 +10,33 @@ _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]*)://(?:(?P<user>.*)@)?(?P<
 _SCP_LIKE = re.compile(r"[^/:]+:")
 _SCHEMES = ("https", "http", "ssh", "git+ssh", "git", "file")
 _HELPER = '!f() { printf "username=%s\\npassword=%s\\n" "$RECONCILER_URL_USER" "$RECONCILER_URL_PASSWORD"; }; f'
+"""A Git credential helper that answers from the environment, which keeps a password off the command line."""
 
 
 @dataclass(frozen=True)
 class Location:
+    """A URL with no secret in it, and the options and environment variables that give Git its credential."""
+
     url: str
     options: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 def is_url(location: str) -> bool:
-    """Git's rule: a colon before the first slash. Write a folder with a colon in its name as `./a:b`."""
+    """Whether a location is a URL and not a folder.
+
+    Git's rule is a colon before the first slash, so write a folder with a colon in its name as `./a:b`.
+    """
     return bool(_SCP_LIKE.match(location))
 
 
 def redact(text: str) -> str:
+    """The text without the user names and passwords of the URLs in it."""
     return re.sub(r"://\S*@", "://", text)
 
 
 def parse_url(location: str) -> Location:
+    """Split a URL from its credential. Raises UsageError if Git could read it as an option or a remote helper."""
     parts = _URL.fullmatch(location)
     if parts is None:
         if location.startswith("-") or re.match(r"[^/:\[]+:(:|[^/]*@)", location):

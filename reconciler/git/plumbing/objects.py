@@ -1,4 +1,4 @@
-"""Reading objects through two long-lived `git cat-file` children, so that a look-up starts no process.
+"""Reads a clone's objects through two long-lived `git cat-file` processes, so that a look-up starts none.
 
 An object that should be there and is not is always an error: it must never read as an absent file.
 """
@@ -18,6 +18,8 @@ _FOLDER = "40000"
 
 
 class Entry(NamedTuple):
+    """One entry of a Git tree: its file mode, and the id of its object."""
+
     mode: str
     id: str
 
@@ -39,15 +41,19 @@ class Entry(NamedTuple):
 
 
 class Objects:
+    """The blobs, trees and commits of one clone. Any thread may read them. `on_damage` is told of a failed read."""
+
     def __init__(self, git: Git, name: str, on_damage: Callable[[], None]) -> None:
         self._git, self._name, self._on_damage = git, name, on_damage
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._children: dict[str, Any] = {}
 
     def read(self, ids: Sequence[str]) -> Iterator[bytes]:
+        """The content of each object, in the order of the ids."""
         return (content for _, content in self._answers("--batch", ids))
 
     def sizes(self, ids: Sequence[str]) -> Iterator[int]:
+        """The size of each object in bytes, without reading its content."""
         return (size for size, _ in self._answers("--batch-check", ids))
 
     def root(self, commit: str) -> str:
@@ -55,32 +61,33 @@ class Objects:
         return next(self.read([commit])).partition(b"\n")[0].removeprefix(b"tree ").decode()
 
     def entries(self, tree: str) -> dict[str, Entry]:
+        """The entries of a tree, by name."""
         # Some tools write a folder's mode with a leading zero.
         found = re.findall(rb"0?(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), next(self.read([tree])), re.DOTALL)
         return {os.fsdecode(name): Entry(mode.decode(), raw.hex()) for mode, name, raw in found}
 
     def find(self, commit: str, path: str) -> Entry | None:
+        """The entry at a path in a commit, if there is one."""
         entry: Entry | None = Entry(_FOLDER, self.root(commit))
         for name in path.split("/"):
             entry = self.entries(entry.id).get(name) if entry and entry.is_folder else None
         return entry
 
     def file(self, commit: str, path: str) -> bytes | None:
+        """The content of the file at a path in a commit. None if no regular file is there."""
         entry = self.find(commit, path)
         return next(self.read([entry.id])) if entry and entry.is_file else None
 
     def release(self) -> None:
-        """End the children, and with them their hold on old packs. The next read starts new ones."""
+        """End the `cat-file` processes, which hold old packs open. The next read starts new ones."""
         with self._lock:
-            self._release()
-
-    def _release(self) -> None:
-        while self._children:
-            _, child = self._children.popitem()
-            with suppress(OSError), child.proc as process:
-                process.kill()
+            while self._children:
+                _, child = self._children.popitem()
+                with suppress(OSError), child.proc as process:
+                    process.kill()
 
     def _answers(self, mode: str, ids: Sequence[str]) -> Iterator[tuple[int, bytes]]:
+        """The size and content of each object. Raises GitFailed for one that is missing or damaged."""
         for start in range(0, len(ids), _BATCH):
             batch = ids[start : start + _BATCH]
             with self._lock:
@@ -92,6 +99,7 @@ class Objects:
             yield from answers
 
     def _exchange(self, mode: str, ids: Sequence[str]) -> list[tuple[int, bytes]]:
+        """Ask one `cat-file` process about a batch of objects. Empty if any answer is bad."""
         answers: list[tuple[int, bytes]] = []
         try:
             if mode not in self._children:
@@ -110,5 +118,5 @@ class Objects:
             return []
         finally:
             if len(answers) < len(ids):
-                self._release()
+                self.release()
         return answers

@@ -1,4 +1,4 @@
-"""Talking to the remote. Call these within `Clone.change`.
+"""Lists, fetches from and pushes to a clone's remote.
 
 Every fetch starts from a listing, because `git fetch` fails alike for a missing branch and an unreachable remote.
 """
@@ -18,13 +18,20 @@ _NOTHING_ELSE = (
     "--no-write-fetch-head",
     "--refmap=",
 )
+"""The options that keep a fetch to the refs that it names, whatever the user's settings say."""
 
 
 class Remote:
+    """The remote of a clone. Call the methods that use the network within `Clone.change`.
+
+    `address` is what Git is given: a URL, or the name of a configured remote. `name` is its folder in `refs/remotes`.
+    """
+
     def __init__(self, clone: Clone, address: str, name: str, timeout: float) -> None:
         self._clone, self.address, self.name, self._timeout = clone, address, name, timeout
 
     def tracking(self, branch: str) -> str:
+        """The local ref that holds what was last fetched of a branch."""
         return f"refs/remotes/{self.name}/{branch}"
 
     def refs(self, *patterns: str) -> tuple[dict[str, str], str | None]:
@@ -38,9 +45,10 @@ class Remote:
         return {ref: value for value, ref in rows if not value.startswith("ref: ")}, next(iter(heads), None)
 
     def tip(self, branch: str) -> str | None:
+        """The commit that a branch has on the remote now, or None if there is no such branch."""
         return self.refs(f"refs/heads/{branch}")[0].get(f"refs/heads/{branch}")
 
-    def mirror(self, source: str, target: str, wanted: str | None, *, history: bool = True) -> None:
+    def sync_ref(self, source: str, target: str, wanted: str | None, *, history: bool = True) -> None:
         """Make the local ref `target` follow the remote's `source`, which was listed at `wanted`.
 
         Without `history`, a ref that is new gets its last commit alone, which leaves the clone shallow.
@@ -50,17 +58,17 @@ class Remote:
             if current:
                 self._clone.git.run("update-ref", "-d", target)
         elif current is None:
-            self._clone.expect(wanted)
-            self._make_room(target)
+            self._clone.prepare_for(wanted)
+            self._delete_conflicting_refs(target)
             self._fetch([f"+{source}:{target}"], *(() if history else ("--depth=1",)))
         elif current != wanted:
             self._fetch([f"+{source}:{target}"])
         else:
-            # A clone that is damaged fails here, while it can still be mended.
+            # A clone that is damaged fails here, while it can still be repaired.
             self._clone.objects.entries(self._clone.objects.root(wanted))
 
     def obtain(self, commit: str, *, history: bool = True) -> None:
-        """Try for a commit by its id. A host may refuse, so the caller looks whether it came."""
+        """Try to fetch a commit by its id. A host may refuse, so the caller checks whether it came."""
         with suppress(GitFailed):
             self._fetch([commit], *(() if history else ("--depth=1",)))
 
@@ -94,13 +102,17 @@ class Remote:
         settings = ("-c", f"remote.{self.name}.mirror=false", "-c", "push.pushOption=")
         self._run(*settings, "push", *options, lease, "--", self.address, f"{new}:{ref}")
 
-    def _make_room(self, target: str) -> None:
-        """`a` and `a/b` cannot both be refs, so one that stands in the way is gone from the remote."""
+    def _delete_conflicting_refs(self, target: str) -> None:
+        """Delete the refs whose names rule out `target`.
+
+        Git cannot have both `a` and `a/b`, so the remote no longer has them.
+        """
         for ref in self._clone.git.lines("for-each-ref", "--format=%(refname)", "/".join(target.split("/")[:3])):
             if ref.startswith(f"{target}/") or target.startswith(f"{ref}/"):
                 self._clone.git.run("update-ref", "--no-deref", "-d", ref)
 
     def _missing(self, commit: str) -> list[str]:
+        """The ids of the objects of a commit that a partial clone lacks."""
         rows = self._clone.git.lines(
             "rev-list", "--objects", "--no-object-names", "--no-walk", "--missing=print", commit, "--"
         )
@@ -117,7 +129,7 @@ class Remote:
             for path in self._clone.partial_packs() - before:
                 path.unlink(missing_ok=True)
             raise
-        self._clone.grew()
+        self._clone.note_new_objects()
 
     def _run(self, *args: str, stdin: bytes = b"") -> bytes:
         return self._clone.git.transfer(*args, stdin=stdin, silence=self._timeout)

@@ -14,58 +14,51 @@ from reconciler.git.specs.files import (
     SUBMODULE,
     TOO_LARGE,
     blob_id,
-    follow,
     listed_as,
     printable,
-    unless_pointer,
+    resolve_links,
+    unless_lfs_pointer,
 )
 from reconciler.model.specs import MAX_FILE_BYTES, Unreadable, is_spec_path
 
 
 class CommitTree:
+    """The `Tree` of the spec files that a commit has under `prefix`.
+
+    Given a `previous` one, it lists only what differs.
+    """
+
     def __init__(self, clone: Clone, prefix: str, commit: str, previous: "CommitTree | None") -> None:
         self.revision = commit
         self._clone, self._prefix = clone, prefix
         self.files: dict[str, str] = dict(previous.files) if previous else {}
         self._links: set[str] = set(previous._links) if previous else set()
         self._refused: dict[str, Unreadable] = dict(previous._refused) if previous else {}
+        entries = clone.diff(previous.revision, commit, prefix) if previous else clone.files(commit, prefix)
         try:
-            for path, entry in self._changed_since(previous.revision) if previous else self._listed():
+            for full_path, entry in entries:
+                path = full_path.removeprefix(prefix)
                 if is_spec_path(path):
                     self._enter(path, entry)
                 elif folder := listed_as(path):
                     self._enter_folder(folder, entry)
         except GitFailed:
-            clone.suspect()
+            clone.note_failed_read()
             raise
         self._follow_links()
 
     def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]:
+        """Each path with its content, or with the reason why it is not read."""
         wanted = list(paths)
         objects = self._clone.objects
         blobs = [self.files[path] for path in wanted if path not in self._refused]
         large = {blob for blob, size in zip(blobs, objects.sizes(blobs), strict=True) if size > MAX_FILE_BYTES}
-        contents = map(unless_pointer, objects.read([blob for blob in blobs if blob not in large]))
+        contents = map(unless_lfs_pointer, objects.read([blob for blob in blobs if blob not in large]))
         for path in wanted:
             yield path, self._refused.get(path) or (TOO_LARGE if self.files[path] in large else next(contents))
 
-    def _rows(self, *command: str) -> list[str]:
-        output = self._clone.git.run(*command, "--", *filter(None, [self._prefix]))
-        return os.fsdecode(output).split("\0")[:-1]
-
-    def _listed(self) -> Iterator[tuple[str, Entry]]:
-        for row in self._rows("ls-tree", "-r", "-z", "--full-tree", self.revision):
-            facts, _, path = row.partition("\t")
-            mode, _, blob = facts.split()
-            yield path.removeprefix(self._prefix), Entry(mode, blob)
-
-    def _changed_since(self, commit: str) -> Iterator[tuple[str, Entry]]:
-        rows = self._rows("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev", commit, self.revision)
-        for facts, path in zip(rows[::2], rows[1::2], strict=True):
-            _, mode, _, blob, _ = facts.split()
-            yield path.removeprefix(self._prefix), Entry(mode, blob)
-
     def _enter(self, path: str, entry: Entry) -> None:
+        """Bring the listing up to date for a spec file that was added, changed or deleted."""
         name = printable(path)
         self._links.discard(name)
         self._refused.pop(name, None)
@@ -81,7 +74,10 @@ class CommitTree:
             self.files[name] = entry.id
 
     def _enter_folder(self, folder: str, entry: Entry) -> None:
-        """Only a link or a submodule is listed, since a folder of specs may have become one."""
+        """Bring the listing up to date for a path that is no spec file.
+
+        Only a link or a submodule is listed, since a folder of specs may have become one.
+        """
         if entry.is_link or entry.is_submodule:
             self._refuse(folder, LINKED_FOLDER if entry.is_link else SUBMODULE)
         else:
@@ -92,6 +88,7 @@ class CommitTree:
         self.files[path], self._refused[path] = blob_id(reason), reason
 
     def _follow_links(self) -> None:
+        """Give each link the id of the file that it leads to. That file may have changed while the link has not."""
         objects = self._clone.objects
         find = cache(lambda path: objects.find(self.revision, self._prefix + path))
 
@@ -100,7 +97,7 @@ class CommitTree:
             return os.fsdecode(next(objects.read([entry.id]))) if entry and entry.is_link else None
 
         for link in sorted(self._links):
-            target = follow(link, target_of)
+            target = resolve_links(link, target_of)
             if isinstance(target, Unreadable):
                 self._refuse(link, target)
             elif (entry := find(target)) and entry.is_file:

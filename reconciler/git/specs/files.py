@@ -1,4 +1,7 @@
-"""The rules for odd files, in one place so that a folder and a commit of it read alike."""
+"""The rules for links, submodules, Git LFS, large files and bad names among the specs.
+
+They are in one place so that a folder and a commit of it read alike.
+"""
 
 import hashlib
 import os
@@ -8,7 +11,7 @@ from reconciler.model.specs import MAX_FILE_BYTES, Unreadable, is_spec_path
 
 TOO_LARGE = Unreadable(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB. Split it, or list it under `ignore`")
 BAD_NAME = Unreadable("the file's name is not UTF-8. Rename it")
-BROKEN_LINK = Unreadable("the link does not lead to a file. Mend it or remove it")
+BROKEN_LINK = Unreadable("the link does not lead to a file. Fix it or remove it")
 OUTWARD_LINK = Unreadable("the link leads out of the specs' folder, so it is not followed. Put the file itself here")
 IN_LFS = Unreadable("the file is kept in Git LFS, which is not read. Commit the file itself, or list it under `ignore`")
 LINKED_FOLDER = Unreadable("a link in the place of a folder is not followed. Put the files there, or delete the link")
@@ -19,13 +22,16 @@ _MAX_LINKS = 40
 
 
 def blob_id(content: bytes | Unreadable, object_format: str = "sha1") -> str:
-    """What cannot be read gets an id that no blob has."""
+    """The id that Git gives a file with this content. A file that cannot be read gets an id that no blob has."""
     data = content.message.encode() if isinstance(content, Unreadable) else b"blob %d\0%b" % (len(content), content)
     return hashlib.new(object_format, data, usedforsecurity=False).hexdigest()
 
 
-def unless_pointer(content: bytes) -> bytes | Unreadable:
-    """A pointer is valid YAML that declares nothing, so it would read as the removal of the file's jobs."""
+def unless_lfs_pointer(content: bytes) -> bytes | Unreadable:
+    """The content, or an error if it is a Git LFS pointer.
+
+    A pointer is valid YAML that declares nothing, so it would read as the removal of the file's jobs.
+    """
     return IN_LFS if content.startswith(_LFS_POINTER) else content
 
 
@@ -40,11 +46,11 @@ def listed_as(path: str) -> str | None:
 
 
 def printable(path: str) -> str:
-    """The path itself, unless it is not UTF-8."""
+    """The path, with escapes for any bytes that are not UTF-8."""
     return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
 
 
-def follow(path: str, target_of: Callable[[str], str | None]) -> str | Unreadable:
+def resolve_links(path: str, target_of: Callable[[str], str | None]) -> str | Unreadable:
     """The path with every link resolved. `target_of` gives None for what is not a link."""
     reached: list[str] = []
     ahead = path.split("/")
@@ -57,12 +63,15 @@ def follow(path: str, target_of: Callable[[str], str | None]) -> str | Unreadabl
             return OUTWARD_LINK
         if name == "..":
             reached.pop()
-        elif (target := target_of("/".join([*reached, name]))) is None:
+            continue
+        target = target_of("/".join([*reached, name]))
+        if target is None:
             reached.append(name)
         elif target.startswith("/"):
             return OUTWARD_LINK
-        elif (links := links + 1) > _MAX_LINKS:
+        elif links == _MAX_LINKS:
             return BROKEN_LINK
         else:
+            links += 1
             ahead[:0] = target.split("/")
     return "/".join(reached)

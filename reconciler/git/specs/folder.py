@@ -14,10 +14,10 @@ from reconciler.git.specs.files import (
     SUBMODULE,
     TOO_LARGE,
     blob_id,
-    follow,
     listed_as,
     printable,
-    unless_pointer,
+    resolve_links,
+    unless_lfs_pointer,
 )
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import MAX_FILE_BYTES, Tree, Unreadable, is_spec_path
@@ -25,6 +25,8 @@ from reconciler.model.specs import MAX_FILE_BYTES, Tree, Unreadable, is_spec_pat
 
 @dataclass(frozen=True)
 class _FolderTree:
+    """A `Tree` whose contents are all in memory."""
+
     revision: str | None
     files: Mapping[str, str]
     contents: Mapping[str, bytes | Unreadable]
@@ -34,6 +36,7 @@ class _FolderTree:
 
 
 def working_tree(path: Path, revision: str | None = None) -> Tree:
+    """The spec files in a folder on disk, at any depth. `revision` is the commit that is checked out there, if any."""
     contents: dict[str, bytes | Unreadable] = {}
     folders, submodules = [""], _submodules(path)
     while folders:
@@ -76,12 +79,13 @@ def _submodules(path: Path) -> set[Path]:
 
 
 def _content(root: Path, name: str, entry: os.DirEntry[str]) -> bytes | Unreadable:
+    """The content of one spec file or link, or the reason why it is not read."""
     if printable(name) != name:
         return BAD_NAME
     try:
         if not entry.is_symlink():
             return _read(entry.path, entry.stat())
-        target = follow(name, lambda step: str((root / step).readlink()) if (root / step).is_symlink() else None)
+        target = resolve_links(name, lambda step: str((root / step).readlink()) if (root / step).is_symlink() else None)
         if isinstance(target, Unreadable):
             return target
         file = root / target
@@ -91,9 +95,13 @@ def _content(root: Path, name: str, entry: os.DirEntry[str]) -> bytes | Unreadab
 
 
 def _read(path: str, facts: os.stat_result) -> bytes | Unreadable:
+    """The content of a regular file.
+
+    It is opened so that a link or a pipe that has just replaced it is not followed or waited for.
+    """
     if not stat.S_ISREG(facts.st_mode):
         return Unreadable("this is a pipe, a socket or a device, not a file. Remove it")
     if facts.st_size > MAX_FILE_BYTES:
         return TOO_LARGE
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
-        return unless_pointer(file.readall())
+        return unless_lfs_pointer(file.readall())

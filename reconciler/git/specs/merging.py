@@ -1,5 +1,6 @@
-"""The spec files that a merge would give. It works file by file, so that a working tree will do and nothing is written
-to the repository.
+"""The spec files that merging a branch into its base would give.
+
+The merge works file by file, so that the branch may be a working tree, and nothing is written to the repository.
 """
 
 import tempfile
@@ -16,6 +17,8 @@ CONFLICT = Unreadable("the base has changed, moved or removed this file too. Mer
 
 @dataclass(frozen=True)
 class Merged:
+    """The `Tree` that a merge gives: the files of `base`, with `edits` in place of some."""
+
     revision: str | None
     files: Mapping[str, str]
     base: Tree
@@ -23,6 +26,7 @@ class Merged:
 
     @property
     def touched(self) -> set[str]:
+        """The paths that the merge adds, changes or deletes."""
         return self.edits.keys() | (self.base.files.keys() - self.files.keys())
 
     def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]:
@@ -73,6 +77,7 @@ def _with_line_feeds(content: bytes | Unreadable) -> bytes | Unreadable:
 
 
 def _merge_file(path: str, trees: tuple[Tree, ...]) -> bytes | Unreadable:
+    """Git's merge of one file, or CONFLICT. `trees` are the head, the ancestor and the base, in that order."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for index, tree in enumerate(trees):

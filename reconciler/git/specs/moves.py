@@ -1,18 +1,72 @@
-"""Where a folder of specs lay at an earlier commit. Git records no moves, so this goes by the paths of its files."""
+"""What Git's history says of the specs: who last changed a file, what it held before, and where its folder was."""
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.specs.files import printable
-from reconciler.model.specs import is_spec_path
+from reconciler.model.specs import MAX_FILE_BYTES, Origin, is_spec_path
+
+_MAX_VERSIONS = 50
+# `git log` heeds a user's settings for display, and fails if `diff.orderFile` names a file that is not there.
+_LOG = ("-c", "log.follow=false", "log", "--no-show-signature", f"-O{os.devnull}")
+
+
+class History:
+    """The history of the spec files under `prefix`."""
+
+    def __init__(self, clone: Clone, prefix: str) -> None:
+        self._clone, self._prefix = clone, prefix
+        self._origins: tuple[str | None, dict[str, Origin]] = (None, {})
+
+    def origins(self, commit: str, paths: Collection[str]) -> Mapping[str, Origin]:
+        """For each path, the last commit that changed it, and that commit's author.
+
+        The answers are cached, so a later commit costs only the commits in between.
+        """
+        known, origins = self._origins
+        if known != commit:
+            if known and self._clone.contains(commit, known):
+                origins = origins | self._last_changes(f"{known}..{commit}")
+            else:
+                origins = self._last_changes(commit)
+            self._origins = (commit, origins)
+        return {path: origins[path] for path in paths if path in origins}
+
+    def versions(self, commit: str, path: str) -> Iterator[bytes | None]:
+        """A file's contents through history, newest first. None where it did not exist, empty where it is not read."""
+        objects, file = self._clone.objects, self._prefix + path
+        history = self._clone.git.lines(
+            "rev-list", "--first-parent", f"--max-count={_MAX_VERSIONS}", commit, "--", file
+        )
+        for version in history:
+            entry = objects.find(version, file)
+            if entry and entry.is_file and next(objects.sizes([entry.id])) <= MAX_FILE_BYTES:
+                yield next(objects.read([entry.id]))
+            else:
+                yield b"" if entry else None
+
+    def _last_changes(self, span: str) -> dict[str, Origin]:
+        """The newest change to each file within a range of commits."""
+        # -c names a merge only for the files that it changed itself, so authors are credited and not who merged.
+        options = ("-z", "-c", "--root", "--name-only", "--no-renames", "--topo-order", "--encoding=UTF-8")
+        output = self._clone.git.run(*_LOG, *options, "--format=/%H %an", span, "--", *filter(None, [self._prefix]))
+        origins: dict[str, Origin] = {}
+        origin = Origin()
+        for row in output.split(b"\0"):
+            # No path starts with a slash.
+            if row.startswith(b"/"):
+                commit, _, author = row[1:].decode(errors="replace").partition(" ")
+                origin = Origin(commit, author)
+            elif row:
+                origins.setdefault(printable(os.fsdecode(row.removeprefix(b"\n")).removeprefix(self._prefix)), origin)
+        return origins
 
 
 def spec_paths(clone: Clone, commit: str) -> set[str]:
     """The path of every file in the whole repository that could hold specs."""
-    rows = os.fsdecode(clone.git.run("ls-tree", "-r", "-z", "--name-only", "--full-tree", commit)).split("\0")
-    return {printable(path) for path in rows if is_spec_path(path.rpartition("/")[2])}
+    return {printable(path) for path, _ in clone.files(commit) if is_spec_path(path.rpartition("/")[2])}
 
 
 def folders_holding(files: Collection[str], paths: Iterable[str]) -> Counter[str]:
@@ -25,7 +79,10 @@ def folders_holding(files: Collection[str], paths: Iterable[str]) -> Counter[str
 
 
 def earlier_folder(clone: Clone, folder: str, files: Collection[str], then: str, now: str) -> str:
-    """Where the `files` that are in `folder` at the commit `now` lay at the commit `then`."""
+    """The folder that held, at the commit `then`, the `files` that are in `folder` at the commit `now`.
+
+    Git records no moves, so this goes by the paths of the files.
+    """
     before = spec_paths(clone, then)
     stayed = folders_holding(files, before)[folder]
     left = folders_holding(files, sorted(before - spec_paths(clone, now)))

@@ -1,8 +1,15 @@
-"""Which commit a branch, tag or id stands for. Fetching and resolving are apart, so resolving works in an outage."""
+"""Finds the commit that a branch, a tag or an id stands for.
+
+Fetching and resolving are apart, so that resolving works while the remote is unreachable.
+
+An older branch lacks newer files, which would read as the removal of their jobs. So no branch may silently take the
+place of another. Four checks see to that, since each has evidence that the others lack: `_fetch_default` has the
+clone's last fetch of the default branch, `_fetch_named` its last fetch of a `--ref`, `_unless_switched` what this
+process last read where there is no remote, and `default_branch` the records, which are all that a new clone has.
+"""
 
 import re
 import shlex
-from typing import NamedTuple
 
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.process import NoAnswer
@@ -18,35 +25,35 @@ _USUAL = ("main", "master")
 _PUSH_IT = "Push that branch again, or name a branch with --ref"
 
 
-class _Branch(NamedTuple):
-    name: str
-    commit: str
-
-
 class Revisions:
+    """The branches, tags and commits of one clone. A ref of None stands for the default branch."""
+
     def __init__(self, clone: Clone, remote: Remote | None, *, forked: bool = False) -> None:
         """If `forked`, the clone is of a fork of the remote, so its own branches say nothing of the remote's."""
         self._clone, self._remote, self._forked = clone, remote, forked
         self._answered: set[str | None] = set()
-        self._last_default: _Branch | None = None
-        """The default branch as it was last resolved."""
+        """The refs that the remote has answered for. Until it has, a local branch is not taken for the remote's."""
+        self._last_default: tuple[str, str] | None = None
+        """The name and the commit of the default branch as it was last resolved."""
         self._head_is_absent = False
         """Whether the remote's HEAD named a branch that it did not have, at the last fetch."""
 
     def fetch(self, ref: str | None) -> None:
-        _check(ref)
+        """Bring the clone's copy of a ref up to date, if there is a remote."""
+        _check_name(ref)
         if remote := self._remote:
             self._clone.change(lambda: self._fetch_named(remote, ref) if ref else self._fetch_default(remote))
             self._answered.add(ref)
 
     def resolve(self, ref: str | None) -> str:
-        _check(ref)
-        heard = self._remote is None or ref in self._answered
-        commit = self._named(ref, heard) if ref else self._default(heard)
+        """The commit of a ref as last fetched. It is a UsageError only if the remote has said that there is none."""
+        _check_name(ref)
+        answered = self._remote is None or ref in self._answered
+        commit = self._named(ref, answered) if ref else self._default(answered)
         if commit:
             return commit
         name = self._clone.name
-        if not heard:
+        if not answered:
             raise Unreachable(f"{name}: {ref or 'the default branch'} has not been fetched from the remote yet")
         if ref:
             raise UsageError(f"{name} has no branch, tag or commit named {ref!r}.")
@@ -74,9 +81,11 @@ class Revisions:
         return name
 
     def _head_names_none(self) -> bool:
+        """Whether HEAD is not known to name a branch that exists, so that the default branch is a guess."""
         return not (self._noted_default(self._remote) if self._remote else self._clone.commit("HEAD"))
 
     def _fetch_default(self, remote: Remote) -> None:
+        """Fetch the default branch, and note its name. Raises NoAnswer if an older one would take its place."""
         listed, head = remote.refs("HEAD", "refs/heads/*")
         tips = {ref.removeprefix("refs/heads/"): tip for ref, tip in listed.items() if ref.startswith("refs/heads/")}
         named = (head or "").removeprefix("refs/heads/")
@@ -89,14 +98,14 @@ class Revisions:
             if branch not in tips:
                 continue
             tracking = remote.tracking(branch)
-            remote.mirror(f"refs/heads/{branch}", tracking, tips[branch])
+            remote.sync_ref(f"refs/heads/{branch}", tracking, tips[branch])
             tip = self._clone.ref(tracking) or tips[branch]
             if is_status_commit(self._clone.objects, tip):
                 continue
             # Where HEAD was left at `master`, pushing an old branch of that name is enough to make it the default.
             is_chosen = branch == named and (before, branch) != _USUAL and (before in tips or not last_tip)
             if before and before != branch and not is_chosen and not (last_tip and self._clone.contains(tip, last_tip)):
-                raise NoAnswer(self._no_switch(remote, before, branch))
+                raise NoAnswer(self._switch_refusal(remote, before, branch))
             is_guess = branch == "master" and branch != named and before in (None, branch)
             if not is_guess and self._noted_default(remote) != branch:
                 self._clone.git.run("symbolic-ref", remote.tracking("HEAD"), tracking)
@@ -110,9 +119,11 @@ class Revisions:
         return head.removeprefix(remote.tracking("")) if head else None
 
     def _usual_default(self, remote: Remote) -> str | None:
+        """`main` or else `master`, if the clone has fetched one."""
         return next((name for name in _USUAL if self._clone.ref(remote.tracking(name))), None)
 
-    def _no_switch(self, remote: Remote, before: str, offered: str) -> str:
+    def _switch_refusal(self, remote: Remote, before: str, offered: str) -> str:
+        """The error for a default branch that is not followed, with the command that switches to it."""
         switch = ["git", f"--git-dir={self._clone.path}", "symbolic-ref", *map(remote.tracking, ("HEAD", offered))]
         return (
             f"{self._clone.name}: the remote offers {offered} in place of the default branch {before}, and {offered} "
@@ -121,6 +132,7 @@ class Revisions:
         )
 
     def _fetch_named(self, remote: Remote, ref: str) -> None:
+        """Fetch what `--ref` names, which may be a branch, a tag or a commit."""
         if COMMIT_ID.fullmatch(ref) and self._clone.commit(ref):
             return
         name = _short(ref.removeprefix("refs/remotes/")).removeprefix(f"{remote.name}/")
@@ -129,46 +141,49 @@ class Revisions:
             return
         branch, tag = f"refs/heads/{name}", f"refs/tags/{name}"
         listed, _ = remote.refs(branch, tag, f"{tag}^{{}}")
-        if (
-            branch not in listed
-            and not ref.startswith("refs/tags/")
-            and (last := self._clone.ref(remote.tracking(name)))
-        ):
+        is_absent = branch not in listed and not ref.startswith("refs/tags/")
+        if is_absent and (last := self._clone.ref(remote.tracking(name))):
             local = self._clone.ref(branch)
             # A tag of its name, or a local branch that lags behind, would be read in its place.
             if tag in listed or (local and not self._clone.contains(local, last)):
                 raise NoAnswer(f"{self._clone.name}: the remote has no branch {name} any more. {_PUSH_IT}.")
-        remote.mirror(branch, remote.tracking(name), listed.get(branch))
-        remote.mirror(tag, _TAGS + name, listed.get(f"{tag}^{{}}") or listed.get(tag))
+        remote.sync_ref(branch, remote.tracking(name), listed.get(branch))
+        remote.sync_ref(tag, _TAGS + name, listed.get(f"{tag}^{{}}") or listed.get(tag))
         if not listed and re.fullmatch("[0-9a-f]{4,64}", ref):
             self._fetch_default(remote)
             if not self._clone.commit(ref):
                 remote.obtain(ref)
 
-    def _named(self, ref: str, heard: bool) -> str | None:
-        """Unlike Git, this puts a branch before a tag of its name: a tag must not stand in for a protected branch."""
+    def _named(self, ref: str, answered: bool) -> str | None:
+        """The commit that `--ref` names.
+
+        Unlike Git, this puts a branch before a tag of its name: a tag must not stand in for a protected branch.
+        """
         name = _short(ref)
         if name != "HEAD" and not ref.startswith("refs/tags/"):
-            if commit := self._branch(name, heard):
+            if commit := self._branch(name, answered):
                 return commit
             if ref.startswith("refs/heads/") or self._clone.ref(f"refs/heads/{name}"):
                 return None
         commit = self._clone.ref(_TAGS + name) or self._clone.commit(ref)
-        return commit or (self._default(heard) if name == "HEAD" else None)
+        return commit or (self._default(answered) if name == "HEAD" else None)
 
-    def _branch(self, name: str, heard: bool) -> str | None:
+    def _branch(self, name: str, answered: bool) -> str | None:
+        """The commit of a branch: the remote's as last fetched, unless the local one has commits to push."""
         local = self._clone.ref(f"refs/heads/{name}")
-        if not (self._remote and (fetched := self._clone.ref(tracking := self._remote.tracking(name)))):
-            return local if heard else None
+        tracking = self._remote.tracking(name) if self._remote else ""
+        fetched = self._clone.ref(tracking) if tracking else None
+        if not fetched:
+            return local if answered else None
         # A clone that lags behind lacks newer files, which would read as their removal.
         if local is None or local == fetched or self._forked or not self._clone.contains(local, fetched):
             return fetched
         # Commits that the remote once had, and was forced to drop, are not commits that wait to be pushed.
-        return (
-            local if self._clone.git.ask("merge-base", "--fork-point", tracking, local) in (None, fetched) else fetched
-        )
+        fork_point = self._clone.git.ask("merge-base", "--fork-point", tracking, local)
+        return local if fork_point in (None, fetched) else fetched
 
-    def _default(self, heard: bool) -> str | None:
+    def _default(self, answered: bool) -> str | None:
+        """The commit of the default branch, which is never a status branch."""
         if not self._clone.path.exists():
             return None
         git, names = self._clone.git, list(_USUAL)
@@ -180,22 +195,25 @@ class Revisions:
         elif configured := git.ask("config", "init.defaultBranch"):
             names.append(configured)
         for name in names:
-            if (commit := self._branch(name, heard)) and not is_status_commit(self._clone.objects, commit):
+            if (commit := self._branch(name, answered)) and not is_status_commit(self._clone.objects, commit):
                 return self._unless_switched(name, commit)
-        commit = self._clone.commit("HEAD") if heard else None
+        commit = self._clone.commit("HEAD") if answered else None
         if commit is None or is_status_commit(self._clone.objects, commit):
             return None
         return self._unless_switched("HEAD", commit)
 
     def _unless_switched(self, name: str, commit: str) -> str:
-        """With no remote to name the default branch, another one takes its place only if it has all its commits."""
-        before = self._last_default
-        if not self._remote and before and before.name != name and not self._clone.contains(commit, before.commit):
+        """Note a branch as the default, and return its commit.
+
+        With no remote to name the default branch, this raises Unreachable for a new one that lacks commits of the last.
+        """
+        before, last_tip = self._last_default or (name, commit)
+        if not self._remote and before != name and not self._clone.contains(commit, last_tip):
             raise Unreachable(
-                f"{self._clone.name}: {name} lacks commits of the default branch {before.name}, so it is not read in "
-                f"its place. Bring {before.name} back, or name a branch with --ref."
+                f"{self._clone.name}: {name} lacks commits of the default branch {before}, so it is not read in "
+                f"its place. Bring {before} back, or name a branch with --ref."
             )
-        self._last_default = _Branch(name, commit)
+        self._last_default = name, commit
         return commit
 
 
@@ -203,6 +221,7 @@ def _short(ref: str) -> str:
     return re.sub("^refs/(heads|tags)/", "", ref)
 
 
-def _check(ref: str | None) -> None:
+def _check_name(ref: str | None) -> None:
+    """Raise UsageError for a ref that Git would read as an option, a pattern or a refspec."""
     if ref is not None and not re.fullmatch(r"(?![-^])[^\x00-\x20:*?\[\\]+", ref):
         raise UsageError(f"{ref!r} is not the name of a branch, tag or commit.")

@@ -1,4 +1,4 @@
-"""The status branch. It moves only forward, and only from the commit that the writer had read."""
+"""Reads and writes the status branch. It moves only forward, and only from the commit that the writer had read."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,8 +10,7 @@ from reconciler.git.plumbing.process import GitFailed
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
 from reconciler.git.specs.revisions import COMMIT_ID
-from reconciler.git.status.reader import FinishedOnBranch, Reader
-from reconciler.git.status.runs import brought_up_to
+from reconciler.git.status.reader import FinishedOnBranch, Reader, updated_runs
 from reconciler.git.status.snapshots import Snapshots
 from reconciler.git.status.writer import changed_files, make_commit, merged
 from reconciler.model.errors import BadRecords, ReconcilerError, Stopping, Unreachable, UsageError
@@ -20,66 +19,84 @@ from reconciler.model.records import Changes, Record, Records
 from reconciler.model.runs import RememberedRuns
 
 _BAD_NAME = re.compile(r"^(-|HEAD$|@$|$)|(^|/)[./]|\.\.|@\{|[\x00-\x20\x7f~^:?*\[\\]|\.lock(/|$)|[./]$")
+"""Matches a name that Git does not allow for a branch."""
 
 
 @dataclass(frozen=True)
 class Stored:
+    """A status commit, and the records that it holds."""
+
     commit: str | None
     """None while there is no branch."""
     records: Records
 
 
 class Raced(ReconcilerError):
-    """The branch moved. Fetch, read and write again."""
+    """Someone else moved the branch first. The writer must fetch, read and write again."""
 
 
 class StatusBranch:
+    """The branch that holds the records: on the remote, or in the clone itself if that has no remote."""
+
     def __init__(self, repository: Repository, name: str) -> None:
         if _BAD_NAME.search(name):
             raise UsageError(f"{name!r} cannot be the name of a branch. Change `statusBranch` in .reconciler.yaml.")
         self.name = name
-        self._clone, self._may_be_shallow = repository.clone, repository.came_shallow
-        self._remote = repository.remote
+        self._clone, self._remote, self._may_be_shallow = repository.clone, repository.remote, repository.came_shallow
         self._ref = self._remote.tracking(name) if self._remote else f"refs/heads/{name}"
-        # No ref can say that the remote was asked and had no such branch.
+        # This file says that the remote was asked and had no such branch, which no ref can say.
         self._known_absent = self._clone.path / "reconciler" / f"no-{quote(name, safe='')}"
         self._last_seen = f"refs/reconciler/deleted/{quote(name, safe='')}"
-        """Keeps the commits of a branch that the remote has lost."""
+        """The ref that keeps the commits of a branch that the remote has lost."""
         self._reader = Reader(self._clone.objects, name)
         self.snapshots = Snapshots(self._clone, name)
         self._latest = Stored(None, Records())
 
     def fetch(self, *, history: bool = True) -> None:
-        """`contains` and `restore` need the `history`. A clone that came whole gets it regardless, and stays whole."""
+        """Bring the clone's copy of the branch up to date.
+
+        `contains` and `restore` need the `history`. A clone that was not shallow when it was opened gets the history
+        regardless, so that it does not become shallow.
+        """
         if remote := self._remote:
             self._clone.change(lambda: self._fetch(remote, history=history or not self._may_be_shallow))
 
     def tip(self) -> str | None:
-        """As last fetched or pushed."""
+        """The branch's commit as last fetched or pushed, or None if there is no branch.
+
+        Raises Unreachable if the remote was never asked, since "no records" would start every job again.
+        """
         tip = self._clone.ref(self._ref)
         if tip is None and self._remote and not self._known_absent.exists():
             raise Unreachable(f"{self._clone.name}: the branch {self.name} has not been fetched from the remote yet")
         return tip
 
     def read(self, commit: str | None) -> Stored:
+        """The records of a status commit. The last answer is cached."""
         stored = self._latest
         if stored.commit != commit:
             stored = self._latest = Stored(commit, self._reader.records(commit) if commit else Records())
         return stored
 
     def contains(self, tip: str | None, commit: str) -> bool:
+        """Whether a commit, such as the one in a cluster's status anchor, is `tip` or one of its ancestors."""
         return tip is not None and bool(COMMIT_ID.fullmatch(commit)) and self._clone.contains(tip, commit)
 
     def file(self, commit: str, path: str) -> bytes | None:
         return self._clone.objects.file(commit, path)
 
     def finished(self, commit: str) -> Iterator[Record]:
+        """The record of every finished job in a status commit."""
         return self._reader.finished(commit)
 
     def write(
         self, base: Stored, changes: Changes, message: str, now: int, files: Mapping[str, bytes | None] = {}
     ) -> Stored:
-        """Commit on `base` and push. Returns `base` if that would change no file."""
+        """Commit the changes and other files on top of `base`, push, and return the result.
+
+        Returns `base` if no file would change, and raises Raced if the branch has moved. A file whose content is None
+        is deleted.
+        """
         if not changes and not files:
             return base
         old = base.records
@@ -124,20 +141,21 @@ class StatusBranch:
         return bool(self._clone.git.lines("for-each-ref", f"--points-at={commit}", "refs/heads"))
 
     def runs_at(self, commit: str, before: RememberedRuns) -> RememberedRuns:
-        return brought_up_to(commit, before, self._clone)
+        """The runs for a cluster's status anchor to remember as of a commit, given those that it has now."""
+        return updated_runs(commit, before, self._clone)
 
     def _fetch(self, remote: Remote, *, history: bool = True) -> None:
         tip = remote.tip(self.name)
         if tip is None and (last := self._clone.ref(self._ref)):
             self._clone.git.run("update-ref", self._last_seen, last)
-        remote.mirror(f"refs/heads/{self.name}", self._ref, tip, history=history)
-        self._note(absent=tip is None)
+        remote.sync_ref(f"refs/heads/{self.name}", self._ref, tip, history=history)
+        self._note_absence(absent=tip is None)
         if tip and history:
             remote.deepen(self._ref)
         if tip and self._clone.is_partial():
             remote.complete(self._ref)
 
-    def _note(self, absent: bool) -> None:
+    def _note_absence(self, *, absent: bool) -> None:
         try:
             if absent:
                 self._known_absent.parent.mkdir(exist_ok=True)
@@ -157,7 +175,7 @@ class StatusBranch:
         if parent and self._clone.objects.root(commit) == self._clone.objects.root(parent):
             return parent
         self._advance(parent, commit)
-        self._clone.grew()
+        self._clone.note_new_objects()
         return commit
 
     def _restore(self, commit: str) -> bool:
@@ -177,6 +195,7 @@ class StatusBranch:
         return self._restore(commit)
 
     def _advance(self, old: str | None, new: str) -> None:
+        """Move the branch from `old` to `new`. Raises Raced if it is at neither."""
         git, remote = self._clone.git, self._remote
         if not remote and f"branch {self._ref}" in git.lines("worktree", "list", "--porcelain"):
             raise UsageError(f"The status branch {self.name} is checked out in {self._clone.name}. Switch to another.")
@@ -196,7 +215,7 @@ class StatusBranch:
                 raise self._raced() from None
         if remote:
             git.run("update-ref", self._ref, new)
-            self._note(absent=False)
+            self._note_absence(absent=False)
 
     def _raced(self) -> Raced:
         return Raced(f"{self._clone.name}: someone else moved the branch {self.name}")

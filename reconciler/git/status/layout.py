@@ -1,4 +1,4 @@
-"""Where each record lies on the status branch. docs/status-branch.md describes this format."""
+"""The path of each record on the status branch. docs/status-branch.md describes this format."""
 
 import hashlib
 import re
@@ -13,6 +13,7 @@ DASHBOARD_MEMORY = "dashboard/memory.json"
 
 
 def record_path(record: Record) -> str:
+    """The path of a job's record, which moves when the job reaches a final phase."""
     return finished_path(record.id) if record.phase in FINAL else live_path(record.id)
 
 
@@ -26,6 +27,7 @@ def finished_path(job_id: str) -> str:
 
 
 def shard(name: str) -> str:
+    """The folder of the finished jobs of a name, in any namespace. There are 4,096, so that a look-up reads little."""
     digest = hashlib.sha256(name.encode()).hexdigest()
     return f"finished/{digest[:2]}/{digest[2]}"
 
@@ -35,4 +37,5 @@ def queue_path(name: str) -> str:
 
 
 def is_status_commit(objects: Objects, commit: str) -> bool:
+    """Whether a commit belongs to a status branch, and not to the specs."""
     return bool(re.search(rb"^format: \d", objects.file(commit, SUMMARY_FILE) or b"", re.MULTILINE))

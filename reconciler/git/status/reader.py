@@ -1,25 +1,35 @@
-"""Records out of status commits.
+"""Reads records out of status commits.
 
-The latest listing of each folder is kept with the records parsed from it. So a new commit costs only what it
-changed, and the cache never outgrows the branch.
+The latest listing of each folder is cached with the records parsed from it. So a new commit costs only what it changed,
+and the cache never outgrows the branch.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry, Objects
 from reconciler.git.status.layout import FORMAT, SUMMARY_FILE, is_status_commit, queue_path, record_path, shard
 from reconciler.git.status.text import from_yaml
 from reconciler.model.errors import BadRecords
 from reconciler.model.records import QueueRecord, Record, Records, Summary
+from reconciler.model.runs import RememberedRuns, last_run
 from reconciler.model.stored import load
 
 T = TypeVar("T", Record, QueueRecord)
 
+MAX_READ = 30_000
+"""The most records that are read for the status anchor, which cannot hold that many.
+
+Reading all of a long history would hold up the push that follows.
+"""
+
 
 @dataclass
 class _Folder:
+    """One folder of a status commit: its tree's id, its entries, and the records parsed from it so far."""
+
     path: str
     id: str = ""
     entries: Mapping[str, Entry] = field(default_factory=dict)
@@ -28,11 +38,14 @@ class _Folder:
 
 
 class Reader:
+    """Parses the records of status commits. A damaged file raises BadRecords, and never reads as "no record"."""
+
     def __init__(self, objects: Objects, branch: str) -> None:
         self._objects, self._branch = objects, branch
         self._folders: dict[str, _Folder] = {}
 
     def records(self, commit: str) -> Records:
+        """The records of a commit. Those of finished jobs are parsed only when they are looked up."""
         summary = self._summary(commit)
         root = self.root(commit)
         namespaces = list(self._children(self.child(root, "jobs")))
@@ -45,6 +58,7 @@ class Reader:
         return Records(live, FinishedOnBranch(self, commit), queues, summary)
 
     def finished(self, commit: str) -> Iterator[Record]:
+        """The record of every finished job in a commit."""
         for group in self._children(self.child(self.root(commit), "finished")):
             for folder in self._children(group):
                 # A copy, so that one listing does not leave all of history in memory.
@@ -54,6 +68,7 @@ class Reader:
         return self._folder("", self._objects.root(commit))
 
     def child(self, parent: _Folder, name: str) -> _Folder:
+        """A folder within another. One that does not exist is empty."""
         path = f"{parent.path}/{name}".removeprefix("/")
         entry = parent.entries.get(name)
         if entry and not entry.is_folder:
@@ -61,6 +76,7 @@ class Reader:
         return self._folder(path, entry.id) if entry else _Folder(path)
 
     def parse(self, cls: type[T], folder: _Folder, names: Sequence[str]) -> list[T]:
+        """The records in these files of a folder. Each must be at the path that its content gives it."""
         new = [name for name in names if name not in folder.parsed]
         for name, content in zip(new, self._objects.read([folder.entries[name].id for name in new]), strict=True):
             path = f"{folder.path}/{name}"
@@ -81,6 +97,7 @@ class Reader:
         return (self.child(parent, name) for name, entry in parent.entries.items() if entry.is_folder)
 
     def _folder(self, path: str, tree: str) -> _Folder:
+        """The folder with this tree id. It keeps the records of the files that are as they were last read."""
         old = self._folders.get(path) or _Folder(path)
         if old.id == tree:
             return old
@@ -90,6 +107,7 @@ class Reader:
         return folder
 
     def _summary(self, commit: str) -> Summary:
+        """The content of the branch's summary file, whose format this release must know."""
         if not is_status_commit(self._objects, commit):
             raise BadRecords(
                 f"The branch {self._branch} is not a status branch: it has no {SUMMARY_FILE} with a format version. "
@@ -114,11 +132,14 @@ class Reader:
 
 
 class FinishedOnBranch:
+    """Looks up the finished jobs of one status commit by name, since there may be too many to load."""
+
     def __init__(self, reader: Reader, commit: str) -> None:
         self._reader, self._commit = reader, commit
         self._folders: dict[str, _Folder] = {}
 
     def named(self, name: str) -> Mapping[str, Record]:
+        """The records of the finished jobs with this name, in any namespace, by id."""
         folder = self._folder(shard(name))
         ending = f"{name}.yaml"
         files = [file for file in folder.entries if file.partition(".")[2] == ending]
@@ -130,3 +151,32 @@ class FinishedOnBranch:
             reader = self._reader
             self._folders[path] = reader.child(self._folder(parent), name) if path else reader.root(self._commit)
         return self._folders[path]
+
+
+def updated_runs(commit: str, before: RememberedRuns, clone: Clone) -> RememberedRuns:
+    """The runs for the status anchor to remember: `before`, with what the records of `commit` add.
+
+    Only the records that have changed since `before` are read.
+    """
+    since = before.commit if before.commit and clone.contains(commit, before.commit) else None
+    # Without an earlier commit, the difference is from the empty tree. Finished records sort first.
+    start = since or clone.git.text("hash-object", "-t", "tree", "--stdin")
+    files = clone.diff(start, commit, "finished", "jobs", options=("--diff-filter=AM",))
+    changed = [(path, entry.id) for path, entry in files if path.endswith(".yaml")]
+    runs, complete = dict(before.runs), before.complete if since else True
+    if len(changed) > MAX_READ:
+        # What is remembered of a record that is not read could be out of date.
+        runs, complete, changed = {}, False, changed[-MAX_READ:]
+    for (path, _), text in zip(changed, clone.objects.read([blob for _, blob in changed]), strict=True):
+        # Most jobs that wait have never started, and need not be parsed.
+        if path.startswith("jobs/") and b"attempts" not in text:
+            continue
+        try:
+            record = load(Record, from_yaml(text))
+        except ValueError:
+            complete = False
+            continue
+        if last := last_run(record):
+            runs.pop(record.id, None)
+            runs[record.id] = last
+    return RememberedRuns(commit, runs, complete)

@@ -1,4 +1,4 @@
-"""The snapshot on the status branch: lines of JSON, spread over small files so that one change rewrites little.
+"""The cluster's snapshot on the status branch, as lines of JSON in small files, so that one change rewrites little.
 
 The writer compares blob ids and never parses what is stored, so no damage can stop it. It replaces what is damaged.
 """
@@ -31,6 +31,8 @@ _FILE_MODE = "100644"
 
 
 class Dated(NamedTuple):
+    """A snapshot, and when it was taken."""
+
     snapshot: Snapshot
     taken_at: Instant
 
@@ -40,40 +42,53 @@ class BadSnapshot(ReconcilerError):
 
 
 class Difference(NamedTuple):
+    """How a new snapshot differs from the one in a status commit."""
+
     files: Mapping[str, bytes | None]
     """What to commit, the header included."""
     changed: bool
     """Whether more than the time differs."""
     nodes_changed: bool
     listing: Mapping[str, Entry]
+    """The new snapshot's files but the header, by path."""
 
 
 @dataclass(frozen=True, slots=True)
 class _Header:
+    """The content of the snapshot's header file."""
+
     taken_at: Instant
     digest: str
-    """Of the listing of the other files. A file that is lost must not read as nodes or workloads that are gone."""
+    """A hash of the listing of the other files, so that a lost file does not read as nodes or workloads that are gone.
+    """
 
 
 @dataclass(frozen=True, slots=True)
 class _Foreign:
+    """One stored line: the sum that others' pods request on a node."""
+
     node: str
     requests: Resources
 
 
 class _File(NamedTuple):
+    """One file of a snapshot. It is cached with its values, so that values that stay the same are serialised once."""
+
     values: list[object]
     content: bytes
     entry: Entry
 
 
 class Snapshots:
+    """Reads the snapshot of a status commit, and works out the files that would store a new one."""
+
     def __init__(self, clone: Clone, branch: str) -> None:
         self._clone, self._objects, self._branch = clone, clone.objects, branch
         self._files: dict[str, _File] = {}
-        self._known: tuple[str | None, Mapping[str, Entry] | None] = (None, None)
+        self._last_listing: tuple[str | None, Mapping[str, Entry] | None] = (None, None)
 
     def read(self, commit: str) -> Dated | None:
+        """The snapshot in a commit, or None if it has none. Raises BadSnapshot if it is damaged."""
         listing = self._listing(commit)
         if not listing:
             return None
@@ -93,7 +108,8 @@ class Snapshots:
         return Dated(snapshot, header.taken_at)
 
     def difference(self, commit: str | None, dated: Dated) -> Difference:
-        before, wanted = self._intact(commit), self._serialised(dated.snapshot)
+        """What must be committed on top of `commit` to store a snapshot."""
+        before, wanted = self._intact_listing(commit), self._serialised(dated.snapshot)
         listing = {path: file.entry for path, file in wanted.items()}
         files: dict[str, bytes | None] = dict.fromkeys([_FOLDER] if before is None else before.keys() - wanted.keys())
         files |= {path: file.content for path, file in wanted.items() if (before or {}).get(path) != file.entry}
@@ -102,19 +118,21 @@ class Snapshots:
         return Difference(files, changed, nodes_changed, listing)
 
     def wrote(self, commit: str | None, difference: Difference) -> None:
-        self._known = commit, difference.listing
+        """Note that a difference was committed, so that the next one need not list that commit's files."""
+        self._last_listing = commit, difference.listing
 
-    def _intact(self, commit: str | None) -> Mapping[str, Entry] | None:
-        """The listing, if the commit has a snapshot that is as it was written."""
-        if commit != self._known[0]:
+    def _intact_listing(self, commit: str | None) -> Mapping[str, Entry] | None:
+        """The files of a commit's snapshot, or None if it has none or they are not as they were written."""
+        if commit != self._last_listing[0]:
             listing = self._listing(commit) if commit else {}
             try:
-                self._known = commit, listing if commit and self._header(commit, listing) else None
+                self._last_listing = commit, listing if commit and self._header(commit, listing) else None
             except BadSnapshot:
-                self._known = commit, None
-        return self._known[1]
+                self._last_listing = commit, None
+        return self._last_listing[1]
 
     def _listing(self, commit: str) -> dict[str, Entry]:
+        """The entry of each file of a commit's snapshot but the header, by path."""
         found = self._objects.find(commit, _FOLDER)
         listing, ahead = {}, [(_FOLDER, found)] if found else []
         while ahead:
@@ -126,12 +144,14 @@ class Snapshots:
         return listing
 
     def _header(self, commit: str, listing: Mapping[str, Entry]) -> _Header:
+        """The header of a commit's snapshot. Raises BadSnapshot unless it matches the listing."""
         header = self._load(_Header, _HEADER, self._objects.file(commit, _HEADER) or b"")
         if header.digest != _digest(listing):
             raise self._damaged(_FOLDER, f"its files are not those that {_HEADER} was written with")
         return header
 
     def _serialised(self, snapshot: Snapshot) -> dict[str, _File]:
+        """The files that store a snapshot, by path. A hash of its key puts each value in one of 256 files."""
         groups: dict[str, list[object]] = {_CLUSTER: [replace(snapshot, nodes=(), foreign={}, workloads={})]}
         sections: dict[str, Mapping[str, object]] = {
             _NODES: {node.name: node for node in snapshot.nodes},
@@ -166,6 +186,7 @@ class Snapshots:
 
 
 def _line(value: object) -> bytes:
+    """A value as one line of JSON. Equal values give equal bytes, so that they make no commit."""
     data = dump(value)
     if not isinstance(value, Snapshot):
         return orjson.dumps(data, option=orjson.OPT_APPEND_NEWLINE)

@@ -1,8 +1,8 @@
-"""JSON data as block YAML, and back.
+"""The text of a record's file: JSON data written as block YAML, and read back.
 
-A commit may hold many thousands of records, and a YAML library spends most of its time on types that they never
-have. So this writes the few forms that are needed, and builds values straight from the C parser's events.
-No YAML version's rules for scalars apply: unquoted, only JSON's numbers and words are anything but text.
+A commit may hold many thousands of records, and a YAML library spends most of its time on types that they never have.
+So this writes the few forms that are needed, and builds values straight from the C parser's events. No YAML version's
+rules for scalars apply: an unquoted value is text unless it is one of JSON's numbers or words.
 """
 
 import json
@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from yaml import YAMLError, events
-from yaml._yaml import CParser
+from yaml.cyaml import CBaseLoader
 
 _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][\w./-]*( [\w./-]+)*", re.ASCII)
+"""Matches text that needs no quotes, because every YAML reader takes it for text."""
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?", re.ASCII)
 _WORDS = {"true": True, "false": False, "null": None, "": None}
@@ -26,8 +27,8 @@ def to_yaml(data: dict[str, Any]) -> bytes:
 
 
 def from_yaml(content: bytes) -> Any:
-    """Raises ValueError for what is not a single YAML document free of aliases."""
-    parser = CParser(content)
+    """The data in a record's file. Raises ValueError for what is not a single YAML document free of aliases."""
+    parser: Any = CBaseLoader(content)
     try:
         parser.get_event()
         if not isinstance(parser.get_event(), events.DocumentStartEvent):
@@ -43,6 +44,7 @@ def from_yaml(content: bytes) -> Any:
 
 
 def _lines(value: Any) -> Iterator[str]:
+    """The lines of block YAML for a value, not yet indented."""
     if value and isinstance(value, dict):
         for key, item in value.items():
             label = _scalar(key)
@@ -70,20 +72,24 @@ def _scalar(value: Any) -> str:
 
 
 def _value(parser: Any, event: Any) -> Any:
+    """The value that starts with this event, read from the parser to its end."""
     if isinstance(event, events.ScalarEvent):
         text = event.value
         if event.style:
             return text
         return json.loads(text) if _NUMBER.fullmatch(text) else _WORDS.get(text, text)
     if isinstance(event, events.MappingStartEvent):
-        mapping = {}
-        while isinstance(key := parser.get_event(), events.ScalarEvent):
+        mapping: dict[str, Any] = {}
+        for key in iter(parser.get_event, None):
+            if isinstance(key, events.MappingEndEvent):
+                return mapping
+            if not isinstance(key, events.ScalarEvent):
+                break
             mapping[key.value] = _value(parser, parser.get_event())
-        if isinstance(key, events.MappingEndEvent):
-            return mapping
     elif isinstance(event, events.SequenceStartEvent):
-        items = []
-        while not isinstance(item := parser.get_event(), events.SequenceEndEvent):
+        items: list[Any] = []
+        for item in iter(parser.get_event, None):
+            if isinstance(item, events.SequenceEndEvent):
+                return items
             items.append(_value(parser, item))
-        return items
     raise ValueError(f"line {event.start_mark.line + 1} has an alias, or a key that is not text")

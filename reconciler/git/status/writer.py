@@ -1,4 +1,7 @@
-"""Changes into a status commit: one `git fast-import`, which needs no index, identity, hook or signing key."""
+"""Turns changes to the records into a status commit.
+
+It takes one `git fast-import`, which needs no index, identity, hook or signing key.
+"""
 
 import json
 from collections.abc import Mapping
@@ -17,6 +20,7 @@ _SKIP_CI = "[skip ci]"
 
 
 def changed_files(changes: Changes) -> dict[str, bytes | None]:
+    """The new content of each file that the changes touch. None deletes a file."""
     files: dict[str, bytes | None] = {}
     for job_id, record in changes.jobs.items():
         files[live_path(job_id)] = files[finished_path(job_id)] = None
@@ -30,6 +34,7 @@ def changed_files(changes: Changes) -> dict[str, bytes | None]:
 
 
 def merged(old: Mapping[str, T], changes: Mapping[str, T | None]) -> dict[str, T]:
+    """A copy of a map with the changes applied. A value of None deletes its key."""
     new = dict(old)
     for key, value in changes.items():
         if value is None:
@@ -40,7 +45,7 @@ def merged(old: Mapping[str, T], changes: Mapping[str, T | None]) -> dict[str, T
 
 
 def make_commit(clone: Clone, parent: str | None, files: Mapping[str, bytes | None], message: str, now: int) -> str:
-    """The id of a new commit that no ref points at."""
+    """Write a commit with these files changed, and return its id. No ref points at it yet."""
     subject, newline, body = message.replace("\0", "").partition("\n")
     text = f"{subject.removesuffix(_SKIP_CI).rstrip()} {_SKIP_CI}{newline}{body}\n".encode(errors="replace")
     stream = [
