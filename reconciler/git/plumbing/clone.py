@@ -81,9 +81,12 @@ class Clone:
 
     def shallow_commits(self) -> set[str]:
         """The commits whose parents a shallow clone has left out."""
-        with suppress(FileNotFoundError):
+        try:
             return set((self.path / "shallow").read_text().split())
-        return set()
+        except FileNotFoundError:
+            return set()
+        except OSError as error:
+            raise Unreachable(f"{self.name}: cannot read {self.path}: {error.strerror}") from None
 
     def cut(self, commit: str) -> str | None:
         """An ancestor of the commit whose parents a shallow clone has left out."""

@@ -64,3 +64,9 @@ def test_a_file_system_without_flock_is_an_error_since_any_other_lock_could_go_s
     monkeypatch.setattr(fcntl, "flock", unsupported)
     with pytest.raises(Unreachable, match="cannot use the cache"):
         opened(remote.url).fetch(None)
+
+
+def test_a_cache_that_cannot_be_entered_is_an_error_that_names_it(remote, opened, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(Unreachable, match=f"cannot read {tmp_path}/file/cache"):
+        opened(remote.url, cache="file/cache")
