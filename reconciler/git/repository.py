@@ -14,7 +14,7 @@ from reconciler.git.plumbing.clone import Clone, PrivateClone
 from reconciler.git.plumbing.location import Location, is_url, parse_url, redact
 from reconciler.git.plumbing.process import Git, GitFailed, at
 from reconciler.git.plumbing.remote import Remote
-from reconciler.git.specs.commits import CommitTree
+from reconciler.git.specs.folder import CommitTree
 from reconciler.git.specs.moves import History, earlier_folder, folders_holding, spec_paths
 from reconciler.git.specs.revisions import COMMIT_ID, Revisions
 from reconciler.model.errors import UsageError

@@ -1,26 +1,175 @@
-"""The spec files of a folder, with no need for Git. They are read at once, so that ids and contents agree."""
+"""Lists and reads the spec files of a commit, or of a folder on disk.
 
+Both follow the same rules for links, submodules, Git LFS, large files and bad names, so that a folder and a commit of
+it read alike.
+"""
+
+import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from reconciler.git.specs.files import (
-    BAD_NAME,
-    BROKEN_LINK,
-    LINKED_FOLDER,
-    SUBMODULE,
-    TOO_LARGE,
-    blob_id,
-    listed_as,
-    printable,
-    resolve_links,
-    unless_lfs_pointer,
-)
+from reconciler.git.plumbing.clone import Clone
+from reconciler.git.plumbing.objects import Entry
+from reconciler.git.plumbing.process import GitFailed
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import MAX_FILE_BYTES, Tree, Unreadable, is_spec_path
+
+TOO_LARGE = Unreadable(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB. Split it, or list it under `ignore`")
+BAD_NAME = Unreadable("the file's name is not UTF-8. Rename it")
+BROKEN_LINK = Unreadable("the link does not lead to a file. Fix it or remove it")
+OUTWARD_LINK = Unreadable("the link leads out of the specs' folder, so it is not followed. Put the file itself here")
+IN_LFS = Unreadable("the file is kept in Git LFS, which is not read. Commit the file itself, or list it under `ignore`")
+LINKED_FOLDER = Unreadable("a link in the place of a folder is not followed. Put the files there, or delete the link")
+SUBMODULE = Unreadable("a submodule is not read. Commit the files themselves, or list it under `ignore`")
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
+_MAX_LINKS = 40
+
+
+def blob_id(content: bytes | Unreadable, object_format: str = "sha1") -> str:
+    """The id that Git gives a file with this content. A file that cannot be read gets an id that no blob has."""
+    data = content.message.encode() if isinstance(content, Unreadable) else b"blob %d\0%b" % (len(content), content)
+    return hashlib.new(object_format, data, usedforsecurity=False).hexdigest()
+
+
+def _unless_lfs_pointer(content: bytes) -> bytes | Unreadable:
+    """The content, or an error if it is a Git LFS pointer.
+
+    A pointer is valid YAML that declares nothing, so it would read as the removal of the file's jobs.
+    """
+    return IN_LFS if content.startswith(_LFS_POINTER) else content
+
+
+def _listed_as(path: str) -> str | None:
+    """The path under which a tree lists a link or a submodule, or None if it is hidden.
+
+    Unless it has the name of a spec file, it may have taken the place of a folder, and the path ends in a slash.
+    """
+    if is_spec_path(path):
+        return printable(path)
+    return None if any(name.startswith(".") for name in path.split("/")) else f"{printable(path)}/"
+
+
+def printable(path: str) -> str:
+    """The path, with escapes for any bytes that are not UTF-8."""
+    return path if path.isascii() else os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _resolve_links(path: str, target_of: Callable[[str], str | None]) -> str | Unreadable:
+    """The path with every link resolved. `target_of` gives None for what is not a link."""
+    reached: list[str] = []
+    ahead = path.split("/")
+    links = 0
+    while ahead:
+        name = ahead.pop(0)
+        if name in ("", "."):
+            continue
+        if name == ".git" or (name == ".." and not reached):
+            return OUTWARD_LINK
+        if name == "..":
+            reached.pop()
+            continue
+        target = target_of("/".join([*reached, name]))
+        if target is None:
+            reached.append(name)
+        elif target.startswith("/"):
+            return OUTWARD_LINK
+        elif links == _MAX_LINKS:
+            return BROKEN_LINK
+        else:
+            links += 1
+            ahead[:0] = target.split("/")
+    return "/".join(reached)
+
+
+class CommitTree:
+    """The `Tree` of the spec files that a commit has under `prefix`.
+
+    Given a `previous` one, it lists only what differs, so a small commit is quick to read.
+    """
+
+    def __init__(self, clone: Clone, prefix: str, commit: str, previous: "CommitTree | None") -> None:
+        self.revision = commit
+        self._clone, self._prefix = clone, prefix
+        self.files: dict[str, str] = dict(previous.files) if previous else {}
+        self._links: set[str] = set(previous._links) if previous else set()
+        self._refused: dict[str, Unreadable] = dict(previous._refused) if previous else {}
+        entries = clone.diff(previous.revision, commit, prefix) if previous else clone.files(commit, prefix)
+        try:
+            for full_path, entry in entries:
+                path = full_path.removeprefix(prefix)
+                if is_spec_path(path):
+                    self._enter(path, entry)
+                elif folder := _listed_as(path):
+                    self._enter_folder(folder, entry)
+        except GitFailed:
+            clone.note_failed_read()
+            raise
+        self._follow_links()
+
+    def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]:
+        """Each path with its content, or with the reason why it is not read."""
+        wanted = list(paths)
+        objects = self._clone.objects
+        blobs = [self.files[path] for path in wanted if path not in self._refused]
+        large = {blob for blob, size in zip(blobs, objects.sizes(blobs), strict=True) if size > MAX_FILE_BYTES}
+        contents = map(_unless_lfs_pointer, objects.read([blob for blob in blobs if blob not in large]))
+        for path in wanted:
+            yield path, self._refused.get(path) or (TOO_LARGE if self.files[path] in large else next(contents))
+
+    def _enter(self, path: str, entry: Entry) -> None:
+        """Bring the listing up to date for a spec file that was added, changed or deleted."""
+        name = printable(path)
+        self._links.discard(name)
+        self._refused.pop(name, None)
+        if entry.is_submodule:
+            self._refuse(name, SUBMODULE)
+        elif not (entry.is_file or entry.is_link):
+            self.files.pop(name, None)
+        elif name != path:
+            self._refuse(name, BAD_NAME)
+        elif entry.is_link:
+            self._links.add(name)
+        else:
+            self.files[name] = entry.id
+
+    def _enter_folder(self, folder: str, entry: Entry) -> None:
+        """Bring the listing up to date for a path that is no spec file.
+
+        Only a link or a submodule is listed, since a folder of specs may have become one.
+        """
+        if entry.is_link or entry.is_submodule:
+            self._refuse(folder, LINKED_FOLDER if entry.is_link else SUBMODULE)
+        else:
+            self.files.pop(folder, None)
+            self._refused.pop(folder, None)
+
+    def _refuse(self, path: str, reason: Unreadable) -> None:
+        self.files[path], self._refused[path] = blob_id(reason), reason
+
+    def _follow_links(self) -> None:
+        """Give each link the id of the file that it leads to. That file may have changed while the link has not."""
+        objects = self._clone.objects
+        find = cache(lambda path: objects.find(self.revision, self._prefix + path))
+
+        def target_of(path: str) -> str | None:
+            entry = find(path)
+            return os.fsdecode(next(objects.read([entry.id]))) if entry and entry.is_link else None
+
+        for link in sorted(self._links):
+            target = _resolve_links(link, target_of)
+            if isinstance(target, Unreadable):
+                self._refuse(link, target)
+            elif (entry := find(target)) and entry.is_file:
+                self.files[link] = entry.id
+                self._refused.pop(link, None)
+            else:
+                self._refuse(link, BROKEN_LINK)
 
 
 @dataclass(frozen=True)
@@ -36,7 +185,11 @@ class _FolderTree:
 
 
 def working_tree(path: Path, revision: str | None = None) -> Tree:
-    """The spec files in a folder on disk, at any depth. `revision` is the commit that is checked out there, if any."""
+    """The spec files in a folder on disk, at any depth.
+
+    It needs no Git, and reads the files at once so that ids and contents agree. `revision` is the commit that is
+    checked out there, if any.
+    """
     contents: dict[str, bytes | Unreadable] = {}
     folders, submodules = [""], _submodules(path)
     while folders:
@@ -51,7 +204,7 @@ def working_tree(path: Path, revision: str | None = None) -> Tree:
         # A commit does not hold the files of a submodule either, nor those of a clone within the work tree.
         is_clone = any(entry.name == ".git" and (revision or entry.is_file()) for entry in entries)
         if folder and (is_clone or (not entries and (path / folder).resolve() in submodules)):
-            if listed := listed_as(folder[:-1]):
+            if listed := _listed_as(folder[:-1]):
                 contents[listed] = SUBMODULE
             continue
         for entry in entries:
@@ -61,7 +214,7 @@ def working_tree(path: Path, revision: str | None = None) -> Tree:
                     folders.append(f"{name}/")
             elif is_spec_path(name):
                 contents[printable(name)] = _content(path, name, entry)
-            elif entry.is_symlink() and (listed := listed_as(name)):
+            elif entry.is_symlink() and (listed := _listed_as(name)):
                 contents[listed] = LINKED_FOLDER
     return _FolderTree(revision, {name: blob_id(contents[name]) for name in sorted(contents)}, contents)
 
@@ -85,7 +238,9 @@ def _content(root: Path, name: str, entry: os.DirEntry[str]) -> bytes | Unreadab
     try:
         if not entry.is_symlink():
             return _read(entry.path, entry.stat())
-        target = resolve_links(name, lambda step: str((root / step).readlink()) if (root / step).is_symlink() else None)
+        target = _resolve_links(
+            name, lambda step: str((root / step).readlink()) if (root / step).is_symlink() else None
+        )
         if isinstance(target, Unreadable):
             return target
         file = root / target
@@ -104,4 +259,4 @@ def _read(path: str, facts: os.stat_result) -> bytes | Unreadable:
     if facts.st_size > MAX_FILE_BYTES:
         return TOO_LARGE
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
-        return unless_lfs_pointer(file.readall())
+        return _unless_lfs_pointer(file.readall())

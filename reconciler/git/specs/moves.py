@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from reconciler.git.plumbing.clone import Clone
-from reconciler.git.specs.files import printable
+from reconciler.git.specs.folder import printable
 from reconciler.model.specs import MAX_FILE_BYTES, Origin, is_spec_path
 
 _MAX_VERSIONS = 50

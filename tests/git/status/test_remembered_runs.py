@@ -1,4 +1,4 @@
-"""What a checkpoint remembers of the records is enough to repeat no job, or says that it is not."""
+"""What the status anchor remembers of the records is enough to repeat no job, or says that it is not."""
 
 import hashlib
 
@@ -22,12 +22,12 @@ def test_each_commit_adds_the_jobs_that_have_ended_and_none_that_only_wait(remot
     assert remembered.complete
 
 
-def test_with_no_room_for_all_runs_the_oldest_are_forgotten_and_it_says_so():
+def test_when_not_all_runs_fit_the_oldest_are_forgotten_and_it_says_so():
     hashes = [hashlib.sha256(b"%d" % number).hexdigest() for number in range(20_000)]
     runs = {f"ml/sweep-{each[:8]}": LastRun(1, "a", Phase.SUCCEEDED, each[-6:]) for each in hashes}
-    checkpoint = EMPTY.remembering(RememberedRuns("commit", runs, complete=True))
-    kept = checkpoint.remembered()
-    assert len(checkpoint.packed_runs) <= MAX_RUNS_BYTES
+    anchor = EMPTY.remembering(RememberedRuns("commit", runs, complete=True))
+    kept = anchor.remembered()
+    assert len(anchor.packed_runs) <= MAX_RUNS_BYTES
     assert not kept.complete
     assert len(kept.runs) > 10_000
     assert list(kept.runs) == list(runs)[-len(kept.runs) :]
