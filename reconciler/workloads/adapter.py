@@ -1,4 +1,7 @@
-"""What this product must know about a kind of workload."""
+"""The base class that tells the reconciler how to check, edit and read one kind of workload.
+
+Plug-ins subclass it, so its names and signatures are public: docs/kinds.md describes them.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -23,16 +26,18 @@ Asked = Iterator[tuple[Restriction | Privilege, Path]]
 
 @dataclass(frozen=True, slots=True)
 class Template:
-    """The pods of one role."""
+    """The pods of one role in a workload: their pod template, and the most that run at once."""
 
     role: str
     count: int
     pod: Manifest
     """A pod template. Within `Adapter.editing`, changing it changes the manifest."""
     path: Path
+    """Where the pod template is in the manifest, for errors."""
 
 
 def _shape(template: Template) -> PodShape:
+    """What scheduling needs to know of a role's pods. A template that cannot be read asks for nothing."""
     try:
         return shape_of(template.pod["spec"])
     except (AttributeError, KeyError, TypeError, ValueError):
@@ -41,36 +46,43 @@ def _shape(template: Template) -> PodShape:
 
 
 class Adapter(ABC):
+    """All that is particular to one kind of workload.
+
+    The methods that change a manifest get only those that have no problems. The others also get live objects, which may
+    hold anything: `live` reads those safely.
+    """
+
     kind: Kind
     suspension: tuple[str, ...] = ()
-    """The path of the flag that ends all its pods until it is cleared. Without one, it runs only from Git."""
+    """The path of the flag that ends a workload's pods until it is cleared. A kind with none runs only from Git."""
     pod_labels: tuple[str, ...] = ()
-    """The labels by which its controller ties pods to it. The first holds its name."""
+    """The labels by which the kind's controller ties pods to a workload. The first holds the workload's name."""
     priority_class: tuple[str, ...] = ()
     """The path of a field beside the templates that names a PriorityClass, for its pods or its PodGroup."""
     volcano_queue: tuple[str, ...] = ()
     """The path of the field that names the Volcano queue of a PodGroup that its operator makes."""
     server_roles: tuple[str, ...] = ()
     """The roles that only serve the others and never end by themselves, as parameter servers do."""
+    ttl_field: tuple[str, ...] = ()
+    """The path of the field that has the cluster delete a workload some time after it has ended."""
     selector = ""
     """A label selector for the objects to observe, where the kind is too numerous to observe them all."""
 
     @abstractmethod
     def problems(self, manifest: Manifest) -> list[Problem]:
-        """What keeps a manifest from running as a job. It takes any value as the spec.
-
-        The methods that change a manifest get only those with no problems. The others also get live objects.
-        """
+        """The mistakes that keep a manifest from running as a job. It must not raise, whatever the spec holds."""
 
     @abstractmethod
     def prepare(self, manifest: Manifest) -> None:
         """Make a manifest start as soon as it is created, and leave no pod running when it ends."""
 
     @abstractmethod
-    def templates(self, manifest: Manifest) -> list[Template]: ...
+    def templates(self, manifest: Manifest) -> list[Template]:
+        """The pod template of each role. No two may have the same role."""
 
     @abstractmethod
-    def progress(self, manifest: Manifest) -> Progress: ...
+    def progress(self, manifest: Manifest) -> Progress:
+        """The workload's phase, as its own controller reports it."""
 
     @abstractmethod
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
@@ -78,7 +90,10 @@ class Adapter(ABC):
 
     @contextmanager
     def editing(self, manifest: Manifest) -> Iterator[list[Template]]:
-        """The templates, to be changed. A kind that has no plain ones makes some up, and carries changes over."""
+        """The pod templates, such that changes to them are in the manifest when the block ends.
+
+        A kind that has no plain pod templates makes some up, and copies the changes back.
+        """
         yield self.templates(manifest)
 
     def privileges(self, manifest: Manifest) -> Asked:
@@ -112,26 +127,35 @@ class Adapter(ABC):
         return []
 
     def join_backend(self, manifest: Manifest, queue: Queue) -> bool:
-        """Enter the queue's back end by the kind's own means. Unless that is sure, the job gets a PodGroup."""
+        """Put the workload in the queue's back end by the kind's own means, and return whether that is enough.
+
+        If it may not be, the job also gets a PodGroup.
+        """
         if self.volcano_queue and queue.backend == "volcano":
             within(manifest, *self.volcano_queue[:-1])[self.volcano_queue[-1]] = queue.name
         return False
 
     def pods_to_start(self, manifest: Manifest) -> int:
-        """How many pods must run for it to count as started. 0 where pods come in stages: its status then says."""
+        """How many pods must run for the workload to count as started.
+
+        It is 0 where pods come in stages, and the workload's status then decides.
+        """
         return sum(template.count for template in self.templates(manifest))
 
     def pod_tags(self, manifest: Manifest) -> list[tuple[str, str]]:
-        """The labels and values of which each of its pods has one, for a workload whose pods lack ours."""
+        """Labels, with their values, that find the pods of a workload whose pods lack ours. Each pod has one."""
         return [(key, manifest["metadata"]["name"]) for key in self.pod_labels[:1]]
 
     def why_not_suspendable(self, manifest: Manifest) -> str:
+        """Why a workload from outside Git cannot be held back until it is admitted. Empty if it can."""
         return "" if self.suspension else f"a {self.kind.kind} cannot be suspended, so it runs only from Git"
 
     def is_suspended(self, manifest: Manifest) -> bool:
+        """Whether the workload is set to run no pods for now."""
         return bool(self.suspension) and dig(manifest, *self.suspension) is True
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
+        """The number and the shape of each role's pods, with the containers that the controller adds."""
         return tuple(PodSet(t.role, t.count, _shape(t)) for t in self.templates(manifest) if t.count)
 
     def grace_period(self, manifest: Manifest) -> int:
@@ -140,7 +164,7 @@ class Adapter(ABC):
         return max((seconds for seconds in stated if isinstance(seconds, int)), default=0)
 
     def pods_to_succeed(self, manifest: Manifest) -> int | None:
-        """How many pods must succeed for the whole to, where the kind is that simple."""
+        """How many pods must succeed for the workload to succeed. None if the kind is not that simple."""
         return None
 
     def deciding_role(self, manifest: Manifest) -> str:
@@ -156,9 +180,9 @@ class Adapter(ABC):
         return {}
 
     def is_fragile(self, manifest: Manifest) -> bool:
-        """Whether one lost pod fails the whole, because its controller replaces none."""
+        """Whether one lost pod fails the whole workload, because its controller replaces none."""
         return False
 
     def expires(self, manifest: Manifest) -> bool:
-        """Whether the cluster deletes it by itself once it has ended."""
-        return False
+        """Whether the cluster deletes the workload by itself once it has ended."""
+        return bool(self.ttl_field) and dig(manifest, *self.ttl_field) is not None

@@ -1,4 +1,4 @@
-"""Gang schedulers that a queue can be mirrored to: their queue objects, and a job's place in them."""
+"""The objects of a queue's back end, which is a gang scheduler: its own queue objects, and a job's PodGroup."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -7,6 +7,7 @@ from reconciler.model.quantities import format_resources, is_bytes, parse_quanti
 from reconciler.model.queues import Queue
 
 QUEUE_KINDS = {"volcano": VOLCANO_QUEUE, "elastic-quota": ELASTIC_QUOTA}
+"""The kind of object that stands for a queue in each back end."""
 ELASTIC_QUOTA_NAME = "reconciler"
 SETTINGS: Mapping[Kind, tuple[str, ...]] = {
     VOLCANO_QUEUE: ("weight", "priority", "capability", "deserved", "reclaimable", "parent"),
@@ -16,7 +17,10 @@ SETTINGS: Mapping[Kind, tuple[str, ...]] = {
 
 
 def holds(found: object, wanted: object) -> bool:
-    """Whether a field says what was set. A controller that writes the object back leaves out empty values."""
+    """Whether a live field still has the value that was set.
+
+    A controller that writes the object back leaves out empty values.
+    """
     if isinstance(wanted, dict):
         return parse_resources(wanted) == parse_resources(found if isinstance(found, dict) else {})
     if wanted is False:
@@ -24,24 +28,29 @@ def holds(found: object, wanted: object) -> bool:
     return wanted == found or (not found and wanted in (0, "root"))
 
 
-def join(pod: Manifest, queue: Queue, group: str, role: str) -> None:
+def join_pod_group(pod: Manifest, queue: Queue, group: str, role: str) -> None:
+    """Make the pods of a template part of a PodGroup in the queue's back end."""
     metadata = pod.setdefault("metadata", {})
     if queue.backend == "volcano":
         pod["spec"].setdefault("schedulerName", "volcano")
-        notes = {"scheduling.k8s.io/group-name": group, "volcano.sh/task-spec": role}
-        metadata["annotations"] = (metadata.get("annotations") or {}) | notes
+        annotations = {"scheduling.k8s.io/group-name": group, "volcano.sh/task-spec": role}
+        metadata["annotations"] = (metadata.get("annotations") or {}) | annotations
     else:
         metadata["labels"] = (metadata.get("labels") or {}) | {"scheduling.x-k8s.io/pod-group": group}
 
 
-def pod_group(queue: Queue, name: str, members: int) -> Manifest:
+def pod_group(queue: Queue, name: str, min_pods: int) -> Manifest:
+    """The PodGroup that has the back end schedule at least `min_pods` of a job's pods together, or none."""
     kind = VOLCANO_POD_GROUP if queue.backend == "volcano" else PLUGINS_POD_GROUP
-    spec = {"minMember": members} | ({"queue": queue.name} if queue.backend == "volcano" else {})
+    spec = {"minMember": min_pods} | ({"queue": queue.name} if queue.backend == "volcano" else {})
     return {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}, "spec": spec}
 
 
 def volcano_settings(queue: Queue, parent: Queue | None) -> Manifest:
-    """Not reclaimable, because an eviction that Volcano made would be recorded as the job's own failure."""
+    """The fields of the Volcano Queue that stands for a queue.
+
+    It is not reclaimable, because an eviction that Volcano made would be recorded as the job's own failure.
+    """
     return {
         "weight": min(max(round(queue.weight), 1), 65535),
         "priority": max(queue.priority, 0),
@@ -53,9 +62,10 @@ def volcano_settings(queue: Queue, parent: Queue | None) -> Manifest:
 
 
 def elastic_quota_settings(queues: Sequence[Queue], offered: Iterable[str]) -> Manifest:
-    """A namespace has one ElasticQuota, so it holds the sum of its queues.
+    """The fields of a namespace's one ElasticQuota, which holds the sum of its queues.
 
-    The plug-in reads a missing resource as zero, where a Queue means no bound. So all that the nodes offer is named.
+    The scheduler reads a missing resource as zero, where a Queue means no bound. So every resource that the nodes offer
+    is named.
     """
     ceilings, floors = total(queue.max for queue in queues), total(queue.min for queue in queues)
     names = {"cpu", "memory", "ephemeral-storage", *offered, *ceilings, *floors} - {"pods"}

@@ -1,77 +1,87 @@
-"""A job's document, rendered as far as it can be without its queue.
+"""The first stage of rendering: a job's document becomes a JobTemplate, which holds all that needs no queue.
 
-A blueprint is what is kept of a file between passes, so it holds bytes and line numbers, and no part of the parse tree.
+A JobTemplate is what is cached of a file between passes. So it holds bytes and line numbers, and no part of the parse
+tree.
 """
 
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import orjson
 
 from reconciler.model.objects import PREFIX, RESOURCES_ANNOTATION, Manifest, dig
-from reconciler.model.shared_specs import SharedSpecs
+from reconciler.model.shared_specs import SharedSpecs, Volume
 from reconciler.specs.documents import native
-from reconciler.specs.documents.job import JobDocument, JobMetadata, Task, job_value
+from reconciler.specs.documents.job import JobDocument, JobMetadata, Mount, Task, job_value
 from reconciler.specs.documents.matrix import trials, unknown_placeholders, without_values
 from reconciler.specs.documents.native import NativeDocument, NativeMetadata, declared_name
 from reconciler.specs.fields import SIMULATE
-from reconciler.specs.names import is_job_name
+from reconciler.specs.names import MAX_NAME, is_job_name, shortened
 from reconciler.specs.problems import Invalid, Path, Problem, refuse
 from reconciler.specs.validation import validate
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.controls import Controls, job_controls, native_controls
 from reconciler.workloads.engines.registry import framework_for
-from reconciler.workloads.merging import added_to, merge
+from reconciler.workloads.merging import MAIN, added_to, merge
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.restrictions import Restriction
-from reconciler.workloads.volumes import mounts_patch
 
 MAX_MANIFEST_BYTES = 2**20
 
 _NOT_IN_DIGEST = ("queue", "run", "state", "priority", "timeLimit", "maxParallel", "trialRuns")
-_NOTES_IN_DIGEST = (
+"""The fields of a Job that can change without the job counting as edited."""
+_ANNOTATIONS_IN_DIGEST = (
     native.AFTER_ANNOTATION,
     native.RETRIES_ANNOTATION,
     native.PREEMPTIBLE_ANNOTATION,
     native.TOPOLOGY_ANNOTATION,
     RESOURCES_ANNOTATION,
 )
-# The first holds a copy of the env values.
+"""The annotations of a native manifest that count as part of its spec."""
 _EXPORTED = ("kubectl.kubernetes.io/last-applied-configuration", "batch.kubernetes.io/job-tracking")
+"""Annotations that a manifest has if it was exported from a cluster. The first holds a copy of the env values."""
 _KUEUE = "kueue.x-k8s.io/"
 _NONE: Mapping[str, str] = {}
+"""One empty map for all jobs with no labels or annotations, which saves memory in a backlog."""
 
 
 @dataclass(frozen=True, slots=True)
 class Blueprint:
+    """A whole job, checked and rendered as far as it can be without its queue. `render_for_queue` finishes it."""
+
     text: bytes = field(repr=False)
-    """Its objects as a JSON list. For a job that names a Size or a Volume, its document, to be rendered with them."""
+    """The job's objects as a JSON list.
+
+    If it names a Size or a Volume, this is its document, to be rendered with them.
+    """
     digest: str
+    """A hash of the spec, by which an edit is noticed."""
     controls: Controls
     labels: Mapping[str, str]
     annotations: Mapping[str, str] = field(repr=False)
     namespace: tuple[str, int] | None
     """The namespace that the document states, and its line."""
     privileges: tuple[tuple[Restriction, int], ...]
-    """What its queue must allow, each with the line that asks for it."""
+    """What the job's queue must allow, each with the line that asks for it."""
     claims: tuple[str, ...] = ()
-    """The PersistentVolumeClaims that its pods name themselves."""
+    """The PersistentVolumeClaims that the job mounts directly, and not through a Volume."""
     references: tuple[tuple[str, str, int], ...] = ()
-    """The kind, name and line of each Size and Volume that it names."""
+    """The kind, name and line of each Size and Volume that the job names."""
     distributed: bool = False
-    """Its framework has its pods find each other by name."""
+    """Whether the job's framework has its pods find each other by name."""
 
 
 def job_blueprints(document: Document) -> dict[str, Blueprint]:
-    """By name: one job, or the trials of a matrix. Raises Invalid."""
+    """The templates of a Job document by name: of its one job, or of each trial of its matrix. Raises Invalid."""
     value = job_value(document)
     name, spec = dig(value, "metadata", "name"), value.get("spec")
     if dig(spec, "matrix") is not None and is_job_name(name):
         return {trial["metadata"]["name"]: trial_blueprint(document, value, trial) for trial in trials(value)}
-    blueprint = _job_blueprint(document, value)
+    blueprint = _template_of_job(document, value)
     refuse(unknown_placeholders(value, {}))
     for_trials = (key for key in ("maxParallel", "trialRuns") if spec and spec.get(key))
     refuse(Problem(("spec", key), f"{key} is for the trials of a matrix. Add one") for key in for_trials)
@@ -79,34 +89,38 @@ def job_blueprints(document: Document) -> dict[str, Blueprint]:
 
 
 def trial_blueprint(document: Document, value: Manifest, trial: Manifest) -> Blueprint:
+    """The template of one trial of the matrix `value`. Raises Invalid, with no matrix value in the messages."""
     try:
-        return _job_blueprint(document, trial)
+        return _template_of_job(document, trial)
     except Invalid as invalid:
         raise Invalid([without_values(problem, value, trial) for problem in invalid.problems]) from None
 
 
-def _job_blueprint(document: Document, value: Manifest) -> Blueprint:
+def _template_of_job(document: Document, value: Manifest) -> Blueprint:
+    """The template of a Job that has no matrix, or of one trial. Raises Invalid."""
     job, problems = validate(JobDocument, value)
     if job is None:
         raise Invalid(problems)
     framework = framework_for(job.spec)
     refuse(framework.problems(job))
     manifests = framework.render(job)
-
-    def source(manifest: Manifest, path: Path) -> Path:
-        return framework.source(job, manifest, path)
-
+    source = partial(framework.source, job)
     found = ((manifest, each) for adapter, manifest in workloads_in(manifests) for each in adapter.problems(manifest))
     refuse(Problem(source(manifest, path), message) for manifest, (path, message) in found)
-    if job.spec.min_available and job.spec.min_available > (pods := sum(t.count for t in _templates(manifests))):
-        raise Invalid([Problem(("spec", "minAvailable"), f"minAvailable is above the job's {pods} pods. Lower it")])
+    if job.spec.min_available:
+        pods = sum(template.count for template in _pod_templates(manifests))
+        if job.spec.min_available > pods:
+            raise Invalid([Problem(("spec", "minAvailable"), f"minAvailable is above the job's {pods} pods. Lower it")])
     controls = job_controls(document, job.spec)
     digest = _digest(value, {key: item for key, item in value["spec"].items() if key not in _NOT_IN_DIGEST})
-    blueprint = _blueprint(
-        manifests, job.metadata, digest, controls, lambda manifest, path: document.line(source(manifest, path))
+    blueprint = _assemble(
+        manifests,
+        job.metadata,
+        digest,
+        controls,
+        lambda manifest, path: document.line(source(manifest, path)),
+        distributed=job.spec.framework != "single",
     )
-    if job.spec.framework != "single":
-        blueprint = replace(blueprint, distributed=True)
     references = tuple(_references(document, job))
     return replace(blueprint, text=to_json(value), references=references) if references else blueprint
 
@@ -119,30 +133,44 @@ def _references(document: Document, job: JobDocument) -> Iterator[tuple[str, str
             yield "Volume", mount.volume, document.line(("spec", "tasks", index, "mounts", number))
 
 
-def manifests_of(blueprint: Blueprint, shared: SharedSpecs) -> list[Manifest]:
-    """The library must have all that the blueprint refers to. Raises Invalid."""
+def manifests_of(blueprint: Blueprint, shared_specs: SharedSpecs) -> list[Manifest]:
+    """A fresh copy of a template's objects.
+
+    `shared_specs` must have every Size and Volume that it names. Raises Invalid.
+    """
     if not blueprint.references:
         manifests: list[Manifest] = orjson.loads(blueprint.text)
         return manifests
     job = JobDocument.model_validate(orjson.loads(blueprint.text))
-    spec = job.spec.model_copy(update={"tasks": [_resolved(task, shared) for task in job.spec.tasks]})
+    spec = job.spec.model_copy(update={"tasks": [_with_shared_specs(task, shared_specs) for task in job.spec.tasks]})
     manifests = framework_for(spec).render(job.model_copy(update={"spec": spec}))
     refuse(problem for adapter, manifest in workloads_in(manifests) for problem in adapter.problems(manifest))
     _add_metadata(manifests, job.metadata)
-    _finish(manifests)
+    _prepare(manifests)
     return manifests
 
 
-def _resolved(task: Task, shared: SharedSpecs) -> Task:
+def _with_shared_specs(task: Task, shared_specs: SharedSpecs) -> Task:
     """The task as if it had spelt out its size and its mounts, so that frameworks need know of neither."""
-    mounts = [(mount, volume) for mount in task.mounts if (volume := shared.volumes[mount.volume])]
-    resources = shared.sizes[task.size] if task.size else task.resources
-    patch = added_to(task.pod_template, mounts_patch(mounts)) if mounts else task.pod_template
+    mounts = [(mount, volume) for mount in task.mounts if (volume := shared_specs.volumes[mount.volume])]
+    resources = shared_specs.sizes[task.size] if task.size else task.resources
+    patch = added_to(task.pod_template, _mounts_patch(mounts)) if mounts else task.pod_template
     return task.model_copy(update={"resources": resources, "pod_template": patch})
 
 
+def _mounts_patch(mounts: list[tuple[Mount, Volume]]) -> Manifest:
+    """The patch for a task's pod template that mounts these Volumes in its container."""
+    volumes, entries = {}, []
+    for mount, volume in mounts:
+        name = shortened(f"volume-{volume.name}", MAX_NAME)
+        volumes[name] = {"name": name, "persistentVolumeClaim": {"claimName": volume.claim}}
+        extras = {"subPath": mount.sub_path, "readOnly": mount.read_only or volume.read_only}
+        entries.append({"name": name, "mountPath": mount.path} | {key: value for key, value in extras.items() if value})
+    return {"spec": {"containers": [{"name": MAIN, "volumeMounts": entries}], "volumes": list(volumes.values())}}
+
+
 def native_blueprint(document: Document, adapter: Adapter) -> Blueprint:
-    """Raises Invalid."""
+    """The template of a native manifest, such as a PyTorchJob with the queue label. Raises Invalid."""
     value = document.value
     envelope, problems = validate(NativeDocument, value)
     manifest: Manifest = {"apiVersion": adapter.kind.api_version, "kind": adapter.kind.kind}
@@ -150,95 +178,107 @@ def native_blueprint(document: Document, adapter: Adapter) -> Blueprint:
     if isinstance(value.get("spec"), dict):
         # Merging over nothing makes a copy with no nulls, which would otherwise delete the queue's defaults.
         manifest = merge({}, manifest)
-        if (stated := dig(value, "metadata", "annotations", RESOURCES_ANNOTATION)) is not None:
+        stated = dig(value, "metadata", "annotations", RESOURCES_ANNOTATION)
+        if stated is not None:
             manifest["metadata"]["annotations"] = {RESOURCES_ANNOTATION: stated}
         problems += adapter.problems(manifest)
     if envelope is None or problems:
         raise Invalid(problems)
-    notes = envelope.metadata.annotations
-    digest = _digest(value, value["spec"] | {key: notes[key] for key in _NOTES_IN_DIGEST if key in notes})
-    if RESOURCES_ANNOTATION in notes:
-        refuse(_total_problems(notes, pooled=any(pod_set.pooled for pod_set in adapter.pod_sets(manifest))))
-    controls = native_controls(document, notes)
-    return _blueprint([manifest], envelope.metadata, digest, controls, lambda _, path: document.line(path))
+    annotations = envelope.metadata.annotations
+    digest = _digest(
+        value, value["spec"] | {key: annotations[key] for key in _ANNOTATIONS_IN_DIGEST if key in annotations}
+    )
+    if RESOURCES_ANNOTATION in annotations:
+        refuse(_total_problems(annotations, pooled=any(pod_set.pooled for pod_set in adapter.pod_sets(manifest))))
+    controls = native_controls(document, annotations)
+    return _assemble([manifest], envelope.metadata, digest, controls, lambda _, path: document.line(path))
 
 
-def _total_problems(notes: Mapping[str, str], *, pooled: bool) -> Iterator[Problem]:
-    """For a manifest that declares its total: the annotations that would have no effect on it."""
+def _total_problems(annotations: Mapping[str, str], *, pooled: bool) -> Iterator[Problem]:
+    """The annotations that would have no effect on a manifest that declares its total cost."""
     if not pooled:
         message = f"{RESOURCES_ANNOTATION} is for jobs whose cost cannot be worked out, and this one's can. Remove it"
         yield Problem(("metadata", "annotations", RESOURCES_ANNOTATION), message)
-    elif native.TOPOLOGY_ANNOTATION in notes:
+    elif native.TOPOLOGY_ANNOTATION in annotations:
         message = f"{native.TOPOLOGY_ANNOTATION} cannot be kept for pods that are not known ahead. Use a nodeSelector"
         yield Problem(("metadata", "annotations", native.TOPOLOGY_ANNOTATION), message)
 
 
 def to_json(value: object) -> bytes:
-    """Raises Invalid for what no API server would take."""
+    """A value as compact JSON. Raises Invalid for what no API server would take."""
     try:
         data = orjson.dumps(value)
     except orjson.JSONEncodeError:
-        raise Invalid([Problem((), "this holds a number beyond 64 bits or broken Unicode. Mend or quote it")]) from None
+        raise Invalid([Problem((), "this holds a number beyond 64 bits or broken Unicode. Fix or quote it")]) from None
     if len(data) > MAX_MANIFEST_BYTES:
         raise Invalid([Problem((), "this makes an object of more than 1 MiB. Move data into an image or a volume")])
-    # orjson's result keeps the spare room of its buffer, which a backlog would hold on to for every job.
+    # orjson's result keeps the spare capacity of its buffer, which a backlog would hold on to for every job.
     return bytes(memoryview(data))
 
 
 def _digest(value: Manifest, spec: Manifest) -> str:
-    """Records keep this for ever: a change here would make every job look edited."""
+    """The hash of a job's kind and spec.
+
+    Records keep it for ever, so a change here would make every job look edited.
+    """
     text = json.dumps([value["apiVersion"], value["kind"], spec], sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _own(entries: Mapping[str, str]) -> Mapping[str, str]:
-    own = {k: v for k, v in entries.items() if k in SIMULATE or not (k.startswith((PREFIX, _KUEUE)) or k in _EXPORTED)}
-    return own or _NONE
+def _without_reserved(entries: Mapping[str, str]) -> Mapping[str, str]:
+    """The labels or annotations that go on to a job's objects: not ours, Kueue's or those of an export."""
+    kept = {k: v for k, v in entries.items() if k in SIMULATE or not (k.startswith((PREFIX, _KUEUE)) or k in _EXPORTED)}
+    return kept or _NONE
 
 
-def _blueprint(
+def _assemble(
     manifests: list[Manifest],
     metadata: JobMetadata | NativeMetadata,
     digest: str,
     controls: Controls,
     line: Callable[[Manifest, Path], int],
+    *,
+    distributed: bool = False,
 ) -> Blueprint:
+    """The template of a job's checked objects. `line` gives the document's line for a path in one of them."""
     workloads = workloads_in(manifests)
     # A bare Pod's own annotations are those of its pod, so they must be there before it is judged.
     _add_metadata(manifests, metadata)
     asked = [(what, line(each, path)) for adapter, each in workloads for what, path in adapter.restrictions_in(each)]
-    volumes = (volume for template in _templates(manifests) for volume in template.pod["spec"].get("volumes") or ())
+    volumes = (volume for template in _pod_templates(manifests) for volume in template.pod["spec"].get("volumes") or ())
     claims = [dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes]
     claims += (claim for adapter, manifest in workloads for claim in adapter.added_claims(manifest))
-    named = tuple(sorted({claim for claim in claims if isinstance(claim, str)}))
-    _finish(manifests)
+    _prepare(manifests)
     return Blueprint(
-        to_json(manifests),
-        digest,
-        controls,
-        _own(manifests[0]["metadata"].get("labels") or {}),
-        _own(metadata.annotations),
-        (metadata.namespace, line(manifests[0], ("metadata", "namespace"))) if metadata.namespace else None,
-        tuple(dict.fromkeys(asked)),
-        named,
+        text=to_json(manifests),
+        digest=digest,
+        controls=controls,
+        labels=_without_reserved(manifests[0]["metadata"].get("labels") or {}),
+        annotations=_without_reserved(metadata.annotations),
+        namespace=(metadata.namespace, line(manifests[0], ("metadata", "namespace"))) if metadata.namespace else None,
+        privileges=tuple(dict.fromkeys(asked)),
+        claims=tuple(sorted({claim for claim in claims if isinstance(claim, str)})),
+        distributed=distributed,
     )
 
 
-def _templates(manifests: list[Manifest]) -> list[Template]:
+def _pod_templates(manifests: list[Manifest]) -> list[Template]:
     return [template for adapter, manifest in workloads_in(manifests) for template in adapter.templates(manifest)]
 
 
 def _add_metadata(manifests: list[Manifest], metadata: JobMetadata | NativeMetadata) -> None:
+    """Copy the document's labels and annotations to each workload. A workload's own entries win."""
     for _, manifest in workloads_in(manifests):
         for part, entries in (("labels", metadata.labels), ("annotations", metadata.annotations)):
-            if own := _own(entries):
+            if own := _without_reserved(entries):
                 manifest["metadata"][part] = {**own, **manifest["metadata"].get(part, {})}
 
 
-def _finish(manifests: list[Manifest]) -> None:
+def _prepare(manifests: list[Manifest]) -> None:
+    """Take reserved labels off the pod templates, and make each workload ready to be created."""
     for adapter, manifest in workloads_in(manifests):
         with adapter.editing(manifest) as templates:
             for template in templates:
                 if labels := dig(template.pod, "metadata", "labels"):
-                    template.pod["metadata"]["labels"] = dict(_own(labels))
+                    template.pod["metadata"]["labels"] = dict(_without_reserved(labels))
         adapter.prepare(manifest)

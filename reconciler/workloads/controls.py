@@ -1,4 +1,4 @@
-"""A job's controls, read from the fields of a Job document or from the annotations of a native manifest."""
+"""A job's run options, read from the fields of a Job document or from the annotations of a native manifest."""
 
 import re
 from collections.abc import Mapping
@@ -18,11 +18,13 @@ _SECONDS = re.compile("[1-9][0-9]{0,8}")
 
 @dataclass(frozen=True, slots=True)
 class Controls:
-    """What steers a job without changing what it runs."""
+    """The options that say whether, when and for how long a job runs, as opposed to what it runs."""
 
     priority: int
     priority_line: int
+    """The line that states the priority, for the error if the queue does not allow it."""
     run: int
+    """The run that is asked for. For a trial, it is the greater of `matrix_run` and `trial_run`."""
     state: JobState
     time_limit: int | None
     preemptible: bool
@@ -32,11 +34,14 @@ class Controls:
     max_parallel: int | None = None
     min_available: int | None = None
     deadline: int | None = None
+    """The seconds that a native manifest gives itself. See `own_deadline`."""
     matrix_run: int = 1
     trial_run: int = 0
+    """The run that `trialRuns` asks of this trial, or 0."""
 
 
 def job_controls(document: Document, spec: JobSpec) -> Controls:
+    """The run options in the fields of a Job document."""
     return Controls(
         priority=spec.priority,
         priority_line=document.line(("spec", "priority")),
@@ -54,25 +59,27 @@ def job_controls(document: Document, spec: JobSpec) -> Controls:
     )
 
 
-def native_controls(document: Document, notes: Mapping[str, str]) -> Controls:
-    (priority, time_limit, preemptible), after = stated_controls(notes), notes.get(native.AFTER_ANNOTATION)
+def native_controls(document: Document, annotations: Mapping[str, str]) -> Controls:
+    """The run options in the annotations of a native manifest, which must have been validated."""
+    priority, time_limit, preemptible = stated_controls(annotations)
+    after = annotations.get(native.AFTER_ANNOTATION)
     line = document.line(("metadata", "annotations", native.AFTER_ANNOTATION))
     return Controls(
         priority=priority,
         priority_line=document.line(("metadata", "annotations", native.PRIORITY_ANNOTATION)),
-        run=fields.parse_run(notes.get(native.RUN_ANNOTATION, 1)),
-        state=cast(JobState, notes.get(native.STATE_ANNOTATION, "active")),
+        run=fields.parse_run(annotations.get(native.RUN_ANNOTATION, 1)),
+        state=cast(JobState, annotations.get(native.STATE_ANNOTATION, "active")),
         time_limit=time_limit,
         deadline=own_deadline(document.value),
         preemptible=preemptible,
-        retries=fields.parse_retries(notes.get(native.RETRIES_ANNOTATION, 0)),
+        retries=fields.parse_retries(annotations.get(native.RETRIES_ANNOTATION, 0)),
         after=tuple(Dependency(n, cast(When, when), line) for n, when in fields.parse_after(after)) if after else (),
-        topology=notes.get(native.TOPOLOGY_ANNOTATION),
+        topology=annotations.get(native.TOPOLOGY_ANNOTATION),
     )
 
 
 def own_deadline(manifest: Manifest) -> int | None:
-    """The time that a manifest gives itself, or has Kueue give it. Its queue's default must not cut that short."""
+    """The seconds that a manifest gives itself, or has Kueue give it. Its queue's default must not cut them short."""
     spec = manifest.get("spec")
     stated = (
         dig(spec, "activeDeadlineSeconds"),
@@ -82,17 +89,20 @@ def own_deadline(manifest: Manifest) -> int | None:
     return min((int(text) for text in map(str, stated) if _SECONDS.fullmatch(text)), default=None)
 
 
-def stated_controls(notes: Mapping[str, str]) -> tuple[int, int | None, bool]:
+def stated_controls(annotations: Mapping[str, str]) -> tuple[int, int | None, bool]:
     """The priority, time limit and `preemptible` in a workload's annotations. Raises ValueError for a bad one."""
-    for key in notes.keys() & {native.PRIORITY_ANNOTATION, native.TIME_LIMIT_ANNOTATION, native.PREEMPTIBLE_ANNOTATION}:
+    for key in annotations.keys() & {
+        native.PRIORITY_ANNOTATION,
+        native.TIME_LIMIT_ANNOTATION,
+        native.PREEMPTIBLE_ANNOTATION,
+    }:
         try:
-            native.ANNOTATIONS[key](notes[key])
+            native.ANNOTATIONS[key](annotations[key])
         except ValueError as error:
             raise ValueError(f"{key} {error}") from None
-    limit = notes.get(native.TIME_LIMIT_ANNOTATION)
-    priority = fields.parse_priority(notes.get(native.PRIORITY_ANNOTATION, "normal"))
+    limit = annotations.get(native.TIME_LIMIT_ANNOTATION)
     return (
-        priority,
+        fields.parse_priority(annotations.get(native.PRIORITY_ANNOTATION, "normal")),
         fields.parse_time_limit(limit) if limit else None,
-        notes.get(native.PREEMPTIBLE_ANNOTATION) != "false",
+        annotations.get(native.PREEMPTIBLE_ANNOTATION) != "false",
     )

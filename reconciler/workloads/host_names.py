@@ -12,9 +12,10 @@ def last_pod(role: str, count: int) -> str:
 
 
 def name_problems(name: object, suffixes: Iterable[str], *, has_service: bool) -> list[Problem]:
-    """With each suffix the name must be a DNS label, and a Service's must start with a letter too.
+    """A problem if a job's name cannot start the host names of its pods.
 
-    A name that no job could have is reported with the rest of the metadata.
+    With each suffix the name must be a DNS label, and a Service's name must start with a letter too. A name that no job
+    could have is reported with the rest of the metadata, and not here.
     """
     suffix = max(suffixes, key=len, default="")
     if not is_job_name(name) or (is_dns_label(f"{name}{suffix}") and (str(name)[0].isalpha() or not has_service)):

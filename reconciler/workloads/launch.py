@@ -1,4 +1,4 @@
-"""A rendered job, made into the objects of one attempt: stamped, held by the finalizer and pinned to its nodes."""
+"""The last stage of rendering: a job that is rendered for its queue becomes the objects of one attempt."""
 
 from collections.abc import Iterable, Iterator
 
@@ -28,6 +28,11 @@ from reconciler.workloads.shapes import REQUIRED_AFFINITY
 
 
 def launch(rendered: RenderedJob, stamp: Stamp, owner: str) -> list[Manifest]:
+    """The objects to create for an attempt, labelled as the installation `owner`'s.
+
+    The first workload carries the stamp and the finalizer. If there are more objects, it is marked incomplete until
+    they have been created too.
+    """
     manifests = identify(rendered, stamp, {OWNER_LABEL: owner})
     metadata = manifests[0]["metadata"]
     metadata["finalizers"] = [FINALIZER]
@@ -38,7 +43,7 @@ def launch(rendered: RenderedJob, stamp: Stamp, owner: str) -> list[Manifest]:
 
 
 def identify(rendered: RenderedJob, stamp: Stamp, extra_labels: dict[str, str]) -> list[Manifest]:
-    """The objects with the labels, variables and placement of an attempt, but not yet claimed by an installation."""
+    """A job's objects with the labels, variables and nodes of an attempt, but with no stamp or finalizer."""
     manifests: list[Manifest] = orjson.loads(rendered.objects)
     labels = attempt_labels(stamp) | extra_labels
     for manifest in manifests:
@@ -55,12 +60,16 @@ def identify(rendered: RenderedJob, stamp: Stamp, extra_labels: dict[str, str]) 
 
 
 def attempt_labels(stamp: Stamp) -> dict[str, str]:
+    """The labels that say which job, queue, run and attempt an object or a pod belongs to."""
     name = name_of(stamp.id)
     return {JOB_LABEL: name, QUEUE_LABEL: stamp.queue, RUN_LABEL: str(stamp.run), ATTEMPT_LABEL: str(stamp.attempt)}
 
 
 def rehearsal(manifests: list[Manifest]) -> Iterator[tuple[Kind, Manifest]]:
-    """The workloads, and a pod of each role: most admission checks look at pods alone."""
+    """The objects to create in a dry run: each workload, and a pod of each role.
+
+    Most admission checks look at pods alone.
+    """
     for adapter, manifest in workloads_in(manifests):
         yield adapter.kind, manifest
         name = {"namespace": manifest["metadata"]["namespace"], "name": f"{manifest['metadata']['name']}-dry-run"}
@@ -70,10 +79,12 @@ def rehearsal(manifests: list[Manifest]) -> Iterator[tuple[Kind, Manifest]]:
 
 
 def annotation(value: Stamp | Mark | Halted) -> str:
+    """The text under which a value is stored in a workload's annotation."""
     return orjson.dumps(stored.dump(value)).decode()
 
 
 def _add_variables(spec: Manifest, stamp: Stamp) -> None:
+    """Tell every container of a pod its job, run and attempt."""
     values = {"RECONCILER_JOB": stamp.id, "RECONCILER_RUN": stamp.run, "RECONCILER_ATTEMPT": stamp.attempt}
     for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
         # Ours come first, because $(NAME) expands only earlier entries.

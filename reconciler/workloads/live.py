@@ -1,4 +1,8 @@
-"""Reading fields of a live object, which anyone may have edited and which a lax CRD lets hold anything."""
+"""Reads the fields of a live object without ever raising.
+
+Anyone may have edited the object, and a lax CRD lets it hold anything. Plug-ins import these functions, so their names
+and signatures are public.
+"""
 
 from collections.abc import Mapping
 
@@ -15,14 +19,17 @@ _CLOCK_SKEW = 30
 
 
 def number(value: object, default: int) -> int:
+    """The value if it is a whole number of 0 or more, and otherwise the default."""
     return value if type(value) is int and value >= 0 else default
 
 
 def text(value: object) -> str:
+    """The value if it is a string, and otherwise an empty one."""
     return value if isinstance(value, str) else ""
 
 
 def mapping(value: object) -> Manifest:
+    """The value if it is a map, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
@@ -32,6 +39,7 @@ def maps(value: object) -> list[Manifest]:
 
 
 def instant(value: object) -> int | None:
+    """The time in a timestamp, or None if the value is not one."""
     try:
         return parse_instant(text(value))
     except ValueError:
@@ -45,17 +53,21 @@ def readable(spec: object) -> Manifest:
 
 
 def progress_by_word(word: object, phases: Mapping[str, Phase], ended: object) -> Progress:
-    """For a kind whose status is one word. A word that is not known ends nothing."""
+    """The progress of a workload whose status is one word. A word that is not in `phases` reads as Starting."""
     phase = phases.get(text(word), Phase.STARTING)
     return Progress(phase, text(word), instant(ended) if phase in FINAL else None)
 
 
 def true_conditions(manifest: Manifest) -> dict[str, Manifest]:
+    """The conditions in an object's status that are true, by type."""
     return {text(c.get("type")): c for c in maps(dig(manifest, "status", "conditions")) if c.get("status") == "True"}
 
 
 def verdict(manifest: Manifest, names: Mapping[Phase, str]) -> Progress | None:
-    """The ending that the first true one of these conditions states. A failure goes by its reason."""
+    """How a workload ended, by the first of the named conditions that is true, or None.
+
+    A failure's word is its reason.
+    """
     conditions = true_conditions(manifest)
     for phase, name in names.items():
         if condition := conditions.get(name):
@@ -74,7 +86,8 @@ def pod_ended(pod: Manifest) -> int | None:
 
 def is_disrupted(pod: Manifest) -> bool:
     """Whether a drain, a lost node or a preemption cut a pod short. A drain also evicts pods that had succeeded."""
-    if (condition := true_conditions(pod).get("DisruptionTarget")) is None:
+    condition = true_conditions(pod).get("DisruptionTarget")
+    if condition is None:
         return False
     ended, since = pod_ended(pod), instant(condition.get("lastTransitionTime"))
     if ended is None or since is None or condition.get("reason") == "TerminationByKubelet":

@@ -1,8 +1,9 @@
-"""Finds what a queue must allow in a pod, a claim or a Service.
+"""Finds what a queue must allow in a pod, a PersistentVolumeClaim or a Service.
 
-The rules for a pod are those of Pod Security's baseline profile, with more for storage and GPUs, and with room for a
-job's own host ports. Most list what is harmless and restrict the rest, so a new kind of volume or an Argo variable is
-restricted too. Every function takes any value, since live objects and Argo's patches have passed no schema.
+The rules for a pod are those of Pod Security's baseline profile, with more for storage and GPUs, except that a job may
+use host ports that the node does not. Most rules list what is harmless and restrict the rest, so a new kind of volume
+or an Argo variable is restricted too. Every function takes any value, since live objects and Argo's patches have passed
+no schema.
 """
 
 from collections.abc import Iterator
@@ -95,16 +96,16 @@ _GPU_ANNOTATIONS = (
 )
 """Patterns for the annotations that get a pod GPUs beside those in its resources."""
 _GPU_LABELS = ("sharedgpu/gpu_*",)
-"""The same for labels, which only KubeShare reads."""
+"""Patterns for the labels that get a pod GPUs, which only KubeShare reads."""
 
 
 def under(path: Path, found: Found) -> Found:
-    """The same things, with their places given from further up."""
+    """The same restrictions, with `path` put before each of their paths."""
     return ((restriction, (*path, *place)) for restriction, place in found)
 
 
 def pod_privileges(pod: object) -> Found:
-    """For a pod template."""
+    """What is restricted in a pod template."""
     yield from under(("metadata",), metadata_privileges(dig(pod, "metadata")))
     yield from under(("spec",), pod_spec_privileges(dig(pod, "spec")))
 
@@ -144,7 +145,7 @@ def _is_port_of_the_node(port: object) -> bool:
 
 
 def _context_privileges(context: Manifest) -> Found:
-    """For the security context of a pod or of a container."""
+    """What is restricted in the security context of a pod or of a container."""
     if not context:
         return
     if context.get("privileged"):
@@ -170,14 +171,17 @@ def _context_privileges(context: Manifest) -> Found:
 
 
 def _added_capabilities(context: Manifest) -> list[str]:
-    """Their names as Kubernetes spells them. Runtimes read any letter case, and some also the kernel's prefix."""
+    """The capabilities that a security context adds, as Kubernetes spells them.
+
+    Runtimes read any letter case, and some also the kernel's prefix.
+    """
     added = dig(context, "capabilities", "add") or []
     names = added if isinstance(added, list) else [added]
     return [text(name).upper().removeprefix("CAP_") for name in names]
 
 
 def metadata_privileges(metadata: object) -> Found:
-    """For a map that holds the annotations and the labels of a pod."""
+    """What is restricted in the annotations and the labels of a pod."""
     for part, noun, patterns in (("annotations", "annotation", _GPU_ANNOTATIONS), ("labels", "label", _GPU_LABELS)):
         for key in mapping(dig(metadata, part)):
             for pattern in patterns:
@@ -193,7 +197,7 @@ def _confines(app_armor_profile: str) -> bool:
 
 
 def volume_privileges(volumes: object) -> Found:
-    """For a pod's list of volumes. Storage that a job names itself would escape the rules of the Volumes."""
+    """What is restricted in a pod's volumes. Storage that a job names itself would escape the Volumes' rules."""
     for index, volume in enumerate(maps(volumes)):
         for field, source in volume.items():
             if source is None or field in _FREE_VOLUME_FIELDS:
@@ -208,14 +212,17 @@ def volume_privileges(volumes: object) -> Found:
 
 
 def claim_privileges(spec: object) -> Found:
-    """For the spec of a PersistentVolumeClaim that is made for a job. One for a new, empty volume needs no grant."""
+    """What is restricted in the spec of a PersistentVolumeClaim that is made for a job.
+
+    A claim for a new, empty volume needs no grant.
+    """
     for field in _EXISTING_DATA_FIELDS:
         if dig(spec, field):
             yield restrictions.existing_data(field), (field,)
 
 
 def service_type_privileges(holder: object, field: str) -> Found:
-    """For a map with a field that gives the type of a Service."""
+    """A restriction if a field of `holder` names a type of Service that is reachable from outside."""
     service_type = dig(holder, field)
     if service_type not in (None, "", "ClusterIP"):
         yield restrictions.external_service(service_type), (field,)

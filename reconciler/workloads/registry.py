@@ -1,16 +1,15 @@
-"""The kinds of workload that can be jobs."""
+"""The adapter of each kind of workload that can be a job: the built-in ones, and those that plug-ins add."""
 
 from collections.abc import Callable, Iterable
 
 from reconciler.model.objects import PLAIN_KINDS, Kind, Manifest
 from reconciler.workloads.adapter import Adapter
-from reconciler.workloads.kinds import jobset, kubeflow, paddle, pod, ray, volcano
+from reconciler.workloads.kinds import batch, jobset, kubeflow, paddle, pod, ray, volcano
 from reconciler.workloads.kinds.argo import workflow as argo
-from reconciler.workloads.kinds.batch import BatchJob
 from reconciler.workloads.kinds.spark import application as spark
 
 _BUILT_IN = (
-    BatchJob,
+    batch.BatchJob,
     pod.Pod,
     jobset.JobSet,
     kubeflow.PyTorchJob,
@@ -26,10 +25,11 @@ _BUILT_IN = (
     argo.Workflow,
 )
 _adapters: dict[tuple[str, str], Adapter] = {cls.kind[:2]: cls() for cls in _BUILT_IN}
+"""The adapters by API version and kind."""
 
 
 def register(name: str, factory: Callable[[], object]) -> None:
-    """Raises ValueError unless the factory makes an adapter for a kind that has none."""
+    """Add a plug-in's adapter. Raises ValueError unless the factory makes an adapter for a kind that has none."""
     try:
         adapter = factory()
     except Exception as error:
@@ -46,6 +46,7 @@ def adapters() -> list[Adapter]:
 
 
 def adapter_for(manifest: Manifest) -> Adapter | None:
+    """The adapter of an object, or None if the object is no workload."""
     return _adapters.get((str(manifest.get("apiVersion")), str(manifest.get("kind"))))
 
 
@@ -54,10 +55,11 @@ def adapter_of(kind: Kind) -> Adapter:
 
 
 def workloads_in(manifests: Iterable[Manifest]) -> list[tuple[Adapter, Manifest]]:
+    """The workloads among these objects, each with its adapter."""
     return [(adapter, manifest) for manifest in manifests if (adapter := adapter_for(manifest))]
 
 
 def kind_of(manifest: Manifest) -> Kind:
-    """For any object that a job can become."""
+    """The kind of any object that a job can have, whether a workload or not."""
     adapter = adapter_for(manifest)
     return adapter.kind if adapter else PLAIN_KINDS[manifest["apiVersion"], manifest["kind"]]

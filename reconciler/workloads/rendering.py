@@ -1,12 +1,13 @@
-"""A blueprint, finished for one queue."""
+"""The second stage of rendering: a JobTemplate becomes the objects that the job has in one queue."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import lru_cache
 
 import orjson
 
 from reconciler.model.jobs import RenderedJob
-from reconciler.model.objects import Manifest
+from reconciler.model.objects import ON_REMOVE_ANNOTATION, VOLUME_LABEL, Manifest
 from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
 from reconciler.model.shared_specs import SharedSpecs, Volume
@@ -16,36 +17,40 @@ from reconciler.workloads import backends
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.blueprints import Blueprint, manifests_of, to_json
 from reconciler.workloads.merging import with_defaults
-from reconciler.workloads.pod_defaults import overreach
+from reconciler.workloads.permissions.pod_defaults import misuse_errors
 from reconciler.workloads.registry import workloads_in
-from reconciler.workloads.volumes import storage_objects
 
 _DEFAULT_GRACE = 30
 _GANG = "-gang"
-"""A PodGroup cannot have the job's own name, which an operator gives to any group that it makes."""
+"""The suffix of a PodGroup's name. An operator gives the job's own name to any group that it makes."""
 
 
 def render_for_queue(
     blueprint: Blueprint,
     queue: Queue,
-    shared: SharedSpecs,
+    shared_specs: SharedSpecs,
     volumes: Sequence[Volume] = (),
     companions: Sequence[bytes] = (),
 ) -> RenderedJob:
-    """Raises Invalid where the job and the queue's settings, each sound alone, do not go together."""
-    manifests = manifests_of(blueprint, shared)
+    """A job's objects and pod sets in one queue.
+
+    `volumes` are the Volumes that it mounts, and `companions` are the other objects that are created with it, as JSON.
+    Raises Invalid where the job and the queue's settings, each sound alone, do not go together.
+    """
+    manifests = manifests_of(blueprint, shared_specs)
     workloads = workloads_in(manifests)
     for adapter, manifest in workloads:
-        _fit_to_queue(blueprint, adapter, manifest, queue, volumes)
-    pod_sets = _shared(tuple(pod_set for adapter, manifest in workloads for pod_set in adapter.pod_sets(manifest)))
-    (adapter, workload), needs = workloads[0], [adapter.kind for adapter, _ in workloads]
+        _apply_queue(blueprint, adapter, manifest, queue, volumes)
+    pod_sets = _interned(tuple(pod_set for adapter, manifest in workloads for pod_set in adapter.pod_sets(manifest)))
+    adapter, workload = workloads[0]
+    needs = [adapter.kind for adapter, _ in workloads]
     if queue.backend != "none":
         needs.append(backends.QUEUE_KINDS[queue.backend])
-        manifests += _gang(blueprint, queue, workloads)
+        manifests += _join_backend(blueprint, queue, workloads)
     manifests += map(orjson.loads, companions)
     for manifest in manifests:
         manifest["metadata"]["namespace"] = queue.namespace
-    storage = [each for volume in volumes for each in storage_objects(volume, queue.namespace)]
+    storage = [each for volume in volumes for each in _storage_objects(volume, queue.namespace)]
     return RenderedJob(
         queue=queue.name,
         kind=adapter.kind,
@@ -60,12 +65,15 @@ def render_for_queue(
     )
 
 
-def _fit_to_queue(
+def _apply_queue(
     blueprint: Blueprint, adapter: Adapter, manifest: Manifest, queue: Queue, volumes: Sequence[Volume]
 ) -> None:
+    """Give a workload's pods the queue's defaults, node selector and grace period, and make read-only claims so."""
     read_only = {volume.claim for volume in volumes if volume.read_only}
-    if written := read_only and sorted(read_only.intersection(adapter.added_claims(manifest))):
-        message = f'claim "{written[0]}" is read-only, and its operator mounts it for writing. Mount it in the template'
+    if read_only and (written := read_only.intersection(adapter.added_claims(manifest))):
+        message = (
+            f'claim "{min(written)}" is read-only, and its operator mounts it for writing. Mount it in the template'
+        )
         raise Invalid([Problem(("spec",), message)])
     patches = [{}, *adapter.pod_patches(manifest)]
     with adapter.editing(manifest) as templates:
@@ -73,9 +81,9 @@ def _fit_to_queue(
             if queue.pod_defaults:
                 defaults = orjson.loads(queue.pod_defaults)
                 for patch in patches:
-                    refuse(Problem(template.path, why) for why in overreach(defaults, template.pod, patch, queue))
+                    refuse(Problem(template.path, why) for why in misuse_errors(defaults, template.pod, patch, queue))
                 template.pod.update(with_defaults(defaults, template.pod))
-            _confine(template, queue)
+            _add_node_selector(template, queue)
             if blueprint.distributed:
                 _keep_cluster_dns(template.pod["spec"])
             if blueprint.controls.preemptible:
@@ -87,20 +95,22 @@ def _fit_to_queue(
         refuse(adapter.problems(manifest))
 
 
-def _gang(blueprint: Blueprint, queue: Queue, workloads: Sequence[tuple[Adapter, Manifest]]) -> list[Manifest]:
+def _join_backend(blueprint: Blueprint, queue: Queue, workloads: Sequence[tuple[Adapter, Manifest]]) -> list[Manifest]:
+    """Put a job's workloads in the queue's back end, and return the PodGroup to create, if one is needed."""
     first, workload = workloads[0]
     if first.join_backend(workload, queue):
         return []
-    name, members = shortened(workload["metadata"]["name"], MAX_NAME - len(_GANG)) + _GANG, 0
+    name = shortened(workload["metadata"]["name"], MAX_NAME - len(_GANG)) + _GANG
+    pods = sum(adapter.pods_to_start(manifest) for adapter, manifest in workloads)
     for adapter, manifest in workloads:
-        members += adapter.pods_to_start(manifest)
         with adapter.editing(manifest) as templates:
             for template in templates:
-                backends.join(template.pod, queue, name, template.role)
-    return [backends.pod_group(queue, name, blueprint.controls.min_available or max(members, 1))]
+                backends.join_pod_group(template.pod, queue, name, template.role)
+    return [backends.pod_group(queue, name, blueprint.controls.min_available or max(pods, 1))]
 
 
-def _confine(template: Template, queue: Queue) -> None:
+def _add_node_selector(template: Template, queue: Queue) -> None:
+    """Confine a role's pods to the queue's nodes. Raises Invalid if they ask for others."""
     spec = template.pod["spec"]
     for key, value in queue.node_selector.items():
         if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
@@ -109,7 +119,7 @@ def _confine(template: Template, queue: Queue) -> None:
 
 
 def _keep_cluster_dns(spec: Manifest) -> None:
-    """On the host's network, the default policy asks the node's own servers, which know no pod's name."""
+    """Let a pod on the host's network resolve other pods. The default policy would ask the node's own servers."""
     if spec.get("hostNetwork") and spec.get("dnsPolicy", "ClusterFirst") == "ClusterFirst":
         spec["dnsPolicy"] = "ClusterFirstWithHostNet"
 
@@ -120,7 +130,37 @@ def _shorten_default_grace(spec: Manifest, most: int) -> None:
         spec["terminationGracePeriodSeconds"] = most
 
 
+def _storage_objects(volume: Volume, namespace: str) -> list[Manifest]:
+    """The PersistentVolume and the claim of a Volume in one namespace, or nothing if it has no source.
+
+    The two name each other, so nothing else binds to either. Deleting them never deletes the data.
+    """
+    if volume.source is None:
+        return []
+    # Both names may hold dashes, so the hash is what keeps `a-b` in `c` apart from `a` in `b-c`.
+    name = f"{volume.name}-{namespace}-{hashlib.sha256(f'{namespace}/{volume.name}'.encode()).hexdigest()[:8]}"
+    marks = {"labels": {VOLUME_LABEL: volume.name}, "annotations": {ON_REMOVE_ANNOTATION: volume.on_remove}}
+    both = {"storageClassName": "", "accessModes": ["ReadWriteMany"]}
+    both |= {key: volume.source[key] for key in ("accessModes", "volumeMode") if key in volume.source}
+    size = {"storage": volume.capacity}
+    reserved = {"persistentVolumeReclaimPolicy": "Retain", "claimRef": {"namespace": namespace, "name": volume.claim}}
+    return [
+        {
+            "apiVersion": "v1",
+            "kind": "PersistentVolume",
+            "metadata": {"name": name, **marks},
+            "spec": {**volume.source, **both, **reserved, "capacity": size},
+        },
+        {
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "metadata": {"name": volume.claim, "namespace": namespace, **marks},
+            "spec": {**both, "volumeName": name, "resources": {"requests": size}},
+        },
+    ]
+
+
 @lru_cache(maxsize=8192)
-def _shared(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
-    """One object for all that are equal, as with shapes."""
+def _interned(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
+    """The one copy of all pod sets that are equal to these. A backlog has many jobs and few different pod sets."""
     return pod_sets

@@ -23,6 +23,7 @@ _NAMED_CAPABILITIES = (
     "MAC_ADMIN MAC_OVERRIDE NET_ADMIN NET_BROADCAST NET_RAW PERFMON SYSLOG SYS_ADMIN SYS_BOOT SYS_MODULE SYS_NICE "
     "SYS_PACCT SYS_PTRACE SYS_RAWIO SYS_RESOURCE SYS_TIME SYS_TTY_CONFIG WAKE_ALARM"
 )
+"""The capabilities that an error may name. Any other text could be a secret."""
 _NAMED_SERVICE_TYPES = ("NodePort", "LoadBalancer", "ExternalName")
 
 
@@ -30,13 +31,15 @@ class Restriction(NamedTuple):
     """One thing that a job may not bring by default."""
 
     grant: Privilege | None
-    """None if no queue can allow it."""
+    """The entry of `permissions.allow` that grants it. None if no queue can allow it."""
     what: str
+    """Its name in an error."""
     remedy: str = "Remove it"
     takes_gpus: bool = False
-    """It gives a pod GPUs that are not among its resources, so that no quota counts them."""
+    """Whether it gives a pod GPUs that are not among its resources, so that no quota counts them."""
 
     def is_allowed_in(self, queue: Queue) -> bool:
+        """Whether a queue grants this, by its own entry or by a wider one."""
         if self.grant is None:
             return False
         if any(grant in queue.permissions.allow for grant in (self.grant, *_INCLUDED_IN.get(self.grant, ()))):
@@ -84,13 +87,13 @@ def host_namespace(setting: str) -> Restriction:
 
 
 def inline_storage(field: str) -> Restriction:
-    """For the source of a volume, such as `nfs` or `csi`."""
+    """The restriction on a volume whose source, such as `nfs` or `csi`, names its own storage."""
     what = f"a volume of type {shown_key(field)}, which names its own storage"
     return Restriction("inlineStorage", what, "Mount a Volume instead")
 
 
 def existing_data(field: str) -> Restriction:
-    """For a field by which a new claim is cloned from, or bound to, a volume that exists."""
+    """The restriction on a field by which a new claim is cloned from, or bound to, a volume that exists."""
     return Restriction(
         "inlineStorage", f"a claim with a {field}, which reaches existing data", "Mount a Volume instead"
     )
@@ -102,6 +105,9 @@ def external_service(service_type: object) -> Restriction:
 
 
 def uncounted_gpus(means: str) -> Restriction:
-    """For an annotation or a label. It may ask for GPU memory or compute, which is no number of GPUs to count."""
+    """The restriction on an annotation or a label that asks for GPUs.
+
+    It may ask for GPU memory or compute, which is no number of GPUs to count.
+    """
     what = f"{means}, which asks for GPUs that no quota counts"
     return Restriction(None, what, "Remove it, and ask for the GPUs under resources", takes_gpus=True)

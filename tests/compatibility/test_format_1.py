@@ -1,4 +1,4 @@
-"""What release 0.1.0 left in Git and in the cluster. If one of these fails, mend the code and never the fixture."""
+"""What release 0.1.0 left in Git and in the cluster. If one of these fails, fix the code and never the fixture."""
 
 import json
 import shutil

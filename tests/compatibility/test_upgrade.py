@@ -1,6 +1,6 @@
 """This version takes over a site that the first release is running, on a real API server, with that release's rights.
 
-Every later version must pass this. If it fails, mend the code: the site is what users have.
+Every later version must pass this. If it fails, fix the code: the site is what users have.
 """
 
 from itertools import count

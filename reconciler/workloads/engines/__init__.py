@@ -1,1 +1,4 @@
-"""Tasks as objects: batch Jobs and a Service on the builtin engine, and a Kubeflow kind on the operator engine."""
+"""Turns the tasks of a Job document into objects.
+
+The builtin engine makes batch Jobs and a Service, and the operator engine makes one object of a Kubeflow kind.
+"""

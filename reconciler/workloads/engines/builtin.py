@@ -1,6 +1,7 @@
-"""The builtin engine: an Indexed Job for each group of pods, and a headless Service that gives the pods names.
+"""The builtin engine, which needs no operator.
 
-A framework says only how its pods are grouped and what each group must be told.
+A `single` job is one batch Job. A distributed job is an Indexed Job for each group of pods, and a headless Service that
+gives the pods names.
 """
 
 from abc import abstractmethod
@@ -10,16 +11,43 @@ from dataclasses import dataclass
 from reconciler.model.objects import JOB_LABEL, ROLE_LABEL, SERVICE, Manifest
 from reconciler.specs.documents.job import JobDocument, Task
 from reconciler.specs.problems import Path, Problem
-from reconciler.workloads.engines.framework import Framework
-from reconciler.workloads.engines.roles import task_problems
-from reconciler.workloads.engines.tasks import batch_job, main_of, place_in_task, pod_of
+from reconciler.workloads.engines.framework import (
+    Framework,
+    batch_job,
+    main_of,
+    place_in_task,
+    pod_of,
+    role_problems,
+    task_problems,
+)
 from reconciler.workloads.host_names import last_pod, name_problems
 
 INDEX = "RECONCILER_INDEX"
-"""Kubernetes' own JOB_COMPLETION_INDEX comes last in `env`, where no other variable can refer to it."""
+"""The variable with a pod's index.
 
+Kubernetes' own JOB_COMPLETION_INDEX comes last in `env`, where no other variable can refer to it.
+"""
 Variables = Mapping[str, str | Manifest]
-"""Values, or where to take them from. `$(NAME)` expands to an earlier one."""
+"""Env variables, each with its value or its `valueFrom`. `$(NAME)` expands to an earlier one."""
+
+
+class Single(Framework):
+    """The `single` framework: one task, as one batch Job."""
+
+    def problems(self, job: JobDocument) -> list[Problem]:
+        if len(job.spec.tasks) > 1:
+            message = "a single job has one task. Use replicas, a job for each task, or another framework"
+            return [Problem(("spec", "tasks", 1), message)]
+        return role_problems(job.spec)
+
+    def render(self, job: JobDocument) -> list[Manifest]:
+        task = job.spec.tasks[0]
+        return [batch_job({"name": job.metadata.name}, pod_of(task), task.replicas, indexed=task.replicas > 1)]
+
+    def source(self, job: JobDocument, manifest: Manifest, path: Path) -> Path:
+        if path[:2] != ("spec", "template"):
+            return path if path[:1] == ("metadata",) else ("spec", "tasks", 0)
+        return place_in_task(job, "worker", manifest["spec"]["template"], path[2:])
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +61,14 @@ class Group:
 
 
 class Builtin(Framework):
+    """A distributed framework on this engine.
+
+    A subclass says only how pods are grouped, and what each group is told.
+    """
+
     @abstractmethod
     def groups(self, job: JobDocument) -> list[Group]:
-        """The first one's success is the job's."""
+        """The job's groups of pods. The job succeeds when the first group does."""
 
     def problems(self, job: JobDocument) -> list[Problem]:
         return task_problems(job) or name_problems(
@@ -61,21 +94,26 @@ class Builtin(Framework):
 
 
 def address(job: JobDocument, role: str, index: int = 0) -> str:
+    """The host name by which a job's pods reach one of them."""
     return f"{job.metadata.name}-{role}-{index}.{_subdomain(job)}"
 
 
-def field(path: str) -> Manifest:
+def field_ref(path: str) -> Manifest:
+    """The `valueFrom` of a variable that holds a field of its own pod."""
     return {"fieldRef": {"fieldPath": path}}
 
 
-def member(job: JobDocument, task: Task, variables: Variables) -> Manifest:
-    """A task's pod, with a name that the others can resolve. The task's own variables win, and can refer to these."""
+def peer_pod(job: JobDocument, task: Task, variables: Variables) -> Manifest:
+    """A task's pod template, with these variables and a name that the job's other pods can resolve.
+
+    The task's own variables win, and can refer to these.
+    """
     pod = pod_of(task)
     pod["spec"]["subdomain"] = _subdomain(job)
     main = main_of(pod)
     own = main.get("env") or []
     taken = {entry.get("name") for entry in own}
-    index = field("metadata.annotations['batch.kubernetes.io/job-completion-index']")
+    index = field_ref("metadata.annotations['batch.kubernetes.io/job-completion-index']")
     given = [
         {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
         for name, value in {INDEX: index, "PYTHONUNBUFFERED": "1", **variables}.items()
@@ -86,4 +124,5 @@ def member(job: JobDocument, task: Task, variables: Variables) -> Manifest:
 
 
 def _subdomain(job: JobDocument) -> str:
+    """The name of the job's headless Service."""
     return f"{job.metadata.name}-hosts"

@@ -10,23 +10,32 @@ from typing import Any
 from reconciler.model.objects import Manifest, dig
 from reconciler.specs.documents.job import JobDocument, Task
 from reconciler.specs.problems import Path, Problem
-from reconciler.workloads.engines.framework import Framework
-from reconciler.workloads.engines.roles import task_problems
-from reconciler.workloads.engines.tasks import in_patch, place_in_task, pod_of, processes_in
+from reconciler.workloads.engines.framework import (
+    Framework,
+    in_patch,
+    place_in_task,
+    pod_of,
+    processes_in,
+    task_problems,
+)
 from reconciler.workloads.host_names import last_pod, name_problems
 from reconciler.workloads.merging import MAIN, merge
 
 _Replicas = dict[str, tuple[Task, int]]
+"""For each of the operator's replica types, its task and its number of pods."""
 
 
 @dataclass(frozen=True)
 class Operator(Framework):
+    """A framework on the operator engine: the Kubeflow kind that runs it, and that kind's names for things."""
+
     kind: str
     specs_field: str
+    """The field of the kind's spec that maps replica types to their pods."""
     container: str
     """The name by which the operator knows the task's container."""
     replica_types: Mapping[str, str]
-    """By role."""
+    """The operator's replica type for each role."""
 
     def problems(self, job: JobDocument) -> list[Problem]:
         return task_problems(job) or name_problems(
@@ -55,9 +64,11 @@ class Operator(Framework):
         return {self.replica_types[task.role]: (task, task.replicas) for task in job.spec.tasks}
 
     def _settings(self, job: JobDocument) -> Manifest:
+        """The fields of the spec beside the replica types."""
         return {}
 
     def _merged(self, job: JobDocument) -> Manifest:
+        """The workload with `workloadTemplate` applied. The task's container is still named `main` in it."""
         specs = {
             name: {"replicas": count, "restartPolicy": "Never", "template": pod_of(task)}
             for name, (task, count) in self._replicas(job).items()
@@ -68,7 +79,10 @@ class Operator(Framework):
 
 class _PyTorchOperator(Operator):
     def _replicas(self, job: JobDocument) -> _Replicas:
-        """The operator tells pods where to meet only if there is a Master or an elastic policy."""
+        """The replica types, with one worker made the Master where that is needed.
+
+        The operator tells pods where to meet only if there is a Master or an elastic policy.
+        """
         replicas = super()._replicas(job)
         if "Master" in replicas or dig(_patch(job), "spec", "elasticPolicy") is not None:
             return replicas
@@ -85,7 +99,10 @@ class _PyTorchOperator(Operator):
 
 class _TensorFlowOperator(Operator):
     def _settings(self, job: JobDocument) -> Manifest:
-        """By default worker 0 decides, and the workers that are still finishing are killed."""
+        """With no chief, the policy that waits for all workers.
+
+        By default worker 0 decides, and the workers that are still finishing are killed.
+        """
         return {} if "Chief" in self._replicas(job) else {"successPolicy": "AllWorkers"}
 
 
@@ -100,12 +117,16 @@ PADDLE_JOB = Operator("PaddleJob", "paddleReplicaSpecs", "paddle", {"pserver": "
 
 
 def _patch(job: JobDocument) -> Manifest:
+    """The job's `workloadTemplate`, as a patch for the workload."""
     template = job.spec.workload_template
     return template.model_dump(exclude_defaults=True) if template else {}
 
 
 def _renamed(value: Any, container: str, field: str = "") -> Any:
-    """With the task's container renamed, and the references to it. A patch may have left any shape."""
+    """A copy of a value with the task's container, and the references to it, renamed.
+
+    A patch may have left any shape.
+    """
     if isinstance(value, list):
         return [_renamed(item, container, field) for item in value]
     if not isinstance(value, dict):

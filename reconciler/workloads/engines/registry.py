@@ -1,12 +1,10 @@
-"""The framework that renders each Job document."""
+"""The table of frameworks: which one renders a Job document, by its `engine` and its `framework`."""
 
 from reconciler.specs.documents.job import JobSpec
+from reconciler.workloads.engines.builtin import Single
+from reconciler.workloads.engines.distributed import Paddle, PyTorch, TensorFlow
 from reconciler.workloads.engines.framework import Framework
 from reconciler.workloads.engines.operator import PADDLE_JOB, PYTORCH_JOB, TF_JOB
-from reconciler.workloads.engines.paddle import Paddle
-from reconciler.workloads.engines.pytorch import PyTorch
-from reconciler.workloads.engines.single import Single
-from reconciler.workloads.engines.tensorflow import TensorFlow
 
 _BY_ENGINE: dict[str, dict[str, Framework]] = {
     "builtin": {"single": Single(), "pytorch": PyTorch(), "tensorflow": TensorFlow(), "paddle": Paddle()},

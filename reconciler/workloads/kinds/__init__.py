@@ -1,1 +1,1 @@
-"""An adapter for each kind of workload other than the batch Job."""
+"""The built-in adapters, one for each kind of workload. `roles` has the helpers that several of them use."""

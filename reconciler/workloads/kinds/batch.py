@@ -1,4 +1,4 @@
-"""Kubernetes' own batch/v1 Job."""
+"""The adapter for Kubernetes' own batch/v1 Job, and the rules for a Job that other kinds use too."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,11 +20,16 @@ from reconciler.workloads.live import maps, number, verdict
 
 _ENDINGS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Complete"}
 _DECISIONS = {Phase.FAILED: "FailureTarget", Phase.SUCCEEDED: "SuccessCriteriaMet"}
-"""The controller sets one of these as soon as the outcome is certain, and the ending only once all pods have gone."""
+"""The conditions that the controller sets as soon as the outcome is certain.
+
+It sets an ending only once all pods have gone.
+"""
 _GENERATED_LABELS = ("controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name")
 
 
 class JobSpec(Partial):
+    """The fields of a batch Job's spec that are checked here."""
+
     template: Manifest
     parallelism: int = Field(1, ge=1, le=MAX_REPLICAS)
     completions: int | None = Field(None, ge=1, le=2**31 - 1)
@@ -37,17 +42,22 @@ class JobSpec(Partial):
 
 
 def concurrent_pods(spec: object) -> int:
+    """The most pods that a Job with this spec runs at once."""
     parallelism = number(dig(spec, "parallelism"), 1)
     return min(parallelism, number(dig(spec, "completions"), parallelism))
 
 
 def replaces_no_pod(spec: object) -> bool:
-    """A failure that podFailurePolicy ignores, as it may a drain, does not count against backoffLimit."""
+    """Whether a Job with this spec fails with its first lost pod.
+
+    A failure that podFailurePolicy ignores, as it may a drain, does not count against backoffLimit.
+    """
     rules = maps(dig(spec, "podFailurePolicy", "rules"))
     return dig(spec, "backoffLimit") == 0 and all(rule.get("action") != "Ignore" for rule in rules)
 
 
 def restart_problems(pod: Manifest, default: str) -> list[Problem]:
+    """A problem if a pod would be restarted for ever. `default` is the policy of a pod that states none."""
     if not isinstance(pod.get("spec"), dict) or (pod["spec"].get("restartPolicy") or default) in ("Never", "OnFailure"):
         return []
     return [Problem(("spec", "restartPolicy"), "a job's pods must end. Set restartPolicy to Never or OnFailure")]
@@ -68,9 +78,12 @@ def _spec_problems(spec: JobSpec, name: object) -> Iterator[Problem]:
 
 
 class BatchJob(Adapter):
+    """The adapter for a batch Job, whether a native manifest or one that the builtin engine made."""
+
     kind = BATCH_JOB
     suspension = ("spec", "suspend")
     pod_labels = ("batch.kubernetes.io/job-name",)
+    ttl_field = ("spec", "ttlSecondsAfterFinished")
     server_roles = ("ps", "pserver", "pserver-head")
 
     def problems(self, manifest: Manifest) -> list[Problem]:
@@ -121,6 +134,3 @@ class BatchJob(Adapter):
 
     def is_fragile(self, manifest: Manifest) -> bool:
         return replaces_no_pod(manifest["spec"])
-
-    def expires(self, manifest: Manifest) -> bool:
-        return manifest["spec"].get("ttlSecondsAfterFinished") is not None

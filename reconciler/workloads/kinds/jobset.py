@@ -1,4 +1,4 @@
-"""JobSet: a group of batch Jobs, with a role for each replicated job."""
+"""The adapter for JobSet, which is a group of batch Jobs."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -29,14 +29,14 @@ _ENDINGS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Completed"}
 _JOBS = ("spec", "replicatedJobs")
 
 
-class _JobTemplate(Partial):
+class _ChildJob(Partial):
     spec: JobSpec
 
 
 class _ReplicatedJob(Partial):
     name: DnsLabel
     replicas: int = Field(1, ge=0, le=MAX_REPLICAS)
-    template: _JobTemplate
+    template: _ChildJob
 
 
 class _Spec(Partial):
@@ -49,20 +49,26 @@ def _jobs(manifest: Manifest) -> list[Manifest]:
     return maps(dig(manifest, *_JOBS))
 
 
-def _pods_to_complete(job_spec: object) -> int:
-    return number(dig(job_spec, "completions"), concurrent_pods(job_spec))
+def _pods_to_complete(job: Manifest) -> int:
+    """How many pods must succeed for all replicas of a replicated job to complete."""
+    spec = dig(job, "template", "spec")
+    return number(job.get("replicas"), 1) * number(dig(spec, "completions"), concurrent_pods(spec))
 
 
 def _claim_templates(manifest: Manifest) -> Iterator[tuple[Path, Manifest]]:
+    """The templates of the PersistentVolumeClaims that the controller makes, each with its path."""
     for index, policy in enumerate(maps(dig(manifest, "spec", "volumeClaimPolicies"))):
         for position, claim in enumerate(maps(policy.get("templates"))):
             yield ("spec", "volumeClaimPolicies", index, "templates", position), claim
 
 
 class JobSet(Adapter):
+    """The adapter for a JobSet. Each replicated job is a role."""
+
     kind = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
     suspension = ("spec", "suspend")
     pod_labels = ("jobset.sigs.k8s.io/jobset-name",)
+    ttl_field = ("spec", "ttlSecondsAfterFinished")
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         spec, problems = validate(_Spec, manifest.get("spec"))
@@ -84,7 +90,10 @@ class JobSet(Adapter):
         ]
 
     def prepare(self, manifest: Manifest) -> None:
-        """Its controller deletes the Jobs that are still active when it ends."""
+        """Remove `suspend`.
+
+        No pod outlives a JobSet, as its controller deletes the Jobs that are active when it ends.
+        """
         manifest["spec"].pop("suspend", None)
         for job in _jobs(manifest):
             job["template"]["spec"].pop("suspend", None)
@@ -103,7 +112,10 @@ class JobSet(Adapter):
             yield from under((*path, "spec"), claim_privileges(claim.get("spec")))
 
     def added_claims(self, manifest: Manifest) -> list[str]:
-        """Its controller names each claim after the template and the JobSet, and uses one that exists already."""
+        """The claims of its claim templates.
+
+        The controller names each after the template and the JobSet, and uses one that exists already.
+        """
         name = manifest["metadata"]["name"]
         return [f"{text(dig(claim, 'metadata', 'name'))}-{name}" for _, claim in _claim_templates(manifest)]
 
@@ -125,19 +137,12 @@ class JobSet(Adapter):
 
     def pods_to_start(self, manifest: Manifest) -> int:
         in_order = dig(manifest, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder"
-        return (
-            0 if in_order or any(job.get("dependsOn") for job in _jobs(manifest)) else super().pods_to_start(manifest)
-        )
+        staged = in_order or any(job.get("dependsOn") for job in _jobs(manifest))
+        return 0 if staged else super().pods_to_start(manifest)
 
     def pods_to_succeed(self, manifest: Manifest) -> int | None:
-        completions = (
-            number(job.get("replicas"), 1) * _pods_to_complete(dig(job, "template", "spec")) for job in _jobs(manifest)
-        )
-        return sum(completions) or None
+        return sum(map(_pods_to_complete, _jobs(manifest))) or None
 
     def is_fragile(self, manifest: Manifest) -> bool:
         children = [dig(job, "template", "spec") for job in _jobs(manifest)]
         return bool(children) and all(map(replaces_no_pod, children)) and not dig(manifest, "spec", "failurePolicy")
-
-    def expires(self, manifest: Manifest) -> bool:
-        return dig(manifest, "spec", "ttlSecondsAfterFinished") is not None

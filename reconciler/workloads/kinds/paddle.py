@@ -1,4 +1,4 @@
-"""The PaddleJob of PaddlePaddle's own operator. Kubeflow has another kind of the same name."""
+"""The adapter for the PaddleJob of PaddlePaddle's own operator. Kubeflow has another kind of the same name."""
 
 from typing import Literal
 
@@ -43,12 +43,14 @@ class _Spec(Partial):
 
 
 def _sizes(role: object) -> list[int]:
-    """`requests` and `limits` are the bounds on an elastic role's replicas."""
+    """A role's stated number of pods, and its bounds. For an elastic role, `requests` and `limits` are those bounds."""
     replicas = number(dig(role, "replicas"), 0)
     return [replicas, *(number(dig(role, bound), 0) or replicas for bound in ("requests", "limits"))]
 
 
 class PaddleOperatorJob(Adapter):
+    """The adapter for a PaddleJob of paddle-operator, which adds an init container to every pod."""
+
     kind = Kind("batch.paddlepaddle.org/v1", "PaddleJob", "paddlejobs")
     priority_class = ("spec", "schedulingPolicy", "priorityClass")
     volcano_queue = ("spec", "schedulingPolicy", "queue")

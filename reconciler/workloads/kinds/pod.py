@@ -1,4 +1,4 @@
-"""A bare Pod, which is both the workload and its only pod."""
+"""The adapter for a bare Pod, which is both the workload and its only pod."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,9 +15,15 @@ from reconciler.workloads.live import instant, is_disrupted, number, pod_ended, 
 _WORDS = {Phase.STARTING: "Pending", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Succeeded", Phase.FAILED: "Failed"}
 _PHASES = {word: phase for phase, word in _WORDS.items()}
 _KUBELET_LAG = 30
+"""How many seconds may pass between a pod's exit and the kubelet's own deletion of it."""
 
 
 class Pod(Adapter):
+    """The adapter for a bare Pod.
+
+    Only pods with our label are observed as workloads, since a cluster has so many others.
+    """
+
     kind = POD
     selector = BARE_POD_LABEL
 
@@ -36,7 +42,8 @@ class Pod(Adapter):
 
     @contextmanager
     def editing(self, manifest: Manifest) -> Iterator[list[Template]]:
-        yield (templates := self.templates(manifest))
+        templates = self.templates(manifest)
+        yield templates
         pod = templates[0].pod
         manifest["spec"] = pod["spec"]
         manifest["metadata"] |= {
@@ -70,7 +77,8 @@ def _was_cut_short(pod: Manifest, ended: int | None) -> bool:
     deletionTimestamp is the end of the grace period, until the kubelet deletes the pod once more after the exit. That
     erases the time of the first request, so an exit shortly before is taken for the deletion's too.
     """
-    if (deadline := instant(dig(pod, "metadata", "deletionTimestamp"))) is None:
+    deadline = instant(dig(pod, "metadata", "deletionTimestamp"))
+    if deadline is None:
         return False
     grace = number(dig(pod, "metadata", "deletionGracePeriodSeconds"), 0) or _KUBELET_LAG
     return ended is None or ended >= deadline - grace or is_disrupted(pod)

@@ -1,4 +1,4 @@
-"""KubeRay's RayJob: a cluster that lives as long as one job, and whatever submits that job to it."""
+"""The adapter for KubeRay's RayJob: a Ray cluster that lives as long as one job, and whatever submits the job."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +28,8 @@ from reconciler.workloads.shapes import shape_of
 
 _MAX_NAME = 47
 _NO_MAXIMUM = 2**31 - 1
-_HEAD, _SUBMITTER, _OWN_POD = "head", "submitter", "K8sJobMode"
+"""The `maxReplicas` of a worker group that states none."""
+_HEAD, _SUBMITTER, _K8S_JOB_MODE = "head", "submitter", "K8sJobMode"
 _CLUSTER = ("spec", "rayClusterSpec")
 _HEAD_GROUP = (*_CLUSTER, "headGroupSpec")
 _HEAD_SERVICE = (*_HEAD_GROUP, "headService")
@@ -91,8 +92,8 @@ def _spec_problems(spec: _Spec) -> Iterator[Problem]:
     if spec.cluster_selector:
         if spec.ray_cluster_spec:
             yield Problem(("clusterSelector",), "clusterSelector and rayClusterSpec exclude each other. Remove one")
-        elif submitter is None or spec.submission_mode != _OWN_POD:
-            message = f"the job's only pod is then its submitter. Add submitterPodTemplate, and use {_OWN_POD}"
+        elif submitter is None or spec.submission_mode != _K8S_JOB_MODE:
+            message = f"the job's only pod is then its submitter. Add submitterPodTemplate, and use {_K8S_JOB_MODE}"
             yield Problem(("clusterSelector",), message)
     elif spec.ray_cluster_spec:
         yield from below(("rayClusterSpec",), _cluster_problems(spec.ray_cluster_spec))
@@ -107,7 +108,8 @@ def _spec_problems(spec: _Spec) -> Iterator[Problem]:
 
 
 def _mode(manifest: Manifest) -> str:
-    return text(dig(manifest, "spec", "submissionMode")) or _OWN_POD
+    """How the job is submitted to its Ray cluster. Only in K8sJobMode is the submitter a pod of its own."""
+    return text(dig(manifest, "spec", "submissionMode")) or _K8S_JOB_MODE
 
 
 def _autoscales(manifest: Manifest) -> bool:
@@ -115,6 +117,7 @@ def _autoscales(manifest: Manifest) -> bool:
 
 
 def _most_pods(group: Manifest, *, autoscales: bool) -> int:
+    """The most pods that a worker group can have at once."""
     if group.get("suspend") is True:
         return 0
     most = number(group.get("maxReplicas"), _NO_MAXIMUM)
@@ -123,13 +126,14 @@ def _most_pods(group: Manifest, *, autoscales: bool) -> int:
 
 
 def _submitter_container(manifest: Manifest) -> Manifest:
-    """The one that the operator makes where the manifest has none."""
+    """The submitter's container that the operator makes where the manifest has none."""
     ray = maps(dig(manifest, *_HEAD_GROUP, "template", "spec", "containers")) or [{}]
     resources = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
     return {"name": "ray-job-submitter", "image": text(ray[0].get("image")), "resources": resources}
 
 
 def _added_to_head(manifest: Manifest) -> Iterator[Manifest]:
+    """The containers that the operator adds to the head pod: the autoscaler, and a submitter in SidecarMode."""
     if _autoscales(manifest):
         stated = dig(manifest, *_AUTOSCALER, "resources")
         yield {"resources": {"requests": _AUTOSCALER_REQUESTS} if stated is None else stated}
@@ -138,6 +142,8 @@ def _added_to_head(manifest: Manifest) -> Iterator[Manifest]:
 
 
 class RayJob(Adapter):
+    """The adapter for a RayJob. Its roles are the head, each worker group and the submitter."""
+
     kind = Kind("ray.io/v1", "RayJob", "rayjobs")
     suspension = ("spec", "suspend")
     pod_labels = ("batch.kubernetes.io/job-name", "ray.io/cluster")
@@ -174,7 +180,7 @@ class RayJob(Adapter):
             taken.add(role)
             count = _most_pods(group, autoscales=_autoscales(manifest))
             templates += role_template(role, count, group, (*_CLUSTER, "workerGroupSpecs", index))
-        if _mode(manifest) == _OWN_POD:
+        if _mode(manifest) == _K8S_JOB_MODE:
             pod = dig(manifest, *_SUBMITTER_POD)
             if not isinstance(dig(pod, "spec"), dict):
                 pod = {"spec": {"restartPolicy": "Never", "containers": [_submitter_container(manifest)]}}
@@ -185,7 +191,7 @@ class RayJob(Adapter):
     def editing(self, manifest: Manifest) -> Iterator[list[Template]]:
         templates = self.templates(manifest)
         yield templates
-        if _mode(manifest) == _OWN_POD:
+        if _mode(manifest) == _K8S_JOB_MODE:
             manifest["spec"]["submitterPodTemplate"] = templates[-1].pod
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
@@ -208,7 +214,7 @@ class RayJob(Adapter):
             yield restrictions.INGRESS, (*_HEAD_GROUP, "enableIngress")
 
     def added_claims(self, manifest: Manifest) -> list[str]:
-        """The head keeps the cluster's state on this claim."""
+        """The claim on which the head keeps the Ray cluster's state, if there is one."""
         name = text(dig(manifest, *_CLUSTER, "gcsFaultToleranceOptions", "storage", "claimName"))
         return [name] if name else []
 
@@ -238,7 +244,7 @@ class RayJob(Adapter):
 
     def pod_tags(self, manifest: Manifest) -> list[tuple[str, str]]:
         own = None if dig(manifest, "spec", "clusterSelector") else dig(manifest, "status", "rayClusterName")
-        return [*super().pod_tags(manifest), *([("ray.io/cluster", str(own))] if own else ())]
+        return super().pod_tags(manifest) + ([("ray.io/cluster", str(own))] if own else [])
 
     def why_not_suspendable(self, manifest: Manifest) -> str:
         if dig(manifest, "spec", "shutdownAfterJobFinishes") is True and not dig(manifest, "spec", "clusterSelector"):

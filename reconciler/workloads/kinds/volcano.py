@@ -1,4 +1,4 @@
-"""Volcano's Job, which has a gang and a queue of its own."""
+"""The adapter for Volcano's Job. docs/kinds.md names this file as the example for writers of adapters."""
 
 from dataclasses import replace
 
@@ -43,15 +43,18 @@ def _tasks(manifest: Manifest) -> list[Manifest]:
     return maps(dig(manifest, *_TASKS))
 
 
-def _fewest(task: Manifest) -> int:
+def _fewest_pods(task: Manifest) -> int:
     return number(task.get("minAvailable"), number(task.get("replicas"), 0))
 
 
 class VolcanoJob(Adapter):
+    """The adapter for a Volcano Job. Each task is a role, and the controller makes the job's PodGroup itself."""
+
     kind = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs")
     pod_labels = ("volcano.sh/job-name",)
     priority_class = ("spec", "priorityClassName")
     volcano_queue = ("spec", "queue")
+    ttl_field = ("spec", "ttlSecondsAfterFinished")
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         spec, problems = validate(_Spec, manifest.get("spec"))
@@ -61,7 +64,8 @@ class VolcanoJob(Adapter):
             problems += roles.pod_problems({"template": task.template}, (*_TASKS, index))
             if task.min_available > task.replicas:
                 problems.append(Problem((*_TASKS, index, "minAvailable"), "minAvailable is above replicas. Lower it"))
-        if spec.min_available > (pods := sum(task.replicas for task in spec.tasks)):
+        pods = sum(task.replicas for task in spec.tasks)
+        if spec.min_available > pods:
             problems.append(Problem(("spec", "minAvailable"), f"minAvailable is above the job's {pods} pods. Lower it"))
         templates = self.templates(manifest)
         return problems or [
@@ -71,7 +75,10 @@ class VolcanoJob(Adapter):
         ]
 
     def prepare(self, manifest: Manifest) -> None:
-        """It cannot be created suspended, and its controller kills the pods that outlive it."""
+        """Change nothing.
+
+        A Volcano Job cannot be created suspended, and its controller kills the pods that outlive it.
+        """
 
     def templates(self, manifest: Manifest) -> list[Template]:
         templates = []
@@ -102,7 +109,7 @@ class VolcanoJob(Adapter):
         return {"state": {"phase": _WORDS[phase], "lastTransitionTime": time}}
 
     def pods_to_start(self, manifest: Manifest) -> int:
-        first = sum(_fewest(task) for task in _tasks(manifest) if not task.get("dependsOn"))
+        first = sum(_fewest_pods(task) for task in _tasks(manifest) if not task.get("dependsOn"))
         return min(first, number(dig(manifest, "spec", "minAvailable"), 0) or first)
 
     def pods_to_succeed(self, manifest: Manifest) -> int | None:
@@ -110,6 +117,3 @@ class VolcanoJob(Adapter):
 
     def is_suspended(self, manifest: Manifest) -> bool:
         return bool(dig(manifest, "status", "state", "phase") == "Aborted")
-
-    def expires(self, manifest: Manifest) -> bool:
-        return dig(manifest, "spec", "ttlSecondsAfterFinished") is not None

@@ -15,8 +15,11 @@ from reconciler.workloads.privileges import container_privileges, pod_privileges
 from reconciler.workloads.restrictions import Restriction
 
 
-def overreach(defaults: Manifest, pod: Manifest, patch: Manifest, queue: Queue) -> Iterator[str]:
-    """An error for each such use that the queue has not granted. The job's controller applies `patch` last."""
+def misuse_errors(defaults: Manifest, pod: Manifest, patch: Manifest, queue: Queue) -> Iterator[str]:
+    """An error for each use of the defaults that goes beyond what they give and the queue grants.
+
+    The job's controller applies `patch` last.
+    """
     if not any(pod_privileges(defaults)):
         return
     own_names = {container.get("name") for container in (*_containers(pod), *_containers(patch))}
@@ -37,6 +40,7 @@ def _main(defaults: Manifest) -> Manifest:
 
 
 def _taken_containers(defaults: Manifest, own_names: set[object]) -> Iterator[tuple[Restriction, str]]:
+    """Each privileged container of the defaults that the job would take over by using its name."""
     for container in _containers(defaults):
         name = container.get("name")
         if name in own_names and container is not _main(defaults):
@@ -45,7 +49,10 @@ def _taken_containers(defaults: Manifest, own_names: set[object]) -> Iterator[tu
 
 
 def _widened_mounts(defaults: Manifest, merged: Manifest, own: list[Manifest]) -> Iterator[tuple[Restriction, str]]:
-    """A volume that the defaults declare and never mount is there for jobs to mount as they like."""
+    """Each restricted volume that the job mounts with more access than the defaults give it.
+
+    A volume that the defaults declare and never mount is there for jobs to mount as they like.
+    """
     for volume in maps(merged["spec"].get("volumes")):
         name = volume.get("name")
         if not _mounts(_containers(defaults), name):

@@ -124,7 +124,7 @@ def test_a_job_whose_policy_ignores_a_drain_is_left_to_replace_its_pod(action, f
     ("name", "path", "groups"),
     [("volcano", (), 0), ("pytorch", ("runPolicy", "schedulingPolicy"), 1), ("paddle2", ("schedulingPolicy",), 1)],
 )
-def test_a_group_that_the_operator_makes_is_in_the_mirrored_queue(name, path, groups):
+def test_a_group_that_the_operator_makes_is_in_the_back_ends_queue(name, path, groups):
     workload, *others = objects(manifest(name), backend="volcano")
     assert (dig(workload["spec"], *path, "queue"), len(others)) == ("a", groups)
     assert dig(objects(manifest(name))[0]["spec"], *path, "queue") is None

@@ -1,0 +1,1 @@
+"""Argo's Workflow. `workflow` is the adapter, `steps` reads and edits its pods, and `checks` finds its problems."""

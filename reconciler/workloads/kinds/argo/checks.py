@@ -1,4 +1,4 @@
-"""What in a Workflow is malformed, cannot be judged before it runs, or would get round its queue."""
+"""Finds what in a Workflow is malformed, cannot be checked before it runs, or needs its queue's permission."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ from reconciler.workloads.live import mapping, maps
 from reconciler.workloads.privileges import Found, claim_privileges, metadata_privileges, pod_spec_privileges, under
 
 _NOT_IN_REVIEW = "what this brings in cannot be checked from here. Write it out in this Workflow, or remove it"
-_JUDGED = (
+_CHECKED_FIELDS = (
     "container containerSet containers ephemeralContainers hostIPC hostNetwork hostPID hostPath hostProcess "
     "initContainers inline nodeName nodeSelector persistentVolumeClaim podSpecPatch priorityClassName privileged "
     "resource script securityContext sidecars templateRef volumes windowsOptions "
@@ -31,7 +31,8 @@ _JUDGED = (
     "seLinuxOptions seccompProfile selector spec startupProbe sysctls tcpSocket type user "
     "mountPath readOnly subPath subPathExpr volumeClaimTemplate volumeMounts volumeName"
 )
-_SPELLINGS = {name.casefold(): name for name in _JUDGED.split()}
+"""The fields that some check reads by name, so that another spelling would get past that check."""
+_SPELLINGS = {name.casefold(): name for name in _CHECKED_FIELDS.split()}
 _FREE_KEYS = (
     "labels",
     "annotations",
@@ -42,6 +43,7 @@ _FREE_KEYS = (
     "options",
     "volumeAttributes",
 )
+"""The fields whose own keys are the user's choice, and so are never misspelt."""
 
 
 class _Metadata(Partial):
@@ -76,7 +78,7 @@ class _Spec(Partial):
 
 
 def _holders(spec: Manifest) -> Iterator[tuple[Path, Manifest]]:
-    """All that can set fields of a pod."""
+    """Every map in a Workflow that can set fields of a pod, with its path. This module calls such a map a holder."""
     yield (), spec
     yield ("templateDefaults",), mapping(spec.get("templateDefaults"))
     yield ("artifactGC",), mapping(spec.get("artifactGC"))
@@ -96,7 +98,8 @@ def _source(holder: Manifest, path: Path) -> Path:
 
 
 def _entries(value: object, path: Path = ()) -> Iterator[tuple[Path, object]]:
-    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    """Every value nested in a value, with its path, but for what is inside one of `_FREE_KEYS`."""
+    items = enumerate(value) if isinstance(value, list) else mapping(value).items()
     for key, item in items:
         yield (*path, key), item
         if key not in _FREE_KEYS:
@@ -104,16 +107,22 @@ def _entries(value: object, path: Path = ()) -> Iterator[tuple[Path, object]]:
 
 
 def _misspellings(value: object) -> Iterator[Problem]:
-    """Argo decodes patches and inline templates with no regard to case."""
+    """The fields that differ from a checked one only in case.
+
+    Argo decodes patches and inline templates with no regard to case.
+    """
     for path, _ in _entries(value):
-        if (right := _SPELLINGS.get(str(path[-1]).casefold(), path[-1])) != path[-1]:
+        right = _SPELLINGS.get(str(path[-1]).casefold(), path[-1])
+        if right != path[-1]:
             yield Problem(path, f'a field differs from "{right}" only in case. Spell it so')
 
 
 def _patch_faults(holder: Manifest) -> Iterator[str]:
+    """The reasons why a holder's podSpecPatch is refused."""
+    patch = patch_of(holder)
     if has_variable(holder.get("podSpecPatch")):
         yield "a podSpecPatch with {{variables}} cannot be checked before it runs. Write the values out"
-    elif (patch := patch_of(holder)) is None:
+    elif patch is None:
         yield f"podSpecPatch must be text of up to {MAX_PATCH // 2**10} KiB that holds a YAML map, with no aliases"
     else:
         yield from (f"in podSpecPatch, {p.message}" for p in (*validate(PodSpec, patch)[1], *_misspellings(patch)))
@@ -156,6 +165,7 @@ def _holder_problems(holder: Manifest) -> Iterator[Problem]:
 
 
 def spec_problems(spec: object) -> list[Problem]:
+    """The problems of a Workflow's spec, which may be any value."""
     if dig(spec, "workflowTemplateRef") is not None:
         return [Problem(("workflowTemplateRef",), _NOT_IN_REVIEW)]
     if problems := validate(_Spec, spec)[1]:
@@ -166,6 +176,7 @@ def spec_problems(spec: object) -> list[Problem]:
 
 
 def spec_privileges(spec: Manifest) -> Found:
+    """What a queue must allow in a Workflow's spec, with each path in that spec."""
     for index, claim in enumerate(maps(spec.get("volumeClaimTemplates"))):
         yield from under(("volumeClaimTemplates", index, "spec"), claim_privileges(claim.get("spec")))
     for path, holder in _holders(spec):

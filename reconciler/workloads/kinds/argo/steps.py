@@ -1,4 +1,4 @@
-"""The templates of a Workflow as pod templates, and back.
+"""Reads the templates of a Workflow as pod templates, and writes changes to those back.
 
 A template's nodeSelector, affinity and tolerations replace the workflow's, so each template that runs a pod is edited
 on its own. What Argo has no field for goes into that template's podSpecPatch.
@@ -16,8 +16,9 @@ from reconciler.workloads.live import mapping, maps, readable, text
 from reconciler.workloads.merging import merge
 
 MAX_PATCH = 2**14
-POD_TYPES = ("container", "script", "containerSet", "resource", "data")
-SHARED = (
+_POD_TYPES = ("container", "script", "containerSet", "resource", "data")
+"""The fields of which a template has one if it runs a pod."""
+_COMMON_FIELDS = (
     "affinity",
     "automountServiceAccountToken",
     "hostAliases",
@@ -28,7 +29,7 @@ SHARED = (
     "tolerations",
 )
 """Fields that a pod, a template and a workflow all have under one name."""
-_OF_TEMPLATE = (*SHARED, "priorityClassName", "volumes")
+_OF_TEMPLATE = (*_COMMON_FIELDS, "priorityClassName", "volumes")
 _METADATA = ("labels", "annotations")
 _LISTS = ("containers", "initContainers", "volumes")
 
@@ -37,12 +38,13 @@ def calls(template: Manifest, path: Path) -> Iterator[tuple[Path, Manifest]]:
     """The tasks or steps by which a template runs others."""
     yield from (((*path, "dag", "tasks", i), task) for i, task in enumerate(maps(dig(template, "dag", "tasks"))))
     groups = template.get("steps")
-    for index, group in enumerate(groups if isinstance(groups, list) else ()):
-        yield from (((*path, "steps", index, i), step) for i, step in enumerate(maps(group)))
+    if isinstance(groups, list):
+        for index, group in enumerate(groups):
+            yield from (((*path, "steps", index, i), step) for i, step in enumerate(maps(group)))
 
 
 def all_templates(spec: Manifest) -> Iterator[tuple[Path, Manifest]]:
-    """Inline ones included."""
+    """Every template of a Workflow with its path, inline ones included."""
     found: list[tuple[Path, Manifest]] = [(("templates", i), t) for i, t in enumerate(maps(spec.get("templates")))]
     for path, template in found:
         yield path, template
@@ -50,11 +52,15 @@ def all_templates(spec: Manifest) -> Iterator[tuple[Path, Manifest]]:
 
 
 def pod_templates(spec: Manifest) -> list[tuple[Path, Manifest]]:
-    return [(path, template) for path, template in all_templates(spec) if any(key in template for key in POD_TYPES)]
+    """The templates of a Workflow that run a pod, each with its path."""
+    return [(path, template) for path, template in all_templates(spec) if any(key in template for key in _POD_TYPES)]
 
 
 def patch_of(holder: Manifest) -> Manifest | None:
-    """Its podSpecPatch, or None if that is not a map in plain YAML or JSON. Argo reads it as kubectl would."""
+    """The podSpecPatch of a template or a workflow, read as kubectl would.
+
+    None if it is no map in plain YAML or JSON.
+    """
     source = holder.get("podSpecPatch")
     if not source:
         return {}
@@ -62,10 +68,10 @@ def patch_of(holder: Manifest) -> Manifest | None:
 
 
 def containers_of(template: Manifest) -> list[tuple[Path, Any]]:
-    """Without init containers."""
+    """A template's containers and sidecars, each with its path. Init containers are left out."""
     found: list[tuple[Path, Any]] = [((key,), template[key]) for key in ("container", "script") if key in template]
-    members = maps(dig(template, "containerSet", "containers"))
-    found += ((("containerSet", "containers", i), member) for i, member in enumerate(members))
+    in_set = maps(dig(template, "containerSet", "containers"))
+    found += ((("containerSet", "containers", i), container) for i, container in enumerate(in_set))
     return found + [(("sidecars", i), sidecar) for i, sidecar in enumerate(maps(template.get("sidecars")))]
 
 
@@ -78,7 +84,7 @@ def stated_spec(template: Manifest) -> Manifest:
 
 
 def _without_empty_name(container: Any) -> Any:
-    """Argo stores a step's container with the name "", and calls it `main` in the pod."""
+    """A container without the name "", under which Argo stores a step's container. It is `main` in the pod."""
     return {k: v for k, v in container.items() if k != "name"} if dig(container, "name") == "" else container
 
 
@@ -114,6 +120,7 @@ def pod_of(spec: Manifest, template: Manifest) -> Manifest:
 
 
 def carry_to_template(template: Manifest, before: Manifest, after: Manifest) -> None:
+    """Write the changes that were made to a template's pod back into the template."""
     _carry_metadata(template, "metadata", before, after)
     stated = [container for _, container in containers_of(template)]
     for container, changed in zip(stated, after["spec"]["containers"], strict=False):
@@ -133,7 +140,10 @@ def carry_to_template(template: Manifest, before: Manifest, after: Manifest) -> 
 
 
 def carry_to_workflow(spec: Manifest, before: Manifest, after: Manifest) -> None:
-    """For the pods that no template describes, such as the agent that makes HTTP requests."""
+    """Write a pod's changed metadata, node selector and tolerations into the workflow's own fields.
+
+    Those reach the pods that no template describes, such as the agent that makes HTTP requests.
+    """
     _carry_metadata(spec, "podMetadata", before, after)
     for key in ("nodeSelector", "tolerations"):
         if after["spec"].get(key) != before["spec"].get(key):
@@ -142,9 +152,10 @@ def carry_to_workflow(spec: Manifest, before: Manifest, after: Manifest) -> None
 
 def _carry_metadata(holder: Manifest, field: str, before: Manifest, after: Manifest) -> None:
     for part in _METADATA:
-        if (entries := after["metadata"].get(part)) != before["metadata"][part]:
-            holder[field] = mapping(holder.get(field)) | {part: entries}
+        if after["metadata"].get(part) != before["metadata"][part]:
+            holder[field] = mapping(holder.get(field)) | {part: after["metadata"].get(part)}
 
 
 def has_variable(value: object) -> bool:
-    return "{{" in text(value) if not isinstance(value, dict | list) else b"{{" in orjson.dumps(value)
+    """Whether a value holds one of Argo's `{{variables}}`, at any depth."""
+    return b"{{" in orjson.dumps(value) if isinstance(value, dict | list) else "{{" in text(value)

@@ -1,4 +1,4 @@
-"""Argo's Workflow. Its steps fan out as it runs, so it is charged a total that it declares, and is not placed."""
+"""The adapter for Argo's Workflow."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,10 +31,14 @@ _TOTAL = ("metadata", "annotations", RESOURCES_ANNOTATION)
 _WORDS = {Phase.STARTING: "Pending", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Succeeded", Phase.FAILED: "Failed"}
 _PHASES = {word: phase for phase, word in _WORDS.items()} | {"Error": Phase.FAILED}
 _OF_STAND_IN = ("name", "image", "env", "resources", "securityContext")
+"""The fields of the first step's container that `_stand_in` keeps."""
 
 
 def _total(manifest: Manifest) -> dict[str, int]:
-    """Empty where none can be read. A running workflow is still charged what it was admitted with."""
+    """The total cost that a Workflow declares, or nothing if it cannot be read.
+
+    A running workflow is still charged what it was admitted with.
+    """
     try:
         return parse_resources(parse_total(dig(manifest, *_TOTAL)))
     except ValueError:
@@ -42,6 +46,7 @@ def _total(manifest: Manifest) -> dict[str, int]:
 
 
 def _oversized(spec: Manifest, total: dict[str, int]) -> Iterator[Problem]:
+    """A problem for each step that alone asks for more than the declared total."""
     defaults = mapping(spec.get("templateDefaults"))
     for path, template in pod_templates(spec):
         inherited = {
@@ -58,7 +63,7 @@ def _oversized(spec: Manifest, total: dict[str, int]) -> Iterator[Problem]:
                 yield Problem(path, f"{asked}, which is more than {RESOURCES_ANNOTATION} declares. Raise that")
 
 
-def _settled(entries: Manifest) -> Manifest:
+def _without_variables(entries: Manifest) -> Manifest:
     return {key: value for key, value in entries.items() if not has_variable(value)}
 
 
@@ -66,7 +71,9 @@ def _stand_in(spec: Manifest) -> Manifest:
     """A pod like the first step's that an API server would take as it is. It names every claim that any step does."""
     pods = [pod_of(spec, template) for _, template in pod_templates(spec)] or [pod_of(spec, {})]
     first = pods[0]["spec"]["containers"][0]
-    main = {"image": first.get("image") or "argoexec"} | _settled({k: first[k] for k in _OF_STAND_IN if k in first})
+    main = {"image": first.get("image") or "argoexec"} | _without_variables(
+        {k: first[k] for k in _OF_STAND_IN if k in first}
+    )
     main["env"] = [variable for variable in first.get("env", ()) if not has_variable(variable)]
     volumes = (volume for pod in pods for volume in pod["spec"]["volumes"])
     claims = sorted({text(dig(volume, "persistentVolumeClaim", "claimName")) for volume in volumes} - {""})
@@ -75,11 +82,16 @@ def _stand_in(spec: Manifest) -> Manifest:
         "initContainers": [],
         "volumes": [{"name": f"claim-{i}", "persistentVolumeClaim": {"claimName": c}} for i, c in enumerate(claims)],
     }
-    metadata = {part: _settled(entries) for part, entries in pods[0]["metadata"].items()}
-    return {"metadata": metadata, "spec": _settled(pods[0]["spec"]) | own}
+    metadata = {part: _without_variables(entries) for part, entries in pods[0]["metadata"].items()}
+    return {"metadata": metadata, "spec": _without_variables(pods[0]["spec"]) | own}
 
 
 class Workflow(Adapter):
+    """The adapter for a Workflow.
+
+    Its steps fan out as it runs, so it is charged a total that it declares, and is not placed on nodes.
+    """
+
     kind = Kind("argoproj.io/v1alpha1", "Workflow", "workflows")
     pod_labels = ("workflows.argoproj.io/workflow",)
 
@@ -109,7 +121,10 @@ class Workflow(Adapter):
 
     @contextmanager
     def editing(self, manifest: Manifest) -> Iterator[list[Template]]:
-        """The workflow's own settings, and then each template that runs a pod. All have the one role."""
+        """A pod template for the workflow's own settings, then one for each template that runs a pod.
+
+        All have one role.
+        """
         spec = manifest["spec"]
         steps = pod_templates(spec)
         holders: list[tuple[Path, Manifest]] = [((), {}), *steps]

@@ -1,4 +1,4 @@
-"""The Spark operator's SparkApplication: a driver, which asks for its executors itself."""
+"""The adapter for the Spark operator's SparkApplication."""
 
 import re
 from collections.abc import Iterator
@@ -25,9 +25,9 @@ from reconciler.workloads.kinds.spark.pods import (
     carry_back,
     pod_of,
     source_of,
+    spec_privileges,
     stated_pod,
 )
-from reconciler.workloads.kinds.spark.privileges import spec_privileges
 from reconciler.workloads.kinds.spark.sizing import DRIVER, EXECUTOR, Sizing
 from reconciler.workloads.live import mapping, maps, progress_by_word, readable, text
 from reconciler.workloads.privileges import Found, under
@@ -37,7 +37,7 @@ _ROLES = (DRIVER, EXECUTOR)
 _WORDS = {Phase.STARTING: "SUBMITTED", Phase.RUNNING: "RUNNING", Phase.SUCCEEDED: "COMPLETED", Phase.FAILED: "FAILED"}
 _PHASES = {word: phase for phase, word in _WORDS.items()} | dict.fromkeys(("SUCCEEDING", "FAILING"), Phase.RUNNING)
 _REFUSED_CONF = {
-    r".*[=\s].*": 'a key of sparkConf cannot hold "=" or a space. Mend it',
+    r".*[=\s].*": 'a key of sparkConf cannot hold "=" or a space. Fix it',
     r"spark\.kubernetes\.\w+\.(podTemplate(File|ContainerName)|pod\.(excludedF|f)eatureSteps)": (
         "this changes the pods in ways that cannot be checked. Use driver.template or executor.template"
     ),
@@ -46,6 +46,7 @@ _REFUSED_CONF = {
     ),
     rf"spark\.kubernetes\.\w+\.(label|annotation)\.{re.escape(PREFIX)}.*": "the reconciler alone sets this. Remove it",
 }
+"""Patterns for the keys of sparkConf that are refused, each with its error."""
 _CLAIM_CONF = re.compile(r"spark\.kubernetes\.\w+\.volumes\.persistentVolumeClaim\..*\.options\.claimName")
 _LOCAL_DIRECTORY = "spark-local-dir-"
 
@@ -73,7 +74,7 @@ class _Restarts(Partial):
     type: Literal["Never", "OnFailure"] = "Never"
 
 
-class _Allocation(Partial):
+class _DynamicAllocation(Partial):
     enabled: bool = False
 
 
@@ -84,7 +85,7 @@ class _Spec(Partial):
     executor: _Role
     spark_conf: dict[str, str] = Field(default_factory=dict)
     memory_overhead_factor: str = ""
-    dynamic_allocation: _Allocation | None = None
+    dynamic_allocation: _DynamicAllocation | None = None
     restart_policy: _Restarts | None = None
     node_selector: Selector = Field(default_factory=dict)
     volumes: list[Named] = Field(default_factory=list)
@@ -106,6 +107,7 @@ def _role_problems(spec: Manifest, role: str) -> Iterator[Problem]:
 
 
 def _spec_problems(spec: Manifest) -> list[Problem]:
+    # Reading the settings is what fills `sizing.problems`.
     sizing = Sizing(spec)
     sizing.executors()
     for role in _ROLES:
@@ -121,9 +123,12 @@ def _spec_problems(spec: Manifest) -> list[Problem]:
 
 
 class SparkApplication(Adapter):
+    """The adapter for a SparkApplication: one driver, which asks for its executors itself."""
+
     kind = Kind("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications")
     suspension = ("spec", "suspend")
     pod_labels = ("sparkoperator.k8s.io/app-name",)
+    ttl_field = ("spec", "timeToLiveSeconds")
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         spec = manifest.get("spec")
@@ -156,7 +161,10 @@ class SparkApplication(Adapter):
         return under(("spec",), spec_privileges(mapping(manifest.get("spec"))))
 
     def added_claims(self, manifest: Manifest) -> list[str]:
-        """The operator hands Spark's local directories over as settings, which lose a claim's `readOnly`."""
+        """The claims of Spark's local directories.
+
+        The operator hands those over as settings, which lose a claim's `readOnly`.
+        """
         volumes = maps(dig(manifest, "spec", "volumes"))
         local = (volume for volume in volumes if text(volume.get("name")).startswith(_LOCAL_DIRECTORY))
         return [name for volume in local if (name := text(dig(volume, "persistentVolumeClaim", "claimName")))]
@@ -172,6 +180,3 @@ class SparkApplication(Adapter):
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
         ended = {"terminationTime": time} if phase in FINAL else {}
         return {"applicationState": {"state": _WORDS[phase]}, "driverInfo": {}, **ended}
-
-    def expires(self, manifest: Manifest) -> bool:
-        return dig(manifest, "spec", "timeToLiveSeconds") is not None

@@ -1,14 +1,25 @@
-"""A Spark role as a pod template, and back.
+"""Reads a Spark role as a pod template, writes changes back, and finds what a queue must allow in those pods.
 
 A role describes its pod either in `template` or in fields that the operator's webhook applies. Changes go back to
 whichever it uses, since a field would override the template.
 """
 
+import re
+
 from reconciler.model.objects import Manifest, dig
 from reconciler.specs.problems import Invalid, Path, Problem
+from reconciler.workloads import restrictions
 from reconciler.workloads.kinds.spark.sizing import DRIVER, EXECUTOR, Sizing
 from reconciler.workloads.live import mapping, maps, readable, text
 from reconciler.workloads.merging import merge
+from reconciler.workloads.privileges import (
+    Found,
+    metadata_privileges,
+    pod_privileges,
+    service_type_privileges,
+    under,
+    volume_privileges,
+)
 
 POD_FIELDS = {
     "affinity": "affinity",
@@ -26,11 +37,17 @@ POD_FIELDS = {
 }
 """A pod's fields, each with its name in a role."""
 CONTAINER_FIELDS = ("env", "envFrom", "lifecycle", "securityContext", "volumeMounts")
+"""The fields that the main container and a role have under one name."""
 _METADATA = ("labels", "annotations")
 _SPARKS_OWN = ("name", "image", "resources", "restartPolicy")
+"""The fields that Spark sets itself, so that changes to them are not written back."""
+
+_VOLUME_CONF = re.compile(r"spark\.kubernetes\.\w+\.volumes\.([^.]+)\..*")
+_METADATA_CONF = re.compile(r"spark\.kubernetes\.\w+\.(annotation|label)\.(.*)")
 
 
-def conf_under(spec: Manifest, prefix: str) -> Manifest:
+def _conf_under(spec: Manifest, prefix: str) -> Manifest:
+    """The entries of sparkConf whose keys have a prefix, without that prefix."""
     conf = mapping(spec.get("sparkConf"))
     return {key.removeprefix(prefix): value for key, value in conf.items() if key.startswith(prefix)}
 
@@ -62,7 +79,7 @@ def source_of(spec: Manifest, role: str, path: Path) -> Path:
 
 
 def pod_of(spec: Manifest, role: str) -> Manifest:
-    """The pod that Spark and the operator make of it, with Spark's container first."""
+    """The pod that Spark and the operator make of a role, with Spark's container first."""
     own, stated, name = mapping(spec.get(role)), stated_pod(spec, role), f"spark-kubernetes-{role}"
     pod, conf = readable(stated.get("spec")), mapping(spec.get("sparkConf"))
     main, *others = sorted(pod.get("containers") or [{}], key=lambda container: container.get("name") != name)
@@ -77,9 +94,9 @@ def pod_of(spec: Manifest, role: str) -> Manifest:
     pod |= {"containers": [merge({"name": name} | main, sparks), *others], "restartPolicy": "Never"}
     selector = (
         pod.get("nodeSelector", {})
-        | conf_under(spec, "spark.kubernetes.node.selector.")
+        | _conf_under(spec, "spark.kubernetes.node.selector.")
         | mapping(spec.get("nodeSelector"))
-        | conf_under(spec, f"spark.kubernetes.{role}.node.selector.")
+        | _conf_under(spec, f"spark.kubernetes.{role}.node.selector.")
         | mapping(own.get("nodeSelector"))
     )
     if selector:
@@ -92,7 +109,10 @@ def pod_of(spec: Manifest, role: str) -> Manifest:
 
 
 def carry_back(spec: Manifest, role: str, before: Manifest, after: Manifest) -> None:
-    """Raises Invalid for a change that the role's fields cannot hold."""
+    """Write the changes that were made to a role's pod back into the spec.
+
+    Raises Invalid for a change that the role's fields cannot hold.
+    """
     own = spec[role]
     for part in _METADATA:
         if after["metadata"].get(part) != before["metadata"][part]:
@@ -134,3 +154,33 @@ def _carry_field(spec: Manifest, role: str, key: str, value: object, old: Manife
 def _no_field(role: str, key: str) -> Invalid:
     message = f"its podDefaults set {key}, for which Spark's {role} has no field. Describe the pod in {role}.template"
     return Invalid([Problem(("spec", role), message)])
+
+
+def spec_privileges(spec: Manifest) -> Found:
+    """What a queue must allow in a SparkApplication: in its pods, in the operator's own fields and in sparkConf."""
+    yield from under(("volumes",), volume_privileges(spec.get("volumes")))
+    for role in (DRIVER, EXECUTOR):
+        yield from _role_privileges(spec, role)
+    for key, value in mapping(spec.get("sparkConf")).items():
+        for restriction, _ in _conf_privileges(key, value):
+            yield restriction, ("sparkConf", key)
+    if dig(spec, "batchSchedulerOptions", "priorityClassName"):
+        yield restrictions.PRIORITY_CLASS, ("batchSchedulerOptions", "priorityClassName")
+    yield from under(("sparkUIOptions",), service_type_privileges(spec.get("sparkUIOptions"), "serviceType"))
+    for path in (("sparkUIOptions", "ingressAnnotations"), ("sparkUIOptions", "ingressTLS"), ("driverIngressOptions",)):
+        if dig(spec, *path):
+            yield restrictions.INGRESS, path
+
+
+def _role_privileges(spec: Manifest, role: str) -> Found:
+    for restriction, path in pod_privileges(stated_pod(spec, role)):
+        yield restriction, source_of(spec, role, path)
+    yield from under((role,), metadata_privileges(spec.get(role)))
+
+
+def _conf_privileges(key: str, value: object) -> Found:
+    """What is restricted in one entry of sparkConf, which is judged as the part of a pod that Spark makes of it."""
+    if volume := _VOLUME_CONF.fullmatch(key):
+        yield from volume_privileges([{volume[1]: {}}])
+    if entry := _METADATA_CONF.fullmatch(key):
+        yield from metadata_privileges({f"{entry[1]}s": {entry[2]: value}})

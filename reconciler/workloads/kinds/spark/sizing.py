@@ -5,6 +5,7 @@ Most settings can be a field or a key of sparkConf. The operator passes the fiel
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from reconciler.model.objects import Manifest, dig
@@ -17,18 +18,23 @@ DRIVER, EXECUTOR = "driver", "executor"
 _SIZE = re.compile(r"([0-9]{1,15})(b|[kmgtp]b?)?")
 _MIB = 2**20
 _DEFAULT_MEMORY, _LEAST_OVERHEAD = 1024, 384
+"""Spark's default heap, and the least overhead that it adds, in MiB."""
 _JVM_FACTOR, _OTHER_FACTOR = 0.1, 0.4
+"""The overhead as a part of the heap: for Java and Scala, and for Python and R."""
 
 T = TypeVar("T")
 
 
 def _mebibytes(value: str, bare: str = "m") -> int:
-    if not (match := _SIZE.fullmatch(value.lower())):
+    """A size in Spark's notation, in MiB. `bare` is the unit of a number that has none."""
+    match = _SIZE.fullmatch(value.lower())
+    if match is None:
         raise ValueError("is not a size as Spark writes it. Use a whole number and a unit, like 512m or 4g")
     return (int(match[1]) << 10 * "bkmgtp".index((match[2] or bare)[0])) // _MIB
 
 
 def _heap(value: str) -> int:
+    """The size of a heap in MiB, which must state its unit."""
     if value.isdigit():
         raise ValueError("has no unit, and Spark's parts read that differently. Write it like 512m or 4g")
     return _mebibytes(value)
@@ -47,11 +53,9 @@ def _factor(value: str) -> float:
 
 
 def _cpu(value: str) -> str:
-    try:
+    with suppress(ValueError):
         if parse_quantity(value) >= 0:
             return value
-    except ValueError:
-        pass
     raise ValueError('is not a quantity. Write it like "2" or 500m')
 
 
@@ -62,21 +66,26 @@ def _flag(value: str) -> bool:
 
 
 class Sizing:
-    """A setting that cannot be read counts as left out, and is noted in `problems`."""
+    """Reads the number and the size of a SparkApplication's pods.
+
+    A setting that cannot be read counts as left out, and is added to `problems`.
+    """
 
     def __init__(self, spec: Manifest) -> None:
         self._spec, self._conf = spec, mapping(spec.get("sparkConf"))
         self.problems: list[Problem] = []
 
     def executors(self) -> int:
-        """The most that run at once."""
+        """The most executors that run at once."""
         instances = self._read(_count, None, "spark.executor.instances", EXECUTOR, "instances")
         # The operator passes the block on only if it is enabled.
         block = dig(self._spec, "dynamicAllocation", "enabled") is True
         if not block and not self._read(_flag, False, "spark.dynamicAllocation.enabled"):
             return 1 if instances is None else instances
         least, first, most = (
-            self._read(_count, None, f"spark.dynamicAllocation.{name}", *(("dynamicAllocation", name) if block else ()))
+            self._read(_count, None, f"spark.dynamicAllocation.{name}", "dynamicAllocation", name)
+            if block
+            else self._read(_count, None, f"spark.dynamicAllocation.{name}")
             for name in ("minExecutors", "initialExecutors", "maxExecutors")
         )
         if most is None:
@@ -85,7 +94,7 @@ class Sizing:
         return max(count or 0 for count in (instances, least, first, most))
 
     def resources(self, role: str) -> Manifest:
-        """What Spark puts on the role's own container."""
+        """The requests and limits that Spark puts on a role's own container."""
         cores = self._read(_count, 1, f"spark.{role}.cores", role, "cores")
         cpu = self._read(_cpu, str(cores), f"spark.kubernetes.{role}.request.cores", role, "coreRequest")
         fixed = {"memory": f"{self._memory(role)}Mi"} | self._devices(role)
@@ -93,6 +102,7 @@ class Sizing:
         return {"requests": {"cpu": cpu} | fixed, "limits": ({"cpu": limit} if limit else {}) | fixed}
 
     def _memory(self, role: str) -> int:
+        """The memory of a role's container in MiB: its heap, and all that Spark adds to that."""
         language = self._spec.get("type")
         heap = self._read(_heap, _DEFAULT_MEMORY, f"spark.{role}.memory", role, "memory")
         factor = _OTHER_FACTOR if language in ("Python", "R") else _JVM_FACTOR
@@ -108,6 +118,7 @@ class Sizing:
         return memory
 
     def _devices(self, role: str) -> dict[str, str]:
+        """The GPUs and other devices of a role's container, by resource name."""
         devices = {}
         for key in self._conf:
             if match := re.fullmatch(rf"(spark\.{role}\.resource\.([^.]+))\.amount", key):
@@ -120,6 +131,7 @@ class Sizing:
         return devices
 
     def _read(self, parse: Callable[[str], T], default: T, key: str, *field: str) -> T:
+        """One setting: from the spec's field at the path `field`, else from sparkConf's `key`, else the default."""
         path: Path = field
         value = dig(self._spec, *field) if field else None
         if value is None:
