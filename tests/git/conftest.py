@@ -1,3 +1,5 @@
+"""Fixtures for the tests of Git: a remote with one commit, and repositories that are closed after the test."""
+
 from contextlib import ExitStack
 
 import pytest

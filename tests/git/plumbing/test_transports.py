@@ -1,3 +1,5 @@
+"""Fetching and pushing over HTTP and SSH: credentials stay secret, and a hung transfer ends with its children."""
+
 import base64
 import os
 import subprocess

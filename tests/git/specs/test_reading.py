@@ -1,3 +1,5 @@
+"""Reading specs from a folder or a commit: odd files, authors, and the commit that a ref stands for."""
+
 import os
 
 import pytest

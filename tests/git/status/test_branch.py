@@ -1,3 +1,5 @@
+"""The status branch keeps records exactly, loses no write to a race, and never takes damage for an absent record."""
+
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
