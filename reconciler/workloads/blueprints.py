@@ -81,7 +81,7 @@ def job_blueprints(document: Document) -> dict[str, Blueprint]:
     name, spec = dig(value, "metadata", "name"), value.get("spec")
     if dig(spec, "matrix") is not None and is_job_name(name):
         return {trial["metadata"]["name"]: trial_blueprint(document, value, trial) for trial in trials(value)}
-    blueprint = _template_of_job(document, value)
+    blueprint = _checked_template(document, value)
     refuse(unknown_placeholders(value, {}))
     for_trials = (key for key in ("maxParallel", "trialRuns") if spec and spec.get(key))
     refuse(Problem(("spec", key), f"{key} is for the trials of a matrix. Add one") for key in for_trials)
@@ -91,12 +91,12 @@ def job_blueprints(document: Document) -> dict[str, Blueprint]:
 def trial_blueprint(document: Document, value: Manifest, trial: Manifest) -> Blueprint:
     """The template of one trial of the matrix `value`. Raises Invalid, with no matrix value in the messages."""
     try:
-        return _template_of_job(document, trial)
+        return _checked_template(document, trial)
     except Invalid as invalid:
         raise Invalid([without_values(problem, value, trial) for problem in invalid.problems]) from None
 
 
-def _template_of_job(document: Document, value: Manifest) -> Blueprint:
+def _checked_template(document: Document, value: Manifest) -> Blueprint:
     """The template of a Job that has no matrix, or of one trial. Raises Invalid."""
     job, problems = validate(JobDocument, value)
     if job is None:
