@@ -36,7 +36,7 @@ from reconciler.model.objects import (
 from reconciler.model.phases import Phase
 from reconciler.model.pods import Amounts, amounts
 from reconciler.model.quantities import UNIT, add_into, larger
-from reconciler.model.snapshot import ManagedObject, Pod, Snapshot, Submission, Workload, newest
+from reconciler.model.snapshot import ManagedObject, Pod, Snapshot, Submission, Workload, by_job_id, newest
 from reconciler.workloads.registry import adapters
 
 T = TypeVar("T")
@@ -108,6 +108,7 @@ class ClusterCache:
         pod_views = self._pods.values().values()
         pods, foreign = self._assign_pods(pod_views, index)
         workloads = self._join_workloads(index, pods, generations)
+        submissions = (each for each in _submissions(index.submitted, pod_views) if not _is_admitted(each, workloads))
         system = self.namespaces.get("", "kube-system")
         managed = (each for informer in self._managed.values() for _, each in sorted(informer.values().items()))
         return Snapshot(
@@ -118,7 +119,7 @@ class ClusterCache:
             workloads=workloads,
             default_requests=self._default_requests(),
             runtime_classes={name: value for (_, name), value in self._runtime_classes.values().items()},
-            submissions=_not_yet_admitted(_submissions(index.submitted, pod_views), workloads),
+            submissions=by_job_id(sorted(submissions, key=lambda each: (each.created, each.ref.uid))),
             taken=frozenset(index.taken),
             unserved=frozenset(str(informer.query.kind) for informer in self._informers if not informer.served),
             fixtures=tuple(map(self._with_state, managed)),
@@ -319,17 +320,12 @@ def _submissions(submitted: Iterable[views.WorkloadView], pod_views: Collection[
             yield each.submission
 
 
-def _not_yet_admitted(submissions: Iterable[Submission], workloads: Mapping[str, Workload]) -> dict[str, Submission]:
-    """Returns the submissions by job id, without those that count as workloads because their admission was sent."""
-    found: dict[str, Submission] = {}
-    for each in sorted(submissions, key=lambda each: (each.created, each.ref.uid)):
-        job_id = f"{each.ref.namespace}/{each.ref.name}"
-        sent = workloads.get(job_id)
-        unanswered = sent and sent.stamp.admitted and sent.ref == replace(each.ref, uid="", version="")
-        # Pods are watched twice, so a bare Pod that has just been stamped may still show as it was.
-        if not unanswered and not (sent and sent.ref.uid == each.ref.uid):
-            found[f"{job_id} {each.ref.uid}" if job_id in found else job_id] = each
-    return found
+def _is_admitted(submission: Submission, workloads: Mapping[str, Workload]) -> bool:
+    """True if a submission counts as a workload already, because the patch that admits it has been sent."""
+    sent = workloads.get(submission.job_id)
+    unanswered = sent and sent.stamp.admitted and sent.ref == replace(submission.ref, uid="", version="")
+    # Pods are watched twice, so a bare Pod that has just been stamped may still show as it was.
+    return bool(unanswered or (sent and sent.ref.uid == submission.ref.uid))
 
 
 def _attempt(workload: Workload) -> AttemptKey:

@@ -160,8 +160,7 @@ def _check_workload(manifest: Manifest) -> bool:
 
 
 def _copy(manifest: Manifest) -> Manifest:
-    copy: Manifest = orjson.loads(orjson.dumps(manifest))
-    return copy
+    return dict(orjson.loads(orjson.dumps(manifest)))
 
 
 def _merged(target: Any, patch: Any) -> Any:
