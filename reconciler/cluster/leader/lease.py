@@ -49,7 +49,7 @@ class Lease:
         self._api, self._owner, self.identity, self.duration = api, owner, identity, duration
         self._ref, self._on_change = own_ref(LEASE, owner), on_change
         self._deadline = self._release_delay_ends = 0.0
-        """Until when this process may write, on the monotonic clock; and may release nothing, on the wall clock."""
+        """Until when this process may write, on the monotonic clock. The release delay ends by the wall clock."""
         self._version_seen, self._renewals_seen = ("", 0.0), -1
         """Another holder's last resourceVersion with the time that it was first seen, and how often it has changed."""
         self._closed, self._thread = threading.Event(), threading.Thread(target=self._keep, daemon=True)
@@ -62,10 +62,9 @@ class Lease:
         self.term = 0
         """A count that rises each time this process acquires the lease, and not when it renews it."""
         self.deposed_another = False
-        """Whether this term began by taking the lease from a holder that had not given it up, and may still be alive.
-        """
+        """Whether this term began by taking the lease from a holder that had not given it up."""
         self.trouble = ""
-        """Why the last failed try to acquire or renew the lease failed."""
+        """The error of the last try to acquire or renew the lease that failed."""
 
     def is_held(self) -> bool:
         """True if this process may write now. It sends no request."""

@@ -8,7 +8,7 @@ from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP
 from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.times import HOUR
-from tests.cluster.multicluster.test_several import ONCE, cut_off, reconnect, offline, offline_plan, row
+from tests.cluster.multicluster.test_several import ONCE, cut_off, offline, offline_plan, reconnect, row
 from tests.support.site import GPU
 from tests.support.world import World
 
