@@ -1,4 +1,4 @@
-"""What a benchmark yields, and the workload that they all share."""
+"""The figures that benchmarks yield, and the queues and jobs that they all use."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ QUEUES = 30
 
 
 class Figure(NamedTuple):
+    """One measurement, with its reference and its target."""
+
     what: str
     value: float
     unit: str
@@ -16,6 +18,7 @@ class Figure(NamedTuple):
     """The most that the ratio may be; with no reference, the most that the value may be."""
 
     def row(self) -> str:
+        """The figure as a row of the Markdown table that HEADER begins."""
         measure = self.value / self.reference if self.reference else self.value
         compared = f"{self.against}: {_number(self.reference)} {self.unit} | {measure:.2f}" if self.reference else " | "
         verdict = "" if self.target is None else f"{self.target:g}: {'met' if measure <= self.target else 'MISSED'}"
@@ -30,6 +33,7 @@ def _number(value: float) -> str:
 
 
 def queue_files(cpus: int) -> dict[str, str]:
+    """The settings file and the files of QUEUES queues, each with a max of `cpus`."""
     head = "apiVersion: reconciler.gitops/v1\nkind: Queue\n"
     queues = {
         f"platform/q{number}.yaml": f"{head}metadata: {{name: q{number}}}\nspec:\n  max: {{cpu: {cpus}}}\n"
@@ -39,7 +43,7 @@ def queue_files(cpus: int) -> dict[str, str]:
 
 
 def job_files(count: int, image: str = "registry.example/train:1") -> dict[str, str]:
-    """One-pod jobs of one CPU, a file each, spread over the queues."""
+    """The files of one-pod jobs of one CPU, spread over the queues."""
     return {
         f"teams/q{number % QUEUES}/job-{number}.yaml": (
             f"apiVersion: reconciler.gitops/v1\nkind: Job\nmetadata:\n  name: job-{number}\n"

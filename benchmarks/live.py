@@ -1,4 +1,4 @@
-"""Against a real API server: starting jobs, a backlog, a plan, and doing nothing."""
+"""Benchmarks against a real API server: starting jobs, a backlog, a plan, and idling."""
 
 import json
 import os
@@ -25,7 +25,7 @@ _SAMPLES, _IDLE_SECONDS = 30, 60
 
 
 def starts(peer: kueue.Peer | None, jobs: int = 2000) -> Iterator[Figure]:
-    """Jobs that all fit."""
+    """How long it takes to start jobs that all fit, beside bare creates of the same Jobs."""
     manifests = _rendered(jobs)
     with api_server() as kube:
         floor = _timed(lambda: create_all(kube, BATCH_JOB, manifests))
@@ -47,6 +47,7 @@ def starts(peer: kueue.Peer | None, jobs: int = 2000) -> Iterator[Figure]:
 
 
 def backlog(peer: kueue.Peer | None, jobs: int = 10_000, fit: int = 600) -> Iterator[Figure]:
+    """The costs of a backlog of which only `fit` jobs can run: time, writes, memory, handover and idling."""
     with api_server() as kube, _running(kube, fit // QUEUES) as (remote, process, push):
         before, began = writes(kube), push(job_files(jobs))
         until(lambda: count(kube, BATCH_JOB) == fit and _records(remote) == jobs, pause=0.25)
@@ -78,6 +79,7 @@ def backlog(peer: kueue.Peer | None, jobs: int = 10_000, fit: int = 600) -> Iter
 
 
 def plan(jobs: int = 1000, touched: int = 3) -> Iterator[Figure]:
+    """How long a cold `plan` takes, beside `kubectl diff` of the same Jobs."""
     with api_server() as kube:
         remote = Remote(kube.folder / "git")
         remote.commit(queue_files(jobs) | job_files(jobs - touched))
@@ -124,6 +126,7 @@ def _rendered(jobs: int) -> list[Manifest]:
 
 
 def _records(remote: Remote) -> int:
+    """The number of records of unfinished jobs on the status branch."""
     return len(remote.git("ls-tree", "-r", "--name-only", "status", "jobs").splitlines())
 
 

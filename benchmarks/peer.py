@@ -30,11 +30,15 @@ _CONCURRENCY = {
 
 
 class Peer(NamedTuple):
+    """The Kueue manager binary to compare with, and the folder of its CRDs."""
+
     binary: Path
     crds: Path
 
 
 class Result(NamedTuple):
+    """Kueue's figures. `handover` is the median time from a job's end to the next start, if that was sampled."""
+
     seconds: float
     writes: int
     mebibytes: float
@@ -42,7 +46,10 @@ class Result(NamedTuple):
 
 
 def measure(peer: Peer, manifests: list[Manifest], cpus: int, samples: int) -> Result:
-    """From the first create until every job that fits is released and every other one has its Workload."""
+    """Run Kueue on the manifests.
+
+    The time runs from the first create until every job that fits is released and every other one has its Workload.
+    """
     fit = min(len(manifests), cpus * QUEUES)
     with api_server() as kube, _running(peer, kube, cpus) as process:
         before, began = writes(kube), time.monotonic()

@@ -1,6 +1,8 @@
-"""With no API server: ten times the jobs and nodes, one change among many, and a long history.
+"""Benchmarks with no API server: ten times the jobs and nodes, one change among many, and a long history.
 
-Times are CPU seconds, child processes included. Nothing here waits for a server, and other load disturbs them least.
+Times are CPU seconds, child processes included. Nothing here waits for a server, and other load disturbs CPU time
+least. `release_worker.py` calls `_site`, `_reconciler`, `_settle`, `_timed` and `_command` by the names that they had
+in release 0.1.0, so those must stay.
 """
 
 import os
@@ -27,18 +29,23 @@ from tests.support.repos import Remote, git
 from tests.support.world import node, write_state
 
 
-class _Site(NamedTuple):
+class _Setup(NamedTuple):
+    """A temporary folder with a repository of specs, and the file of a simulated cluster."""
+
     folder: Path
     remote: Remote
     state: Path
 
 
 class _Cost(NamedTuple):
+    """CPU time, and peak memory where that is measured."""
+
     seconds: float
     mebibytes: float
 
 
 def growth(jobs: int = 50_000) -> Iterator[Figure]:
+    """How each cost grows from a tenth of the jobs to all of them."""
     small, large = _costs(jobs // 10), _costs(jobs)
     for what in ("`validate`", "`plan`", "a pass with nothing to reuse", "a later pass"):
         for field, unit in (("seconds", "s"), ("mebibytes", "MiB")):
@@ -50,13 +57,14 @@ def growth(jobs: int = 50_000) -> Iterator[Figure]:
 
 
 def history(records: int = 200_000, jobs: int = 1000) -> Iterator[Figure]:
+    """How much a long history of finished records adds to each cost."""
     without, with_history = _with_history(jobs, 0), _with_history(jobs, records)
     for what, seconds in with_history.items():
         yield Figure(f"{what}, with {records:,} finished records", seconds, "s", without[what], "with none", 2)
 
 
 def _costs(jobs: int) -> dict[str, _Cost]:
-    """A hundred jobs for each node, of which 6% fit their quota."""
+    """The cost of each operation, with a hundred jobs for each node, of which 6% fit their quota."""
     with _site(jobs) as site:
         costs = {
             "`validate`": _command("validate", site.remote.work),
@@ -66,7 +74,7 @@ def _costs(jobs: int) -> dict[str, _Cost]:
         with _reconciler(site) as (reconciler, source):
             _settle(reconciler)
             costs["a later pass"] = min(_timed(reconciler.reconcile) for _ in range(5))
-            costs["a pass with nothing to reuse"] = min(_timed(_forgetful(reconciler)) for _ in range(3))
+            costs["a pass with nothing to reuse"] = min(_timed(_pass_without_reuse(reconciler)) for _ in range(3))
             site.remote.commit({"teams/q0/one-more.yaml": job_files(1)["teams/q0/job-0.yaml"].replace("job-0", "more")})
             costs["loading a commit of one file"] = _timed(lambda: _load(source, reconciler.store))
             reconciler.reconcile()
@@ -75,7 +83,7 @@ def _costs(jobs: int) -> dict[str, _Cost]:
         return costs
 
 
-def _cold_load(site: _Site) -> _Cost:
+def _cold_load(site: _Setup) -> _Cost:
     with closing(Source(site.remote.url, commits_only=True)) as source:
         return _timed(lambda: _load(source, RecordStore(None)))
 
@@ -99,7 +107,9 @@ def _with_history(jobs: int, records: int) -> dict[str, float]:
         costs = {"start-up and one `apply`": min(_command(*apply).seconds for _ in range(2))}
         with _reconciler(site) as (reconciler, _):
             _settle(reconciler)
-            costs["a pass with nothing to reuse"] = min(_timed(_forgetful(reconciler)).seconds for _ in range(5))
+            costs["a pass with nothing to reuse"] = min(
+                _timed(_pass_without_reuse(reconciler)).seconds for _ in range(5)
+            )
         git(site.folder, "clone", "--depth=1", site.remote.url, "clone")
         offline = ("plan", site.folder / "clone", "--offline")
         costs["`plan --offline` in a new shallow clone"] = _command(*offline).seconds
@@ -110,9 +120,10 @@ def _with_history(jobs: int, records: int) -> dict[str, float]:
 
 
 def _finished(number: int) -> Record:
+    """The record of a job that succeeded. Its ids are random, so that Git cannot compress them away."""
     queue, start = f"q{number % QUEUES}", 1_700_000_000 + 150 * number
-    dice = Random(number)
-    uid, commit, digest = (dice.randbytes(size).hex() for size in (16, 20, 16))
+    random = Random(number)
+    uid, commit, digest = (random.randbytes(size).hex() for size in (16, 20, 16))
     pods = (PodRecord(f"old-{number}-{number * 7919 % 100_000}", "Succeeded", "worker", f"n{number % 500}"),)
     attempt = Attempt(1, 1, queue, start, uid, end=start + 3600, outcome=Phase.SUCCEEDED, pods=pods)
     declared = {"file": f"teams/{queue}/old-{number}.yaml", "commit": commit, "digest": digest}
@@ -120,9 +131,9 @@ def _finished(number: int) -> Record:
 
 
 @contextmanager
-def _site(jobs: int) -> Iterator[_Site]:
+def _site(jobs: int) -> Iterator[_Setup]:
     with tempfile.TemporaryDirectory() as name:
-        site = _Site(Path(name), Remote(name), Path(name, "state.json"))
+        site = _Setup(Path(name), Remote(name), Path(name, "state.json"))
         os.environ["RECONCILER_CACHE"] = str(site.folder / "cache")
         site.remote.commit(queue_files(jobs * 6 // 100 // QUEUES) | job_files(jobs))
         nodes = [node(f"n{number}", 0) for number in range(jobs // 100)]
@@ -131,7 +142,7 @@ def _site(jobs: int) -> Iterator[_Site]:
 
 
 @contextmanager
-def _reconciler(site: _Site) -> Iterator[tuple[Reconciler, Source]]:
+def _reconciler(site: _Setup) -> Iterator[tuple[Reconciler, Source]]:
     source, target = Source(site.remote.url, commits_only=True), choose_target(site.state, None, None, wall_clock)
     with open_reconciler(source, target, writes=True, on_change=lambda: None) as reconciler:
         yield reconciler, source
@@ -143,7 +154,8 @@ def _settle(reconciler: Reconciler) -> None:
     reconciler.publish(patience=300)
 
 
-def _forgetful(reconciler: Reconciler) -> Callable[[], object]:
+def _pass_without_reuse(reconciler: Reconciler) -> Callable[[], object]:
+    """A function that decides the present pass again, with nothing kept from earlier passes."""
     context = reconciler.decision().context
     return lambda: decide(context.specs, context.snapshot, context.records, context.now)
 
@@ -160,7 +172,10 @@ def _timed(work: Callable[[], object]) -> _Cost:
 
 
 def _command(*arguments: object) -> _Cost:
-    """The peak memory is read from the process itself, since a child's `rusage` starts from its parent's."""
+    """The cost of one command, in a process of its own.
+
+    The peak memory is read from the process itself, since a child's `rusage` starts from its parent's.
+    """
     script = (
         "import atexit, re, sys; from reconciler.cli.main import main;"
         "atexit.register(lambda: print(re.findall(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[0], "

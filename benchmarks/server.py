@@ -26,6 +26,7 @@ _UNCOUNTED = ('resource="leases"', 'resource="customresourcedefinitions"')
 
 @contextmanager
 def api_server() -> Iterator[ControlPlane]:
+    """A new API server with the queues' namespaces and NODES nodes."""
     with (
         tempfile.TemporaryDirectory() as folder,
         ControlPlane(find_binaries(), Path(folder), controllers=False) as kube,
@@ -44,6 +45,7 @@ def create_all(kube: ControlPlane, kind: Kind, manifests: list[Manifest]) -> Non
 
 
 def count(kube: ControlPlane, kind: Kind) -> int:
+    """The number of objects of a kind, found without listing them."""
     page = kube.request("GET", f"{path_of(kind)}?limit=1")
     return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
 
@@ -64,7 +66,7 @@ def until(done: Callable[[], object], pause: float = 0.05, timeout: float = 1200
 
 
 def calm(kube: ControlPlane) -> None:
-    """Wait until the writes that are still queued, such as Events, have been worked off."""
+    """Wait until the writes that are still queued, such as Events, have been sent."""
     counts = [writes(kube)]
 
     def quiet() -> bool:
@@ -111,6 +113,6 @@ def peak_mebibytes(pid: int) -> float:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of the process and the children that it has waited for."""
+    """The CPU time of a process and of the children that it has waited for."""
     ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
