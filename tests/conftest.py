@@ -14,6 +14,7 @@ from reconciler.planning.decide import decide
 from tests.support.binaries import PROGRAMS, find_binaries
 from tests.support.control_plane import ControlPlane
 from tests.support.proxy import Proxy
+from tests.support.repos import Remote
 from tests.support.site import Site
 
 settings.register_profile(
@@ -88,6 +89,14 @@ def _home(_homes):
     with pytest.MonkeyPatch.context() as patch:
         _isolate(patch, Path(tempfile.mkdtemp(dir=_homes)))
         yield
+
+
+@pytest.fixture
+def remote(tmp_path):
+    """A real Git repository whose one commit holds `a.yaml`."""
+    remote = Remote(tmp_path)
+    remote.commit({"a.yaml": "a: 1"})
+    return remote
 
 
 @pytest.fixture(scope="session")

@@ -5,14 +5,6 @@ from contextlib import ExitStack
 import pytest
 
 from reconciler.git.repository import Repository
-from tests.support.repos import Remote
-
-
-@pytest.fixture
-def remote(tmp_path):
-    remote = Remote(tmp_path)
-    remote.commit({"a.yaml": "a: 1"})
-    return remote
 
 
 @pytest.fixture
