@@ -1,17 +1,32 @@
-"""Which files may declare a Queue, a Cluster, a Size or a Volume.
+"""Decides which files may declare what.
 
-With `platformPaths`, only those may. Without it, the queues' own `permissions.paths` say which files are a team's, and
-a team that could declare another Queue there would escape every limit of its own.
+A job counts only within its queue's `permissions.paths`. A Queue, a Cluster, a Size or a Volume counts only within the
+`platformPaths`. Without that setting, the queues' `permissions.paths` say which files are a team's. A team may not
+declare another Queue there, since it would escape every limit of its own.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from reconciler.compiler.file import Declarations
+from reconciler.compiler.declarations import AnyDeclaration, Files
 from reconciler.compiler.record_facts import RecordFacts
-from reconciler.model.queues import Permissions
+from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.model.queues import Permissions, Queue
 from reconciler.model.specs import SETTINGS_FILE, Settings
 from reconciler.specs.globs import literal_parts, matches
+
+
+def takes_from(queue: Queue, file: str) -> bool:
+    """Whether a queue's `permissions.paths` let this file declare jobs in it."""
+    return queue.permissions.paths is None or matches(queue.permissions.paths, file)
+
+
+def paths_refusal(queue: Queue, file: str, what: str) -> str | None:
+    """Why the queue takes no jobs or objects from this file, or None if it does."""
+    if takes_from(queue, file):
+        return None
+    places = ", ".join(queue.permissions.paths or ()) or "no file"
+    return f'queue "{queue.name}" takes {what} only from {places}'
 
 
 class _Team(NamedTuple):
@@ -21,29 +36,45 @@ class _Team(NamedTuple):
     declared_in: str
     paths: tuple[str, ...]
     literal_parts: list[str]
+    """Texts of which each matching path holds one. Looking for them is much quicker than matching."""
 
 
 class Confinement:
+    """Tells whether a file may declare a Queue, a Cluster, a Size or a Volume."""
+
     def __init__(
         self,
-        files: Mapping[str, Declarations],
+        files: Files,
         settings: Settings,
         records: RecordFacts,
         permissions: Mapping[str, Permissions],
     ) -> None:
-        """`permissions` outrank the queues' own."""
-        self._platform_paths = settings.platform_paths
+        """`permissions` replace the queues' own."""
+        self.platform_paths = settings.platform_paths
         self._teams = _teams(files, records, permissions) if settings.platform_paths is None else []
 
     def belongs_to_a_team(self, file: str) -> bool:
         return _team_of(file, "", self._teams) is not None
 
-    def objection(self, kind: str, file: str, name: str = "") -> str | None:
+    def permitted(
+        self, declarations: Iterable[AnyDeclaration]
+    ) -> tuple[dict[tuple[str, str], list[AnyDeclaration]], list[Diagnostic]]:
+        """The declarations whose files may hold them, by kind and name, and an error for each of the others."""
+        by_name: dict[tuple[str, str], list[AnyDeclaration]] = {}
+        errors = []
+        for each in declarations:
+            if message := self.refusal(each.kind, each.file, each.name):
+                errors.append(error(each.file, each.line, message))
+            else:
+                by_name.setdefault((each.kind, each.name), []).append(each)
+        return by_name, errors
+
+    def refusal(self, kind: str, file: str, name: str = "") -> str | None:
         """Why the file may not declare this, or None if it may."""
-        if self._platform_paths is not None:
-            if matches(self._platform_paths, file):
+        if self.platform_paths is not None:
+            if matches(self.platform_paths, file):
                 return None
-            places = ", ".join(self._platform_paths) or "none"
+            places = ", ".join(self.platform_paths) or "none"
             return f"a {kind} counts only in the platformPaths ({places}). Move it there"
         # A Size grants nothing that a job could not ask for itself.
         team = None if kind == "Size" else _team_of(file, name if kind == "Queue" else "", self._teams)
@@ -64,10 +95,11 @@ def _team_of(file: str, declared_queue: str, teams: Sequence[_Team]) -> _Team | 
     return None
 
 
-def _teams(
-    files: Mapping[str, Declarations], records: RecordFacts, permissions: Mapping[str, Permissions]
-) -> list[_Team]:
-    """A new Queue in the files of a recorded one confines nobody, or its paths could shut the platform's files out."""
+def _teams(files: Files, records: RecordFacts, permissions: Mapping[str, Permissions]) -> list[_Team]:
+    """The queues whose paths confine their files, the recorded ones first.
+
+    A new Queue in the files of a recorded one confines nobody, or its paths could shut the platform's files out.
+    """
     recorded, new = [], []
     for name, file, own in _queues(files, records):
         paths = permissions.get(name, own).paths
@@ -82,15 +114,15 @@ def _teams(
     return recorded + [team for team in new if not _team_of(team.declared_in, team.queue, recorded)]
 
 
-def _queues(files: Mapping[str, Declarations], records: RecordFacts) -> Iterator[tuple[str, str, Permissions]]:
+def _queues(files: Files, records: RecordFacts) -> Iterator[tuple[str, str, Permissions]]:
     """The name, file and permissions of each Queue. One whose file has errors stands as it was recorded."""
-    standing = set()
+    as_recorded = set()
     for name, record in records.queues().items():
-        home = files.get(record.spec.file)
-        if home and home.bad and not record.removed:
-            standing.add((name, record.spec.file))
+        owner = files.get(record.spec.file)
+        if owner and owner.bad and not record.removed:
+            as_recorded.add((name, record.spec.file))
             yield name, record.spec.file, record.spec.permissions
     for declared in files.values():
-        for claim in declared.queues:
-            if claim.queue and (claim.name, claim.file) not in standing:
-                yield claim.name, claim.file, claim.queue.permissions
+        for declaration in declared.queues:
+            if declaration.queue and (declaration.name, declaration.file) not in as_recorded:
+                yield declaration.name, declaration.file, declaration.queue.permissions

@@ -1,6 +1,6 @@
-"""The order that `after` puts jobs in, and the errors for jobs that depend on themselves."""
+"""Puts jobs in the order that their `after` asks for, and finds those that depend on themselves."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
 from reconciler.compiler.record_facts import JobFacts
@@ -20,34 +20,29 @@ def matrices_of(jobs: Iterable[Job | Record | JobFacts]) -> dict[str, tuple[str,
 
 
 def in_order(jobs: dict[str, Job]) -> tuple[dict[str, Job], list[Job], list[Diagnostic]]:
-    """The jobs with each one after those that it depends on; and those that depend on themselves, with errors."""
+    """The jobs in the order of their dependencies, the jobs that are left out for a cycle, and their errors.
+
+    A matrix depends on its trials, so a cycle through a matrix leaves all of them out.
+    """
     graph = {job.id: {f"{job.namespace}/{each.name}" for each in job.after} for job in jobs.values() if job.after}
     if not graph:
         return jobs, [], []
-    for parent, trials in matrices_of(jobs.values()).items():
+    matrices = matrices_of(jobs.values())
+    for parent, trials in matrices.items():
         graph.setdefault(parent, set()).update(trials)
-    circular, errors = [], []
+    cyclic, errors = [], []
     while True:
         try:
             order = list(TopologicalSorter({key: sorted(graph[key]) for key in sorted(graph)}).static_order())
             break
-        except CycleError as cycle:
-            circle = cycle.args[1][::-1]
-            members = [jobs[key] for key in circle[1:] if key in jobs]
-            names = " > ".join(dict.fromkeys(name_of(job.parent or job.id) for job in members))
-            errors += [error(j.file, j.after[0].line, f"after forms a circle: {names}. Remove one") for j in members]
-            circular += [
-                jobs[key] for member in circle for key in graph.get(member, ()) if _is_trial(jobs, key, member)
-            ]
-            circular += members
-            for key in circle:
+        except CycleError as found:
+            cycle = found.args[1][::-1]
+            in_cycle = [jobs[key] for key in cycle[1:] if key in jobs]
+            names = " > ".join(dict.fromkeys(name_of(job.parent or job.id) for job in in_cycle))
+            errors += [error(j.file, j.after[0].line, f"after forms a circle: {names}. Remove one") for j in in_cycle]
+            cyclic += [*(jobs[key] for node in cycle for key in matrices.get(node, ())), *in_cycle]
+            for key in cycle:
                 graph.pop(key, None)
-    out = {job.id for job in circular}
-    ordered = {key: job for key, job in jobs.items() if not job.after} | {
-        key: jobs[key] for key in order if key in jobs
-    }
-    return {key: job for key, job in ordered.items() if key not in out}, circular, errors
-
-
-def _is_trial(jobs: Mapping[str, Job], key: str, parent: str) -> bool:
-    return key in jobs and jobs[key].parent == parent
+    left_out = {job.id for job in cyclic}
+    ids = [key for key, job in jobs.items() if not job.after] + order
+    return {key: jobs[key] for key in ids if key in jobs and key not in left_out}, cyclic, errors

@@ -1,136 +1,363 @@
-"""The queues in force: those that are declared soundly, and the last good spec of those that are not."""
+"""Compiles the queues: each Queue document alone, and then the tree that they form.
+
+A queue's declared spec is in force if it is valid, and otherwise its recorded one. `compile_queues` decides that,
+`_resolve_hierarchy` applies inheritance and the rules between parents and children, and `queue_of` reads one document.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from reconciler.compiler.confinement import Confinement
-from reconciler.compiler.duplicates import settle
-from reconciler.compiler.file import Declarations, QueueClaim
-from reconciler.compiler.queue_tree import TreeRules
+from reconciler.compiler.declarations import Files, QueueDeclaration
+from reconciler.compiler.duplicates import choose, unreadable_owner_errors
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error, warning
-from reconciler.model.queues import Queue
-from reconciler.model.specs import SETTINGS_FILE, Settings
+from reconciler.model.objects import Manifest
+from reconciler.model.quantities import describe, format_quantity, parse_resources, total
+from reconciler.model.queues import Budget, Permissions, PolicyChoice, Queue
+from reconciler.model.specs import SETTINGS_FILE
+from reconciler.model.times import format_duration
+from reconciler.scheduling.policies import build
+from reconciler.specs.documents.queue import RESERVED_NAMESPACES, QueueDocument, QueueSpec
+from reconciler.specs.problems import Problem, hint, refuse
+from reconciler.specs.validation import validated
+from reconciler.specs.yaml.reading import Document
+from reconciler.workloads.blueprints import to_json
+from reconciler.workloads.merging import merge
+from reconciler.workloads.privileges import pod_privileges
+
+_INHERITED_AS_NAMED = (
+    "cluster",
+    "node_selector",
+    "backfill",
+    "reserve_after",
+    "preempt_lower_priority",
+    "min_runtime",
+    "max_grace_period",
+    "default_time_limit",
+    "max_time_limit",
+    "start_timeout",
+    "on_remove",
+    "backend",
+)
+"""The inherited settings that have the same name and value in the document and in `Queue`."""
+_INHERITED = (
+    *_INHERITED_AS_NAMED,
+    "sort_policies",
+    "pod_defaults",
+    "has_pod_defaults",
+    "keep_succeeded",
+    "keep_failed",
+)
+_PERMISSIONS = ("paths", "max_priority", "allow")
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Queues:
-    in_force: dict[str, Queue] = field(default_factory=dict)
-    claimed: set[str] = field(default_factory=set)
-    """Every name that is declared where a Queue counts, soundly or not."""
-    hidden: bool = False
-    """A file that cannot be read seems to declare more."""
-    frozen: set[str] = field(default_factory=set)
-    """As for `Specs.frozen_queues`."""
-    diagnostics: list[Diagnostic] = field(default_factory=list)
+    """The result of compiling the queues."""
+
+    in_force: dict[str, Queue]
+    declared: frozenset[str]
+    """The name of every Queue in a file that may declare it, valid or not."""
+    hidden: bool
+    """A file that cannot be read seems to declare more queues."""
+    frozen: frozenset[str]
+    """Recorded queues that are not in force and not removed either: a Queue with an error may be their new name."""
+    diagnostics: list[Diagnostic]
 
 
-def as_recorded(name: str, records: RecordFacts) -> Queue:
-    """Records in memory may still hold the podDefaults; dropping them gives the same result after a restart."""
-    return replace(records.queues()[name].spec, pod_defaults=b"")
-
-
-def check_queues(
-    files: Mapping[str, Declarations],
-    settings: Settings,
+def compile_queues(
+    files: Files,
     confinement: Confinement,
     records: RecordFacts,
     clusters: list[str],
+    permissions: Mapping[str, Permissions],
 ) -> Queues:
-    queues = Queues()
-    sound = {}
-    for name, claims in _claims(files, confinement, queues.diagnostics).items():
-        queues.claimed.add(name)
-        if claim := _declared(claims, files, records, queues.diagnostics):
-            sound[name] = claim
-        if name in records.queues():
-            queues.in_force[name] = as_recorded(name, records)
-    _keep_vanished(queues, files, confinement, records)
-    tree = TreeRules(sound, queues.in_force, queues.claimed, clusters)
-    tree.grow({name: record.spec for name, record in records.queues().items()})
-    queues.in_force = tree.queues
-    _freeze_undeclared(queues, files, records)
-    queues.diagnostics += [*tree.diagnostics, *_not_inherited(sound)]
-    if settings.platform_paths is None and len(queues.in_force) > 1:
+    """The queues of all files, each with its inherited settings. `permissions` replace the queues' own."""
+    declarations = [each for declared in files.values() for each in declared.queues]
+    permitted, diagnostics = confinement.permitted(declarations)
+    by_name = {name: namesakes for (_, name), namesakes in permitted.items()}
+    valid = {}
+    for name in by_name:
+        declaration, errors = _valid_declaration(name, by_name[name], files, records)
+        diagnostics += errors
+        if declaration:
+            valid[name] = declaration
+
+    unreadable = {file: d for file, d in files.items() if d.unreadable and not confinement.refusal("Queue", file)}
+    recorded = {name: record.spec for name, record in records.queues().items()}
+    still_wanted = (*by_name, *_possibly_declared(files, unreadable, records))
+    fallbacks = {name: as_recorded(name, records) for name in still_wanted if name in recorded}
+    in_force, errors = _resolve_hierarchy(valid, fallbacks, recorded, set(by_name), clusters)
+    for name in permissions.keys() & in_force.keys():
+        in_force[name] = replace(in_force[name], permissions=permissions[name])
+
+    failed = [each for each in declarations if each.name not in in_force]
+    gone = {name: recorded[name] for name, each in records.queues().items() if not (name in in_force or each.removed)}
+    frozen = gone if failed else {}
+    diagnostics += [*errors, *_possible_renames(frozen, failed), *_not_inherited(valid)]
+    if confinement.platform_paths is None and len(in_force) > 1:
         message = "there are several queues and no platformPaths, so any folder can grant itself quota. Set it here"
-        queues.diagnostics.append(warning(SETTINGS_FILE, 1, message))
-    return queues
+        diagnostics.append(warning(SETTINGS_FILE, 1, message))
+    return Queues(
+        in_force=in_force,
+        declared=frozenset(by_name),
+        hidden=any(declared.hides_queue for declared in unreadable.values()),
+        frozen=frozenset(frozen),
+        diagnostics=diagnostics,
+    )
 
 
-def _not_inherited(claims: Mapping[str, QueueClaim]) -> Iterator[Diagnostic]:
-    """Most settings pass down, so it is natural to put these two on a parent, where they do nothing."""
-    for name, claim in claims.items():
-        if claim.queue and (parent := claims.get(claim.queue.parent or "")):
-            for key in sorted((parent.stated - claim.stated) & {"namespace", "priority"}):
-                if getattr(parent.queue, key) != getattr(claim.queue, key):
-                    message = f'queue "{name}" does not inherit the {key} of "{parent.name}". Set it here'
-                    yield warning(claim.file, claim.lines["parent"], message)
+def as_recorded(name: str, records: RecordFacts) -> Queue:
+    """A queue's recorded spec, without its podDefaults.
 
-
-def _claims(
-    files: Mapping[str, Declarations], confinement: Confinement, diagnostics: list[Diagnostic]
-) -> dict[str, list[QueueClaim]]:
-    by_name: dict[str, list[QueueClaim]] = {}
-    for declared in files.values():
-        for claim in declared.queues:
-            if message := confinement.objection("Queue", claim.file, claim.name):
-                diagnostics.append(error(claim.file, claim.line, message))
-            else:
-                by_name.setdefault(claim.name, []).append(claim)
-    return by_name
-
-
-def _declared(
-    claims: list[QueueClaim], files: Mapping[str, Declarations], records: RecordFacts, diagnostics: list[Diagnostic]
-) -> QueueClaim | None:
-    name = claims[0].name
-    record = records.queues().get(name)
-    home = record.spec.file if record else ""
-    if home in files and files[home].unreadable and all(claim.file != home for claim in claims):
-        message = f'queue "{name}" belongs to {home}, which cannot be read. Mend that file first'
-        diagnostics += [error(claim.file, claim.line, message) for claim in claims]
-        return None
-    claim, errors = settle(f'queue "{name}"', claims, home)
-    diagnostics += errors
-    if claim is None or claim.queue is None:
-        return None
-    if record and record.has_run and claim.queue.namespace != record.spec.namespace:
-        fixed = record.spec.namespace
-        message = f'jobs of queue "{name}" have run in namespace "{fixed}". Keep that, and add a queue for the new one'
-        diagnostics.append(error(claim.file, claim.lines.get("namespace", claim.line), message))
-        return None
-    return None if files[claim.file].bad else claim
-
-
-def _keep_vanished(
-    queues: Queues, files: Mapping[str, Declarations], confinement: Confinement, records: RecordFacts
-) -> None:
-    unreadable = {file: d for file, d in files.items() if d.unreadable and not confinement.objection("Queue", file)}
-    queues.hidden = any(declared.hides_queue for declared in unreadable.values())
-    # A template that never parsed must not keep every removed queue alive for ever.
-    suspect = any(not d.foreign or not records.was_unreadable(f, d.blob) for f, d in unreadable.items())
-    for name, record in records.queues().items():
-        home = files.get(record.spec.file)
-        # A queue whose Queue is there, in a file that may not declare it, has not vanished.
-        is_refused = home is not None and any(claim.name == name for claim in home.queues)
-        if name not in queues.claimed and not (record.removed or is_refused) and (suspect or (home and home.bad)):
-            queues.in_force[name] = as_recorded(name, records)
-
-
-def _freeze_undeclared(queues: Queues, files: Mapping[str, Declarations], records: RecordFacts) -> None:
-    """Keep the records of the queues that are gone, while a Queue with an error may be one of them.
-
-    Which of them it is cannot be told until it is fixed, since the error may be in any field that would show that.
+    Records in memory may still hold them, though stored ones do not. Dropping them gives the result of a restart.
     """
-    recorded = records.queues()
-    claims = (claim for declared in files.values() for claim in declared.queues)
-    failed = [claim for claim in claims if claim.name not in queues.in_force]
-    if not failed:
-        return
-    for name, record in recorded.items():
-        if name not in queues.in_force and not record.removed:
-            queues.frozen.add(name)
-            if all(claim.name != name for claim in failed):
-                claim = next((each for each in failed if each.file == record.spec.file), failed[0])
-                message = f'queue "{name}" is gone, and this may be its new name. It is frozen until this one is fixed'
-                queues.diagnostics.append(warning(claim.file, claim.line, message))
+    return replace(records.queues()[name].spec, pod_defaults=b"")
+
+
+def _valid_declaration(
+    name: str, declarations: list[QueueDeclaration], files: Files, records: RecordFacts
+) -> tuple[QueueDeclaration | None, list[Diagnostic]]:
+    """The one declaration of a queue that counts, or None if it has errors, and the errors that were found here."""
+    subject, record = f'queue "{name}"', records.queues().get(name)
+    owning_file = record.spec.file if record else ""
+    if errors := unreadable_owner_errors(subject, declarations, owning_file, files):
+        return None, errors
+    chosen, errors = choose(subject, declarations, owning_file)
+    if chosen is None or chosen.queue is None:
+        return None, errors
+    if record and record.has_run and chosen.queue.namespace != record.spec.namespace:
+        fixed = record.spec.namespace
+        message = f'jobs of {subject} have run in namespace "{fixed}". Keep that, and add a queue for the new one'
+        return None, [*errors, error(chosen.file, chosen.lines.get("namespace", chosen.line), message)]
+    return (None if files[chosen.file].bad else chosen), errors
+
+
+def _possibly_declared(files: Files, unreadable: Files, records: RecordFacts) -> Iterator[str]:
+    """The recorded queues that a file with errors may still declare, and that therefore must not count as removed."""
+    # A template that never parsed must not keep every removed queue alive for ever.
+    may_be_anywhere = any(not d.foreign or not records.was_unreadable(file, d.blob) for file, d in unreadable.items())
+    for name, record in records.queues().items():
+        owner = files.get(record.spec.file)
+        # A Queue that is still in its file is not hidden. It is either declared, or refused there.
+        is_visible = owner is not None and any(each.name == name for each in owner.queues)
+        if not (record.removed or is_visible) and (may_be_anywhere or (owner and owner.bad)):
+            yield name
+
+
+def _possible_renames(frozen: Mapping[str, Queue], failed: list[QueueDeclaration]) -> Iterator[Diagnostic]:
+    """A warning for each queue that is gone, and frozen because a Queue with an error may be its new name.
+
+    Which of them was renamed is unknown until the error is fixed, since it may be in any field that would show that.
+    """
+    for name, queue in frozen.items():
+        if all(each.name != name for each in failed):
+            likely = next((each for each in failed if each.file == queue.file), failed[0])
+            message = f'queue "{name}" is gone, and this may be its new name. It is frozen until this one is fixed'
+            yield warning(likely.file, likely.line, message)
+
+
+def _not_inherited(declarations: Mapping[str, QueueDeclaration]) -> Iterator[Diagnostic]:
+    """A warning for each queue that differs from a parent which states a namespace or a priority.
+
+    Most settings are inherited, so it is natural to put these two on a parent, where they do nothing.
+    """
+    for name, child in declarations.items():
+        parent = declarations.get(child.queue.parent or "") if child.queue else None
+        if parent:
+            for key in sorted((parent.stated - child.stated) & {"namespace", "priority"}):
+                if getattr(parent.queue, key) != getattr(child.queue, key):
+                    message = f'queue "{name}" does not inherit the {key} of "{parent.name}". Set it here'
+                    yield warning(child.file, child.lines["parent"], message)
+
+
+class _Fault(NamedTuple):
+    """Why a declaration cannot be used."""
+
+    field: str
+    """The field of its spec whose line is reported."""
+    message: str
+    """Empty if the cause is reported with another queue."""
+
+
+def _resolve_hierarchy(
+    valid: Mapping[str, QueueDeclaration],
+    fallbacks: Mapping[str, Queue],
+    recorded: Mapping[str, Queue],
+    names: set[str],
+    clusters: list[str],
+) -> tuple[dict[str, Queue], list[Diagnostic]]:
+    """The queues with their inherited settings, and an error for each one that breaks a rule of the tree.
+
+    Such a queue takes its spec from `fallbacks`, and the tree is built again. If it has none there it is left out, and
+    so are the queues below it. `recorded` shows which queues changed. `names` has every declared name, valid or not.
+    """
+    declarations = dict(valid)
+    errors: list[Diagnostic] = []
+    while True:
+        queues = {name: queue for name, queue in fallbacks.items() if name not in declarations}
+        builder = _TreeBuilder(declarations, names, clusters, queues)
+        for name in declarations:
+            builder.add(name, below=())
+        faults = builder.faults or dict(_overcommitted(queues, declarations, recorded))
+        if not faults:
+            return queues, errors
+        for name, fault in faults.items():
+            declaration = declarations.pop(name)
+            if fault.message:
+                line = declaration.lines.get(fault.field, declaration.line)
+                errors.append(error(declaration.file, line, fault.message))
+
+
+@dataclass
+class _TreeBuilder:
+    """One try at building the tree. It adds each declaration either to `queues` or to `faults`."""
+
+    declarations: Mapping[str, QueueDeclaration]
+    names: set[str]
+    clusters: list[str]
+    queues: dict[str, Queue]
+    faults: dict[str, _Fault] = field(default_factory=dict)
+
+    def add(self, name: str, below: tuple[str, ...]) -> None:
+        """Add a queue after its ancestors. `below` has the descendants that wait for it, which shows a cycle."""
+        if name in self.queues or name in self.faults or name not in self.declarations:
+            return
+        declaration, path = self.declarations[name], (*below, name)
+        queue = declaration.queue
+        assert queue is not None
+        if queue.parent in path:
+            cycle = path[path.index(queue.parent) :]
+            message = f"the parents form a circle: {' > '.join((*cycle, cycle[0]))}. Remove one"
+            self.faults.update(dict.fromkeys(cycle, _Fault("parent", message)))
+            return
+        if queue.parent:
+            self.add(queue.parent, path)
+            if queue.parent not in self.queues:
+                if queue.parent not in self.declarations:
+                    unknown = f'unknown parent "{queue.parent}". {hint(queue.parent, sorted(self.names - {name}))}'
+                    self.faults[name] = _Fault("parent", "" if queue.parent in self.names else unknown)
+                return
+            queue = _inherit(queue, declaration.stated, self.queues[queue.parent])
+        if fault := _time_limit_fault(queue, declaration) or self._cluster_fault(queue):
+            self.faults[name] = fault
+        else:
+            # The only cluster has the empty key, whether it is declared or not.
+            self.queues[name] = queue if len(self.clusters) > 1 else replace(queue, cluster="")
+
+    def _cluster_fault(self, queue: Queue) -> _Fault | None:
+        """A queue must name a declared cluster. With several clusters, a queue that takes jobs must name one."""
+        clusters = sorted(self.clusters)
+        if queue.cluster and queue.cluster not in clusters:
+            advice = hint(queue.cluster, clusters) if clusters else "Declare it as a Cluster"
+            return _Fault("cluster", f'unknown cluster "{queue.cluster}". {advice}')
+        is_leaf = all(each.queue is None or each.queue.parent != queue.name for each in self.declarations.values())
+        if not queue.cluster and len(clusters) > 1 and is_leaf:
+            return _Fault("cluster", f"there are several clusters. Add cluster, with one of: {', '.join(clusters)}")
+        return None
+
+
+def _time_limit_fault(queue: Queue, declaration: QueueDeclaration) -> _Fault | None:
+    """The default time limit must not be above the maximum. Either may be inherited, so it is checked only here."""
+    if queue.default_time_limit and queue.max_time_limit and queue.default_time_limit > queue.max_time_limit:
+        default, most = format_duration(queue.default_time_limit), format_duration(queue.max_time_limit)
+        stated = "defaultTimeLimit" if "defaultTimeLimit" in declaration.lines else "maxTimeLimit"
+        return _Fault(stated, f"defaultTimeLimit {default} is above maxTimeLimit {most}. Set a lower default")
+    return None
+
+
+def _overcommitted(
+    queues: Mapping[str, Queue], declarations: Mapping[str, QueueDeclaration], recorded: Mapping[str, Queue]
+) -> Iterator[tuple[str, _Fault]]:
+    """The queues at fault where the children's guarantees exceed their parent's quota: those that changed, or all."""
+    for parent in queues.values():
+        children = [queue for queue in queues.values() if queue.parent == parent.name]
+        guaranteed = total(child.min for child in children)
+        for bound, limits in (("max", parent.max), ("min", parent.min)):
+            for resource in (name for name, limit in limits.items() if guaranteed.get(name, 0) > limit):
+                message = (
+                    f'the children of queue "{parent.name}" are guaranteed {describe(resource, guaranteed[resource])} '
+                    f"in all, and its {bound} is {format_quantity(resource, limits[resource])}. Make them fit"
+                )
+                family = [queue for queue in (parent, *children) if queue.name in declarations]
+                changed = [queue for queue in family if _quota(queue) != _quota(recorded.get(queue.name))]
+                yield from ((queue.name, _Fault("min", message)) for queue in changed or family)
+
+
+def _quota(queue: Queue | None) -> object:
+    """The settings that decide whether a queue fits in its parent, for comparing two versions of it."""
+    return queue and (queue.parent, queue.min, queue.max)
+
+
+def queue_of(document: Document) -> tuple[Queue, frozenset[str]]:
+    """The queue as if it had no parent, and the names of the fields that it states. Raises Invalid."""
+    parsed = validated(QueueDocument, document.value)
+    spec, permissions = parsed.spec, parsed.spec.permissions
+    defaults = merge({}, spec.pod_defaults)
+    queue = Queue(
+        name=parsed.metadata.name,
+        namespace=spec.namespace or parsed.metadata.name,
+        file=document.file,
+        line=document.line(("metadata", "name")),
+        parent=spec.parent,
+        min=parse_resources(spec.min),
+        max=parse_resources(spec.max),
+        budget=Budget(spec.budget.period, parse_resources(spec.budget.hours)) if spec.budget else None,
+        weight=spec.weight,
+        priority=spec.priority,
+        state=spec.state,
+        sort_policies=tuple(PolicyChoice(policy.name, policy.arguments) for policy in spec.sort_policies),
+        keep_succeeded=spec.keep_finished.succeeded,
+        keep_failed=spec.keep_finished.failed,
+        permissions=Permissions(
+            paths=None if permissions.paths is None else tuple(permissions.paths),
+            max_priority=permissions.max_priority,
+            allow=tuple(permissions.allow),
+        ),
+        has_pod_defaults=bool(defaults),
+        pod_defaults=to_json(defaults) if defaults else b"",
+        **{name: getattr(spec, name) for name in _INHERITED_AS_NAMED},
+    )
+    refuse(_problems(queue, defaults))
+    return queue, _stated(spec)
+
+
+def _inherit(queue: Queue, stated: frozenset[str], parent: Queue) -> Queue:
+    """The queue with its parent's value for each inherited setting that it does not state."""
+    permissions = {name: getattr(parent.permissions, name) for name in _PERMISSIONS if name not in stated}
+    settings = {name: getattr(parent, name) for name in _INHERITED if name not in stated}
+    return replace(queue, permissions=replace(queue.permissions, **permissions), **settings)
+
+
+def _stated(spec: QueueSpec) -> frozenset[str]:
+    """The settings that a document states, under their names in `Queue` and `Permissions`."""
+    keeps = (f"keep_{name}" for name in spec.keep_finished.model_fields_set)
+    defaults = ["has_pod_defaults"] if "pod_defaults" in spec.model_fields_set else []
+    return frozenset((*spec.model_fields_set, *spec.permissions.model_fields_set, *keeps, *defaults))
+
+
+def _problems(queue: Queue, defaults: Manifest) -> Iterator[Problem]:
+    """The mistakes in a queue that show without its parent, and that the document's model does not catch."""
+    if queue.namespace in RESERVED_NAMESPACES:
+        message = (
+            f'jobs in the namespace "{queue.namespace}" could use the Secrets and ServiceAccounts of the reconciler or '
+            "the cluster. Give the queue another namespace"
+        )
+        yield Problem(("spec", "namespace"), message)
+    for resource, amount in queue.min.items():
+        if amount > queue.max.get(resource, amount):
+            most = format_quantity(resource, queue.max[resource])
+            yield Problem(("spec", "min", resource), f"min {describe(resource, amount)} is above max {most}. Lower it")
+    for index, choice in enumerate(queue.sort_policies):
+        try:
+            build(choice)
+        except ValueError as cause:
+            yield Problem(("spec", "sortPolicies", index), str(cause))
+        if choice.name in (earlier.name for earlier in queue.sort_policies[:index]):
+            yield Problem(("spec", "sortPolicies", index), "this sort policy is listed twice. Remove one")
+    # The podDefaults need no grant, but they cannot bring what no queue allows.
+    for restriction, path in pod_privileges(defaults):
+        if restriction.grant is None:
+            yield Problem(("spec", "podDefaults", *path), restriction.refusal(queue.name))

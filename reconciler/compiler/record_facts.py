@@ -1,112 +1,108 @@
-"""The records, as `check` reads them.
+"""The few facts that the compiler reads from the records.
 
-`check` gets no other access to the records, and every answer that it is given is kept here. So its result stays right
-for as long as the same questions get the same answers, however much else changes in the records.
+The compiler has no other access to the records, and every answer that it gets is remembered here. So compiled specs
+stay right for as long as the same questions get the same answers, however much else changes in the records.
 """
 
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from reconciler.model.ids import name_of
 from reconciler.model.queues import Queue
 from reconciler.model.records import Records
 
 Answer = TypeVar("Answer")
+Arguments = TypeVarTuple("Arguments")
 
 
 class QueueFacts(NamedTuple):
+    """The part of a queue's record that the compiler reads."""
+
     spec: Queue
     has_run: bool
     removed: bool
-    former_names: tuple[str, ...]
 
 
 class JobFacts(NamedTuple):
+    """The part of a finished job's record that the compiler reads."""
+
     id: str
     file: str
     parent: str
     run: int
 
 
+def _remembered(
+    question: Callable[["RecordFacts", *Arguments], Answer],
+) -> Callable[["RecordFacts", *Arguments], Answer]:
+    """Makes a method of RecordFacts remember its answers. Every method that reads the records needs this."""
+
+    def ask(facts: "RecordFacts", /, *arguments: *Arguments) -> Answer:
+        key = question, arguments
+        if key not in facts._answers:
+            facts._answers[key] = question(facts, *arguments)
+        answer: Answer = facts._answers[key]
+        return answer
+
+    return ask
+
+
 class RecordFacts:
+    """Answers questions about the records. An answer should hold no more than its caller needs."""
+
     def __init__(self, records: Records) -> None:
         self._records = records
-        self._answers: dict[tuple[Callable[..., Any], tuple[Hashable, ...]], Any] = {}
-
-    def ask(self, question: Callable[..., Answer], *arguments: Hashable) -> Answer:
-        """The result of `question(records, *arguments)`, which should hold no more than its caller needs."""
-        key = question, arguments
-        if key not in self._answers:
-            self._answers[key] = question(self._records, *arguments)
-        answer: Answer = self._answers[key]
-        return answer
+        self._answers: dict[tuple[Callable[..., Any], tuple[Any, ...]], Any] = {}
 
     def agree_with(self, records: Records) -> bool:
         """Whether other records give the same answer to every question that was asked."""
-        return all(question(records, *arguments) == answer for (question, arguments), answer in self._answers.items())
+        other = RecordFacts(records)
+        return all(question(other, *arguments) == answer for (question, arguments), answer in self._answers.items())
 
+    @_remembered
+    def ask(self, question: Callable[..., Answer], *arguments: object) -> Answer:
+        """The result of `question(records, *arguments)`, for a question that also needs Git's history."""
+        return question(self._records, *arguments)
+
+    @_remembered
     def queues(self) -> Mapping[str, QueueFacts]:
-        return self.ask(_queues)
+        """Every recorded queue, by name."""
+        return {name: QueueFacts(each.spec, each.has_run, each.removed) for name, each in self._records.queues.items()}
 
+    @_remembered
     def cluster_names(self) -> frozenset[str]:
-        return self.ask(_cluster_names)
+        return frozenset(self._records.summary.clusters)
 
+    @_remembered
     def file_of(self, job_id: str) -> str:
         """The file of a live or finished job, or "" if it has no record."""
-        return self.ask(_file_of, job_id)
+        record = self._records.find(job_id)
+        return record.file if record else ""
 
+    @_remembered
     def live_files_named(self, names: frozenset[str]) -> Mapping[str, str]:
         """The file of each live job that has one of these names, by id."""
-        return self.ask(_live_files_named, names)
+        return {job_id: record.file for job_id, record in self._records.live.items() if name_of(job_id) in names}
 
+    @_remembered
     def live_files_among(self, files: frozenset[str]) -> Mapping[str, str]:
-        """The file of each live job that lies in one of these, by id."""
-        return self.ask(_live_files_among, files) if files else {}
+        """The file of each live job that lies in one of these files, by id."""
+        if not files:
+            return {}
+        return {job_id: record.file for job_id, record in self._records.live.items() if record.file in files}
 
+    @_remembered
     def companion_files(self) -> Mapping[str, tuple[str, ...]]:
         """The files that hold the companions of each live job that has any, by id."""
-        return self.ask(_companion_files)
+        return {job_id: each.companion_files for job_id, each in self._records.live.items() if each.companion_files}
 
+    @_remembered
     def finished(self, name: str) -> list[JobFacts]:
         """The finished jobs of that name, in every namespace."""
-        return self.ask(_finished, name)
+        records = self._records.finished.named(name).values()
+        return [JobFacts(each.id, each.file, each.parent, each.run) for each in records]
 
+    @_remembered
     def was_unreadable(self, file: str, blob: str) -> bool:
         """Whether the last pass already found this version of the file, and could not read it."""
-        return self.ask(_was_unreadable, file, blob)
-
-
-def _queues(records: Records) -> dict[str, QueueFacts]:
-    return {
-        name: QueueFacts(each.spec, each.has_run, each.removed, tuple(each.former))
-        for name, each in records.queues.items()
-    }
-
-
-def _cluster_names(records: Records) -> frozenset[str]:
-    return frozenset(records.summary.clusters)
-
-
-def _file_of(records: Records, job_id: str) -> str:
-    record = records.find(job_id)
-    return record.file if record else ""
-
-
-def _live_files_named(records: Records, names: frozenset[str]) -> dict[str, str]:
-    return {job_id: record.file for job_id, record in records.live.items() if name_of(job_id) in names}
-
-
-def _live_files_among(records: Records, files: frozenset[str]) -> dict[str, str]:
-    return {job_id: record.file for job_id, record in records.live.items() if record.file in files}
-
-
-def _companion_files(records: Records) -> dict[str, tuple[str, ...]]:
-    return {job_id: record.companion_files for job_id, record in records.live.items() if record.companion_files}
-
-
-def _finished(records: Records, name: str) -> list[JobFacts]:
-    return [JobFacts(each.id, each.file, each.parent, each.run) for each in records.finished.named(name).values()]
-
-
-def _was_unreadable(records: Records, file: str, blob: str) -> bool:
-    return records.summary.unreadable.get(file) == blob
+        return self._records.summary.unreadable.get(file) == blob

@@ -1,21 +1,38 @@
-"""Files that are the input of Helm or Kustomize, going by the files around them.
+"""Finds the files that are the input of Helm, Kustomize, Jinja or a similar tool.
 
-Such a file may be valid as it stands, and yet is not what its author means to run.
+Such a file may be valid as it stands, and yet is not what its author means to run. `with_templates` goes by the files
+around it, and `template_error` by its own text. Braces alone are no sign: a matrix, Argo Workflows and many programs
+fill placeholders of their own.
 """
 
 import posixpath
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from reconciler.compiler.damage import names_in
-from reconciler.compiler.file import Declarations, as_template
-from reconciler.model.diagnostics import error, warning
+from reconciler.compiler.damage import Name, names_in
+from reconciler.compiler.declarations import Declarations, Files
+from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.specs import Unreadable
 from reconciler.specs.globs import matches
-from reconciler.specs.templates import HELM, texts_in
-from reconciler.specs.yaml.reading import read
+from reconciler.specs.problems import Path, texts_in
+from reconciler.specs.yaml.reading import Document, read
 
+_HELM = (
+    "this is a template of a Helm chart, and templates are not rendered. "
+    "Commit the output of `helm template`, and list the chart under `ignore`"
+)
+_OTHER_TOOL = (
+    "this is a template for a tool such as Jinja, Helm or envsubst, and templates are not rendered. "
+    "Commit the tool's output, and list this file under `ignore`"
+)
+
+_HELM_OBJECT = re.compile(r"\{\{(?:[^{}\n]{0,200}[\s($|-])?\.(Values|Release|Chart|Capabilities)\b")
+_HELM_OUTPUT = re.compile(rb"(?m)^# Source: \S+/templates/")
+_UNQUOTED = re.compile(r"""(?:^\s*(?:- +)?|^[^"'#]*(?:: *|[\[,] *[\w=.-]*))(\{\{(?!\s*matrix\b)|\{%)""")
+_PLACEHOLDER = re.compile(r"(?<!\$)\{\{(?!\s*matrix\b)|\$[{(]?(?!matrix\b)[A-Za-z_]")
+_ARGO = "argoproj.io/"
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _ONLY_LISTS_FILES = {"apiVersion", "kind", "metadata", "resources", "bases"}
 
@@ -24,23 +41,9 @@ def kustomizations_among(paths: Iterable[str]) -> list[str]:
     return [path for path in paths if path.endswith(_KUSTOMIZATIONS) and posixpath.basename(path) in _KUSTOMIZATIONS]
 
 
-def tool_inputs(
-    paths: Collection[str], kustomizations: Mapping[str, bytes | Unreadable], files: Iterable[Declarations]
-) -> dict[str, str]:
-    """The message for each of the paths that a tool takes as its input. Ignored files count as evidence too."""
-    queues = (claim.queue for declared in files for claim in declared.queues if claim.queue)
-    teams = {queue.permissions.paths for queue in queues if queue.permissions.paths}
-    inputs = dict(_inputs_of_kustomize(paths, kustomizations, teams))
-    charts = tuple(
-        f"{path.removesuffix('Chart.yaml')}templates/" for path in paths if f"/{path}".endswith("/Chart.yaml")
-    )
-    if charts:
-        inputs |= {path: HELM for path in paths if path.startswith(charts)}
-    return inputs
-
-
-def with_templates(files: Mapping[str, Declarations], inputs: Mapping[str, str]) -> Mapping[str, Declarations]:
+def with_templates(files: Files, paths: Collection[str], kustomizations: Mapping[str, bytes | Unreadable]) -> Files:
     """The files, with an error in each template. A template gives up each name that its committed output declares."""
+    inputs = _tool_inputs(paths, kustomizations, files.values())
     templates = {file: declared for file, declared in files.items() if declared.is_template}
     unlabelled = {}
     for file in inputs.keys() & files.keys():
@@ -56,7 +59,13 @@ def with_templates(files: Mapping[str, Declarations], inputs: Mapping[str, str])
     return {**files, **unlabelled, **{file: _without(taken, declared) for file, declared in templates.items()}}
 
 
-def _without(taken: Collection[tuple[str, str]], declared: Declarations) -> Declarations:
+def as_template(declared: Declarations, diagnostic: Diagnostic) -> Declarations:
+    """The file with one error in place of its own, whose advice would lead to running the template as it stands."""
+    return replace(declared, diagnostics=(diagnostic,), bad=True, is_template=True)
+
+
+def _without(taken: Collection[Name], declared: Declarations) -> Declarations:
+    """The file's declarations, less those whose names are taken."""
     return replace(
         declared,
         jobs=tuple(each for each in declared.jobs if ("Job", each.parent or each.name) not in taken),
@@ -66,12 +75,28 @@ def _without(taken: Collection[tuple[str, str]], declared: Declarations) -> Decl
     )
 
 
+def _tool_inputs(
+    paths: Collection[str], kustomizations: Mapping[str, bytes | Unreadable], files: Iterable[Declarations]
+) -> dict[str, str]:
+    """The message for each of the paths that a tool takes as its input. Ignored files count as evidence too."""
+    queues = (each.queue for declared in files for each in declared.queues if each.queue)
+    teams = {queue.permissions.paths for queue in queues if queue.permissions.paths}
+    inputs = dict(_inputs_of_kustomize(paths, kustomizations, teams))
+    charts = tuple(
+        f"{path.removesuffix('Chart.yaml')}templates/" for path in paths if f"/{path}".endswith("/Chart.yaml")
+    )
+    if charts:
+        inputs |= {path: _HELM for path in paths if path.startswith(charts)}
+    return inputs
+
+
 def _inputs_of_kustomize(
     paths: Collection[str], kustomizations: Mapping[str, bytes | Unreadable], teams: Collection[tuple[str, ...]]
 ) -> Iterator[tuple[str, str]]:
-    """A kustomization that only lists files changes none of them, unless it is the base of one that does.
+    """Each file that a kustomization may change, with the message for it.
 
-    `teams` has each queue's `permissions.paths`. A team's overlay must not freeze the files of others.
+    A kustomization that only lists files changes none of them, unless it is the base of one that does. `teams` has each
+    queue's `permissions.paths`, since a team's overlay must not freeze the files of others.
     """
     by_folder = {posixpath.dirname(path): path for path in kustomizations}
     contents = {path: _parsed(path, data) for path, data in kustomizations.items()}
@@ -101,12 +126,52 @@ def _inputs_of_kustomize(
 
 
 def _parsed(path: str, data: bytes | Unreadable) -> dict[str, Any] | None:
+    """The contents of a kustomization, or None if it cannot be read."""
     documents = [] if isinstance(data, Unreadable) else read(path, data).documents
     return documents[0].value if documents else None
 
 
 def _may_change_files(path: str, content: dict[str, Any] | None) -> bool:
-    """The overlays of a folder that is called a base may lie outside the specs."""
+    """Whether a kustomization may do more than list files.
+
+    One in a folder that is called a base always may, since its overlays may lie outside the specs.
+    """
     if content is None or {"base", "bases"} & set(path.split("/")):
         return True
     return any(value for key, value in content.items() if key not in _ONLY_LISTS_FILES)
+
+
+def template_error(
+    file: str, data: bytes, documents: Iterable[Document], errors: Iterable[Diagnostic]
+) -> Diagnostic | None:
+    """The error for a file whose own text shows that it is a template, or None.
+
+    `documents` are the specs in the file, and `errors` are those that parsing it gave.
+    """
+    if not re.search(rb"[{][{%]|[$]", data):
+        return None
+    # What Helm has printed may hold the text of a template, for a job that runs Helm itself.
+    may_be_helm = not _HELM_OUTPUT.search(data)
+    if faulty_lines := [each.line for each in errors]:
+        text = data.decode(errors="replace")
+        lines, has_workflow = text.splitlines(), _ARGO in text
+        for number in faulty_lines:
+            if not has_workflow and _UNQUOTED.search("".join(lines[number - 1 : number])[:1000]):
+                return error(file, number, _HELM if _HELM_OBJECT.search(text) else _OTHER_TOOL)
+        if may_be_helm and (found := _HELM_OBJECT.search(text)):
+            return error(file, text.count("\n", 0, found.start()) + 1, _HELM)
+    for document in documents:
+        is_workflow = str(document.value.get("apiVersion")).startswith(_ARGO)
+        for path, text in texts_in(document.value):
+            if may_be_helm and _HELM_OBJECT.search(text):
+                return error(file, document.line(path), _HELM)
+            if _is_name_or_image(path) and not is_workflow and _PLACEHOLDER.search(text):
+                return error(file, document.line(path), _OTHER_TOOL)
+    return None
+
+
+def _is_name_or_image(path: Path) -> bool:
+    """Whether a path leads to a field in which nothing fills a placeholder later, as a shell may in a command."""
+    if path == ("metadata", "name"):
+        return True
+    return path[-1:] == ("image",) and not {"env", "matrix", "data", "labels", "annotations"} & set(path)

@@ -1,4 +1,4 @@
-"""Quantities in specs. They are kept as typed, so that a rendered object reads like its spec."""
+"""Checks the resource quantities in specs. They are kept as typed, so that a rendered object reads like its spec."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -15,11 +15,13 @@ _LARGEST = (2**63 - 1) * UNIT
 
 
 def _quantity(resource: str, value: object, divisible: bool = False) -> str:
+    """The amount as text. Raises ValueError if it is no quantity, or is surely not what was meant."""
     text = str(value).strip() if isinstance(value, str | int | float) else ""
     try:
         amount = parse_quantity(text)
     except ValueError:
-        example = "512Mi or 64Gi" if is_bytes(resource) else "2" if is_extended(resource) else "2 or 500m"
+        count = "2" if is_extended(resource) else "2 or 500m"
+        example = "512Mi or 64Gi" if is_bytes(resource) else count
         raise ValueError(f"{quoted(text) if text else 'value'} is not a quantity. Write it like {example}") from None
     if text.startswith("-"):
         raise ValueError(f'"{text}" is negative. Write 0 or more')
@@ -36,6 +38,7 @@ def _quantity(resource: str, value: object, divisible: bool = False) -> str:
 
 
 def _name_fault(resource: str) -> str | None:
+    """What is wrong with the name of a resource, or None."""
     if is_key(resource) and (resource in _STANDARD or is_extended(resource) or resource.startswith("hugepages-")):
         return None
     if resource in ("requests", "limits"):
@@ -56,6 +59,7 @@ def _problems(amounts: dict[str, Any], divisible: bool = False) -> Iterator[Prob
 
 
 def _amounts(amounts: Any, divisible: bool = False) -> Any:
+    """A map of amounts with each as text. What is no map is left for pydantic to refuse."""
     if not isinstance(amounts, dict):
         return amounts
     refuse(_problems({str(resource): value for resource, value in amounts.items()}, divisible))
@@ -63,14 +67,14 @@ def _amounts(amounts: Any, divisible: bool = False) -> Any:
 
 
 def parse_total(text: object) -> dict[str, str]:
-    """A JSON map of amounts, as an annotation holds it."""
+    """The amounts in a JSON map, as an annotation holds them. Raises ValueError."""
     try:
         amounts = orjson.loads(str(text))
     except ValueError:
         amounts = None
     if not isinstance(amounts, dict) or not amounts:
         raise ValueError("""must be a JSON map in quotes, like '{"cpu": 8, "memory": "32Gi"}'""")
-    for problem in _problems(amounts):
+    if problem := next(_problems(amounts), None):
         raise ValueError(f"is not valid: {problem.message}")
     return {resource: str(value) for resource, value in amounts.items()}
 
@@ -82,7 +86,9 @@ def _without_nulls(amounts: Any) -> Any:
 _SCHEMA = WithJsonSchema({"type": ["string", "number"]})
 
 Amounts = Annotated[dict[str, Annotated[str, _SCHEMA]], BeforeValidator(lambda value: _amounts(value))]
+"""An amount of each resource, by name."""
 Hours = Annotated[dict[str, Annotated[str, _SCHEMA]], BeforeValidator(lambda value: _amounts(value, divisible=True))]
+"""Resource-hours, in which a device may be split."""
 PatchAmounts = Annotated[Amounts, BeforeValidator(_without_nulls)]
 """In a patch, null takes an amount away."""
 Bytes = Annotated[str, BeforeValidator(lambda value: _quantity("memory", value)), _SCHEMA]

@@ -1,4 +1,8 @@
-"""Values that several documents share: a native annotation goes through the same parser as the field of a Job."""
+"""Types and parsers for the values that several documents share.
+
+A native manifest's annotation goes through the same parser as the field of a Job. A parser raises ValueError with the
+rest of a sentence that starts with the field's name.
+"""
 
 import re
 from collections.abc import Callable
@@ -23,11 +27,13 @@ When = Literal["succeeded", "finished"]
 
 
 def _whole(value: object) -> int | None:
+    """The value as a whole number, or None if it is none or is too large."""
     text = str(value) if isinstance(value, str | int) else ""
     return int(text) if re.fullmatch(r"-?[0-9]{1,10}", text) and abs(int(text)) <= _LARGEST else None
 
 
 def parse_priority(value: object) -> int:
+    """The number for a priority that is given by name or by number."""
     word = value.lower() if isinstance(value, str) else ""
     priority = PRIORITIES.get(word, _whole(value))
     if priority is None:
@@ -45,6 +51,7 @@ def parse_run(value: object) -> int:
 
 
 def _duration(value: object) -> int:
+    """A duration in seconds."""
     try:
         return parse_duration(value if isinstance(value, str) else "")
     except ValueError:
@@ -80,7 +87,7 @@ def parse_label_key(value: object) -> str:
 
 
 def parse_after(value: object) -> list[tuple[str, str]]:
-    """`prepare, sweep:finished`, as names and conditions."""
+    """The name and condition of each dependency in a text like `prepare, sweep:finished`."""
     pairs = [(name, when or "succeeded") for name, _, when in (p.strip().partition(":") for p in str(value).split(","))]
     if not all(is_job_name(name) and when in get_args(When) for name, when in pairs):
         raise ValueError("must be job names joined by commas, like prepare, sweep:finished")
@@ -88,6 +95,8 @@ def parse_after(value: object) -> list[tuple[str, str]]:
 
 
 def _one_of(*choices: str) -> Callable[[object], object]:
+    """A parser that takes only these words."""
+
     def parse(value: object) -> object:
         if as_text(value) not in choices:
             raise ValueError(f"cannot be {quoted(value)}. {hint(str(value), choices)}")
@@ -104,6 +113,7 @@ SIMULATE: Rules = {
     SIMULATE_RUNTIME: _duration,
     SIMULATE_RESULT: _one_of("succeeded", "failed"),
 }
+"""The annotations that script a job in the simulated cluster."""
 
 _ANY_CASE = "|".join("".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in name) for name in PRIORITIES)
 

@@ -1,4 +1,4 @@
-"""Globs, which read like the lines of a .gitignore."""
+"""Checks and matches globs, which read like the lines of a .gitignore."""
 
 import re
 from functools import lru_cache

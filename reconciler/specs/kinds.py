@@ -1,4 +1,4 @@
-"""Which documents are this product's.
+"""Tells which documents are this product's, and of which kind.
 
 A slip in `apiVersion` or `kind` must not make a spec read as someone else's file, for that would remove its job.
 """
@@ -25,6 +25,7 @@ _GROUP = API_VERSION.partition("/")[0]
 
 
 def _is_near_group(text: str) -> bool:
+    """Whether an API version or a key starts with this product's group, or with a misspelling of it."""
     group = text[:100].partition("/")[0].lower()
     return _GROUP in group or SequenceMatcher(None, group, _GROUP).ratio() >= 0.8
 
@@ -36,6 +37,7 @@ def mentions_product(manifest: Manifest) -> bool:
 
 
 def is_meant_as_spec(value: Manifest) -> bool:
+    """Whether a document is one of this product's kinds, even with a wrong or missing `apiVersion`."""
     api_version, kind = value.get("apiVersion"), str(value.get("kind")).capitalize()
     if api_version == API_VERSION or _is_near_group(str(api_version)):
         return True
@@ -49,12 +51,13 @@ def is_meant_as_spec(value: Manifest) -> bool:
 
 
 def meant_kind(value: Manifest) -> str | None:
+    """The kind that a spec states or nearly states, or None if it is near none."""
     kind = str(value.get("kind"))
     return kind if kind in DOCUMENTS else closest(kind, DOCUMENTS)
 
 
-def kind_problems(value: Manifest) -> list[Problem]:
-    """For a spec whose kind cannot be told."""
+def kind_problem(value: Manifest) -> Problem:
+    """The problem to report for a spec that has no `meant_kind`."""
     kind = value.get("kind")
     fault = f"unknown kind {quoted(kind)}" if isinstance(kind, str) else "kind is missing"
-    return [Problem(("kind",), f"{fault}. {hint(str(kind), DOCUMENTS)}")]
+    return Problem(("kind",), f"{fault}. {hint(str(kind), DOCUMENTS)}")

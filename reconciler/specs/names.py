@@ -1,4 +1,4 @@
-"""Names, labels and annotations, by Kubernetes' rules, and the keys that are this product's own."""
+"""Checks names, labels and annotations by Kubernetes' rules, and the keys that are this product's own."""
 
 import hashlib
 import re
@@ -37,7 +37,7 @@ Rules = Mapping[str, Callable[[Any], object]]
 
 
 def as_text(value: object) -> str:
-    """The values of this product's own keys need no quotes."""
+    """A value as the text of a label or annotation. The values of this product's own keys need no quotes."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -46,34 +46,42 @@ def is_dns_label(name: object) -> bool:
 
 
 def is_job_name(name: object) -> bool:
+    """Whether a name is a DNS subdomain that is short enough to be a label's value."""
     return isinstance(name, str) and len(name) <= MAX_NAME and bool(_SUBDOMAIN.fullmatch(name))
 
 
 def is_key(key: str) -> bool:
+    """Whether a text is valid as the key of a label or an annotation."""
     prefix, slash, name = key.rpartition("/")
     return bool(_LABEL_VALUE.fullmatch(name) and (not slash or (len(prefix) <= 253 and _SUBDOMAIN.fullmatch(prefix))))
 
 
 def dns_label(name: object) -> str:
+    """The name, if it is a DNS label. Raises ValueError."""
     if not is_dns_label(name):
         raise ValueError(f'{quoted(name)} is not valid. Use up to {MAX_NAME} of a-z, 0-9 and "-" as text, {_ENDS}')
     return str(name)
 
 
 def job_name(name: str) -> str:
+    """The name, if a job may have it. Raises ValueError."""
     if not is_job_name(name):
         raise ValueError(f'{quoted(name)} is not valid. Use up to {MAX_NAME} of a-z, 0-9, "-" and ".", {_ENDS}')
     return name
 
 
 def shortened(name: str, most: int) -> str:
-    """A name that is too long ends in a hash of the whole, since those of a matrix differ only at the end."""
+    """The name in at most that many characters.
+
+    One that is too long ends in a hash of the whole, since those of a matrix differ only at the end.
+    """
     if len(name) <= most:
         return name
     return f"{name[: most - 9].rstrip('-.')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _own_key_fault(key: str, value: object, rules: Rules) -> str | None:
+    """What is wrong with an entry whose key has this product's prefix, or None."""
     if key in rules:
         try:
             rules[key](value)
@@ -88,6 +96,7 @@ def _own_key_fault(key: str, value: object, rules: Rules) -> str | None:
 
 
 def _fault(key: str, value: object, label: bool) -> str | None:
+    """What Kubernetes would refuse in a label or an annotation, or None."""
     if not is_key(key):
         return f'this key is not valid. Use up to 63 of A-Z, a-z, 0-9 and "-_." after an optional "domain/", {_ENDS}'
     if not isinstance(value, str):
@@ -121,11 +130,12 @@ def _checked_map(rules: Rules | None, label: bool) -> BeforeValidator:
 
 
 def checked_labels(rules: Rules | None) -> BeforeValidator:
-    """Checks a map of labels. With no rules, this product's keys are like any others."""
+    """A validator for a map of labels. With no rules, this product's keys are like any others."""
     return _checked_map(rules, label=True)
 
 
 def checked_annotations(rules: Rules) -> BeforeValidator:
+    """A validator for a map of annotations, which may hold only those of this product's keys that have a rule."""
     return _checked_map(rules, label=False)
 
 

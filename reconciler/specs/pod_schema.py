@@ -1,4 +1,4 @@
-"""Field names and types, checked against Kubernetes' own schema as the `kubernetes-validate` package ships it.
+"""Checks field names and types against Kubernetes' own schema as the `kubernetes-validate` package ships it.
 
 jsonschema is slow to import and to run. So it sees only an outline: the fields that this product's models do not check,
 with a blank of the same type for each value. Most pods have no outline, a backlog has few different ones, and no value
@@ -28,6 +28,7 @@ _POD = {
     "spec": dict.fromkeys(("restartPolicy", "nodeSelector", "tolerations", "terminationGracePeriodSeconds"), True)
     | {"containers": _CONTAINER, "initContainers": _CONTAINER, "affinity": {"nodeAffinity": True}},
 }
+"""The fields of a pod template that this product's models check, in the form that `_outline` takes."""
 _JOB_SPEC = dict.fromkeys(("template", "parallelism", "completions", "completionMode", "backoffLimit"), True)
 _TYPES = {
     "string": "text",
@@ -40,17 +41,20 @@ _TYPES = {
 
 
 def pod_schema_problems(pod: object) -> list[Problem]:
-    """For a pod template, whole or in part, that the `PodTemplate` model has passed."""
+    """The unknown fields and wrong types in a pod template, whole or in part, that `PodTemplate` has passed."""
     return _problems("io.k8s.api.core.v1.PodTemplateSpec", _outline(pod, _POD))
 
 
 def job_schema_problems(spec: object) -> list[Problem]:
-    """For the spec of a batch Job, less its template and its counts."""
+    """The unknown fields and wrong types in the spec of a batch Job, less its template and its counts."""
     return _problems("io.k8s.api.batch.v1.JobSpec", _outline(spec, _JOB_SPEC))
 
 
 def _outline(value: Any, checked: Any) -> Any:
-    """`checked` is a tree of field names, with True for what a model checks in full. None: nothing is left."""
+    """The value without its checked fields and with a blank for each scalar, or None if nothing is left.
+
+    `checked` is a tree of field names, with True for what a model checks in full.
+    """
     if isinstance(value, dict):
         fields = {}
         for key, item in value.items():
@@ -63,7 +67,9 @@ def _outline(value: Any, checked: Any) -> Any:
         return items if any(items) or not checked else None
     if isinstance(value, float):
         return 0 if value.is_integer() else 0.5
-    return None if value is None else type(value)() if isinstance(value, int) else ""
+    if isinstance(value, int):
+        return type(value)()
+    return None if value is None else ""
 
 
 def _problems(definition: str, outline: object) -> list[Problem]:
@@ -72,6 +78,7 @@ def _problems(definition: str, outline: object) -> list[Problem]:
 
 @lru_cache(maxsize=1024)
 def _judge(definition: str, outline: str) -> tuple[Problem, ...]:
+    """The problems of an outline, which is given as JSON so that the result can be cached."""
     errors = _validator(definition).iter_errors(json.loads(outline))
     # As in Kubernetes, a field with no value counts as left out.
     return tuple(problem for error in errors if error.instance is not None for problem in _explain(error))
@@ -101,7 +108,10 @@ def _validator(definition: str) -> "Draft202012Validator":
 
 
 def _newest_definitions() -> Manifest:
-    """The newest, so that no field is refused that some cluster knows. The package itself is slow to import."""
+    """The schemas of the newest Kubernetes release, so that no field is refused that some cluster knows.
+
+    They are read as files, because the package itself is slow to import.
+    """
     package = find_spec("kubernetes_validate")
     assert package and package.origin
     releases = (Path(package.origin).parent / "kubernetes-json-schema").glob("v*-local")

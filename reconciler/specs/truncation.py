@@ -1,15 +1,16 @@
-"""Whether a file's text is an earlier version of it, cut short.
+"""Tells whether a file's text is an earlier version of it, cut short.
 
 Deleting a file's last lines or its last documents gives the very bytes that a cut there would give, so those count as
 edits. Only a cut that no edit is likely to make is reported.
 """
 
+from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.specs.yaml.reading import read
 from reconciler.specs.yaml.syntax import TextError, decode
 
 
-def line_of_cut(earlier: bytes, data: bytes) -> int | None:
-    """The line at which `data` breaks off, if it is the start of `earlier` and does not end as an edit would."""
+def truncation_error(file: str, earlier: bytes, data: bytes) -> Diagnostic | None:
+    """An error where `data` breaks off, if it is the start of `earlier` and does not end as an edit would."""
     try:
         whole, kept = decode(earlier), decode(data)
     except TextError:
@@ -30,11 +31,9 @@ def line_of_cut(earlier: bytes, data: bytes) -> int | None:
         is_cut = lost_documents or ends_within_a_line or lost_its_last_line_end or ends_with_a_key
     else:
         is_cut = lost_documents and (ends_within_a_line or ends_at_a_separator)
-    return kept.rstrip("\n").count("\n") + 1 if is_cut else None
-
-
-def cut_short(line: int) -> str:
-    return (
+    line = kept.rstrip("\n").count("\n") + 1
+    message = (
         f"the file is its earlier version cut short at line {line}. "
         "Restore the rest. If it is meant to end here, add a comment as its last line"
     )
+    return error(file, line, message) if is_cut else None

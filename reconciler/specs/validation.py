@@ -46,11 +46,14 @@ class _Unknown:
 
 
 class Model(BaseModel):
+    """The base of every document and of its parts. It is strict, and refuses unknown fields with a suggestion."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, alias_generator=to_camel, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
     def _sort_fields(cls, value: Any) -> Any:
+        """Drop the fields that have no value, and mark the unknown ones."""
         if not isinstance(value, dict):
             return value
         known = _field_names(cls)
@@ -83,6 +86,10 @@ def _field_names(model: type[Model]) -> tuple[str, ...]:
 
 
 def validate(model: type[M], value: object) -> tuple[M | None, list[Problem]]:
+    """The value as an instance of the model, or None and its problems.
+
+    A field that is misspelt is reported as unknown, and not also as missing.
+    """
     try:
         return model.model_validate(value), []
     except ValidationError as failure:
@@ -95,7 +102,16 @@ def validate(model: type[M], value: object) -> tuple[M | None, list[Problem]]:
     return None, [p for e in errors if e["type"] != "missing" or e["loc"] not in misspelt for p in _explain(e)]
 
 
+def validated(model: type[M], value: object) -> M:
+    """The value as an instance of the model. Raises Invalid."""
+    parsed, problems = validate(model, value)
+    if parsed is None:
+        raise Invalid(problems)
+    return parsed
+
+
 def _explain(error: ErrorDetails) -> Iterator[Problem]:
+    """One of pydantic's errors as problems."""
     path = tuple(part for part in error["loc"] if part not in (LIST, MAP, TEXT, "[key]"))
     context, value = error.get("ctx", {}), error["input"]
     if isinstance(value, _Unknown):
@@ -116,11 +132,15 @@ def _explain(error: ErrorDetails) -> Iterator[Problem]:
 
 
 def shown_key(key: str | int) -> str:
-    """`TOKEN=secret` and `{TOKEN:secret}` read as keys, so only the part that looks like a name is shown."""
+    """A key in quotes, for a message.
+
+    `TOKEN=secret` and `{TOKEN:secret}` read as keys, so only the part that looks like a name is shown.
+    """
     return quoted(re.sub(r"(?s)[=:\s].*", "…", str(key)))
 
 
 def subject_of(path: Path) -> str:
+    """What a message calls the value at a path, like `item 2 of tasks`."""
     if not path:
         return "the document"
     if isinstance(path[-1], int):

@@ -32,7 +32,7 @@ RUNNING = Records(
         (native() | {"kind": "CronJob"}, "cannot be a job"),
     ],
 )
-def test_a_mistake_freezes_its_job_and_says_how_to_mend_it(document, advice):
+def test_a_mistake_freezes_its_job_and_says_how_to_fix_it(document, advice):
     specs = load({"j.yaml": document})
     [message] = errors(specs)
     assert advice in message and "hunter2" not in message
@@ -85,11 +85,11 @@ def test_a_queue_outside_the_platform_paths_does_not_count():
     assert (list(specs.queues), len(errors(specs))) == (["a"], 1)
 
 
-def test_a_warm_catalog_agrees_with_a_cold_one():
-    catalog = SpecCache()
+def test_a_warm_cache_agrees_with_a_cold_one():
+    cache = SpecCache()
     for spec in ({}, {"namespace": "b"}, {"podDefaults": {"spec": {"schedulerName": "s"}}}, {"maks": 1}, {}):
         tree = MemoryTree({"q.yaml": queue(**spec), "j.yaml": job()})
-        assert catalog.specs(tree, Records()) == SpecCache().specs(tree, Records())
+        assert cache.specs(tree, Records()) == SpecCache().specs(tree, Records())
 
 
 def test_the_specs_stay_the_same_object_while_only_jobs_come_and_go():

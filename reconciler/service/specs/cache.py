@@ -1,30 +1,30 @@
-"""The specs of a tree, with the work for unchanged files kept from one pass to the next.
+"""Caches the work of compiling a tree, so that a pass pays only for the files and the records that changed.
 
-Each pass builds its caches anew from the entries that it used, so nothing outlives its file.
+Each compilation builds the caches anew from the entries that it used, so nothing outlives its file.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
-from reconciler.compiler.damage import damage_errors_of, with_damage
-from reconciler.compiler.file import Declarations, JobClaim, declarations_of
-from reconciler.compiler.jobs import Bound, Scope, bind, terms_of
+from reconciler.compiler.declarations import Companion, Declarations, JobDeclaration
+from reconciler.compiler.file import declarations_of
+from reconciler.compiler.jobs.matrix import TrialNames
+from reconciler.compiler.jobs.rendering import JobOrErrors, Scope, render_inputs, render_job
 from reconciler.compiler.record_facts import RecordFacts
-from reconciler.compiler.shared import Companion
-from reconciler.compiler.templates import kustomizations_among, tool_inputs, with_templates
-from reconciler.compiler.tree import check, check_without_settings
-from reconciler.compiler.trial_names import TrialNames
+from reconciler.compiler.templates import kustomizations_among
+from reconciler.compiler.tree import ParsedTree, compile_tree
 from reconciler.model.queues import Permissions, Queue
 from reconciler.model.records import Records
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree, Unreadable
-from reconciler.service.specs.earlier_versions import DamageFinder, EarlierVersions, TreeAt
+from reconciler.service.specs.earlier_versions import EarlierVersions, TreeAt
 from reconciler.specs.documents.settings import SettingsFile, read_settings
 from reconciler.specs.globs import matches
 
 
 class Rules(NamedTuple):
-    """What to check a tree by, in place of its own settings and its queues' own permissions."""
+    """What to compile a tree by, in place of its own settings and its queues' own permissions."""
 
     settings: Settings
     permissions: Mapping[str, Permissions]
@@ -35,8 +35,8 @@ Versions = Callable[[str, str], Iterable[bytes | None]]
 
 
 @dataclass(slots=True)
-class _Checked:
-    """The last result, and all that it was worked out from."""
+class _Compiled:
+    """The last result, and all that it was compiled from."""
 
     tree: Tree
     rules: Rules | None
@@ -48,21 +48,23 @@ class _Checked:
 
 
 class SpecCache:
+    """Gives the specs of a tree. It caches the settings, each parsed file, each rendered job and the whole result."""
+
     def __init__(self, tree_at: TreeAt = lambda _: None, versions: Versions = lambda *_: ()) -> None:
-        """Both read the history of the specs. Without them, damage to a file is told by the records alone."""
+        """Both functions read the history of the specs. Without them, only the records can show damage to a file."""
         self._earlier, self._versions = EarlierVersions(tree_at), versions
         self._settings_blob: str | None = None
         self._settings = SettingsFile(Settings(), [])
         self._ignore: tuple[str, ...] = ()
         self._ignored: dict[str, bool] = {}
+        """Whether the globs in `_ignore` match each path."""
         self._files: dict[str, Declarations] = {}
-        self._bound: dict[JobClaim, tuple[object, Bound]] = {}
-        self._terms: dict[tuple[str, ...], object] = {}
+        self._rendered: tuple[_RenderedJobs, _QueueInputs] = {}, {}
         self._trial_names = TrialNames(self._earlier.trial_hash)
-        self._last: _Checked | None = None
+        self._last: _Compiled | None = None
 
     def settings(self, tree: Tree) -> Settings | None:
-        """None if the settings file has errors."""
+        """The tree's settings, or None if their file has errors."""
         settings, errors = self._settings_file(tree)
         return None if errors else settings
 
@@ -71,7 +73,7 @@ class SpecCache:
         return self._settings_file(tree).last_good
 
     def specs(self, tree: Tree, records: Records, rules: Rules | None = None, generation: int = 0) -> Specs:
-        """The very same object as last time, unless the tree is another or the records lead to another result.
+        """The tree's specs: the very same object as last time, unless the tree or the records give another result.
 
         `generation` rises when the records were replaced by someone else's.
         """
@@ -84,28 +86,45 @@ class SpecCache:
             last.records = records
             return last.specs
         facts = RecordFacts(records)
-        specs = self._specs(tree, facts, rules)
+        specs = self._compile(tree, facts, rules)
         if last and last.specs == specs:
             specs = last.specs
-        self._last = _Checked(tree, rules, generation, facts, records, specs)
+        self._last = _Compiled(tree, rules, generation, facts, records, specs)
         return specs
 
-    def _specs(self, tree: Tree, records: RecordFacts, rules: Rules | None) -> Specs:
-        settings = rules.settings if rules else self.settings(tree)
-        self._read(tree, settings.ignore if settings else ())
-        self._trial_names.keep_only(self._files.values())
-        kustomizations = dict(tree.read(kustomizations_among(tree.files)))
-        files = with_templates(self._files, tool_inputs(tree.files, kustomizations, self._files.values()))
-        damage_errors = damage_errors_of(files, self._unread_folders(tree))
-        damaged = records.ask(DamageFinder(tree, files, damage_errors, self._earlier.tree_at).damaged)
-        files = with_damage(files, damage_errors, damaged, records)
-        if settings is None:
-            self._bound = {}
-            specs = check_without_settings(files, self._settings.errors, records, self._trial_names)
-        else:
-            specs = self._check(files, settings, records, rules.permissions if rules else {})
-        last_readable = {file: damage.last_readable for file, damage in sorted(damaged.items())}
-        return replace(specs, revision=tree.revision, damage_errors=damage_errors, last_readable=last_readable)
+    def _compile(self, tree: Tree, facts: RecordFacts, rules: Rules | None) -> Specs:
+        parsed = self._parse(tree, rules)
+        self._trial_names.keep_only(parsed.files.values())
+        rendered = _RenderCache(*self._rendered)
+        find_damage = partial(self._earlier.find_damage, tree, facts)
+        specs = compile_tree(parsed, facts, find_damage, self._trial_names, rendered.render)
+        self._rendered = rendered.jobs, rendered.inputs
+        return specs
+
+    def _parse(self, tree: Tree, rules: Rules | None) -> ParsedTree:
+        """Read what the compiler needs of a tree. Only the files whose blob id is new are parsed."""
+        last_good, errors = (rules.settings, []) if rules else self._settings_file(tree)
+        settings, blobs = (Settings() if errors else last_good), tree.files
+        known = self._ignored if settings.ignore == self._ignore else {}
+        self._ignore = settings.ignore
+        self._ignored = {path: known[path] if path in known else matches(self._ignore, path) for path in blobs}
+        listed = [path for path, ignored in self._ignored.items() if not ignored]
+        paths = sorted(path for path in listed if path != SETTINGS_FILE and not path.endswith("/"))
+        changed = [path for path in paths if path not in self._files or self._files[path].blob != blobs[path]]
+        for path, data in tree.read(changed):
+            self._files[path] = declarations_of(path, blobs[path], data)
+        self._files = {path: self._files[path] for path in paths}
+        folders = [path for path in listed if path.endswith("/")]
+        return ParsedTree(
+            revision=tree.revision,
+            files=self._files,
+            paths=blobs,
+            kustomizations=dict(tree.read(kustomizations_among(blobs))),
+            unread_folders={path: why.message for path, why in tree.read(folders) if isinstance(why, Unreadable)},
+            settings=settings,
+            settings_errors=errors,
+            permissions=rules.permissions if rules else {},
+        )
 
     def _settings_file(self, tree: Tree) -> SettingsFile:
         blob, revision = tree.files.get(SETTINGS_FILE), tree.revision
@@ -117,52 +136,37 @@ class SpecCache:
         self._settings_blob = blob
         return self._settings
 
-    def _unread_folders(self, tree: Tree) -> dict[str, str]:
-        """Why each link and submodule is not read."""
-        folders = [path for path, ignored in self._ignored.items() if path.endswith("/") and not ignored]
-        return {path: why.message for path, why in tree.read(folders) if isinstance(why, Unreadable)}
 
-    def _read(self, tree: Tree, ignore: tuple[str, ...]) -> None:
-        blobs = tree.files
-        known = self._ignored if ignore == self._ignore else {}
-        self._ignore = ignore
-        self._ignored = {path: known[path] if path in known else matches(ignore, path) for path in blobs}
-        listed = (path for path, ignored in self._ignored.items() if not ignored)
-        paths = sorted(path for path in listed if path != SETTINGS_FILE and not path.endswith("/"))
-        changed = [path for path in paths if path not in self._files or self._files[path].blob != blobs[path]]
-        for path, data in tree.read(changed):
-            self._files[path] = declarations_of(path, blobs[path], data)
-        self._files = {path: self._files[path] for path in paths}
+_RenderedJobs = dict[JobDeclaration, tuple[object, JobOrErrors]]
+"""What each job was rendered from, and the result."""
+_QueueInputs = dict[tuple[str, ...], object]
+"""What rendering reads of each list of queues, by their names."""
 
-    def _check(
-        self,
-        files: Mapping[str, Declarations],
-        settings: Settings,
-        records: RecordFacts,
-        permissions: Mapping[str, Permissions],
-    ) -> Specs:
-        used: dict[JobClaim, tuple[object, Bound]] = {}
-        terms: dict[tuple[str, ...], object] = {}
 
-        def cached_bind(
-            claim: JobClaim, queues: Sequence[Queue], scope: Scope, companions: tuple[Companion, ...]
-        ) -> Bound:
-            if claim.queues not in terms:
-                # Equal terms stay the same object, which makes comparing them for each job cheap.
-                now, before = ([terms_of(queue) for queue in queues], scope), self._terms.get(claim.queues)
-                terms[claim.queues] = before if before == now else now
-            entry = self._bound.get(claim)
-            if entry is None or entry[0] != (terms[claim.queues], companions):
-                entry = (terms[claim.queues], companions), bind(claim, queues, scope, companions)
-            used[claim] = entry
-            return entry[1]
+@dataclass(slots=True)
+class _RenderCache:
+    """`render_job` for one compilation. It reuses each result of the one before whose inputs are unchanged."""
 
-        specs = check(files, settings, records, self._trial_names, cached_bind, permissions)
-        self._bound, self._terms = used, terms
-        return specs
+    earlier_jobs: _RenderedJobs
+    earlier_inputs: _QueueInputs
+    jobs: _RenderedJobs = field(default_factory=dict)
+    inputs: _QueueInputs = field(default_factory=dict)
+
+    def render(
+        self, job: JobDeclaration, queues: Sequence[Queue], scope: Scope, companions: tuple[Companion, ...]
+    ) -> JobOrErrors:
+        if job.queues not in self.inputs:
+            # Equal inputs stay the same object, which makes comparing them for each job cheap.
+            now, before = ([render_inputs(queue) for queue in queues], scope), self.earlier_inputs.get(job.queues)
+            self.inputs[job.queues] = before if before == now else now
+        inputs, entry = (self.inputs[job.queues], companions), self.earlier_jobs.get(job)
+        if entry is None or entry[0] != inputs:
+            entry = inputs, render_job(job, queues, scope, companions)
+        self.jobs[job] = entry
+        return entry[1]
 
 
 def _are_same(first: Records, second: Records) -> bool:
-    """A quick test for a pass in which no record has changed."""
+    """Whether no record has changed, by a test that is quick enough for every pass."""
     parts_are_same = first.live is second.live and first.finished is second.finished and first.queues is second.queues
     return parts_are_same and first.summary == second.summary

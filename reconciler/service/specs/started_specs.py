@@ -4,9 +4,11 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from reconciler.compiler.file import Declarations, JobClaim, declarations_of
-from reconciler.compiler.started_specs import as_started
-from reconciler.compiler.trial_names import under_name
+from reconciler.compiler.declarations import Companion, Declarations, JobDeclaration
+from reconciler.compiler.file import declarations_of
+from reconciler.compiler.jobs.matrix import under_name
+from reconciler.compiler.jobs.rendering import Scope, scope_of
+from reconciler.compiler.jobs.started_specs import as_started
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.ids import name_of
 from reconciler.model.jobs import Job
@@ -17,9 +19,15 @@ from reconciler.specs.documents.matrix import long_name, short_name
 
 log = logging.getLogger(__name__)
 
+_Candidate = tuple[JobDeclaration, list[Companion]]
+"""A declaration and companions that may together be the spec that a run started with."""
+
 
 class StartedSpecs:
-    """It is asked on every pass, so it keeps what it has read for as long as a run needs it."""
+    """Gives each edited job the spec that its run started with.
+
+    It is asked on every pass, so it caches what it has read for as long as a run needs it.
+    """
 
     def __init__(self, tree_at: Callable[[str], Tree | None]) -> None:
         """`tree_at` gives the spec files of a commit, or None if that commit cannot be had."""
@@ -42,28 +50,32 @@ class StartedSpecs:
         return self._result
 
     def _update(self, declared: Specs, tree: Tree, edited: dict[tuple[str, str], Record]) -> None:
+        """Look for the specs of newly edited jobs, forget those that no run needs, and build the result."""
         wanted = {revision for record in edited.values() for revision in _revisions(record)}
         self._commits = {revision: commit for revision, commit in self._commits.items() if revision in wanted}
         self._found = {key: job for key, job in self._found.items() if key in edited}
+        scope = scope_of(declared.queues, declared.shared)
         for key in edited.keys() - self._found.keys():
             record = edited[key]
             try:
-                self._found[key] = self._find(declared.jobs[record.id], record, declared, tree)
+                self._found[key] = self._find(declared.jobs[record.id], record, declared, scope, tree)
             except ReconcilerError as error:
                 # Nothing is kept of a read that failed, so the next pass tries again.
                 log.warning("%s: cannot read the spec that run %d started with: %s", record.id, record.run, error)
         jobs = {job.id: job for job in self._found.values() if job}
         self._result = replace(declared, jobs={**declared.jobs, **jobs}) if jobs else declared
 
-    def _find(self, job: Job, record: Record, declared: Specs, tree: Tree) -> Job | None:
+    def _find(self, job: Job, record: Record, declared: Specs, scope: Scope, tree: Tree) -> Job | None:
+        """The job with the spec that has its record's digest, from the first commit that holds one."""
         for revision in _revisions(record):
             if revision not in self._commits:
                 earlier = self._tree_at(revision)
                 if earlier is None:
                     continue
                 self._commits[revision] = _Commit(earlier)
-            for found in self._commits[revision].candidates(job, record, declared, tree):
-                return replace(found, revision=revision)
+            for declaration, companions in self._commits[revision].candidates(job, record, tree):
+                if found := as_started(job, record.digest, declaration, companions, declared.queues, scope):
+                    return replace(found, revision=revision)
         return None
 
 
@@ -78,35 +90,38 @@ class _Commit:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
         self._files: dict[str, Declarations] = {}
-        self._claims: dict[str, list[JobClaim]] = {}
+        self._jobs: dict[str, list[JobDeclaration]] = {}
 
-    def candidates(self, job: Job, record: Record, declared: Specs, present: Tree) -> Iterator[Job]:
-        """The job as this commit declares it, where that has the record's digest."""
+    def candidates(self, job: Job, record: Record, present: Tree) -> Iterator[_Candidate]:
+        """Each way in which this commit may declare the job.
+
+        Those in its known files come first, being cheap to find.
+        """
         self._parse({job.file, record.file, *job.companion_files, *record.companion_files})
-        yield from self._matching(job, record, declared)
+        yield from self._parsed_candidates(job, record)
         # A record names the file that its job lies in now, which may not be where it was then.
         name = name_of(job.parent or job.id).encode()
         changed = [path for path, blob in self._tree.files.items() if present.files.get(path) != blob]
         self._parse([path for path, data in self._tree.read(changed) if isinstance(data, bytes) and name in data])
-        yield from self._matching(job, record, declared)
+        yield from self._parsed_candidates(job, record)
 
-    def _matching(self, job: Job, record: Record, declared: Specs) -> Iterator[Job]:
+    def _parsed_candidates(self, job: Job, record: Record) -> Iterator[_Candidate]:
+        """The candidates in the files that have been parsed so far."""
         labelled = [each for file in self._files.values() for each in file.companions if each.job == job.name]
         labelled = [each for each in labelled if each.namespace in (None, job.namespace)]
         # A job of the same name in another namespace may have companions too.
         recorded = [each for each in labelled if each.file in record.companion_files]
-        for declaration in self._claims.get(job.name, ()):
-            claim, _ = under_name(declaration, job.name)
-            for companions in (recorded, labelled):
-                if found := as_started(job, record.digest, claim, companions, declared):
-                    yield found
+        for declaration in self._jobs.get(job.name, ()):
+            named, _ = under_name(declaration, job.name)
+            yield named, recorded
+            yield named, labelled
 
     def _parse(self, paths: Iterable[str]) -> None:
         unread = sorted(path for path in paths if path in self._tree.files and path not in self._files)
         for path, data in self._tree.read(unread):
             self._files[path] = declarations_of(path, self._tree.files[path], data)
-            for claim in self._files[path].jobs:
+            for job in self._files[path].jobs:
                 # Which of its two names a trial goes by depends on the records.
-                names = [form(claim.parent, claim.trial) for form in (short_name, long_name) if claim.trial]
-                for name in names or [claim.name]:
-                    self._claims.setdefault(name, []).append(claim)
+                names = [form(job.parent, job.trial) for form in (short_name, long_name) if job.trial]
+                for name in names or [job.name]:
+                    self._jobs.setdefault(name, []).append(job)

@@ -1,4 +1,7 @@
-"""A task's environment: a map of names to values, or Kubernetes' own list."""
+"""A task's environment: a map of names to values, or Kubernetes' own list.
+
+The models have Kubernetes' field names. A docstring on one of them would be published in the JSON Schema.
+"""
 
 import re
 from typing import Annotated, Any, Self
@@ -97,10 +100,12 @@ Env = Annotated[
 
 
 def as_manifest(part: Model) -> Manifest:
+    """A model as Kubernetes spells it, without the fields that were left out."""
     return part.model_dump(by_alias=True, exclude_none=True)
 
 
 def env_list(env: Env) -> list[Manifest]:
+    """Either form of `env` as Kubernetes' list."""
     if isinstance(env, list):
         return [as_manifest(variable) for variable in env]
     return [

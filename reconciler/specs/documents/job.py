@@ -1,5 +1,9 @@
-"""The Job document."""
+"""The Job document, which describes a job by its tasks.
 
+The docstrings and descriptions of the models here are published in the JSON Schema.
+"""
+
+from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -30,6 +34,8 @@ from reconciler.specs.yaml.reading import Document
 MAX_QUEUES = 16
 
 _AS_TYPED = ("command", "args", "env")
+"""The fields of a task that reach the program, where `3.10` must not become the number 3.1."""
+_OPENING_QUOTES = ("\u201c", "\u2018", "\u201e")
 
 
 def _image(image: str) -> str:
@@ -190,3 +196,23 @@ def job_value(document: Document) -> Manifest:
     if spec.get("matrix") is not None:
         spec["matrix"] = document.as_typed(("spec", "matrix"))
     return document.value | {"spec": spec}
+
+
+def suspicious_commands(job: Manifest) -> Iterator[Problem]:
+    """The commands that are valid, and all but surely not what was meant.
+
+    They are worth a warning, since they would fail only once their job has waited for its turn.
+    """
+    tasks = dig(job, "spec", "tasks")
+    if not isinstance(tasks, list):
+        return
+    for index, task in enumerate(tasks):
+        for key in ("command", "args"):
+            words, path = dig(task, key), ("spec", "tasks", index, key)
+            if not (isinstance(words, list) and words):
+                continue
+            if any(str(word).startswith(_OPENING_QUOTES) for word in words):
+                yield Problem(path, f"{key} has curly quotes, which reach the program as they are. Type plain ones")
+            elif key == "command" and " " in str(words[0]).strip():
+                advice = "Write it like [python, train.py], or [sh, -c, LINE]"
+                yield Problem(path, f"no shell splits a command, so its first item is taken for one file. {advice}")

@@ -1,4 +1,4 @@
-"""A Job with a `matrix`, as one Job for each combination of its values."""
+"""Expands a Job with a `matrix` into one Job document for each combination of its values."""
 
 import hashlib
 import json
@@ -6,28 +6,31 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from functools import reduce
 from itertools import product
-from operator import getitem
 from typing import Any
 
 from reconciler.model.objects import Manifest
 from reconciler.specs.names import MAX_NAME
-from reconciler.specs.problems import Invalid, Path, Problem, hint, quoted, refuse
+from reconciler.specs.problems import Invalid, Path, Problem, hint, quoted, refuse, texts_in
 
 MAX_TRIALS = 10_000
 
 _PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\.([\w-]*)\s*\}\}")
 _NEARLY_A_PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\b|(\{\{|\$[{(])\s*matrix\.[\w-]+\s*[})]", re.IGNORECASE)
 _WHOLE_NUMBERS = ("replicas", "retries", "minAvailable")
+"""The fields in which a filled placeholder becomes a number."""
 _TEXT_MAPS = ("env", "labels", "annotations", "nodeSelector")
+"""The maps whose values stay text, whatever their keys are called."""
 _MATRIX: Path = ("spec", "matrix")
 _SUFFIX = 8
 _KEPT_OF_NAME = 24
 
 
 def trial_hash(values: Mapping[str, str]) -> str:
-    """Records keep this for ever: a change here would run every trial again."""
+    """The hash that identifies a trial by its values.
+
+    Records keep it for ever, so a change here would run every trial again.
+    """
     text = json.dumps(values, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
 
@@ -47,8 +50,8 @@ def long_name(matrix_name: str, trial: str) -> str:
     return short_name(stem, trial) + further
 
 
-def trials(job: Manifest) -> Iterator[Manifest]:
-    """Each trial's document, for a document with a sound name and its matrix as typed. Raises Invalid."""
+def expand(job: Manifest) -> Iterator[tuple[str, Manifest]]:
+    """The hash and the document of each trial, for a Job with a valid name and its matrix as typed. Raises Invalid."""
     matrix, name = job["spec"]["matrix"], job["metadata"]["name"]
     refuse(_problems(matrix, name))
     refuse(unknown_placeholders(_without_matrix(job), matrix))
@@ -57,8 +60,9 @@ def trials(job: Manifest) -> Iterator[Manifest]:
     combinations = _combinations(job)
     hashes = _by_name(name, combinations.keys())
     for own, trial in hashes.items():
-        yield _document(job, combinations[trial], own)
-    if isinstance(runs := job["spec"].get("trialRuns"), dict) and runs:
+        yield trial, _document(job, combinations[trial], own)
+    runs = job["spec"].get("trialRuns")
+    if isinstance(runs, dict) and runs:
         known = {form(name, trial) for trial in combinations for form in (short_name, long_name)}
         for stated in runs:
             if stated not in known:
@@ -66,12 +70,13 @@ def trials(job: Manifest) -> Iterator[Manifest]:
                 raise Invalid([Problem(("spec", "trialRuns", stated), message)])
 
 
-def trial_hashes(job: Manifest) -> dict[str, str]:
-    """The hash of each trial of a sound matrix, by name. Trials that would share a name each have their long one."""
-    return _by_name(job["metadata"]["name"], _combinations(job).keys())
+def trials(job: Manifest) -> Iterator[Manifest]:
+    """Each trial's document. Raises Invalid."""
+    return (trial for _, trial in expand(job))
 
 
 def _by_name(name: str, hashes: Collection[str]) -> dict[str, str]:
+    """The hashes by the names of their trials. Trials that would share a name each get their long one."""
     times = Counter(short_name(name, trial) for trial in hashes)
     return {(short_name if times[short_name(name, each)] == 1 else long_name)(name, each): each for each in hashes}
 
@@ -93,50 +98,41 @@ def _without_matrix(job: Manifest) -> Manifest:
 
 
 def _document(job: Manifest, values: Mapping[str, str], name: str) -> Manifest:
+    """The document of one trial: the Job with its placeholders filled, under the trial's name."""
     trial: Manifest = _filled(_without_matrix(job), values, "")
     trial["metadata"]["name"] = name
     runs = job["spec"].get("trialRuns")
-    # Only its own entry, or a long list would be validated once for each trial.
-    trial["spec"]["trialRuns"] = {name: runs[name]} if isinstance(runs, dict) and name in runs else _unless_map(runs)
+    # Only its own entry, or a long list would be validated once for each trial. What is no map stays, to be refused.
+    if isinstance(runs, dict) or runs is None:
+        runs = {name: runs[name]} if runs and name in runs else {}
+    trial["spec"]["trialRuns"] = runs
     return trial
 
 
-def _unless_map(value: object) -> object:
-    return {} if value is None or isinstance(value, dict) else value
-
-
-def unknown_placeholders(value: Any, matrix: Mapping[str, object], path: Path = ()) -> Iterator[Problem]:
-    if isinstance(value, str):
-        if "{" not in value and "$(" not in value:
-            return
-        for key in _PLACEHOLDER.findall(value):
+def unknown_placeholders(job: Manifest, matrix: Mapping[str, object]) -> Iterator[Problem]:
+    """A problem for each placeholder that the matrix would not fill, because it is misspelt or names no key."""
+    for path, text in texts_in(job):
+        if "{" not in text and "$(" not in text:
+            continue
+        for key in _PLACEHOLDER.findall(text):
             if key not in matrix:
                 advice = hint(key, matrix) if matrix else "Add a matrix"
                 yield Problem(path, f"the matrix has no key {quoted(key)}. {advice}")
-        if matrix and _NEARLY_A_PLACEHOLDER.search(_PLACEHOLDER.sub("", value)):
+        if matrix and _NEARLY_A_PLACEHOLDER.search(_PLACEHOLDER.sub("", text)):
             yield Problem(path, "a placeholder here would not be filled. Write it like ${{ matrix.lr }}")
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from unknown_placeholders(item, matrix, (*path, step))
 
 
 def without_values(problem: Problem, job: Manifest, trial: Manifest) -> Problem:
     """A trial's problem, quoting the placeholder: the value that filled it may be an argument or an env value too."""
-    typed, filled = _at(job, problem.path), _at(trial, problem.path)
-    if not isinstance(typed, str) or typed == filled:
+    typed, filled = dict(texts_in(job)).get(problem.path), dict(texts_in(trial)).get(problem.path)
+    if typed is None or filled is None or typed == filled:
         return problem
     message = problem.message.replace(quoted(filled), quoted(typed)).replace(f'"{filled}"', quoted(typed))
     return Problem(problem.path, message)
 
 
-def _at(value: Any, path: Path) -> Any:
-    try:
-        return reduce(getitem, path, value)
-    except (LookupError, TypeError):
-        return None
-
-
 def _problems(matrix: object, name: str) -> Iterator[Problem]:
+    """The mistakes in the matrix itself, and a name that leaves no space for a trial's suffix."""
     if not isinstance(matrix, dict) or not matrix:
         raise Invalid([Problem(_MATRIX, "matrix must be a map of lists, like {lr: [0.1, 0.01]}")])
     for key, values in matrix.items():
@@ -146,13 +142,16 @@ def _problems(matrix: object, name: str) -> Iterator[Problem]:
             yield Problem((*_MATRIX, key), f"{quoted(key)} must be a list of plain values, like [0.1, 0.01]")
         elif len(set(values)) < len(values):
             yield Problem((*_MATRIX, key), f"{quoted(key)} has a value twice. Remove one")
-    if (count := math.prod(len(values) for values in matrix.values() if isinstance(values, list))) > MAX_TRIALS:
+    count = math.prod(len(values) for values in matrix.values() if isinstance(values, list))
+    if count > MAX_TRIALS:
         yield Problem(_MATRIX, f"the matrix has {count:,} combinations, and the limit is {MAX_TRIALS:,}. Split it")
-    if len(name) > (most := MAX_NAME - _SUFFIX - 1):
+    most = MAX_NAME - _SUFFIX - 1
+    if len(name) > most:
         yield Problem(("metadata", "name"), f"trials add {_SUFFIX + 1} characters to the name. Use at most {most}")
 
 
 def _filled(value: Any, values: Mapping[str, str], field: str) -> Any:
+    """A copy of the value with its placeholders filled. `field` is the key that the value lies under."""
     if isinstance(value, dict):
         return {key: _filled(item, values, "" if field in _TEXT_MAPS else key) for key, item in value.items()}
     if isinstance(value, list):

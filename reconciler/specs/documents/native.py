@@ -1,14 +1,27 @@
-"""The envelope of a native manifest: a workload that joins a queue by label. Its adapter judges the `spec`."""
+"""Kubernetes' own objects among the specs: workloads that join a queue by label, and companions.
 
-from typing import Annotated, Any, Self
+Only the envelope of such a workload is checked here, since its adapter judges the `spec`. A companion is a ConfigMap or
+a Service that is created and deleted with a job.
+"""
 
-from pydantic import Field, model_validator
+from typing import Annotated, Any, Literal, Self
 
-from reconciler.model.objects import PREFIX, QUEUE_LABEL, RESOURCES_ANNOTATION, Manifest, dig
+from pydantic import BeforeValidator, Field, model_validator
+
+from reconciler.model.objects import JOB_LABEL, PREFIX, QUEUE_LABEL, RESOURCES_ANNOTATION, Manifest, dig
 from reconciler.specs import fields
 from reconciler.specs.amounts import parse_total
-from reconciler.specs.names import DnsLabel, JobName, Rules, checked_annotations, checked_labels, dns_label, job_name
-from reconciler.specs.validation import Model
+from reconciler.specs.names import (
+    Annotations,
+    DnsLabel,
+    JobName,
+    Rules,
+    checked_annotations,
+    checked_labels,
+    dns_label,
+    job_name,
+)
+from reconciler.specs.validation import Model, Partial
 
 PRIORITY_ANNOTATION = PREFIX + "priority"
 RUN_ANNOTATION = PREFIX + "run"
@@ -30,6 +43,7 @@ ANNOTATIONS: Rules = {
     TOPOLOGY_ANNOTATION: fields.parse_label_key,
     RESOURCES_ANNOTATION: parse_total,
 }
+"""The annotations that stand for the fields of a Job, each with its parser."""
 _SET_BY_SERVER = (
     "uid",
     "resourceVersion",
@@ -45,12 +59,17 @@ _SET_BY_SERVER = (
 
 
 def declared_name(manifest: Manifest) -> Any:
-    """`generateName` gives a fixed name here: a job that took a new name each time would run each time."""
+    """The name that a manifest states, valid or not.
+
+    `generateName` gives a fixed name here, since a job that took a new name each time would run each time.
+    """
     name, stem = dig(manifest, "metadata", "name"), dig(manifest, "metadata", "generateName")
     return stem.rstrip("-.") if name is None and isinstance(stem, str) else name
 
 
 class NativeMetadata(Model):
+    """A native workload's metadata. What the API server sets is let through, so that an exported object works."""
+
     name: JobName | None = None
     generate_name: str | None = None
     namespace: DnsLabel | None = None
@@ -75,6 +94,8 @@ class NativeMetadata(Model):
 
 
 class NativeDocument(Model):
+    """A workload of any supported kind."""
+
     api_version: str
     kind: str
     metadata: NativeMetadata
@@ -83,3 +104,52 @@ class NativeDocument(Model):
     @classmethod
     def tolerates(cls, key: str) -> bool:
         return key == "status"
+
+
+class CompanionMetadata(Model):
+    """A companion's metadata, whose label names its job."""
+
+    name: JobName
+    namespace: DnsLabel | None = None
+    labels: Annotated[dict[str, str], checked_labels({JOB_LABEL: lambda name: job_name(str(name))})]
+    annotations: Annotations = Field(default_factory=dict)
+
+    @classmethod
+    def tolerates(cls, key: str) -> bool:
+        return key in _SET_BY_SERVER
+
+
+class ConfigMapDocument(Model):
+    api_version: Literal["v1"]
+    kind: Literal["ConfigMap"]
+    metadata: CompanionMetadata
+    data: dict[str, str] = Field(default_factory=dict)
+    binary_data: dict[str, str] = Field(default_factory=dict)
+    immutable: bool = False
+
+
+def _no_external_ips(_: object) -> object:
+    raise ValueError("could take over traffic that is not the job's. Remove it")
+
+
+class ServiceSpec(Partial):
+    external_ips: Annotated[None, BeforeValidator(_no_external_ips)] = Field(None, alias="externalIPs")
+
+
+class ServiceDocument(Model):
+    api_version: Literal["v1"]
+    kind: Literal["Service"]
+    metadata: CompanionMetadata
+    spec: ServiceSpec
+    status: Manifest | None = None
+
+
+_COMPANIONS: dict[str, type[Model]] = {"configmap": ConfigMapDocument, "service": ServiceDocument}
+
+
+def companion_kind(value: Manifest) -> type[Model] | None:
+    """The model for a manifest whose kind can be a companion, or None.
+
+    Case is ignored, so that `Configmap` is an error, and not an object that its job starts without.
+    """
+    return _COMPANIONS.get(str(value.get("kind")).lower())

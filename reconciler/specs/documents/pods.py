@@ -1,7 +1,7 @@
-"""The shape of a pod template, as far as this product reads or changes it.
+"""The shape of a pod template, as far as this product reads or changes it. The models have Kubernetes' field names.
 
-Nearly everything is optional, so that one model serves whole templates and patches. `whole_pod_problems` adds the
-rules that hold only once everything is merged.
+Nearly everything is optional, so that one model serves whole templates and patches. `whole_pod_problems` adds the rules
+that hold only once everything is merged.
 """
 
 from collections.abc import Iterator
@@ -21,6 +21,8 @@ CONTAINER_LISTS = ("containers", "initContainers")
 
 
 class Named(Partial):
+    """An item of a list of which only the name is read, such as a volume."""
+
     name: str = ""
 
 
@@ -67,6 +69,8 @@ class Container(Partial):
 
 
 class Rule(Model):
+    """One requirement of a node selector term."""
+
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: list[str] = Field(default_factory=list)
@@ -145,6 +149,7 @@ class PodTemplate(Model):
 
 
 def _without_directives(value: Any, path: Path, problems: list[Problem]) -> Any:
+    """A patch without its `$patch` keys. Each directive that is not supported is added to `problems`."""
     if isinstance(value, list):
         return [_without_directives(item, (*path, index), problems) for index, item in enumerate(value)]
     if not isinstance(value, dict):
@@ -156,6 +161,7 @@ def _without_directives(value: Any, path: Path, problems: list[Problem]) -> Any:
 
 
 def _patch(patch: Any) -> Any:
+    """The patch as it was written, once its fields and directives are checked. Raises Invalid."""
     if isinstance(patch, dict):
         problems: list[Problem] = []
         fields = _without_directives(patch, (), problems)
@@ -180,7 +186,8 @@ PodPatch = Annotated[
 def whole_pod_problems(pod: object) -> list[Problem]:
     """What keeps a pod template from being costed, placed or created."""
     template, problems = validate(PodTemplate, pod)
-    if template is None or (problems := pod_schema_problems(pod)):
+    problems = problems or pod_schema_problems(pod)
+    if template is None or problems:
         return problems
     if template.spec is None or not template.spec.containers:
         return [Problem(("spec", "containers"), "the pod has no containers. Add one")]
@@ -209,7 +216,7 @@ def _container_problems(container: Container) -> Iterator[Problem]:
     if not container.name:
         yield Problem((), "this container has no name. Add one")
     elif not container.image.strip():
-        yield Problem((), f'container "{container.name}" has no image. Add one, or mend the name')
+        yield Problem((), f'container "{container.name}" has no image. Add one, or fix the name')
     for index, variable in enumerate(container.env):
         if not variable.name:
             yield Problem(("env", index), f"item {index + 1} of env has no name. Add one")
@@ -218,6 +225,7 @@ def _container_problems(container: Container) -> Iterator[Problem]:
 
 
 def _resource_problems(stated: Requirements) -> Iterator[Problem]:
+    """The requests that the API server would refuse beside their limits."""
     limits = parse_resources(stated.limits)
     for resource, request in parse_resources(stated.requests).items():
         limit, path, asked = limits.get(resource), ("requests", resource), stated.requests[resource]

@@ -1,4 +1,7 @@
-"""The Queue document."""
+"""The Queue document.
+
+The docstrings and descriptions of the models here are published in the JSON Schema.
+"""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-"""The repository's own settings, in `.reconciler.yaml`."""
+"""Reads the repository's own settings from `.reconciler.yaml`."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -12,7 +12,7 @@ from reconciler.model.specs import SETTINGS_FILE, Settings, Unreadable
 from reconciler.specs.globs import Glob
 from reconciler.specs.names import DnsLabel
 from reconciler.specs.problems import quoted
-from reconciler.specs.truncation import cut_short, line_of_cut
+from reconciler.specs.truncation import truncation_error
 from reconciler.specs.validation import Model, validate
 from reconciler.specs.yaml.reading import read
 from reconciler.specs.yaml.syntax import decode
@@ -53,7 +53,7 @@ def parse_settings(data: bytes) -> tuple[Settings | None, list[Diagnostic]]:
         error(SETTINGS_FILE, d.line(()), "the settings are one document. Merge this into the first") for d in others
     ]
     stated, problems = validate(SettingsDocument, document.value)
-    errors += [error(SETTINGS_FILE, document.line(path), message) for path, message in problems]
+    errors += document.diagnostics(problems)
     if errors or stated is None:
         return None, errors
     platform_paths = None if stated.platform_paths is None else tuple(stated.platform_paths)
@@ -61,15 +61,18 @@ def parse_settings(data: bytes) -> tuple[Settings | None, list[Diagnostic]]:
 
 
 class SettingsFile(NamedTuple):
+    """The settings that hold, and the errors in their file."""
+
     last_good: Settings
     """The file's own settings. If it has errors, those of its last version that had none."""
     errors: list[Diagnostic]
 
 
 def read_settings(data: bytes | Unreadable, history: Callable[[], Iterable[bytes | None]]) -> SettingsFile:
-    """`history` gives the file's versions, newest first, with None where it did not exist.
+    """The settings in a file, or its errors and the last settings that had none.
 
-    It is asked only about a file that has errors or that may have been cut short, since it is slow to read.
+    `history` gives the file's versions, newest first, with None where it did not exist. It is slow, so it is called
+    only for a file that has errors or that may have been cut short.
     """
     own = parse_settings(data)[0] if isinstance(data, bytes) else None
     if own and isinstance(data, bytes) and not _may_be_cut_short(data):
@@ -96,6 +99,7 @@ def _may_be_cut_short(data: bytes) -> bool:
 
 
 def _errors(data: bytes | Unreadable, last_good: bytes) -> list[Diagnostic]:
+    """The errors in one version of the file, which include being a blank or a cut of the last good version."""
     if isinstance(data, Unreadable):
         return [error(SETTINGS_FILE, 1, data.message)]
     if errors := parse_settings(data)[1]:
@@ -103,9 +107,8 @@ def _errors(data: bytes | Unreadable, last_good: bytes) -> list[Diagnostic]:
     if _is_blank(data) and parse_settings(last_good)[0] != Settings():
         message = "the file held settings, and now holds none. Restore it, or write {} to use the defaults"
         return [error(SETTINGS_FILE, 1, message)]
-    if not _is_blank(data) and (line := line_of_cut(last_good, data)):
-        return [error(SETTINGS_FILE, line, cut_short(line))]
-    return []
+    cut = None if _is_blank(data) else truncation_error(SETTINGS_FILE, last_good, data)
+    return [cut] if cut else []
 
 
 def _is_blank(data: bytes) -> bool:

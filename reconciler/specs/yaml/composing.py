@@ -1,10 +1,10 @@
-"""Parser events to plain data, with a second tree beside it that holds lines and typed text.
+"""Composes parser events into plain data, with a second tree beside it that holds lines and typed text.
 
 An explicit stack takes the place of recursion, and an alias is measured before it is copied, so that a file beyond a
 limit is refused before it costs anything.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -28,15 +28,21 @@ class LimitError(TextError):
 
 @dataclass(slots=True)
 class _Node:
+    """A value that was read, with its place and its size."""
+
     value: Any
     typed: Any
+    """The second part of its `Source`."""
     line: int
     values: int = 1
+    """How many values it holds, itself included. With the next two, this is what an alias of it would cost."""
     characters: int = 0
     depth: int = 0
 
 
 class _Key(NamedTuple):
+    """A key of a mapping, with its line."""
+
     name: str | None
     """None for a merge key."""
     line: int
@@ -49,7 +55,9 @@ class _Open:
     node: _Node
     anchor: str | None
     written: dict[str, int]
+    """The line of each key so far, for finding duplicates."""
     key: _Key | None = None
+    """The key whose value comes next."""
 
 
 class Composer:
@@ -65,6 +73,10 @@ class Composer:
         self._anchors: dict[str, _Node] = {}
 
     def compose(self, first_line: int, text: str) -> Iterator[tuple[Any, Source]]:
+        """Each document of a section, with its source.
+
+        A bad value goes to `errors`, and bad syntax raises TextError.
+        """
         self._first_line, self._open, self._anchors = first_line, [], {}
         for event in events(text):
             node = self._step(event)
@@ -95,6 +107,7 @@ class Composer:
         return None
 
     def _scalar(self, event: Any) -> _Node | None:
+        """The node for a scalar, or None for the merge key `<<`."""
         text, tag, line = event.value, event.tag, event.start_mark.line
         if text == "<<" and not event.style and self._open and _awaits_key(self._open[-1]):
             self._open[-1].key = _Key(None, line)
@@ -109,6 +122,7 @@ class Composer:
         return node
 
     def _alias(self, event: Any) -> _Node:
+        """A copy of the anchored value, once it is known to stay within the file's limits."""
         line = event.start_mark.line
         node = self._anchors.get(event.anchor)
         if node is None:
@@ -129,12 +143,13 @@ class Composer:
         return _Node(_copy(node.value), node.typed, line, node.values, node.characters, node.depth)
 
     def _add(self, parent: _Open, child: _Node) -> None:
+        """Add a finished node to the list or mapping that holds it, as an item, a key or a key's value."""
         node = parent.node
         node.values += child.values
         node.characters += child.characters
         node.depth = max(node.depth, child.depth + 1)
         if type(node.value) is list:
-            node.value.append(self._value(child))
+            node.value.append(self._converted(child, scalars.as_value))
             node.typed.append((self._first_line + child.line, child.typed))
         elif parent.key is None:
             parent.key = self._key(parent, child)
@@ -143,12 +158,13 @@ class Composer:
             if name is None:
                 _merge(node, child)
             else:
-                node.value[name] = self._value(child)
+                node.value[name] = self._converted(child, scalars.as_value)
                 node.typed[name] = (self._first_line + line, child.typed)
 
-    def _value(self, node: _Node) -> Any:
+    def _converted(self, node: _Node, convert: Callable[[Any], Any]) -> Any:
+        """The node as a value or a key. If kubectl would refuse it, that is reported and its typed text stands in."""
         try:
-            return scalars.as_value(node.value)
+            return convert(node.value)
         except scalars.ScalarError as problem:
             self._report(node.line, str(problem))
             return node.typed
@@ -156,11 +172,7 @@ class Composer:
     def _key(self, parent: _Open, node: _Node) -> _Key:
         if node.depth:
             raise TextError(node.line, "a mapping or list is used as a key. Put a value that starts with {{ in quotes")
-        try:
-            name = scalars.as_key(node.value)
-        except scalars.ScalarError as problem:
-            self._report(node.line, str(problem))
-            name = node.typed
+        name = self._converted(node, scalars.as_key)
         if name in parent.written:
             first = self._first_line + parent.written[name]
             self._report(node.line, f"duplicate key {name[:80]!r}, first given on line {first}. Remove one of them")
@@ -180,7 +192,7 @@ def _awaits_key(parent: _Open) -> bool:
 
 
 def _merge(node: _Node, merged: _Node) -> None:
-    """As in kubectl, a merge replaces the keys written above it, and the first mapping of a list wins."""
+    """Apply a merge key. As in kubectl, it replaces the keys written above it, and the first of a list wins."""
     parts = [(merged.value, merged.typed)]
     if isinstance(merged.value, list):
         parts = [(value, typed) for value, (_, typed) in zip(merged.value, merged.typed, strict=True)]
@@ -192,6 +204,7 @@ def _merge(node: _Node, merged: _Node) -> None:
 
 
 def _copy(value: Any) -> Any:
+    """A deep copy of plain data."""
     if isinstance(value, dict):
         return {key: _copy(item) for key, item in value.items()}
     return [_copy(item) for item in value] if isinstance(value, list) else value

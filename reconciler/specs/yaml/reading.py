@@ -1,17 +1,17 @@
-"""A file's bytes to documents: the data that kubectl would see, with the line and typed text of every value.
+"""Reads a file's bytes into documents: the data that kubectl would see, with the line and typed text of every value.
 
 Lines and typed text are seldom asked for and would triple a document's size, so they are kept packed until then.
 """
 
 import marshal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.specs import MAX_FILE_BYTES
-from reconciler.specs.problems import Path
+from reconciler.specs.problems import Path, Problem
 from reconciler.specs.yaml.composing import Composer, LimitError, Source
 from reconciler.specs.yaml.syntax import TextError, decode, has_alias, json_values, sections
 
@@ -20,6 +20,8 @@ MAX_DOCUMENTS = 200_000
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """One mapping of a file, which can tell where each of its values was written."""
+
     file: str
     value: dict[str, Any]
     _packed: bytes = field(repr=False)
@@ -29,12 +31,19 @@ class Document:
         (line, _), _ = self._nearest(path)
         return line
 
+    def diagnostics(
+        self, problems: Iterable[Problem], severity: Literal["error", "warning"] = "error"
+    ) -> list[Diagnostic]:
+        """The problems as diagnostics, each at the line of its path."""
+        return [Diagnostic(self.file, self.line(path), severity, message) for path, message in problems]
+
     def as_typed(self, path: Path) -> Any:
         """What is at the path, with every scalar as the text that was typed. None if nothing is there."""
         source, found = self._nearest(path)
         return _typed(source) if found else None
 
     def _nearest(self, path: Path) -> tuple[Source, bool]:
+        """The source at a path and True, or that of its nearest ancestor and False."""
         source = _unpack(self._packed)
         for step in path:
             inner = source[1]
@@ -46,6 +55,8 @@ class Document:
 
 
 class Reading(NamedTuple):
+    """What was read of one file."""
+
     documents: list[Document]
     errors: list[Diagnostic]
     complete: bool
@@ -53,7 +64,7 @@ class Reading(NamedTuple):
     stray_line: int | None = None
     """Where the first document starts that is valid YAML and holds no map, as plain text does."""
     ends_at_separator: bool = False
-    """No document follows the last `---`."""
+    """True if no document follows the last `---`."""
 
 
 def read(file: str, data: bytes) -> Reading:
@@ -128,6 +139,7 @@ def _check_count(documents: int) -> None:
 
 
 def _objects(value: Any, source: Source) -> Iterator[tuple[dict[str, Any], Source]]:
+    """The mappings that a document stands for: itself, or the items of a list of Kubernetes objects."""
     if isinstance(value, list):
         for item, item_source in zip(value, source[1], strict=True):
             if isinstance(item, dict) and "apiVersion" in item:
@@ -147,6 +159,7 @@ def _unpack(packed: bytes) -> Source:
 
 
 def _typed(source: Source) -> Any:
+    """The typed text of a value, without its lines."""
     inner = source[1]
     if isinstance(inner, dict):
         return {key: _typed(item) for key, item in inner.items()}

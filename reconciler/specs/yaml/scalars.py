@@ -1,7 +1,7 @@
-"""What kubectl makes of a YAML scalar.
+"""Resolves YAML scalars as kubectl does.
 
-kubectl follows neither YAML 1.1 nor 1.2, and then passes the result through JSON, so no library's resolver agrees
-with it. A manifest must mean the same here as under `kubectl apply`.
+kubectl follows neither YAML 1.1 nor 1.2, and then passes the result through JSON, so no library's resolver agrees with
+it. A manifest must mean the same here as under `kubectl apply`.
 """
 
 import base64
@@ -55,7 +55,10 @@ def resolve(text: str, tag: str | None, plain: bool) -> Scalar:
 
 
 def as_value(scalar: Scalar) -> Scalar:
-    """After the trip through JSON, a number is an integer exactly if it is whole and fits in 64 signed bits."""
+    """The scalar after kubectl's trip through JSON.
+
+    A number is then an integer exactly if it is whole and fits in 64 signed bits.
+    """
     if type(scalar) is float:
         if not math.isfinite(scalar):
             raise ScalarError("Kubernetes has no infinite or NaN numbers. Give a finite one, or quote it as text")
@@ -67,6 +70,7 @@ def as_value(scalar: Scalar) -> Scalar:
 
 
 def as_key(scalar: Scalar) -> str:
+    """The text that a scalar becomes as a key, since JSON has no other keys."""
     if isinstance(scalar, str):
         return scalar
     if scalar is None:
@@ -75,6 +79,7 @@ def as_key(scalar: Scalar) -> str:
 
 
 def _implicit(text: str) -> Scalar:
+    """The meaning of a scalar with no quotes and no tag."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "0123456789+-." or (text[0] == "." and _STRAY_UNDERSCORE.search(text)):
@@ -100,6 +105,7 @@ def _float_key(number: float) -> str:
 
 
 def _single(number: float) -> float:
+    """The nearest number in single precision."""
     try:
         return float(struct.unpack("<f", struct.pack("<f", number))[0])
     except OverflowError:

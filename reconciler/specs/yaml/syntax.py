@@ -1,4 +1,4 @@
-"""Bytes to text, and text to parser events.
+"""Decodes a file's bytes to text, and parses the text into events.
 
 A file is cut at each `---` before it is parsed, as kubectl does, so that one document's mistake hides nothing in the
 next. Events, unlike a loader, let limits apply as the text is read, and construct nothing. No message quotes the text,
@@ -24,7 +24,6 @@ _SURROGATE_ESCAPE = re.compile(r"\\(?:\\|u(?i:d[89ab]..\\ud[c-f]..|(?P<lone>d[89
 _FLOW = ("while parsing a flow sequence", "while parsing a flow mapping")
 _BARE_PLACEHOLDER = re.compile(r"""[\[,:][^"',]*\$\{\{""")
 _FALSE_SPACE = re.compile("(?:^ *|[:-])[\u00a0\u2007\u202f\u3000]")
-_TAB = "a tab is used as indentation. Indent with spaces"
 _ADVICE = {
     "nesting depth": "Use fewer nested levels",
     "tab character": "Indent with spaces",
@@ -39,6 +38,7 @@ _ADVICE = {
     "alphabetic": "Put a value that starts with * or & in quotes",
     "document start": "Separate documents with a line of ---",
 }
+"""What to do about a syntax error, by a phrase in the parser's message."""
 
 
 class TextError(Exception):
@@ -73,6 +73,7 @@ def sections(text: str) -> Iterator[tuple[int, str]]:
 
 
 def events(text: str) -> Iterator[Any]:
+    """The parser events of one section, which is JSON or YAML. Raises TextError."""
     return _json_events(text.removeprefix("---")) if json_values(text) else _yaml_events(text)
 
 
@@ -109,7 +110,10 @@ def _whole_characters(text: str) -> str:
 
 
 def _json_events(text: str) -> Iterator[Any]:
-    """The YAML parser refuses some JSON: surrogate pairs, long keys, a line break before a colon."""
+    """The events of valid JSON.
+
+    The YAML parser refuses some: surrogate pairs, long keys, a line break before a colon.
+    """
     mark = yaml.Mark("", 0, 0, 0, None, 0)
     for match in _JSON_TOKEN.finditer(text):
         token = match[0]
@@ -143,13 +147,16 @@ def _yaml_events(text: str) -> Iterator[Any]:
 
 
 def _explain(problem: Any, text: str) -> TextError:
-    """The C parser's own words are fixed phrases, so they are safe to repeat."""
+    """A syntax error at the line of its likely cause, with advice.
+
+    The C parser's own words are fixed phrases, so they are safe to repeat.
+    """
     lines = text.removesuffix("\n").split("\n")
     # These are noticed only further down than where they were made.
     noticed_late = problem.context in ("while scanning a simple key", "while scanning a quoted scalar")
     line = min((problem.context_mark if noticed_late else problem.problem_mark).line, len(lines) - 1)
     if not noticed_late and lines[line].lstrip(" ").startswith("\t") and "expected ','" not in problem.problem:
-        return TextError(line, _TAB)
+        return TextError(line, "a tab is used as indentation. Indent with spaces")
     if lines[line].startswith("```"):
         return TextError(line, "this line is a Markdown code fence. Remove it")
     if problem.context in _FLOW and _BARE_PLACEHOLDER.search(lines[line]):

@@ -1,0 +1,121 @@
+"""What a file declares, before it is compared with the other files or with the records.
+
+A document with errors still declares its name. That keeps a mistake from reading as a removal.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from reconciler.model.clusters import DeclaredCluster
+from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.queues import Queue
+from reconciler.model.shared_specs import Volume
+from reconciler.specs.yaml.reading import Document
+from reconciler.workloads.blueprints import Blueprint
+from reconciler.workloads.restrictions import Restriction
+
+SharedValue = Mapping[str, str] | Volume | DeclaredCluster
+"""The resources of a Size, a Volume, or a Cluster."""
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Declaration:
+    """A name that a file declares. It is compared by identity, which makes it a cheap key for a cache."""
+
+    kind: str
+    name: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class JobDeclaration(Declaration):
+    """One job, or one trial of a matrix. Its kind is "Job", for a native manifest too."""
+
+    queues: tuple[str, ...]
+    """The names of its queues. Empty if one of them is not a valid name."""
+    queue_line: int
+    blueprint: Blueprint | None = None
+    """The job, rendered as far as it can be without its queue. None if the document has errors."""
+    parent: str = ""
+    """For a trial, the name of its matrix."""
+    trial: str = ""
+    """For a trial, the full hash of its matrix values."""
+    matrix: Document | None = field(default=None, repr=False)
+    """For a trial, the document of its matrix, from which it can be rendered under another name."""
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class QueueDeclaration(Declaration):
+    """One Queue document."""
+
+    lines: Mapping[str, int]
+    """The line of each field of its spec."""
+    queue: Queue | None
+    """The queue before it inherits anything. None if the document has errors."""
+    stated: frozenset[str]
+    """The names of the settings that the document states, and so does not inherit."""
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class SharedDeclaration(Declaration):
+    """One Size, Volume or Cluster document."""
+
+    value: SharedValue | None
+    """None if the document has errors."""
+
+
+AnyDeclaration = TypeVar("AnyDeclaration", bound=Declaration)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Companion:
+    """A ConfigMap or a Service that is created and deleted with a job."""
+
+    job: str
+    """The name of the job, from the companion's label."""
+    file: str
+    line: int
+    namespace: str | None = None
+    manifest: bytes | None = field(default=None, repr=False)
+    """The object as JSON. None if the document has errors."""
+    privileges: tuple[tuple[Restriction, int], ...] = ()
+    """What its job's queue must allow, each with the line that asks for it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Declarations:
+    """Everything that one file declares, and what is wrong with the file."""
+
+    blob: str = ""
+    """The Git blob id of the file's contents."""
+    jobs: tuple[JobDeclaration, ...] = ()
+    queues: tuple[QueueDeclaration, ...] = ()
+    shared: tuple[SharedDeclaration, ...] = ()
+    companions: tuple[Companion, ...] = ()
+    unlabelled: tuple[str, ...] = ()
+    """The names of workloads that have no queue label."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    bad: bool = False
+    """The file has an error, so nothing that it declares is acted on."""
+    unreadable: bool = False
+    """The file may declare something whose name is unknown."""
+    hides_queue: bool = False
+    """The file is unreadable, and its text suggests a Queue."""
+    hides_volume: bool = False
+    """The file is unreadable, and its text suggests a Volume."""
+    foreign: bool = False
+    """The file cannot be parsed, and nothing in its text suggests a spec. A Helm template is an example."""
+    damage_error: Diagnostic | None = None
+    """A sign that some of the file's text is lost. It is reported only if something that the file held is missing."""
+    is_template: bool = False
+    """The file is the input of a tool that renders specs, so what it declares is only ever frozen."""
+
+    @property
+    def holds_specs(self) -> bool:
+        return bool(self.jobs or self.queues or self.shared or self.companions)
+
+
+Files = Mapping[str, Declarations]
+"""What each file declares, by path."""

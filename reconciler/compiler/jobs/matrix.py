@@ -1,0 +1,112 @@
+"""Expands a matrix into its trials, and decides the name of each.
+
+A trial's usual name holds only the start of its hash, so two trials may have the same one. A record holds the whole
+hash, and so tells whose name it is. The other trial takes a longer name.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from reconciler.compiler.declarations import Declarations, JobDeclaration
+from reconciler.compiler.record_facts import RecordFacts
+from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.model.records import Record, Records
+from reconciler.specs.documents.job import job_value
+from reconciler.specs.documents.matrix import expand, long_name, short_name, trial_under
+from reconciler.specs.problems import Invalid
+from reconciler.specs.yaml.reading import Document
+from reconciler.workloads.blueprints import trial_blueprint
+
+
+def trials_of(document: Document, matrix: JobDeclaration) -> list[JobDeclaration]:
+    """A declaration for each trial of a matrix. Raises Invalid."""
+    value = job_value(document)
+    return [
+        replace(
+            matrix,
+            name=trial["metadata"]["name"],
+            blueprint=trial_blueprint(document, value, trial),
+            parent=matrix.name,
+            trial=trial_hash,
+            matrix=document,
+        )
+        for trial_hash, trial in expand(value)
+    ]
+
+
+def under_name(job: JobDeclaration, name: str) -> tuple[JobDeclaration, list[Diagnostic]]:
+    """A trial as it is rendered under the given name, and the errors that it has under that name."""
+    if name == job.name or job.matrix is None:
+        return job, []
+    value = job_value(job.matrix)
+    try:
+        blueprint = trial_blueprint(job.matrix, value, trial_under(name, value, job.trial))
+    except Invalid as invalid:
+        return replace(job, name=name, blueprint=None), job.matrix.diagnostics(invalid.problems)
+    return replace(job, name=name, blueprint=blueprint), []
+
+
+class TrialNames:
+    """Chooses between each trial's usual name and its longer one, by the records.
+
+    Finished records are slow to look up, so a name that a record has decided is cached until the file changes.
+    """
+
+    def __init__(self, hash_in_git: Callable[[Record], str]) -> None:
+        """`hash_in_git` finds the hash for a record that has none, in the commit that it names, or gives ""."""
+        self._hash_in_git = hash_in_git
+        self._decided: dict[tuple[JobDeclaration, str], str] = {}
+        """The name of each trial, by its declaration and its namespace."""
+
+    def named(
+        self, job: JobDeclaration, namespace: str, records: RecordFacts
+    ) -> tuple[JobDeclaration, list[Diagnostic]]:
+        """The trial under the name that it goes by, and the errors that it has under that name."""
+        name = self._decided.get((job, namespace)) or records.ask(self._name, job, namespace)
+        if name is None:
+            usual = short_name(job.parent, job.trial)
+            message = (
+                f"two trials would be named {usual}, and its record does not say which of them has run. "
+                "Take out the value that was added last, and give it a matrix of its own"
+            )
+            return replace(job, name=usual, blueprint=None), [error(job.file, job.line, message)]
+        return under_name(job, name)
+
+    def keep_only(self, files: Iterable[Declarations]) -> None:
+        """Forget the trials that these files no longer declare."""
+        if self._decided:
+            jobs = {job for declared in files for job in declared.jobs}
+            self._decided = {key: name for key, name in self._decided.items() if key[0] in jobs}
+
+    def _name(self, records: Records, job: JobDeclaration, namespace: str) -> str | None:
+        """The trial's name, cached if a record decides it. None if a record may be this trial's or another's."""
+        key = job, namespace
+        if key not in self._decided:
+            short, long = short_name(job.parent, job.trial), long_name(job.parent, job.trial)
+            holder = records.find(f"{namespace}/{short}")
+            if holder and holder.trial == job.trial:
+                self._decided[key] = short
+            elif records.find(f"{namespace}/{long}"):
+                self._decided[key] = long
+            elif holder is None:
+                return job.name
+            else:
+                is_own = self._is_own(holder, job)
+                if is_own is None:
+                    return None
+                self._decided[key] = short if is_own else long
+        return self._decided[key]
+
+    def _is_own(self, record: Record, job: JobDeclaration) -> bool | None:
+        """Whether the record under a trial's usual name is that trial's, or None if that is unknown.
+
+        A record with no hash is the trial's own unless something shows otherwise.
+        """
+        if record.trial:
+            return record.trial == job.trial
+        has_namesake = job.name != short_name(job.parent, job.trial)
+        if not has_namesake and job.blueprint and record.digest == job.blueprint.digest:
+            return True
+        if found := self._hash_in_git(record):
+            return found == job.trial
+        return None if has_namesake else True

@@ -1,0 +1,210 @@
+"""Renders one job for its queues, after checking that each of them permits it."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import orjson
+
+from reconciler.compiler.confinement import paths_refusal
+from reconciler.compiler.declarations import Companion, JobDeclaration
+from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.model.jobs import Job, RenderedJob
+from reconciler.model.queues import Queue
+from reconciler.model.shared_specs import SharedSpecs, Volume
+from reconciler.scheduling.quota import QuotaTree
+from reconciler.specs.documents.queue import RESERVED_NAMESPACES
+from reconciler.specs.problems import Invalid, hint
+from reconciler.workloads.blueprints import Blueprint
+from reconciler.workloads.rendering import render_for_queue
+
+JobOrErrors = Job | tuple[Diagnostic, ...]
+"""The job, or its errors. There are no errors where the fault was reported with its file or its queue."""
+
+
+class Scope(NamedTuple):
+    """What a job is rendered with, beside its own queues."""
+
+    shared: SharedSpecs
+    ancestors: Mapping[str, tuple[str, ...]]
+    """Each queue's name, with those of the queues above it."""
+
+
+Render = Callable[[JobDeclaration, Sequence[Queue], Scope, tuple[Companion, ...]], JobOrErrors]
+
+
+def scope_of(queues: Mapping[str, Queue], shared: SharedSpecs) -> Scope:
+    tree = QuotaTree(queues)
+    return Scope(shared, {name: tuple(queue.name for queue in tree.chain(name)) for name in queues})
+
+
+def render_inputs(queue: Queue) -> object:
+    """All that `render_job` reads of a queue, as a key for a cache. A change of quota or state leaves it equal."""
+    pods = queue.has_pod_defaults, queue.pod_defaults, queue.node_selector, queue.max_grace_period, queue.backend
+    return queue.name, queue.namespace, queue.permissions, pods
+
+
+def render_job(
+    job: JobDeclaration, queues: Sequence[Queue], scope: Scope, companions: tuple[Companion, ...]
+) -> JobOrErrors:
+    """The job with the objects that it becomes in each of its queues, or the errors that keep it from running."""
+    blueprint, first = job.blueprint, queues[0]
+    errors = tuple(_unusable_queues(job, queues))
+    if blueprint is None:
+        return errors
+    if other := next((queue for queue in queues if queue.namespace != first.namespace), None):
+        message = f'queues "{first.name}" and "{other.name}" have different namespaces. List only queues that share one'
+        return (error(job.file, job.queue_line, message),)
+    errors += tuple(error(job.file, *refusal) for queue in queues for refusal in _refusals(blueprint, queue))
+    errors += tuple(_companion_refusals(companions, queues))
+    volumes = _volumes(blueprint, scope.shared)
+    errors += (*_bad_references(job, blueprint, scope.shared), *_forbidden_volumes(job, queues, scope, volumes))
+    manifests = [each.manifest for each in companions if each.manifest]
+    if errors or len(manifests) < len(companions) or _lacks_an_input(blueprint, queues, scope.shared):
+        return errors
+    renderings = []
+    for queue in queues:
+        try:
+            renderings.append(render_for_queue(blueprint, queue, scope.shared, volumes, manifests))
+        except Invalid as invalid:
+            lead = f'with the settings of queue "{queue.name}",'
+            return tuple(error(job.file, job.queue_line, f"{lead} {each.message}") for each in invalid.problems)
+    if clashes := tuple(_name_clashes(renderings, companions)):
+        return clashes
+    return _assembled(job, blueprint, first.namespace, renderings, companions)
+
+
+def _assembled(
+    job: JobDeclaration,
+    blueprint: Blueprint,
+    namespace: str,
+    renderings: list[RenderedJob],
+    companions: Sequence[Companion],
+) -> Job:
+    controls = blueprint.controls
+    return Job(
+        id=f"{namespace}/{job.name}",
+        file=job.file,
+        line=job.line,
+        renderings=tuple(renderings),
+        digest=_digest(blueprint.digest, [each.manifest for each in companions if each.manifest]),
+        priority=controls.priority,
+        run=controls.run,
+        matrix_run=controls.matrix_run,
+        trial_run=controls.trial_run,
+        state=controls.state,
+        time_limit=controls.time_limit,
+        deadline=controls.deadline,
+        preemptible=controls.preemptible,
+        retries=controls.retries,
+        min_available=controls.min_available,
+        after=controls.after,
+        topology=controls.topology,
+        parent=job.parent and f"{namespace}/{job.parent}",
+        trial=job.trial,
+        max_parallel=controls.max_parallel,
+        companion_files=tuple(sorted({each.file for each in companions})),
+        labels=blueprint.labels,
+        annotations=blueprint.annotations,
+    )
+
+
+def _lacks_an_input(blueprint: Blueprint, queues: Sequence[Queue], shared: SharedSpecs) -> bool:
+    """Whether an error elsewhere hides something that the job needs: a Size, a Volume or its queue's podDefaults."""
+    return (
+        not all(_of_kind(kind, shared).get(name) for kind, name, _ in blueprint.references)
+        or (bool(blueprint.claims) and shared.in_doubt)
+        or any(queue.has_pod_defaults and not queue.pod_defaults for queue in queues)
+    )
+
+
+def _name_clashes(renderings: Sequence[RenderedJob], companions: Sequence[Companion]) -> Iterator[Diagnostic]:
+    """An error for each companion that has the kind and name of another object of its job.
+
+    Of two such objects only the first would be created. The companions are the last objects of a rendered job.
+    """
+    if not companions:
+        return
+    for rendered in renderings:
+        names = [f'{each["kind"]} "{each["metadata"]["name"]}"' for each in orjson.loads(rendered.objects)]
+        for index, companion in enumerate(companions, len(names) - len(companions)):
+            if names[index] in names[:index]:
+                yield error(companion.file, companion.line, f"its job already has a {names[index]}. Rename this one")
+
+
+def _digest(own: str, companions: list[bytes]) -> str:
+    """The job's digest with its companions in it, so that editing a companion counts as editing the job."""
+    if not companions:
+        return own
+    texts = sorted(orjson.dumps(orjson.loads(each), option=orjson.OPT_SORT_KEYS) for each in companions)
+    return hashlib.sha256(b"".join([own.encode(), *texts])).hexdigest()[:32]
+
+
+def _volumes(blueprint: Blueprint, shared: SharedSpecs) -> list[Volume]:
+    """The Volumes that a job mounts. A pod that names a Volume's claim itself mounts that Volume too."""
+    if not (blueprint.references or blueprint.claims):
+        return []
+    named = {name for kind, name, _ in blueprint.references if kind == "Volume"}
+    return [v for v in shared.volumes.values() if v and (v.name in named or v.claim in blueprint.claims)]
+
+
+def _bad_references(job: JobDeclaration, blueprint: Blueprint, shared: SharedSpecs) -> Iterator[Diagnostic]:
+    """An error for each Size or Volume that the job names and that no file declares."""
+    for kind, name, line in blueprint.references:
+        known = _of_kind(kind, shared)
+        if name not in known:
+            advice = hint(name, sorted(known)) if known else "Declare it"
+            yield error(job.file, line, f'unknown {kind} "{name}". {advice}')
+
+
+def _of_kind(kind: str, shared: SharedSpecs) -> Mapping[str, object]:
+    """The Sizes or the Volumes, by name. None stands for one that is declared with errors."""
+    return shared.sizes if kind == "Size" else shared.volumes
+
+
+def _forbidden_volumes(
+    job: JobDeclaration, queues: Sequence[Queue], scope: Scope, volumes: list[Volume]
+) -> Iterator[Diagnostic]:
+    """An error for each Volume that is neither for one of the job's queues nor for a queue above it."""
+    for queue in queues:
+        for volume in volumes:
+            if volume.queues is not None and not set(volume.queues) & set(scope.ancestors[queue.name]):
+                message = f'Volume "{volume.name}" is not for queue "{queue.name}". Have the queue added to its queues'
+                yield error(job.file, job.queue_line, message)
+
+
+def _unusable_queues(job: JobDeclaration, queues: Sequence[Queue]) -> Iterator[Diagnostic]:
+    """An error for each queue that takes no jobs from this file, or none at all."""
+    for queue in queues:
+        if refusal := paths_refusal(queue, job.file, "jobs"):
+            yield error(job.file, job.queue_line, f"{refusal}. Move the file, or use another queue")
+        # The Queue has an error of its own, but a spec of it that was recorded earlier may still be in force.
+        if queue.namespace in RESERVED_NAMESPACES:
+            message = f'queue "{queue.name}" has the reserved namespace "{queue.namespace}". Use another queue'
+            yield error(job.file, job.queue_line, message)
+
+
+def _companion_refusals(companions: Sequence[Companion], queues: Sequence[Queue]) -> Iterator[Diagnostic]:
+    """An error for each privilege that a companion needs and one of the queues does not grant."""
+    for companion in companions:
+        for restriction, line in companion.privileges:
+            for queue in queues:
+                if not restriction.is_allowed_in(queue):
+                    yield error(companion.file, line, restriction.refusal(queue.name))
+
+
+def _refusals(blueprint: Blueprint, queue: Queue) -> Iterator[tuple[int, str]]:
+    """The line and the message for each thing that the job asks for and the queue does not allow."""
+    permissions, subject = queue.permissions, f'queue "{queue.name}"'
+    priority, most = blueprint.controls.priority, permissions.max_priority
+    if most is not None and priority > most:
+        yield (
+            blueprint.controls.priority_line,
+            f"priority {priority} is above the {most} that {subject} allows. Lower it",
+        )
+    for restriction, line in blueprint.privileges:
+        if not restriction.is_allowed_in(queue):
+            yield line, restriction.refusal(queue.name)
+    if blueprint.namespace and blueprint.namespace[0] != queue.namespace:
+        stated, line = blueprint.namespace
+        yield line, f'{subject} runs its jobs in namespace "{queue.namespace}", not "{stated}". Remove the namespace'
