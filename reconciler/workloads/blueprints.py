@@ -16,10 +16,10 @@ from reconciler.model.objects import PREFIX, RESOURCES_ANNOTATION, Manifest, dig
 from reconciler.model.shared_specs import SharedSpecs, Volume
 from reconciler.specs.documents import native
 from reconciler.specs.documents.job import JobDocument, JobMetadata, Mount, Task, job_value
-from reconciler.specs.documents.matrix import trials, unknown_placeholders, without_values
+from reconciler.specs.documents.matrix import unknown_placeholders, without_values
 from reconciler.specs.documents.native import NativeDocument, NativeMetadata, declared_name
 from reconciler.specs.fields import SIMULATE
-from reconciler.specs.names import MAX_NAME, is_job_name, shortened
+from reconciler.specs.names import MAX_NAME, shortened
 from reconciler.specs.problems import Invalid, Path, Problem, refuse
 from reconciler.specs.validation import validate
 from reconciler.specs.yaml.reading import Document
@@ -75,17 +75,15 @@ class Blueprint:
     """Whether the job's framework has its pods find each other by name."""
 
 
-def job_blueprints(document: Document) -> dict[str, Blueprint]:
-    """The templates of a Job document by name: of its one job, or of each trial of its matrix. Raises Invalid."""
+def job_blueprint(document: Document) -> Blueprint:
+    """The template of a Job document that has no matrix. Raises Invalid."""
     value = job_value(document)
-    name, spec = dig(value, "metadata", "name"), value.get("spec")
-    if dig(spec, "matrix") is not None and is_job_name(name):
-        return {trial["metadata"]["name"]: trial_blueprint(document, value, trial) for trial in trials(value)}
+    spec = value.get("spec")
     blueprint = _checked_template(document, value)
     refuse(unknown_placeholders(value, {}))
     for_trials = (key for key in ("maxParallel", "trialRuns") if spec and spec.get(key))
     refuse(Problem(("spec", key), f"{key} is for the trials of a matrix. Add one") for key in for_trials)
-    return {name: blueprint}
+    return blueprint
 
 
 def trial_blueprint(document: Document, value: Manifest, trial: Manifest) -> Blueprint:

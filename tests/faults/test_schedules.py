@@ -100,7 +100,7 @@ def test_if_a_run_does_not_keep_its_spec_an_edit_reaches_its_retry(undrawn, monk
 
 
 def test_if_a_damaged_file_is_taken_for_a_removal_its_job_is_stopped(undrawn, monkeypatch):
-    monkeypatch.setattr("reconciler.service.specs.cache.damage_errors_of", lambda *_: {})
+    monkeypatch.setattr("reconciler.compiler.tree.damage_errors_of", lambda *_: {})
     with pytest.raises(Violation, match="stopped"):
         for seed in range(20):
             Schedule(RETRIES, MemoryHost(), mishaps={1: {"damaged"}}, seed=seed).run()

@@ -70,11 +70,6 @@ def expand(job: Manifest) -> Iterator[tuple[str, Manifest]]:
                 raise Invalid([Problem(("spec", "trialRuns", stated), message)])
 
 
-def trials(job: Manifest) -> Iterator[Manifest]:
-    """Each trial's document. Raises Invalid."""
-    return (trial for _, trial in expand(job))
-
-
 def _by_name(name: str, hashes: Collection[str]) -> dict[str, str]:
     """The hashes by the names of their trials. Trials that would share a name each get their long one."""
     times = Counter(short_name(name, trial) for trial in hashes)

@@ -397,7 +397,7 @@ def test_no_queue_may_have_the_namespace_of_the_reconciler_or_the_cluster(namesp
 def test_a_queue_that_was_recorded_with_a_reserved_namespace_starts_no_more_jobs():
     world = World().queue("a", namespace="kube-system")
     with pytest.MonkeyPatch.context() as patch:
-        for module in ("queue_specs", "jobs"):
+        for module in ("queues", "jobs.rendering"):
             patch.setattr(f"reconciler.compiler.{module}.RESERVED_NAMESPACES", ())
         world.running("a", "old")
     world.restart().waiting("a", "new").advance(60)
