@@ -4,9 +4,11 @@ from random import Random
 
 import pytest
 
-from reconciler.model.times import HOUR
+from reconciler.model.objects import POD, ref_of
+from reconciler.model.times import HOUR, MINUTE
 from tests.scheduling.scenarios import seeds
 from tests.support.site import GPU
+from tests.support.statuses import exit_pod, pods, report, set_condition
 from tests.support.world import START, World, node
 
 
@@ -32,11 +34,11 @@ def busy_world(seed, *, with_grace=False):
         world.advance(600 * wave)
         for index in range(random.randint(3, 7)):
             queues, limit = random.sample("abc", random.choice([1, 1, 2])), f"{random.choice([20, 30, 47, 90])}m"
-            gpus, pods = random.choice([1, 2, 4]), random.choice([1, 1, 2])
-            task = {"replicas": pods, "resources": {GPU: gpus, "cpu": random.choice([1, 8, 30])}}
+            gpus, replicas = random.choice([1, 2, 4]), random.choice([1, 1, 2])
+            task = {"replicas": replicas, "resources": {GPU: gpus, "cpu": random.choice([1, 8, 30])}}
             spec = {"priority": random.choice([50, 100, 1000]), "timeLimit": limit, "task": task}
             spec |= {"topology": {"required": "rack"}} if random.random() < 0.2 else {}
-            if all(gpus * pods <= least[name] for name in queues) and random.random() < 0.3:
+            if all(gpus * replicas <= least[name] for name in queues) and random.random() < 0.3:
                 spec["preemptible"] = False
             grace = random.choice([0, 130, 910]) if with_grace else 0
             if grace:
@@ -91,3 +93,43 @@ def test_a_start_is_unknown_behind_a_job_with_no_limit_and_that_job_is_named():
 def test_a_job_is_expected_when_its_dependency_reaches_its_limit():
     world = World().queue("a").running("a", "first", timeLimit="1h").waiting("a", "second", after=["first"])
     assert world.plan().estimates["ml/second"].start == START + HOUR
+
+
+def fail(world):
+    """One pod fails, and the Job's controller deletes the other."""
+    failed, other = (pod for pod in pods(world) if pod["status"]["phase"] == "Running")
+    exit_pod(world, failed, 1)
+    set_condition(world, "x", "FailureTarget")
+    world.api.delete(ref_of(POD, other), "Background")
+
+
+def until_its_pods_are_gone(world, mishap):
+    """A Job's controller gives its final condition only then."""
+    world.sleep(120)
+    if mishap is fail:
+        set_condition(world, "x", "Failed")
+    return world.settle()
+
+
+def disrupt(world):
+    report(world, pods(world)[0], conditions=[{"type": "DisruptionTarget", "status": "True"}])
+
+
+@pytest.mark.parametrize(
+    ("mishaps", "retries", "goes_on_first"),
+    [([fail], 0, False), ([fail], 1, True), ([fail, fail], 1, False), ([disrupt], 0, True), ([disrupt] * 3, 0, False)],
+    ids=["a failure", "a retry", "the last retry", "a disruption", "a backoff"],
+)
+def test_the_forecast_requeues_a_job_that_is_stopping_as_the_loop_does(mishaps, retries, goes_on_first):
+    task = {"replicas": 2, "resources": {GPU: 4}, "podTemplate": {"spec": {"terminationGracePeriodSeconds": 120}}}
+    world = World().queue("a").running("a", "x", task=task, timeLimit="1h", retries=retries)
+    for mishap in mishaps[:-1]:
+        mishap(world)
+        until_its_pods_are_gone(world.settle(), mishap).advance(MINUTE)
+    mishaps[-1](world)
+    world.waiting("a", "y", gpus=8, timeLimit="1h").waiting("a", "z", gpus=8, timeLimit="1h").settle()
+    assert world.phase("x") == "Stopping"
+    expected, now = {name: world.plan().estimates[f"ml/{name}"].start for name in "yz"}, world.clock.now
+    until_its_pods_are_gone(world, mishaps[-1]).advance(5 * HOUR)
+    assert {name: world.record(name).attempts[0].start for name in "yz"} == expected
+    assert (expected["y"] > now + HOUR) == goes_on_first

@@ -70,7 +70,7 @@ def test_the_eviction_scenario_evicts(undrawn):
 
 
 @pytest.mark.timeout(1200)
-def test_no_mix_of_faults_breaks_a_promise(undrawn):
+def test_no_mix_of_faults_breaks_a_promise(undrawn, reuse_checked):
     assert violations(SEEDS) == {}
 
 

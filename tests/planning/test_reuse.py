@@ -1,4 +1,4 @@
-"""What one pass keeps for the next does not grow as jobs come and go."""
+"""What one pass keeps for the next changes no plan, and does not grow as jobs come and go."""
 
 import gc
 from types import FunctionType, ModuleType
@@ -8,6 +8,8 @@ import pytest
 from reconciler.model.objects import NODE, ref_of
 from reconciler.model.times import MINUTE
 from reconciler.planning.decide import decide
+from tests.planning.histories import History
+from tests.scheduling.scenarios import seeds
 from tests.support.site import GPU
 from tests.support.world import World, node
 
@@ -51,3 +53,19 @@ def most_kept(jobs, task_of):
 def test_what_is_kept_does_not_grow_with_the_jobs_that_have_run(jobs, task_of):
     early, late = most_kept(jobs, task_of)
     assert late < 1.1 * early
+
+
+@pytest.mark.parametrize("seed", seeds(8))
+def test_reuse_changes_no_plan_of_a_random_history(seed):
+    history = History(seed)
+    for _ in range(40):
+        decision = history.step().reconciler.decision()
+        specs, snapshot, records, now, _ = decision.context
+        assert decision.plan == decide(specs, snapshot, records, now).plan
+
+
+def test_a_pass_in_which_nothing_has_changed_decides_about_no_job_again():
+    world = World().queue("a").finished("a", "done").running("a", "runs", gpus=8, timeLimit="1h").waiting("a", "waits")
+    first, second = world.settle().reconciler.decision(), world.advance(MINUTE).reconciler.decision()
+    assert [job_id for job_id in second.jobs if second.jobs[job_id] is first.jobs[job_id]] == list(first.jobs)
+    assert len(first.jobs) == 3

@@ -1,0 +1,33 @@
+"""A new attempt builds its record anew, so each field of a record needs a rule for where its value comes from."""
+
+from dataclasses import fields, replace
+
+from reconciler.model.phases import Phase
+from reconciler.model.records import Outcome, Record
+from reconciler.planning.lifecycle.observe import observe_job
+from tests.support.world import World
+
+FROM_THE_WORKLOAD = {
+    *("id", "phase", "run", "queue", "first_seen", "status", "file", "commit", "author", "revision", "digest"),
+    *("submitted", "parent", "labels", "attempts"),
+}
+COPIED = {"trial": "abc", "matrix_run": 1, "companion_files": ("data.yaml",), "frozen_by": ("broken.yaml",)}
+ONLY_UNTIL_A_START = {
+    "reason": "NoCapacity",
+    "message": "it waits",
+    "log_url": "https://logs.example/1",
+    "previous": Outcome(1, Phase.FAILED),
+    "restrained": True,
+    "skipped_for": "ml/other",
+}
+
+
+def test_every_field_of_a_record_is_stamped_copied_or_meant_to_end_with_a_start():
+    assert {each.name for each in fields(Record)} == {*FROM_THE_WORKLOAD, *COPIED, *ONLY_UNTIL_A_START}
+    world = World().queue("a").running("a", "x")
+    _, snapshot, _, now, policy = world.reconciler.decision().context
+    workload, started = snapshot.workloads["ml/x"], world.record("x")
+    assert observe_job(None, workload, policy, now).record == started
+
+    queued = replace(started, phase=Phase.QUEUED, attempts=(), **COPIED, **ONLY_UNTIL_A_START)
+    assert observe_job(queued, workload, policy, now).record == replace(started, **COPIED)
