@@ -1,7 +1,8 @@
-"""The message of a status commit: what happened, outcomes first."""
+"""The messages of the commits on the status branch, so that `git log` tells what happened to the jobs."""
 
 from reconciler.model.phases import Phase
 from reconciler.model.records import Changes, Record, Records
+from reconciler.model.transitions import Change, transitions
 from reconciler.reports.text import count, plain
 
 _VERBS = {
@@ -15,33 +16,34 @@ _VERBS = {
     Phase.RUNNING: "running",
     Phase.QUEUED: "queued",
 }
+"""The word for reaching each phase, in the order in which a subject lists them: outcomes first."""
 _SUBJECT_WIDTH = 72
 _BODY_LINES = 200
 
 
 def commit_message(before: Records, changes: Changes) -> str:
-    events: dict[str, list[str]] = {verb: [] for verb in (*_VERBS.values(), "dropped", "updated")}
-    lines = []
+    """The message for a commit that changes records. Its subject names the jobs if they fit, and else counts them."""
+    jobs_by_verb: dict[str, list[str]] = {verb: [] for verb in (*_VERBS.values(), "dropped", "updated")}
+    body = []
     for job_id, record in sorted(changes.jobs.items()):
         verb = _verb(before.find(job_id), record)
-        events[verb].append(job_id)
-        lines.append(f"{job_id} {verb}" + (f": {record.reason}" if record and record.reason else ""))
-    lines += [f"queue {name} {'recorded' if record else 'removed'}" for name, record in sorted(changes.queues.items())]
-    happened = {verb: ids for verb, ids in events.items() if ids}
-    subject = "; ".join(f"{', '.join(ids)} {verb}" for verb, ids in happened.items())
-    if len(subject) > _SUBJECT_WIDTH:
-        subject = ", ".join(f"{count(len(ids), 'job')} {verb}" for verb, ids in happened.items())
+        jobs_by_verb[verb].append(job_id)
+        body.append(f"{job_id} {verb}: {record.reason}" if record and record.reason else f"{job_id} {verb}")
+    body += [f"queue {name} {'recorded' if record else 'removed'}" for name, record in sorted(changes.queues.items())]
+    if len(body) > _BODY_LINES:
+        body[_BODY_LINES:] = [f"and {len(body) - _BODY_LINES:,} more"]
     revision = (changes.summary or before.summary).revision or ""
-    if len(lines) > _BODY_LINES:
-        lines[_BODY_LINES:] = [f"and {len(lines) - _BODY_LINES:,} more"]
-    subject = subject or (
-        f"{count(len(changes.queues), 'queue')} changed" if changes.queues else f"Read {revision[:12]}"
-    )
-    return "\n".join(plain(line) for line in (subject, "", *lines, *[""] * bool(lines), f"Revision: {revision}"))
+    subject = "; ".join(f"{', '.join(ids)} {verb}" for verb, ids in jobs_by_verb.items() if ids)
+    if len(subject) > _SUBJECT_WIDTH:
+        subject = ", ".join(f"{count(len(ids), 'job')} {verb}" for verb, ids in jobs_by_verb.items() if ids)
+    elif not subject:
+        subject = f"{count(len(changes.queues), 'queue')} changed" if changes.queues else f"Read {revision[:12]}"
+    paragraphs = [plain(subject), "\n".join(map(plain, body)), plain(f"Revision: {revision}")]
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def snapshot_message(records: Records, *, nodes_changed: bool) -> str:
-    """For a commit that changes no record."""
+    """The message for a commit that changes the stored snapshot and no record."""
     subject = "The nodes changed" if nodes_changed else "The use of the cluster changed"
     return f"{subject}\n\nRevision: {plain(records.summary.revision or '')}"
 
@@ -49,5 +51,5 @@ def snapshot_message(records: Records, *, nodes_changed: bool) -> str:
 def _verb(before: Record | None, after: Record | None) -> str:
     if after is None:
         return "dropped"
-    same = before and (before.phase, before.run, len(before.attempts)) == (after.phase, after.run, len(after.attempts))
-    return "updated" if same else _VERBS[after.phase]
+    changed_phase = any(each.change is Change.PHASE_CHANGED for each in transitions(before, after))
+    return _VERBS[after.phase] if changed_phase else "updated"

@@ -1,4 +1,7 @@
-"""Loading what other installed packages add through entry points. The pure packages only hold the registries."""
+"""Loads the plug-ins that installed packages add through entry points.
+
+The registries lie in packages that do no I/O, so they cannot look for plug-ins themselves.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -17,7 +20,7 @@ _REGISTRIES = {
 
 @cache
 def load_plugins() -> None:
-    """Going on without a plug-in could change the order of jobs unnoticed, so any failure ends the command."""
+    """Register every plug-in, once. Any failure ends the command, or the order of jobs could change unnoticed."""
     installed = entry_points()
     for group, module in _REGISTRIES.items():
         for entry in sorted(installed.select(group=group), key=_origin):
@@ -25,7 +28,7 @@ def load_plugins() -> None:
 
 
 def _load(entry: EntryPoint, register: Callable[[str, Any], None]) -> None:
-    advice = "Mend or uninstall that package."
+    advice = "Fix or uninstall that package."
     try:
         factory = entry.load()
     except (Exception, SystemExit) as error:
@@ -39,5 +42,6 @@ def _load(entry: EntryPoint, register: Callable[[str, Any], None]) -> None:
 
 
 def _origin(entry: EntryPoint) -> str:
+    """The plug-in and its package, as an error names them."""
     package = f" of the package {entry.dist.name}" if entry.dist else ""
     return f'the plug-in "{entry.name} = {entry.value}"{package}'

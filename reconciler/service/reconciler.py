@@ -22,11 +22,13 @@ from reconciler.model.specs import Specs
 from reconciler.planning.decide import Decision, decide
 from reconciler.planning.lifecycle.observe import is_recorded
 from reconciler.planning.reuse import Reuse
+from reconciler.service.publishing.dashboard import PassInputs
 from reconciler.service.records.journal_keeper import JournalKeeper
-from reconciler.service.records.store import Observation, RecordStore
+from reconciler.service.records.store import RecordStore
 
 BRANCH_KEEPS_CHANGING = "Another process keeps changing the status branch. Is `reconciler run` at work on it?"
 
+_IDLE_ACTIONS = (Action.WAIT, Action.NONE)
 _TRIES = 5
 """How often a pass fetches the status branch and decides again before it gives up."""
 
@@ -58,7 +60,7 @@ class Pass(NamedTuple):
 
     def acted_on(self, row: JobPlan) -> bool:
         """Whether the row has an action that did not fail. An eviction fails under the id of the job that asks."""
-        return row.action not in (Action.WAIT, Action.NONE) and (row.other or row.id) not in self.applied.failures
+        return row.action not in _IDLE_ACTIONS and (row.other or row.id) not in self.applied.failures
 
 
 class Reconciler:
@@ -178,7 +180,7 @@ class Reconciler:
     def _act_on(self, decision: Decision, *, is_anchored: bool) -> Pass:
         """Record the decision's changes, and apply its steps. The caller holds the records' lock."""
         plan, before = decision.plan, self.store.records()
-        self.store.record(plan.changes, Observation(decision.context.specs, self._snapshot, decision.context.now))
+        self.store.record(plan.changes, PassInputs(decision.context.specs, self._snapshot, decision.context.now))
         if plan.steps and self.store.place and not is_anchored and not self.observing:
             self._write_place()
         if self._takeover_unrecorded:

@@ -19,12 +19,13 @@ from reconciler.model.objects import Manifest, dig
 from reconciler.service.state_file import load_state
 
 WRITERS = 8
-PATIENCE = 0.5
-"""How many seconds a pass of `run` waits for one cluster of several."""
+"""How many writes may be sent to one cluster at a time."""
+SLOW_CLUSTER_SECONDS = 0.5
+"""How long a pass of `run` waits for one cluster of several before it goes on without it."""
 
 
 class Target:
-    """Real clusters. A Cluster's `context` names another one in the same kubeconfig."""
+    """The real clusters of a kubeconfig. A Cluster's `context` names one of them."""
 
     simulated = False
 
@@ -46,16 +47,18 @@ class Target:
     def fleet(
         self, owner: str, on_change: Callable[[], None] | None = None, leadership: Leadership | None = None
     ) -> Fleet:
-        patience = PATIENCE if on_change and not self.simulated else None
-        return Fleet(_Connector(self, owner, on_change, leadership), self.clock, on_change or (lambda: None), patience)
+        """A fleet of these clusters for the installation `owner`. With `on_change`, it watches them and calls that."""
+        max_wait = SLOW_CLUSTER_SECONDS if on_change and not self.simulated else None
+        return Fleet(_Connector(self, owner, on_change, leadership), self.clock, on_change or (lambda: None), max_wait)
 
     def open(self, key: str, spec: DeclaredCluster) -> Api:
-        """A connection of its own, for the caller to close."""
+        """A new connection to one cluster, for the caller to close."""
         if api := connect(self._kubeconfig, spec.context or self._context):
             return api
         raise Unreachable("the kubeconfig is gone")
 
     def credentials(self) -> object:
+        """A value that changes whenever the kubeconfig does, so that the fleet knows when to connect again."""
         return fingerprint(self._kubeconfig)
 
     def advance(self) -> None:
@@ -71,6 +74,8 @@ class Target:
 
 
 class _Connector:
+    """Opens a target's clusters for its fleet. If there is a lease, each write is fenced by it."""
+
     def __init__(
         self, target: Target, owner: str, on_change: Callable[[], None] | None, leadership: Leadership | None
     ) -> None:
@@ -90,7 +95,10 @@ class _Connector:
 
 
 class Simulation(Target):
-    """With several Clusters, each starts from the same objects, less the nodes that are labelled as another's."""
+    """Simulated clusters in memory. With several, each starts from the same objects, less the others' nodes.
+
+    A node is another cluster's if its label says so.
+    """
 
     simulated = True
 
@@ -98,6 +106,7 @@ class Simulation(Target):
         self.api = SimulatedApi(objects, clock)
         super().__init__(self.api, clock)
         self._origin = hashlib.sha256(orjson.dumps(objects)).hexdigest()[:16]
+        """A hash of the objects that it started from, which names the folder that it is saved in."""
         self._objects = objects
         self._named: dict[str, SimulatedApi] = {}
 
@@ -119,7 +128,8 @@ class Simulation(Target):
             api.step()
 
     def next_event(self) -> int | None:
-        return min((time for api in self._apis().values() if (time := api.next_event()) is not None), default=None)
+        times = (api.next_event() for api in self._apis().values())
+        return min((time for time in times if time is not None), default=None)
 
     def resume(self, git_dir: Path) -> None:
         """Carry on from where the last command left a cluster that started from the same objects."""
@@ -132,7 +142,7 @@ class Simulation(Target):
         return {path.stem.removeprefix("cluster-"): SimulatedApi(load_state(path), self.clock) for path in paths}
 
     def save(self, git_dir: Path) -> None:
-        """The objects hold env values, so they stay in the clone and are never pushed."""
+        """Save the clusters for the next command. Their objects hold env values, so they are never pushed."""
         self.advance()
         self._folder(git_dir).mkdir(parents=True, exist_ok=True)
         for key, api in self._apis().items():
@@ -149,6 +159,7 @@ class Simulation(Target):
 
 
 def choose_target(state: Path | None, kubeconfig: Path | None, context: str | None, clock: Callable[[], int]) -> Target:
+    """The simulation that `state` describes, or else the kubeconfig's clusters, or else a default simulation."""
     if state and (kubeconfig or context):
         raise UsageError("--state gives a simulated cluster. Leave out either it, or --kubeconfig and --context.")
     if state:

@@ -1,9 +1,10 @@
-"""Opening a repository, its records and a cluster for one command, and closing them again."""
+"""Opens a repository, its records and its clusters for one command, and closes them again."""
 
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.leader.lease import DURATION
@@ -26,7 +27,7 @@ def open_ledger(
 ) -> RecordStore:
     """Fetch the specs and the records. If `tolerant`, a clone from an earlier fetch will do while Git is down.
 
-    Only a command that checks a cluster's checkpoint needs the `history` of the records.
+    Only a command that checks a cluster's status anchor needs the `history` of the records.
     """
     outage = None
     try:
@@ -55,7 +56,7 @@ def open_ledger(
 
 
 def open_records(source: Source, *, simulated: bool) -> tuple[RecordStore, bool]:
-    """For reading, with whether the records are simulated. With no real ones, the simulated ones are read.
+    """The records for a command that only reads, and whether they are simulated, as they are if no real ones exist.
 
     While Git is down they are those last fetched, and the source's `outage` says so.
     """
@@ -79,7 +80,11 @@ def open_reconciler(
     lease_duration: int | None = DURATION,
     accept_loss: bool = False,
 ) -> Iterator[Reconciler]:
-    """One that writes to a real cluster holds its lease: at once for a single command, and when it can for `run`."""
+    """A reconciler for the source and the target. All three are closed when the context ends.
+
+    One that `writes` to a real cluster needs its lease. A single command waits for the lease here. `run`, which gives
+    `on_change`, competes for it in the background.
+    """
     with ExitStack() as stack:
         stack.callback(source.close)
         stack.callback(target.close)
@@ -87,25 +92,11 @@ def open_reconciler(
         if writes and source.outage is None:
             source.fetch_history()
         if isinstance(target, Simulation) and source.repository:
-            if store.branch and store.pushed().commit is None:
-                saved = target.saved(source.repository.git_dir).values()
-                source.installation.known_name = find_simulated_installation(source, store.branch, saved) or ""
-            if store.pushed().commit or source.installation.known_name:
-                target.resume(source.repository.git_dir)
+            _resume_simulation(source, store, target, source.repository.git_dir)
             if writes:
                 stack.callback(target.save, source.repository.git_dir)
         target.advance()
-        if store.branch and store.pushed().commit is None and not target.simulated:
-            try:
-                source.installation.known_name = (
-                    find_installation(source, store.branch, target, accept_loss=accept_loss) or ""
-                )
-            except CannotTellYet:
-                # A plan records nothing, and shows the cause better than this error does.
-                if writes:
-                    raise
-        owner, leadership = source.identity(store.records().summary).installation, None
-        source.installation.known_name = owner
+        owner, leadership = _installation_name(source, store, target, writes=writes, accept_loss=accept_loss), None
         if writes and lease_duration and not target.simulated:
             leadership = Leadership(target.home(), owner, lease_duration, on_change)
             stack.callback(leadership.close)
@@ -117,6 +108,28 @@ def open_reconciler(
                 store = open_ledger(source, tolerant=True) if source.outage is None else store
         if writes and store.branch and not target.simulated:
             store.place = source.installation.place(store.branch)
-        fleet = target.fleet(owner, on_change, leadership)
-        stack.callback(fleet.close)
+        fleet = stack.enter_context(closing(target.fleet(owner, on_change, leadership)))
         yield Reconciler(source, store, fleet, target.clock, leadership)
+
+
+def _resume_simulation(source: Source, store: RecordStore, simulation: Simulation, git_dir: Path) -> None:
+    """Go on with the saved simulation, unless its status branch was deleted in order to start afresh."""
+    if store.branch and store.pushed().commit is None:
+        saved = simulation.saved(git_dir).values()
+        source.installation.known_name = find_simulated_installation(source, store.branch, saved) or ""
+    if store.pushed().commit or source.installation.known_name:
+        simulation.resume(git_dir)
+
+
+def _installation_name(source: Source, store: RecordStore, target: Target, *, writes: bool, accept_loss: bool) -> str:
+    """The name that the installation's workloads carry. With no records to tell it, the clusters are asked."""
+    installation = source.installation
+    if store.branch and store.pushed().commit is None and not target.simulated:
+        try:
+            installation.known_name = find_installation(source, store.branch, target, accept_loss=accept_loss) or ""
+        except CannotTellYet:
+            # A plan records nothing, and shows the cause better than this error does.
+            if writes:
+                raise
+    installation.known_name = source.identity(store.records().summary).installation
+    return installation.known_name

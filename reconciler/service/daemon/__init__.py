@@ -1,1 +1,1 @@
-"""`run`: the process, its threads, and what it tells of itself."""
+"""The process of `reconciler run`: its life cycle, its threads, and its HTTP server."""

@@ -1,4 +1,4 @@
-"""The life of the `run` process. It outlasts the loop at both ends, so probes are answered while there is none."""
+"""The life cycle of the `run` process: wait for Git and the cluster, run the loop, and stop on a signal."""
 
 import logging
 import threading
@@ -11,11 +11,11 @@ from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import LEASE, dig
 from reconciler.reports.text import SIMULATED
 from reconciler.service.daemon.loop import Loop
-from reconciler.service.daemon.metrics import Metrics
 from reconciler.service.daemon.workers import FIRST_RETRY, LAST_RETRY, Workers
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.installation import NoClusterAnswers
 from reconciler.service.specs.source import Source
+from reconciler.service.subscribers.metrics import Metrics
 from reconciler.service.target import Target
 from reconciler.service.wiring import open_reconciler
 
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class Options(NamedTuple):
+    """The flags of `run`, with durations in seconds."""
+
     repo: str
     ref: str | None
     interval: int
@@ -31,10 +33,12 @@ class Options(NamedTuple):
 
 
 class Daemon:
+    """The `run` process. It exists before and after its loop, so that probes are answered while there is none."""
+
     def __init__(self, options: Options, open_target: Callable[[], Target]) -> None:
         self._options, self._open_target = options, open_target
         self._workers = Workers()
-        self._metrics = Metrics(self._workers)
+        self._metrics = Metrics(self._workers.errors)
         self._loop: Loop | None = None
         self._source: Source | None = None
 
@@ -42,75 +46,78 @@ class Daemon:
         """Serve probes, metrics and the webhook at HOST:PORT. Only then is the HTTP library worth its import time."""
         from reconciler.service.daemon.endpoints import Endpoints, listening
 
-        endpoints = Endpoints(self._workers.trouble, self._unready, self._metrics.text, self._wake, secret)
+        endpoints = Endpoints(self._workers.trouble, self._unready, self._metrics.text, self._on_delivery, secret)
         return listening(address, endpoints)
 
     def stop(self) -> None:
+        """Make `run` return after the present pass and a last push. Any thread may call this."""
         self._workers.stop()
         self._stop_fetching()
 
     def run(self) -> None:
-        """Waits for what does not answer. A mistake that waiting would not mend is raised."""
-        pause, said = FIRST_RETRY, ""
+        """Run the loop until `stop`. It waits for an unreachable Git host or cluster, and raises any other error."""
+        pause, last_error = FIRST_RETRY, ""
         while not self._workers.stopping.is_set():
             with ExitStack() as stack:
                 try:
                     self._loop = self._open(stack)
                 except Unreachable as error:
                     if isinstance(error, NoClusterAnswers):
-                        self._metrics.unseen()
-                    if str(error) != said and not self._workers.stopping.is_set():
+                        self._metrics.set_unreachable()
+                    if str(error) != last_error and not self._workers.stopping.is_set():
                         log.error("Cannot start yet, and keeps trying: %s", error)
-                    said = str(error)
+                    last_error = str(error)
                 else:
                     self._loop.run()
             self._workers.stopping.wait(pause)
             pause = min(2 * pause, LAST_RETRY)
 
     def _open(self, stack: ExitStack) -> Loop:
-        options, changed = self._options, threading.Event()
+        """Open the repository, the records and the cluster, and leave it to the stack to close them."""
+        options, pass_due = self._options, threading.Event()
         target = self._open_target()
         try:
-            source = Source(options.repo, options.ref, commits_only=True)
+            self._source = source = Source(options.repo, options.ref, commits_only=True)
         except BaseException:
             target.close()
             raise
-        self._source = source
         if source.repository:
             source.repository.clone.git.on_progress.append(self._workers.note_transfer)
         if self._workers.stopping.is_set():
             self._stop_fetching()
         duration = None if options.observe else options.lease_duration
         reconciler = stack.enter_context(
-            open_reconciler(source, target, writes=True, on_change=changed.set, lease_duration=duration)
+            open_reconciler(source, target, writes=True, on_change=pass_due.set, lease_duration=duration)
         )
         reconciler.observing = options.observe
         name = source.repository.name if source.repository else options.repo
         doing = "Observing only, so no job is started or stopped" if options.observe else "Reconciling"
-        log.info("%s: %s %s", doing, name, SIMULATED * target.simulated)
-        if options.observe and (leader := _leader(reconciler, target)):
+        log.info("%s: %s %s", doing, name, SIMULATED if target.simulated else "")
+        leader = _lease_holder(reconciler, target) if options.observe else ""
+        if leader:
             log.warning("%s holds the lease. While both run, each rewrites the other's status: end one", leader)
-        return Loop(reconciler, source, target, changed, options.interval, self._workers, self._metrics)
+        return Loop(reconciler, source, target, pass_due, options.interval, self._workers, self._metrics)
 
     def _stop_fetching(self) -> None:
-        """A fetch that moves has no time limit, and the last push would have to wait for it."""
+        """Cancel any fetch. One that makes progress has no time limit, and the last push would have to wait for it."""
         if self._source and self._source.repository:
             self._source.repository.clone.git.stop_fetching()
 
     def _unready(self) -> str:
+        """Why the process is not ready, or nothing if it is."""
         if self._workers.stopping.is_set():
             return "stopping"
         if self._loop is None:
             return "waiting for Git or the cluster"
         return "" if self._loop.ready else "no pass has been made, and no other leader seen"
 
-    def _wake(self) -> None:
+    def _on_delivery(self) -> None:
         if self._loop:
-            self._loop.fetch_soon()
+            self._loop.on_delivery()
 
 
-def _leader(reconciler: Reconciler, target: Target) -> str:
-    """An observer needs no right to read the lease, nor a default context."""
+def _lease_holder(reconciler: Reconciler, target: Target) -> str:
+    """Who holds the lease, if that can be read. An observer needs no right to read it, nor a default context."""
     owner = reconciler.source.identity(reconciler.store.records().summary).installation
     try:
         return dig(target.home().get(own_ref(LEASE, owner)), "spec", "holderIdentity") or ""

@@ -1,80 +1,76 @@
-"""`run`: passes whenever the cluster, the specs or the clock call for one.
+"""The loop of `run`: a pass whenever the cluster, the specs or the clock call for one.
 
-Fetching and publishing have threads of their own, so that admission goes on while Git hangs.
+Fetching the specs and publishing the records have threads of their own, so that admission goes on while Git hangs.
 """
 
 import logging
+import math
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 
-from reconciler.cluster.execute.events import Events
 from reconciler.cluster.execute.executor import Outdated
 from reconciler.cluster.leader.lease import Lease
 from reconciler.model.errors import Unreachable
 from reconciler.model.snapshot import OFFLINE
-from reconciler.service.daemon.metrics import Metrics
-from reconciler.service.daemon.pace import Pace
-from reconciler.service.daemon.pass_log import PassLog
 from reconciler.service.daemon.workers import FIRST_RETRY, LAST_RETRY, Workers
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.specs.source import Source
+from reconciler.service.subscribers.metrics import Metrics
+from reconciler.service.subscribers.registry import Subscribers
 from reconciler.service.target import Target
 
 log = logging.getLogger(__name__)
 
 BATCH_SECONDS = 1.0
 """How long changes are gathered before they are pushed as one commit."""
+PUSH_GAP, PUSH_BURST = 10.0, 30
+"""The seconds between pushes while the cluster stays busy, and how many may go at once after a quiet spell."""
 SNAPSHOT_SECONDS = 300
-"""Others' pods come and go all day. That alone makes a commit no more often than this."""
-_OUTAGE_RETRY = 2.0
+"""The least time between commits that only change the snapshot, since others' pods come and go all day."""
 HEARTBEAT = 60.0
 """An idle loop still makes a pass this often, so that the age of its snapshot tells of trouble."""
+_OUTAGE_RETRY = 2.0
 _WEBHOOK_GAP = 1.0
 """However many deliveries arrive, they cause at most one fetch in this many seconds."""
 
 
 class Loop:
+    """The work of `run`'s threads. `_pass`, `_fetch` and `_publish` each do one round, and return the next pause."""
+
     def __init__(
         self,
         reconciler: Reconciler,
         source: Source,
         target: Target,
-        changed: threading.Event,
+        pass_due: threading.Event,
         interval: float,
         workers: Workers,
         metrics: Metrics,
     ) -> None:
-        """`changed` is set by the cluster's watches."""
+        """The cluster's watches set `pass_due`. `interval` is the seconds between polls of the remote."""
         self._reconciler, self._source, self._target, self._interval = reconciler, source, target, interval
-        self._pass_due, self._fetch_due, self._publish_due = changed, threading.Event(), threading.Event()
+        self._pass_due, self._fetch_due, self._publish_due = pass_due, threading.Event(), threading.Event()
         source.missing_commits.on_wanted = self._fetch_due.set
-        self._workers, self._metrics, self._log = workers, metrics, PassLog()
-        self._events = Events(lambda result: metrics.events.labels(result).inc())
-        metrics.deferred_events.set_function(lambda: len(self._events))
-        self._synced, self._pace = time.monotonic(), Pace()
-        self._led, self._term = False, 0
-        self._delivered, self._delivered_at = False, -_WEBHOOK_GAP
+        self._workers, self._metrics = workers, metrics
+        self._subscribers = Subscribers(reconciler, metrics, simulated=target.simulated)
+        self._push_limit = PushRateLimit()
+        self._synced_at = time.monotonic()
+        """When the status branch was last fetched. Minus infinity asks for a fetch before the next push."""
+        self._was_leading, self._term = False, 0
+        self._delivery_waits, self._delivered_at = False, -math.inf
         self.ready = False
         """Whether it has made a pass, or seen that another process leads."""
 
-    def fetch_soon(self) -> None:
-        """At once, unless a delivery caused a fetch a moment ago: then with the next tick."""
-        if time.monotonic() - self._delivered_at < _WEBHOOK_GAP:
-            self._delivered = True
-        else:
-            self._delivered_at = time.monotonic()
-            self._fetch_due.set()
-
     def run(self) -> None:
-        """Returns when the workers stop, with the records pushed if Git answers. Raises whatever ends a thread."""
-        workers, source = self._workers, self._source
+        """Run until the workers stop, and then push the records if Git answers. Raises whatever ends a thread."""
+        workers, source, watcher = self._workers, self._source, None
         publisher = workers.spawn(workers.repeat, "publish", self._publish, self._publish_due)
         workers.spawn(workers.repeat, "fetch", self._fetch, self._fetch_due)
-        workers.spawn(workers.repeat, "events", self._events.send, threading.Event())
+        workers.spawn(workers.repeat, "events", self._subscribers.events.send, threading.Event())
         workers.spawn(self._tick)
-        watcher = source.path and source.repository and workers.spawn(self._watch_refs, source.repository.git_dir)
+        if source.path and source.repository:
+            watcher = workers.spawn(self._watch_refs, source.repository.git_dir)
         try:
             workers.repeat("pass", self._pass, self._pass_due)
         finally:
@@ -88,115 +84,136 @@ class Loop:
         if self._reconciler.leads():
             workers.attempt("publish", self._reconciler.publish)
 
-    def _tick(self) -> None:
-        leadership = self._reconciler.leadership
-        while not self._workers.stopping.wait(_WEBHOOK_GAP):
-            if leadership and not leadership.lease.is_kept() and not self._workers.stopping.is_set():
-                raise RuntimeError("the thread that keeps the lease has ended")
-            if leadership and not self.ready and leadership.lease.holder not in ("", leadership.lease.identity):
-                log.info("Standing by: %s leads", leadership.lease.holder)
-                self.ready = True
-            if self._delivered:
-                self._delivered, self._delivered_at = False, time.monotonic()
-                self._fetch_due.set()
+    def on_delivery(self) -> None:
+        """Have the specs fetched for a webhook: at once, or with the next tick if one caused a fetch a moment ago."""
+        now = time.monotonic()
+        self._delivery_waits = now - self._delivered_at < _WEBHOOK_GAP
+        if not self._delivery_waits:
+            self._delivered_at = now
+            self._fetch_due.set()
 
     def _pass(self) -> float:
+        """Make a pass if this process leads, and tell the subscribers once the records' lock is free again."""
         reconciler = self._reconciler
-        leads = reconciler.leadership is None or self._in_office(reconciler.leadership.lease)
-        self._metrics.lead(leads)
+        leads = reconciler.leads()
+        if reconciler.leadership:
+            self._follow_lease(reconciler.leadership.lease, leads=leads)
+        self._metrics.set_leading(leads)
         if not leads:
             return self._interval
         self._target.advance()
-        done = self._reconcile()
-        self._publish_due.set()
-        fleet, failures = reconciler.fleet, done.applied.failures
-        if not self._target.simulated:
-            self._events.note(done.applied.done, fleet.snapshot().workloads, fleet.clusters(), reconciler.clock())
-        self._log.write(done._replace(plan=replace(done.plan, jobs={})) if reconciler.observing else done)
-        pauses = [at - time.time() for at in (done.plan.wake_at, self._target.next_event()) if at is not None]
-        pauses += [_OUTAGE_RETRY] * any(each.why != OFFLINE for each in fleet.snapshot().outages.values())
-        pauses += [FIRST_RETRY] * any(isinstance(failure, Outdated) for failure in failures.values())
-        pauses += [LAST_RETRY] * bool(failures)
-        pauses += [] if (retry := fleet.next_retry()) is None else [retry]
-        return max(0.0, min([HEARTBEAT, *pauses]))
-
-    def _reconcile(self) -> Pass:
-        reconciler = self._reconciler
-        began, before = time.monotonic(), reconciler.fleet.snapshot()
+        began, last_snapshot = time.monotonic(), reconciler.fleet.snapshot()
         try:
-            done = reconciler.reconcile()
+            result = reconciler.reconcile()
         except Unreachable:
-            if reconciler.fleet.snapshot() is before and not before.identities.keys() - {""}:
-                self._metrics.unseen()
+            # With no new snapshot and no named cluster, it was the only cluster that failed, and not Git.
+            if reconciler.fleet.snapshot() is last_snapshot and not last_snapshot.identities.keys() - {""}:
+                self._metrics.set_unreachable()
             raise
-        self._metrics.passed(done, reconciler.store.records(), reconciler.fleet.snapshot(), time.monotonic() - began)
+        self._publish_due.set()
+        self._subscribers.notify(result, time.monotonic() - began)
         self.ready = True
-        return done
+        return self._pause_after(result)
 
-    def _in_office(self, lease: Lease) -> bool:
-        """A new leader fetches first: the last one may have acted on a commit that this one has not seen."""
-        if (leads := lease.is_held()) != self._led:
+    def _follow_lease(self, lease: Lease, *, leads: bool) -> None:
+        """Log a change of leadership, and treat the specs as stale after an election until they are fetched again.
+
+        The last leader may have acted on a commit that this process has not seen.
+        """
+        if leads != self._was_leading:
             log.info("Leading" if leads else f"Standing by: {lease.holder or lease.trouble or 'the lease has run out'}")
-        self._led = leads
+        self._was_leading = leads
         if leads and self._term != lease.term:
-            self._term = lease.term
+            self._term, self._synced_at = lease.term, -math.inf
             self._source.outage = Unreachable("the specs have not been fetched since this process took the lease")
-            self._synced = -self._interval
             self._fetch_due.set()
-        return leads
+
+    def _pause_after(self, result: Pass) -> float:
+        """The seconds until the next pass, unless something wakes the loop sooner."""
+        pauses = [HEARTBEAT, self._reconciler.fleet.next_retry()]
+        pauses += [at - time.time() for at in (result.plan.wake_at, self._target.next_event()) if at is not None]
+        pauses += [_OUTAGE_RETRY for outage in result.snapshot.outages.values() if outage.why != OFFLINE]
+        pauses += [FIRST_RETRY if isinstance(why, Outdated) else LAST_RETRY for why in result.applied.failures.values()]
+        return max(0.0, min(pause for pause in pauses if pause is not None))
 
     def _fetch(self) -> float:
-        reconciler = self._reconciler
-        outage, fetched = self._source.outage, False
+        """Fetch the specs, and any earlier commits that a pass found missing. Ask for a pass if anything came."""
+        source = self._source
+        outage, fetched = source.outage, False
         try:
-            self._source.fetch()
+            source.fetch()
             fetched = True
             self._metrics.succeeded("fetch")
         finally:
             # A local commit counts even while the remote is down.
-            with reconciler.store.lock:
-                changed = self._source.refresh()
-                branch = self._source.status_branch(simulated=self._target.simulated) if changed else None
-            if branch and reconciler.store.branch and branch.name != reconciler.store.branch.name:
-                reconciler.store.move_to(
-                    branch, "" if self._target.simulated else self._source.installation.place(branch)
-                )
-                self._synced = -self._interval
-            if fetched and outage and outage is self._source.outage:
-                self._source.outage, changed = None, True
+            changed = self._refresh_specs()
+            # An outage that was set during this fetch, by an election, needs a fetch of its own.
+            if fetched and outage and outage is source.outage:
+                source.outage, changed = None, True
             if changed:
                 self._pass_due.set()
-        if self._source.missing_commits.fetch_wanted():
-            with reconciler.store.lock:
-                self._source.forget_results()
+        if source.missing_commits.fetch_wanted():
+            with self._reconciler.store.lock:
+                source.forget_results()
             self._pass_due.set()
         return self._interval
+
+    def _refresh_specs(self) -> bool:
+        """Move to the newest commit in the clone, and to the status branch that it names. True if it is a new one."""
+        source, store, simulated = self._source, self._reconciler.store, self._target.simulated
+        with store.lock:
+            changed = source.refresh()
+            branch = source.status_branch(simulated=simulated) if changed else None
+        if branch and store.branch and branch.name != store.branch.name:
+            store.move_to(branch, "" if simulated else source.installation.place(branch))
+            self._synced_at = -math.inf
+        return changed
 
     def _publish(self) -> float:
-        reconciler = self._reconciler
-        if self._workers.stopping.wait(max(BATCH_SECONDS, self._pace.delay(time.monotonic()))):
+        """Gather changes for a moment, fetch the status branch if that is due, and push if this process leads."""
+        reconciler, store = self._reconciler, self._reconciler.store
+        if self._workers.stopping.wait(max(BATCH_SECONDS, self._push_limit.delay(time.monotonic()))):
             return 0
         self._publish_due.clear()
-        generation = reconciler.store.generation
-        if time.monotonic() - self._synced >= self._interval:
+        generation = store.generation
+        if time.monotonic() - self._synced_at >= self._interval:
             reconciler.sync()
-            self._synced = time.monotonic()
-        if (reconciler.leads() and self._push()) or generation != reconciler.store.generation:
-            self._pass_due.set()
-        if generation == reconciler.store.generation:
+            self._synced_at = time.monotonic()
+        if reconciler.leads():
+            self._push()
+        if generation == store.generation:
             self._metrics.succeeded("push")
+        else:
+            # Another process's records have replaced ours, so the changes have to be worked out again.
+            self._pass_due.set()
         return self._interval
 
-    def _push(self) -> bool:
+    def _push(self) -> None:
+        """Publish the records. A commit counts against the rate limit even if a later part of publishing fails."""
         store = self._reconciler.store
         before = store.pushed().commit
         try:
-            return self._reconciler.publish(SNAPSHOT_SECONDS)
+            if self._reconciler.publish(SNAPSHOT_SECONDS):
+                self._pass_due.set()
         finally:
             if store.pushed().commit != before:
-                self._pace.count(time.monotonic())
+                self._push_limit.count(time.monotonic())
+
+    def _tick(self) -> None:
+        """Each second, check the lease's thread, notice another leader, and fetch for a delivery that was put off."""
+        lease = self._reconciler.leadership.lease if self._reconciler.leadership else None
+        while not self._workers.stopping.wait(_WEBHOOK_GAP):
+            if lease and not lease.is_kept() and not self._workers.stopping.is_set():
+                raise RuntimeError("the thread that keeps the lease has ended")
+            if lease and not self.ready and lease.holder not in ("", lease.identity):
+                log.info("Standing by: %s leads", lease.holder)
+                self.ready = True
+            if self._delivery_waits:
+                self._delivery_waits, self._delivered_at = False, time.monotonic()
+                self._fetch_due.set()
 
     def _watch_refs(self, git_dir: Path) -> None:
+        """Ask for a fetch whenever a ref of a local repository changes, so that a commit is applied at once."""
         from watchfiles import watch
 
         def is_ref(_: object, path: str) -> bool:
@@ -215,3 +232,22 @@ class Loop:
             # The first batch stands for any commit made between the first fetch and the start of the watch.
             if changes or number == 0:
                 self._fetch_due.set()
+
+
+class PushRateLimit:
+    """A token bucket for pushes. GitHub asks for at most six a minute, and may throttle beyond that.
+
+    The burst means that only a cluster that stays busy has to wait.
+    """
+
+    def __init__(self) -> None:
+        self._full_at = -math.inf
+        """When a whole burst is allowed again."""
+
+    def delay(self, now: float) -> float:
+        """The seconds until the next push is allowed."""
+        return max(0.0, self._full_at - (PUSH_BURST - 1) * PUSH_GAP - now)
+
+    def count(self, now: float) -> None:
+        """Note that a push was made."""
+        self._full_at = max(self._full_at, now) + PUSH_GAP

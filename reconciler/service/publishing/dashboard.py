@@ -1,10 +1,13 @@
-"""The dashboard's files for one status commit.
+"""The dashboard's files for one status commit, and the state that one commit hands on to the next.
 
-This runs beside admission and shares the interpreter with it. So a commit costs one walk over the live records, and
-the scheduler is asked again only for a small repository or after a pause that grows with its size.
+This runs beside admission and shares the interpreter with it. So a commit costs one walk over the live records: recent
+outcomes and use over time are carried forward, and no finished record is read for them. The scheduler is asked for new
+estimates only for a small repository, or after a pause that grows with its size.
 """
 
 import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,44 +18,56 @@ from reconciler.analysis.forecast import next_starts
 from reconciler.git.status.branch import StatusBranch, Stored
 from reconciler.git.status.layout import DASHBOARD_MEMORY, finished_path, live_path
 from reconciler.model.phases import Action, Phase
-from reconciler.model.records import Changes, Record, Records
+from reconciler.model.quantities import is_accelerator
+from reconciler.model.records import Attempt, Changes, Record, Records
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
 from reconciler.model.stored import dump, load
-from reconciler.model.times import MINUTE
-from reconciler.model.views.dashboard import DashboardState, Prospect
+from reconciler.model.times import DAY, MINUTE
+from reconciler.model.transitions import Change, transitions
+from reconciler.model.views.dashboard import DashboardState, Ending, Prospect, Sample
 from reconciler.planning.decide import Decision, decide
 from reconciler.reports.dashboard.pages import FRONT_PAGE, MAX_LINES, NOT_DRAWN, Dashboard, queue_page
 from reconciler.reports.status.records import open_attempts
-from reconciler.service.publishing.dashboard_state import with_endings, with_sample
 
 log = logging.getLogger(__name__)
 
-SMALL = 200
+SMALL_REPOSITORY = 200
 """With up to this many declared jobs, every commit has fresh estimates."""
 JOBS_PER_SECOND_OF_PAUSE = 100
 MAX_WORK = 10_000
-"""Jobs considered, summed over the passes that look ahead."""
-MAX_PROSPECTS = 500
-MAX_AWAITED = 10
+"""How many jobs the forecast may consider, summed over the passes with which it looks ahead."""
+MAX_ESTIMATES, MAX_AWAITED = 500, 10
+MAX_ENDINGS, MAX_ENDINGS_PER_QUEUE = 200, 20
+MAX_SAMPLES, MAX_QUEUES_PER_SAMPLE, SPAN = 120, 24, 7 * DAY
+
+
+class PassInputs(NamedTuple):
+    """What a pass decided from. It is redacted and serialised only when it is pushed, which no admission waits for."""
+
+    specs: Specs
+    snapshot: Snapshot
+    now: int
 
 
 class Commit(NamedTuple):
+    """A status commit that is about to be made on top of `base`."""
+
     base: Stored
     changes: Changes
     records: Records
-    """As the commit leaves them."""
-    observed: tuple[Specs, Snapshot, int] | None
-    """What the last pass saw, and when."""
+    """The records as the commit leaves them."""
+    inputs: PassInputs | None
+    """Those of the last pass, if there has been one on these records."""
     now: int
     continuous: bool
     """Whether more commits may follow at any moment."""
 
 
 def dashboard_files(branch: StatusBranch, commit: Commit) -> dict[str, bytes | None]:
-    """Never raises: the records must be pushed whatever becomes of their picture."""
+    """The dashboard's files by path, with None for one to delete. It never raises, so the records are always pushed."""
     removed = dict.fromkeys(queue_page(name) for name, queue in commit.changes.queues.items() if queue is None)
-    # Damage may show only in the drawing, so any failure is worth a try with nothing remembered.
+    # Damage may show only in the drawing, so any failure is worth a try from an empty state.
     with suppress(Exception):
         if commit.base.commit and (content := branch.file(commit.base.commit, DASHBOARD_MEMORY)):
             return {**removed, **_files(load(DashboardState, orjson.loads(content)), commit)}
@@ -64,32 +79,35 @@ def dashboard_files(branch: StatusBranch, commit: Commit) -> dict[str, bytes | N
         return {**removed, FRONT_PAGE: NOT_DRAWN.encode()}
 
 
-def _files(memory: DashboardState, commit: Commit) -> dict[str, bytes]:
+def _files(state: DashboardState, commit: Commit) -> dict[str, bytes]:
+    """The pages, and the file with the state that they were drawn from."""
     records, now = commit.records, commit.now
-    memory = replace(
-        _estimated(memory, commit),
-        endings=with_endings(memory.endings, commit.base.records, commit.changes, now),
-        samples=with_sample(memory.samples, open_attempts(records), now),
+    state = replace(
+        _with_estimates(state, commit),
+        endings=_with_endings(state.endings, commit),
+        samples=with_sample(state.samples, open_attempts(records), now),
     )
-    dashboard = Dashboard(records, memory, now, lambda job: (live_path if job in records.live else finished_path)(job))
+    dashboard = Dashboard(records, state, now, lambda job: (live_path if job in records.live else finished_path)(job))
     pages = {path: text.encode(errors="replace") for path, text in dashboard.files().items()}
-    return pages | {DASHBOARD_MEMORY: orjson.dumps(dump(memory))}
+    return pages | {DASHBOARD_MEMORY: orjson.dumps(dump(state))}
 
 
-def _estimated(memory: DashboardState, commit: Commit) -> DashboardState:
+def _with_estimates(state: DashboardState, commit: Commit) -> DashboardState:
+    """The state with new estimates for the waiting jobs, unless its own are recent enough."""
     if not any(job.phase is Phase.QUEUED for job in commit.records.live.values()):
-        return replace(memory, prospects={})
-    if commit.observed is None:
-        return memory
-    specs, snapshot, at = commit.observed
-    pause = max(MINUTE, len(specs.jobs) // JOBS_PER_SECOND_OF_PAUSE) * (commit.continuous and len(specs.jobs) > SMALL)
-    if memory.estimated_at is not None and 0 <= at - memory.estimated_at < pause:
-        return memory
-    return replace(memory, prospects=_prospects(decide(specs, snapshot, commit.records, at)), estimated_at=at)
+        return replace(state, prospects={})
+    if commit.inputs is None:
+        return state
+    specs, snapshot, at = commit.inputs
+    pause = max(MINUTE, len(specs.jobs) // JOBS_PER_SECOND_OF_PAUSE)
+    is_recent = state.estimated_at is not None and 0 <= at - state.estimated_at < pause
+    if is_recent and commit.continuous and len(specs.jobs) > SMALL_REPOSITORY:
+        return state
+    return replace(state, prospects=_estimates(decide(specs, snapshot, commit.records, at)), estimated_at=at)
 
 
-def _prospects(decision: Decision) -> dict[str, Prospect]:
-    """Of the jobs that a page can list, with one trial to a matrix.
+def _estimates(decision: Decision) -> dict[str, Prospect]:
+    """What the scheduler says of each waiting job that a page can list, with one trial to a matrix.
 
     First come those whose reservations have no known time, then the next to start, then the oldest.
     """
@@ -97,18 +115,79 @@ def _prospects(decision: Decision) -> dict[str, Prospect]:
     waiting = [job for job in live.values() if job.phase is Phase.QUEUED and job.id in rows]
     starts = next_starts(decision, {job.id for job in waiting}, MAX_WORK)
     awaited = decision.schedule.awaited_jobs()
-    prospects: dict[str, Prospect] = {}
-    lines: dict[str, set[str]] = {}
+    estimates: dict[str, Prospect] = {}
+    listed_by_queue: dict[str, set[str]] = {}
 
     def order(job: Record) -> tuple[bool, bool, int, int, str]:
         return job.id not in awaited, job.id not in starts, starts.get(job.id, 0), job.first_seen, job.id
 
     for job in sorted(waiting, key=order):
-        listed, row = lines.setdefault(job.queue, set()), rows[job.id]
+        listed, row = listed_by_queue.setdefault(job.queue, set()), rows[job.id]
         if len(listed) < MAX_LINES and (job.parent or job.id) not in listed:
             listed.add(job.parent or job.id)
             message, others = row.message if row.action is Action.WAIT else "", awaited.get(job.id, ())
-            prospects[job.id] = Prospect(job.reason, message, starts.get(job.id), others[:MAX_AWAITED], len(others))
-            if len(prospects) == MAX_PROSPECTS:
+            estimates[job.id] = Prospect(job.reason, message, starts.get(job.id), others[:MAX_AWAITED], len(others))
+            if len(estimates) == MAX_ESTIMATES:
                 break
-    return prospects
+    return estimates
+
+
+def _with_endings(endings: Iterable[Ending], commit: Commit) -> tuple[Ending, ...]:
+    """The recent outcomes with those of this commit in front. A matrix's trials that ended alike count as one."""
+    new = [
+        _ending(transition.record, commit.now)
+        for job_id, record in commit.changes.jobs.items()
+        for transition in transitions(commit.base.records.find(job_id), record)
+        if transition.change is Change.FINISHED
+    ]
+    folded: dict[object, Ending] = {}
+    for each in (*sorted(new, key=lambda ending: (-ending.at, ending.id)), *endings):
+        key = (each.parent, each.queue, each.phase) if each.parent else each
+        folded[key] = replace(folded[key], count=folded[key].count + each.count) if key in folded else each
+    kept, seen = [], Counter[str]()
+    for each in folded.values():
+        seen[each.queue] += 1
+        if seen[each.queue] <= MAX_ENDINGS_PER_QUEUE:
+            kept.append(each)
+    return tuple(kept[:MAX_ENDINGS])
+
+
+def with_sample(samples: Sequence[Sample], running: Iterable[Attempt], now: int) -> tuple[Sample, ...]:
+    """The series of use over time, with a sample for now. Samples that lie close are merged to keep it short."""
+    accelerators, cpu = Counter[str](), Counter[str]()
+    for attempt in running:
+        accelerators[attempt.queue] += sum(n for name, n in attempt.requests.items() if is_accelerator(name))
+        cpu[attempt.queue] += attempt.requests.get("cpu", 0)
+    new, kept = Sample(now, _largest(accelerators), _largest(cpu)), [each for each in samples if each.at < now]
+    if not kept or replace(kept[-1], at=now) != new:
+        kept.append(new)
+    while len(kept) > 1 and kept[1].at <= now - SPAN:
+        del kept[0]
+    kept[0] = replace(kept[0], at=max(kept[0].at, now - SPAN))
+    while len(kept) > MAX_SAMPLES:
+        index = min(range(len(kept) - 2), key=lambda i: kept[i + 2].at - kept[i].at)
+        kept[index : index + 2] = [_mean(kept[index], kept[index + 1], kept[index + 2].at)]
+    return tuple(kept)
+
+
+def _ending(job: Record, now: int) -> Ending:
+    end = job.attempts[-1].end if job.attempts and job.attempts[-1].run == job.run else None
+    return Ending(job.id, job.queue, job.phase, end or now, job.reason, job.log_url, job.parent)
+
+
+def _mean(first: Sample, second: Sample, end: int) -> Sample:
+    """One sample for the time from `first` until `end`, with the same area as the two."""
+    share = (second.at - first.at) / (end - first.at)
+
+    def mix(a: Mapping[str, int], b: Mapping[str, int]) -> dict[str, int]:
+        return _largest({name: round(a.get(name, 0) * share + b.get(name, 0) * (1 - share)) for name in {*a, *b}})
+
+    return Sample(first.at, mix(first.accelerators, second.accelerators), mix(first.cpu, second.cpu))
+
+
+def _largest(amounts: Mapping[str, int]) -> dict[str, int]:
+    """The amounts of the largest queues, with the others summed under the empty name."""
+    names = sorted((name for name in amounts if name and amounts[name]), key=lambda name: (-amounts[name], name))
+    kept = {name: amounts[name] for name in sorted(names[:MAX_QUEUES_PER_SAMPLE])}
+    rest = sum(amounts.values()) - sum(kept.values())
+    return kept | ({"": rest} if rest else {})

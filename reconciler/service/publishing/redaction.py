@@ -1,7 +1,7 @@
-"""A snapshot, cut down to what may be stored and is worth a commit.
+"""Cuts a snapshot down to what may be stored on the status branch and is worth a commit.
 
-Env values, arguments and the names of others' pods never enter a snapshot. What goes here is the names of others'
-workloads, and all that changes while nothing happens. `service/offline.py` puts back what a plan needs.
+Env values, arguments and the names of others' pods never enter a snapshot. This also removes the names of others'
+workloads, and all that changes while nothing happens. `commands/offline.py` puts back what a plan needs.
 """
 
 from dataclasses import replace
@@ -18,19 +18,21 @@ from reconciler.planning.unqueued import own_submissions
 
 
 def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
-    """`records` are as the pass over this snapshot left them."""
+    """The snapshot as it is stored. `records` are as the pass over this snapshot left them."""
     workloads = {
-        job_id: _steady(workload)
+        job_id: _stable(workload)
         for job_id, workload in snapshot.workloads.items()
         if not (is_over(workload) and is_recorded(records.find(job_id), workload))
     }
-    needed = (
-        v.full_name(specs.queues[v.queue].cluster, job.namespace) for job in specs.jobs.values() for v in job.renderings
+    our_names = (
+        rendered.full_name(specs.queues[rendered.queue].cluster, job.namespace)
+        for job in specs.jobs.values()
+        for rendered in job.renderings
     )
-    taken = snapshot.taken and snapshot.taken.intersection(needed)
+    taken = snapshot.taken and snapshot.taken.intersection(our_names)
     # A cluster that is only slow is stored as it was last seen, or each pass that it misses would make a commit.
-    recorded = records.summary.clusters.items()
-    slow = {key: identity for key, identity in recorded if (o := snapshot.outages.get(key)) and o.busy and o.seen}
+    late = {key for key, outage in snapshot.outages.items() if outage.busy and outage.seen}
+    slow = {key: identity for key, identity in records.summary.clusters.items() if key in late}
     outages = {
         key: replace(each, why=OFFLINE if each.why == OFFLINE else "it did not answer", busy=False)
         for key, each in snapshot.outages.items()
@@ -45,13 +47,13 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
         taken=taken,
         identities=dict(sorted({**snapshot.identities, **slow}.items())),
         outages=outages,
-        fixtures=_fixtures(snapshot, specs),
+        fixtures=_managed_objects(snapshot, specs),
         refusals=_refusals(specs, records),
     )
 
 
-def _fixtures(snapshot: Snapshot, specs: Specs) -> tuple[ManagedObject, ...]:
-    """Our own fixtures, and those of others that stand in the way of a queue's back end."""
+def _managed_objects(snapshot: Snapshot, specs: Specs) -> tuple[ManagedObject, ...]:
+    """Our own managed objects, and those of others that stand in the way of a queue's back end."""
     queues = specs.queues.values()
     names = {(VOLCANO_QUEUE, queue.name) for queue in queues if queue.backend == "volcano"}
     namespaces = {(ELASTIC_QUOTA, q.cluster, q.namespace) for q in queues if q.backend == "elastic-quota"}
@@ -64,7 +66,8 @@ def _fixtures(snapshot: Snapshot, specs: Specs) -> tuple[ManagedObject, ...]:
     )
 
 
-def _steady(workload: Workload) -> Workload:
+def _stable(workload: Workload) -> Workload:
+    """The workload without the details that change while its job does not, such as resource versions."""
     # The creation time of an unanswered create is the time of the snapshot.
     created = workload.created if workload.ref.uid else 0
     ref, *unfinished = (replace(each, version="") for each in (workload.ref, *workload.unfinished))
@@ -83,7 +86,7 @@ def _steady(workload: Workload) -> Workload:
 
 
 def _refusals(specs: Specs, records: Records) -> dict[str, Refusal]:
-    """From the records, since the snapshot's own refusals lapse and come back with every try."""
+    """The refused creates as the records have them, since the snapshot's own lapse and come back with every try."""
     return {
         job_id: Refusal(Reason(record.reason), record.message, specs.jobs[job_id].renderings[0].fingerprint(), 0)
         for job_id, record in records.live.items()

@@ -1,0 +1,1 @@
+"""The records that the controller works from, and the checks that they belong to this repository and its jobs."""

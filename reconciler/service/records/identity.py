@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class Identity:
+    """Works out and checks which installation a source of specs is, so that it never takes another's records."""
+
     def __init__(self, source: "Source") -> None:
         self._source = source
         self.known_name = ""
@@ -81,6 +83,7 @@ class Identity:
         return found | {chosen} if chosen else found
 
     def lacks_first_commit(self) -> bool:
+        """Whether the clone is shallow, so that the default name cannot be worked out from it."""
         repository, revision = self._source.repository, self._source.tree().revision
         return bool(repository and revision and repository.clone.cut(revision))
 

@@ -1,4 +1,4 @@
-"""Which installation a repository is when it has no status branch: a new one, or one that has lost its records.
+"""Finds out whether a repository with no status branch is a new installation, or one that has lost its records.
 
 A new installation is named after the repository's first commit, which a rewritten history or a shallow clone does not
 have. So the clusters are asked which installations they remember, and each is compared with this repository.
@@ -8,7 +8,6 @@ import logging
 import re
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from reconciler.cluster.api import Api
@@ -36,26 +35,22 @@ class CannotTellYet(Unreachable):
 
 
 class NoClusterAnswers(CannotTellYet):
-    pass
+    """None of the repository's clusters could be asked."""
 
 
 class _SpecsHaveErrors(CannotTellYet):
+    """An error in the specs may hide a job that another installation has started."""
+
     exit_status = 1
 
 
-class _Sight(NamedTuple):
+class _Survey(NamedTuple):
+    """The installations and the namespaces that the reachable clusters have."""
+
     installations: list[Installation]
     namespaces: set[str]
-    is_whole: bool
-    """Whether the checkpoints could be listed, so that none was missed."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Doubt:
-    """An installation that may be this repository's, and the error that says so."""
-
-    name: str
-    message: str
+    is_complete: bool
+    """Whether the status anchors could be listed, so that none was missed."""
 
 
 def find_installation(source: Source, branch: StatusBranch, target: Target, *, accept_loss: bool) -> str | None:
@@ -64,43 +59,51 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
     Raises BadRecords if that cannot be told, unless the operator has said with `accept_loss` that records were lost.
     """
     specs = source.specs(Records(), generation=-1)
-    sight = _look(source, specs, target)
-    chosen, doubts = source.settings().installation, []
-    for other in sight.installations:
+    survey = _survey(source, specs, target)
+    chosen = source.settings().installation
+    for other in survey.installations:
         if other.checkpoint.place == source.installation.place(branch):
             return _adopted(source, other.name, branch.copy_of(other.checkpoint.commit or ""))
     own = chosen or _name_from_history(source)
-    if any(each.name == own for each in sight.installations):
+    if any(each.name == own for each in survey.installations):
         return own
-    for other in sight.installations:
+    # The installations that may be this repository's, each with the error that says so.
+    candidates = []
+    for other in survey.installations:
         copy = branch.copy_of(other.checkpoint.commit or "")
         shared = _shared_jobs(specs, other, copy)
         if copy and (shared or (not chosen and _is_left_behind(source, branch, other, copy))):
             return _adopted(source, other.name, copy)
         if shared:
-            doubts.append(_Doubt(other.name, _has_started_message(other, shared)))
-        elif copy is None and _could_be_ours(source, specs, other, sight):
-            doubts.append(_Doubt(other.name, _anonymous_message(other)))
-    if accept_loss and len(doubts) == 1:
-        return _adopted(source, doubts[0].name, None)
-    if doubts:
-        several = f" Several installations may be its own: name the right one as `installation` in {SETTINGS_FILE}."
-        raise BadRecords(
-            f"This repository has no branch {branch.name}, and {doubts[0].message}{several if doubts[1:] else ''}"
-        )
-    if any(_errors_could_hide(specs, other, is_named=chosen is not None) for other in sight.installations):
+            candidates.append((other.name, _has_started_message(other, shared)))
+        elif copy is None and _could_be_ours(source, specs, other, survey):
+            candidates.append((other.name, _anonymous_message(other)))
+    if not candidates:
+        _require_certainty(source, branch, specs, survey)
+        return None
+    name, why = candidates[0]
+    if len(candidates) > 1:
+        why += f" Several installations may be its own: name the right one as `installation` in {SETTINGS_FILE}."
+    elif accept_loss:
+        return _adopted(source, name, None)
+    raise BadRecords(f"This repository has no branch {branch.name}, and {why}")
+
+
+def _require_certainty(source: Source, branch: StatusBranch, specs: Specs, survey: _Survey) -> None:
+    """Raise if a repository that looks new may only look so, because its specs or its history cannot be read."""
+    chosen = source.settings().installation
+    if any(_errors_could_hide(specs, other, is_named=chosen is not None) for other in survey.installations):
         first = next((str(each) for each in specs.diagnostics if each.severity == "error"), specs.halted)
         raise _SpecsHaveErrors(
             f"This repository has no branch {branch.name}, and until its specs can be read it cannot be told from the "
             f"other installations in the cluster. Fix what `reconciler validate` shows, first of all this: {first}"
         )
-    if not sight.is_whole and not chosen and source.installation.lacks_first_commit():
+    if not survey.is_complete and not chosen and source.installation.lacks_first_commit():
         raise UsageError(
             f"This repository has no branch {branch.name}, and its clone is shallow, so it cannot be told whether its "
             "jobs have run. Use a clone with the whole history, or allow this account to list configmaps in "
             f"{SYSTEM_NAMESPACE}."
         )
-    return None
 
 
 def find_simulated_installation(source: Source, branch: StatusBranch, saved: Iterable[Api]) -> str | None:
@@ -120,41 +123,40 @@ def find_simulated_installation(source: Source, branch: StatusBranch, saved: Ite
     return None
 
 
-def _look(source: Source, specs: Specs, target: Target) -> _Sight:
-    """Every cluster of an installation has its checkpoint, so the ones that answer will do."""
-    sights, failures = [], []
-    clusters = by_key(specs.shared.clusters)
-    for key, spec in clusters.items():
+def _survey(source: Source, specs: Specs, target: Target) -> _Survey:
+    """Ask the clusters which installations they know. Each has a status anchor in all of its own, so any will do."""
+    surveys, failures = [], []
+    for key, spec in by_key(specs.shared.clusters).items():
         if spec is None or spec.state != "online":
             continue
         try:
             with closing(target.open(key, spec)) as api:
                 names = listed_names(api)
                 found = [] if names == set() else installations(api, names or source.installation.earlier_names())
-                sights.append(_Sight(found, namespaces(api) if found else set(), is_whole=names is not None))
+                surveys.append(_Survey(found, namespaces(api) if found else set(), is_complete=names is not None))
         except ReconcilerError as error:
             if key == "" and not isinstance(error, Unreachable):
                 raise
             failures.append(f"cluster {key}: {error}" if key else str(error))
-    if not sights:
+    if not surveys:
         why = "; ".join(failures) or "every Cluster is offline or has an error, which `reconciler validate` shows"
         raise NoClusterAnswers(why)
-    is_whole = all(each.is_whole for each in sights)
-    if not is_whole:
+    is_complete = all(each.is_complete for each in surveys)
+    if not is_complete:
         log.warning(
-            "This account may not list configmaps in %s, so a checkpoint that an earlier release left there can be "
-            "missed. Apply deploy/base again to allow it",
+            "This account may not list configmaps in %s, so a status anchor that an earlier release left there "
+            "can be missed. Apply deploy/base again to allow it",
             SYSTEM_NAMESPACE,
         )
-    found = [installation for each in sights for installation in each.installations]
-    return _Sight(found, {name for each in sights for name in each.namespaces}, is_whole)
+    found = [installation for each in surveys for installation in each.installations]
+    return _Survey(found, {name for each in surveys for name in each.namespaces}, is_complete)
 
 
 def _shared_jobs(specs: Specs, other: Installation, copy: Records | None) -> list[str]:
     """The ids of the declared jobs that the other installation has started.
 
     An unrelated repository may use the same names, so a job counts only if its spec is the same too. That need not
-    hold if there is a `copy` of the records, which was found in this repository, or if the checkpoint names no place.
+    hold if there is a `copy` of the records, which was found in this repository, or if the anchor names no place.
     """
     started, declared = _started_digests(other), _declared(specs)
     if copy:
@@ -192,7 +194,7 @@ def _declared(specs: Specs) -> set[str]:
 
 
 def _name_from_history(source: Source) -> str | None:
-    """None for a shallow clone that cannot be deepened."""
+    """The default name of this repository's installation, or None for a shallow clone that cannot be deepened."""
     with suppress(Unreachable):
         return source.installation.name_from_history()
     return None
@@ -207,9 +209,9 @@ def _is_left_behind(source: Source, branch: StatusBranch, other: Installation, c
     return copy.summary.folder == source.folder and other.is_anonymous and not branch.is_tip_of_another(commit)
 
 
-def _could_be_ours(source: Source, specs: Specs, other: Installation, sight: _Sight) -> bool:
+def _could_be_ours(source: Source, specs: Specs, other: Installation, survey: _Survey) -> bool:
     """Whether an anonymous installation could have run the declared jobs, which needs one of their namespaces."""
-    if not (other.is_anonymous and any(namespace_of(job_id) in sight.namespaces for job_id in specs.jobs)):
+    if not (other.is_anonymous and any(namespace_of(job_id) in survey.namespaces for job_id in specs.jobs)):
         return False
     return source.settings().installation is None or other.name == _name_from_history(source)
 
@@ -225,15 +227,15 @@ def _has_started_message(other: Installation, shared: list[str]) -> str:
 
 def _anonymous_message(other: Installation) -> str:
     return (
-        f"the cluster has the checkpoint of an installation {other.name}, which does not say whose it is. Finished "
-        f"jobs could run again, so nothing is done. If it is this repository's, {_WAYS_OUT}. If it is another "
-        "one's, run this release's `reconciler apply` on that repository first. If that one is no longer in use, "
-        f"delete the {other.checkpoint.ref}."
+        f"the cluster has the status anchor of an installation {other.name}, which does not say whose it is. "
+        f"Finished jobs could run again, so nothing is done. If it is this repository's, {_WAYS_OUT}. If it is "
+        "another one's, run this release's `reconciler apply` on that repository first. If that one is no longer in "
+        f"use, delete the {other.checkpoint.ref}."
     )
 
 
 def _adopted(source: Source, name: str, copy: Records | None) -> str:
-    """The name, once it is clear that the settings and the folder can go on with that installation."""
+    """Return the name of an existing installation, after checking that the settings and the folder fit it."""
     chosen = source.settings().installation
     if chosen not in (None, name):
         raise BadRecords(

@@ -1,4 +1,8 @@
-"""Keeps the journal of starts: it is read into each snapshot, and written before any start is sent."""
+"""Keeps the journal of starts: it is read into each snapshot, and written before any start is sent.
+
+With several clusters, a job may be sent to one that then becomes unreachable. The journal keeps that job from starting
+in another, even if this process crashes before the start is in a record.
+"""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -28,32 +32,39 @@ _EVERY_JOB = ""
 
 
 class JournalKeeper:
-    """Only the leader writes the journal, so what was last read or written stands until another process has led."""
+    """Reads and writes the journal, and caches it. Only the leader writes it, so the cache holds for a whole term."""
 
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._stored: StoredJournal | None = None
         self._failure: ReconcilerError | None = None
+        """Why the journal could not be read at the last try."""
         self._several = False
+        """Whether several clusters are declared. Only then are starts written down."""
 
     def forget(self) -> None:
+        """Drop the cached journal, because another process may have written it."""
         self._stored = None
 
     def add_to(self, snapshot: Snapshot, owner: str, clusters: Clusters, recorded: Mapping[str, str]) -> Snapshot:
-        """The snapshot, with what the journal says of the clusters that do not answer.
+        """The snapshot, with what the journal says of the clusters that are unreachable.
 
         `recorded` has the identity of each cluster that the records know, by key.
         """
         self._several = len(clusters) > 1
-        unseen = {key: identity for key, identity in recorded.items() if identity not in snapshot.identities.values()}
+        unreachable = {
+            key: identity for key, identity in recorded.items() if identity not in snapshot.identities.values()
+        }
         # The only cluster may have a context of its own, and a plan for it then has no other reason to ask the default.
-        if self._stored is None and (self._several or unseen or self._fleet.only_default_context()):
+        if self._stored is None and (self._several or unreachable or self._fleet.only_default_context()):
             self._read(owner)
         if self._stored is None and self._failure and not isinstance(self._failure, NoContext):
-            return replace(snapshot, unaccounted_clusters=(_EVERY_JOB,)) if unseen or snapshot.outages else snapshot
+            return (
+                replace(snapshot, unaccounted_clusters=(_EVERY_JOB,)) if unreachable or snapshot.outages else snapshot
+            )
         journal = self._stored.journal if self._stored else Journal()
         starts = out_of_sight(journal.starts, snapshot)
-        unaccounted = tuple(sorted(key for key, identity in unseen.items() if identity not in journal.clusters))
+        unaccounted = tuple(sorted(key for key, identity in unreachable.items() if identity not in journal.clusters))
         if not starts and not unaccounted:
             return snapshot
         return replace(snapshot, unrecorded_starts=starts, unaccounted_clusters=unaccounted)
@@ -76,7 +87,7 @@ class JournalKeeper:
         return {job_of(start): Unreachable("too many starts have yet to be pushed") for start in left_over}
 
     def drop_unreachable(self, snapshot: Snapshot, owner: str, recorded: Mapping[str, str]) -> None:
-        """Let the jobs that may have been started in a cluster that does not answer start elsewhere."""
+        """Drop the starts that were sent to unreachable clusters, so that those jobs may start elsewhere."""
         self._read(owner)
         if self._stored is None:
             raise self._failure or Unreachable("the journal of starts cannot be read")

@@ -1,6 +1,6 @@
-"""Whether the records of one folder follow the specs to another.
+"""Checks whether the records of one folder may follow the specs to another.
 
-They do if the specs have left the first folder, and no third one matches the records better. This goes by what the
+They may if the specs have left the first folder, and no third one matches the records better. This goes by what the
 folders declare and not by the history, which may have been rewritten.
 """
 
@@ -26,14 +26,14 @@ def require_moved(
     `tree_in` gives the files of any folder that exists. `holding` gives the folders with a file at one of some paths.
     """
     old, tree = records.summary.folder, tree_in(folder)
-    inside = _within(folder, old)
-    left = tree_in(old)
-    if left and inside:
-        left = _Without(left, inside)
-    here, there = _declared(tree), _declared(left)
+    inside = _prefix_within(folder, old)
+    old_tree = tree_in(old)
+    if old_tree and inside:
+        old_tree = _TreeWithout(old_tree, inside)
+    here, there = _declared(tree), _declared(old_tree)
     shared = _recorded_jobs(here, records)
     queues_here, queues_there = (specs.queues.keys() & records.queues.keys() for specs in (here, there))
-    start = f"The status branch holds the records of the folder /{old}, not of /{folder}."
+    intro = f"The status branch holds the records of the folder /{old}, not of /{folder}."
 
     if not records.live and not any(queue.has_run for queue in records.queues.values()):
         # No job waits or has run, so the records can go with whichever folder is left.
@@ -42,7 +42,7 @@ def require_moved(
         is_other = bool(here.jobs or here.frozen or queues_there or not queues_here)
     if is_other and not shared:
         raise BadRecords(
-            f"{start} No job that is declared here has a record there. If these are other specs, give them a "
+            f"{intro} No job that is declared here has a record there. If these are other specs, give them a "
             f"`statusBranch` of their own in {SETTINGS_FILE}. If they were moved here, keep one of the earlier jobs "
             "among them until they have been applied."
         )
@@ -50,19 +50,20 @@ def require_moved(
         *sorted(_recorded_jobs(there, records)),
         *(f"queue {name}" for name in sorted(queues_there - queues_here)),
     ]
-    if inside and left and tree and SETTINGS_FILE in left.files.keys() - tree.files.keys():
+    if inside and old_tree and tree and SETTINGS_FILE in old_tree.files.keys() - tree.files.keys():
         stayed.append(SETTINGS_FILE)
     if stayed:
         raise BadRecords(
-            f"{start} That folder still has {stayed[0]}. Name that folder, or move all of its specs here: the records "
+            f"{intro} That folder still has {stayed[0]}. Name that folder, or move all of its specs here: the records "
             "then follow. To keep both folders, take the jobs that have records there out of this one."
         )
     for rival in sorted(set(holding({record.file for record in shared.values()})) - {folder, old}):
-        if _likeness(_declared(tree_in(rival)), records) > _likeness(here, records):
-            raise BadRecords(f"{start} Its specs have been moved to /{rival}. Name that folder.")
+        if _similarity(_declared(tree_in(rival)), records) > _similarity(here, records):
+            raise BadRecords(f"{intro} Its specs have been moved to /{rival}. Name that folder.")
 
 
 def _declared(tree: Tree | None) -> Specs:
+    """The specs in a tree, compiled as if nothing were recorded."""
     return SpecCache().specs(tree, Records()) if tree else Specs()
 
 
@@ -75,8 +76,8 @@ def _recorded_jobs(specs: Specs, records: Records) -> dict[str, Record]:
     return {record.id: record for record in found if record}
 
 
-def _likeness(specs: Specs, records: Records) -> int:
-    """One point for each job with a record, one if that has its spec, and one if it names its file."""
+def _similarity(specs: Specs, records: Records) -> int:
+    """How well the specs fit the records: a point for each recorded job, for its same spec, and for its same file."""
     points = 0
     for job in specs.jobs.values():
         if record := records.find(job.id):
@@ -84,15 +85,15 @@ def _likeness(specs: Specs, records: Records) -> int:
     return points
 
 
-def _within(inner: str, outer: str) -> str:
+def _prefix_within(inner: str, outer: str) -> str:
     """The prefix that the files of `inner` have in `outer`, or "" if it does not lie there."""
     prefix = f"{outer}/" if outer else ""
     return f"{inner.removeprefix(prefix)}/" if inner.startswith(prefix) else ""
 
 
 @dataclass(frozen=True)
-class _Without:
-    """A tree less one of its folders."""
+class _TreeWithout:
+    """A tree less one of its folders, for specs that were moved into a folder below their old one."""
 
     tree: Tree
     prefix: str

@@ -1,4 +1,4 @@
-"""The records in hand: the status branch as last pushed, under the changes that are yet to be.
+"""The records that passes work from: the status branch as it was last pushed, with the unpushed changes on top.
 
 Unpushed changes live in memory only. Each of them can be derived again, because a finalizer holds every workload until
 its outcome is pushed. So when someone else has moved the branch, they are dropped and the next pass redoes them.
@@ -8,7 +8,7 @@ import logging
 import threading
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from reconciler.cluster.leader.checkpoint import Checkpoint
 from reconciler.git.status.branch import Raced, StatusBranch, Stored
@@ -18,10 +18,8 @@ from reconciler.model.errors import BadRecords
 from reconciler.model.ids import name_of
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Finished, Record, Records
-from reconciler.model.snapshot import Snapshot
-from reconciler.model.specs import Specs
 from reconciler.reports.commits import commit_message, snapshot_message
-from reconciler.service.publishing.dashboard import Commit, dashboard_files
+from reconciler.service.publishing.dashboard import Commit, PassInputs, dashboard_files
 from reconciler.service.publishing.redaction import redact
 
 log = logging.getLogger(__name__)
@@ -29,77 +27,80 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Observation(NamedTuple):
-    """What a pass saw. It is redacted and serialised when it is pushed, which no admission waits for."""
-
-    specs: Specs
-    snapshot: Snapshot
-    at: int
-
-
 class RecordStore:
+    """The records of one installation. Passes change them in memory, and `push` writes the changes as one commit."""
+
     def __init__(self, branch: StatusBranch | None, base: Stored | None = None) -> None:
         """Without a branch, records are kept in memory alone."""
         self.branch = branch
         self.place = ""
-        """Says to a cluster which repository its checkpoint is of. Empty if no cluster needs to know."""
+        """A hash that tells which repository a status anchor belongs to. It is empty if no cluster needs to know."""
         self.lock = threading.RLock()
         """Held from reading the records to recording what was decided from them. Never held while Git is waited for."""
         self.generation = 0
         """Rises whenever the records are replaced by someone else's."""
         self._git = threading.RLock()
+        """Held while the branch is fetched or pushed. It is always taken before `lock`."""
         self._base = base or (branch.read(branch.tip()) if branch else Stored(None, Records()))
         self._pending = Changes()
         self._records = self._base.records
-        self._observed: Observation | None = None
-        self._stored: Observation | None = None
-        """The last observation that the branch was found or made to agree with."""
+        self._inputs: PassInputs | None = None
+        self._stored_inputs: PassInputs | None = None
+        """The last inputs whose snapshot the branch was found or made to agree with."""
         self._committed_at = 0
 
     def records(self) -> Records:
+        """The records with every change, pushed or not."""
         return self._records
 
     def pushed(self) -> Stored:
+        """The records as they are on the branch, and their commit."""
         return self._base
 
-    def record(self, changes: Changes, observed: Observation | None = None) -> None:
-        """`observed` is what the changes were decided from. One commit holds both."""
+    def record(self, changes: Changes, inputs: PassInputs | None = None) -> None:
+        """Make the changes in memory. `inputs` is what they were decided from, and one commit holds both."""
         with self.lock:
-            self._observed = observed or self._observed
+            self._inputs = inputs or self._inputs
             if not changes:
                 return
             old = self._pending
             jobs, queues = {**old.jobs, **changes.jobs}, {**old.queues, **changes.queues}
-            self._hold(Changes(jobs, queues, changes.summary or old.summary))
+            self._set_pending(Changes(jobs, queues, changes.summary or old.summary))
 
     def contains(self, *commits: str | None) -> bool:
         """Whether the history of the pushed records has all of these status commits. None stands for no commit."""
         branch, tip = self.branch, self._base.commit
         return all(each is None or each == tip or (branch and branch.contains(tip, each)) for each in commits)
 
-    def sync(self, checkpoints: Collection[str], *, restore: bool = True) -> None:
-        """Fetch the branch, and bring it back if it has lost what was pushed. BadRecords if it lacks a checkpoint."""
+    def sync(self, anchor_commits: Collection[str], *, restore: bool = True) -> None:
+        """Fetch the branch, and go on from its records if another process has moved it.
+
+        With `restore`, a branch that has lost what was pushed is brought back. Raises BadRecords if it still lacks one
+        of the commits that the status anchors name.
+        """
         with self._git:
             if branch := self.branch:
                 branch.fetch()
-                for commit in (self._base.commit, *checkpoints):
+                for commit in (self._base.commit, *anchor_commits):
                     if restore and commit and not branch.contains(branch.tip(), commit):
                         _restore(branch, commit)
-                if (tip := branch.tip()) != self._base.commit:
+                tip = branch.tip()
+                if tip != self._base.commit:
                     self._rebase(branch.read(tip))
-        for checkpoint in checkpoints:
-            if not self.contains(checkpoint):
-                raise BadRecords(_lost(self.branch.name if self.branch else "status", checkpoint, restore))
+        for commit in anchor_commits:
+            if not self.contains(commit):
+                raise BadRecords(_lost_message(self.branch.name if self.branch else "status", commit, tried=restore))
 
-    def noted_in(self, checkpoint: Checkpoint, commit: str | None) -> Checkpoint:
-        """The checkpoint with what would stand in for the records of a pushed commit, if they were lost."""
+    def noted_in(self, anchor: Checkpoint, commit: str | None) -> Checkpoint:
+        """The status anchor with the last run of each job at a pushed commit, in case those records are lost."""
         if not (self.branch and self.place and commit):
-            return checkpoint
-        if checkpoint.runs_commit != commit:
-            checkpoint = checkpoint.remembering(self.branch.runs_at(commit, checkpoint.remembered()))
-        return checkpoint._replace(place=self.place)
+            return anchor
+        if anchor.runs_commit != commit:
+            anchor = anchor.remembering(self.branch.runs_at(commit, anchor.remembered()))
+        return anchor._replace(place=self.place)
 
     def drop_unpushed(self) -> None:
+        """Forget the changes that are not pushed. The next pass derives them again from the cluster."""
         self._rebase(self._base)
 
     def move_to(self, branch: StatusBranch, place: str) -> None:
@@ -107,44 +108,40 @@ class RecordStore:
         with self._git:
             self.branch, self.place = branch, place
 
-    def push(self, now: int, patience: int = 0) -> bool:
-        """Whether every change up to the call is now pushed. If not, the branch had moved: sync, and decide again.
+    def push(self, now: int, snapshot_delay: int = 0) -> bool:
+        """Push every change made so far. False if the branch had moved: then sync, and decide again.
 
-        A change of the snapshot alone waits until `patience` seconds after the last commit, unless it is of the nodes.
+        A change of the snapshot alone waits until `snapshot_delay` seconds after the last commit, unless the nodes have
+        changed.
         """
         with self._git:
             with self.lock:
-                base, batch, records, observed = self._base, self._pending, self._records, self._observed
-            if not batch and (self.branch is None or observed is None or observed is self._stored):
+                batch, inputs = self._pending, self._inputs
+                commit = Commit(self._base, batch, self._records, inputs, now, continuous=snapshot_delay > 0)
+            if not batch and (self.branch is None or inputs is None or inputs is self._stored_inputs):
                 return True
             if self.branch is None:
-                stored = Stored(None, replace(records, finished=_FinishedUnder.flattened(records.finished)))
+                stored = Stored(None, replace(commit.records, finished=_flattened(commit.records.finished)))
             else:
                 try:
-                    stored = self._write(self.branch, base, batch, records, observed, now, patience)
+                    stored = self._write(self.branch, commit, snapshot_delay)
                 except Raced:
                     return False
             with self.lock:
                 self._base, later = stored, self._pending
                 summary = None if later.summary is batch.summary else later.summary
-                self._hold(Changes(_since(batch.jobs, later.jobs), _since(batch.queues, later.queues), summary))
+                self._set_pending(
+                    Changes(_changed_since(batch.jobs, later.jobs), _changed_since(batch.queues, later.queues), summary)
+                )
             return True
 
-    def _write(
-        self,
-        branch: StatusBranch,
-        base: Stored,
-        batch: Changes,
-        records: Records,
-        observed: Observation | None,
-        now: int,
-        patience: int,
-    ) -> Stored:
-        commit = Commit(base, batch, records, observed, now, continuous=patience > 0)
-        if observed is None:
+    def _write(self, branch: StatusBranch, commit: Commit, snapshot_delay: int) -> Stored:
+        """Push the commit with its snapshot and dashboard, unless it holds nothing that is worth one yet."""
+        base, batch, inputs, now = commit.base, commit.changes, commit.inputs, commit.now
+        if inputs is None:
             pages = dashboard_files(branch, commit) if _alters(base.records, batch) else {}
             return branch.write(base, batch, commit_message(base.records, batch), now, pages)
-        dated = Dated(redact(observed.snapshot, observed.specs, records), observed.at)
+        dated = Dated(redact(inputs.snapshot, inputs.specs, commit.records), inputs.now)
         difference = branch.snapshots.difference(base.commit, dated)
         if difference.nodes_changed:
             # No commit may follow this one, and estimates for other nodes are simply wrong.
@@ -152,66 +149,68 @@ class RecordStore:
         if _alters(base.records, batch):
             message = commit_message(base.records, batch)
         elif not difference.changed:
-            self._stored = observed
+            self._stored_inputs = inputs
             return base
-        elif difference.nodes_changed or abs(now - self._committed_at) >= patience:
+        elif difference.nodes_changed or abs(now - self._committed_at) >= snapshot_delay:
             message = snapshot_message(base.records, nodes_changed=difference.nodes_changed)
         else:
             return base
         stored = branch.write(base, batch, message, now, {**difference.files, **dashboard_files(branch, commit)})
         branch.snapshots.wrote(stored.commit, difference)
-        self._stored, self._committed_at = observed, now
+        self._stored_inputs, self._committed_at = inputs, now
         return stored
 
     def _rebase(self, stored: Stored) -> None:
+        """Go on from these records, and drop the unpushed changes."""
         with self.lock:
-            # A job that only waits keeps the time at which it was first seen, which is its place in line.
+            # A job that only waits keeps the time at which it was first seen, which is its place in the queue.
             waiting = {
                 job_id: record
                 for job_id, record in self._pending.jobs.items()
                 if record and not record.attempts and record.phase not in FINAL and not stored.records.find(job_id)
             }
-            self._base, self._observed = stored, None
-            self._hold(Changes(waiting))
+            self._base, self._inputs = stored, None
+            self._set_pending(Changes(waiting))
             self.generation += 1
 
-    def _hold(self, pending: Changes) -> None:
+    def _set_pending(self, pending: Changes) -> None:
+        """Replace the unpushed changes, and build the records that they lead to."""
         base = self._base.records
         self._pending = pending
         live = {job_id: job if job and job.phase not in FINAL else None for job_id, job in pending.jobs.items()}
         self._records = Records(
             live=merged(base.live, live),
-            finished=_FinishedUnder(base.finished, pending.jobs) if pending.jobs else base.finished,
+            finished=_FinishedOverlay(base.finished, pending.jobs) if pending.jobs else base.finished,
             queues=merged(base.queues, pending.queues),
             summary=pending.summary or base.summary,
         )
 
 
-class _FinishedUnder:
-    """Finished records, as some changes leave them."""
+class _FinishedOverlay:
+    """Finished records with some changes on top. They are too many to be copied for each change."""
 
     def __init__(self, base: Finished, changes: Mapping[str, Record | None]) -> None:
-        self._base = base
-        self._changes: dict[str, dict[str, Record | None]] = {}
+        self.base = base
+        self.by_name: dict[str, dict[str, Record | None]] = {}
         for job_id, record in changes.items():
             finished = record if record and record.phase in FINAL else None
-            self._changes.setdefault(name_of(job_id), {})[job_id] = finished
-
-    @staticmethod
-    def flattened(finished: Finished) -> Finished:
-        """The same records in one layer, so that look-ups do not slow down with every change."""
-        if not (isinstance(finished, _FinishedUnder) and isinstance(below := finished._base, _FinishedUnder)):
-            return finished
-        for name, changes in finished._changes.items():
-            below._changes.setdefault(name, {}).update(changes)
-        return below
+            self.by_name.setdefault(name_of(job_id), {})[job_id] = finished
 
     def named(self, name: str) -> Mapping[str, Record]:
-        return merged(self._base.named(name), self._changes.get(name, {}))
+        return merged(self.base.named(name), self.by_name.get(name, {}))
+
+
+def _flattened(finished: Finished) -> Finished:
+    """The same records with the top overlay merged into the one below, so that look-ups do not get ever slower."""
+    if not (isinstance(finished, _FinishedOverlay) and isinstance(finished.base, _FinishedOverlay)):
+        return finished
+    for name, changes in finished.by_name.items():
+        finished.base.by_name.setdefault(name, {}).update(changes)
+    return finished.base
 
 
 def _alters(records: Records, changes: Changes) -> bool:
-    """Changes may cancel out before they are pushed."""
+    """Whether the changes make any difference, since they may cancel out before they are pushed."""
     return (
         changes.summary not in (None, records.summary)
         or any(records.queues.get(name) != queue for name, queue in changes.queues.items())
@@ -219,7 +218,8 @@ def _alters(records: Records, changes: Changes) -> bool:
     )
 
 
-def _since(batch: Mapping[str, T], later: Mapping[str, T]) -> dict[str, T]:
+def _changed_since(batch: Mapping[str, T], later: Mapping[str, T]) -> dict[str, T]:
+    """The changes in `later` that were made after `batch` was taken from them."""
     return {key: value for key, value in later.items() if key not in batch or batch[key] is not value}
 
 
@@ -230,7 +230,7 @@ def _restore(branch: StatusBranch, commit: str) -> None:
         log.warning("The branch %s %s. Restored it to status commit %s", branch.name, was, commit[:12])
 
 
-def _lost(branch: str, commit: str | None, tried: bool) -> str:
+def _lost_message(branch: str, commit: str, *, tried: bool) -> str:
     lacks = f"The cluster remembers status commit {commit}, and the branch {branch} does not contain it"
     if not tried:
         return f"{lacks}. `reconciler apply` or `run` restores the branch if that commit can still be fetched."

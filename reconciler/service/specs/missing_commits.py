@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 class MissingCommits:
-    """Fetches each by its id. A host that has answered without it is not asked again."""
+    """Fetches each missing commit by its id. A host that has answered without it is not asked again."""
 
     def __init__(self, repository: Repository | None) -> None:
         self._repository = repository
@@ -22,7 +22,7 @@ class MissingCommits:
         """If set, it wakes a thread that calls `fetch_wanted`, so that no pass waits for the remote."""
 
     def want(self, commit: str, *, fetch: bool) -> None:
-        """Without `fetch`, as while the remote is down, the commit is only noted."""
+        """Ask for a commit. Without `fetch`, as while the remote is down, it is only noted."""
         with self._lock:
             if commit in self._asked:
                 return
@@ -35,7 +35,7 @@ class MissingCommits:
             self.fetch_wanted()
 
     def fetch_wanted(self) -> bool:
-        """Returns whether any commit has come."""
+        """Fetch the commits that were asked for. Returns whether any has come."""
         repository, arrived = self._repository, False
         if repository is None:
             return False

@@ -27,43 +27,54 @@ def cache_folder() -> Path:
 
 
 def _root_above(path: Path, folder: str) -> Path | None:
-    """The nearest folder of the same repository that has settings, where this one has none. `folder` leads to it."""
+    """The nearest parent folder in the repository that has settings, if `path` has none.
+
+    `folder` is where `path` lies in the repository, which bounds the search.
+    """
     steps = (path.joinpath(*[".."] * number) for number in range(len(Path(folder).parts) + 1))
     root = next((step for step in steps if (step / SETTINGS_FILE).is_file()), path)
     return None if root == path else Path(os.path.normpath(root))
 
 
 class Source:
+    """The specs that one command reads. `fetch` gets new commits, and only `refresh` moves on to them.
+
+    The two are apart so that `run` can wait for the remote without holding up its passes.
+    """
+
     def __init__(
         self, location: str, ref: str | None = None, *, commits_only: bool = False, upstream: str | None = None
     ) -> None:
         self.repository = Repository.open(location, cache_folder())
         self.home = Repository.upstream_of(location, upstream) if upstream else self.repository
-        """Where the status branch is. For a fork, that is the repository that it was forked from."""
+        """The repository that has the status branch. For a fork, that is the one that it was forked from."""
         self.path = None if is_url(location) else Path(location)
         self.outage: Unreachable | None = None
-        """Why the command had to start from an earlier fetch."""
+        """Why the specs may not be the newest: Git was unreachable, or they were not fetched since an election."""
         self.folder = self.repository.folder if self.repository else ""
         """Where the specs lie in their repository."""
         self.installation = Identity(self)
         self.missing_commits = MissingCommits(self.home)
         self._ref = ref
         bare = self.repository is not None and self.path is not None and self.repository.git_dir == self.path.resolve()
-        self._folder = None if ref or bare else self.path
-        """The files on disk that the location stands for, if it does."""
-        self.on_disk = None if commits_only else self._folder
+        self._checkout = None if ref or bare else self.path
+        """The folder on disk that the location names, unless a ref was asked for or the repository is bare."""
+        self.on_disk = None if commits_only else self._checkout
+        """The folder whose files are read as they are, committed or not. It is None if a commit is read."""
         if self.repository is None and self.on_disk is None:
             raise UsageError(f"{location} is not in a Git repository. Commit the specs, or use `reconciler plan`.")
-        if self.path and (root := _root_above(self.path, self.folder)):
+        root = _root_above(self.path, self.folder) if self.path else None
+        if root:
             log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
         self._catalog = self._new_catalog()
         self._started = StartedSpecs(self.tree_at)
         self._status: StatusBranch | None = None
         self._tree: Tree | None = None
         self._specs: tuple[Specs, Specs] | None = None
-        """The catalog's last result, and the same with the origins of its files."""
+        """The cache's last result, and the same with the origins of its files."""
 
     def fetch(self) -> None:
+        """Fetch the specs' branch from the remote, unless a folder on disk is read."""
         if self.repository and self.on_disk is None:
             self.repository.fetch(self._ref)
 
@@ -83,7 +94,7 @@ class Source:
         return self._tree is not before
 
     def specs(self, records: Records, generation: int = 0) -> Specs:
-        """The same object for as long as the result is the same. `generation` is that of the records."""
+        """The compiled specs, as the same object for as long as they are equal. `generation` is the record store's."""
         tree = self.tree()
         specs = checked = self._catalog.specs(tree, records, generation=generation)
         if self._specs is None or self._specs[0] is not checked:
@@ -101,7 +112,7 @@ class Source:
         return self.repository.tree_at(revision, self.tree())
 
     def forget_results(self) -> None:
-        """Check the specs afresh at the next call, because an earlier commit has arrived."""
+        """Compile the specs afresh at the next call, because an earlier commit has arrived."""
         self._catalog, self._started = self._new_catalog(), StartedSpecs(self.tree_at)
 
     def settings(self) -> Settings:
@@ -109,15 +120,16 @@ class Source:
         return self._catalog.last_good_settings(self.tree())
 
     def status_branch(self, *, simulated: bool) -> StatusBranch | None:
+        """The branch that the settings name for the records, or None outside a repository. A simulation has its own."""
         name = self.settings().status_branch + ("-simulated" if simulated else "")
         self._status = StatusBranch(self.home, name) if self.home else None
         return self._status
 
     def differs_from_folder(self) -> bool:
         """Whether the commit that is read has other specs than the folder that it was found through."""
-        if self._folder is None or self.repository is None:
+        if self._checkout is None or self.repository is None:
             return False
-        commit, folder = self.tree(), working_tree(self._folder, self.repository.head())
+        commit, folder = self.tree(), working_tree(self._checkout, self.repository.head())
         # Ids also differ with the repository's kind of hash, and with line ends that Git converts.
         paths = [path for path, blob in commit.files.items() if folder.files.get(path, blob) != blob]
         # Links that Git ignores, as to a data set, are no specs.
@@ -151,4 +163,5 @@ class Source:
 
 
 def _lines(tree: Tree, paths: list[str]) -> dict[str, object]:
+    """The lines of each of these files, so that files can be compared whatever their line ends."""
     return {path: data.splitlines() if isinstance(data, bytes) else data for path, data in tree.read(paths)}

@@ -15,7 +15,7 @@ from reconciler.model.records import Attempt, Record, Records
 from reconciler.model.times import DAY, HOUR, MINUTE
 from reconciler.model.views.dashboard import DashboardState
 from reconciler.reports.dashboard.pages import Dashboard
-from reconciler.service.publishing.dashboard_state import MAX_SAMPLES, with_sample
+from reconciler.service.publishing.dashboard import MAX_SAMPLES, with_sample
 from tests.support.repos import git
 from tests.support.site import GPU
 from tests.support.world import node
@@ -103,7 +103,7 @@ def test_run_estimates_a_large_backlog_at_most_once_a_minute(world):
 @pytest.mark.parametrize(
     "damage", ["{", "[]", '{"samples": [{"at": "2027-01-15", "cpu": {"a": "1%s"}}]}' % ("0" * 400)]
 )
-def test_a_damaged_memory_is_started_afresh(world, damage):
+def test_a_damaged_dashboard_state_is_started_afresh(world, damage):
     world.queue("a").settle()
     git(world.remote.work, "fetch", "origin", "status")
     git(world.remote.work, "switch", "--detach", "FETCH_HEAD")

@@ -86,7 +86,7 @@ def test_time_a_restart_and_cleaning_up_make_no_commit(world):
     assert (world.workload("done"), world.tip()) == (None, tip)
 
 
-def test_foreign_pods_wait_for_the_patience_and_a_lost_node_does_not(world):
+def test_foreign_pods_wait_for_the_snapshot_delay_and_a_lost_node_does_not(world):
     def published():
         before = world.tip()
         world.reconciler.reconcile()

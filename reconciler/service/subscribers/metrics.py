@@ -1,12 +1,12 @@
-"""Prometheus metrics. A pass hands over its frozen plan, and whatever needs a walk over the jobs waits for a scrape.
+"""The Prometheus metrics of `run`.
 
 Labels name queues, resources, reasons and clusters, and never a job, so the series do not grow with the backlog.
 """
 
 import time
-from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, TypeVar
+from typing import Any, Literal
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -14,15 +14,13 @@ from prometheus_client.core import GaugeMetricFamily
 from reconciler.cluster.execute.executor import Outdated
 from reconciler.cluster.execute.retries import Deferred
 from reconciler.model.phases import Action, Cause
-from reconciler.model.plan import Evict, Plan, Start
+from reconciler.model.plan import Plan
 from reconciler.model.records import Records
-from reconciler.model.snapshot import OFFLINE, Snapshot
-from reconciler.service.daemon.workers import Workers
-from reconciler.service.reconciler import Pass
+from reconciler.model.snapshot import OFFLINE
+from reconciler.model.transitions import Change
+from reconciler.service.subscribers.report import PassReport
 
-Labels = TypeVar("Labels", bound=tuple[str, ...])
-
-_UNNAMED = "default"
+_UNNAMED_CLUSTER = "default"
 _PASS_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 _WAIT_BUCKETS = (10, 60, 600, 3600, 4 * 3600, 86400, 7 * 86400)
 _AGES = {
@@ -33,8 +31,11 @@ _AGES = {
 
 
 class Metrics:
-    def __init__(self, workers: Workers, clock: Callable[[], float] = time.time) -> None:
-        self._workers, self._clock = workers, clock
+    """Counts what each pass did, and keeps its plan. Gauges that need a walk over the jobs wait for a scrape."""
+
+    def __init__(self, work_errors: dict[str, str], clock: Callable[[], float] = time.time) -> None:
+        """`work_errors` is `Workers.errors`, which is read at each scrape."""
+        self._work_errors, self._clock = work_errors, clock
         self._registry = registry = CollectorRegistry()
         self._last = Plan(), Records()
         self._reachable: Mapping[str, bool] = {}
@@ -55,11 +56,33 @@ class Metrics:
         ProcessCollector(registry=registry)
         registry.register(self)
 
-    def text(self) -> bytes:
-        return generate_latest(self._registry)
+    def on_pass(self, report: PassReport) -> None:
+        result, snapshot = report.result, report.result.snapshot
+        queues = {row.queue.name for row in result.plan.queues}
+        removed_queues = {row.queue.name for row in self._last[0].queues} - queues
+        self._last = result.plan, result.records
+        # A cluster that is only slow counts as reachable, and one that is declared offline is left out.
+        outages = {key: each.busy for key, each in snapshot.outages.items() if each.why != OFFLINE}
+        self._reachable = {key or _UNNAMED_CLUSTER: True for key in snapshot.identities} | outages
+        self.succeeded("snapshot")
+        self._passes.observe(report.seconds)
+        self._failed.inc(sum(not isinstance(error, Outdated | Deferred) for error in result.applied.failures.values()))
+        for name in queues:
+            # A counter that first appears at 1 shows no increase.
+            self._evictions.labels(name)
+        for change, record, attempt, reason, _ in report.own_transitions:
+            if attempt and change is Change.ATTEMPT_STARTED and attempt.number == 1:
+                # The record may already be of a further run, which was first seen later.
+                first_seen = snapshot.workloads[record.id].stamp.first_seen
+                self._waits.labels(attempt.queue).observe(max(0, attempt.start - first_seen))
+            elif attempt and reason == Cause.EVICTED:
+                self._evictions.labels(attempt.queue).inc()
+        for name in removed_queues:
+            self._waits.remove(name)
+            self._evictions.remove(name)
 
-    def lead(self, leads: bool) -> None:
-        """A standby says nothing of queues and clusters, so that sums over the replicas hold."""
+    def set_leading(self, leads: bool) -> None:
+        """Note whether this process leads. A standby says nothing of queues and clusters, so that sums stay right."""
         if leads != self._leads:
             self._last, self._reachable = (Plan(), Records()), {}
             self.succeeded("push")
@@ -67,46 +90,32 @@ class Metrics:
         self._leads = leads
 
     def succeeded(self, what: Literal["fetch", "push", "snapshot"]) -> None:
+        """Set the age of the last fetch, push or snapshot back to zero."""
         self._succeeded[what] = self._clock()
 
-    def unseen(self) -> None:
-        """The only cluster did not answer, which fails the whole pass."""
-        self._reachable = {_UNNAMED: False}
+    def set_unreachable(self) -> None:
+        """Note that the only cluster did not answer. That fails the whole pass, so no report tells of it."""
+        self._reachable = {_UNNAMED_CLUSTER: False}
 
-    def passed(self, done: Pass, records: Records, snapshot: Snapshot, seconds: float) -> None:
-        names = {row.queue.name for row in done.plan.queues}
-        gone = {row.queue.name for row in self._last[0].queues} - names
-        self._last = done.plan, records
-        outages = {key: each.busy for key, each in snapshot.outages.items() if each.why != OFFLINE}
-        self._reachable = {key or _UNNAMED: True for key in snapshot.identities} | outages
-        self.succeeded("snapshot")
-        self._passes.observe(seconds)
-        self._failed.inc(sum(not isinstance(error, Outdated | Deferred) for error in done.applied.failures.values()))
-        for name in names:
-            # A counter that first appears at 1 shows no increase.
-            self._evictions.labels(name)
-        for step in done.applied.done:
-            if isinstance(step, Start) and step.stamp.attempt == 1:
-                self._waits.labels(step.stamp.queue).observe(max(0, self._clock() - step.stamp.first_seen))
-            for stop in step.stops if isinstance(step, Evict) else ():
-                self._evictions.labels(stop.workload.stamp.queue).inc(stop.mark.reason == Cause.EVICTED)
-        for name in gone:
-            self._waits.remove(name)
-            self._evictions.remove(name)
+    def text(self) -> bytes:
+        """All metrics, in Prometheus's text format."""
+        return generate_latest(self._registry)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        """The gauges as of now. The registry calls this for each scrape, on a thread of the HTTP server."""
         yield _gauge("leader", "1 in the process that makes the passes.", [], {(): self._leads})
-        failing = {(name,): bool(error) for name, error in self._workers.errors.copy().items()}
+        failing = {(name,): bool(error) for name, error in self._work_errors.copy().items()}
         yield _gauge("work_failing", "1 while the last round of a work has failed.", ["work"], failing)
         reachable = {(key,): answered for key, answered in self._reachable.items()}
         yield _gauge("cluster_reachable", "1 if it answered for the last pass.", ["cluster"], reachable)
         for what, meaning in _AGES.items():
             age = self._clock() - self._succeeded[what]
             yield _gauge(f"{what}_age_seconds", meaning, [], {(): age} if self._leads or what == "fetch" else {})
-        yield from _of_plan(*self._last, self._clock())
+        yield from _plan_gauges(*self._last, self._clock())
 
 
-def _of_plan(plan: Plan, records: Records, now: float) -> Iterator[GaugeMetricFamily]:
+def _plan_gauges(plan: Plan, records: Records, now: float) -> Iterator[GaugeMetricFamily]:
+    """The gauges of the queues and of the specs, from the last plan."""
     for field, amounts in (
         ("used", {row.queue.name: row.used for row in plan.queues}),
         ("min", {row.queue.name: row.queue.min for row in plan.queues}),
@@ -115,7 +124,7 @@ def _of_plan(plan: Plan, records: Records, now: float) -> Iterator[GaugeMetricFa
         values = {(name, key): amount / 1000 for name, each in amounts.items() for key, amount in each.items()}
         yield _gauge(f"queue_{field}", "In cores, bytes or devices.", ["queue", "resource"], values)
     longest = {(row.queue.name,): 0.0 for row in plan.queues}
-    waiting: Tally[tuple[str, str]] = Tally()
+    waiting: dict[tuple[str, str], int] = defaultdict(int)
     for row in plan.jobs.values():
         if row.action is Action.WAIT:
             # A job can name any queue that it likes, which must not become a label.
@@ -130,7 +139,8 @@ def _of_plan(plan: Plan, records: Records, now: float) -> Iterator[GaugeMetricFa
     yield _gauge("spec_errors", "Errors in the specs.", [], {(): errors})
 
 
-def _gauge(name: str, meaning: str, labels: Sequence[str], values: Mapping[Labels, float]) -> GaugeMetricFamily:
+def _gauge(name: str, meaning: str, labels: Sequence[str], values: Mapping[Any, float]) -> GaugeMetricFamily:
+    """A gauge with a sample for each of the `values`, whose keys are tuples of label values."""
     family = GaugeMetricFamily(f"reconciler_{name}", meaning, labels=labels)
     for key, value in values.items():
         family.add_metric(key, float(value))
