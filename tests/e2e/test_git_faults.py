@@ -92,7 +92,7 @@ def test_racing_applies_start_each_job_once_and_lose_no_outcome(site):
     assert site.starts() == list("wxyz")
 
 
-def test_apply_mends_a_corrupt_clone(site, earlier):
+def test_apply_repairs_a_corrupt_clone(site, earlier):
     for path in site.cache.glob("*.git/objects/*/*"):
         path.unlink()
         path.write_bytes(b"damaged")

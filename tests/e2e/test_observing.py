@@ -1,4 +1,4 @@
-"""On a real API server: `run --observe` only looks, and records that cannot be read run nothing again."""
+"""On a real API server: `run --observe` changes nothing, and records that cannot be read run nothing again."""
 
 from tests.support import eventually
 from tests.support.repos import git

@@ -75,7 +75,7 @@ def test_no_marker_reaches_a_plan_a_log_or_a_status_commit(site):
 
     for flags in (["--offline"], ["--kubeconfig", site.kubeconfig]):
         said += [plan(clone, output, "--upstream", url, *flags) for output in ("text", "markdown", "github", "json")]
-        assert said[-1].jobs["second"]["action"] == "wait", "the unmanaged pod takes room"
+        assert said[-1].jobs["second"]["action"] == "wait", "the unmanaged pod takes the free GPUs"
     git(clone, "push", "origin", "topic:main")
     said.append(call("apply", url, "--kubeconfig", site.kubeconfig))
     assert {done.status for done in said} == {0}

@@ -36,7 +36,7 @@ def move_to_a_new_host(site):
 
 
 def as_the_first_release_left_it(site):
-    """Its checkpoints hold the commit alone."""
+    """Its status anchors hold the commit alone."""
     site.kube.delete(CONFIG_MAP, SYSTEM_NAMESPACE, INDEX.name)
     for each in site.kube.list(CONFIG_MAP, SYSTEM_NAMESPACE):
         if "statusCommit" in each["data"]:
@@ -162,7 +162,7 @@ def test_where_the_cluster_remembers_no_runs_every_job_without_a_trace_waits_for
     assert site.starts() == ["done", "next"]
 
 
-def test_a_workload_tells_whose_checkpoint_it_is_where_nothing_else_can(site, proxy, finished):
+def test_a_workload_tells_whose_status_anchor_it_is_where_nothing_else_can(site, proxy, finished):
     site.push(job("runs"))
     site.settle(runs="Running")
     as_the_first_release_left_it(site)
@@ -258,7 +258,7 @@ def test_two_repositories_that_init_wrote_share_the_cluster(site):
         site.apply()
 
 
-def test_a_checkpoint_that_says_nothing_holds_up_a_new_repository_until_its_own_is_upgraded(site, finished):
+def test_a_status_anchor_that_says_nothing_holds_up_a_new_repository_until_its_own_is_upgraded(site, finished):
     as_the_first_release_left_it(site)
     first, second = site.remote, Remote(site.folder / "second")
     site.remote = second

@@ -134,7 +134,7 @@ def test_a_full_resource_quota_is_worth_an_eviction_only_in_its_own_namespace(si
     site.kube.create(RESOURCE_QUOTA, {"metadata": {"name": "pods", "namespace": namespace}, "spec": {"hard": hard}})
     site.kube.patch(RESOURCE_QUOTA, namespace, "pods", {"status": {"hard": hard, "used": hard}}, "status")
     probe = {"metadata": {"name": "probe"}, "spec": {"containers": [{"name": "c", "image": "x"}]}}
-    # A quota whose use the API server does not know yet gives a 403 too, and no eviction would mend that one.
+    # A quota whose use the API server does not know yet gives a 403 too, and no eviction would fix that one.
     eventually(lambda: b"exceeded quota" in site.kube.open("POST", path_of(POD, namespace) + "?dryRun=All", probe).data)
     site.push(job("owner", 8))
     done = site.apply(status=0 if evicts else 1)
