@@ -5,6 +5,7 @@ A holder is anything with a `queue`, `requests` and `assignments`.
 
 from collections import Counter
 
+from reconciler.model.times import DAY, HOUR
 from tests.support.site import GPU
 
 
@@ -58,18 +59,53 @@ def allows(node, rules):
 
 def fits(case, job, option, holders):
     """For a gang of equal pods, where counting is enough."""
-    (demand,), requests, names = option.gang.demands, option.gang.requests, lineage(case, option.queue)
+    requests, names = option.gang.requests, lineage(case, option.queue)
     for name in names:
         used = use(case, name, holders)
         if any(r in requests and used[r] + requests[r] > most for r, most in case.queues[name].max.items()):
             return False
     if not job.preemptible and not guaranteed(case, names, requests, holders):
         return False
+    return fits_on_nodes(case, option, holders)
+
+
+def fits_on_nodes(case, option, holders):
+    (demand,) = option.gang.demands
     room, pods = free(case, holders), Counter()
     for node in (node for node in case.nodes if allows(node, demand.rules)):
         count = min(room[node.name][name] // amount for name, amount in (*demand.cost, ("pods", 1000)))
         pods[node.labels.get(option.gang.topology)] += max(0, count)
     return any(count >= demand.count for count in pods.values())
+
+
+def budgeted(case, name):
+    return [each for each in lineage(case, name) if case.queues[each].budget]
+
+
+def over_budget(case, past, job, others, now):
+    """Whether a job that starts now would overspend a budget on some day. The scenarios' budgets are all daily.
+
+    The job and the others are allocations. Each runs to its time limit, unless it is terminating or past that.
+    """
+
+    def cost(each, resource, midnight):
+        end = now if each.terminating else max(now, each.end)
+        return each.requests.get(resource, 0) * len(range(max(each.start, midnight), min(end, midnight + DAY)))
+
+    for name in budgeted(case, job.queue):
+        below = [each for each in others if name in lineage(case, each.queue)]
+        days = [past[queue].spent["day"] for queue in past if name in lineage(case, queue)]
+        for midnight in range(now - now % DAY, job.end, DAY):
+            for resource, hours in case.queues[name].budget.hours.items():
+                spent = sum(day.amounts.get(resource, 0) for day in days if day.since == midnight)
+                spent += sum(cost(each, resource, midnight) for each in (job, *below))
+                if cost(job, resource, midnight) and spent > hours * HOUR:
+                    return True
+    return False
+
+
+def at_max_parallel(job, others):
+    return job.max_parallel is not None and [each.parent for each in others].count(job.parent) >= job.max_parallel
 
 
 def is_uniform(job):

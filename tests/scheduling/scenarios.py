@@ -9,13 +9,17 @@ from random import Random
 from typing import NamedTuple
 
 from reconciler.model.pods import Demand, NodeRules, Toleration, amounts
-from reconciler.model.queues import PolicyChoice, Queue
+from reconciler.model.queues import Budget, PolicyChoice, Queue
+from reconciler.model.records import PastUse
 from reconciler.model.snapshot import Node, Taint
+from reconciler.model.times import DAY
+from reconciler.scheduling.ordering.fair_share import with_attempt
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.placement.nodes import NodeIndex
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.scheduler import schedule
 from reconciler.scheduling.types import Gang, Option, PendingJob, SchedulerInput
+from tests.scheduling import oracle
 from tests.support.site import GPU
 
 RULES = [NodeRules()] * 4 + [NodeRules(selector=(("rack", "r0"),)), NodeRules(tolerations=(Toleration("spot"),))]
@@ -35,9 +39,9 @@ class Scenario(NamedTuple):
     queues: dict
     jobs: list
 
-    def state(self, running, waiting):
+    def state(self, running, waiting, past=()):
         layout = NodeIndex(self.nodes, self.foreign, [GPU, "cpu", "memory"])
-        return SchedulerInput(QuotaTree(self.queues), Capacity(layout), running, waiting)
+        return SchedulerInput(QuotaTree(self.queues), Capacity(layout), running, waiting, dict(past))
 
 
 def scenario(seed):
@@ -50,14 +54,44 @@ def scenario(seed):
     return Scenario(nodes, foreign, queues, jobs)
 
 
+def gated_scenario(seed):
+    """The seed's scenario with matrices and daily budgets. Its jobs arrive just before midnight, so runs cross it."""
+    random, case = Random(f"gates {seed}"), scenario(seed)
+    for name, queue in case.queues.items():
+        if random.random() < 0.4:
+            # A thousandth of an hour is 3.6 seconds, so these pay for a few jobs.
+            hours = random.choice([{GPU: 60}, {GPU: 250}, {GPU: 600}, {GPU: 400, "cpu": 500}])
+            case.queues[name] = replace(queue, budget=Budget("day", hours))
+    limits, jobs = {"m1": 1, "m2": 2, "m3": None}, []
+    for job in case.jobs:
+        # Equal jobs share their options, as they do in the product, whether or not they are of one matrix.
+        options = random.choice(jobs).options if jobs and random.random() < 0.4 else _with_limits(case, job.options)
+        parent = random.choice(["", "", *limits])
+        first_seen = job.first_seen + DAY - 150
+        jobs.append(
+            job._replace(options=options, parent=parent, max_parallel=limits.get(parent), first_seen=first_seen)
+        )
+    return case._replace(jobs=jobs)
+
+
+def _with_limits(case, options):
+    """A job below a budget must have a time limit."""
+    if any(oracle.budgeted(case, option.queue) for option in options):
+        return tuple(option._replace(time_limit=option.time_limit or 150) for option in options)
+    return options
+
+
 def moments(case):
     """Each state that the scheduler meets while the jobs arrive, end early or late, and take a while to leave."""
     random, now, running, waiting, ends = Random(0), 0, {}, {}, {}
     jobs = {job.id: job for job in case.jobs}
+    has_budgets, past = any(queue.budget for queue in case.queues.values()), {}
     arrivals = sorted(case.jobs, key=lambda job: -job.first_seen)
     while True:
         for job in [job for job in running.values() if ends[job.id] <= now]:
             del running[job.id], ends[job.id]
+            if has_budgets:
+                past[job.queue] = with_attempt(past.get(job.queue, PastUse()), job.requests, job.start, now)
             if job.terminating:
                 waiting[job.id] = jobs[job.id]._replace(may_preempt=False)
             else:
@@ -65,7 +99,7 @@ def moments(case):
         while arrivals and arrivals[-1].first_seen <= now:
             job = arrivals.pop()
             waiting[job.id] = job
-        yield (state := case.state(list(running.values()), list(waiting.values()))), now
+        yield (state := case.state(list(running.values()), list(waiting.values()), past)), now
         result = schedule(state, now)
         for admission in result.admissions:
             job = waiting.pop(admission.job.id)
@@ -75,7 +109,10 @@ def moments(case):
             waiting[admission.job.id] = admission.job._replace(has_preempted=True)
             for victim in victims:
                 running[victim.id], ends[victim.id] = victim.stopped(now), now + random.randint(1, victim.grace or 5)
-        if not (times := [*ends.values(), *(job.first_seen for job in arrivals)]):
+        times = [*ends.values(), *(job.first_seen for job in arrivals)]
+        if has_budgets and result.wake_at and result.wake_at < DAY + 1000:
+            times.append(result.wake_at)
+        if not times:
             return
         now = min(times)
 

@@ -6,24 +6,36 @@ from itertools import islice
 from random import Random
 
 from reconciler.analysis.timeline import Timeline, Upcoming
+from reconciler.model.phases import Reason
 from reconciler.scheduling.backfill import UNKNOWN
 from reconciler.scheduling.scheduler import SchedulingCycle, schedule
+from reconciler.scheduling.types import Allocation
 from tests.scheduling import oracle
-from tests.scheduling.scenarios import moments, scenario, seeds
+from tests.scheduling.scenarios import gated_scenario, moments, scenario, seeds
 
 SEEDS = sorted({*seeds(120), 153, 357})
 """The last two are among the few in which a further round at the same instant admits more."""
 
 
+def cases():
+    return [(seed, scenario(seed)) for seed in SEEDS] + [(f"gated {seed}", gated_scenario(seed)) for seed in seeds(80)]
+
+
 @cache
 def passes():
+    """Each moment of each scenario, with the result and the reservations of its first cycle."""
     found = []
-    for seed in SEEDS:
-        case = scenario(seed)
+    for seed, case in cases():
         for state, now in islice(moments(case), 500):
             one = SchedulingCycle(state, now)
             found.append((seed, case, state, now, one.run(), one.board.reservations()))
     return found
+
+
+@cache
+def schedules():
+    """The same moments, each with the result of all its cycles."""
+    return [(seed, case, state, now, schedule(state, now)) for seed, case, state, now, _, _ in passes()]
 
 
 def started(result, now):
@@ -46,9 +58,16 @@ def staying(state, preemptions=()):
     return [job for job in state.allocations if not job.terminating and job.id not in victims]
 
 
+def is_gated(case, state, job, option, others, now):
+    """Whether a budget or maxParallel keeps the job from starting in this queue beside the other allocations."""
+    own = Allocation.of_pending(job, option, (), now)
+    return oracle.at_max_parallel(job, others) or oracle.over_budget(case, state.past, own, others, now)
+
+
 def test_no_node_or_queue_is_overcommitted_now_or_once_the_victims_have_left():
+    for seed, case, state, now, result in schedules():
+        assert not oracle.overcommitted(case, [*state.allocations, *started(result, now)]), seed
     for seed, case, state, now, result, _ in passes():
-        assert not oracle.overcommitted(case, [*state.allocations, *started(schedule(state, now), now)]), seed
         then = staying(state, result.preemptions) + started(result, now) + held(result.preemptions, now)
         assert not oracle.overcommitted(case, then), seed
 
@@ -79,10 +98,49 @@ def test_a_job_that_is_not_preemptible_never_borrows():
 
 
 def test_every_job_starts_once_or_waits_with_a_reason():
-    for seed, _, state, now, _, _ in passes():
-        result = schedule(state, now)
+    for seed, _, state, _, result in schedules():
         told = [admission.job.id for admission in result.admissions] + list(result.waits)
         assert sorted(told) == sorted(job.id for job in state.pending), seed
+
+
+def test_no_job_starts_or_preempts_past_a_budget_or_max_parallel():
+    checked = Counter()
+    for seed, case, state, now, result in schedules():
+        chosen = [*result.admissions, *(each.admission for each in result.preemptions)]
+        for job, option, _, _ in chosen:
+            others = [*state.allocations, *(each.allocation(now) for each in chosen if each.job is not job)]
+            assert not is_gated(case, state, job, option, others, now), seed
+            checked.update(budget=bool(oracle.budgeted(case, option.queue)), matrix=bool(job.max_parallel))
+    assert min(checked["budget"], checked["matrix"]) > 100
+
+
+def test_a_job_that_waits_at_a_gate_reserves_nothing_and_blocks_nobody():
+    checked = 0
+    for (seed, case, state, now, result), (*_, reservations) in zip(schedules(), passes(), strict=True):
+        in_the_way = {wait.behind for wait in result.waits.values()}
+        in_the_way |= {each.job.id for each in reservations}
+        for job in state.pending:
+            if all(is_gated(case, state, job, option, state.allocations, now) for option in job.options):
+                assert job.id not in in_the_way, seed
+                checked += 1
+    assert checked > 100
+
+
+def test_a_wait_names_a_budget_or_max_parallel_exactly_when_that_keeps_the_job_out():
+    checked = Counter()
+    for seed, case, state, now, result in schedules():
+        # A job that is nominated counts at the gates, and the result does not say where an earlier nominee will run.
+        if any(wait.reason is Reason.AWAITING_EVICTION for wait in result.waits.values()):
+            continue
+        others = [*state.allocations, *started(result, now)]
+        for job in state.pending:
+            wait, option = result.waits.get(job.id), job.options[0]
+            if wait and oracle.is_uniform(job) and oracle.fits_on_nodes(case, option, []):
+                over = oracle.over_budget(case, state.past, Allocation.of_pending(job, option, (), now), others, now)
+                full = not over and oracle.at_max_parallel(job, others)
+                assert (wait.reason is Reason.BUDGET_EXCEEDED, "maxParallel" in wait.message) == (over, full), seed
+                checked.update(budget=over, matrix=full)
+    assert min(checked["budget"], checked["matrix"]) > 100
 
 
 def test_every_victim_is_one_that_the_rules_allow():
@@ -151,20 +209,22 @@ def test_a_job_that_fits_waits_only_for_a_reservation_or_a_blocked_queue():
         for job in state.pending if not reservations else ():
             if oracle.is_uniform(job) and job.id not in {each.id for each in running}:
                 options = [option for option in job.options if case.queues[option.queue].backfill != "none"]
+                options = [option for option in options if not is_gated(case, state, job, option, running, now)]
                 assert not any(oracle.fits(case, job, option, running) for option in options), seed
                 checked += len(options)
     assert checked > 100
 
 
 def test_a_plan_leaves_nothing_for_the_same_instant_to_start():
-    for seed, case, state, now, _, _ in passes():
-        if (result := schedule(state, now)).admissions and not result.preemptions:
+    for seed, case, state, now, result in schedules():
+        if result.admissions and not result.preemptions:
             waiting = [job for job in state.pending if job.id in result.waits]
-            again = schedule(case.state([*state.allocations, *started(result, now)], waiting), now)
+            again = schedule(case.state([*state.allocations, *started(result, now)], waiting, state.past), now)
             assert again.preemptions or not again.admissions, seed
 
 
 def test_a_fixed_set_of_jobs_settles_even_if_none_ever_ends():
+    # Budgets are left out: a job that ran past its limit for ever would make each new day worth a pass.
     for seed in SEEDS:
         case = scenario(seed)
         timeline = Timeline(case.state([], []), 0, [Upcoming(j, j.first_seen) for j in case.jobs], lambda _: None)
@@ -172,10 +232,10 @@ def test_a_fixed_set_of_jobs_settles_even_if_none_ever_ends():
 
 
 def test_the_order_of_nodes_queues_and_jobs_changes_nothing():
-    for seed, case, state, now, _, _ in passes()[::3]:
+    for seed, case, state, now, result in schedules()[::3]:
         nodes, queues, running, waiting = (
             Random(seed).sample(each, len(each))
             for each in (case.nodes, list(case.queues.items()), state.allocations, state.pending)
         )
-        shuffled = case._replace(nodes=nodes, queues=dict(queues)).state(running, waiting)
-        assert schedule(shuffled, now) == schedule(state, now), seed
+        shuffled = case._replace(nodes=nodes, queues=dict(queues)).state(running, waiting, state.past)
+        assert schedule(shuffled, now) == result, seed
