@@ -19,7 +19,7 @@ from benchmarks.figures import Figure
 from reconciler.model.pods import Demand, NodeRules, Requirement, amounts
 from reconciler.model.quantities import UNIT
 from reconciler.model.snapshot import Node
-from reconciler.scheduling.placement.bin_packing import FreeResources, moved
+from reconciler.scheduling.placement.bin_packing import FreeResources, plus_pods
 from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Vector, pods_that_fit
 from reconciler.scheduling.placement.scoring import Contention
 from reconciler.scheduling.types import Gang, NodeAssignment
@@ -29,8 +29,8 @@ TRACE_SEEDS, MADE_UP_SEEDS = range(5), range(20)
 LOAD = 0.85
 """Where jobs end, the share of all GPUs that those present ask for."""
 
-Seats = tuple[NodeAssignment, ...] | None
-Strategy = Callable[[FreeResources, Gang, Iterable[NodeAssignment]], Seats]
+Assignments = tuple[NodeAssignment, ...] | None
+Strategy = Callable[[FreeResources, Gang, Iterable[NodeAssignment]], Assignments]
 Case = tuple[list[Node], list[Gang]]
 
 
@@ -111,18 +111,18 @@ def _share_placed(case: Case, strategy: Strategy) -> float:
 def _play(case: Case, strategy: Strategy, load: float | None) -> Iterator[tuple[int, bool]]:
     """Each job's GPUs, and whether it fits. With a load, jobs end at random, the same ones for each strategy."""
     nodes, gangs = case
-    layout, random = NodeIndex(nodes, {}, ()), Random(0)
-    room, most, asked = FreeResources(layout, layout.sizes), load and load * _gpus(nodes), 0
+    node_index, random = NodeIndex(nodes, {}, ()), Random(0)
+    resources, most, asked = FreeResources(node_index, node_index.sizes), load and load * _gpus(nodes), 0
     present: list[tuple[int, tuple[NodeAssignment, ...]]] = []
     running: Counter[NodeAssignment] = Counter()
     for gang in gangs:
         while most and asked > most:
             gpus, assignments = present.pop(random.randrange(len(present)))
             asked -= gpus
-            room.take(assignments, -1)
+            resources.take(assignments, -1)
             running -= _shapes(assignments)
-        assignments = strategy(room, gang, (shape._replace(pods=pods) for shape, pods in running.items())) or ()
-        room.take(assignments)
+        assignments = strategy(resources, gang, (shape._replace(pods=pods) for shape, pods in running.items())) or ()
+        resources.take(assignments)
         running.update(_shapes(assignments))
         present.append((gpus := gang.requests.get(GPU, 0), assignments))
         asked += gpus
@@ -133,40 +133,40 @@ def _shapes(assignments: Iterable[NodeAssignment]) -> Counter[NodeAssignment]:
     return Counter(assignment._replace(node="", pods=1) for assignment in assignments for _ in range(assignment.pods))
 
 
-def _product(room: FreeResources, gang: Gang, running: Iterable[NodeAssignment]) -> Seats:
-    room.contention = Contention(room.layout, running, [gang])
-    return room.place(gang)
+def _product(resources: FreeResources, gang: Gang, running: Iterable[NodeAssignment]) -> Assignments:
+    resources.contention = Contention(resources.node_index, running, [gang])
+    return resources.place(gang)
 
 
-def _tightest(room: FreeResources, gang: Gang, _: Iterable[NodeAssignment]) -> Seats:
-    return room.place(gang)
+def _tightest(resources: FreeResources, gang: Gang, _: Iterable[NodeAssignment]) -> Assignments:
+    return resources.place(gang)
 
 
-def _first_fit(room: FreeResources, gang: Gang, _: Iterable[NodeAssignment]) -> Seats:
-    return _pod_by_pod(room, gang, lambda fitting: next(fitting, None))
+def _first_fit(resources: FreeResources, gang: Gang, _: Iterable[NodeAssignment]) -> Assignments:
+    return _pod_by_pod(resources, gang, lambda fitting: next(fitting, None))
 
 
-def _spreading(room: FreeResources, gang: Gang, _: Iterable[NodeAssignment]) -> Seats:
+def _spreading(resources: FreeResources, gang: Gang, _: Iterable[NodeAssignment]) -> Assignments:
     """The node with the largest shares of CPU and memory free, as kube-scheduler's default score has it."""
-    cpu, memory = (2 + room.layout.resources.index(resource) for resource in ("cpu", "memory"))
+    cpu, memory = (2 + resources.node_index.resources.index(resource) for resource in ("cpu", "memory"))
 
     def score(node: tuple[str, Vector]) -> float:
-        free, size = node[1], room.layout.sizes[node[0]]
+        free, size = node[1], resources.node_index.sizes[node[0]]
         return free[cpu] / size[cpu] + free[memory] / size[memory]
 
-    return _pod_by_pod(room, gang, lambda fitting: max(fitting, key=score, default=None))
+    return _pod_by_pod(resources, gang, lambda fitting: max(fitting, key=score, default=None))
 
 
 def _pod_by_pod(
-    room: FreeResources, gang: Gang, choose: Callable[[Iterator[tuple[str, Vector]]], tuple[str, Vector] | None]
-) -> Seats:
-    (demand,), free, assignments = gang.demands, dict(room.free), []
-    pod, allowed = room.layout.pod(demand.cost), room.layout.admitted(demand.rules)
+    resources: FreeResources, gang: Gang, choose: Callable[[Iterator[tuple[str, Vector]]], tuple[str, Vector] | None]
+) -> Assignments:
+    (demand,), free, assignments = gang.demands, dict(resources.by_node), []
+    pod, allowed = resources.node_index.pod(demand.cost), resources.node_index.admitted(demand.rules)
     for _ in range(demand.count):
-        roomy = (node for node in free.items() if node[1][GPUS] >= pod[GPUS] and node[0] in allowed)
-        if not (node := choose(node for node in roomy if pods_that_fit(node[1], pod))):
+        candidates = (node for node in free.items() if node[1][GPUS] >= pod[GPUS] and node[0] in allowed)
+        if not (node := choose(node for node in candidates if pods_that_fit(node[1], pod))):
             return None
-        free[node[0]] = moved(node[1], pod, -1)
+        free[node[0]] = plus_pods(node[1], pod, -1)
         assignments.append(NodeAssignment(node[0], demand.cost, 1))
     return tuple(assignments)
 
@@ -207,8 +207,8 @@ def _made_up(pools: list[Pool], random: Random, times_over: float) -> Case:
 
 def _case(nodes: list[Node], gangs: list[Gang]) -> Case:
     """A job that does not fit the empty cluster says nothing about packing."""
-    layout = NodeIndex(nodes, {}, ())
-    return nodes, list(filter(FreeResources(layout, layout.sizes).place, gangs))
+    node_index = NodeIndex(nodes, {}, ())
+    return nodes, list(filter(FreeResources(node_index, node_index.sizes).place, gangs))
 
 
 def _renamed(nodes: list[Node], random: Random) -> list[Node]:

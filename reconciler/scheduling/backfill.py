@@ -1,122 +1,302 @@
-"""Room and quota promised to a blocked job for a later time, and what that leaves for others until then.
+"""Backfill: nodes and quota that are reserved for a blocked job at a later time, and what other jobs may use till then.
 
-Between two reservations, room only grows. So a job delays none of them if it fits now, and at the time of each one that
-it outlasts, on that one's nodes and in that one's queues.
+Between two reservations, free resources only grow. So a job delays no reservation if it fits now, and also fits at the
+time of each reservation that it would outlast, on that reservation's nodes and in its queues.
 """
 
-from collections.abc import Iterable, Sequence
-from enum import Enum, auto
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple
 
-from reconciler.model.quantities import Resources, add_into
 from reconciler.model.queues import Queue
-from reconciler.scheduling.placement.bin_packing import FreeResources, moved
+from reconciler.scheduling.ordering.aging import is_overdue, next_review_at, overdue_at, seems_endless
+from reconciler.scheduling.placement.bin_packing import FreeResources, plus_pods
 from reconciler.scheduling.placement.nodes import Nodes, Vector
-from reconciler.scheduling.quota import QuotaUsage, deciding_min, excess
-from reconciler.scheduling.types import NodeAssignment, Option, PendingJob
+from reconciler.scheduling.quota import Quota, QuotaUsage, deciding_min, excess
+from reconciler.scheduling.types import Allocation, NodeAssignment, Option, PendingJob, Preemption
 
 UNKNOWN = 2**50
-"""Times from here on stand for the ends of jobs with no limit: after all others, and one by one, oldest first."""
+"""Times from here on stand for the ends of jobs with no time limit: after all others, one by one, oldest first."""
 
 
 class Booking(NamedTuple):
-    """Room and quota that are taken for a span of time."""
+    """The span of time for which an allocation takes its nodes and its quota."""
 
-    queue: str
-    requests: Resources
-    assignments: tuple[NodeAssignment, ...]
+    allocation: Allocation
     start: int
     end: int
     """When its pods are gone at the latest, which is a grace period after they are told to stop."""
-    terminating: bool = False
 
 
-class Opening(NamedTuple):
+class Slot(NamedTuple):
     """A time and a place at which a job fits."""
 
     time: int
     assignments: tuple[NodeAssignment, ...]
-    room: FreeResources
-    use: QuotaUsage
-    """`room` and `use` are as they will be at that time, without the job."""
+    free: FreeResources
+    """What will be free at that time, without the job."""
+    usage: QuotaUsage
+    """What the queues will use at that time, without the job."""
     full_queue: Queue | None = None
-    """The queue whose `max` has no room for the job until jobs with no time limit end."""
+    """The queue whose `max` keeps the job out until jobs with no time limit end, if there is one."""
     awaited: tuple[str, ...] = ()
-    """The jobs with no time limit that must end first."""
+    """The ids of the jobs with no time limit that must end first."""
 
 
-class Standing(Enum):
-    """What entitles a job to its reservation. That decides whom one with no known time binds."""
-
-    BORROWER = auto()
-    OVERDUE_BORROWER = auto()
-    GUARANTEED = auto()
-    EVICTOR = auto()
+Entitlement = Literal["borrower", "overdue borrower", "guaranteed", "preemptor"]
+"""The ground on which a job has its reservation. It decides whom a reservation with no known time binds."""
 
 
 class Reservation:
-    def __init__(self, job: PendingJob, booking: Booking, opening: Opening, standing: Standing) -> None:
-        room, use = opening.room, opening.use
-        self.job, self.booking, self.time = job, booking, booking.start
-        self.standing, self.awaited, self._full_queue = standing, opening.awaited, opening.full_queue
-        self._layout, self._tree = room.layout, use.tree
-        self.free = {assignment.node: room.free[assignment.node] for assignment in booking.assignments}
-        self._used = {queue.name: dict(use.of(queue.name)) for queue in use.tree.chain(booking.queue)}
-        # A job that cannot be evicted needs its guarantee then, as much as its nodes.
-        self._guarantor = None if job.preemptible else use.guaranteed(booking.queue, booking.requests)
+    """A slot that is kept for a pending job, with what is left for other jobs at that time."""
+
+    def __init__(self, booking: Booking, slot: Slot, entitlement: Entitlement) -> None:
+        """The reservation takes over the slot's usage, and changes it."""
+        self.booking, self.slot, self.entitlement = booking, slot, entitlement
+        self.job, self.time = booking.allocation, booking.start
+        self.free = {assignment.node: slot.free.by_node[assignment.node] for assignment in slot.assignments}
+        """What is left on each of the reserved nodes."""
+        # A job that cannot be preempted needs its guarantee at that time as much as its nodes.
+        self._guarantor = None if self.job.preemptible else slot.usage.guaranteed(self.job.queue, self.job.requests)
         self.count(booking)
 
-    def binds(self, option: Option, use: QuotaUsage) -> bool:
-        """Whether a job that is behind it in the order must leave it its room. `use` is what counts for guarantees."""
-        tree, own = self._tree, self.booking.queue
+    def binds(self, option: Option, usage_after_preemption: QuotaUsage) -> bool:
+        """Whether a job that is behind this one in the order has to keep out of its way."""
+        tree, own = usage_after_preemption.tree, self.job.queue
         if self.time < UNKNOWN or option.queue == own:
             return True
         # Idle nodes would not bring the start of a job that waits for quota any closer.
-        if self._full_queue and self._full_queue not in tree.chain(option.queue):
+        if self.slot.full_queue and self.slot.full_queue not in tree.chain(option.queue):
             return False
-        if self.standing is Standing.GUARANTEED:
+        if self.entitlement == "guaranteed":
             return True
-        # As in eviction, a guarantee that both queues share favours neither.
-        if use.guarantor(tree.below_common_ancestor(option.queue, own), option.gang.requests):
+        # As in preemption, a guarantee that both queues share favours neither.
+        if usage_after_preemption.guarantor(tree.below_common_ancestor(option.queue, own), option.gang.requests):
             return False
         is_lower = tree.queues[option.queue].priority < tree.queues[own].priority
-        return is_lower or self.standing is Standing.OVERDUE_BORROWER
+        return is_lower or self.entitlement == "overdue borrower"
 
     def count(self, booking: Booking, sign: int = 1) -> None:
-        if not booking.start <= self.time < booking.end:
-            return
-        for assignment in booking.assignments:
-            if assignment.node in self.free:
-                self.free[assignment.node] = moved(
-                    self.free[assignment.node], self._layout.pod(assignment.cost), -sign * assignment.pods
-                )
-        for queue in self._tree.chain(booking.queue):
-            if queue.name in self._used:
-                add_into(self._used[queue.name], booking.requests, sign)
+        """Take a booking from what is left, if it spans the reserved time. A sign of -1 undoes that."""
+        if booking.start <= self.time < booking.end:
+            for node, cost, pods, _, _ in booking.allocation.assignments:
+                if node in self.free:
+                    self.free[node] = plus_pods(self.free[node], self.slot.free.node_index.pod(cost), -sign * pods)
+            self.slot.usage.add(booking.allocation.queue, booking.allocation.requests, sign)
 
     def leaves_quota_for(self, option: Option) -> bool:
-        for queue in self._tree.chain(option.queue):
-            if (used := self._used.get(queue.name)) is not None:
-                limits = [queue.max]
-                if queue is self._guarantor:
-                    limits.append(deciding_min(queue, self.booking.requests))
-                if any(excess(limit, used, option.gang.requests) for limit in limits):
-                    return False
-        return True
-
-
-def outlasted(reservations: Iterable[Reservation], start: int, end: int) -> list[Reservation]:
-    return [each for each in reservations if start <= each.time < end]
+        """Whether another job can run at the reserved time without taking quota that the reserved job needs."""
+        usage, guarantor, requests = self.slot.usage, self._guarantor, option.gang.requests
+        own = {queue.name for queue in usage.tree.chain(self.job.queue)}
+        common = [queue for queue in usage.tree.chain(option.queue) if queue.name in own]
+        if usage.over_max(common, requests):
+            return False
+        if guarantor is None or guarantor not in common:
+            return True
+        return not excess(deciding_min(guarantor, self.job.requests), usage.of(guarantor.name), requests)
 
 
 def place_around(
-    room: FreeResources, option: Option, reservations: Sequence[Reservation], last: Nodes = frozenset()
+    free: FreeResources, option: Option, reservations: Sequence[Reservation], last: Nodes = frozenset()
 ) -> tuple[NodeAssignment, ...] | None:
-    """Seats that leave each of the reservations its nodes and its quota. The nodes in `last` are used last."""
+    """A placement that leaves each reservation its nodes and its quota, or None. The nodes in `last` are used last."""
     caps: dict[str, Vector] = {}
     for reservation in reservations:
         if not reservation.leaves_quota_for(option):
             return None
-        for node, free in reservation.free.items():
-            caps[node] = tuple(map(min, free, caps.get(node) or room.free[node]))
-    return room.place(option.gang, caps, last)
+        for node, left in reservation.free.items():
+            caps[node] = tuple(map(min, left, caps.get(node) or free.by_node[node]))
+    return free.place(option.gang, caps, last)
+
+
+class Calendar:
+    """The future as one cycle expects it: when each allocation ends, and what is reserved for pending jobs."""
+
+    def __init__(self, allocations: Iterable[Allocation], free: FreeResources, quota: Quota, now: int) -> None:
+        """`free` and `quota` are the cycle's own, and show the present. The calendar only reads them."""
+        self._free, self._quota, self._tree, self._now = free, quota, quota.usage.tree, now
+        self._last_unknown = UNKNOWN
+        self._reservations: list[Reservation] = []
+        self._deferred: list[tuple[PendingJob, list[Option]]] = []
+        """The jobs that reserve, and whose slots have not been searched for yet."""
+        oldest_first = sorted(allocations, key=lambda job: (job.start, job.id))
+        self.bookings = {job.id: self._enter(job, now) for job in oldest_first}
+        """The booking of each job that has pods, or that this cycle has admitted."""
+        self._unlimited = {job.id: job for job in oldest_first if job.end is None and not job.terminating}
+        """The jobs with no time limit that ran before this cycle, and that are not terminating."""
+
+    def book(self, allocation: Allocation) -> None:
+        """Enter a job that starts now."""
+        self.bookings[allocation.id] = self._enter(allocation, self._now)
+
+    def reserve(self, job: PendingJob, options: list[Option]) -> None:
+        """Reserve the earliest slot that the job has in any of these options.
+
+        The search waits until `reservations` is called, which often never happens. That gives the same slot, because
+        the cycle asks for the reservations before it changes anything.
+        """
+        self._deferred.append((job, options))
+
+    def nominate(self, preemption: Preemption) -> None:
+        """End the victims' bookings after their grace periods, and reserve the preemptor's nodes for it."""
+        for victim in preemption.victims:
+            before = self.bookings[victim.id]
+            after = Booking(victim.stopped(self._now), before.start, min(before.end, self._now + victim.grace))
+            self.bookings[victim.id] = after
+            self._unlimited.pop(victim.id, None)
+            for reservation in self._reservations:
+                reservation.count(before, -1)
+                # A preemptor's slot is as it will be once all victims are gone, however long they take.
+                if reservation.entitlement != "preemptor":
+                    reservation.count(after)
+        free, quota = self.after_terminations()
+        for reservation in self._reservations:
+            if reservation.time == self._now:
+                free.take(reservation.job.assignments)
+                quota.add(reservation.job)
+        # Victims may stop sooner than they must, so the slot is kept from now on.
+        allocation = preemption.admission.allocation(self.terminations_end())
+        slot = Slot(self._now, allocation.assignments, free, quota.usage)
+        self._reservations.append(Reservation(self._enter(allocation, self._now), slot, "preemptor"))
+
+    def reservations(self) -> list[Reservation]:
+        """All reservations, in the order in which they were asked for."""
+        while self._deferred:
+            job, options = self._deferred.pop(0)
+            slots = [(self._best_slot(job, option), option) for option in options]
+            if found := [(slot, option) for slot, option in slots if slot]:
+                slot, option = min(found, key=lambda pair: pair[0].time)
+                booking = self._enter(Allocation.of_pending(job, option, slot.assignments, slot.time), slot.time)
+                self._reservations.append(Reservation(booking, slot, self._entitlement(job, option)))
+        return self._reservations
+
+    def in_the_way(self, option: Option, start: int) -> list[Reservation]:
+        """The reservations that bind a job, and that it would outlast if it started at any time up to `start`."""
+        outlasted = self._outlasted(self.reservations(), option, self._now, start)
+        return [each for each in outlasted if each.binds(option, self._quota.usage_after_preemption)]
+
+    def terminations_end(self) -> int:
+        """When the pods of the terminating jobs are gone at the latest."""
+        return max((end for job, _, end in self.bookings.values() if job.terminating), default=self._now)
+
+    def after_terminations(self) -> tuple[FreeResources, Quota]:
+        """Copies of the free resources and the quota, as they will be when the terminating jobs are gone."""
+        free, quota = self._free.copy(), self._quota.copy()
+        for job, _, _ in self.bookings.values():
+            if job.terminating:
+                free.take(job.assignments, -1)
+                quota.add(job, -1)
+        return free, quota
+
+    def review_times(self, job: PendingJob, options: list[Option]) -> list[int | None]:
+        """The times at which the clock alone may move the job's reservation to other nodes."""
+        if not self._unlimited:
+            return []
+        times = [overdue_at(job, self._tree.queues[option.queue]) for option in options]
+        if not seems_endless(max(each.start for each in self._unlimited.values()), job, self._now):
+            times.append(next_review_at(job, self._now))
+        return times
+
+    def awaited_jobs(self) -> dict[str, tuple[str, ...]]:
+        """For each job whose reservation has no known time, the jobs with no time limit that it waits for."""
+        return {each.job.id: each.slot.awaited for each in self.reservations() if each.slot.awaited}
+
+    def _entitlement(self, job: PendingJob, option: Option) -> Entitlement:
+        if not job.preemptible or self._quota.usage_after_preemption.guaranteed(option.queue, option.gang.requests):
+            return "guaranteed"
+        overdue = is_overdue(job, self._tree.queues[option.queue], self._now)
+        return "overdue borrower" if overdue else "borrower"
+
+    def _best_slot(self, job: PendingJob, option: Option) -> Slot | None:
+        """The job's earliest slot. If its time is not known, a slot that does not wait for unlikely ends is preferred.
+
+        Unlikely to end are the jobs that seem endless and, once this job is overdue, the jobs on nodes that have not
+        begun to empty.
+        """
+        earliest = self._earliest_slot(job, option, ())
+        if earliest is None or earliest.time < UNKNOWN:
+            return earliest
+        endless = {each.id for each in self._unlimited.values() if seems_endless(each.start, job, self._now)}
+        overdue = is_overdue(job, self._tree.queues[option.queue], self._now)
+        on_full_nodes = self._on_full_nodes(option) if overdue else set()
+        choices = [endless] if on_full_nodes <= endless else [endless | on_full_nodes, endless]
+        for avoided in choices:
+            if avoided.isdisjoint(earliest.awaited):
+                break
+            if slot := self._earliest_slot(job, option, avoided):
+                return slot
+        return earliest
+
+    def _on_full_nodes(self, option: Option) -> set[str]:
+        """The jobs with no time limit on nodes where such jobs leave nothing of a resource that the option needs."""
+        index, jobs = self._free.node_index, self._unlimited.values()
+        free = FreeResources(index, index.available, (assignment for job in jobs for assignment in job.assignments))
+        full = free.nodes_out_of(option.gang.requests)
+        return {job.id for job in jobs if _nodes([job]) <= full}
+
+    def _earliest_slot(self, job: PendingJob, option: Option, endless: Collection[str]) -> Slot | None:
+        """The first slot in which the job fits, if the jobs in `endless` never end.
+
+        It goes through the ends of bookings and the starts of reservations in order, and tries the job after each.
+        """
+        free, usage, gang = self._free.copy(), self._quota.usage.copy(), option.gang
+        # At a later time a terminating job is either gone or still counts, so one usage serves for both.
+        quota = Quota(usage, usage)
+        binding = [each for each in self._reservations if each.binds(option, self._quota.usage_after_preemption)]
+        ending = [booking for name, booking in self.bookings.items() if name not in endless]
+        events = [(end, -1, allocation) for allocation, _, end in (*ending, *(each.booking for each in binding))]
+        events += [(each.time, 1, each.job) for each in binding]
+        events.sort(key=lambda event: event[0])
+        worth_a_try, full_queue, had_quota = True, None, not self._quota.refusal(job, option)
+        for time, group in groupby(events, key=lambda event: event[0]):
+            if time >= UNKNOWN and full_queue is None:
+                full_queue = usage.over_max(self._tree.chain(option.queue), gang.requests)
+            together = list(group)
+            for _, sign, allocation in together:
+                free.take(allocation.assignments, sign)
+                usage.add(allocation.queue, allocation.requests, sign)
+                worth_a_try = worth_a_try or sign > 0 or free.holds_a_pod(gang, allocation.assignments)
+            if not worth_a_try:
+                continue
+            has_quota = not quota.refusal(job, option)
+            if has_quota:
+                # With no time to keep to, the nodes that are ready sooner must be reserved, or they would fill again.
+                last = _nodes(each for _, _, each in together) if had_quota and time >= UNKNOWN else frozenset()
+                if assignments := place_around(free, option, self._outlasted(binding, option, time, time), last):
+                    slot = Slot(time, assignments, free, usage, full_queue)
+                    return slot if time < UNKNOWN else slot._replace(awaited=self._awaited(option, slot, ending))
+                # Once the time of another reservation has passed, that one no longer limits where the job may go.
+                worth_a_try = any(sign > 0 for _, sign, _ in together)
+            had_quota = has_quota
+        return None
+
+    def _awaited(self, option: Option, slot: Slot, ending: list[Booking]) -> tuple[str, ...]:
+        """The ids of the jobs with no time limit that hold nodes or quota which the slot needs."""
+        nodes = {assignment.node for assignment in slot.assignments}
+        return tuple(
+            job.id
+            for job, _, end in ending
+            if UNKNOWN <= end <= slot.time and job.requests.keys() & option.gang.requests.keys()
+            if end == slot.time or slot.full_queue in self._tree.chain(job.queue) or nodes & _nodes([job])
+        )
+
+    def _outlasted(self, among: list[Reservation], option: Option, since: int, start: int) -> list[Reservation]:
+        """The reservations whose times lie between `since` and the end of a job that starts at `start`."""
+        if option.time_limit is None or start >= UNKNOWN:
+            return [each for each in among if since <= each.time]
+        end = start + option.time_limit + option.grace
+        return [each for each in among if since <= each.time < end]
+
+    def _enter(self, allocation: Allocation, start: int) -> Booking:
+        """Make a booking from `start` on, and count it in the reservations that have been made so far."""
+        end = allocation.gone_by(self._now)
+        if end is None or end >= UNKNOWN:
+            end = self._last_unknown = self._last_unknown + 1
+        booking = Booking(allocation, start, end)
+        for reservation in self._reservations:
+            reservation.count(booking)
+        return booking
+
+
+def _nodes(allocations: Iterable[Allocation]) -> Nodes:
+    return frozenset(assignment.node for allocation in allocations for assignment in allocation.assignments)

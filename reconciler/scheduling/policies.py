@@ -11,7 +11,7 @@ from reconciler.model.times import parse_duration
 
 
 class Candidate(NamedTuple):
-    """A waiting job, as a policy sees it. Times are seconds, and amounts are thousandths."""
+    """A pending job, as a policy sees it. Times are seconds, and amounts are thousandths."""
 
     id: str
     priority: int
@@ -21,14 +21,20 @@ class Candidate(NamedTuple):
 
 
 class SortPolicy(ABC):
-    """The keyword arguments of the constructor are the policy's `arguments`. It raises ValueError for a bad one."""
+    """A rule for the order of the pending jobs in a queue.
+
+    The keyword arguments of the constructor are the policy's `arguments`. It raises ValueError for a bad one.
+    """
 
     @abstractmethod
     def key(self, job: Candidate, now: int) -> Any:
-        """Lower goes first. It must depend on nothing but its arguments, and change with `now` only at `changes_at`."""
+        """The job's sort key, of which the lower goes first.
+
+        It must depend on nothing but its arguments, and change with `now` only at `changes_at`.
+        """
 
     def backfill_key(self, job: Candidate, now: int) -> Any:
-        """The order of the jobs behind the first one that is blocked."""
+        """The sort key of a job that is behind the first blocked one."""
         return self.key(job, now)
 
     def changes_at(self, job: Candidate) -> int | None:
@@ -37,11 +43,15 @@ class SortPolicy(ABC):
 
 
 class Priority(SortPolicy):
+    """Highest priority first."""
+
     def key(self, job: Candidate, now: int) -> int:
         return -job.priority
 
 
 class Fifo(SortPolicy):
+    """The job that was seen first goes first."""
+
     def key(self, job: Candidate, now: int) -> int:
         return job.first_seen
 
@@ -68,18 +78,20 @@ _factories: dict[str, Factory] = {"priority": Priority, "fifo": Fifo, "shortest"
 
 
 def register(name: str, factory: Factory) -> None:
+    """Make a policy available to queues under this name. Raises ValueError if the name is in use."""
     if name in _factories:
         raise ValueError(f'the sort policy "{name}" is registered already')
     _factories[name] = factory
 
 
 def unregister(name: str) -> None:
+    """Remove a policy from the registry. Raises ValueError for an unknown name."""
     _factory(name)
     del _factories[name]
 
 
 def build(choice: PolicyChoice) -> SortPolicy:
-    """Raises ValueError for an unknown name or bad arguments."""
+    """The policy that a queue has chosen. Raises ValueError for an unknown name or bad arguments."""
     factory = _factory(choice.name)
     if choice.arguments:
         signature = inspect.signature(factory)

@@ -1,105 +1,136 @@
-"""Choosing whom to evict so that a job fits: nobody unless it then does, and nobody who could be spared."""
+"""Preemption: choosing the running jobs to stop so that a pending job fits.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+Nobody is preempted unless the job then fits, and nobody who could be spared.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler.model.quantities import Resources, is_accelerator, times, total
 from reconciler.scheduling.backfill import place_around
 from reconciler.scheduling.cycle_state import CycleState
-from reconciler.scheduling.types import Allocation, NodeAssignment, Option, PendingJob
-
-Found = tuple[tuple[NodeAssignment, ...], tuple[Allocation, ...]]
+from reconciler.scheduling.quota import QuotaUsage
+from reconciler.scheduling.types import Admission, Allocation, NodeAssignment, Option, PendingJob, Preemption
 
 _NODES_TRIED = 16
+"""From how many different nodes the search for victims may begin."""
 _OUTSIZED = 2
+"""A victim that is more than this many times the preemptor's size is spared if smaller ones will do."""
 
 
-def may_ask(board: CycleState, job: PendingJob, option: Option) -> bool:
-    """A quick test that rules out most jobs."""
-    return job.may_preempt and is_entitled(board, option)
+def is_entitled(state: CycleState, option: Option) -> bool:
+    """Whether the queue gives a job any ground to preempt. It is a quick test that rules out most jobs."""
+    own, usage = state.tree.queues[option.queue].preempt_lower_priority, state.quota.usage_after_preemption
+    return own or usage.guaranteed(option.queue, option.gang.requests) is not None
 
 
-def is_entitled(board: CycleState, option: Option) -> bool:
-    """Whether the queue gives a job any ground to evict."""
-    own = board.tree.queues[option.queue].preempt_lower_priority
-    return own or board.kept.guaranteed(option.queue, option.gang.requests) is not None
-
-
-def evictable(board: CycleState, running: Iterable[Allocation]) -> list[Allocation]:
-    """Lowest priority first, then the latest started."""
-    queues = board.tree.queues
-    jobs = [job for job in running if job.preemptible and not job.terminating]
-    jobs = [job for job in jobs if job.queue not in queues or job.start + queues[job.queue].min_runtime <= board.now]
+def possible_victims(state: CycleState, allocations: Iterable[Allocation]) -> list[Allocation]:
+    """The preemptible jobs that have had their `minRuntime`: the lowest priority first, then the latest started."""
+    queues = state.tree.queues
+    jobs = [job for job in allocations if job.preemptible and not job.terminating]
+    jobs = [job for job in jobs if job.queue not in queues or job.start + queues[job.queue].min_runtime <= state.now]
     return sorted(jobs, key=lambda job: (-job.priority, job.start, job.id), reverse=True)
 
 
-def find_victims(board: CycleState, job: PendingJob, option: Option, running: Sequence[Allocation]) -> Found | None:
-    """Seats, and who must leave them. Nobody, if it is enough that the jobs that are leaving have left."""
-    nodes = board.room.layout.usable_by(option.gang)
-    capped = {queue.name for queue in board.tree.chain(option.queue) if queue.max or not job.preemptible}
+def find_preemption(
+    state: CycleState, job: PendingJob, option: Option, among: Sequence[Allocation]
+) -> Preemption | None:
+    """Where the job can start and which of these jobs must stop for that, or None. The state is left as it was.
 
-    def helps(victim: Allocation) -> bool:
-        return any(s.node in nodes for s in victim.assignments) or any(
-            q.name in capped for q in board.tree.chain(victim.queue)
-        )
+    The result has no victims if it is enough to wait for the jobs that are terminating already.
+    """
+    nodes = state.free.node_index.usable_by(option.gang)
+    limiting = {queue.name for queue in state.tree.chain(option.queue) if queue.max or not job.preemptible}
 
-    rules = _Rules(board, job, option)
-    candidates = [v for v in running if not board.bookings[v.id].terminating and rules.allow(v) and helps(v)]
+    def frees_something(victim: Allocation) -> bool:
+        frees_nodes = any(assignment.node in nodes for assignment in victim.assignments)
+        return frees_nodes or any(queue.name in limiting for queue in state.tree.chain(victim.queue))
+
+    candidates = [
+        victim
+        for victim in among
+        if not state.calendar.bookings[victim.id].allocation.terminating
+        and _may_preempt(job, option, victim, state.quota.usage_after_preemption)
+        and frees_something(victim)
+    ]
     if not candidates and not job.has_preempted:
         return None
     candidates.sort(key=lambda victim: victim.queue == option.queue)
-    latest_start = max([board.all_left_by(), *(board.now + victim.grace for victim in candidates)])
-    trial = _Trial(board, job, option, latest_start)
-
-    def search(among: list[Allocation]) -> Found | None:
-        return next(filter(None, map(trial.search, _orders(among, nodes))), None)
-
-    try:
-        found = search(candidates)
-        return found and _gentler(found, candidates, option, board.now, search)
-    finally:
-        trial.reset()
+    latest_start = max([state.calendar.terminations_end(), *(state.now + victim.grace for victim in candidates)])
+    trial = _Trial(state, job, option, latest_start)
+    found = trial.search(candidates)
+    return found and (_with_smaller_victims(found, candidates, trial, state.now) or found)
 
 
-def _gentler(
-    found: Found,
-    candidates: list[Allocation],
-    option: Option,
-    now: int,
-    search: Callable[[list[Allocation]], Found | None],
-) -> Found:
-    """Smaller victims in place of one that is far larger than the job, if they do and lose no more work.
+def _may_preempt(job: PendingJob, option: Option, victim: Allocation, usage_after_preemption: QuotaUsage) -> bool:
+    """Whether the rules let the job preempt this victim.
 
-    The latest to start is taken first because it loses least, which holds only among jobs of about one size.
+    In its own queue that takes a higher priority. Elsewhere the job must be guaranteed and the victim must borrow,
+    going only by the queues that the two do not have in common.
     """
-    asked, victims = option.gang.requests, found[1]
-    scarce = [name for name in asked if is_accelerator(name)] or ["cpu"]
-
-    def size(requests: Resources) -> int:
-        return sum(requests.get(name, 0) for name in scarce)
-
-    most = _OUTSIZED * size(asked)
-    if all(size(victim.requests) <= most for victim in victims):
-        return found
-    highest = max((victim.queue == option.queue, victim.priority) for victim in victims)
-    other = search(
-        [v for v in candidates if size(v.requests) <= most and (v.queue == option.queue, v.priority) <= highest]
-    )
-    if other is None:
-        return found
-    lost = _work(victims, now)
-    return other if all(amount <= lost.get(name, 0) for name, amount in _work(other[1], now).items()) else found
+    usage, tree, queue = usage_after_preemption, usage_after_preemption.tree, option.queue
+    if victim.queue in tree.queues and tree.queues[victim.queue].cluster != tree.queues[queue].cluster:
+        return False
+    if victim.queue == queue:
+        return tree.queues[queue].preempt_lower_priority and victim.priority < job.priority
+    if not usage.guarantor(tree.below_common_ancestor(queue, victim.queue), option.gang.requests):
+        return False
+    return not usage.guarantor(tree.below_common_ancestor(victim.queue, queue), victim.requests, counted=True)
 
 
-def _work(jobs: Iterable[Allocation], now: int) -> Resources:
-    """In CPU and in each accelerator, which have no rate of exchange."""
-    used = total(times(job.requests, now - job.start) for job in jobs)
-    return {name: amount for name, amount in used.items() if name == "cpu" or is_accelerator(name)}
+class _Trial:
+    """Removes victims from a copy of the cycle's free resources and quota, to see whether a job would then fit."""
+
+    def __init__(self, state: CycleState, job: PendingJob, option: Option, latest_start: int) -> None:
+        self._bookings, self._job, self._option = state.calendar.bookings, job, option
+        self._reservations = state.calendar.in_the_way(option, latest_start)
+        """These are the cycle's own and not copies, so each change to them has to be undone."""
+        self._free, self._quota = state.calendar.after_terminations()
+
+    def search(self, candidates: list[Allocation]) -> Preemption | None:
+        """The first preemption that any order of the candidates gives."""
+        orders = _orders(candidates, self._free.node_index.usable_by(self._option.gang))
+        return next(filter(None, map(self._try, orders)), None)
+
+    def _try(self, candidates: list[Allocation]) -> Preemption | None:
+        """Remove candidates in this order until the job fits, and spare those that it does not need. Then undo it."""
+        victims, assignments = [], self._place()
+        for victim in candidates:
+            if assignments:
+                break
+            # Each victim lowers its queue's usage, which may bring the next one within a guarantee.
+            if _may_preempt(self._job, self._option, victim, self._quota.usage_after_preemption):
+                self._count(victim, -1)
+                victims.append(victim)
+                assignments = self._place()
+        if assignments:
+            for victim in victims[::-1]:
+                self._count(victim, 1)
+                if beside_victim := self._place():
+                    assignments = beside_victim
+                    victims.remove(victim)
+                else:
+                    self._count(victim, -1)
+        for victim in victims:
+            self._count(victim, 1)
+        return Preemption(Admission(self._job, self._option, assignments), tuple(victims)) if assignments else None
+
+    def _place(self) -> tuple[NodeAssignment, ...] | None:
+        if self._quota.refusal(self._job, self._option):
+            return None
+        return place_around(self._free, self._option, self._reservations)
+
+    def _count(self, victim: Allocation, sign: int) -> None:
+        """Remove a victim with a sign of -1, or put it back with 1."""
+        self._free.take(victim.assignments, sign)
+        self._quota.add(victim, sign)
+        for reservation in self._reservations:
+            reservation.count(self._bookings[victim.id], sign)
 
 
 def _orders(candidates: list[Allocation], nodes: frozenset[str]) -> Iterator[list[Allocation]]:
-    """The order of the rules, and then the same one node at a time.
+    """The orders in which to try the candidates: first as given, and then one node at a time.
 
-    A queue can give up only what it borrows. Taken strictly in order, that may be spent on scraps of many nodes.
+    A queue can give up only what it borrows. Taken strictly in order, that may be spent on small parts of many nodes.
     """
     yield candidates
     by_node: dict[str, list[Allocation]] = {}
@@ -107,72 +138,37 @@ def _orders(candidates: list[Allocation], nodes: frozenset[str]) -> Iterator[lis
         for node in sorted({assignment.node for assignment in victim.assignments} & nodes):
             by_node.setdefault(node, []).append(victim)
     groups = list(by_node.values())
-    for first in range(min(len(groups), _NODES_TRIED)) if len(groups) > 1 else ():
-        rotated = (victim for group in (*groups[first:], *groups[:first], candidates) for victim in group)
-        yield list({victim.id: victim for victim in rotated}.values())
+    if len(groups) > 1:
+        for first in range(min(len(groups), _NODES_TRIED)):
+            rotated = (victim for group in (*groups[first:], *groups[:first], candidates) for victim in group)
+            yield list({victim.id: victim for victim in rotated}.values())
 
 
-class _Rules:
-    def __init__(self, board: CycleState, job: PendingJob, option: Option) -> None:
-        self._board, self._job, self._option = board, job, option
+def _with_smaller_victims(
+    found: Preemption, candidates: list[Allocation], trial: _Trial, now: int
+) -> Preemption | None:
+    """A preemption that spares a victim far larger than the job, if smaller ones will do and lose no more work.
 
-    def allow(self, victim: Allocation) -> bool:
-        tree, kept, queue = self._board.tree, self._board.kept, self._option.queue
-        if (other := tree.queues.get(victim.queue)) and other.cluster != tree.queues[queue].cluster:
-            return False
-        if victim.queue == queue:
-            return tree.queues[queue].preempt_lower_priority and victim.priority < self._job.priority
-        if not kept.guarantor(tree.below_common_ancestor(queue, victim.queue), self._option.gang.requests):
-            return False
-        return not kept.guarantor(tree.below_common_ancestor(victim.queue, queue), victim.requests, counted=True)
+    The latest job to start is taken first because it loses least, but that holds only among jobs of about one size.
+    """
+    option = found.admission.option
+    scarce = [name for name in option.gang.requests if is_accelerator(name)] or ["cpu"]
+
+    def size(requests: Resources) -> int:
+        return sum(requests.get(name, 0) for name in scarce)
+
+    largest = _OUTSIZED * size(option.gang.requests)
+    if all(size(victim.requests) <= largest for victim in found.victims):
+        return None
+    highest = max((victim.queue == option.queue, victim.priority) for victim in found.victims)
+    smaller = [victim for victim in candidates if size(victim.requests) <= largest]
+    other = trial.search([victim for victim in smaller if (victim.queue == option.queue, victim.priority) <= highest])
+    lost = _work_lost(found, now)
+    loses_no_more = other and all(amount <= lost.get(name, 0) for name, amount in _work_lost(other, now).items())
+    return other if loses_no_more else None
 
 
-class _Trial:
-    """Takes victims off the board for a while, to see what that would give."""
-
-    def __init__(self, board: CycleState, job: PendingJob, option: Option, latest_start: int) -> None:
-        self._board, self._job, self._option = board, job, option
-        self._rules = _Rules(board, job, option)
-        self._reservations = board.in_the_way(option, latest_start)
-        self._room, self._use = board.soon()
-        self._chosen: list[Allocation] = []
-
-    def search(self, candidates: Iterable[Allocation]) -> Found | None:
-        self.reset()
-        assignments = self._seats()
-        for victim in candidates:
-            if assignments:
-                break
-            if self._rules.allow(victim):
-                self._move(victim, -1)
-                self._chosen.append(victim)
-                assignments = self._seats()
-        if not assignments:
-            return None
-        for victim in reversed(list(self._chosen)):
-            self._move(victim, 1)
-            if without := self._seats():
-                assignments = without
-                self._chosen.remove(victim)
-            else:
-                self._move(victim, -1)
-        return assignments, tuple(self._chosen)
-
-    def reset(self) -> None:
-        while self._chosen:
-            self._move(self._chosen.pop(), 1)
-
-    def _seats(self) -> tuple[NodeAssignment, ...] | None:
-        queue, requests = self._option.queue, self._option.gang.requests
-        if self._use.over_max(queue, requests):
-            return None
-        if not (self._job.preemptible or self._board.kept.guaranteed(queue, requests)):
-            return None
-        return place_around(self._room, self._option, self._reservations)
-
-    def _move(self, victim: Allocation, sign: int) -> None:
-        self._room.take(victim.assignments, sign)
-        self._use.add(victim.queue, victim.requests, sign)
-        self._board.kept.add(victim.queue, victim.requests, sign)
-        for reservation in self._reservations:
-            reservation.count(self._board.bookings[victim.id], sign)
+def _work_lost(preemption: Preemption, now: int) -> Resources:
+    """What the victims have used so far, of CPU and of each accelerator. These have no rate of exchange."""
+    used = total(times(job.requests, now - job.start) for job in preemption.victims)
+    return {name: amount for name, amount in used.items() if name == "cpu" or is_accelerator(name)}

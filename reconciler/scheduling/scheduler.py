@@ -1,266 +1,291 @@
-"""The scheduler, in rounds: each waiting job, in its turn, starts, evicts, reserves or waits."""
+"""The scheduling cycle: take the pending jobs in order, and for each one admit it, preempt for it or reserve for it."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property
 
 from reconciler.model.phases import Reason
-from reconciler.model.queues import Queue
 from reconciler.model.times import format_instant
 from reconciler.model.words import first_few
 from reconciler.scheduling.backfill import UNKNOWN, Reservation, place_around
 from reconciler.scheduling.cycle_state import CycleState
+from reconciler.scheduling.gates import gate_key
 from reconciler.scheduling.ordering.across_queues import QueueOrder
 from reconciler.scheduling.ordering.aging import is_overdue, outranks_shares_at, overdue_at
 from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
-from reconciler.scheduling.placement.shortfalls import does_not_fit
-from reconciler.scheduling.preemption import evictable, find_victims, is_entitled, may_ask
-from reconciler.scheduling.types import (
-    Admission,
-    Allocation,
-    Gang,
-    Option,
-    PendingJob,
-    Preemption,
-    Schedule,
-    SchedulerInput,
-    Wait,
-)
+from reconciler.scheduling.placement.capacity import does_not_fit
+from reconciler.scheduling.preemption import find_preemption, is_entitled, possible_victims
+from reconciler.scheduling.types import Allocation, Gang, Option, PendingJob, Schedule, SchedulerInput, Wait
 
 _Shape = tuple[str, Gang, bool]
-"""All that decides whether a job fits as things are: its queue, its gang and whether it may borrow."""
+"""All that decides whether quota and nodes can take a job: its queue, its gang and whether it is preemptible.
+
+Gates have no part in it. They are asked about each job, and a gate's refusal is never stored under a shape.
+"""
 
 
-def schedule(state: SchedulerInput, now: int, orders: OrderCache | None = None) -> Schedule:
-    """Rounds until one admits nobody, so that a plan tells all that this instant brings.
+def schedule(inputs: SchedulerInput, now: int, orders: OrderCache | None = None) -> Schedule:
+    """Decide about every pending job. Cycles run until one admits nobody, so nothing is left for the same instant.
 
-    Admissions change the order, and so the reservations: a further round may find room that the last one kept free.
+    Admissions change the order, and so the reservations. A further cycle may use what the last one kept free.
     """
-    if not state.pending:
+    if not inputs.pending:
         return Schedule()
-    last = SchedulingCycle(state, now, orders)
+    last = SchedulingCycle(inputs, now, orders)
     first = last.run()
     admissions = list(first.admissions)
-    while last.result.admissions and not last.result.preemptions:
+    while last.result.admissions and not last.result.preemptions and len(admissions) < len(inputs.pending):
         started = {admission.job.id: admission.allocation(now) for admission in admissions}
-        if not (waiting := [job for job in state.pending if job.id not in started]):
-            break
-        further = SchedulingCycle(
-            replace(state, allocations=[*state.allocations, *started.values()], pending=waiting), now, orders
-        )
-        # A job that has yet to be created cannot be evicted.
+        pending = [job for job in inputs.pending if job.id not in started]
+        allocations = [*inputs.allocations, *started.values()]
+        further = SchedulingCycle(replace(inputs, allocations=allocations, pending=pending), now, orders)
+        # A job that has yet to be created cannot be preempted.
         if any(victim.id in started for preemption in further.run().preemptions for victim in preemption.victims):
             break
         last = further
         admissions += last.result.admissions
-    last.explain()
-    return replace(last.result, admissions=admissions, awaited_jobs=first.awaited_jobs)
+    return replace(last.result, admissions=admissions, waits=last.explain(), awaited_jobs=first.awaited_jobs)
 
 
-def awaited_jobs(state: SchedulerInput, now: int) -> dict[str, tuple[str, ...]]:
+def awaited_jobs(inputs: SchedulerInput, now: int) -> dict[str, tuple[str, ...]]:
     """For each job whose reservation has no known time, the jobs with no time limit that it waits for."""
-    return SchedulingCycle(state, now).run().awaited_jobs() if state.pending else {}
+    return SchedulingCycle(inputs, now).run().awaited_jobs() if inputs.pending else {}
 
 
 class SchedulingCycle:
-    def __init__(self, state: SchedulerInput, now: int, orders: OrderCache | None = None) -> None:
-        self._state, self.board = state, CycleState(state, now)
-        self.result = Schedule(awaited_jobs=self.board.awaited_jobs)
-        self._orders = orders or OrderCache()
-        self._turns = QueueOrder(state, self.board, self._orders, self._dismiss)
+    """One walk through the pending jobs at one instant."""
+
+    def __init__(self, inputs: SchedulerInput, now: int, orders: OrderCache | None = None) -> None:
+        self._inputs, self._orders, self.state = inputs, orders or OrderCache(), CycleState(inputs, now)
+        self.result = Schedule(awaited_jobs=self.state.calendar.awaited_jobs)
+        self._order = QueueOrder(inputs, self.state, self._orders, self._is_futile)
         self._unfit: set[_Shape] = set()
-        """Room and quota only shrink within a round, so what did not fit once is not tried again."""
-        self._in_vain: set[tuple[Option, int, bool]] = set()
-        self._held_back: dict[Option, Reservation] = {}
-        """What would delay a reservation. It is not tried again until some job starts or evicts."""
-        self._delays: dict[tuple[str, str], Reservation] = {}
+        """The shapes that did not fit. Free resources and quota only shrink in a cycle, so they are not tried again."""
+        self._no_victims: set[tuple[Option, int, bool]] = set()
+        """The options, with priority and preemptibility, for which no victims were found since the state changed."""
+        self._would_delay: dict[Option, Reservation] = {}
+        """The options that were found to delay a reservation since the state last changed."""
+        self._held_back: dict[tuple[str, str], Reservation] = {}
+        """The reservation that kept a job from starting in a queue, by the job's id and the queue."""
         self._decided: dict[str, Wait | None] = {}
-        self._aging: list[int | None] = []
-        """The times at which a blocked job gains by having waited."""
+        """The ids of the nominated jobs with their waits, and of the admitted jobs with None."""
+        self._aging_times: list[int | None] = []
+        """The times at which a blocked job gains something by having waited."""
 
     def run(self) -> Schedule:
-        """The result says nothing of the jobs that wait until `explain` is called."""
-        turns, now = self._turns, self.board.now
-        queues = self._state.tree.queues
-        times = [line.changes_at for line in turns.lines.values()]
-        times += [job.start + queues[job.queue].min_runtime for job in self._state.allocations if job.queue in queues]
-        for job in self._evictors():
-            self._take_freed_room(job)
-        for job, option in turns:
-            if not self._start(job, option) and option is job.options[-1] and not self._evict(job, job.options):
-                self._block(job)
-        times += [now + queues[admission.option.queue].min_runtime for admission in self.result.admissions]
-        if len(self.result.admissions) < len(self._state.pending):
-            times += [*self.board.gates.opening_times(), *self._aging]
-            self.result.wake_at = min((time for time in times if time is not None and time > now), default=None)
+        """Admit, preempt and reserve. The result has no waits: the forecast needs none, and `explain` gives them."""
+        for job in self._earlier_preemptors():
+            self._serve_preemptor(job)
+        for job, option in self._order:
+            # A job preempts, or else reserves, only when it could not be admitted in the last of its queues either.
+            if not self._admit(job, option) and option is job.options[-1] and not self._preempt(job, job.options):
+                self._reserve(job)
+        if len(self.result.admissions) < len(self._inputs.pending):
+            self.result.wake_at = self._next_change()
         return self.result
 
-    def explain(self) -> None:
-        """After the last round, so that the numbers are those that the plan leaves."""
+    def explain(self) -> dict[str, Wait]:
+        """Why each job that was not admitted waits, by its id. The numbers are those that the cycle has left."""
         shortfalls: dict[_Shape, Wait | None] = {}
-        alike: dict[tuple[int, bool, str], Wait] = {}
-        own, waits = self._decided.keys() | {job_id for job_id, _ in self._delays}, self.result.waits
-        for job in self._state.pending:
-            if job.id not in own:
-                key = (id(job.options), job.preemptible, job.parent)
+        alike: dict[Hashable, Wait] = {}
+        held_back, key_at_gates = {job_id for job_id, _ in self._held_back}, gate_key()
+        waits = {job_id: wait for job_id, wait in self._decided.items() if wait}
+        for job in self._inputs.pending:
+            if job.id not in self._decided:
+                # Jobs that are alike share one wait, unless a reservation held one of them back when it was tried.
+                key = job.id if job.id in held_back else (id(job.options), job.preemptible, key_at_gates(job))
                 waits[job.id] = alike.get(key) or alike.setdefault(key, self._why(job, shortfalls))
-            elif wait := self._decided[job.id] if job.id in self._decided else self._why(job, shortfalls):
-                waits[job.id] = wait
+        return waits
 
-    def _evictors(self) -> list[PendingJob]:
-        """Nodes are chosen afresh in each round. In another order than they evicted in, one may take another's room."""
-        evictors = (job for job in self._state.pending if job.has_preempted)
-        order = sorted(evictors, key=lambda job: (-job.priority, job.first_seen, job.id))
-        if len(order) < 2 or not (left_out := self._left_out(order)):
-            return order
+    # Order
+
+    def _earlier_preemptors(self) -> list[PendingJob]:
+        """The jobs that preempted in an earlier pass and have not started. They go before all others, in this order.
+
+        Nodes are chosen afresh in each cycle, so one of them may take the nodes that another has freed. If that would
+        happen, those that would be left out go first, provided that all then find a place.
+        """
+        preemptors = (job for job in self._inputs.pending if job.has_preempted)
+        order = sorted(preemptors, key=lambda job: (-job.priority, job.first_seen, job.id))
+        left_out = self._left_out(order) if len(order) > 1 else []
         other = [*left_out, *(job for job in order if job not in left_out)]
-        return order if self._left_out(other) else other
+        return other if left_out and not self._left_out(other) else order
 
     def _left_out(self, order: list[PendingJob]) -> list[PendingJob]:
-        """Those that would find no room without further victims."""
-        trial = SchedulingCycle(self._state, self.board.now, self._orders)
-        return [job for job in order if not trial._take_freed_room(job._replace(may_preempt=False))]
+        """The preemptors that would need further victims if they were served in this order."""
+        trial = SchedulingCycle(self._inputs, self.state.now, self._orders)
+        return [job for job in order if not trial._serve_preemptor(job._replace(may_preempt=False))]
 
-    def _take_freed_room(self, job: PendingJob) -> bool:
-        """The room goes to the queue that had the right to free it, not to an earlier one in which the job borrows."""
-        entitled = [option for option in job.options if is_entitled(self.board, option)]
+    def _serve_preemptor(self, job: PendingJob) -> bool:
+        """Admit or nominate a job that has preempted before, and return whether either worked.
+
+        What it freed goes to the queue that was entitled to free it, not to an earlier one in which the job borrows.
+        """
+        entitled = [option for option in job.options if is_entitled(self.state, option)]
         for options in (entitled, [option for option in job.options if option not in entitled]):
-            if any(self._start(job, option) for option in options):
+            if any(self._admit(job, option) for option in options):
                 return True
             # It waits for the victims that it has, in whichever queue, before it looks for more in an earlier one.
-            if self._evict(job._replace(may_preempt=False), options) or (job.may_preempt and self._evict(job, options)):
+            if self._preempt(job._replace(may_preempt=False), options) or (
+                job.may_preempt and self._preempt(job, options)
+            ):
                 return True
         return False
 
-    def _dismiss(self, line: PendingQueue, entry: Entry) -> bool:
+    def _is_futile(self, pending: PendingQueue, entry: Entry) -> bool:
+        """Whether trying the job could change nothing, so that the order may skip it."""
         job, option, _ = entry
-        if not line.blocker:
-            # A job that no free room would help must not decide when the next job of its queue has its turn.
-            closed = not any(self._is_open(job, each) for each in job.options)
-            if closed:
-                self._turns.settled.add(job.id)
-            return closed
+        if not pending.blocker:
+            # A job that free resources would not help must not decide when the next job of its queue is tried.
+            return not any(self._is_eligible(job, each) for each in job.options)
         if len(job.options) > 1:
             return False
-        if line.queue.backfill == "none":
+        if pending.queue.backfill == "none":
             return True
-        if (option.queue, option.gang, job.preemptible) not in self._unfit:
-            return False
-        return (option, job.priority, job.preemptible) in self._in_vain or not may_ask(self.board, job, option)
+        return (option.queue, option.gang, job.preemptible) in self._unfit and not self._may_find_victims(job, option)
 
-    def _is_open(self, job: PendingJob, option: Option) -> bool:
-        line = self._turns.lines[option.queue]
-        if line.blocker and line.queue.backfill == "none":
+    def _is_eligible(self, job: PendingJob, option: Option) -> bool:
+        """Whether only free resources and quota could keep the job out. No other job starts, preempts or reserves."""
+        pending = self._order.queues[option.queue]
+        if pending.blocker and pending.queue.backfill == "none":
             return False
-        return not self.board.gates.check(job, option) and not self._state.capacity.never_fits(option.gang)
+        return not self.state.gates.refusal(job, option) and not self._inputs.capacity.never_fits(option.gang)
 
-    def _start(self, job: PendingJob, option: Option) -> bool:
-        board, shape = self.board, (option.queue, option.gang, job.preemptible)
-        if shape in self._unfit or not self._is_open(job, option):
+    # Admit
+
+    def _admit(self, job: PendingJob, option: Option) -> bool:
+        """Admit the job in this queue if it fits and delays no reservation. Return whether it was admitted."""
+        state, shape = self.state, (option.queue, option.gang, job.preemptible)
+        if shape in self._unfit or not self._is_eligible(job, option):
             return False
-        if job.preemptible and (reservation := self._held_back.get(option)):
-            self._delays[job.id, option.queue] = reservation
+        if job.preemptible and option in self._would_delay:
+            self._held_back[job.id, option.queue] = self._would_delay[option]
             return False
-        if not (assignments := board.has_quota(job, option) and board.room.place(option.gang)):
+        assignments = None if state.quota.refusal(job, option) else state.free.place(option.gang)
+        if not assignments:
             self._unfit.add(shape)
             return False
-        reservations = board.in_the_way(option, board.now)
-        if reservations and not (assignments := place_around(board.room, option, reservations)):
-            alone = (each for each in reservations if not place_around(board.room, option, [each]))
-            reservation = next(alone, reservations[0]) if reservations[1:] else reservations[0]
-            self._delays[job.id, option.queue] = self._held_back[option] = reservation
+        if reservations := state.calendar.in_the_way(option, state.now):
+            assignments = place_around(state.free, option, reservations)
+        if not assignments:
+            # The wait names a reservation that is enough by itself to keep the job out, if there is one.
+            enough = (each for each in reservations if not place_around(state.free, option, [each]))
+            reservation = next(enough, reservations[0]) if len(reservations) > 1 else reservations[0]
+            self._held_back[job.id, option.queue] = self._would_delay[option] = reservation
             return False
-        self.result.admissions.append(board.admit(job, option, assignments))
-        self._settle(job, None, option.queue)
+        self.result.admissions.append(state.admit(job, option, assignments))
+        self._decide(job, None, option.queue)
         return True
 
-    def _evict(self, job: PendingJob, options: Iterable[Option]) -> bool:
+    # Preempt
+
+    def _preempt(self, job: PendingJob, options: Iterable[Option]) -> bool:
+        """Nominate the job in the first of these queues in which preemption lets it fit. Return whether one does."""
         for option in options:
-            key = (option, job.priority, job.preemptible)
-            asks = job.has_preempted or (key not in self._in_vain and may_ask(self.board, job, option))
-            if not asks or not self._is_open(job, option):
+            if not (job.has_preempted or self._may_find_victims(job, option)) or not self._is_eligible(job, option):
                 continue
-            found = find_victims(self.board, job, option, self._evictable if job.may_preempt else ())
-            if not found or not (found[1] or job.has_preempted):
-                self._in_vain.add(key)
+            found = find_preemption(self.state, job, option, self._possible_victims if job.may_preempt else ())
+            if not found or not (found.victims or job.has_preempted):
+                self._no_victims.add((option, job.priority, job.preemptible))
                 continue
-            assignments, victims = found
-            self.board.hold(job, option, assignments, victims)
-            if victims:
-                self.result.preemptions.append(Preemption(Admission(job, option, assignments), victims))
-            # Its victims' leaving may bring a queue back within its guarantee.
-            self._unfit = {shape for shape in self._unfit if shape[2]}
-            wait = Wait(Reason.AWAITING_EVICTION, _awaiting(victims))
-            self._settle(job, wait, option.queue, *(victim.queue for victim in victims))
+            self.state.nominate(found)
+            if found.victims:
+                self.result.preemptions.append(found)
+            # Without the victims, a queue may be within its guarantee again, which a job that is not preemptible needs.
+            self._unfit = {(queue, gang, preemptible) for queue, gang, preemptible in self._unfit if preemptible}
+            self._decide(job, _awaiting(found.victims), option.queue, *(victim.queue for victim in found.victims))
             return True
         return False
 
-    def _block(self, job: PendingJob) -> None:
-        """The first job that a queue cannot start reserves, unless no end of a managed job could help it."""
-        self._turns.settled.add(job.id)
-        lines = self._turns.lines
-        first = [option for option in job.options if not lines[option.queue].blocker and self._is_open(job, option)]
-        for option in first:
-            lines[option.queue].block(job)
-            self._note_aging(job, lines[option.queue])
-        if reserving := [option for option in first if self._reserves(job, lines[option.queue].queue)]:
-            self.board.promise(job, reserving)
-            self._aging += self.board.review_times(job, reserving)
-
-    def _reserves(self, job: PendingJob, queue: Queue) -> bool:
-        """Under `none`, nothing in its own queue passes a job. So it needs a reservation only against other queues."""
-        return queue.backfill == "safe" or (queue.backfill == "none" and is_overdue(job, queue, self.board.now))
-
-    def _note_aging(self, job: PendingJob, line: PendingQueue) -> None:
-        if len(self._state.tree.queues) > 1:
-            self._aging.append(overdue_at(job, line.queue))
-        if len(self._turns.lines) > 1:
-            self._aging.append(outranks_shares_at(job, line.first_seen))
-
-    def _settle(self, job: PendingJob, wait: Wait | None, *queues: str) -> None:
-        self._decided[job.id] = wait
-        self._in_vain.clear()
-        self._held_back.clear()
-        self._turns.settled.add(job.id)
-        self._turns.use_changed(*queues)
+    def _may_find_victims(self, job: PendingJob, option: Option) -> bool:
+        """Whether the job may preempt in this queue, and no search for an equal job has just failed."""
+        has_failed = (option, job.priority, job.preemptible) in self._no_victims
+        return job.may_preempt and not has_failed and is_entitled(self.state, option)
 
     @cached_property
-    def _evictable(self) -> list[Allocation]:
-        return evictable(self.board, self._state.allocations)
+    def _possible_victims(self) -> list[Allocation]:
+        return possible_victims(self.state, self._inputs.allocations)
+
+    def _decide(self, job: PendingJob, wait: Wait | None, *changed_queues: str) -> None:
+        """Note that the job was admitted or nominated, and forget what was concluded from the state before that."""
+        self._decided[job.id] = wait
+        self._no_victims.clear()
+        self._would_delay.clear()
+        self._order.done.add(job.id)
+        self._order.usage_changed(*changed_queues)
+
+    # Reserve
+
+    def _reserve(self, job: PendingJob) -> None:
+        """Block each queue in which this is the first eligible job that cannot start, and reserve as those allow."""
+        self._order.done.add(job.id)
+        reserving, now = [], self.state.now
+        for option in job.options:
+            pending = self._order.queues[option.queue]
+            if pending.blocker or not self._is_eligible(job, option):
+                continue
+            pending.block(job, now)
+            if len(self._inputs.tree.queues) > 1:
+                self._aging_times.append(overdue_at(job, pending.queue))
+            if len(self._order.queues) > 1:
+                self._aging_times.append(outranks_shares_at(job, pending.first_seen))
+            # Under `none`, nothing in its own queue passes a job. It needs a reservation only against other queues.
+            mode = pending.queue.backfill
+            if mode == "safe" or (mode == "none" and is_overdue(job, pending.queue, now)):
+                reserving.append(option)
+        if reserving:
+            self.state.calendar.reserve(job, reserving)
+            self._aging_times += self.state.calendar.review_times(job, reserving)
+
+    # Explain
+
+    def _next_change(self) -> int | None:
+        """The first time at which the clock alone may change the order, open a gate or end a `minRuntime`."""
+        queues, now = self._inputs.tree.queues, self.state.now
+        times = [*self._aging_times, *self.state.gates.opening_times()]
+        times += [pending.changes_at for pending in self._order.queues.values()]
+        times += [job.start + queues[job.queue].min_runtime for job in self._inputs.allocations if job.queue in queues]
+        times += [now + queues[admission.option.queue].min_runtime for admission in self.result.admissions]
+        return min((time for time in times if time is not None and time > now), default=None)
 
     def _why(self, job: PendingJob, shortfalls: dict[_Shape, Wait | None]) -> Wait:
-        hopeless = self._state.capacity.never_fits
-        option = next((option for option in job.options if not hopeless(option.gang)), job.options[0])
-        if wait := hopeless(option.gang) or self.board.gates.check(job, option):
+        """Why the job waits in the first of its queues whose nodes could ever hold it. `shortfalls` is a cache."""
+        never_fits = self._inputs.capacity.never_fits
+        option = next((option for option in job.options if not never_fits(option.gang)), job.options[0])
+        if wait := never_fits(option.gang):
             return wait
-        if reservation := self._delays.get((job.id, option.queue)):
-            return _reserved(reservation, option, self.board.now)
-        if (shape := (option.queue, option.gang, job.preemptible)) not in shortfalls:
+        if refusal := self.state.gates.refusal(job, option):
+            return refusal()
+        if reservation := self._held_back.get((job.id, option.queue)):
+            return _held_back_by(reservation, option, self.state.now)
+        shape = (option.queue, option.gang, job.preemptible)
+        if shape not in shortfalls:
             shortfalls[shape] = self._shortfall(job, option)
-        blocker = self._turns.lines[option.queue].blocker or ""
+        blocker = self._order.queues[option.queue].blocker or ""
         return shortfalls[shape] or Wait(Reason.RESERVED, f"it is behind {blocker} in queue {option.queue}", blocker)
 
     def _shortfall(self, job: PendingJob, option: Option) -> Wait | None:
-        board, requests = self.board, option.gang.requests
-        if queue := board.charged.over_max(option.queue, requests):
-            return board.charged.explain_max(queue, requests)
-        if not board.has_quota(job, option):
-            return board.kept.explain_min(option.queue, requests)
-        return None if board.room.place(option.gang) else does_not_fit(option.gang, board.room)
+        """What the job lacks of quota or of free resources, or None if it fits."""
+        if refusal := self.state.quota.refusal(job, option):
+            return refusal()
+        return None if self.state.free.place(option.gang) else does_not_fit(option.gang, self.state.free)
 
 
-def _awaiting(victims: tuple[Allocation, ...]) -> str:
+def _awaiting(victims: tuple[Allocation, ...]) -> Wait:
+    """The wait of a nominated job. It has no victims if it preempted them in an earlier pass."""
     if not victims:
-        return "it starts when the pods of the jobs that it evicted are gone"
-    return f"it evicts {first_few([victim.id for victim in victims], 3)}, and starts when their pods are gone"
+        return Wait(Reason.AWAITING_EVICTION, "it starts when the pods of the jobs that it evicted are gone")
+    names = first_few([victim.id for victim in victims], 3)
+    return Wait(Reason.AWAITING_EVICTION, f"it evicts {names}, and starts when their pods are gone")
 
 
-def _reserved(reservation: Reservation, option: Option, now: int) -> Wait:
+def _held_back_by(reservation: Reservation, option: Option, now: int) -> Wait:
+    """The wait of a job that fits, but would delay the reservation."""
     other = reservation.job.id
     if reservation.time == now:
         message = f"the room is held for {other}, which starts as soon as other pods are gone"
     elif reservation.time >= UNKNOWN:
-        awaited = f" ({first_few(reservation.awaited, 3)})" if reservation.awaited else ""
+        awaited = f" ({first_few(reservation.slot.awaited, 3)})" if reservation.slot.awaited else ""
         message = f"it fits, but could delay {other}, which waits for jobs that have no time limit{awaited}"
     else:
         message = f"it fits, but would delay {other}, which has room reserved for {format_instant(reservation.time)}"

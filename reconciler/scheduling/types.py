@@ -224,6 +224,10 @@ class Wait(NamedTuple):
     """The id of the job that holds it back, by being ahead in its queue or by a reservation."""
 
 
+Refusal = Callable[[], Wait]
+"""A "no" from a gate or from quota. Calling it gives the wait, so a message is formatted only if someone reads it."""
+
+
 @dataclass(slots=True)
 class Schedule:
     """The scheduler's result. Each pending job has either an admission or a wait."""

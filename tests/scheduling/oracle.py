@@ -18,19 +18,19 @@ def use(case, name, holders):
 
 
 def free(case, holders):
-    room = {node.name: Counter(node.allocatable) for node in case.nodes}
+    left = {node.name: Counter(node.allocatable) for node in case.nodes}
     for name, used in case.foreign.items():
-        room[name].subtract(used)
+        left[name].subtract(used)
     for assignment in (assignment for each in holders for assignment in each.assignments):
-        room[assignment.node].subtract(
+        left[assignment.node].subtract(
             {name: amount * assignment.pods for name, amount in (*assignment.cost, ("pods", 1000))}
         )
-    return room
+    return left
 
 
 def overcommitted(case, holders):
     """The nodes and queues that hold more than they may."""
-    nodes = [name for name, room in free(case, holders).items() if min(room.values()) < 0]
+    nodes = [name for name, left in free(case, holders).items() if min(left.values()) < 0]
     used = {name: use(case, name, holders) for name in case.queues}
     return nodes + [name for name in used if any(used[name][r] > most for r, most in case.queues[name].max.items())]
 
@@ -71,9 +71,9 @@ def fits(case, job, option, holders):
 
 def fits_on_nodes(case, option, holders):
     (demand,) = option.gang.demands
-    room, pods = free(case, holders), Counter()
+    left, pods = free(case, holders), Counter()
     for node in (node for node in case.nodes if allows(node, demand.rules)):
-        count = min(room[node.name][name] // amount for name, amount in (*demand.cost, ("pods", 1000)))
+        count = min(left[node.name][name] // amount for name, amount in (*demand.cost, ("pods", 1000)))
         pods[node.labels.get(option.gang.topology)] += max(0, count)
     return any(count >= demand.count for count in pods.values())
 

@@ -40,8 +40,8 @@ class Scenario(NamedTuple):
     jobs: list
 
     def state(self, running, waiting, past=()):
-        layout = NodeIndex(self.nodes, self.foreign, [GPU, "cpu", "memory"])
-        return SchedulerInput(QuotaTree(self.queues), Capacity(layout), running, waiting, dict(past))
+        node_index = NodeIndex(self.nodes, self.foreign, [GPU, "cpu", "memory"])
+        return SchedulerInput(QuotaTree(self.queues), Capacity(node_index), running, waiting, dict(past))
 
 
 def scenario(seed):
@@ -82,7 +82,7 @@ def _with_limits(case, options):
 
 
 def moments(case):
-    """Each state that the scheduler meets while the jobs arrive, end early or late, and take a while to leave."""
+    """Each input, time and result of the scheduler while the jobs arrive, end early or late, and are slow to stop."""
     random, now, running, waiting, ends = Random(0), 0, {}, {}, {}
     jobs = {job.id: job for job in case.jobs}
     has_budgets, past = any(queue.budget for queue in case.queues.values()), {}
@@ -99,8 +99,9 @@ def moments(case):
         while arrivals and arrivals[-1].first_seen <= now:
             job = arrivals.pop()
             waiting[job.id] = job
-        yield (state := case.state(list(running.values()), list(waiting.values()), past)), now
+        state = case.state(list(running.values()), list(waiting.values()), past)
         result = schedule(state, now)
+        yield state, now, result
         for admission in result.admissions:
             job = waiting.pop(admission.job.id)
             running[job.id] = admission.allocation(now)

@@ -14,28 +14,24 @@ from tests.scheduling import oracle
 from tests.scheduling.scenarios import gated_scenario, moments, scenario, seeds
 
 SEEDS = sorted({*seeds(120), 153, 357})
-"""The last two are among the few in which a further round at the same instant admits more."""
-
-
-def cases():
-    return [(seed, scenario(seed)) for seed in SEEDS] + [(f"gated {seed}", gated_scenario(seed)) for seed in seeds(80)]
-
-
-@cache
-def passes():
-    """Each moment of each scenario, with the result and the reservations of its first cycle."""
-    found = []
-    for seed, case in cases():
-        for state, now in islice(moments(case), 500):
-            one = SchedulingCycle(state, now)
-            found.append((seed, case, state, now, one.run(), one.board.reservations()))
-    return found
+"""The last two are among the few in which a further cycle at the same instant admits more."""
 
 
 @cache
 def schedules():
-    """The same moments, each with the result of all its cycles."""
-    return [(seed, case, state, now, schedule(state, now)) for seed, case, state, now, _, _ in passes()]
+    """Each moment of each scenario, with the scheduler's result."""
+    cases = [(seed, scenario(seed)) for seed in SEEDS] + [(f"gated {seed}", gated_scenario(seed)) for seed in seeds(80)]
+    return [(seed, case, *moment) for seed, case in cases for moment in islice(moments(case), 500)]
+
+
+@cache
+def passes():
+    """The same moments, each with the result and the reservations of its first cycle."""
+    found = []
+    for seed, case, state, now, _ in schedules():
+        cycle = SchedulingCycle(state, now)
+        found.append((seed, case, state, now, cycle.run(), cycle.state.calendar.reservations()))
+    return found
 
 
 def started(result, now):
@@ -49,7 +45,7 @@ def there_at(time, now, state, result):
     return [job for job in jobs if job.end is None or job.end + job.grace > time]
 
 
-def held(preemptions, now):
+def nominated(preemptions, now):
     return [preemption.admission.allocation(now) for preemption in preemptions]
 
 
@@ -64,11 +60,11 @@ def is_gated(case, state, job, option, others, now):
     return oracle.at_max_parallel(job, others) or oracle.over_budget(case, state.past, own, others, now)
 
 
-def test_no_node_or_queue_is_overcommitted_now_or_once_the_victims_have_left():
+def test_no_node_or_queue_is_overcommitted_now_or_once_the_victims_are_gone():
     for seed, case, state, now, result in schedules():
         assert not oracle.overcommitted(case, [*state.allocations, *started(result, now)]), seed
     for seed, case, state, now, result, _ in passes():
-        then = staying(state, result.preemptions) + started(result, now) + held(result.preemptions, now)
+        then = staying(state, result.preemptions) + started(result, now) + nominated(result.preemptions, now)
         assert not oracle.overcommitted(case, then), seed
 
 
@@ -147,7 +143,7 @@ def test_every_victim_is_one_that_the_rules_allow():
     checked = Counter()
     for seed, case, state, now, result, reservations in passes():
         # The result does not say which admissions came first, so each side gets the benefit of the doubt.
-        most = staying(state) + started(result, now) + [each.booking for each in reservations if each.time == now]
+        most = staying(state) + started(result, now) + [each.job for each in reservations if each.time == now]
         for index, ((job, option, _, _), victims) in enumerate(result.preemptions):
             least, ours = staying(state, result.preemptions[: index + 1]), oracle.lineage(case, option.queue)
             for victim in victims:
@@ -168,7 +164,7 @@ def test_no_victim_could_be_spared():
     for seed, case, state, now, result, reservations in passes():
         for index, ((job, option, _, _), victims) in enumerate(result.preemptions):
             others = staying(state, result.preemptions[: index + 1]) + started(result, now)
-            others += [each.booking for each in reservations if each.job.id != job.id]
+            others += [each.job for each in reservations if each.job.id != job.id]
             for victim in victims if oracle.is_uniform(job) else ():
                 assert not oracle.fits(case, job, option, [*others, victim]), seed
                 checked += 1
@@ -177,11 +173,11 @@ def test_no_victim_could_be_spared():
 
 def test_what_is_reserved_is_still_there_at_its_time_whatever_the_pass_starts():
     for seed, case, state, now, result, reservations in passes():
-        is_evicting = result.preemptions or any(job.has_preempted for job in state.pending)
+        is_preempting = result.preemptions or any(job.has_preempted for job in state.pending)
         for time in {each.time for each in reservations if each.time < UNKNOWN}:
-            # An evictor's room is held from now on, but it takes that room only once its victims have left it.
-            then = [job for job in there_at(time, now, state, result) if not (job.terminating and is_evicting)]
-            then += [each.booking for each in reservations if each.booking.start <= time < each.booking.end]
+            # A preemptor's nodes are reserved from now on, but it takes them only once its victims are gone.
+            then = [job for job in there_at(time, now, state, result) if not (job.terminating and is_preempting)]
+            then += [each.job for each in reservations if each.booking.start <= time < each.booking.end]
             assert not oracle.overcommitted(case, then), seed
 
 
@@ -190,14 +186,15 @@ def test_the_first_reservation_is_for_the_earliest_time_at_which_the_job_fits():
     for seed, case, state, now, result, reservations in passes():
         if not reservations or result.preemptions or any(job.has_preempted for job in state.pending):
             continue
-        job, booking = reservations[0].job, reservations[0].booking
-        option = next(option for option in job.options if option.queue == booking.queue)
+        reserved = reservations[0].job
+        job = next(job for job in state.pending if job.id == reserved.id)
+        option = next(option for option in job.options if option.queue == reserved.queue)
         if oracle.is_uniform(job):
             running = there_at(now, now, state, result)
             times = sorted({now, *(each.end + each.grace for each in running if each.end is not None)})
             left = {time: there_at(time, now, state, result) for time in times}
             earliest = next((time for time in times if oracle.fits(case, job, option, left[time])), UNKNOWN)
-            assert min(booking.start, UNKNOWN) == earliest, seed
+            assert min(reservations[0].time, UNKNOWN) == earliest, seed
             checked += 1
     assert checked > 100
 

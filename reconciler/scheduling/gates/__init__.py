@@ -12,7 +12,7 @@ from reconciler.model.records import PastUse
 from reconciler.scheduling.gates.budget import Budgets
 from reconciler.scheduling.gates.max_parallel import MaxParallel
 from reconciler.scheduling.quota import QuotaTree
-from reconciler.scheduling.types import Allocation, Option, PendingJob, SchedulerInput, Wait
+from reconciler.scheduling.types import Allocation, Option, PendingJob, Refusal, SchedulerInput
 
 
 class Gate(Protocol):
@@ -24,7 +24,7 @@ class Gate(Protocol):
     def __init__(self, tree: QuotaTree, allocations: Sequence[Allocation], past: Mapping[str, PastUse], now: int):
         """Count the jobs that hold resources at the start of the cycle."""
 
-    def check(self, job: PendingJob, option: Option) -> Wait | None:
+    def refusal(self, job: PendingJob, option: Option) -> Refusal | None:
         """Why the gate is shut to the job in this queue, or None if it is open."""
 
     def add(self, allocation: Allocation) -> None:
@@ -55,14 +55,14 @@ def gate_key() -> Callable[[PendingJob], Hashable]:
 class Gates:
     """All the gates together. Admission, preemption, backfill and explanations ask this, and never a single gate."""
 
-    def __init__(self, state: SchedulerInput, now: int) -> None:
-        self._gates = [gate(state.tree, state.allocations, state.past, now) for gate in GATES]
+    def __init__(self, inputs: SchedulerInput, now: int) -> None:
+        self._gates = [gate(inputs.tree, inputs.allocations, inputs.past, now) for gate in GATES]
 
-    def check(self, job: PendingJob, option: Option) -> Wait | None:
+    def refusal(self, job: PendingJob, option: Option) -> Refusal | None:
         """Why the first gate that is shut to the job refuses it, or None if all are open."""
         for gate in self._gates:
-            if wait := gate.check(job, option):
-                return wait
+            if refusal := gate.refusal(job, option):
+                return refusal
         return None
 
     def add(self, allocation: Allocation) -> None:

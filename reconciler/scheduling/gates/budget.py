@@ -1,4 +1,4 @@
-"""Budgets: what each queue has spent and reserved of its resource-hours, and whether a job fits in the rest.
+"""The gate for budgets: what each queue has spent and reserved of its resource-hours, and whether a job fits the rest.
 
 Amounts here are thousandths of a resource times seconds, which keeps them exact.
 """
@@ -8,137 +8,145 @@ from typing import ClassVar, NamedTuple, get_args
 
 from reconciler.model.periods import Period, bounds, overlap
 from reconciler.model.phases import Reason
-from reconciler.model.quantities import Resources, add_into, describe_hours, total
-from reconciler.model.queues import Budget, Queue
+from reconciler.model.quantities import Resources, add_into, describe_hours, times, total
 from reconciler.model.records import PastUse, Spent
 from reconciler.model.times import HOUR, format_instant
 from reconciler.scheduling.quota import QuotaTree
-from reconciler.scheduling.types import Allocation, Option, PendingJob, Wait
+from reconciler.scheduling.types import Allocation, Option, PendingJob, Refusal, Wait
 
 Window = tuple[int, int]
+"""The start of one calendar period, and the start of the next."""
 
 
-def with_spending(spent: Mapping[Period, Spent], requests: Resources, start: int, end: int) -> dict[Period, Spent]:
-    """Every kind of period is counted, so a budget that is added later knows what went before."""
-    result = dict(spent)
-    for period in get_args(Period):
-        window, before = bounds(period, end), spent.get(period)
-        if before is None or before.since <= window[0]:
-            amounts = dict(before.amounts) if before and before.since == window[0] else {}
-            add_into(amounts, requests, overlap(start, end, window))
-            result[period] = Spent(window[0], amounts)
-    return result
+def spending(requests: Resources, start: int, end: int) -> dict[Period, Spent]:
+    """What one run spent in the period in which it ended.
+
+    Every kind of period is counted, so a budget that is added later knows what went before.
+    """
+    windows = {period: bounds(period, end) for period in get_args(Period)}
+    return {period: Spent(each[0], times(requests, overlap(start, end, each))) for period, each in windows.items()}
 
 
 def combined(first: Mapping[Period, Spent], second: Mapping[Period, Spent]) -> dict[Period, Spent]:
+    """The sum of two totals. Where they are of different periods, only the later one counts."""
     result = dict(first)
     for period, spent in second.items():
-        if (other := result.get(period)) is None or other.since < spent.since:
+        if period not in first or first[period].since < spent.since:
             result[period] = spent
-        elif other.since == spent.since:
-            result[period] = Spent(spent.since, total((other.amounts, spent.amounts)))
+        elif first[period].since == spent.since:
+            result[period] = Spent(spent.since, total((first[period].amounts, spent.amounts)))
     return result
 
 
 class _Overrun(NamedTuple):
-    queue: Queue
-    budget: Budget
+    """How far a job would go over one queue's budget of one resource in one period."""
+
+    queue: str
     resource: str
     window: Window
+    budget: int
     needed: int
     left: int
+    """It is negative if the queue is over its budget already."""
+    opens_at: int | None
+    """When the clock alone may let the job in."""
+
+    def wait(self) -> Wait:
+        amounts = (self.needed, max(0, self.left), self.budget, self.needed - self.left)
+        needed, left, budget, short = (describe_hours(self.resource, amount) for amount in amounts)
+        return Wait(
+            Reason.BUDGET_EXCEEDED,
+            f"it needs {needed} {self.resource} hours before {format_instant(self.window[1])}, "
+            f"and queue {self.queue} has {left} of its {budget} left: {short} short",
+        )
 
 
 class Budgets:
+    """Lets a job start only if its whole time limit fits every budget above it, in each period that it would touch."""
+
     job_fields: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(
-        self, tree: QuotaTree, allocations: Sequence[Allocation], past: Mapping[str, PastUse], now: int
-    ) -> None:
-        self._tree, self._past, self._now = tree, past, now
-        self._allocations = allocations
-        self._runs = [
-            (job.queue, job.requests, job.start, now if job.terminating else max(now, job.end or now))
-            for job in (allocations if tree.has_budgets else ())
-        ]
+    def __init__(self, tree: QuotaTree, allocations: Sequence[Allocation], past: Mapping[str, PastUse], now: int):
+        self._tree, self._allocations, self._past, self._now = tree, list(allocations), past, now
         self._committed: dict[tuple[str, Window], dict[str, int]] = {}
-        self._verdicts: dict[Option, _Overrun | None] = {}
+        """What each queue has spent or reserved in each window that has been asked about."""
+        self._overruns: dict[Option, _Overrun | None] = {}
+        """The answer for each option that has been asked about since a job was last added."""
 
-    def add(self, allocation: Allocation) -> None:
-        if self._tree.has_budgets:
-            end, names = allocation.end or self._now, {q.name for q in self._tree.chain(allocation.queue)}
-            self._runs.append((allocation.queue, allocation.requests, self._now, end))
-            for (name, window), amounts in self._committed.items():
-                add_into(amounts, allocation.requests, overlap(self._now, end, window) * (name in names))
-            self._verdicts.clear()
-
-    def committed(self, queue: str, period: Period, window: Window) -> Resources:
-        """Spent in the window, or reserved by running jobs up to their limits, by the queue and those below it."""
-        if (amounts := self._committed.get((queue, window))) is None:
-            amounts = self._committed[queue, window] = {}
-            tree = self._tree
-            family = {name for name in tree.queues if any(link.name == queue for link in tree.chain(name))}
-            for past in (self._past[name] for name in family & self._past.keys()):
-                if (spent := past.spent.get(period)) and spent.since == window[0]:
-                    add_into(amounts, spent.amounts)
-            for name, requests, start, end in self._runs:
-                add_into(amounts, requests, overlap(start, end, window) * (name in family))
-        return amounts
-
-    def check(self, job: PendingJob, option: Option) -> Wait | None:
-        return self.explain(option)
-
-    def holders(self, job: PendingJob, reason: str) -> list[Allocation] | None:
-        if reason != Reason.BUDGET_EXCEEDED:
-            return None
-        chain = self._tree.chain
-        budgeted = {queue.name for option in job.options for queue in chain(option.queue) if queue.budget}
-        return [each for each in self._allocations if any(queue.name in budgeted for queue in chain(each.queue))]
-
-    def opens_at(self) -> int | None:
-        """When the clock alone may let in a job that was refused: once enough of its run falls in the next period."""
-        times = []
-        for option, overrun in self._verdicts.items():
-            if overrun and not _is_hopeless(option, overrun):
-                end = bounds(overrun.budget.period, self._now)[1]
-                early = max(0, overrun.left) // option.gang.requests[overrun.resource]
-                times.append(end - early if overrun.window[1] == end else end)
-        return min(times, default=None)
+    def refusal(self, job: PendingJob, option: Option) -> Refusal | None:
+        overrun = self._first_overrun(option) if self._tree.has_budgets else None
+        return overrun.wait if overrun else None
 
     def explain(self, option: Option) -> Wait | None:
-        if not self._tree.has_budgets or (overrun := self._overrun(option)) is None:
+        """Why a run from now to the option's time limit does not fit a budget, or None if it fits them all."""
+        overrun = self._first_overrun(option)
+        return overrun.wait() if overrun else None
+
+    def add(self, allocation: Allocation) -> None:
+        self._allocations.append(allocation)
+        for (queue, window), amounts in self._committed.items():
+            self._charge(amounts, allocation, queue, window)
+        self._overruns.clear()
+
+    def opens_at(self) -> int | None:
+        return min((each.opens_at for each in self._overruns.values() if each and each.opens_at), default=None)
+
+    def holders(self, job: PendingJob, reason: str) -> list[Allocation] | None:
+        """The jobs that have reserved some of a budget that this job draws on in any of its queues."""
+        if reason != Reason.BUDGET_EXCEEDED:
             return None
-        queue, budget, resource, window, needed, left = overrun
-        has = (
-            f"{describe_hours(resource, max(0, left))} of its {describe_hours(resource, budget.hours[resource] * HOUR)}"
-        )
-        message = (
-            f"it needs {describe_hours(resource, needed)} {resource} hours before {format_instant(window[1])}, "
-            f"and queue {queue.name} has {has} left: {describe_hours(resource, needed - left)} short"
-        )
-        return Wait(Reason.BUDGET_EXCEEDED, message)
+        budgeted = {queue.name for option in job.options for queue in self._tree.chain(option.queue) if queue.budget}
+        return [each for each in self._allocations if any(self._is_within(each.queue, name) for name in budgeted)]
 
-    def _overrun(self, option: Option) -> _Overrun | None:
-        if option not in self._verdicts:
-            self._verdicts[option] = next(self._overruns(option), None)
-        return self._verdicts[option]
+    def _first_overrun(self, option: Option) -> _Overrun | None:
+        if option not in self._overruns:
+            self._overruns[option] = next(self._all_overruns(option), None)
+        return self._overruns[option]
 
-    def _overruns(self, option: Option) -> Iterator[_Overrun]:
+    def _all_overruns(self, option: Option) -> Iterator[_Overrun]:
+        """Each budget, period and resource that the option would go over, the nearest queue first."""
         end = self._now + (option.time_limit or 0)
         for queue in self._tree.chain(option.queue):
             time = self._now
             while queue.budget and time < end:
                 window = bounds(queue.budget.period, time)
-                committed = self.committed(queue.name, queue.budget.period, window)
+                committed = self._committed_in(queue.name, queue.budget.period, window)
                 for resource, hours in queue.budget.hours.items():
-                    needed = option.gang.requests.get(resource, 0) * overlap(self._now, end, window)
-                    if needed > max(0, left := hours * HOUR - committed.get(resource, 0)):
-                        yield _Overrun(queue, queue.budget, resource, window, needed, left)
+                    rate, budget = option.gang.requests.get(resource, 0), hours * HOUR
+                    needed, left = rate * overlap(self._now, end, window), budget - committed.get(resource, 0)
+                    if needed > max(0, left):
+                        opens_at = self._retry_at(option, queue.budget.period, window, budget // rate, left // rate)
+                        yield _Overrun(queue.name, resource, window, budget, needed, left, opens_at)
                 time = window[1]
 
+    def _retry_at(self, option: Option, period: Period, window: Window, affordable: int, left: int) -> int | None:
+        """When enough of a refused job's run falls in the next period for it to be worth another try.
 
-def _is_hopeless(option: Option, overrun: _Overrun) -> bool:
-    """Whether no waiting helps: it spends faster than the budget comes, and for longer than two periods' worth."""
-    rate, whole = option.gang.requests[overrun.resource], overrun.budget.hours[overrun.resource] * HOUR
-    affordable = whole // rate
-    return overrun.window[1] - overrun.window[0] > affordable and (option.time_limit or 0) > 2 * affordable
+        A whole budget pays for `affordable` seconds of the job, and what is left in the window for `left`. No waiting
+        helps a job that spends faster than the budget comes, and for longer than two periods pay for.
+        """
+        if window[1] - window[0] > affordable and (option.time_limit or 0) > 2 * affordable:
+            return None
+        end = bounds(period, self._now)[1]
+        return end - max(0, left) if window[1] == end else end
+
+    def _committed_in(self, queue: str, period: Period, window: Window) -> Resources:
+        """What the queue and those below it have spent in the window, or have reserved for their running jobs."""
+        if (queue, window) not in self._committed:
+            amounts = self._committed[queue, window] = {}
+            for name, past in self._past.items():
+                spent = past.spent.get(period)
+                if spent and spent.since == window[0] and self._is_within(name, queue):
+                    add_into(amounts, spent.amounts)
+            for allocation in self._allocations:
+                self._charge(amounts, allocation, queue, window)
+        return self._committed[queue, window]
+
+    def _charge(self, amounts: dict[str, int], job: Allocation, queue: str, window: Window) -> None:
+        """Add what a job costs the queue in the window. It counts up to its time limit, unless it is terminating."""
+        if self._is_within(job.queue, queue):
+            end = self._now if job.terminating else max(self._now, job.end or self._now)
+            add_into(amounts, job.requests, overlap(job.start, end, window))
+
+    def _is_within(self, name: str, ancestor: str) -> bool:
+        return any(queue.name == ancestor for queue in self._tree.chain(name))

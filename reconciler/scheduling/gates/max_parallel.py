@@ -7,7 +7,7 @@ from typing import ClassVar
 from reconciler.model.phases import Reason
 from reconciler.model.records import PastUse
 from reconciler.scheduling.quota import QuotaTree
-from reconciler.scheduling.types import Allocation, Option, PendingJob, Wait
+from reconciler.scheduling.types import Allocation, Option, PendingJob, Refusal, Wait
 
 
 class MaxParallel:
@@ -20,9 +20,11 @@ class MaxParallel:
         for allocation in allocations:
             self.add(allocation)
 
-    def check(self, job: PendingJob, option: Option) -> Wait | None:
+    def refusal(self, job: PendingJob, option: Option) -> Refusal | None:
         if self._is_full(job):
-            return Wait(Reason.QUOTA_EXCEEDED, f"{job.parent} has its maxParallel of {job.max_parallel} running")
+            return lambda: Wait(
+                Reason.QUOTA_EXCEEDED, f"{job.parent} has its maxParallel of {job.max_parallel} running"
+            )
         return None
 
     def add(self, allocation: Allocation) -> None:

@@ -1,4 +1,4 @@
-"""Whose turn it is: each queue competes with its next job, and the winner is chosen again after every admission."""
+"""The order across queues: each competes with its next job, and the winner is chosen again after every admission."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.ordering.aging import is_overdue, outranks_shares_at
 from reconciler.scheduling.ordering.fair_share import Shares
-from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue, lines_of
+from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
 from reconciler.scheduling.types import Option, PendingJob, SchedulerInput
 
 
@@ -18,7 +18,7 @@ class _Rank(NamedTuple):
     minus_priority: int
     is_not_resuming: bool
     passed_over_since: float
-    """When it was first seen, if it has waited long enough to go before lower shares. Otherwise infinite."""
+    """When the job was first seen, if it has waited long enough to go before lower shares. Otherwise infinite."""
     shares: tuple[float, ...]
     first_seen: int
     id: str
@@ -26,107 +26,125 @@ class _Rank(NamedTuple):
 
 
 _Key = tuple[bool, _Rank] | tuple[()]
-"""Whether the job borrows, and its rank. Empty for a queue that has no competition."""
+"""Whether a queue's next job borrows, and its rank. It is empty if no other queue has pending jobs."""
 
 
 class QueueOrder:
-    """A job with several queues has a turn in each, in the order of its list.
+    """Iterates over the pending jobs of all queues, each with the option in which to try it next.
 
-    A line waits at such a job until it has been tried in the queues that it prefers, so it jumps no line.
+    A job with several queues comes once for each, in the order of its list. A queue whose next job has yet to be tried
+    in a queue that it prefers is paused until then, so that the job passes nobody in either.
     """
 
     def __init__(
         self,
-        state: SchedulerInput,
-        board: CycleState,
+        inputs: SchedulerInput,
+        state: CycleState,
         orders: OrderCache,
-        dismiss: Callable[[PendingQueue, Entry], bool],
+        is_futile: Callable[[PendingQueue, Entry], bool],
     ) -> None:
-        """`dismiss` may settle a job out of turn, if its turn could change nothing."""
-        self._state, self._board, self._dismiss = state, board, dismiss
-        self.lines = lines_of(state.tree.queues, state.pending, board.now, orders)
-        self.settled: set[str] = set()
-        self._tried: dict[str, int] = {}
+        """`is_futile` says whether a job can be skipped, because trying it could change nothing."""
+        self._inputs, self._now, self._is_futile = inputs, state.now, is_futile
+        self._usage = state.quota.usage_after_preemption
+        self.queues = orders.pending_queues(inputs.tree.queues, inputs.pending, state.now)
+        self.done: set[str] = set()
+        """The ids of the jobs that are not to come again. The caller adds each job that it has finished with."""
+        self._tries: dict[str, int] = {}
+        """How many of its options each job has been tried in."""
         self._keys: dict[str, _Key] = {}
-        self._paths: dict[str, tuple[float, ...]] = {}
-        self._parked: set[str] = set()
+        """The key of each queue that has jobs left."""
+        self._share_paths: dict[str, tuple[float, ...]] = {}
+        self._paused: set[str] = set()
 
     def __iter__(self) -> Iterator[tuple[PendingJob, Option]]:
-        """The caller adds each job that it has decided on to `settled`."""
-        for name in self.lines:
-            self._refresh(name)
+        for name in self.queues:
+            self._advance(name)
         while self._keys:
-            # If every line waits for another, the best of them goes anyway.
-            ready = self._keys.keys() - self._parked if self._parked else self._keys
+            # If every queue is paused for another, the best of them goes anyway.
+            ready = self._keys.keys() - self._paused if self._paused else self._keys
             best = min(ready or self._keys, key=self._keys.__getitem__)
-            job = self.lines[self._overdue_rival(best) or best].entries[-1].job
-            tried = self._tried.get(job.id, 0)
-            self._tried[job.id] = tried + 1
-            yield job, job.options[tried]
+            job = self.queues[self._overdue_rival(best) or best].entries[-1].job
+            tries = self._tries.get(job.id, 0)
+            self._tries[job.id] = tries + 1
+            yield job, job.options[tries]
             for option in job.options:
-                self._refresh(option.queue)
+                self._advance(option.queue)
 
-    def use_changed(self, *queues: str) -> None:
-        tree = self._state.tree
+    def usage_changed(self, *queues: str) -> None:
+        """Rank again every queue that is in one tree with any of these, since its share or guarantee may differ."""
+        tree = self._inputs.tree
         roots = {tree.chain(name)[-1].name for name in queues if tree.chain(name)}
         for name in list(self._keys):
             if tree.chain(name)[-1].name in roots:
-                self._paths.pop(name, None)
-                self._refresh(name)
+                self._share_paths.pop(name, None)
+                self._advance(name)
 
     def _overdue_rival(self, name: str) -> str | None:
         """A queue whose overdue first job is behind this queue's next one only for a guarantee that the two share.
 
         Small jobs keep fitting in a parent's `min` while a large one does not, so they would pass it for ever.
         """
-        tree, key, now = self._state.tree, self._keys[name], self._board.now
+        tree, key = self._inputs.tree, self._keys[name]
         if not key or key[0]:
             return None
-        guarantor = self._board.kept.guaranteed(name, self.lines[name].entries[-1].option.gang.requests)
+        guarantor = self._usage.guaranteed(name, self.queues[name].entries[-1].option.gang.requests)
         if guarantor is None or guarantor.name == name:
             return None
         rivals = []
         for other, other_key in self._keys.items():
-            line = self.lines[other]
-            is_ahead = other_key and other_key[1] < key[1] and not line.blocker and other not in self._parked
-            if is_ahead and guarantor in tree.chain(other) and is_overdue(line.entries[-1].job, line.queue, now):
+            rival = self.queues[other]
+            is_ahead = other_key and other_key[1] < key[1] and not rival.blocker and other not in self._paused
+            if (
+                is_ahead
+                and guarantor in tree.chain(other)
+                and is_overdue(rival.entries[-1].job, rival.queue, self._now)
+            ):
                 rivals.append(other)
         return min(rivals, key=self._keys.__getitem__, default=None)
 
     @cached_property
     def _resuming(self) -> dict[str, list[PendingJob]]:
-        """Such a job may stand behind a blocked one, so its whole line goes ahead until it has had its turn."""
+        """The jobs of each queue that have just been disrupted.
+
+        Such a job may be behind a blocked one, so its whole queue goes ahead until it has been tried.
+        """
         resuming: dict[str, list[PendingJob]] = {}
-        for job in (job for job in self._state.pending if self._board.now < job.resumes_until):
+        for job in (job for job in self._inputs.pending if self._now < job.resumes_until):
             for option in job.options:
                 resuming.setdefault(option.queue, []).append(job)
         return resuming
 
     @cached_property
     def _shares(self) -> Shares:
-        return Shares(self._state, self._board.kept, self._board.now)
+        return Shares(self._inputs, self._usage, self._now)
 
-    def _refresh(self, name: str) -> None:
-        line = self.lines[name]
-        entries = line.entries
-        if line.blocker and all(self._dismiss(line, entry) for entry in line.sorts):
+    def _advance(self, name: str) -> None:
+        """Move on to the queue's next job that is worth trying, and rank the queue by that job."""
+        pending = self.queues[name]
+        entries = pending.entries
+        if pending.blocker and all(self._is_futile(pending, entry) for entry in pending.representatives):
             entries.clear()
-        while entries and (entries[-1].job.id in self.settled or self._dismiss(line, entries[-1])):
-            entries.pop()
-        self._parked.discard(name)
+        while entries and (entries[-1].job.id in self.done or self._is_futile(pending, entries[-1])):
+            skipped = entries.pop()
+            # In a queue that is not blocked, a job is skipped only if none of its queues can take it.
+            if not pending.blocker:
+                self.done.add(skipped.job.id)
+        self._paused.discard(name)
         if not entries:
             self._keys.pop(name, None)
             return
         job, option, _ = entries[-1]
-        if job.options[self._tried.get(job.id, 0) % len(job.options)].queue != name:
-            self._parked.add(name)
-        self._keys[name] = self._key(line, job, option) if len(self.lines) > 1 else ()
+        if job.options[self._tries.get(job.id, 0) % len(job.options)].queue != name:
+            self._paused.add(name)
+        self._keys[name] = self._key(name, job, option) if len(self.queues) > 1 else ()
 
-    def _key(self, line: PendingQueue, job: PendingJob, option: Option) -> _Key:
-        if (path := self._paths.get(option.queue)) is None:
-            path = self._paths[option.queue] = self._shares.path(option.queue)
-        borrows = self._board.kept.guaranteed(option.queue, option.gang.requests) is None
-        resumes = any(each.id not in self.settled for each in self._resuming.get(option.queue, ()))
-        passed_over = not line.blocker and outranks_shares_at(job, line.first_seen) <= self._board.now
-        since = job.first_seen if passed_over else inf
-        return borrows, _Rank(-line.queue.priority, not resumes, since, path, job.first_seen, job.id, option.queue)
+    def _key(self, name: str, job: PendingJob, option: Option) -> _Key:
+        """The key with which a queue competes, given its next job."""
+        pending = self.queues[name]
+        if name not in self._share_paths:
+            self._share_paths[name] = self._shares.path(name)
+        borrows = self._usage.guaranteed(name, option.gang.requests) is None
+        resumes = any(each.id not in self.done for each in self._resuming.get(name, ()))
+        passed_over = not pending.blocker and outranks_shares_at(job, pending.first_seen) <= self._now
+        since, shares = job.first_seen if passed_over else inf, self._share_paths[name]
+        return borrows, _Rank(-pending.queue.priority, not resumes, since, shares, job.first_seen, job.id, name)

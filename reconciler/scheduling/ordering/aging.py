@@ -1,4 +1,4 @@
-"""What a job gains by waiting, so that later jobs cannot pass it for ever."""
+"""Aging: what a job gains by waiting, so that later jobs cannot pass it for ever."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ def overdue_at(job: PendingJob, queue: Queue) -> int | None:
 
 
 def is_overdue(job: PendingJob, queue: Queue, now: int) -> bool:
+    """Whether the job has waited for the queue's `reserveAfter`."""
     due = overdue_at(job, queue)
     return due is not None and due <= now
 
@@ -32,7 +33,7 @@ def outranks_shares_at(job: PendingJob, first_seen: Sequence[int]) -> int:
     return job.first_seen + _WEEK * min(came_with_it, _MOST_WEEKS)
 
 
-def last_review(job: PendingJob, now: int) -> int:
+def _last_review(job: PendingJob, now: int) -> int:
     """How long the job had waited at its latest review, or 0. Reviews come after 2 hours, 4 hours, 8 hours and so on.
 
     At each, the jobs with no limit that have run through half of the wait are taken for endless. Its reservation then
@@ -43,10 +44,11 @@ def last_review(job: PendingJob, now: int) -> int:
 
 
 def next_review_at(job: PendingJob, now: int) -> int:
-    return job.first_seen + (2 * last_review(job, now) or _FIRST_REVIEW)
+    """When the job's next review is. `_last_review` says what a review is."""
+    return job.first_seen + (2 * _last_review(job, now) or _FIRST_REVIEW)
 
 
 def seems_endless(start: int, job: PendingJob, now: int) -> bool:
     """Whether a waiting job gives up on the end of one that started at `start` and has no time limit."""
-    waited = last_review(job, now)
+    waited = _last_review(job, now)
     return waited > 0 and start <= job.first_seen + waited // 2

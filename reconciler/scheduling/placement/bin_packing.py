@@ -1,153 +1,154 @@
-"""Free room on the nodes, and the packing of a gang into it.
+"""The free resources of the nodes, and the packing of a gang into them.
 
-Nodes with equal room share a bucket, so the cost of a placement follows the number of different nodes, not of nodes.
+Nodes with equal free resources share a bucket, so the cost of a placement grows with the buckets, not with the nodes.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from reconciler.model.pods import Demand
-from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Nodes, Vector, by_room, pods_that_fit
+from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Nodes, Vector, by_value, pods_that_fit
 from reconciler.scheduling.placement.scoring import Contention
 from reconciler.scheduling.types import Gang, NodeAssignment
 
 Caps = Mapping[str, Vector]
-"""Less than is free on some nodes, because the rest is reserved."""
+"""What a job may use of some nodes. It is less than is free there, because the rest is reserved."""
 
 
-def moved(free: Vector, pod: Vector, count: int) -> Vector:
-    return tuple([room + need * count for room, need in zip(free, pod, strict=True)])
+def plus_pods(free: Vector, pod: Vector, count: int) -> Vector:
+    """What is free on a node after `count` such pods have left it. A negative count adds pods to the node."""
+    return tuple([amount + need * count for amount, need in zip(free, pod, strict=True)])
 
 
 class FreeResources:
+    """What is free on each usable node."""
+
     def __init__(
         self,
-        layout: NodeIndex,
+        node_index: NodeIndex,
         free: Mapping[str, Vector],
         taken: Iterable[NodeAssignment] = (),
         contention: Contention | None = None,
     ) -> None:
-        self.layout, self.contention = layout, contention
-        self.free = dict(free)
+        """Start from `free`, less `taken`. Without `contention`, tightness alone chooses among the nodes."""
+        self.node_index, self.contention = node_index, contention
+        self.by_node = dict(free)
         for node, cost, pods, _, _ in taken:
-            if node in self.free:
-                self.free[node] = moved(self.free[node], layout.pod(cost), -pods)
-        self._buckets = by_room(self.free)
+            if node in self.by_node:
+                self.by_node[node] = plus_pods(self.by_node[node], node_index.pod(cost), -pods)
+        self._buckets = by_value(self.by_node)
 
     def copy(self) -> "FreeResources":
-        return FreeResources(self.layout, self.free, contention=self.contention)
+        return FreeResources(self.node_index, self.by_node, contention=self.contention)
 
     def take(self, assignments: Iterable[NodeAssignment], sign: int = 1) -> None:
-        """Fill the seats; with a sign of -1, empty them."""
-        for assignment in assignments:
-            if (before := self.free.get(assignment.node)) is None:
-                continue
-            after = self.free[assignment.node] = moved(
-                before, self.layout.pod(assignment.cost), -sign * assignment.pods
-            )
-            self._buckets[before].remove(assignment.node)
-            if not self._buckets[before]:
-                del self._buckets[before]
-            self._buckets.setdefault(after, set()).add(assignment.node)
+        """Put the pods on their nodes. A sign of -1 takes them off. Nodes that are not usable are ignored."""
+        for node, cost, pods, _, _ in assignments:
+            if before := self.by_node.get(node):
+                after = self.by_node[node] = plus_pods(before, self.node_index.pod(cost), -sign * pods)
+                self._buckets[before].remove(node)
+                if not self._buckets[before]:
+                    del self._buckets[before]
+                self._buckets.setdefault(after, set()).add(node)
 
     def place(
         self, gang: Gang, caps: Caps | None = None, last: Nodes = frozenset()
     ) -> tuple[NodeAssignment, ...] | None:
-        """Seats for every pod, or None: the least contended nodes first, and of those the tightest.
+        """A node for every pod of the gang, or None: the least contended nodes first, and of those the tightest.
 
-        The room is left as it is. Tightness alone decides whether a gang fits, so other jobs change only where.
+        Nothing is taken. Tightness alone decides whether a gang fits, so other jobs change only where.
         Given `last`, all other nodes go before those, whatever their contention.
         """
         domains: Iterable[Nodes | None] = self._domains(gang, gang.topology) if gang.topology else (None,)
         for domain in domains:
             for order in self._orders(gang):
-                if tightest := self._place_in_turn(order, domain, caps or {}, ()):
-                    tiers = [self.free.keys() - last, set(last)] if last else self._tiers(gang)
-                    return (tiers and self._place_in_turn(order, domain, caps or {}, tiers)) or tightest
+                if tightest := self._pack(order, domain, caps or {}, ()):
+                    tiers = [self.by_node.keys() - last, set(last)] if last else self._tiers(gang)
+                    return (tiers and self._pack(order, domain, caps or {}, tiers)) or tightest
         return None
 
+    def count_fitting(self, demand: Demand, domain: Nodes | None = None) -> int:
+        """How many of a role's pods would fit, on all the nodes that admit them or on those within a domain."""
+        pod, nodes = self.node_index.pod(demand.cost), self.node_index.admitted(demand.rules)
+        return sum(pods_that_fit(self.by_node[node], pod) for node in (nodes & domain if domain else nodes))
+
     def holds_a_pod(self, gang: Gang, assignments: Iterable[NodeAssignment]) -> bool:
-        """Whether any of these nodes has room for one of the gang's pods."""
-        layout = self.layout
+        """Whether any of these nodes can take one of the gang's pods."""
         return any(
-            assignment.node in layout.admitted(demand.rules)
-            and pods_that_fit(self.free[assignment.node], layout.pod(demand.cost))
+            assignment.node in self.node_index.admitted(demand.rules)
+            and pods_that_fit(self.by_node[assignment.node], self.node_index.pod(demand.cost))
             for assignment in assignments
             for demand in gang.demands
         )
 
     def nodes_out_of(self, resources: Collection[str]) -> set[str]:
         """The nodes that have none of one of these resources free."""
-        full: set[str] = set()
-        for free, nodes in self._buckets.items():
-            amounts = self.layout.named(free)
-            if any(amounts.get(resource, 0) <= 0 for resource in resources):
-                full |= nodes
-        return full
+        buckets = [(self.node_index.named(free), nodes) for free, nodes in self._buckets.items()]
+        return {node for free, nodes in buckets if any(free.get(name, 0) <= 0 for name in resources) for node in nodes}
 
     def fills(self, assignments: Iterable[NodeAssignment]) -> tuple[str, ...]:
-        """The nodes, among seats already taken, that have no room for one more such pod."""
-        full = {
-            assignment.node
-            for assignment in assignments
-            if not pods_that_fit(self.free[assignment.node], self.layout.pod(assignment.cost))
-        }
-        return tuple(sorted(full))
+        """The nodes of these assignments, which are taken already, that cannot take one more such pod."""
+        pods = ((assignment.node, self.node_index.pod(assignment.cost)) for assignment in assignments)
+        return tuple(sorted({node for node, pod in pods if not pods_that_fit(self.by_node[node], pod)}))
 
     def _tiers(self, gang: Gang) -> Sequence[set[str]]:
-        return self.contention.tiers(self.free) if self.contention and self._has_gpus(gang.demands) else ()
+        """The nodes in sets of equal contention, the least first. It is empty where contention does not matter."""
+        return self.contention.tiers(self.by_node) if self.contention and self._has_gpus(gang.demands) else ()
 
     def _has_gpus(self, demands: Iterable[Demand]) -> bool:
-        return any(self.layout.pod(demand.cost)[GPUS] for demand in demands)
+        return any(self.node_index.pod(demand.cost)[GPUS] for demand in demands)
 
-    def _orders(self, gang: Gang) -> Iterator[Sequence[Demand]]:
-        """Packing several sizes is a search. Two orders cover real jobs: the largest first, and the choosiest first."""
+    def _orders(self, gang: Gang) -> list[Sequence[Demand]]:
+        """The orders in which to try the gang's roles: the largest pods first, and those with the fewest nodes first.
+
+        Packing pods of several sizes is a search, and these two orders cover real jobs.
+        """
         if len(gang.demands) == 1:
-            yield gang.demands
-            return
-        yield (largest := sorted(gang.demands, key=lambda demand: self.layout.pod(demand.cost), reverse=True))
-        yield sorted(largest, key=lambda demand: len(self.layout.admitted(demand.rules)))
+            return [gang.demands]
+        largest = sorted(gang.demands, key=lambda demand: self.node_index.pod(demand.cost), reverse=True)
+        return [largest, sorted(largest, key=lambda demand: len(self.node_index.admitted(demand.rules)))]
 
     def _domains(self, gang: Gang, label: str) -> list[Nodes]:
-        """Those with room enough for each role by itself, tightest first."""
-        roomy = []
-        for domain in self.layout.domains(label):
-            spare = [
-                sum(
-                    pods_that_fit(self.free[n], self.layout.pod(d.cost)) for n in domain & self.layout.admitted(d.rules)
-                )
-                - d.count
-                for d in gang.demands
-            ]
-            if min(spare) >= 0:
-                roomy.append((min(spare), domain))
-        return [domain for _, domain in sorted(roomy, key=lambda pair: pair[0])]
+        """The label's topology domains that could hold each of the gang's roles by itself, the tightest first."""
+        spare = {
+            domain: min(self.count_fitting(demand, domain) - demand.count for demand in gang.demands)
+            for domain in self.node_index.domains(label)
+        }
+        return sorted((domain for domain in spare if spare[domain] >= 0), key=spare.__getitem__)
 
-    def _place_in_turn(
+    def _pack(
         self, demands: Sequence[Demand], domain: Nodes | None, caps: Caps, tiers: Sequence[set[str]]
     ) -> tuple[NodeAssignment, ...] | None:
+        """Place the roles one after another, each on the tightest nodes of the first tier that can take its pods."""
         changed, assignments = dict(caps), []
         has_gpus = bool(tiers) and self._has_gpus(demands)
         for demand in demands:
-            pod, left, allowed = self.layout.pod(demand.cost), demand.count, self.layout.admitted(demand.rules)
+            pod, left, allowed = self.node_index.pod(demand.cost), demand.count, self.node_index.admitted(demand.rules)
             allowed, before = allowed & domain if domain else allowed, dict(changed)
-            in_turn = (allowed & tier for tier in tiers) if tiers and (pod[GPUS] or not has_gpus) else (allowed,)
-            for node, free, count in chain.from_iterable(self._candidates(pod, each, before) for each in in_turn):
+            in_order = (allowed & tier for tier in tiers) if tiers and (pod[GPUS] or not has_gpus) else (allowed,)
+            for node, free, count in chain.from_iterable(self._candidates(pod, each, before) for each in in_order):
                 count = min(count, left)
                 assignments.append(NodeAssignment(node, demand.cost, count, demand.role, demand.rules))
-                changed[node] = moved(free, pod, -count)
-                if not (left := left - count):
+                changed[node] = plus_pods(free, pod, -count)
+                left -= count
+                if not left:
                     break
             if left:
                 return None
         return tuple(assignments)
 
     def _candidates(self, pod: Vector, allowed: Nodes, changed: Caps) -> Iterator[tuple[str, Vector, int]]:
-        extra = by_room(changed)
-        rooms = {self.free[node] for node in allowed} if len(allowed) < len(self._buckets) else self._buckets.keys()
+        """The allowed nodes that can take such a pod, the tightest first, each with what is free and how many fit.
+
+        `changed` overrides what is free on some nodes.
+        """
+        extra = by_value(changed)
+        vectors = (
+            {self.by_node[node] for node in allowed} if len(allowed) < len(self._buckets) else self._buckets.keys()
+        )
         # Most nodes of a busy cluster lack the first thing that a pod needs, and that is quick to see.
         first = next(index for index, need in enumerate(pod[2:], 2) if need)
-        for free in sorted({room for room in chain(rooms, extra) if room[first] >= pod[first]}):
+        for free in sorted({each for each in chain(vectors, extra) if each[first] >= pod[first]}):
             if count := pods_that_fit(free, pod):
                 nodes = self._buckets.get(free, set()) & allowed
                 if changed:

@@ -1,45 +1,113 @@
-"""What the nodes could hold at best. It does not change as jobs come and go, so each answer is worked out once."""
+"""What the nodes could hold at best, and why a gang does not fit on them, in one sentence with the numbers."""
 
-from functools import cached_property
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 
-from reconciler.model.quantities import Resources
+from reconciler.model.matching import admits, untolerated
+from reconciler.model.phases import Reason
+from reconciler.model.pods import Demand
+from reconciler.model.quantities import UNIT, describe, format_quantity
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.nodes import NodeIndex
-from reconciler.scheduling.placement.shortfalls import does_not_fit, never_fits
 from reconciler.scheduling.types import Gang, Wait
 
 
 class Capacity:
+    """What the nodes could hold if no managed job ran. It does not change as jobs come and go, so it is cached."""
+
     def __init__(self, node_index: NodeIndex) -> None:
         self.node_index = node_index
+        self.totals = {
+            name: sum(size[index] for size in node_index.sizes.values())
+            for index, name in enumerate(node_index.resources, 2)
+        }
+        """The sum of each resource over all usable nodes."""
+        self._available = FreeResources(node_index, node_index.available)
+        self._empty = FreeResources(node_index, node_index.sizes)
         self.layout = node_index  # former name
-        self._verdicts: dict[Gang, Wait | None] = {}
+        self.never_fits: Callable[[Gang], Wait | None] = cache(self._never_fits)
+        self.hopeless = self.never_fits  # former name
 
-    @cached_property
-    def totals(self) -> Resources:
-        sizes = self.node_index.sizes.values()
-        return {name: sum(size[index] for size in sizes) for index, name in enumerate(self.node_index.resources, 2)}
-
-    def never_fits(self, gang: Gang) -> Wait | None:
-        """Why the gang would not fit even if every managed job ended, if that is so."""
-        if gang not in self._verdicts:
-            self._verdicts[gang] = self._verdict(gang)
-        return self._verdicts[gang]
-
-    hopeless = never_fits  # former name
-
-    @cached_property
-    def _unmanaged(self) -> FreeResources:
-        return FreeResources(self.node_index, self.node_index.unmanaged)
-
-    @cached_property
-    def _empty(self) -> FreeResources:
-        return FreeResources(self.node_index, self.node_index.sizes)
-
-    def _verdict(self, gang: Gang) -> Wait | None:
-        if self._unmanaged.place(gang):
+    def _never_fits(self, gang: Gang) -> Wait | None:
+        """Why the gang would not fit even if every managed job ended, or None if it would."""
+        if self._available.place(gang):
             return None
         if not self._empty.place(gang):
-            return never_fits(gang, self._empty)
-        reason, message, _ = does_not_fit(gang, self._unmanaged)
+            return Wait(Reason.UNSCHEDULABLE, _why_unschedulable(gang, self._empty))
+        reason, message, _ = does_not_fit(gang, self._available)
         return Wait(reason, f"{message}, even if every job ended: pods from outside Git take the rest")
+
+
+def does_not_fit(gang: Gang, free: FreeResources) -> Wait:
+    """Why a gang that would fit on empty nodes does not fit in what is free: too little in all, or too scattered."""
+    usable = free.node_index.usable_by(gang)
+    needs = {**gang.requests, "pods": UNIT * sum(demand.count for demand in gang.demands)}
+    for index, resource in enumerate((*free.node_index.resources, "pods"), 2):
+        in_all = sum(max(0, free.by_node[node][index]) for node in usable)
+        if needs.get(resource, 0) > in_all:
+            needed, has = describe(resource, needs[resource]), format_quantity(resource, in_all)
+            return Wait(Reason.NO_CAPACITY, f"it needs {needed}, and the nodes it may use have {has} free")
+    for demand in gang.demands:
+        fit = free.count_fitting(demand)
+        if fit < demand.count:
+            return Wait(Reason.FRAGMENTED, _why_fragmented(demand, fit, free))
+    return Wait(Reason.FRAGMENTED, f"{_not_together(gang)} in the room that is free")
+
+
+def _why_unschedulable(gang: Gang, empty: FreeResources) -> str:
+    """Why a gang would not fit even on empty nodes."""
+    for demand in gang.demands:
+        if not empty.node_index.admitted(demand.rules):
+            return _why_no_node(demand, empty.node_index)
+        for resource, amount, sizes in _needs(demand, empty):
+            if amount > max(sizes):
+                largest = format_quantity(resource, max(sizes))
+                return f"each pod needs {describe(resource, amount)}, and the largest node it may use has {largest}"
+        fit = empty.count_fitting(demand)
+        if fit < demand.count:
+            return f"the nodes it may use would hold {fit} of its {demand.count} pods even if they were empty"
+    if gang.topology and not empty.node_index.domains(gang.topology):
+        return f"no usable node has the label {gang.topology}, which its topology names"
+    return f"{_not_together(gang)} even on empty nodes"
+
+
+def _why_fragmented(demand: Demand, fit: int, free: FreeResources) -> str:
+    """Why only `fit` of a role's pods fit, though enough is free in all. It names the resource that is scarcest."""
+    resource, amount, on_nodes = min(_needs(demand, free), key=lambda need: sum(each // need[1] for each in need[2]))
+    if sum(each // amount for each in on_nodes) >= demand.count:
+        needs = " and ".join(describe(name, each) for name, each in demand.cost)
+        return f"each pod needs {needs} on one node, and there is such room for {fit} of {demand.count}"
+    in_all, most = format_quantity(resource, sum(on_nodes)), format_quantity(resource, max(on_nodes))
+    rest = f"which holds {fit} of its {demand.count} pods" if fit else f"at most {most} on any node"
+    return f"each pod needs {describe(resource, amount)} on one node. {in_all} are free, {rest}"
+
+
+def _why_no_node(demand: Demand, node_index: NodeIndex) -> str:
+    """Why no usable node admits the pods of a role."""
+    if not node_index.all_nodes:
+        return "the cluster has no nodes"
+    if matching := sum(admits(node, demand.rules) for node in node_index.all_nodes):
+        return f"every node that it may use ({matching}) is cordoned or not ready"
+    chosen = [node for node in node_index.all_nodes if admits(replace(node, taints=()), demand.rules)]
+    if not chosen:
+        return f"no node (of {len(node_index.all_nodes)}) matches its selector and affinity"
+    taints = Counter(taint.key for node in chosen for taint in untolerated(node, demand.rules))
+    return (
+        f"every node that it may use has a taint that it does not tolerate, most often {taints.most_common(1)[0][0]}. "
+        "Add a toleration to its queue's podDefaults"
+    )
+
+
+def _not_together(gang: Gang) -> str:
+    """The start of the message for a gang whose roles fit one by one, but not all together."""
+    where = f"on nodes with one value of {gang.topology}" if gang.topology else "at once"
+    return f"its {sum(demand.count for demand in gang.demands)} pods do not all fit {where}"
+
+
+def _needs(demand: Demand, free: FreeResources) -> list[tuple[str, int, list[int]]]:
+    """For each resource that a pod needs: its name, the amount, and what is free on each node that the pod may use."""
+    nodes = free.node_index.admitted(demand.rules)
+    needs = enumerate(free.node_index.named(free.node_index.pod(demand.cost)).items(), 2)
+    return [(name, amount, [max(0, free.by_node[node][i]) for node in nodes]) for i, (name, amount) in needs if amount]

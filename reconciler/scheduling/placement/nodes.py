@@ -1,7 +1,8 @@
 """The nodes, in the form that placement works on: amounts as vectors, and the nodes that each set of rules admits."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import TypeVar
 
 from reconciler.model.matching import admits
 from reconciler.model.pods import Amounts, NodeRules
@@ -10,99 +11,98 @@ from reconciler.model.snapshot import Node
 from reconciler.scheduling.types import Gang
 
 Vector = tuple[int, ...]
-"""Whether the node has accelerators, the sum of all accelerators, each resource in turn, and pod slots.
+"""Amounts on a node: whether it has accelerators, the sum of all accelerators, each resource in turn, and pod slots.
 
-In that order, so that sorting the vectors of free room puts the tightest node first and nodes with no GPU before all.
+With that order, sorting the vectors of what is free puts nodes with no GPU before all others, and the tightest first.
 """
 GPUS = 1
-"""Where a vector has the sum of all accelerators."""
+"""The position in a vector of the sum of all accelerators."""
 
 Nodes = frozenset[str]
+"""A set of node names."""
+
+_Value = TypeVar("_Value")
 
 
 def pods_that_fit(free: Vector, pod: Vector) -> int:
-    # The sum of accelerators only orders nodes; each kind of accelerator is checked by itself.
-    return max(0, min([room // need for room, need in zip(free[2:], pod[2:], strict=True) if need]))
+    """How many such pods fit in what is free on one node."""
+    # The sum of accelerators only orders nodes. Each kind of accelerator is checked by itself.
+    return max(0, min([amount // need for amount, need in zip(free[2:], pod[2:], strict=True) if need]))
 
 
-def by_room(rooms: Mapping[str, Vector]) -> dict[Vector, set[str]]:
-    buckets: dict[Vector, set[str]] = {}
-    for node, vector in rooms.items():
-        buckets.setdefault(vector, set()).add(node)
-    return buckets
+def by_value(values: Mapping[str, _Value]) -> dict[_Value, set[str]]:
+    """The names of the nodes, grouped by the value that each has."""
+    groups: dict[_Value, set[str]] = {}
+    for node, value in values.items():
+        groups.setdefault(value, set()).add(node)
+    return groups
 
 
 class NodeIndex:
+    """The usable nodes and their sizes. It does not change as jobs come and go, so it caches each of its answers."""
+
     def __init__(self, nodes: Sequence[Node], foreign: Mapping[str, Resources], resources: Iterable[str]) -> None:
-        """`resources` are those that the pods to be placed ask for, whether or not a node has them."""
+        """`foreign` is what pods from outside Git take of each node.
+
+        `resources` are those that the pods to be placed ask for, whether or not a node has them.
+        """
         self.all_nodes = nodes
         self.nodes = {node.name: node for node in nodes if node.usable}
         offered = {name for node in self.nodes.values() for name, amount in node.allocatable.items() if amount}
         self.resources = sorted({*resources, *offered} - {"pods"}, key=_packing_order)
-        self.sizes = {name: self._room(node.allocatable, {}) for name, node in self.nodes.items()}
-        self.unmanaged = {
-            name: self._room(node.allocatable, foreign[name]) if name in foreign else self.sizes[name]
+        """The resources that a vector has, in its order."""
+        self.sizes = {name: self._free(node.allocatable, {}) for name, node in self.nodes.items()}
+        self.available = {
+            name: self._free(node.allocatable, foreign[name]) if name in foreign else self.sizes[name]
             for name, node in self.nodes.items()
         }
         """What each node would have free if every managed job ended."""
-        self._domains: dict[str, list[Nodes]] = {}
-        self._pods: dict[Amounts, Vector] = {}
-        self._admitted: dict[NodeRules, Nodes] = {}
-        self._holders: dict[tuple[Amounts, NodeRules], Nodes] = {}
-        self._groups: dict[Nodes, Nodes] = {}
-
-    @cached_property
-    def with_gpus(self) -> Nodes:
-        return frozenset(name for name, size in self.sizes.items() if size[GPUS])
-
-    def pod(self, cost: Amounts) -> Vector:
-        if (vector := self._pods.get(cost)) is None:
-            vector = self._pods[cost] = (0, *self._amounts({**dict(cost), "pods": UNIT}))
-        return vector
-
-    def admitted(self, rules: NodeRules) -> Nodes:
-        if (names := self._admitted.get(rules)) is None:
-            names = self._admitted[rules] = frozenset(name for name, node in self.nodes.items() if admits(node, rules))
-        return names
-
-    def could_hold(self, cost: Amounts, rules: NodeRules) -> Nodes:
-        """The nodes that admit such a pod and are large enough for it. Equal answers are one object."""
-        if (names := self._holders.get((cost, rules))) is None:
-            pod = self.pod(cost)
-            too_small = (nodes for size, nodes in self._by_size.items() if not pods_that_fit(size, pod))
-            names = self.admitted(rules).difference(*too_small)
-            names = self._holders[cost, rules] = self._groups.setdefault(names, names)
-        return names
-
-    def domains(self, label: str) -> list[Nodes]:
-        """The nodes that share each value of a label, in the order of the values."""
-        if label not in self._domains:
-            by_value: dict[str, set[str]] = {}
-            for name, node in self.nodes.items():
-                if label in node.labels:
-                    by_value.setdefault(node.labels[label], set()).add(name)
-            self._domains[label] = [frozenset(by_value[value]) for value in sorted(by_value)]
-        return self._domains[label]
+        self.with_gpus = frozenset(name for name, size in self.sizes.items() if size[GPUS])
+        self._by_size = by_value(self.sizes)
+        self.pod: Callable[[Amounts], Vector] = cache(self._pod)
+        self.admitted: Callable[[NodeRules], Nodes] = cache(self._admitted)
+        self.could_hold: Callable[[Amounts, NodeRules], Nodes] = cache(self._could_hold)
+        self.domains: Callable[[str], list[Nodes]] = cache(self._domains)
+        self._interned: dict[Nodes, Nodes] = {}
 
     def usable_by(self, gang: Gang) -> Nodes:
+        """The nodes that admit at least one of the gang's pods."""
         first, *others = (self.admitted(demand.rules) for demand in gang.demands)
         return first.union(*others) if others else first
 
     def named(self, vector: Vector) -> dict[str, int]:
+        """The amounts of a vector, by the names of their resources."""
         return dict(zip((*self.resources, "pods"), vector[2:], strict=True))
 
-    @cached_property
-    def _by_size(self) -> dict[Vector, set[str]]:
-        return by_room(self.sizes)
+    def _pod(self, cost: Amounts) -> Vector:
+        """The vector of one pod with these requests."""
+        return (0, *self._amounts({**dict(cost), "pods": UNIT}))
 
-    def _room(self, allocatable: Resources, used: Resources) -> Vector:
+    def _admitted(self, rules: NodeRules) -> Nodes:
+        """The nodes that a pod's selector, affinity and tolerations allow."""
+        return frozenset(name for name, node in self.nodes.items() if admits(node, rules))
+
+    def _could_hold(self, cost: Amounts, rules: NodeRules) -> Nodes:
+        """The nodes that admit such a pod and are large enough for it. Equal answers are one object."""
+        too_small = (nodes for size, nodes in self._by_size.items() if not pods_that_fit(size, self.pod(cost)))
+        names = self.admitted(rules).difference(*too_small)
+        return self._interned.setdefault(names, names)
+
+    def _domains(self, label: str) -> list[Nodes]:
+        """The nodes that share each value of a label, in the order of the values."""
+        groups = by_value({name: node.labels[label] for name, node in self.nodes.items() if label in node.labels})
+        return [frozenset(groups[value]) for value in sorted(groups)]
+
+    def _free(self, allocatable: Resources, used: Resources) -> Vector:
         size = self._amounts(allocatable)
         return (int(size[0] > 0), *(a - b for a, b in zip(size, self._amounts(used), strict=True)))
 
     def _amounts(self, resources: Resources) -> Vector:
+        """A vector without its first element."""
         accelerators = sum(amount for name, amount in resources.items() if is_accelerator(name))
         return (accelerators, *(resources.get(name, 0) for name in self.resources), resources.get("pods", 0))
 
 
 def _packing_order(resource: str) -> tuple[int, str]:
+    """The sort key that makes accelerators count most for tightness, then CPU, then memory."""
     return (0 if is_accelerator(resource) else {"cpu": 1, "memory": 2}.get(resource, 3)), resource

@@ -60,7 +60,7 @@ def test_a_job_that_can_never_start_depends_on_no_node():
     assert node_of(world.waiting("any", "easy"), "easy") == "rare0"
 
 
-def test_a_contended_node_is_used_when_no_other_has_room():
+def test_a_contended_node_is_used_when_no_other_has_capacity():
     world = world_of(rare=[2], usual=[8]).running("rare", "picky").running("usual", "full", gpus=8)
     assert node_of(world.waiting("any", "easy"), "easy") == "rare0"
 
@@ -94,12 +94,12 @@ def test_other_jobs_change_where_a_gang_goes_but_not_whether_it_fits_and_their_o
         return Demand(role, random.randint(1, 2), amounts(units(random.choice([1, 2, 4]))), rules)
 
     nodes = [Node(f"n{i}", units(random.choice([2, 4, 8]), pods=9), {"type": "ab"[i % 2]}) for i in range(6)]
-    layout, gangs = NodeIndex(nodes, {}, ()), [Gang((demand("head"), demand("worker"))) for _ in range(10)]
-    room = FreeResources(layout, layout.sizes, contention=Contention(layout, (), gangs))
+    node_index, gangs = NodeIndex(nodes, {}, ()), [Gang((demand("head"), demand("worker"))) for _ in range(10)]
+    resources = FreeResources(node_index, node_index.sizes, contention=Contention(node_index, (), gangs))
     for gang in gangs:
-        assignments = room.place(gang)
-        assert bool(assignments) == bool(FreeResources(layout, room.free).place(gang))
+        assignments = resources.place(gang)
+        assert bool(assignments) == bool(FreeResources(node_index, resources.by_node).place(gang))
         assert assignments == FreeResources(
-            layout, room.free, contention=Contention(layout, (), reversed(gangs))
+            node_index, resources.by_node, contention=Contention(node_index, (), reversed(gangs))
         ).place(gang)
-        room.take(assignments or ())
+        resources.take(assignments or ())
