@@ -1,6 +1,7 @@
 """Logs, for people and as JSON. Both are made a line at a time, since a log may not fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
 
 import orjson
 
@@ -20,11 +21,6 @@ def line_json(line: Line) -> str:
 def logs_json(job_id: str, lines: Iterable[Line], has_next_page: Callable[[], bool]) -> Iterator[str]:
     """The JSON document of `logs`, a line at a time. `has_next_page` is asked last, once the log has been read."""
     yield f'{{"version": {VERSION}, "id": {orjson.dumps(job_id).decode()}, "lines": ['
-    held = None
-    for line in lines:
-        if held:
-            yield f"  {held},"
-        held = line_json(line)
-    if held:
-        yield f"  {held}"
+    for line, following in pairwise(chain(map(line_json, lines), [None])):
+        yield f"  {line}," if following else f"  {line}"
     yield f'], "hasNextPage": {orjson.dumps(has_next_page()).decode()}}}'

@@ -8,8 +8,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.commands.init.importing import import_queues
-from reconciler.commands.init.importing.queues import Imported
+from reconciler.commands.init.imported import Imported
+from reconciler.commands.init.importers import import_queues
 from reconciler.model.errors import UsageError
 from reconciler.model.quantities import parse_resources
 from reconciler.model.specs import SETTINGS_FILE

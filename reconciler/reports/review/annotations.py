@@ -4,7 +4,7 @@ GitHub shows only the first ten of each level from a step, so the gravest come f
 """
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views.review import Review
@@ -14,10 +14,9 @@ from reconciler.reports.review.effects import DESTRUCTIVE, Effect, entries
 _SHOWN = 10
 
 
-def diagnostic_annotations(diagnostics: Sequence[Diagnostic], folder: str) -> Iterator[str]:
+def diagnostic_annotations(diagnostics: Sequence[Diagnostic], folder: str) -> list[str]:
     """An annotation for each diagnostic. `folder` leads from the root of the repository to the specs."""
-    for each in diagnostics:
-        yield _command(each.severity, folder, each.file, each.line, "reconciler", each.message)
+    return [_command(each.severity, folder, each.file, each.line, "reconciler", each.message) for each in diagnostics]
 
 
 def review_annotations(review: Review, folder: str) -> list[str]:

@@ -144,9 +144,7 @@ class Entry:
 def effect_of(job: JobChange, now: Instant) -> Effect:
     """The one effect under which a job is listed. Where several apply, it is the gravest."""
     row = job.row
-    if row.action in (Action.EVICT, Action.STOP):
-        return _ACTS[row.action]
-    if job.never:
+    if job.never and row.action not in (Action.EVICT, Action.STOP):
         return Effect.NEVER
     if row.action in _ACTS:
         return _ACTS[row.action]

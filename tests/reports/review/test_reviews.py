@@ -138,3 +138,13 @@ def test_json_has_the_consequences_and_exactly_the_published_keys():
     assert jobs["a/old"]["startShiftSeconds"] == 2 * HOUR
     assert jobs["a/urgent"]["evicts"] == ["a/borrower"]
     assert jobs["a/borrower"]["lostHours"] == {"nvidia.com/gpu": 12}
+
+
+def test_the_schema_takes_keys_that_a_later_release_adds_and_refuses_a_missing_one():
+    result = review_json(review(job("x", "start")))
+    (row,) = result["jobs"]
+    result["added"] = row["added"] = 1
+    jsonschema.validate(result, SCHEMA)
+    del row["expectedStart"]
+    with pytest.raises(jsonschema.ValidationError, match="expectedStart"):
+        jsonschema.validate(result, SCHEMA)

@@ -1,4 +1,4 @@
-"""Kueue's ClusterQueues, v1beta1 or v1beta2.
+"""The importer of Kueue's ClusterQueues, v1beta1 or v1beta2.
 
 A Queue has one set of nodes and one namespace. So a ClusterQueue becomes a queue for each flavor, with a child for each
 namespace if it has several. Kueue lends within a flavor only, so a cohort becomes a parent for each flavor.
@@ -6,7 +6,7 @@ namespace if it has several. Kueue lends within a flavor only, so a cohort becom
 
 from collections.abc import Callable
 
-from reconciler.commands.init.importing.queues import Imported
+from reconciler.commands.init.imported import Imported
 from reconciler.model.objects import Kind, Manifest, dig
 from reconciler.model.quantities import add_into, is_accelerator, parse_quantity
 
