@@ -4,6 +4,7 @@ import pytest
 
 from reconciler.model.objects import QUEUE_LABEL
 from reconciler.model.times import HOUR, MINUTE
+from tests.scheduling.plans import starts
 from tests.support.site import GPU, scripted
 from tests.support.world import START, World
 
@@ -14,10 +15,6 @@ def slow(seconds=900):
 
 def grace_of(world, name):
     return world.workload(name)["spec"]["template"]["spec"].get("terminationGracePeriodSeconds")
-
-
-def starts(world):
-    return {row.id.removeprefix("ml/") for row in world.plan().jobs.values() if row.action == "start"}
 
 
 def expected_after(world, name):

@@ -3,6 +3,7 @@
 import pytest
 
 from reconciler.model.times import HOUR, MINUTE
+from tests.scheduling.plans import evicted
 from tests.support.site import GPU
 from tests.support.world import START, World, node
 
@@ -12,10 +13,6 @@ AMD = "amd.com/gpu"
 def asking(**resources):
     names = {"gpus": GPU, "amd": AMD}
     return {"resources": {names.get(name, name): amount for name, amount in resources.items()}}
-
-
-def evicted(world):
-    return {row.id.removeprefix("ml/") for row in world.plan().jobs.values() if row.action == "evict"}
 
 
 @pytest.mark.parametrize("more", [{"cpu": 20}, {"memory": "100Gi"}])

@@ -12,15 +12,12 @@ from reconciler.model.times import DAY, HOUR, MINUTE
 from reconciler.scheduling.scheduler import schedule
 from reconciler.scheduling.types import Gang, Option, PendingJob
 from tests.scheduling import oracle
+from tests.scheduling.plans import starts
 from tests.scheduling.scenarios import Scenario, seeds, units
 from tests.support.site import GPU
 from tests.support.world import START, World, node
 
 TWO_NODES = {"task": {"replicas": 2, "resources": {GPU: 8}}}
-
-
-def starts(world):
-    return {row.id.removeprefix("ml/") for row in world.plan().jobs.values() if row.action == "start"}
 
 
 def started_after(world, name):
@@ -74,11 +71,11 @@ def test_reaching_reserve_after_starts_a_pass():
     assert behind_an_endless_job({"reserveAfter": "45m"}).plan().wake_at == START + 45 * MINUTE
 
 
-def test_a_job_with_a_time_limit_may_use_the_nodes_that_are_held():
+def test_a_job_with_a_time_limit_may_use_the_nodes_that_are_reserved():
     assert starts(behind_an_endless_job().advance(DAY).waiting("b", "brief", timeLimit="1h")) == {"brief"}
 
 
-def test_only_the_nodes_that_the_job_needs_are_held():
+def test_only_the_nodes_that_the_job_needs_are_reserved():
     world = World([8] * 4).queue("a").queue("b").running("b", gpus=8, count=3)
     world.waiting("a", "large", **TWO_NODES).advance(3 * HOUR).waiting("b", "small", gpus=0, task=cpus(1))
     assert starts(world.waiting("b", "later", gpus=8)) == {"small"}
@@ -93,14 +90,14 @@ def test_a_job_that_waits_for_its_own_max_holds_no_nodes_against_other_queues():
     assert len(starts(world.waiting("b", count=15))) == 15
 
 
-def test_a_node_that_empties_is_held_in_place_of_one_that_an_older_job_has():
+def test_a_node_that_empties_is_reserved_in_place_of_one_that_an_older_job_has():
     world = World([8] * 4).queue("a").queue("b").running("b", "endless", **TWO_NODES).advance(1)
     world.running("b", gpus=8, runtime="3m").running("b", gpus=8, runtime="5m").queue("a", reserveAfter="1m")
     world.waiting("a", "large", **TWO_NODES).advance(1).waiting("b", gpus=8, count=4).advance(HOUR)
     assert started_after(world, "large") == 1 + 5 * MINUTE
 
 
-def test_a_node_that_begins_to_empty_is_held_in_place_of_one_that_an_older_job_fills():
+def test_a_node_that_begins_to_empty_is_reserved_in_place_of_one_that_an_older_job_fills():
     world = World([8] * 3).queue("a", reserveAfter="1m").queue("b")
     world.running("b", "endless", gpus=8).advance(1)
     for minutes in (2, 3, 4, 5):
