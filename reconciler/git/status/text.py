@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from yaml import YAMLError, events
-from yaml.cyaml import CBaseLoader
+from yaml.cyaml import CParser  # type: ignore[attr-defined]
 
 _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)\Z)[A-Za-z][\w./-]*( [\w./-]+)*", re.ASCII)
 """Matches text that needs no quotes, because every YAML reader takes it for text."""
@@ -28,7 +28,7 @@ def to_yaml(data: dict[str, Any]) -> bytes:
 
 def from_yaml(content: bytes) -> Any:
     """The data in a record's file. Raises ValueError for what is not a single YAML document free of aliases."""
-    parser: Any = CBaseLoader(content)
+    parser = CParser(content)
     try:
         parser.get_event()
         if not isinstance(parser.get_event(), events.DocumentStartEvent):
