@@ -114,7 +114,7 @@ class Reconciler:
     def publish(self, patience: int = 0) -> bool:
         """Push the records, move the status anchors, and only then release the finalizers of recorded workloads.
 
-        Returns whether that changed what the next pass sees. `patience` is as for `RecordStore.push`.
+        Returns whether that changed what the next pass sees. The argument is passed on to `RecordStore.push`.
         """
         if self.leadership:
             self.leadership.lease.check()

@@ -124,7 +124,7 @@ def find_simulated_installation(source: Source, branch: StatusBranch, saved: Ite
 
 
 def _survey(source: Source, specs: Specs, target: Target) -> _Survey:
-    """Ask the clusters which installations they know. Each has a status anchor in all of its own, so any will do."""
+    """Ask the clusters for their installations. The reachable ones will do, as each has its own status anchor."""
     surveys, failures = [], []
     for key, spec in by_key(specs.shared.clusters).items():
         if spec is None or spec.state != "online":

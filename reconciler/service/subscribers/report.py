@@ -1,12 +1,16 @@
 """What a subscriber is, and the report of a pass that it is given."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
 from reconciler.model.phases import Phase
-from reconciler.model.plan import Evict, Start, Stop
+from reconciler.model.plan import Evict, Start, Step, Stop
 from reconciler.model.transitions import Change, Transition, transitions
 from reconciler.service.reconciler import Pass
+
+_Key = tuple[str, int, int, Change, str]
+"""What identifies a transition of an attempt: the job's id, the run, the attempt, the change and its reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,30 +44,28 @@ class Reporter:
     """
 
     def __init__(self) -> None:
-        self._expected: set[tuple[str, int, int, Change, str]] = set()
-        """The job id, run, attempt, change and reason of each transition that a step is yet to cause."""
+        self._expected: set[_Key] = set()
+        """The transitions that applied steps are yet to cause."""
 
     def report(self, result: Pass, seconds: float) -> PassReport:
-        changed, live = result.plan.changes.jobs, result.records.live
+        """The report of a pass. Call this once for every pass, in their order."""
         found = [
-            each for job_id in changed for each in transitions(result.records_before.find(job_id), changed[job_id])
+            transition
+            for job_id, record in result.plan.changes.jobs.items()
+            for transition in transitions(result.records_before.find(job_id), record)
         ]
-
         # A slow cluster's steps are reported late, in the very pass that sees their effect. So they are added first.
-        stops = {}
-        for step in result.applied.done:
-            for each in step.stops if isinstance(step, Evict) else [step]:
-                if isinstance(each, Start):
-                    self._expected.add((each.stamp.id, each.stamp.run, each.stamp.attempt, Change.ATTEMPT_STARTED, ""))
-                elif isinstance(each, Stop) and each.workload.mark is None:
-                    stamp = each.workload.stamp
-                    stops[stamp.id, stamp.run, stamp.attempt, Change.ATTEMPT_ENDING, each.mark.reason] = each
-        self._expected.update(stops)
-
+        steps = dict(_starts_and_stops(result.applied.done))
+        self._expected.update(steps)
         by_key = {(t.record.id, t.attempt.run, t.attempt.number, t.change, t.reason): t for t in found if t.attempt}
         own = {key: transition for key, transition in by_key.items() if key in self._expected}
-        other_stops = {key: stop for key, stop in stops.items() if key not in own and not _is_active(result, key[0])}
-        self._expected = {key for key in self._expected if key[0] in live} - own.keys() - other_stops.keys()
+        other_stops = {
+            key: step
+            for key, step in steps.items()
+            if isinstance(step, Stop) and key not in own and not _is_active(result, step.workload.stamp.id)
+        }
+        still_expected = self._expected - own.keys() - other_stops.keys()
+        self._expected = {key for key in still_expected if key[0] in result.records.live}
         return PassReport(
             result=result,
             seconds=seconds,
@@ -71,6 +73,18 @@ class Reporter:
             own_transitions=tuple(own.values()),
             other_stops=tuple(other_stops.values()),
         )
+
+
+def _starts_and_stops(steps: Iterable[Step]) -> Iterator[tuple[_Key, Start | Stop]]:
+    """Each start and each first stop of a workload, with the key of the transition that it should cause."""
+    for step in steps:
+        if isinstance(step, Evict):
+            yield from _starts_and_stops(step.stops)
+        elif isinstance(step, Start):
+            yield (step.stamp.id, step.stamp.run, step.stamp.attempt, Change.ATTEMPT_STARTED, ""), step
+        elif isinstance(step, Stop) and step.workload.mark is None:
+            stamp = step.workload.stamp
+            yield (stamp.id, stamp.run, stamp.attempt, Change.ATTEMPT_ENDING, step.mark.reason), step
 
 
 def _is_active(result: Pass, job_id: str) -> bool:
