@@ -26,7 +26,7 @@ class LastRun(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class RememberedRuns:
-    """The last runs that one status anchor holds."""
+    """The last runs that a cluster's status anchor holds, so that no job runs again if the status branch is lost."""
 
     commit: str | None = None
     """The status commit that these were last brought up to date with."""
