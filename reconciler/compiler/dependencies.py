@@ -37,7 +37,8 @@ def in_order(jobs: dict[str, Job]) -> tuple[dict[str, Job], list[Job], list[Diag
             break
         except CycleError as found:
             cycle = found.args[1][::-1]
-            in_cycle = [jobs[key] for key in cycle[1:] if key in jobs]
+            # A job with no `after` is not at fault. Its id is in the cycle only as that of a matrix of the same name.
+            in_cycle = [jobs[key] for key in cycle[1:] if key in jobs and jobs[key].after]
             names = " > ".join(dict.fromkeys(name_of(job.parent or job.id) for job in in_cycle))
             errors += [error(j.file, j.after[0].line, f"after forms a circle: {names}. Remove one") for j in in_cycle]
             cyclic += [*(jobs[key] for node in cycle for key in matrices.get(node, ())), *in_cycle]

@@ -183,3 +183,11 @@ def test_a_trial_with_a_longer_name_keeps_its_spec_for_a_retry():
     world.edit("sweep", tasks=[{"image": "edited"}]).advance(HOUR + 5 * MINUTE)
     assert len(world.started) == 3
     assert "edited" not in str(world.workload(world.started[-1][0])["spec"])
+
+
+def test_a_matrix_that_comes_after_a_job_of_its_own_name_is_an_error():
+    specs = load({"job.yaml": job(), "matrix.yaml": job(matrix={"x": [1]}, after=["train"])})
+    (message,) = errors(specs)
+    assert message.startswith("matrix.yaml:") and "after forms a circle: train" in message
+    assert list(specs.jobs) == ["a/train"]
+    assert list(specs.frozen_trials.values()) == ["a/train"]
