@@ -100,17 +100,15 @@ def _teams(files: Files, records: RecordFacts, permissions: Mapping[str, Permiss
 
     A new Queue in the files of a recorded one confines nobody, or its paths could shut the platform's files out.
     """
-    recorded, new = [], []
+    teams = []
     for name, file, own in _queues(files, records):
         paths = permissions.get(name, own).paths
         # Paths that take in the settings, as ** does, keep nobody from anything.
         if paths and not matches(paths, SETTINGS_FILE):
-            record = records.queues().get(name)
-            team = _Team(name, file, paths, literal_parts(paths))
-            if record and record.spec.file == file:
-                recorded.append(team)
-            else:
-                new.append(team)
+            teams.append(_Team(name, file, paths, literal_parts(paths)))
+    recorded_file = {name: record.spec.file for name, record in records.queues().items()}
+    recorded = [team for team in teams if recorded_file.get(team.queue) == team.declared_in]
+    new = [team for team in teams if recorded_file.get(team.queue) != team.declared_in]
     return recorded + [team for team in new if not _team_of(team.declared_in, team.queue, recorded)]
 
 

@@ -35,7 +35,7 @@ def compile_shared(
     shared = SharedSpecs(
         sizes=values["Size"],
         volumes=values["Volume"],
-        in_doubt=hidden or None in values["Volume"].values(),
+        has_unknown_volume=hidden or None in values["Volume"].values(),
         clusters=values["Cluster"],
     )
     return shared, diagnostics

@@ -85,9 +85,7 @@ def _tool_inputs(
     charts = tuple(
         f"{path.removesuffix('Chart.yaml')}templates/" for path in paths if f"/{path}".endswith("/Chart.yaml")
     )
-    if charts:
-        inputs |= {path: _HELM for path in paths if path.startswith(charts)}
-    return inputs
+    return inputs | {path: _HELM for path in paths if path.startswith(charts)}
 
 
 def _inputs_of_kustomize(

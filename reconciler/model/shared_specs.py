@@ -39,6 +39,6 @@ class SharedSpecs:
     sizes: Mapping[str, Mapping[str, str] | None] = field(default_factory=dict)
     """The Kubernetes quantities that each Size stands for."""
     volumes: Mapping[str, Volume | None] = field(default_factory=dict)
-    in_doubt: bool = False
+    has_unknown_volume: bool = False
     """Some Volume cannot be made out, so it is unknown which PersistentVolumeClaims are restricted."""
     clusters: Mapping[str, DeclaredCluster | None] = field(default_factory=dict)

@@ -113,7 +113,7 @@ def _lacks_an_input(blueprint: Blueprint, queues: Sequence[Queue], shared: Share
     """Whether an error elsewhere hides something that the job needs: a Size, a Volume or its queue's podDefaults."""
     return (
         not all(_of_kind(kind, shared).get(name) for kind, name, _ in blueprint.references)
-        or (bool(blueprint.claims) and shared.in_doubt)
+        or (bool(blueprint.claims) and shared.has_unknown_volume)
         or any(queue.has_pod_defaults and not queue.pod_defaults for queue in queues)
     )
 

@@ -45,12 +45,11 @@ class StartedSpecs:
         if declared is not self._declared:
             self._declared, self._found, self._result = declared, {}, None
         if self._result is None or edited.keys() != self._found.keys():
-            self._update(declared, tree, edited)
-        assert self._result is not None
+            self._result = self._update(declared, tree, edited)
         return self._result
 
-    def _update(self, declared: Specs, tree: Tree, edited: dict[tuple[str, str], Record]) -> None:
-        """Look for the specs of newly edited jobs, forget those that no run needs, and build the result."""
+    def _update(self, declared: Specs, tree: Tree, edited: dict[tuple[str, str], Record]) -> Specs:
+        """Look for the specs of newly edited jobs, forget those that no run needs, and return the result."""
         wanted = {revision for record in edited.values() for revision in _revisions(record)}
         self._commits = {revision: commit for revision, commit in self._commits.items() if revision in wanted}
         self._found = {key: job for key, job in self._found.items() if key in edited}
@@ -63,7 +62,7 @@ class StartedSpecs:
                 # Nothing is kept of a read that failed, so the next pass tries again.
                 log.warning("%s: cannot read the spec that run %d started with: %s", record.id, record.run, error)
         jobs = {job.id: job for job in self._found.values() if job}
-        self._result = replace(declared, jobs={**declared.jobs, **jobs}) if jobs else declared
+        return replace(declared, jobs={**declared.jobs, **jobs}) if jobs else declared
 
     def _find(self, job: Job, record: Record, declared: Specs, scope: Scope, tree: Tree) -> Job | None:
         """The job with the spec that has its record's digest, from the first commit that holds one."""

@@ -104,17 +104,23 @@ def _document(job: Manifest, values: Mapping[str, str], name: str) -> Manifest:
     return trial
 
 
-def unknown_placeholders(job: Manifest, matrix: Mapping[str, object]) -> Iterator[Problem]:
-    """A problem for each placeholder that the matrix would not fill, because it is misspelt or names no key."""
-    for path, text in texts_in(job):
-        if "{" not in text and "$(" not in text:
-            continue
-        for key in _PLACEHOLDER.findall(text):
+def unknown_placeholders(value: Any, matrix: Mapping[str, object], path: Path = ()) -> Iterator[Problem]:
+    """A problem for each placeholder that the matrix would not fill, because it is misspelt or names no key.
+
+    It runs for every job, so it walks the value itself: `texts_in` would hand each text up through every level.
+    """
+    if isinstance(value, str):
+        if "{" not in value and "$(" not in value:
+            return
+        for key in _PLACEHOLDER.findall(value):
             if key not in matrix:
                 advice = hint(key, matrix) if matrix else "Add a matrix"
                 yield Problem(path, f"the matrix has no key {quoted(key)}. {advice}")
-        if matrix and _NEARLY_A_PLACEHOLDER.search(_PLACEHOLDER.sub("", text)):
+        if matrix and _NEARLY_A_PLACEHOLDER.search(_PLACEHOLDER.sub("", value)):
             yield Problem(path, "a placeholder here would not be filled. Write it like ${{ matrix.lr }}")
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from unknown_placeholders(item, matrix, (*path, step))
 
 
 def without_values(problem: Problem, job: Manifest, trial: Manifest) -> Problem:
