@@ -47,11 +47,6 @@ def schedule(inputs: SchedulerInput, now: int, orders: OrderCache | None = None)
     return replace(last.result, admissions=admissions, waits=last.explain(), awaited_jobs=first.awaited_jobs)
 
 
-def awaited_jobs(inputs: SchedulerInput, now: int) -> dict[str, tuple[str, ...]]:
-    """For each job whose reservation has no known time, the jobs with no time limit that it waits for."""
-    return SchedulingCycle(inputs, now).run().awaited_jobs() if inputs.pending else {}
-
-
 class SchedulingCycle:
     """One walk through the pending jobs at one instant."""
 
@@ -88,13 +83,15 @@ class SchedulingCycle:
         """Why each job that was not admitted waits, by its id. The numbers are those that the cycle has left."""
         shortfalls: dict[_Shape, Wait | None] = {}
         alike: dict[Hashable, Wait] = {}
-        held_back, key_at_gates = {job_id for job_id, _ in self._held_back}, gate_key()
-        waits = {job_id: wait for job_id, wait in self._decided.items() if wait}
+        waits, key_at_gates = {job_id: wait for job_id, wait in self._decided.items() if wait}, gate_key()
+        # Jobs that are alike share one wait, except those about which the cycle found out something of their own.
+        individual = self._decided.keys() | {job_id for job_id, _ in self._held_back}
         for job in self._inputs.pending:
-            if job.id not in self._decided:
-                # Jobs that are alike share one wait, unless a reservation held one of them back when it was tried.
-                key = job.id if job.id in held_back else (id(job.options), job.preemptible, key_at_gates(job))
+            if job.id not in individual:
+                key = (id(job.options), job.preemptible, key_at_gates(job))
                 waits[job.id] = alike.get(key) or alike.setdefault(key, self._why(job, shortfalls))
+            elif job.id not in self._decided:
+                waits[job.id] = self._why(job, shortfalls)
         return waits
 
     # Order
@@ -138,6 +135,7 @@ class SchedulingCycle:
         if not pending.blocker:
             # A job that free resources would not help must not decide when the next job of its queue is tried.
             return not any(self._is_eligible(job, each) for each in job.options)
+        # From here on the job may stand for others that differ at a gate, so no gate may be asked.
         if len(job.options) > 1:
             return False
         if pending.queue.backfill == "none":

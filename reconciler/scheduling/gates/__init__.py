@@ -19,7 +19,7 @@ class Gate(Protocol):
     """One limit, with its counts for one scheduling cycle. Within a cycle, a gate that is shut must stay shut."""
 
     job_fields: ClassVar[tuple[str, ...]]
-    """The fields of `PendingJob` that the gate reads. Jobs that differ in one of them are never treated as alike."""
+    """The fields of `PendingJob` by which the gate tells jobs apart. Jobs that differ in one never share a wait."""
 
     def __init__(self, tree: QuotaTree, allocations: Sequence[Allocation], past: Mapping[str, PastUse], now: int):
         """Count the jobs that hold resources at the start of the cycle."""

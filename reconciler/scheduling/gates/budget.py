@@ -84,8 +84,10 @@ class Budgets:
 
     def add(self, allocation: Allocation) -> None:
         self._allocations.append(allocation)
-        for (queue, window), amounts in self._committed.items():
-            self._charge(amounts, allocation, queue, window)
+        names = {queue.name for queue in self._tree.chain(allocation.queue)}
+        for (name, window), amounts in self._committed.items():
+            if name in names:
+                add_into(amounts, allocation.requests, self._seconds(allocation, window))
         self._overruns.clear()
 
     def opens_at(self) -> int | None:
@@ -96,7 +98,7 @@ class Budgets:
         if reason != Reason.BUDGET_EXCEEDED:
             return None
         budgeted = {queue.name for option in job.options for queue in self._tree.chain(option.queue) if queue.budget}
-        return [each for each in self._allocations if any(self._is_within(each.queue, name) for name in budgeted)]
+        return [each for each in self._allocations if any(q.name in budgeted for q in self._tree.chain(each.queue))]
 
     def _first_overrun(self, option: Option) -> _Overrun | None:
         if option not in self._overruns:
@@ -134,19 +136,16 @@ class Budgets:
         """What the queue and those below it have spent in the window, or have reserved for their running jobs."""
         if (queue, window) not in self._committed:
             amounts = self._committed[queue, window] = {}
-            for name, past in self._past.items():
-                spent = past.spent.get(period)
-                if spent and spent.since == window[0] and self._is_within(name, queue):
+            subtree = {name for name in self._tree.queues if any(q.name == queue for q in self._tree.chain(name))}
+            for name in subtree & self._past.keys():
+                spent = self._past[name].spent.get(period)
+                if spent and spent.since == window[0]:
                     add_into(amounts, spent.amounts)
-            for allocation in self._allocations:
-                self._charge(amounts, allocation, queue, window)
+            for job in self._allocations:
+                if job.queue in subtree:
+                    add_into(amounts, job.requests, self._seconds(job, window))
         return self._committed[queue, window]
 
-    def _charge(self, amounts: dict[str, int], job: Allocation, queue: str, window: Window) -> None:
-        """Add what a job costs the queue in the window. It counts up to its time limit, unless it is terminating."""
-        if self._is_within(job.queue, queue):
-            end = self._now if job.terminating else max(self._now, job.end or self._now)
-            add_into(amounts, job.requests, overlap(job.start, end, window))
-
-    def _is_within(self, name: str, ancestor: str) -> bool:
-        return any(queue.name == ancestor for queue in self._tree.chain(name))
+    def _seconds(self, job: Allocation, window: Window) -> int:
+        """For how long a job counts in the window. That is up to its time limit, unless it is terminating."""
+        return overlap(job.start, self._now if job.terminating else max(self._now, job.end or self._now), window)

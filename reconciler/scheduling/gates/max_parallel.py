@@ -13,7 +13,8 @@ from reconciler.scheduling.types import Allocation, Option, PendingJob, Refusal,
 class MaxParallel:
     """Counts the trials of each matrix. A terminating trial counts until its pods are gone."""
 
-    job_fields: ClassVar[tuple[str, ...]] = ("parent", "max_parallel")
+    job_fields: ClassVar[tuple[str, ...]] = ("parent",)
+    """The trials of one matrix all have the same `max_parallel`."""
 
     def __init__(self, tree: QuotaTree, allocations: Sequence[Allocation], past: Mapping[str, PastUse], now: int):
         self._trials: defaultdict[str, list[Allocation]] = defaultdict(list)

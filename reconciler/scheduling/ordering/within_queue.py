@@ -5,7 +5,6 @@ from copy import copy
 from typing import NamedTuple
 
 from reconciler.model.queues import Queue
-from reconciler.scheduling.gates import gate_key
 from reconciler.scheduling.policies import Candidate, SortPolicy, build
 from reconciler.scheduling.types import Option, PendingJob
 
@@ -32,18 +31,13 @@ class PendingQueue:
         ]
         """The jobs that the cycle has yet to try. The next one is last, so that taking it is cheap."""
         self._sort("key", now)
-        key_at_gates = gate_key()
-        self.representatives = {
-            (
-                each.job.options,
-                each.job.priority,
-                each.job.preemptible,
-                each.job.may_preempt,
-                key_at_gates(each.job),
-            ): each
-            for each in self.entries
-        }.values()
-        """One entry for each set of jobs that the scheduler tells apart only by their ids and ages."""
+        alike = {(e.job.options, e.job.priority, e.job.preemptible, e.job.may_preempt): e for e in self.entries}
+        self.representatives = list(alike.values())
+        """One entry for each set of jobs that are alike to quota, placement and preemption.
+
+        A queue is given up once none of these can start or preempt. A gate can only refuse more, so it has no part in
+        the key, where it would multiply the entries by the number of matrices.
+        """
         self.first_seen = sorted(job.first_seen for job in jobs)
         """When each job was first seen, in ascending order."""
         timed = [policy for policy in self._policies if type(policy).changes_at is not SortPolicy.changes_at]

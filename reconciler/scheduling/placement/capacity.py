@@ -26,9 +26,7 @@ class Capacity:
         """The sum of each resource over all usable nodes."""
         self._available = FreeResources(node_index, node_index.available)
         self._empty = FreeResources(node_index, node_index.sizes)
-        self.layout = node_index  # former name
         self.never_fits: Callable[[Gang], Wait | None] = cache(self._never_fits)
-        self.hopeless = self.never_fits  # former name
 
     def _never_fits(self, gang: Gang) -> Wait | None:
         """Why the gang would not fit even if every managed job ended, or None if it would."""
