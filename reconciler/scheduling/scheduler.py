@@ -53,7 +53,7 @@ class SchedulingCycle:
     def __init__(self, inputs: SchedulerInput, now: int, orders: OrderCache | None = None) -> None:
         self._inputs, self._orders, self.state = inputs, orders or OrderCache(), CycleState(inputs, now)
         self.result = Schedule(awaited_jobs=self.state.calendar.awaited_jobs)
-        self._order = QueueOrder(inputs, self.state, self._orders, self._is_futile)
+        self._order = QueueOrder(inputs, self.state, self._orders)
         self._unfit: set[_Shape] = set()
         """The shapes that did not fit. Free resources and quota only shrink in a cycle, so they are not tried again."""
         self._no_victims: set[tuple[Option, int, bool]] = set()
@@ -71,7 +71,7 @@ class SchedulingCycle:
         """Admit, preempt and reserve. The result has no waits: the forecast needs none, and `explain` gives them."""
         for job in self._earlier_preemptors():
             self._serve_preemptor(job)
-        for job, option in self._order:
+        for job, option in self._order.jobs(self._is_futile):
             # A job preempts, or else reserves, only when it could not be admitted in the last of its queues either.
             if not self._admit(job, option) and option is job.options[-1] and not self._preempt(job, job.options):
                 self._reserve(job)

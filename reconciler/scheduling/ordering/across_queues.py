@@ -28,23 +28,19 @@ class _Rank(NamedTuple):
 _Key = tuple[bool, _Rank] | tuple[()]
 """Whether a queue's next job borrows, and its rank. It is empty if no other queue has pending jobs."""
 
+_IsFutile = Callable[[PendingQueue, Entry], bool]
+"""Says whether a job can be skipped, because trying it could change nothing."""
+
 
 class QueueOrder:
-    """Iterates over the pending jobs of all queues, each with the option in which to try it next.
+    """The order in which one cycle tries the pending jobs of all queues.
 
     A job with several queues comes once for each, in the order of its list. A queue whose next job has yet to be tried
     in a queue that it prefers is paused until then, so that the job passes nobody in either.
     """
 
-    def __init__(
-        self,
-        inputs: SchedulerInput,
-        state: CycleState,
-        orders: OrderCache,
-        is_futile: Callable[[PendingQueue, Entry], bool],
-    ) -> None:
-        """`is_futile` says whether a job can be skipped, because trying it could change nothing."""
-        self._inputs, self._now, self._is_futile = inputs, state.now, is_futile
+    def __init__(self, inputs: SchedulerInput, state: CycleState, orders: OrderCache) -> None:
+        self._inputs, self._now = inputs, state.now
         self._usage = state.quota.usage_after_preemption
         self.queues = orders.pending_queues(inputs.tree.queues, inputs.pending, state.now)
         self.done: set[str] = set()
@@ -55,10 +51,16 @@ class QueueOrder:
         """The key of each queue that has jobs left."""
         self._share_paths: dict[str, tuple[float, ...]] = {}
         self._paused: set[str] = set()
+        self._stale: list[str] = []
+        """The queues whose keys are out of date since the last job was admitted or nominated."""
 
-    def __iter__(self) -> Iterator[tuple[PendingJob, Option]]:
+    def jobs(self, is_futile: _IsFutile) -> Iterator[tuple[PendingJob, Option]]:
+        """Each job with the option in which to try it next, leaving out the jobs that `is_futile` is true of.
+
+        That function is not stored. It would tie the cycle into a reference loop, and collecting those is slow.
+        """
         for name in self.queues:
-            self._advance(name)
+            self._advance(name, is_futile)
         while self._keys:
             # If every queue is paused for another, the best of them goes anyway.
             ready = self._keys.keys() - self._paused if self._paused else self._keys
@@ -67,17 +69,18 @@ class QueueOrder:
             tries = self._tries.get(job.id, 0)
             self._tries[job.id] = tries + 1
             yield job, job.options[tries]
+            while self._stale:
+                name = self._stale.pop(0)
+                self._share_paths.pop(name, None)
+                self._advance(name, is_futile)
             for option in job.options:
-                self._advance(option.queue)
+                self._advance(option.queue, is_futile)
 
     def usage_changed(self, *queues: str) -> None:
-        """Rank again every queue that is in one tree with any of these, since its share or guarantee may differ."""
+        """Have every queue in one tree with any of these ranked again, since its share or guarantee may differ."""
         tree = self._inputs.tree
         roots = {tree.chain(name)[-1].name for name in queues if tree.chain(name)}
-        for name in list(self._keys):
-            if tree.chain(name)[-1].name in roots:
-                self._share_paths.pop(name, None)
-                self._advance(name)
+        self._stale = [name for name in self._keys if tree.chain(name)[-1].name in roots]
 
     def _overdue_rival(self, name: str) -> str | None:
         """A queue whose overdue first job is behind this queue's next one only for a guarantee that the two share.
@@ -118,13 +121,13 @@ class QueueOrder:
     def _shares(self) -> Shares:
         return Shares(self._inputs, self._usage, self._now)
 
-    def _advance(self, name: str) -> None:
+    def _advance(self, name: str, is_futile: _IsFutile) -> None:
         """Move on to the queue's next job that is worth trying, and rank the queue by that job."""
         pending = self.queues[name]
         entries = pending.entries
-        if pending.blocker and all(self._is_futile(pending, entry) for entry in pending.representatives):
+        if pending.blocker and all(is_futile(pending, entry) for entry in pending.representatives):
             entries.clear()
-        while entries and (entries[-1].job.id in self.done or self._is_futile(pending, entries[-1])):
+        while entries and (entries[-1].job.id in self.done or is_futile(pending, entries[-1])):
             skipped = entries.pop()
             # In a queue that is not blocked, a job is skipped only if none of its queues can take it.
             if not pending.blocker:
