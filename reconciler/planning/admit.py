@@ -40,7 +40,7 @@ def admit(
     admitted = dict(jobs)
     for job_id, wait in result.waits.items():
         decision, known = jobs[job_id], last.get(job_id)
-        is_the_same = known and known.pending is decision.pending and known.wait == wait and not known.steps
+        is_the_same = known and known.reusable and known.pending is decision.pending and known.wait == wait
         admitted[job_id] = known if known and is_the_same else _with_wait(decision, wait, context)
     for admission in result.admissions:
         admitted[admission.job.id] = _started(admitted.pop(admission.job.id), admission, context)
@@ -55,10 +55,10 @@ def admit(
 
 def _with_wait(decision: JobDecision, wait: Wait, context: Context) -> JobDecision:
     assert decision.pending is not None
-    decision = waiting(decision, decision.pending.options[0], wait, context.policy)._replace(wait=wait)
+    result = waiting(decision, decision.pending.options[0], wait, context.policy)
     if wait.reason is Reason.UNSCHEDULABLE:
-        return decision.with_warning(f"it cannot run on this cluster as it is: {wait.message}")
-    return decision
+        result = result.with_warning(f"it cannot run on this cluster as it is: {wait.message}")
+    return result._replace(wait=wait)
 
 
 def _started(decision: JobDecision, admission: Admission, context: Context) -> JobDecision:

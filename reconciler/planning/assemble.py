@@ -37,10 +37,12 @@ def assemble(
     for job_id, decision in jobs.items():
         if decision.row:
             rows[job_id] = decision.row
-        if decision.steps or decision.diagnostics or decision.wake_at:
-            steps += decision.steps
-            found.update(decision.diagnostics)
+        if decision.wake_at:
             wake_times.append(decision.wake_at)
+        if decision.reusable:
+            continue
+        steps += decision.steps
+        found.update(decision.diagnostics)
         record, recorded = decision.record, decision.job.observed.recorded
         if record is not recorded and record != recorded:
             changed[job_id] = record and _with_attribution(record, recorded or record)

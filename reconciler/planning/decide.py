@@ -59,5 +59,5 @@ def decide(
 def diagnose(specs: Specs, records: Records) -> list[Diagnostic]:
     """The diagnostics of a plan, as far as they need no cluster."""
     policy = policy_of(specs, Snapshot(), records)
-    jobs = decide_jobs(Observed({}, {}, {}, {}), Context(specs, Snapshot(), records, 0, policy), Reuse(policy, 0))
+    jobs = decide_jobs(Observed({}, {}, {}, {}), Context(specs, Snapshot(), records, 0, policy), Reuse(policy))
     return sorted({*specs.diagnostics, *(diagnostic for job in jobs.values() for diagnostic in job.diagnostics)})

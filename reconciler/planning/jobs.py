@@ -30,24 +30,15 @@ def decide_jobs(observed: Observed, context: Context, last: Reuse) -> dict[str, 
     """A decision for each job that is declared, has a live record, or has anything in a cluster."""
     decisions: dict[str, JobDecision] = {}
     states = _JobStates(observed, decisions, context)
-    unsettled = states.ids_with_news() | _newly_blocked(context, last.taken)
-    policy, now, live, workloads = context.policy, context.now, context.records.live, context.snapshot.workloads
+    with_news, policy, now = states.ids_with_news(), context.policy, context.now
+    outdated = with_news | last.changed_jobs(context)
     for job_id, spec in context.specs.jobs.items():
         known = last.decided.get(job_id)
-        # A finished record changes only with its spec or its workload, which saves looking it up.
-        if (
-            known
-            and known.reusable
-            and known.job.spec is spec
-            and (known.record is live.get(job_id) or (job_id not in live and known.has_finished))
-            and known.job.observed.workload is workloads.get(job_id)
-            and (known.wake_at is None or now < known.wake_at)
-            and job_id not in unsettled
-        ):
+        if known and known.reusable and job_id not in outdated and (known.wake_at is None or now < known.wake_at):
             decisions[job_id] = known
         else:
             decision = decide_job(states.declared(spec), policy, now)
-            decisions[job_id] = decision if job_id in unsettled else _marked_if_reusable(decision, spec)
+            decisions[job_id] = decision if job_id in with_news else _marked_if_reusable(decision, spec)
     for job_id in states.undeclared_ids():
         decisions[job_id] = decide_job(states.undeclared(job_id), policy, now)
     return with_budgeted_extensions(decisions, observed, context)
@@ -66,15 +57,6 @@ def _marked_if_reusable(decision: JobDecision, spec: Job) -> JobDecision:
         return decision
     # The matrix's facts are read from this pass's records, which must not be kept alive with the decision.
     return decision._replace(job=job._replace(matrix=None), reusable=True)
-
-
-def _newly_blocked(context: Context, taken_before: frozenset[str]) -> set[str]:
-    """The jobs whose workload would have the name of another's that has appeared since the last pass."""
-    names = {each.rpartition(" ")[2] for each in context.snapshot.taken - taken_before}
-    if not names:
-        return set()
-    jobs = context.specs.jobs.values()
-    return {job.id for job in jobs for rendered in job.renderings if f"{job.namespace}/{rendered.name}" in names}
 
 
 class _JobStates:
@@ -108,7 +90,7 @@ class _JobStates:
         """The jobs that have no usable spec, and of which there is something to say or to charge."""
         context, declared = self._context, self._context.specs.jobs
         known = self._observed.jobs, context.records.live, self._submissions, self._unrecorded, self._missing.listed
-        return sorted({job_id for ids in known for job_id in ids if job_id not in declared})
+        return sorted(set().union(*known).difference(declared))
 
     def declared(self, spec: Job) -> JobState:
         context, job = self._context, self._state(spec.id)

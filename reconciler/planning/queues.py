@@ -6,8 +6,8 @@ from dataclasses import replace
 from reconciler.model.phases import FINAL
 from reconciler.model.plan import JobPlan, QueueAction, QueuePlan
 from reconciler.model.records import PastUse, QueueRecord
-from reconciler.planning.accounts import under_present_names
 from reconciler.planning.context import Context
+from reconciler.planning.observations import under_present_names
 from reconciler.scheduling.gates.budget import combined
 from reconciler.scheduling.quota import QuotaUsage
 from reconciler.scheduling.types import Allocation, Schedule

@@ -7,7 +7,6 @@ Tests make their passes both with these results and without them, and require th
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from reconciler.model.times import Instant
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision, Observation
 from reconciler.planning.policy import Policy
@@ -22,16 +21,29 @@ class Reuse:
     """What a pass leaves for the next. Drop it when the records are replaced by another process's."""
 
     policy: Policy
-    now: Instant
+    context: Context | None = None
+    """The inputs that the results were made from."""
     observed: Mapping[str, Observation] = field(default_factory=dict)
     decided: Mapping[str, JobDecision] = field(default_factory=dict)
     admitted: Mapping[str, JobDecision] = field(default_factory=dict)
     """These three are the results of `observe_jobs`, `decide_jobs` and `admit`."""
-    taken: frozenset[str] = frozenset()
-    """As in the last snapshot. A name that has been taken since may stand in a pending job's way."""
     orders: OrderCache = field(default_factory=OrderCache)
-    shapes_needed: int | None = None
+    shapes_needed: int = 0
     """How many shapes of jobs were priced by the first pass, which had nothing to reuse."""
+
+    def changed_jobs(self, context: Context) -> set[str]:
+        """The jobs whose spec, live record or workload is another object now, or whose workload's name was taken.
+
+        A finished record changes only with its job's spec or workload, which saves looking it up.
+        """
+        if self.context is None:
+            return set()
+        specs, snapshot, records, _, _ = self.context
+        changed = _differing(specs.jobs, context.specs.jobs) | _differing(records.live, context.records.live)
+        if taken := {name.rpartition(" ")[2] for name in context.snapshot.taken - snapshot.taken}:
+            jobs = context.specs.jobs.values()
+            changed |= {job.id for job in jobs for each in job.renderings if f"{job.namespace}/{each.name}" in taken}
+        return changed | _differing(snapshot.workloads, context.snapshot.workloads)
 
     def followed_by(
         self,
@@ -41,19 +53,26 @@ class Reuse:
         admitted: Mapping[str, JobDecision],
     ) -> "Reuse":
         """What the pass that was given these results leaves in its turn."""
-        needed = _shapes(self.policy) if self.shapes_needed is None else self.shapes_needed
-        return Reuse(self.policy, context.now, observed, decided, admitted, context.snapshot.taken, self.orders, needed)
+        needed = self.shapes_needed if self.context else _shapes(self.policy)
+        return Reuse(self.policy, context, observed, decided, admitted, self.orders, needed)
 
 
 def still_valid(last: Reuse | None, policy: Policy, now: int) -> Reuse:
     """The last results under the given policy, or no results if the policy is another or the clock has gone back."""
-    if last is None or last.policy != policy or now < last.now:
-        return Reuse(policy, now)
+    if last is None or last.context is None or last.policy != policy or now < last.context.now:
+        return Reuse(policy)
     # The shapes of jobs that are long gone cannot be told from the others, so all are dropped once there are too many.
-    if _shapes(last.policy) > 2 * (last.shapes_needed or 0) + _SPARE_SHAPES:
-        return Reuse(policy, now)
+    if _shapes(last.policy) > 2 * last.shapes_needed + _SPARE_SHAPES:
+        return Reuse(policy)
     # Equal queues can still differ in their line numbers, so only the caches come from the last policy.
     return replace(last, policy=replace(policy, costs=last.policy.costs, known_options=last.policy.known_options))
+
+
+def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> set[str]:
+    """The keys under which two frozen maps do not hold the very same object."""
+    if old is new:
+        return set()
+    return {key for key, value in new.items() if old.get(key) is not value} | (old.keys() - new.keys())
 
 
 def _shapes(policy: Policy) -> int:

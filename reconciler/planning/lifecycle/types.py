@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.jobs import Dependency, Job
-from reconciler.model.phases import FINAL, Action, Phase
+from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import JobPlan, Step, row_of
 from reconciler.model.quantities import Resources
 from reconciler.model.records import Record
@@ -125,20 +125,19 @@ class JobDecision(NamedTuple):
     wait: Wait | None = None
     """The scheduler's answer, if that is to wait."""
     reusable: bool = False
-    """True if a later pass may take this decision over, for the same spec, record and workload and until `wake_at`."""
+    """True if the decision has no step, diagnostic or change of the record, and rests on no other job.
 
-    @property
-    def has_finished(self) -> bool:
-        return self.record is not None and self.record.phase in FINAL
+    A later pass may then take it over, for the same spec, record and workload, and until `wake_at`.
+    """
 
     def with_record(self, record: Record | None) -> "JobDecision":
-        return self._replace(record=record)
+        return self._replace(record=record, reusable=False)
 
     def with_step(self, step: Step) -> "JobDecision":
-        return self._replace(steps=(*self.steps, step))
+        return self._replace(steps=(*self.steps, step), reusable=False)
 
     def with_diagnostic(self, diagnostic: Diagnostic) -> "JobDecision":
-        return self._replace(diagnostics=(*self.diagnostics, diagnostic))
+        return self._replace(diagnostics=(*self.diagnostics, diagnostic), reusable=False)
 
     def with_error(self, message: str, line: int | None = None) -> "JobDecision":
         """With an error at the job's spec. The trials of a matrix go by its id, so that equal errors are one."""
