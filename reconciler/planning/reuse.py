@@ -7,6 +7,7 @@ Tests make their passes both with these results and without them, and require th
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from reconciler.model.records import Records
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision, Observation
 from reconciler.planning.policy import Policy
@@ -22,7 +23,7 @@ class Reuse:
 
     policy: Policy
     context: Context | None = None
-    """The inputs that the results were made from."""
+    """The inputs that the results were made from. Of the records, only the live ones are kept."""
     observed: Mapping[str, Observation] = field(default_factory=dict)
     decided: Mapping[str, JobDecision] = field(default_factory=dict)
     admitted: Mapping[str, JobDecision] = field(default_factory=dict)
@@ -54,7 +55,8 @@ class Reuse:
     ) -> "Reuse":
         """What the pass that was given these results leaves in its turn."""
         needed = self.shapes_needed if self.context else _shapes(self.policy)
-        return Reuse(self.policy, context, observed, decided, admitted, self.orders, needed)
+        inputs = context._replace(records=Records(context.records.live))
+        return Reuse(self.policy, inputs, observed, decided, admitted, self.orders, needed)
 
 
 def still_valid(last: Reuse | None, policy: Policy, now: int) -> Reuse:
