@@ -78,7 +78,7 @@ def _costs(jobs: int) -> dict[str, _Cost]:
             site.remote.commit({"teams/q0/one-more.yaml": job_files(1)["teams/q0/job-0.yaml"].replace("job-0", "more")})
             costs["loading a commit of one file"] = _timed(lambda: _load(source, reconciler.store))
             reconciler.reconcile()
-            costs["the status commit for it"] = _timed(lambda: reconciler.publish(patience=300))
+            costs["the status commit for it"] = _timed(lambda: reconciler.publish(snapshot_delay=300))
             assert reconciler.store.pushed().records.find("q0/more")
         return costs
 
@@ -151,7 +151,7 @@ def _reconciler(site: _Setup) -> Iterator[tuple[Reconciler, Source]]:
 def _settle(reconciler: Reconciler) -> None:
     for _ in range(3):
         reconciler.reconcile()
-    reconciler.publish(patience=300)
+    reconciler.publish(snapshot_delay=300)
 
 
 def _pass_without_reuse(reconciler: Reconciler) -> Callable[[], object]:

@@ -13,8 +13,8 @@ from typing import Any
 from reconciler.cluster.simulated import default_objects
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.plan.review import live_reviewer
-from reconciler.commands.virtual_time import VirtualClock, play
-from reconciler.git.authoring import WorkTree
+from reconciler.commands.shared.virtual_time import VirtualClock, run_in_virtual_time
+from reconciler.git.specs.authoring import WorkTree
 from reconciler.model.times import HOUR, parse_instant
 from reconciler.reports.review.markdown import review_markdown
 from reconciler.service.specs.source import Source
@@ -74,7 +74,7 @@ def _run(repo: Path, clock: VirtualClock, hours: int) -> None:
     with open_reconciler(
         Source(str(repo), commits_only=True), target, writes=True, on_change=lambda: None
     ) as reconciler:
-        list(play(reconciler, target, clock, until))
+        list(run_in_virtual_time(reconciler, target, clock, until))
     clock.now = until
 
 

@@ -62,7 +62,7 @@ metadata:
   namespace: reconciler-system
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, delete]}
-  # With `list`, a repository that has lost its status branch finds its checkpoint, whichever release wrote it.
+  # With `list`, a repository that has lost its status branch finds its status anchor, whichever release wrote it.
   - {apiGroups: [""], resources: [configmaps], verbs: [list, patch]}
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [get, create]}
 ---

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 from reconciler.analysis.blockers import in_the_way
 from reconciler.analysis.timeline import Run, Timeline
+from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import Action, Reason
 from reconciler.model.plan import Estimate, Plan
-from reconciler.model.words import first_few
 from reconciler.planning.decide import Decision
 from reconciler.planning.dependencies import named
 from reconciler.planning.lifecycle.runs import attempts_of_run

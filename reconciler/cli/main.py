@@ -79,7 +79,7 @@ def root(
     _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")] = False,
 ) -> None:
     """Run ML and batch jobs on Kubernetes from Git: once each, under quota, with outcomes written back as commits."""
-    from reconciler.service.plugins import load_plugins
+    from reconciler.cli.plugins import load_plugins
 
     start_logging()
     load_plugins()

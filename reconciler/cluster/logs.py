@@ -11,7 +11,7 @@ import orjson
 
 from reconciler.cluster.api import Api, Query, list_or_empty
 from reconciler.cluster.observe.pod_views import attempt_key, container_statuses
-from reconciler.model.ids import name_of
+from reconciler.model.jobs import name_of
 from reconciler.model.objects import JOB_LABEL, OWNER_LABEL, POD, ROLE_LABEL, STAMP_ANNOTATION, Manifest, Ref, dig
 from reconciler.model.phases import FINAL
 from reconciler.model.views.logs import Line, Writer

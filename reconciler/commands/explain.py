@@ -5,11 +5,10 @@ from contextlib import closing
 
 from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
-from reconciler.commands.offline import Offline, decide_offline
-from reconciler.commands.status import finished_records
+from reconciler.commands.shared.offline import Offline, decide_offline, finished_records
 from reconciler.compiler.dependencies import matrices_of
 from reconciler.model.errors import Unreachable, UsageError
-from reconciler.model.ids import name_of
+from reconciler.model.jobs import name_of
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import JobPlan, row_of
 from reconciler.model.quantities import Resources

@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from reconciler.cluster.execute.executor import Cluster
+from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.model.quantities import UNIT, is_accelerator, total
 from reconciler.reports.status.nodes import Inventory, NodeUse
 from reconciler.service.target import choose_target
@@ -14,7 +14,7 @@ def read_inventory(state: Path | None, kubeconfig: Path | None, context: str | N
     """What each node has and has idle, the sums of that, and the largest pods that would still fit."""
     target = choose_target(state, kubeconfig, context, wall_clock)
     # With no owner every pod is foreign, so each counts whichever repository it came from.
-    with closing(target), closing(Cluster(target.home(), "", target.clock, None, 1)) as cluster:
+    with closing(target), closing(ClusterExecutor(target.home(), "", target.clock, None, 1)) as cluster:
         snapshot = cluster.snapshot()
     uses = []
     for node in snapshot.nodes:

@@ -7,8 +7,7 @@ import orjson
 from reconciler.commands.validate import check_specs
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import UsageError
-from reconciler.model.ids import name_of
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import Job, name_of
 from reconciler.model.objects import Manifest
 from reconciler.model.stamps import Stamp
 from reconciler.specs.problems import closest

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from reconciler.analysis.forecast import forecast
-from reconciler.commands.offline import NoSnapshot, decide_offline
+from reconciler.commands.shared.offline import NoSnapshot, decide_offline, finished_records
 from reconciler.commands.shared.queue_choice import QueueChoice
 from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.errors import BadRecords, UsageError
@@ -43,12 +43,6 @@ def read_status(
         result = _forecast(source, store) if any(job.phase is Phase.QUEUED for job in jobs) else Forecast()
     status = Status(records, sorted(jobs, key=lambda record: record.id), simulated)
     return status, replace(result, failure=result.failure or source.outage)
-
-
-def finished_records(store: RecordStore) -> Iterable[Record]:
-    """The records in a final phase, streamed from the last pushed status commit."""
-    branch, commit = store.branch, store.pushed().commit
-    return branch.finished(commit) if branch and commit else ()
 
 
 def _forecast(source: Source, store: RecordStore) -> Forecast:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.cluster.execute.namespaces import own_ref
 from reconciler.cluster.execute.uninstall import release_all, remove_lease
-from reconciler.cluster.leader.lease import QUARANTINE, NotLeader
+from reconciler.cluster.leader.lease import RELEASE_DELAY, NotLeader
+from reconciler.cluster.namespaces import own_ref
 from reconciler.model.clusters import by_key, called
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
 from reconciler.model.objects import CONFIG_MAP, LEASE
@@ -79,7 +79,7 @@ def _release(reconciler: Reconciler, source: Source, target: Target, force: bool
     troubles |= {key: outage.why for key, outage in fleet.snapshot().outages.items()}
     for key, cluster in fleet.clusters().items():
         if not (force or leadership.may_release(key)):
-            seconds = QUARANTINE * leadership.lease.duration
+            seconds = RELEASE_DELAY * leadership.lease.duration
             troubles[key] = f"its last leader went silent, and may yet write. Wait {seconds} s, or give --force"
             continue
         try:

@@ -1,20 +1,27 @@
 """`usage`: resource-hours from the records alone. Finished ones are streamed, so history need not fit in memory."""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from contextlib import closing
 from itertools import chain
 
+from reconciler.commands.shared.offline import finished_records
 from reconciler.commands.shared.queue_choice import QueueChoice
-from reconciler.commands.status import finished_records
 from reconciler.model.errors import Unreachable, UsageError
-from reconciler.model.periods import bounds
-from reconciler.model.times import format_instant, parse_instant
-from reconciler.model.usage import GROUPINGS, LABEL, Usage, measure
+from reconciler.model.jobs import namespace_of
+from reconciler.model.quantities import add_into
+from reconciler.model.records import Attempt, Record
+from reconciler.model.times import bounds, format_instant, overlap, parse_instant
+from reconciler.model.usage import Span, author_of, spans
+from reconciler.reports.status.usage import Subtotal, Usage
 from reconciler.service.specs.source import Source
 from reconciler.service.wiring import open_records, wall_clock
 
 _MONTH = re.compile(r"\d{4}-\d\d")
+LABEL = "label:"
+"""What comes before a label's key in `--by`."""
+GROUPINGS = ("queue", "namespace", "job", "author")
 
 
 def read_usage(
@@ -74,3 +81,38 @@ def _instant(flag: str, text: str) -> int:
     raise UsageError(
         f'{flag} "{text}" is not a time from 1970 on. Write it like 2026-11, 2026-11-15 or 2026-11-15T08:00Z.'
     )
+
+
+def measure(
+    records: Iterable[Record],
+    by: str,
+    since: int | None,
+    until: int,
+    now: int,
+    queue_of: Callable[[str], str | None] = lambda queue: queue,
+) -> Usage:
+    """Add up what the records' attempts used between `since` and `until`, in groups.
+
+    `queue_of` gives the name under which a queue's use counts, or None to leave that queue out.
+    """
+    attempts = Counter[str]()
+    amounts: dict[str, dict[str, int]] = {}
+    for record in records:
+        for attempt in record.attempts:
+            keys = set()
+            for span in spans(attempt, now):
+                queue, seconds = queue_of(span.queue), overlap(span.start, span.end, (since or 0, until))
+                if queue is not None and seconds:
+                    key = _key(by, record, attempt, span._replace(queue=queue))
+                    add_into(amounts.setdefault(key, {}), span.requests, seconds)
+                    keys.add(key)
+            attempts.update(keys)
+    return Usage(since, until, by, [Subtotal(key, attempts[key], amounts[key]) for key in sorted(amounts)])
+
+
+def _key(by: str, record: Record, attempt: Attempt, span: Span) -> str:
+    if by.startswith(LABEL):
+        labels = record.labels if span.labels is None else span.labels
+        return labels.get(by.removeprefix(LABEL), "")
+    namespace = namespace_of(record.id)
+    return {"queue": span.queue, "namespace": namespace, "job": record.id, "author": author_of(record, attempt)}[by]

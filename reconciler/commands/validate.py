@@ -10,7 +10,7 @@ from reconciler.model.records import Records
 from reconciler.model.specs import Specs
 from reconciler.planning.decide import diagnose
 from reconciler.service.specs.source import Source
-from reconciler.service.wiring import open_ledger
+from reconciler.service.wiring import open_record_store
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def check_specs(repo: str, ref: str | None) -> tuple[Specs, Sequence[Diagnostic]
     """
     with closing(Source(repo, ref)) as source:
         try:
-            records = open_ledger(source, tolerant=True, history=False).records()
+            records = open_record_store(source, tolerant=True, history=False).records()
         except Unreachable as error:
             if source.path is None:
                 raise

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from reconciler.compiler.declarations import Declarations, Files
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error
-from reconciler.model.ids import name_of
+from reconciler.model.jobs import name_of
 from reconciler.model.specs import damage_error_for
 
 Name = tuple[str, str]

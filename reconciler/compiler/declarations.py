@@ -10,10 +10,10 @@ from typing import TypeVar
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.queues import Queue
-from reconciler.model.shared_specs import Volume
+from reconciler.model.specs import Volume
 from reconciler.specs.yaml.reading import Document
-from reconciler.workloads.blueprints import Blueprint
-from reconciler.workloads.restrictions import Restriction
+from reconciler.workloads.job_template import JobTemplate
+from reconciler.workloads.permissions.restrictions import Restriction
 
 SharedValue = Mapping[str, str] | Volume | DeclaredCluster
 """The resources of a Size, a Volume, or a Cluster."""
@@ -36,7 +36,7 @@ class JobDeclaration(Declaration):
     queues: tuple[str, ...]
     """The names of its queues. Empty if one of them is not a valid name."""
     queue_line: int
-    blueprint: Blueprint | None = None
+    job_template: JobTemplate | None = None
     """The job, rendered as far as it can be without its queue. None if the document has errors."""
     parent: str = ""
     """For a trial, the name of its matrix."""

@@ -5,8 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from reconciler.compiler.record_facts import JobFacts
 from reconciler.model.diagnostics import Diagnostic, error
-from reconciler.model.ids import name_of
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import Job, name_of
 from reconciler.model.records import Record
 
 

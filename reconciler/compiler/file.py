@@ -30,7 +30,7 @@ from reconciler.specs.kinds import is_meant_as_spec, kind_problem, meant_kind, m
 from reconciler.specs.names import is_dns_label, is_job_name
 from reconciler.specs.problems import Invalid, Problem, quoted
 from reconciler.specs.yaml.reading import Document, Reading, may_hold_specs, read
-from reconciler.workloads.blueprints import job_blueprint, native_blueprint
+from reconciler.workloads.job_template import template_of_job, template_of_manifest
 from reconciler.workloads.registry import adapter_for, adapters
 
 _WORKLOAD = re.compile(r"(?i).*job|jobset|pod|deployment|statefulset|daemonset|replicaset|raycluster|workflow")
@@ -185,14 +185,14 @@ def _jobs_of_spec(document: Document, bare: JobDeclaration) -> list[JobDeclarati
         raise Invalid([kind_problem(document.value)])
     if dig(document.value, "spec", "matrix") is not None and is_job_name(dig(document.value, *_NAME)):
         return trials_of(document, bare)
-    return [replace(bare, blueprint=job_blueprint(document))]
+    return [replace(bare, job_template=template_of_job(document))]
 
 
 def _jobs_of_native(document: Document, bare: JobDeclaration) -> list[JobDeclaration]:
     """The one job that a native manifest stands for. Raises Invalid."""
     value = document.value
     if adapter := adapter_for(value):
-        return [replace(bare, blueprint=native_blueprint(document, adapter))]
+        return [replace(bare, job_template=template_of_manifest(document, adapter))]
     stated = quoted(f"{value.get('apiVersion', '(no apiVersion)')} {value.get('kind', '(no kind)')}")
     kinds = ", ".join(str(adapter.kind) for adapter in adapters())
     field_at_fault = "apiVersion" if any(a.kind.kind == value.get("kind") for a in adapters()) else "kind"

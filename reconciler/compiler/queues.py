@@ -23,9 +23,9 @@ from reconciler.specs.documents.queue import RESERVED_NAMESPACES, QueueDocument,
 from reconciler.specs.problems import Problem, hint, refuse
 from reconciler.specs.validation import validated
 from reconciler.specs.yaml.reading import Document
-from reconciler.workloads.blueprints import to_json
+from reconciler.workloads.job_template import to_json
 from reconciler.workloads.merging import merge
-from reconciler.workloads.privileges import pod_privileges
+from reconciler.workloads.permissions.privileges import pod_privileges
 
 _INHERITED_AS_NAMED = (
     "cluster",

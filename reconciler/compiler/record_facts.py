@@ -7,7 +7,7 @@ stay right for as long as the same questions get the same answers, however much 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
-from reconciler.model.ids import name_of
+from reconciler.model.jobs import name_of
 from reconciler.model.queues import Queue
 from reconciler.model.records import Records
 

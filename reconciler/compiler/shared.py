@@ -8,7 +8,7 @@ from reconciler.compiler.duplicates import choose
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
-from reconciler.model.shared_specs import SharedSpecs, Volume
+from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.specs.documents.shared import ClusterDocument, SizeDocument, VolumeDocument
 from reconciler.specs.kinds import DOCUMENTS
 from reconciler.specs.validation import validated

@@ -14,9 +14,9 @@ from reconciler.git.plumbing.clone import Clone, PrivateClone
 from reconciler.git.plumbing.location import Location, is_url, parse_url, redact
 from reconciler.git.plumbing.process import Git, GitFailed, at
 from reconciler.git.plumbing.remote import Remote
-from reconciler.git.specs.folder import CommitTree
-from reconciler.git.specs.moves import History, earlier_folder, folders_holding, spec_paths
+from reconciler.git.specs.history import History, earlier_folder, folders_holding, spec_paths
 from reconciler.git.specs.revisions import COMMIT_ID, Revisions
+from reconciler.git.specs.trees import CommitTree
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import SETTINGS_FILE, Origin, Tree
 

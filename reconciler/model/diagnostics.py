@@ -1,5 +1,6 @@
-"""Errors and warnings about specs, each with the file and line to fix."""
+"""Errors and warnings about specs, each with its file and line, and the phrases that messages share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,3 +26,13 @@ def error(file: str, line: int, message: str) -> Diagnostic:
 
 def warning(file: str, line: int, message: str) -> Diagnostic:
     return Diagnostic(file, line, "warning", message)
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """The first `most` names and the number of the others: `a, b and 3 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def with_detail(*parts: str) -> str:
+    """The parts that are not empty, joined by colons: `Reason: its message`."""
+    return ": ".join(filter(None, parts))

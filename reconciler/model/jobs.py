@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from reconciler.model.clusters import qualified
-from reconciler.model.ids import name_of, namespace_of
 from reconciler.model.objects import Kind
 from reconciler.model.pods import PodSet
 
@@ -121,3 +120,13 @@ class Job:
     @property
     def name(self) -> str:
         return name_of(self.id)
+
+
+def namespace_of(job_id: str) -> str:
+    """The namespace in the id of a job or a matrix, which reads `NAMESPACE/NAME`."""
+    return job_id.partition("/")[0]
+
+
+def name_of(job_id: str) -> str:
+    """The name in the id of a job or a matrix, which reads `NAMESPACE/NAME`."""
+    return job_id.partition("/")[2]

@@ -66,11 +66,6 @@ ELASTIC_QUOTA = Kind("scheduling.x-k8s.io/v1alpha1", "ElasticQuota", "elasticquo
 PLUGINS_POD_GROUP = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
 QUEUE_UNIT = Kind("scheduling.x-k8s.io/v1alpha1", "QueueUnit", "queueunits")
 
-PLAIN_KINDS = {
-    (kind.api_version, kind.kind): kind
-    for kind in (CONFIG_MAP, SERVICE, CLAIM, PERSISTENT_VOLUME, VOLCANO_POD_GROUP, PLUGINS_POD_GROUP)
-}
-"""The kinds that a job can bring along and that run no pods, by API version and kind."""
 
 SYSTEM_NAMESPACE = "reconciler-system"
 """The namespace of the reconciler's own objects, such as its lease and the status anchor."""

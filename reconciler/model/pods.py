@@ -3,7 +3,7 @@
 Shapes are hashable and hold no env value or argument, so they can be grouped, cached and stored.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
@@ -142,27 +142,6 @@ def _peak(containers: Iterable[Container], defaults: Resources) -> dict[str, int
         if container.sidecar:
             add_into(sidecars, requests)
     return larger(steady, peak)
-
-
-def demands(
-    pod_sets: Iterable[PodSet],
-    default_requests: Amounts = (),
-    runtime_classes: Mapping[str, RuntimeClass] | None = None,
-) -> tuple[Demand, ...]:
-    """The pod sets with their namespace's default requests and their RuntimeClasses applied."""
-    result = []
-    for pod_set in pod_sets:
-        shape, rules = pod_set.shape, pod_set.shape.rules
-        runtime = (runtime_classes or {}).get(shape.runtime_class or "")
-        if runtime:
-            added = runtime.rules
-            rules = NodeRules(rules.selector + added.selector, rules.affinity, rules.tolerations + added.tolerations)
-        if pod_set.pooled:
-            result.append(Demand(pod_set.role, pod_set.count, (), rules, pod_cost(shape)))
-            continue
-        cost = pod_cost(shape, default_requests, runtime.overhead if runtime else ())
-        result.append(Demand(pod_set.role, pod_set.count, cost, rules))
-    return tuple(result)
 
 
 def whole_cost(pod_sets: Iterable[Demand]) -> dict[str, int]:

@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from reconciler.model.periods import Period
 from reconciler.model.quantities import Resources
-from reconciler.model.times import DAY, HOUR, MINUTE, Duration
+from reconciler.model.times import DAY, HOUR, MINUTE, Duration, Period
 
 
 @dataclass(frozen=True, slots=True)

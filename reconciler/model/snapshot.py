@@ -251,11 +251,6 @@ class ManagedObject:
     """The key of its cluster."""
 
 
-def newest(first: Workload | None, second: Workload) -> Workload:
-    """The workload that counts, of two of one job: the later attempt, or the one whose create was answered."""
-    return max((first or second, second), key=lambda each: (each.stamp.run, each.stamp.attempt, bool(each.ref.uid)))
-
-
 OFFLINE = "it is offline"
 """The `Outage.why` of a cluster that is declared offline."""
 

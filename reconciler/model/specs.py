@@ -2,24 +2,52 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Literal, Protocol
 
+from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
-from reconciler.model.ids import name_of
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import Job, name_of
+from reconciler.model.objects import Manifest
 from reconciler.model.queues import Queue
-from reconciler.model.shared_specs import SharedSpecs
 
 SETTINGS_FILE = ".reconciler.yaml"
 MAX_FILE_BYTES = 16 * 2**20
 """The size of the largest spec file that is read."""
+SOURCES = ("nfs", "csi", "hostPath", "local", "iscsi", "fc", "cephfs", "azureFile")
+"""The fields of a PersistentVolume that say where its data is."""
 
 
-def is_spec_path(path: str) -> bool:
-    """Whether a file is read for specs, given its path from the root with forward slashes."""
-    *folders, name = path.split("/")
-    is_read = path.lower().endswith((".yaml", ".yml", ".json")) or name == "Kustomization"
-    return is_read and not any(folder.startswith(".") for folder in folders)
+@dataclass(frozen=True, slots=True)
+class Volume:
+    """What a Volume document says: storage that jobs mount by name."""
+
+    name: str
+    claim: str
+    """The name of its PersistentVolumeClaim, in each namespace that mounts it."""
+    source: Manifest | None = field(default=None, repr=False)
+    """The fields of the PersistentVolume to make. None means that the PersistentVolumeClaim exists already."""
+    capacity: str = ""
+    """The size of that PersistentVolume, as a Kubernetes quantity."""
+    queues: tuple[str, ...] | None = None
+    """The queues that may mount it, with those below them. None means all."""
+    read_only: bool = False
+    on_remove: Literal["keep", "delete"] = "keep"
+    """What happens to its Kubernetes objects when it is no longer declared."""
+
+
+@dataclass(frozen=True, slots=True)
+class SharedSpecs:
+    """The Sizes, Volumes and Clusters that jobs and queues refer to, each by name.
+
+    None stands for one that is declared with errors.
+    """
+
+    sizes: Mapping[str, Mapping[str, str] | None] = field(default_factory=dict)
+    """The Kubernetes quantities that each Size stands for."""
+    volumes: Mapping[str, Volume | None] = field(default_factory=dict)
+    has_unknown_volume: bool = False
+    """Some Volume cannot be made out, so it is unknown which PersistentVolumeClaims are restricted."""
+    clusters: Mapping[str, DeclaredCluster | None] = field(default_factory=dict)
 
 
 def damage_error_for(file: str, damage_errors: Mapping[str, Diagnostic]) -> Diagnostic | None:

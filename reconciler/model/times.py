@@ -1,8 +1,9 @@
-"""Instants and durations, both in whole seconds: the resolution of Kubernetes' own timestamps."""
+"""Instants, durations and calendar periods, in whole seconds: the resolution of Kubernetes' own timestamps."""
 
 import re
 from datetime import UTC, datetime
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, PlainSerializer
 
@@ -35,11 +36,6 @@ def parse_instant(text: str) -> int:
     return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
-def optional_instant(text: str | None) -> int | None:
-    """The instant of a timestamp that a manifest may lack."""
-    return parse_instant(text) if text else None
-
-
 def format_instant(instant: int) -> str:
     """An instant as Kubernetes writes it: `2027-01-05T06:00:00Z`."""
     return datetime.fromtimestamp(instant, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -49,3 +45,31 @@ Instant = Annotated[int, BeforeValidator(parse_instant), PlainSerializer(format_
 """Seconds since 1970. It is stored as an ISO 8601 time."""
 Duration = Annotated[int, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
 """A number of seconds. It is stored as text such as `1h30m`."""
+
+Period = Literal["day", "week", "month", "quarter", "year"]
+"""A calendar period that a budget counts in. Periods are in UTC, and weeks start on Monday."""
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_FIRST_MONDAY = 4 * DAY
+
+
+def bounds(period: Period, instant: int) -> tuple[int, int]:
+    """The start of the period that holds the instant, and the start of the next."""
+    return _bounds(period, instant - instant % DAY)
+
+
+def overlap(start: int, end: int, window: tuple[int, int]) -> int:
+    """How many seconds of the time from `start` to `end` lie within the window."""
+    return max(0, min(end, window[1]) - max(start, window[0]))
+
+
+@lru_cache(maxsize=1024)
+def _bounds(period: Period, midnight: int) -> tuple[int, int]:
+    if period == "day":
+        return midnight, midnight + DAY
+    if period == "week":
+        monday = midnight - (midnight - _FIRST_MONDAY) % (7 * DAY)
+        return monday, monday + 7 * DAY
+    date, length = datetime.fromtimestamp(midnight, UTC), _MONTHS[period]
+    first = (date.year * 12 + date.month - 1) // length * length
+    start, end = (datetime(month // 12, month % 12 + 1, 1, tzinfo=UTC) for month in (first, first + length))
+    return int(start.timestamp()), int(end.timestamp())

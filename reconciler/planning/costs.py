@@ -1,13 +1,22 @@
 """What jobs cost in these clusters, and what each workload holds of its queue and of its nodes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from reconciler.model.clusters import CLUSTER_LABEL, qualified
 from reconciler.model.phases import FINAL
-from reconciler.model.pods import Amounts, Demand, NodeRules, PodSet, RuntimeClass, amounts, demands, whole_cost
+from reconciler.model.pods import (
+    Amounts,
+    Demand,
+    NodeRules,
+    PodSet,
+    RuntimeClass,
+    amounts,
+    pod_cost,
+    whole_cost,
+)
 from reconciler.model.quantities import Resources, larger, total
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node, Snapshot, Workload
@@ -120,3 +129,24 @@ def _not_yet_bound(workload: Workload, gang: Gang, bound: tuple[NodeAssignment, 
             if count > 0:
                 missing -= count
                 yield NodeAssignment(node, demand.cost, count, demand.role)
+
+
+def demands(
+    pod_sets: Iterable[PodSet],
+    default_requests: Amounts = (),
+    runtime_classes: Mapping[str, RuntimeClass] | None = None,
+) -> tuple[Demand, ...]:
+    """The pod sets with their namespace's default requests and their RuntimeClasses applied."""
+    result = []
+    for pod_set in pod_sets:
+        shape, rules = pod_set.shape, pod_set.shape.rules
+        runtime = (runtime_classes or {}).get(shape.runtime_class or "")
+        if runtime:
+            added = runtime.rules
+            rules = NodeRules(rules.selector + added.selector, rules.affinity, rules.tolerations + added.tolerations)
+        if pod_set.pooled:
+            result.append(Demand(pod_set.role, pod_set.count, (), rules, pod_cost(shape)))
+            continue
+        cost = pod_cost(shape, default_requests, runtime.overhead if runtime else ())
+        result.append(Demand(pod_set.role, pod_set.count, cost, rules))
+    return tuple(result)

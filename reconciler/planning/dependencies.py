@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from reconciler.model.ids import name_of
-from reconciler.model.jobs import Dependency, Job
+from reconciler.model.diagnostics import first_few
+from reconciler.model.jobs import Dependency, Job, name_of
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Record
 from reconciler.model.specs import Specs
-from reconciler.model.words import first_few
 from reconciler.planning.lifecycle.matrix_runs import is_passed_over
 from reconciler.planning.lifecycle.runs import has_started
 from reconciler.planning.lifecycle.types import DependencyStatus

@@ -7,8 +7,7 @@ declare it, or may declare it under another id.
 from functools import cached_property
 
 from reconciler.model.diagnostics import Diagnostic
-from reconciler.model.ids import name_of
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import Job, name_of
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Record
 from reconciler.model.specs import damage_error_for

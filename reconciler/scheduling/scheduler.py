@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property
 
+from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import Reason
 from reconciler.model.times import format_instant
-from reconciler.model.words import first_few
 from reconciler.scheduling.backfill import UNKNOWN, Reservation, place_around
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.gates import gate_key
@@ -281,11 +281,13 @@ def _held_back_by(reservation: Reservation, option: Option, now: int) -> Wait:
     """The wait of a job that fits, but would delay the reservation."""
     other = reservation.job.id
     if reservation.time == now:
-        message = f"the room is held for {other}, which starts as soon as other pods are gone"
+        message = f"the capacity is reserved for {other}, which starts as soon as other pods are gone"
     elif reservation.time >= UNKNOWN:
         awaited = f" ({first_few(reservation.slot.awaited, 3)})" if reservation.slot.awaited else ""
         message = f"it fits, but could delay {other}, which waits for jobs that have no time limit{awaited}"
     else:
-        message = f"it fits, but would delay {other}, which has room reserved for {format_instant(reservation.time)}"
+        message = (
+            f"it fits, but would delay {other}, which has capacity reserved for {format_instant(reservation.time)}"
+        )
     advice = ". With a timeLimit it might start before" if option.time_limit is None and reservation.time > now else ""
     return Wait(Reason.RESERVED, message + advice, other)

@@ -111,7 +111,7 @@ class Reconciler:
             self.store.sync(anchor_commits, restore=False)
         raise Unreachable(BRANCH_KEEPS_CHANGING)
 
-    def publish(self, patience: int = 0) -> bool:
+    def publish(self, snapshot_delay: int = 0) -> bool:
         """Push the records, move the status anchors, and only then release the finalizers of recorded workloads.
 
         Returns whether that changed what the next pass sees. The argument is passed on to `RecordStore.push`.
@@ -121,7 +121,7 @@ class Reconciler:
             if self._term != self.leadership.lease.term:
                 # What is unpushed is from an earlier term, and the next pass drops it.
                 return True
-        if self.store.push(self.clock(), patience):
+        if self.store.push(self.clock(), snapshot_delay):
             if self.observing:
                 return False
             pushed = self.store.pushed()
@@ -170,7 +170,7 @@ class Reconciler:
         if self.source.outage:
             specs = replace(specs, stale=True)
         clusters, summary = by_key(specs.shared.clusters), records.summary
-        snapshot, anchor_commits = self.fleet.look(clusters, summary.clusters)
+        snapshot, anchor_commits = self.fleet.observe(clusters, summary.clusters)
         snapshot = self.journal.add_to(snapshot, summary.installation, clusters, summary.clusters)
         self._snapshot = snapshot = _held_until_pushed(snapshot, self.store.pushed().records)
         decision = decide(specs, snapshot, records, self.clock(), observing=self.observing, reuse=self._reuse)
@@ -205,10 +205,10 @@ class Reconciler:
         Until an anchor names a commit, nothing else leads back to the workloads if the history is rewritten.
         """
         for cluster in self.fleet.clusters().values():
-            anchor = cluster.checkpoint()
+            anchor = cluster.anchor()
             if not anchor.place:
                 try:
-                    cluster.move_checkpoint(anchor._replace(place=self.store.place), anchor.commit)
+                    cluster.move_anchor(anchor._replace(place=self.store.place), anchor.commit)
                 except Rejected as rejection:
                     raise Unreachable(f"cannot write the status anchor: {rejection}") from None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 
 from reconciler.cluster.api import Api
-from reconciler.cluster.execute.executor import Cluster
+from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.cluster.kubernetes import connect, fingerprint
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.multicluster.fleet import Fleet
@@ -81,14 +81,14 @@ class _Connector:
     ) -> None:
         self._target, self._owner, self._on_change, self._leadership = target, owner, on_change, leadership
 
-    def connect(self, key: str, spec: DeclaredCluster) -> Cluster:
+    def connect(self, key: str, spec: DeclaredCluster) -> ClusterExecutor:
         target = self._target
         # One writer keeps a simulation deterministic.
         writers = 1 if target.simulated else WRITERS
         api = target.open(key, spec)
         if self._leadership:
             api = self._leadership.fence(key, api, home=spec.context is None)
-        return Cluster(api, self._owner, target.clock, self._on_change, writers)
+        return ClusterExecutor(api, self._owner, target.clock, self._on_change, writers)
 
     def credentials(self) -> object:
         return self._target.credentials()

@@ -22,7 +22,7 @@ def wall_clock() -> int:
     return int(time.time())
 
 
-def open_ledger(
+def open_record_store(
     source: Source, *, simulated: bool = False, tolerant: bool = False, history: bool = True
 ) -> RecordStore:
     """Fetch the specs and the records. If `tolerant`, a clone from an earlier fetch will do while Git is down.
@@ -60,11 +60,11 @@ def open_records(source: Source, *, simulated: bool) -> tuple[RecordStore, bool]
 
     While Git is down they are those last fetched, and the source's `outage` says so.
     """
-    store = open_ledger(source, simulated=simulated, tolerant=True, history=False)
+    store = open_record_store(source, simulated=simulated, tolerant=True, history=False)
     if source.outage and store.pushed().commit is None:
         raise source.outage
     if not simulated and store.pushed().commit is None:
-        other = open_ledger(source, simulated=True, history=False)
+        other = open_record_store(source, simulated=True, history=False)
         if other.pushed().commit:
             return other, True
     return store, simulated
@@ -88,7 +88,7 @@ def open_reconciler(
     with ExitStack() as stack:
         stack.callback(source.close)
         stack.callback(target.close)
-        store = open_ledger(source, simulated=target.simulated, tolerant=writes)
+        store = open_record_store(source, simulated=target.simulated, tolerant=writes)
         if writes and source.outage is None:
             source.fetch_history()
         if isinstance(target, Simulation) and source.repository:
@@ -105,7 +105,7 @@ def open_reconciler(
             else:
                 leadership.win()
                 # The last holder may have acted on a commit that came after our fetch.
-                store = open_ledger(source, tolerant=True) if source.outage is None else store
+                store = open_record_store(source, tolerant=True) if source.outage is None else store
         if writes and store.branch and not target.simulated:
             store.place = source.installation.place(store.branch)
         fleet = stack.enter_context(closing(target.fleet(owner, on_change, leadership)))

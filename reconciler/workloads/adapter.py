@@ -16,8 +16,8 @@ from reconciler.model.snapshot import Progress
 from reconciler.specs.documents.queue import Privilege
 from reconciler.specs.problems import Path, Problem
 from reconciler.workloads.merging import within
-from reconciler.workloads.privileges import Found, pod_privileges, under
-from reconciler.workloads.restrictions import PRIORITY_CLASS, Restriction
+from reconciler.workloads.permissions.privileges import Found, pod_privileges, under
+from reconciler.workloads.permissions.restrictions import PRIORITY_CLASS, Restriction
 from reconciler.workloads.shapes import shape_of
 
 Asked = Iterator[tuple[Restriction | Privilege, Path]]

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 import orjson
 
 from reconciler.model import stored
-from reconciler.model.ids import name_of
-from reconciler.model.jobs import RenderedJob
+from reconciler.model.jobs import RenderedJob, name_of
 from reconciler.model.objects import (
     ATTEMPT_LABEL,
     FINALIZER,
@@ -65,7 +64,7 @@ def attempt_labels(stamp: Stamp) -> dict[str, str]:
     return {JOB_LABEL: name, QUEUE_LABEL: stamp.queue, RUN_LABEL: str(stamp.run), ATTEMPT_LABEL: str(stamp.attempt)}
 
 
-def rehearsal(manifests: list[Manifest]) -> Iterator[tuple[Kind, Manifest]]:
+def dry_run_objects(manifests: list[Manifest]) -> Iterator[tuple[Kind, Manifest]]:
     """The objects to create in a dry run: each workload, and a pod of each role.
 
     Most admission checks look at pods alone.

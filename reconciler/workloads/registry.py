@@ -2,7 +2,16 @@
 
 from collections.abc import Callable, Iterable
 
-from reconciler.model.objects import PLAIN_KINDS, Kind, Manifest
+from reconciler.model.objects import (
+    CLAIM,
+    CONFIG_MAP,
+    PERSISTENT_VOLUME,
+    PLUGINS_POD_GROUP,
+    SERVICE,
+    VOLCANO_POD_GROUP,
+    Kind,
+    Manifest,
+)
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.kinds import batch, jobset, kubeflow, paddle, pod, ray, volcano
 from reconciler.workloads.kinds.argo import workflow as argo
@@ -26,6 +35,11 @@ _BUILT_IN = (
 )
 _adapters: dict[tuple[str, str], Adapter] = {cls.kind[:2]: cls() for cls in _BUILT_IN}
 """The adapters by API version and kind."""
+PLAIN_KINDS = {
+    (kind.api_version, kind.kind): kind
+    for kind in (CONFIG_MAP, SERVICE, CLAIM, PERSISTENT_VOLUME, VOLCANO_POD_GROUP, PLUGINS_POD_GROUP)
+}
+"""The kinds that a job can bring along and that run no pods, by API version and kind."""
 
 
 def register(name: str, factory: Callable[[], object]) -> None:

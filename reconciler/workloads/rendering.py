@@ -10,12 +10,12 @@ from reconciler.model.jobs import RenderedJob
 from reconciler.model.objects import ON_REMOVE_ANNOTATION, VOLUME_LABEL, Manifest
 from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
-from reconciler.model.shared_specs import SharedSpecs, Volume
+from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.specs.names import MAX_NAME, shortened
 from reconciler.specs.problems import Invalid, Problem, refuse
 from reconciler.workloads import backends
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.blueprints import Blueprint, manifests_of, to_json
+from reconciler.workloads.job_template import JobTemplate, manifests_of, to_json
 from reconciler.workloads.merging import with_defaults
 from reconciler.workloads.permissions.pod_defaults import misuse_errors
 from reconciler.workloads.registry import workloads_in
@@ -26,7 +26,7 @@ _GANG = "-gang"
 
 
 def render_for_queue(
-    blueprint: Blueprint,
+    job_template: JobTemplate,
     queue: Queue,
     shared_specs: SharedSpecs,
     volumes: Sequence[Volume] = (),
@@ -37,16 +37,16 @@ def render_for_queue(
     `volumes` are the Volumes that it mounts, and `companions` are the other objects that are created with it, as JSON.
     Raises Invalid where the job and the queue's settings, each sound alone, do not go together.
     """
-    manifests = manifests_of(blueprint, shared_specs)
+    manifests = manifests_of(job_template, shared_specs)
     workloads = workloads_in(manifests)
     for adapter, manifest in workloads:
-        _apply_queue(blueprint, adapter, manifest, queue, volumes)
+        _apply_queue(job_template, adapter, manifest, queue, volumes)
     pod_sets = _interned(tuple(pod_set for adapter, manifest in workloads for pod_set in adapter.pod_sets(manifest)))
     adapter, workload = workloads[0]
     needs = [adapter.kind for adapter, _ in workloads]
     if queue.backend != "none":
         needs.append(backends.QUEUE_KINDS[queue.backend])
-        manifests += _join_backend(blueprint, queue, workloads)
+        manifests += _join_backend(job_template, queue, workloads)
     manifests += map(orjson.loads, companions)
     for manifest in manifests:
         manifest["metadata"]["namespace"] = queue.namespace
@@ -66,7 +66,7 @@ def render_for_queue(
 
 
 def _apply_queue(
-    blueprint: Blueprint, adapter: Adapter, manifest: Manifest, queue: Queue, volumes: Sequence[Volume]
+    job_template: JobTemplate, adapter: Adapter, manifest: Manifest, queue: Queue, volumes: Sequence[Volume]
 ) -> None:
     """Give a workload's pods the queue's defaults, node selector and grace period, and make read-only claims so."""
     read_only = {volume.claim for volume in volumes if volume.read_only}
@@ -84,9 +84,9 @@ def _apply_queue(
                     refuse(Problem(template.path, why) for why in misuse_errors(defaults, template.pod, patch, queue))
                 template.pod.update(with_defaults(defaults, template.pod))
             _add_node_selector(template, queue)
-            if blueprint.distributed:
+            if job_template.distributed:
                 _keep_cluster_dns(template.pod["spec"])
-            if blueprint.controls.preemptible:
+            if job_template.run_options.preemptible:
                 _shorten_default_grace(template.pod["spec"], queue.max_grace_period)
             for claim in (each.get("persistentVolumeClaim") for each in template.pod["spec"].get("volumes") or ()):
                 if isinstance(claim, dict) and claim.get("claimName") in read_only:
@@ -95,7 +95,9 @@ def _apply_queue(
         refuse(adapter.problems(manifest))
 
 
-def _join_backend(blueprint: Blueprint, queue: Queue, workloads: Sequence[tuple[Adapter, Manifest]]) -> list[Manifest]:
+def _join_backend(
+    job_template: JobTemplate, queue: Queue, workloads: Sequence[tuple[Adapter, Manifest]]
+) -> list[Manifest]:
     """Put a job's workloads in the queue's back end, and return the PodGroup to create, if one is needed."""
     first, workload = workloads[0]
     if first.join_backend(workload, queue):
@@ -106,7 +108,7 @@ def _join_backend(blueprint: Blueprint, queue: Queue, workloads: Sequence[tuple[
         with adapter.editing(manifest) as templates:
             for template in templates:
                 backends.join_pod_group(template.pod, queue, name, template.role)
-    return [backends.pod_group(queue, name, blueprint.controls.min_available or max(pods, 1))]
+    return [backends.pod_group(queue, name, job_template.run_options.min_available or max(pods, 1))]
 
 
 def _add_node_selector(template: Template, queue: Queue) -> None:

@@ -5,8 +5,7 @@ import csv
 import pytest
 
 from reconciler.model.times import HOUR, format_instant, parse_instant
-from reconciler.model.usage import Subtotal, Usage
-from reconciler.reports.status.usage import usage_csv
+from reconciler.reports.status.usage import Subtotal, Usage, usage_csv
 from tests.support.repos import Remote
 from tests.support.site import GPU, call, job, queue
 from tests.support.world import node, write_state

@@ -10,8 +10,8 @@ import urllib3
 
 from reconciler.cluster.kubernetes import connect
 from reconciler.cluster.observe.cache import ClusterCache
-from reconciler.model.objects import BATCH_JOB, NAMESPACE, NODE, PLAIN_KINDS, POD, SYSTEM_NAMESPACE, Kind
-from reconciler.workloads.registry import adapters
+from reconciler.model.objects import BATCH_JOB, NAMESPACE, NODE, POD, SYSTEM_NAMESPACE, Kind
+from reconciler.workloads.registry import PLAIN_KINDS, adapters
 from tests.support import eventually
 from tests.support.client import ApiError, path_of, write_kubeconfig
 from tests.support.control_plane import BASE, SECRET, free_ports

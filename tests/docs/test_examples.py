@@ -13,7 +13,7 @@ from reconciler.model.objects import QUEUE_LABEL, dig
 from reconciler.model.records import Records
 from reconciler.service.specs.cache import SpecCache
 from tests.support import ROOT
-from tests.support.manual import PAGES, PROGRAM, blocks, spans
+from tests.support.doc_pages import PAGES, PROGRAM, blocks, spans
 from tests.support.site import call
 from tests.support.trees import MemoryTree, errors, queue
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support import ROOT
-from tests.support.manual import PAGES, prose
+from tests.support.doc_pages import PAGES, prose
 
 
 def links(text):

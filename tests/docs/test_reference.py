@@ -8,7 +8,7 @@ import pytest
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.specs.documents import native
 from tests.support import ROOT
-from tests.support.manual import PAGES, PROGRAM, spans, words_in_code
+from tests.support.doc_pages import PAGES, PROGRAM, spans, words_in_code
 
 SPEC_SCHEMAS = sorted(path for path in ROOT.glob("schemas/*.json") if path.stem != "plan")
 # Pod templates and volume sources are Kubernetes' own, and its reference describes them.

@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from tests.support.manual import PAGES, blocks
+from tests.support.doc_pages import PAGES, blocks
 from tests.support.repos import git
 from tests.support.site import call
 

@@ -67,7 +67,7 @@ def test_a_deposed_leaders_late_create_is_refused_even_when_the_name_is_free_aga
             site.apply(*SHORT_LEASE)
             site.finish("train")
             site.settle(train="Succeeded")
-            # Stands for the end of the quarantine.
+            # Stands for the end of the release delay.
             kube.patch(BATCH_JOB, "ml", "train", {"metadata": {"finalizers": None}})
             eventually(lambda: site.apply() and not site.workload("train"))
 

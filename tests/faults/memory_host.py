@@ -9,13 +9,12 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from reconciler.git.plumbing.process import GitFailed
-from reconciler.git.specs.moves import folders_holding
+from reconciler.git.specs.history import folders_holding
 from reconciler.git.status.branch import Raced, Stored
 from reconciler.git.status.snapshots import Difference
 from reconciler.model.errors import Unreachable
 from reconciler.model.phases import FINAL
-from reconciler.model.records import FinishedInMemory, Records
-from reconciler.model.runs import RememberedRuns, last_run
+from reconciler.model.records import FinishedInMemory, Records, RememberedRuns, last_run
 from reconciler.model.specs import Origin
 from reconciler.service.specs.source import Source
 from tests.support.trees import MemoryTree

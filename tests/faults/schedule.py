@@ -3,11 +3,11 @@
 import random
 from contextlib import ExitStack, suppress
 
-from reconciler.commands.accept_loss import accept_loss
 from reconciler.commands.apply import apply
-from reconciler.commands.virtual_time import VirtualClock
+from reconciler.commands.apply.accept_loss import accept_loss
+from reconciler.commands.shared.virtual_time import VirtualClock
 from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable
-from reconciler.model.ids import name_of
+from reconciler.model.jobs import name_of
 from reconciler.model.phases import Reason
 from reconciler.service.target import Simulation, Target
 from reconciler.service.wiring import open_reconciler
@@ -95,7 +95,7 @@ class Schedule:
         if "damaged" in mishaps:
             files.damage(self._random)
         else:
-            files.mend()
+            files.restore()
         if "moved" in mishaps:
             files.folder = f"moved-{number}"
         self._host.commit(files.texts())
@@ -179,7 +179,7 @@ class Schedule:
         for watch in self._api.watches.values():
             watch.lag(False)
         self._change_the_history(set())
-        self._files.mend()
+        self._files.restore()
         self._host.commit(self._files.texts())
         if self._folder != self._files.folder:
             self._name_the_new_folder()

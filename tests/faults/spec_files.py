@@ -33,7 +33,7 @@ class SpecFiles:
     def damage(self, dice):
         self._damaged[dice.choice(sorted(self._documents))] = DAMAGE[dice.choice(sorted(DAMAGE))]
 
-    def mend(self):
+    def restore(self):
         self._damaged = {}
 
     def texts(self):

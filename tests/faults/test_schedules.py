@@ -150,21 +150,21 @@ def test_a_create_that_lands_a_minute_late_does_not_start_a_short_job_again(mean
     assert world.started == [("short", 1)]
 
 
-def test_without_the_checkpoint_a_rewound_branch_starts_jobs_twice(undrawn, monkeypatch):
-    monkeypatch.setattr("reconciler.cluster.execute.executor.write_checkpoint", lambda *_: None)
+def test_without_the_status_anchor_a_rewound_branch_starts_jobs_twice(undrawn, monkeypatch):
+    monkeypatch.setattr("reconciler.cluster.execute.executor.write_anchor", lambda *_: None)
     with pytest.raises(Violation, match="started twice"):
         Schedule(TTL, MemoryHost(), mishaps={6: {"deleted", "killed"}}).run()
 
 
 def test_if_an_unanswered_create_is_not_charged_the_quota_is_exceeded(undrawn, monkeypatch):
     def late_creates():
-        # The first four writes make two namespaces, the index and the checkpoint. The seed decides whether the
+        # The first four writes make two namespaces, the index and the anchor. The seed decides whether the
         # creates land before the next job comes, or after.
         for seed in range(8):
             Schedule(EVICTION, MemoryHost(), {4: "late", 5: "late"}, {0: {"no push"}}, seed).run()
 
     late_creates()
-    monkeypatch.setattr("reconciler.cluster.execute.creates.Starts.unanswered", lambda _: [])
+    monkeypatch.setattr("reconciler.cluster.execute.creates.Creates.unanswered", lambda _: [])
     with pytest.raises(Violation, match="over quota"):
         late_creates()
 

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from reconciler.git.plumbing.location import parse_url
-from reconciler.git.specs.folder import working_tree
 from reconciler.git.specs.merging import merge
+from reconciler.git.specs.trees import working_tree
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.records import Changes

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from reconciler.commands.usage import measure
 from reconciler.model.objects import BATCH_JOB, POD, Ref
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.records import Changes, Outcome
 from reconciler.model.times import DAY, HOUR, MINUTE, parse_instant
-from reconciler.model.usage import measure
 from reconciler.model.views.dashboard import DashboardState, Sample
 from reconciler.planning.lifecycle.observe import MAX_STAGES
 from reconciler.reports.dashboard.pages import FRONT_PAGE, Dashboard

@@ -5,9 +5,9 @@ import json
 import jsonschema
 import pytest
 
-from reconciler.commands.schemas import published_schemas
 from reconciler.specs.schemas import schemas
 from reconciler.specs.yaml.reading import read
+from schemas.generate import published_schemas
 from tests.support import ROOT
 from tests.support.trees import API, job
 
@@ -16,7 +16,7 @@ SCHEMAS = {name: json.loads(text) for name, text in schemas().items()}
 
 def test_the_published_schemas_are_current():
     published = {path.name: path.read_text() for path in (ROOT / "schemas").glob("*.json")}
-    assert published == published_schemas(), "run: python -m reconciler.commands.schemas schemas"
+    assert published == published_schemas(), "run: python -m schemas.generate schemas"
 
 
 def test_the_job_schema_takes_numbers_in_args_and_env_and_refuses_unknown_fields():

@@ -3,8 +3,7 @@
 import pytest
 
 from reconciler.commands.explain import explain
-from reconciler.commands.offline import decide_from, stored_snapshot
-from reconciler.commands.status import finished_records
+from reconciler.commands.shared.offline import decide_from, finished_records, stored_snapshot
 from reconciler.git.repository import Repository
 from reconciler.git.status.branch import StatusBranch
 from reconciler.service.records.store import RecordStore

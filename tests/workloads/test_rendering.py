@@ -5,7 +5,7 @@ import json
 import pytest
 
 from reconciler.model.objects import PREFIX
-from tests.support.natives import mangled
+from tests.support.manifests import mangled
 from tests.support.trees import API, errors, job, load, native, queue
 
 

@@ -15,12 +15,12 @@ from dataclasses import replace
 import orjson
 
 from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, ignoring, read_object
-from reconciler.cluster.execute.namespaces import create_namespace
+from reconciler.cluster.namespaces import create_namespace
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.pod_views import attempt_key
 from reconciler.cluster.observe.submissions import admission_patch
 from reconciler.model.errors import Unreachable
-from reconciler.model.ids import namespace_of
+from reconciler.model.jobs import namespace_of
 from reconciler.model.objects import (
     INCOMPLETE_ANNOTATION,
     NAMESPACE,
@@ -33,16 +33,16 @@ from reconciler.model.objects import (
 )
 from reconciler.model.phases import Reason
 from reconciler.model.plan import Start
-from reconciler.model.shared_specs import SOURCES
 from reconciler.model.snapshot import Refusal, Workload
-from reconciler.workloads.launch import launch, rehearsal
+from reconciler.model.specs import SOURCES
+from reconciler.workloads.launch import dry_run_objects, launch
 from reconciler.workloads.registry import adapter_for, kind_of
 
 RETRY_REFUSED_AFTER = 60
 """For how many seconds a job that the API server refused is not sent again, unless its objects change."""
 
 
-class Starts:
+class Creates:
     """Sends the creates of one cluster, and remembers those that were refused or got no answer."""
 
     def __init__(self, api: Api, cache: ClusterCache, owner: str, clock: Callable[[], int]) -> None:
@@ -148,7 +148,7 @@ class Starts:
             self.make_namespace(_ref(start).namespace)
             manifests = launch(start.rendered, start.stamp, self._owner)
             self._dry_run_parts(start, [each for each in manifests if not adapter_for(each)])
-            for kind, manifest in rehearsal(manifests):
+            for kind, manifest in dry_run_objects(manifests):
                 try:
                     self._api.create(kind, manifest, dry_run=True)
                 except Rejected as rejection:

@@ -14,7 +14,7 @@ from reconciler.cluster.api import Api, Rejected
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import POD, Kind, Manifest
 from reconciler.model.plan import Start
-from reconciler.workloads.launch import launch, rehearsal
+from reconciler.workloads.launch import dry_run_objects, launch
 from reconciler.workloads.registry import adapter_for, kind_of
 
 _SENDERS = 8
@@ -64,7 +64,7 @@ class DryRun:
     def _objects(self, start: Start) -> Iterator[tuple[Kind, Manifest, bool]]:
         """Yields each object of a job, with whether it is a sample of the pods that a controller will make."""
         manifests = launch(start.rendered, start.stamp, self._owner)
-        for kind, manifest in rehearsal(manifests):
+        for kind, manifest in dry_run_objects(manifests):
             yield kind, manifest, kind == POD and manifest is not manifests[0]
         for manifest in (*manifests, *orjson.loads(start.rendered.storage)):
             if not adapter_for(manifest):

@@ -7,10 +7,10 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from reconciler.cluster.api import Api, Propagation, Rejected
-from reconciler.cluster.execute.creates import Starts
+from reconciler.cluster.execute.creates import Creates
 from reconciler.cluster.execute.managed_objects import sync
 from reconciler.cluster.execute.retries import Retries
-from reconciler.cluster.leader.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from reconciler.cluster.leader.anchor import StatusAnchor, read_anchor, write_anchor
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.submissions import admission_patch, hand_back_metadata, suspend
 from reconciler.cluster.observe.views import command_ref
@@ -45,7 +45,7 @@ class Applied(NamedTuple):
     """The error of each step that failed, by job id or by the name of the managed object."""
 
 
-class Cluster:
+class ClusterExecutor:
     """Reads one cluster and applies a plan's steps to it, for one installation.
 
     Every reply to a write goes into the cache, so the next snapshot shows what this pass did.
@@ -57,7 +57,7 @@ class Cluster:
         """With `on_change`, the cluster is watched. `writers` is the most steps that are sent at once."""
         self.api, self._owner, self._writers = api, owner, writers
         self.cache = ClusterCache(api, owner, clock, on_change)
-        self.creates = Starts(api, self.cache, owner, clock)
+        self.creates = Creates(api, self.cache, owner, clock)
         self.retries = Retries()
         self._backs_off = on_change is not None and writers > 1
         """Whether a step that got no answer waits before its next try, which it does only under `run`.
@@ -88,13 +88,13 @@ class Cluster:
         errors = self._in_parallel(self._release, workloads)
         return {workload.stamp.id: error for workload, error in zip(workloads, errors, strict=True) if error}
 
-    def checkpoint(self) -> Checkpoint:
+    def anchor(self) -> StatusAnchor:
         """Returns the status anchor, read from the API server and never from the cache."""
-        return read_checkpoint(self.api, self._owner)
+        return read_anchor(self.api, self._owner)
 
-    def move_checkpoint(self, before: Checkpoint, commit: str | None) -> None:
+    def move_anchor(self, before: StatusAnchor, commit: str | None) -> None:
         """Points the status anchor at a commit. Raises Rejected if it has changed since `before` was read."""
-        write_checkpoint(self.api, self._owner, before, commit)
+        write_anchor(self.api, self._owner, before, commit)
 
     def close(self) -> None:
         self.cache.close()

@@ -4,14 +4,7 @@ from collections.abc import Callable
 
 from reconciler.cluster.api import Api, Rejected
 from reconciler.cluster.observe.views import PVC_PROTECTION, command_ref
-from reconciler.model.objects import (
-    CLAIM,
-    OWNER_LABEL,
-    Manifest,
-    Ref,
-    dig,
-    ref_of,
-)
+from reconciler.model.objects import CLAIM, OWNER_LABEL, Manifest, Ref, dig, ref_of
 from reconciler.model.plan import SyncStep
 from reconciler.workloads.backends import holds
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
-from reconciler.cluster.execute.namespaces import own_ref
-from reconciler.cluster.leader.checkpoint import INDEX, Checkpoint, read_checkpoint
+from reconciler.cluster.leader.anchor import INDEX, StatusAnchor, read_anchor
+from reconciler.cluster.namespaces import own_ref
 from reconciler.cluster.observe.views import read_annotation
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import (
@@ -33,7 +33,7 @@ class Installation:
     """What a cluster shows of one installation, which is one repository's reconciler under one name."""
 
     name: str
-    checkpoint: Checkpoint
+    anchor: StatusAnchor
     workloads: Mapping[str, str]
     """The digest of each job that still has a workload, by id."""
     is_led: bool
@@ -42,7 +42,7 @@ class Installation:
     @property
     def is_anonymous(self) -> bool:
         """True if nothing shows whose it is: the first release wrote its anchor, and it has no job or leader."""
-        return not (self.checkpoint.place or self.workloads or self.is_led)
+        return not (self.anchor.place or self.workloads or self.is_led)
 
 
 def listed_names(api: Api) -> set[str] | None:
@@ -61,11 +61,11 @@ def installations(api: Api, names: Iterable[str]) -> list[Installation]:
         indexed = dig(api.get(INDEX), "data") or {}
     except Rejected:
         indexed = {}
-    checkpoints = {name: read_checkpoint(api, name) for name in sorted({*names, *indexed, *workloads})}
+    anchors = {name: read_anchor(api, name) for name in sorted({*names, *indexed, *workloads})}
     return [
-        Installation(name, checkpoint, workloads.get(name, {}), _is_led(api, name))
-        for name, checkpoint in checkpoints.items()
-        if checkpoint.commit or checkpoint.place
+        Installation(name, anchor, workloads.get(name, {}), _is_led(api, name))
+        for name, anchor in anchors.items()
+        if anchor.commit or anchor.place
     ]
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import orjson
 
 from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, read_object
-from reconciler.cluster.execute.namespaces import create_in_system_namespace
+from reconciler.cluster.namespaces import create_in_system_namespace
 from reconciler.model import stored
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP, SYSTEM_NAMESPACE, Ref, dig, ref_of
@@ -113,7 +113,7 @@ def without_starts_in(journal: Journal, lost: Collection[str]) -> Journal:
     return Journal(tuple(sorted({*journal.clusters, *lost})), starts)
 
 
-def out_of_sight(starts: Iterable[SentStart], snapshot: Snapshot) -> tuple[SentStart, ...]:
+def sent_to_unreachable(starts: Iterable[SentStart], snapshot: Snapshot) -> tuple[SentStart, ...]:
     """Returns those of the starts that went to a cluster which did not answer for this snapshot."""
     seen = set(snapshot.identities.values())
     return tuple(each for each in starts if each.cluster not in seen)

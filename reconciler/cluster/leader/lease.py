@@ -19,14 +19,14 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from reconciler.cluster.api import Api, Rejected
-from reconciler.cluster.execute.namespaces import create_own, own_ref
+from reconciler.cluster.namespaces import create_own, own_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import LEASE, PREFIX, Manifest, dig, ref_of
 from reconciler.model.times import format_instant, parse_instant
 
 DURATION = 15
 """The default length of a lease, in seconds."""
-QUARANTINE = 8
+RELEASE_DELAY = 8
 """The length of the release delay, in lease durations. By default, that is as long as a create can be in flight."""
 
 _WRITABLE_SHARE = 2 / 3
@@ -115,7 +115,7 @@ class Lease:
             self.term, self._taking = self.term + 1, False
         self.uid = written["metadata"]["uid"]
         if taken_over := dig(written, "metadata", "annotations", _TAKEN_OVER):
-            self._release_delay_ends = parse_instant(taken_over) + QUARANTINE * self.duration
+            self._release_delay_ends = parse_instant(taken_over) + RELEASE_DELAY * self.duration
         # The deadline counts from before the request, since a rival may have seen the write from then on.
         self.holder, self._deadline = self.identity, began + self.duration * _WRITABLE_SHARE
 
@@ -143,7 +143,7 @@ class Lease:
         held = time.monotonic() < self._deadline
         self._deadline = 0
         lost_at = time.time() if self._in_flight else self._create_lost_at
-        prolongs = lost_at + QUARANTINE * self.duration > max(self._release_delay_ends, time.time())
+        prolongs = lost_at + RELEASE_DELAY * self.duration > max(self._release_delay_ends, time.time())
         annotations = {_TAKEN_OVER: format_instant(int(lost_at))} if prolongs else {}
         with suppress(ReconcilerError):
             if held and (found := self._api.get(self._ref)) and dig(found, "spec", "holderIdentity") == self.identity:

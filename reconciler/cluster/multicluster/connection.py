@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from reconciler.cluster.api import IN_FLIGHT_FOR
 from reconciler.cluster.execute.creates import placeholder
-from reconciler.cluster.execute.executor import Applied, Cluster
+from reconciler.cluster.execute.executor import Applied, ClusterExecutor
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.plan import Start, Step
 from reconciler.model.snapshot import Outage, Snapshot
@@ -39,9 +39,11 @@ class ClusterConnection:
     other moves the status anchor and releases finalizers.
     """
 
-    def __init__(self, connect: Callable[[], Cluster], wake: Callable[[], None], clock: Callable[[], int]) -> None:
+    def __init__(
+        self, connect: Callable[[], ClusterExecutor], wake: Callable[[], None], clock: Callable[[], int]
+    ) -> None:
         self._connect, self._wake, self._clock = connect, wake, clock
-        self._executor: Cluster | None = None
+        self._executor: ClusterExecutor | None = None
         self._worker, self._publisher = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._observing: Future[tuple[ClusterObservation | ReconcilerError, float]] | None = None
         self._applying: Future[Applied] | None = None
@@ -61,7 +63,7 @@ class ClusterConnection:
         """The last snapshot, with the starts sent since. None until this connection has observed the cluster."""
 
     @property
-    def executor(self) -> Cluster:
+    def executor(self) -> ClusterExecutor:
         """The cluster's executor. The first use connects, which may block or fail."""
         if self._executor:
             return self._executor
@@ -78,7 +80,7 @@ class ClusterConnection:
         """Reads the cluster on the caller's thread."""
         snapshot = self.executor.snapshot()
         # Read after the snapshot: a workload that was released before it implies an anchor that covers its outcome.
-        return ClusterObservation(snapshot, self.executor.checkpoint().commit)
+        return ClusterObservation(snapshot, self.executor.anchor().commit)
 
     def begin_observe(self) -> "Future[tuple[ClusterObservation | ReconcilerError, float]] | None":
         """Starts an observation unless one is under way or fresh, and returns the future to wait for.

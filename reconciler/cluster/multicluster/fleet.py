@@ -13,8 +13,8 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from reconciler.cluster.api import Api, Rejected
-from reconciler.cluster.execute.executor import Applied, Cluster
-from reconciler.cluster.leader.checkpoint import Checkpoint
+from reconciler.cluster.execute.executor import Applied, ClusterExecutor
+from reconciler.cluster.leader.anchor import StatusAnchor
 from reconciler.cluster.multicluster.connection import ClusterConnection, ClusterObservation
 from reconciler.cluster.multicluster.names import cluster_of, localised, merged
 from reconciler.model.clusters import Clusters, DeclaredCluster, called
@@ -33,7 +33,7 @@ _OTHER_CLUSTER = (
 class Connector(Protocol):
     """Opens the connections that a fleet needs."""
 
-    def connect(self, key: str, spec: DeclaredCluster) -> Cluster:
+    def connect(self, key: str, spec: DeclaredCluster) -> ClusterExecutor:
         """Returns an executor for the cluster, which the caller closes."""
 
     def credentials(self) -> object:
@@ -46,11 +46,11 @@ class StatusHistory(Protocol):
     def contains(self, commit: str) -> bool:
         """True if the records in hand include that status commit."""
 
-    def noted_in(self, checkpoint: Checkpoint, commit: str | None) -> Checkpoint:
+    def noted_in(self, anchor: StatusAnchor, commit: str | None) -> StatusAnchor:
         """Returns the anchor with what would stand in for the records of that commit, if they were lost."""
 
 
-class Sight(NamedTuple):
+class FleetObservation(NamedTuple):
     """What all clusters answered for one pass."""
 
     snapshot: Snapshot
@@ -82,11 +82,11 @@ class Fleet:
         self._logged: dict[str, str] = {}
         """Why each cluster was last logged as unreachable, so that the log does not repeat it."""
         self._last = Snapshot()
-        self._default: tuple[object, Cluster] | None = None
+        self._default: tuple[object, ClusterExecutor] | None = None
         """A connection to the default context, with the credentials that it was made with."""
         self._only_default = False
 
-    def look(self, clusters: Clusters, identities: Mapping[str, str]) -> Sight:
+    def observe(self, clusters: Clusters, identities: Mapping[str, str]) -> FleetObservation:
         """Observes every declared cluster, and returns the merged snapshot, in which an unreachable one is an outage.
 
         `identities` are the clusters' UIDs as the records have them, by key.
@@ -110,7 +110,7 @@ class Fleet:
             merged(snapshots | {key: each.snapshot for key, each in observed.items()}), outages=outages
         )
         self._log_outages(outages)
-        return Sight(self._last, frozenset(each.commit for each in observed.values() if each.commit))
+        return FleetObservation(self._last, frozenset(each.commit for each in observed.values() if each.commit))
 
     def snapshot(self) -> Snapshot:
         """Returns the snapshot of the last observation."""
@@ -152,10 +152,10 @@ class Fleet:
     def commits(self) -> set[str]:
         """Returns the commits in the status anchors of the clusters that answered last."""
         if only := self._reached.get(""):
-            return set(filter(None, [only.executor.checkpoint().commit]))
+            return set(filter(None, [only.executor.anchor().commit]))
         return {connection.commit for connection in self._reached.values() if connection.commit}
 
-    def clusters(self) -> Mapping[str, Cluster]:
+    def clusters(self) -> Mapping[str, ClusterExecutor]:
         """Returns the executors of the clusters that answered for the last snapshot, by key."""
         return {key: connection.executor for key, connection in self._reached.items()}
 
@@ -276,18 +276,18 @@ class Fleet:
         wait([future for future in futures if future], self._patience)
 
 
-def _publish(executor: Cluster, commit: str | None, history: StatusHistory, workloads: list[Workload]) -> bool:
+def _publish(executor: ClusterExecutor, commit: str | None, history: StatusHistory, workloads: list[Workload]) -> bool:
     """Moves one cluster's status anchor, and then releases the workloads. Returns whether there were any.
 
     In the other order, a crash in between would leave nothing to show that records without those outcomes are behind.
     """
-    checkpoint = executor.checkpoint()
-    if checkpoint.commit and not history.contains(checkpoint.commit):
+    anchor = executor.anchor()
+    if anchor.commit and not history.contains(anchor.commit):
         raise Behind("the cluster remembers a later status commit")
-    noted = history.noted_in(checkpoint, commit)
-    if checkpoint.commit != commit or noted != checkpoint:
+    noted = history.noted_in(anchor, commit)
+    if anchor.commit != commit or noted != anchor:
         try:
-            executor.move_checkpoint(noted, commit)
+            executor.move_anchor(noted, commit)
         except Rejected as rejection:
             if rejection.status == 409:
                 raise Behind("another process has moved the status anchor") from None

@@ -7,9 +7,10 @@ label. The scheduler then needs to know of no clusters at all. With one cluster,
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from reconciler.cluster.observe.views import newest
 from reconciler.model.clusters import CLUSTER_LABEL, qualified
 from reconciler.model.plan import Complete, Evict, Start, Step, SyncStep, Update
-from reconciler.model.snapshot import Snapshot, Workload, newest
+from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.stamps import Stamp
 
 

@@ -11,6 +11,7 @@ from reconciler.cluster.observe import views
 from reconciler.cluster.observe.assembly import with_leftover_pods, with_parts
 from reconciler.cluster.observe.informer import Informer
 from reconciler.cluster.observe.pod_views import AttemptKey, PodView, Tag, pod_view
+from reconciler.cluster.observe.views import newest
 from reconciler.model.objects import (
     ASK_AGAIN_AFTER,
     BARE_POD_LABEL,
@@ -36,7 +37,7 @@ from reconciler.model.objects import (
 from reconciler.model.phases import Phase
 from reconciler.model.pods import Amounts, amounts
 from reconciler.model.quantities import UNIT, add_into, larger
-from reconciler.model.snapshot import ManagedObject, Pod, Snapshot, Submission, Workload, by_job_id, newest
+from reconciler.model.snapshot import ManagedObject, Pod, Snapshot, Submission, Workload, by_job_id
 from reconciler.workloads.registry import adapters
 
 T = TypeVar("T")

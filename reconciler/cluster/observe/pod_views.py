@@ -20,7 +20,9 @@ from reconciler.model.objects import (
 from reconciler.model.pods import Amounts, pod_cost
 from reconciler.model.quantities import larger, parse_resources
 from reconciler.model.snapshot import Pod, Submission
-from reconciler.model.times import optional_instant
+from reconciler.model.times import (
+    parse_instant,
+)
 from reconciler.workloads.live import is_disrupted, pod_ended
 from reconciler.workloads.shapes import shape_of
 
@@ -195,3 +197,8 @@ def _is_interrupted(pod: Manifest) -> bool:
         optional_instant(dig(s, "state", "terminated", "finishedAt")) for s in status.get("containerStatuses") or ()
     ]
     return not ends or any(end is None or end >= asked for end in ends)
+
+
+def optional_instant(text: str | None) -> int | None:
+    """The instant of a timestamp that a manifest may lack."""
+    return parse_instant(text) if text else None

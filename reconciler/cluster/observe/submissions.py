@@ -29,10 +29,10 @@ from reconciler.model.snapshot import Submission, Workload
 from reconciler.model.stamps import Stamp
 from reconciler.model.times import parse_instant
 from reconciler.workloads.adapter import Adapter
-from reconciler.workloads.controls import own_deadline, stated_controls
 from reconciler.workloads.launch import annotation, attempt_labels
 from reconciler.workloads.live import instant, maps
 from reconciler.workloads.registry import adapter_for, adapter_of
+from reconciler.workloads.run_options import own_deadline, stated_run_options
 
 _MAX_LABEL = 63
 """The longest value that a label may have. A submission's name becomes one when it is admitted."""
@@ -56,7 +56,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         return None
     trouble = ""
     try:
-        priority, time_limit, preemptible = stated_controls(annotations)
+        priority, time_limit, preemptible = stated_run_options(annotations)
     except ValueError as error:
         trouble, priority, time_limit, preemptible = str(error), PRIORITIES["normal"], None, True
     if not (pod_sets := _readable(adapter.pod_sets(manifest))):

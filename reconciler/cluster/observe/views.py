@@ -9,11 +9,10 @@ from typing import NamedTuple, TypeVar
 import orjson
 
 from reconciler.cluster.messages import safe_event_message
-from reconciler.cluster.observe.pod_views import Tag, attempt_key
+from reconciler.cluster.observe.pod_views import Tag, attempt_key, optional_instant
 from reconciler.cluster.observe.submissions import submission_view
 from reconciler.model import stored
-from reconciler.model.ids import name_of, namespace_of
-from reconciler.model.jobs import PRIORITIES
+from reconciler.model.jobs import PRIORITIES, name_of, namespace_of
 from reconciler.model.objects import (
     FINALIZER,
     HALTED_ANNOTATION,
@@ -35,9 +34,15 @@ from reconciler.model.objects import (
 )
 from reconciler.model.pods import Amounts, RuntimeClass, amounts
 from reconciler.model.quantities import parse_resources
-from reconciler.model.snapshot import ManagedObject, Node, Submission, Taint, Workload
+from reconciler.model.snapshot import (
+    ManagedObject,
+    Node,
+    Submission,
+    Taint,
+    Workload,
+)
 from reconciler.model.stamps import Halted, Mark, Stamp
-from reconciler.model.times import optional_instant, parse_instant
+from reconciler.model.times import parse_instant
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.backends import SETTINGS
 from reconciler.workloads.live import maps, text, true_conditions
@@ -213,3 +218,8 @@ def _stamp_from_labels(adapter: Adapter, manifest: Manifest) -> Stamp | None:
     # The pods of a workload from outside Git lack our labels. It must not pass for a job that Git has removed.
     from_git = any(dig(each.pod, "metadata", "labels", OWNER_LABEL) for each in adapter.templates(manifest))
     return stamp if from_git else replace(stamp, admitted=created)
+
+
+def newest(first: Workload | None, second: Workload) -> Workload:
+    """The workload that counts, of two of one job: the later attempt, or the one whose create was answered."""
+    return max((first or second, second), key=lambda each: (each.stamp.run, each.stamp.attempt, bool(each.ref.uid)))

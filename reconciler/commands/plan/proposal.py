@@ -25,7 +25,7 @@ class Proposal(Source):
         if self.home is None or self.repository is None:
             raise UsageError(f"{location} is not in a Git repository, so it has no base. Leave out --base.")
         self._own, self._home, self._base = self.repository, self.home, base
-        self._base_cache, self._strict_cache = self._new_catalog(), self._new_catalog()
+        self._base_cache, self._strict_cache = self._new_spec_cache(), self._new_spec_cache()
 
     def fetch(self) -> None:
         """Fetch the change and the base, with enough history to find their common ancestor."""
@@ -58,7 +58,7 @@ class Proposal(Source):
             for name, queue in base.queues.items()
             if name in head.queues and head.queues[name].permissions != queue.permissions
         }
-        if not permissions and self._catalog.settings(tree) == settings:
+        if not permissions and self._spec_cache.settings(tree) == settings:
             return []
         strict = self._strict_cache.specs(tree, records, Rules(settings, permissions))
         known = {*head.diagnostics, *base.diagnostics}

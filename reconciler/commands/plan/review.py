@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from reconciler.analysis.diff import Side, compare, whole
 from reconciler.analysis.forecast import forecast
-from reconciler.commands.offline import NoSnapshot, decide_from, stored_snapshot
 from reconciler.commands.plan.dry_run import plan_with_dry_run
 from reconciler.commands.plan.proposal import Proposal
+from reconciler.commands.shared.offline import NoSnapshot, decide_from, stored_snapshot
 from reconciler.model.errors import Unreachable
 from reconciler.model.records import Records
 from reconciler.model.specs import Specs
@@ -18,7 +18,7 @@ from reconciler.planning.decide import Decision, decide
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
 from reconciler.service.target import Target
-from reconciler.service.wiring import open_ledger, open_reconciler
+from reconciler.service.wiring import open_reconciler, open_record_store
 
 Reviewer = Callable[[], Review]
 """Reviews the tree that the source was last refreshed to."""
@@ -80,7 +80,7 @@ def _review(source: Source, head: Side, records: Records, side: Callable[[Specs]
 def _open_records(source: Source) -> tuple[RecordStore, bool]:
     """The real records, or with none the simulated ones. A CI job may have no credentials left to fetch them with."""
     try:
-        store = open_ledger(source, tolerant=True, history=False)
+        store = open_record_store(source, tolerant=True, history=False)
     except Unreachable as error:
         if source.path is None or source.home is None or source.home.remote is None:
             raise

@@ -15,12 +15,11 @@ from reconciler.model.quantities import UNIT
 from reconciler.model.queues import Backfill, PolicyChoice, Queue
 from reconciler.model.snapshot import Node
 from reconciler.model.views.simulation import History, SimulatedJob, Span
-from reconciler.scheduling.gangs import Gang
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.placement.nodes import NodeIndex
 from reconciler.scheduling.policies import build
 from reconciler.scheduling.quota import QuotaTree
-from reconciler.scheduling.types import Allocation, Option, PendingJob, SchedulerInput, Upcoming
+from reconciler.scheduling.types import Allocation, Gang, Option, PendingJob, SchedulerInput, Upcoming
 
 _QUEUE = "trace"
 

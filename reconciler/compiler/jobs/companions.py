@@ -6,14 +6,14 @@ from dataclasses import replace
 from reconciler.compiler.confinement import paths_refusal
 from reconciler.compiler.declarations import Companion, Files, JobDeclaration
 from reconciler.model.diagnostics import Diagnostic, error
-from reconciler.model.ids import namespace_of
+from reconciler.model.jobs import namespace_of
 from reconciler.model.objects import JOB_LABEL, dig
 from reconciler.model.queues import Queue
 from reconciler.specs.documents.native import companion_kind
 from reconciler.specs.validation import validated
 from reconciler.specs.yaml.reading import Document
-from reconciler.workloads.blueprints import to_json
-from reconciler.workloads.privileges import service_privileges
+from reconciler.workloads.job_template import to_json
+from reconciler.workloads.permissions.privileges import service_privileges
 
 JobsById = Mapping[str, Sequence[JobDeclaration]]
 """The declarations of each job, by id. A job has several only by mistake."""

@@ -18,9 +18,8 @@ from reconciler.compiler.jobs.rendering import Render, Scope, scope_of
 from reconciler.compiler.queues import Queues
 from reconciler.compiler.record_facts import JobFacts, RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error, warning
-from reconciler.model.ids import name_of, namespace_of
-from reconciler.model.jobs import Job
-from reconciler.model.shared_specs import SharedSpecs
+from reconciler.model.jobs import Job, name_of, namespace_of
+from reconciler.model.specs import SharedSpecs
 from reconciler.specs.problems import hint
 
 
@@ -122,9 +121,9 @@ class _JobCompiler:
 
     def _finished_record(self, job: JobDeclaration) -> JobFacts | None:
         """The record which shows that the run this declaration asks for has ended, if there is one."""
-        if job.blueprint is None or (job.name, job.file) in self._live_without_queue:
+        if job.job_template is None or (job.name, job.file) in self._live_without_queue:
             return None
-        run = job.blueprint.controls.run
+        run = job.job_template.run_options.run
         return next((r for r in self.records.finished(job.name) if r.file == job.file and r.run >= run), None)
 
     @cached_property

@@ -15,7 +15,7 @@ from reconciler.specs.documents.job import job_value
 from reconciler.specs.documents.matrix import expand, long_name, short_name, trial_under
 from reconciler.specs.problems import Invalid
 from reconciler.specs.yaml.reading import Document
-from reconciler.workloads.blueprints import trial_blueprint
+from reconciler.workloads.job_template import template_of_trial
 
 
 def trials_of(document: Document, matrix: JobDeclaration) -> list[JobDeclaration]:
@@ -25,7 +25,7 @@ def trials_of(document: Document, matrix: JobDeclaration) -> list[JobDeclaration
         replace(
             matrix,
             name=trial["metadata"]["name"],
-            blueprint=trial_blueprint(document, value, trial),
+            job_template=template_of_trial(document, value, trial),
             parent=matrix.name,
             trial=trial_hash,
             matrix=document,
@@ -40,10 +40,10 @@ def under_name(job: JobDeclaration, name: str) -> tuple[JobDeclaration, list[Dia
         return job, []
     value = job_value(job.matrix)
     try:
-        blueprint = trial_blueprint(job.matrix, value, trial_under(name, value, job.trial))
+        job_template = template_of_trial(job.matrix, value, trial_under(name, value, job.trial))
     except Invalid as invalid:
-        return replace(job, name=name, blueprint=None), job.matrix.diagnostics(invalid.problems)
-    return replace(job, name=name, blueprint=blueprint), []
+        return replace(job, name=name, job_template=None), job.matrix.diagnostics(invalid.problems)
+    return replace(job, name=name, job_template=job_template), []
 
 
 class TrialNames:
@@ -69,7 +69,7 @@ class TrialNames:
                 f"two trials would be named {usual}, and its record does not say which of them has run. "
                 "Take out the value that was added last, and give it a matrix of its own"
             )
-            return replace(job, name=usual, blueprint=None), [error(job.file, job.line, message)]
+            return replace(job, name=usual, job_template=None), [error(job.file, job.line, message)]
         return under_name(job, name)
 
     def keep_only(self, files: Iterable[Declarations]) -> None:
@@ -105,7 +105,7 @@ class TrialNames:
         if record.trial:
             return record.trial == job.trial
         has_namesake = job.name != short_name(job.parent, job.trial)
-        if not has_namesake and job.blueprint and record.digest == job.blueprint.digest:
+        if not has_namesake and job.job_template and record.digest == job.job_template.digest:
             return True
         if found := self._hash_in_git(record):
             return found == job.trial

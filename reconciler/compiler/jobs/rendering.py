@@ -11,11 +11,11 @@ from reconciler.compiler.declarations import Companion, JobDeclaration
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.queues import Queue
-from reconciler.model.shared_specs import SharedSpecs, Volume
+from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.specs.documents.queue import RESERVED_NAMESPACES
 from reconciler.specs.problems import Invalid, hint
-from reconciler.workloads.blueprints import Blueprint
+from reconciler.workloads.job_template import JobTemplate
 from reconciler.workloads.rendering import render_for_queue
 
 JobOrErrors = Job | tuple[Diagnostic, ...]
@@ -48,72 +48,72 @@ def render_job(
     job: JobDeclaration, queues: Sequence[Queue], scope: Scope, companions: tuple[Companion, ...]
 ) -> JobOrErrors:
     """The job with the objects that it becomes in each of its queues, or the errors that keep it from running."""
-    blueprint, first = job.blueprint, queues[0]
+    job_template, first = job.job_template, queues[0]
     errors = tuple(_unusable_queues(job, queues))
-    if blueprint is None:
+    if job_template is None:
         return errors
     if other := next((queue for queue in queues if queue.namespace != first.namespace), None):
         message = f'queues "{first.name}" and "{other.name}" have different namespaces. List only queues that share one'
         return (error(job.file, job.queue_line, message),)
-    errors += tuple(error(job.file, *refusal) for queue in queues for refusal in _refusals(blueprint, queue))
+    errors += tuple(error(job.file, *refusal) for queue in queues for refusal in _refusals(job_template, queue))
     errors += tuple(_companion_refusals(companions, queues))
-    volumes = _volumes(blueprint, scope.shared)
-    errors += (*_bad_references(job, blueprint, scope.shared), *_forbidden_volumes(job, queues, scope, volumes))
+    volumes = _volumes(job_template, scope.shared)
+    errors += (*_bad_references(job, job_template, scope.shared), *_forbidden_volumes(job, queues, scope, volumes))
     manifests = [each.manifest for each in companions if each.manifest]
-    if errors or len(manifests) < len(companions) or _lacks_an_input(blueprint, queues, scope.shared):
+    if errors or len(manifests) < len(companions) or _lacks_an_input(job_template, queues, scope.shared):
         return errors
     renderings = []
     for queue in queues:
         try:
-            renderings.append(render_for_queue(blueprint, queue, scope.shared, volumes, manifests))
+            renderings.append(render_for_queue(job_template, queue, scope.shared, volumes, manifests))
         except Invalid as invalid:
             lead = f'with the settings of queue "{queue.name}",'
             return tuple(error(job.file, job.queue_line, f"{lead} {each.message}") for each in invalid.problems)
     if clashes := tuple(_name_clashes(renderings, companions)):
         return clashes
-    return _assembled(job, blueprint, first.namespace, renderings, companions)
+    return _assembled(job, job_template, first.namespace, renderings, companions)
 
 
 def _assembled(
     job: JobDeclaration,
-    blueprint: Blueprint,
+    job_template: JobTemplate,
     namespace: str,
     renderings: list[RenderedJob],
     companions: Sequence[Companion],
 ) -> Job:
-    controls = blueprint.controls
+    run_options = job_template.run_options
     return Job(
         id=f"{namespace}/{job.name}",
         file=job.file,
         line=job.line,
         renderings=tuple(renderings),
-        digest=_digest(blueprint.digest, [each.manifest for each in companions if each.manifest]),
-        priority=controls.priority,
-        run=controls.run,
-        matrix_run=controls.matrix_run,
-        trial_run=controls.trial_run,
-        state=controls.state,
-        time_limit=controls.time_limit,
-        deadline=controls.deadline,
-        preemptible=controls.preemptible,
-        retries=controls.retries,
-        min_available=controls.min_available,
-        after=controls.after,
-        topology=controls.topology,
+        digest=_digest(job_template.digest, [each.manifest for each in companions if each.manifest]),
+        priority=run_options.priority,
+        run=run_options.run,
+        matrix_run=run_options.matrix_run,
+        trial_run=run_options.trial_run,
+        state=run_options.state,
+        time_limit=run_options.time_limit,
+        deadline=run_options.deadline,
+        preemptible=run_options.preemptible,
+        retries=run_options.retries,
+        min_available=run_options.min_available,
+        after=run_options.after,
+        topology=run_options.topology,
         parent=job.parent and f"{namespace}/{job.parent}",
         trial=job.trial,
-        max_parallel=controls.max_parallel,
+        max_parallel=run_options.max_parallel,
         companion_files=tuple(sorted({each.file for each in companions})),
-        labels=blueprint.labels,
-        annotations=blueprint.annotations,
+        labels=job_template.labels,
+        annotations=job_template.annotations,
     )
 
 
-def _lacks_an_input(blueprint: Blueprint, queues: Sequence[Queue], shared: SharedSpecs) -> bool:
+def _lacks_an_input(job_template: JobTemplate, queues: Sequence[Queue], shared: SharedSpecs) -> bool:
     """Whether an error elsewhere hides something that the job needs: a Size, a Volume or its queue's podDefaults."""
     return (
-        not all(_of_kind(kind, shared).get(name) for kind, name, _ in blueprint.references)
-        or (bool(blueprint.claims) and shared.has_unknown_volume)
+        not all(_of_kind(kind, shared).get(name) for kind, name, _ in job_template.references)
+        or (bool(job_template.claims) and shared.has_unknown_volume)
         or any(queue.has_pod_defaults and not queue.pod_defaults for queue in queues)
     )
 
@@ -140,17 +140,17 @@ def _digest(own: str, companions: list[bytes]) -> str:
     return hashlib.sha256(b"".join([own.encode(), *texts])).hexdigest()[:32]
 
 
-def _volumes(blueprint: Blueprint, shared: SharedSpecs) -> list[Volume]:
+def _volumes(job_template: JobTemplate, shared: SharedSpecs) -> list[Volume]:
     """The Volumes that a job mounts. A pod that names a Volume's claim itself mounts that Volume too."""
-    if not (blueprint.references or blueprint.claims):
+    if not (job_template.references or job_template.claims):
         return []
-    named = {name for kind, name, _ in blueprint.references if kind == "Volume"}
-    return [v for v in shared.volumes.values() if v and (v.name in named or v.claim in blueprint.claims)]
+    named = {name for kind, name, _ in job_template.references if kind == "Volume"}
+    return [v for v in shared.volumes.values() if v and (v.name in named or v.claim in job_template.claims)]
 
 
-def _bad_references(job: JobDeclaration, blueprint: Blueprint, shared: SharedSpecs) -> Iterator[Diagnostic]:
+def _bad_references(job: JobDeclaration, job_template: JobTemplate, shared: SharedSpecs) -> Iterator[Diagnostic]:
     """An error for each Size or Volume that the job names and that no file declares."""
-    for kind, name, line in blueprint.references:
+    for kind, name, line in job_template.references:
         known = _of_kind(kind, shared)
         if name not in known:
             advice = hint(name, sorted(known)) if known else "Declare it"
@@ -193,18 +193,18 @@ def _companion_refusals(companions: Sequence[Companion], queues: Sequence[Queue]
                     yield error(companion.file, line, restriction.refusal(queue.name))
 
 
-def _refusals(blueprint: Blueprint, queue: Queue) -> Iterator[tuple[int, str]]:
+def _refusals(job_template: JobTemplate, queue: Queue) -> Iterator[tuple[int, str]]:
     """The line and the message for each thing that the job asks for and the queue does not allow."""
     permissions, subject = queue.permissions, f'queue "{queue.name}"'
-    priority, most = blueprint.controls.priority, permissions.max_priority
+    priority, most = job_template.run_options.priority, permissions.max_priority
     if most is not None and priority > most:
         yield (
-            blueprint.controls.priority_line,
+            job_template.run_options.priority_line,
             f"priority {priority} is above the {most} that {subject} allows. Lower it",
         )
-    for restriction, line in blueprint.privileges:
+    for restriction, line in job_template.privileges:
         if not restriction.is_allowed_in(queue):
             yield line, restriction.refusal(queue.name)
-    if blueprint.namespace and blueprint.namespace[0] != queue.namespace:
-        stated, line = blueprint.namespace
+    if job_template.namespace and job_template.namespace[0] != queue.namespace:
+        stated, line = job_template.namespace
         yield line, f'{subject} runs its jobs in namespace "{queue.namespace}", not "{stated}". Remove the namespace'

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reconciler.git.plumbing.process import GitFailed, at
-from reconciler.git.specs.folder import blob_id
+from reconciler.git.specs.trees import blob_id
 from reconciler.model.specs import Tree, Unreadable
 
 CONFLICT = Unreadable("the base has changed, moved or removed this file too. Merge the base into this branch")

@@ -15,8 +15,7 @@ from reconciler.git.status.snapshots import Snapshots
 from reconciler.git.status.writer import changed_files, make_commit, merged
 from reconciler.model.errors import BadRecords, ReconcilerError, Stopping, Unreachable, UsageError
 from reconciler.model.phases import FINAL
-from reconciler.model.records import Changes, Record, Records
-from reconciler.model.runs import RememberedRuns
+from reconciler.model.records import Changes, Record, Records, RememberedRuns
 
 _BAD_NAME = re.compile(r"^(-|HEAD$|@$|$)|(^|/)[./]|\.\.|@\{|[\x00-\x20\x7f~^:?*\[\\]|\.lock(/|$)|[./]$")
 """Matches a name that Git does not allow for a branch."""

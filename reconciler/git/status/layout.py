@@ -9,7 +9,7 @@ from reconciler.model.records import Record
 
 FORMAT = 1
 SUMMARY_FILE = "reconciler.yaml"
-DASHBOARD_MEMORY = "dashboard/memory.json"
+DASHBOARD_STATE_FILE = "dashboard/memory.json"
 
 
 def record_path(record: Record) -> str:

@@ -13,8 +13,7 @@ from reconciler.git.plumbing.objects import Entry, Objects
 from reconciler.git.status.layout import FORMAT, SUMMARY_FILE, is_status_commit, queue_path, record_path, shard
 from reconciler.git.status.text import from_yaml
 from reconciler.model.errors import BadRecords
-from reconciler.model.records import QueueRecord, Record, Records, Summary
-from reconciler.model.runs import RememberedRuns, last_run
+from reconciler.model.records import QueueRecord, Record, Records, RememberedRuns, Summary, last_run
 from reconciler.model.stored import load
 
 T = TypeVar("T", Record, QueueRecord)

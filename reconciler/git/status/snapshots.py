@@ -15,7 +15,7 @@ import orjson
 
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry
-from reconciler.git.specs.folder import blob_id
+from reconciler.git.specs.trees import blob_id
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.quantities import Resources
 from reconciler.model.snapshot import Node, Snapshot, Workload

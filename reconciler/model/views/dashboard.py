@@ -37,7 +37,7 @@ class Sample:
 
 
 @dataclass(frozen=True, slots=True)
-class Prospect:
+class WaitEstimate:
     """Why a job waits, and when it is expected to start. It is stored in the dashboard's state."""
 
     reason: str = ""
@@ -58,7 +58,7 @@ class DashboardState:
     """The recent outcomes, newest first."""
     samples: tuple[Sample, ...] = ()
     """The use over time, oldest first."""
-    prospects: Mapping[str, Prospect] = field(default_factory=dict)
+    prospects: Mapping[str, WaitEstimate] = field(default_factory=dict)
     """The forecast for each listed waiting job by id, in the order in which the pages list them."""
     estimated_at: Instant | None = None
     """When those forecasts were made."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from reconciler.model.diagnostics import with_detail
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.records import Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Mark, Stamp
 from reconciler.model.times import MINUTE, Instant, format_duration
-from reconciler.model.words import with_detail
 from reconciler.planning.lifecycle.observe import trouble
 from reconciler.planning.lifecycle.requeue import after_start_timeout
 from reconciler.planning.lifecycle.runs import attempts_of_run

@@ -7,12 +7,11 @@ would keep the result of the old code among the new ones. So such a number is an
 from collections.abc import Callable
 from functools import cached_property
 
-from reconciler.model.ids import name_of
-from reconciler.model.jobs import Job
+from reconciler.model.diagnostics import first_few
+from reconciler.model.jobs import Job, name_of
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Record
 from reconciler.model.specs import Specs
-from reconciler.model.words import first_few
 from reconciler.planning.lifecycle.runs import has_started, withdrawn
 
 

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import NamedTuple
 from urllib.parse import quote
 
-from reconciler.model.periods import bounds
+from reconciler.model.diagnostics import with_detail
 from reconciler.model.phases import Phase
 from reconciler.model.quantities import (
     Resources,
@@ -22,10 +22,9 @@ from reconciler.model.quantities import (
 )
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record, Records
-from reconciler.model.times import HOUR
+from reconciler.model.times import HOUR, bounds
 from reconciler.model.usage import used
 from reconciler.model.views.dashboard import DashboardState, Ending
-from reconciler.model.words import with_detail
 from reconciler.reports.charts.usage import use_chart
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.status.records import lineage, open_attempts, used_by_queue

@@ -10,12 +10,12 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from reconciler.model.diagnostics import first_few, with_detail
 from reconciler.model.phases import FINAL, Action, Phase, Reason
 from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, describe_hours, format_quantity, is_accelerator, total
 from reconciler.model.times import DAY, HOUR, MINUTE, Instant, format_duration
 from reconciler.model.views.review import FieldChange, JobChange, Review
-from reconciler.model.words import first_few, with_detail
 from reconciler.reports.parts import Age, age_text
 from reconciler.reports.text import amounts, bar, by_interest, count, footer, minute, tally
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from reconciler.model import stored
-from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.diagnostics import Diagnostic, with_detail
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, format_quantity, format_resources
 from reconciler.model.records import Attempt, Record
 from reconciler.model.times import Instant, format_instant
-from reconciler.model.words import with_detail
 from reconciler.reports.parts import (
     VERSION,
     Age,

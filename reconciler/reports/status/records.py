@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reconciler.model import stored
+from reconciler.model.diagnostics import with_detail
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.phases import FINAL, Action, Phase
 from reconciler.model.plan import Plan
 from reconciler.model.quantities import add_into
 from reconciler.model.records import Attempt, Record, Records, Status
 from reconciler.model.times import format_instant
-from reconciler.model.words import with_detail
 from reconciler.reports.parts import (
     VERSION,
     Age,

@@ -2,13 +2,35 @@
 
 import csv
 import io
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from reconciler.model.quantities import in_hours, is_bytes, total
 from reconciler.model.times import format_instant
-from reconciler.model.usage import Subtotal, Usage
 from reconciler.reports.parts import VERSION, time_json
 from reconciler.reports.text import by_interest, footer, paragraphs, plain, table
+
+
+class Subtotal(NamedTuple):
+    """What one group of jobs has used."""
+
+    key: str
+    """What the group has in common, such as its queue. It is empty for the jobs that lack the label or the author."""
+    attempts: int
+    amounts: dict[str, int]
+    """Thousandths times seconds by resource, which are exact."""
+
+
+class Usage(NamedTuple):
+    """What jobs have used within a window of time, in groups."""
+
+    since: int | None
+    """None means from the first record on."""
+    until: int
+    by: str
+    """What the jobs are grouped by, as `--by` spells it."""
+    subtotals: Sequence[Subtotal]
+    simulated: bool = False
 
 
 def usage_json(usage: Usage) -> dict[str, Any]:

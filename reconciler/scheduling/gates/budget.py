@@ -6,11 +6,10 @@ Amounts here are thousandths of a resource times seconds, which keeps them exact
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, NamedTuple, get_args
 
-from reconciler.model.periods import Period, bounds, overlap
 from reconciler.model.phases import Reason
 from reconciler.model.quantities import Resources, add_into, describe_hours, times, total
 from reconciler.model.records import PastUse, Spent
-from reconciler.model.times import HOUR, format_instant
+from reconciler.model.times import HOUR, Period, bounds, format_instant, overlap
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.types import Allocation, Option, PendingJob, Refusal, Wait
 

@@ -51,7 +51,7 @@ def does_not_fit(gang: Gang, free: FreeResources) -> Wait:
         fit = free.count_fitting(demand)
         if fit < demand.count:
             return Wait(Reason.FRAGMENTED, _why_fragmented(demand, fit, free))
-    return Wait(Reason.FRAGMENTED, f"{_not_together(gang)} in the room that is free")
+    return Wait(Reason.FRAGMENTED, f"{_not_together(gang)} in what is free")
 
 
 def _why_unschedulable(gang: Gang, empty: FreeResources) -> str:
@@ -76,7 +76,7 @@ def _why_fragmented(demand: Demand, fit: int, free: FreeResources) -> str:
     resource, amount, on_nodes = min(_needs(demand, free), key=lambda need: sum(each // need[1] for each in need[2]))
     if sum(each // amount for each in on_nodes) >= demand.count:
         needs = " and ".join(describe(name, each) for name, each in demand.cost)
-        return f"each pod needs {needs} on one node, and there is such room for {fit} of {demand.count}"
+        return f"each pod needs {needs} on one node, and that is free for only {fit} of {demand.count}"
     in_all, most = format_quantity(resource, sum(on_nodes)), format_quantity(resource, max(on_nodes))
     rest = f"which holds {fit} of its {demand.count} pods" if fit else f"at most {most} on any node"
     return f"each pod needs {describe(resource, amount)} on one node. {in_all} are free, {rest}"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from typing import NamedTuple
 
-from reconciler.cluster.execute.namespaces import own_ref
+from reconciler.cluster.namespaces import own_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import LEASE, dig
 from reconciler.reports.text import SIMULATED

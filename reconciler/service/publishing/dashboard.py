@@ -16,7 +16,7 @@ import orjson
 
 from reconciler.analysis.forecast import next_starts
 from reconciler.git.status.branch import StatusBranch, Stored
-from reconciler.git.status.layout import DASHBOARD_MEMORY, finished_path, live_path
+from reconciler.git.status.layout import DASHBOARD_STATE_FILE, finished_path, live_path
 from reconciler.model.phases import Action, Phase
 from reconciler.model.quantities import is_accelerator
 from reconciler.model.records import Attempt, Changes, Record, Records
@@ -25,7 +25,7 @@ from reconciler.model.specs import Specs
 from reconciler.model.stored import dump, load
 from reconciler.model.times import DAY, MINUTE
 from reconciler.model.transitions import Change, transitions
-from reconciler.model.views.dashboard import DashboardState, Ending, Prospect, Sample
+from reconciler.model.views.dashboard import DashboardState, Ending, Sample, WaitEstimate
 from reconciler.planning.decide import Decision, decide
 from reconciler.reports.dashboard.pages import FRONT_PAGE, MAX_LINES, NOT_DRAWN, Dashboard, queue_page
 from reconciler.reports.status.records import open_attempts
@@ -69,7 +69,7 @@ def dashboard_files(branch: StatusBranch, commit: Commit) -> dict[str, bytes | N
     removed = dict.fromkeys(queue_page(name) for name, queue in commit.changes.queues.items() if queue is None)
     # Damage may show only in the drawing, so any failure is worth a try from an empty state.
     with suppress(Exception):
-        if commit.base.commit and (content := branch.file(commit.base.commit, DASHBOARD_MEMORY)):
+        if commit.base.commit and (content := branch.file(commit.base.commit, DASHBOARD_STATE_FILE)):
             return {**removed, **_files(load(DashboardState, orjson.loads(content)), commit)}
     try:
         return {**removed, **_files(DashboardState(), commit)}
@@ -89,7 +89,7 @@ def _files(state: DashboardState, commit: Commit) -> dict[str, bytes]:
     )
     dashboard = Dashboard(records, state, now, lambda job: (live_path if job in records.live else finished_path)(job))
     pages = {path: text.encode(errors="replace") for path, text in dashboard.files().items()}
-    return pages | {DASHBOARD_MEMORY: orjson.dumps(dump(state))}
+    return pages | {DASHBOARD_STATE_FILE: orjson.dumps(dump(state))}
 
 
 def _with_estimates(state: DashboardState, commit: Commit) -> DashboardState:
@@ -106,7 +106,7 @@ def _with_estimates(state: DashboardState, commit: Commit) -> DashboardState:
     return replace(state, prospects=_estimates(decide(specs, snapshot, commit.records, at)), estimated_at=at)
 
 
-def _estimates(decision: Decision) -> dict[str, Prospect]:
+def _estimates(decision: Decision) -> dict[str, WaitEstimate]:
     """What the scheduler says of each waiting job that a page can list, with one trial to a matrix.
 
     First come those whose reservations have no known time, then the next to start, then the oldest.
@@ -115,7 +115,7 @@ def _estimates(decision: Decision) -> dict[str, Prospect]:
     waiting = [job for job in live.values() if job.phase is Phase.QUEUED and job.id in rows]
     starts = next_starts(decision, {job.id for job in waiting}, MAX_WORK)
     awaited = decision.schedule.awaited_jobs()
-    estimates: dict[str, Prospect] = {}
+    estimates: dict[str, WaitEstimate] = {}
     listed_by_queue: dict[str, set[str]] = {}
 
     def order(job: Record) -> tuple[bool, bool, int, int, str]:
@@ -126,7 +126,7 @@ def _estimates(decision: Decision) -> dict[str, Prospect]:
         if len(listed) < MAX_LINES and (job.parent or job.id) not in listed:
             listed.add(job.parent or job.id)
             message, others = row.message if row.action is Action.WAIT else "", awaited.get(job.id, ())
-            estimates[job.id] = Prospect(job.reason, message, starts.get(job.id), others[:MAX_AWAITED], len(others))
+            estimates[job.id] = WaitEstimate(job.reason, message, starts.get(job.id), others[:MAX_AWAITED], len(others))
             if len(estimates) == MAX_ESTIMATES:
                 break
     return estimates

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reconciler.git.repository import Repository
-from reconciler.git.specs.folder import working_tree
+from reconciler.git.specs.trees import working_tree
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import BadRecords, ReconcilerError
 from reconciler.model.records import Records, Summary

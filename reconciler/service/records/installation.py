@@ -11,15 +11,14 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from reconciler.cluster.api import Api
-from reconciler.cluster.leader.checkpoint import read_checkpoint
+from reconciler.cluster.leader.anchor import read_anchor
 from reconciler.cluster.leader.installations import Installation, installations, listed_names, namespaces
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.clusters import by_key
 from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable, UsageError
-from reconciler.model.ids import name_of, namespace_of
+from reconciler.model.jobs import name_of, namespace_of
 from reconciler.model.objects import SYSTEM_NAMESPACE
-from reconciler.model.records import Records
-from reconciler.model.runs import last_run
+from reconciler.model.records import Records, last_run
 from reconciler.model.specs import SETTINGS_FILE, Specs
 from reconciler.service.specs.source import Source
 from reconciler.service.target import Target
@@ -62,15 +61,15 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
     survey = _survey(source, specs, target)
     chosen = source.settings().installation
     for other in survey.installations:
-        if other.checkpoint.place == source.installation.place(branch):
-            return _adopted(source, other.name, branch.copy_of(other.checkpoint.commit or ""))
+        if other.anchor.place == source.installation.place(branch):
+            return _adopted(source, other.name, branch.copy_of(other.anchor.commit or ""))
     own = chosen or _name_from_history(source)
     if any(each.name == own for each in survey.installations):
         return own
     # The installations that may be this repository's, each with the error that says so.
     candidates = []
     for other in survey.installations:
-        copy = branch.copy_of(other.checkpoint.commit or "")
+        copy = branch.copy_of(other.anchor.commit or "")
         shared = _shared_jobs(specs, other, copy)
         if copy and (shared or (not chosen and _is_left_behind(source, branch, other, copy))):
             return _adopted(source, other.name, copy)
@@ -113,7 +112,7 @@ def find_simulated_installation(source: Source, branch: StatusBranch, saved: Ite
     """
     for api in saved:
         for name in sorted(listed_names(api) or ()):
-            copy = branch.copy_of(read_checkpoint(api, name).commit or "")
+            copy = branch.copy_of(read_anchor(api, name).commit or "")
             if (
                 copy
                 and copy.summary.folder == source.folder
@@ -163,7 +162,7 @@ def _shared_jobs(specs: Specs, other: Installation, copy: Records | None) -> lis
         recorded = {job_id for job_id in declared if (record := copy.find(job_id)) and last_run(record)}
         return sorted(job_id for job_id in {*recorded, *started} if job_id in declared or name_of(job_id) in declared)
     same_ids = sorted(started.keys() & specs.jobs.keys() & declared)
-    if not other.checkpoint.place:
+    if not other.anchor.place:
         return same_ids
     return [job_id for job_id in same_ids if specs.jobs[job_id].digest.startswith(started[job_id])]
 
@@ -175,12 +174,12 @@ def _errors_could_hide(specs: Specs, other: Installation, *, is_named: bool) -> 
         return True
     if specs.jobs or is_named:
         return False
-    return bool(specs.halted or specs.unreadable or (frozen and not other.checkpoint.place))
+    return bool(specs.halted or specs.unreadable or (frozen and not other.anchor.place))
 
 
 def _started_digests(other: Installation) -> dict[str, str]:
     """The digest of each job that the installation has started, or the start of that digest, by id."""
-    remembered = {job_id: last.digest for job_id, last in other.checkpoint.remembered().runs.items()}
+    remembered = {job_id: last.digest for job_id, last in other.anchor.remembered().runs.items()}
     return {**remembered, **other.workloads}
 
 
@@ -205,7 +204,7 @@ def _is_left_behind(source: Source, branch: StatusBranch, other: Installation, c
 
     A repository that began as a clone of another has a copy of that one's records too.
     """
-    commit = other.checkpoint.commit or ""
+    commit = other.anchor.commit or ""
     return copy.summary.folder == source.folder and other.is_anonymous and not branch.is_tip_of_another(commit)
 
 
@@ -230,7 +229,7 @@ def _anonymous_message(other: Installation) -> str:
         f"the cluster has the status anchor of an installation {other.name}, which does not say whose it is. "
         f"Finished jobs could run again, so nothing is done. If it is this repository's, {_WAYS_OUT}. If it is "
         "another one's, run this release's `reconciler apply` on that repository first. If that one is no longer in "
-        f"use, delete the {other.checkpoint.ref}."
+        f"use, delete the {other.anchor.ref}."
     )
 
 

@@ -12,8 +12,8 @@ from reconciler.cluster.leader.journal import (
     Journal,
     StoredJournal,
     brought_up_to_date,
-    out_of_sight,
     read_journal,
+    sent_to_unreachable,
     with_starts,
     without_starts_in,
     write_journal,
@@ -63,7 +63,7 @@ class JournalKeeper:
                 replace(snapshot, unaccounted_clusters=(_EVERY_JOB,)) if unreachable or snapshot.outages else snapshot
             )
         journal = self._stored.journal if self._stored else Journal()
-        starts = out_of_sight(journal.starts, snapshot)
+        starts = sent_to_unreachable(journal.starts, snapshot)
         unaccounted = tuple(sorted(key for key, identity in unreachable.items() if identity not in journal.clusters))
         if not starts and not unaccounted:
             return snapshot
@@ -92,7 +92,7 @@ class JournalKeeper:
         if self._stored is None:
             raise self._failure or Unreachable("the journal of starts cannot be read")
         journal = self._stored.journal
-        starts = out_of_sight(journal.starts, snapshot)
+        starts = sent_to_unreachable(journal.starts, snapshot)
         lost = {*recorded.values(), *(start.cluster for start in starts)} - set(snapshot.identities.values())
         self._write(without_starts_in(journal, lost))
         for start in starts:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from reconciler.model.errors import BadRecords
-from reconciler.model.ids import name_of
+from reconciler.model.jobs import name_of
 from reconciler.model.records import Record, Records
 from reconciler.model.specs import SETTINGS_FILE, Specs, Tree, Unreadable
 from reconciler.service.specs.cache import SpecCache

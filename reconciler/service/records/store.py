@@ -10,12 +10,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from reconciler.cluster.leader.checkpoint import Checkpoint
+from reconciler.cluster.leader.anchor import StatusAnchor
 from reconciler.git.status.branch import Raced, StatusBranch, Stored
 from reconciler.git.status.snapshots import Dated
 from reconciler.git.status.writer import merged
 from reconciler.model.errors import BadRecords
-from reconciler.model.ids import name_of
+from reconciler.model.jobs import name_of
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Finished, Record, Records
 from reconciler.reports.commits import commit_message, snapshot_message
@@ -91,7 +91,7 @@ class RecordStore:
             if not self.contains(commit):
                 raise BadRecords(_lost_message(self.branch.name if self.branch else "status", commit, tried=restore))
 
-    def noted_in(self, anchor: Checkpoint, commit: str | None) -> Checkpoint:
+    def noted_in(self, anchor: StatusAnchor, commit: str | None) -> StatusAnchor:
         """The status anchor with the last run of each job at a pushed commit, in case those records are lost."""
         if not (self.branch and self.place and commit):
             return anchor

@@ -11,7 +11,7 @@ from reconciler.compiler.file import declarations_of
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.errors import ReconcilerError
-from reconciler.model.ids import name_of
+from reconciler.model.jobs import name_of
 from reconciler.model.records import Record, Records
 from reconciler.model.specs import Tree, damage_error_for
 from reconciler.specs.truncation import truncation_error

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reconciler.git.repository import Repository, is_url
-from reconciler.git.specs.folder import working_tree
+from reconciler.git.specs.trees import working_tree
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.records import Records, Summary
@@ -66,7 +66,7 @@ class Source:
         root = _root_above(self.path, self.folder) if self.path else None
         if root:
             log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
-        self._catalog = self._new_catalog()
+        self._spec_cache = self._new_spec_cache()
         self._started = StartedSpecs(self.tree_at)
         self._status: StatusBranch | None = None
         self._tree: Tree | None = None
@@ -96,7 +96,7 @@ class Source:
     def specs(self, records: Records, generation: int = 0) -> Specs:
         """The compiled specs, as the same object for as long as they are equal. `generation` is the record store's."""
         tree = self.tree()
-        specs = checked = self._catalog.specs(tree, records, generation=generation)
+        specs = checked = self._spec_cache.specs(tree, records, generation=generation)
         if self._specs is None or self._specs[0] is not checked:
             if self.repository and tree.revision and self.on_disk is None:
                 specs = replace(specs, origins=self.repository.origins(tree.revision, tree.files))
@@ -113,11 +113,11 @@ class Source:
 
     def forget_results(self) -> None:
         """Compile the specs afresh at the next call, because an earlier commit has arrived."""
-        self._catalog, self._started = self._new_catalog(), StartedSpecs(self.tree_at)
+        self._spec_cache, self._started = self._new_spec_cache(), StartedSpecs(self.tree_at)
 
     def settings(self) -> Settings:
         """The settings, or the last good ones: a broken file must not send us to another status branch."""
-        return self._catalog.last_good_settings(self.tree())
+        return self._spec_cache.last_good_settings(self.tree())
 
     def status_branch(self, *, simulated: bool) -> StatusBranch | None:
         """The branch that the settings name for the records, or None outside a repository. A simulation has its own."""
@@ -158,7 +158,7 @@ class Source:
         assert repository is not None
         return repository.tree(repository.resolve(self._ref))
 
-    def _new_catalog(self) -> SpecCache:
+    def _new_spec_cache(self) -> SpecCache:
         return SpecCache(self.tree_at, self.repository.versions) if self.repository else SpecCache()
 
 

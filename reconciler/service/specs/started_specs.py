@@ -10,8 +10,7 @@ from reconciler.compiler.jobs.matrix import under_name
 from reconciler.compiler.jobs.rendering import Scope, scope_of
 from reconciler.compiler.jobs.started_specs import as_started
 from reconciler.model.errors import ReconcilerError
-from reconciler.model.ids import name_of
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import Job, name_of
 from reconciler.model.records import Record, Records
 from reconciler.model.specs import Specs, Tree
 from reconciler.planning.lifecycle.runs import is_edited

@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from reconciler.model.objects import SYSTEM_NAMESPACE
-from reconciler.model.periods import Period
 from reconciler.model.queues import Backend, Backfill
-from reconciler.model.times import DAY, HOUR, MINUTE
+from reconciler.model.times import DAY, HOUR, MINUTE, Period
 from reconciler.specs.amounts import Amounts, Hours
 from reconciler.specs.documents.pods import PodPatch
 from reconciler.specs.fields import ApiVersion, Duration, DurationOrNever, Priority, TimeLimit

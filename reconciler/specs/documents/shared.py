@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from reconciler.model.objects import Manifest
-from reconciler.model.shared_specs import SOURCES
+from reconciler.model.specs import SOURCES
 from reconciler.specs.amounts import Amounts, Bytes
 from reconciler.specs.documents.queue import PlatformMetadata
 from reconciler.specs.fields import ApiVersion

@@ -23,7 +23,7 @@ from reconciler.workloads.kinds.batch import (
     selector_problems,
 )
 from reconciler.workloads.live import maps, number, text, true_conditions, verdict
-from reconciler.workloads.privileges import claim_privileges, under
+from reconciler.workloads.permissions.privileges import claim_privileges, under
 
 _ENDINGS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Completed"}
 _JOBS = ("spec", "replicatedJobs")

@@ -11,11 +11,11 @@ from reconciler.model.snapshot import Progress
 from reconciler.specs.fields import MAX_REPLICAS
 from reconciler.specs.problems import Problem, below, hint, quoted
 from reconciler.specs.validation import Model, Partial, validate
-from reconciler.workloads import restrictions
 from reconciler.workloads.adapter import Adapter, Asked, Template
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import number, progress_by_word
+from reconciler.workloads.permissions import restrictions
 
 _ROLES = ("ps", "worker", "heter")
 _WORDS = {Phase.STARTING: "Starting", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Completed", Phase.FAILED: "Failed"}

@@ -14,11 +14,11 @@ from reconciler.specs.documents.pods import Container
 from reconciler.specs.names import Labels, is_dns_label, is_job_name
 from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
-from reconciler.workloads import restrictions
 from reconciler.workloads.adapter import Adapter, Asked, Template
 from reconciler.workloads.kinds.roles import pod_problems, role_template, size_problems, with_init_container
 from reconciler.workloads.live import instant, mapping, maps, number, readable, text
-from reconciler.workloads.privileges import (
+from reconciler.workloads.permissions import restrictions
+from reconciler.workloads.permissions.privileges import (
     container_privileges,
     service_privileges,
     service_type_privileges,

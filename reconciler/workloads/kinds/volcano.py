@@ -16,7 +16,7 @@ from reconciler.workloads.adapter import Adapter, Asked, Template
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import maps, number, progress_by_word, text
-from reconciler.workloads.privileges import claim_privileges, under
+from reconciler.workloads.permissions.privileges import claim_privileges, under
 
 _TASKS = ("spec", "tasks")
 _WORDS = {Phase.STARTING: "Pending", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Completed", Phase.FAILED: "Failed"}

@@ -11,8 +11,8 @@ from reconciler.model.queues import Queue
 from reconciler.specs.documents.pods import CONTAINER_LISTS
 from reconciler.workloads.live import maps
 from reconciler.workloads.merging import MAIN, merge, with_defaults
-from reconciler.workloads.privileges import container_privileges, pod_privileges, volume_privileges
-from reconciler.workloads.restrictions import Restriction
+from reconciler.workloads.permissions.privileges import container_privileges, pod_privileges, volume_privileges
+from reconciler.workloads.permissions.restrictions import Restriction
 
 
 def misuse_errors(defaults: Manifest, pod: Manifest, patch: Manifest, queue: Queue) -> Iterator[str]:

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from reconciler.cluster.execute.executor import Cluster
+from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.cluster.multicluster.fleet import Fleet
 from reconciler.cluster.simulated import SimulatedApi
 from reconciler.model.clusters import DeclaredCluster
@@ -39,19 +39,19 @@ class Pair:
         self.fleet = Fleet(self, lambda: 0, self.woken.set, 0.05)
 
     def connect(self, key, _):
-        return Cluster(getattr(self, key), "owner", lambda: 0, None, 1)
+        return ClusterExecutor(getattr(self, key), "owner", lambda: 0, None, 1)
 
     def credentials(self):
         return None
 
-    def look(self, clusters=BOTH):
-        return self.fleet.look(clusters, {}).snapshot
+    def observe(self, clusters=BOTH):
+        return self.fleet.observe(clusters, {}).snapshot
 
 
 @pytest.fixture
 def pair():
     pair = Pair()
-    eventually(lambda: not pair.look().outages)
+    eventually(lambda: not pair.observe().outages)
     yield pair
     pair.west.answers.set()
     pair.fleet.close()
@@ -59,25 +59,25 @@ def pair():
 
 def test_a_cluster_that_hangs_is_passed_over_and_wakes_a_pass_when_it_answers(pair):
     pair.west.answers.clear()
-    eventually(lambda: list(pair.look().identities) == ["east"])
-    assert pair.look().outages["west"].busy
+    eventually(lambda: list(pair.observe().identities) == ["east"])
+    assert pair.observe().outages["west"].busy
     pair.woken.clear()
     pair.west.answers.set()
     assert pair.woken.wait(30)
-    eventually(lambda: not pair.look().outages)
+    eventually(lambda: not pair.observe().outages)
 
 
 def test_a_cluster_that_has_failed_does_not_pass_for_slow_while_it_is_tried_again(pair):
     pair.west.down = True
-    eventually(lambda: (outage := pair.look().outages.get("west")) and not outage.busy)
+    eventually(lambda: (outage := pair.observe().outages.get("west")) and not outage.busy)
     pair.west.answers.clear()
-    outage = pair.look().outages["west"]
+    outage = pair.observe().outages["west"]
     assert (outage.why, outage.busy) == ("refused", False)
 
 
 def test_taking_a_cluster_that_hangs_offline_holds_up_no_other(pair):
     pair.west.answers.clear()
-    eventually(lambda: "east" in pair.look(BOTH | {"west": DeclaredCluster("west", state="offline")}).identities)
+    eventually(lambda: "east" in pair.observe(BOTH | {"west": DeclaredCluster("west", state="offline")}).identities)
     assert not pair.west.closed
     pair.west.answers.set()
     eventually(lambda: pair.west.closed)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.commands.accept_loss import accept_loss
-from reconciler.commands.offline import decide_from
+from reconciler.commands.apply.accept_loss import accept_loss
+from reconciler.commands.shared.offline import decide_from
 from reconciler.git.status.snapshots import Dated
 from reconciler.model.clusters import CLUSTER_LABEL
 from reconciler.model.objects import BATCH_JOB, Ref

@@ -3,7 +3,7 @@
 import pytest
 
 from reconciler.cluster.leader.journal import journal_ref
-from reconciler.commands.accept_loss import accept_loss
+from reconciler.commands.apply.accept_loss import accept_loss
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP
 from reconciler.model.phases import Cause, Phase, Reason

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from tests.support.manual import PAGES, blocks
+from tests.support.doc_pages import PAGES, blocks
 from tests.support.site import call, cli
 from tests.support.trees import job, queue
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from reconciler.git.repository import Repository
-from reconciler.git.specs.folder import BAD_NAME, BROKEN_LINK, LINKED_FOLDER, OUTWARD_LINK, TOO_LARGE, working_tree
+from reconciler.git.specs.trees import BAD_NAME, BROKEN_LINK, LINKED_FOLDER, OUTWARD_LINK, TOO_LARGE, working_tree
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.specs import MAX_FILE_BYTES, Unreadable
 from tests.git.steps import contents, latest

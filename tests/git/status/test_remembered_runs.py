@@ -2,15 +2,15 @@
 
 import hashlib
 
-from reconciler.cluster.execute.namespaces import own_ref
-from reconciler.cluster.leader.checkpoint import MAX_RUNS_BYTES, Checkpoint
+from reconciler.cluster.leader.anchor import MAX_RUNS_BYTES, StatusAnchor
+from reconciler.cluster.namespaces import own_ref
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.objects import CONFIG_MAP
 from reconciler.model.phases import Phase
-from reconciler.model.runs import LastRun, RememberedRuns
+from reconciler.model.records import LastRun, RememberedRuns
 from tests.git.steps import put
 
-EMPTY = Checkpoint("commit", own_ref(CONFIG_MAP, "owner"))
+EMPTY = StatusAnchor("commit", own_ref(CONFIG_MAP, "owner"))
 
 
 def test_each_commit_adds_the_jobs_that_have_ended_and_none_that_only_wait(remote, opened):

@@ -8,22 +8,14 @@ from reconciler.cluster.api import Query
 from reconciler.cluster.observe.submissions import submission_view
 from reconciler.cluster.simulated import SimulatedApi
 from reconciler.model import stored
-from reconciler.model.objects import (
-    BATCH_JOB,
-    FINALIZER,
-    KUBE_QUEUE_SUSPEND,
-    NAMESPACE,
-    POD,
-    QUEUE_UNIT,
-    Ref,
-)
+from reconciler.model.objects import BATCH_JOB, FINALIZER, KUBE_QUEUE_SUSPEND, NAMESPACE, POD, QUEUE_UNIT, Ref
 from reconciler.model.phases import Phase
 from reconciler.model.snapshot import Submission
 from reconciler.model.times import HOUR
 from reconciler.workloads.registry import adapter_for, kind_of
 from tests.faults.injection import Crash
 from tests.support import kinds
-from tests.support.natives import mangled
+from tests.support.manifests import mangled
 from tests.support.site import GPU
 from tests.support.submissions import PYTORCH, annotated, batch
 from tests.support.world import World

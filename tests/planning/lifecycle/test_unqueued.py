@@ -3,11 +3,11 @@
 import pytest
 
 from reconciler.cluster.simulated import SimulatedApi
+from reconciler.commands.usage import measure
 from reconciler.model.objects import BATCH_JOB, NAMESPACE, POD, QUEUE_LABEL, Ref
 from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.records import Status
 from reconciler.model.times import DAY, HOUR, MINUTE
-from reconciler.model.usage import measure
 from reconciler.reports.status.records import status_json
 from reconciler.workloads.registry import kind_of
 from tests.support import kinds

@@ -89,7 +89,7 @@ def test_run_estimates_a_large_backlog_at_most_once_a_minute(world):
     def estimated_after(seconds, name):
         world.clock.now += seconds
         world.waiting("a", name).reconciler.reconcile()
-        world.reconciler.publish(patience=300)
+        world.reconciler.publish(snapshot_delay=300)
         return re.search(r"Estimated at \S+ (\S+)", page(world))[1]
 
     world.clock.now += 30

@@ -90,7 +90,7 @@ def test_foreign_pods_wait_for_the_snapshot_delay_and_a_lost_node_does_not(world
     def published():
         before = world.tip()
         world.reconciler.reconcile()
-        world.reconciler.publish(patience=5 * MINUTE)
+        world.reconciler.publish(snapshot_delay=5 * MINUTE)
         return world.tip() != before
 
     world.queue("a").settle().api.create(POD, foreign_pod("other"))

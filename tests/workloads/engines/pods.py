@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tests.support.natives import objects
+from tests.support.manifests import objects
 from tests.support.trees import job
 
 POD_IP = "127.0.0.1"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.natives import objects, rendered
+from tests.support.manifests import objects, rendered
 from tests.support.site import GPU
 from tests.support.trees import job, load
 from tests.workloads.engines.pods import distributed

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from reconciler.workloads.registry import adapter_for
-from tests.support.natives import objects, rendered
+from tests.support.manifests import objects, rendered
 from tests.support.site import GPU
 from tests.workloads.engines.pods import POD_IP, distributed, processes
 

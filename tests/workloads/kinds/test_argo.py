@@ -7,7 +7,7 @@ import pytest
 from reconciler.model.objects import JOB_LABEL, RESOURCES_ANNOTATION
 from reconciler.workloads.kinds.argo.workflow import Workflow
 from tests.support.crds import upstream_manifests
-from tests.support.natives import TOLERATION, accepted, launched, named, read_all, refusal, rendered, total
+from tests.support.manifests import TOLERATION, accepted, launched, named, read_all, refusal, rendered, total
 
 UPSTREAM = upstream_manifests()
 TOTAL = {RESOURCES_ANNOTATION: '{"cpu": 8, "memory": "32Gi"}'}

@@ -9,7 +9,7 @@ from reconciler.workloads.registry import adapter_for
 from tests.support import eventually
 from tests.support.crds import install_crds, remove_crd, upstream_manifests, write_status
 from tests.support.kinds import SPECS, STATUSES, kind_named, manifest
-from tests.support.natives import total
+from tests.support.manifests import total
 from tests.support.site import GPU, job, queue
 
 UPSTREAM = upstream_manifests()

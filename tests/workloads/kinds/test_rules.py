@@ -8,7 +8,7 @@ from reconciler.workloads import registry
 from reconciler.workloads.kinds.batch import BatchJob
 from reconciler.workloads.registry import adapter_for
 from tests.support.kinds import SPECS, STATUSES, manifest, pod
-from tests.support.natives import mangled, objects, rendered, total
+from tests.support.manifests import mangled, objects, rendered, total
 from tests.support.site import GPU
 from tests.support.trees import API, errors, load
 

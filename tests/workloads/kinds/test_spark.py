@@ -6,7 +6,7 @@ from reconciler.model.objects import JOB_LABEL, Kind
 from reconciler.model.phases import Phase
 from reconciler.workloads.kinds.spark.application import SparkApplication
 from tests.support.crds import upstream_manifests
-from tests.support.natives import TOLERATION, accepted, costs, launched, named, read_all, refusal, total
+from tests.support.manifests import TOLERATION, accepted, costs, launched, named, read_all, refusal, total
 
 UPSTREAM = upstream_manifests()
 ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")

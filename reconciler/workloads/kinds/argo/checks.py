@@ -19,7 +19,13 @@ from reconciler.workloads.kinds.argo.steps import (
     stated_spec,
 )
 from reconciler.workloads.live import mapping, maps
-from reconciler.workloads.privileges import Found, claim_privileges, metadata_privileges, pod_spec_privileges, under
+from reconciler.workloads.permissions.privileges import (
+    Found,
+    claim_privileges,
+    metadata_privileges,
+    pod_spec_privileges,
+    under,
+)
 
 _NOT_IN_REVIEW = "what this brings in cannot be checked from here. Write it out in this Workflow, or remove it"
 _CHECKED_FIELDS = (

@@ -23,7 +23,7 @@ from reconciler.workloads.kinds.argo.steps import (
 )
 from reconciler.workloads.live import mapping, progress_by_word, readable, text
 from reconciler.workloads.merging import merge
-from reconciler.workloads.privileges import Found, under
+from reconciler.workloads.permissions.privileges import Found, under
 from reconciler.workloads.shapes import rules_of, shape_of
 
 _ROLE = "workflow"

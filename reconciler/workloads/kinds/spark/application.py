@@ -30,7 +30,7 @@ from reconciler.workloads.kinds.spark.pods import (
 )
 from reconciler.workloads.kinds.spark.sizing import DRIVER, EXECUTOR, Sizing
 from reconciler.workloads.live import mapping, maps, progress_by_word, readable, text
-from reconciler.workloads.privileges import Found, under
+from reconciler.workloads.permissions.privileges import Found, under
 from reconciler.workloads.shapes import shape_of
 
 _ROLES = (DRIVER, EXECUTOR)

@@ -8,11 +8,11 @@ import re
 
 from reconciler.model.objects import Manifest, dig
 from reconciler.specs.problems import Invalid, Path, Problem
-from reconciler.workloads import restrictions
 from reconciler.workloads.kinds.spark.sizing import DRIVER, EXECUTOR, Sizing
 from reconciler.workloads.live import mapping, maps, readable, text
 from reconciler.workloads.merging import merge
-from reconciler.workloads.privileges import (
+from reconciler.workloads.permissions import restrictions
+from reconciler.workloads.permissions.privileges import (
     Found,
     metadata_privileges,
     pod_privileges,

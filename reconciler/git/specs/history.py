@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from reconciler.git.plumbing.clone import Clone
-from reconciler.git.specs.folder import printable
-from reconciler.model.specs import MAX_FILE_BYTES, Origin, is_spec_path
+from reconciler.git.specs.trees import is_spec_path, printable
+from reconciler.model.specs import MAX_FILE_BYTES, Origin
 
 _MAX_VERSIONS = 50
 # `git log` heeds a user's settings for display, and fails if `diff.orderFile` names a file that is not there.

@@ -12,9 +12,9 @@ from fnmatch import fnmatchcase
 from reconciler.model.objects import Manifest, dig
 from reconciler.specs.documents.pods import CONTAINER_LISTS
 from reconciler.specs.problems import Path
-from reconciler.workloads import restrictions
 from reconciler.workloads.live import mapping, maps, text
-from reconciler.workloads.restrictions import Restriction
+from reconciler.workloads.permissions import restrictions
+from reconciler.workloads.permissions.restrictions import Restriction
 
 Found = Iterator[tuple[Restriction, Path]]
 """Each restricted thing, with the place that asks for it."""

@@ -14,10 +14,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.cluster.api import Api, Rejected, read_object
-from reconciler.cluster.execute.namespaces import create_in_system_namespace, create_own, own_ref
+from reconciler.cluster.namespaces import create_in_system_namespace, create_own, own_ref
 from reconciler.model.objects import CONFIG_MAP, SYSTEM_NAMESPACE, Ref, dig, ref_of
 from reconciler.model.phases import Phase
-from reconciler.model.runs import LastRun, RememberedRuns
+from reconciler.model.records import LastRun, RememberedRuns
 
 INDEX = Ref(CONFIG_MAP, SYSTEM_NAMESPACE, "reconciler.installations")
 """The ConfigMap with a key for each installation that has an anchor, for an account that may not list ConfigMaps."""
@@ -26,7 +26,7 @@ MAX_RUNS_BYTES = 200_000
 """The most that the packed runs may take. Every pass reads the anchor, so it stays well below a ConfigMap's limit."""
 
 
-class Checkpoint(NamedTuple):
+class StatusAnchor(NamedTuple):
     """One installation's status anchor, as it was read from one cluster."""
 
     commit: str | None
@@ -52,7 +52,7 @@ class Checkpoint(NamedTuple):
             return RememberedRuns()
         return RememberedRuns(self.runs_commit, runs, complete=head == "complete")
 
-    def remembering(self, remembered: RememberedRuns) -> "Checkpoint":
+    def remembering(self, remembered: RememberedRuns) -> "StatusAnchor":
         """Returns a copy that holds these runs. If they do not all fit, the oldest are dropped and it says so."""
         lines = [" ".join(map(str, (job_id, *last))) for job_id, last in remembered.runs.items()]
         packed = _packed(["complete" if remembered.complete else "incomplete", *lines])
@@ -62,7 +62,7 @@ class Checkpoint(NamedTuple):
         return self._replace(packed_runs=packed, runs_commit=remembered.commit)
 
 
-def read_checkpoint(api: Api, owner: str) -> Checkpoint:
+def read_anchor(api: Api, owner: str) -> StatusAnchor:
     """Returns an installation's anchor, which is empty if the cluster has none.
 
     Raises Unreachable if it cannot tell.
@@ -70,7 +70,7 @@ def read_checkpoint(api: Api, owner: str) -> Checkpoint:
     ref = own_ref(CONFIG_MAP, owner)
     found = read_object(api, ref)
     data = dig(found, "data") or {}
-    return Checkpoint(
+    return StatusAnchor(
         commit=data.get("statusCommit"),
         ref=ref_of(CONFIG_MAP, found) if found else ref,
         place=data.get("place", ""),
@@ -80,19 +80,19 @@ def read_checkpoint(api: Api, owner: str) -> Checkpoint:
     )
 
 
-def write_checkpoint(api: Api, owner: str, checkpoint: Checkpoint, commit: str | None) -> None:
+def write_anchor(api: Api, owner: str, anchor: StatusAnchor, commit: str | None) -> None:
     """Stores the anchor with that commit.
 
     It raises Rejected if the ConfigMap has changed since it was read, so a late write cannot move the anchor back.
     """
     data = {"statusCommit": commit}
-    if checkpoint.place:
-        data |= {"place": checkpoint.place, "runs": checkpoint.packed_runs, "runsCommit": checkpoint.runs_commit}
-        if not checkpoint.is_indexed and _add_to_index(api, owner):
+    if anchor.place:
+        data |= {"place": anchor.place, "runs": anchor.packed_runs, "runsCommit": anchor.runs_commit}
+        if not anchor.is_indexed and _add_to_index(api, owner):
             data["indexed"] = "true"
-    if checkpoint.ref.uid:
-        api.patch(checkpoint.ref, {"data": data})
-    elif commit or checkpoint.place:
+    if anchor.ref.uid:
+        api.patch(anchor.ref, {"data": data})
+    elif commit or anchor.place:
         create_own(api, CONFIG_MAP, owner, {"data": {key: value for key, value in data.items() if value}})
 
 

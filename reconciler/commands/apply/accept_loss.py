@@ -7,12 +7,11 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
-from reconciler.cluster.leader.checkpoint import Checkpoint
+from reconciler.cluster.leader.anchor import StatusAnchor
 from reconciler.model.clusters import by_key
 from reconciler.model.errors import BadRecords, Unreachable
 from reconciler.model.phases import FINAL, Cause, Phase
-from reconciler.model.records import Changes, Record, Records
-from reconciler.model.runs import LastRun
+from reconciler.model.records import Changes, LastRun, Record, Records
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
 from reconciler.planning.lifecycle.observe import without_workload
@@ -31,7 +30,7 @@ def accept_loss(reconciler: Reconciler) -> None:
     reconciler.check_lease()
     store, source = reconciler.store, reconciler.source
     specs = source.specs(store.records(), store.generation)
-    snapshot, anchor_commits = reconciler.fleet.look(by_key(specs.shared.clusters), {})
+    snapshot, anchor_commits = reconciler.fleet.observe(by_key(specs.shared.clusters), {})
     try:
         store.sync(anchor_commits)
     except BadRecords:
@@ -52,7 +51,7 @@ def accept_loss(reconciler: Reconciler) -> None:
 def _replace_lost_records(reconciler: Reconciler, specs: Specs, snapshot: Snapshot) -> None:
     """Push the replacements, and only then move the status anchors, which stop every pass until they are moved."""
     store, now = reconciler.store, reconciler.clock()
-    anchors = {cluster: cluster.checkpoint() for cluster in reconciler.fleet.clusters().values()}
+    anchors = {cluster: cluster.anchor() for cluster in reconciler.fleet.clusters().values()}
     lost = [anchor for anchor in anchors.values() if not store.contains(anchor.commit)]
     jobs = _replacements(lost, specs, snapshot, store.records(), now)
     store.record(Changes(jobs, summary=reconciler.source.identity(store.records().summary)))
@@ -60,11 +59,11 @@ def _replace_lost_records(reconciler: Reconciler, specs: Specs, snapshot: Snapsh
         raise Unreachable(BRANCH_KEEPS_CHANGING)
     commit = store.pushed().commit
     for cluster, anchor in anchors.items():
-        cluster.move_checkpoint(store.noted_in(anchor, commit), commit)
+        cluster.move_anchor(store.noted_in(anchor, commit), commit)
 
 
 def _replacements(
-    anchors: Iterable[Checkpoint], specs: Specs, snapshot: Snapshot, records: Records, now: int
+    anchors: Iterable[StatusAnchor], specs: Specs, snapshot: Snapshot, records: Records, now: int
 ) -> dict[str, Record | None]:
     """A final record for each run that the records lack, from the status anchors whose commits were lost.
 

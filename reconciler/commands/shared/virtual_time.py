@@ -18,7 +18,9 @@ class VirtualClock:
         return self.now
 
 
-def play(reconciler: Reconciler, target: Target, clock: VirtualClock, until: int | None = None) -> Iterator[Plan]:
+def run_in_virtual_time(
+    reconciler: Reconciler, target: Target, clock: VirtualClock, until: int | None = None
+) -> Iterator[Plan]:
     """Run the reconciler in virtual time, and yield the plan of each instant. Raises the first failure of any step."""
     for plan, failures in instants(reconciler, target, clock, until):
         if failures:

@@ -13,7 +13,7 @@ from functools import partial
 import orjson
 
 from reconciler.model.objects import PREFIX, RESOURCES_ANNOTATION, Manifest, dig
-from reconciler.model.shared_specs import SharedSpecs, Volume
+from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.specs.documents import native
 from reconciler.specs.documents.job import JobDocument, JobMetadata, Mount, Task, job_value
 from reconciler.specs.documents.matrix import unknown_placeholders, without_values
@@ -24,11 +24,11 @@ from reconciler.specs.problems import Invalid, Path, Problem, refuse
 from reconciler.specs.validation import validate
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.controls import Controls, job_controls, native_controls
 from reconciler.workloads.engines.registry import framework_for
 from reconciler.workloads.merging import MAIN, added_to, merge
+from reconciler.workloads.permissions.restrictions import Restriction
 from reconciler.workloads.registry import workloads_in
-from reconciler.workloads.restrictions import Restriction
+from reconciler.workloads.run_options import RunOptions, job_run_options, native_run_options
 
 MAX_MANIFEST_BYTES = 2**20
 
@@ -50,7 +50,7 @@ _NONE: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True, slots=True)
-class Blueprint:
+class JobTemplate:
     """A whole job, checked and rendered as far as it can be without its queue. `render_for_queue` finishes it."""
 
     text: bytes = field(repr=False)
@@ -60,7 +60,7 @@ class Blueprint:
     """
     digest: str
     """A hash of the spec, by which an edit is noticed."""
-    controls: Controls
+    run_options: RunOptions
     labels: Mapping[str, str]
     annotations: Mapping[str, str] = field(repr=False)
     namespace: tuple[str, int] | None
@@ -75,18 +75,18 @@ class Blueprint:
     """Whether the job's framework has its pods find each other by name."""
 
 
-def job_blueprint(document: Document) -> Blueprint:
+def template_of_job(document: Document) -> JobTemplate:
     """The template of a Job document that has no matrix. Raises Invalid."""
     value = job_value(document)
     spec = value.get("spec")
-    blueprint = _checked_template(document, value)
+    job_template = _checked_template(document, value)
     refuse(unknown_placeholders(value, {}))
     for_trials = (key for key in ("maxParallel", "trialRuns") if spec and spec.get(key))
     refuse(Problem(("spec", key), f"{key} is for the trials of a matrix. Add one") for key in for_trials)
-    return blueprint
+    return job_template
 
 
-def trial_blueprint(document: Document, value: Manifest, trial: Manifest) -> Blueprint:
+def template_of_trial(document: Document, value: Manifest, trial: Manifest) -> JobTemplate:
     """The template of one trial of the matrix `value`. Raises Invalid, with no matrix value in the messages."""
     try:
         return _checked_template(document, trial)
@@ -94,7 +94,7 @@ def trial_blueprint(document: Document, value: Manifest, trial: Manifest) -> Blu
         raise Invalid([without_values(problem, value, trial) for problem in invalid.problems]) from None
 
 
-def _checked_template(document: Document, value: Manifest) -> Blueprint:
+def _checked_template(document: Document, value: Manifest) -> JobTemplate:
     """The template of a Job that has no matrix, or of one trial. Raises Invalid."""
     job, problems = validate(JobDocument, value)
     if job is None:
@@ -109,18 +109,18 @@ def _checked_template(document: Document, value: Manifest) -> Blueprint:
         pods = sum(template.count for template in _pod_templates(manifests))
         if job.spec.min_available > pods:
             raise Invalid([Problem(("spec", "minAvailable"), f"minAvailable is above the job's {pods} pods. Lower it")])
-    controls = job_controls(document, job.spec)
+    run_options = job_run_options(document, job.spec)
     digest = _digest(value, {key: item for key, item in value["spec"].items() if key not in _NOT_IN_DIGEST})
-    blueprint = _assemble(
+    job_template = _assemble(
         manifests,
         job.metadata,
         digest,
-        controls,
+        run_options,
         lambda manifest, path: document.line(source(manifest, path)),
         distributed=job.spec.framework != "single",
     )
     references = tuple(_references(document, job))
-    return replace(blueprint, text=to_json(value), references=references) if references else blueprint
+    return replace(job_template, text=to_json(value), references=references) if references else job_template
 
 
 def _references(document: Document, job: JobDocument) -> Iterator[tuple[str, str, int]]:
@@ -131,15 +131,15 @@ def _references(document: Document, job: JobDocument) -> Iterator[tuple[str, str
             yield "Volume", mount.volume, document.line(("spec", "tasks", index, "mounts", number))
 
 
-def manifests_of(blueprint: Blueprint, shared_specs: SharedSpecs) -> list[Manifest]:
+def manifests_of(job_template: JobTemplate, shared_specs: SharedSpecs) -> list[Manifest]:
     """A fresh copy of a template's objects.
 
     `shared_specs` must have every Size and Volume that it names. Raises Invalid.
     """
-    if not blueprint.references:
-        manifests: list[Manifest] = orjson.loads(blueprint.text)
+    if not job_template.references:
+        manifests: list[Manifest] = orjson.loads(job_template.text)
         return manifests
-    job = JobDocument.model_validate(orjson.loads(blueprint.text))
+    job = JobDocument.model_validate(orjson.loads(job_template.text))
     spec = job.spec.model_copy(update={"tasks": [_with_shared_specs(task, shared_specs) for task in job.spec.tasks]})
     manifests = framework_for(spec).render(job.model_copy(update={"spec": spec}))
     refuse(problem for adapter, manifest in workloads_in(manifests) for problem in adapter.problems(manifest))
@@ -167,7 +167,7 @@ def _mounts_patch(mounts: list[tuple[Mount, Volume]]) -> Manifest:
     return {"spec": {"containers": [{"name": MAIN, "volumeMounts": entries}], "volumes": list(volumes.values())}}
 
 
-def native_blueprint(document: Document, adapter: Adapter) -> Blueprint:
+def template_of_manifest(document: Document, adapter: Adapter) -> JobTemplate:
     """The template of a native manifest, such as a PyTorchJob with the queue label. Raises Invalid."""
     value = document.value
     envelope, problems = validate(NativeDocument, value)
@@ -188,8 +188,8 @@ def native_blueprint(document: Document, adapter: Adapter) -> Blueprint:
     )
     if RESOURCES_ANNOTATION in annotations:
         refuse(_total_problems(annotations, pooled=any(pod_set.pooled for pod_set in adapter.pod_sets(manifest))))
-    controls = native_controls(document, annotations)
-    return _assemble([manifest], envelope.metadata, digest, controls, lambda _, path: document.line(path))
+    run_options = native_run_options(document, annotations)
+    return _assemble([manifest], envelope.metadata, digest, run_options, lambda _, path: document.line(path))
 
 
 def _total_problems(annotations: Mapping[str, str], *, pooled: bool) -> Iterator[Problem]:
@@ -233,11 +233,11 @@ def _assemble(
     manifests: list[Manifest],
     metadata: JobMetadata | NativeMetadata,
     digest: str,
-    controls: Controls,
+    run_options: RunOptions,
     line: Callable[[Manifest, Path], int],
     *,
     distributed: bool = False,
-) -> Blueprint:
+) -> JobTemplate:
     """The template of a job's checked objects. `line` gives the document's line for a path in one of them."""
     workloads = workloads_in(manifests)
     # A bare Pod's own annotations are those of its pod, so they must be there before it is judged.
@@ -247,10 +247,10 @@ def _assemble(
     claims = [dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes]
     claims += (claim for adapter, manifest in workloads for claim in adapter.added_claims(manifest))
     _prepare(manifests)
-    return Blueprint(
+    return JobTemplate(
         text=to_json(manifests),
         digest=digest,
-        controls=controls,
+        run_options=run_options,
         labels=_without_reserved(manifests[0]["metadata"].get("labels") or {}),
         annotations=_without_reserved(metadata.annotations),
         namespace=(metadata.namespace, line(manifests[0], ("metadata", "namespace"))) if metadata.namespace else None,

@@ -5,10 +5,11 @@ import json
 import re
 
 from reconciler.model.objects import POD, QUEUE_LABEL
-from reconciler.model.pods import demands, whole_cost
+from reconciler.model.pods import whole_cost
 from reconciler.model.quantities import format_resources
 from reconciler.model.stamps import Stamp
-from reconciler.workloads.launch import launch, rehearsal
+from reconciler.planning.costs import demands
+from reconciler.workloads.launch import dry_run_objects, launch
 from reconciler.workloads.registry import adapter_for
 from tests.support.client import path_of
 from tests.support.crds import install_crds
@@ -77,7 +78,7 @@ def accepted(kube, manifest):
     install_crds(kube, adapter_for(manifest).kind)
     answers = {
         kind: kube.request("POST", f"{path_of(kind, 'default')}?dryRun=All&fieldValidation=Strict", each)
-        for kind, each in rehearsal([manifest])
+        for kind, each in dry_run_objects([manifest])
     }
     assert POD in answers
     return answers[adapter_for(manifest).kind]

@@ -17,7 +17,7 @@ _SECONDS = re.compile("[1-9][0-9]{0,8}")
 
 
 @dataclass(frozen=True, slots=True)
-class Controls:
+class RunOptions:
     """The options that say whether, when and for how long a job runs, as opposed to what it runs."""
 
     priority: int
@@ -40,9 +40,9 @@ class Controls:
     """The run that `trialRuns` asks of this trial, or 0."""
 
 
-def job_controls(document: Document, spec: JobSpec) -> Controls:
+def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
     """The run options in the fields of a Job document."""
-    return Controls(
+    return RunOptions(
         priority=spec.priority,
         priority_line=document.line(("spec", "priority")),
         run=max([spec.run, *spec.trial_runs.values()]),
@@ -59,12 +59,12 @@ def job_controls(document: Document, spec: JobSpec) -> Controls:
     )
 
 
-def native_controls(document: Document, annotations: Mapping[str, str]) -> Controls:
+def native_run_options(document: Document, annotations: Mapping[str, str]) -> RunOptions:
     """The run options in the annotations of a native manifest, which must have been validated."""
-    priority, time_limit, preemptible = stated_controls(annotations)
+    priority, time_limit, preemptible = stated_run_options(annotations)
     after = annotations.get(native.AFTER_ANNOTATION)
     line = document.line(("metadata", "annotations", native.AFTER_ANNOTATION))
-    return Controls(
+    return RunOptions(
         priority=priority,
         priority_line=document.line(("metadata", "annotations", native.PRIORITY_ANNOTATION)),
         run=fields.parse_run(annotations.get(native.RUN_ANNOTATION, 1)),
@@ -89,7 +89,7 @@ def own_deadline(manifest: Manifest) -> int | None:
     return min((int(text) for text in map(str, stated) if _SECONDS.fullmatch(text)), default=None)
 
 
-def stated_controls(annotations: Mapping[str, str]) -> tuple[int, int | None, bool]:
+def stated_run_options(annotations: Mapping[str, str]) -> tuple[int, int | None, bool]:
     """The priority, time limit and `preemptible` in a workload's annotations. Raises ValueError for a bad one."""
     for key in annotations.keys() & {
         native.PRIORITY_ANNOTATION,

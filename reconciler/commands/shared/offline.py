@@ -1,5 +1,6 @@
 """The decision that Git alone gives: from the specs, the records and the snapshot that was committed with them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -84,3 +85,9 @@ def _start_is_overdue(record: Record, workload: Workload, records: Records, now:
     """Whether a job that was starting would have passed its queue's `startTimeout` by now."""
     queue = records.queues.get(workload.stamp.queue)
     return record.phase is Phase.STARTING and (queue is None or workload.created + queue.spec.start_timeout <= now)
+
+
+def finished_records(store: RecordStore) -> Iterable[Record]:
+    """The records in a final phase, streamed from the last pushed status commit."""
+    branch, commit = store.branch, store.pushed().commit
+    return branch.finished(commit) if branch and commit else ()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reconciler.analysis.diff import Side, whole
 from reconciler.cluster.execute.executor import Outdated
-from reconciler.commands.accept_loss import accept_loss as go_on_after_loss
+from reconciler.commands.apply.accept_loss import accept_loss as go_on_after_loss
 from reconciler.commands.shared import ClusterFlags
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.plan import Evict, JobPlan, Plan, Start, SyncStep, job_of

@@ -17,7 +17,11 @@ from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry
 from reconciler.git.plumbing.process import GitFailed
 from reconciler.model.errors import UsageError
-from reconciler.model.specs import MAX_FILE_BYTES, Tree, Unreadable, is_spec_path
+from reconciler.model.specs import (
+    MAX_FILE_BYTES,
+    Tree,
+    Unreadable,
+)
 
 TOO_LARGE = Unreadable(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB. Split it, or list it under `ignore`")
 BAD_NAME = Unreadable("the file's name is not UTF-8. Rename it")
@@ -29,6 +33,13 @@ SUBMODULE = Unreadable("a submodule is not read. Commit the files themselves, or
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MAX_LINKS = 40
+
+
+def is_spec_path(path: str) -> bool:
+    """Whether a file is read for specs, given its path from the root with forward slashes."""
+    *folders, name = path.split("/")
+    is_read = path.lower().endswith((".yaml", ".yml", ".json")) or name == "Kustomization"
+    return is_read and not any(folder.startswith(".") for folder in folders)
 
 
 def blob_id(content: bytes | Unreadable, object_format: str = "sha1") -> str:

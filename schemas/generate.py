@@ -1,4 +1,4 @@
-"""Writes the JSON Schemas: `python -m reconciler.commands.schemas FOLDER`."""
+"""Writes the JSON Schemas: `python -m schemas.generate FOLDER`."""
 
 import argparse
 import json
