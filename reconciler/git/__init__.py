@@ -1,5 +1,5 @@
 """Everything that runs Git: reading the specs, and keeping the records on the status branch.
 
-`repository` is the entry point. `specs` reads the specs' branch, `status` reads and writes the status branch, and both
-stand on `plumbing`.
+Each part builds only on those before it: `plumbing` runs Git, `specs` reads the specs' branch, `repository` is the
+entry point to those two, and `status` reads and writes the status branch.
 """

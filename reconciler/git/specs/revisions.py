@@ -12,13 +12,15 @@ import re
 import shlex
 
 from reconciler.git.plumbing.clone import Clone
+from reconciler.git.plumbing.objects import Objects
 from reconciler.git.plumbing.process import NoAnswer
 from reconciler.git.plumbing.remote import Remote
-from reconciler.git.status.layout import is_status_commit
 from reconciler.model.errors import Unreachable, UsageError
 
 COMMIT_ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
+SUMMARY_FILE = "reconciler.yaml"
+"""The file at the root of a status branch, by which such a branch is told from one that holds specs."""
 # Fetched tags are kept apart, so that a user's own are never moved.
 _TAGS = "refs/reconciler/tags/"
 _USUAL = ("main", "master")
@@ -225,3 +227,8 @@ def _check_name(ref: str | None) -> None:
     """Raise UsageError for a ref that Git would read as an option, a pattern or a refspec."""
     if ref is not None and not re.fullmatch(r"(?![-^])[^\x00-\x20:*?\[\\]+", ref):
         raise UsageError(f"{ref!r} is not the name of a branch, tag or commit.")
+
+
+def is_status_commit(objects: Objects, commit: str) -> bool:
+    """Whether a commit belongs to a status branch, and not to the specs."""
+    return bool(re.search(rb"^format: \d", objects.file(commit, SUMMARY_FILE) or b"", re.MULTILINE))

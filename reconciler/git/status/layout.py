@@ -1,14 +1,11 @@
 """The path of each record on the status branch. docs/status-branch.md describes this format."""
 
 import hashlib
-import re
 
-from reconciler.git.plumbing.objects import Objects
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Record
 
 FORMAT = 1
-SUMMARY_FILE = "reconciler.yaml"
 DASHBOARD_STATE_FILE = "dashboard/memory.json"
 
 
@@ -34,8 +31,3 @@ def shard(name: str) -> str:
 
 def queue_path(name: str) -> str:
     return f"queues/{name}.yaml"
-
-
-def is_status_commit(objects: Objects, commit: str) -> bool:
-    """Whether a commit belongs to a status branch, and not to the specs."""
-    return bool(re.search(rb"^format: \d", objects.file(commit, SUMMARY_FILE) or b"", re.MULTILINE))

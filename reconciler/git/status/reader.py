@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry, Objects
-from reconciler.git.status.layout import FORMAT, SUMMARY_FILE, is_status_commit, queue_path, record_path, shard
+from reconciler.git.specs.revisions import SUMMARY_FILE, is_status_commit
+from reconciler.git.status.layout import FORMAT, queue_path, record_path, shard
 from reconciler.git.status.text import from_yaml
 from reconciler.model.errors import BadRecords
 from reconciler.model.records import QueueRecord, Record, Records, RememberedRuns, Summary, last_run
