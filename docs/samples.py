@@ -13,7 +13,7 @@ from typing import Any
 from reconciler.cluster.simulated import default_objects
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.plan.review import live_reviewer
-from reconciler.commands.shared.virtual_time import VirtualClock, run_in_virtual_time
+from reconciler.commands.simulate.virtual_time import VirtualClock, run_in_virtual_time
 from reconciler.git.specs.authoring import WorkTree
 from reconciler.model.times import HOUR, parse_instant
 from reconciler.reports.review.markdown import review_markdown

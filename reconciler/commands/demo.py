@@ -9,7 +9,7 @@ from pathlib import Path
 from reconciler.cluster.simulated import default_objects
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.plan.review import live_reviewer
-from reconciler.commands.shared.virtual_time import VirtualClock, run_in_virtual_time
+from reconciler.commands.simulate.virtual_time import VirtualClock, run_in_virtual_time
 from reconciler.commands.status import read_status
 from reconciler.git.specs.authoring import WorkTree
 from reconciler.model.errors import UsageError

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 
 from reconciler.commands.apply import apply
 from reconciler.commands.apply.accept_loss import accept_loss
-from reconciler.commands.shared.virtual_time import VirtualClock
+from reconciler.commands.simulate.virtual_time import VirtualClock
 from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable
 from reconciler.model.jobs import name_of
 from reconciler.model.phases import Reason

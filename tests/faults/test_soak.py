@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pytest
 
-from reconciler.commands.shared.virtual_time import VirtualClock
+from reconciler.commands.simulate.virtual_time import VirtualClock
 from reconciler.service.daemon.loop import SNAPSHOT_SECONDS
 from reconciler.service.specs.source import Source
 from reconciler.service.target import Simulation

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from reconciler.analysis.forecast import forecast
 from reconciler.cluster.simulated import SimulatedApi
-from reconciler.commands.shared.virtual_time import VirtualClock, instants
+from reconciler.commands.simulate.virtual_time import VirtualClock, instants
 from reconciler.git.repository import Repository
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.objects import BATCH_JOB, RUN_LABEL, Ref, ref_of

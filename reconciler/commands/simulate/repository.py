@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reconciler.cluster.simulated import default_objects
-from reconciler.commands.shared.virtual_time import VirtualClock, instants
+from reconciler.commands.simulate.virtual_time import VirtualClock, instants
 from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import SIMULATE_SUBMIT, Manifest, dig

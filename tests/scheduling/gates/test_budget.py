@@ -5,7 +5,7 @@ from itertools import islice
 
 import pytest
 
-from reconciler.commands.shared.virtual_time import run_in_virtual_time
+from reconciler.commands.simulate.virtual_time import run_in_virtual_time
 from reconciler.commands.usage import measure
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.times import DAY, HOUR, MINUTE, bounds, parse_instant
