@@ -12,7 +12,7 @@ test: .venv/installed
 	.venv/bin/pytest -n 2
 
 test-fast: .venv/installed
-	.venv/bin/pytest -n auto --dist worksteal -m 'not control_plane'
+	SCHEDULING_SEEDS=0.2 FAULT_SEEDS=0:20 REAL_GIT_SEEDS=0:1 .venv/bin/pytest -n auto --dist worksteal -m 'not control_plane'
 
 test-faults: .venv/installed
 	FAULT_SEEDS=0:10000 REAL_GIT_SEEDS=0:100 .venv/bin/pytest -s tests/faults/test_schedules.py

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from reconciler.model.queues import Queue
-from reconciler.scheduling.ordering.aging import is_overdue, next_review_at, overdue_at, seems_endless
+from reconciler.scheduling.aging import is_overdue, next_review_at, overdue_at, seems_endless
 from reconciler.scheduling.placement.bin_packing import FreeResources, plus_pods
 from reconciler.scheduling.placement.nodes import Nodes, Vector
 from reconciler.scheduling.quota import Quota, QuotaUsage, deciding_min, excess

@@ -7,11 +7,11 @@ from functools import cached_property
 from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import Reason
 from reconciler.model.times import format_instant
+from reconciler.scheduling.aging import is_overdue, outranks_shares_at, overdue_at
 from reconciler.scheduling.backfill import UNKNOWN, Reservation, place_around
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.gates import gate_key
 from reconciler.scheduling.ordering.across_queues import QueueOrder
-from reconciler.scheduling.ordering.aging import is_overdue, outranks_shares_at, overdue_at
 from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
 from reconciler.scheduling.placement.capacity import does_not_fit
 from reconciler.scheduling.preemption import find_preemption, is_entitled, possible_victims

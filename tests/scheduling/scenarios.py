@@ -1,8 +1,9 @@
 """Random clusters, queue trees and job streams, each fixed by its seed.
 
-SCHEDULING_SEEDS multiplies the number of seeds, for a longer search than the suite has time for.
+SCHEDULING_SEEDS multiplies the number of seeds, for a quick run or for a longer search.
 """
 
+import math
 import os
 from dataclasses import replace
 from random import Random
@@ -26,7 +27,7 @@ RULES = [NodeRules()] * 4 + [NodeRules(selector=(("rack", "r0"),)), NodeRules(to
 
 
 def seeds(count):
-    return range(count * int(os.environ.get("SCHEDULING_SEEDS", "1")))
+    return range(math.ceil(count * float(os.environ.get("SCHEDULING_SEEDS", "1"))))
 
 
 def units(gpus=0, **others):

@@ -107,7 +107,7 @@ def test_no_job_starts_or_preempts_past_a_budget_or_max_parallel():
             others = [*state.allocations, *(each.allocation(now) for each in chosen if each.job is not job)]
             assert not is_gated(case, state, job, option, others, now), seed
             checked.update(budget=bool(oracle.budgeted(case, option.queue)), matrix=bool(job.max_parallel))
-    assert min(checked["budget"], checked["matrix"]) > 100
+    assert min(checked["budget"], checked["matrix"]) > len(SEEDS)
 
 
 def test_a_job_that_waits_at_a_gate_reserves_nothing_and_blocks_nobody():

@@ -5,8 +5,8 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
+from reconciler.scheduling.aging import is_overdue, outranks_shares_at
 from reconciler.scheduling.cycle_state import CycleState
-from reconciler.scheduling.ordering.aging import is_overdue, outranks_shares_at
 from reconciler.scheduling.ordering.fair_share import Shares
 from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
 from reconciler.scheduling.types import Option, PendingJob, SchedulerInput
