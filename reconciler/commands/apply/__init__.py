@@ -60,7 +60,7 @@ def apply_commit(
 
 
 def apply(reconciler: Reconciler, sleep: Callable[[float], None] = lambda _: None) -> Result:
-    """One pass would not do: a refused job leaves room for the next, and a released one lets a further run start."""
+    """One pass would not do: a refused job frees its resources, and a released one lets a further run start."""
     passes = [reconciler.reconcile()]
     failures: list[ReconcilerError] = []
     try:

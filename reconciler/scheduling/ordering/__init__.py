@@ -1,1 +1,1 @@
-"""The order in which pending jobs are tried: within a queue, across queues, by fair share and by age."""
+"""The order in which pending jobs are tried: within a queue, across queues and by fair share."""
