@@ -13,8 +13,6 @@ from reconciler.planning.lifecycle.runs import has_started
 from reconciler.planning.lifecycle.types import DependencyStatus
 from reconciler.specs.problems import closest
 
-_FREE = DependencyStatus()
-
 
 class Dependencies:
     """Answers for one pass. Ask about a job only once the jobs that it depends on have been decided on."""
@@ -25,20 +23,23 @@ class Dependencies:
         """By namespace and `after`, which the trials of a matrix share."""
 
     def status(self, spec: Job, record: Record | None) -> DependencyStatus:
-        """A run that has started once is past its dependencies, whatever becomes of them."""
-        status = _FREE
-        if spec.after and not (record and record.run >= spec.run and has_started(record)):
-            key = spec.namespace, spec.after
-            if key not in self._known:
-                self._known[key] = self._status(spec)
-            status = self._known[key]
+        """How a job's dependencies stand, if that matters: only a run that has yet to start waits for them."""
+        skip_is_undone = record is not None and record.phase is Phase.SKIPPED and self._may_succeed(record.skipped_for)
+        if record and record.run >= spec.run and not record.submitted:
+            is_waiting = record.phase is Phase.QUEUED or skip_is_undone
+            if has_started(record) or not is_waiting:
+                return DependencyStatus(skip_is_undone=skip_is_undone)
+        key = spec.namespace, spec.after
+        if key not in self._known:
+            self._known[key] = self._status(spec)
+        status = self._known[key]._replace(skip_is_undone=skip_is_undone)
         if status.unknown:
-            status = status._replace(message=self._no_such_job(spec, status.unknown))
-        if record and record.phase is Phase.SKIPPED:
-            cause = self._record_of(record.skipped_for)
-            may_succeed = cause is not None and (cause.phase not in FINAL or cause.phase is Phase.SUCCEEDED)
-            status = status._replace(skip_is_undone=may_succeed)
+            return status._replace(message=self._no_such_job(spec, status.unknown))
         return status
+
+    def _may_succeed(self, job_id: str) -> bool:
+        record = self._record_of(job_id)
+        return record is not None and (record.phase not in FINAL or record.phase is Phase.SUCCEEDED)
 
     def _status(self, spec: Job) -> DependencyStatus:
         specs, pending, failed = self._specs, set(), None

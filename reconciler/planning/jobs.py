@@ -5,10 +5,11 @@ a value. Declared jobs come first, each after the jobs that it depends on.
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Phase
-from reconciler.model.records import Record
+from reconciler.model.records import Record, Records
 from reconciler.model.snapshot import SentStart, Submission
 from reconciler.model.specs import Origin
 from reconciler.planning.context import Context
@@ -63,8 +64,10 @@ class _JobStates:
     """Builds the state of one job at a time. `decisions` has the jobs that have been decided on so far."""
 
     def __init__(self, observed: Observed, decisions: Mapping[str, JobDecision], context: Context) -> None:
-        self._observed, self._decisions, self._context = observed, decisions, context
-        self._dependencies = Dependencies(context.specs, self._latest_record)
+        self._observed, self._context = observed, context
+        # Bound methods would do too, but would tie each pass's inputs into a cycle that outlives the pass.
+        self._observed_record = partial(observed.record, records=context.records)
+        self._dependencies = Dependencies(context.specs, partial(_latest_record, decisions, observed, context.records))
         self._missing = MissingSpecs(observed, context)
         self._matrices: dict[str, MatrixRuns] = {}
         snapshot = context.snapshot
@@ -76,7 +79,7 @@ class _JobStates:
             self._submissions[each.job_id] = (*self._submissions.get(each.job_id, ()), each)
         self._unrecorded: dict[str, SentStart] = {}
         for sent in snapshot.unrecorded_starts:
-            record = observed.record(sent.id, context.records)
+            record = self._observed_record(sent.id)
             if not (record and record.has_reached(sent.run, sent.attempt)):
                 self._unrecorded.setdefault(sent.id, sent)
 
@@ -136,9 +139,9 @@ class _JobStates:
         names = (each.full_name(queues[each.queue].cluster, spec.namespace) for each in spec.renderings)
         return tuple(name for name in names if name in taken)
 
-    def _observed_record(self, job_id: str) -> Record | None:
-        return self._observed.record(job_id, self._context.records)
 
-    def _latest_record(self, job_id: str) -> Record | None:
-        """A job's record with this pass's decision about it, if that has been made."""
-        return self._decisions[job_id].record if job_id in self._decisions else self._observed_record(job_id)
+def _latest_record(
+    decisions: Mapping[str, JobDecision], observed: Observed, records: Records, job_id: str
+) -> Record | None:
+    """A job's record with this pass's decision about it, if that has been made."""
+    return decisions[job_id].record if job_id in decisions else observed.record(job_id, records)

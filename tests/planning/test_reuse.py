@@ -69,3 +69,18 @@ def test_a_pass_in_which_nothing_has_changed_decides_about_no_job_again():
     first, second = world.settle().reconciler.decision(), world.advance(MINUTE).reconciler.decision()
     assert [job_id for job_id in second.jobs if second.jobs[job_id] is first.jobs[job_id]] == list(first.jobs)
     assert len(first.jobs) == 3
+
+
+def test_a_pass_leaves_no_input_and_no_decision_to_the_garbage_collector():
+    """`run` collects seldom, so a cycle would keep the snapshots of a thousand passes alive."""
+    world = World().queue("a").running("a", "first", gpus=8).waiting("a", "next", after=["first"])
+    specs, snapshot, records, now, _ = world.waiting("a", "sweep", matrix={"x": [1, 2]}).reconciler.decision().context
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        decide(specs, snapshot, records, now)
+        gc.collect()
+        assert {"Context", "JobDecision"} & {type(each).__name__ for each in gc.garbage} == set()
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
