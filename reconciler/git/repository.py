@@ -5,10 +5,9 @@ the remote is unreachable.
 """
 
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
 from reconciler.git.plumbing.clone import Clone, PrivateClone
 from reconciler.git.plumbing.location import Location, is_url, parse_url, redact
@@ -18,9 +17,7 @@ from reconciler.git.specs.history import History, earlier_folder, folders_holdin
 from reconciler.git.specs.revisions import COMMIT_ID, Revisions
 from reconciler.git.specs.trees import CommitTree
 from reconciler.model.errors import UsageError
-from reconciler.model.specs import SETTINGS_FILE, Origin, Tree
-
-__all__ = ["Repository", "is_url"]
+from reconciler.model.specs import SETTINGS_FILE, Tree
 
 _UPSTREAM = "reconciler-upstream"
 """The name under which a fork's upstream is tracked when it is given as a URL."""
@@ -35,9 +32,9 @@ class Repository:
         self.came_shallow = self.is_shallow
         """Whether it was shallow when it was opened, as a CI job's clone is."""
         self._prefix = f"{folder}/" if folder else ""
-        self._revisions = Revisions(clone, remote, forked=forked)
+        self.revisions = Revisions(clone, remote, forked=forked)
         self._tree: CommitTree | None = None
-        self._history = History(clone, self._prefix)
+        self.history = History(clone, self._prefix)
 
     @classmethod
     def open(cls, location: str, cache: Path, timeout: float = 60) -> "Repository | None":
@@ -86,12 +83,6 @@ class Repository:
         name = _main_remote(clone.git)
         return cls(clone, Remote(clone, name, name, timeout) if name else None, prefix.removesuffix("/"))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
         """End every Git process, also one that another thread is waiting for."""
         self.clone.close()
@@ -102,7 +93,7 @@ class Repository:
 
     def fetch(self, ref: str | None) -> None:
         """Bring a branch, tag or commit up to date. None stands for the default branch."""
-        self._revisions.fetch(ref)
+        self.revisions.fetch(ref)
         if (remote := self.remote) and self.clone.is_partial():
             commit = self.resolve(ref)
             blobs = set(self.tree(commit).files.values())
@@ -110,14 +101,7 @@ class Repository:
 
     def resolve(self, ref: str | None) -> str:
         """The commit that a branch, tag or id stood for at the last fetch. None is the default branch."""
-        return self._revisions.resolve(ref)
-
-    def default_branch(self, applied_branch: str, applied_commit: str | None) -> str:
-        """The name of the default branch as last resolved.
-
-        Raises Unreachable if it is an old branch in place of the one that was applied.
-        """
-        return self._revisions.default_branch(applied_branch, applied_commit)
+        return self.revisions.resolve(ref)
 
     def tree(self, commit: str) -> Tree:
         """The spec files of a commit. The listing is cached, and the next one starts from it."""
@@ -200,14 +184,6 @@ class Repository:
             # A path, which may be relative to the working tree.
             url = (self.git_dir.parent / url).resolve().as_uri()
         return redact(url).rstrip("/").removesuffix(".git")
-
-    def origins(self, commit: str, paths: Collection[str]) -> Mapping[str, Origin]:
-        """For each of these spec files, the last commit that changed it, and that commit's author."""
-        return self._history.origins(commit, paths)
-
-    def versions(self, commit: str, path: str) -> Iterator[bytes | None]:
-        """The contents that a spec file has had, newest first. See `History.versions`."""
-        return self._history.versions(commit, path)
 
 
 def _remotes(git: Git) -> set[str]:

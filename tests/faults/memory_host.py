@@ -84,6 +84,7 @@ class _Repository:
     def __init__(self, host, clone, folder, faults):
         self._host, self.local, self.folder, self._faults = host, clone, folder, faults
         self.clone = SimpleNamespace(cut=lambda _: False)
+        self.history = SimpleNamespace(origins=self._origins, versions=self._versions)
 
     def fetch(self, branch):
         self._faults.reach("git")
@@ -129,10 +130,10 @@ class _Repository:
     def root(self, commit):
         return self._host.ancestry[commit][-1]
 
-    def origins(self, commit, paths):
+    def _origins(self, commit, paths):
         return dict.fromkeys(paths, Origin(commit, "Tester"))
 
-    def versions(self, commit, path):
+    def _versions(self, commit, path):
         return ()
 
     def address(self):

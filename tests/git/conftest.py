@@ -1,6 +1,6 @@
 """Fixtures for the tests of Git: a remote with one commit, and repositories that are closed after the test."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -11,5 +11,5 @@ from reconciler.git.repository import Repository
 def opened(tmp_path):
     with ExitStack() as stack:
         yield lambda location, cache="cache", timeout=60: stack.enter_context(
-            Repository.open(str(location), tmp_path / cache, timeout)
+            closing(Repository.open(str(location), tmp_path / cache, timeout))
         )

@@ -6,6 +6,7 @@ Changes to the specs take effect at the next `plan`, `settle` or `advance`, so s
 import hashlib
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from reconciler.analysis.forecast import forecast
@@ -58,6 +59,7 @@ class _Repository:
 
     def __init__(self, files, commits):
         self._files, self._commits = files, commits
+        self.history = SimpleNamespace(versions=self._versions, origins=lambda *_: {})
         self._texts = {}
         """The text of each file in the newest commit, by the `repr` of its content."""
         self._state = self._newest = None
@@ -85,11 +87,8 @@ class _Repository:
     def obtain(self, _revision):
         """Fetches nothing, because there is no remote that could have a lost commit."""
 
-    def versions(self, _revision, path):
+    def _versions(self, _revision, path):
         return [tree.data.get(path) for tree in reversed(self._commits.values())]
-
-    def origins(self, _revision, _paths):
-        return {}
 
 
 class _Source(Source):

@@ -5,7 +5,7 @@ It is a source like any other, so a plan for it is the plan that the reconciler 
 
 from dataclasses import replace
 
-from reconciler.git.specs.merging import Merged, merge
+from reconciler.git.specs.merging import EditedTree, merge
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import UsageError
 from reconciler.model.records import Records
@@ -90,7 +90,7 @@ class Proposal(Source):
             raise UsageError("This branch has no commits, so it has no base. Leave out --base.")
         return commit
 
-    def _merged(self) -> Merged:
+    def _merged(self) -> EditedTree:
         tree = self.tree()
-        assert isinstance(tree, Merged)
+        assert isinstance(tree, EditedTree)
         return tree

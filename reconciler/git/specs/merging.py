@@ -16,8 +16,8 @@ CONFLICT = Unreadable("the base has changed, moved or removed this file too. Mer
 
 
 @dataclass(frozen=True)
-class Merged:
-    """The `Tree` that a merge gives: the files of `base`, with `edits` in place of some."""
+class EditedTree:
+    """A `Tree` such as a merge gives: those files of `base` that `files` lists, with `edits` in place of some."""
 
     revision: str | None
     files: Mapping[str, str]
@@ -26,7 +26,7 @@ class Merged:
 
     @property
     def touched(self) -> set[str]:
-        """The paths that the merge adds, changes or deletes."""
+        """The paths that are added, changed or deleted."""
         return self.edits.keys() | (self.base.files.keys() - self.files.keys())
 
     def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]:
@@ -35,7 +35,7 @@ class Merged:
         return ((path, kept[path] if path in kept else self.edits[path]) for path in wanted)
 
 
-def merge(ancestor: Tree, base: Tree, head: Tree) -> Merged:
+def merge(ancestor: Tree, base: Tree, head: Tree) -> EditedTree:
     """What `head` has changed since `ancestor`, laid over `base`."""
     files, taken = dict(base.files), []
     edits: dict[str, bytes | Unreadable] = {}
@@ -52,7 +52,7 @@ def merge(ancestor: Tree, base: Tree, head: Tree) -> Merged:
             taken.append(path)
         else:
             del files[path]
-    return Merged(head.revision, files, base, edits | dict(head.read(taken)))
+    return EditedTree(head.revision, files, base, edits | dict(head.read(taken)))
 
 
 def _ids_by_content(head: Tree, others: tuple[Tree, ...]) -> dict[str, str]:

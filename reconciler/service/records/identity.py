@@ -39,7 +39,7 @@ class Identity:
         Raises BadRecords if the records are of other specs.
         """
         if self._source.repository and reads_default_branch and self._source.tree().revision != recorded.revision:
-            default = self._source.repository.default_branch(recorded.default_branch, recorded.revision)
+            default = self._source.repository.revisions.default_branch(recorded.default_branch, recorded.revision)
             recorded = replace(recorded, default_branch=default)
         if not recorded.installation:
             name = self.known_name or self._source.settings().installation or self.name_from_history()
@@ -120,7 +120,7 @@ def _name_from(first_commit: str, folder: str) -> str:
 
 def _earlier_names(repository: Repository, revision: str | None) -> set[str]:
     """The names that earlier settings, earlier status branches and earlier histories in the clone lead to."""
-    versions = repository.versions(revision, SETTINGS_FILE) if revision else ()
+    versions = repository.history.versions(revision, SETTINGS_FILE) if revision else ()
     settings = [Settings(), *filter(None, (parse_settings(data)[0] for data in versions if data))]
     names = {each.installation for each in settings if each.installation}
     for branch in {each.status_branch for each in settings}:

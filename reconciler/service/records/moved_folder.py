@@ -4,14 +4,13 @@ They may if the specs have left the first folder, and no third one matches the r
 folders declare and not by the history, which may have been rewritten.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable
 
+from reconciler.git.specs.merging import EditedTree
 from reconciler.model.errors import BadRecords
 from reconciler.model.jobs import name_of
 from reconciler.model.records import Record, Records
-from reconciler.model.specs import SETTINGS_FILE, Specs, Tree, Unreadable
+from reconciler.model.specs import SETTINGS_FILE, Specs, Tree
 from reconciler.service.specs.cache import SpecCache
 
 
@@ -29,7 +28,9 @@ def require_moved(
     inside = _prefix_within(folder, old)
     old_tree = tree_in(old)
     if old_tree and inside:
-        old_tree = _TreeWithout(old_tree, inside)
+        # The specs were moved into a folder below their old one, so the files in there have not stayed.
+        outside = {path: blob for path, blob in old_tree.files.items() if not path.startswith(inside)}
+        old_tree = EditedTree(old_tree.revision, outside, base=old_tree, edits={})
     here, there = _declared(tree), _declared(old_tree)
     shared = _recorded_jobs(here, records)
     queues_here, queues_there = (specs.queues.keys() & records.queues.keys() for specs in (here, there))
@@ -78,33 +79,11 @@ def _recorded_jobs(specs: Specs, records: Records) -> dict[str, Record]:
 
 def _similarity(specs: Specs, records: Records) -> int:
     """How well the specs fit the records: a point for each recorded job, for its same spec, and for its same file."""
-    points = 0
-    for job in specs.jobs.values():
-        if record := records.find(job.id):
-            points += 1 + int(record.digest == job.digest) + int(record.file == job.file)
-    return points
+    pairs = ((job, records.find(job.id)) for job in specs.jobs.values())
+    return sum(1 + int(record.digest == job.digest) + int(record.file == job.file) for job, record in pairs if record)
 
 
 def _prefix_within(inner: str, outer: str) -> str:
     """The prefix that the files of `inner` have in `outer`, or "" if it does not lie there."""
     prefix = f"{outer}/" if outer else ""
     return f"{inner.removeprefix(prefix)}/" if inner.startswith(prefix) else ""
-
-
-@dataclass(frozen=True)
-class _TreeWithout:
-    """A tree less one of its folders, for specs that were moved into a folder below their old one."""
-
-    tree: Tree
-    prefix: str
-
-    @property
-    def revision(self) -> str | None:
-        return self.tree.revision
-
-    @cached_property
-    def files(self) -> Mapping[str, str]:
-        return {path: blob for path, blob in self.tree.files.items() if not path.startswith(self.prefix)}
-
-    def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]:
-        return self.tree.read(paths)

@@ -5,7 +5,8 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from reconciler.git.repository import Repository, is_url
+from reconciler.git.plumbing.location import is_url
+from reconciler.git.repository import Repository
 from reconciler.git.specs.trees import working_tree
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import Unreachable, UsageError
@@ -99,7 +100,7 @@ class Source:
         specs = checked = self._spec_cache.specs(tree, records, generation=generation)
         if self._specs is None or self._specs[0] is not checked:
             if self.repository and tree.revision and self.on_disk is None:
-                specs = replace(specs, origins=self.repository.origins(tree.revision, tree.files))
+                specs = replace(specs, origins=self.repository.history.origins(tree.revision, tree.files))
             self._specs = checked, specs
         return self._started.applied_to(self._specs[1], tree, records)
 
@@ -159,7 +160,7 @@ class Source:
         return repository.tree(repository.resolve(self._ref))
 
     def _new_spec_cache(self) -> SpecCache:
-        return SpecCache(self.tree_at, self.repository.versions) if self.repository else SpecCache()
+        return SpecCache(self.tree_at, self.repository.history.versions) if self.repository else SpecCache()
 
 
 def _lines(tree: Tree, paths: list[str]) -> dict[str, object]:

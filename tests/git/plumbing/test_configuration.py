@@ -66,7 +66,7 @@ def test_a_users_configuration_changes_nothing(remote, opened, monkeypatch, plac
     repository = opened(getattr(remote, place))
     assert latest(repository) == commit
     assert contents(repository.tree(commit)) == {"a.yaml": b"a: 1", "s/é.yaml": b"b: 1\n"}
-    assert repository.origins(commit, ["s/é.yaml"]) == {"s/é.yaml": Origin(commit, "Tester")}
+    assert repository.history.origins(commit, ["s/é.yaml"]) == {"s/é.yaml": Origin(commit, "Tester")}
     assert put(StatusBranch(repository, "status"), "a/x").commit == remote.tip("status")
     assert git(repository.git_dir, "tag", "--points-at", commit) == ""
 

@@ -51,9 +51,9 @@ def test_later_commits_of_a_sub_folder_read_as_the_folder_does(remote, opened):
     for change in ({}, {"s/a.yaml": "2", "s/b.yaml": None}, {"s/d/e.yaml": "3", "other.yaml": "4"}):
         commit = remote.commit(change)
         assert contents(repository.tree(commit)) == contents(working_tree(remote.work / "s"))
-        origins = repository.origins(commit, ["c.yaml", "d/e.yaml"])
+        origins = repository.history.origins(commit, ["c.yaml", "d/e.yaml"])
     assert {path: origin.commit for path, origin in origins.items()} == {"c.yaml": first, "d/e.yaml": commit}
-    assert list(repository.versions(commit, "b.yaml")) == [None, b"1"]
+    assert list(repository.history.versions(commit, "b.yaml")) == [None, b"1"]
 
 
 def test_the_author_is_credited_and_not_who_merged(remote, opened):
@@ -65,7 +65,7 @@ def test_the_author_is_credited_and_not_who_merged(remote, opened):
     remote.commit({"c.yaml": "c"})
     git(remote.work, "merge", "--no-edit", "topic")
     repository = opened(remote.work)
-    origins = repository.origins(repository.head(), ["b.yaml", "c.yaml"])
+    origins = repository.history.origins(repository.head(), ["b.yaml", "c.yaml"])
     assert {path: origin.author for path, origin in origins.items()} == {"b.yaml": "Vision Team", "c.yaml": "Tester"}
 
 
