@@ -103,3 +103,8 @@ def ref_of(kind: Kind, manifest: Manifest) -> Ref:
     """The reference to the object that a manifest describes."""
     meta = manifest["metadata"]
     return Ref(kind, meta.get("namespace", ""), meta["name"], meta.get("uid", ""), meta.get("resourceVersion", ""))
+
+
+def object_reference(ref: Ref) -> Manifest:
+    """The fields by which one object names another, such as its owner or the subject of an Event."""
+    return {"apiVersion": ref.kind.api_version, "kind": ref.kind.kind, "name": ref.name, "uid": ref.uid}

@@ -12,7 +12,8 @@ from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.cluster.kubernetes import connect, fingerprint
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.multicluster.fleet import Fleet
-from reconciler.cluster.simulated import SimulatedApi, default_objects
+from reconciler.cluster.simulated import default_objects
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.clusters import CLUSTER_LABEL, DeclaredCluster
 from reconciler.model.errors import NoContext, Unreachable, UsageError
 from reconciler.model.objects import Manifest, dig
@@ -47,9 +48,20 @@ class Target:
     def fleet(
         self, owner: str, on_change: Callable[[], None] | None = None, leadership: Leadership | None = None
     ) -> Fleet:
-        """A fleet of these clusters for the installation `owner`. With `on_change`, it watches them and calls that."""
+        """A fleet of these clusters for the installation `owner`.
+
+        With `on_change`, it watches them and calls that. With `leadership`, each write is fenced by the lease.
+        """
+
+        def executor_for(key: str, spec: DeclaredCluster) -> ClusterExecutor:
+            api = self.open(key, spec)
+            if leadership:
+                api = leadership.fence(key, api, home=spec.context is None)
+            # One writer keeps a simulation deterministic.
+            return ClusterExecutor(api, owner, self.clock, on_change, writers=1 if self.simulated else WRITERS)
+
         max_wait = SLOW_CLUSTER_SECONDS if on_change and not self.simulated else None
-        return Fleet(_Connector(self, owner, on_change, leadership), self.clock, on_change or (lambda: None), max_wait)
+        return Fleet(executor_for, self.credentials, self.clock, on_change or (lambda: None), max_wait)
 
     def open(self, key: str, spec: DeclaredCluster) -> Api:
         """A new connection to one cluster, for the caller to close."""
@@ -71,27 +83,6 @@ class Target:
     def close(self) -> None:
         if not isinstance(self._home, NoContext):
             self._home.close()
-
-
-class _Connector:
-    """Opens a target's clusters for its fleet. If there is a lease, each write is fenced by it."""
-
-    def __init__(
-        self, target: Target, owner: str, on_change: Callable[[], None] | None, leadership: Leadership | None
-    ) -> None:
-        self._target, self._owner, self._on_change, self._leadership = target, owner, on_change, leadership
-
-    def connect(self, key: str, spec: DeclaredCluster) -> ClusterExecutor:
-        target = self._target
-        # One writer keeps a simulation deterministic.
-        writers = 1 if target.simulated else WRITERS
-        api = target.open(key, spec)
-        if self._leadership:
-            api = self._leadership.fence(key, api, home=spec.context is None)
-        return ClusterExecutor(api, self._owner, target.clock, self._on_change, writers)
-
-    def credentials(self) -> object:
-        return self._target.credentials()
 
 
 class Simulation(Target):

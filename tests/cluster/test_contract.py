@@ -6,7 +6,8 @@ import pytest
 
 from reconciler.cluster.api import Query, Rejected
 from reconciler.cluster.kubernetes import connect
-from reconciler.cluster.simulated import SimulatedApi, default_objects
+from reconciler.cluster.simulated import default_objects
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model import objects as o
 from reconciler.model.objects import BATCH_JOB, CONFIG_MAP, FINALIZER, NAMESPACE, POD, Ref, dig, ref_of
 from reconciler.model.phases import Phase

@@ -1,7 +1,7 @@
 """The stored snapshot tells of jobs that wind down or skipped the line as the cluster does."""
 
 from reconciler.analysis.forecast import forecast
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import BATCH_JOB
 from reconciler.model.times import DAY, MINUTE
 from tests.support.statuses import end_role, tasks

@@ -4,7 +4,7 @@ from contextlib import suppress
 from random import Random
 
 from reconciler.cluster.api import Query, Rejected
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import BATCH_JOB, NAMESPACE, NODE, Ref, ref_of
 from reconciler.model.times import HOUR, MINUTE
 from tests.support.site import GPU

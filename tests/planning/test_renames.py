@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import BATCH_JOB, ELASTIC_QUOTA, Ref
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.times import DAY, HOUR

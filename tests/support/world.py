@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from reconciler.analysis.forecast import forecast
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.commands.simulate.virtual_time import VirtualClock, instants
 from reconciler.git.repository import Repository
 from reconciler.model.errors import Unreachable, UsageError

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from reconciler.cluster.api import Api, Rejected
 from reconciler.cluster.observe.views import PVC_PROTECTION, command_ref
-from reconciler.model.objects import CLAIM, OWNER_LABEL, Manifest, Ref, dig, ref_of
+from reconciler.model.objects import CLAIM, OWNER_LABEL, Manifest, Ref, dig, object_reference, ref_of
 from reconciler.model.plan import SyncStep
 from reconciler.workloads.backends import holds
 
@@ -20,8 +20,7 @@ def sync(api: Api, owner: str, step: SyncStep, make_namespace: Callable[[str], N
         case "delete":
             return api.delete(ref, "Background")
         case "open" | "close":
-            target = {"apiVersion": ref.kind.api_version, "kind": ref.kind.kind, "name": ref.name, "uid": ref.uid}
-            body = {"action": f"{step.verb.capitalize()}Queue", "target": target}
+            body = {"action": f"{step.verb.capitalize()}Queue", "target": object_reference(ref)}
             return _create(api, owner, command_ref(ref), body, make_namespace)
         case "release":
             claim = api.get(ref)

@@ -30,16 +30,6 @@ _OTHER_CLUSTER = (
 )
 
 
-class Connector(Protocol):
-    """Opens the connections that a fleet needs."""
-
-    def connect(self, key: str, spec: DeclaredCluster) -> ClusterExecutor:
-        """Returns an executor for the cluster, which the caller closes."""
-
-    def credentials(self) -> object:
-        """Returns a value that differs whenever connecting anew could give another result."""
-
-
 class StatusHistory(Protocol):
     """What the fleet has to know of the status branch in order to move a status anchor."""
 
@@ -66,10 +56,20 @@ class Fleet:
     """Merges the clusters' snapshots, and sends each step to the cluster that it is for."""
 
     def __init__(
-        self, connector: Connector, clock: Callable[[], int], wake: Callable[[], None], patience: float | None
+        self,
+        connect: Callable[[str, DeclaredCluster], ClusterExecutor],
+        credentials: Callable[[], object],
+        clock: Callable[[], int],
+        wake: Callable[[], None],
+        patience: float | None,
     ) -> None:
-        """With several clusters, a pass waits `patience` seconds for each, and then goes on without it."""
-        self._connector, self._clock, self._wake, self._patience = connector, clock, wake, patience
+        """`connect` opens an executor for the cluster with a key, which the fleet then closes.
+
+        `credentials` gives a value that differs whenever connecting anew could give another result. With several
+        clusters, a pass waits `patience` seconds for each, and then goes on without it.
+        """
+        self._connect, self._credentials = connect, credentials
+        self._clock, self._wake, self._patience = clock, wake, patience
         self._connections: dict[str, ClusterConnection] = {}
         self._made_with: dict[str, object] = {}
         """The context and the credentials that each connection was opened with."""
@@ -167,10 +167,10 @@ class Fleet:
         """Returns the API of the default context, whose cluster has the leader's lease and need not be in the fleet."""
         if self.only_default_context():
             return self._reached[""].executor.api
-        credentials = self._connector.credentials()
+        credentials = self._credentials()
         if self._default is None or self._default[0] != credentials:
             self._close_default()
-            self._default = credentials, self._connector.connect("", DeclaredCluster())
+            self._default = credentials, self._connect("", DeclaredCluster())
         return self._default[1].api
 
     def unconfirmed_creates(self) -> dict[str, int]:
@@ -209,7 +209,7 @@ class Fleet:
 
         One whose context or credentials have changed is replaced, but only once it has no write that may yet commit.
         """
-        credentials = self._connector.credentials()
+        credentials = self._credentials()
         wanted = {key: spec for key, spec in clusters.items() if spec and spec.state == "online"}
         leaving = {
             key: connection
@@ -227,7 +227,7 @@ class Fleet:
         wait(filter(None, closing), self._patience if wanted else None)
         for key in wanted.keys() - self._connections.keys():
             self._connections[key] = ClusterConnection(
-                partial(self._connector.connect, key, wanted[key]), self._wake, self._clock
+                partial(self._connect, key, wanted[key]), self._wake, self._clock
             )
             self._made_with[key] = wanted[key].context, credentials
 

@@ -11,7 +11,6 @@ from reconciler.cluster.observe import views
 from reconciler.cluster.observe.assembly import with_leftover_pods, with_parts
 from reconciler.cluster.observe.informer import Informer
 from reconciler.cluster.observe.pod_views import AttemptKey, PodView, Tag, pod_view
-from reconciler.cluster.observe.views import newest
 from reconciler.model.objects import (
     ASK_AGAIN_AFTER,
     BARE_POD_LABEL,
@@ -298,7 +297,7 @@ class _WorkloadIndex:
                 if workload and view.part:
                     self.parts.setdefault(_attempt(workload), []).append(workload)
                 elif workload:
-                    self.workloads[workload.stamp.id] = newest(self.workloads.get(workload.stamp.id), workload)
+                    self.workloads[workload.stamp.id] = views.newest(self.workloads.get(workload.stamp.id), workload)
                     self.tagged |= dict.fromkeys(view.tags, workload.stamp.id)
                 elif view.submission:
                     self.submitted.append(view)

@@ -20,10 +20,7 @@ from reconciler.model.objects import (
 from reconciler.model.pods import Amounts, pod_cost
 from reconciler.model.quantities import larger, parse_resources
 from reconciler.model.snapshot import Pod, Submission
-from reconciler.model.times import (
-    parse_instant,
-)
-from reconciler.workloads.live import is_disrupted, pod_ended
+from reconciler.workloads.live import instant, is_disrupted, pod_ended
 from reconciler.workloads.shapes import shape_of
 
 AttemptKey = tuple[str, str, str]
@@ -118,7 +115,7 @@ def _with_init_containers(pod: Pod, manifest: Manifest) -> Pod:
     statuses = [each for each in manifest["status"]["initContainerStatuses"] if each.get("name") not in sidecars]
     states = [each.get("state") or {} for each in statuses]
     successes = (state["terminated"] for state in states if dig(state, "terminated", "exitCode") == 0)
-    times = (optional_instant(each.get("finishedAt")) for each in successes)
+    times = (instant(each.get("finishedAt")) for each in successes)
     restarted = any(each.get("restartCount") for each in statuses)
     has_run = restarted or any("running" in state or "terminated" in state for state in states)
     return replace(
@@ -180,7 +177,7 @@ def _unschedulable_since(pod: Manifest) -> int | None:
     condition = _condition(pod.get("status") or {}, "PodScheduled", "False")
     if condition is None or condition.get("reason") != "Unschedulable" or pod["spec"].get("nodeName"):
         return None
-    return optional_instant(condition.get("lastTransitionTime") or pod["metadata"].get("creationTimestamp"))
+    return instant(condition.get("lastTransitionTime") or pod["metadata"].get("creationTimestamp"))
 
 
 def _is_interrupted(pod: Manifest) -> bool:
@@ -188,17 +185,10 @@ def _is_interrupted(pod: Manifest) -> bool:
     metadata, status = pod["metadata"], pod.get("status") or {}
     if is_disrupted(pod):
         return True
-    deadline = optional_instant(metadata.get("deletionTimestamp"))
+    deadline = instant(metadata.get("deletionTimestamp"))
     if deadline is None:
         return False
     # The timestamp is the end of the grace period, and not the time of the request.
     asked = deadline - (metadata.get("deletionGracePeriodSeconds") or 0)
-    ends = [
-        optional_instant(dig(s, "state", "terminated", "finishedAt")) for s in status.get("containerStatuses") or ()
-    ]
+    ends = [instant(dig(s, "state", "terminated", "finishedAt")) for s in status.get("containerStatuses") or ()]
     return not ends or any(end is None or end >= asked for end in ends)
-
-
-def optional_instant(text: str | None) -> int | None:
-    """The instant of a timestamp that a manifest may lack."""
-    return parse_instant(text) if text else None

@@ -31,6 +31,7 @@ from reconciler.model.times import parse_instant
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.launch import annotation, attempt_labels
 from reconciler.workloads.live import instant, maps
+from reconciler.workloads.merging import within
 from reconciler.workloads.registry import adapter_for, adapter_of
 from reconciler.workloads.run_options import own_deadline, stated_run_options
 
@@ -169,8 +170,6 @@ def hand_back_metadata(stamp: Stamp) -> Manifest:
 
 def _suspension_patch(adapter: Adapter, suspended: bool) -> Manifest:
     """Returns the patch that sets the kind's own suspend field."""
-    *parents, field = adapter.suspension
-    patch: Manifest = {field: suspended}
-    for parent in reversed(parents):
-        patch = {parent: patch}
+    patch: Manifest = {}
+    within(patch, *adapter.suspension[:-1])[adapter.suspension[-1]] = suspended
     return patch

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import orjson
 
 from reconciler.cluster.messages import safe_event_message
-from reconciler.cluster.observe.pod_views import Tag, attempt_key, optional_instant
+from reconciler.cluster.observe.pod_views import Tag, attempt_key
 from reconciler.cluster.observe.submissions import submission_view
 from reconciler.model import stored
 from reconciler.model.jobs import PRIORITIES, name_of, namespace_of
@@ -45,7 +45,7 @@ from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import parse_instant
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.backends import SETTINGS
-from reconciler.workloads.live import maps, text, true_conditions
+from reconciler.workloads.live import instant, maps, text, true_conditions
 from reconciler.workloads.shapes import rules_of
 
 T = TypeVar("T")
@@ -88,7 +88,7 @@ def node_view(manifest: Manifest) -> Node:
 
 
 def namespace_view(manifest: Manifest) -> NamespaceView:
-    return NamespaceView(manifest["metadata"]["uid"], optional_instant(manifest["metadata"].get("deletionTimestamp")))
+    return NamespaceView(manifest["metadata"]["uid"], instant(manifest["metadata"].get("deletionTimestamp")))
 
 
 def limit_range_view(manifest: Manifest) -> Amounts:
@@ -152,7 +152,7 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         halted=read_annotation(Halted, manifest, HALTED_ANNOTATION),
         held=FINALIZER in finalizers,
         lacks_finalizer=FINALIZER not in finalizers,
-        deleted=optional_instant(metadata.get("deletionTimestamp")),
+        deleted=instant(metadata.get("deletionTimestamp")),
         collecting="foregroundDeletion" in finalizers or "orphan" in finalizers,
         expires=adapter.expires(manifest),
     )
@@ -173,7 +173,7 @@ def managed_object_view(owner: str, kind: Kind, manifest: Manifest) -> ManagedOb
     """Returns a back-end queue, a QueueUnit or a Volume's storage, with only the fields that this product sets."""
     metadata, spec = manifest["metadata"], manifest.get("spec") or {}
     ref, ours = replace(ref_of(kind, manifest), version=""), dig(metadata, "labels", OWNER_LABEL) == owner
-    deleted = optional_instant(metadata.get("deletionTimestamp"))
+    deleted = instant(metadata.get("deletionTimestamp"))
     if kind == QUEUE_UNIT:
         consumer = next((each.get("uid") for each in maps(metadata.get("ownerReferences"))), "")
         stated = {"consumer": consumer, "priority": dig(spec, "priority"), "resource": dig(spec, "resource")}

@@ -4,11 +4,7 @@
 operators, and `scheduler` and `kubelet` for their namesakes.
 """
 
-from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import Manifest
-
-__all__ = ["SimulatedApi", "default_objects"]
-
 
 _GPU = "nvidia.com/gpu"
 

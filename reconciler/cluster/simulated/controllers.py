@@ -31,6 +31,8 @@ from reconciler.model.objects import (
     RUNTIME_CLASS,
     Manifest,
     dig,
+    object_reference,
+    ref_of,
 )
 from reconciler.model.phases import Phase
 from reconciler.model.times import format_instant, parse_instant
@@ -288,8 +290,7 @@ class WorkloadController:
             self._store.create(EVENT, event)
 
     def _reference(self) -> Manifest:
-        kind, meta = self._adapter.kind, self._workload["metadata"]
-        return {"apiVersion": kind.api_version, "kind": kind.kind, "name": meta["name"], "uid": meta["uid"]}
+        return object_reference(ref_of(self._adapter.kind, self._workload))
 
     def _report(self, phase: Phase, time: int, **changes: int) -> None:
         """Writes the workload's status, if its phase or the remembered state has changed."""

@@ -8,7 +8,7 @@ from collections import deque
 from typing import NamedTuple
 
 from reconciler.model.errors import ReconcilerError
-from reconciler.model.objects import EVENT, Manifest
+from reconciler.model.objects import EVENT, Manifest, object_reference
 from reconciler.model.phases import Cause
 from reconciler.model.snapshot import Workload
 from reconciler.model.times import Instant, format_instant
@@ -85,13 +85,7 @@ def _manifest(event: _Event) -> Manifest:
         "apiVersion": EVENT.api_version,
         "kind": EVENT.kind,
         "metadata": {"namespace": about.namespace, "generateName": f"{about.name}-"},
-        "involvedObject": {
-            "apiVersion": about.kind.api_version,
-            "kind": about.kind.kind,
-            "namespace": about.namespace,
-            "name": about.name,
-            "uid": about.uid,
-        },
+        "involvedObject": object_reference(about) | {"namespace": about.namespace},
         "type": "Normal" if event.reason in _NORMAL_REASONS else "Warning",
         "reason": event.reason,
         "message": event.message,

@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.cluster.multicluster.fleet import Fleet
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.errors import Unreachable
 from tests.support import eventually
@@ -36,7 +36,7 @@ class Pair:
     def __init__(self):
         self.east, self.west = Gated("east"), Gated("west")
         self.woken = threading.Event()
-        self.fleet = Fleet(self, lambda: 0, self.woken.set, 0.05)
+        self.fleet = Fleet(self.connect, self.credentials, lambda: 0, self.woken.set, 0.05)
 
     def connect(self, key, _):
         return ClusterExecutor(getattr(self, key), "owner", lambda: 0, None, 1)

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from reconciler.cluster.api import Query, Rejected
-from reconciler.cluster.simulated import SimulatedApi, default_objects
+from reconciler.cluster.simulated import default_objects
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model import objects as o
 from reconciler.model.phases import Phase
 from reconciler.workloads.kinds.batch import BatchJob

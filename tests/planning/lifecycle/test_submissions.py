@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.cluster.api import Query
 from reconciler.cluster.observe.submissions import submission_view
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model import stored
 from reconciler.model.objects import BATCH_JOB, FINALIZER, KUBE_QUEUE_SUSPEND, NAMESPACE, POD, QUEUE_UNIT, Ref
 from reconciler.model.phases import Phase

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.commands.usage import measure
 from reconciler.model.objects import BATCH_JOB, NAMESPACE, POD, QUEUE_LABEL, Ref
 from reconciler.model.phases import Cause, Phase, Reason

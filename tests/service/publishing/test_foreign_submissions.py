@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import BATCH_JOB, NAMESPACE
 from tests.support.repos import git
 from tests.support.submissions import batch

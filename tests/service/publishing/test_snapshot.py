@@ -6,7 +6,7 @@ import pytest
 
 from reconciler.analysis.forecast import forecast
 from reconciler.cluster.api import Rejected
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.objects import BATCH_JOB, NODE, POD, Ref
 from reconciler.model.times import DAY, HOUR, MINUTE

@@ -1,7 +1,7 @@
 """A workload gets one Event for its start and one for its stop, however fast they come and whoever leads."""
 
 from reconciler.cluster.api import Query
-from reconciler.cluster.simulated import SimulatedApi
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import BATCH_JOB, EVENT
 from reconciler.service.subscribers import events
 from tests.service.subscribers.process import Process, contended
