@@ -23,8 +23,7 @@ from reconciler.planning.decide import decide
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
-from reconciler.service.target import choose_target
-from reconciler.service.wiring import open_reconciler, wall_clock
+from reconciler.service.wiring import choose_target, open_reconciler, wall_clock
 from tests.support.repos import Remote, git
 from tests.support.world import node, write_state
 

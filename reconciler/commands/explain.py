@@ -1,7 +1,6 @@
 """`explain`: why a job stands where it does, from Git alone."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
 
 from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
@@ -17,7 +16,6 @@ from reconciler.planning.decide import Decision
 from reconciler.reports.status.explanations import Blocker, Explained, Explanation, Guarantee
 from reconciler.scheduling.quota import QuotaUsage
 from reconciler.scheduling.types import Allocation
-from reconciler.service.specs.source import Source
 from reconciler.service.wiring import open_records, wall_clock
 from reconciler.specs.problems import closest
 
@@ -28,10 +26,8 @@ def read_explanation(
     repo: str, ref: str | None, wanted: str, *, simulated: bool
 ) -> tuple[Explanation, Unreachable | None]:
     """The explanation of a job or a matrix, and the Git outage if it rests on an earlier fetch."""
-    with closing(Source(repo, ref, commits_only=True)) as source:
-        now = wall_clock()
-        store, simulated = open_records(source, simulated=simulated)
-        offline = decide_offline(source, store, now)
+    with open_records(repo, ref, simulated=simulated) as (source, store, simulated):
+        offline = decide_offline(source, store, wall_clock())
         return explain(offline, wanted, lambda: finished_records(store), simulated=simulated), source.outage
 
 

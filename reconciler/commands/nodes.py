@@ -6,13 +6,12 @@ from pathlib import Path
 from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.model.quantities import UNIT, is_accelerator, total
 from reconciler.reports.status.nodes import Inventory, NodeUse
-from reconciler.service.target import choose_target
-from reconciler.service.wiring import wall_clock
+from reconciler.service.wiring import choose_target
 
 
 def read_inventory(state: Path | None, kubeconfig: Path | None, context: str | None) -> Inventory:
     """What each node has and has idle, the sums of that, and the largest pods that would still fit."""
-    target = choose_target(state, kubeconfig, context, wall_clock)
+    target = choose_target(state, kubeconfig, context)
     # With no owner every pod is foreign, so each counts whichever repository it came from.
     with closing(target), closing(ClusterExecutor(target.home(), "", target.clock, None, 1)) as cluster:
         snapshot = cluster.snapshot()

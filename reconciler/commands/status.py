@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable
-from contextlib import closing
 from dataclasses import replace
 
 from reconciler.analysis.forecast import forecast
@@ -31,8 +30,7 @@ def read_status(
 ) -> tuple[Status, Forecast]:
     """The records that match the labels, queues and phases, and a forecast if one of those jobs waits."""
     wanted = [_selector(term) for text in labels for term in text.split(",")]
-    with closing(Source(repo, ref, commits_only=True)) as source:
-        store, simulated = open_records(source, simulated=simulated)
+    with open_records(repo, ref, simulated=simulated) as (source, store, simulated):
         records = store.pushed().records
         choice = QueueChoice(records, queues)
         jobs = [

@@ -15,8 +15,8 @@ from reconciler.model.objects import CONFIG_MAP, LEASE
 from reconciler.model.records import Changes
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.specs.source import Source
-from reconciler.service.target import Target, choose_target
-from reconciler.service.wiring import open_reconciler, wall_clock
+from reconciler.service.target import Target
+from reconciler.service.wiring import choose_target, open_reconciler
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def uninstall_from(
     repo: str, ref: str | None, kubeconfig: Path | None, context: str | None, lease_duration: int, *, force: bool
 ) -> Uninstalled:
     """Uninstall a repository from its clusters. Without `force`, no finalizer goes before outcomes are recorded."""
-    target, source = choose_target(None, kubeconfig, context, wall_clock), Source(repo, ref, commits_only=True)
+    target, source = choose_target(None, kubeconfig, context), Source(repo, ref, commits_only=True)
     if target.simulated:
         raise UsageError("uninstall needs a cluster. Give --kubeconfig, or set KUBECONFIG.")
     try:

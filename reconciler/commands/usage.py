@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from contextlib import closing
 from itertools import chain
 
 from reconciler.commands.shared.offline import finished_records
@@ -15,7 +14,6 @@ from reconciler.model.records import Attempt, Record
 from reconciler.model.times import bounds, format_instant, overlap, parse_instant
 from reconciler.model.usage import Span, author_of, spans
 from reconciler.reports.status.usage import Subtotal, Usage
-from reconciler.service.specs.source import Source
 from reconciler.service.wiring import open_records, wall_clock
 
 _MONTH = re.compile(r"\d{4}-\d\d")
@@ -43,8 +41,7 @@ def read_usage(
     window = _window(since, until, month, now)
     if by not in GROUPINGS and not re.fullmatch(rf"{LABEL}[\w./-]+", by):
         raise UsageError(f'--by "{by}" is not supported. Write {", ".join(GROUPINGS)} or {LABEL}KEY.')
-    with closing(Source(repo, ref, commits_only=True)) as source:
-        store, simulated = open_records(source, simulated=simulated)
+    with open_records(repo, ref, simulated=simulated) as (source, store, simulated):
         if store.pushed().commit is None:
             raise UsageError("There are no records yet. `reconciler apply` or `run` writes them. Check --repo.")
         records = store.pushed().records

@@ -29,4 +29,4 @@ def check_specs(repo: str, ref: str | None) -> tuple[Specs, Sequence[Diagnostic]
             log.warning("Checking without the records: %s", error)
             records = Records()
         specs = source.specs(records)
-        return specs, diagnose(specs, records), source.repository.folder if source.repository else ""
+        return specs, diagnose(specs, records), source.folder

@@ -12,10 +12,9 @@ from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.cluster.kubernetes import connect, fingerprint
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.multicluster.fleet import Fleet
-from reconciler.cluster.simulated import default_objects
 from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.clusters import CLUSTER_LABEL, DeclaredCluster
-from reconciler.model.errors import NoContext, Unreachable, UsageError
+from reconciler.model.errors import NoContext, Unreachable
 from reconciler.model.objects import Manifest, dig
 from reconciler.service.state_file import load_state
 
@@ -147,16 +146,3 @@ class Simulation(Target):
 
     def _folder(self, git_dir: Path) -> Path:
         return git_dir / "reconciler" / f"simulated-{self._origin}"
-
-
-def choose_target(state: Path | None, kubeconfig: Path | None, context: str | None, clock: Callable[[], int]) -> Target:
-    """The simulation that `state` describes, or else the kubeconfig's clusters, or else a default simulation."""
-    if state and (kubeconfig or context):
-        raise UsageError("--state gives a simulated cluster. Leave out either it, or --kubeconfig and --context.")
-    if state:
-        return Simulation(load_state(state), clock)
-    try:
-        api = connect(kubeconfig, context)
-    except NoContext as error:
-        return Target(error, clock, kubeconfig, context)
-    return Target(api, clock, kubeconfig, context) if api else Simulation(default_objects(), clock)

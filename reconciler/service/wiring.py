@@ -6,16 +6,22 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from reconciler.cluster.kubernetes import connect
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.leader.lease import DURATION
-from reconciler.model.errors import Unreachable
+from reconciler.cluster.simulated import default_objects
+from reconciler.model.errors import NoContext, Unreachable, UsageError
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.installation import CannotTellYet, find_installation, find_simulated_installation
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
+from reconciler.service.state_file import load_state
 from reconciler.service.target import Simulation, Target
 
 log = logging.getLogger(__name__)
+
+ClusterFlags = tuple[Path | None, Path | None, str | None]
+"""The values of `--state`, `--kubeconfig` and `--context`, which together choose a real or a simulated cluster."""
 
 
 def wall_clock() -> int:
@@ -29,23 +35,12 @@ def open_record_store(
 
     Only a command that checks a cluster's status anchor needs the `history` of the records.
     """
-    outage = None
-    try:
-        source.fetch()
-    except Unreachable as error:
-        if not tolerant:
-            raise
-        outage = error
+    outage = _outage_of(source.fetch, tolerant=tolerant)
     try:
         source.refresh()
         branch = source.status_branch(simulated=simulated)
         if branch and not outage:
-            try:
-                branch.fetch(history=history)
-            except Unreachable as error:
-                if not tolerant:
-                    raise
-                outage = error
+            outage = _outage_of(lambda: branch.fetch(history=history), tolerant=tolerant)
         store = RecordStore(branch)
     except Unreachable as error:
         raise (outage or error) from None
@@ -55,19 +50,33 @@ def open_record_store(
     return store
 
 
-def open_records(source: Source, *, simulated: bool) -> tuple[RecordStore, bool]:
-    """The records for a command that only reads, and whether they are simulated, as they are if no real ones exist.
+def _outage_of(fetch: Callable[[], None], *, tolerant: bool) -> Unreachable | None:
+    """Fetch, and return the error if Git is unreachable. Unless `tolerant`, that error is raised."""
+    try:
+        fetch()
+    except Unreachable as error:
+        if not tolerant:
+            raise
+        return error
+    return None
 
-    While Git is down they are those last fetched, and the source's `outage` says so.
+
+@contextmanager
+def open_records(repo: str, ref: str | None, *, simulated: bool) -> Iterator[tuple[Source, RecordStore, bool]]:
+    """The committed specs and the records for a command that only reads, and whether those records are simulated.
+
+    They are simulated if no real ones exist. While Git is down they are those last fetched, and the source's `outage`
+    says so.
     """
-    store = open_record_store(source, simulated=simulated, tolerant=True, history=False)
-    if source.outage and store.pushed().commit is None:
-        raise source.outage
-    if not simulated and store.pushed().commit is None:
-        other = open_record_store(source, simulated=True, history=False)
-        if other.pushed().commit:
-            return other, True
-    return store, simulated
+    with closing(Source(repo, ref, commits_only=True)) as source:
+        store = open_record_store(source, simulated=simulated, tolerant=True, history=False)
+        if source.outage and store.pushed().commit is None:
+            raise source.outage
+        if not simulated and store.pushed().commit is None:
+            other = open_record_store(source, simulated=True, history=False)
+            if other.pushed().commit:
+                store, simulated = other, True
+        yield source, store, simulated
 
 
 @contextmanager
@@ -133,3 +142,18 @@ def _installation_name(source: Source, store: RecordStore, target: Target, *, wr
                 raise
     installation.known_name = source.identity(store.records().summary).installation
     return installation.known_name
+
+
+def choose_target(
+    state: Path | None, kubeconfig: Path | None, context: str | None, clock: Callable[[], int] = wall_clock
+) -> Target:
+    """The simulation that `state` describes, or else the kubeconfig's clusters, or else a default simulation."""
+    if state and (kubeconfig or context):
+        raise UsageError("--state gives a simulated cluster. Leave out either it, or --kubeconfig and --context.")
+    if state:
+        return Simulation(load_state(state), clock)
+    try:
+        api = connect(kubeconfig, context)
+    except NoContext as error:
+        return Target(error, clock, kubeconfig, context)
+    return Target(api, clock, kubeconfig, context) if api else Simulation(default_objects(), clock)

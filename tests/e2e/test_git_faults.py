@@ -11,8 +11,7 @@ import pytest
 
 from reconciler.model.objects import FINALIZER
 from reconciler.service.specs.source import Source
-from reconciler.service.target import choose_target
-from reconciler.service.wiring import open_reconciler
+from reconciler.service.wiring import choose_target, open_reconciler
 from tests.support import eventually
 from tests.support.repos import git
 from tests.support.site import SHORT_LEASE, call, cli, job, queue

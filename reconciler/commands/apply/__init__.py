@@ -8,7 +8,6 @@ from typing import NamedTuple
 from reconciler.analysis.diff import Side, whole
 from reconciler.cluster.execute.executor import Outdated
 from reconciler.commands.apply.accept_loss import accept_loss as go_on_after_loss
-from reconciler.commands.shared import ClusterFlags
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.plan import Evict, JobPlan, Plan, Start, SyncStep, job_of
 from reconciler.model.snapshot import OFFLINE, Snapshot
@@ -17,8 +16,7 @@ from reconciler.planning.context import Context
 from reconciler.planning.policy import policy_of
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.specs.source import Source
-from reconciler.service.target import choose_target
-from reconciler.service.wiring import open_reconciler, wall_clock
+from reconciler.service.wiring import ClusterFlags, choose_target, open_reconciler, wall_clock
 
 _MAX_FRUITLESS_PASSES = 3
 _MAX_PASSES = 1000
@@ -41,7 +39,7 @@ def apply_commit(
     accept_loss: bool,
 ) -> tuple[Review, list[ReconcilerError]]:
     """Apply a repository's commit to a cluster. Returns a review of what was done, and what failed."""
-    target = choose_target(*cluster, wall_clock)
+    target = choose_target(*cluster)
     source = Source(repo, ref, commits_only=True)
     with open_reconciler(
         source, target, writes=True, lease_duration=lease_duration, accept_loss=accept_loss
@@ -110,11 +108,7 @@ def _got_on(one: Pass) -> bool:
 
 def _summed(passes: list[Pass]) -> Plan:
     first, last = passes[0].plan, passes[-1].plan
-    acted: dict[str, JobPlan] = {}
-    for each in passes:
-        for job_id, row in each.plan.jobs.items():
-            if each.acted_on(row):
-                acted[job_id] = row
+    acted = {job_id: row for each in passes for job_id, row in each.plan.jobs.items() if each.acted_on(row)}
     after = {row.queue.name: row.used for row in last.queues}
     queues = [replace(row, used_after=after.get(row.queue.name, {})) for row in first.queues]
     done = (step for each in passes for step in each.applied.done if isinstance(step, SyncStep))

@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from reconciler.cluster.api import Api, Query, Rejected
+from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
 from reconciler.cluster.kubernetes import connect
 from reconciler.commands.init.imported import Imported
 from reconciler.commands.init.kueue import CLUSTER_QUEUES, import_kueue
@@ -33,10 +33,8 @@ def _import_from(api: Api) -> Imported:
     @cache
     def read(kind: Kind) -> list[Manifest]:
         try:
-            return api.list(Query(kind)).items
+            return list_or_empty(api, Query(kind), 404)
         except Rejected as error:
-            if error.status == 404:
-                return []
             raise ReconcilerError(f"Cannot list {kind}: {error}. Use a context that may.") from None
 
     imported = Imported()

@@ -6,13 +6,11 @@ from contextlib import AbstractContextManager, suppress
 
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.plan.review import Reviewer, live_reviewer, offline_reviewer
-from reconciler.commands.shared import ClusterFlags
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.views.review import Review
 from reconciler.reports.review.markdown import review_markdown
 from reconciler.service.specs.source import Source
-from reconciler.service.target import choose_target
-from reconciler.service.wiring import wall_clock
+from reconciler.service.wiring import ClusterFlags, choose_target, wall_clock
 
 
 class Planner:
@@ -34,7 +32,7 @@ class Planner:
     ) -> None:
         self._source = Proposal(repo, ref, base, upstream=upstream) if base else Source(repo, ref, upstream=upstream)
         self._offline, self._cluster = offline, cluster
-        self.folder = self._source.repository.folder if self._source.repository else ""
+        self.folder = self._source.folder
 
     def review(self) -> Review:
         with self._reviewer() as reviewer:
@@ -85,4 +83,4 @@ class Planner:
     def _reviewer(self) -> AbstractContextManager[Reviewer]:
         if self._offline:
             return offline_reviewer(self._source, wall_clock)
-        return live_reviewer(self._source, choose_target(*self._cluster, wall_clock))
+        return live_reviewer(self._source, choose_target(*self._cluster))

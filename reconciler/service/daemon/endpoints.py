@@ -91,10 +91,16 @@ def listening(address: str, endpoints: Endpoints) -> Iterator[int]:
     host, colon, port = address.rpartition(":")
     if not (colon and port.isdecimal() and int(port) < 2**16 and host.isascii()):
         raise UsageError(f'--listen: "{address}" is not HOST:PORT. Try 127.0.0.1:8080.')
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = _bind(host.strip("[]"), int(port))
+        # asyncio's own socket would be for IPv6 alone on `[::]`, where this one also takes IPv4.
+        listener = socket.create_server(
+            (host.strip("[]"), int(port)), family=family, dualstack_ipv6=":" in host and socket.has_dualstack_ipv6()
+        )
     except OSError as error:
-        raise UsageError(f"--listen: cannot listen on {address}: {error.strerror}.") from None
+        # The library adds the address in brackets, which the message has already.
+        cause = str(error.strerror).partition(" (while")[0]
+        raise UsageError(f"--listen: cannot listen on {address}: {cause}.") from None
     bound_port, stop = listener.getsockname()[1], Future[None]()
     thread = threading.Thread(target=asyncio.run, args=[_serve(listener, endpoints.application(), stop)], daemon=True)
     thread.start()
@@ -104,19 +110,6 @@ def listening(address: str, endpoints: Endpoints) -> Iterator[int]:
     finally:
         stop.set_result(None)
         thread.join()
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    """A listening socket. asyncio's own would be for IPv6 alone on `[::]`, where this one also takes IPv4."""
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    try:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind((host, port))
-        listener.listen()
-    except OSError:
-        listener.close()
-        raise
-    return listener
 
 
 async def _serve(listener: socket.socket, app: web.Application, stop: Future[None]) -> None:
