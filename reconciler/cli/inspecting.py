@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated
 
-import typer
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from reconciler.cli.options import (
     FORMAT,
@@ -159,7 +158,7 @@ def logs(
     if paging and output is Format.TEXT:
         say(f"There is more: --page {paging.number + 1}" if reader.has_next_page else "There is no next page.")
     say(*(f"error: {failure}" for failure in reader.failures))
-    raise typer.Exit(max((failure.exit_status for failure in reader.failures), default=0))
+    raise Exit(max((failure.exit_status for failure in reader.failures), default=0))
 
 
 def nodes(

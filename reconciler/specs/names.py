@@ -8,7 +8,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from reconciler.model import objects
-from reconciler.model.objects import PREFIX
 from reconciler.specs.problems import Problem, hint, quoted, refuse
 
 MAX_NAME = 63
@@ -91,8 +90,8 @@ def _own_key_fault(key: str, value: object, rules: Rules) -> str | None:
     if key in _RESERVED:
         return f"{key} is set by the reconciler alone. Remove it"
     suffix = key.partition("/")[2]
-    advice = hint(suffix, [name.removeprefix(PREFIX) for name in rules])
-    return f"{quoted(key)} has no meaning here. " + advice.replace('mean "', f'mean "{PREFIX}')
+    advice = hint(suffix, [name.removeprefix(objects.PREFIX) for name in rules])
+    return f"{quoted(key)} has no meaning here. " + advice.replace('mean "', f'mean "{objects.PREFIX}')
 
 
 def _fault(key: str, value: object, label: bool) -> str | None:
@@ -108,7 +107,7 @@ def _fault(key: str, value: object, label: bool) -> str | None:
 
 def _problems(entries: dict[str, Any], rules: Rules | None, label: bool) -> Iterator[Problem]:
     for key, value in entries.items():
-        if rules is not None and key.lower().startswith(PREFIX):
+        if rules is not None and key.lower().startswith(objects.PREFIX):
             fault = _own_key_fault(key, value, rules)
         else:
             fault = _fault(key, value, label)

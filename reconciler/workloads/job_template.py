@@ -17,11 +17,10 @@ from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.specs.documents import native
 from reconciler.specs.documents.job import JobDocument, JobMetadata, Mount, Task, job_value
 from reconciler.specs.documents.matrix import unknown_placeholders, without_values
-from reconciler.specs.documents.native import NativeDocument, NativeMetadata, declared_name
 from reconciler.specs.fields import SIMULATE
 from reconciler.specs.names import MAX_NAME, shortened
 from reconciler.specs.problems import Invalid, Path, Problem, refuse
-from reconciler.specs.validation import validate
+from reconciler.specs.validation import validate, validated
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.engines.registry import framework_for
@@ -96,9 +95,7 @@ def template_of_trial(document: Document, value: Manifest, trial: Manifest) -> J
 
 def _checked_template(document: Document, value: Manifest) -> JobTemplate:
     """The template of a Job that has no matrix, or of one trial. Raises Invalid."""
-    job, problems = validate(JobDocument, value)
-    if job is None:
-        raise Invalid(problems)
+    job = validated(JobDocument, value)
     framework = framework_for(job.spec)
     refuse(framework.problems(job))
     manifests = framework.render(job)
@@ -170,9 +167,9 @@ def _mounts_patch(mounts: list[tuple[Mount, Volume]]) -> Manifest:
 def template_of_manifest(document: Document, adapter: Adapter) -> JobTemplate:
     """The template of a native manifest, such as a PyTorchJob with the queue label. Raises Invalid."""
     value = document.value
-    envelope, problems = validate(NativeDocument, value)
+    envelope, problems = validate(native.NativeDocument, value)
     manifest: Manifest = {"apiVersion": adapter.kind.api_version, "kind": adapter.kind.kind}
-    manifest |= {"metadata": {"name": declared_name(value)}, "spec": value.get("spec")}
+    manifest |= {"metadata": {"name": native.declared_name(value)}, "spec": value.get("spec")}
     if isinstance(value.get("spec"), dict):
         # Merging over nothing makes a copy with no nulls, which would otherwise delete the queue's defaults.
         manifest = merge({}, manifest)
@@ -231,7 +228,7 @@ def _without_reserved(entries: Mapping[str, str]) -> Mapping[str, str]:
 
 def _assemble(
     manifests: list[Manifest],
-    metadata: JobMetadata | NativeMetadata,
+    metadata: JobMetadata | native.NativeMetadata,
     digest: str,
     run_options: RunOptions,
     line: Callable[[Manifest, Path], int],
@@ -264,7 +261,7 @@ def _pod_templates(manifests: list[Manifest]) -> list[Template]:
     return [template for adapter, manifest in workloads_in(manifests) for template in adapter.templates(manifest)]
 
 
-def _add_metadata(manifests: list[Manifest], metadata: JobMetadata | NativeMetadata) -> None:
+def _add_metadata(manifests: list[Manifest], metadata: JobMetadata | native.NativeMetadata) -> None:
     """Copy the document's labels and annotations to each workload. A workload's own entries win."""
     for _, manifest in workloads_in(manifests):
         for part, entries in (("labels", metadata.labels), ("annotations", metadata.annotations)):

@@ -10,7 +10,6 @@ from reconciler.model.objects import Manifest, dig
 from reconciler.specs import fields
 from reconciler.specs.documents import native
 from reconciler.specs.documents.job import JobSpec
-from reconciler.specs.fields import JobState, When
 from reconciler.specs.yaml.reading import Document
 
 _SECONDS = re.compile("[1-9][0-9]{0,8}")
@@ -25,7 +24,7 @@ class RunOptions:
     """The line that states the priority, for the error if the queue does not allow it."""
     run: int
     """The run that is asked for. For a trial, it is the greater of `matrix_run` and `trial_run`."""
-    state: JobState
+    state: fields.JobState
     time_limit: int | None
     preemptible: bool
     retries: int
@@ -68,12 +67,14 @@ def native_run_options(document: Document, annotations: Mapping[str, str]) -> Ru
         priority=priority,
         priority_line=document.line(("metadata", "annotations", native.PRIORITY_ANNOTATION)),
         run=fields.parse_run(annotations.get(native.RUN_ANNOTATION, 1)),
-        state=cast(JobState, annotations.get(native.STATE_ANNOTATION, "active")),
+        state=cast(fields.JobState, annotations.get(native.STATE_ANNOTATION, "active")),
         time_limit=time_limit,
         deadline=own_deadline(document.value),
         preemptible=preemptible,
         retries=fields.parse_retries(annotations.get(native.RETRIES_ANNOTATION, 0)),
-        after=tuple(Dependency(n, cast(When, when), line) for n, when in fields.parse_after(after)) if after else (),
+        after=tuple(Dependency(n, cast(fields.When, when), line) for n, when in fields.parse_after(after))
+        if after
+        else (),
         topology=annotations.get(native.TOPOLOGY_ANNOTATION),
     )
 

@@ -9,14 +9,14 @@ from reconciler.analysis.diff import Side, whole
 from reconciler.cluster.execute.executor import Outdated
 from reconciler.commands.apply.accept_loss import accept_loss as go_on_after_loss
 from reconciler.model.errors import ReconcilerError, Unreachable
-from reconciler.model.plan import Evict, JobPlan, Plan, Start, SyncStep, job_of
+from reconciler.model.plan import Evict, Plan, Start, SyncStep, job_of
 from reconciler.model.snapshot import OFFLINE, Snapshot
 from reconciler.model.views.review import Review
 from reconciler.planning.context import Context
 from reconciler.planning.policy import policy_of
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.specs.source import Source
-from reconciler.service.wiring import ClusterFlags, choose_target, open_reconciler, wall_clock
+from reconciler.service.wiring import ClusterFlags, choose_target, open_reconciler
 
 _MAX_FRUITLESS_PASSES = 3
 _MAX_PASSES = 1000

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views.review import Review
 from reconciler.reports.escaping import command_data, command_property
-from reconciler.reports.review.effects import DESTRUCTIVE, Effect, entries
+from reconciler.reports.review.effects import DESTRUCTIVE, Effect, entries_by_effect
 
 _SHOWN = 10
 
@@ -23,7 +23,7 @@ def review_annotations(review: Review, folder: str) -> list[str]:
     """Warnings for the jobs that lose work or can never run, the diagnostics, and notices for other changed jobs."""
     warnings: list[str] = []
     notices: list[str] = []
-    for effect, found in entries(review).items():
+    for effect, found in entries_by_effect(review).items():
         for entry in found:
             job = entry.jobs[0]
             file = "" if job.change == "removed" else job.file

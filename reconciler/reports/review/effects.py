@@ -164,7 +164,7 @@ def start_shift(job: JobChange, now: Instant) -> int | None:
     return None if before is None or after is None else after - before
 
 
-def entries(review: Review) -> dict[Effect, list[Entry]]:
+def entries_by_effect(review: Review) -> dict[Effect, list[Entry]]:
     """The review's entries by effect. Finished jobs that the change leaves alone are only counted, in the headline."""
     victims = victims_by_job(review)
     groups: dict[Effect, dict[tuple[str, str], list[JobChange]]] = {each: {} for each in Effect}

@@ -11,8 +11,18 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import total
 from reconciler.model.views.review import QueueChange, Review
 from reconciler.reports.escaping import markdown_text
-from reconciler.reports.review import effects
-from reconciler.reports.review.effects import DESTRUCTIVE, Effect, Entry, field_text, gauges
+from reconciler.reports.review.effects import (
+    DESTRUCTIVE,
+    Effect,
+    Entry,
+    effect_of,
+    entries_by_effect,
+    field_text,
+    gauges,
+    headline,
+    hours,
+    provenance,
+)
 from reconciler.reports.text import count, markdown_row, markdown_table, rolled_up
 
 # GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.
@@ -37,13 +47,13 @@ class _Section(NamedTuple):
 
 
 def review_markdown(review: Review) -> str:
-    head = ["## Plan", f"**{effects.headline(review)}**"]
-    if harmed := [job for job in review.jobs if effects.effect_of(job, review.now) in DESTRUCTIVE]:
-        lost = effects.hours(total(job.lost for job in harmed))
+    head = ["## Plan", f"**{headline(review)}**"]
+    if harmed := [job for job in review.jobs if effect_of(job, review.now) in DESTRUCTIVE]:
+        lost = hours(total(job.lost for job in harmed))
         loss = f", and {_text(lost)} of work are lost" if lost else ""
         head.append(f"> ⚠️ **This ends {count(len(harmed), 'running job')}{loss}.**")
-    if provenance := effects.provenance(review):
-        head.append(_text(provenance))
+    if basis := provenance(review):
+        head.append(_text(basis))
     return _fitted(head, list(_sections(review)))
 
 
@@ -53,11 +63,11 @@ def validation_markdown(summary: str, diagnostics: Sequence[Diagnostic]) -> str:
 
 def _sections(review: Review) -> Iterator[_Section]:
     """The sections of a review, the most important first."""
-    entries = effects.entries(review)
+    by_effect = entries_by_effect(review)
     for effect in DESTRUCTIVE:
-        yield _jobs(effect, entries.pop(effect, []))
+        yield _jobs(effect, by_effect.pop(effect, []))
     yield _diagnostics("Errors and warnings", review.diagnostics)
-    for effect, found in entries.items():
+    for effect, found in by_effect.items():
         yield _jobs(effect, found)
     columns = ("Queue", "Change", "Use, before → after")
     yield _Section("Queues", columns, map(_queue_cells, review.queues), len(review.queues))

@@ -6,8 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views.review import Review
-from reconciler.reports.review import effects
-from reconciler.reports.review.effects import BAR, DESTRUCTIVE, Effect, Entry, field_text, gauges
+from reconciler.reports.review.effects import (
+    BAR,
+    DESTRUCTIVE,
+    Effect,
+    Entry,
+    entries_by_effect,
+    field_text,
+    gauges,
+    headline,
+    provenance,
+)
 from reconciler.reports.text import paragraphs, plain, rolled_up, table
 
 Paint = Callable[[str, str], str]
@@ -35,14 +44,14 @@ def review_text(review: Review, width: int | None = None, paint: Paint = lambda 
     inherited = [paint("Already in the base, and not counted against this change:", "bold")] if review.inherited else []
     object_rows = table(("OBJECT", "ACTION", "WHY"), sync_steps) if sync_steps else []
     return paragraphs(
-        *(view.jobs(effect, entries) for effect, entries in effects.entries(review).items()),
+        *(view.jobs(effect, found) for effect, found in entries_by_effect(review).items()),
         view.queues(review),
         (line for row in object_rows for line in view.wrap(row, "  ")),
         [*inherited, *view.problems(review.inherited)],
         view.problems(review.diagnostics),
         [
-            *(paint(line, "bold") for line in view.wrap(effects.headline(review))),
-            *view.wrap(effects.provenance(review)),
+            *(paint(line, "bold") for line in view.wrap(headline(review))),
+            *view.wrap(provenance(review)),
         ],
     )
 

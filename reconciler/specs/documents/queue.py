@@ -101,10 +101,16 @@ class PlatformMetadata(Model):
     annotations: Annotations = Field(default_factory=dict)
 
 
-class QueueDocument(Model):
-    """A quota, a namespace and the rules for the jobs that use them."""
+class PlatformDocument(Model):
+    """What the documents of a Queue, a Size, a Volume and a Cluster have in common."""
 
     api_version: ApiVersion
-    kind: Literal["Queue"]
+    kind: str
     metadata: PlatformMetadata
+
+
+class QueueDocument(PlatformDocument):
+    """A quota, a namespace and the rules for the jobs that use them."""
+
+    kind: Literal["Queue"]
     spec: QueueSpec = Field(default_factory=lambda: QueueSpec.model_validate({}))

@@ -8,8 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from reconciler.model.objects import Manifest
 from reconciler.model.specs import SOURCES
 from reconciler.specs.amounts import Amounts, Bytes
-from reconciler.specs.documents.queue import PlatformMetadata
-from reconciler.specs.fields import ApiVersion
+from reconciler.specs.documents.queue import PlatformDocument
 from reconciler.specs.names import DnsLabel, JobName
 from reconciler.specs.problems import Invalid, Problem, hint, quoted
 from reconciler.specs.validation import Model
@@ -21,12 +20,10 @@ class SizeSpec(Model):
     resources: Amounts = Field(min_length=1, description="Per pod: requests, and limits but for cpu.")
 
 
-class SizeDocument(Model):
+class SizeDocument(PlatformDocument):
     """A named pod size, for a task's `size`."""
 
-    api_version: ApiVersion
     kind: Literal["Size"]
-    metadata: PlatformMetadata
     spec: SizeSpec
 
 
@@ -56,12 +53,10 @@ class VolumeSpec(Model):
         return self
 
 
-class VolumeDocument(Model):
+class VolumeDocument(PlatformDocument):
     """Storage that tasks mount by name."""
 
-    api_version: ApiVersion
     kind: Literal["Volume"]
-    metadata: PlatformMetadata
     spec: VolumeSpec
 
 
@@ -80,10 +75,8 @@ class ClusterSpec(Model):
     log_url: Annotated[str, AfterValidator(_log_url)] | None = Field(None, description="Linked from each record.")
 
 
-class ClusterDocument(Model):
+class ClusterDocument(PlatformDocument):
     """A cluster that queues run their jobs in."""
 
-    api_version: ApiVersion
     kind: Literal["Cluster"]
-    metadata: PlatformMetadata
     spec: ClusterSpec = Field(default_factory=lambda: ClusterSpec.model_validate({}))

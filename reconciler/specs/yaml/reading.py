@@ -4,7 +4,7 @@ Lines and typed text are seldom asked for and would triple a document's size, so
 """
 
 import marshal
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -16,6 +16,8 @@ from reconciler.specs.yaml.composing import Composer, LimitError, Source
 from reconciler.specs.yaml.syntax import TextError, decode, has_alias, json_values, sections
 
 MAX_DOCUMENTS = 200_000
+
+_unpack: Callable[[bytes], Source] = lru_cache(maxsize=4)(marshal.loads)
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,12 +152,6 @@ def _objects(value: Any, source: Source) -> Iterator[tuple[dict[str, Any], Sourc
                 yield from _objects(item, item_source)
         else:
             yield value, source
-
-
-@lru_cache(maxsize=4)
-def _unpack(packed: bytes) -> Source:
-    source: Source = marshal.loads(packed)
-    return source
 
 
 def _typed(source: Source) -> Any:

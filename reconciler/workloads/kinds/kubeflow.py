@@ -73,7 +73,7 @@ class TrainingJob(Adapter):
     ttl_field = ("spec", "runPolicy", "ttlSecondsAfterFinished")
     field: str
     """The field of the spec that maps replica types to their pods."""
-    default_replicas: ClassVar[Mapping[str, int]]
+    default_replicas: ClassVar[Mapping[str, int]] = {"Master": 1, "Worker": 1}
     """The replica types that the kind has, each with its number of pods where `replicas` is left out."""
     container = ""
     """The name that the operator looks for in every pod, if it looks for one."""
@@ -207,7 +207,6 @@ class PyTorchJob(TrainingJob):
 
     kind = Kind("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
     field, container, single, default_restart = "pytorchReplicaSpecs", "pytorch", "Master", "OnFailure"
-    default_replicas: ClassVar = {"Master": 1, "Worker": 1}
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         waits = "Master" in self._replica_specs(manifest)
@@ -272,7 +271,6 @@ class PaddleJob(TrainingJob):
 
     kind = Kind("kubeflow.org/v1", "PaddleJob", "paddlejobs")
     field, container, default_restart = "paddleReplicaSpecs", "paddle", "OnFailure"
-    default_replicas: ClassVar = {"Master": 1, "Worker": 1}
 
 
 class XGBoostJob(TrainingJob):
@@ -280,7 +278,6 @@ class XGBoostJob(TrainingJob):
 
     kind = Kind("kubeflow.org/v1", "XGBoostJob", "xgboostjobs")
     field, container, single, required = "xgbReplicaSpecs", "xgboost", "Master", "Master"
-    default_replicas: ClassVar = {"Master": 1, "Worker": 1}
 
 
 class _MPIJob(TrainingJob):

@@ -15,7 +15,7 @@ from reconciler.workloads.adapter import Adapter, Asked, Template
 from reconciler.workloads.host_names import name_problems
 from reconciler.workloads.kinds import roles
 from reconciler.workloads.live import number, progress_by_word
-from reconciler.workloads.permissions import restrictions
+from reconciler.workloads.permissions.restrictions import Restriction
 
 _ROLES = ("ps", "worker", "heter")
 _WORDS = {Phase.STARTING: "Starting", Phase.RUNNING: "Running", Phase.SUCCEEDED: "Completed", Phase.FAILED: "Failed"}
@@ -90,7 +90,7 @@ class PaddleOperatorJob(Adapter):
     def privileges(self, manifest: Manifest) -> Asked:
         yield from super().privileges(manifest)
         if dig(manifest, "spec", "intranet") == "Host":
-            yield restrictions.host_namespace("intranet: Host, which is the node's network"), ("spec", "intranet")
+            yield Restriction("hostNamespaces", "intranet: Host, which is the node's network"), ("spec", "intranet")
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         return tuple(roles.with_init_container(each, {"cpu": "10m"}) for each in super().pod_sets(manifest))

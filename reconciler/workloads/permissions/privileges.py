@@ -14,9 +14,8 @@ from reconciler.specs.documents.pods import CONTAINER_LISTS
 from reconciler.specs.problems import Path
 from reconciler.workloads.live import mapping, maps, text
 from reconciler.workloads.permissions import restrictions
-from reconciler.workloads.permissions.restrictions import Restriction
 
-Found = Iterator[tuple[Restriction, Path]]
+Found = Iterator[tuple[restrictions.Restriction, Path]]
 """Each restricted thing, with the place that asks for it."""
 
 _CONTAINER_LISTS = (*CONTAINER_LISTS, "ephemeralContainers")
@@ -115,7 +114,7 @@ def pod_spec_privileges(value: object) -> Found:
     yield from under(("volumes",), volume_privileges(spec.get("volumes")))
     for field in ("hostNetwork", "hostPID", "hostIPC"):
         if spec.get(field):
-            yield restrictions.host_namespace(field), (field,)
+            yield restrictions.Restriction("hostNamespaces", field), (field,)
     if spec.get("priorityClassName"):
         yield restrictions.PRIORITY_CLASS, ("priorityClassName",)
     yield from under(("securityContext",), _context_privileges(mapping(spec.get("securityContext"))))

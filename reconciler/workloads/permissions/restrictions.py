@@ -82,10 +82,6 @@ def capability(name: str) -> Restriction:
     return Restriction("capabilities", "a capability other than IPC_LOCK and those of Pod Security's baseline")
 
 
-def host_namespace(setting: str) -> Restriction:
-    return Restriction("hostNamespaces", setting)
-
-
 def inline_storage(field: str) -> Restriction:
     """The restriction on a volume whose source, such as `nfs` or `csi`, names its own storage."""
     what = f"a volume of type {shown_key(field)}, which names its own storage"
