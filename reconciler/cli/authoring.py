@@ -1,20 +1,17 @@
 """The commands for writing specs and trying them out: `validate`, `plan`, `render`, `simulate`, `init` and `demo`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from reconciler.cli.options import (
     Context,
-    Format,
     Kubeconfig,
     Output,
     Ref,
     Repo,
-    ReviewFormat,
     ReviewOutput,
     State,
     given,
@@ -35,14 +32,7 @@ CHANGES_PENDING = 4
 _BACKFILL_MODES: dict[str | None, Backfill] = {None: "safe", "safe": "safe", "none": "none", "any": "any"}
 
 
-class Ci(StrEnum):
-    """The Git hosts that `init` writes a workflow for."""
-
-    GITHUB = "github"
-    GITLAB = "gitlab"
-
-
-def validate(repo: Repo = ".", ref: Ref = None, output: ReviewOutput = ReviewFormat.TEXT) -> None:
+def validate(repo: Repo = ".", ref: Ref = None, output: ReviewOutput = "text") -> None:
     """Check the specs, with no cluster.
 
     Example: `reconciler validate examples/repo`
@@ -80,7 +70,7 @@ def plan(
     watch: Annotated[bool, Option("--watch", help="Plan again on each save, until Ctrl-C.")] = False,
     comment: Annotated[bool, Option("--comment", help="Post the plan on the pull or merge request.")] = False,
     exit_code: Annotated[bool, Option("--exit-code", help="Exit with 4 if changes are pending.")] = False,
-    output: ReviewOutput = ReviewFormat.TEXT,
+    output: ReviewOutput = "text",
 ) -> None:
     """Show what would start, wait or stop. Writes nothing.
 
@@ -115,7 +105,7 @@ def render(
     repo: Repo = ".",
     job: Annotated[str | None, Option(metavar="ID", callback=not_empty, help="Only this job or matrix.")] = None,
     ref: Ref = None,
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Print the Kubernetes objects that jobs become, env values included.
 
@@ -125,7 +115,7 @@ def render(
     from reconciler.reports.manifests import manifests_yaml
 
     manifests, diagnostics = render_jobs(repo, ref, job, say)
-    if output is Format.JSON:
+    if output == "json":
         emit({"apiVersion": "v1", "kind": "List", "items": manifests})
     else:
         emit_quoted(manifests_yaml(manifests))
@@ -147,7 +137,7 @@ def simulate(
         str | None, Option(metavar="MODE", help="For a trace: safe (the default), none or any.")
     ] = None,
     chart: Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw the jobs and the use over time.")] = None,
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Run every job of a repository or a trace to its end, in virtual time.
 
@@ -172,7 +162,7 @@ def simulate(
         from reconciler.commands.simulate.repository import simulate_repository
 
         history = simulate_repository(repo, ref, state, progress_bar)
-    emit(history_json(history) if output is Format.JSON else history_text(history))
+    emit(history_json(history) if output == "json" else history_text(history))
     if chart:
         from reconciler.reports.charts.timeline import timeline_chart
 
@@ -184,7 +174,9 @@ def init(
     folder: Annotated[
         str, Argument(metavar="DIR", callback=not_empty, help="The folder to write to. Made if it is missing.")
     ],
-    ci: Annotated[Ci, Option(case_sensitive=False, help="The host to write a workflow for.")] = Ci.GITHUB,
+    ci: Annotated[
+        Literal["github", "gitlab"], Option(case_sensitive=False, help="The host to write a workflow for.")
+    ] = "github",
     install_from: Annotated[str | None, Option(help="The URL that CI installs reconciler from, for pip.")] = None,
     owner: Annotated[str | None, Option(help="Who reviews changes of quota, for CODEOWNERS.")] = None,
     from_cluster: Annotated[
@@ -192,7 +184,7 @@ def init(
     ] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Write a starter repository. No file is overwritten.
 
@@ -204,7 +196,7 @@ def init(
         say("note: no cluster is read without --from-cluster.")
     cluster = (kubeconfig, context) if from_cluster else None
     written, kept, left, source, next_steps = write_starter(folder, ci, install_from, owner, cluster)
-    if output is Format.JSON:
+    if output == "json":
         emit({"version": 1, "written": written, "kept": kept, "notCarriedOver": left, "installFrom": source})
         return
     lines = [*(f"wrote {path}" for path in written), *(f"kept {path}, which was there" for path in kept)]
@@ -215,7 +207,7 @@ def init(
 
 def demo(
     folder: Annotated[Path | None, Argument(metavar="[DIR]", help="Where to leave the repository.")] = None,
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Play a pull request through to its outcome, on a simulated cluster.
 
@@ -223,7 +215,7 @@ def demo(
     """
     from reconciler.commands.demo import run_demo
 
-    if output is Format.TEXT:
+    if output == "text":
         run_demo(folder, emit)
     else:
         repository, status = run_demo(folder, lambda text: say(*text.split("\n")))

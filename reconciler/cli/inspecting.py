@@ -1,15 +1,13 @@
 """The commands that only read what has happened: `status`, `explain`, `usage`, `logs` and `nodes`."""
 
 from collections.abc import Iterator
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from reconciler.cli.options import (
     FORMAT,
     Context,
-    Format,
     Kubeconfig,
     Output,
     Queues,
@@ -29,21 +27,6 @@ from reconciler.reports.status.records import status_json, status_text
 _PAGE_SIZE = 100
 
 
-class End(StrEnum):
-    """The end of a log from which its pages are counted."""
-
-    BEGIN = "begin"
-    END = "end"
-
-
-class UsageFormat(StrEnum):
-    """The formats of `usage`."""
-
-    TEXT = "text"
-    JSON = "json"
-    CSV = "csv"
-
-
 def status(
     repo: Repo = ".",
     labels: Annotated[
@@ -55,7 +38,7 @@ def status(
     ] = None,
     simulated: Simulated = False,
     ref: Ref = None,
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Show every job's record, and when those that wait should start. From Git alone.
 
@@ -66,7 +49,7 @@ def status(
     result, forecast = read_status(
         repo, ref, simulated=simulated, labels=labels or (), queues=queues or (), phases=phases or ()
     )
-    emit((status_json if output is Format.JSON else status_text)(result, forecast))
+    emit((status_json if output == "json" else status_text)(result, forecast))
     if forecast.failure:
         raise forecast.failure
 
@@ -78,7 +61,7 @@ def explain(
     repo: RepoOption = ".",
     simulated: Simulated = False,
     ref: Ref = None,
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Say why a job waits and when it should start, or how it ended. From Git alone.
 
@@ -88,7 +71,7 @@ def explain(
     from reconciler.reports.status.explanations import explanation_json, explanation_text
 
     result, outage = read_explanation(repo, ref, job, simulated=simulated)
-    emit((explanation_json if output is Format.JSON else explanation_text)(result))
+    emit((explanation_json if output == "json" else explanation_text)(result))
     if outage:
         raise outage
 
@@ -106,7 +89,7 @@ def usage(
     repo: RepoOption = ".",
     simulated: Simulated = False,
     ref: Ref = None,
-    output: Annotated[UsageFormat, FORMAT] = UsageFormat.TEXT,
+    output: Annotated[Literal["text", "json", "csv"], FORMAT] = "text",
 ) -> None:
     """Add up the resource-hours that jobs have used. From Git alone.
 
@@ -118,12 +101,12 @@ def usage(
     result, outage = read_usage(
         repo, ref, by, since=since, until=until, month=month, simulated=simulated, queues=queues or ()
     )
-    if output is UsageFormat.CSV and result.simulated and not simulated:
+    if output == "csv" and result.simulated and not simulated:
         # The other formats say that they are simulated. A CSV has no place for that, and goes straight into a bill.
         raise UsageError(
             "There are only simulated records, so nothing has really run. Add --simulated to get their hours as CSV."
         )
-    emit({UsageFormat.TEXT: usage_text, UsageFormat.JSON: usage_json, UsageFormat.CSV: usage_csv}[output](result))
+    emit({"text": usage_text, "json": usage_json, "csv": usage_csv}[output](result))
     if outage:
         raise outage
 
@@ -135,10 +118,10 @@ def logs(
     tail: Annotated[int | None, Option(min=0, max=10**9, help="The last lines of each container.")] = None,
     page: Annotated[int | None, Option(min=1, max=10**9, help="This page of each container's log.")] = None,
     page_size: Annotated[int | None, Option(min=1, max=10_000, help=f"Lines on a page. Default: {_PAGE_SIZE}.")] = None,
-    start: Annotated[End | None, Option("--from", help="Where page 1 is. Default: begin.")] = None,
+    start: Annotated[Literal["begin", "end"] | None, Option("--from", help="Where page 1 is. Default: begin.")] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Print the logs of every pod and container of a job's latest attempt.
 
@@ -146,24 +129,22 @@ def logs(
     """
     from reconciler.commands.logs import Page, open_logs
 
-    paging = Page(page or 1, page_size or _PAGE_SIZE, from_end=start is End.END) if page or page_size or start else None
+    paging = Page(page or 1, page_size or _PAGE_SIZE, from_end=start == "end") if page or page_size or start else None
     if paging and (follow or tail is not None):
         raise UsageError("Leave out either --page, --page-size and --from, or --follow and --tail.")
     with open_logs(job, role, kubeconfig, context, follow=follow, tail=tail, page=paging) as (reader, lines):
-        texts: Iterator[str] = map(line_json if output is Format.JSON else line_text, lines)
-        if output is Format.JSON and not follow:
+        texts: Iterator[str] = map(line_json if output == "json" else line_text, lines)
+        if output == "json" and not follow:
             texts = logs_json(reader.id, lines, lambda: reader.has_next_page)
-        if not all(map(emit_quoted if output is Format.JSON else emit, texts)):
+        if not all(map(emit_quoted if output == "json" else emit, texts)):
             return
-    if paging and output is Format.TEXT:
+    if paging and output == "text":
         say(f"There is more: --page {paging.number + 1}" if reader.has_next_page else "There is no next page.")
     say(*(f"error: {failure}" for failure in reader.failures))
     raise Exit(max((failure.exit_status for failure in reader.failures), default=0))
 
 
-def nodes(
-    state: State = None, kubeconfig: Kubeconfig = None, context: Context = None, output: Output = Format.TEXT
-) -> None:
+def nodes(state: State = None, kubeconfig: Kubeconfig = None, context: Context = None, output: Output = "text") -> None:
     """Show what each node has and has idle, and the largest pod that would still fit.
 
     Example: `reconciler nodes --context east`
@@ -171,4 +152,4 @@ def nodes(
     from reconciler.commands.nodes import read_inventory
     from reconciler.reports.status.nodes import nodes_json, nodes_text
 
-    emit((nodes_json if output is Format.JSON else nodes_text)(read_inventory(state, kubeconfig, context)))
+    emit((nodes_json if output == "json" else nodes_text)(read_inventory(state, kubeconfig, context)))

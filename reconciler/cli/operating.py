@@ -6,13 +6,11 @@ import typer
 
 from reconciler.cli.options import (
     Context,
-    Format,
     Kubeconfig,
     LeaseDuration,
     Output,
     Ref,
     Repo,
-    ReviewFormat,
     State,
     seconds_of,
 )
@@ -30,7 +28,7 @@ def apply(
         typer.Option("--accept-loss", help="Go on although records or their cluster are gone. No finished job reruns."),
     ] = False,
     lease_duration: LeaseDuration = "15s",
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Reconcile a commit once: observe, decide, act, and commit the status.
 
@@ -40,7 +38,7 @@ def apply(
 
     seconds = seconds_of("--lease-duration", lease_duration)
     review, failures = apply_commit(repo, ref, (state, kubeconfig, context), seconds, say, accept_loss=accept_loss)
-    show_review(review, ReviewFormat(output))
+    show_review(review, output)
     say(*(f"error: {failure}" for failure in failures))
     raise typer.Exit(max([int(has_errors(review.plan.diagnostics)), *(failure.exit_status for failure in failures)]))
 
@@ -63,7 +61,7 @@ def run(
     state: State = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Reconcile continuously, until SIGTERM or Ctrl-C. Jobs go on running when it ends.
 
@@ -71,7 +69,7 @@ def run(
     """
     from reconciler.commands.run import run_until_stopped
 
-    start_logging(timed=True, as_json=output is Format.JSON)
+    start_logging(timed=True, as_json=output == "json")
     run_until_stopped(
         repo,
         ref,
@@ -92,7 +90,7 @@ def uninstall(
     lease_duration: LeaseDuration = "15s",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    output: Output = Format.TEXT,
+    output: Output = "text",
 ) -> None:
     """Record outcomes, release every finalizer and remove the lease. Jobs go on running. Stop `run` first.
 
@@ -103,6 +101,6 @@ def uninstall(
     done = uninstall_from(repo, ref, kubeconfig, context, seconds_of("--lease-duration", lease_duration), force=force)
     verdict = "Not wholly uninstalled." if done.failures else "Uninstalled: no finalizer and no lease remains."
     text = "\n".join([f"{verdict} Unfinished workloads released: {done.released}.", *done.left])
-    emit({"version": 1, **done._asdict()} if output is Format.JSON else text)
+    emit({"version": 1, **done._asdict()} if output == "json" else text)
     say(*(f"error: {failure}" for failure in done.failures))
     raise typer.Exit(1 if done.failures else 0)

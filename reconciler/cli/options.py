@@ -1,8 +1,7 @@
 """The arguments that commands share."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, BadParameter, Option
@@ -10,21 +9,8 @@ from typer import Argument, BadParameter, Option
 from reconciler.model.errors import UsageError
 from reconciler.model.times import parse_duration
 
-
-class Format(StrEnum):
-    """The formats that every command has."""
-
-    TEXT = "text"
-    JSON = "json"
-
-
-class ReviewFormat(StrEnum):
-    """The formats of `plan` and `validate`."""
-
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    GITHUB = "github"
+ReviewFormat = Literal["text", "json", "markdown", "github"]
+"""The formats of `plan` and `validate`."""
 
 
 def not_empty(value: str | None) -> str | None:
@@ -55,7 +41,7 @@ Queues = Annotated[
 ]
 Simulated = Annotated[bool, Option("--simulated", help="Read the records of simulated runs.")]
 FORMAT = Option("--format", envvar="RECONCILER_FORMAT", case_sensitive=False, help="The form of the output.")
-Output = Annotated[Format, FORMAT]
+Output = Annotated[Literal["text", "json"], FORMAT]
 ReviewOutput = Annotated[ReviewFormat, FORMAT]
 LeaseDuration = Annotated[
     str, Option(envvar="RECONCILER_LEASE_DURATION", help="How long others wait for a leader that has gone silent.")

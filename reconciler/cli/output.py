@@ -119,11 +119,11 @@ def start_logging(*, timed: bool = False, as_json: bool = False) -> None:
 
 def show_review(review: Review, output: ReviewFormat, folder: str = "") -> None:
     """Print a review in the format asked for. `folder` leads from the root of the repository to the specs."""
-    if output is ReviewFormat.JSON:
+    if output == "json":
         emit(review_json(review))
-    elif output is ReviewFormat.MARKDOWN:
+    elif output == "markdown":
         emit(review_markdown(review))
-    elif output is ReviewFormat.GITHUB:
+    elif output == "github":
         _tell_github(review_annotations(review, folder), review_text(review), review_markdown(review))
     else:
         emit(_text_for_stdout(review))
@@ -132,11 +132,11 @@ def show_review(review: Review, output: ReviewFormat, folder: str = "") -> None:
 def show_validation(summary: str, diagnostics: Sequence[Diagnostic], output: ReviewFormat, folder: str) -> None:
     """Print the result of `validate` in the format asked for."""
     text = "\n".join([*diagnostic_lines(diagnostics), summary])
-    if output is ReviewFormat.JSON:
+    if output == "json":
         emit(validation_json(diagnostics))
-    elif output is ReviewFormat.MARKDOWN:
+    elif output == "markdown":
         emit(validation_markdown(summary, diagnostics))
-    elif output is ReviewFormat.GITHUB:
+    elif output == "github":
         _tell_github(diagnostic_annotations(diagnostics, folder), text, validation_markdown(summary, diagnostics))
     else:
         emit(text)

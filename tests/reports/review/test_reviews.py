@@ -8,7 +8,6 @@ from dataclasses import replace
 import jsonschema
 import pytest
 
-from reconciler.cli.options import ReviewFormat
 from reconciler.cli.output import show_review
 from reconciler.model.diagnostics import error
 from reconciler.model.phases import Action, Phase
@@ -106,7 +105,7 @@ def test_github_gets_the_eviction_first_and_the_markdown_after_earlier_summaries
     summary = tmp_path / "summary.md"
     summary.write_text("earlier\n")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
-    show_review(busy(), ReviewFormat.GITHUB)
+    show_review(busy(), "github")
     assert capsys.readouterr().out.startswith("::warning file=borrower.yaml,line=3,")
     assert summary.read_text() == f"earlier\n{review_markdown(busy())}\n\n"
 
@@ -118,7 +117,7 @@ def test_only_a_terminal_that_wants_colour_gets_it(terminal, no_color, coloured,
     monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("NO_COLOR", no_color)
-    show_review(review(job("x", "start", message="\x1b[31mred")), ReviewFormat.TEXT)
+    show_review(review(job("x", "start", message="\x1b[31mred")), "text")
     assert ("\x1b" in capsys.readouterr().out) == coloured
 
 
