@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
-from reconciler.service.daemon.daemon import Daemon, Options
+from reconciler.service.daemon.daemon import Daemon
 from reconciler.service.wiring import ClusterFlags, choose_target
 
 _STOPPING = (signal.SIGTERM, signal.SIGINT)
@@ -23,7 +23,9 @@ def run_until_stopped(
     listen: str | None,
 ) -> None:
     """Reconcile until a signal arrives. With `listen`, serve probes, metrics and the webhook at that address."""
-    daemon = Daemon(Options(repo, ref, interval, lease_duration, observe), lambda: choose_target(*cluster))
+    daemon = Daemon(
+        repo, ref, lambda: choose_target(*cluster), interval=interval, lease_duration=lease_duration, observe=observe
+    )
     # No flag, since other users can read a command line. A Secret made from a file ends in a newline.
     secret = os.fsencode(os.environ.get("RECONCILER_WEBHOOK_SECRET", "").strip())
     with _stopped_by_signals(daemon.stop), daemon.listening(listen, secret) if listen else nullcontext():

@@ -100,9 +100,6 @@ class Simulation(Target):
         self._objects = objects
         self._named: dict[str, SimulatedApi] = {}
 
-    def home(self) -> Api:
-        return self.api
-
     def open(self, key: str, spec: DeclaredCluster) -> Api:
         if key and key not in self._named:
             own = [each for each in self._objects if dig(each, "metadata", "labels", CLUSTER_LABEL) in (None, key)]
@@ -124,7 +121,7 @@ class Simulation(Target):
     def resume(self, git_dir: Path) -> None:
         """Carry on from where the last command left a cluster that started from the same objects."""
         self._named = self.saved(git_dir)
-        self.api = self._named.pop("", self.api)
+        self._home = self.api = self._named.pop("", self.api)
 
     def saved(self, git_dir: Path) -> dict[str, SimulatedApi]:
         """The clusters that `resume` would carry on with, by key."""

@@ -43,13 +43,6 @@ def parse_priority(value: object) -> int:
     return priority
 
 
-def parse_run(value: object) -> int:
-    run = _whole(value)
-    if run is None or run < 1:
-        raise ValueError(f"must be a whole number from 1 to {_LARGEST}")
-    return run
-
-
 def _duration(value: object) -> int:
     """A duration in seconds."""
     try:
@@ -71,13 +64,6 @@ def parse_time_limit(value: object) -> int:
     if not (seconds := _duration(value)):
         raise ValueError("must be longer than 0s")
     return seconds
-
-
-def parse_retries(value: object) -> int:
-    retries = _whole(value)
-    if retries is None or not 0 <= retries <= MAX_RETRIES:
-        raise ValueError(f"must be a whole number from 0 to {MAX_RETRIES}")
-    return retries
 
 
 def parse_label_key(value: object) -> str:
@@ -105,6 +91,20 @@ def _one_of(*choices: str) -> Callable[[object], object]:
     return parse
 
 
+def _whole_within(least: int, most: int) -> Callable[[object], int]:
+    """A parser that takes only the whole numbers from `least` to `most`."""
+
+    def parse(value: object) -> int:
+        number = _whole(value)
+        if number is None or not least <= number <= most:
+            raise ValueError(f"must be a whole number from {least} to {most}")
+        return number
+
+    return parse
+
+
+parse_run = _whole_within(1, _LARGEST)
+parse_retries = _whole_within(0, MAX_RETRIES)
 parse_state = _one_of(*get_args(JobState))
 parse_flag = _one_of("true", "false")
 

@@ -39,26 +39,22 @@ class Proposal(Source):
 
     def settings(self) -> Settings:
         """The base's settings. A change does not get to choose the records that it is judged against."""
-        return self._base_cache.last_good_settings(self._merged().base)
+        return self._base_cache.settings_file(self.merged().base).last_good
 
     def base_specs(self, records: Records) -> Specs:
         """The specs without the change."""
-        tree = self._merged().base
+        tree = self.merged().base
         return StartedSpecs(self.tree_at).applied_to(self._base_cache.specs(tree, records), tree, records)
-
-    def touched(self) -> set[str]:
-        """The paths of the files that the change touches."""
-        return self._merged().touched
 
     def breaches(self, head: Specs, base: Specs, records: Records) -> list[Diagnostic]:
         """The errors that the change escapes only by changing the rules."""
-        tree, settings = self._merged(), self.settings()
+        tree, settings = self.merged(), self.settings()
         permissions = {
             name: queue.permissions
             for name, queue in base.queues.items()
             if name in head.queues and head.queues[name].permissions != queue.permissions
         }
-        if not permissions and self._spec_cache.settings(tree) == settings:
+        if not permissions and self._spec_cache.settings_file(tree) == (settings, []):
             return []
         strict = self._strict_cache.specs(tree, records, Rules(settings, permissions))
         known = {*head.diagnostics, *base.diagnostics}
@@ -90,7 +86,8 @@ class Proposal(Source):
             raise UsageError("This branch has no commits, so it has no base. Leave out --base.")
         return commit
 
-    def _merged(self) -> EditedTree:
+    def merged(self) -> EditedTree:
+        """The spec files with the change, which also tell the paths that it touches."""
         tree = self.tree()
         assert isinstance(tree, EditedTree)
         return tree

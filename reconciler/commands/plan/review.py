@@ -74,7 +74,7 @@ def _review(source: Source, head: Side, records: Records, side: Callable[[Specs]
     if not isinstance(source, Proposal):
         return whole(head)
     base = source.base_specs(records)
-    return compare(head, side(base), source.touched(), source.breaches(head.context.specs, base, records))
+    return compare(head, side(base), source.merged().touched, source.breaches(head.context.specs, base, records))
 
 
 def _open_records(source: Source) -> tuple[RecordStore, bool]:

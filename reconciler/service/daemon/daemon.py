@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from typing import NamedTuple
 
 from reconciler.cluster.namespaces import own_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
@@ -22,21 +21,22 @@ from reconciler.service.wiring import open_reconciler
 log = logging.getLogger(__name__)
 
 
-class Options(NamedTuple):
-    """The flags of `run`, with durations in seconds."""
-
-    repo: str
-    ref: str | None
-    interval: int
-    lease_duration: int
-    observe: bool
-
-
 class Daemon:
     """The `run` process. It exists before and after its loop, so that probes are answered while there is none."""
 
-    def __init__(self, options: Options, open_target: Callable[[], Target]) -> None:
-        self._options, self._open_target = options, open_target
+    def __init__(
+        self,
+        repo: str,
+        ref: str | None,
+        open_target: Callable[[], Target],
+        *,
+        interval: int,
+        lease_duration: int,
+        observe: bool,
+    ) -> None:
+        """The arguments are the flags of `run`, with durations in seconds."""
+        self._repo, self._ref, self._open_target = repo, ref, open_target
+        self._interval, self._lease_duration, self._observe = interval, lease_duration, observe
         self._workers = Workers()
         self._metrics = Metrics(self._workers.errors)
         self._loop: Loop | None = None
@@ -74,10 +74,10 @@ class Daemon:
 
     def _open(self, stack: ExitStack) -> Loop:
         """Open the repository, the records and the cluster, and leave it to the stack to close them."""
-        options, pass_due = self._options, threading.Event()
+        pass_due = threading.Event()
         target = self._open_target()
         try:
-            self._source = source = Source(options.repo, options.ref, commits_only=True)
+            self._source = source = Source(self._repo, self._ref, commits_only=True)
         except BaseException:
             target.close()
             raise
@@ -85,18 +85,18 @@ class Daemon:
             source.repository.clone.git.on_progress.append(self._workers.note_transfer)
         if self._workers.stopping.is_set():
             self._stop_fetching()
-        duration = None if options.observe else options.lease_duration
+        duration = None if self._observe else self._lease_duration
         reconciler = stack.enter_context(
             open_reconciler(source, target, writes=True, on_change=pass_due.set, lease_duration=duration)
         )
-        reconciler.observing = options.observe
-        name = source.repository.name if source.repository else options.repo
-        doing = "Observing only, so no job is started or stopped" if options.observe else "Reconciling"
+        reconciler.observing = self._observe
+        name = source.repository.name if source.repository else self._repo
+        doing = "Observing only, so no job is started or stopped" if self._observe else "Reconciling"
         log.info("%s: %s %s", doing, name, SIMULATED if target.simulated else "")
-        leader = _lease_holder(reconciler, target) if options.observe else ""
+        leader = _lease_holder(reconciler, target) if self._observe else ""
         if leader:
             log.warning("%s holds the lease. While both run, each rewrites the other's status: end one", leader)
-        return Loop(reconciler, source, target, pass_due, options.interval, self._workers, self._metrics)
+        return Loop(reconciler, source, target, pass_due, self._interval, self._workers, self._metrics)
 
     def _stop_fetching(self) -> None:
         """Cancel any fetch. One that makes progress has no time limit, and the last push would have to wait for it."""

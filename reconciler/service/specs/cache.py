@@ -63,15 +63,6 @@ class SpecCache:
         self._trial_names = TrialNames(self._earlier.trial_hash)
         self._last: _Compiled | None = None
 
-    def settings(self, tree: Tree) -> Settings | None:
-        """The tree's settings, or None if their file has errors."""
-        settings, errors = self._settings_file(tree)
-        return None if errors else settings
-
-    def last_good_settings(self, tree: Tree) -> Settings:
-        """The settings, or if their file has errors, those of its last version that had none."""
-        return self._settings_file(tree).last_good
-
     def specs(self, tree: Tree, records: Records, rules: Rules | None = None, generation: int = 0) -> Specs:
         """The tree's specs: the very same object as last time, unless the tree or the records give another result.
 
@@ -103,7 +94,7 @@ class SpecCache:
 
     def _parse(self, tree: Tree, rules: Rules | None) -> ParsedTree:
         """Read what the compiler needs of a tree. Only the files whose blob id is new are parsed."""
-        last_good, errors = (rules.settings, []) if rules else self._settings_file(tree)
+        last_good, errors = (rules.settings, []) if rules else self.settings_file(tree)
         settings, blobs = (Settings() if errors else last_good), tree.files
         known = self._ignored if settings.ignore == self._ignore else {}
         self._ignore = settings.ignore
@@ -126,7 +117,8 @@ class SpecCache:
             permissions=rules.permissions if rules else {},
         )
 
-    def _settings_file(self, tree: Tree) -> SettingsFile:
+    def settings_file(self, tree: Tree) -> SettingsFile:
+        """The errors in the tree's settings file, and the settings of its last version that had none."""
         blob, revision = tree.files.get(SETTINGS_FILE), tree.revision
         if blob is None:
             self._settings = SettingsFile(Settings(), [])

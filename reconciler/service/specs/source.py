@@ -118,7 +118,7 @@ class Source:
 
     def settings(self) -> Settings:
         """The settings, or the last good ones: a broken file must not send us to another status branch."""
-        return self._spec_cache.last_good_settings(self.tree())
+        return self._spec_cache.settings_file(self.tree()).last_good
 
     def status_branch(self, *, simulated: bool) -> StatusBranch | None:
         """The branch that the settings name for the records, or None outside a repository. A simulation has its own."""

@@ -67,8 +67,16 @@ def declared_name(manifest: Manifest) -> Any:
     return stem.rstrip("-.") if name is None and isinstance(stem, str) else name
 
 
-class NativeMetadata(Model):
-    """A native workload's metadata. What the API server sets is let through, so that an exported object works."""
+class _ObjectMetadata(Model):
+    """Metadata in which what the API server sets is let through, so that an exported object works."""
+
+    @classmethod
+    def tolerates(cls, key: str) -> bool:
+        return key in _SET_BY_SERVER
+
+
+class NativeMetadata(_ObjectMetadata):
+    """A native workload's metadata, whose label names its queue."""
 
     name: JobName | None = None
     generate_name: str | None = None
@@ -77,10 +85,6 @@ class NativeMetadata(Model):
     annotations: Annotated[dict[str, str], checked_annotations({**ANNOTATIONS, **fields.SIMULATE})] = Field(
         default_factory=dict
     )
-
-    @classmethod
-    def tolerates(cls, key: str) -> bool:
-        return key in _SET_BY_SERVER
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -106,17 +110,13 @@ class NativeDocument(Model):
         return key == "status"
 
 
-class CompanionMetadata(Model):
+class CompanionMetadata(_ObjectMetadata):
     """A companion's metadata, whose label names its job."""
 
     name: JobName
     namespace: DnsLabel | None = None
     labels: Annotated[dict[str, str], checked_labels({JOB_LABEL: lambda name: job_name(str(name))})]
     annotations: Annotations = Field(default_factory=dict)
-
-    @classmethod
-    def tolerates(cls, key: str) -> bool:
-        return key in _SET_BY_SERVER
 
 
 class ConfigMapDocument(Model):

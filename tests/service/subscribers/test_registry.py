@@ -7,7 +7,7 @@ import pytest
 
 from reconciler.cluster.simulated import default_objects
 from reconciler.model.transitions import Change
-from reconciler.service.daemon.daemon import Daemon, Options
+from reconciler.service.daemon.daemon import Daemon
 from reconciler.service.subscribers.registry import Subscribers
 from reconciler.service.target import Simulation
 from reconciler.service.wiring import wall_clock
@@ -66,8 +66,14 @@ def test_run_calls_a_class_that_is_added_to_the_list_without_the_lock_and_past_o
     monkeypatch.setenv("RECONCILER_CACHE", str(tmp_path / "cache"))
     remote = Remote(tmp_path)
     remote.commit({"queue.yaml": queue(), "train.yaml": job("train", 0, metadata=scripted("0s"))})
-    options = Options(remote.url, ref=None, interval=60, lease_duration=15, observe=False)
-    daemon = Daemon(options, lambda: Simulation(default_objects(), wall_clock))
+    daemon = Daemon(
+        remote.url,
+        None,
+        lambda: Simulation(default_objects(), wall_clock),
+        interval=60,
+        lease_duration=15,
+        observe=False,
+    )
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(daemon.run)
         try:
