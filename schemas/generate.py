@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from reconciler.reports.review.json_format import plan_schema
-from reconciler.specs.schemas import schemas
+from reconciler.specs.kinds import schemas
 
 
 def published_schemas() -> dict[str, str]:

@@ -5,7 +5,7 @@
       -> which files may declare what                            confinement.py
       -> Sizes, Volumes and Clusters                             shared.py
       -> queues                                                  queues.py
-      -> jobs, rendered for their queues and put in order        jobs/, dependencies.py
+      -> jobs, rendered for their queues and put in order        jobs/
       -> Specs
 
 A job is left out of both `Specs.jobs` and `Specs.frozen` only when no file names it.

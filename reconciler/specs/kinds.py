@@ -1,13 +1,15 @@
-"""Tells which documents are this product's, and of which kind.
+"""Tells which documents are this product's, and of which kind, and gives each kind's JSON Schema.
 
 A slip in `apiVersion` or `kind` must not make a spec read as someone else's file, for that would remove its job.
 """
 
+import json
 from difflib import SequenceMatcher
 
 from reconciler.model.objects import Manifest, dig
 from reconciler.specs.documents.job import JobDocument
 from reconciler.specs.documents.queue import QueueDocument
+from reconciler.specs.documents.settings import SettingsDocument
 from reconciler.specs.documents.shared import ClusterDocument, SizeDocument, VolumeDocument
 from reconciler.specs.fields import API_VERSION
 from reconciler.specs.problems import Problem, closest, hint, quoted
@@ -61,3 +63,12 @@ def kind_problem(value: Manifest) -> Problem:
     kind = value.get("kind")
     fault = f"unknown kind {quoted(kind)}" if isinstance(kind, str) else "kind is missing"
     return Problem(("kind",), f"{fault}. {hint(str(kind), DOCUMENTS)}")
+
+
+def schemas() -> dict[str, str]:
+    """The text of each JSON Schema by file name, for editors and linters. The models that check the specs make them."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        f"{kind.lower()}.json": json.dumps(dialect | model.model_json_schema() | {"title": kind}, indent=2) + "\n"
+        for kind, model in (DOCUMENTS | {"Settings": SettingsDocument}).items()
+    }

@@ -5,7 +5,7 @@ import json
 import jsonschema
 import pytest
 
-from reconciler.specs.schemas import schemas
+from reconciler.specs.kinds import schemas
 from reconciler.specs.yaml.reading import read
 from schemas.generate import published_schemas
 from tests.support import ROOT

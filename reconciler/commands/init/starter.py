@@ -14,7 +14,7 @@ from reconciler.model.errors import UsageError
 from reconciler.model.quantities import parse_resources
 from reconciler.model.specs import SETTINGS_FILE
 from reconciler.reports.manifests import manifests_yaml
-from reconciler.specs.schemas import schemas
+from reconciler.specs.kinds import schemas
 
 _SCHEMAS = ".reconciler/schemas"
 _EXAMPLE_COST = parse_resources({"cpu": "100m", "memory": "64Mi"})

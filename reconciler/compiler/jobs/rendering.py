@@ -1,7 +1,11 @@
-"""Renders one job for its queues, after checking that each of them permits it."""
+"""Renders one job for its queues, after checking that each of them permits it.
+
+`render_job` renders the declared spec, and `as_started` the one that a run started with before the job was edited.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import orjson
@@ -16,6 +20,7 @@ from reconciler.scheduling.quota import QuotaTree
 from reconciler.specs.documents.queue import RESERVED_NAMESPACES
 from reconciler.specs.problems import Invalid, hint
 from reconciler.workloads.job_template import JobTemplate
+from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.rendering import render_for_queue
 
 JobOrErrors = Job | tuple[Diagnostic, ...]
@@ -208,3 +213,50 @@ def _refusals(job_template: JobTemplate, queue: Queue) -> Iterator[tuple[int, st
     if job_template.namespace and job_template.namespace[0] != queue.namespace:
         stated, line = job_template.namespace
         yield line, f'{subject} runs its jobs in namespace "{queue.namespace}", not "{stated}". Remove the namespace'
+
+
+def as_started(
+    job: Job,
+    digest: str,
+    declaration: JobDeclaration,
+    companions: Sequence[Companion],
+    queues: Mapping[str, Queue],
+    scope: Scope,
+) -> Job | None:
+    """The job with the spec of an earlier declaration, or None if that spec does not have the given digest.
+
+    A retry or a restart after preemption often carries on from what the last attempt saved, so it must run the same
+    spec. Only a higher `run` takes up an edit, and the fields that are updated in place follow Git all the same. The
+    spec is rendered for the job's present queues, so their permissions and defaults apply as they are today.
+    """
+    own_queues = [queues[rendered.queue] for rendered in job.renderings]
+    earlier = render_job(replace(declaration, file=job.file), own_queues, scope, tuple(companions))
+    if not isinstance(earlier, Job) or earlier.digest != digest:
+        return None
+    return replace(
+        job,
+        renderings=tuple(_with_metadata_of(job, earlier, rendered) for rendered in earlier.renderings),
+        digest=earlier.digest,
+        edited_digest=job.digest,
+        deadline=earlier.deadline,
+        preemptible=earlier.preemptible,
+        retries=earlier.retries,
+        min_available=earlier.min_available,
+        topology=earlier.topology,
+        companion_files=earlier.companion_files,
+    )
+
+
+def _with_metadata_of(job: Job, earlier: Job, rendered: RenderedJob) -> RenderedJob:
+    """The earlier rendering, with the labels and annotations that the job has now."""
+    manifests = orjson.loads(rendered.objects)
+    for _, workload in workloads_in(manifests):
+        metadata = workload["metadata"]
+        metadata["labels"] = _swapped(metadata.get("labels", {}), earlier.labels, job.labels)
+        metadata["annotations"] = _swapped(metadata.get("annotations", {}), earlier.annotations, job.annotations)
+    return replace(rendered, objects=orjson.dumps(manifests))
+
+
+def _swapped(entries: Mapping[str, str], old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    """The entries without the keys of `old`, and with those of `new`."""
+    return {key: value for key, value in entries.items() if key not in old} | dict(new)

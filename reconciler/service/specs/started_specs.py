@@ -7,8 +7,7 @@ from dataclasses import replace
 from reconciler.compiler.declarations import Companion, Declarations, JobDeclaration
 from reconciler.compiler.file import declarations_of
 from reconciler.compiler.jobs.matrix import under_name
-from reconciler.compiler.jobs.rendering import Scope, scope_of
-from reconciler.compiler.jobs.started_specs import as_started
+from reconciler.compiler.jobs.rendering import Scope, as_started, scope_of
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.jobs import Job, name_of
 from reconciler.model.records import Record, Records
