@@ -13,7 +13,7 @@ from typing import Any
 from reconciler.cluster.simulated import default_objects
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.plan.review import live_reviewer
-from reconciler.commands.simulate.virtual_time import VirtualClock, run_in_virtual_time
+from reconciler.commands.simulate.virtual_time import VirtualClock, instants
 from reconciler.git.specs.authoring import WorkTree
 from reconciler.model.times import HOUR, parse_instant
 from reconciler.reports.review.markdown import review_markdown
@@ -74,7 +74,8 @@ def _run(repo: Path, clock: VirtualClock, hours: int) -> None:
     with open_reconciler(
         Source(str(repo), commits_only=True), target, writes=True, on_change=lambda: None
     ) as reconciler:
-        list(run_in_virtual_time(reconciler, target, clock, until))
+        for _, failures in instants(reconciler, target, clock, until):
+            assert not failures, failures
     clock.now = until
 
 

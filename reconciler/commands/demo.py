@@ -9,7 +9,7 @@ from pathlib import Path
 from reconciler.cluster.simulated import default_objects
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.plan.review import live_reviewer
-from reconciler.commands.simulate.virtual_time import VirtualClock, run_in_virtual_time
+from reconciler.commands.simulate.virtual_time import VirtualClock, instants
 from reconciler.commands.status import read_status
 from reconciler.git.specs.authoring import WorkTree
 from reconciler.model.errors import UsageError
@@ -76,7 +76,9 @@ def _reconcile(path: Path, clock: VirtualClock, until: int | None = None) -> Non
     """Run the reconciler in virtual time, until every job has ended or the clock would pass `until`."""
     target, source = Simulation(default_objects(), clock), Source(str(path), commits_only=True)
     with open_reconciler(source, target, writes=True, on_change=lambda: None) as reconciler:
-        for plan in run_in_virtual_time(reconciler, target, clock, until):
+        for plan, failures in instants(reconciler, target, clock, until):
+            if failures:
+                raise failures[0]
             if all(job.phase in FINAL for job in plan.jobs.values()):
                 return
 

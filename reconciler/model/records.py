@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.jobs import name_of
@@ -10,6 +10,8 @@ from reconciler.model.phases import FINAL, Phase
 from reconciler.model.quantities import Resources
 from reconciler.model.queues import Queue
 from reconciler.model.times import Duration, Instant, Period
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -256,6 +258,27 @@ class Records:
     def find(self, job_id: str) -> Record | None:
         """The record of a job, live or finished."""
         return self.live.get(job_id) or self.finished.named(name_of(job_id)).get(job_id)
+
+    def after(self, changes: "Changes", finished: Finished) -> "Records":
+        """The records with the changes made. `finished` must show them already, as those are too many to copy."""
+        live = {job_id: job if job and job.phase not in FINAL else None for job_id, job in changes.jobs.items()}
+        return Records(
+            live=merged(self.live, live),
+            finished=finished,
+            queues=merged(self.queues, changes.queues),
+            summary=changes.summary or self.summary,
+        )
+
+
+def merged(old: Mapping[str, T], changes: Mapping[str, T | None]) -> dict[str, T]:
+    """A copy of a map with the changes applied. A value of None deletes its key."""
+    new = dict(old)
+    for key, value in changes.items():
+        if value is None:
+            new.pop(key, None)
+        else:
+            new[key] = value
+    return new
 
 
 @dataclass(frozen=True, slots=True)

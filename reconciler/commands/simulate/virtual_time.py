@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from reconciler.commands.apply import Result, apply
-from reconciler.model.plan import Plan
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.target import Target
 
@@ -16,16 +15,6 @@ class VirtualClock:
 
     def __call__(self) -> int:
         return self.now
-
-
-def run_in_virtual_time(
-    reconciler: Reconciler, target: Target, clock: VirtualClock, until: int | None = None
-) -> Iterator[Plan]:
-    """Run the reconciler in virtual time, and yield the plan of each instant. Raises the first failure of any step."""
-    for plan, failures in instants(reconciler, target, clock, until):
-        if failures:
-            raise failures[0]
-        yield plan
 
 
 def instants(reconciler: Reconciler, target: Target, clock: VirtualClock, until: int | None) -> Iterator[Result]:

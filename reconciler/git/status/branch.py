@@ -12,9 +12,8 @@ from reconciler.git.repository import Repository
 from reconciler.git.specs.revisions import COMMIT_ID
 from reconciler.git.status.reader import FinishedOnBranch, Reader, updated_runs
 from reconciler.git.status.snapshots import Snapshots
-from reconciler.git.status.writer import changed_files, make_commit, merged
+from reconciler.git.status.writer import changed_files, make_commit
 from reconciler.model.errors import BadRecords, ReconcilerError, Stopping, Unreachable, UsageError
-from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Record, Records, RememberedRuns
 
 _BAD_NAME = re.compile(r"^(-|HEAD$|@$|$)|(^|/)[./]|\.\.|@\{|[\x00-\x20\x7f~^:?*\[\\]|\.lock(/|$)|[./]$")
@@ -105,14 +104,7 @@ class StatusBranch:
         commit = self._clone.change(lambda: self._write(base.commit, contents, message, now))
         if commit == base.commit:
             return base
-        live = {key: job if job and job.phase not in FINAL else None for key, job in changes.jobs.items()}
-        records = Records(
-            merged(old.live, live),
-            FinishedOnBranch(self._reader, commit),
-            merged(old.queues, changes.queues),
-            changes.summary or old.summary,
-        )
-        stored = self._latest = Stored(commit, records)
+        stored = self._latest = Stored(commit, old.after(changes, FinishedOnBranch(self._reader, commit)))
         return stored
 
     def restore(self, commit: str) -> bool:

@@ -5,7 +5,6 @@ It takes one `git fast-import`, which needs no index, identity, hook or signing 
 
 import json
 from collections.abc import Mapping
-from typing import TypeVar
 
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.specs.revisions import SUMMARY_FILE
@@ -13,8 +12,6 @@ from reconciler.git.status.layout import FORMAT, finished_path, live_path, queue
 from reconciler.git.status.text import to_yaml
 from reconciler.model.records import Changes
 from reconciler.model.stored import dump
-
-T = TypeVar("T")
 
 _IDENTITY = b"reconciler <reconciler@reconciler.invalid>"
 _SKIP_CI = "[skip ci]"
@@ -32,17 +29,6 @@ def changed_files(changes: Changes) -> dict[str, bytes | None]:
     if changes.summary:
         files[SUMMARY_FILE] = to_yaml({"format": FORMAT} | dump(changes.summary))
     return files
-
-
-def merged(old: Mapping[str, T], changes: Mapping[str, T | None]) -> dict[str, T]:
-    """A copy of a map with the changes applied. A value of None deletes its key."""
-    new = dict(old)
-    for key, value in changes.items():
-        if value is None:
-            new.pop(key, None)
-        else:
-            new[key] = value
-    return new
 
 
 def make_commit(clone: Clone, parent: str | None, files: Mapping[str, bytes | None], message: str, now: int) -> str:

@@ -13,11 +13,10 @@ from typing import TypeVar
 from reconciler.cluster.leader.anchor import StatusAnchor
 from reconciler.git.status.branch import Raced, StatusBranch, Stored
 from reconciler.git.status.snapshots import Dated
-from reconciler.git.status.writer import merged
 from reconciler.model.errors import BadRecords
 from reconciler.model.jobs import name_of
 from reconciler.model.phases import FINAL
-from reconciler.model.records import Changes, Finished, Record, Records
+from reconciler.model.records import Changes, Finished, Record, Records, merged
 from reconciler.reports.commits import commit_message, snapshot_message
 from reconciler.service.publishing.dashboard import Commit, PassInputs, dashboard_files
 from reconciler.service.publishing.redaction import redact
@@ -177,12 +176,8 @@ class RecordStore:
         """Replace the unpushed changes, and build the records that they lead to."""
         base = self._base.records
         self._pending = pending
-        live = {job_id: job if job and job.phase not in FINAL else None for job_id, job in pending.jobs.items()}
-        self._records = Records(
-            live=merged(base.live, live),
-            finished=_FinishedOverlay(base.finished, pending.jobs) if pending.jobs else base.finished,
-            queues=merged(base.queues, pending.queues),
-            summary=pending.summary or base.summary,
+        self._records = base.after(
+            pending, _FinishedOverlay(base.finished, pending.jobs) if pending.jobs else base.finished
         )
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 import pytest
 
-from reconciler.commands.simulate.virtual_time import run_in_virtual_time
+from reconciler.commands.simulate.virtual_time import instants
 from reconciler.commands.usage import measure
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.times import DAY, HOUR, MINUTE, bounds, parse_instant
@@ -89,7 +89,9 @@ def test_a_job_with_no_time_limit_is_an_error_below_a_budget():
 @pytest.mark.parametrize(("hours", "gpus", "limit"), [(1, 8, "1h"), (0, 1, "1h"), (2, 7, "2057s")])
 def test_time_stops_mattering_for_a_job_that_no_period_can_pay_for(hours, gpus, limit):
     world = World().queue("a", budget=budget(hours, "day")).waiting("a", "dear", gpus=gpus, timeLimit=limit)
-    assert len(list(islice(run_in_virtual_time(world.reconciler, world._target, world.clock), 20))) < 20
+    results = list(islice(instants(world.reconciler, world._target, world.clock, None), 20))
+    assert len(results) < 20
+    assert not any(result.failures for result in results)
     assert world.plan().estimates["ml/dear"].unknown == "it needs more than the budget allows"
 
 
