@@ -16,7 +16,7 @@ from reconciler.model.quantities import Resources, times
 from reconciler.model.records import Record
 from reconciler.model.specs import Specs
 from reconciler.model.usage import used
-from reconciler.model.views.review import JobChange, QueueChange, Review
+from reconciler.model.views import JobChange, QueueChange, Review
 from reconciler.planning.context import Context
 from reconciler.planning.decide import Decision
 from reconciler.planning.lifecycle.checks import time_limit

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 from reconciler.model.quantities import format_resources
 from reconciler.model.queues import PolicyChoice, Queue
 from reconciler.model.times import format_duration
-from reconciler.model.views.review import FieldChange
+from reconciler.model.views import FieldChange
 
 _APART = ("file", "line", "has_pod_defaults", "pod_defaults")
 _SPELLINGS = {"keep_succeeded": "keepFinished.succeeded", "keep_failed": "keepFinished.failed"}

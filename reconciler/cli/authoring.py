@@ -20,7 +20,7 @@ from reconciler.cli.options import (
 from reconciler.cli.output import emit, emit_quoted, has_errors, progress_bar, say, show_review, show_validation
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.queues import Backfill
-from reconciler.model.views.review import Review
+from reconciler.model.views import Review
 from reconciler.reports.simulation import history_json, history_text
 from reconciler.reports.status.records import status_json
 from reconciler.reports.text import count, plain, tally

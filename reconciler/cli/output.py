@@ -17,7 +17,7 @@ from reconciler.cli.options import ReviewFormat
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.times import format_instant
-from reconciler.model.views.review import Review
+from reconciler.model.views import Review
 from reconciler.reports.escaping import log_line, log_quoted
 from reconciler.reports.parts import validation_json
 from reconciler.reports.review.annotations import diagnostic_annotations, review_annotations

@@ -14,7 +14,7 @@ from reconciler.cluster.observe.pod_views import attempt_key, container_statuses
 from reconciler.model.jobs import name_of
 from reconciler.model.objects import JOB_LABEL, OWNER_LABEL, POD, ROLE_LABEL, STAMP_ANNOTATION, Manifest, Ref, dig
 from reconciler.model.phases import FINAL
-from reconciler.model.views.logs import Line, Writer
+from reconciler.model.views import Line, Writer
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.registry import adapters
 

@@ -20,7 +20,7 @@ from reconciler.cluster.api import Rejected
 from reconciler.cluster.kubernetes import connect
 from reconciler.cluster.logs import Container, Found, LogApi, find, read
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
-from reconciler.model.views.logs import Line
+from reconciler.model.views import Line
 
 log = logging.getLogger(__name__)
 

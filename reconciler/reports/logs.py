@@ -5,7 +5,7 @@ from itertools import chain, pairwise
 
 import orjson
 
-from reconciler.model.views.logs import Line
+from reconciler.model.views import Line
 from reconciler.reports.parts import VERSION
 from reconciler.reports.text import plain
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from reconciler.model.quantities import add_into
 from reconciler.model.times import format_duration
-from reconciler.model.views.simulation import History, SimulatedJob
+from reconciler.model.views import History, SimulatedJob
 from reconciler.reports.parts import validation_json
 from reconciler.reports.text import by_interest, count, diagnostic_lines, paragraphs, plain, table
 

@@ -5,7 +5,7 @@ import copy
 from reconciler.analysis.diff import Side, compare, whole
 from reconciler.analysis.forecast import forecast
 from reconciler.model.phases import Action
-from reconciler.model.views.review import FieldChange
+from reconciler.model.views import FieldChange
 from reconciler.reports.review.terminal import review_text
 from tests.support.site import GPU
 from tests.support.world import START, World

@@ -18,7 +18,7 @@ from reconciler.model.records import Changes
 from reconciler.model.stamps import Mark
 from reconciler.model.stored import dump, load
 from reconciler.model.times import HOUR, parse_instant
-from reconciler.model.views.dashboard import DashboardState
+from reconciler.model.views import DashboardState
 from reconciler.workloads.registry import adapter_of
 from tests.support.repos import git
 from tests.support.site import GPU, call

@@ -11,7 +11,7 @@ from reconciler.commands.apply.accept_loss import accept_loss as go_on_after_los
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.plan import Evict, Plan, Start, SyncStep, job_of
 from reconciler.model.snapshot import OFFLINE, Snapshot
-from reconciler.model.views.review import Review
+from reconciler.model.views import Review
 from reconciler.planning.context import Context
 from reconciler.planning.policy import policy_of
 from reconciler.service.reconciler import Pass, Reconciler

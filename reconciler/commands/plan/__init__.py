@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, suppress
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.plan.review import Reviewer, live_reviewer, offline_reviewer
 from reconciler.model.errors import ReconcilerError, UsageError
-from reconciler.model.views.review import Review
+from reconciler.model.views import Review
 from reconciler.reports.review.markdown import review_markdown
 from reconciler.service.specs.source import Source
 from reconciler.service.wiring import ClusterFlags, choose_target, wall_clock

@@ -12,7 +12,7 @@ from reconciler.commands.shared.offline import NoSnapshot, decide_from, stored_s
 from reconciler.model.errors import Unreachable
 from reconciler.model.records import Records
 from reconciler.model.specs import Specs
-from reconciler.model.views.review import Review
+from reconciler.model.views import Review
 from reconciler.planning.context import as_declared
 from reconciler.planning.decide import Decision, decide
 from reconciler.service.records.store import RecordStore

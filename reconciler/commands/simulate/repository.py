@@ -21,7 +21,7 @@ from reconciler.model.quantities import total
 from reconciler.model.records import Records, Summary
 from reconciler.model.specs import Specs
 from reconciler.model.times import DAY, parse_duration, parse_instant
-from reconciler.model.views.simulation import History, SimulatedJob, Span
+from reconciler.model.views import History, SimulatedJob, Span
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source

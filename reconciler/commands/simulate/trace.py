@@ -14,7 +14,7 @@ from reconciler.model.pods import Demand, amounts
 from reconciler.model.quantities import UNIT
 from reconciler.model.queues import Backfill, PolicyChoice, Queue
 from reconciler.model.snapshot import Node
-from reconciler.model.views.simulation import History, SimulatedJob, Span
+from reconciler.model.views import History, SimulatedJob, Span
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.placement.nodes import NodeIndex
 from reconciler.scheduling.policies import build

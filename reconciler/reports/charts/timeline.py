@@ -11,7 +11,7 @@ from itertools import accumulate, cycle, pairwise
 from reconciler.model.phases import Phase
 from reconciler.model.quantities import UNIT, is_bytes
 from reconciler.model.times import DAY, HOUR, MINUTE, format_duration
-from reconciler.model.views.simulation import History, SimulatedJob
+from reconciler.model.views import History, SimulatedJob
 from reconciler.reports.charts.svg import FAINT, INK, LETTER, PALETTE, Canvas, Scale, shorten, ticks
 from reconciler.reports.simulation import by_start, headline, longest_waits, utilization
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from reconciler.model.quantities import UNIT
 from reconciler.model.times import DAY, HOUR, MINUTE
-from reconciler.model.views.dashboard import Sample
+from reconciler.model.views import Sample
 from reconciler.reports.charts.svg import FAINT, PALETTE, Canvas, Scale, shorten, ticks
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 840, 56, 800, 36, 196

@@ -24,7 +24,7 @@ from reconciler.model.queues import Queue
 from reconciler.model.records import Record, Records
 from reconciler.model.times import HOUR, bounds
 from reconciler.model.usage import used
-from reconciler.model.views.dashboard import DashboardState, Ending
+from reconciler.model.views import DashboardState, Ending
 from reconciler.reports.charts.usage import use_chart
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.status.records import lineage, open_attempts, used_by_queue

@@ -15,7 +15,7 @@ from reconciler.model.phases import FINAL, Action, Phase, Reason
 from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, describe_hours, format_quantity, is_accelerator, total
 from reconciler.model.times import DAY, HOUR, MINUTE, Instant, format_duration
-from reconciler.model.views.review import FieldChange, JobChange, Review
+from reconciler.model.views import FieldChange, JobChange, Review
 from reconciler.reports.parts import Age, age_text
 from reconciler.reports.text import amounts, bar, by_interest, count, footer, minute, tally
 

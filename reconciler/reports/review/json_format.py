@@ -13,7 +13,7 @@ from reconciler.model.phases import Action
 from reconciler.model.plan import QueueAction, SyncStep
 from reconciler.model.quantities import Resources, format_resources, in_hours
 from reconciler.model.times import format_instant
-from reconciler.model.views.review import JobChange, QueueChange, Review, SpecChange
+from reconciler.model.views import JobChange, QueueChange, Review, SpecChange
 from reconciler.reports.parts import (
     VERSION,
     AgeJson,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import total
-from reconciler.model.views.review import QueueChange, Review
+from reconciler.model.views import QueueChange, Review
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.review.effects import (
     DESTRUCTIVE,

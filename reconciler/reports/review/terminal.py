@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 
 from reconciler.model.diagnostics import Diagnostic
-from reconciler.model.views.review import Review
+from reconciler.model.views import Review
 from reconciler.reports.review.effects import (
     BAR,
     DESTRUCTIVE,

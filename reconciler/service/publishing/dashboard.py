@@ -25,7 +25,7 @@ from reconciler.model.specs import Specs
 from reconciler.model.stored import dump, load
 from reconciler.model.times import DAY, MINUTE
 from reconciler.model.transitions import Change, transitions
-from reconciler.model.views.dashboard import DashboardState, Ending, Sample, WaitEstimate
+from reconciler.model.views import DashboardState, Ending, Sample, WaitEstimate
 from reconciler.planning.decide import Decision, decide
 from reconciler.reports.dashboard.pages import FRONT_PAGE, MAX_LINES, NOT_DRAWN, Dashboard, queue_page
 from reconciler.reports.status.records import open_attempts

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from reconciler.model.phases import Phase
-from reconciler.model.views.simulation import History, SimulatedJob, Span
+from reconciler.model.views import History, SimulatedJob, Span
 from reconciler.reports.charts.timeline import timeline_chart
 from tests.support.site import call
 

@@ -14,7 +14,7 @@ from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import Estimate, JobPlan, Plan, QueuePlan
 from reconciler.model.queues import Queue
 from reconciler.model.times import HOUR, parse_instant
-from reconciler.model.views.review import FieldChange, JobChange, QueueChange, Review
+from reconciler.model.views import FieldChange, JobChange, QueueChange, Review
 from reconciler.reports.review.annotations import review_annotations
 from reconciler.reports.review.json_format import review_json
 from reconciler.reports.review.markdown import review_markdown

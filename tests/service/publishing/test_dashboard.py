@@ -13,7 +13,7 @@ from reconciler.model.objects import NODE
 from reconciler.model.phases import Phase
 from reconciler.model.records import Attempt, Record, Records
 from reconciler.model.times import DAY, HOUR, MINUTE
-from reconciler.model.views.dashboard import DashboardState
+from reconciler.model.views import DashboardState
 from reconciler.reports.dashboard.pages import Dashboard
 from reconciler.service.publishing.dashboard import MAX_SAMPLES, with_sample
 from tests.support.repos import git

@@ -1,1 +1,0 @@
-"""The values that `reports` turns into text, and that packages which it may not import have to build."""
