@@ -1,6 +1,6 @@
 """What the status branch remembers: a record of each job and each queue, and a summary of the repository."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -228,16 +228,11 @@ class Finished(Protocol):
         """The records of every namespace that have this job name, by id."""
 
 
-class FinishedInMemory:
-    """`Finished` for records that are all at hand, as in a simulation."""
-
-    def __init__(self, records: Iterable[Record] = ()) -> None:
-        self._by_name: dict[str, dict[str, Record]] = {}
-        for record in records:
-            self._by_name.setdefault(name_of(record.id), {})[record.id] = record
+class _NoneFinished:
+    """`Finished` for records in which no job has finished."""
 
     def named(self, name: str) -> Mapping[str, Record]:
-        return self._by_name.get(name, {})
+        return {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -246,7 +241,7 @@ class Records:
 
     live: Mapping[str, Record] = field(default_factory=dict)
     """The records that are not in a final phase, by job id."""
-    finished: Finished = field(default_factory=FinishedInMemory)
+    finished: Finished = field(default_factory=_NoneFinished)
     queues: Mapping[str, QueueRecord] = field(default_factory=dict)
     """The records of the queues, by name."""
     summary: Summary = Summary()

@@ -13,8 +13,9 @@ from reconciler.git.specs.history import folders_holding
 from reconciler.git.status.branch import Raced, Stored
 from reconciler.git.status.snapshots import Difference
 from reconciler.model.errors import Unreachable
+from reconciler.model.jobs import name_of
 from reconciler.model.phases import FINAL
-from reconciler.model.records import FinishedInMemory, Records, RememberedRuns, last_run
+from reconciler.model.records import Records, RememberedRuns, last_run
 from reconciler.model.specs import Origin
 from reconciler.service.specs.source import Source
 from tests.support.trees import MemoryTree
@@ -143,6 +144,18 @@ class _Repository:
         pass
 
 
+class _Finished:
+    """The finished records of one commit, by name."""
+
+    def __init__(self, records):
+        self._by_name = {}
+        for record in records:
+            self._by_name.setdefault(name_of(record.id), {})[record.id] = record
+
+    def named(self, name):
+        return self._by_name.get(name, {})
+
+
 class _NoSnapshots:
     def difference(self, commit, dated):
         return Difference({}, changed=False, nodes_changed=False, listing={})
@@ -186,7 +199,7 @@ class _StatusBranch:
         records = replace(
             old,
             live={key: job for key, job in jobs.items() if job.phase not in FINAL},
-            finished=FinishedInMemory(job for job in jobs.values() if job.phase in FINAL),
+            finished=_Finished(job for job in jobs.values() if job.phase in FINAL),
             queues={key: queue for key, queue in {**old.queues, **changes.queues}.items() if queue},
             summary=changes.summary or old.summary,
         )
