@@ -13,9 +13,8 @@ from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Action, Phase, Reason
 from reconciler.model.plan import JobPlan, Plan
 from reconciler.model.quantities import Resources, times
-from reconciler.model.records import Record
+from reconciler.model.records import Record, used
 from reconciler.model.specs import Specs
-from reconciler.model.usage import used
 from reconciler.model.views import JobChange, QueueChange, Review
 from reconciler.planning.context import Context
 from reconciler.planning.decide import Decision

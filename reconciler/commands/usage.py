@@ -10,9 +10,8 @@ from reconciler.commands.shared.queue_choice import QueueChoice
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.jobs import namespace_of
 from reconciler.model.quantities import add_into
-from reconciler.model.records import Attempt, Record
+from reconciler.model.records import Attempt, Record, Span, author_of, spans
 from reconciler.model.times import bounds, format_instant, overlap, parse_instant
-from reconciler.model.usage import Span, author_of, spans
 from reconciler.reports.status.usage import Subtotal, Usage
 from reconciler.service.wiring import open_records, wall_clock
 

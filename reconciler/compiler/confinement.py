@@ -15,7 +15,7 @@ from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.queues import Permissions, Queue
 from reconciler.model.specs import SETTINGS_FILE, Settings
-from reconciler.specs.globs import literal_parts, matches
+from reconciler.specs.names import literal_parts, matches
 
 
 def takes_from(queue: Queue, file: str) -> bool:

@@ -6,9 +6,8 @@ from dataclasses import replace
 from reconciler.model.clusters import called
 from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.plan import Plan, Step
-from reconciler.model.records import Changes, Record, Summary
+from reconciler.model.records import Changes, Record, Summary, author_of, labels_of
 from reconciler.model.snapshot import OFFLINE, Snapshot
-from reconciler.model.usage import author_of, labels_of
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.sync import Synced

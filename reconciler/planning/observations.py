@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from reconciler.model.phases import FINAL
 from reconciler.model.quantities import times, total
-from reconciler.model.records import PastUse, Record, Records
-from reconciler.model.usage import spans
+from reconciler.model.records import PastUse, Record, Records, spans
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.observe import observe_job
 from reconciler.planning.lifecycle.types import Observation

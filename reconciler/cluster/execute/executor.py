@@ -8,25 +8,30 @@ from typing import NamedTuple, TypeVar
 
 from reconciler.cluster.api import Api, Propagation, Rejected
 from reconciler.cluster.execute.creates import Creates
-from reconciler.cluster.execute.managed_objects import sync
 from reconciler.cluster.execute.retries import Retries
 from reconciler.cluster.leader.anchor import StatusAnchor, read_anchor, write_anchor
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.submissions import admission_patch, hand_back_metadata, suspend
-from reconciler.cluster.observe.views import command_ref
+from reconciler.cluster.observe.views import PVC_PROTECTION, command_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import (
+    CLAIM,
     FINALIZER,
     HALTED_ANNOTATION,
     MARK_ANNOTATION,
+    OWNER_LABEL,
     QUEUE_LABEL,
     STAMP_ANNOTATION,
     Manifest,
     Ref,
+    dig,
+    object_reference,
+    ref_of,
 )
 from reconciler.model.plan import CleanUp, Complete, Evict, Halt, Hold, Start, Step, Stop, SyncStep, Update, job_of
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.stamps import Mark
+from reconciler.workloads.backends import holds
 from reconciler.workloads.launch import annotation
 from reconciler.workloads.registry import adapter_of
 
@@ -144,7 +149,7 @@ class ClusterExecutor:
     def _sync(self, step: SyncStep) -> None:
         """Changes a managed object. A Volcano queue is opened or closed through a Command, which is another object."""
         ref = command_ref(step.ref) if step.verb in ("open", "close") else step.ref
-        self._write(ref, lambda: sync(self.api, self._owner, step, self.creates.make_namespace))
+        self._write(ref, lambda: _sync_object(self.api, self._owner, step, self.creates.make_namespace))
         if ref != step.ref:
             self.cache.note_command(step.ref)
 
@@ -241,3 +246,52 @@ def _error_of(write: Callable[[T], None], item: T) -> ReconcilerError | None:
 def _swap(old_keys: Iterable[str], new: Mapping[str, str]) -> dict[str, str | None]:
     """Returns the merge patch that removes the old keys and sets the new ones."""
     return {**dict.fromkeys(old_keys), **new}
+
+
+def _sync_object(api: Api, owner: str, step: SyncStep, make_namespace: Callable[[str], None]) -> Manifest | None:
+    """Changes a managed object, which outlives jobs: a back-end queue, storage or a QueueUnit.
+
+    Returns the object as the step leaves it. To open or close a queue, returns the Command.
+    """
+    ref = step.ref
+    match step.verb:
+        case "create":
+            return _create(api, owner, ref, step.body, make_namespace)
+        case "update":
+            return _update(api, ref, step.body)
+        case "delete":
+            return api.delete(ref, "Background")
+        case "open" | "close":
+            body = {"action": f"{step.verb.capitalize()}Queue", "target": object_reference(ref)}
+            return _create(api, owner, command_ref(ref), body, make_namespace)
+        case "release":
+            claim = api.get(ref)
+            if claim is None or claim["metadata"]["uid"] != ref.uid:
+                raise Rejected(404, f"claim {ref.name} is gone")
+            finalizers = [each for each in claim["metadata"].get("finalizers") or () if each != PVC_PROTECTION]
+            return api.patch(ref_of(CLAIM, claim), {"metadata": {"finalizers": finalizers}})
+
+
+def _update(api: Api, ref: Ref, patch: Manifest) -> Manifest:
+    """Patches an object, and raises Rejected if the cluster did not keep the change.
+
+    A webhook or an older CRD may undo it. If that counted as a success, the change would be made again without end.
+    """
+    updated = api.patch(ref, patch)
+    for key, value in patch.get("spec", {}).items():
+        wanted = {name: amount for name, amount in value.items() if amount} if isinstance(value, dict) else value
+        if not holds(dig(updated, "spec", key), wanted):
+            raise Rejected(422, f"the cluster does not keep spec.{key} as it was set. Check its CRD and its webhooks")
+    if "status" in patch and not dig(updated, "status"):
+        raise Rejected(422, "the cluster does not keep its status as it was set. Check its CRD and its webhooks")
+    return updated
+
+
+def _create(api: Api, owner: str, ref: Ref, body: Manifest, make_namespace: Callable[[str], None]) -> Manifest:
+    metadata: Manifest = {"name": ref.name, "labels": {OWNER_LABEL: owner}, **body.get("metadata", {})}
+    if ref.namespace:
+        make_namespace(ref.namespace)
+        metadata["namespace"] = ref.namespace
+    return api.create(
+        ref.kind, {"apiVersion": ref.kind.api_version, "kind": ref.kind.kind, **body, "metadata": metadata}
+    )

@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry, Objects
 from reconciler.git.specs.revisions import SUMMARY_FILE, is_status_commit
-from reconciler.git.status.layout import FORMAT, queue_path, record_path, shard
-from reconciler.git.status.text import from_yaml
+from reconciler.git.status.layout import FORMAT, from_yaml, queue_path, record_path, shard
 from reconciler.model.errors import BadRecords
 from reconciler.model.records import QueueRecord, Record, Records, RememberedRuns, Summary, last_run
 from reconciler.model.stored import load

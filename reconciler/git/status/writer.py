@@ -8,8 +8,7 @@ from collections.abc import Mapping
 
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.specs.revisions import SUMMARY_FILE
-from reconciler.git.status.layout import FORMAT, finished_path, live_path, queue_path, record_path
-from reconciler.git.status.text import to_yaml
+from reconciler.git.status.layout import FORMAT, finished_path, live_path, queue_path, record_path, to_yaml
 from reconciler.model.records import Changes
 from reconciler.model.stored import dump
 

@@ -8,10 +8,9 @@ from itertools import pairwise
 
 from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.quantities import Resources, add_into, in_hours
-from reconciler.model.records import Attempt, PodRecord, Record, Stage
+from reconciler.model.records import Attempt, PodRecord, Record, Stage, author_of, labels_of, spans, used
 from reconciler.model.snapshot import Pod, Workload
 from reconciler.model.stamps import Mark, Stamp
-from reconciler.model.usage import author_of, labels_of, spans, used
 from reconciler.planning.lifecycle.outcomes import ended_at, ending, is_over
 from reconciler.planning.lifecycle.requeue import after_attempt, ended
 from reconciler.planning.lifecycle.types import Observation

@@ -20,8 +20,7 @@ from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.jobs import name_of
 from reconciler.model.records import Record, Records
 from reconciler.model.specs import Tree, damage_error_for
-from reconciler.specs.truncation import truncation_error
-from reconciler.specs.yaml.reading import may_hold_specs
+from reconciler.specs.yaml.reading import may_hold_specs, truncation_error
 
 log = logging.getLogger(__name__)
 

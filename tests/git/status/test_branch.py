@@ -10,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.git.status.branch import Raced, StatusBranch
-from reconciler.git.status.layout import record_path
-from reconciler.git.status.text import from_yaml, to_yaml
+from reconciler.git.status.layout import from_yaml, record_path, to_yaml
 from reconciler.model.errors import BadRecords, Unreachable
 from reconciler.model.phases import Phase
 from reconciler.model.records import Changes
