@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.cluster.api import own_ref
 from reconciler.cluster.execute.uninstall import release_all, remove_lease
 from reconciler.cluster.leader.lease import RELEASE_DELAY, NotLeader
+from reconciler.cluster.namespaces import own_ref
 from reconciler.model.clusters import by_key, called
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
 from reconciler.model.objects import CONFIG_MAP, LEASE

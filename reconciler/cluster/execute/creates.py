@@ -14,7 +14,8 @@ from dataclasses import replace
 
 import orjson
 
-from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, create_namespace, ignoring, read_object
+from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, ignoring, read_object
+from reconciler.cluster.namespaces import create_namespace
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.pod_views import attempt_key
 from reconciler.cluster.observe.submissions import admission_patch

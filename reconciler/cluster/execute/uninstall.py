@@ -3,7 +3,8 @@
 It lists the workloads afresh, because a snapshot leaves out copies of them, and a copy has the finalizer too.
 """
 
-from reconciler.cluster.api import Api, Query, Rejected, list_or_empty, own_ref
+from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
+from reconciler.cluster.namespaces import own_ref
 from reconciler.model.objects import FINALIZER, LEASE, OWNER_LABEL, Kind, Manifest, dig, ref_of
 from reconciler.workloads.registry import adapters
 

@@ -13,7 +13,8 @@ import zlib
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.cluster.api import Api, Rejected, create_in_system_namespace, create_own, own_ref, read_object
+from reconciler.cluster.api import Api, Rejected, read_object
+from reconciler.cluster.namespaces import create_in_system_namespace, create_own, own_ref
 from reconciler.model.objects import CONFIG_MAP, SYSTEM_NAMESPACE, Ref, dig, ref_of
 from reconciler.model.phases import Phase
 from reconciler.model.records import LastRun, RememberedRuns

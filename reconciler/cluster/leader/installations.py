@@ -8,8 +8,9 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from reconciler.cluster.api import Api, Query, Rejected, list_or_empty, own_ref
+from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
 from reconciler.cluster.leader.anchor import INDEX, StatusAnchor, read_anchor
+from reconciler.cluster.namespaces import own_ref
 from reconciler.cluster.observe.views import read_annotation
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import (

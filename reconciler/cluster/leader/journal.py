@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import orjson
 
-from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, create_in_system_namespace, read_object
+from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, read_object
+from reconciler.cluster.namespaces import create_in_system_namespace
 from reconciler.model import stored
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import CONFIG_MAP, SYSTEM_NAMESPACE, Ref, dig, ref_of

@@ -18,7 +18,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from reconciler.cluster.api import Api, Rejected, create_own, own_ref
+from reconciler.cluster.api import Api, Rejected
+from reconciler.cluster.namespaces import create_own, own_ref
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import LEASE, PREFIX, Manifest, dig, ref_of
 from reconciler.model.times import format_instant, parse_instant

@@ -2,8 +2,8 @@
 
 import hashlib
 
-from reconciler.cluster.api import own_ref
 from reconciler.cluster.leader.anchor import MAX_RUNS_BYTES, StatusAnchor
+from reconciler.cluster.namespaces import own_ref
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.objects import CONFIG_MAP
 from reconciler.model.phases import Phase
