@@ -15,7 +15,7 @@ import orjson
 from reconciler.model.objects import PREFIX, RESOURCES_ANNOTATION, Manifest, dig
 from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.specs.documents import native
-from reconciler.specs.documents.job import JobDocument, JobMetadata, Mount, Task, job_value
+from reconciler.specs.documents.job import JobDocument, JobMetadata, JobSpec, Mount, Task, job_value
 from reconciler.specs.documents.matrix import unknown_placeholders, without_values
 from reconciler.specs.fields import SIMULATE
 from reconciler.specs.names import MAX_NAME, shortened
@@ -23,7 +23,10 @@ from reconciler.specs.problems import Invalid, Path, Problem, refuse
 from reconciler.specs.validation import validate, validated
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.engines.registry import framework_for
+from reconciler.workloads.engines.builtin import Single
+from reconciler.workloads.engines.distributed import Paddle, PyTorch, TensorFlow
+from reconciler.workloads.engines.framework import Framework
+from reconciler.workloads.engines.operator import PADDLE_JOB, PYTORCH_JOB, TF_JOB
 from reconciler.workloads.merging import MAIN, added_to, merge
 from reconciler.workloads.permissions.restrictions import Restriction
 from reconciler.workloads.registry import workloads_in
@@ -46,6 +49,10 @@ _EXPORTED = ("kubectl.kubernetes.io/last-applied-configuration", "batch.kubernet
 _KUEUE = "kueue.x-k8s.io/"
 _NONE: Mapping[str, str] = {}
 """One empty map for all jobs with no labels or annotations, which saves memory in a backlog."""
+_BY_ENGINE: dict[str, dict[str, Framework]] = {
+    "builtin": {"single": Single(), "pytorch": PyTorch(), "tensorflow": TensorFlow(), "paddle": Paddle()},
+    "operator": {"pytorch": PYTORCH_JOB, "tensorflow": TF_JOB, "paddle": PADDLE_JOB},
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +103,7 @@ def template_of_trial(document: Document, value: Manifest, trial: Manifest) -> J
 def _checked_template(document: Document, value: Manifest) -> JobTemplate:
     """The template of a Job that has no matrix, or of one trial. Raises Invalid."""
     job = validated(JobDocument, value)
-    framework = framework_for(job.spec)
+    framework = _framework_for(job.spec)
     refuse(framework.problems(job))
     manifests = framework.render(job)
     source = partial(framework.source, job)
@@ -138,7 +145,7 @@ def manifests_of(job_template: JobTemplate, shared_specs: SharedSpecs) -> list[M
         return manifests
     job = JobDocument.model_validate(orjson.loads(job_template.text))
     spec = job.spec.model_copy(update={"tasks": [_with_shared_specs(task, shared_specs) for task in job.spec.tasks]})
-    manifests = framework_for(spec).render(job.model_copy(update={"spec": spec}))
+    manifests = _framework_for(spec).render(job.model_copy(update={"spec": spec}))
     refuse(problem for adapter, manifest in workloads_in(manifests) for problem in adapter.problems(manifest))
     _add_metadata(manifests, job.metadata)
     _prepare(manifests)
@@ -277,3 +284,8 @@ def _prepare(manifests: list[Manifest]) -> None:
                 if labels := dig(template.pod, "metadata", "labels"):
                     template.pod["metadata"]["labels"] = dict(_without_reserved(labels))
         adapter.prepare(manifest)
+
+
+def _framework_for(spec: JobSpec) -> Framework:
+    """The framework that renders a Job document, by its `engine` and its `framework`."""
+    return _BY_ENGINE[spec.engine][spec.framework]
