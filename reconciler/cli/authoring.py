@@ -6,17 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from reconciler.cli.options import (
-    Context,
-    Kubeconfig,
-    Output,
-    Ref,
-    Repo,
-    ReviewOutput,
-    State,
-    given,
-    not_empty,
-)
+from reconciler.cli.options import Context, Kubeconfig, Output, Ref, Repo, ReviewOutput, State, given, not_empty
 from reconciler.cli.output import emit, emit_quoted, has_errors, progress_bar, say, show_review, show_validation
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.queues import Backfill

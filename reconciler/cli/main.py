@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 from reconciler.cli import authoring, inspecting, operating
 from reconciler.cli.output import emit, say, start_logging
 from reconciler.model.errors import ReconcilerError
-from reconciler.reports.text import log_line
+from reconciler.reports.escaping import log_line
 
 GC_THRESHOLDS = (50_000, 20, 100)
 """The garbage collector's thresholds.

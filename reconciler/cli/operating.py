@@ -4,16 +4,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import (
-    Context,
-    Kubeconfig,
-    LeaseDuration,
-    Output,
-    Ref,
-    Repo,
-    State,
-    seconds_of,
-)
+from reconciler.cli.options import Context, Kubeconfig, LeaseDuration, Output, Ref, Repo, State, seconds_of
 from reconciler.cli.output import emit, has_errors, say, show_review, start_logging
 
 

@@ -18,12 +18,13 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.times import format_instant
 from reconciler.model.views import Review
+from reconciler.reports.escaping import log_line, log_quoted
 from reconciler.reports.parts import validation_json
 from reconciler.reports.review.annotations import diagnostic_annotations, review_annotations
 from reconciler.reports.review.json_format import review_json
 from reconciler.reports.review.markdown import review_markdown, validation_markdown
 from reconciler.reports.review.terminal import review_text
-from reconciler.reports.text import diagnostic_lines, log_line, log_quoted, plain
+from reconciler.reports.text import diagnostic_lines, plain
 
 _FIELDS = ("job", "queue", "action", "phase", "reason", "file", "work")
 """The attributes of a log record that become keys of a JSON log line."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
 from reconciler.commands.shared.offline import Offline, decide_offline, finished_records
-from reconciler.compiler.jobs.in_force import matrices_of
+from reconciler.compiler.dependencies import matrices_of
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.jobs import name_of
 from reconciler.model.phases import Action, Phase

@@ -1,21 +1,19 @@
-"""Decides which declarations count: which files may declare what, and which keeps a name that is declared twice.
+"""Decides which files may declare what.
 
 A job counts only within its queue's `permissions.paths`. A Queue, a Cluster, a Size or a Volume counts only within the
 `platformPaths`. Without that setting, the queues' `permissions.paths` say which files are a team's. A team may not
 declare another Queue there, since it would escape every limit of its own.
-
-The file that owns a name keeps it. That is usually the file in its record, so a copy cannot take over a running job.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from reconciler.compiler.declarations import AnyDeclaration, Declaration, Files
+from reconciler.compiler.declarations import AnyDeclaration, Files
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.queues import Permissions, Queue
 from reconciler.model.specs import SETTINGS_FILE, Settings
-from reconciler.specs.names import literal_parts, matches
+from reconciler.specs.globs import literal_parts, matches
 
 
 def takes_from(queue: Queue, file: str) -> bool:
@@ -126,31 +124,3 @@ def _queues(files: Files, records: RecordFacts) -> Iterator[tuple[str, str, Perm
         for declaration in declared.queues:
             if declaration.queue and (declaration.name, declaration.file) not in as_recorded:
                 yield declaration.name, declaration.file, declaration.queue.permissions
-
-
-def choose(
-    subject: str, declarations: Sequence[AnyDeclaration], owning_file: str
-) -> tuple[AnyDeclaration | None, list[Diagnostic]]:
-    """The only declaration, or else the only one in the owning file, and an error for each of the others."""
-    if len(declarations) == 1:
-        return declarations[0], []
-    owned = [each for each in declarations if each.file == owning_file]
-    chosen = owned[0] if len(owned) == 1 else None
-    errors = []
-    for declaration in declarations:
-        if declaration is not chosen:
-            other = chosen or declarations[1 if declaration is declarations[0] else 0]
-            message = f"{subject} is also declared at {other.file}:{other.line}. Rename or remove one of them"
-            errors.append(error(declaration.file, declaration.line, message))
-    return chosen, errors
-
-
-def unreadable_owner_errors(
-    subject: str, declarations: Sequence[Declaration], owning_file: str, files: Files
-) -> list[Diagnostic]:
-    """An error for each declaration, if all lie outside an unreadable owning file, which may hold a duplicate."""
-    owner = files.get(owning_file)
-    if owner is None or not owner.unreadable or any(each.file == owning_file for each in declarations):
-        return []
-    message = f"{subject} belongs to {owning_file}, which cannot be read. Fix that file first"
-    return [error(each.file, each.line, message) for each in declarations]

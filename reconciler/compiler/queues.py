@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from reconciler.compiler.confinement import Confinement, choose, unreadable_owner_errors
+from reconciler.compiler.confinement import Confinement
 from reconciler.compiler.declarations import Files, QueueDeclaration
+from reconciler.compiler.duplicates import choose, unreadable_owner_errors
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.objects import Manifest

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from reconciler.compiler.confinement import Confinement, choose
+from reconciler.compiler.confinement import Confinement
 from reconciler.compiler.declarations import Files, SharedValue
+from reconciler.compiler.duplicates import choose
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic

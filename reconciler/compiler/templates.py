@@ -11,11 +11,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from reconciler.compiler.damage import Name, names_in
+from reconciler.compiler.damaged_files import Name, names_in
 from reconciler.compiler.declarations import Declarations, Files
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.specs import Unreadable
-from reconciler.specs.names import matches
+from reconciler.specs.globs import matches
 from reconciler.specs.problems import Path, texts_in
 from reconciler.specs.yaml.reading import Document, read
 

@@ -1,7 +1,7 @@
 """The compiler's entry point: from what each file declares to the specs of a revision.
 
     each file, parsed alone (file.py)
-      -> files that are templates, or damaged, become errors     templates.py, damage.py
+      -> files that are templates, or damaged, become errors     templates.py, damaged_files.py
       -> which files may declare what                            confinement.py
       -> Sizes, Volumes and Clusters                             shared.py
       -> queues                                                  queues.py
@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from reconciler.compiler.confinement import Confinement
-from reconciler.compiler.damage import FindDamage, damage_errors_of, with_damage
+from reconciler.compiler.damaged_files import FindDamage, damage_errors_of, with_damage
 from reconciler.compiler.declarations import Files
 from reconciler.compiler.jobs.in_force import compile_jobs
 from reconciler.compiler.jobs.matrix import TrialNames

@@ -9,6 +9,7 @@ login would replace the token.
 
 import json
 import logging
+import ssl
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -144,12 +145,16 @@ def _pool_for(url: str) -> PoolManager:
     """Returns a connection pool that goes through the proxy which the environment names for the URL, if any."""
     target = parse_url(url)
     address = getproxies().get(target.scheme or "")
+    # Unlike urllib3's own context, Python's takes a certificate that names its host only as the common name.
+    context = ssl.create_default_context()
     if not address or proxy_bypass(target.netloc or ""):
-        return PoolManager()
-    proxy = parse_url(address if "://" in address else f"http://{address}")
+        return PoolManager(ssl_context=context)
+    scheme, _, rest = address.partition("://") if "://" in address else ("http", "", address)
+    # A password may hold a `#` or a `/`. Parsed as a URL, the user's name would then be taken for the proxy's host.
+    credentials, _, proxy = rest.rpartition("@")
     # urllib3 encodes the credentials as Latin-1, so decoding them the same way keeps their bytes.
-    credentials = unquote(proxy.auth or "", "latin-1")
-    return ProxyManager(proxy.url, proxy_headers=make_headers(proxy_basic_auth=credentials))
+    headers = make_headers(proxy_basic_auth=unquote(credentials, "latin-1"))
+    return ProxyManager(f"{scheme}://{proxy}", proxy_headers=headers, ssl_context=context)
 
 
 def _cause(error: BaseException) -> str:

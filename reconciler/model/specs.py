@@ -62,6 +62,8 @@ class Unreadable:
     """Why a file's bytes cannot be had, and how to fix that."""
 
     message: str
+    first_message: str = ""
+    """The message as it was first released, if it has been reworded. The file's stored id is a hash of that."""
 
 
 class Tree(Protocol):

@@ -7,16 +7,7 @@ from typing import NamedTuple
 
 from reconciler.model.clusters import CLUSTER_LABEL, qualified
 from reconciler.model.phases import FINAL
-from reconciler.model.pods import (
-    Amounts,
-    Demand,
-    NodeRules,
-    PodSet,
-    RuntimeClass,
-    amounts,
-    pod_cost,
-    whole_cost,
-)
+from reconciler.model.pods import Amounts, Demand, NodeRules, PodSet, RuntimeClass, amounts, pod_cost, whole_cost
 from reconciler.model.quantities import Resources, larger, total
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node, Snapshot, Workload

@@ -1,7 +1,4 @@
-"""What the text and Markdown reports share: tables that need no terminal, common phrases, and escaping.
-
-Text from specs or the cluster is escaped, so that a Git host or its CI runner takes none of it for markup or a command.
-"""
+"""What the text and Markdown reports share: safe text, tables that need no terminal, and common phrases."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,16 +13,6 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 _JOB = re.compile(r"^\S+/\S+: ")
 _ALIKE = 5
 SIMULATED = "The cluster is simulated."
-_JOINER = "\u2060"
-# Only these four names have no letter. Other digits between colons are a time, and stay whole.
-_EMOJI = r"[\w+-]*[a-z][\w+-]*|[+-]1|100|1234"
-_LINKABLE = re.compile(rf"(?:[@#!%~&$]|\bwww(?=\.)|\bGH(?=-\d))(?=\S)|:(?=//|(?:{_EMOJI}):)", re.I)
-# At the start of a line, a slash is a GitLab quick action, and the others begin a list, a rule or a code block.
-_MARKUP = re.compile(rf"""[\\`*_{{}}\[\]<>|&~$#"'{_JOINER}]|^[-+=/: ]|^\d+[.)](?= |$)""")
-
-# The runner compares by the rules of a culture, which pass over invisible characters. None of those is in ASCII.
-_COMMAND = re.compile(r"^([^\n!-~]*):(?=[^\x00-\x7f]*:)", re.MULTILINE)
-_OLDER_COMMAND = re.compile(r"(#[^\x00-\x7f]*#[^\x00-\x7f]*)\[")
 
 
 def plain(text: str) -> str:
@@ -114,37 +101,3 @@ def tally(diagnostics: Sequence[Diagnostic]) -> str:
     """The numbers of errors and warnings: `1 error, 0 warnings`."""
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
     return f"{count(errors, 'error')}, {count(len(diagnostics) - errors, 'warning')}"
-
-
-def markdown_text(text: str) -> str:
-    """The text as one line of Markdown with no markup, link, mention, reference, emoji or quick action.
-
-    Character references mean the same in Markdown, in its table cells and in HTML, which backslashes do not. Hosts look
-    for mentions, references and addresses after they have decoded those, so these are also split by an invisible word
-    joiner.
-    """
-    unlinked = _LINKABLE.sub(rf"\g<0>{_JOINER}", plain(text))
-    return _MARKUP.sub(lambda match: f"{match[0][:-1]}&#{ord(match[0][-1])};", unlinked)
-
-
-def command_data(text: str) -> str:
-    """The text, escaped as the message of a GitHub workflow command."""
-    return log_line(plain(text)).replace("%", "%25")
-
-
-def command_property(text: str) -> str:
-    """The text, escaped as the value of a property of a GitHub workflow command."""
-    return command_data(text).replace(":", "%3A").replace(",", "%2C")
-
-
-def log_line(text: str) -> str:
-    """Text in which GitHub's runner finds no command: one starts a line with `::`, or in the older form holds `##[`."""
-    return _OLDER_COMMAND.sub(r"\1\\[", _COMMAND.sub(r"\1\\:", text))
-
-
-def log_quoted(text: str) -> str:
-    """JSON or YAML in which the runner finds no command, and which reads back to the same values.
-
-    Every string with a `#` must be in double quotes.
-    """
-    return _OLDER_COMMAND.sub(r"\1\\u005b", text)

@@ -156,7 +156,7 @@ def _flattened(value: Any, implied: Manifest) -> Iterator[Any]:
     if isinstance(value, list):
         for item in value:
             yield from _flattened(item, implied)
-    elif kind.endswith("List"):
+    elif kind.endswith("List") and "spec" not in value:
         # The API's own NodeList and PodList leave the kind off their items.
         of_items = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
         yield from _flattened(value.get("items") or [], {} if kind == "List" else of_items)

@@ -1,15 +1,10 @@
-"""Checks names, labels and annotations by Kubernetes' rules, and the keys that are this product's own.
-
-Files are named by globs, which read like the lines of a .gitignore. Those are checked and matched here too.
-"""
+"""Checks names, labels and annotations by Kubernetes' rules, and the keys that are this product's own."""
 
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 from typing import Annotated, Any
 
-from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from reconciler.model import objects
@@ -152,31 +147,3 @@ JobName = Annotated[str, AfterValidator(job_name), _name_schema(_SUBDOMAIN)]
 Labels = Annotated[dict[str, str], checked_labels({})]
 Annotations = Annotated[dict[str, str], checked_annotations({})]
 Selector = Annotated[dict[str, str], checked_labels(None)]
-
-
-@lru_cache(maxsize=4096)
-def _compiled(globs: tuple[str, ...]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(globs)
-
-
-def matches(globs: tuple[str, ...], path: str) -> bool:
-    return _compiled(globs).match_file(path)
-
-
-def literal_parts(globs: tuple[str, ...]) -> list[str]:
-    """Texts of which each path that matches holds at least one. Looking for them is much quicker than matching."""
-    return [re.split(r"[*?\[\\]", glob)[0].strip().strip("/") for glob in globs if not glob.startswith("!")]
-
-
-def _glob(glob: str) -> str:
-    advice = 'Write it from the root of the specs, like "teams/vision/**"'
-    if not glob.strip() or glob.startswith(("./", "../", "#")):
-        raise ValueError(f"{quoted(glob)} matches no file. {advice}")
-    try:
-        _compiled((glob,))
-    except (ValueError, re.error):
-        raise ValueError(f"{quoted(glob)} is not a glob. {advice}") from None
-    return glob
-
-
-Glob = Annotated[str, AfterValidator(_glob)]

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from reconciler.cluster.leader.anchor import INDEX
+from reconciler.cluster.leader.status_anchor import INDEX
 from reconciler.model.objects import CONFIG_MAP, SYSTEM_NAMESPACE
 from tests.git.steps import script
 from tests.support import eventually

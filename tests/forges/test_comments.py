@@ -298,12 +298,15 @@ def test_a_certificate_is_trusted_only_if_the_systems_store_has_it(host, certifi
 
 
 @pytest.mark.parametrize("prefix", ["http://", ""])
-def test_the_proxy_is_used_with_its_credentials_unless_no_proxy_names_the_host(host, web_proxy, monkeypatch, prefix):
-    monkeypatch.setenv("http_proxy", f"{prefix}me:p%40%C3%9F@127.0.0.1:{web_proxy.server_port}")
+@pytest.mark.parametrize(("typed", "password"), [("p%40%C3%9F", "p@ß"), ("12#x/y?z", "12#x/y?z")])
+def test_the_proxy_is_used_with_its_credentials_unless_no_proxy_names_the_host(
+    host, web_proxy, monkeypatch, prefix, typed, password
+):
+    monkeypatch.setenv("http_proxy", f"{prefix}me:{typed}@127.0.0.1:{web_proxy.server_port}")
     with pytest.raises(ReconcilerError, match="407"):
         host.post("one")
     assert web_proxy.paths[0].startswith(host.url)
-    assert web_proxy.headers[0]["Proxy-Authorization"] == f"Basic {b64encode('me:p@ß'.encode()).decode()}"
+    assert web_proxy.headers[0]["Proxy-Authorization"] == f"Basic {b64encode(f'me:{password}'.encode()).decode()}"
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     host.post("one")
     assert (host.texts, len(web_proxy.paths)) == (["one"], 1)

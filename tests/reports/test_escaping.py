@@ -8,7 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from reconciler.reports.text import log_line, markdown_text, plain
+from reconciler.reports.escaping import log_line, markdown_text
+from reconciler.reports.text import plain
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

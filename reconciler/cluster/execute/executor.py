@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from reconciler.cluster.api import Api, Propagation, Rejected
 from reconciler.cluster.execute.creates import Creates
 from reconciler.cluster.execute.retries import Retries
-from reconciler.cluster.leader.anchor import StatusAnchor, read_anchor, write_anchor
+from reconciler.cluster.leader.status_anchor import StatusAnchor, read_anchor, write_anchor
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.submissions import admission_patch, hand_back_metadata, suspend
 from reconciler.cluster.observe.views import PVC_PROTECTION, command_ref

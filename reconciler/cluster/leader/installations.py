@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
-from reconciler.cluster.leader.anchor import INDEX, StatusAnchor, read_anchor
+from reconciler.cluster.leader.status_anchor import INDEX, StatusAnchor, read_anchor
 from reconciler.cluster.namespaces import own_ref
 from reconciler.cluster.observe.views import read_annotation
 from reconciler.model.errors import Unreachable

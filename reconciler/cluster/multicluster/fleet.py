@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 from reconciler.cluster.api import Api, Rejected
 from reconciler.cluster.execute.executor import Applied, ClusterExecutor
-from reconciler.cluster.leader.anchor import StatusAnchor
+from reconciler.cluster.leader.status_anchor import StatusAnchor
 from reconciler.cluster.multicluster.connection import ClusterConnection, ClusterObservation
 from reconciler.cluster.multicluster.names import cluster_of, localised, merged
 from reconciler.model.clusters import Clusters, DeclaredCluster, called

@@ -34,13 +34,7 @@ from reconciler.model.objects import (
 )
 from reconciler.model.pods import Amounts, RuntimeClass, amounts
 from reconciler.model.quantities import parse_resources
-from reconciler.model.snapshot import (
-    ManagedObject,
-    Node,
-    Submission,
-    Taint,
-    Workload,
-)
+from reconciler.model.snapshot import ManagedObject, Node, Submission, Taint, Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import parse_instant
 from reconciler.workloads.adapter import Adapter

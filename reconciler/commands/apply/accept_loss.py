@@ -7,7 +7,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import replace
 
-from reconciler.cluster.leader.anchor import StatusAnchor
+from reconciler.cluster.leader.status_anchor import StatusAnchor
 from reconciler.model.clusters import by_key
 from reconciler.model.errors import BadRecords, Unreachable
 from reconciler.model.phases import FINAL, Cause, Phase

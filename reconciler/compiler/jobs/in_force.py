@@ -1,16 +1,17 @@
-"""Decides for each declared job whether it is in force or frozen, and puts those in force in their `after` order.
+"""Decides for each declared job whether it is in force or frozen.
 
 A job's id is `NAMESPACE/NAME`, and its namespace is its queue's. So a job whose queue is unknown has no id, and is
 frozen by its name alone.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
 
-from reconciler.compiler.confinement import choose, takes_from, unreadable_owner_errors
+from reconciler.compiler.confinement import takes_from
 from reconciler.compiler.declarations import Companion, Files, JobDeclaration
+from reconciler.compiler.dependencies import in_order, matrices_of
+from reconciler.compiler.duplicates import choose, unreadable_owner_errors
 from reconciler.compiler.jobs.companions import JobsById, assign_companions
 from reconciler.compiler.jobs.matrix import TrialNames
 from reconciler.compiler.jobs.rendering import Render, Scope, scope_of
@@ -18,7 +19,6 @@ from reconciler.compiler.queues import Queues
 from reconciler.compiler.record_facts import JobFacts, RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.jobs import Job, name_of, namespace_of
-from reconciler.model.records import Record
 from reconciler.model.specs import SharedSpecs
 from reconciler.specs.problems import hint
 
@@ -220,42 +220,3 @@ def _with_frozen_names(
         if job_id not in in_force and job_id not in frozen and (name in taken or (name, file) in places):
             recorded[job_id] = without_id.get(name, file)
     return frozen | recorded | {name: file for name, file in without_id.items() if name not in taken}
-
-
-def matrices_of(jobs: Iterable[Job | Record | JobFacts]) -> dict[str, tuple[str, ...]]:
-    """The ids of the trials of each matrix."""
-    trials: dict[str, list[str]] = {}
-    for job in jobs:
-        if job.parent:
-            trials.setdefault(job.parent, []).append(job.id)
-    return {parent: tuple(ids) for parent, ids in trials.items()}
-
-
-def in_order(jobs: dict[str, Job]) -> tuple[dict[str, Job], list[Job], list[Diagnostic]]:
-    """The jobs in the order of their dependencies, the jobs that are left out for a cycle, and their errors.
-
-    A matrix depends on its trials, so a cycle through a matrix leaves all of them out.
-    """
-    graph = {job.id: {f"{job.namespace}/{each.name}" for each in job.after} for job in jobs.values() if job.after}
-    if not graph:
-        return jobs, [], []
-    matrices = matrices_of(jobs.values())
-    for parent, trials in matrices.items():
-        graph.setdefault(parent, set()).update(trials)
-    cyclic, errors = [], []
-    while True:
-        try:
-            order = list(TopologicalSorter({key: sorted(graph[key]) for key in sorted(graph)}).static_order())
-            break
-        except CycleError as found:
-            cycle = found.args[1][::-1]
-            # A job with no `after` is not at fault. Its id is in the cycle only as that of a matrix of the same name.
-            in_cycle = [jobs[key] for key in cycle[1:] if key in jobs and jobs[key].after]
-            names = " > ".join(dict.fromkeys(name_of(job.parent or job.id) for job in in_cycle))
-            errors += [error(j.file, j.after[0].line, f"after forms a circle: {names}. Remove one") for j in in_cycle]
-            cyclic += [*(jobs[key] for node in cycle for key in matrices.get(node, ())), *in_cycle]
-            for key in cycle:
-                graph.pop(key, None)
-    left_out = {job.id for job in cyclic}
-    ids = [key for key, job in jobs.items() if not job.after] + order
-    return {key: jobs[key] for key in ids if key in jobs and key not in left_out}, cyclic, errors

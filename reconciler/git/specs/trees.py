@@ -17,15 +17,14 @@ from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry
 from reconciler.git.plumbing.process import GitFailed
 from reconciler.model.errors import UsageError
-from reconciler.model.specs import (
-    MAX_FILE_BYTES,
-    Tree,
-    Unreadable,
-)
+from reconciler.model.specs import MAX_FILE_BYTES, Tree, Unreadable
 
 TOO_LARGE = Unreadable(f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB. Split it, or list it under `ignore`")
 BAD_NAME = Unreadable("the file's name is not UTF-8. Rename it")
-BROKEN_LINK = Unreadable("the link does not lead to a file. Fix it or remove it")
+BROKEN_LINK = Unreadable(
+    "the link does not lead to a file. Fix it or remove it",
+    first_message="the link does not lead to a file. Mend it or remove it",
+)
 OUTWARD_LINK = Unreadable("the link leads out of the specs' folder, so it is not followed. Put the file itself here")
 IN_LFS = Unreadable("the file is kept in Git LFS, which is not read. Commit the file itself, or list it under `ignore`")
 LINKED_FOLDER = Unreadable("a link in the place of a folder is not followed. Put the files there, or delete the link")
@@ -44,7 +43,10 @@ def is_spec_path(path: str) -> bool:
 
 def blob_id(content: bytes | Unreadable, object_format: str = "sha1") -> str:
     """The id that Git gives a file with this content. A file that cannot be read gets an id that no blob has."""
-    data = content.message.encode() if isinstance(content, Unreadable) else b"blob %d\0%b" % (len(content), content)
+    if isinstance(content, Unreadable):
+        data = (content.first_message or content.message).encode()
+    else:
+        data = b"blob %d\0%b" % (len(content), content)
     return hashlib.new(object_format, data, usedforsecurity=False).hexdigest()
 
 

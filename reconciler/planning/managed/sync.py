@@ -10,7 +10,7 @@ from reconciler.model.times import Instant
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.backend_queues import sync_backend_queues
-from reconciler.planning.managed.queue_units import sync_queue_units
+from reconciler.planning.managed.kube_queue import sync_queue_units
 from reconciler.planning.managed.types import LookAgain
 from reconciler.planning.managed.volumes import sync_volumes
 

@@ -25,8 +25,9 @@ from reconciler.model.records import Record, Records, used
 from reconciler.model.times import HOUR, bounds
 from reconciler.model.views import DashboardState, Ending
 from reconciler.reports.charts.usage import use_chart
+from reconciler.reports.escaping import markdown_text
 from reconciler.reports.status.records import lineage, open_attempts, used_by_queue
-from reconciler.reports.text import amounts, bar, by_interest, count, markdown_table, markdown_text, minute
+from reconciler.reports.text import amounts, bar, by_interest, count, markdown_table, minute
 
 FRONT_PAGE, CHART = "README.md", "dashboard/use.svg"
 NOT_DRAWN = "# Status\n\nThe dashboard could not be drawn for this commit. `reconciler status` shows the records.\n"

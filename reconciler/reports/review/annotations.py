@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views import Review
+from reconciler.reports.escaping import command_data, command_property
 from reconciler.reports.review.effects import DESTRUCTIVE, Effect, entries_by_effect
-from reconciler.reports.text import command_data, command_property
 
 _SHOWN = 10
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import total
 from reconciler.model.views import QueueChange, Review
+from reconciler.reports.escaping import markdown_text
 from reconciler.reports.review.effects import (
     DESTRUCTIVE,
     Effect,
@@ -22,7 +23,7 @@ from reconciler.reports.review.effects import (
     hours,
     provenance,
 )
-from reconciler.reports.text import count, markdown_row, markdown_table, markdown_text, rolled_up
+from reconciler.reports.text import count, markdown_row, markdown_table, rolled_up
 
 # GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.
 _MOST_BYTES = 64_000

@@ -23,7 +23,8 @@ from reconciler.model.errors import UsageError
 
 log = logging.getLogger(__name__)
 # aiohttp logs each request that is malformed or cut off. Anyone who can connect could flood the log that way.
-log.addFilter(lambda entry: not (entry.exc_info and isinstance(entry.exc_info[1], HttpProcessingError | OSError)))
+_CLIENTS_FAULT = (HttpProcessingError, OSError, UnicodeError)
+log.addFilter(lambda entry: not (entry.exc_info and isinstance(entry.exc_info[1], _CLIENTS_FAULT)))
 
 MAX_CONNECTIONS = 64
 REQUEST_SECONDS = 10.0

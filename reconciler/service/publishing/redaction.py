@@ -1,7 +1,7 @@
 """Cuts a snapshot down to what may be stored on the status branch and is worth a commit.
 
 Env values, arguments and the names of others' pods never enter a snapshot. This also removes the names of others'
-workloads, and all that changes while nothing happens. `commands/offline.py` puts back what a plan needs.
+workloads, and all that changes while nothing happens. `commands/shared/offline.py` puts back what a plan needs.
 """
 
 from dataclasses import replace

@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from reconciler.cluster.api import Api
-from reconciler.cluster.leader.anchor import read_anchor
 from reconciler.cluster.leader.installations import Installation, installations, listed_names, namespaces
+from reconciler.cluster.leader.status_anchor import read_anchor
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.clusters import by_key
 from reconciler.model.errors import BadRecords, ReconcilerError, Unreachable, UsageError

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from reconciler.cluster.leader.anchor import StatusAnchor
+from reconciler.cluster.leader.status_anchor import StatusAnchor
 from reconciler.git.status.branch import Raced, StatusBranch, Stored
 from reconciler.git.status.snapshots import Dated
 from reconciler.model.errors import BadRecords

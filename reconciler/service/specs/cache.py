@@ -20,7 +20,7 @@ from reconciler.model.records import Records
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree, Unreadable
 from reconciler.service.specs.earlier_versions import EarlierVersions, TreeAt
 from reconciler.specs.documents.settings import SettingsFile, read_settings
-from reconciler.specs.names import matches
+from reconciler.specs.globs import matches
 
 
 class Rules(NamedTuple):

@@ -1,26 +1,21 @@
-"""Reads from Git what files held before: to tell damage from an edit, and one trial from another of its name.
-
-The clone may lack a commit that the records name, because it is shallow or the history was rewritten.
-`MissingCommits` fetches those.
-"""
+"""Reads from Git what files held before: to tell damage from an edit, and one trial from another of its name."""
 
 import logging
-import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property, lru_cache
 
-from reconciler.compiler.damage import Damage, Name, has_lost_a_spec, names_in
+from reconciler.compiler.damaged_files import Damage, Name, has_lost_a_spec, names_in
 from reconciler.compiler.declarations import Declarations, Files
 from reconciler.compiler.file import declarations_of
 from reconciler.compiler.record_facts import RecordFacts
-from reconciler.git.repository import Repository
 from reconciler.model.diagnostics import Diagnostic, error
-from reconciler.model.errors import ReconcilerError, Unreachable
+from reconciler.model.errors import ReconcilerError
 from reconciler.model.jobs import name_of
 from reconciler.model.records import Record, Records
 from reconciler.model.specs import Tree, damage_error_for
-from reconciler.specs.yaml.reading import may_hold_specs, truncation_error
+from reconciler.specs.truncation import truncation_error
+from reconciler.specs.yaml.reading import may_hold_specs
 
 log = logging.getLogger(__name__)
 
@@ -145,46 +140,3 @@ def _endings(path: str) -> list[str]:
     """The path, and what is left of it as each of its folders is taken off the front."""
     steps = path.split("/")
     return ["/".join(steps[index:]) for index in range(len(steps))]
-
-
-class MissingCommits:
-    """Fetches each missing commit by its id. A host that has answered without it is not asked again."""
-
-    def __init__(self, repository: Repository | None) -> None:
-        self._repository = repository
-        self._lock = threading.Lock()
-        self._asked: set[str] = set()
-        self._wanted: set[str] = set()
-        self.on_wanted: Callable[[], None] | None = None
-        """If set, it wakes a thread that calls `fetch_wanted`, so that no pass waits for the remote."""
-
-    def want(self, commit: str, *, fetch: bool) -> None:
-        """Ask for a commit. Without `fetch`, as while the remote is down, it is only noted."""
-        with self._lock:
-            if commit in self._asked:
-                return
-            has_failed = bool(self._wanted)
-            self._asked.add(commit)
-            self._wanted.add(commit)
-        if self.on_wanted:
-            self.on_wanted()
-        elif fetch and not has_failed:
-            self.fetch_wanted()
-
-    def fetch_wanted(self) -> bool:
-        """Fetch the commits that were asked for. Returns whether any has come."""
-        repository, arrived = self._repository, False
-        if repository is None:
-            return False
-        with self._lock:
-            wanted = sorted(self._wanted)
-        for commit in wanted:
-            try:
-                repository.obtain(commit)
-            except Unreachable as error:
-                log.warning("Cannot fetch commit %s: %s", commit[:12], error)
-                break
-            arrived |= repository.has(commit)
-            with self._lock:
-                self._wanted.discard(commit)
-        return arrived

@@ -14,7 +14,7 @@ from reconciler.model.records import Records, Summary
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
 from reconciler.service.records.identity import Identity
 from reconciler.service.specs.cache import SpecCache
-from reconciler.service.specs.earlier_versions import MissingCommits
+from reconciler.service.specs.missing_commits import MissingCommits
 from reconciler.service.specs.started_specs import StartedSpecs
 
 log = logging.getLogger(__name__)

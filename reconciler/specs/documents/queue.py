@@ -13,7 +13,8 @@ from reconciler.model.times import DAY, HOUR, MINUTE, Period
 from reconciler.specs.amounts import Amounts, Hours
 from reconciler.specs.documents.pods import PodPatch
 from reconciler.specs.fields import ApiVersion, Duration, DurationOrNever, Priority, TimeLimit
-from reconciler.specs.names import Annotations, DnsLabel, Glob, Labels
+from reconciler.specs.globs import Glob
+from reconciler.specs.names import Annotations, DnsLabel, Labels
 from reconciler.specs.validation import Model
 
 Privilege = Literal[

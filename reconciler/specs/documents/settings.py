@@ -9,10 +9,12 @@ from pydantic import AfterValidator, Field
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.specs import SETTINGS_FILE, Settings, Unreadable
-from reconciler.specs.names import DnsLabel, Glob
+from reconciler.specs.globs import Glob
+from reconciler.specs.names import DnsLabel
 from reconciler.specs.problems import quoted
+from reconciler.specs.truncation import truncation_error
 from reconciler.specs.validation import Model, validate
-from reconciler.specs.yaml.reading import read, truncation_error
+from reconciler.specs.yaml.reading import read
 from reconciler.specs.yaml.syntax import decode
 
 # The rules of git-check-ref-format, and names that Git would take for an option or for another ref.

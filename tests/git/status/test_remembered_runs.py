@@ -2,7 +2,7 @@
 
 import hashlib
 
-from reconciler.cluster.leader.anchor import MAX_RUNS_BYTES, StatusAnchor
+from reconciler.cluster.leader.status_anchor import MAX_RUNS_BYTES, StatusAnchor
 from reconciler.cluster.namespaces import own_ref
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.objects import CONFIG_MAP

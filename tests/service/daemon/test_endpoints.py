@@ -140,6 +140,8 @@ def test_a_probe_is_answered_while_a_scrape_takes_long():
 def test_a_malformed_request_is_not_logged_but_a_handler_that_fails_is(caplog):
     with serving(metrics=lambda: 1 / 0) as (port, _), connect(port, b"GET / HTTP/9\r\n\0\r\n\r\n") as malformed:
         assert b" 400 " in read_to_end(malformed)
+        with connect(port, b"GET /healthz HTTP/1.1\r\nHost: x\r\nExpect: \xff\r\n\r\n") as undecodable:
+            assert read_to_end(undecodable).startswith(b"HTTP/1.1 ")
         assert ask(port, "/metrics").status == 500
     assert [each.exc_info[0] for each in caplog.records if each.levelno > logging.INFO] == [ZeroDivisionError]
 

@@ -1,0 +1,38 @@
+"""Checks and matches globs, which read like the lines of a .gitignore."""
+
+import re
+from functools import lru_cache
+from typing import Annotated
+
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator
+
+from reconciler.specs.problems import quoted
+
+
+@lru_cache(maxsize=4096)
+def _compiled(globs: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(globs)
+
+
+def matches(globs: tuple[str, ...], path: str) -> bool:
+    return _compiled(globs).match_file(path)
+
+
+def literal_parts(globs: tuple[str, ...]) -> list[str]:
+    """Texts of which each path that matches holds at least one. Looking for them is much quicker than matching."""
+    return [re.split(r"[*?\[\\]", glob)[0].strip().strip("/") for glob in globs if not glob.startswith("!")]
+
+
+def _glob(glob: str) -> str:
+    advice = 'Write it from the root of the specs, like "teams/vision/**"'
+    if not glob.strip() or glob.startswith(("./", "../", "#")):
+        raise ValueError(f"{quoted(glob)} matches no file. {advice}")
+    try:
+        _compiled((glob,))
+    except (ValueError, re.error):
+        raise ValueError(f"{quoted(glob)} is not a glob. {advice}") from None
+    return glob
+
+
+Glob = Annotated[str, AfterValidator(_glob)]
