@@ -84,7 +84,7 @@ def observe_beside_what_is_there(week):
     assert (len(nodes["nodes"]), nodes["total"][GPU], nodes["idle"][GPU]) == (71, "560", "532")
 
 
-def one_ci_run_names_four_mistakes(week):
+def one_ci_run_names_three_mistakes_and_the_next_a_pod_that_is_too_large(week):
     git(week.folder, "clone", "--depth=1", week.remote.url, "ci")
     clone = week.folder / "ci"
     git(clone, "switch", "--create", "first")
@@ -98,10 +98,18 @@ def one_ci_run_names_four_mistakes(week):
     ci = week.cli("plan", "--base", "origin/main", "--offline", "--format", "github", cwd=clone, status=1)
 
     errors = re.findall(rf"^::(?:error|warning) file={path},line=(\d+).*?::(.*)", ci.out, re.MULTILINE)
-    for cause in ("64Mi", "timeLimit", f"9 {GPU}", "teams/vision/**"):
+    for cause in ("64Mi", "timeLimit", "teams/vision/**"):
         assert any(cause in message for _, message in errors), (cause, ci.out)
     lines = [text.splitlines()[int(line) - 1].strip() for line, _ in errors]
     assert {"memory: 64m", "timelimit: 1h", "queue: vision-a100"} <= set(lines)
+
+    # That a pod fits no node shows once the job can be rendered.
+    (clone / path).unlink()
+    ((path, text),) = job("vision/first", "a100", task={"resources": {GPU: 9}}, timeLimit="1h").items()
+    (clone / path).parent.mkdir(exist_ok=True)
+    (clone / path).write_text(text)
+    ci = week.cli("plan", "--base", "origin/main", "--offline", "--format", "github", cwd=clone, status=1)
+    assert re.search(rf"^::error file={path},.*9 {GPU}", ci.out, re.MULTILINE), ci.out
 
 
 def sweep(**spec):
@@ -345,7 +353,7 @@ def test_a_platform_teams_week(kube, tmp_path):
     week.build_cluster()
     install_crds(kube, RAY_JOB)
     observe_beside_what_is_there(week)
-    one_ci_run_names_four_mistakes(week)
+    one_ci_run_names_three_mistakes_and_the_next_a_pod_that_is_too_large(week)
     with week.running("leader") as leader:
         a_sweep_borrows_what_is_idle(week)
         a_large_job_starts_by_its_time_while_short_ones_backfill(week)
