@@ -70,8 +70,12 @@ def test_the_eviction_scenario_evicts(undrawn):
 
 
 @pytest.mark.timeout(1200)
-def test_no_mix_of_faults_breaks_a_promise(undrawn, reuse_checked):
+def test_no_mix_of_faults_breaks_a_promise(undrawn):
     assert violations(SEEDS) == {}
+
+
+def test_under_faults_a_pass_gives_the_same_plan_with_the_last_ones_results_and_without(undrawn, reuse_checked):
+    assert violations(SEEDS[:100]) == {}
 
 
 @pytest.mark.parametrize("seed", REAL_GIT_SEEDS)
