@@ -11,7 +11,7 @@ from reconciler.planning.lifecycle.active import restamp
 from reconciler.planning.lifecycle.observe import is_unstarted
 from reconciler.planning.lifecycle.pending import last_attempt_in_the_way, rendered_for, waiting
 from reconciler.planning.lifecycle.requeue import was_misplaced
-from reconciler.planning.lifecycle.runs import attempts_of_run
+from reconciler.planning.lifecycle.runs import attempts_of_run, next_attempt_number
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.observations import Observed
 from reconciler.scheduling.types import Admission, Allocation, Schedule, SchedulerInput, Wait
@@ -91,11 +91,10 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context) -
     assert spec is not None and record is not None
     rendered, cluster = rendered_for(spec, option), context.policy.queues[option.queue].cluster
     is_placed = cluster not in context.policy.costs.autoscaled
-    attempts = attempts_of_run(record)
     stamp = Stamp(
         id=spec.id,
         run=record.run,
-        attempt=1 + max((attempt.number for attempt in attempts), default=0),
+        attempt=next_attempt_number(record),
         queue=option.queue,
         first_seen=record.first_seen,
         priority=spec.priority,
@@ -116,7 +115,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context) -
         requests=option.gang.requests,
         placement=admission.placement if is_placed else {},
         fills=admission.fills if is_placed else (),
-        pinned=spec.topology is not None or not was_misplaced(attempts),
+        pinned=spec.topology is not None or not was_misplaced(attempts_of_run(record)),
     )
     stamp = restamp(stamp, spec, option.time_limit)
     if submission := decision.submission:

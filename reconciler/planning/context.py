@@ -9,7 +9,7 @@ from reconciler.model.snapshot import OFFLINE, Outage, Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.model.times import Instant
 from reconciler.planning.lifecycle.observe import attempt_of, is_duplicate
-from reconciler.planning.policy import Policy
+from reconciler.planning.policy import Policy, policy_of
 from reconciler.planning.unqueued import with_unqueued
 
 
@@ -27,6 +27,11 @@ def context_of(specs: Specs, snapshot: Snapshot, records: Records, now: int, pol
     """The inputs, with a snapshot that has exactly one workload for each attempt that counts."""
     snapshot = with_lost_nodes(_without_stale(snapshot, records), records)
     return Context(specs, with_unqueued(snapshot, specs, records, policy, now), records, now, policy)
+
+
+def context_without_clusters(specs: Specs, records: Records, now: int) -> Context:
+    """The inputs with an empty snapshot, for questions that the specs and the records alone can answer."""
+    return Context(specs, Snapshot(), records, now, policy_of(specs, Snapshot(), records))
 
 
 def as_declared(snapshot: Snapshot, specs: Specs) -> Snapshot:

@@ -14,7 +14,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
 from reconciler.planning.admit import admit, scheduler_input
 from reconciler.planning.assemble import assemble
-from reconciler.planning.context import Context, context_of
+from reconciler.planning.context import Context, context_of, context_without_clusters
 from reconciler.planning.jobs import decide_jobs
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.sync import sync_managed_objects
@@ -58,6 +58,6 @@ def decide(
 
 def diagnose(specs: Specs, records: Records) -> list[Diagnostic]:
     """The diagnostics of a plan, as far as they need no cluster."""
-    policy = policy_of(specs, Snapshot(), records)
-    jobs = decide_jobs(Observed({}, {}, {}, {}), Context(specs, Snapshot(), records, 0, policy), Reuse(policy))
+    context = context_without_clusters(specs, records, 0)
+    jobs = decide_jobs(Observed({}, {}, {}, {}), context, Reuse(context.policy))
     return sorted({*specs.diagnostics, *(diagnostic for job in jobs.values() for diagnostic in job.diagnostics)})

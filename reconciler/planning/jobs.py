@@ -106,15 +106,12 @@ class _JobStates:
             dependencies=self._dependencies.status(spec, record),
             matrix=self._matrices.get(spec.parent),
             predecessor=self._missing.predecessor(spec, record),
-            refusal=context.snapshot.refusals.get(spec.id),
             taken=self._taken_names(spec),
         )
 
     def undeclared(self, job_id: str) -> JobState:
         job = self._state(job_id)
-        return job._replace(
-            missing=self._missing.why(job_id, job.observed.record), refusal=self._context.snapshot.refusals.get(job_id)
-        )
+        return job._replace(missing=self._missing.why(job_id, job.observed.record))
 
     def _state(self, job_id: str) -> JobState:
         observed = self._observed.jobs.get(job_id)
@@ -127,6 +124,7 @@ class _JobStates:
             id=job_id,
             observed=observed,
             submissions=self._submissions.get(job_id, ()),
+            refusal=self._context.snapshot.refusals.get(job_id),
             has_victims=job_id in self._preemptors,
             unrecorded=sent,
             sent_to=next((key for key in clusters if clusters[key] == sent.cluster), "") if sent else "",

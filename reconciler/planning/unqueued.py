@@ -11,7 +11,7 @@ from reconciler.model.records import Attempt, Record, Records
 from reconciler.model.snapshot import Snapshot, Submission, Workload, by_job_id
 from reconciler.model.specs import Specs
 from reconciler.model.stamps import Stamp
-from reconciler.planning.lifecycle.runs import attempts_of_run
+from reconciler.planning.lifecycle.runs import next_attempt_number
 from reconciler.planning.policy import Policy
 from reconciler.specs.names import MAX_NAME, shortened
 
@@ -99,7 +99,7 @@ def _stamp(job_id: str, submission: Submission, record: Record | None, last: Att
         if record is None:
             run, number = 1, 1
         elif known and record.phase is Phase.QUEUED:
-            run, number = record.run, 1 + max((each.number for each in attempts_of_run(record)), default=0)
+            run, number = record.run, next_attempt_number(record)
         else:
             run, number = record.run + 1, 1
     return Stamp(

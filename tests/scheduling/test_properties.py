@@ -5,11 +5,11 @@ from functools import cache
 from itertools import islice
 from random import Random
 
-from reconciler.analysis.timeline import Timeline, Upcoming
+from reconciler.analysis.timeline import Timeline
 from reconciler.model.phases import Reason
 from reconciler.scheduling.backfill import UNKNOWN
 from reconciler.scheduling.scheduler import SchedulingCycle, schedule
-from reconciler.scheduling.types import Allocation
+from reconciler.scheduling.types import Allocation, Upcoming
 from tests.scheduling import oracle
 from tests.scheduling.scenarios import gated_scenario, moments, scenario, seeds
 

@@ -10,10 +10,9 @@ from reconciler.cluster.execute.executor import Outdated
 from reconciler.commands.apply.accept_loss import accept_loss as go_on_after_loss
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.plan import Evict, Plan, Start, SyncStep, job_of
-from reconciler.model.snapshot import OFFLINE, Snapshot
+from reconciler.model.snapshot import OFFLINE
 from reconciler.model.views import Review
-from reconciler.planning.context import Context
-from reconciler.planning.policy import policy_of
+from reconciler.planning.context import context_without_clusters
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.specs.source import Source
 from reconciler.service.wiring import ClusterFlags, choose_target, open_reconciler
@@ -52,7 +51,7 @@ def apply_commit(
         if source.differs_from_folder():
             say(f"note: the folder differs from commit {(plan.revision or '')[:12]} as applied. Commit and push.")
     # Files, costs and lost work come from the specs and the records, so the cluster is not asked again.
-    context = Context(specs, Snapshot(), before, now, policy_of(specs, Snapshot(), before))
+    context = context_without_clusters(specs, before, now)
     review = whole(Side(plan, context, changed={}))
     return replace(review, simulated=target.simulated), failures
 

@@ -21,7 +21,7 @@ def ending(workload: Workload) -> Mark | None:
     if _status_holds(workload):
         return _own_ending(workload, workload.progress.phase)
     if workload.deleted is None and not workload.broken:
-        if not (workload.stamp.admitted and workload.suspended):
+        if not is_suspended_submission(workload):
             return None
         # To suspend a workload that skipped its queue is to submit it properly.
         next_phase = Phase.QUEUED if workload.stamp.skipped_line else Phase.TERMINATED
@@ -39,7 +39,7 @@ def is_over(workload: Workload) -> bool:
     """True if the workload has no pod that holds resources, and will get none."""
     if any(pod.live for pod in workload.pods) or (workload.unfinished and workload.deleted is None):
         return False
-    if workload.stamp.admitted and workload.suspended:
+    if is_suspended_submission(workload):
         return True
     return workload.progress.phase in FINAL or (workload.deleted is not None and not workload.collecting)
 
@@ -57,6 +57,11 @@ def ended_at(workload: Workload, now: int) -> int:
 def is_finishing(workload: Workload) -> bool:
     """True if its pods have done their work, and only its controller has yet to say so. It must not be stopped now."""
     return workload.progress.succeeding or workload.pods_have_succeeded
+
+
+def is_suspended_submission(workload: Workload) -> bool:
+    """True if the workload came from outside Git and is suspended. Its own controller then ends its pods."""
+    return bool(workload.stamp.admitted) and workload.suspended
 
 
 def has_own_outcome(workload: Workload) -> bool:

@@ -16,6 +16,11 @@ def attempts_of_run(record: Record) -> tuple[Attempt, ...]:
     return tuple(attempt for attempt in record.attempts if attempt.run == record.run)
 
 
+def next_attempt_number(record: Record) -> int:
+    """The number that a further attempt of the record's present run gets."""
+    return 1 + max((attempt.number for attempt in attempts_of_run(record)), default=0)
+
+
 def has_started(record: Record) -> bool:
     """True if the record's present run has had an attempt."""
     return any(attempt.run == record.run for attempt in record.attempts)

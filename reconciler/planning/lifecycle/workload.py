@@ -10,7 +10,7 @@ from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import MINUTE, format_instant
 from reconciler.planning.lifecycle.observe import attempt_of, is_duplicate, is_recorded, is_unstarted
-from reconciler.planning.lifecycle.outcomes import ending, has_own_outcome, is_finishing
+from reconciler.planning.lifecycle.outcomes import ending, has_own_outcome, is_finishing, is_suspended_submission
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.policy import Policy
 from reconciler.scheduling.types import Allocation
@@ -118,7 +118,7 @@ def _wound_down(decision: JobDecision, workload: Workload, mark: Mark, now: int)
         return decision.with_step(Halt(workload, workload.unfinished)) if workload.unfinished else decision
     # Pods that were told to stop have their grace period.
     goes_on = workload.unfinished or any(pod.live and not pod.interrupted for pod in workload.pods)
-    if goes_on and _needs_deleting(workload) and not _is_suspended_submission(workload):
+    if goes_on and _needs_deleting(workload) and not is_suspended_submission(workload):
         return decision.with_step(Stop(workload, mark))
     return decision
 
@@ -149,13 +149,8 @@ def _told_to_stop(workload: Workload, now: int) -> int:
 def _needs_deleting(workload: Workload) -> bool:
     """True if only a foreground delete ends the workload. A plain delete stops nothing while the finalizer is on."""
     if workload.deleted is None:
-        return not _is_suspended_submission(workload)
+        return not is_suspended_submission(workload)
     return not workload.collecting and any(p.live and not p.interrupted and not p.orphaned for p in workload.pods)
-
-
-def _is_suspended_submission(workload: Workload) -> bool:
-    """True if the workload came from outside Git and is suspended. Its own controller then ends its pods."""
-    return bool(workload.stamp.admitted) and workload.suspended
 
 
 def _is_left_alone(workload: Workload) -> bool:
