@@ -107,6 +107,9 @@ class PodShape:
     """The pod itself has an `activeDeadlineSeconds`."""
     crosses_namespaces: bool = False
     """It has an affinity or an anti-affinity to pods of other namespaces."""
+    added_requests: Amounts = ()
+    added_limits: Amounts = ()
+    """These two are what webhooks and policies add to the whole pod. Only planning sets them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +152,8 @@ def pod_cost(shape: PodShape, default_requests: Amounts = (), overhead: Amounts 
     cost |= {resource: stated.get(resource, limit) for resource, limit in shape.pod_limits}
     cost |= dict(shape.pod_requests)
     add_into(cost, dict(shape.overhead or overhead))
-    return amounts({resource: amount for resource, amount in cost.items() if amount})
+    add_into(cost, dict(shape.added_requests))
+    return amounts({resource: amount for resource, amount in cost.items() if amount > 0})
 
 
 @lru_cache(maxsize=8192)
@@ -158,7 +162,9 @@ def pod_limits(shape: PodShape, default_limits: Amounts = (), overhead: Amounts 
     limits = _peak((replace(each, requests=each.limits) for each in shape.containers), dict(default_limits))
     limits |= dict(shape.pod_limits)
     added = dict(shape.overhead or overhead)
-    return amounts({resource: amount + added.get(resource, 0) for resource, amount in limits.items() if amount})
+    limits = {resource: amount + added.get(resource, 0) for resource, amount in limits.items() if amount}
+    add_into(limits, dict(shape.added_limits))
+    return amounts({resource: amount for resource, amount in limits.items() if amount > 0})
 
 
 def _peak(containers: Iterable[Container], defaults: Resources) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from reconciler.model.mutations import PodMutation
 from reconciler.model.node_health import Blame
 from reconciler.model.phases import Phase
 from reconciler.model.quantities import Resources
@@ -75,6 +76,8 @@ class Stamp:
     """
     requests: Resources = field(default_factory=dict)
     """What the whole attempt is charged."""
+    mutations: tuple[PodMutation, ...] = ()
+    """How webhooks and policies were expected to change its pods. `requests` includes that."""
     placement: Placement = field(default_factory=dict)
     """The nodes that the scheduler chose for it. A role that has too many to name has none here."""
     fills: tuple[str, ...] = ()

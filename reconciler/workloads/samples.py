@@ -1,0 +1,67 @@
+"""Samples of the pods that a job's controllers will make, and the key that jobs share if their samples are alike."""
+
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import orjson
+
+from reconciler.model.objects import BATCH_JOB, POD, ROLE_LABEL, Manifest, dig
+from reconciler.workloads.adapter import Adapter
+from reconciler.workloads.live import mapping, maps
+
+_NO_UID = "00000000-0000-0000-0000-000000000000"
+_PER_JOB = {"hostname": None, "subdomain": None}
+_FREE_TEXT = {"command": None, "args": None}
+
+
+class Sample(NamedTuple):
+    """A pod like those of one role."""
+
+    role: str
+    pod: Manifest
+    owner: Manifest | None
+    """The reference to its workload that a real pod would have. None for a bare Pod."""
+
+
+def pod_key(queue: str, workloads: Iterable[tuple[Adapter, Manifest]]) -> str:
+    """A hash of all in a job's pod templates that admission is taken to depend on.
+
+    It leaves out what tells the jobs of a sweep apart: names, commands, env values and the names of ConfigMaps.
+    """
+    parts: list[object] = [queue]
+    for adapter, manifest in workloads:
+        for template in adapter.templates(manifest):
+            spec = mapping(template.pod.get("spec")) | _PER_JOB
+            for field in ("initContainers", "containers"):
+                if field in spec:
+                    spec[field] = [_without_free_text(each) for each in maps(spec[field])]
+            if "volumes" in spec:
+                spec["volumes"] = [each.get("name") if "configMap" in each else each for each in maps(spec["volumes"])]
+            parts += adapter.kind.kind, template.role, template.count > 0, template.pod.get("metadata"), spec
+    text = orjson.dumps(parts, default=str, option=orjson.OPT_NON_STR_KEYS)
+    return sys.intern(hashlib.blake2s(text, digest_size=8).hexdigest())
+
+
+def samples(workloads: Iterable[tuple[Adapter, Manifest]]) -> Iterator[Sample]:
+    """A pod of each role, with the labels by which its controller would tie it to its workload."""
+    for adapter, manifest in workloads:
+        name, namespace = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
+        tags = dict(adapter.pod_tags(manifest)) | ({"job-name": name} if adapter.kind == BATCH_JOB else {})
+        owner = {"apiVersion": adapter.kind.api_version, "kind": adapter.kind.kind, "name": name, "uid": _NO_UID}
+        for template in adapter.templates(manifest):
+            if not template.count:
+                continue
+            metadata = {
+                "namespace": namespace,
+                "generateName": f"{name}-",
+                "labels": {ROLE_LABEL: template.role} | mapping(dig(template.pod, "metadata", "labels")) | tags,
+                "annotations": mapping(dig(template.pod, "metadata", "annotations")),
+            }
+            pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template.pod["spec"]}
+            yield Sample(template.role, pod, None if adapter.kind == POD else owner | {"controller": True})
+
+
+def _without_free_text(container: Manifest) -> Manifest:
+    return container | _FREE_TEXT | {"env": [each.get("name") for each in maps(container.get("env"))]}
