@@ -39,6 +39,8 @@ class RenderedJob:
     """A JSON list of the PersistentVolumes and PersistentVolumeClaims that must exist before it starts."""
     objects: bytes = field(default=b"[]", repr=False)
     """A JSON list of manifests, not yet stamped. It holds env values: only the cluster and `render` may see it."""
+    pod_key: str = ""
+    """What it shares with the jobs whose pods the API server is taken to treat alike, so one dry run serves all."""
 
     def full_name(self, cluster: str, namespace: str) -> str:
         """The workload's name with its cluster, kind and namespace, as `Snapshot.taken` spells it."""

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from reconciler.model.features import DisabledFeature
+from reconciler.model.limit_ranges import LimitRange
+from reconciler.model.mutations import PodVerdict
 from reconciler.model.objects import Manifest, Ref
 from reconciler.model.phases import NodeFault, Phase, Reason
 from reconciler.model.pods import Amounts, PodSet, RuntimeClass
@@ -244,6 +246,8 @@ class Refusal:
     """The `RenderedJob.fingerprint` of the objects refused. Changed objects are tried at once."""
     until: Instant
     """When the same objects are tried again."""
+    of_pods: bool = False
+    """It is a dry run of the job's pods that was refused."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -281,6 +285,8 @@ class Submission:
     """Its failed pods, once it has ended."""
     copied: bool = False
     """It is a copy of a job from Git, with that job's labels."""
+    pod_key: str = ""
+    """As in `RenderedJob`."""
 
     @property
     def job_id(self) -> str:
@@ -403,6 +409,15 @@ class Snapshot:
     """
     default_requests: Mapping[str, Amounts] = field(default_factory=dict)
     """The LimitRange defaults for a container, by namespace."""
+    limit_ranges: Mapping[str, LimitRange] = field(default_factory=dict)
+    """The LimitRanges of each namespace, as one. Earlier releases stored only `default_requests` of them."""
+    pod_verdicts: Mapping[str, Mapping[str, PodVerdict]] = field(default_factory=dict)
+    """What dry runs have shown of pods, by namespace and `RenderedJob.pod_key`.
+
+    A namespace in which all pods come out as predicted is left out.
+    """
+    missing_namespaces: tuple[str, ...] = ()
+    """The namespaces of queues that do not exist, or are being deleted."""
     runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
     """The RuntimeClasses, by name."""
     resource_quotas: tuple[ResourceQuota, ...] = ()
