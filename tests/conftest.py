@@ -1,4 +1,4 @@
-"""Keeps every test away from the machine's own configuration, and offers a real control plane."""
+"""Keeps every test away from the machine's own configuration, and offers a real control plane and Git host."""
 
 import gc
 import os
@@ -11,8 +11,9 @@ from hypothesis import HealthCheck, settings
 
 from reconciler.cli.main import GC_THRESHOLDS
 from reconciler.planning.decide import decide
-from tests.support.binaries import PROGRAMS, find_binaries
+from tests.support.binaries import PROGRAMS, find_binaries, find_gitea
 from tests.support.control_plane import ControlPlane
+from tests.support.gitea import Gitea
 from tests.support.proxy import Proxy
 from tests.support.repos import Remote
 from tests.support.site import Site
@@ -25,6 +26,7 @@ settings.load_profile("seeded")
 
 # The suite may itself run in CI, whose pull request, token and summary are not the tests' to use.
 _FOREIGN = ("KUBECONFIG", "KUBERNETES_SERVICE_", "RECONCILER_", "GIT_", "GITHUB_", "GITLAB_", "CI_")
+_FOREIGN += ("GITEA_", "FORGEJO_")
 
 
 def pytest_configure():
@@ -39,8 +41,8 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_itemcollected(item):
-    """Marks each test whose fixtures need the programs of Kubernetes, so that `make test-fast` can leave it out."""
-    if "kube_binaries" in item.fixturenames:
+    """Marks each test whose fixtures need Kubernetes or Gitea, so that `make test-fast` can leave it out."""
+    if {"kube_binaries", "gitea"}.intersection(item.fixturenames):
         item.add_marker(pytest.mark.control_plane)
 
 
@@ -112,10 +114,26 @@ def kube_binaries(pytestconfig):
             f"NOT TESTED ON KUBERNETES: its programs could not be installed from conda-forge ({error}). Set "
             f"KUBEBUILDER_ASSETS to a folder with {', '.join(PROGRAMS)}."
         )
+    return _go_without(reason)
+
+
+def _go_without(reason):
+    """Skips a test whose programs are missing, with a warning. In CI it fails."""
     if os.environ.get("CI") == "true":
         pytest.fail(reason)
     warnings.warn(reason, stacklevel=1)
     pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def gitea():
+    """The real Gitea that the tests of one worker share. It is installed if need be."""
+    try:
+        program = find_gitea()
+    except Exception as error:
+        _go_without(f"NOT TESTED ON GITEA: it could not be installed from conda-forge ({error}). Set TEST_GITEA.")
+    with Gitea(program) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

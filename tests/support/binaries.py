@@ -1,4 +1,4 @@
-"""Finds a real Kubernetes control plane and actionlint, installing them once from conda-forge if need be."""
+"""Finds a real Kubernetes control plane, Gitea and actionlint, installing them once from conda-forge if need be."""
 
 import asyncio
 import fcntl
@@ -8,6 +8,7 @@ from pathlib import Path
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
 VERSION = "1.34"
+GITEA_VERSION = "1.25"
 
 # Read on import, before the tests move HOME.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gitops-reconciler-tests"
@@ -22,6 +23,13 @@ def find_binaries():
 def find_actionlint():
     """The path of actionlint."""
     return shutil.which("actionlint") or _find(["actionlint"], "actionlint", ["actionlint"]) / "actionlint"
+
+
+def find_gitea():
+    """The path of Gitea, or of the program that TEST_GITEA names in its place."""
+    if program := os.environ.get("TEST_GITEA"):
+        return Path(program).resolve()
+    return _find(["gitea"], f"gitea-{GITEA_VERSION}", [f"gitea {GITEA_VERSION}.*"]) / "gitea"
 
 
 def _find(programs, folder, packages):
