@@ -19,6 +19,7 @@ from reconciler.workloads.job_template import JobTemplate, manifests_of, to_json
 from reconciler.workloads.merging import with_defaults
 from reconciler.workloads.permissions.pod_defaults import misuse_errors
 from reconciler.workloads.registry import workloads_in
+from reconciler.workloads.samples import pod_key
 
 _DEFAULT_GRACE = 30
 _GANG = "-gang"
@@ -42,6 +43,7 @@ def render_for_queue(
     for adapter, manifest in workloads:
         _apply_queue(job_template, adapter, manifest, queue, volumes)
     pod_sets = _interned(tuple(pod_set for adapter, manifest in workloads for pod_set in adapter.pod_sets(manifest)))
+    key = pod_key(queue.name, workloads)
     adapter, workload = workloads[0]
     needs = [adapter.kind for adapter, _ in workloads]
     if queue.backend != "none":
@@ -63,6 +65,7 @@ def render_for_queue(
         volumes=tuple(volume.name for volume in volumes),
         objects=to_json(manifests),
         storage=to_json(storage) if storage else b"[]",
+        pod_key=key,
     )
 
 
