@@ -11,6 +11,7 @@ from reconciler.cluster.observe import views
 from reconciler.cluster.observe.adoptables import Adoptables
 from reconciler.cluster.observe.assembly import with_leftover_pods, with_parts
 from reconciler.cluster.observe.informer import Informer
+from reconciler.cluster.observe.limit_ranges import by_namespace, limit_range_view
 from reconciler.cluster.observe.pods.node_loss import with_node_loss
 from reconciler.cluster.observe.pods.pod_events import POD_WARNINGS, PodEvent, add_causes, pod_event_view
 from reconciler.cluster.observe.pods.pod_history import PodHistory, as_first_seen
@@ -40,8 +41,8 @@ from reconciler.model.objects import (
     dig,
 )
 from reconciler.model.phases import Phase
-from reconciler.model.pods import Amounts, amounts
-from reconciler.model.quantities import UNIT, add_into, larger
+from reconciler.model.pods import Amounts
+from reconciler.model.quantities import UNIT, add_into
 from reconciler.model.snapshot import ManagedObject, Pod, Snapshot, Submission, Workload, by_job_id
 from reconciler.workloads.registry import adapters
 
@@ -68,7 +69,7 @@ class ClusterCache:
         self.adoptables = Adoptables(api, owner, self.workloads, self._pods)
         self.namespaces = self._add_informer(Query(NAMESPACE), views.namespace_view)
         self._nodes = self._add_informer(Query(NODE), views.node_view)
-        self._limit_ranges = self._add_informer(Query(LIMIT_RANGE), views.limit_range_view)
+        self._limit_ranges = self._add_informer(Query(LIMIT_RANGE), limit_range_view)
         self.quotas = QuotaObserver(self._add_informer)
         self._tolerations = TolerationProbe(api)
         self._runtime_classes = self._add_informer(Query(RUNTIME_CLASS), views.runtime_class_view)
@@ -123,7 +124,9 @@ class ClusterCache:
         pod_views = all_pods.values()
         pods, foreign = self._assign_pods(pod_views, index)
         workloads = self._join_workloads(index, pods, generations)
-        quotas, workloads = self.quotas.observe(all_pods, workloads, self._default_limits(), now)
+        limit_ranges = by_namespace(self._limit_ranges.values())
+        default_limits = {namespace: each.limits for namespace, each in limit_ranges.items()}
+        quotas, workloads = self.quotas.observe(all_pods, workloads, default_limits, now)
         submissions = (each for each in _submissions(index.submitted, pod_views) if not _is_admitted(each, workloads))
         system = self.namespaces.get("", "kube-system")
         managed = (each for informer in self._managed.values() for _, each in sorted(informer.values().items()))
@@ -136,7 +139,8 @@ class ClusterCache:
             nodes=nodes,
             foreign=foreign,
             workloads=workloads,
-            default_requests=self._default_requests(),
+            default_requests={namespace: each.requests for namespace, each in limit_ranges.items()},
+            limit_ranges=limit_ranges,
             runtime_classes={name: value for (_, name), value in self._runtime_classes.values().items()},
             resource_quotas=quotas,
             added_tolerations=added_tolerations,
@@ -302,21 +306,6 @@ class ClusterCache:
         # The pods of a workload that was never handed over are not ours to stop.
         view = None if workload.stamp.skipped_line else self._pods.get(workload.ref.namespace, pod.name)
         return with_node_loss(pod, node, view.uid if view else "")
-
-    def _default_requests(self) -> dict[str, Amounts]:
-        """Returns the requests that each namespace's LimitRanges give to a container which states none."""
-        # Which of several LimitRanges gives a default is not defined, so the larger is charged.
-        defaults: dict[str, Amounts] = {}
-        for (namespace, _), (requests, _) in self._limit_ranges.values().items():
-            defaults[namespace] = amounts(larger(dict(defaults.get(namespace, ())), dict(requests)))
-        return defaults
-
-    def _default_limits(self) -> dict[str, Amounts]:
-        """Returns the limits that each namespace's LimitRanges give to a container which states none."""
-        defaults: dict[str, Amounts] = {}
-        for (namespace, _), (_, limits) in self._limit_ranges.values().items():
-            defaults[namespace] = amounts(larger(dict(defaults.get(namespace, ())), dict(limits)))
-        return defaults
 
     def _with_state(self, managed: ManagedObject) -> ManagedObject:
         """Returns a managed object with the state that only other objects show: a claim's use, or a queue's command."""

@@ -34,7 +34,7 @@ from reconciler.model.objects import (
     ref_of,
 )
 from reconciler.model.phases import Phase
-from reconciler.model.pods import Amounts, RuntimeClass, amounts
+from reconciler.model.pods import RuntimeClass, amounts
 from reconciler.model.quantities import parse_resources
 from reconciler.model.snapshot import ManagedObject, Node, Submission, Taint, Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
@@ -55,13 +55,8 @@ class NamespaceView(NamedTuple):
 
     uid: str
     deleted: int | None
-
-
-class ContainerDefaults(NamedTuple):
-    """The request and the limit that a LimitRange gives a container, for each resource that it does not name."""
-
-    requests: Amounts
-    limits: Amounts
+    marks: int = 0
+    """A hash of its labels and annotations, which decide how its pods are admitted."""
 
 
 class WorkloadView(NamedTuple):
@@ -94,18 +89,9 @@ def node_view(manifest: Manifest) -> Node:
 
 
 def namespace_view(manifest: Manifest) -> NamespaceView:
-    return NamespaceView(manifest["metadata"]["uid"], instant(manifest["metadata"].get("deletionTimestamp")))
-
-
-def limit_range_view(manifest: Manifest) -> ContainerDefaults:
-    defaults: dict[str, int] = {}
-    limits: dict[str, int] = {}
-    for limit in dig(manifest, "spec", "limits") or ():
-        if limit.get("type") == "Container":
-            for source in ("min", "max", "default", "defaultRequest"):
-                defaults |= parse_resources(limit.get(source))
-            limits |= parse_resources(limit.get("max")) | parse_resources(limit.get("default"))
-    return ContainerDefaults(amounts(defaults), amounts(limits))
+    metadata = manifest["metadata"]
+    marks = hash(orjson.dumps([metadata.get("labels"), metadata.get("annotations")]))
+    return NamespaceView(metadata["uid"], instant(metadata.get("deletionTimestamp")), marks)
 
 
 def runtime_class_view(manifest: Manifest) -> RuntimeClass:
