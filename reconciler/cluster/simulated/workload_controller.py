@@ -108,6 +108,7 @@ class WorkloadController:
         It has no verdict while a pod on a silent node is unreported, or unless `pods` are the whole of it.
         """
         if not pods or any(pod["status"]["phase"] == "Pending" for pod in pods):
+            self._remember_successes()
             return None
         script = kubelet.script_of(self._workload)
         start = parse_instant(max(pod["status"]["startTime"] for pod in pods))
@@ -125,6 +126,12 @@ class WorkloadController:
         if whole and not unattended and not is_deleting(self._workload):
             self._report(Phase.FAILED if script.fails else Phase.SUCCEEDED, due, ended=due)
         return None
+
+    def _remember_successes(self) -> None:
+        """Writes down which pods have succeeded, so that one which is deleted later is not taken for lost."""
+        status = self._workload.get("status") or {}
+        if self._state.get("done") != dig(status, "simulated", "done"):
+            self._store.put(self._workload | {"status": status | {"simulated": self._state}})
 
     def _expire(self) -> int | None:
         """Deletes a finished workload whose `ttlSecondsAfterFinished` is over, or returns when it will be."""
