@@ -106,6 +106,8 @@ class Pod:
     terminating: Termination | None = None
     node_loss: NodeLoss | None = None
     """Set while it has not ended and its node is down or deleted."""
+    awaits_removal: str = ""
+    """Its UID, if it was deleted and has ended, and its node went down before the kubelet could remove it."""
     written_off: bool = False
     """It has been stranded for so long that it no longer counts as holding anything. Only planning sets this."""
 

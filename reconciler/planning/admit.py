@@ -10,7 +10,7 @@ from reconciler.model.stamps import MAX_NAME_BYTES, Mark, Nomination, Stamp
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.active import restamp
 from reconciler.planning.lifecycle.adoption import released
-from reconciler.planning.lifecycle.attempts.observe import is_unstarted
+from reconciler.planning.lifecycle.attempts.observe import is_held_up
 from reconciler.planning.lifecycle.attempts.runs import next_attempt_number
 from reconciler.planning.lifecycle.pending import last_attempt_in_the_way, rendered_for, waiting
 from reconciler.planning.lifecycle.types import JobDecision
@@ -96,7 +96,7 @@ def _preempted(decision: JobDecision, victim: Allocation, admission: Admission) 
     preemptor, queue, workload = admission.job.id, admission.option.queue, decision.job.observed.workload
     assert workload is not None and decision.row is not None
     why = "has a higher priority" if victim.queue == queue else f"reclaims the guarantee of queue {queue}"
-    unstarted = is_unstarted(decision.record, workload)
+    unstarted = is_held_up(decision.record, workload)
     mark = Mark(Phase.QUEUED, Cause.EVICTED, f"{preemptor} {why}", by=preemptor, unstarted=unstarted)
     if sum(len(each.node) for each in admission.assignments) <= MAX_NAME_BYTES:
         mark = replace(mark, nomination=admission.job.nomination)

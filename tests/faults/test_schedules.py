@@ -41,6 +41,11 @@ RARE = {
     "the record of a job's only attempt that ran is lost, and the job is edited": 15948,
     "a Job's last pod is stranded after its others have succeeded": 16266,
     "an attempt that was given up as lost turns up after the next has ended": 17802,
+    "a lost node takes the pod that has succeeded while another has yet to start": 34599,
+    "a job's first pod starts between the decision to evict it and the stop": 34828,
+    "a node goes down between the end of a deleted pod and its removal": 37010,
+    "a stranded pod is removed in the pass that would give its quota to another job": 38351,
+    "an attempt's end is not pushed when its cluster goes out of reach": 41309,
 }
 """Schedules with a mix of faults that few others have."""
 

@@ -294,10 +294,13 @@ class ClusterCache:
         return joined if joined.stamp.parts else with_leftover_pods(joined)
 
     def _with_its_node(self, pod: Pod, workload: Workload) -> Pod:
-        if not (pod.node and pod.live):
+        if not (pod.awaits_removal or (pod.node and pod.live)):
             return pod
         node = self._nodes.get("", pod.node)
-        if node and node.down_since is None:
+        is_up = not pod.node or (node and node.down_since is None)
+        if pod.awaits_removal:
+            return replace(pod, awaits_removal="") if is_up or workload.stamp.skipped_line else pod
+        if is_up:
             return pod
         # The pods of a workload that was never handed over are not ours to stop.
         view = None if workload.stamp.skipped_line else self._pods.get(workload.ref.namespace, pod.name)
@@ -391,7 +394,8 @@ def _note_disruption(disrupted: dict[T, Pod], key: T, pod: Pod) -> None:
 def _add_if_gone(pods: list[Pod], disrupted: Pod) -> None:
     """Adds a disrupted pod to its workload's pods, as failed, unless it is still among them."""
     if all(each.name != disrupted.name for each in pods):
-        pods.append(replace(disrupted, phase="Failed", terminating=None) if disrupted.live else disrupted)
+        phase = "Failed" if disrupted.live else disrupted.phase
+        pods.append(replace(disrupted, phase=phase, terminating=None, awaits_removal=""))
 
 
 def _submissions(submitted: Iterable[views.WorkloadView], pod_views: Collection[PodView]) -> Iterator[Submission]:

@@ -53,7 +53,9 @@ def written_off_at(pod: Pod) -> Instant:
 def reconcile_lost_nodes(decision: JobDecision, policy: Policy, now: int) -> JobDecision:
     """Remove the stranded pods that may be removed, and say what the others mean for the job."""
     workload = decision.job.observed.workload
-    if workload is None or decision.job.observed.unreachable or not any(pod.node_loss for pod in workload.pods):
+    if workload is None or decision.job.observed.unreachable:
+        return decision
+    if not any(pod.node_loss or pod.awaits_removal for pod in workload.pods):
         return decision
     stranded = [pod for pod in workload.pods if pod.stranded]
     removals = [(pod, _removed_at(pod, workload, policy)) for pod in stranded]
@@ -64,6 +66,9 @@ def reconcile_lost_nodes(decision: JobDecision, policy: Policy, now: int) -> Job
         Ref(POD, workload.ref.namespace, pod.name, pod.terminating.uid)
         for pod, time in removals
         if time is not None and time <= now and pod.terminating and not pod.terminating.forced
+    )
+    due += tuple(
+        Ref(POD, workload.ref.namespace, pod.name, pod.awaits_removal) for pod in workload.pods if pod.awaits_removal
     )
     # The pods are the evidence of a disruption, so they stay until that is written on the workload.
     is_being_marked = workload.mark is None and any(isinstance(step, Stop) for step in decision.steps)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from reconciler.model.jobs import Job
 from reconciler.model.objects import POD
 from reconciler.model.phases import Action, Cause, Phase
-from reconciler.model.plan import Adopt, CleanUp, Halt, Hold, Stop, Update
+from reconciler.model.plan import Adopt, CleanUp, ForceDelete, Halt, Hold, Stop, Update
+from reconciler.model.quantities import total
 from reconciler.model.records import Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
@@ -90,6 +91,8 @@ def with_allocation(decision: JobDecision, policy: Policy, now: int) -> JobDecis
         return decision
     if workload.lacking and job.spec:
         charge = _with_missing_parts(charge, workload, job.spec, policy)
+    if charge.written_off and not decision.mark:
+        charge = _with_replacements(charge, workload, decision, policy)
     stamp = present_stamp(decision, workload)
     allocation = Allocation.of_workload(
         stamp,
@@ -117,6 +120,15 @@ def _with_missing_parts(charge: Charge, workload: Workload, spec: Job, policy: P
     missing = [pod_set for each in rendered for pod_set in each.pod_sets if pod_set.role not in present]
     whole = charge_of(replace(workload, pod_sets=(*workload.pod_sets, *missing)), policy.costs)
     return whole._replace(requests=charge.requests)
+
+
+def _with_replacements(charge: Charge, workload: Workload, decision: JobDecision, policy: Policy) -> Charge:
+    """The charge with the pods that its controller makes at once for those that this pass deletes by force."""
+    removed = {pod.name for step in decision.steps if isinstance(step, ForceDelete) for pod in step.pods}
+    if not removed:
+        return charge
+    left = tuple(pod for pod in workload.pods if pod.name not in removed)
+    return charge_of(replace(workload, pods=left), policy.costs, total((charge.requests, charge.written_off)))
 
 
 def _noting_the_stop(decision: JobDecision, workload: Workload, now: int) -> JobDecision:

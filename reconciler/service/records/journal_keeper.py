@@ -77,14 +77,16 @@ class JournalKeeper:
         if self._stored is None:
             return {job_of(start): Unreachable(f"its start cannot be noted: {self._failure}") for start in starts}
         journal = brought_up_to_date(self._stored.journal, snapshot, pushed, now, several=self._several)
+        early = _ahead_of_the_last_outcome(starts, pushed)
+        starts = [start for start in starts if job_of(start) not in early]
         left_over: list[Start] = []
         if starts:
             journal, left_over = with_starts(journal, starts, snapshot, now)
         try:
             self._write(journal)
         except ReconcilerError as error:
-            return {job_of(start): Unreachable(f"its start cannot be noted: {error}") for start in starts}
-        return {job_of(start): Unreachable("too many starts have yet to be pushed") for start in left_over}
+            return early | {job_of(start): Unreachable(f"its start cannot be noted: {error}") for start in starts}
+        return early | {job_of(start): Unreachable("too many starts have yet to be pushed") for start in left_over}
 
     def drop_unreachable(self, snapshot: Snapshot, owner: str, recorded: Mapping[str, str]) -> None:
         """Drop the starts that were sent to unreachable clusters, so that those jobs may start elsewhere."""
@@ -111,3 +113,16 @@ class JournalKeeper:
             # A write that gets no answer may have landed, so after a failure the journal is read again.
             self._stored = None
             self._stored = write_journal(self._fleet.default_api(), before, journal)
+
+
+def _ahead_of_the_last_outcome(starts: Sequence[Start], pushed: Records) -> dict[str, ReconcilerError]:
+    """Why each start must wait whose job's last attempt is still open in the pushed records, by job id.
+
+    That attempt's workload holds the next one back, but not once its cluster is out of reach.
+    """
+    records = (pushed.live.get(job_of(start)) for start in starts)
+    return {
+        record.id: Unreachable("the outcome of its last attempt has yet to be pushed")
+        for record in records
+        if record and record.attempts and record.attempts[-1].end is None
+    }

@@ -103,6 +103,16 @@ def test_an_edit_counts_while_no_pod_has_run():
     assert (world.record("train").attempts[0].reason, image(world)) == (Cause.START_TIMEOUT, "right")
 
 
+def test_an_edit_counts_for_an_evicted_job_whose_image_could_not_be_pulled():
+    world = World().queue("a", preemptLowerPriority=True)
+    world.nodes.stall("n0")
+    world.waiting("a", "train", tasks=task("misspelt")).advance(MINUTE).edit("train", tasks=task("right"))
+    world.waiting("a", "urgent", runtime="1m", priority="high").settle()
+    world.nodes.repair("n0")
+    world.advance(10 * MINUTE)
+    assert (world.record("train").attempts[0].reason, image(world)) == (Cause.EVICTED, "right")
+
+
 def test_a_job_whose_first_spec_is_gone_waits_until_the_edit_is_undone(world):
     world.edit("train", tasks=task("new")).commits.clear()
     world.restart().advance(HOUR)

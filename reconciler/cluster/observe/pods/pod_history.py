@@ -46,7 +46,7 @@ class PodHistory:
         for way in ways:
             key = view.attempt, view.controller, way
             if self._pods.get(key, pod).name == pod.name:
-                self._pods[key] = replace(pod, cost=(), terminating=None)
+                self._pods[key] = replace(pod, cost=(), terminating=None, awaits_removal="")
 
     def by_job(self, workloads: Mapping[str, Workload], copies: Collection[str]) -> dict[str, tuple[Pod, ...]]:
         """Returns the pods of these workloads by job id, and forgets all others. `copies` are controllers to ignore."""

@@ -92,6 +92,7 @@ def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodVie
     interrupted = _is_interrupted(manifest)
     cause = cause_of(manifest, interrupted=interrupted)
     owners = metadata.get("ownerReferences") or ()
+    has_ended, termination = phase in ("Succeeded", "Failed"), _termination(metadata)
     pod = Pod(
         name=metadata["name"],
         role=role_of(labels),
@@ -108,7 +109,8 @@ def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodVie
         unschedulable=_unschedulable_since(manifest),
         orphaned=not owners and BARE_POD_LABEL not in labels,
         ended=pod_ended(manifest) or _refused_at(manifest),
-        terminating=_termination(metadata) if phase not in ("Succeeded", "Failed") else None,
+        terminating=None if has_ended else termination,
+        awaits_removal=termination.uid if has_ended and termination and not termination.forced else "",
     )
     if phase in ("Pending", "Running") and status.get("initContainerStatuses"):
         pod = _with_init_containers(pod, manifest)

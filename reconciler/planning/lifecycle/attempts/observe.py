@@ -109,12 +109,31 @@ def is_unstarted(record: Record | None, workload: Workload) -> bool:
     )
 
 
+def is_held_up(record: Record | None, workload: Workload) -> bool:
+    """True if none of the workload's pods has run, and each has a problem that keeps it from running any moment now."""
+    pods = workload.pods
+    has_problems = all(pod.detail or pod.unschedulable for pod in pods) if pods else bool(workload.trouble)
+    return has_problems and is_unstarted(record, workload)
+
+
 def with_unstarted(mark: Mark, record: Record | None, workload: Workload) -> Mark:
-    """The mark of a disruption, with a note if none of the workload's pods had run, as when its only one is refused."""
+    """The mark, with a note if none of the workload's pods had run, as when its only one is refused.
+
+    A stop's note is taken back if a pod started between the decision and the stop.
+    """
+    if mark.unstarted and _has_a_pod_run(record, workload):
+        return replace(mark, unstarted=False)
     if mark is workload.mark or mark.reason != Cause.DISRUPTED or len(workload.pods) < workload.pods_to_start:
         return mark
     is_refused = any(pod.node_fault in _REFUSALS for pod in workload.pods)
     return replace(mark, unstarted=is_refused and is_unstarted(record, workload))
+
+
+def _has_a_pod_run(record: Record | None, workload: Workload) -> bool:
+    """True if a pod is known to have run. One that fails as it is stopped may never have had a container."""
+    attempt = attempt_of(record, workload)
+    pods: tuple[Pod | PodRecord, ...] = (*workload.pods, *workload.past_pods, *(attempt.pods if attempt else ()))
+    return any(pod.has_run or pod.phase in ("Running", "Succeeded") for pod in pods)
 
 
 def _with_workload(record: Record | None, workload: Workload, policy: Policy, now: int) -> Record:
@@ -122,6 +141,9 @@ def _with_workload(record: Record | None, workload: Workload, policy: Policy, no
     # Nothing stops the pods that outlive a job that skipped its queue, and only some kinds tell when those went.
     was_stopping = record is not None and record.phase is Phase.STOPPING
     outlived = was_stopping and workload.stamp.skipped_line and workload.progress.freed is None
+    if record and attempt_of(record, workload) is None:
+        # Only an attempt that has ended is followed by another. If it is still open, the record of its end was lost.
+        record = without_workload(record, workload.created)
     record = _with_attempt(record, workload, policy.identities.get(workload.cluster, ""))
     mark = ending(workload)
     if mark and is_over(workload):
