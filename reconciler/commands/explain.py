@@ -6,6 +6,7 @@ from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
 from reconciler.commands.shared.offline import Offline, decide_offline, finished_records
 from reconciler.compiler.dependencies import matrices_of
+from reconciler.model.clusters import cluster_key
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.jobs import name_of
 from reconciler.model.node_health import quarantines
@@ -59,7 +60,7 @@ def explain(
     diagnostics = [each for each in plan.diagnostics if each.file in files]
     clusters = {link.queue.cluster for job in jobs for link in job.chain[:1]}
     nodes = quarantines((plan.changes.summary or context.records.summary).nodes)
-    nodes = {node: each for node, each in nodes.items() if node.rpartition("/")[0] in clusters}
+    nodes = {node: each for node, each in nodes.items() if cluster_key(node) in clusters}
     return Explanation(name, plan.revision, jobs, diagnostics, offline.age, simulated, nodes)
 
 

@@ -48,3 +48,13 @@ def called(cluster: str) -> str:
 def qualified(cluster: str, name: str) -> str:
     """The name of a node or another object with its cluster's key in front, so that it is unique across clusters."""
     return f"{cluster}/{name}" if cluster else name
+
+
+def cluster_key(name: str) -> str:
+    """The key of the cluster that a node's qualified name carries. It is empty while there is only one cluster."""
+    return name.rpartition("/")[0]
+
+
+def unqualified(name: str) -> str:
+    """A node's name as its own cluster has it."""
+    return name.rpartition("/")[2]

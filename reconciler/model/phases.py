@@ -101,3 +101,7 @@ class Action(StrEnum):
     STOP = "stop"
     UPDATE = "update"
     NONE = "none"
+
+
+EXIT_CODES_OF_A_KILL = (137, 143)
+"""The exit codes for SIGKILL and SIGTERM, which a container gets when it is stopped from outside."""

@@ -3,7 +3,7 @@
 The functions at the end read from those what attempts have used over time, for budgets, fair share and `usage`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -408,6 +408,11 @@ def used(attempt: Attempt, window: tuple[int, int], now: int) -> dict[str, int]:
     for span in spans(attempt, now):
         add_into(amounts, span.requests, overlap(span.start, span.end, window))
     return amounts
+
+
+def failed_on(attempts: Iterable[Attempt]) -> frozenset[str]:
+    """The nodes on which these attempts went wrong."""
+    return frozenset(node for attempt in attempts if attempt.blame for node in attempt.blame.nodes)
 
 
 def author_of(record: Record, attempt: Attempt) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.model.clusters import by_key
+from reconciler.model.clusters import by_key, unqualified
 from reconciler.model.records import Records
 from reconciler.model.snapshot import OFFLINE, Outage, Snapshot, Workload
 from reconciler.model.specs import Specs
@@ -66,12 +66,11 @@ def with_lost_nodes(snapshot: Snapshot, records: Records) -> Snapshot:
     unpinned = {job_id: workload for job_id, workload in snapshot.workloads.items() if not workload.stamp.pinned}
     if not unpinned:
         return snapshot
-    # A node's name carries its cluster's only while there are several.
-    usable = {node.name.rpartition("/")[2] for node in snapshot.nodes if node.usable}
+    usable = {unqualified(node.name) for node in snapshot.nodes if node.usable}
     lost = {}
     for job_id, workload in unpinned.items():
         attempt = attempt_of(records.live.get(job_id), workload)
-        if attempt and any(p.phase == "Running" and p.node.rpartition("/")[2] not in usable for p in attempt.pods):
+        if attempt and any(p.phase == "Running" and unqualified(p.node) not in usable for p in attempt.pods):
             lost[job_id] = replace(workload, lost_node=True)
     return replace(snapshot, workloads={**snapshot.workloads, **lost}) if lost else snapshot
 

@@ -18,6 +18,7 @@ import orjson
 from reconciler.cluster.api import Api, Rejected, read_object
 from reconciler.cluster.namespaces import create_in_system_namespace, create_own, own_ref
 from reconciler.model import stored
+from reconciler.model.clusters import cluster_key, unqualified
 from reconciler.model.node_health import Quarantine, quarantines
 from reconciler.model.objects import CONFIG_MAP, SYSTEM_NAMESPACE, Ref, dig, ref_of
 from reconciler.model.phases import Phase
@@ -53,7 +54,7 @@ class StatusAnchor(NamedTuple):
         """Returns a copy that tells of the summary's quarantines, by the identity of the cluster and by node."""
         by_cluster: dict[str, dict[str, object]] = {}
         for name, quarantine in quarantines(summary.nodes).items():
-            key, _, node = name.rpartition("/")
+            key, node = cluster_key(name), unqualified(name)
             by_cluster.setdefault(summary.clusters.get(key, ""), {})[node] = stored.dump(quarantine)
         return self._replace(quarantine=orjson.dumps(by_cluster).decode() if by_cluster else "")
 

@@ -13,7 +13,7 @@ from reconciler.cluster.observe.assembly import with_leftover_pods, with_parts
 from reconciler.cluster.observe.informer import Informer
 from reconciler.cluster.observe.pods.node_loss import with_node_loss
 from reconciler.cluster.observe.pods.pod_events import POD_WARNINGS, PodEvent, add_causes, pod_event_view
-from reconciler.cluster.observe.pods.pod_history import PodHistory, as_first_seen
+from reconciler.cluster.observe.pods.pod_history import DisruptedPods, PodHistory, as_first_seen
 from reconciler.cluster.observe.pods.pod_views import AttemptKey, PodView, Tag, pod_view
 from reconciler.cluster.observe.resource_quotas import QuotaObserver
 from reconciler.cluster.observe.tolerations import TolerationProbe
@@ -74,7 +74,7 @@ class ClusterCache:
         self._runtime_classes = self._add_informer(Query(RUNTIME_CLASS), views.runtime_class_view)
         self._events = self._add_informer(Query(EVENT, fields="reason=FailedCreate"), views.event_view)
         self._pod_events = self._add_informer(POD_WARNINGS, self._reduce_pod_event)
-        self._history = PodHistory()
+        self._history, self._disrupted = PodHistory(), DisruptedPods()
         ours = f"{OWNER_LABEL}={owner}"
         managed = (
             Query(VOLCANO_QUEUE),
@@ -95,13 +95,6 @@ class ClusterCache:
             VOLCANO_COMMAND: self._commands,
         }
         """The informers of the kinds that we write to, which also take the replies to those writes."""
-        self._disrupted: dict[tuple[AttemptKey, str], Pod] = {}
-        """The pods that the cluster has disrupted, by attempt and controller.
-
-        A drained pod may be gone before a pass sees it, and its workload would then look like any other failure.
-        """
-        self._disrupted_by_tag: dict[Tag, Pod] = {}
-        """The same for the pods of adopted workloads, which lack our labels."""
         self._commanded: dict[str, tuple[str, int]] = {}
         """Each Volcano queue's state when it was last given a command, and until when Volcano is left to act on it."""
         self._joined: dict[str, tuple[object, Workload]] = {}
@@ -158,12 +151,9 @@ class ClusterCache:
         known = self._pods.get(ref.namespace, ref.name) if ref.kind == POD else None
         is_adopted = ref.kind == POD and Ref(POD, ref.namespace, ref.name) in self.adoptables.wanted
         if is_adopted or (known and known.submission):
-            if reply is None:
-                self._pods.forget(ref.namespace, ref.name, ref.uid)
-            else:
-                self._pods.update(reply)
-                if dig(reply, "metadata", "labels", BARE_POD_LABEL) is None:
-                    return
+            self.note_pod(ref, reply)
+            if reply and dig(reply, "metadata", "labels", BARE_POD_LABEL) is None:
+                return
         # The patch that removes the last finalizer answers with the object, although it is gone by then.
         metadata = reply["metadata"] if reply else {}
         kept = metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds")
@@ -208,12 +198,7 @@ class ClusterCache:
             if view.deleted or view.pod.disrupted:
                 view = as_first_seen(view, self._pods.get(manifest["metadata"]["namespace"], view.pod.name))
             self._history.note(view)
-        if view is None:
-            return None
-        if view.attempt:
-            _note_disruption(self._disrupted, (view.attempt, view.controller), view.pod)
-        for tag in view.tags:
-            _note_disruption(self._disrupted_by_tag, tag, view.pod)
+            self._disrupted.note(view)
         return view
 
     def _reduce_pod_event(self, manifest: Manifest) -> PodEvent | None:
@@ -236,17 +221,8 @@ class ClusterCache:
                 own.setdefault(job_id, []).append(pod)
             elif pod.node and pod.live:
                 others[pod.node, pod.cost] += 1
-        # A disrupted pod that is gone stays among its workload's pods, as failed, for as long as that attempt exists.
-        for (attempt, controller), pod in list(self._disrupted.items()):
-            if attempt not in attempts or controller in copies:
-                self._disrupted.pop((attempt, controller), None)
-            else:
-                _add_if_gone(own.setdefault(attempt[0], []), pod)
-        for tag, pod in list(self._disrupted_by_tag.items()):
-            if tag in tagged and index.workloads[tagged[tag]].stamp.adopted:
-                _add_if_gone(own.setdefault(tagged[tag], []), pod)
-            else:
-                self._disrupted_by_tag.pop(tag, None)
+        adopted = {tag: job_id for tag, job_id in tagged.items() if index.workloads[job_id].stamp.adopted}
+        self._disrupted.add_those_gone(own, attempts, copies, adopted)
         foreign: dict[str, dict[str, int]] = {}
         for (node, cost), count in others.items():
             add_into(foreign.setdefault(node, {}), {**dict(cost), "pods": UNIT}, count)
@@ -380,22 +356,6 @@ class _WorkloadIndex:
             job_id and controller and controller in self.copies and controller != self.workloads[job_id].ref.uid
         )
         return None if is_anothers else job_id
-
-
-def _note_disruption(disrupted: dict[T, Pod], key: T, pod: Pod) -> None:
-    """Remembers a pod if the cluster has disrupted it."""
-    if pod.disrupted:
-        disrupted[key] = pod
-    elif (known := disrupted.get(key)) and known.name == pod.name:
-        # Kubernetes takes the condition back from a pod that was not deleted after all.
-        disrupted.pop(key, None)
-
-
-def _add_if_gone(pods: list[Pod], disrupted: Pod) -> None:
-    """Adds a disrupted pod to its workload's pods, as failed, unless it is still among them."""
-    if all(each.name != disrupted.name for each in pods):
-        phase = "Failed" if disrupted.live else disrupted.phase
-        pods.append(replace(disrupted, phase=phase, terminating=None, awaits_removal=""))
 
 
 def _submissions(submitted: Iterable[views.WorkloadView], pod_views: Collection[PodView]) -> Iterator[Submission]:

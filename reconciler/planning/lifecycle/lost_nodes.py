@@ -7,7 +7,7 @@ the pod is removed only on proof that its node is off, or where the job's owner 
 
 from dataclasses import replace
 
-from reconciler.model.clusters import called
+from reconciler.model.clusters import called, cluster_key, unqualified
 from reconciler.model.diagnostics import first_few
 from reconciler.model.objects import OUT_OF_SERVICE_TAINT, POD, Ref
 from reconciler.model.phases import Phase, Reason
@@ -158,10 +158,9 @@ def _is_off(pod: Pod) -> bool:
 def _may_still_run(pods: list[Pod], until: Instant | None) -> str:
     """The message about pods whose nodes are down, with the command that gives proof."""
     nodes = sorted({pod.node for pod in pods})
-    # A node's name carries its cluster's only while there are several.
-    names = " ".join(node.rpartition("/")[2] for node in nodes[:_NODES_NAMED])
+    names = " ".join(map(unqualified, nodes[:_NODES_NAMED]))
     command = f"kubectl taint node {names} {OUT_OF_SERVICE_TAINT}=nodeshutdown:NoExecute"
-    cluster = nodes[0].rpartition("/")[0]
+    cluster = cluster_key(nodes[0])
     where = f" in {called(cluster)}" if cluster else ""
     what = f"nodes {first_few(nodes, _NODES_NAMED)} do" if nodes[1:] else f"node {nodes[0]} does"
     timeout = f" Otherwise the job goes on at {format_instant(until)}." if until else ""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from reconciler.model.node_health import NodeRecord
 from reconciler.model.phases import NodeFault
-from reconciler.model.records import Attempt, Record
+from reconciler.model.records import Attempt, Record, failed_on
 from reconciler.model.times import HOUR
 
 PATIENCE = 2 * HOUR
@@ -17,11 +17,6 @@ PATIENCE = 2 * HOUR
 _TELLING = 2
 """How many failures are more than chance."""
 _RECENT = 4
-
-
-def failed_on(attempts: Iterable[Attempt]) -> frozenset[str]:
-    """The nodes on which these attempts went wrong."""
-    return frozenset(node for attempt in attempts if attempt.blame for node in attempt.blame.nodes)
 
 
 def likeliest_culprit(attempts: Sequence[Attempt]) -> frozenset[str]:

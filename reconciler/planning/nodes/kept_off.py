@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from reconciler.model.clusters import cluster_key
 from reconciler.model.matching import admits
 from reconciler.model.objects import HOSTNAME_LABEL
 from reconciler.model.pods import Demand
@@ -30,7 +31,7 @@ def kept_off(
     """
     gang, cluster = admission.option.gang, context.policy.queues[admission.option.queue].cluster
     unwanted = [nodes[name] for name in unwanted_nodes(decision, admission, context) if name in nodes]
-    unwanted = [node for node in unwanted if node.name.rpartition("/")[0] == cluster]
+    unwanted = [node for node in unwanted if cluster_key(node.name) == cluster]
     if cluster not in context.policy.costs.autoscaled:
         unwanted = [node for node in unwanted if any(admits(node, demand.rules) for demand in gang.demands)]
     hostnames = dict.fromkeys(node.labels[HOSTNAME_LABEL] for node in unwanted if HOSTNAME_LABEL in node.labels)

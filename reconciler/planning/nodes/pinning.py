@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from reconciler.model.clusters import unqualified
 from reconciler.model.jobs import RenderedJob
 from reconciler.model.objects import HOSTNAME_LABEL
 from reconciler.model.snapshot import Node
@@ -79,7 +80,7 @@ def _bytes_to_name(node: Node) -> int:
 
 def _other_hostnames(nodes: Iterable[Node]) -> dict[str, str]:
     """The hostname label of each node on which it is not the node's name, by the name that its own cluster uses."""
-    labels = {node.name.rpartition("/")[2]: node.labels.get(HOSTNAME_LABEL, "") for node in nodes}
+    labels = {unqualified(node.name): node.labels.get(HOSTNAME_LABEL, "") for node in nodes}
     return {name: value for name, value in labels.items() if value != name}
 
 

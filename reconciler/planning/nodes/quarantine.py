@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from reconciler.model.clusters import qualified
+from reconciler.model.clusters import cluster_key, qualified, unqualified
 from reconciler.model.node_health import (
     LONGEST_QUARANTINE,
     NodeFailure,
@@ -71,7 +71,7 @@ def assess_nodes(observed: Observed, context: Context) -> NodeHealth:
         return NodeHealth({}, rules, min(wake_times, default=None))
     nodes: dict[str, NodeRecord] = {}
     for key, spec in context.policy.clusters.items():
-        records = {name: recorded.get(name, NodeRecord()) for name in {*recorded, *found} if _cluster_of(name) == key}
+        records = {name: recorded.get(name, NodeRecord()) for name in {*recorded, *found} if cluster_key(name) == key}
         if spec is None or key in context.policy.outages or context.policy.halted:
             nodes |= {name: record for name, record in records.items() if name in recorded}
         elif (own := rules.get(spec.name, QuarantineRules())).enabled:
@@ -96,7 +96,7 @@ def _recorded_nodes(context: Context) -> Mapping[str, NodeRecord]:
     keys = {identity: key for key, identity in context.policy.identities.items() if identity}
     records = {}
     for name, record in summary.nodes.items():
-        key, _, node = name.rpartition("/")
+        key, node = cluster_key(name), unqualified(name)
         records[qualified(keys.get(summary.clusters.get(key, ""), key), node)] = record
     return records
 
@@ -111,17 +111,12 @@ def _rules_in_force(context: Context) -> Mapping[str, QuarantineRules]:
     return {name: each for name, each in rules.items() if each and each != QuarantineRules()}
 
 
-def _cluster_of(node: str) -> str:
-    """The key of a node's cluster."""
-    return node.rpartition("/")[0]
-
-
 class _Cluster:
     """Applies one cluster's rules to its nodes."""
 
     def __init__(self, key: str, rules: QuarantineRules, context: Context) -> None:
         self._rules, self._records, self._now = rules, context.records, context.now
-        self._nodes = {node.name: node for node in context.snapshot.nodes if _cluster_of(node.name) == key}
+        self._nodes = {node.name: node for node in context.snapshot.nodes if cluster_key(node.name) == key}
         self._queues = [queue for queue in context.policy.queues.values() if queue.cluster == key]
 
     def assessed(

@@ -6,7 +6,7 @@ It comes after the jobs' own rules, since it depends on the failures of all jobs
 from collections.abc import Mapping
 
 from reconciler.model.phases import FINAL
-from reconciler.model.records import Attempt
+from reconciler.model.records import Attempt, failed_on
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.lifecycle.types import JobDecision
@@ -63,7 +63,7 @@ class _Steering:
         worst = avoided & avoidance.likeliest_culprit(attempts)
         if self._now < until:
             barred = avoidance.barred_nodes(attempts, avoided, self._suspected)
-            for nodes in filter(None, (barred, barred & avoidance.failed_on(attempts), barred & worst)):
+            for nodes in filter(None, (barred, barred & failed_on(attempts), barred & worst)):
                 insisting = self._with(option, Avoidance(option.gang, avoided, worst, nodes, until))
                 if not self._capacity.never_fits(insisting.gang):
                     return insisting

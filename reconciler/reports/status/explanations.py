@@ -11,7 +11,7 @@ from reconciler.model.node_health import Quarantine, describe_quarantine
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, format_quantity, format_resources
-from reconciler.model.records import Attempt, Record
+from reconciler.model.records import Attempt, Record, failed_on
 from reconciler.model.times import Instant, format_instant
 from reconciler.reports.parts import (
     VERSION,
@@ -184,8 +184,7 @@ def _facts(job: Explained) -> list[str]:
 
 def _avoided(record: Record) -> list[str]:
     """The sentence on the nodes that a waiting job's earlier attempts went wrong on, if there are any."""
-    blames = (each.blame for each in record.attempts if each.run == record.run and each.blame)
-    nodes = sorted({node for blame in blames for node in blame.nodes})
+    nodes = sorted(failed_on(each for each in record.attempts if each.run == record.run))
     if not nodes or record.phase is not Phase.QUEUED:
         return []
     return [f"Its next attempt avoids {first_few(nodes, _LISTED)}, if it fits elsewhere."]

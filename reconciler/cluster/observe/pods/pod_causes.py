@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 from reconciler.cluster.observe.pods.kubelet_messages import in_plain_words, storage_limit
 from reconciler.model.objects import Manifest, dig
-from reconciler.model.phases import NodeFault, PodReason
+from reconciler.model.phases import EXIT_CODES_OF_A_KILL, NodeFault, PodReason
 from reconciler.workloads.live import is_over_its_storage, node_fault, text
 
 _ORDINARY_WAITS = ("PodInitializing", "ContainerCreating")
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _WORKFLOW_LABEL = "workflows.argoproj.io/workflow"
-_KILLED = (137, 143)
 _EXIT_CODES = {
     126: "a shell gives that for a command that is not executable",
     127: "a shell gives that for a command that does not exist",
@@ -149,7 +148,11 @@ def _why_it_ended(container: _Container, end: Manifest) -> str:
         return "its node lost track of it, as in a restart"
     detail = _EXIT_CODES.get(end["exitCode"], "")
     probes = " or ".join(name for name in ("livenessProbe", "startupProbe") if name in container.spec)
-    return f"{detail}, perhaps because its {probes} failed" if probes and end["exitCode"] in _KILLED else detail
+    return (
+        f"{detail}, perhaps because its {probes} failed"
+        if probes and end["exitCode"] in EXIT_CODES_OF_A_KILL
+        else detail
+    )
 
 
 def _wait(pod: Manifest, containers: list[_Container]) -> PodCause:

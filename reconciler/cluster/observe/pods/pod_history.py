@@ -7,9 +7,12 @@ moves the time of the deletion to after the pod's end, as if the pod had ended b
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
-from reconciler.cluster.observe.pods.pod_views import AttemptKey, PodView
+from reconciler.cluster.observe.pods.pod_views import AttemptKey, PodView, Tag
 from reconciler.model.snapshot import Pod, Workload
+
+T = TypeVar("T")
 
 
 def as_first_seen(view: PodView, before: PodView | None) -> PodView:
@@ -60,3 +63,60 @@ class PodHistory:
             elif pod not in found.get(attempt[0], ()):
                 found[attempt[0]] = (*found.get(attempt[0], ()), pod)
         return found
+
+
+class DisruptedPods:
+    """Remembers a pod of each attempt that the cluster has disrupted, for as long as that attempt exists.
+
+    A drained pod may be gone before a pass sees it, and its workload would then look like any other failure.
+    """
+
+    def __init__(self) -> None:
+        self._by_attempt: dict[tuple[AttemptKey, str], Pod] = {}
+        """By attempt and controller."""
+        self._by_tag: dict[Tag, Pod] = {}
+        """The pods of adopted workloads, which lack our labels."""
+
+    def note(self, view: PodView) -> None:
+        if view.attempt:
+            _note_disruption(self._by_attempt, (view.attempt, view.controller), view.pod)
+        for tag in view.tags:
+            _note_disruption(self._by_tag, tag, view.pod)
+
+    def add_those_gone(
+        self,
+        pods: dict[str, list[Pod]],
+        attempts: Collection[AttemptKey],
+        copies: Collection[str],
+        adopted: Mapping[Tag, str],
+    ) -> None:
+        """Adds each remembered pod to the `pods` of its job, and forgets those of all but these attempts.
+
+        `copies` are controllers to ignore, and `adopted` has the ids of the adopted jobs.
+        """
+        for (attempt, controller), pod in list(self._by_attempt.items()):
+            if attempt in attempts and controller not in copies:
+                _add_if_gone(pods.setdefault(attempt[0], []), pod)
+            else:
+                self._by_attempt.pop((attempt, controller), None)
+        for tag, pod in list(self._by_tag.items()):
+            if tag in adopted:
+                _add_if_gone(pods.setdefault(adopted[tag], []), pod)
+            else:
+                self._by_tag.pop(tag, None)
+
+
+def _note_disruption(disrupted: dict[T, Pod], key: T, pod: Pod) -> None:
+    """Remembers a pod if the cluster has disrupted it."""
+    if pod.disrupted:
+        disrupted[key] = pod
+    elif (known := disrupted.get(key)) and known.name == pod.name:
+        # Kubernetes takes the condition back from a pod that was not deleted after all.
+        disrupted.pop(key, None)
+
+
+def _add_if_gone(pods: list[Pod], disrupted: Pod) -> None:
+    """Adds a disrupted pod to its workload's pods, as failed, unless it is still among them."""
+    if all(each.name != disrupted.name for each in pods):
+        phase = "Failed" if disrupted.live else disrupted.phase
+        pods.append(replace(disrupted, phase=phase, terminating=None, awaits_removal=""))

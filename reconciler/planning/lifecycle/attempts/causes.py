@@ -6,14 +6,12 @@ from collections.abc import Iterable
 from reconciler.model.diagnostics import with_detail
 from reconciler.model.node_health import Blame
 from reconciler.model.objects import BATCH_JOB
-from reconciler.model.phases import Cause, NodeFault, Phase, PodReason
+from reconciler.model.phases import EXIT_CODES_OF_A_KILL, Cause, NodeFault, Phase, PodReason
 from reconciler.model.snapshot import Pod, Workload
 from reconciler.model.stamps import Mark
 from reconciler.model.times import format_duration
 from reconciler.planning.lifecycle.attempts.suspensions import suspension_trouble
 
-_KILLED = (137, 143)
-"""The exit codes for SIGKILL and SIGTERM, which a pod gets when it is cleaned up."""
 _NOT_A_NODES_DOING = (PodReason.STORAGE_LIMIT, "DeadlineExceeded")
 """The reasons of a pod that has gone over a limit of its own."""
 _MOST_BLAMED = 16
@@ -51,7 +49,7 @@ def first_failure(pods: Iterable[Pod]) -> Pod | None:
 
 def failure_order(pod: Pod) -> tuple[float, bool]:
     """The sort key for the order of failures. Times have whole seconds, so in a tie one that was killed comes last."""
-    return pod.ended or math.inf, pod.exit_code in _KILLED and pod.reason in ("", "Error")
+    return pod.ended or math.inf, pod.exit_code in EXIT_CODES_OF_A_KILL and pod.reason in ("", "Error")
 
 
 def failure(workload: Workload) -> Mark:
