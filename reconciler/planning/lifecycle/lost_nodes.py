@@ -7,7 +7,7 @@ the pod is removed only on proof that its node is off, or where the job's owner 
 
 from dataclasses import replace
 
-from reconciler.model.clusters import called
+from reconciler.model.clusters import called, cluster_key, unqualified
 from reconciler.model.diagnostics import first_few
 from reconciler.model.objects import OUT_OF_SERVICE_TAINT, POD, Ref
 from reconciler.model.phases import Phase, Reason
@@ -53,7 +53,9 @@ def written_off_at(pod: Pod) -> Instant:
 def reconcile_lost_nodes(decision: JobDecision, policy: Policy, now: int) -> JobDecision:
     """Remove the stranded pods that may be removed, and say what the others mean for the job."""
     workload = decision.job.observed.workload
-    if workload is None or decision.job.observed.unreachable or not any(pod.node_loss for pod in workload.pods):
+    if workload is None or decision.job.observed.unreachable:
+        return decision
+    if not any(pod.node_loss or pod.awaits_removal for pod in workload.pods):
         return decision
     stranded = [pod for pod in workload.pods if pod.stranded]
     removals = [(pod, _removed_at(pod, workload, policy)) for pod in stranded]
@@ -64,6 +66,9 @@ def reconcile_lost_nodes(decision: JobDecision, policy: Policy, now: int) -> Job
         Ref(POD, workload.ref.namespace, pod.name, pod.terminating.uid)
         for pod, time in removals
         if time is not None and time <= now and pod.terminating and not pod.terminating.forced
+    )
+    due += tuple(
+        Ref(POD, workload.ref.namespace, pod.name, pod.awaits_removal) for pod in workload.pods if pod.awaits_removal
     )
     # The pods are the evidence of a disruption, so they stay until that is written on the workload.
     is_being_marked = workload.mark is None and any(isinstance(step, Stop) for step in decision.steps)
@@ -153,10 +158,9 @@ def _is_off(pod: Pod) -> bool:
 def _may_still_run(pods: list[Pod], until: Instant | None) -> str:
     """The message about pods whose nodes are down, with the command that gives proof."""
     nodes = sorted({pod.node for pod in pods})
-    # A node's name carries its cluster's only while there are several.
-    names = " ".join(node.rpartition("/")[2] for node in nodes[:_NODES_NAMED])
+    names = " ".join(map(unqualified, nodes[:_NODES_NAMED]))
     command = f"kubectl taint node {names} {OUT_OF_SERVICE_TAINT}=nodeshutdown:NoExecute"
-    cluster = nodes[0].rpartition("/")[0]
+    cluster = cluster_key(nodes[0])
     where = f" in {called(cluster)}" if cluster else ""
     what = f"nodes {first_few(nodes, _NODES_NAMED)} do" if nodes[1:] else f"node {nodes[0]} does"
     timeout = f" Otherwise the job goes on at {format_instant(until)}." if until else ""
