@@ -8,6 +8,9 @@ import re
 
 from reconciler.model.objects import Manifest, dig
 
+NO_DRY_RUNS = "does not support dry runs"
+"""How the message ends when a webhook refuses a request only because it is a dry run."""
+
 _NAME = r"[\w.:/@-]+"
 _FIELD = r"[A-Za-z]\w*(?:\.\w+|\[[\w./-]*\])*"
 _AMOUNTS = r"[\w./-]+=[\w.]+(?:,[\w./-]+=[\w.]+)*"
@@ -29,6 +32,10 @@ _FORMS = [
         # A Volcano Queue holds only names and amounts.
         (r'admission webhook "validatequeue\.volcano\.sh" denied the request: .*', r"\g<0>"),
         (rf'(admission webhook "\w+\.volcano\.sh" denied the request:) +({_VOLCANO_QUEUE})', r"\1 \2"),
+        (
+            rf'(admission webhook "{_NAME}") (?:does not support|denied the request.*[\s"]) ?(?i:dry[ -]?run)',
+            rf"\1 {NO_DRY_RUNS}",
+        ),
         (rf'admission webhook "{_NAME}" denied the request', rf"\g<0>; {_WITHHELD}"),
         (rf"ValidatingAdmissionPolicy '{_NAME}'(?: with binding '{_NAME}')? denied request", rf"\g<0>; {_WITHHELD}"),
         (rf'failed calling webhook "{_NAME}"', r"\g<0>"),

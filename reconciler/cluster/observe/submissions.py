@@ -35,6 +35,7 @@ from reconciler.workloads.live import instant, maps
 from reconciler.workloads.merging import within
 from reconciler.workloads.registry import adapter_for, adapter_of
 from reconciler.workloads.run_options import own_deadline, stated_run_options
+from reconciler.workloads.samples import pod_key
 
 _MAX_LABEL = 63
 """The longest value that a label may have. A submission's name becomes one when it is admitted."""
@@ -66,12 +67,13 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
     trouble = adapter.why_refused(manifest) or why_kueue_holds(adapter, manifest) or trouble
     if len(metadata["name"]) > _MAX_LABEL:
         trouble = f"its name has more than {_MAX_LABEL} characters"
+    is_held = is_held_back(adapter, manifest)
     return Submission(
         ref=ref_of(adapter.kind, manifest),
         queue=labels[QUEUE_LABEL],
         created=parse_instant(metadata["creationTimestamp"]),
         pod_sets=pod_sets,
-        suspended=is_held_back(adapter, manifest),
+        suspended=is_held,
         annotated=KUBE_QUEUE_SUSPEND in annotations,
         priority=priority,
         time_limit=time_limit,
@@ -83,6 +85,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         labels={key: value for key, value in labels.items() if not key.startswith(PREFIX)},
         progress=progress,
         started=_started(manifest),
+        pod_key=pod_key(labels[QUEUE_LABEL], [(adapter, manifest)]) if pod_sets and is_held else "",
     )
 
 
