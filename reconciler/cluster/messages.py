@@ -33,7 +33,7 @@ _FORMS = [
         (r'admission webhook "validatequeue\.volcano\.sh" denied the request: .*', r"\g<0>"),
         (rf'(admission webhook "\w+\.volcano\.sh" denied the request:) +({_VOLCANO_QUEUE})', r"\1 \2"),
         (
-            rf'(admission webhook "{_NAME}") (?:does not support|denied the request.*[\s"]) ?(?i:dry[ -]?run)',
+            rf'(admission webhook "{_NAME}") (?:does not support|denied the request).*(?<!-)(?i:dry[ -]?run)',
             rf"\1 {NO_DRY_RUNS}",
         ),
         (rf'admission webhook "{_NAME}" denied the request', rf"\g<0>; {_WITHHELD}"),
