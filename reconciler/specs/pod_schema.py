@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from reconciler.model.objects import Manifest
-from reconciler.specs.problems import Problem, hint
-from reconciler.specs.validation import shown_key, subject_of
+from reconciler.specs.problems import Problem
+from reconciler.specs.validation import subject_of, unknown_field
 
 if TYPE_CHECKING:
     from jsonschema import Draft202012Validator, ValidationError
@@ -92,7 +92,7 @@ def _explain(error: "ValidationError") -> Iterator[Problem]:
         known = schema["properties"]
         for key in instance:
             if key not in known:
-                yield Problem((*path, key), f"unknown field {shown_key(key)}. {hint(key, known)}")
+                yield unknown_field((*path, key), known)
     else:
         expected = " or ".join(_TYPES[name] for name in schema["type"] if name != "null")
         advice = ". Put a number, yes or no in quotes" if expected == "text" else ""

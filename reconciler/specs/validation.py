@@ -5,7 +5,7 @@ any other value may be a secret.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -115,7 +115,7 @@ def _explain(error: ErrorDetails) -> Iterator[Problem]:
     path = tuple(part for part in error["loc"] if part not in (LIST, MAP, TEXT, "[key]"))
     context, value = error.get("ctx", {}), error["input"]
     if isinstance(value, _Unknown):
-        yield Problem(path, f"unknown field {shown_key(path[-1])}. {hint(str(path[-1]), value.known)}")
+        yield unknown_field(path, value.known)
     elif isinstance(cause := context.get("error"), Invalid):
         yield from below(path, cause.problems)
     elif cause is not None:
@@ -129,6 +129,14 @@ def _explain(error: ErrorDetails) -> Iterator[Problem]:
         for name, bound in context.items():
             sentence = sentence.replace(f"{{{name}}}", str(bound))
         yield Problem(path, f"{subject_of(path)} {sentence}")
+
+
+def unknown_field(path: Path, known: Collection[str]) -> Problem:
+    """The problem of a key that has no place there. Within `env` it is not shown, as `{secret}` reads as a key."""
+    key = str(path[-1])
+    if "env" not in path[:-1]:
+        return Problem(path, f"unknown field {shown_key(key)}. {hint(key, known)}")
+    return Problem(path, f"unknown field within env. Put a value with braces or commas in quotes. {hint(key, known)}")
 
 
 def shown_key(key: str | int) -> str:
