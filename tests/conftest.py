@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from reconciler.cli.main import GC_THRESHOLDS
 from reconciler.planning.decide import decide
 from tests.support.binaries import PROGRAMS, find_binaries, find_gitea
+from tests.support.containment import note_what_is_contained, raise_what_is_contained
 from tests.support.control_plane import ControlPlane
 from tests.support.gitea import Gitea
 from tests.support.proxy import Proxy
@@ -91,6 +92,23 @@ def _home(_homes):
     with pytest.MonkeyPatch.context() as patch:
         _isolate(patch, Path(tempfile.mkdtemp(dir=_homes)))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_hidden_errors():
+    """Fails a test in which the product contains an unforeseen exception, unless that test asks for `contained`."""
+    with pytest.MonkeyPatch.context() as patch:
+        raised = raise_what_is_contained(patch)
+        yield
+    if raised:
+        raise raised[0]
+
+
+@pytest.fixture
+def contained(_no_hidden_errors):
+    """Lets the product contain unforeseen exceptions, and lists them."""
+    with pytest.MonkeyPatch.context() as patch:
+        yield note_what_is_contained(patch)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from reconciler.compiler.file import declarations_of
 from reconciler.model.objects import BATCH_JOB
 from reconciler.workloads.registry import adapters
 from reconciler.workloads.shapes import shape_of
+from tests.support.containment import raise_what_is_contained
 
 
 class _OnThisThread:
@@ -39,6 +40,7 @@ def take_shortcuts(patch):
     The schedules on real Git take none of these.
     """
     use_one_thread(patch)
+    raise_what_is_contained(patch)
     batch_jobs = [adapter for adapter in adapters() if adapter.kind == BATCH_JOB]
     replacements = {
         "service.records.store.dashboard_files": lambda *_: {},

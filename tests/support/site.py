@@ -19,6 +19,7 @@ from tests.support.repos import Remote
 from tests.support.trees import document
 
 GPU = "nvidia.com/gpu"
+CONTAINED = "Contained an internal error"
 SHORT_LEASE = ("--lease-duration", "3s")
 """For a process that a test kills or pauses, since its successor has to wait the lease out."""
 
@@ -75,9 +76,9 @@ def command(*arguments):
 
 
 def execute(arguments, **options):
-    """Run a command line to its end. It must print no traceback."""
+    """Run a command line to its end. It must print no traceback, not even of an error that it contains."""
     done = subprocess.run(arguments, capture_output=True, text=True, timeout=120, check=False, **options)
-    assert "Traceback" not in done.stderr, done.stderr
+    assert "Traceback" not in done.stderr and CONTAINED not in done.stderr, done.stderr
     return Done(done.returncode, done.stdout, done.stderr)
 
 
@@ -97,6 +98,7 @@ def daemon(arguments, log, **options):
             yield process
             process.send_signal(signal.SIGTERM)
             assert process.wait(30) in (0, -signal.SIGKILL)
+            assert CONTAINED not in log.read_text()
         finally:
             process.kill()
             print(f"{log.name} ends:\n{log.read_text()[-10_000:]}")
