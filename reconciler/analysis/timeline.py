@@ -12,6 +12,7 @@ from typing import NamedTuple
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.records import Attempt, PastUse
 from reconciler.model.stamps import Mark
+from reconciler.model.times import DAY
 from reconciler.planning.lifecycle.attempts.causes import time_limit_mark
 from reconciler.planning.lifecycle.attempts.requeue import Requeue, after_attempt, ended
 from reconciler.scheduling.ordering.fair_share import with_attempt
@@ -21,6 +22,8 @@ from reconciler.scheduling.scheduler import SchedulingCycle
 from reconciler.scheduling.types import Allocation, PendingJob, Schedule, SchedulerInput, Upcoming
 
 _SUCCEEDED = Mark(Phase.SUCCEEDED, "")
+_LOOKS_AHEAD = 36_500 * DAY
+"""A time limit that ends later than this is one that somebody wrote to have none."""
 
 
 class Run(NamedTuple):
@@ -47,6 +50,7 @@ class Timeline:
     ) -> None:
         """`ends` says when a job really ends, which the scheduler does not know. `run_of` gives a job's past."""
         self.now, self._state, self._ends, self._run_of = now, state, ends, run_of
+        self._horizon = now + _LOOKS_AHEAD
         self.running: dict[str, Allocation] = {}
         self.pending = {job.id: job for job in state.pending}
         self._jobs, self._past = dict(self.pending), dict(state.past)
@@ -88,7 +92,7 @@ class Timeline:
             times = [events[0][0] for events in (self._endings, self._arrivals) if events]
             times += self._node_changes()
             times += departures if self._wake_at is None else [*departures, self._wake_at]
-            if not times:
+            if not times or min(times) > self._horizon:
                 return
             if all(time > self.now for time in departures):
                 self.now = max(self.now, min(times))

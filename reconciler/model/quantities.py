@@ -18,7 +18,12 @@ UNIT = 1000
 _BINARY = {suffix: 1024**power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
 _DECIMAL = {suffix: 1000**power for power, suffix in enumerate("kMGTPE", 1)}
 _SCALES = {"n": Fraction(1, 10**9), "u": Fraction(1, 10**6), "m": Fraction(1, 1000), "": 1, **_BINARY, **_DECIMAL}
-_QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30}))(?:[eE]([+-]?[0-9]{1,2})|([A-Za-z]*))")
+_QUANTITY = re.compile(
+    r"([+-]?(?:[0-9]{1,999}(?:\.[0-9]{0,999})?|\.[0-9]{1,999}))(?:[eE]([+-]?[0-9]{1,19})|([A-Za-z]*))"
+)
+_LARGEST_POWER = 2000
+_LARGEST = 10**60
+"""The API server keeps an amount such as 1e102. It is read as this many thousandths, which no node has either."""
 
 _CARDS = re.compile(
     r"""
@@ -60,8 +65,12 @@ def parse_quantity(quantity: str | int | float) -> int:
     match = _QUANTITY.fullmatch(str(quantity).strip())
     if not match or (match[3] or "") not in _SCALES:
         raise ValueError(f'"{quantity}" is not a quantity. Write it like 2, 500m or 64Gi')
-    scale = Fraction(10) ** int(match[2]) if match[2] else _SCALES[match[3]]
-    return math.ceil(Fraction(match[1]) * scale * UNIT)
+    scale = Fraction(10) ** _within(int(match[2]), _LARGEST_POWER) if match[2] else _SCALES[match[3]]
+    return _within(math.ceil(Fraction(match[1]) * scale * UNIT), _LARGEST)
+
+
+def _within(number: int, bound: int) -> int:
+    return max(-bound, min(number, bound))
 
 
 def is_bytes(resource: str) -> bool:

@@ -9,6 +9,10 @@ from pydantic import BeforeValidator, PlainSerializer
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
+LONGEST = 999_999_999 * DAY
+LAST_INSTANT = 253_402_300_799
+"""The longest duration and the last second of the year 9999. Whatever lies beyond is read and written as these."""
+
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": 1}
 _DURATION = re.compile("".join(rf"(?:([0-9]{{1,9}}){unit} *)?" for unit in _UNITS))
 
@@ -18,12 +22,13 @@ def parse_duration(text: str) -> int:
     match = _DURATION.fullmatch(text.strip().lower()) if isinstance(text, str) else None
     if not match or not any(match.groups()):
         raise ValueError(f'"{text}" is not a duration. Write it like 90s, 30m, 1h30m or 2d')
-    return sum(int(count or 0) * size for count, size in zip(match.groups(), _UNITS.values(), strict=True))
+    seconds = sum(int(count or 0) * size for count, size in zip(match.groups(), _UNITS.values(), strict=True))
+    return min(seconds, LONGEST)
 
 
 def format_duration(seconds: int) -> str:
     """Seconds as a duration such as `1h30m`, which parses back to the same number."""
-    text = ""
+    text, seconds = "", max(0, min(seconds, LONGEST))
     for unit, size in _UNITS.items():
         count, seconds = divmod(seconds, size)
         text += f"{count}{unit}" if count else ""
@@ -38,7 +43,7 @@ def parse_instant(text: str) -> int:
 
 def format_instant(instant: int) -> str:
     """An instant as Kubernetes writes it: `2027-01-05T06:00:00Z`."""
-    return datetime.fromtimestamp(instant, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(max(0, min(instant, LAST_INSTANT)), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 Instant = Annotated[int, BeforeValidator(parse_instant), PlainSerializer(format_instant)]

@@ -18,7 +18,7 @@ def test_quantities_compare_by_value(one, other):
     assert parse_quantity(one) == parse_quantity(other)
 
 
-@pytest.mark.parametrize("text", ["", "64GB", "1K", "1 Gi", "one", "1e999", "nan", True, None, [1]])
+@pytest.mark.parametrize("text", ["", "64GB", "1K", "1 Gi", "one", "1e", "nan", True, None, [1]])
 def test_what_is_no_quantity_is_refused_with_an_example(text):
     with pytest.raises(ValueError, match="Write it like"):
         parse_resources({"cpu": text})

@@ -16,6 +16,9 @@ from reconciler.scheduling.types import Allocation, Option, PendingJob, Refusal,
 Window = tuple[int, int]
 """The start of one calendar period, and the start of the next."""
 
+_PERIODS_CHECKED = 10
+"""Among this many periods is a whole one of the greatest length, and no later one has more reserved in it."""
+
 
 def spending(requests: Resources, start: int, end: int) -> dict[Period, Spent]:
     """What one run spent in the period in which it ended.
@@ -109,7 +112,9 @@ class Budgets:
         end = self._now + (option.time_limit or 0)
         for queue in self._tree.chain(option.queue):
             time = self._now
-            while queue.budget and time < end:
+            for _ in range(_PERIODS_CHECKED):
+                if queue.budget is None or time >= end:
+                    break
                 window = bounds(queue.budget.period, time)
                 committed = self._committed_in(queue.name, queue.budget.period, window)
                 for resource, hours in queue.budget.hours.items():
