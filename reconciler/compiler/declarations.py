@@ -4,9 +4,10 @@ A document with errors still declares its name. That keeps a mistake from readin
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from reconciler.compiler.limits.footprint import Footprint
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.queues import Queue
@@ -111,10 +112,26 @@ class Declarations:
     """A sign that some of the file's text is lost. It is reported only if something that the file held is missing."""
     is_template: bool = False
     """The file is the input of a tool that renders specs, so what it declares is only ever frozen."""
+    footprint: Footprint = field(default_factory=Footprint)
+    line: int = 1
+    """The line to name if the file is refused for its footprint."""
+    is_outline: bool = False
+    """The file was not expanded, so only the names of what it declares are known."""
+    is_refused: bool = False
+    """The file is over a limit, or its team is."""
 
     @property
     def holds_specs(self) -> bool:
         return bool(self.jobs or self.queues or self.shared or self.companions)
+
+    def refused(self, why: Diagnostic) -> "Declarations":
+        """The file with this error, and with nothing left to render. A matrix then declares only its own name."""
+        by_document = {(job.parent or job.name, job.line): job for job in self.jobs}
+        jobs = tuple(
+            replace(job, name=name, job_template=None, parent="", trial="", matrix=None)
+            for (name, _), job in by_document.items()
+        )
+        return replace(self, jobs=jobs, diagnostics=(*self.diagnostics, why), bad=True, is_refused=True)
 
 
 Files = Mapping[str, Declarations]

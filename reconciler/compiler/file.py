@@ -18,6 +18,7 @@ from reconciler.compiler.declarations import (
 )
 from reconciler.compiler.jobs.companions import companion_manifest, companion_of
 from reconciler.compiler.jobs.matrix import trials_of
+from reconciler.compiler.limits.footprint import Measured, of_documents
 from reconciler.compiler.queues import queue_of
 from reconciler.compiler.shared import cluster_but_for_quarantine, shared_value
 from reconciler.compiler.templates import as_template, template_error
@@ -29,7 +30,7 @@ from reconciler.specs.documents.native import companion_kind, declared_name
 from reconciler.specs.kinds import is_meant_as_spec, kind_problem, meant_kind, mentions_product
 from reconciler.specs.names import is_dns_label, is_job_name
 from reconciler.specs.problems import Invalid, Problem, quoted
-from reconciler.specs.yaml.reading import Document, Reading, may_hold_specs, read
+from reconciler.specs.yaml.reading import Document, Reading, may_hold_specs, scan
 from reconciler.workloads.job_template import template_of_job, template_of_manifest
 from reconciler.workloads.registry import adapter_for, adapters
 
@@ -42,12 +43,37 @@ _NAME = ("metadata", "name")
 T = TypeVar("T")
 
 
-def declarations_of(file: str, blob: str, data: bytes | Unreadable) -> Declarations:
-    """What a file declares, and the errors in its own text."""
+def declarations_of(file: str, blob: str, data: bytes | Unreadable, expand: bool = True) -> Declarations:
+    """What a file declares, and the errors in its own text.
+
+    Without `expand`, a file whose aliases or matrices would cost far more than its text gives only an outline.
+    """
     if isinstance(data, Unreadable):
         return Declarations(blob=blob, diagnostics=(error(file, 1, data.message),), bad=True, unreadable=True)
-    reading = read(file, data)
+    reading = scan(file, data)
+    measured = of_documents(file, reading, len(data))
+    is_outline = measured.error is not None or (measured.multiplies and not expand)
+    found = _Collector(diagnostics=list(reading.errors), is_outline=is_outline)
+    declared = _collected(file, blob, data, reading if is_outline else reading.unshared(), found, measured)
+    if is_outline:
+        return replace(declared, is_outline=False).refused(measured.error) if measured.error else declared
+    sign = template_error(file, data, found.specs, reading.errors)
+    return as_template(declared, sign) if sign else declared
+
+
+def unread(file: str, blob: str, data: bytes | Unreadable) -> Declarations:
+    """What stands for a file that is not to be parsed. Its error is left for the caller to put in."""
+    if isinstance(data, Unreadable):
+        return declarations_of(file, blob, data)
+    reading = Reading([], [error(file, 1, "")], complete=False)
     found = _Collector(diagnostics=list(reading.errors))
+    return replace(_collected(file, blob, data, reading, found, of_documents(file, reading, 0)), is_refused=True)
+
+
+def _collected(
+    file: str, blob: str, data: bytes, reading: Reading, found: "_Collector", measured: Measured
+) -> Declarations:
+    """What the documents declare, once `found` has been given each of them."""
     for document in reading.documents:
         found.add(document)
     if not reading.complete:
@@ -56,7 +82,7 @@ def declarations_of(file: str, blob: str, data: bytes | Unreadable) -> Declarati
         found.companions += [Companion(job=name, file=file, line=1) for name in sorted(names)]
     unreadable = found.nameless or not reading.complete
     found_specs = found.jobs or found.queues or found.nameless
-    declared = Declarations(
+    return Declarations(
         blob=blob,
         jobs=tuple(found.jobs),
         queues=tuple(found.queues),
@@ -70,9 +96,10 @@ def declarations_of(file: str, blob: str, data: bytes | Unreadable) -> Declarati
         hides_volume=unreadable and _VOLUME_KIND.search(data) is not None,
         foreign=bool(reading.errors) and not (found_specs or may_hold_specs(data) or _QUEUE_KEY.search(data)),
         damage_error=_damage_error(file, reading),
+        footprint=measured.footprint,
+        line=measured.line,
+        is_outline=found.is_outline,
     )
-    sign = template_error(file, data, found.specs, reading.errors)
-    return as_template(declared, sign) if sign else declared
 
 
 @dataclass(slots=True)
@@ -80,6 +107,8 @@ class _Collector:
     """Sorts the documents of one file by kind, and collects what they declare."""
 
     diagnostics: list[Diagnostic]
+    is_outline: bool = False
+    """Only names are collected, as they are for documents with errors."""
     jobs: list[JobDeclaration] = field(default_factory=list)
     queues: list[QueueDeclaration] = field(default_factory=list)
     unlabelled: list[str] = field(default_factory=list)
@@ -100,7 +129,8 @@ class _Collector:
             kind = meant_kind(value)
             if kind is None or kind == "Job":
                 self._add_jobs(document, ("spec", "queue"), _jobs_of_spec)
-                self.diagnostics += document.diagnostics(suspicious_commands(value), "warning")
+                if not self.is_outline:
+                    self.diagnostics += document.diagnostics(suspicious_commands(value), "warning")
             else:
                 self._add_platform_spec(document, kind)
         elif has_job_label and companion_kind(value):
@@ -120,6 +150,8 @@ class _Collector:
 
     def _unless_invalid(self, document: Document, compile_document: Callable[[], T]) -> T | None:
         """The function's result. If it raises Invalid, its problems are reported and the result is None."""
+        if self.is_outline:
+            return None
         try:
             return compile_document()
         except Invalid as invalid:
@@ -166,7 +198,7 @@ class _Collector:
         else:
             known = len(self.diagnostics)
             value = self._unless_invalid(document, lambda: shared_value(document, kind))
-            if value is None and kind == "Cluster":
+            if value is None and kind == "Cluster" and not self.is_outline:
                 value = cluster_but_for_quarantine(document)
                 self.contained += self.diagnostics[known:] if value else []
             if has_name:

@@ -5,6 +5,7 @@
       -> which files may declare what                            confinement.py
       -> Sizes, Volumes and Clusters                             shared.py
       -> queues                                                  queues.py
+      -> files that those would take over a limit become errors  limits/
       -> jobs, rendered for their queues and put in order        jobs/
       -> Specs
 
@@ -20,6 +21,8 @@ from reconciler.compiler.declarations import Files
 from reconciler.compiler.jobs.in_force import compile_jobs
 from reconciler.compiler.jobs.matrix import TrialNames
 from reconciler.compiler.jobs.rendering import Render
+from reconciler.compiler.limits.additions import within_limits
+from reconciler.compiler.limits.teams import Teams
 from reconciler.compiler.queues import as_recorded, compile_queues
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.compiler.shared import compile_shared
@@ -38,6 +41,7 @@ class ParsedTree:
     revision: str | None
     files: Files
     """The files that are not ignored, in the order of their paths."""
+    teams: Teams
     paths: Collection[str]
     """The paths of all files. One that is ignored can still show that another is a template."""
     kustomizations: Mapping[str, bytes | Unreadable]
@@ -64,6 +68,7 @@ def compile_tree(
     confinement = Confinement(files, tree.settings, records, tree.permissions)
     shared, shared_errors = compile_shared(files, confinement, records)
     queues = compile_queues(files, confinement, records, list(shared.clusters), tree.permissions)
+    files = within_limits(files, queues.in_force, shared, tree.teams)
     jobs = compile_jobs(files, queues, shared, records, trial_names, render)
 
     diagnostics = {*_file_diagnostics(files, records), *shared_errors, *queues.diagnostics, *jobs.diagnostics}

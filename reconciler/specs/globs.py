@@ -35,4 +35,11 @@ def _glob(glob: str) -> str:
     return glob
 
 
+def is_glob(value: object) -> bool:
+    try:
+        return isinstance(value, str) and bool(_glob(value))
+    except ValueError:
+        return False
+
+
 Glob = Annotated[str, AfterValidator(_glob)]

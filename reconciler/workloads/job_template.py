@@ -83,6 +83,8 @@ class JobTemplate:
     """Whether the job's framework has its pods find each other by name."""
     handover: Handover | None = None
     """The live object that a native manifest stands for."""
+    pod_templates: int = 1
+    """How many pod templates it has, each of which gets its queue's podDefaults."""
 
 
 def template_of_job(document: Document) -> JobTemplate:
@@ -101,7 +103,7 @@ def template_of_trial(document: Document, value: Manifest, trial: Manifest) -> J
     try:
         return _checked_template(document, trial)
     except Invalid as invalid:
-        raise Invalid([without_values(problem, value, trial) for problem in invalid.problems]) from None
+        raise Invalid(list(without_values(invalid.problems, value, trial))) from None
 
 
 def _checked_template(document: Document, value: Manifest) -> JobTemplate:
@@ -253,7 +255,8 @@ def _assemble(
     # A bare Pod's own annotations are those of its pod, so they must be there before it is judged.
     _add_metadata(manifests, metadata)
     asked = [(what, line(each, path)) for adapter, each in workloads for what, path in adapter.restrictions_in(each)]
-    volumes = (volume for template in _pod_templates(manifests) for volume in template.pod["spec"].get("volumes") or ())
+    templates = _pod_templates(manifests)
+    volumes = (volume for template in templates for volume in template.pod["spec"].get("volumes") or ())
     claims = [dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes]
     claims += (claim for adapter, manifest in workloads for claim in adapter.added_claims(manifest))
     _prepare(manifests)
@@ -267,6 +270,7 @@ def _assemble(
         privileges=tuple(dict.fromkeys(asked)),
         claims=tuple(sorted({claim for claim in claims if isinstance(claim, str)})),
         distributed=distributed,
+        pod_templates=len(templates),
     )
 
 

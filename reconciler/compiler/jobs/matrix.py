@@ -4,34 +4,70 @@ A trial's usual name holds only the start of its hash, so two trials may have th
 hash, and so tells whose name it is. The other trial takes a longer name.
 """
 
+import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from reconciler.compiler.declarations import Declarations, JobDeclaration
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error
+from reconciler.model.objects import Manifest
 from reconciler.model.records import Record, Records
 from reconciler.specs.documents.job import job_value
-from reconciler.specs.documents.matrix import expand, long_name, short_name, trial_under
-from reconciler.specs.problems import Invalid
+from reconciler.specs.documents.matrix import (
+    MAX_MATRIX_NAME,
+    expand,
+    long_name,
+    name_too_long,
+    short_name,
+    trial_under,
+    widest_trial,
+)
+from reconciler.specs.problems import Invalid, Problem
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.job_template import template_of_trial
+
+_NAME = ("metadata", "name")
 
 
 def trials_of(document: Document, matrix: JobDeclaration) -> list[JobDeclaration]:
     """A declaration for each trial of a matrix. Raises Invalid."""
     value = job_value(document)
-    return [
-        replace(
-            matrix,
-            name=trial["metadata"]["name"],
-            job_template=template_of_trial(document, value, trial),
-            parent=matrix.name,
-            trial=trial_hash,
-            matrix=document,
-        )
-        for trial_hash, trial in expand(value)
-    ]
+    try:
+        return [
+            replace(
+                matrix,
+                name=trial["metadata"]["name"],
+                job_template=template_of_trial(document, value, trial),
+                parent=matrix.name,
+                trial=trial_hash,
+                matrix=document,
+            )
+            for trial_hash, trial in expand(value)
+        ]
+    except Invalid as invalid:
+        problems = [_for_the_matrix(each, document, value) if each.path == _NAME else each for each in invalid.problems]
+        raise Invalid(problems) from None
+
+
+def _for_the_matrix(problem: Problem, document: Document, value: Manifest) -> Problem:
+    """A problem with a trial's name, with the length that the matrix's own name may have.
+
+    Each kind has its own rules for names, so that length is found by trying.
+    """
+
+    def is_too_long(length: int) -> bool:
+        try:
+            template_of_trial(document, value, widest_trial(value, "n" * length))
+        except Invalid as invalid:
+            return any(each.path == _NAME for each in invalid.problems)
+        return False
+
+    most = bisect_left(range(1, MAX_MATRIX_NAME + 1), True, key=is_too_long)
+    if 0 < most < len(value["metadata"]["name"]):
+        return name_too_long(most)
+    return Problem(_NAME, re.sub(r"at most \d+", f"at most {most}", problem.message)) if most else problem
 
 
 def under_name(job: JobDeclaration, name: str) -> tuple[JobDeclaration, list[Diagnostic]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from reconciler.compiler.declarations import Companion, Declarations, JobDeclaration
+from reconciler.compiler.declarations import Companion, JobDeclaration
 from reconciler.compiler.file import declarations_of
 from reconciler.compiler.jobs.matrix import TrialNames
 from reconciler.compiler.jobs.rendering import JobOrErrors, Scope, render_inputs, render_job
@@ -19,6 +19,7 @@ from reconciler.model.queues import Permissions, Queue
 from reconciler.model.records import Records
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree, Unreadable
 from reconciler.service.specs.earlier_versions import EarlierVersions, TreeAt
+from reconciler.service.specs.parsed_files import ParsedFiles
 from reconciler.specs.documents.settings import SettingsFile, read_settings
 from reconciler.specs.globs import matches
 
@@ -58,7 +59,7 @@ class SpecCache:
         self._ignore: tuple[str, ...] = ()
         self._ignored: dict[str, bool] = {}
         """Whether the globs in `_ignore` match each path."""
-        self._files: dict[str, Declarations] = {}
+        self._files = ParsedFiles()
         self._rendered: tuple[_RenderedJobs, _QueueInputs] = {}, {}
         self._trial_names = TrialNames(self._earlier.trial_hash)
         self._last: _Compiled | None = None
@@ -84,7 +85,7 @@ class SpecCache:
         return specs
 
     def _compile(self, tree: Tree, facts: RecordFacts, rules: Rules | None) -> Specs:
-        parsed = self._parse(tree, rules)
+        parsed = self._parse(tree, facts, rules)
         self._trial_names.keep_only(parsed.files.values())
         rendered = _RenderCache(*self._rendered)
         find_damage = partial(self._earlier.find_damage, tree, facts)
@@ -92,7 +93,7 @@ class SpecCache:
         self._rendered = rendered.jobs, rendered.inputs
         return specs
 
-    def _parse(self, tree: Tree, rules: Rules | None) -> ParsedTree:
+    def _parse(self, tree: Tree, facts: RecordFacts, rules: Rules | None) -> ParsedTree:
         """Read what the compiler needs of a tree. Only the files whose blob id is new are parsed."""
         last_good, errors = (rules.settings, []) if rules else self.settings_file(tree)
         settings, blobs = (Settings() if errors else last_good), tree.files
@@ -101,14 +102,12 @@ class SpecCache:
         self._ignored = {path: known[path] if path in known else matches(self._ignore, path) for path in blobs}
         listed = [path for path, ignored in self._ignored.items() if not ignored]
         paths = sorted(path for path in listed if path != SETTINGS_FILE and not path.endswith("/"))
-        changed = [path for path in paths if path not in self._files or self._files[path].blob != blobs[path]]
-        for path, data in tree.read(changed):
-            self._files[path] = declarations_of(path, blobs[path], data)
-        self._files = {path: self._files[path] for path in paths}
+        files, teams = self._files.of(tree, paths, settings, facts, declarations_of)
         folders = [path for path in listed if path.endswith("/")]
         return ParsedTree(
             revision=tree.revision,
-            files=self._files,
+            files=files,
+            teams=teams,
             paths=blobs,
             kustomizations=dict(tree.read(kustomizations_among(blobs))),
             unread_folders={path: why.message for path, why in tree.read(folders) if isinstance(why, Unreadable)},

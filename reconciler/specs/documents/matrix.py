@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
@@ -24,6 +23,8 @@ _TEXT_MAPS = ("env", "labels", "annotations", "nodeSelector")
 _MATRIX: Path = ("spec", "matrix")
 _SUFFIX = 8
 _KEPT_OF_NAME = 24
+_COUNTLESS = 10**9
+MAX_MATRIX_NAME = MAX_NAME - _SUFFIX - 1
 
 
 def trial_hash(values: Mapping[str, str]) -> str:
@@ -50,11 +51,27 @@ def long_name(matrix_name: str, trial: str) -> str:
     return short_name(stem, trial) + further
 
 
+def trial_count(matrix: object) -> int:
+    """How many combinations a matrix has, which may have any mistake. Counting stops once it is above a billion."""
+    count = 1
+    for values in matrix.values() if isinstance(matrix, dict) else ():
+        if isinstance(values, list) and values and count <= _COUNTLESS:
+            count *= len(values)
+    return count
+
+
+def filled_length(text: str, lengths: Mapping[str, int]) -> int:
+    """About the length of a text once its placeholders are filled with values of these lengths, by key."""
+    return len(text) + sum(lengths.get(key, 0) for key in _PLACEHOLDER.findall(text))
+
+
 def expand(job: Manifest) -> Iterator[tuple[str, Manifest]]:
     """The hash and the document of each trial, for a Job with a valid name and its matrix as typed. Raises Invalid."""
     matrix, name = job["spec"]["matrix"], job["metadata"]["name"]
-    refuse(_problems(matrix, name))
+    refuse(_problems(matrix))
     refuse(unknown_placeholders(_without_matrix(job), matrix))
+    if len(name) > MAX_MATRIX_NAME:
+        raise Invalid([name_too_long(MAX_MATRIX_NAME)])
     if _PLACEHOLDER.search(str(job["spec"].get("queue"))):
         raise Invalid([Problem(("spec", "queue"), "all trials share their queue. Name it, or write a job for each")])
     combinations = _combinations(job)
@@ -79,6 +96,13 @@ def _by_name(name: str, hashes: Collection[str]) -> dict[str, str]:
 def trial_under(name: str, job: Manifest, trial: str) -> Manifest:
     """The document of the trial with that hash, under the given name."""
     return _document(job, _combinations(job)[trial], name)
+
+
+def widest_trial(job: Manifest, name: str) -> Manifest:
+    """The trial with the longest values and highest numbers, if the matrix had that name. It has the most pods."""
+    matrix = job["spec"]["matrix"]
+    values = {key: max(matrix[key], key=lambda value: (len(value), value)) for key in matrix}
+    return _document(job, values, short_name(name, trial_hash(values)))
 
 
 def _combinations(job: Manifest) -> dict[str, dict[str, str]]:
@@ -123,17 +147,23 @@ def unknown_placeholders(value: Any, matrix: Mapping[str, object], path: Path = 
             yield from unknown_placeholders(item, matrix, (*path, step))
 
 
-def without_values(problem: Problem, job: Manifest, trial: Manifest) -> Problem:
-    """A trial's problem, quoting the placeholder: the value that filled it may be an argument or an env value too."""
-    typed, filled = dict(texts_in(job)).get(problem.path), dict(texts_in(trial)).get(problem.path)
-    if typed is None or filled is None or typed == filled:
-        return problem
-    message = problem.message.replace(quoted(filled), quoted(typed)).replace(f'"{filled}"', quoted(typed))
-    return Problem(problem.path, message)
+def without_values(problems: Iterable[Problem], job: Manifest, trial: Manifest) -> Iterator[Problem]:
+    """A trial's problems, quoting placeholders: the value that filled one may be an argument or an env value too."""
+    typed_at, filled_at = dict(texts_in(job)), dict(texts_in(trial))
+    for path, message in problems:
+        typed, filled = typed_at.get(path), filled_at.get(path)
+        if typed is not None and filled is not None and typed != filled:
+            message = message.replace(quoted(filled), quoted(typed)).replace(f'"{filled}"', quoted(typed))
+        yield Problem(path, message)
 
 
-def _problems(matrix: object, name: str) -> Iterator[Problem]:
-    """The mistakes in the matrix itself, and a name that leaves no space for a trial's suffix."""
+def name_too_long(most: int) -> Problem:
+    more = "" if most == MAX_MATRIX_NAME else ", and their pods add more for their host names"
+    return Problem(("metadata", "name"), f"trials add {_SUFFIX + 1} characters to the name{more}. Use at most {most}")
+
+
+def _problems(matrix: object) -> Iterator[Problem]:
+    """The mistakes in the matrix itself."""
     if not isinstance(matrix, dict) or not matrix:
         raise Invalid([Problem(_MATRIX, "matrix must be a map of lists, like {lr: [0.1, 0.01]}")])
     for key, values in matrix.items():
@@ -143,12 +173,10 @@ def _problems(matrix: object, name: str) -> Iterator[Problem]:
             yield Problem((*_MATRIX, key), f"{quoted(key)} must be a list of plain values, like [0.1, 0.01]")
         elif len(set(values)) < len(values):
             yield Problem((*_MATRIX, key), f"{quoted(key)} has a value twice. Remove one")
-    count = math.prod(len(values) for values in matrix.values() if isinstance(values, list))
+    count = trial_count(matrix)
     if count > MAX_TRIALS:
-        yield Problem(_MATRIX, f"the matrix has {count:,} combinations, and the limit is {MAX_TRIALS:,}. Split it")
-    most = MAX_NAME - _SUFFIX - 1
-    if len(name) > most:
-        yield Problem(("metadata", "name"), f"trials add {_SUFFIX + 1} characters to the name. Use at most {most}")
+        amount = f"more than {_COUNTLESS:,}" if count > _COUNTLESS else f"{count:,}"
+        yield Problem(_MATRIX, f"the matrix has {amount} combinations, and the limit is {MAX_TRIALS:,}. Split it")
 
 
 def _filled(value: Any, values: Mapping[str, str], field: str) -> Any:

@@ -1,7 +1,7 @@
 """Composes parser events into plain data, with a second tree beside it that holds lines and typed text.
 
-An explicit stack takes the place of recursion, and an alias is measured before it is copied, so that a file beyond a
-limit is refused before it costs anything.
+An explicit stack takes the place of recursion, and an alias is measured and not copied, so that a file beyond a limit
+is refused before it costs anything. `copied` gives each alias a value of its own.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,6 +15,7 @@ from reconciler.specs.yaml import scalars
 from reconciler.specs.yaml.syntax import TextError, events
 
 MAX_DEPTH = 100
+MAX_VALUES = 2_500_000
 MAX_ALIAS_VALUES = 1_000_000
 MAX_ALIAS_CHARACTERS = 64 * 2**20
 
@@ -63,10 +64,15 @@ class _Open:
 class Composer:
     """Composes the sections of one file, which share its limits."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, max_values: float = MAX_VALUES) -> None:
         self.errors: list[Diagnostic] = []
+        self.values = 0
+        """How many values the documents so far hold, with their aliases written out."""
+        self.characters = 0
+        self.alias_values = 0
         self._file = file
-        self._alias_values = 0
+        self._room = max_values
+        """How many more values may be written. An alias counts as one."""
         self._alias_characters = 0
         self._first_line = 1
         self._open: list[_Open] = []
@@ -82,9 +88,16 @@ class Composer:
             node = self._step(event)
             if node is None:
                 continue
+            self._room -= 1
+            if self._room < 0:
+                raise LimitError(
+                    node.line, f"the file holds more than {MAX_VALUES:,} values. Split it, or list it under `ignore`"
+                )
             if self._open:
                 self._add(self._open[-1], node)
             else:
+                self.values += node.values
+                self.characters += node.characters
                 yield node.value, (first_line + node.line, node.typed)
 
     def _step(self, event: Any) -> _Node | None:
@@ -122,7 +135,7 @@ class Composer:
         return node
 
     def _alias(self, event: Any) -> _Node:
-        """A copy of the anchored value, once it is known to stay within the file's limits."""
+        """The anchored value, once it is known to stay within the file's limits."""
         line = event.start_mark.line
         node = self._anchors.get(event.anchor)
         if node is None:
@@ -132,15 +145,15 @@ class Composer:
                 line, "this alias has no anchor above it in its document. Add one, or quote a value that starts with *"
             )
         self._check_depth(node.depth, line)
-        self._alias_values += node.values
+        self.alias_values += node.values
         self._alias_characters += node.characters
-        if self._alias_values > MAX_ALIAS_VALUES or self._alias_characters > MAX_ALIAS_CHARACTERS:
+        if self.alias_values > MAX_ALIAS_VALUES or self._alias_characters > MAX_ALIAS_CHARACTERS:
             raise LimitError(
                 line,
                 f"aliases expand to more than {MAX_ALIAS_VALUES:,} values or {MAX_ALIAS_CHARACTERS:,} characters. "
                 "Use fewer, or split the file",
             )
-        return _Node(_copy(node.value), node.typed, line, node.values, node.characters, node.depth)
+        return _Node(node.value, node.typed, line, node.values, node.characters, node.depth)
 
     def _add(self, parent: _Open, child: _Node) -> None:
         """Add a finished node to the list or mapping that holds it, as an item, a key or a key's value."""
@@ -203,8 +216,8 @@ def _merge(node: _Node, merged: _Node) -> None:
         node.typed.update(typed)
 
 
-def _copy(value: Any) -> Any:
+def copied(value: Any) -> Any:
     """A deep copy of plain data."""
     if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
-    return [_copy(item) for item in value] if isinstance(value, list) else value
+        return {key: copied(item) for key, item in value.items()}
+    return [copied(item) for item in value] if isinstance(value, list) else value
