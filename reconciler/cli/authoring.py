@@ -49,6 +49,7 @@ def plan(
     upstream: Annotated[
         str | None,
         Option(
+            metavar="REMOTE",
             envvar="RECONCILER_UPSTREAM",
             callback=not_empty,
             help="In a fork: the remote or URL that has the base and the status branch.",
@@ -118,7 +119,7 @@ def simulate(
     ref: Ref = None,
     state: State = None,
     trace: Annotated[
-        Path | None, Option(help="Replay this log in the Standard Workload Format, gzipped or not.")
+        Path | None, Option(metavar="FILE", help="Replay this log in the Standard Workload Format, gzipped or not.")
     ] = None,
     sort_policy: Annotated[
         str | None, Option(metavar="NAME", callback=not_empty, help="The order of a trace's queue. Default: fifo.")
@@ -167,8 +168,10 @@ def init(
     ci: Annotated[
         Literal["github", "gitlab"], Option(case_sensitive=False, help="The host to write a workflow for.")
     ] = "github",
-    install_from: Annotated[str | None, Option(help="The URL that CI installs reconciler from, for pip.")] = None,
-    owner: Annotated[str | None, Option(help="Who reviews changes of quota, for CODEOWNERS.")] = None,
+    install_from: Annotated[
+        str | None, Option(metavar="URL", help="The URL that CI installs reconciler from, for pip.")
+    ] = None,
+    owner: Annotated[str | None, Option(metavar="NAME", help="Who reviews changes of quota, for CODEOWNERS.")] = None,
     from_cluster: Annotated[
         bool, Option("--from-cluster", help="Take the queues from Kueue, Volcano or ElasticQuotas.")
     ] = False,
@@ -196,7 +199,7 @@ def init(
 
 
 def demo(
-    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="Where to leave the repository.")] = None,
+    folder: Annotated[Path | None, Argument(metavar="DIR", help="Where to leave the repository.")] = None,
     output: Output = "text",
 ) -> None:
     """Play a pull request through to its outcome, on a simulated cluster.

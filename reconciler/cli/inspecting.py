@@ -34,7 +34,13 @@ def status(
     ] = None,
     queues: Queues = None,
     phases: Annotated[
-        list[Phase] | None, Option("--phase", case_sensitive=False, help="Only jobs in this phase. Repeatable.")
+        list[Phase] | None,
+        Option(
+            "--phase",
+            metavar="PHASE",
+            case_sensitive=False,
+            help="Only jobs in this phase, such as Failed. Repeatable.",
+        ),
     ] = None,
     simulated: Simulated = False,
     ref: Ref = None,
@@ -84,7 +90,7 @@ def usage(
         str | None, Option(metavar="TIME", callback=not_empty, help="The first instant left out. Default: now.")
     ] = None,
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="One whole month.")] = None,
-    by: Annotated[str, Option(help="Group by queue, namespace, job, author or label:KEY.")] = "queue",
+    by: Annotated[str, Option(metavar="KEY", help="Group by queue, namespace, job, author or label:KEY.")] = "queue",
     queues: Queues = None,
     repo: RepoOption = ".",
     simulated: Simulated = False,
@@ -113,11 +119,15 @@ def usage(
 
 def logs(
     job: Annotated[str, Argument(metavar="ID", help="NAME or NAMESPACE/NAME of a job or a matrix.")],
-    role: Annotated[str | None, Option(callback=not_empty, help="Only pods of this role.")] = None,
+    role: Annotated[str | None, Option(metavar="NAME", callback=not_empty, help="Only pods of this role.")] = None,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the job ends.")] = False,
-    tail: Annotated[int | None, Option(min=0, max=10**9, help="The last lines of each container.")] = None,
-    page: Annotated[int | None, Option(min=1, max=10**9, help="This page of each container's log.")] = None,
-    page_size: Annotated[int | None, Option(min=1, max=10_000, help=f"Lines on a page. Default: {_PAGE_SIZE}.")] = None,
+    tail: Annotated[int | None, Option(metavar="N", min=0, max=10**9, help="The last lines of each container.")] = None,
+    page: Annotated[
+        int | None, Option(metavar="N", min=1, max=10**9, help="This page of each container's log.")
+    ] = None,
+    page_size: Annotated[
+        int | None, Option(metavar="N", min=1, max=10_000, help=f"Lines on a page. Default: {_PAGE_SIZE}.")
+    ] = None,
     start: Annotated[Literal["begin", "end"] | None, Option("--from", help="Where page 1 is. Default: begin.")] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from reconciler.cli import authoring, inspecting, operating
 from reconciler.cli.output import emit, say, start_logging
@@ -34,8 +34,26 @@ def _escaped_errors() -> Iterator[None]:
         raise
 
 
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """The parameters, with no value named after a flag that takes none. Some releases of Typer print `<bool>` there."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    """One verb of the program."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
 class _Commands(TyperGroup):
     """Escapes what Typer says of a wrong argument, since that repeats the argument."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
 
     @_escaped_errors()
     def make_context(self, *args: Any, **kwargs: Any) -> Any:
@@ -63,7 +81,7 @@ for command in (
     authoring.demo,
     operating.uninstall,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 def _version(asked: bool) -> None:

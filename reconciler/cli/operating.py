@@ -37,7 +37,9 @@ def apply(
 def run(
     repo: Repo = ".",
     ref: Ref = None,
-    interval: Annotated[str, typer.Option(envvar="RECONCILER_INTERVAL", help="How often to poll the remote.")] = "30s",
+    interval: Annotated[
+        str, typer.Option(metavar="DURATION", envvar="RECONCILER_INTERVAL", help="How often to poll the remote.")
+    ] = "30s",
     observe: Annotated[
         bool,
         typer.Option(

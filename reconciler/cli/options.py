@@ -21,20 +21,35 @@ def not_empty(value: str | None) -> str | None:
 
 
 Repo = Annotated[
-    str, Argument(metavar="[REPO]", envvar="RECONCILER_REPO", callback=not_empty, help="A folder or a Git URL.")
+    str, Argument(metavar="REPO", envvar="RECONCILER_REPO", callback=not_empty, help="A folder or a Git URL.")
 ]
-RepoOption = Annotated[str, Option(envvar="RECONCILER_REPO", callback=not_empty, help="A folder or a Git URL.")]
+RepoOption = Annotated[
+    str, Option(metavar="REPO", envvar="RECONCILER_REPO", callback=not_empty, help="A folder or a Git URL.")
+]
 Ref = Annotated[
     str | None,
-    Option(envvar="RECONCILER_REF", callback=not_empty, help="The branch, tag or commit to read.", show_default=False),
+    Option(
+        metavar="REF",
+        envvar="RECONCILER_REF",
+        callback=not_empty,
+        help="The branch, tag or commit to read.",
+        show_default=False,
+    ),
 ]
 State = Annotated[
     Path | None,
-    Option(envvar="RECONCILER_STATE", help="Simulate a cluster that starts from this output of kubectl get."),
+    Option(
+        metavar="FILE",
+        envvar="RECONCILER_STATE",
+        help="Simulate a cluster that starts from this output of kubectl get.",
+    ),
 ]
-Kubeconfig = Annotated[Path | None, Option(envvar="RECONCILER_KUBECONFIG", help="The kubeconfig, as for kubectl.")]
+Kubeconfig = Annotated[
+    Path | None, Option(metavar="FILE", envvar="RECONCILER_KUBECONFIG", help="The kubeconfig, as for kubectl.")
+]
 Context = Annotated[
-    str | None, Option(envvar="RECONCILER_CONTEXT", callback=not_empty, help="The kubeconfig's context to use.")
+    str | None,
+    Option(metavar="NAME", envvar="RECONCILER_CONTEXT", callback=not_empty, help="The kubeconfig's context to use."),
 ]
 Queues = Annotated[
     list[str] | None, Option("--queue", metavar="NAME", help="Only this queue and those below it. Repeatable.")
@@ -44,7 +59,12 @@ FORMAT = Option("--format", envvar="RECONCILER_FORMAT", case_sensitive=False, he
 Output = Annotated[Literal["text", "json"], FORMAT]
 ReviewOutput = Annotated[ReviewFormat, FORMAT]
 LeaseDuration = Annotated[
-    str, Option(envvar="RECONCILER_LEASE_DURATION", help="How long others wait for a leader that has gone silent.")
+    str,
+    Option(
+        metavar="DURATION",
+        envvar="RECONCILER_LEASE_DURATION",
+        help="How long others wait for a leader that has gone silent.",
+    ),
 ]
 
 
