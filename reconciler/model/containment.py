@@ -40,8 +40,8 @@ class SetAside:
     """These two are empty for a pod or a workload that has no label of ours."""
     job: str = ""
     """The id of the job that it belongs to."""
-    uids: tuple[str, ...] = ()
-    """Its own UID and its owners'. They tie it to a job that was submitted or adopted, whose pods lack our labels."""
+    uid: str = ""
+    """The UID of a workload that names a queue, by which the record of a job from outside Git knows it."""
     node: str = ""
     """The node of which it takes an unknown amount."""
     cluster: str = ""

@@ -44,6 +44,7 @@ class Reason(StrEnum):
     REFUSED = "Refused"
     INVALID_SPEC = "InvalidSpec"
     SPEC_CHANGED = "SpecChanged"
+    INTERNAL_ERROR = "InternalError"
 
 
 class Cause(StrEnum):

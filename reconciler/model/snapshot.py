@@ -7,6 +7,7 @@ holds no env value, no argument, and no name of a pod that is not ours.
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from reconciler.model.containment import SetAside
 from reconciler.model.features import DisabledFeature
 from reconciler.model.limit_ranges import LimitRange
 from reconciler.model.mutations import PodVerdict
@@ -443,3 +444,5 @@ class Snapshot:
     """The managed objects that exist: back-end queues, storage and QueueUnits, ours or not."""
     refusals: Mapping[str, Refusal] = field(default_factory=dict)
     """The refusals that still hold, by job id."""
+    set_aside: tuple[SetAside, ...] = ()
+    """The objects that could not be read, and the jobs whose step or record has raised an exception."""

@@ -15,6 +15,7 @@ from reconciler.planning.managed.sync import Synced
 from reconciler.planning.nodes.quarantine import NodeHealth
 from reconciler.planning.observations import Observed
 from reconciler.planning.queues import queue_changes, queue_plans, removed_queues
+from reconciler.planning.set_aside import set_aside_warnings
 from reconciler.scheduling.types import Schedule, SchedulerInput
 
 MAX_RECORDED_DIAGNOSTICS = 200
@@ -37,6 +38,7 @@ def assemble(
     found = {*context.specs.diagnostics, *synced.diagnostics, *_outage_warnings(context.snapshot)}
     found.update(warning(".", 1, str(feature)) for feature in context.snapshot.disabled)
     found.update(warning(".", 1, describe_quarantine(*each)) for each in quarantines(health.nodes).items())
+    found.update(set_aside_warnings(context))
     wake_times = [result.wake_at, synced.wake_at, health.wake_at]
     for job_id, decision in jobs.items():
         if decision.row:

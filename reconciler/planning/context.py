@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 from reconciler.model.clusters import by_key, unqualified
+from reconciler.model.containment import Causes
 from reconciler.model.records import Records
 from reconciler.model.snapshot import OFFLINE, Outage, Snapshot, Workload
 from reconciler.model.specs import Specs
@@ -30,6 +32,8 @@ class Context(NamedTuple):
     """What becomes of each live object that a job takes over, by job id."""
     given: Snapshot
     """The snapshot as it was given. To decide with other specs, start from this one."""
+    set_aside: Causes = MappingProxyType({})
+    """The jobs that the pass leaves as they are, by id."""
 
 
 def context_of(specs: Specs, snapshot: Snapshot, records: Records, now: int, policy: Policy) -> Context:

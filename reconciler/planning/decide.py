@@ -5,8 +5,10 @@ changes what another has made.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
+from reconciler.model.containment import Causes, isolated
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.plan import Plan
 from reconciler.model.records import Records
@@ -23,6 +25,7 @@ from reconciler.planning.nodes.steering import steered
 from reconciler.planning.observations import Observed, observe_jobs
 from reconciler.planning.policy import policy_of
 from reconciler.planning.reuse import Reuse, still_valid
+from reconciler.planning.set_aside import jobs_to_set_aside, suspects_of, with_set_aside, without_set_aside
 from reconciler.scheduling.scheduler import schedule
 from reconciler.scheduling.types import Schedule, SchedulerInput
 
@@ -44,10 +47,21 @@ def decide(
 ) -> Decision:
     """Returns what to do now. The plan is the same with `reuse` as without it.
 
-    `observing` is only noted in the records, for a reconciler that writes status and takes no step.
+    `observing` is only noted in the records, for a reconciler that writes status and takes no step. A job or a node
+    that makes a stage raise is set aside, and the stages start again without it.
     """
+    stages = partial(_stages, specs, snapshot, records, now, observing, reuse)
+    likely = reuse.context.set_aside if reuse and reuse.context else ()
+    return isolated(stages, partial(suspects_of, specs, snapshot, records), likely)
+
+
+def _stages(
+    specs: Specs, snapshot: Snapshot, records: Records, now: int, observing: bool, reuse: Reuse | None, causes: Causes
+) -> Decision:
+    set_aside = jobs_to_set_aside(causes, specs, snapshot, records)
     last = still_valid(reuse, policy_of(specs, snapshot, records), now)
-    context = context_of(specs, snapshot, records, now, last.policy)
+    context = context_of(specs, without_set_aside(snapshot, set_aside, causes), records, now, last.policy)
+    context = with_set_aside(context, set_aside, snapshot)
     observed = observe_jobs(context, last.observed)
     health = assess_nodes(observed, context)
     context = with_quarantine(context, health)
@@ -64,5 +78,9 @@ def decide(
 def diagnose(specs: Specs, records: Records) -> list[Diagnostic]:
     """The diagnostics of a plan, as far as they need no cluster."""
     context = context_without_clusters(specs, records, 0)
-    jobs = decide_jobs(Observed({}, {}, {}, {}), context, Reuse(context.policy))
+
+    def decided(causes: Causes) -> dict[str, JobDecision]:
+        return decide_jobs(Observed({}, {}, {}, {}), context._replace(set_aside=causes), Reuse(context.policy))
+
+    jobs = isolated(decided, partial(suspects_of, specs, Snapshot(), records))
     return sorted({*specs.diagnostics, *(diagnostic for job in jobs.values() for diagnostic in job.diagnostics)})

@@ -7,6 +7,7 @@ a value. Declared jobs come first, each after the jobs that it depends on.
 from collections.abc import Mapping
 from functools import partial
 
+from reconciler.model.containment import Culprits, contain
 from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Record, Records
@@ -23,6 +24,7 @@ from reconciler.planning.missing_specs import MissingSpecs
 from reconciler.planning.nodes.dead_ends import dead_ends
 from reconciler.planning.observations import Observed
 from reconciler.planning.reuse import Reuse
+from reconciler.planning.set_aside import clear_of_unread_nodes, set_aside_decisions
 from reconciler.planning.time_limit_change import with_budgeted_extensions
 
 _STABLE_PHASES = {Phase.STARTING, Phase.RUNNING, *FINAL} - {Phase.SKIPPED}
@@ -31,19 +33,27 @@ _STABLE_PHASES = {Phase.STARTING, Phase.RUNNING, *FINAL} - {Phase.SKIPPED}
 
 def decide_jobs(observed: Observed, context: Context, last: Reuse) -> dict[str, JobDecision]:
     """A decision for each job that is declared, has a live record, or has anything in a cluster."""
-    decisions: dict[str, JobDecision] = {}
+    decisions, failed = set_aside_decisions(context), {}
     states = _JobStates(observed, decisions, context)
     with_news, policy, now = states.ids_with_news(), context.policy, context.now
-    outdated = with_news | last.changed_jobs(context)
+    outdated = with_news | last.changed_jobs(context) | context.set_aside.keys()
     for job_id, spec in context.specs.jobs.items():
         known = last.decided.get(job_id)
         if known and known.reusable and job_id not in outdated and (known.wake_at is None or now < known.wake_at):
             decisions[job_id] = known
-        else:
-            decision = decide_job(states.declared(spec), policy, now)
-            decisions[job_id] = decision if job_id in with_news else _marked_if_reusable(decision, spec)
+        elif job_id not in context.set_aside:
+            try:
+                decision = decide_job(states.declared(spec), policy, now)
+                decisions[job_id] = decision if job_id in with_news else _marked_if_reusable(decision, spec)
+            except Exception as error:
+                failed[job_id] = contain(error, job_id)
     for job_id in states.undeclared_ids():
-        decisions[job_id] = decide_job(states.undeclared(job_id), policy, now)
+        try:
+            decisions[job_id] = decide_job(states.undeclared(job_id), policy, now)
+        except Exception as error:
+            failed[job_id] = contain(error, job_id)
+    if failed:
+        raise Culprits(failed)
     decisions = with_limit_warnings(decisions, context.adoptions, observed.spent, policy, now)
     return with_budgeted_extensions(decisions, observed, context)
 
@@ -78,7 +88,7 @@ class _JobStates:
         # A job that had to preempt again has its latest places in the mark of the victim that was stopped last.
         in_order = sorted(victims, key=lambda each: (each.deleted or context.now, each.stamp.id))
         self._preemptors = {each.mark.by: each.mark.nomination for each in in_order if each.mark}
-        self._dead_ends = dead_ends(observed.jobs, snapshot.nodes)
+        self._dead_ends = dead_ends(clear_of_unread_nodes(observed.jobs, snapshot), snapshot.nodes)
         self._submissions: dict[str, tuple[Submission, ...]] = {}
         for each in snapshot.submissions.values():
             self._submissions[each.job_id] = (*self._submissions.get(each.job_id, ()), each)
@@ -99,7 +109,7 @@ class _JobStates:
         """The jobs that have no usable spec, and of which there is something to say or to charge."""
         context, declared = self._context, self._context.specs.jobs
         known = self._observed.jobs, context.records.live, self._submissions, self._unrecorded, self._missing.listed
-        return sorted(set().union(*known).difference(declared))
+        return sorted(set().union(*known).difference(declared, context.set_aside))
 
     def declared(self, spec: Job) -> JobState:
         context, job = self._context, self._state(spec.id)

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from reconciler.model.containment import Culprits, contain
 from reconciler.model.phases import FINAL
 from reconciler.model.quantities import times, total
 from reconciler.model.records import PastUse, Record, Records, spans
+from reconciler.model.snapshot import Workload
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.attempts.observe import observe_job
 from reconciler.planning.lifecycle.lost_nodes import noting_stranded_pods
@@ -40,25 +42,32 @@ def observe_jobs(context: Context, last: Mapping[str, Observation]) -> Observed:
     """`last` has the last pass's observations. One that changed nothing holds while its record and workload do."""
     records, workloads = context.records, context.snapshot.workloads
     started = [job_id for job_id, record in records.live.items() if record.attempts]
-    jobs = {}
-    for job_id in sorted({*workloads, *started}):
-        record, workload, known = records.find(job_id), workloads.get(job_id), last.get(job_id)
-        if is_unreachable(record, workload, context.policy, records.summary):
-            jobs[job_id] = Observation(record, record, workload, unreachable=True)
-        elif workload is None and record and (kept := _awaiting_its_kind(record, context)):
-            jobs[job_id] = Observation(record, kept, unreachable=True)
-        elif (
-            known and known.recorded is known.record is record and known.workload is workload and not known.unreachable
-        ):
-            # The loss of its cluster may have been accepted since.
-            jobs[job_id] = known if workload else _noting_stranded_pods(known, context)
-        else:
-            jobs[job_id] = _noting_stranded_pods(observe_job(record, workload, context.policy, context.now), context)
+    jobs, failed = {}, {}
+    for job_id in sorted({*workloads, *started}.difference(context.set_aside)):
+        try:
+            jobs[job_id] = _observed(records.find(job_id), workloads.get(job_id), last.get(job_id), context)
+        except Exception as error:
+            failed[job_id] = contain(error, job_id)
+    if failed:
+        raise Culprits(failed)
     if _lifts_restraints(jobs, context):
         jobs = {job_id: _unrestrained(job) for job_id, job in jobs.items()}
     changed = {job_id: job.record for job_id, job in jobs.items() if job.record and job.record is not job.recorded}
     past = _past_use(changed, records)
     return Observed(jobs, changed, past, _with_earlier_sizes(past, jobs, context))
+
+
+def _observed(
+    record: Record | None, workload: Workload | None, known: Observation | None, context: Context
+) -> Observation:
+    if is_unreachable(record, workload, context.policy, context.records.summary):
+        return Observation(record, record, workload, unreachable=True)
+    if workload is None and record and (kept := _awaiting_its_kind(record, context)):
+        return Observation(record, kept, unreachable=True)
+    if known and known.recorded is known.record is record and known.workload is workload and not known.unreachable:
+        # The loss of its cluster may have been accepted since.
+        return known if workload else _noting_stranded_pods(known, context)
+    return _noting_stranded_pods(observe_job(record, workload, context.policy, context.now), context)
 
 
 def _noting_stranded_pods(job: Observation, context: Context) -> Observation:
