@@ -1,1 +1,1 @@
-"""GitHub and GitLab: the comment on a pull or merge request, and the push webhook."""
+"""GitHub, GitLab, Gitea and Forgejo: the comment on a pull or merge request, and the push webhook."""

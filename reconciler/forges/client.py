@@ -46,11 +46,13 @@ class Client:
     """Sends requests to one API with one token, and turns failures into errors that say what to do."""
 
     host: str
-    """The host's name for messages: GitHub or GitLab."""
+    """The host's name for messages, such as GitHub."""
     url: str = field(repr=False)
     token: str = field(repr=False)
     token_variable: str
     """The environment variable that the token came from. Messages name it in place of the token."""
+    tls: ssl.SSLContext | None = None
+    """The TLS settings, if they are not those of `tls_context`."""
     waited: float = 0
 
     def call(self, method: str, path: str, body: object = None) -> Any:
@@ -102,7 +104,8 @@ class Client:
             return Unreachable(f"{summary}: its rate limit has not lifted. Run the job again later.")
         if answer.status >= 500:
             return Unreachable(f"{summary}. Run the job again later.")
-        if answer.status == 403:
+        # Gitea answers 423 for a repository that is archived.
+        if answer.status in (403, 423):
             return Forbidden(f"{summary}: {self.token_variable} may not do this.")
         if answer.status == 401:
             return ReconcilerError(f"{summary}: {self.token_variable} is wrong or has expired. Replace it.")
@@ -125,7 +128,7 @@ class Client:
         }
         data = None if body is None else json.dumps(body).encode()
         try:
-            with _pool_for(self.url) as pool:
+            with pool_for(self.url, self.tls) as pool:
                 # `_answer` decides on retries and redirects. A compressed body is not asked for, nor unpacked.
                 return pool.request(
                     method,
@@ -138,15 +141,25 @@ class Client:
                     decode_content=False,
                 )
         except (HTTPError, OSError, ValueError) as error:
-            raise Unreachable(f"{self.host} gave no answer ({_cause(error)}). Run the job again later.") from None
+            raise Unreachable(f"{self.host} gave no answer {_cause_and_advice(error)}") from None
 
 
-def _pool_for(url: str) -> PoolManager:
+def tls_context() -> ssl.SSLContext:
+    """Returns TLS settings that trust the system's certificates, and judge a chain as Git does."""
+    # Unlike urllib3's own context, Python's takes a certificate that names its host only as the common name.
+    context = ssl.create_default_context()
+    # GitLab's runner passes a chain that may lack its root. Many private authorities fail the strict checks.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
+def pool_for(url: str, context: ssl.SSLContext | None = None) -> PoolManager:
     """Returns a connection pool that goes through the proxy which the environment names for the URL, if any."""
     target = parse_url(url)
     address = getproxies().get(target.scheme or "")
-    # Unlike urllib3's own context, Python's takes a certificate that names its host only as the common name.
-    context = ssl.create_default_context()
+    if context is None and target.scheme == "https":
+        context = tls_context()
     if not address or proxy_bypass(target.netloc or ""):
         return PoolManager(ssl_context=context)
     scheme, _, rest = address.partition("://") if "://" in address else ("http", "", address)
@@ -157,11 +170,14 @@ def _pool_for(url: str) -> PoolManager:
     return ProxyManager(f"{scheme}://{proxy}", proxy_headers=headers, ssl_context=context)
 
 
-def _cause(error: BaseException) -> str:
-    """Returns the operating system's words for a failure, or else its type. Its own text may quote the answer."""
+def _cause_and_advice(error: BaseException) -> str:
+    """Returns the system's words for a failure or else its type, and what to do. Its own text may quote the answer."""
     while not isinstance(error, OSError) and error.__context__:
         error = error.__context__
-    return getattr(error, "strerror", None) or type(error).__name__
+    cause = getattr(error, "strerror", None) or type(error).__name__
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"({cause}). If a private authority has signed its certificate, name that one's file in SSL_CERT_FILE."
+    return f"({cause}). Run the job again later."
 
 
 def _json(answer: BaseHTTPResponse) -> Any:

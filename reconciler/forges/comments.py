@@ -1,20 +1,20 @@
 """Posts the plan as a comment on a pull or merge request, and updates that comment on later runs.
 
-There is one comment for each key. A hidden first line finds it again, so nothing has to be stored. The request and the
-API's address come from the CI job's own variables, and no address is assumed.
+There is one comment for each key. A hidden first line, the marker, finds it again, so nothing has to be stored. Anyone
+can copy the marker, so the plan goes only into a comment that the token's own account wrote. A new token may be of
+another account, so a bot's comment with the marker is deleted. A person's is never touched.
 """
 
-import json
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from hashlib import sha256
-from pathlib import Path
-from typing import Any, ClassVar
-from urllib.parse import quote
 
-from reconciler.forges.client import Client, Forbidden
-from reconciler.model.errors import UsageError
+from reconciler.forges.client import Forbidden
+from reconciler.forges.hosts import Comment, Request
+from reconciler.forges.variables import NoComment, find_request
+from reconciler.model.errors import ReconcilerError
+
+_NOT_THE_ONLY_ONE = "> **This is the current plan.** One that another account has posted here is not kept up to date."
 
 
 def post_comment(markdown: str, key: str, environ: Mapping[str, str]) -> str:
@@ -22,162 +22,64 @@ def post_comment(markdown: str, key: str, environ: Mapping[str, str]) -> str:
 
     A token that is absent or read-only is not a failure, because a fork's pipeline has no better one.
     """
-    request = _find_request(environ)
-    if request is None:
-        return "No comment posted: this job does not run for a pull or merge request."
-    variable = request.client.token_variable
-    if not request.client.token:
-        return f"No comment posted on {request.name}: {variable} is not set."
+    try:
+        request = find_request(environ)
+    except NoComment as why:
+        return f"No comment posted: {why}"
     marker = f"<!-- reconciler:{sha256(key.encode(errors='replace')).hexdigest()[:16]} -->"
     try:
-        return _post(request, marker, f"{marker}\n\n{request.escaped(markdown)}".strip())
+        return _post(request, marker, request.escaped(markdown))
     except Forbidden:
         return (
-            f"No comment posted on {request.name}: {variable} is read-only here, or the conversation is locked. "
-            f"Outside a fork, check that it has {request.permission}."
+            f"No comment posted on {request.name}: {request.client.token_variable} is read-only here, or the "
+            f"conversation is locked. Outside a fork, check that it has {request.permission}."
         )
     except (KeyError, TypeError, AttributeError, ValueError):
         raise request.client.malformed() from None
 
 
-def _post(request: "GitHub | GitLab", marker: str, body: str) -> str:
-    """Creates or updates our comment. Anyone can copy the marker, so the author has to match too."""
-    marked = [each for each in request.comments() if (each.get("body") or "").startswith(marker)]
-    own = request.own(marked) if marked else []
-    if not own:
+def _post(request: Request, marker: str, plan: str) -> str:
+    """Finds out which comment is ours, and writes the plan there or in a new one."""
+    marked = [each for each in request.comments() if each.body.startswith(marker)]
+    author = request.author(marked) if marked else None
+    if author is not None:
+        # A refusal may mean that the author was guessed wrongly.
+        with suppress(Forbidden):
+            return _keep_one(request, marked, author, marker, plan)
+    # A new comment tells whose token this is, also if the token may not ask.
+    posted = request.create(_body(marker, plan))
+    if marked and posted.author is not None:
+        return _keep_one(request, [*marked, posted], posted.author, marker, plan)
+    return f"Posted a comment on {request.name}."
+
+
+def _keep_one(request: Request, marked: Sequence[Comment], author: int, marker: str, plan: str) -> str:
+    """Writes the plan in the author's first comment, and deletes the author's further ones and those of bots."""
+    own = next((each for each in marked if each.author == author), None)
+    others = [each for each in marked if each is not own]
+    deleted = _delete(request, [each for each in others if each.by_bot or each.author == author])
+    is_only_one = len(deleted) == len(others)
+    body = _body(marker, plan) if is_only_one else _body(marker, _NOT_THE_ONLY_ONE, plan)
+    if own is None:
         request.create(body)
-        return f"Posted a comment on {request.name}."
-    if own[0]["body"].replace("\r\n", "\n").strip() == body:
-        return f"The comment on {request.name} is up to date."
-    request.update(int(own[0]["id"]), body)
-    return f"Updated the comment on {request.name}."
+        done = f"Posted a comment on {request.name}."
+    elif own.body.replace("\r\n", "\n").strip() == body:
+        done = f"The comment on {request.name} is up to date."
+    else:
+        request.update(own, body)
+        done = f"Updated the comment on {request.name}."
+    return done if is_only_one else f"{done} A plan by another account is there too: delete that one by hand."
 
 
-@dataclass(frozen=True)
-class GitHub:
-    """The comments of one pull request.
-
-    `GitLab` has the same methods, so the code that posts does not tell them apart.
-    """
-
-    permission: ClassVar[str] = "`pull-requests: write`"
-    """What a token needs in order to comment, as a message names it."""
-    client: Client
-    repository: str
-    number: int
-
-    @property
-    def name(self) -> str:
-        return f"pull request #{self.number}"
-
-    @property
-    def _comments(self) -> str:
-        return f"/repos/{self.repository}/issues/{self.number}/comments"
-
-    def comments(self) -> list[Any]:
-        return list(self.client.pages(self._comments))
-
-    def own(self, comments: list[Any]) -> list[Any]:
-        """Returns those of the comments that the token's user wrote."""
-        try:
-            user = self.client.call("GET", "/user")["id"]
-        except Forbidden:
-            # The token of a workflow or an app has no user to ask about, and writes as a bot.
-            return [each for each in comments if (each["user"] or {}).get("type") == "Bot"]
-        return [each for each in comments if (each["user"] or {}).get("id") == user]
-
-    def create(self, body: str) -> None:
-        self.client.call("POST", self._comments, {"body": body})
-
-    def update(self, comment: int, body: str) -> None:
-        self.client.call("PATCH", f"/repos/{self.repository}/issues/comments/{comment}", {"body": body})
-
-    def escaped(self, markdown: str) -> str:
-        """Returns the text unchanged, since GitHub takes no commands from a comment."""
-        return markdown
+def _delete(request: Request, comments: Sequence[Comment]) -> list[Comment]:
+    """Deletes what it can of the comments, and returns those. No failure here may keep the plan from being posted."""
+    deleted = []
+    for comment in comments:
+        with suppress(ReconcilerError):
+            request.delete(comment)
+            deleted.append(comment)
+    return deleted
 
 
-@dataclass(frozen=True)
-class GitLab:
-    """The comments of one merge request, which GitLab calls notes."""
-
-    permission: ClassVar[str] = "the `api` scope"
-    client: Client
-    project: str
-    number: int
-
-    @property
-    def name(self) -> str:
-        return f"merge request !{self.number}"
-
-    @property
-    def _notes(self) -> str:
-        return f"/projects/{self.project}/merge_requests/{self.number}/notes"
-
-    def comments(self) -> list[Any]:
-        return list(self.client.pages(self._notes, "&order_by=created_at&sort=asc"))
-
-    def own(self, comments: list[Any]) -> list[Any]:
-        """Returns those of the comments that the token's user wrote."""
-        user = self.client.call("GET", "/user")["id"]
-        return [each for each in comments if each["author"]["id"] == user and not each.get("system")]
-
-    def create(self, body: str) -> None:
-        self.client.call("POST", self._notes, {"body": body})
-
-    def update(self, comment: int, body: str) -> None:
-        self.client.call("PUT", f"{self._notes}/{comment}", {"body": body})
-
-    def escaped(self, markdown: str) -> str:
-        """Returns the text with each leading slash escaped.
-
-        GitLab would run a line such as `/merge` with the token's rights.
-        """
-        return re.sub(r"(?m)^/", r"\\/", markdown.replace("\r", ""))
-
-
-def _find_request(environ: Mapping[str, str]) -> GitHub | GitLab | None:
-    """Returns the job's pull or merge request, or None if it runs for a push, a schedule or a merge queue."""
-    if environ.get("GITHUB_API_URL"):
-        number = _pull_request(_required(environ, "GITHUB_EVENT_PATH"))
-        if number is None:
-            return None
-        client = _client("GitHub", environ, "GITHUB_API_URL", "GITHUB_TOKEN")
-        return GitHub(client, quote(_required(environ, "GITHUB_REPOSITORY")), number)
-    if environ.get("CI_API_V4_URL"):
-        iid = environ.get("CI_MERGE_REQUEST_IID")
-        if not iid:
-            return None
-        if not iid.isdecimal():
-            raise UsageError("CI_MERGE_REQUEST_IID is not a number. Leave it as GitLab CI sets it.")
-        # In a fork's pipeline CI_PROJECT_ID is the fork, which does not hold the merge request.
-        project = environ.get("CI_MERGE_REQUEST_PROJECT_ID") or _required(environ, "CI_PROJECT_ID")
-        return GitLab(_client("GitLab", environ, "CI_API_V4_URL", "GITLAB_TOKEN"), quote(project, safe=""), int(iid))
-    raise UsageError("--comment works in GitHub Actions or GitLab CI: neither GITHUB_API_URL nor CI_API_V4_URL is set.")
-
-
-def _required(environ: Mapping[str, str], name: str) -> str:
-    if not environ.get(name):
-        raise UsageError(f"{name} is not set. Pass the CI job's variables on to this command.")
-    return environ[name]
-
-
-def _client(host: str, environ: Mapping[str, str], url_variable: str, token_variable: str) -> Client:
-    """Returns a client for the address and token in these variables. Its errors quote neither value."""
-    url, token = environ[url_variable].rstrip("/"), environ.get(token_variable, "").strip()
-    if not re.fullmatch(r"https?://[^@?#\s]+", url):
-        raise UsageError(f"{url_variable} must be an http or https address with no credentials or query.")
-    if not re.fullmatch(r"[!-~]*", token):
-        raise UsageError(f"{token_variable} holds characters that no token has. Set it again.")
-    return Client(host, url, token, token_variable)
-
-
-def _pull_request(path: str) -> int | None:
-    """Returns the number of the pull request in GitHub's event file, or None if the event is not about one."""
-    try:
-        event = json.loads(Path(path).read_bytes())
-        if "pull_request" in event.get("issue", ()):
-            return int(event["issue"]["number"])
-        return int(event["pull_request"]["number"]) if "pull_request" in event else None
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise UsageError(f"GITHUB_EVENT_PATH ({path}) is not a readable event. Leave it as GitHub sets it.") from None
+def _body(*paragraphs: str) -> str:
+    return "\n\n".join(paragraphs).strip()

@@ -1,7 +1,7 @@
 """Checks that a webhook's delivery comes from the Git host.
 
-GitHub sends an HMAC of the body, and GitLab sends its secret token as it is. The payload is never parsed, so all that a
-delivery can do is cause a fetch.
+GitHub, Gitea and Forgejo send an HMAC of the body, and GitLab sends its secret token as it is. The payload is never
+parsed, so all that a delivery can do is cause a fetch.
 """
 
 import hashlib
@@ -17,8 +17,14 @@ async def is_authentic(secret: bytes, headers: Mapping[str, str], body: AsyncIte
     signer = hmac.new(secret, digestmod="sha256")
     async for chunk in body:
         signer.update(chunk)
-    signed = _same(headers.get("X-Hub-Signature-256", ""), f"sha256={signer.hexdigest()}".encode())
-    return bool(secret) and (signed | _same(headers.get("X-Gitlab-Token", ""), secret))
+    digest = signer.hexdigest().encode()
+    proofs = {
+        "X-Hub-Signature-256": b"sha256=" + digest,
+        "X-Gitea-Signature": digest,
+        "X-Forgejo-Signature": digest,
+        "X-Gitlab-Token": secret,
+    }
+    return bool(secret) and any(_same(headers.get(name, ""), proof) for name, proof in proofs.items())
 
 
 def _same(header: str, expected: bytes) -> bool:

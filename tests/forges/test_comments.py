@@ -1,116 +1,18 @@
-"""The comment, against a Git host on loopback that pages, limits and refuses as GitHub and GitLab document."""
+"""The comment, against stand-ins for GitHub and GitLab."""
 
 import json
-import os
 import socket
 import ssl
 import subprocess
 import threading
 from base64 import b64encode
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from reconciler.forges import client
 from reconciler.forges.comments import post_comment
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
-
-TOKEN = "s3cret-token"
-PREFIX = "/api/v3"
-US, STRANGER = {"id": 1, "type": "Bot"}, {"id": 2, "type": "User"}
-ROUTES = {
-    "github": ("/repos/lab/jobs/issues/7/comments", "PATCH", "/repos/lab/jobs/issues/comments"),
-    "gitlab": ("/projects/42/merge_requests/7/notes", "PUT", "/projects/42/merge_requests/7/notes"),
-}
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.paths.append(self.path)
-        self.server.headers.append(self.headers)
-        status, headers, body = self.server.answer(self, json.loads(sent or "{}").get("body"))
-        if status is None:
-            self.wfile.write(body)
-            return
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    do_POST = do_PUT = do_PATCH = do_CONNECT = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
-class Host(HTTPServer):
-    def __init__(self, kind):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.kind, self.origin = kind, f"http://127.0.0.1:{self.server_port}"
-        self.url, self.user = self.origin + PREFIX, US
-        self.comments, self.paths, self.headers, self.slept, self.write_status = [], [], [], [], None
-        self.mishaps = []
-        """The next answers, as status, headers and body. With no status, the body is sent as raw bytes."""
-
-    def add(self, body, user):
-        role = "user" if self.kind == "github" else "author"
-        self.comments.append({"id": len(self.comments), "body": body, role: user})
-
-    def answer(self, request, body):
-        url, (listing, edit, edited) = urlsplit(request.path.removeprefix(PREFIX)), ROUTES[self.kind]
-        if self.mishaps:
-            return self.mishaps.pop(0)
-        if request.headers["Authorization"] != f"Bearer {TOKEN}":
-            return 401, {}, {"message": request.headers["Authorization"]}
-        if url.path == "/user":
-            return (403, {}, {}) if self.kind == "github" and self.user["type"] == "Bot" else (200, {}, self.user)
-        if url.path.startswith("/repos/lab/old-name/"):
-            moved = self.origin + request.path.replace("old-name", "jobs")
-            return 301 if request.command == "GET" else 307, {"Location": moved}, {}
-        if (request.command, url.path) == ("GET", listing):
-            size, page = (int(parse_qs(url.query)[name][0]) for name in ("per_page", "page"))
-            more = {"Link": f'<{self.url}{listing}?page={page + 1}>; rel="next"'}
-            return 200, more if self.comments[page * size :] else {}, self.comments[(page - 1) * size : page * size]
-        if self.write_status:
-            return self.write_status, {}, {}
-        if (request.command, url.path) == ("POST", listing):
-            self.add(body, self.user)
-            return 201, {}, self.comments[-1]
-        if (request.command, url.path.rpartition("/")[0]) == (edit, edited):
-            self.comments[int(url.path.rpartition("/")[2])]["body"] = body
-            return 200, {}, {}
-        return 404, {}, {}
-
-    def post(self, text, key="plan", **environ):
-        return post_comment(text, key, self.environ | environ)
-
-    @property
-    def texts(self):
-        return [each["body"].rpartition("-->\n\n")[2] for each in self.comments]
-
-
-@pytest.fixture(params=ROUTES)
-def host(request, tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    event = tmp_path / "event.json"
-    event.write_text('{"pull_request": {"number": 7}}')
-    with Host(request.param) as host:
-        host.token_variable = f"{host.kind.upper()}_TOKEN"
-        host.url_variable = "GITHUB_API_URL" if host.kind == "github" else "CI_API_V4_URL"
-        host.environ = {host.token_variable: TOKEN} | (
-            {"GITHUB_API_URL": host.url, "GITHUB_EVENT_PATH": str(event), "GITHUB_REPOSITORY": "lab/jobs"}
-            if host.kind == "github"
-            else {"CI_API_V4_URL": host.url, "CI_MERGE_REQUEST_IID": "7", "CI_MERGE_REQUEST_PROJECT_ID": "42"}
-        )
-        monkeypatch.setattr(client.time, "sleep", host.slept.append)
-        threading.Thread(target=host.serve_forever, args=(0.01,)).start()
-        yield host
-        host.shutdown()
+from tests.forges.stand_in import PREFIX, STRANGER, TOKEN, Host
 
 
 @pytest.fixture
@@ -143,27 +45,10 @@ def test_each_key_has_one_comment_that_is_updated_in_place_on_any_page(host):
     assert host.texts[230:] == ["two", "other"]
 
 
-def test_a_copy_of_the_comment_by_someone_else_is_left_alone(host):
-    host.post("one")
-    body = host.comments.pop()["body"]
-    host.add(body, STRANGER)
-    host.add(f"> {body}", US)
-    host.post("two")
-    assert host.texts == ["one", "one", "two"]
-
-
 def test_an_unchanged_comment_is_not_written(host):
     host.post("one\n")
     host.write_status = 500
     assert "up to date" in host.post("one\n")
-
-
-def test_a_personal_token_updates_its_own_comment_and_not_a_bots(host):
-    host.post("by a bot")
-    host.user = {"id": 3, "type": "User"}
-    host.post("one")
-    host.post("two")
-    assert host.texts == ["by a bot", "two"]
 
 
 def test_a_comment_taken_for_spam_is_not_blamed_on_the_token(host):
@@ -286,15 +171,76 @@ def test_netrc_does_not_replace_the_token(host, tmp_path, monkeypatch):
 
 
 def test_a_certificate_is_trusted_only_if_the_systems_store_has_it(host, certificate, monkeypatch):
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate)
-    host.get_request = lambda: (context.wrap_socket(host.socket.accept()[0], server_side=True), None)
-    address = {host.url_variable: host.url.replace("http:", "https:")}
+    serve_tls(host, certificate)
     with pytest.raises(Unreachable, match="certificate verify failed"):
-        host.post("one", **address)
+        host.post("one")
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    host.post("one", **address)
+    host.post("one")
     assert host.texts == ["one"]
+
+
+@pytest.fixture(scope="module")
+def private(tmp_path_factory):
+    """A folder with a private authority's certificate, and one for 127.0.0.1 that it has signed, each with its key."""
+    folder = tmp_path_factory.mktemp("private")
+    new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
+    signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1"]
+    for name, options in (("ca", []), ("host", signed)):
+        files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
+        subprocess.run([*new, *files, *options], cwd=folder, check=True, capture_output=True)
+    return folder
+
+
+def serve_tls(host, *files):
+    """Has the host speak TLS with this certificate and key, and returns its context."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*files)
+    host.get_request = lambda: (context.wrap_socket(host.socket.accept()[0], server_side=True), None)
+    host.environ[host.url_variable] = host.url.replace("http:", "https:")
+    return context
+
+
+@pytest.mark.parametrize("host", ["gitlab"], indirect=True)
+@pytest.mark.parametrize("passed", ["ca.crt", "host.crt"])
+def test_the_certificates_that_gitlabs_runner_passes_are_trusted_also_without_their_root(host, private, passed):
+    serve_tls(host, private / "host.crt", private / "host.key")
+    host.post("one", CI_SERVER_TLS_CA_FILE=str(private / passed))
+    assert host.texts == ["one"]
+
+
+@pytest.mark.parametrize("host", ["gitlab"], indirect=True)
+def test_the_runners_authority_adds_to_the_systems_store_and_trusts_no_other(host, private, certificate, monkeypatch):
+    serve_tls(host, certificate)
+    with pytest.raises(Unreachable, match="certificate"):
+        host.post("one", CI_SERVER_TLS_CA_FILE=str(private / "ca.crt"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    host.post("one", CI_SERVER_TLS_CA_FILE=str(private / "ca.crt"))
+    assert host.texts == ["one"]
+
+
+@pytest.mark.parametrize("host", ["gitlab"], indirect=True)
+def test_the_runners_client_certificate_is_shown(host, private):
+    context = serve_tls(host, private / "host.crt", private / "host.key")
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_verify_locations(private / "ca.crt")
+    files = {"CA": "ca.crt", "CERT": "host.crt", "KEY": "host.key"}
+    host.post("one", **{f"CI_SERVER_TLS_{part}_FILE": str(private / name) for part, name in files.items()})
+    assert host.texts == ["one"]
+
+
+@pytest.mark.parametrize("host", ["gitlab"], indirect=True)
+@pytest.mark.parametrize("variable", ["CI_SERVER_TLS_CA_FILE", "CI_SERVER_TLS_CERT_FILE"])
+@pytest.mark.parametrize("name", ["absent", "host.key"])
+def test_a_file_of_the_runner_that_holds_no_certificate_is_named(host, private, variable, name):
+    with pytest.raises(UsageError, match=variable):
+        host.post("one", **{variable: str(private / name)})
+
+
+def test_a_certificate_that_is_not_trusted_gets_advice_other_than_to_try_later(host, certificate):
+    serve_tls(host, certificate)
+    with pytest.raises(Unreachable, match="SSL_CERT_FILE") as raised:
+        host.post("one")
+    assert "later" not in str(raised.value)
 
 
 @pytest.mark.parametrize("prefix", ["http://", ""])
@@ -324,6 +270,29 @@ def test_a_job_for_a_push_posts_nothing(host, tmp_path):
     (tmp_path / "event.json").write_text('{"ref": "refs/heads/main"}')
     assert "No comment" in host.post("one", CI_MERGE_REQUEST_IID="")
     assert host.paths == []
+
+
+@pytest.mark.parametrize("host", ["github"], indirect=True)
+@pytest.mark.parametrize(("pull_request", "texts"), [(None, []), ({"merged": False}, ["one"])])
+def test_a_job_for_a_comment_posts_on_a_pull_request_and_not_on_an_issue(host, tmp_path, pull_request, texts):
+    """Gitea's events have the key for an issue too, with null."""
+    (tmp_path / "event.json").write_text(json.dumps({"issue": {"number": 7, "pull_request": pull_request}}))
+    host.post("one")
+    assert host.texts == texts
+
+
+@pytest.mark.parametrize("host", ["gitlab"], indirect=True)
+def test_a_merge_train_leaves_the_comment_that_was_reviewed(host):
+    host.post("first", CI_MERGE_REQUEST_EVENT_TYPE="detached")
+    host.post("reviewed", CI_MERGE_REQUEST_EVENT_TYPE="merged_result")
+    assert "merge train" in host.post("with those ahead", CI_MERGE_REQUEST_EVENT_TYPE="merge_train")
+    assert host.texts == ["reviewed"]
+
+
+@pytest.mark.parametrize("host", ["gitlab"], indirect=True)
+def test_a_missing_token_is_blamed_on_a_protected_variable_but_not_in_a_fork(host):
+    assert "Protect variable" in host.post("one", GITLAB_TOKEN="", CI_PROJECT_ID="42")
+    assert "Protect variable" not in host.post("one", GITLAB_TOKEN="", CI_PROJECT_ID="43")
 
 
 def test_no_host_is_assumed():

@@ -23,6 +23,7 @@ from tests.support import eventually
 # The example in GitHub's "Validating webhook deliveries".
 SECRET, BODY = "It's a Secret to Everybody", b"Hello, World!"
 SIGNED = {"X-Hub-Signature-256": "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"}
+DIGEST = SIGNED["X-Hub-Signature-256"].removeprefix("sha256=")
 
 
 @contextmanager
@@ -58,6 +59,9 @@ UNFINISHED = f"POST /webhook HTTP/1.1\r\nHost: x\r\nX-Gitlab-Token: {SECRET}\r\n
     [
         (SECRET, SIGNED, BODY, 202),
         (SECRET, {"X-Gitlab-Token": SECRET}, b"{}", 202),
+        (SECRET, {"X-Gitea-Signature": DIGEST}, BODY, 202),
+        (SECRET, {"X-Forgejo-Signature": DIGEST}, BODY, 202),
+        (SECRET, {"X-Gitea-Signature": DIGEST, "X-Forgejo-Signature": DIGEST}, b"Hello, World?", 401),
         (SECRET, SIGNED, b"Hello, World?", 401),
         (SECRET, {"X-Gitlab-Token": "é"}, b"{}", 401),
         (SECRET, {}, BODY, 401),
