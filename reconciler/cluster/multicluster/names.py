@@ -45,6 +45,9 @@ def merged(snapshots: Mapping[str, Snapshot]) -> Snapshot:
         unserved=frozenset(qualified(c, name) for c, s in each for name in s.unserved),
         fixtures=tuple(replace(managed, cluster=c) for c, s in each for managed in s.fixtures),
         refusals={key: value for _, s in each for key, value in s.refusals.items()},
+        set_aside=tuple(
+            replace(one, cluster=c, node=one.node and qualified(c, one.node)) for c, s in each for one in s.set_aside
+        ),
     )
 
 

@@ -14,6 +14,7 @@ from reconciler.cluster.observe.pods.pod_views import PodView, Tag, pod_view
 from reconciler.cluster.observe.submissions import admission_patch, is_held_back, readable_pod_sets
 from reconciler.cluster.observe.views import WorkloadView, workload_view
 from reconciler.model.adoption import TRACKING_KEYS, Handover
+from reconciler.model.containment import contain
 from reconciler.model.errors import Unreachable
 from reconciler.model.jobs import Job
 from reconciler.model.objects import KUEUE_QUEUE_LABEL, OWNER_LABEL, POD, Kind, Manifest, Ref, dig, ref_of
@@ -95,7 +96,11 @@ class Adoptables:
             raise Unreachable(f"cannot read {ref}: {rejection}") from None
         if not listed or not handover.covers(listed[0]["metadata"]["uid"]):
             return None
-        return _Read(version, *_adoptable(self._owner, adapter_of(ref.kind), listed[0]))
+        try:
+            return _Read(version, *_adoptable(self._owner, adapter_of(ref.kind), listed[0]))
+        except Exception as error:
+            obstacle = f"it cannot be read, because of {contain(error, str(ref))}"
+            return _Read(version, Adoptable(ref_of(ref.kind, listed[0]), obstacle=obstacle), ())
 
     def _pods_of_found(self) -> dict[Ref, list[Pod]]:
         """Returns the pods of the objects that were found, apart from a bare Pod, which comes with itself."""

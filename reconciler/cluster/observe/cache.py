@@ -18,6 +18,8 @@ from reconciler.cluster.observe.pods.pod_history import DisruptedPods, PodHistor
 from reconciler.cluster.observe.pods.pod_views import AttemptKey, PodView, Tag, pod_view
 from reconciler.cluster.observe.resource_quotas import QuotaObserver
 from reconciler.cluster.observe.tolerations import TolerationProbe
+from reconciler.cluster.observe.unread import set_aside_of, stand_in_for
+from reconciler.model.containment import SetAside, contain
 from reconciler.model.objects import (
     ASK_AGAIN_AFTER,
     BARE_POD_LABEL,
@@ -110,13 +112,14 @@ class ClusterCache:
         for informer in self._informers:
             if informer.is_due(now):
                 informer.refresh(now)
+            informer.forget_recovered()
         generations = self._nodes.generation, self.namespaces.generation
         index = _WorkloadIndex(unanswered, self.workloads)
         all_pods = self._pods.values()
         add_causes(all_pods, self._pod_events.values().values())
         pod_views = all_pods.values()
         pods, foreign = self._assign_pods(pod_views, index)
-        workloads = self._join_workloads(index, pods, generations)
+        workloads, unjoined = self._join_workloads(index, pods, generations)
         limit_ranges = by_namespace(self._limit_ranges.values())
         default_limits = {namespace: each.limits for namespace, each in limit_ranges.items()}
         quotas, workloads = self.quotas.observe(all_pods, workloads, default_limits, now)
@@ -143,6 +146,7 @@ class ClusterCache:
             adoptable=self.adoptables.find(workloads, partial(self._join, troubles={})),
             unserved=frozenset(str(informer.query.kind) for informer in self._informers if not informer.served),
             fixtures=tuple(map(self._with_state, managed)),
+            set_aside=tuple(sorted({*unjoined, *self._unread(index)})),
         )
 
     def note(self, ref: Ref, reply: Manifest | None) -> None:
@@ -191,9 +195,15 @@ class ClusterCache:
             informer.close()
 
     def _add_informer(self, query: Query, reduce: Callable[[Manifest], T | None], if_refused: str = "") -> Informer[T]:
-        informer = Informer(self._api, query, reduce, self._on_change, if_refused)
+        informer = Informer(self._api, query, reduce, self._on_change, if_refused, stand_in_for(query, self._owner))
         self._informers.append(informer)
         return informer
+
+    def _unread(self, index: "_WorkloadIndex") -> Iterator[SetAside]:
+        for informer in self._informers:
+            yield from (
+                set_aside_of(informer.query.kind, each, self._owner, index.tagged) for each in informer.unread()
+            )
 
     def _reduce_pod(self, manifest: Manifest) -> PodView | None:
         """Returns a pod's view, and remembers the pod if it may be ours and the cluster has disrupted it."""
@@ -234,28 +244,35 @@ class ClusterCache:
 
     def _join_workloads(
         self, index: "_WorkloadIndex", pods: Mapping[str, list[Pod]], generations: tuple[int, int]
-    ) -> dict[str, Workload]:
+    ) -> tuple[dict[str, Workload], list[SetAside]]:
         """Returns each job's workload, joined with its parts, its pods and what its controller has complained of.
 
         A workload whose inputs are unchanged is the same object as in the last snapshot, so that a pass can skip it.
-        `generations` stand for the nodes and the namespaces among those inputs.
+        `generations` stand for the nodes and the namespaces among those inputs. A job whose join raises is set
+        aside, with its bare workload and its pods.
         """
         troubles = {uid: message for uid, _, message in sorted(self._events.values().values())}
         past_pods = self._history.by_job(index.workloads, index.copies)
-        joined = {}
+        joined, set_aside = {}, []
         for job_id, workload in index.workloads.items():
             own_pods = pods.get(job_id, [])
-            if job_id in past_pods:
-                workload = replace(workload, past_pods=past_pods[job_id])
-            if workload.stamp.parts and workload.ref.uid:
-                parts = sorted(index.parts.get(_attempt(workload), ()), key=lambda part: part.ref.name)
-                parts = [replace(part, trouble=troubles.get(part.ref.uid, "")) for part in parts]
-                workload = with_parts(replace(workload, pods=tuple(own_pods)), parts)
-            inputs = workload, own_pods, troubles.get(workload.ref.uid), generations
-            last = self._joined.get(job_id)
-            joined[job_id] = last if last and last[0] == inputs else (inputs, self._join(workload, own_pods, troubles))
+            try:
+                if job_id in past_pods:
+                    workload = replace(workload, past_pods=past_pods[job_id])
+                if workload.stamp.parts and workload.ref.uid:
+                    parts = sorted(index.parts.get(_attempt(workload), ()), key=lambda part: part.ref.name)
+                    parts = [replace(part, trouble=troubles.get(part.ref.uid, "")) for part in parts]
+                    workload = with_parts(replace(workload, pods=tuple(own_pods)), parts)
+                inputs = workload, own_pods, troubles.get(workload.ref.uid), generations
+                last = self._joined.get(job_id)
+                joined[job_id] = (
+                    last if last and last[0] == inputs else (inputs, self._join(workload, own_pods, troubles))
+                )
+            except Exception as error:
+                set_aside.append(SetAside("", contain(error, job_id), job=job_id))
+                joined[job_id] = None, replace(workload, pods=tuple(own_pods))
         self._joined = joined
-        return {job_id: workload for job_id, (_, workload) in joined.items()}
+        return {job_id: workload for job_id, (_, workload) in joined.items()}, set_aside
 
     def _join(self, workload: Workload, pods: list[Pod], troubles: Mapping[str, str]) -> Workload:
         """Returns the workload with what other objects tell of it: its pods, its nodes, its namespace and Events."""

@@ -7,23 +7,37 @@ A kind whose CRD is missing reads as empty until it appears. But a 404 can be br
 kind that had objects counts as missing only once the 404 has lasted.
 
 A kind that only one feature needs also reads as empty while the credentials may not list it. That feature is then off.
+
+An object that cannot be reduced is noted as unread, and costs no other object its place.
 """
 
 import math
 import threading
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from contextlib import suppress
+from typing import Generic, NamedTuple, TypeVar
 
 from reconciler.cluster.api import Api, Listing, Query, Rejected, Watch
+from reconciler.model.containment import contain
 from reconciler.model.errors import Unreachable
 from reconciler.model.features import DisabledFeature, missing_rule
-from reconciler.model.objects import ASK_AGAIN_AFTER, Manifest
+from reconciler.model.objects import ASK_AGAIN_AFTER, Manifest, dig
 
 T = TypeVar("T")
 Key = tuple[str, str]
 """An object's namespace and name."""
 
 _REMEMBERED_DELETIONS = 10_000
+
+
+class Unread(NamedTuple):
+    """What is kept of an object for which `reduce` has raised an exception."""
+
+    cause: str
+    metadata: Manifest
+    node: str
+    """The node that it is bound to, if it is a pod that has not ended."""
+    has_stand_in: bool
 
 
 class Informer(Generic[T]):
@@ -39,15 +53,20 @@ class Informer(Generic[T]):
         reduce: Callable[[Manifest], T | None],
         on_change: Callable[[], None] | None,
         if_refused: str = "",
+        stand_in: Callable[[Manifest], T | None] = lambda _: None,
     ) -> None:
         """`reduce` returns None for an object to leave out. With `on_change`, the query is watched.
 
         `if_refused` makes the right to list optional. It says what does not happen without it, as a
-        `DisabledFeature.effect`.
+        `DisabledFeature.effect`. `stand_in` gives the value of an object for which `reduce` raises.
         """
         self._api, self.query, self._reduce, self._on_change = api, query, reduce, on_change
         self._lock = threading.Lock()
         self._values: dict[Key, T] = {}
+        self._stand_in = stand_in
+        self._unread: dict[Key, Unread] = {}
+        self._unread_lately: dict[Key, Unread] = {}
+        """Those, and the ones that have been read or have gone since `forget_recovered` was last called."""
         self._versions: dict[Key, tuple[int, str]] = {}
         """The resourceVersion and UID of each object, so that an older report never replaces a newer one."""
         self._deleted: dict[str, float] = {}
@@ -122,6 +141,16 @@ class Informer(Generic[T]):
         with self._lock:
             return dict(self._values)
 
+    def forget_recovered(self) -> None:
+        """Call this before reading any values. `unread` then covers each stand-in among them, whatever comes since."""
+        with self._lock:
+            self._unread_lately = dict(self._unread)
+
+    def unread(self) -> list[Unread]:
+        """Returns the objects that could not be reduced at some time since `forget_recovered`."""
+        with self._lock:
+            return list(self._unread_lately.values())
+
     def get(self, namespace: str, name: str) -> T | None:
         return self._values.get((namespace, name))
 
@@ -148,7 +177,7 @@ class Informer(Generic[T]):
         """Drops every value. Nothing is remembered as deleted, so a later listing can bring the same objects back."""
         with self._lock:
             self._versions.clear()
-            for key in list(self._values):
+            for key in {*self._values, *self._unread}:
                 self._set(key, None)
 
     def update(self, manifest: Manifest) -> None:
@@ -159,12 +188,24 @@ class Informer(Generic[T]):
         # Each of our own writes comes twice, as its reply and through the watch.
         if self._versions.get(key) == (version, uid):
             return
-        value = self._reduce(manifest)
+        value, unread = self._reduced(manifest)
         with self._lock:
             if version <= self._deleted.get(uid, -1) or version < self._versions.get(key, (0, ""))[0]:
                 return
             self._versions[key] = (version, uid)
-            self._set(key, value)
+            self._set(key, value, unread)
+
+    def _reduced(self, manifest: Manifest) -> tuple[T | None, Unread | None]:
+        try:
+            return self._reduce(manifest), None
+        except Exception as error:
+            cause = contain(error, f"{self.query.kind.kind} {'/'.join(filter(None, _key(manifest)))}")
+        value, has_ended = None, dig(manifest, "status", "phase") in ("Succeeded", "Failed")
+        # It may trip over the same field, which has just been reported.
+        with suppress(Exception):
+            value = self._stand_in(manifest)
+        node = "" if has_ended else str(dig(manifest, "spec", "nodeName") or "")
+        return value, Unread(cause, manifest["metadata"], node, has_stand_in=value is not None)
 
     def remove(self, manifest: Manifest) -> None:
         self.forget(*_key(manifest), manifest["metadata"]["uid"], int(manifest["metadata"]["resourceVersion"]))
@@ -180,11 +221,14 @@ class Informer(Generic[T]):
                 del self._versions[namespace, name]
                 self._set((namespace, name), None)
 
-    def _set(self, key: Key, value: T | None) -> None:
-        if self._values.get(key) == value:
+    def _set(self, key: Key, value: T | None, unread: Unread | None = None) -> None:
+        was_unread = self._unread.pop(key, None)
+        if unread:
+            self._unread[key] = self._unread_lately[key] = unread
+        elif not was_unread and self._values.get(key) == value:
             return
         if value is None:
-            del self._values[key]
+            self._values.pop(key, None)
         else:
             self._values[key] = value
         self.generation += 1

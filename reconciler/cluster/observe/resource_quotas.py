@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from reconciler.cluster.api import Query
 from reconciler.cluster.observe.informer import Informer, Key
 from reconciler.cluster.observe.pods.pod_views import PodView
+from reconciler.model.containment import contain
 from reconciler.model.objects import Manifest, dig
 from reconciler.model.pods import Amounts, Requirement
 from reconciler.model.quantities import Resources, parse_resources
@@ -177,7 +178,12 @@ def _value_if_default(manifest: Manifest) -> int | None:
 
 
 def _use_of(view: PodView, quotas: Iterable[ResourceQuota]) -> _Use:
-    uses = ((quota.name, quota.pod_use(view.shape, view.pod.cost)) for quota in quotas)
+    """Returns what a pod counts for. If that cannot be told, it is among what only the quotas' status explains."""
+    try:
+        uses = [(quota.name, quota.pod_use(view.shape, view.pod.cost)) for quota in quotas]
+    except Exception as error:
+        contain(error, "a pod's use of its ResourceQuotas")
+        return ()
     return tuple(((name, resource), amount) for name, use in uses for resource, amount in use.items())
 
 
