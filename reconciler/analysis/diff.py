@@ -66,6 +66,7 @@ def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable
     futile = {*_reused_ids(head, base.context.specs), *_unschedulable(jobs)}
     superseded = {(each.file, each.line, "warning") for each in futile}
     found = {d for d in (*head.plan.diagnostics, *breaches) if (d.file, d.line, d.severity) not in superseded}
+    found -= _standing_warnings(found, head, base, touched, jobs)
     inherited = {each for each in found.intersection(base.plan.diagnostics) if each.file not in touched}
     anyway = {(step.verb, step.subject): step.body for step in base.plan.sync_steps}
     return Review(
@@ -78,6 +79,25 @@ def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable
         inherited=sorted(inherited),
         base=base.plan.revision,
     )
+
+
+def _standing_warnings(
+    found: Iterable[Diagnostic], head: Side, base: Side, touched: Collection[str], jobs: Iterable[JobChange]
+) -> set[Diagnostic]:
+    """The warnings that the base has too, about files and jobs that the change leaves alone.
+
+    They are for their own team. A warning about the cluster, which names no file, bears on every plan and is kept.
+    """
+    before = {(each.file, each.message) for each in base.plan.diagnostics if each.severity == "warning"}
+    specs = head.context.specs
+    unedited = {*specs.jobs, *specs.matrices} - {job.parent or job.row.id for job in jobs if job.change != "affected"}
+    return {
+        each
+        for each in found
+        if each.severity == "warning" and each.file != "." and (each.file, each.message) in before
+        # A warning about a job opens with its id, and a file may hold the jobs of several people.
+        if each.file not in touched or each.message.partition(": ")[0] in unedited
+    }
 
 
 def _in_order(jobs: Iterable[JobChange]) -> list[JobChange]:
