@@ -33,13 +33,22 @@ def read_status(
     with open_records(repo, ref, simulated=simulated) as (source, store, simulated):
         records = store.pushed().records
         choice = QueueChoice(records, queues)
-        jobs = [
-            job for job in (*records.live.values(), *finished_records(store)) if choice.select(job.queue) is not None
-        ]
+        jobs, hidden_files = [], set()
+        for job in (*records.live.values(), *finished_records(store)):
+            if choice.select(job.queue) is None:
+                hidden_files.add(job.file)
+            else:
+                jobs.append(job)
         choice.check()
+        hidden_queues = frozenset(name for name in records.queues if choice.select(name) is None)
+        hidden_files |= {records.queues[name].spec.file for name in hidden_queues}
+        hidden_files -= {each.spec.file for name, each in records.queues.items() if name not in hidden_queues}
+        hidden_files -= {job.file for job in jobs}
         jobs = [job for job in jobs if _matches(job, wanted) and (not phases or job.phase in phases)]
         result = _forecast(source, store) if any(job.phase is Phase.QUEUED for job in jobs) else Forecast()
-    status = Status(records, sorted(jobs, key=lambda record: record.id), simulated)
+    status = Status(
+        records, sorted(jobs, key=lambda record: record.id), simulated, hidden_queues, frozenset(hidden_files)
+    )
     return status, replace(result, failure=result.failure or source.outage)
 
 

@@ -333,6 +333,9 @@ class Status:
     """The records that were asked for, finished ones included, sorted by id."""
     simulated: bool = False
     """They are the records of a simulated cluster."""
+    hidden_queues: frozenset[str] = frozenset()
+    hidden_files: frozenset[str] = frozenset()
+    """The queues that were not asked for, and the files that declare nothing but those and their jobs."""
 
 
 _DIGEST_LENGTH = 6

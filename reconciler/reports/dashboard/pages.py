@@ -22,6 +22,7 @@ from reconciler.model.quantities import (
     total,
 )
 from reconciler.model.queues import Queue
+from reconciler.model.reasons import reason_text
 from reconciler.model.records import Record, Records, used
 from reconciler.model.times import HOUR, bounds
 from reconciler.model.views import DashboardState, Ending
@@ -236,7 +237,7 @@ class Dashboard:
         job, forecast = jobs[0], self._state.prospects.get(jobs[0].id)
         message = forecast.message if forecast and forecast.reason == job.reason else job.message
         start = minute(forecast.start) if forecast and forecast.start is not None else "unknown"
-        why = with_detail(job.reason, message) or "nothing is in its way"
+        why = reason_text(job.reason, message) or "nothing is in its way"
         return _text(why), f"first: {start}" if len(jobs) > 1 else start
 
     def _name(self, job: Record | Ending, number: int, folder: str) -> str:

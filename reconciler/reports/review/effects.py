@@ -10,10 +10,11 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from reconciler.model.diagnostics import first_few, with_detail
+from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import FINAL, Action, Phase, Reason
 from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, describe_hours, format_quantity, is_accelerator, total
+from reconciler.model.reasons import reason_text
 from reconciler.model.times import DAY, HOUR, MINUTE, Instant, format_duration
 from reconciler.model.views import FieldChange, JobChange, Review
 from reconciler.reports.parts import Age, age_text
@@ -94,7 +95,7 @@ class Entry:
         row = min(self.jobs, key=lambda job: job.estimate.position if job.estimate else 0).row
         alike = all(job.row.message == row.message for job in self.jobs)
         message = row.message if alike else f"for {row.id}, {row.message}"
-        why = "" if self.victims else with_detail(row.reason, message)
+        why = "" if self.victims else reason_text(row.reason, message)
         if not why and self.effect is Effect.FINISHED:
             why = row.phase
         return " ".join(map(_sentence, filter(None, (why, *self._harm(), *self._start(), *self._cost()))))

@@ -11,6 +11,7 @@ from reconciler.model.node_health import Quarantine, describe_quarantine
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, format_quantity, format_resources
+from reconciler.model.reasons import reason_text
 from reconciler.model.records import Attempt, Record, failed_on
 from reconciler.model.times import Instant, format_instant
 from reconciler.reports.parts import (
@@ -213,7 +214,7 @@ def _job_parts(job: Explained) -> Iterator[list[str]]:
 
 
 def _why(row: JobPlan) -> str:
-    return with_detail(row.reason, next_pass(row))
+    return reason_text(row.reason, next_pass(row))
 
 
 def _expected(estimate: Estimate) -> str:

@@ -6,12 +6,13 @@ from typing import Any
 
 from reconciler.model import stored
 from reconciler.model.attention import Concern, concerns
-from reconciler.model.diagnostics import with_detail
+from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.phases import FINAL, Action, Phase
 from reconciler.model.plan import Plan
 from reconciler.model.quantities import add_into
-from reconciler.model.records import Attempt, Record, Records, Status
+from reconciler.model.reasons import reason_text
+from reconciler.model.records import Attempt, QueueRecord, Record, Records, Status
 from reconciler.model.times import format_instant
 from reconciler.reports.parts import (
     VERSION,
@@ -61,8 +62,8 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
             {"kind": each.kind, "subject": each.subject, "message": each.message} for each in _concerns(status)
         ],
         "jobs": jobs,
-        "queues": [{**quota_json(q.spec, used[n]), "state": q.state} for n, q in sorted(records.queues.items())],
-        "diagnostics": diagnostics_json(records.summary.diagnostics),
+        "queues": [{**quota_json(q.spec, used[n]), "state": q.state} for n, q in _queues(status)],
+        "diagnostics": diagnostics_json(_diagnostics(status)),
     }
 
 
@@ -74,7 +75,7 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     lines = _folded(sorted(explained, key=lambda job: job.phase not in FINAL), forecast)
     rows = [_cells(jobs, forecast) for jobs in lines]
     jobs = table(("JOB", "PHASE", "RUN", "QUEUE", "SINCE", "WHY"), rows) if rows else []
-    specs = ((record.spec, record.state) for _, record in sorted(records.queues.items()))
+    specs = ((record.spec, record.state) for _, record in _queues(status))
     queues = table(
         ("QUEUE", "PARENT", "STATE", "USED", "MIN", "MAX"),
         ((q.name, q.parent or "", state, amounts(used[q.name]), amounts(q.min), amounts(q.max)) for q, state in specs),
@@ -83,8 +84,18 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     last = footer(as_of, age_text(forecast.age), simulated=status.simulated)
     messages = [each.message for each in _concerns(status)]
     attention = ["NEEDS ATTENTION", *map(plain, messages)] if messages else []
-    others = [each for each in records.summary.diagnostics if each.message not in messages]
+    others = [each for each in _diagnostics(status) if each.message not in messages]
     return paragraphs(attention, jobs, queues, diagnostic_lines(others), [last])
+
+
+def _queues(status: Status) -> list[tuple[str, QueueRecord]]:
+    """The names and records of the queues that were asked for."""
+    return [(name, each) for name, each in sorted(status.records.queues.items()) if name not in status.hidden_queues]
+
+
+def _diagnostics(status: Status) -> list[Diagnostic]:
+    """The errors and warnings, but for those that are known to concern only other queues."""
+    return [each for each in status.records.summary.diagnostics if each.file not in status.hidden_files]
 
 
 def _concerns(status: Status) -> list[Concern]:
@@ -150,7 +161,7 @@ def _cells(jobs: Sequence[Record], forecast: Forecast) -> tuple[str, ...]:
     row, waits = forecast.plan.jobs.get(job.id), job.phase is Phase.QUEUED
     # Its recorded reason is past if the next pass would act on it.
     reason = "" if waits and row and row.action is not Action.WAIT else job.reason
-    why = with_detail(reason, job.message if waits or len(jobs) == 1 else "")
+    why = reason_text(reason, job.message if waits or len(jobs) == 1 else "")
     if waits and (estimate := forecast.plan.estimates.get(job.id)):
         when = f"unknown: {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
         why += f". Position {estimate.position}, expected start {when}"

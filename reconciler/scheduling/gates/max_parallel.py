@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from reconciler.model.phases import Reason
+from reconciler.model.reasons import AT_MAX_PARALLEL
 from reconciler.model.records import PastUse
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.types import Allocation, Option, PendingJob, Refusal, Wait
@@ -24,7 +25,8 @@ class MaxParallel:
     def refusal(self, job: PendingJob, option: Option) -> Refusal | None:
         if self._is_full(job):
             return lambda: Wait(
-                Reason.QUOTA_EXCEEDED, f"{job.parent} has its maxParallel of {job.max_parallel} running"
+                Reason.QUOTA_EXCEEDED,
+                f"{AT_MAX_PARALLEL} of {job.max_parallel}, so it waits for a trial of {job.parent} to end",
             )
         return None
 
