@@ -9,12 +9,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from reconciler.model.clusters import Clusters, by_key
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import Job, RenderedJob
+from reconciler.model.mutations import mutated
+from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
 from reconciler.model.records import Records
 from reconciler.model.snapshot import Outage, Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.accounts.costs import Costs, costs_of
+from reconciler.planning.accounts.verdicts import PodVerdicts
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.types import Option
 
@@ -48,6 +51,7 @@ class Policy:
     unserved: frozenset[str]
     """These four are as in `Snapshot`."""
     costs: Costs
+    verdicts: PodVerdicts
     tree: QuotaTree = field(compare=False)
     known_options: dict[object, tuple[Option, ...]] = field(compare=False, default_factory=dict)
     """The options found so far for each shape of job. Equal jobs share them, and the scheduler tries them once."""
@@ -56,6 +60,13 @@ class Policy:
         """The queue that a workload runs in, or the named one. A queue that nobody remembers has the defaults."""
         name = name or workload.stamp.queue
         return self.queues.get(name) or Queue(name, workload.ref.namespace)
+
+    def pod_sets(self, spec: Job, rendered: RenderedJob) -> tuple[PodSet, ...]:
+        """A job's pods in one of its queues, as webhooks and policies will leave them."""
+        if not self.verdicts.known:
+            return rendered.pod_sets
+        verdict = self.verdicts.of(self.queues[rendered.queue].cluster, spec.namespace, rendered)
+        return mutated(rendered.pod_sets, verdict.mutations) if verdict.mutations else rendered.pod_sets
 
     def charged_queue(self, queue: str, spec: Job | None) -> str:
         """The queue that is charged for a job that was admitted by `queue`.
@@ -98,6 +109,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
         unaccounted_clusters=snapshot.unaccounted_clusters,
         unserved=snapshot.unserved,
         costs=costs_of(snapshot, autoscaled),
+        verdicts=PodVerdicts(snapshot.limit_ranges, snapshot.pod_verdicts),
         tree=QuotaTree(queues, snapshot.resource_quotas),
     )
 

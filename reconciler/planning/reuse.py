@@ -33,9 +33,10 @@ class Reuse:
     """How many shapes of jobs were priced by the first pass, which had nothing to reuse."""
 
     def changed_jobs(self, context: Context) -> set[str]:
-        """The jobs whose spec, live record or workload is another object now, or whose workload's name was taken.
+        """The jobs whose spec, live record or workload is another object now.
 
-        A finished record changes only with its job's spec or workload, which saves looking it up.
+        So are those whose workload's name was taken, or whose pods have another verdict. A finished record changes
+        only with its job's spec or workload, which saves looking it up.
         """
         if self.context is None:
             return set()
@@ -44,6 +45,8 @@ class Reuse:
         if taken := {name.rpartition(" ")[2] for name in context.snapshot.taken - snapshot.taken}:
             jobs = context.specs.jobs.values()
             changed |= {job.id for job in jobs for each in job.renderings if f"{job.namespace}/{each.name}" in taken}
+        if snapshot.pod_verdicts != context.snapshot.pod_verdicts:
+            changed |= _with_another_verdict(self.context, context)
         return changed | _differing(snapshot.workloads, context.snapshot.workloads)
 
     def followed_by(
@@ -68,6 +71,21 @@ def still_valid(last: Reuse | None, policy: Policy, now: int) -> Reuse:
         return Reuse(policy)
     # Equal queues can still differ in their line numbers, so only the caches come from the last policy.
     return replace(last, policy=replace(policy, costs=last.policy.costs, known_options=last.policy.known_options))
+
+
+def _with_another_verdict(before: Context, after: Context) -> set[str]:
+    """The declared jobs whose pods are now known, or presumed, to fare otherwise."""
+    differs: dict[tuple[str, str], bool] = {}
+    changed = set()
+    for job in after.specs.jobs.values():
+        for rendered in job.renderings:
+            key = rendered.queue, rendered.pod_key
+            if key not in differs:
+                asked = after.policy.queues[rendered.queue].cluster, job.namespace, rendered
+                differs[key] = before.policy.verdicts.of(*asked) != after.policy.verdicts.of(*asked)
+            if differs[key]:
+                changed.add(job.id)
+    return changed
 
 
 def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> set[str]:
