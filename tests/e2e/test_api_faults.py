@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from reconciler.cluster.execute import retries
-from reconciler.cluster.kubernetes import Limits, connect
+from reconciler.cluster.kubernetes import Limits, connect, pauses
 from reconciler.model.errors import Unreachable
 from reconciler.service.specs.source import Source
 from reconciler.service.target import Target
@@ -128,6 +128,7 @@ class _Time:
 @pytest.fixture
 def backoff_time(monkeypatch):
     monkeypatch.setattr(retries, "time", clock := _Time())
+    monkeypatch.setattr(pauses, "time", clock)
     return clock
 
 
@@ -147,14 +148,14 @@ def test_a_failing_write_backs_off_fifteen_times_is_reported_and_is_tried_again_
     failing = proxy.fail(500, "POST", "/namespaces/other/jobs", times=FOREVER)
     with watching(site, proxy.kubeconfig) as reconciler:
         settle(reconciler, good="Running")
-        pauses = []
+        waits = []
         for sent in range(1, 16):
             reconciler.reconcile()
             assert creates(proxy) == sent
-            pauses.append(reconciler.fleet.next_retry())
-            backoff_time.now += pauses[-1] + 1e-9
+            waits.append(reconciler.fleet.next_retry())
+            backoff_time.now += waits[-1] + 1e-9
             reconciler.reconcile()
-        assert pauses == pytest.approx([0.005 * 2**number for number in range(15)])
+        assert waits == pytest.approx([0.005 * 2**number for number in range(15)])
         assert "given up after 15 retries" in str(reconciler.reconcile().applied.failures["other/bad"])
 
         failing.times = 0

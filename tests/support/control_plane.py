@@ -121,6 +121,11 @@ class ControlPlane(Client):
         self._end("kube-apiserver")
         self._start_apiserver()
 
+    def compact(self, version):
+        """Make etcd forget its history before a resourceVersion, as the API server does every five minutes."""
+        url = f"http://127.0.0.1:{self._etcd_port}/v3/kv/compaction"
+        assert urllib3.request("POST", url, json={"revision": version}).status == 200
+
     def kubectl_command(self, *args):
         return [self.binaries / "kubectl", "--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "cache", *args]
 

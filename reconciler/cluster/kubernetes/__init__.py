@@ -4,11 +4,14 @@ The `kubernetes` package is slow to import, so the modules that use it are impor
 """
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from reconciler.cluster.logs import LogApi
 from reconciler.model.errors import UsageError
+
+_OIDC_TOKEN = re.compile(rb"^ *(id|refresh)-token: .*\n", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +25,10 @@ class Limits:
     silence_seconds: float = 55
     """How long a watch or a log may send nothing before its connection counts as dead."""
     page_size: int = 500
+    patience_seconds: float = 10
+    """For how long in all a request that changes nothing waits out the server's `Retry-After`, before it fails."""
+    sign_in_pause: float = 10
+    """The longest pause between two tries to get credentials."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +58,16 @@ def fingerprint(kubeconfig: Path | None) -> object:
     """Returns a value that changes when a kubeconfig file is rewritten."""
     try:
         source = _find_config(kubeconfig, None)
-        return [
-            (status.st_mtime_ns, status.st_size, status.st_ino)
-            for status in map(Path.stat, source.files if source else ())
-        ]
+        return [_fingerprint_of(path) for path in source.files] if source else []
     except (OSError, UsageError):
         return None
+
+
+def _fingerprint_of(path: Path) -> object:
+    """Returns one file's part of `fingerprint`. Renewed OIDC tokens are left out, or each would cost every watch."""
+    rest, tokens = _OIDC_TOKEN.subn(b"", path.read_bytes())
+    status = path.stat()
+    return hash(rest) if tokens else (status.st_mtime_ns, status.st_size, status.st_ino)
 
 
 def _find_config(kubeconfig: Path | None, context: str | None) -> ConfigFiles | None:

@@ -1,31 +1,28 @@
-"""Sends requests over the `kubernetes` client's connection pool, and tells a definite no from no answer.
+"""Sends requests to an API server, and tells a definite no from no answer.
 
 Nothing is sent twice unless the server said that it did not act: only the caller knows whether a repeat is safe.
 """
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+import time
+from collections.abc import Iterator, Mapping
 from urllib.parse import quote, urlencode
 
 import orjson
-from kubernetes.client.rest import RESTClientObject
-from urllib3 import BaseHTTPResponse, PoolManager, Timeout
-from urllib3.exceptions import HTTPError, NewConnectionError, SSLError
+from urllib3 import BaseHTTPResponse, Timeout
+from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError, SSLError
 from urllib3.exceptions import TimeoutError as HttpTimeout
-from urllib3.util import parse_url
 
 from reconciler.cluster.api import Rejected
-from reconciler.cluster.kubernetes import ConfigFiles, Limits, kubeconfig
+from reconciler.cluster.kubernetes import ConfigFiles, Limits
+from reconciler.cluster.kubernetes.pauses import Pauses, pause_asked_by
+from reconciler.cluster.kubernetes.sessions import Session, Sessions
 from reconciler.cluster.messages import safe_message
-from reconciler.model.errors import Unreachable, UsageError
+from reconciler.cluster.urgency import urgent_limit
+from reconciler.model.errors import Unreachable
 from reconciler.model.objects import KUEUE, Kind, Manifest, dig
 
-T = TypeVar("T")
 Parameters = Mapping[str, str | int]
-_CONNECTIONS = 32
 _UNSETTLED = {401: "refused the credentials", 408: "timed out", 429: "is overloaded"}
 """The 4xx statuses that say nothing about the request itself, and so count as no answer."""
 
@@ -38,26 +35,14 @@ class RejectedFields(Rejected):
         self.fields = {cause.get("field") for cause in (body.get("details") or {}).get("causes") or []}
 
 
-class _Session(NamedTuple):
-    """One set of credentials, and the connection pool that presents them."""
-
-    configuration: Any
-    pool: PoolManager
-
-
 class Transport:
-    """Sends requests to one API server, and reads the credentials again when it refuses them."""
+    """Sends requests to one API server, keeps to the pauses that it asks for, and signs in again when it refuses."""
 
     def __init__(self, source: ConfigFiles, limits: Limits) -> None:
         self.limits = limits
-        self._source = source
-        self._lock = threading.Lock()
-        self._session = self._sign_in()
-        self._host: str = self._session.configuration.host
-        try:
-            self._name = f"The cluster at {parse_url(self._host).netloc}"
-        except HTTPError:
-            raise UsageError(f"{source}: the server is not a URL. Write it as https://HOST:PORT.") from None
+        self._sessions, self._pauses, self._closed = Sessions(source, limits), Pauses(), threading.Event()
+        proxy = self._sessions.proxy
+        self._name = f"The cluster at {self._sessions.address}" + (f" (by the proxy {proxy.netloc})" if proxy else "")
 
     def call(self, method: str, path: str, parameters: Parameters, body: Manifest | None = None) -> Manifest:
         """Sends one request and returns its answer. Raises Rejected for a definite no, and otherwise Unreachable."""
@@ -81,6 +66,8 @@ class Transport:
 
     def _lost(self, error: Exception) -> Unreachable:
         """Returns the error for a request that failed on the way."""
+        if isinstance(error, ProxyError):
+            return Unreachable(f"{self._name} cannot be reached. Check the proxy and its password, or set NO_PROXY.")
         if isinstance(error, NewConnectionError):
             return Unreachable(f"{self._name} accepts no connection. Check its address and the network.")
         if isinstance(error, HttpTimeout):
@@ -90,21 +77,45 @@ class Transport:
         return Unreachable(f"{self._name} did not answer ({type(error).__name__}).")
 
     def close(self) -> None:
-        self._session.pool.clear()
+        self._closed.set()
+        self._sessions.close()
 
     def _open(
         self, method: str, path: str, parameters: Parameters, body: Manifest | None, *, stream: bool
     ) -> BaseHTTPResponse:
-        """Returns the successful response to a request. After a 401 it is sent once more, with fresh credentials."""
+        """Returns the successful response to a request. None is sent during a pause, unless it is urgent.
+
+        A read or a dry run waits out a short pause. A write does not, since the lease may be lost meanwhile, and nor
+        does a watch, whose handler has to learn that it is behind.
+        """
+        if urgent_limit() is not None:
+            return self._exchange(method, path, parameters, body, stream=stream)
+        waits = (method == "GET" and "watch" not in parameters) or parameters.get("dryRun")
+        give_up_at = time.monotonic() + (self.limits.patience_seconds if waits else 0)
+        while True:
+            try:
+                self._pauses.check(method, path)
+                return self._exchange(method, path, parameters, body, stream=stream)
+            except Unreachable as failure:
+                pause = failure.retry_after
+                if not pause or time.monotonic() + pause > give_up_at or self._closed.wait(pause):
+                    raise
+
+    def _exchange(
+        self, method: str, path: str, parameters: Parameters, body: Manifest | None, *, stream: bool
+    ) -> BaseHTTPResponse:
+        """Sends a request, and once more with fresh credentials after a 401. Raises unless it succeeds."""
         query = urlencode({key: value for key, value in parameters.items() if value})
-        url = self._host + path + (f"?{query}" if query else "")
+        url = self._sessions.host + path + (f"?{query}" if query else "")
         data = None if body is None else orjson.dumps(body)
-        session = self._session
+        session = self._session(refused=None)
         try:
             response = self._send(session, method, url, data, stream=stream)
             if response.status == 401:
                 response.drain_conn()
-                response = self._send(self._renew(session), method, url, data, stream=stream)
+                response = self._send(self._session(refused=session), method, url, data, stream=stream)
+            if response.status != 401:
+                self._sessions.note_accepted()
             if 200 <= response.status < 300:
                 return response
             status, answer = response.status, _parse(response.data)
@@ -119,24 +130,30 @@ class Transport:
         failure = Unreachable(
             f"{self._name} {_UNSETTLED.get(status, 'failed')} ({status})" + (f": {detail}" if detail else "")
         )
-        pause = response.headers.get("Retry-After", "")
-        if pause.isdecimal():
-            failure.retry_after = float(pause)
+        failure.retry_after = pause_asked_by(response)
+        self._pauses.note(method, path, failure)
         raise failure
 
-    def _send(self, session: _Session, method: str, url: str, data: bytes | None, *, stream: bool) -> BaseHTTPResponse:
+    def _session(self, refused: Session | None) -> Session:
+        """Returns the session to send with, which is a new one if the server has `refused` the last."""
+        try:
+            if refused:
+                return self._sessions.renewed(refused, urgent_limit())
+            return self._sessions.current(urgent_limit())
+        except Unreachable as error:
+            problem = "refused the credentials" if refused else "needs credentials"
+            raise Unreachable(f"{self._name} {problem}. {error}") from None
+
+    def _send(self, session: Session, method: str, url: str, data: bytes | None, *, stream: bool) -> BaseHTTPResponse:
         headers = {
             "Accept": "application/json",
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
             "User-Agent": "gitops-reconciler",
         }
-        # The client's own refresh hook is not called: it can run a plug-in with no timeout. A 401 renews instead.
-        for token in session.configuration.api_key.values():
-            headers["Authorization"] = token.strip()
-        limits = self.limits
-        timeout = Timeout(
-            connect=limits.connect_seconds, read=limits.silence_seconds if stream else limits.reply_seconds
-        )
+        if session.authorization:
+            headers["Authorization"] = session.authorization
+        read = self.limits.silence_seconds if stream else self.limits.reply_seconds
+        timeout = Timeout(total=urgent_limit(), connect=self.limits.connect_seconds, read=read)
         return session.pool.urlopen(
             method,
             url,
@@ -147,34 +164,6 @@ class Transport:
             redirect=False,
             preload_content=not stream,
         )
-
-    def _renew(self, stale: _Session) -> _Session:
-        """Returns a session with fresh credentials. Of several threads with the same stale one, only one signs in."""
-        with self._lock:
-            if self._session is stale:
-                try:
-                    session = self._sign_in()
-                except UsageError as error:
-                    raise Unreachable(f"{self._name} refused the credentials. {error}") from None
-                # After `kubectl config use-context`, the file holds another cluster's credentials.
-                if session.configuration.host != self._host:
-                    raise Unreachable(f"{self._name} refused the credentials, and {self._source} now names another.")
-                # A token file reads as empty while it is rewritten. Without a token the answer is a 403, which would
-                # never lead back here.
-                if stale.configuration.api_key and not (
-                    session.configuration.api_key or session.configuration.cert_file
-                ):
-                    raise Unreachable(f"{self._name} refused the credentials, and {self._source} now gives no token.")
-                self._session = session
-            return self._session
-
-    def _sign_in(self) -> _Session:
-        try:
-            configuration = _within(self.limits.reply_seconds, partial(kubeconfig.load, self._source))
-        except TimeoutError:
-            raise Unreachable(f"{self._source}: the credential plug-in did not answer in time.") from None
-        configuration.connection_pool_maxsize = _CONNECTIONS
-        return _Session(configuration, RESTClientObject(configuration).pool_manager)
 
 
 def path_of(kind: Kind, namespace: str, name: str | None = None) -> str:
@@ -197,23 +186,6 @@ def tidy(kind: Kind, manifest: Manifest) -> Manifest:
     if entries and kind.api_version != "v1" and (kept := [each for each in entries if each.get("manager") == KUEUE]):
         manifest["metadata"]["managedFields"] = kept
     return manifest
-
-
-def _within(seconds: float, work: Callable[[], T]) -> T:
-    """Returns the result of `work`, or raises TimeoutError.
-
-    It runs on a daemon thread, which unlike a thread pool's does not keep the process from exiting if the work hangs.
-    """
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future.result(seconds)
 
 
 def _parse(data: bytes) -> Manifest:

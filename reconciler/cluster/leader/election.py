@@ -13,6 +13,7 @@ from collections.abc import Callable
 from reconciler.cluster.api import Api
 from reconciler.cluster.leader.fence import Fenced
 from reconciler.cluster.leader.lease import Lease, NotLeader
+from reconciler.model.errors import Unreachable
 
 _RUN = "run"
 """What the identity of a `reconciler run` starts with. Unlike an `apply`, such a holder will not end by itself."""
@@ -69,7 +70,14 @@ class Leadership:
     def _acquire(self, lease: Lease) -> None:
         began = time.monotonic()
         while True:
-            lease.try_acquire()
+            try:
+                lease.try_acquire()
+            except Unreachable as error:
+                # A server that sheds load is waited for as long as another holder is.
+                if not 0 < error.retry_after < began + _WAIT_DURATIONS * lease.duration - time.monotonic():
+                    raise
+                time.sleep(error.retry_after)
+                continue
             if lease.is_held():
                 return
             waited = (time.monotonic() - began) / lease.duration

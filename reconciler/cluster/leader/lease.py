@@ -20,6 +20,7 @@ from datetime import UTC, datetime
 
 from reconciler.cluster.api import Api, Rejected
 from reconciler.cluster.namespaces import create_own, own_ref
+from reconciler.cluster.urgency import urgently
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import LEASE, PREFIX, Manifest, dig, ref_of
 from reconciler.model.times import format_instant, parse_instant
@@ -65,6 +66,8 @@ class Lease:
         """Whether this term began by taking the lease from a holder that had not given it up."""
         self.trouble = ""
         """The error of the last try to acquire or renew the lease that failed."""
+        self.is_failing = False
+        """Whether the latest try of the thread that keeps the lease has failed."""
 
     def is_held(self) -> bool:
         """True if this process may write now. It sends no request."""
@@ -145,23 +148,43 @@ class Lease:
         lost_at = time.time() if self._in_flight else self._create_lost_at
         prolongs = lost_at + RELEASE_DELAY * self.duration > max(self._release_delay_ends, time.time())
         annotations = {_TAKEN_OVER: format_instant(int(lost_at))} if prolongs else {}
-        with suppress(ReconcilerError):
+        with suppress(ReconcilerError), urgently(self._request_limit()):
             if held and (found := self._api.get(self._ref)) and dig(found, "spec", "holderIdentity") == self.identity:
                 patch = {"metadata": {"annotations": annotations}, "spec": {"holderIdentity": None}}
                 self._api.patch(ref_of(LEASE, found), patch)
 
     def _keep(self) -> None:
-        """Tries for the lease until it is closed. A standby tries more often than a holder, so as to take over soon."""
+        """Tries for the lease until it is closed."""
         was_held, term = self.is_held(), self.term
-        while not self._closed.wait(self.duration / (7.5 if was_held else 30)):
+        pause = self._pause(None)
+        while not self._closed.wait(pause):
+            failure = None
             try:
-                self.try_acquire()
+                with urgently(self._request_limit()):
+                    self.try_acquire()
             except Unreachable as error:
-                self.trouble = str(error)
+                failure, self.trouble = error, str(error)
+            self.is_failing, pause = failure is not None, self._pause(failure)
             before = was_held, term
             was_held, term = self.is_held(), self.term
             if (was_held, term) != before:
                 self._on_change()
+
+    def _request_limit(self) -> float:
+        """Returns the seconds that one request may take: half of the time to write, so a hung one can be sent again."""
+        return max(1, self.duration * _WRITABLE_SHARE / 2)
+
+    def _pause(self, failure: Unreachable | None) -> float:
+        """Returns the seconds until the next try. A standby tries more often than a holder, so as to take over soon.
+
+        A holder whose try has failed hurries too. If the server has asked for a pause, a holder only slows to its usual
+        pace: to lose the lease would cost that server a new list of everything.
+        """
+        renewal, check = self.duration / 7.5, self.duration / 30
+        if failure is None:
+            return renewal if self.is_held() else check
+        asked = max(check, failure.retry_after)
+        return min(asked, renewal) if self.is_held() else asked
 
     def _begin_taking(self) -> None:
         """Notes that a new term is beginning. This comes before the write, whose reply may be lost.

@@ -58,6 +58,7 @@ class Daemon:
         """Run the loop until `stop`. It waits for an unreachable Git host or cluster, and raises any other error."""
         pause, last_error = FIRST_RETRY, ""
         while not self._workers.stopping.is_set():
+            asked = 0.0
             with ExitStack() as stack:
                 try:
                     self._loop = self._open(stack)
@@ -66,10 +67,10 @@ class Daemon:
                         self._metrics.set_unreachable()
                     if str(error) != last_error and not self._workers.stopping.is_set():
                         log.error("Cannot start yet, and keeps trying: %s", error)
-                    last_error = str(error)
+                    last_error, asked = str(error), error.retry_after
                 else:
                     self._loop.run()
-            self._workers.stopping.wait(pause)
+            self._workers.stopping.wait(max(pause, asked))
             pause = min(2 * pause, LAST_RETRY)
 
     def _open(self, stack: ExitStack) -> Loop:
@@ -109,7 +110,7 @@ class Daemon:
             return "stopping"
         if self._loop is None:
             return "waiting for Git or the cluster"
-        return "" if self._loop.ready else "no pass has been made, and no other leader seen"
+        return self._loop.unready()
 
     def _on_delivery(self) -> None:
         if self._loop:

@@ -57,10 +57,12 @@ class Loop:
         self._push_limit = PushRateLimit()
         self._synced_at = time.monotonic()
         """When the status branch was last fetched. Minus infinity asks for a fetch before the next push."""
-        self._was_leading, self._term = False, 0
+        self._was_leading, self._term, self._lease_trouble = False, 0, ""
         self._delivery_waits, self._delivered_at = False, -math.inf
-        self.ready = False
+        self._has_begun = False
         """Whether it has made a pass, or seen that another process leads."""
+        self._cluster_failed = False
+        """Whether the last pass failed because the only cluster could not be read."""
 
     def run(self) -> None:
         """Run until the workers stop, and then push the records if Git answers. Raises whatever ends a thread."""
@@ -92,6 +94,13 @@ class Loop:
             self._delivered_at = now
             self._fetch_due.set()
 
+    def unready(self) -> str:
+        """Why this process can neither make passes nor take them over, or nothing if it can."""
+        lease = self._reconciler.leadership.lease if self._reconciler.leadership else None
+        if self._cluster_failed or (lease and lease.is_failing and not lease.is_held()):
+            return "the cluster does not answer, or does not accept this process: see the log"
+        return "" if self._has_begun else "no pass has been made, and no other leader seen"
+
     def _pass(self) -> float:
         """Make a pass if this process leads, and tell the subscribers once the records' lock is free again."""
         reconciler = self._reconciler
@@ -100,6 +109,7 @@ class Loop:
             self._follow_lease(reconciler.leadership.lease, leads=leads)
         self._metrics.set_leading(leads)
         if not leads:
+            self._cluster_failed = False
             return self._interval
         self._target.advance()
         began, last_snapshot = time.monotonic(), reconciler.fleet.snapshot()
@@ -109,10 +119,11 @@ class Loop:
             # With no new snapshot and no named cluster, it was the only cluster that failed, and not Git.
             if reconciler.fleet.snapshot() is last_snapshot and not last_snapshot.identities.keys() - {""}:
                 self._metrics.set_unreachable()
+                self._cluster_failed = True
             raise
         self._publish_due.set()
         self._subscribers.notify(result, time.monotonic() - began)
-        self.ready = True
+        self._has_begun, self._cluster_failed = True, False
         return self._pause_after(result)
 
     def _follow_lease(self, lease: Lease, *, leads: bool) -> None:
@@ -205,12 +216,23 @@ class Loop:
         while not self._workers.stopping.wait(_WEBHOOK_GAP):
             if lease and not lease.is_kept() and not self._workers.stopping.is_set():
                 raise RuntimeError("the thread that keeps the lease has ended")
-            if lease and not self.ready and lease.holder not in ("", lease.identity):
+            if lease and not self._has_begun and lease.holder not in ("", lease.identity):
                 log.info("Standing by: %s leads", lease.holder)
-                self.ready = True
+                self._has_begun = True
+            if lease:
+                self._log_lease_trouble(lease)
             if self._delivery_waits:
                 self._delivery_waits, self._delivered_at = False, time.monotonic()
                 self._fetch_due.set()
+
+    def _log_lease_trouble(self, lease: Lease) -> None:
+        """Log why the lease cannot be reached, once for each cause. A standby makes no pass that would tell."""
+        trouble = lease.trouble if lease.is_failing else ""
+        if trouble and trouble != self._lease_trouble:
+            log.error("The lease cannot be taken or renewed, and is tried again: %s", trouble)
+        elif self._lease_trouble and not trouble:
+            log.info("The lease can be reached again")
+        self._lease_trouble = trouble
 
     def _watch_refs(self, git_dir: Path) -> None:
         """Ask for a fetch whenever a ref of a local repository changes, so that a commit is applied at once."""

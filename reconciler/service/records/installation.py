@@ -124,7 +124,7 @@ def find_simulated_installation(source: Source, branch: StatusBranch, saved: Ite
 
 def _survey(source: Source, specs: Specs, target: Target) -> _Survey:
     """Ask the clusters for their installations. The reachable ones will do, as each has its own status anchor."""
-    surveys, failures = [], []
+    surveys, failures, pauses = [], [], []
     for key, spec in by_key(specs.shared.clusters).items():
         if spec is None or spec.state != "online":
             continue
@@ -137,9 +137,12 @@ def _survey(source: Source, specs: Specs, target: Target) -> _Survey:
             if key == "" and not isinstance(error, Unreachable):
                 raise
             failures.append(f"cluster {key}: {error}" if key else str(error))
+            pauses.append(error.retry_after if isinstance(error, Unreachable) else 0)
     if not surveys:
         why = "; ".join(failures) or "every Cluster is offline or has an error, which `reconciler validate` shows"
-        raise NoClusterAnswers(why)
+        failure = NoClusterAnswers(why)
+        failure.retry_after = min(pauses, default=0)
+        raise failure
     is_complete = all(each.is_complete for each in surveys)
     if not is_complete:
         log.warning(

@@ -40,7 +40,7 @@ def test_a_list_whose_next_page_expired_starts_over(api, proxy):
 
 @pytest.mark.parametrize("status", [401, 408, 429, 500, 503])
 def test_a_failed_read_never_means_that_the_object_is_missing(api, proxy, status):
-    proxy.fail(status, times=2, retry_after=1)
+    proxy.fail(status, times=2, retry_after=60)
     with pytest.raises(Unreachable):
         api.get(Ref(CONFIG_MAP, "default", "a"))
 

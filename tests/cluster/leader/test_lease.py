@@ -4,6 +4,8 @@ import time
 from contextlib import closing, nullcontext
 
 import pytest
+from urllib3 import PoolManager
+from urllib3.exceptions import ReadTimeoutError
 
 from reconciler.cluster.kubernetes import connect
 from reconciler.cluster.leader.fence import Fenced
@@ -70,6 +72,43 @@ def test_a_standby_is_woken_as_the_leader_within_16_seconds_of_the_last_renewal(
     ((after, *holds),) = eventually(lambda: woken)
     assert 15 <= after <= 16
     assert holds == [False, True]
+
+
+@pytest.mark.parametrize("method", ["GET", "PATCH"])
+def test_a_renewal_that_hangs_is_sent_again_before_the_lease_runs_out(api, proxy, clock, take, monkeypatch, method):
+    """The request's time limit is charged to the virtual clock, and the real wait is cut short."""
+
+    def urlopen(pool, *arguments, real=PoolManager.urlopen, **options):
+        if arguments[0] == method and proxy.url in arguments[1] and not hung:
+            hung.append(options["timeout"].clone())
+            hung[0].start_connect()
+            clock.now += hung[0].read_timeout
+            raise ReadTimeoutError(pool, "", "")
+        return real(pool, *arguments, **options)
+
+    def wait(seconds):
+        clock.now += seconds
+        held.append(first.is_held())
+        return clock.now > 2 * DURATION
+
+    hung, held, (first, _) = [], [], rivals(api)
+    take(first)
+    monkeypatch.setattr(PoolManager, "urlopen", urlopen)
+    monkeypatch.setattr(first._closed, "wait", wait)
+    first._keep()
+    assert hung
+    assert set(held) == {True}
+
+
+@pytest.mark.parametrize(("holds", "pause"), [(True, 2), (False, 30)])
+def test_a_standby_keeps_to_retry_after_and_a_holder_to_its_usual_pace(api, proxy, take, monkeypatch, holds, pause):
+    pauses, (first, second) = [], rivals(api)
+    take(first)
+    lease = first if holds else second
+    proxy.fail(429, path="/leases", retry_after=30)
+    monkeypatch.setattr(lease._closed, "wait", lambda seconds: pauses.append(seconds) or len(pauses) == 3)
+    lease._keep()
+    assert pauses[1:] == [pause, pauses[0]]
 
 
 def test_a_takeover_whose_reply_is_lost_still_begins_a_term(api, proxy, take):
