@@ -1,6 +1,6 @@
 """Which jobs are in a waiting job's way."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from reconciler.model.phases import Reason
 from reconciler.model.plan import JobPlan
@@ -20,17 +20,27 @@ class Blockers:
     def of(self, row: JobPlan) -> list[str]:
         """The ids of the job that it waits behind, those that it runs after, and those that hold what it needs."""
         job = self._decision.jobs[row.id]
-        ids = [row.other, *sorted(job.upcoming.after if job.upcoming else ())]
+        after = job.upcoming.after if job.upcoming else ()
+        ids = [row.other, *sorted(job_id for group in after for job_id in group.ids)]
         if job.pending and row.reason != Reason.UNSCHEDULABLE:
             ids += (holder.id for holder in self._holders(job.pending, row.reason))
         return [job_id for job_id in dict.fromkeys(ids) if job_id]
 
+    def likeness(self, row: JobPlan) -> Hashable:
+        """A value that is equal for two jobs only if `of` gives them the same answer."""
+        job = self._decision.jobs[row.id]
+        return row.other, job.upcoming and job.upcoming.after, job.pending and _likeness(job.pending, row.reason)
+
     def _holders(self, job: PendingJob, reason: str) -> list[Allocation]:
-        key = job.options, job.preemptible, gate_key()(job), reason
+        key = _likeness(job, reason)
         if key not in self._known:
             at_a_gate, allocations = self._gates.holders(job, reason), self._decision.scheduler.allocations
             self._known[key] = in_the_way(self._decision, job, allocations) if at_a_gate is None else at_a_gate
         return self._known[key]
+
+
+def _likeness(job: PendingJob, reason: str) -> Hashable:
+    return job.options, job.preemptible, gate_key()(job), reason
 
 
 def in_the_way(decision: Decision, job: PendingJob, among: Sequence[Allocation]) -> list[Allocation]:

@@ -5,6 +5,7 @@ and that an attempt's outcome is pushed at once.
 """
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 from reconciler.analysis.blockers import in_the_way
@@ -18,7 +19,7 @@ from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.scheduling.gates.resource_quota import ResourceQuotas
 from reconciler.scheduling.quota import QuotaTree
-from reconciler.scheduling.types import Option, PendingJob
+from reconciler.scheduling.types import Awaited, Option, PendingJob
 
 MAX_STARTS = 500
 MAX_WORK = 500_000
@@ -37,13 +38,13 @@ def forecast(decision: Decision) -> Plan:
     rank = {job_id: index for index, job_id in enumerate(starts)}
     queued = list(filter(None, (_as_pending(decision.jobs[job_id]) for job_id in waiting)))
     queued.sort(key=lambda job: (rank.get(job.id, len(rank)), -job.priority, job.first_seen, job.id))
-    unknown = _Unknown(decision, timeline, complete)
+    unknown = _Unknown(decision, timeline, starts, complete)
     positions: Counter[str] = Counter()
     estimates = {}
     for job in queued:
         queue, upcoming = plan.jobs[job.id].queue, decision.jobs[job.id].upcoming
         positions[queue] += 1
-        why = "" if job.id in starts else unknown.why(job, upcoming.after - starts.keys() if upcoming else frozenset())
+        why = "" if job.id in starts else unknown.why(job, upcoming.after if upcoming else ())
         estimates[job.id] = Estimate(positions[queue], starts.get(job.id), why)
     return replace(plan, estimates=estimates)
 
@@ -94,14 +95,15 @@ def _play(timeline: Timeline, wanted: set[str], max_work: int) -> tuple[dict[str
 class _Unknown:
     """Says why the timeline, which has been played, gave a job no start."""
 
-    def __init__(self, decision: Decision, timeline: Timeline, complete: bool) -> None:
-        self._decision, self._complete = decision, complete
+    def __init__(self, decision: Decision, timeline: Timeline, started: Collection[str], complete: bool) -> None:
+        self._decision, self._started, self._complete = decision, started, complete
         self._endless = list(timeline.running.values())
         self._resource_quotas = ResourceQuotas(decision.scheduler.tree, (), {}, decision.context.now)
         self._known: dict[tuple[Option, ...], str] = {}
+        self._unstarted: dict[Awaited, str] = {}
+        """What a message calls those of a group that got no start either, or "" if all did."""
 
-    def why(self, job: PendingJob, unstarted: frozenset[str]) -> str:
-        """`unstarted` has those of the job's dependencies that got no start either."""
+    def why(self, job: PendingJob, after: tuple[Awaited, ...]) -> str:
         decision = self._decision
         if all(decision.scheduler.capacity.never_fits(option.gang) for option in job.options):
             return "it does not fit the cluster as it is"
@@ -114,8 +116,12 @@ class _Unknown:
         if job.options not in self._known:
             blockers = in_the_way(decision, job, self._endless) or self._endless
             self._known[job.options] = _without_limit([other.id for other in blockers])
-        if unstarted:
-            return f"it runs after {named(unstarted, decision.context.specs)}, whose end is not known"
+        for group in after:
+            if group not in self._unstarted:
+                ids = [job_id for job_id in group.ids if job_id not in self._started]
+                self._unstarted[group] = named(ids, decision.context.specs)
+        if unstarted := sorted(filter(None, (self._unstarted[group] for group in after))):
+            return f"it runs after {first_few(unstarted, 3)}, whose end is not known"
         return self._known[job.options]
 
 

@@ -19,7 +19,7 @@ from reconciler.scheduling.ordering.fair_share import with_attempt
 from reconciler.scheduling.ordering.within_queue import OrderCache
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.scheduler import SchedulingCycle
-from reconciler.scheduling.types import Allocation, PendingJob, Schedule, SchedulerInput, Upcoming
+from reconciler.scheduling.types import Allocation, Awaited, PendingJob, Schedule, SchedulerInput, Upcoming
 
 _SUCCEEDED = Mark(Phase.SUCCEEDED, "")
 _LOOKS_AHEAD = 36_500 * DAY
@@ -35,6 +35,39 @@ class Run(NamedTuple):
     """How its open attempt ends, if that is decided."""
     if_requeued: PendingJob | None = None
     """For a job that runs, what it would ask for next. None if it could not start again."""
+
+
+class _Dependents:
+    """Counts down what each upcoming job waits for, so that a job's end touches only those that it concerns."""
+
+    def __init__(self) -> None:
+        self._groups_of: dict[str, list[Awaited]] = {}
+        """The groups that each awaited job is in."""
+        self._jobs_left: dict[Awaited, int] = {}
+        self._waiting: dict[Awaited, list[tuple[int, str]]] = {}
+        """The earliest time and the id of each job that waits for a group."""
+        self._groups_left: dict[str, int] = {}
+
+    def add(self, job_id: str, not_before: int, after: tuple[Awaited, ...]) -> None:
+        self._groups_left[job_id] = len(after)
+        for group in after:
+            if group not in self._waiting:
+                self._waiting[group], self._jobs_left[group] = [], len(group.ids)
+                for member in group.ids:
+                    self._groups_of.setdefault(member, []).append(group)
+            self._waiting[group].append((not_before, job_id))
+
+    def finish(self, job_id: str) -> list[tuple[int, str]]:
+        """Note that a job's run is over. Returns the earliest time and the id of each job that this sets free."""
+        free = []
+        for group in self._groups_of.pop(job_id, ()):
+            self._jobs_left[group] -= 1
+            if not self._jobs_left[group]:
+                for not_before, other in self._waiting[group]:
+                    self._groups_left[other] -= 1
+                    if not self._groups_left[other]:
+                        free.append((not_before, other))
+        return free
 
 
 class Timeline:
@@ -60,7 +93,7 @@ class Timeline:
         """A heap of the time, the id and the start of each attempt whose end is known."""
         self._arrivals: list[tuple[int, str]] = []
         """A heap of the time at which each upcoming job becomes pending, and its id."""
-        self._dependent: dict[str, tuple[int, set[str]]] = {}
+        self._dependents = _Dependents()
         self._unpushed: set[str] = set()
         """The jobs that have just been requeued. They keep their turn, and start only once the passes have settled."""
         self._just_started: set[str] = set()
@@ -69,7 +102,7 @@ class Timeline:
         for job, not_before, after in upcoming:
             self._jobs[job.id] = job
             if after:
-                self._dependent[job.id] = not_before, set(after)
+                self._dependents.add(job.id, not_before, after)
             else:
                 heapq.heappush(self._arrivals, (not_before, job.id))
         self._insisting = {job.id: until for job in self._jobs.values() if (until := job.insists_until)}
@@ -206,8 +239,5 @@ class Timeline:
             for other in self._restrained & jobs.keys():
                 jobs[other] = jobs[other]._replace(may_preempt=True)
         self._restrained.clear()
-        for other, (not_before, after) in list(self._dependent.items()):
-            after.discard(job_id)
-            if not after:
-                del self._dependent[other]
-                heapq.heappush(self._arrivals, (not_before, other))
+        for arrival in self._dependents.finish(job_id):
+            heapq.heappush(self._arrivals, arrival)

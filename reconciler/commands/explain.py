@@ -1,6 +1,6 @@
 """`explain`: why a job stands where it does, from Git alone."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
@@ -44,14 +44,18 @@ def explain(
     allocations = {each.id: each for each in decision.scheduler.allocations}
     in_the_way, guarantees = Blockers(decision), _Guarantees(decision)
     jobs, files = [], set()
+    found: dict[Hashable, list[Blocker]] = {None: []}
     for job_id in ids:
         record = context.records.find(job_id)
         # A plan leaves out a finished job that is no longer declared.
         if not (row := plan.jobs.get(job_id) or (record and row_of(record))):
             continue
         chain = [queues[queue.name] for queue in context.policy.tree.chain(row.queue)]
-        others = in_the_way.of(row) if row.action is Action.WAIT else []
-        blockers = list(filter(None, (_blocker(allocations.get(other), plan.jobs.get(other)) for other in others)))
+        alike = in_the_way.likeness(row) if row.action is Action.WAIT else None
+        if alike not in found:
+            others = (_blocker(allocations.get(other), plan.jobs.get(other)) for other in in_the_way.of(row))
+            found[alike] = list(filter(None, others))
+        blockers = found[alike]
         estimate, guarantee, own = plan.estimates.get(job_id), guarantees.of(row), allocations.get(job_id)
         ends = own.end if own and not own.terminating else None
         jobs.append(Explained(row, record, estimate, chain, blockers[:MAX_BLOCKERS], len(blockers), ends, guarantee))

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 from reconciler.model.diagnostics import first_few
 from reconciler.model.jobs import Dependency, Job, name_of
@@ -11,7 +13,20 @@ from reconciler.model.specs import Specs
 from reconciler.planning.lifecycle.attempts.runs import has_started
 from reconciler.planning.lifecycle.matrix_runs import is_passed_over
 from reconciler.planning.lifecycle.types import DependencyStatus
+from reconciler.scheduling.types import Awaited
 from reconciler.specs.problems import closest
+
+_MAX_GUESSES = 10
+
+
+class _Standing(NamedTuple):
+    """How the jobs stand that one name in `after` stands for."""
+
+    pending: Awaited | None
+    called: str
+    """What a message calls those that are pending."""
+    unsuccessful: Record | None
+    """The first that has ended without success."""
 
 
 class Dependencies:
@@ -21,6 +36,9 @@ class Dependencies:
         self._specs, self._record_of = specs, record_of
         self._known: dict[tuple[str, tuple[Dependency, ...]], DependencyStatus] = {}
         """By namespace and `after`, which the trials of a matrix share."""
+        self._by_name: dict[str, _Standing | None] = {}
+        self._guesses: dict[str, dict[str, str | None]] = {}
+        """What each unknown name may have been meant as, by namespace."""
 
     def status(self, spec: Job, record: Record | None) -> DependencyStatus:
         """How a job's dependencies stand, if that matters: only a run that has yet to start waits for them."""
@@ -42,19 +60,35 @@ class Dependencies:
         return record is not None and (record.phase not in FINAL or record.phase is Phase.SUCCEEDED)
 
     def _status(self, spec: Job) -> DependencyStatus:
-        specs, pending, failed = self._specs, set(), None
+        pending: dict[Awaited, str] = {}
+        failed = None
         for dependency in spec.after:
-            targets = list(self._targets(f"{spec.namespace}/{dependency.name}"))
-            if not targets:
+            key = f"{spec.namespace}/{dependency.name}"
+            if key not in self._by_name:
+                self._by_name[key] = self._standing(key)
+            standing = self._by_name[key]
+            if standing is None:
                 return DependencyStatus(unknown=dependency)
-            for target in targets:
-                record, declared = self._record_of(target), specs.jobs.get(target)
-                outdated = declared and record and (declared.run > record.run or is_passed_over(declared, record))
-                if record is None or record.phase not in FINAL or outdated or specs.is_frozen(target):
-                    pending.add(target)
-                elif dependency.when == "succeeded" and record.phase is not Phase.SUCCEEDED:
-                    failed = failed or record
-        return DependencyStatus(frozenset(pending), failed, message=f"it runs after {named(pending, specs)}")
+            if standing.pending:
+                pending[standing.pending] = standing.called
+            if dependency.when == "succeeded":
+                failed = failed or standing.unsuccessful
+        message = f"it runs after {first_few(sorted(pending.values()), 3)}"
+        return DependencyStatus(tuple(pending), failed, message=message)
+
+    def _standing(self, name: str) -> _Standing | None:
+        """How the jobs stand that a name in `after` stands for. None if there are none."""
+        specs, pending, unsuccessful = self._specs, [], None
+        targets = list(self._targets(name))
+        for target in targets:
+            record, declared = self._record_of(target), specs.jobs.get(target)
+            outdated = declared and record and (declared.run > record.run or is_passed_over(declared, record))
+            if record is None or record.phase not in FINAL or outdated or specs.is_frozen(target):
+                pending.append(target)
+            elif record.phase is not Phase.SUCCEEDED:
+                unsuccessful = unsuccessful or record
+        awaited = Awaited(min(pending), frozenset(pending)) if pending else None
+        return _Standing(awaited, named(pending, specs), unsuccessful) if targets else None
 
     def _targets(self, target: str) -> Iterator[str]:
         """The ids that a name in `after` stands for: a matrix's trials, or one job that is declared or recorded."""
@@ -64,12 +98,26 @@ class Dependencies:
             yield target
 
     def _no_such_job(self, spec: Job, dependency: Dependency) -> str:
-        names = {name_of(other.parent or other.id) for other in self._specs.jobs.values() if other is not spec}
-        match = closest(dependency.name, sorted(names))
+        # Each guess reads every name, so only a namespace's first few unknown names get one.
+        guesses = self._guesses.setdefault(spec.namespace, {})
+        if dependency.name not in guesses and len(guesses) < _MAX_GUESSES:
+            own = name_of(spec.parent or spec.id)
+            guesses[dependency.name] = closest(
+                dependency.name, (name for name in self._names[spec.namespace] if name != own)
+            )
+        match = guesses.get(dependency.name)
         advice = (
             f'Did you mean "{match}"?' if match and match != dependency.name else "Declare it, or remove it from after"
         )
         return f'it is to run after "{dependency.name}", and namespace {spec.namespace} has no such job. {advice}'
+
+    @cached_property
+    def _names(self) -> dict[str, list[str]]:
+        """The names of the jobs and matrices of each namespace, sorted."""
+        names: dict[str, set[str]] = {}
+        for job in self._specs.jobs.values():
+            names.setdefault(job.namespace, set()).add(name_of(job.parent or job.id))
+        return {namespace: sorted(each) for namespace, each in names.items()}
 
 
 def named(ids: Iterable[str], specs: Specs) -> str:

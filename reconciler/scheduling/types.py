@@ -132,12 +132,23 @@ class PendingJob(NamedTuple):
         return self._replace(options=tuple(options))
 
 
+class Awaited(NamedTuple):
+    """The jobs that one name in `after` stands for, and that have yet to end.
+
+    All who wait for that name share one of these, so a matrix after a matrix costs their sum and not their product.
+    """
+
+    first: str
+    """The least of the ids."""
+    ids: frozenset[str]
+
+
 class Upcoming(NamedTuple):
     """A job that the scheduler may not consider before a time, or before other jobs have ended."""
 
     job: PendingJob
     not_before: int = 0
-    after: frozenset[str] = frozenset()
+    after: tuple[Awaited, ...] = ()
 
 
 class Allocation(NamedTuple):

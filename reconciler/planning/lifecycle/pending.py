@@ -154,7 +154,8 @@ def _now_or_later(decision: JobDecision, record: Record, pending: PendingJob, po
     dependencies, workload = decision.job.dependencies, decision.job.observed.workload
     not_before = terms_after(attempts_of_run(record)).not_before if record.attempts else 0
     if dependencies.pending:
-        not_before, wait = now, Wait(Reason.DEPENDENCY, dependencies.message, min(dependencies.pending))
+        first = min(each.first for each in dependencies.pending)
+        not_before, wait = now, Wait(Reason.DEPENDENCY, dependencies.message, first)
     elif now < not_before:
         why = record.attempts[-1].message or record.attempts[-1].reason
         wait = Wait(Reason.BACKOFF, f"{why}. It tries again at {format_instant(not_before)}")

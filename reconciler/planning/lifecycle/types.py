@@ -16,7 +16,7 @@ from reconciler.model.stamps import Mark, Nomination
 from reconciler.model.times import Instant
 from reconciler.planning.accounts.charges import Charge
 from reconciler.planning.lifecycle.matrix_runs import MatrixRuns
-from reconciler.scheduling.types import Allocation, PendingJob, Upcoming, Wait
+from reconciler.scheduling.types import Allocation, Awaited, PendingJob, Upcoming, Wait
 
 
 class Observation(NamedTuple):
@@ -36,8 +36,8 @@ class Observation(NamedTuple):
 class DependencyStatus(NamedTuple):
     """How the jobs that a job runs `after` stand."""
 
-    pending: frozenset[str] = frozenset()
-    """The ids of those that have yet to end."""
+    pending: tuple[Awaited, ...] = ()
+    """Those that have yet to end."""
     failed: Record | None = None
     """One that had to succeed, and has ended otherwise."""
     unknown: Dependency | None = None
