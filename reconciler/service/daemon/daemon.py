@@ -41,11 +41,13 @@ class Daemon:
         self._metrics = Metrics(self._workers.errors)
         self._loop: Loop | None = None
         self._source: Source | None = None
+        self._has_webhook = False
 
     def listening(self, address: str, secret: bytes) -> AbstractContextManager[int]:
         """Serve probes, metrics and the webhook at HOST:PORT. Only then is the HTTP library worth its import time."""
         from reconciler.service.daemon.endpoints import Endpoints, listening
 
+        self._has_webhook = bool(secret)
         endpoints = Endpoints(self._workers.trouble, self._unready, self._metrics.text, self._on_delivery, secret)
         return listening(address, endpoints)
 
@@ -97,7 +99,16 @@ class Daemon:
         leader = _lease_holder(reconciler, target) if self._observe else ""
         if leader:
             log.warning("%s holds the lease. While both run, each rewrites the other's status: end one", leader)
-        return Loop(reconciler, source, target, pass_due, self._interval, self._workers, self._metrics)
+        return Loop(
+            reconciler,
+            source,
+            target,
+            pass_due,
+            self._interval,
+            self._workers,
+            self._metrics,
+            has_webhook=self._has_webhook,
+        )
 
     def _stop_fetching(self) -> None:
         """Cancel any fetch. One that makes progress has no time limit, and the last push would have to wait for it."""

@@ -13,6 +13,7 @@ from reconciler.cluster.api import Outdated
 from reconciler.cluster.leader.lease import Lease
 from reconciler.model.errors import Unreachable
 from reconciler.model.snapshot import OFFLINE
+from reconciler.service.daemon.relay import Relay
 from reconciler.service.daemon.workers import FIRST_RETRY, LAST_RETRY, Workers
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.specs.source import Source
@@ -47,6 +48,8 @@ class Loop:
         interval: float,
         workers: Workers,
         metrics: Metrics,
+        *,
+        has_webhook: bool,
     ) -> None:
         """The cluster's watches set `pass_due`. `interval` is the seconds between polls of the remote."""
         self._reconciler, self._source, self._target, self._interval = reconciler, source, target, interval
@@ -59,6 +62,9 @@ class Loop:
         """When the status branch was last fetched. Minus infinity asks for a fetch before the next push."""
         self._was_leading, self._term, self._lease_trouble = False, 0, ""
         self._delivery_waits, self._delivered_at = False, -math.inf
+        self._relay: Relay | None = None
+        if has_webhook and reconciler.leadership:
+            self._relay = Relay(target.home(), source.installation.known_name, reconciler.leads, self._fetch_soon)
         self._has_begun = False
         """Whether it has made a pass, or seen that another process leads."""
         self._cluster_failed = False
@@ -71,6 +77,8 @@ class Loop:
         workers.spawn(workers.repeat, "fetch", self._fetch, self._fetch_due)
         workers.spawn(workers.repeat, "events", self._subscribers.events.send, threading.Event())
         workers.spawn(self._tick)
+        if self._relay:
+            workers.spawn(workers.repeat, "relay", self._relay.exchange, threading.Event())
         if source.path and source.repository:
             watcher = workers.spawn(self._watch_refs, source.repository.git_dir)
         try:
@@ -87,7 +95,13 @@ class Loop:
             workers.attempt("publish", self._reconciler.publish)
 
     def on_delivery(self) -> None:
-        """Have the specs fetched for a webhook: at once, or with the next tick if one caused a fetch a moment ago."""
+        """Have the specs fetched for a webhook, by this process and by the leader."""
+        self._fetch_soon()
+        if self._relay:
+            self._relay.on_delivery()
+
+    def _fetch_soon(self) -> None:
+        """Ask for a fetch: at once, or with the next tick if a delivery caused one a moment ago."""
         now = time.monotonic()
         self._delivery_waits = now - self._delivered_at < _WEBHOOK_GAP
         if not self._delivery_waits:
