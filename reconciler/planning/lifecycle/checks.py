@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.phases import FINAL, Reason
+from reconciler.model.pods import PodSet
 from reconciler.model.quantities import Resources, describe, format_quantity
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record
@@ -35,21 +36,21 @@ def time_limit(spec: Job, queue: Queue) -> int | None:
 
 def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
     """The job as it would run in each queue that could start it, in its order of preference."""
-    shapes = tuple([(rendered.queue, rendered.pod_sets, rendered.grace) for rendered in spec.renderings])
+    shapes = tuple([(each.queue, policy.pod_sets(spec, each), each.grace) for each in spec.renderings])
     objects = _objects(spec, policy) if policy.costs.resource_quotas else {}
     key = shapes, spec.time_limit, spec.deadline, spec.topology, spec.preemptible, *objects.values()
     if known := policy.known_options.get(key):
         return Options(known)
     usable, problems = [], []
-    for rendered in spec.renderings:
+    for rendered, (_, pod_sets, _) in zip(spec.renderings, shapes, strict=True):
         chain = policy.tree.chain(rendered.queue)
         gang = policy.costs.gang(
-            chain[0].cluster, spec.namespace, rendered.pod_sets, spec.topology, objects.get(rendered.queue, ())
+            chain[0].cluster, spec.namespace, pod_sets, spec.topology, objects.get(rendered.queue, ())
         )
         limit = time_limit(spec, chain[0])
         problem = (
             _not_a_leaf(chain[0], policy)
-            or _too_large(chain, gang.requests)
+            or _too_large(chain, gang.requests, pod_sets)
             or _too_long(spec, chain[0])
             or _too_slow_to_stop(spec, rendered, chain[0])
             or _unbounded(chain, limit)
@@ -102,11 +103,15 @@ def _not_a_leaf(queue: Queue, policy: Policy) -> str | None:
     return None
 
 
-def _too_large(chain: Sequence[Queue], requests: Resources) -> str | None:
+def _too_large(chain: Sequence[Queue], requests: Resources, pod_sets: Sequence[PodSet]) -> str | None:
     for queue in chain:
         if resource := excess(queue.max, {}, requests):
+            added = sum(each.count * dict(each.shape.added_requests).get(resource, 0) for each in pod_sets)
+            part = (
+                f" with the {format_quantity(resource, added)} that the cluster adds to its pods" if added > 0 else ""
+            )
             return (
-                f"the job needs {describe(resource, requests[resource])}, and the max of queue {queue.name} is "
+                f"the job needs {describe(resource, requests[resource])}{part}, and the max of queue {queue.name} is "
                 f"{format_quantity(resource, queue.max[resource])}. Make the job smaller, or use another queue"
             )
     return None

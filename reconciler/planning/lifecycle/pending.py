@@ -17,6 +17,7 @@ from reconciler.planning.lifecycle.attempts.runs import attempts_of_run, has_run
 from reconciler.planning.lifecycle.checks import options_of, queue_block
 from reconciler.planning.lifecycle.lost_nodes import node_in_the_way
 from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
+from reconciler.planning.lifecycle.refused_pods import wait_for_its_pods, with_refusal_reported
 from reconciler.planning.lifecycle.types import JobDecision, JobState
 from reconciler.planning.lifecycle.unreachable import may_be_elsewhere, outage_of, unaccounted_cluster, unavailable
 from reconciler.planning.policy import Policy
@@ -27,6 +28,7 @@ KEEPS_ITS_TURN = 20
 """For how many seconds a further attempt keeps others from its nodes while the last one is recorded or deleted."""
 _FROM_THE_CLUSTER = (
     Reason.REFUSED,
+    Reason.AWAITING_DRY_RUN,
     Reason.NAME_CONFLICT,
     Reason.AWAITING_ADOPTION,
     Reason.ADOPTION_REFUSED,
@@ -88,7 +90,7 @@ def enqueued(
     if is_edited(spec, record):
         return _without_its_spec(decision, record, options[0], policy)
     if not usable:
-        return waiting(decision, options[0], obstacles[0], policy)
+        return waiting(with_refusal_reported(decision, spec, policy), options[0], obstacles[0], policy)
     # Equal jobs share one tuple of options, by which the scheduler knows them to be alike.
     return _now_or_later(
         decision, record, pending_job(job, spec, record, tuple(usable) if obstacles else options), policy, now
@@ -132,7 +134,7 @@ def refused(decision: JobDecision, spec: Job, policy: Policy) -> JobDecision:
     record, first = decision.record, spec.renderings[0]
     if record and record.phase is Phase.QUEUED:
         decision = decision.with_record(replace(record, reason=Reason.INVALID_SPEC, message=""))
-    gang = policy.costs.gang(policy.queues[first.queue].cluster, spec.namespace, first.pod_sets)
+    gang = policy.costs.gang(policy.queues[first.queue].cluster, spec.namespace, policy.pod_sets(spec, first))
     return decision.showing_wait(first.queue, Wait(Reason.INVALID_SPEC, f"{spec.file} has an error"), gang.requests)
 
 
@@ -199,6 +201,8 @@ def _obstacle(
             return Wait(
                 Reason.NAME_CONFLICT, f"{name} exists and is not this repository's. {_way_out(job, spec)}"
             ), None
+    if (policy.verdicts.known or policy.verdicts.limit_ranges) and (wait := wait_for_its_pods(spec, rendered, policy)):
+        return wait, None
     if refusal and now < refusal.until and refusal.objects in [each.fingerprint() for each in spec.renderings]:
         return Wait(refusal.reason, refusal.message), refusal.until
     return None, None
