@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from reconciler.model.mutations import mutated
 from reconciler.model.phases import FINAL
-from reconciler.model.pods import Demand, whole_cost
+from reconciler.model.pods import Demand, PodSet, whole_cost
 from reconciler.model.quantities import Resources, larger, total
 from reconciler.model.snapshot import Workload
 from reconciler.planning.accounts.costs import Costs
@@ -41,7 +42,8 @@ def charge_of(workload: Workload, costs: Costs, recorded: Resources | None = Non
     """
     # Its pods are pinned to their nodes by name, so hardly any other job has its shape. That is not worth keeping.
     cluster, namespace = workload.cluster, workload.ref.namespace
-    needed, reserved = _still_reserved(workload, costs.demands_in(cluster, namespace, workload.pod_sets), recorded)
+    pod_sets = _as_admitted(workload, costs)
+    needed, reserved = _still_reserved(workload, costs.demands_in(cluster, namespace, pod_sets), recorded)
     whole, needed = needed, _without_written_off(needed, workload)
     written_off = _without(whole_cost(whole), whole_cost(needed)) if needed is not whole else {}
     reserved = _without(reserved, written_off) if written_off else reserved
@@ -54,7 +56,7 @@ def charge_of(workload: Workload, costs: Costs, recorded: Resources | None = Non
     # Until a workload that skipped the line is stamped, its pods count in the quotas as another's.
     is_counted = workload.stamp.skipped_line and not workload.stamp.uid
     if not is_counted and (quotas := costs.quotas_of(cluster, namespace)):
-        use = use_of_workload(quotas, pods_of(workload.pod_sets, needed, costs.classes_of(cluster)), workload)
+        use = use_of_workload(quotas, pods_of(pod_sets, needed, costs.classes_of(cluster)), workload)
     requests = larger(reserved, total(dict(pod.cost) for pod in live))
     return Charge(requests, with_rules(assignments, gang), due, use, written_off)
 
@@ -64,7 +66,7 @@ def shrinking(workload: Workload, costs: Costs) -> list[tuple[int, Resources]]:
     given_up = released(workload) if len(workload.pods) > 1 or workload.pods_to_start > 1 else {}
     if not given_up:
         return []
-    whole = costs.demands_in(workload.cluster, workload.ref.namespace, workload.pod_sets)
+    whole = costs.demands_in(workload.cluster, workload.ref.namespace, _as_admitted(workload, costs))
     ends = sorted((time, each.cost) for each in whole if each.role in given_up for time in given_up[each.role].times)
     if len(ends) == sum(demand.count for demand in whole):
         ends = [end for end in ends if end[0] < ends[-1][0]]
@@ -72,6 +74,18 @@ def shrinking(workload: Workload, costs: Costs) -> list[tuple[int, Resources]]:
     for time, cost in ends:
         size = sizes[time] = _without(size, dict(cost))
     return list(sizes.items())
+
+
+def _as_admitted(workload: Workload, costs: Costs) -> tuple[PodSet, ...]:
+    """A workload's pod sets, with what webhooks and policies were expected to add to its pods."""
+    pod_sets, stamp = workload.pod_sets, workload.stamp
+    if not stamp.mutations:
+        return pod_sets
+    # A policy may mutate the workload's own templates too, as Kyverno's do. They then hold the additions already.
+    is_included = whole_cost(costs.demands_in(workload.cluster, workload.ref.namespace, pod_sets)) == stamp.requests
+    if is_included and any(each.requests for each in stamp.mutations):
+        return pod_sets
+    return mutated(pod_sets, stamp.mutations)
 
 
 def _still_reserved(
