@@ -172,7 +172,13 @@ def _in_line(decision: JobDecision, spec: Job, adoption: Adoption, policy: Polic
     rendered = next(each for each in spec.renderings if each.queue == adoption.queue)
     pod_sets = rendered.pod_sets if any(each.pooled for each in rendered.pod_sets) else found.workload.pod_sets
     rendered = RenderedJob(
-        adoption.queue, rendered.kind, spec.name, pod_sets, grace=found.grace, volumes=rendered.volumes
+        adoption.queue,
+        rendered.kind,
+        spec.name,
+        pod_sets,
+        grace=found.grace,
+        volumes=rendered.volumes,
+        pod_key=rendered.pod_key,
     )
     spec = replace(spec, renderings=(rendered,), deadline=None, topology=None)
     decision = decision._replace(job=decision.job._replace(spec=spec, taken=()))

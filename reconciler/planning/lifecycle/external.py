@@ -94,11 +94,14 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
         record = replace(before, queue=queue.name)
     record = replace(record, kind=custom_kind(ref.kind), unserved_since=None)
     most = queue.permissions.max_priority
+    rendered = RenderedJob(
+        queue.name, ref.kind, ref.name, submission.pod_sets, grace=submission.grace, pod_key=submission.pod_key
+    )
     spec = Job(
         id=record.id,
         file=queue.file,
         line=queue.line,
-        renderings=(RenderedJob(queue.name, ref.kind, ref.name, submission.pod_sets, grace=submission.grace),),
+        renderings=(rendered,),
         priority=submission.priority if most is None else min(submission.priority, most),
         run=record.run,
         time_limit=submission.time_limit,
