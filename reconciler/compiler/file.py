@@ -22,6 +22,7 @@ from reconciler.compiler.limits.footprint import Measured, of_documents
 from reconciler.compiler.queues import queue_of
 from reconciler.compiler.shared import cluster_but_for_quarantine, shared_value
 from reconciler.compiler.templates import as_template, template_error
+from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.objects import JOB_LABEL, QUEUE_LABEL, Manifest, dig
 from reconciler.model.specs import Unreadable
@@ -48,8 +49,23 @@ def declarations_of(file: str, blob: str, data: bytes | Unreadable, expand: bool
 
     Without `expand`, a file whose aliases or matrices would cost far more than its text gives only an outline.
     """
-    if isinstance(data, Unreadable):
-        return Declarations(blob=blob, diagnostics=(error(file, 1, data.message),), bad=True, unreadable=True)
+    if isinstance(data, bytes):
+        try:
+            return _parsed(file, blob, data, expand)
+        except Exception as failure:
+            data = Unreadable(not_compiled(contain(failure, file)), text=data)
+    diagnostics = (error(file, 1, data.message),)
+    if data.text:
+        return replace(unread(file, blob, data.text), diagnostics=diagnostics, is_refused=False)
+    return Declarations(blob=blob, diagnostics=diagnostics, bad=True, unreadable=True)
+
+
+def not_compiled(cause: str) -> str:
+    """The message for a file or a document that has raised an exception. `cause` is what `contain` gave."""
+    return f"this cannot be compiled, because of {cause}. The log has its traceback"
+
+
+def _parsed(file: str, blob: str, data: bytes, expand: bool) -> Declarations:
     reading = scan(file, data)
     measured = of_documents(file, reading, len(data))
     is_outline = measured.error is not None or (measured.multiplies and not expand)
@@ -149,14 +165,17 @@ class _Collector:
             self.diagnostics.append(warning(document.file, document.line(), message))
 
     def _unless_invalid(self, document: Document, compile_document: Callable[[], T]) -> T | None:
-        """The function's result. If it raises Invalid, its problems are reported and the result is None."""
+        """The function's result. If it raises, its problems are reported and the result is None."""
         if self.is_outline:
             return None
         try:
             return compile_document()
         except Invalid as invalid:
             self.diagnostics += document.diagnostics(invalid.problems)
-            return None
+        except Exception as failure:
+            message = not_compiled(contain(failure, document.file))
+            self.diagnostics.append(error(document.file, document.line(), message))
+        return None
 
     def _add_jobs(
         self,

@@ -56,6 +56,13 @@ class Culprits(Exception):
         self.causes = causes
 
 
+class Contained(ReconcilerError):
+    """Stands for an unforeseen exception where a failure is passed on, as that of a step is."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"it has failed with {cause}. The log has its traceback")
+
+
 def contain(error: Exception, subject: str) -> str:
     """Logs an unforeseen exception, and returns the cause to report. A ReconcilerError is foreseen, and is raised.
 

@@ -4,16 +4,18 @@ A pass reads the specs, the records and the clusters, calls `decide`, and applie
 the records to the status branch. `plan`, `apply`, `run` and `demo` are all made of these two.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from reconciler.cluster.api import Rejected
 from reconciler.cluster.execute.executor import Applied
+from reconciler.cluster.execute.set_aside_jobs import SetAsideJobs
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.multicluster.fleet import Behind, Fleet
 from reconciler.cluster.observe.adoptables import Wanted, wanted_by
 from reconciler.model.clusters import by_key
+from reconciler.model.containment import Culprits
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.phases import Action
 from reconciler.model.plan import JobPlan, Plan, Step, job_of
@@ -33,6 +35,8 @@ BRANCH_KEEPS_CHANGING = "Another process keeps changing the status branch. Is `r
 _IDLE_ACTIONS = (Action.WAIT, Action.NONE)
 _TRIES = 5
 """How often a pass fetches the status branch and decides again before it gives up."""
+_RETRY_UNWRITABLE_AFTER = 600
+"""The seconds until a job whose record could not be written is tried again. Each failure lists the clusters anew."""
 
 
 class SpecSource(Protocol):
@@ -86,6 +90,9 @@ class Reconciler:
         self._takeover_unrecorded = False
         """Whether this process has deposed a leader, and has yet to say so in the records."""
         self._snapshot = Snapshot()
+        self._set_aside: Collection[str] = ()
+        """The jobs that the last pass left as they are."""
+        self._unwritable = SetAsideJobs(clock)
         self._generation = store.generation
         self._reuse: Reuse | None = None
         self._wanted: tuple[object, Wanted] = None, {}
@@ -125,7 +132,7 @@ class Reconciler:
             if self._term != self.leadership.lease.term:
                 # What is unpushed is from an earlier term, and the next pass drops it.
                 return True
-        if self.store.push(self.clock(), snapshot_delay):
+        if self._push(snapshot_delay):
             if self.observing:
                 return False
             pushed = self.store.pushed()
@@ -136,6 +143,14 @@ class Reconciler:
         # Another process has moved the branch or a status anchor.
         self.sync()
         return True
+
+    def _push(self, snapshot_delay: int) -> bool:
+        try:
+            return self.store.push(self.clock(), snapshot_delay)
+        except Culprits as unwritable:
+            for job_id, cause in unwritable.causes.items():
+                self._unwritable.add(job_id, cause, _RETRY_UNWRITABLE_AFTER)
+            return False
 
     def sync(self) -> None:
         """Fetch what others have pushed to the status branch. Only the leader restores commits that it has lost."""
@@ -179,9 +194,10 @@ class Reconciler:
         snapshot, anchor_commits = self.fleet.observe(clusters, summary.clusters, self._wanted[1])
         snapshot = with_stored_tolerations(snapshot, self.store.branch, self.store.pushed().commit)
         snapshot = self.journal.add_to(snapshot, summary.installation, clusters, summary.clusters)
+        snapshot = self._unwritable.added_to(snapshot)
         self._snapshot = snapshot = _held_until_pushed(snapshot, self.store.pushed().records)
         decision = decide(specs, snapshot, records, self.clock(), observing=self.observing, reuse=self._reuse)
-        self._reuse = decision.reuse
+        self._reuse, self._set_aside = decision.reuse, decision.context.set_aside
         return decision, anchor_commits
 
     def _act_on(self, decision: Decision) -> Pass:
@@ -230,6 +246,7 @@ class Reconciler:
             workload
             for workload in workloads.values()
             if workload.held
+            and workload.stamp.id not in self._set_aside
             and not any(pod.terminating for pod in workload.pods)
             and (self.leadership is None or self.leadership.may_release(workload.cluster))
             and workload.stamp.id not in unconfirmed_creates

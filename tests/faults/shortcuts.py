@@ -44,7 +44,7 @@ def take_shortcuts(patch):
     batch_jobs = [adapter for adapter in adapters() if adapter.kind == BATCH_JOB]
     replacements = {
         "service.records.store.dashboard_files": lambda *_: {},
-        "service.records.store.redact": lambda snapshot, *_: snapshot,
+        "service.publishing.stored_snapshot.redact": lambda snapshot, *_: snapshot,
         "cluster.observe.cache.adapters": lambda: batch_jobs,
         "cluster.leader.installations.adapters": lambda: batch_jobs,
         "cluster.simulated.api._check_workload": lambda manifest: manifest["kind"] == BATCH_JOB.kind,

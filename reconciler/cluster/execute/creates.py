@@ -105,7 +105,7 @@ class Creates:
             self._unanswered.pop(start.stamp.id, None)
             self._refuse(start, rejection)
             raise
-        except Unreachable:
+        except Exception:
             # A failure while preparing sent no create, so it leaves nothing that could land.
             if start.stamp.id in self._unanswered:
                 self._unconfirmed_creates[start.stamp.id] = self._clock() + IN_FLIGHT_FOR

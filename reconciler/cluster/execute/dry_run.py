@@ -11,6 +11,7 @@ from typing import NamedTuple
 import orjson
 
 from reconciler.cluster.api import Api, Rejected
+from reconciler.model.containment import contain
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import POD, Kind, Manifest
 from reconciler.model.plan import Start
@@ -39,7 +40,13 @@ class DryRun:
     def verdicts(self, starts: Sequence[Start]) -> list[Verdict]:
         """Returns a verdict for each start, in order."""
         with ThreadPoolExecutor(_SENDERS) as pool:
-            return list(pool.map(self._verdict, starts))
+            return list(pool.map(self._contained_verdict, starts))
+
+    def _contained_verdict(self, start: Start) -> Verdict:
+        try:
+            return self._verdict(start)
+        except Exception as error:
+            return Verdict(unchecked=contain(error, start.stamp.id))
 
     def _verdict(self, start: Start) -> Verdict:
         unchecked = ""

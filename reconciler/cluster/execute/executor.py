@@ -7,14 +7,16 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from reconciler.cluster.api import Api, Outdated, Propagation, Rejected, ignoring, read_object
-from reconciler.cluster.execute.creates import Creates
+from reconciler.cluster.execute.creates import RETRY_REFUSED_AFTER, Creates
 from reconciler.cluster.execute.replacing import propagation_for
 from reconciler.cluster.execute.retries import Retries
+from reconciler.cluster.execute.set_aside_jobs import SetAsideJobs
 from reconciler.cluster.leader.status_anchor import StatusAnchor, read_anchor, write_anchor
 from reconciler.cluster.observe.adoptables import adoption_patch, why_not_adoptable
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.submissions import admission_patch, hand_back_metadata, suspend
 from reconciler.cluster.observe.views import PVC_PROTECTION, command_ref
+from reconciler.model.containment import Contained, contain
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import (
     CLAIM,
@@ -78,6 +80,7 @@ class ClusterExecutor:
         self.cache = ClusterCache(api, owner, clock, on_change)
         self.creates = Creates(api, self.cache, owner, clock)
         self.retries = Retries()
+        self._set_aside = SetAsideJobs(clock)
         self._backs_off = on_change is not None and writers > 1
         """Whether a step that got no answer waits before its next try, which it does only under `run`.
 
@@ -86,7 +89,8 @@ class ClusterExecutor:
 
     def snapshot(self) -> Snapshot:
         """Returns the cluster's state, in which each create that has no answer yet counts as a workload."""
-        return replace(self.cache.snapshot(self.creates.placeholders()), refusals=self.creates.refusals())
+        snapshot = self.cache.snapshot(self.creates.placeholders())
+        return self._set_aside.added_to(replace(snapshot, refusals=self.creates.refusals()))
 
     def apply(self, steps: Sequence[Step]) -> Applied:
         """Applies the steps, and sends each unanswered create again. A step that fails stops no other.
@@ -108,7 +112,7 @@ class ClusterExecutor:
 
     def release(self, workloads: Sequence[Workload]) -> dict[str, ReconcilerError]:
         """Takes the finalizer off workloads whose outcome has been pushed. Returns the failures, by job id."""
-        errors = self._in_parallel(self._release, workloads)
+        errors = self._in_parallel(self._contained_release, workloads)
         return {workload.stamp.id: error for workload, error in zip(workloads, errors, strict=True) if error}
 
     def anchor(self) -> StatusAnchor:
@@ -138,6 +142,12 @@ class ClusterExecutor:
             if self._backs_off:
                 self.retries.failed(job_of(step), error)
             raise
+        except Exception as error:
+            cause = contain(error, job_of(step))
+            if not isinstance(step, SyncStep):
+                # Or a start that cannot be made would be given its quota and its nodes in every pass.
+                self._set_aside.add(job_of(step), cause, RETRY_REFUSED_AFTER)
+            raise Contained(cause) from None
 
     def _apply_step(self, step: Step) -> None:
         match step:
@@ -262,6 +272,12 @@ class ClusterExecutor:
         else:
             self._delete(workload.ref, propagation_for(workload.ref))
 
+    def _contained_release(self, workload: Workload) -> None:
+        try:
+            self._release(workload)
+        except Exception as error:
+            raise Contained(contain(error, workload.stamp.id)) from None
+
     def _release(self, workload: Workload) -> None:
         """Takes our finalizer off a workload, with a second try if the workload has changed meanwhile."""
         # A merge patch replaces the whole list, so it goes with the version that the list was read from.
@@ -303,7 +319,7 @@ def _error_of(write: Callable[[T], None], item: T) -> ReconcilerError | None:
     """Calls `write` for the item, and returns the cluster's refusal or failure in place of raising it."""
     try:
         write(item)
-    except (Rejected, Unreachable) as error:
+    except (Rejected, Unreachable, Contained) as error:
         return error
     return None
 

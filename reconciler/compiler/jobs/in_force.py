@@ -12,11 +12,13 @@ from reconciler.compiler.confinement import takes_from
 from reconciler.compiler.declarations import Companion, Files, JobDeclaration
 from reconciler.compiler.dependencies import in_order, matrices_of
 from reconciler.compiler.duplicates import choose, unreadable_owner_errors
+from reconciler.compiler.file import not_compiled
 from reconciler.compiler.jobs.companions import JobsById, assign_companions
 from reconciler.compiler.jobs.matrix import TrialNames
 from reconciler.compiler.jobs.rendering import Render, Scope, scope_of
 from reconciler.compiler.queues import Queues
 from reconciler.compiler.record_facts import JobFacts, RecordFacts
+from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.jobs import Job, name_of, namespace_of
 from reconciler.model.specs import SharedSpecs
@@ -183,7 +185,10 @@ class _JobCompiler:
     def _rendered(self, job: JobDeclaration, companions: tuple[Companion, ...]) -> Job | tuple[Diagnostic, ...]:
         """The job or its errors. A queue that is not in force gives neither, since it was reported before."""
         queues = [self.queues.in_force[name] for name in job.queues if name in self.queues.in_force]
-        return self.render(job, queues, self.scope, companions) if len(queues) == len(job.queues) else ()
+        try:
+            return self.render(job, queues, self.scope, companions) if len(queues) == len(job.queues) else ()
+        except Exception as failure:
+            return (error(job.file, job.line, not_compiled(contain(failure, job.file))),)
 
     @cached_property
     def _unreadable_files(self) -> frozenset[str]:

@@ -53,6 +53,10 @@ class Difference(NamedTuple):
     """The new snapshot's files but the header, by path."""
 
 
+NO_SNAPSHOT = Difference({_FOLDER: None}, changed=False, nodes_changed=False, listing={})
+"""Takes the snapshot out of a commit that is made anyway."""
+
+
 @dataclass(frozen=True, slots=True)
 class _Header:
     """The content of the snapshot's header file."""

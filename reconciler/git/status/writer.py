@@ -8,26 +8,44 @@ from collections.abc import Mapping
 
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.specs.revisions import SUMMARY_FILE
-from reconciler.git.status.layout import FORMAT, finished_path, live_path, queue_path, record_path, to_yaml
-from reconciler.model.records import Changes
-from reconciler.model.stored import dump
+from reconciler.git.status.layout import FORMAT, finished_path, from_yaml, live_path, queue_path, record_path, to_yaml
+from reconciler.model.containment import Culprits, contain
+from reconciler.model.records import Changes, Record
+from reconciler.model.stored import dump, load
 
 _IDENTITY = b"reconciler <reconciler@reconciler.invalid>"
 _SKIP_CI = "[skip ci]"
 
 
 def changed_files(changes: Changes) -> dict[str, bytes | None]:
-    """The new content of each file that the changes touch. None deletes a file."""
+    """The new content of each file that the changes touch. None deletes a file.
+
+    Raises Culprits for the jobs whose records cannot be written.
+    """
     files: dict[str, bytes | None] = {}
+    failed = {}
     for job_id, record in changes.jobs.items():
         files[live_path(job_id)] = files[finished_path(job_id)] = None
-        if record:
-            files[record_path(record)] = to_yaml(dump(record))
+        try:
+            if record:
+                files[record_path(record)] = _text_of(record)
+        except Exception as error:
+            failed[job_id] = contain(error, f"the record of {job_id}")
+    if failed:
+        raise Culprits(failed)
     for name, queue in changes.queues.items():
         files[queue_path(name)] = to_yaml(dump(queue)) if queue else None
     if changes.summary:
         files[SUMMARY_FILE] = to_yaml({"format": FORMAT} | dump(changes.summary))
     return files
+
+
+def _text_of(record: Record) -> bytes:
+    """A record's file. One that could not be read again would stop every pass, so what a cluster put in is tried."""
+    text = to_yaml(dump(record))
+    if record.attempts:
+        load(Record, from_yaml(text))
+    return text
 
 
 def make_commit(clone: Clone, parent: str | None, files: Mapping[str, bytes | None], message: str, now: int) -> str:

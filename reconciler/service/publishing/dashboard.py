@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import orjson
@@ -17,6 +18,9 @@ import orjson
 from reconciler.analysis.forecast import next_starts
 from reconciler.git.status.branch import StatusBranch, Stored
 from reconciler.git.status.layout import DASHBOARD_STATE_FILE, finished_path, live_path
+from reconciler.model.containment import Causes, Suspect, contain, isolated
+from reconciler.model.diagnostics import first_few
+from reconciler.model.errors import ReconcilerError
 from reconciler.model.phases import Action, Phase
 from reconciler.model.quantities import is_accelerator
 from reconciler.model.records import Attempt, Changes, Record, Records
@@ -28,6 +32,7 @@ from reconciler.model.transitions import Change, transitions
 from reconciler.model.views import DashboardState, Ending, Sample, WaitEstimate
 from reconciler.planning.decide import Decision, decide
 from reconciler.reports.dashboard.pages import FRONT_PAGE, MAX_LINES, NOT_DRAWN, Dashboard, queue_page
+from reconciler.reports.escaping import markdown_text
 from reconciler.reports.status.records import open_attempts
 
 log = logging.getLogger(__name__)
@@ -72,11 +77,29 @@ def dashboard_files(branch: StatusBranch, commit: Commit) -> dict[str, bytes | N
         if commit.base.commit and (content := branch.file(commit.base.commit, DASHBOARD_STATE_FILE)):
             return {**removed, **_files(load(DashboardState, orjson.loads(content)), commit)}
     try:
-        return {**removed, **_files(DashboardState(), commit)}
+        return {**removed, **isolated(partial(_files_without, commit), partial(_suspects, commit))}
     except Exception as error:
-        # The error's text could quote a spec.
+        if not isinstance(error, ReconcilerError):
+            contain(error, "the dashboard")
         log.warning("The dashboard could not be drawn (%s). The records are not affected.", type(error).__name__)
         return {**removed, FRONT_PAGE: NOT_DRAWN.encode()}
+
+
+def _suspects(commit: Commit) -> list[Suspect]:
+    records = {**commit.changes.jobs, **commit.records.live}
+    return sorted((job.queue, job.file, job.id) for job in records.values() if job)
+
+
+def _files_without(commit: Commit, causes: Causes) -> dict[str, bytes]:
+    """The pages from an empty state, with a note in place of each of these jobs."""
+    live = {job_id: job for job_id, job in commit.records.live.items() if job_id not in causes}
+    changed = {job_id: job for job_id, job in commit.changes.jobs.items() if job_id not in causes}
+    records, changes = replace(commit.records, live=live), replace(commit.changes, jobs=changed)
+    files = _files(DashboardState(), commit._replace(records=records, changes=changes))
+    if causes:
+        note = f"Not shown, because of {min(causes.values())}: {first_few(sorted(causes), MAX_LINES)}."
+        files[FRONT_PAGE] += f"\n{markdown_text(note)}\n".encode()
+    return files
 
 
 def _files(state: DashboardState, commit: Commit) -> dict[str, bytes]:

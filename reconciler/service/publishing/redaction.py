@@ -6,6 +6,7 @@ workloads, and all that changes while nothing happens. `commands/shared/offline.
 
 from dataclasses import replace
 
+from reconciler.model.containment import SetAside
 from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_QUEUE
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.records import Records
@@ -15,6 +16,7 @@ from reconciler.planning.adoption.stored import handed_over
 from reconciler.planning.lifecycle.attempts.observe import is_recorded
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
 from reconciler.planning.policy import policy_of
+from reconciler.planning.set_aside import is_in_our_namespace
 from reconciler.planning.unqueued import own_submissions
 
 
@@ -55,7 +57,15 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
         outages=outages,
         fixtures=_managed_objects(snapshot, specs),
         refusals=_refusals(specs, records),
+        set_aside=tuple(_without_others_names(each, specs) for each in snapshot.set_aside),
     )
+
+
+def _without_others_names(unread: SetAside, specs: Specs) -> SetAside:
+    if is_in_our_namespace(unread, specs):
+        return unread
+    # No namespace has this name, so no job is taken to depend on the object.
+    return replace(unread, namespace="-", name="", uid="")
 
 
 def _managed_objects(snapshot: Snapshot, specs: Specs) -> tuple[ManagedObject, ...]:

@@ -12,14 +12,14 @@ from typing import TypeVar
 
 from reconciler.cluster.leader.status_anchor import StatusAnchor
 from reconciler.git.status.branch import Raced, StatusBranch, Stored
-from reconciler.git.status.snapshots import Dated
+from reconciler.model.containment import Culprits, contain
 from reconciler.model.errors import BadRecords
 from reconciler.model.jobs import name_of
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Finished, Record, Records, merged
 from reconciler.reports.commits import commit_message, snapshot_message
 from reconciler.service.publishing.dashboard import Commit, PassInputs, dashboard_files
-from reconciler.service.publishing.redaction import redact
+from reconciler.service.publishing.stored_snapshot import snapshot_difference
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +111,7 @@ class RecordStore:
         """Push every change made so far. False if the branch had moved: then sync, and decide again.
 
         A change of the snapshot alone waits until `snapshot_delay` seconds after the last commit, unless the nodes have
-        changed.
+        changed. Raises Culprits for the jobs whose records cannot be written: then set those aside, and decide again.
         """
         with self._git:
             with self.lock:
@@ -126,6 +126,10 @@ class RecordStore:
                     stored = self._write(self.branch, commit, snapshot_delay)
                 except Raced:
                     return False
+                except Culprits as unwritable:
+                    # The queues' past use goes with those records, so all is derived again without their jobs.
+                    self._rebase(self._base, without=unwritable.causes)
+                    raise
             with self.lock:
                 self._base, later = stored, self._pending
                 summary = None if later.summary is batch.summary else later.summary
@@ -139,14 +143,13 @@ class RecordStore:
         base, batch, inputs, now = commit.base, commit.changes, commit.inputs, commit.now
         if inputs is None:
             pages = dashboard_files(branch, commit) if _alters(base.records, batch) else {}
-            return branch.write(base, batch, commit_message(base.records, batch), now, pages)
-        dated = Dated(redact(inputs.snapshot, inputs.specs, commit.records), inputs.now)
-        difference = branch.snapshots.difference(base.commit, dated)
+            return branch.write(base, batch, _message(base.records, batch), now, pages)
+        difference = snapshot_difference(branch.snapshots, commit, inputs)
         if difference.nodes_changed:
             # No commit may follow this one, and estimates for other nodes are simply wrong.
             commit = commit._replace(continuous=False)
         if _alters(base.records, batch):
-            message = commit_message(base.records, batch)
+            message = _message(base.records, batch)
         elif not difference.changed:
             self._stored_inputs = inputs
             return base
@@ -159,7 +162,7 @@ class RecordStore:
         self._stored_inputs, self._committed_at = inputs, now
         return stored
 
-    def _rebase(self, stored: Stored) -> None:
+    def _rebase(self, stored: Stored, without: Collection[str] = ()) -> None:
         """Go on from these records, and drop the unpushed changes."""
         with self.lock:
             # A job that only waits keeps the time at which it was first seen, which is its place in the queue.
@@ -167,6 +170,7 @@ class RecordStore:
                 job_id: record
                 for job_id, record in self._pending.jobs.items()
                 if record and not record.attempts and record.phase not in FINAL and not stored.records.find(job_id)
+                if job_id not in without
             }
             self._base, self._inputs = stored, None
             self._set_pending(Changes(waiting))
@@ -202,6 +206,13 @@ def _flattened(finished: Finished) -> Finished:
     for name, changes in finished.by_name.items():
         finished.base.by_name.setdefault(name, {}).update(changes)
     return finished.base
+
+
+def _message(records: Records, changes: Changes) -> str:
+    try:
+        return commit_message(records, changes)
+    except Exception as error:
+        return f"Records changed\n\nThey are not listed, because of {contain(error, 'a commit message')}."
 
 
 def _alters(records: Records, changes: Changes) -> bool:

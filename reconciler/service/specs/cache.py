@@ -20,6 +20,7 @@ from reconciler.model.records import Records
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree, Unreadable
 from reconciler.service.specs.earlier_versions import EarlierVersions, TreeAt
 from reconciler.service.specs.parsed_files import ParsedFiles
+from reconciler.service.specs.set_aside_files import compiled_in_isolation
 from reconciler.specs.documents.settings import SettingsFile, read_settings
 from reconciler.specs.globs import matches
 
@@ -78,7 +79,7 @@ class SpecCache:
             last.records = records
             return last.specs
         facts = RecordFacts(records)
-        specs = self._compile(tree, facts, rules)
+        specs = compiled_in_isolation(tree, lambda usable: self._compile(usable, facts, rules))
         if last and last.specs == specs:
             specs = last.specs
         self._last = _Compiled(tree, rules, generation, facts, records, specs)

@@ -8,6 +8,7 @@ from reconciler.compiler.declarations import Companion, Declarations, JobDeclara
 from reconciler.compiler.file import declarations_of
 from reconciler.compiler.jobs.matrix import under_name
 from reconciler.compiler.jobs.rendering import Scope, as_started, scope_of
+from reconciler.model.containment import contain
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.jobs import Job, name_of
 from reconciler.model.records import Record, Records
@@ -59,6 +60,10 @@ class StartedSpecs:
             except ReconcilerError as error:
                 # Nothing is kept of a read that failed, so the next pass tries again.
                 log.warning("%s: cannot read the spec that run %d started with: %s", record.id, record.run, error)
+            except Exception as error:
+                # The job then waits with SpecChanged if it is due a further attempt.
+                contain(error, record.id)
+                self._found[key] = None
         jobs = {job.id: job for job in self._found.values() if job}
         return replace(declared, jobs={**declared.jobs, **jobs}) if jobs else declared
 

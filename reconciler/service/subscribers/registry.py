@@ -2,11 +2,12 @@
 
 import logging
 
+from reconciler.model import containment
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.subscribers.events import Events
 from reconciler.service.subscribers.log import PassLog
 from reconciler.service.subscribers.metrics import Metrics
-from reconciler.service.subscribers.report import Reporter, Subscriber
+from reconciler.service.subscribers.report import PassReport, Reporter, Subscriber
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,11 @@ class Subscribers:
 
     def notify(self, result: Pass, seconds: float) -> None:
         """Give the pass to each subscriber. One that raises is logged once, and is still given every later pass."""
-        report = self._reporter.report(result, seconds)
+        try:
+            report = self._reporter.report(result, seconds)
+        except Exception as error:
+            containment.contain(error, "the report of a pass")
+            report = PassReport(result=result, seconds=seconds, transitions=(), own_transitions=(), other_stops=())
         for subscriber in self.all:
             try:
                 subscriber.on_pass(report)
@@ -37,3 +42,4 @@ class Subscribers:
                 if failure not in self._logged_failures:
                     log.error("The subscriber %s failed (%s). Jobs and their records are not affected.", *failure)
                 self._logged_failures.add(failure)
+                containment.witness(error, f"the subscriber {failure[0]}")

@@ -114,7 +114,7 @@ def test_a_damaged_dashboard_state_is_started_afresh(world, damage):
     assert rows(page(world.finished("a", "job")), "Recent outcomes")[0][:3] == ["ml/job", "a", "Succeeded"]
 
 
-def test_records_are_pushed_when_the_pages_cannot_be_drawn(world, monkeypatch):
+def test_records_are_pushed_when_the_pages_cannot_be_drawn(world, monkeypatch, contained):
     monkeypatch.setattr(Dashboard, "files", lambda _: 1 / 0)
     world.queue("a").finished("a", "job")
     assert world.reader().records().find("ml/job").phase is Phase.SUCCEEDED

@@ -53,7 +53,7 @@ class Broken:
 
 
 def test_run_calls_a_class_that_is_added_to_the_list_without_the_lock_and_past_one_that_raises(
-    tmp_path, monkeypatch, caplog
+    tmp_path, monkeypatch, caplog, contained
 ):
     notifier, probes = Notifier(), []
 
