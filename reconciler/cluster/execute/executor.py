@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from reconciler.cluster.api import Api, Outdated, Propagation, Rejected, ignoring, read_object
 from reconciler.cluster.execute.creates import RETRY_REFUSED_AFTER, Creates
+from reconciler.cluster.execute.pod_probe import PodProbe
 from reconciler.cluster.execute.replacing import propagation_for
 from reconciler.cluster.execute.retries import Retries
 from reconciler.cluster.execute.set_aside_jobs import SetAsideJobs
@@ -79,6 +80,7 @@ class ClusterExecutor:
         self.api, self._owner, self._writers = api, owner, writers
         self.cache = ClusterCache(api, owner, clock, on_change)
         self.creates = Creates(api, self.cache, owner, clock)
+        self.pods = PodProbe(api, self.cache, owner, clock, on_change)
         self.retries = Retries()
         self._set_aside = SetAsideJobs(clock)
         self._backs_off = on_change is not None and writers > 1
@@ -125,6 +127,7 @@ class ClusterExecutor:
 
     def close(self) -> None:
         self.cache.close()
+        self.pods.close()
         self.api.close()
 
     def _in_parallel(self, write: Callable[[T], None], items: Sequence[T]) -> list[ReconcilerError | None]:

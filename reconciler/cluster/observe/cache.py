@@ -12,6 +12,7 @@ from reconciler.cluster.observe.adoptables import Adoptables
 from reconciler.cluster.observe.assembly import with_leftover_pods, with_parts
 from reconciler.cluster.observe.informer import Informer
 from reconciler.cluster.observe.limit_ranges import by_namespace, limit_range_view
+from reconciler.cluster.observe.mutations import PodDefaults
 from reconciler.cluster.observe.pods.node_loss import with_node_loss
 from reconciler.cluster.observe.pods.pod_events import POD_WARNINGS, PodEvent, add_causes, pod_event_view
 from reconciler.cluster.observe.pods.pod_history import DisruptedPods, PodHistory, as_first_seen
@@ -20,6 +21,7 @@ from reconciler.cluster.observe.resource_quotas import QuotaObserver
 from reconciler.cluster.observe.tolerations import TolerationProbe
 from reconciler.cluster.observe.unread import set_aside_of, stand_in_for
 from reconciler.model.containment import SetAside, contain
+from reconciler.model.limit_ranges import LimitRange
 from reconciler.model.objects import (
     ASK_AGAIN_AFTER,
     BARE_POD_LABEL,
@@ -73,7 +75,8 @@ class ClusterCache:
         self._nodes = self._add_informer(Query(NODE), views.node_view)
         self._limit_ranges = self._add_informer(Query(LIMIT_RANGE), limit_range_view)
         self.quotas = QuotaObserver(self._add_informer)
-        self._tolerations = TolerationProbe(api)
+        self._tolerations = TolerationProbe(api, on_change)
+        self._last = Snapshot()
         self._runtime_classes = self._add_informer(Query(RUNTIME_CLASS), views.runtime_class_view)
         self._events = self._add_informer(Query(EVENT, fields="reason=FailedCreate"), views.event_view)
         self._pod_events = self._add_informer(POD_WARNINGS, self._reduce_pod_event)
@@ -129,7 +132,7 @@ class ClusterCache:
         nodes = tuple(node for _, node in sorted(self._nodes.values().items()))
         added_tolerations = self._tolerations.ask(nodes, generations[0], now)
         disabled = [self._tolerations.disabled(), *(informer.disabled for informer in self._informers)]
-        return Snapshot(
+        self._last = Snapshot(
             owner=self._owner,
             identities={"": system.uid if system else ""},
             nodes=nodes,
@@ -148,6 +151,12 @@ class ClusterCache:
             fixtures=tuple(map(self._with_state, managed)),
             set_aside=tuple(sorted({*unjoined, *self._unread(index)})),
         )
+        return self._last
+
+    def pod_defaults(self, namespace: str) -> PodDefaults:
+        """Returns what the last snapshot predicts a namespace's pods from."""
+        last = self._last
+        return PodDefaults(last.limit_ranges.get(namespace, LimitRange()), last.runtime_classes, last.added_tolerations)
 
     def note(self, ref: Ref, reply: Manifest | None) -> None:
         """Takes in the reply to one of our writes, ahead of the watch. None means that the object is gone."""

@@ -2,12 +2,18 @@
 
 GKE and EKS do, through the admission plug-in ExtendedResourceToleration. Nothing in the API shows that, so a pod is
 created in a dry run. It is asked only about a resource that some node both offers and is tainted with.
+
+The dry runs of jobs' own pods would show it too. This answer also serves the jobs that have had none, in a pull request
+or a simulation.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from functools import partial
 from typing import NamedTuple
 
 from reconciler.cluster.api import Api, Rejected
+from reconciler.cluster.background import Background
 from reconciler.model.errors import Unreachable
 from reconciler.model.features import DisabledFeature, missing_rule
 from reconciler.model.objects import POD, SYSTEM_NAMESPACE, Manifest
@@ -36,8 +42,9 @@ class _Answer(NamedTuple):
 class TolerationProbe:
     """Remembers the server's answer for each resource. A failure to ask again leaves the last answer in force."""
 
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, api: Api, on_change: Callable[[], None] | None) -> None:
+        self._api, self._background = api, Background(on_change)
+        self._asking: dict[str, Future[_Answer]] = {}
         self._answers: dict[str, _Answer] = {}
         self._generation, self._resources = -1, list[str]()
         """The generation of the nodes that were last looked at, and the resources to ask about for them."""
@@ -47,15 +54,17 @@ class TolerationProbe:
         if generation != self._generation:
             self._generation, self._resources = generation, _tainting_resources(nodes)
         for resource in self._resources:
-            last = self._answers.get(resource, _Answer(None, "", now))
-            if last.until <= now:
-                answer = self._dry_run(resource, now)
-                self._answers[resource] = answer._replace(is_added=last.is_added) if answer.cause else answer
+            if self._answers.setdefault(resource, _Answer(None, "", now)).until <= now and resource not in self._asking:
+                self._asking[resource] = self._background.submit("", partial(self._dry_run, resource, now))
+                self._background.wait_a_moment([("", self._asking[resource])])
+        for resource in [resource for resource, future in self._asking.items() if future.done()]:
+            answer, last = self._asking.pop(resource).result(), self._answers[resource]
+            self._answers[resource] = answer._replace(is_added=last.is_added) if answer.cause else answer
         return {resource: self._answers[resource].is_added for resource in self._resources}
 
     def disabled(self) -> DisabledFeature | None:
         """Returns why the last `ask` left a resource unknown, if it did."""
-        answers = (self._answers[resource] for resource in self._resources)
+        answers = (self._answers[resource] for resource in self._resources if self._answers[resource].cause)
         return next((DisabledFeature(NOT_COUNTED_ON, each.cause) for each in answers if each.is_added is None), None)
 
     def _dry_run(self, resource: str, now: int) -> _Answer:
