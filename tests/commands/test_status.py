@@ -48,5 +48,5 @@ def test_apply_says_when_an_edit_is_not_in_the_commit(remote):
 
 
 def test_a_folder_below_the_settings_names_the_root(remote):
-    assert f"settings in {remote.work}" in call("validate", remote.work / "teams").err
+    assert f"Reading all of {remote.work}," in call("validate", remote.work / "teams").err
     assert call("validate", remote.work).err == ""

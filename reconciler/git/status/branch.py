@@ -14,7 +14,7 @@ from reconciler.git.status.reader import FinishedOnBranch, Reader, updated_runs
 from reconciler.git.status.snapshots import Snapshots
 from reconciler.git.status.writer import changed_files, make_commit
 from reconciler.model.errors import BadRecords, ReconcilerError, Stopping, Unreachable, UsageError
-from reconciler.model.records import Changes, Record, Records, RememberedRuns
+from reconciler.model.records import Changes, Record, Records, RememberedRuns, Summary
 
 _BAD_NAME = re.compile(r"^(-|HEAD$|@$|$)|(^|/)[./]|\.\.|@\{|[\x00-\x20\x7f~^:?*\[\\]|\.lock(/|$)|[./]$")
 """Matches a name that Git does not allow for a branch."""
@@ -75,6 +75,10 @@ class StatusBranch:
         if stored.commit != commit:
             stored = self._latest = Stored(commit, self._reader.records(commit) if commit else Records())
         return stored
+
+    def summary(self, commit: str) -> Summary:
+        """The summary of a status commit, without the cost of reading its records."""
+        return self._reader.summary(commit)
 
     def contains(self, tip: str | None, commit: str) -> bool:
         """Whether a commit, such as the one in a cluster's status anchor, is `tip` or one of its ancestors."""

@@ -45,7 +45,7 @@ class Reader:
 
     def records(self, commit: str) -> Records:
         """The records of a commit. Those of finished jobs are parsed only when they are looked up."""
-        summary = self._summary(commit)
+        summary = self.summary(commit)
         root = self.root(commit)
         namespaces = list(self._children(self.child(root, "jobs")))
         live = {record.id: record for folder in namespaces for record in self._all(Record, folder)}
@@ -105,7 +105,7 @@ class Reader:
         folder = self._folders[path] = _Folder(path, tree, entries, kept)
         return folder
 
-    def _summary(self, commit: str) -> Summary:
+    def summary(self, commit: str) -> Summary:
         """The content of the branch's summary file, whose format this release must know."""
         if not is_status_commit(self._objects, commit):
             raise BadRecords(

@@ -11,10 +11,11 @@ from reconciler.git.specs.trees import working_tree
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.records import Records, Summary
-from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
+from reconciler.model.specs import Settings, Specs, Tree
 from reconciler.service.records.identity import Identity
 from reconciler.service.specs.cache import SpecCache
 from reconciler.service.specs.missing_commits import MissingCommits
+from reconciler.service.specs.root import root_above
 from reconciler.service.specs.started_specs import StartedSpecs
 
 log = logging.getLogger(__name__)
@@ -27,16 +28,6 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reconciler"
 
 
-def _root_above(path: Path, folder: str) -> Path | None:
-    """The nearest parent folder in the repository that has settings, if `path` has none.
-
-    `folder` is where `path` lies in the repository, which bounds the search.
-    """
-    steps = (path.joinpath(*[".."] * number) for number in range(len(Path(folder).parts) + 1))
-    root = next((step for step in steps if (step / SETTINGS_FILE).is_file()), path)
-    return None if root == path else Path(os.path.normpath(root))
-
-
 class Source:
     """The specs that one command reads. `fetch` gets new commits, and only `refresh` moves on to them.
 
@@ -47,6 +38,12 @@ class Source:
         self, location: str, ref: str | None = None, *, commits_only: bool = False, upstream: str | None = None
     ) -> None:
         self.repository = Repository.open(location, cache_folder())
+        if not is_url(location) and (root := root_above(Path(location), self.repository)):
+            log.info("Reading all of %s, the root of the specs. Files are named from there", root)
+            if self.repository:
+                self.repository.close()
+            location = str(root)
+            self.repository = Repository.open(location, cache_folder())
         self.home = Repository.upstream_of(location, upstream) if upstream else self.repository
         """The repository that has the status branch. For a fork, that is the one that it was forked from."""
         self.path = None if is_url(location) else Path(location)
@@ -64,9 +61,6 @@ class Source:
         """The folder whose files are read as they are, committed or not. It is None if a commit is read."""
         if self.repository is None and self.on_disk is None:
             raise UsageError(f"{location} is not in a Git repository. Commit the specs, or use `reconciler plan`.")
-        root = _root_above(self.path, self.folder) if self.path else None
-        if root:
-            log.warning("%s is read as a root of its own, without the queues and settings in %s", location, root)
         self._spec_cache = self._new_spec_cache()
         self._started = StartedSpecs(self.tree_at)
         self._status: StatusBranch | None = None

@@ -48,7 +48,11 @@ def test_the_records_follow_a_folder_that_is_moved(tmp_path, old, new):
     assert_followed(call("plan", remote.work / new, "--format", "json"))
     assert_followed(apply(remote, new))
     assert "have been moved" not in apply(remote, new).err
-    assert apply(remote, old).status != 0
+    if new:
+        assert apply(remote, old).status != 0
+    else:
+        # What is left of the old folder is now a part of the root.
+        assert_followed(apply(remote, old))
 
 
 def test_they_follow_when_the_files_are_renamed_and_the_history_is_squashed_too(tmp_path):
@@ -76,11 +80,12 @@ def test_a_second_folder_does_not_take_the_records_even_with_the_same_names(tmp_
 def test_a_copy_or_a_part_of_the_folder_does_not_take_the_records(tmp_path):
     remote = applied(tmp_path, "jobs")
     remote.commit(at("copy", SPECS) | {"jobs/done.yaml": None, "jobs/team/done.yaml": SPECS["done.yaml"]})
-    for folder in ("copy", "jobs/team", ""):
+    for folder in ("copy", ""):
         refused = apply(remote, folder)
         assert refused.status == 1
         assert "That folder still has" in refused.err
         assert "statusBranch" not in refused.err
+    assert_followed(apply(remote, "jobs/team"))
     assert_followed(apply(remote, "jobs"))
 
 
