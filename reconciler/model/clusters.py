@@ -27,6 +27,10 @@ class DeclaredCluster:
     """An offline cluster is left alone: its jobs stay as recorded, or wait."""
     placement: Literal["nodes", "quota"] = "nodes"
     """With `quota`, nodes are neither checked nor chosen, as suits a cluster that scales by itself."""
+    ignored_resources: tuple[str, ...] = ()
+    """The resources that placement does not look for on nodes, because only a scheduler extender knows them."""
+    pod_dry_runs: bool = True
+    """Whether a job's pods are tried in a dry run before it is admitted."""
     quarantine: QuarantineRules | None = field(default_factory=QuarantineRules)
     """None if that field has an error. The last good one then stays in force, with the rest of the document."""
 

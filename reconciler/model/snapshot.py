@@ -421,6 +421,8 @@ class Snapshot:
     """
     missing_namespaces: tuple[str, ...] = ()
     """The namespaces of queues that do not exist, or are being deleted."""
+    terminating_namespaces: tuple[str, ...] = ()
+    """Those of them that are being deleted."""
     runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
     """The RuntimeClasses, by name."""
     resource_quotas: tuple[ResourceQuota, ...] = ()

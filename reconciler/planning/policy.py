@@ -49,7 +49,8 @@ class Policy:
     outages: Mapping[str, Outage]
     unaccounted_clusters: tuple[str, ...]
     unserved: frozenset[str]
-    """These four are as in `Snapshot`."""
+    terminating_namespaces: tuple[str, ...]
+    """These five are as in `Snapshot`."""
     costs: Costs
     verdicts: PodVerdicts
     tree: QuotaTree = field(compare=False)
@@ -108,6 +109,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
         outages=snapshot.outages,
         unaccounted_clusters=snapshot.unaccounted_clusters,
         unserved=snapshot.unserved,
+        terminating_namespaces=snapshot.terminating_namespaces,
         costs=costs_of(snapshot, autoscaled),
         verdicts=PodVerdicts(snapshot.limit_ranges, snapshot.pod_verdicts),
         tree=QuotaTree(queues, snapshot.resource_quotas),
