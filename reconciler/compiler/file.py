@@ -30,6 +30,7 @@ from reconciler.specs.documents.job import suspicious_commands
 from reconciler.specs.documents.native import companion_kind, declared_name
 from reconciler.specs.kinds import is_meant_as_spec, kind_problem, meant_kind, mentions_product
 from reconciler.specs.names import is_dns_label, is_job_name
+from reconciler.specs.pasted import pasted_values
 from reconciler.specs.problems import Invalid, Problem, quoted
 from reconciler.specs.yaml.reading import Document, Reading, may_hold_specs, scan
 from reconciler.workloads.job_template import template_of_job, template_of_manifest
@@ -92,6 +93,8 @@ def _collected(
     """What the documents declare, once `found` has been given each of them."""
     for document in reading.documents:
         found.add(document)
+    if not (data.isascii() or found.is_outline):
+        found.diagnostics += (d for each in found.specs for d in each.diagnostics(pasted_values(each.value), "warning"))
     if not reading.complete:
         # The text still tells whose companions the file holds, and those jobs must not start without them.
         names = {name.decode() for name in _JOB_LABEL.findall(data)} - {each.job for each in found.companions}

@@ -5,16 +5,19 @@ list those fields, under Kubernetes' own names.
 """
 
 from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from reconciler.model.errors import UsageError
 from reconciler.model.objects import BATCH_JOB, LIMIT_RANGE, NODE, POD, RUNTIME_CLASS, Manifest, dig
 from reconciler.model.quantities import Resources
 from reconciler.model.resource_quotas import RESOURCE_QUOTA
+from reconciler.specs.problems import closest, quoted
 from reconciler.specs.yaml.reading import read_values
 from reconciler.workloads.registry import adapter_for
 from reconciler.workloads.shapes import rules_of
@@ -27,6 +30,24 @@ class _Part(BaseModel):
     """The base of the models below, which let through every field that they do not name."""
 
     model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_misspelling(cls, value: Any) -> Any:
+        """Refuse a field that is nearly one which is left out, since the simulation would go on without it."""
+        if isinstance(value, dict):
+            for key, meant in _near_misses(cls, tuple(value)):
+                raise ValueError(f'{quoted(key)} is no field. Did you mean "{meant}"?')
+        return value
+
+
+@lru_cache(maxsize=1024)
+def _near_misses(model: type[_Part], keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Each key that the model does not name, with the missing field that it is a misspelling of."""
+    known = [field.alias or name for name, field in model.model_fields.items()]
+    missing = {name.lower(): name for name in known if name not in keys}
+    others = (key for key in keys if key not in known)
+    return [(key, missing[near]) for key in others for near in get_close_matches(key[:99].lower(), missing, 1, 0.88)]
 
 
 class _Metadata(_Part):
@@ -177,6 +198,11 @@ _MODELS: dict[str, type[_Object]] = {
 }
 
 
+_VERSIONS = {each.kind: each.api_version for each in (NODE, POD, LIMIT_RANGE, RESOURCE_QUOTA, RUNTIME_CLASS, BATCH_JOB)}
+"""The API version of each kind that takes up room or gives it."""
+_LOOK_ALIKES = ("PodTemplate", "CronJob")
+
+
 def load_state(path: Path) -> list[Manifest]:
     """The Kubernetes objects in a state file. Raises UsageError, which names the place and the cause."""
     try:
@@ -198,12 +224,41 @@ def _flattened(value: Any, implied: Manifest) -> Iterator[Any]:
     if isinstance(value, list):
         for item in value:
             yield from _flattened(item, implied)
-    elif kind.endswith("List") and "spec" not in value:
+    elif kind.endswith("List") and "spec" not in value and _misspelt_items(value) is None:
         # The API's own NodeList and PodList leave the kind off their items.
         of_items = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
         yield from _flattened(value.get("items") or [], {} if kind == "List" else of_items)
     else:
         yield implied | value if isinstance(value, dict) else value
+
+
+def _misspelt_items(value: Manifest) -> str | None:
+    return None if "items" in value else next((key for key in value if closest(key, ["items"])), None)
+
+
+def _kind_fault(item: Manifest) -> str | None:
+    """The slip in an object's kind or version for which the simulation would take no notice of it, or None."""
+    kind, version = item.get("kind"), item.get("apiVersion")
+    if dig(item, "metadata", "name") is None:
+        if isinstance(item.get("items"), list):
+            return 'it has items, and its kind is not that of a list. Write "kind: List"'
+        if key := _misspelt_items(item):
+            return f'{quoted(key)} is no field. Did you mean "items"?'
+    if not (isinstance(kind, str) and isinstance(version, str)) or _VERSIONS.get(kind) == version:
+        return None
+    group = version.partition("/")[0]
+    meant = _meant_kind(kind)
+    # Other projects have kinds of the same names, and their groups have dots.
+    if meant is None or ("." in group and not _VERSIONS[meant].startswith(f"{group}/")):
+        return None
+    if meant != kind:
+        return f'unknown kind {quoted(kind)}. Did you mean "{meant}"?'
+    return f'the apiVersion cannot be {quoted(version)}. Write "{_VERSIONS[kind]}"'
+
+
+@lru_cache(maxsize=256)
+def _meant_kind(kind: str) -> str | None:
+    return None if kind in _LOOK_ALIKES else closest(kind, _VERSIONS)
 
 
 def _checked(item: Any, place: str) -> Manifest:
@@ -213,6 +268,8 @@ def _checked(item: Any, place: str) -> Manifest:
     kind = str(item.get("kind", "no kind"))
     name = dig(item, "metadata", "name")
     place += f" ({kind} {name})" if name else f" ({kind})"
+    if fault := _kind_fault(item):
+        raise UsageError(f"{place}: {fault}")
     try:
         # Volcano has a kind of the same name.
         is_batch_job = (item.get("apiVersion"), kind) == (BATCH_JOB.api_version, BATCH_JOB.kind)
@@ -220,7 +277,7 @@ def _checked(item: Any, place: str) -> Manifest:
     except ValidationError as error:
         first = error.errors()[0]
         cause = "it must be a map" if first["type"] == "model_type" else first["msg"].removeprefix("Value error, ")
-        raise UsageError(f"{place}: {'.'.join(map(str, first['loc']))}: {cause}") from None
+        raise UsageError(": ".join(filter(None, (place, ".".join(map(str, first["loc"])), cause)))) from None
     if kind == POD.kind:
         try:
             hash(rules_of(item["spec"]))

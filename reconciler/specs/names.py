@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 from reconciler.model import objects
 from reconciler.model.adoption import ADOPT_ANNOTATION
 from reconciler.specs.problems import Problem, hint, quoted, refuse
+from reconciler.specs.validation import must_be_text
 
 MAX_NAME = 63
 MAX_ANNOTATION_BYTES = 200 * 2**10
@@ -102,7 +103,7 @@ def _fault(key: str, value: object, label: bool) -> str | None:
     if not is_key(key):
         return f'this key is not valid. Use up to 63 of A-Z, a-z, 0-9 and "-_." after an optional "domain/", {_ENDS}'
     if not isinstance(value, str):
-        return f"the value of {key} must be text. Put a number, yes or no in quotes"
+        return f"the value of {key} {must_be_text(value, () if label else ('annotations',))}"
     if label and value and not _LABEL_VALUE.fullmatch(value):
         return f'the value of {key} is not valid. Use up to 63 of A-Z, a-z, 0-9 and "-_.", {_ENDS}'
     return None

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from reconciler.model.objects import Manifest
 from reconciler.specs.problems import Problem
-from reconciler.specs.validation import subject_of, unknown_field
+from reconciler.specs.validation import must_be_text, subject_of, unknown_field
 
 if TYPE_CHECKING:
     from jsonschema import Draft202012Validator, ValidationError
@@ -95,8 +95,8 @@ def _explain(error: "ValidationError") -> Iterator[Problem]:
                 yield unknown_field((*path, key), known)
     else:
         expected = " or ".join(_TYPES[name] for name in schema["type"] if name != "null")
-        advice = ". Put a number, yes or no in quotes" if expected == "text" else ""
-        yield Problem(path, f"{subject_of(path)} must be {expected}{advice}")
+        fault = must_be_text(instance, path) if expected == "text" else f"must be {expected}"
+        yield Problem(path, f"{subject_of(path)} {fault}")
 
 
 @cache

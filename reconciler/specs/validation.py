@@ -21,7 +21,6 @@ LIST, MAP, TEXT = "<list>", "<map>", "<text>"
 
 _SENTENCES = {
     "missing": "is missing. Add it",
-    "string_type": "must be text. Put a number, yes or no in quotes",
     "string_too_short": "must not be empty",
     "too_short": "must not be empty",
     "float_type": "must be a number, with no quotes",
@@ -120,6 +119,8 @@ def _explain(error: ErrorDetails) -> Iterator[Problem]:
         yield from below(path, cause.problems)
     elif cause is not None:
         yield Problem(path, f"{subject_of(path)} {cause}")
+    elif error["type"] == "string_type":
+        yield Problem(path, f"{subject_of(path)} {must_be_text(value, path)}")
     elif error["type"] == "literal_error":
         word = value if isinstance(value, str) else ""
         advice = hint(word, re.findall(r"'([^']+)'", context["expected"]))
@@ -137,6 +138,16 @@ def unknown_field(path: Path, known: Collection[str]) -> Problem:
     if "env" not in path[:-1]:
         return Problem(path, f"unknown field {shown_key(key)}. {hint(key, known)}")
     return Problem(path, f"unknown field within env. Put a value with braces or commas in quotes. {hint(key, known)}")
+
+
+def must_be_text(value: object, path: Path = ()) -> str:
+    """The rest of the sentence for a value that is no text. Only a program's own words are likely to lack quotes."""
+    if not isinstance(value, dict | list):
+        return "must be text. Put a number, yes or no in quotes"
+    fault = f"must be text, and this is a {'map' if isinstance(value, dict) else 'list'}"
+    if {"command", "args", "env", "annotations", "data"}.isdisjoint(path):
+        return f"{fault}. Give one value, or check the indentation"
+    return f"{fault}. If it is text that holds ': ' or brackets, put it in quotes"
 
 
 def shown_key(key: str | int) -> str:

@@ -31,3 +31,37 @@ def test_json_that_breaks_off_is_refused_at_its_last_line(tmp_path):
     (tmp_path / "state.json").write_text('{\n  "kind": "List",\n  "items": [')
     with pytest.raises(UsageError, match=r"state\.json:3: not valid YAML or JSON"):
         load_state(tmp_path / "state.json")
+
+
+LISTED = {"apiVersion": "v1", "kind": "List", "items": [NODE]}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (NODE | {"kind": "NODE"}, 'Did you mean "Node"?'),
+        (NODE | {"kind": "Nodes"}, 'Did you mean "Node"?'),
+        (NODE | {"kind": "Limitrange"}, 'Did you mean "LimitRange"?'),
+        (NODE | {"apiVersion": "node.k8s.io/v1", "kind": "runtimeclass"}, 'Did you mean "RuntimeClass"?'),
+        (NODE | {"apiVersion": "V1"}, 'Write "v1"'),
+        (NODE | {"Status": {}}, 'Did you mean "status"?'),
+        (NODE | {"status": {"alocatable": {"cpu": 1}}}, 'Did you mean "allocatable"?'),
+        (LISTED | {"kind": "list"}, 'Write "kind: List"'),
+        (LISTED | {"kind": "Lsit"}, 'Write "kind: List"'),
+        ({"apiVersion": "v1", "items": [NODE]}, 'Write "kind: List"'),
+        ({"apiVersion": "v1", "kind": "List", "Items": [NODE]}, 'Did you mean "items"?'),
+        (LISTED | {"kind": "NODEList", "items": [{"metadata": {"name": "n"}}]}, 'Did you mean "Node"?'),
+    ],
+)
+def test_a_slip_that_would_lose_an_object_is_named(tmp_path, content, cause):
+    (tmp_path / "state").write_text(yaml.safe_dump(content))
+    with pytest.raises(UsageError) as raised:
+        load_state(tmp_path / "state")
+    assert cause in str(raised.value)
+
+
+def test_other_kinds_and_other_projects_nodes_are_let_through(tmp_path):
+    kinds = [("v1", "PodTemplate"), ("v1", "Service"), ("longhorn.io/v1beta2", "Node"), ("batch/v1", "CronJob")]
+    others = [NODE | {"apiVersion": version, "kind": kind} for version, kind in kinds]
+    (tmp_path / "state").write_text(yaml.safe_dump_all([*others, {"apiVersion": "v1", "kind": "List", "items": None}]))
+    assert load_state(tmp_path / "state") == others

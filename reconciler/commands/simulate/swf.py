@@ -1,6 +1,8 @@
 """Reading a log in the Standard Workload Format: comments that start with `;`, then one row of 18 numbers per job."""
 
 import gzip
+import io
+import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -9,12 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.model.errors import ReconcilerError, UsageError
+from reconciler.model.times import DAY
 
 _FIELDS = 18
 _MAX_LINE = 2**16
 _GZIP = b"\x1f\x8b"
-_MAX_PROCS = re.compile(rb";\s*MaxProcs\s*:\s*(\S*)", re.IGNORECASE)
-_NUMBER = re.compile(rb"-?[0-9]{1,12}(\.[0-9]{0,20})?")
+_MAX_PROCS = re.compile(r";\s*MaxProcs\s*:\s*(.*)", re.IGNORECASE)
+_POOL = re.compile(r"([0-9]{1,12})(?:\.0{1,2})?(?:\s+[^\s0-9].*)?")
+"""A whole number, which a note may follow. More digits may not, since they may be its thousands."""
+_YEAR = 365 * DAY
+_NUMBER = re.compile(r"-?[0-9]{1,12}(\.[0-9]{0,20})?")
 _COLUMNS = {
     1: "job number",
     2: "submit time",
@@ -52,7 +58,7 @@ def read_trace(path: Path) -> Trace:
         try:
             if header := _MAX_PROCS.match(line):
                 processors = _pool(header[1])
-            elif line and not line.startswith(b";"):
+            elif line and not line.startswith(";"):
                 row = _row(line)
                 if min(row.run_time, row.processors, row.time_limit) <= 0:
                     skipped += 1
@@ -69,35 +75,47 @@ def read_trace(path: Path) -> Trace:
     return Trace(processors, list(rows.values()), skipped)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
     """The file's lines with their numbers. A line is never read beyond a sensible length."""
     number = 0
     try:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
-            for number, line in enumerate(iter(partial(stream.readline, _MAX_LINE), b""), 1):
+            # Only comments hold more than digits, so what cannot be decoded does no harm.
+            text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), errors="replace")
+            for number, line in enumerate(iter(partial(text.readline, _MAX_LINE), ""), 1):
                 if len(line) == _MAX_LINE:
                     raise ReconcilerError(f"{path}:{number}: the line is too long. Is this an SWF file?")
-                yield number, line.removeprefix(b"\xef\xbb\xbf").strip()
+                yield number, line.strip("\ufeff\x1a").strip()
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise ReconcilerError(f"{path}:{number + 1}: the gzip data is damaged or cut short. Fetch it again.") from None
     except OSError as error:
         raise UsageError(f"cannot read the trace {path}: {error.strerror}.") from None
 
 
-def _pool(text: bytes) -> int:
+def _pool(text: str) -> int:
     """The number of processors in a `MaxProcs` header."""
-    if not _NUMBER.fullmatch(text) or float(text) < 1:
-        raise ValueError("MaxProcs must be a number of processors, 1 or more")
-    return int(float(text))
+    match = _POOL.fullmatch(text)
+    if not match or int(match[1]) < 1:
+        raise ValueError("MaxProcs must be one whole number of processors, 1 or more, written like 1024")
+    return int(match[1])
 
 
-def _row(line: bytes) -> Row:
+def _row(line: str) -> Row:
     fields = line.split()
     if len(fields) != _FIELDS:
+        if len(re.split("[,;]", line)) > len(_COLUMNS):
+            raise ValueError("this row has commas or semicolons between its fields. Separate them with spaces")
         raise ValueError(f"a row has {_FIELDS} fields, and this one has {len(fields)}. Write -1 for what is unknown")
     for column, name in _COLUMNS.items():
         if not _NUMBER.fullmatch(fields[column - 1]):
             raise ValueError(f"the {name} (field {column}) is not a number of up to 12 digits. Write -1 if unknown")
+        if "processors" in name and not float(fields[column - 1]).is_integer():
+            raise ValueError(f"the {name} (field {column}) is not a whole number. Write it like 1024")
     number, submit, run_time, allocated, requested, limit = (round(float(fields[column - 1])) for column in _COLUMNS)
+    # Seconds since 1970 pass as submit times. Milliseconds do not, and would lie beyond the end of the simulation.
+    if submit > 80 * _YEAR:
+        raise ValueError("the submit time (field 2) is more than 80 years. Give seconds from the start of the log")
+    if min(run_time, limit) > 10 * _YEAR:
+        raise ValueError("the run time (field 4) is more than 10 years. Give it in seconds, or -1 if unknown")
     return Row(number, submit, run_time, requested if requested > 0 else allocated, limit)

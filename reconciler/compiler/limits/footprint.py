@@ -10,6 +10,8 @@ from reconciler.specs.documents.matrix import MAX_TRIALS, filled_length, trial_c
 from reconciler.specs.documents.native import AFTER_ANNOTATION
 from reconciler.specs.fields import API_VERSION, MAX_REPLICAS
 from reconciler.specs.yaml.reading import MAX_DOCUMENTS, Document, Reading
+from reconciler.workloads.kinds.argo.steps import INHERITED, pod_templates
+from reconciler.workloads.live import mapping
 
 MIB = 2**20
 _PUNCTUATION = 3
@@ -117,13 +119,15 @@ def _beyond_its_text(document: Document) -> Footprint:
     """The jobs of a document, and the values and bytes that their copies add. It may have any mistake."""
     value = document.value
     spec = value.get("spec")
-    if not (isinstance(spec, dict) and "queue" in spec and "tasks" in spec):
+    if not (isinstance(spec, dict) and ("tasks" in spec or "matrix" in spec)):
         after = dig(value, "metadata", "annotations", AFTER_ANNOTATION)
         is_job = dig(value, "metadata", "labels", QUEUE_LABEL) is not None
-        return Footprint(jobs=int(is_job), dependencies=1 + after.count(",") if isinstance(after, str) else 0)
+        values, size = _inherited_by_steps(document) if is_job and value.get("kind") == "Workflow" else (0, 0)
+        dependencies = 1 + after.count(",") if isinstance(after, str) else 0
+        return Footprint(jobs=int(is_job), dependencies=dependencies, values=values, size=size)
     # A matrix of too many trials has an error of its own, and is not expanded.
     trials = count if 0 < (count := trial_count(spec.get("matrix"))) <= MAX_TRIALS else 1
-    queues = min(max(_length(spec["queue"]), 1), MAX_QUEUES)
+    queues = min(max(_length(spec.get("queue")), 1), MAX_QUEUES)
     dependencies = trials * _length(spec.get("after"))
     hosts = _host_bytes(value) if spec.get("framework") == "tensorflow" else 0
     if spec.get("matrix") is None and queues == 1 and not hosts:
@@ -148,10 +152,20 @@ def _one_trial(document: Document) -> tuple[int, int]:
     return values, characters + _PUNCTUATION * values
 
 
+def _inherited_by_steps(document: Document) -> tuple[int, int]:
+    """The values and the bytes that the pods of a Workflow's templates inherit, each for itself."""
+    steps = len(pod_templates(mapping(document.value.get("spec"))))
+    extents = [document.extent(("spec", field)) for field in INHERITED]
+    # A patch is text, which is parsed for each pod.
+    in_patches = (document.extent(("spec", *path, "podSpecPatch"))[1] // 8 for path in ((), ("templateDefaults",)))
+    values = sum(each[0] for each in extents) + sum(in_patches)
+    return steps * values, steps * sum(each[1] for each in extents)
+
+
 def _host_bytes(job: Mapping[str, Any]) -> int:
     """The bytes of a TensorFlow job's lists of hosts: each task is told of every replica."""
     spec, name = job["spec"], dig(job, "metadata", "name")
-    if spec.get("engine") == "operator" or not isinstance(spec["tasks"], list) or not isinstance(name, str):
+    if spec.get("engine") == "operator" or not isinstance(spec.get("tasks"), list) or not isinstance(name, str):
         return 0
     replicas = sum(_most_replicas(dig(task, "replicas"), spec.get("matrix")) for task in spec["tasks"])
     return len(spec["tasks"]) * replicas * (_HOST + 2 * len(name))

@@ -38,7 +38,8 @@ def is_spec_path(path: str) -> bool:
     """Whether a file is read for specs, given its path from the root with forward slashes."""
     *folders, name = path.split("/")
     is_read = path.lower().endswith((".yaml", ".yml", ".json")) or name == "Kustomization"
-    return is_read and not any(folder.startswith(".") for folder in folders)
+    # Emacs' locks and macOS' resource forks are named after the file that they lie beside.
+    return is_read and not name.startswith((".#", "._")) and not any(folder.startswith(".") for folder in folders)
 
 
 def blob_id(content: bytes | Unreadable, object_format: str = "sha1") -> str:

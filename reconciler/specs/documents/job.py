@@ -27,6 +27,7 @@ from reconciler.specs.fields import (
     When,
 )
 from reconciler.specs.names import Annotations, DnsLabel, JobName, Labels, checked_annotations, dns_label
+from reconciler.specs.pasted import OPENING_QUOTES, checked_image
 from reconciler.specs.problems import Invalid, Problem
 from reconciler.specs.validation import Model
 from reconciler.specs.yaml.reading import Document
@@ -35,13 +36,12 @@ MAX_QUEUES = 16
 
 _AS_TYPED = ("command", "args", "env")
 """The fields of a task that reach the program, where `3.10` must not become the number 3.1."""
-_OPENING_QUOTES = ("\u201c", "\u2018", "\u201e")
 
 
 def _image(image: str) -> str:
     if image.split() != [image]:
         raise ValueError("must be one word, like registry.example/train:1.2")
-    return image
+    return checked_image(image)
 
 
 def _absolute(path: str) -> str:
@@ -211,7 +211,7 @@ def suspicious_commands(job: Manifest) -> Iterator[Problem]:
             words, path = dig(task, key), ("spec", "tasks", index, key)
             if not (isinstance(words, list) and words):
                 continue
-            if any(str(word).startswith(_OPENING_QUOTES) for word in words):
+            if any(str(word).startswith(OPENING_QUOTES) for word in words):
                 yield Problem(path, f"{key} has curly quotes, which reach the program as they are. Type plain ones")
             elif key == "command" and " " in str(words[0]).strip():
                 advice = "Write it like [python, train.py], or [sh, -c, LINE]"

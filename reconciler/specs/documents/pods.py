@@ -7,12 +7,14 @@ that hold only once everything is merged.
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
+from reconciler.model import pods
 from reconciler.model.objects import Manifest
-from reconciler.model.quantities import is_extended, parse_resources
+from reconciler.model.quantities import format_quantity, is_extended, larger, parse_resources
 from reconciler.specs.amounts import PatchAmounts
 from reconciler.specs.names import Annotations, DnsLabel, Labels, Selector
+from reconciler.specs.pasted import checked_image
 from reconciler.specs.pod_schema import pod_schema_problems
 from reconciler.specs.problems import Path, Problem, below, refuse
 from reconciler.specs.validation import Model, Partial, validate
@@ -56,7 +58,7 @@ class Port(Partial):
 
 class Container(Partial):
     name: DnsLabel = ""
-    image: str = ""
+    image: Annotated[str, AfterValidator(checked_image)] = ""
     command: list[str] = Field(default_factory=list)
     args: list[str] = Field(default_factory=list)
     env: list[EnvVar] = Field(default_factory=list)
@@ -204,12 +206,39 @@ def _spec_problems(spec: PodSpec) -> Iterator[Problem]:
             yield from below((field, index), _container_problems(container))
     if spec.resources:
         yield from below(("resources",), _resource_problems(spec.resources))
+        yield from _too_little_for_containers(spec, spec.resources)
         for part, amounts in (("requests", spec.resources.requests), ("limits", spec.resources.limits)):
             for resource in amounts:
                 if is_extended(resource) or resource == "ephemeral-storage":
                     yield Problem(
                         ("resources", part, resource), f"a pod cannot ask for {resource}. Move it to a container"
                     )
+
+
+def _too_little_for_containers(spec: PodSpec, stated: Requirements) -> Iterator[Problem]:
+    """The amounts for a whole pod that its containers exceed. The API server may take the job, and refuses its pods."""
+
+    def counted(container: Container, init: bool) -> pods.Container:
+        own = container.resources or Requirements()
+        requests = pods.amounts(parse_resources(own.limits | own.requests))
+        return pods.Container(requests, init=init, sidecar=init and container.restart_policy == "Always")
+
+    containers = (*(counted(c, True) for c in spec.init_containers), *(counted(c, False) for c in spec.containers))
+    needed = dict(pods.pod_cost(pods.PodShape(containers)))
+    highest_limits: dict[str, int] = {}
+    for container in spec.containers:
+        highest_limits = larger(
+            highest_limits, parse_resources(container.resources.limits if container.resources else {})
+        )
+    for part, amounts, least in (
+        ("requests", stated.requests, needed),
+        ("limits", stated.limits, larger(needed, highest_limits)),
+    ):
+        for resource, amount in parse_resources(amounts).items():
+            if amount < least.get(resource, 0):
+                asked = format_quantity(resource, least[resource])
+                message = f"the pod's {part} have {amounts[resource]} of {resource}, and its containers need {asked}"
+                yield Problem(("resources", part, resource), f"{message}. Raise the pod's")
 
 
 def _container_problems(container: Container) -> Iterator[Problem]:

@@ -12,7 +12,7 @@ import yaml
 
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.specs.yaml import scalars
-from reconciler.specs.yaml.syntax import TextError, events
+from reconciler.specs.yaml.syntax import TextError, check_pasted, events
 
 MAX_DEPTH = 100
 MAX_VALUES = 2_500_000
@@ -125,6 +125,8 @@ class Composer:
         if text == "<<" and not event.style and self._open and _awaits_key(self._open[-1]):
             self._open[-1].key = _Key(None, line)
             return None
+        if not (text.isascii() or event.style):
+            check_pasted(text, line, is_key=bool(self._open) and _awaits_key(self._open[-1]))
         node = _Node(text, text, line, characters=len(text))
         try:
             node.value = scalars.resolve(text, tag, not event.style)

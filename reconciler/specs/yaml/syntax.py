@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 from yaml.cyaml import CBaseLoader
 
+from reconciler.specs.pasted import OPENING_QUOTES
 from reconciler.specs.yaml import scalars
 
 _SEPARATOR = re.compile(r"^(?:%YAML .*\n)?---(?=\s|\Z)", re.MULTILINE)
@@ -24,6 +25,11 @@ _SURROGATE_ESCAPE = re.compile(r"\\(?:\\|u(?i:d[89ab]..\\ud[c-f]..|(?P<lone>d[89
 _FLOW = ("while parsing a flow sequence", "while parsing a flow mapping")
 _BARE_PLACEHOLDER = re.compile(r"""[\[,:][^"',]*\$\{\{""")
 _FALSE_SPACE = re.compile("(?:^ *|[:-])[\u00a0\u2007\u202f\u3000]")
+_ODD_SPACE = "this line has a no-break or wide space, as pasted text may. Type a plain one"
+_ODD_SPACE_IN_WORD = re.compile(r"\A(?:-|[\w./-]+:)?[\u00a0\u2000-\u200a\u202f\u3000]|\u00a0\Z")
+_INVISIBLE = ("\u200b", "\u200e", "\u200f", "\u2060", "\ufeff")
+_MARK_AT_LINE_START = re.compile("^\ufeff+", re.MULTILINE)
+_CONFLICT_MARKER = re.compile(r"^(?:<{7}|={7}|>{7})(?: |$)", re.MULTILINE)
 _ADVICE = {
     "nesting depth": "Use fewer nested levels",
     "tab character": "Indent with spaces",
@@ -63,6 +69,9 @@ def decode(data: bytes) -> str:
 
 def sections(text: str) -> Iterator[tuple[int, str]]:
     """The text between separators, each piece with the number of its first line."""
+    if "\ufeff" in text:
+        # Each document may start with a byte order mark, as it does where files were joined.
+        text = _MARK_AT_LINE_START.sub("", text)
     line, start = 1, 0
     for separator in _SEPARATOR.finditer(text):
         if separator.start():
@@ -75,6 +84,19 @@ def sections(text: str) -> Iterator[tuple[int, str]]:
 def events(text: str) -> Iterator[Any]:
     """The parser events of one section, which is JSON or YAML. Raises TextError."""
     return _json_events(text.removeprefix("---")) if json_values(text) else _yaml_events(text)
+
+
+def check_pasted(word: str, line: int, *, is_key: bool) -> None:
+    """Raise TextError if a scalar with no quotes holds what only looks like YAML's own spaces or quotes.
+
+    The parser takes those for letters, so the text would be valid and have another structure than it seems to.
+    """
+    if _ODD_SPACE_IN_WORD.search(word):
+        raise TextError(line, _ODD_SPACE)
+    if word.startswith(_INVISIBLE) or word.endswith(_INVISIBLE):
+        raise TextError(line, "this line has an invisible character, as pasted text may. Type the line again")
+    if is_key and word.startswith(OPENING_QUOTES):
+        raise TextError(line, "this key is in curly quotes, which YAML takes for part of it. Type plain ones")
 
 
 def has_alias(text: str) -> bool:
@@ -151,6 +173,9 @@ def _explain(problem: Any, text: str) -> TextError:
 
     The C parser's own words are fixed phrases, so they are safe to repeat.
     """
+    if marker := _CONFLICT_MARKER.search(text):
+        message = "this line is the marker of a merge conflict. Keep one side, and remove the markers"
+        return TextError(text.count("\n", 0, marker.start()), message)
     lines = text.removesuffix("\n").split("\n")
     # These are noticed only further down than where they were made.
     noticed_late = problem.context in ("while scanning a simple key", "while scanning a quoted scalar")
@@ -164,7 +189,7 @@ def _explain(problem: Any, text: str) -> TextError:
     # The parser takes such a space for part of a word, and may stumble only on the next line.
     for near in range(max(line - 1, 0), line + 1):
         if _FALSE_SPACE.search(lines[near]):
-            return TextError(near, "this line has a no-break or wide space, as pasted text may. Type a plain one")
+            return TextError(near, _ODD_SPACE)
     advice = next(
         (advice for phrase, advice in _ADVICE.items() if phrase in problem.problem),
         "Check the indentation, quotes and brackets here and just above",

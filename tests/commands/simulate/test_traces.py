@@ -85,3 +85,42 @@ def test_a_bad_row_is_named_by_file_and_line(swf, row, cause):
 )
 def test_flags_that_cannot_apply_are_refused(swf, flags):
     assert call("simulate", "--trace", swf(*BLOCKED), *flags).status == 2
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: gzip.compress(text.encode("utf-16-be")),
+        lambda text: text.replace(" ", "\u00a0").encode(),
+        lambda text: f"; Installation: Z\u00fcrich\n{text}\x1a".encode("latin-1"),
+        lambda text: f"\ufeff; first part\n\ufeff{text}".encode(),
+        lambda text: text.replace("\n", " (one partition)\n", 1).encode(),
+    ],
+    ids=["CR", "UTF-16", "gzipped UTF-16", "no-break spaces", "DOS", "joined", "a note"],
+)
+def test_a_trace_gives_the_same_result_however_it_was_saved(swf, saved):
+    expected = replay(path := swf(*BLOCKED))
+    path.write_bytes(saved(path.read_text()))
+    assert replay(path) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("; MaxProcs: 1 024\n1 0 -1 9 4 -1 -1 4 9", ":1: MaxProcs must be one whole number"),
+        ("; MaxProcs: 1.024\n1 0 -1 9 4 -1 -1 4 9", ":1: MaxProcs must be one whole number"),
+        ("; MaxProcs: 8\n1 999999999999 -1 9 4 -1 -1 4 9", ":2: the submit time (field 2) is more than"),
+        ("; MaxProcs: 8\n1 0 -1 999999999999 4 -1 -1 4 999999999999", ":2: the run time (field 4) is more than"),
+        ("; MaxProcs: 8\n1 0 -1 9 4 -1 -1 1.024 9", ":2: the requested processors (field 8) is not a whole"),
+        ("; MaxProcs: 8\n1,0,-1,9,4,-1,-1,4,9", ":2: this row has commas or semicolons"),
+    ],
+)
+def test_what_could_be_misread_in_a_trace_is_named(tmp_path, text, cause):
+    (tmp_path / "t.swf").write_text(text + " -1" * 9)
+    assert cause in call("simulate", "--trace", tmp_path / "t.swf").err
+
+
+def test_a_limit_that_stands_for_none_is_taken(swf):
+    assert starts(swf((0, 10, 4, 999_999_999_999), (1, 10, 4, 999_999_999_999))) == [0, 10]

@@ -8,6 +8,7 @@ from reconciler.model.objects import JOB_LABEL, RESOURCES_ANNOTATION
 from reconciler.workloads.kinds.argo.workflow import Workflow
 from tests.support.crds import upstream_manifests
 from tests.support.manifests import TOLERATION, accepted, launched, named, read_all, refusal, rendered, total
+from tests.support.trees import errors, load, queue
 
 UPSTREAM = upstream_manifests()
 TOTAL = {RESOURCES_ANNOTATION: '{"cpu": 8, "memory": "32Gi"}'}
@@ -96,3 +97,24 @@ def test_every_step_is_labelled_and_confined_but_not_pinned(kube, name):
     assert json.loads(work["podSpecPatch"])["imagePullSecrets"] == [{"name": "pull"}]
     assert "node-1" not in str(spec)
     assert "suspend" not in spec
+
+
+def test_a_node_selector_may_hold_a_parameter_but_not_for_a_label_of_the_queue():
+    selector = {"pool": "{{workflow.parameters.pool}}", "disk": "ssd"}
+    flow = workflow({"nodeSelector": selector})
+
+    def specs(**confined):
+        return load({"q.yaml": queue(nodeSelector=confined), "flow.yaml": flow})
+
+    (job,) = specs(zone="a").jobs.values()
+    assert json.loads(job.renderings[0].objects)[0]["spec"]["templates"][1]["nodeSelector"] == selector | {"zone": "a"}
+    assert dict(job.renderings[0].pod_sets[0].shape.rules.selector) == {"disk": "ssd", "zone": "a"}
+    assert "confined to nodes with pool=slow" in errors(specs(pool="slow"))[0]
+    assert errors(load({"flow.yaml": workflow({"nodeSelector": {"{{workflow.parameters.key}}": "x"}})}))
+
+
+def test_what_each_step_inherits_counts_towards_the_files_limits():
+    flow = workflow(volumes=[{"name": f"v{n}", "emptyDir": {}} for n in range(1200)])
+    flow["spec"]["templates"] += [{"name": f"t{n}", "script": {"image": "x"}} for n in range(1200)]
+    (message,) = errors(load({"flow.yaml": flow}))
+    assert "values, and the limit is 5,000,000" in message

@@ -13,6 +13,7 @@ from reconciler.workloads.kinds.argo.steps import (
     MAX_PATCH,
     all_templates,
     calls,
+    checkable_spec,
     containers_of,
     has_variable,
     patch_of,
@@ -151,7 +152,7 @@ def _metadata_problems(metadata: object) -> Iterator[Problem]:
 
 
 def _holder_problems(holder: Manifest) -> Iterator[Problem]:
-    yield from (Problem(_source(holder, p.path), p.message) for p in validate(PodSpec, stated_spec(holder))[1])
+    yield from (Problem(_source(holder, p.path), p.message) for p in validate(PodSpec, checkable_spec(holder))[1])
     yield from (Problem(("podSpecPatch",), fault) for fault in _patch_faults(holder))
     for index, volume in enumerate(maps(holder.get("volumes"))):
         if has_variable(volume.get("persistentVolumeClaim")):

@@ -30,6 +30,8 @@ _COMMON_FIELDS = (
 )
 """Fields that a pod, a template and a workflow all have under one name."""
 _OF_TEMPLATE = (*_COMMON_FIELDS, "priorityClassName", "volumes")
+INHERITED = (*_OF_TEMPLATE, "templateDefaults", "podSpecPatch", "podMetadata", "podResources")
+"""The fields of a workflow that go into the pod of each template."""
 _METADATA = ("labels", "annotations")
 _LISTS = ("containers", "initContainers", "volumes")
 
@@ -83,6 +85,20 @@ def stated_spec(template: Manifest) -> Manifest:
     return spec | {"containers": [_without_empty_name(container) for _, container in containers_of(template)]}
 
 
+def checkable_spec(template: Manifest) -> Manifest:
+    """`stated_spec` with a valid value for each in the node selector that Argo fills in."""
+    spec = stated_spec(template)
+    if isinstance(selector := spec.get("nodeSelector"), dict):
+        spec["nodeSelector"] = {key: "x" if has_variable(text(value)) else value for key, value in selector.items()}
+    return spec
+
+
+def _readable_spec(template: Manifest) -> Manifest:
+    """`stated_spec` without its malformed fields. Its node selector keeps its variables."""
+    spec = readable(checkable_spec(template))
+    return spec | merge({}, {"nodeSelector": template["nodeSelector"]}) if "nodeSelector" in spec else spec
+
+
 def _without_empty_name(container: Any) -> Any:
     """A container without the name "", under which Argo stores a step's container. It is `main` in the pod."""
     return {k: v for k, v in container.items() if k != "name"} if dig(container, "name") == "" else container
@@ -105,15 +121,15 @@ def container_patches(spec: Manifest) -> list[Manifest]:
 def pod_of(spec: Manifest, template: Manifest) -> Manifest:
     """The pod of a template, with what it inherits. Argo's own container stands in where it has none."""
     defaults = mapping(spec.get("templateDefaults"))
-    inherited = merge(readable(stated_spec(defaults)), readable(stated_spec(template) | {"containers": []}))
-    own = readable(stated_spec(template))
-    pod: Manifest = readable(stated_spec(spec)) | {"volumes": []} | inherited
+    own, of_workflow = _readable_spec(template), _readable_spec(spec)
+    inherited = merge(_readable_spec(defaults), merge({}, own | {"containers": []}))
+    pod: Manifest = of_workflow | {"volumes": []} | inherited
     for holder in (spec, defaults, template):
         pod |= {key: value for key, value in readable(patch_of(holder)).items() if key not in _LISTS}
     pod["containers"] = [{"name": "main"} | c for c in own.get("containers") or [{"image": "argoexec"}]]
     pod["initContainers"] = own.get("initContainers", [])
     names = {volume.get("name") for volume in pod["volumes"]}
-    pod["volumes"] += [v for v in readable(stated_spec(spec)).get("volumes", ()) if v.get("name") not in names]
+    pod["volumes"] += [v for v in of_workflow.get("volumes", ()) if v.get("name") not in names]
     holders = (spec.get("podMetadata"), defaults.get("metadata"), template.get("metadata"))
     metadata = {part: {k: v for each in holders for k, v in mapping(dig(each, part)).items()} for part in _METADATA}
     return {"metadata": metadata, "spec": pod | {"restartPolicy": "Never"}}

@@ -77,11 +77,13 @@ def _stand_in(spec: Manifest) -> Manifest:
     main["env"] = [variable for variable in first.get("env", ()) if not has_variable(variable)]
     volumes = (volume for pod in pods for volume in pod["spec"]["volumes"])
     claims = sorted({text(dig(volume, "persistentVolumeClaim", "claimName")) for volume in volumes} - {""})
-    own = {
+    own: Manifest = {
         "containers": [main],
         "initContainers": [],
         "volumes": [{"name": f"claim-{i}", "persistentVolumeClaim": {"claimName": c}} for i, c in enumerate(claims)],
     }
+    if selector := _without_variables(pods[0]["spec"].get("nodeSelector", {})):
+        own["nodeSelector"] = selector
     metadata = {part: _without_variables(entries) for part, entries in pods[0]["metadata"].items()}
     return {"metadata": metadata, "spec": _without_variables(pods[0]["spec"]) | own}
 
