@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from reconciler.model.containment import Culprits, contain
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import Job, name_of
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Record, Records
 from reconciler.model.snapshot import SentStart, Submission
@@ -16,6 +16,7 @@ from reconciler.model.specs import Origin
 from reconciler.planning.adoption.limits import with_limit_warnings
 from reconciler.planning.context import Context
 from reconciler.planning.dependencies import Dependencies
+from reconciler.planning.dependency_changes import DependencyChanges
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
 from reconciler.planning.lifecycle.decide_job import decide_job
 from reconciler.planning.lifecycle.matrix_runs import MatrixRuns
@@ -37,6 +38,7 @@ def decide_jobs(observed: Observed, context: Context, last: Reuse) -> dict[str, 
     states = _JobStates(observed, decisions, context)
     with_news, policy, now = states.ids_with_news(), context.policy, context.now
     outdated = with_news | last.changed_jobs(context) | context.set_aside.keys()
+    outdated |= _dependants_of_reruns(outdated, context, last)
     for job_id, spec in context.specs.jobs.items():
         known = last.decided.get(job_id)
         if known and known.reusable and job_id not in outdated and (known.wake_at is None or now < known.wake_at):
@@ -56,6 +58,21 @@ def decide_jobs(observed: Observed, context: Context, last: Reuse) -> dict[str, 
         raise Culprits(failed)
     decisions = with_limit_warnings(decisions, context.adoptions, observed.spent, policy, now)
     return with_budgeted_extensions(decisions, observed, context)
+
+
+def _dependants_of_reruns(changed: set[str], context: Context, last: Reuse) -> set[str]:
+    """The jobs that run after one that has changed, and that had ended or is new. Their results may be out of date."""
+    if not last.decided:
+        return set()
+    specs, names = context.specs.jobs, set()
+    for job_id in changed:
+        known, spec = last.decided.get(job_id), specs.get(job_id)
+        before = known.job.observed.record if known else None
+        if before is None or before.phase in FINAL:
+            names.add(name_of(spec.parent if spec and spec.parent else job_id))
+    if not names:
+        return set()
+    return {key for key, spec in specs.items() if spec.after and any(each.name in names for each in spec.after)}
 
 
 def _marked_if_reusable(decision: JobDecision, spec: Job) -> JobDecision:
@@ -81,6 +98,9 @@ class _JobStates:
         # Bound methods would do too, but would tie each pass's inputs into a cycle that outlives the pass.
         self._observed_record = partial(observed.record, records=context.records)
         self._dependencies = Dependencies(context.specs, partial(_latest_record, decisions, observed, context.records))
+        self._dependency_changes = DependencyChanges(
+            context.specs, partial(_record_as_observed, decisions, observed, context.records)
+        )
         self._missing = MissingSpecs(observed, context)
         self._matrices: dict[str, MatrixRuns] = {}
         snapshot = context.snapshot
@@ -120,6 +140,7 @@ class _JobStates:
             spec=spec,
             origin=context.specs.origins.get(spec.file) or Origin(),
             dependencies=self._dependencies.status(spec, record),
+            dependency_change=self._dependency_changes.of(spec, record) if spec.after else "",
             matrix=self._matrices.get(spec.parent),
             predecessor=self._missing.predecessor(spec, record),
             taken=self._taken_names(spec),
@@ -161,6 +182,13 @@ class _JobStates:
             return ()
         names = (each.full_name(queues[each.queue].cluster, spec.namespace) for each in spec.renderings)
         return tuple(name for name in names if name in taken)
+
+
+def _record_as_observed(
+    decisions: Mapping[str, JobDecision], observed: Observed, records: Records, job_id: str
+) -> Record | None:
+    """A job's record before this pass's decision about it. That decision saves looking up a finished one again."""
+    return decisions[job_id].job.observed.record if job_id in decisions else observed.record(job_id, records)
 
 
 def _latest_record(

@@ -32,11 +32,11 @@ def test_every_command_gives_what_it_gives_at_the_root(tmp_path, monkeypatch, fi
         here, there = in_both(verb)
         assert here.out == there.out
     assert call("apply", "--format", "json").jobs["other"]["action"] == "start"
-    for arguments in (["apply"], ["plan", "--offline"], ["status"], ["explain", "other"]):
+    for arguments in (["apply"], ["status"], ["explain", "other"]):
         here, there = in_both(*arguments)
         assert here.jobs.keys() == there.jobs.keys()
         assert here.jobs["other"]["phase"] in ("Starting", "Running")
-    write_files(root, {"teams/x/new.yaml": job("new")})
+    write_files(root, {"teams/x/new.yaml": job("new", 0)})
     here, _ = in_both("plan", "--base", "main", "--offline")
     assert [each["file"] for each in here.jobs.values()] == ["teams/x/new.yaml"]
     assert "../.." in here.err

@@ -41,14 +41,23 @@ def reconcile_declared(decision: JobDecision, spec: Job, policy: Policy, now: in
     if job.matrix and (record.run < spec.matrix_run or is_passed_over(spec, record)) and job.matrix.error:
         return _left_as_it_is(decision.with_error(job.matrix.error), spec, record, policy)
     is_pending = record.phase is Phase.QUEUED or (record.phase in FINAL and spec.run > record.run)
+    decision = _with_advice_to_run_again(decision, spec, record, is_pending)
+    if is_pending:
+        return when_pending(decision, spec, policy, now)
+    return reconcile_started(decision, spec, record, policy, now)
+
+
+def _with_advice_to_run_again(decision: JobDecision, spec: Job, record: Record, is_pending: bool) -> JobDecision:
+    """With a warning for each thing that only a higher `run` would put right."""
+    job = decision.job
     if problem := _ignored_change(decision, spec, record, is_pending):
         decision = decision.with_warning(f"{problem}, {how_to_run_again(record, job.matrix)}")
     if spec.run < record.run:
         problem = f"run {spec.run} is ignored, as run {record.run} is recorded. To run again"
         decision = decision.with_warning(f"{problem}, {how_to_run_again(record, job.matrix)}")
-    if is_pending:
-        return when_pending(decision, spec, policy, now)
-    return reconcile_started(decision, spec, record, policy, now)
+    if job.dependency_change:
+        decision = decision.with_warning(f"{job.dependency_change} {how_to_run_again(record, job.matrix)}")
+    return decision
 
 
 def _with_present_run(decision: JobDecision, spec: Job) -> JobDecision:

@@ -100,6 +100,8 @@ class JobState(NamedTuple):
     origin: Origin = Origin()
     """The last commit that changed its file."""
     dependencies: DependencyStatus = DependencyStatus()
+    dependency_change: str = ""
+    """The start of a warning, if its dependencies have changed since it started or was skipped."""
     matrix: MatrixRuns | None = None
     """For a trial, the runs that the other trials of its matrix have had."""
     predecessor: Record | None = None
