@@ -4,21 +4,29 @@ Only a refusal that is about the job counts against it. If the credentials lack 
 does not exist yet, the job is reported as unchecked.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import orjson
 
 from reconciler.cluster.api import Api, Rejected
+from reconciler.cluster.execute.sample_pods import Meaning, is_a_webhooks, meaning_of, send_sample, twice_if_lost
+from reconciler.cluster.messages import NO_DRY_RUNS
 from reconciler.model.containment import contain
 from reconciler.model.errors import Unreachable
+from reconciler.model.jobs import namespace_of
 from reconciler.model.objects import POD, Kind, Manifest
 from reconciler.model.plan import Start
-from reconciler.workloads.launch import dry_run_objects, launch
-from reconciler.workloads.registry import adapter_for, kind_of
+from reconciler.workloads.launch import launch
+from reconciler.workloads.registry import adapter_for, kind_of, workloads_in
+from reconciler.workloads.samples import samples
 
 _SENDERS = 8
+_JOBS_PER_SHAPE = 8
+"""For how many jobs with one shape of pods those pods are tried as well."""
 
 
 class Verdict(NamedTuple):
@@ -39,23 +47,31 @@ class DryRun:
 
     def verdicts(self, starts: Sequence[Start]) -> list[Verdict]:
         """Returns a verdict for each start, in order."""
+        seen: Counter[tuple[str, str]] = Counter()
+        with_pods = []
+        for start in starts:
+            shape = namespace_of(start.stamp.id), start.rendered.pod_key
+            seen[shape] += 1
+            with_pods.append(seen[shape] <= _JOBS_PER_SHAPE)
         with ThreadPoolExecutor(_SENDERS) as pool:
-            return list(pool.map(self._contained_verdict, starts))
+            return list(pool.map(self._contained_verdict, starts, with_pods))
 
-    def _contained_verdict(self, start: Start) -> Verdict:
+    def _contained_verdict(self, start: Start, with_pods: bool) -> Verdict:
         try:
-            return self._verdict(start)
+            return self._verdict(start, with_pods)
         except Exception as error:
             return Verdict(unchecked=contain(error, start.stamp.id))
 
-    def _verdict(self, start: Start) -> Verdict:
+    def _verdict(self, start: Start, with_pods: bool) -> Verdict:
         unchecked = ""
-        for kind, manifest, is_sample in self._objects(start):
+        for kind, request, is_sample in self._requests(start, with_pods):
             if self._unreachable:
                 return Verdict(unchecked=self._unreachable)
             try:
-                self._send(kind, manifest)
+                twice_if_lost(request)
             except Unreachable as error:
+                if is_a_webhooks(error):
+                    return Verdict(unchecked=str(error))
                 self._unreachable = str(error)
                 return Verdict(unchecked=self._unreachable)
             except Rejected as rejection:
@@ -68,21 +84,17 @@ class DryRun:
                 unchecked = unchecked or why
         return Verdict(unchecked=unchecked)
 
-    def _objects(self, start: Start) -> Iterator[tuple[Kind, Manifest, bool]]:
-        """Yields each object of a job, with whether it is a sample of the pods that a controller will make."""
+    def _requests(self, start: Start, with_pods: bool) -> Iterator[tuple[Kind, Callable[[], Manifest], bool]]:
+        """Yields the dry run of each object of a job, with whether it is a sample of the pods that it will have."""
         manifests = launch(start.rendered, start.stamp, self._owner)
-        for kind, manifest in dry_run_objects(manifests):
-            yield kind, manifest, kind == POD and manifest is not manifests[0]
+        workloads = workloads_in(manifests)
+        for adapter, manifest in workloads:
+            yield adapter.kind, partial(self._api.create, adapter.kind, manifest, dry_run=True), False
+        if with_pods:
+            yield from ((POD, partial(send_sample, self._api, sample), True) for sample in samples(workloads))
         for manifest in (*manifests, *orjson.loads(start.rendered.storage)):
             if not adapter_for(manifest):
-                yield kind_of(manifest), manifest, False
-
-    def _send(self, kind: Kind, manifest: Manifest) -> None:
-        """Sends one dry run, and once more if it gets no answer. It changes nothing, so a repeat is safe."""
-        try:
-            self._api.create(kind, manifest, dry_run=True)
-        except Unreachable:
-            self._api.create(kind, manifest, dry_run=True)
+                yield kind_of(manifest), partial(self._api.create, kind_of(manifest), manifest, dry_run=True), False
 
 
 def _why_unchecked(rejection: Rejected, is_sample: bool) -> str:
@@ -96,6 +108,8 @@ def _why_unchecked(rejection: Rejected, is_sample: bool) -> str:
         return "a ResourceQuota has no room at present"
     if 'serviceaccount "default" not found' in message or message.endswith("is being terminated"):
         return "its namespace is not ready"
-    if is_sample and rejection.status == 422:
+    if message.endswith(NO_DRY_RUNS):
+        return message
+    if is_sample and rejection.status == 422 and meaning_of(rejection) is not Meaning.REFUSED:
         return f"its pods are not valid unless their operator completes them ({message})"
     return ""

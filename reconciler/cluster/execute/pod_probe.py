@@ -4,10 +4,11 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 from reconciler.cluster.api import Api, Query, Rejected, read_object
-from reconciler.cluster.execute.sample_pods import Meaning, meaning_of, send_sample
+from reconciler.cluster.execute.sample_pods import Meaning, meaning_of, send_sample, twice_if_lost
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.informer import Informer
 from reconciler.cluster.observe.mutations import mutation_of
@@ -184,17 +185,9 @@ class PodProbe:
     def _verdict(self, subject: Subject) -> PodVerdict:
         """Returns what becomes of a job's pods. Raises Rejected or Unreachable for the first role that fails."""
         defaults = self._cache.pod_defaults(namespace_of(subject.stamp.id))
-        mutations = [mutation_of(sample, self._send(sample), defaults) for sample in self._samples(subject)]
+        made = ((each, twice_if_lost(partial(send_sample, self._api, each))) for each in self._samples(subject))
+        mutations = [mutation_of(sample, pod, defaults) for sample, pod in made]
         return PodVerdict(tuple(filter(None, mutations)))
-
-    def _send(self, sample: Sample) -> Manifest:
-        """Sends one dry run, and once more if it is lost on the way. It changes nothing, so a repeat is safe."""
-        try:
-            return send_sample(self._api, sample)
-        except Unreachable as error:
-            if error.retry_after or "webhook" in str(error) or "in time" in str(error):
-                raise
-            return send_sample(self._api, sample)
 
     def _samples(self, subject: Subject) -> list[Sample]:
         """Returns a pod of each role that is placed. A Workflow's pods are not known ahead."""

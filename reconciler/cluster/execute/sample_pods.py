@@ -1,10 +1,12 @@
 """Sends a sample of a job's pods in a dry run, and tells what a refusal of it says about the real ones."""
 
 import re
+from collections.abc import Callable
 from enum import Enum, auto
 
 from reconciler.cluster.api import Api, Rejected
 from reconciler.cluster.messages import NO_DRY_RUNS
+from reconciler.model.errors import Unreachable
 from reconciler.model.objects import POD, Manifest
 from reconciler.workloads.samples import Sample
 
@@ -49,6 +51,21 @@ def send_sample(api: Api, sample: Sample) -> Manifest:
             return api.create(POD, sample.pod | {"metadata": metadata}, dry_run=True)
         except Rejected as second:
             raise (rejection if meaning_of(second) is Meaning.DENIED else second) from None
+
+
+def twice_if_lost(dry_run: Callable[[], Manifest]) -> Manifest:
+    """Sends a dry run, and once more if it gets no answer. It changes nothing, so a repeat is safe."""
+    try:
+        return dry_run()
+    except Unreachable as error:
+        if error.retry_after or is_a_webhooks(error):
+            raise
+        return dry_run()
+
+
+def is_a_webhooks(error: Unreachable) -> bool:
+    """True if the API server has answered that one of its webhooks did not."""
+    return "failed calling webhook" in str(error)
 
 
 def meaning_of(rejection: Rejected) -> Meaning:

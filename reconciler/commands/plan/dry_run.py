@@ -80,9 +80,21 @@ def _new_jobs(decision: Decision) -> Iterator[Job]:
             continue
         if job.id in decision.context.adoptions or row.reason == Reason.AWAITING_ADOPTION:
             continue
+        if row.reason == Reason.AWAITING_DRY_RUN or (
+            row.reason == Reason.REFUSED and _is_surely_refused(job, decision)
+        ):
+            continue
         is_untried = record and (record.digest != job.digest or record.reason == Reason.REFUSED)
         if record is None or job.run > record.run or (row.phase is Phase.QUEUED and is_untried):
             yield job
+
+
+def _is_surely_refused(job: Job, decision: Decision) -> bool:
+    """Whether the decision itself has found the job's pods to be refused, and so has the error already."""
+    policy = decision.context.policy
+    return all(
+        policy.verdicts.of(policy.queues[each.queue].cluster, job.namespace, each).is_certain for each in job.renderings
+    )
 
 
 def _likeness(job: Job, rendered: RenderedJob) -> bytes:
