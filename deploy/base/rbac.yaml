@@ -32,6 +32,10 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch, create]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
+  # When to try pods in a dry run again. The dry run itself takes the right to create pods.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+    verbs: [list, watch]
   # What a job brings along.
   - {apiGroups: [""], resources: [configmaps, services], verbs: [get, create, delete]}
   - {apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [get, create, delete]}

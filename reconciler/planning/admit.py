@@ -14,6 +14,7 @@ from reconciler.planning.lifecycle.attempts.observe import is_held_up
 from reconciler.planning.lifecycle.attempts.runs import next_attempt_number
 from reconciler.planning.lifecycle.pending import last_attempt_in_the_way, rendered_for, waiting
 from reconciler.planning.lifecycle.types import JobDecision
+from reconciler.planning.namespaces import note_on_start
 from reconciler.planning.nodes.held_places import with_held_places
 from reconciler.planning.nodes.pinning import with_places
 from reconciler.planning.observations import Observed
@@ -85,7 +86,8 @@ def _started(decision: JobDecision, admission: Admission, context: Context, node
         return waiting(decision, option, wait, context.policy)
     chosen = sorted({assignment.node for assignment in admission.assignments})
     where = ", ".join(chosen) if len(chosen) <= _NODES_NAMED else f"{len(chosen)} nodes"
-    row = JobPlan(admission.job.id, option.queue, Phase.QUEUED, Action.START, "", f"on {where}", option.gang.requests)
+    message = f"on {where}{note_on_start(option.queue, context)}"
+    row = JobPlan(admission.job.id, option.queue, Phase.QUEUED, Action.START, "", message, option.gang.requests)
     if decision.job.adoption:
         row = released(row, decision, context.now)
     return decision.with_step(_start_step(decision, admission, context, nodes))._replace(row=row)

@@ -12,6 +12,7 @@ from reconciler.model.snapshot import OFFLINE, Snapshot
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.sync import Synced
+from reconciler.planning.namespaces import namespace_warnings
 from reconciler.planning.nodes.quarantine import NodeHealth
 from reconciler.planning.observations import Observed
 from reconciler.planning.queues import queue_changes, queue_plans, removed_queues
@@ -52,6 +53,7 @@ def assemble(
         record, recorded = decision.record, decision.job.observed.recorded
         if record is not recorded and record != recorded:
             changed[job_id] = record and _with_attribution(record, recorded or record)
+    found.update(namespace_warnings(rows, context))
     diagnostics, removed = sorted(found), removed_queues(rows, context)
     return Plan(
         revision=context.specs.revision,

@@ -190,6 +190,8 @@ def _obstacle(
     cluster, refusal = policy.queues[rendered.queue].cluster, job.refusal
     if wait := queue_block(rendered.queue, policy) or unavailable(rendered.queue, policy):
         return wait, None
+    if policy.terminating_namespaces and qualified(cluster, spec.namespace) in policy.terminating_namespaces:
+        return Wait(Reason.BACKOFF, f"namespace {spec.namespace} is being deleted. It is then created again"), None
     if policy.unserved:
         for kind in rendered.needs:
             if qualified(cluster, str(kind)) in policy.unserved:
