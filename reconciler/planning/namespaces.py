@@ -34,7 +34,7 @@ def namespace_warnings(rows: Mapping[str, JobPlan], context: Context) -> Iterato
     waited_in = {row.queue for row in rows.values() if row.phase is Phase.QUEUED} if bereft else set()
     for queue in (each for each in bereft if each.name in waited_in):
         message = (
-            f"queue {queue.name}: namespace {queue.namespace} has been deleted, and is created again when a job starts, "
-            "without the Secrets, quotas and labels that it had. To prevent that, set state: held on the queue"
+            f"queue {queue.name}: namespace {queue.namespace} has been deleted, and is created again when a job "
+            "starts, without the Secrets, quotas and labels that it had. To prevent that, set state: held on the queue"
         )
         yield warning(queue.file, queue.line, message)
