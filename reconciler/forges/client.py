@@ -86,7 +86,7 @@ class Client:
             if answer.status in _REDIRECTS and location.startswith(f"{self.url}/"):
                 path = location.removeprefix(self.url)
                 continue
-            wait = _rate_limit_wait(answer, tries)
+            wait = rate_limit_wait(answer, tries)
             # A POST that failed may have been carried out, and a second would leave two comments.
             if wait is None and answer.status >= 500 and method != "POST":
                 wait = tries
@@ -100,7 +100,7 @@ class Client:
 
     def _error_for(self, answer: BaseHTTPResponse) -> ReconcilerError:
         summary = f"{self.host} answered {answer.status}"
-        if _rate_limit_wait(answer, 1) is not None:
+        if rate_limit_wait(answer, 1) is not None:
             return Unreachable(f"{summary}: its rate limit has not lifted. Run the job again later.")
         if answer.status >= 500:
             return Unreachable(f"{summary}. Run the job again later.")
@@ -188,7 +188,7 @@ def _json(answer: BaseHTTPResponse) -> Any:
         return None
 
 
-def _rate_limit_wait(answer: BaseHTTPResponse, tries: int) -> float | None:
+def rate_limit_wait(answer: BaseHTTPResponse, tries: int) -> float | None:
     """Returns the seconds to wait, or None if the answer is not a rate limit. GitHub prefixes the headers with `x-`."""
     if answer.status not in (403, 429):
         return None

@@ -150,7 +150,7 @@ class Repository:
             self.clone.change(lambda: remote.obtain(commit, history=not self.is_shallow))
             if not self.has(commit):
                 # A fetch fails alike if it is refused and if the remote is down. This raises for the second.
-                self.clone.change(lambda: remote.refs("HEAD"))
+                self.clone.change(lambda: remote.refs("refs/heads/*"))
 
     @property
     def is_shallow(self) -> bool:
@@ -177,9 +177,7 @@ class Repository:
         """The URL of the remote with no credentials, or the clone's own path if it has no remote."""
         if self.remote is None:
             return str(self.git_dir)
-        url = self.remote.address
-        if url == self.remote.name:
-            url = self.clone.git.text("config", f"remote.{url}.url")
+        url = self.remote.url()
         if not is_url(url):
             # A path, which may be relative to the working tree.
             url = (self.git_dir.parent / url).resolve().as_uri()

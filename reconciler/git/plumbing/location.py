@@ -1,7 +1,9 @@
 """Parses Git URLs. A credential is split off at once, so that the rest can be shown and stored."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 from urllib.parse import unquote
 
 from reconciler.model.errors import UsageError
@@ -20,6 +22,36 @@ class Location:
     url: str
     options: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+class Tokens(Protocol):
+    """Gives the passwords for one repository, which last only a while, as a GitHub App's do."""
+
+    user: str
+
+    def token(self) -> str:
+        """A password that is valid now. Raises Unreachable if there is none."""
+
+    def note_failure(self) -> None:
+        """Note that Git failed with the last one."""
+
+
+FindTokens = Callable[[str], Tokens | None]
+"""Gives the tokens for a URL, or None if Git is to find its credentials as usual."""
+
+
+def with_token(url: str, tokens: Tokens) -> Location:
+    """An HTTPS URL with a fresh token, which Git gives to that URL's host alone and to no helper that would store it.
+
+    Redirects are turned off, because Git can send a password that one host has taken on to the next.
+    """
+    scope = "credential." + "/".join(url.split("/")[:3])
+    settings = (f"{scope}.helper=", f"{scope}.helper={_HELPER}", f"http.{url}.followRedirects=false")
+    return Location(
+        url,
+        tuple(word for setting in settings for word in ("-c", setting)),
+        {"RECONCILER_URL_USER": tokens.user, "RECONCILER_URL_PASSWORD": tokens.token()},
+    )
 
 
 def is_url(location: str) -> bool:

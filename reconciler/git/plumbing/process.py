@@ -97,7 +97,7 @@ class Git:
         handle = self.start(*args)
         return self._wait(handle.proc, args, lambda: handle.proc.communicate(stdin, _LOCAL_TIMEOUT))
 
-    def transfer(self, *args: str, stdin: bytes = b"", silence: float) -> bytes:
+    def transfer(self, *args: str, stdin: bytes = b"", silence: float, environment: Mapping[str, str] = {}) -> bytes:
         """Run a command that talks to a remote. It is given up only after `silence` seconds in which nothing moved."""
         report_at = time.monotonic() + silence / 2
 
@@ -111,8 +111,8 @@ class Git:
                     listener()
 
         prompt = os.isatty(0) and os.isatty(2)
-        with _packet_trace() as (trace, environment):
-            handle = self.start(*args, prompt=prompt, environment=environment)
+        with _packet_trace() as (trace, tracing):
+            handle = self.start(*args, prompt=prompt, environment={**environment, **tracing})
             communicate = partial(_communicate_until_silent, handle.proc, stdin, trace, silence, on_poll)
             return self._wait(handle.proc, args, communicate, prompt=prompt)
 

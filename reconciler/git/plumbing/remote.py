@@ -6,8 +6,10 @@ Every fetch starts from a listing, because `git fetch` fails alike for a missing
 import os
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
 from reconciler.git.plumbing.clone import Clone
+from reconciler.git.plumbing.location import FindTokens, Tokens, is_url, with_token
 from reconciler.git.plumbing.process import GitFailed, NoAnswer, lines
 
 _NOTHING_ELSE = (
@@ -29,24 +31,41 @@ class Remote:
 
     def __init__(self, clone: Clone, address: str, name: str, timeout: float) -> None:
         self._clone, self.address, self.name, self._timeout = clone, address, name, timeout
+        self._tokens: tuple[str, Tokens] | None = None
+        """The remote's URL and the tokens for it, if it has any."""
+
+    def url(self) -> str:
+        """The URL or the path that the address stands for."""
+        is_named = self.address == self.name
+        return self._clone.git.text("config", f"remote.{self.name}.url") if is_named else self.address
+
+    def use_tokens(self, find: FindTokens, stated: str = "") -> None:
+        """Sign in with the tokens that are found for the URL, as it was `stated` with any credential of its own."""
+        url = stated or self.url()
+        tokens = find(url) if is_url(url) else None
+        self._tokens = (url, tokens) if tokens else None
 
     def tracking(self, branch: str) -> str:
         """The local ref that holds what was last fetched of a branch."""
         return f"refs/remotes/{self.name}/{branch}"
 
-    def refs(self, *patterns: str) -> tuple[dict[str, str], str | None]:
-        """The id of each matching ref, and the ref that HEAD names if that was asked for."""
-        try:
-            output = self._run("ls-remote", "--symref", "--", self.address, *patterns)
-        except GitFailed as error:
-            raise NoAnswer(str(error)) from None
-        rows = [line.split("\t") for line in lines(output)]
-        heads = [value.removeprefix("ref: ") for value, ref in rows if ref == "HEAD" and value.startswith("ref: ")]
-        return {ref: value for value, ref in rows if not value.startswith("ref: ")}, next(iter(heads), None)
+    def refs(self, *patterns: str) -> dict[str, str]:
+        """The id of each branch or tag that matches a pattern, which starts with `refs/heads/` or `refs/tags/`.
+
+        Git applies patterns only to what it has received. It takes an option to make the host leave out other refs.
+        """
+        kinds = sorted({f"--{pattern.split('/')[1]}" for pattern in patterns})
+        return {ref: value for value, ref in self._list(*kinds, "--", self.address, *patterns)}
+
+    def all_refs(self) -> tuple[dict[str, str], str]:
+        """The id of every ref, and the ref that HEAD names, which is empty if there is none."""
+        rows = self._list("--symref", "--", self.address)
+        heads = (value.removeprefix("ref: ") for value, ref in rows if ref == "HEAD" and value.startswith("ref: "))
+        return {ref: value for value, ref in rows if not value.startswith("ref: ")}, next(heads, "")
 
     def tip(self, branch: str) -> str | None:
         """The commit that a branch has on the remote now, or None if there is no such branch."""
-        return self.refs(f"refs/heads/{branch}")[0].get(f"refs/heads/{branch}")
+        return self.refs(f"refs/heads/{branch}").get(f"refs/heads/{branch}")
 
     def sync_ref(self, source: str, target: str, wanted: str | None, *, history: bool = True) -> None:
         """Make the local ref `target` follow the remote's `source`, which was listed at `wanted`.
@@ -80,7 +99,7 @@ class Remote:
             self._fetch([cut], "--unshallow")
         except GitFailed:
             # Under Git's first protocol, a host serves only what it lists. Asking for any of that deepens all.
-            if branches := self.refs("refs/heads/*")[0]:
+            if branches := self.refs("refs/heads/*"):
                 self._fetch([min(branches)], "--unshallow")
             if self._clone.cut(commit):
                 raise
@@ -101,6 +120,13 @@ class Remote:
         lease = f"--force-with-lease={ref}:{old or ''}"
         settings = ("-c", f"remote.{self.name}.mirror=false", "-c", "push.pushOption=")
         self._run(*settings, "push", *options, lease, "--", self.address, f"{new}:{ref}")
+
+    def _list(self, *arguments: str) -> list[list[str]]:
+        """The value and the name in each row of a listing."""
+        try:
+            return [line.split("\t") for line in lines(self._run("ls-remote", *arguments))]
+        except GitFailed as error:
+            raise NoAnswer(str(error)) from None
 
     def _delete_conflicting_refs(self, target: str) -> None:
         """Delete the refs whose names rule out `target`.
@@ -132,4 +158,13 @@ class Remote:
         self._clone.note_new_objects()
 
     def _run(self, *args: str, stdin: bytes = b"") -> bytes:
-        return self._clone.git.transfer(*args, stdin=stdin, silence=self._timeout)
+        transfer = partial(self._clone.git.transfer, stdin=stdin, silence=self._timeout)
+        if self._tokens is None:
+            return transfer(*args)
+        url, tokens = self._tokens
+        login = with_token(url, tokens)
+        try:
+            return transfer(*login.options, *args, environment=login.environment)
+        except GitFailed:
+            tokens.note_failure()
+            raise

@@ -15,6 +15,7 @@ from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Objects
 from reconciler.git.plumbing.process import NoAnswer
 from reconciler.git.plumbing.remote import Remote
+from reconciler.git.specs.default_branch import DefaultBranchPoll
 from reconciler.model.errors import Unreachable, UsageError
 
 COMMIT_ID = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
@@ -37,6 +38,7 @@ class Revisions:
         """The refs that the remote has answered for. Until it has, a local branch is not taken for the remote's."""
         self._last_default: tuple[str, str] | None = None
         """The name and the commit of the default branch as it was last resolved."""
+        self._poll = DefaultBranchPoll()
         self._head_is_absent = False
         """Whether the remote's HEAD named a branch that it did not have, at the last fetch."""
 
@@ -88,11 +90,10 @@ class Revisions:
 
     def _fetch_default(self, remote: Remote) -> None:
         """Fetch the default branch, and note its name. Raises NoAnswer if an older one would take its place."""
-        listed, head = remote.refs("HEAD", "refs/heads/*")
-        tips = {ref.removeprefix("refs/heads/"): tip for ref, tip in listed.items() if ref.startswith("refs/heads/")}
-        named = (head or "").removeprefix("refs/heads/")
+        noted = self._noted_default(remote)
+        tips, named = self._poll.poll(remote, (noted, *_USUAL))
         self._head_is_absent = named not in tips
-        before = self._noted_default(remote) or (None if named in tips else self._usual_default(remote))
+        before = noted or (None if named in tips else self._usual_default(remote))
         last_tip = self._clone.ref(remote.tracking(before)) if before else None
         if last_tip and is_status_commit(self._clone.objects, last_tip):
             before = last_tip = None
@@ -142,7 +143,11 @@ class Revisions:
             self._fetch_default(remote)
             return
         branch, tag = f"refs/heads/{name}", f"refs/tags/{name}"
-        listed, _ = remote.refs(branch, tag, f"{tag}^{{}}")
+        # A branch outranks a tag, so the tags, which may be many, are not listed while it is there.
+        is_known_branch = not ref.startswith("refs/tags/") and self._clone.ref(remote.tracking(name))
+        listed = remote.refs(branch) if is_known_branch else {}
+        if branch not in listed:
+            listed = remote.refs(branch, tag, f"{tag}^{{}}")
         is_absent = branch not in listed and not ref.startswith("refs/tags/")
         if is_absent and (last := self._clone.ref(remote.tracking(name))):
             local = self._clone.ref(branch)

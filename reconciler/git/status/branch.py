@@ -132,7 +132,7 @@ class StatusBranch:
     def is_tip_of_another(self, commit: str) -> bool:
         """Whether some branch stands at the commit, while this one is absent."""
         if remote := self._remote:
-            return commit in self._clone.change(lambda: remote.refs("refs/heads/*"))[0].values()
+            return commit in self._clone.change(lambda: remote.refs("refs/heads/*")).values()
         return bool(self._clone.git.lines("for-each-ref", f"--points-at={commit}", "refs/heads"))
 
     def runs_at(self, commit: str, before: RememberedRuns) -> RememberedRuns:

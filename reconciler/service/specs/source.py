@@ -28,6 +28,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "reconciler"
 
 
+def _use_github_app(repository: Repository | None, location: str) -> None:
+    """Have a repository sign in as the GitHub App that the environment names. Only then is its module imported."""
+    if repository and repository.remote and os.environ.get("RECONCILER_GITHUB_APP_ID"):
+        from reconciler.forges.github_app import tokens_for
+
+        repository.remote.use_tokens(tokens_for, location if is_url(location) else "")
+
+
 class Source:
     """The specs that one command reads. `fetch` gets new commits, and only `refresh` moves on to them.
 
@@ -46,6 +54,9 @@ class Source:
             self.repository = Repository.open(location, cache_folder())
         self.home = Repository.upstream_of(location, upstream) if upstream else self.repository
         """The repository that has the status branch. For a fork, that is the one that it was forked from."""
+        _use_github_app(self.repository, location)
+        if upstream:
+            _use_github_app(self.home, upstream)
         self.path = None if is_url(location) else Path(location)
         self.outage: Unreachable | None = None
         """Why the specs may not be the newest: Git was unreachable, or they were not fetched since an election."""
