@@ -45,7 +45,7 @@ class ParsedTree:
     paths: Collection[str]
     """The paths of all files. One that is ignored can still show that another is a template."""
     kustomizations: Mapping[str, bytes | Unreadable]
-    unread_folders: Mapping[str, str]
+    unread_folders: Mapping[str, Unreadable]
     """Why each link or submodule is not read, by path."""
     settings: Settings
     """The defaults, if the settings file has errors."""
@@ -62,7 +62,7 @@ def compile_tree(
     `find_damage` and `trial_names` may look at earlier commits. `render` is `render_job`, or a cache in front of it.
     """
     files = with_templates(tree.files, tree.paths, tree.kustomizations)
-    damage_errors = damage_errors_of(files, tree.unread_folders)
+    damage_errors = damage_errors_of(files, {path: why.message for path, why in tree.unread_folders.items()})
     damaged = find_damage(files, damage_errors)
     files = with_damage(files, damage_errors, damaged, records)
     confinement = Confinement(files, tree.settings, records, tree.permissions)
@@ -72,6 +72,7 @@ def compile_tree(
     jobs = compile_jobs(files, queues, shared, records, trial_names, render)
 
     diagnostics = {*_file_diagnostics(files, records), *shared_errors, *queues.diagnostics, *jobs.diagnostics}
+    diagnostics.update(_unread_folder_warnings(tree.unread_folders))
     is_empty = not any(declared.jobs or declared.queues for declared in files.values())
     if is_empty:
         message = f"{_NOTHING_DECLARED}, so nothing is started or removed. Check the path and the branch"
@@ -94,6 +95,13 @@ def compile_tree(
         diagnostics=tuple(sorted(diagnostics)),
     )
     return _with_bad_settings(specs, tree.settings_errors, records) if tree.settings_errors else specs
+
+
+def _unread_folder_warnings(folders: Mapping[str, Unreadable]) -> Iterator[Diagnostic]:
+    """A warning for each link or submodule that may hold specs, whose jobs would otherwise be missing in silence."""
+    for path, why in folders.items():
+        if why.may_hide_specs:
+            yield warning(path.removesuffix("/"), 1, why.message)
 
 
 def _with_bad_settings(specs: Specs, errors: list[Diagnostic], records: RecordFacts) -> Specs:

@@ -64,6 +64,8 @@ class Unreadable:
     message: str
     first_message: str = ""
     """The message as it was first released, if it has been reworded. The file's stored id is a hash of that."""
+    may_hide_specs: bool = False
+    """It stands for a folder in which there are, or may be, spec files that are not read."""
     text: bytes = field(default=b"", repr=False)
     """Its bytes, where those are there and must not be parsed. They still hint at what it declares."""
 

@@ -11,6 +11,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from reconciler.git.plumbing.clone import Clone
@@ -28,10 +29,19 @@ BROKEN_LINK = Unreadable(
 OUTWARD_LINK = Unreadable("the link leads out of the specs' folder, so it is not followed. Put the file itself here")
 IN_LFS = Unreadable("the file is kept in Git LFS, which is not read. Commit the file itself, or list it under `ignore`")
 LINKED_FOLDER = Unreadable("a link in the place of a folder is not followed. Put the files there, or delete the link")
-SUBMODULE = Unreadable("a submodule is not read. Commit the files themselves, or list it under `ignore`")
+LINKED_SPECS = Unreadable(
+    "a link to a folder is not followed, so its specs are not read. Put the files here, or list it under `ignore`",
+    first_message=LINKED_FOLDER.message,
+    may_hide_specs=True,
+)
+SUBMODULE = Unreadable(
+    "a submodule is not read. Commit the files themselves, or list it under `ignore`", may_hide_specs=True
+)
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MAX_LINKS = 40
+_MAX_SEARCHED = 1000
+"""How many folders on disk are searched for a spec file behind a link, which may lead to a large data set."""
 
 
 def is_spec_path(path: str) -> bool:
@@ -125,6 +135,9 @@ class CommitTree:
             clone.note_failed_read()
             raise
         self._follow_links()
+        # With no prefix, the folders that a link can lead to are read already.
+        if prefix:
+            self._look_behind_links()
 
     def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]:
         """Each path with its content, or with the reason why it is not read."""
@@ -168,15 +181,9 @@ class CommitTree:
 
     def _follow_links(self) -> None:
         """Give each link the id of the file that it leads to. That file may have changed while the link has not."""
-        objects = self._clone.objects
-        find = cache(lambda path: objects.find(self.revision, self._prefix + path))
-
-        def target_of(path: str) -> str | None:
-            entry = find(path)
-            return os.fsdecode(next(objects.read([entry.id]))) if entry and entry.is_link else None
-
+        find = cache(lambda path: self._clone.objects.find(self.revision, self._prefix + path))
         for link in sorted(self._links):
-            target = _resolve_links(link, target_of)
+            target = _resolve_links(link, lambda path: self._target_of(find(path)))
             if isinstance(target, Unreadable):
                 self._refuse(link, target)
             elif (entry := find(target)) and entry.is_file:
@@ -184,6 +191,26 @@ class CommitTree:
                 self._refused.pop(link, None)
             else:
                 self._refuse(link, BROKEN_LINK)
+
+    def _look_behind_links(self) -> None:
+        """Mark each link that leads to a folder with spec files, elsewhere in the repository."""
+        find = cache(lambda path: self._clone.objects.find(self.revision, path))
+
+        @cache
+        def has_specs(folder: str) -> bool:
+            entry = find(folder)
+            files = self._clone.files(entry.id) if entry and entry.is_folder else ()
+            return any(is_spec_path(path) for path, _ in files)
+
+        for link, why in self._refused.items():
+            if why in (LINKED_FOLDER, LINKED_SPECS):
+                target = _resolve_links(self._prefix + link, lambda path: self._target_of(find(path)))
+                hides = isinstance(target, str) and _are_apart(Path(target), Path(self._prefix)) and has_specs(target)
+                self._refused[link] = LINKED_SPECS if hides else LINKED_FOLDER
+
+    def _target_of(self, entry: Entry | None) -> str | None:
+        """Where an entry leads, or None if it is not a link."""
+        return os.fsdecode(next(self._clone.objects.read([entry.id]))) if entry and entry.is_link else None
 
 
 @dataclass(frozen=True)
@@ -229,8 +256,25 @@ def working_tree(path: Path, revision: str | None = None) -> Tree:
             elif is_spec_path(name):
                 contents[printable(name)] = _content(path, name, entry)
             elif entry.is_symlink() and (listed := _listed_as(name)):
-                contents[listed] = LINKED_FOLDER
+                contents[listed] = LINKED_SPECS if _leads_to_other_specs(path, name) else LINKED_FOLDER
     return _FolderTree(revision, {name: blob_id(contents[name]) for name in sorted(contents)}, contents)
+
+
+def _are_apart(first: Path, second: Path) -> bool:
+    """Whether neither folder lies within the other."""
+    return not (first.is_relative_to(second) or second.is_relative_to(first))
+
+
+def _leads_to_other_specs(root: Path, link: str) -> bool:
+    """Whether a link leads to a folder outside the root that has spec files."""
+    target = Path(os.path.realpath(root / link))
+    if not _are_apart(target, root.resolve()):
+        return False
+    for _, folders, files in islice(os.walk(target), _MAX_SEARCHED):
+        if any(map(is_spec_path, files)):
+            return True
+        folders[:] = (name for name in folders if not name.startswith("."))
+    return False
 
 
 def _submodules(path: Path) -> set[Path]:

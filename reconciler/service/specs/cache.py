@@ -111,7 +111,7 @@ class SpecCache:
             teams=teams,
             paths=blobs,
             kustomizations=dict(tree.read(kustomizations_among(blobs))),
-            unread_folders={path: why.message for path, why in tree.read(folders) if isinstance(why, Unreadable)},
+            unread_folders={path: why for path, why in tree.read(folders) if isinstance(why, Unreadable)},
             settings=settings,
             settings_errors=errors,
             permissions=rules.permissions if rules else {},
