@@ -1,5 +1,6 @@
-# The Secret `reconciler` is yours to make. Its keys: `repo`; `git-credentials` for HTTPS, or `ssh-key` and
-# `known-hosts` for SSH; and `webhook-secret` if the Git host is to announce pushes.
+# The Secret `reconciler` is yours to make. Its keys: `repo`; `ssh-key` and `known-hosts` for SSH, `git-credentials` for
+# HTTPS, or `github-app-id` and `github-app-key` for a GitHub App, with `github-app-host` unless that is github.com; and
+# `webhook-secret` if the Git host is to announce pushes.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -38,6 +39,13 @@ spec:
             - name: RECONCILER_WEBHOOK_SECRET
               valueFrom:
                 secretKeyRef: {name: reconciler, key: webhook-secret, optional: true}
+            - name: RECONCILER_GITHUB_APP_ID
+              valueFrom:
+                secretKeyRef: {name: reconciler, key: github-app-id, optional: true}
+            - name: RECONCILER_GITHUB_APP_HOST
+              valueFrom:
+                secretKeyRef: {name: reconciler, key: github-app-host, optional: true}
+            - {name: RECONCILER_GITHUB_APP_KEY_FILE, value: /var/run/secrets/git/github-app-key}
             - {name: RECONCILER_LISTEN, value: "0.0.0.0:8080"}
             - {name: RECONCILER_FORMAT, value: json}
             - {name: RECONCILER_CACHE, value: /var/cache/reconciler}

@@ -15,6 +15,7 @@ from reconciler.workloads.registry import PLAIN_KINDS, adapters
 from tests.support import eventually
 from tests.support.client import ApiError, path_of, write_kubeconfig
 from tests.support.control_plane import BASE, SECRET, free_ports
+from tests.support.deployment import pod_environment
 from tests.support.repos import write_files
 from tests.support.site import job, queue
 
@@ -119,7 +120,7 @@ def test_the_deployments_command_and_environment_run_a_job_with_in_cluster_crede
     files |= {f"kubernetes.io/serviceaccount/{key}": value for key, value in account.items()}
     write_files(site.folder / "secrets", files)
     address = f"127.0.0.1:{free_ports(1)[0]}"
-    env = {e["name"]: e.get("value") or secret[e["valueFrom"]["secretKeyRef"]["key"]] for e in container["env"]}
+    env = pod_environment(container, secret)
     assert env["RECONCILER_LISTEN"] == f"0.0.0.0:{container['ports'][0]['containerPort']}"
     env |= {"RECONCILER_LISTEN": address, "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "HOME": "/nowhere"}
     env |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": kube.url.rpartition(":")[2]}

@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import yaml
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
@@ -19,9 +20,11 @@ from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.times import MINUTE, format_instant
 from reconciler.service.specs.source import Source
 from tests.git.steps import configure, script
+from tests.support import ROOT
 from tests.support.certificates import Authority, check_strictly, pem_of
+from tests.support.deployment import pod_environment
 from tests.support.git_http import answer_with_git
-from tests.support.repos import git
+from tests.support.repos import git, write_files
 from tests.support.site import call, job, queue
 from tests.support.stand_in import serving
 
@@ -132,6 +135,20 @@ def test_apply_fetches_and_pushes_with_one_narrow_token_that_shows_nowhere(githu
     assert [text for text in (*files, repr(done).encode()) if github.used[0].encode() in text] == []
 
 
+def test_the_deployment_signs_in_with_the_secret_that_the_docs_describe(github, remote, key, tmp_path, monkeypatch):
+    deployment = next(yaml.safe_load_all((ROOT / "deploy/base/deployment.yaml").read_text()))
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
+    secret = {"repo": github.url, "github-app-id": "41", "github-app-key": pem_of(key), "github-app-host": github.host}
+    write_files(tmp_path / "var/run/secrets/git", secret)
+    for name in (ID, KEY_FILE, HOST):
+        monkeypatch.delenv(name)
+    for name, value in pod_environment(container, secret).items():
+        monkeypatch.setenv(name, value.replace("/var/", f"{tmp_path}/var/"))
+    with closing(Source(os.environ["RECONCILER_REPO"])) as source:
+        source.fetch()
+    assert github.used
+
+
 def test_a_clone_on_disk_uses_the_app_for_its_remote(github, remote):
     git(remote.work, "remote", "set-url", "origin", github.url)
     with closing(Source(str(remote.work), commits_only=True)) as source:
@@ -184,7 +201,7 @@ def test_a_rate_limit_is_kept_to(github):
 
 
 @pytest.mark.parametrize("redirected", ["api", "git"])
-def test_no_redirect_takes_a_credential_to_another_host(github, authority, redirected):
+def test_no_redirect_to_another_host_is_followed(github, authority, redirected):
     def elsewhere(exchange):
         received.append(exchange.headers.get("Authorization"))
         exchange.answer(401, None, {"WWW-Authenticate": 'Basic realm="other"'})
@@ -195,7 +212,7 @@ def test_no_redirect_takes_a_credential_to_another_host(github, authority, redir
         setattr(github, f"{redirected}_fault", (302, {}, {"Location": f"https://{other}/{path[redirected]}"}))
         with pytest.raises(Unreachable):
             source.fetch()
-    assert not any(received)
+    assert received == []
 
 
 def test_another_host_gets_neither_the_jwt_nor_a_token_even_by_gits_own_rewriting(github, authority):

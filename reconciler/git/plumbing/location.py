@@ -43,7 +43,7 @@ FindTokens = Callable[[str], Tokens | None]
 def with_token(url: str, tokens: Tokens) -> Location:
     """An HTTPS URL with a fresh token, which Git gives to that URL's host alone and to no helper that would store it.
 
-    Redirects are turned off, because Git can send a password that one host has taken on to the next.
+    Redirects are turned off, so that no other host is spoken to while Git holds the token.
     """
     scope = "credential." + "/".join(url.split("/")[:3])
     settings = (f"{scope}.helper=", f"{scope}.helper={_HELPER}", f"http.{url}.followRedirects=false")

@@ -2,7 +2,6 @@
 
 import base64
 import os
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,29 +13,18 @@ from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import Unreachable
 from reconciler.model.records import Changes, Summary
 from tests.git.steps import configure
+from tests.support.git_http import answer_with_git
 
 
 class Host(BaseHTTPRequestHandler):
     """`git http-backend` behind basic authentication."""
 
     def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.headers.get("Authorization") != "Basic " + base64.b64encode(b"bot:s3cr@t").decode():
             self.wfile.write(b'HTTP/1.0 401 Unauthorized\r\nWWW-Authenticate: Basic realm="git"\r\n\r\n')
             return
-        path, _, query = self.path.partition("?")
-        env = {
-            "PATH": os.environ["PATH"],
-            "GIT_PROJECT_ROOT": str(self.server.root),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "REMOTE_USER": "bot",
-            "REQUEST_METHOD": self.command,
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
-        }
-        answer = subprocess.run(["git", "http-backend"], env=env, input=body, capture_output=True, check=True)
-        self.wfile.write(b"HTTP/1.0 200 OK\r\n" + answer.stdout)
+        answer_with_git(self, self.server.root, self.path)
 
     do_POST = do_GET
 
