@@ -5,7 +5,7 @@ and rules for nodes, so nothing else that a webhook injects can be stored or sho
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from reconciler.model.pods import Amounts, NodeRules, PodSet, Requirement, amounts
@@ -23,7 +23,7 @@ class PodMutation:
     """What each pod requests beyond the prediction. An amount is negative where it requests less."""
     limits: Amounts = ()
     """The same for its limits."""
-    rules: NodeRules = NodeRules()
+    rules: NodeRules = field(default_factory=NodeRules)
     """The rules for nodes that it gets as well as its own."""
     replaces_rules: bool = False
     """`rules` take the place of its own, because one of those is changed or removed."""

@@ -4,7 +4,7 @@ A pass reads the specs, the records and the clusters, calls `decide`, and applie
 the records to the status branch. `plan`, `apply`, `run` and `demo` are all made of these two.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -14,21 +14,24 @@ from reconciler.cluster.execute.set_aside_jobs import SetAsideJobs
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.multicluster.fleet import Behind, Fleet
 from reconciler.cluster.observe.adoptables import Wanted, wanted_by
-from reconciler.model.clusters import by_key
+from reconciler.model.clusters import Clusters, by_key, qualified
 from reconciler.model.containment import Culprits
 from reconciler.model.errors import ReconcilerError, Unreachable
+from reconciler.model.mutations import PodVerdict
 from reconciler.model.phases import Action
 from reconciler.model.plan import JobPlan, Plan, Step, job_of
+from reconciler.model.queues import Queue
 from reconciler.model.records import Changes, Records, Summary
 from reconciler.model.snapshot import Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.decide import Decision, decide
 from reconciler.planning.lifecycle.attempts.observe import is_recorded
 from reconciler.planning.reuse import Reuse
+from reconciler.service.dry_runs.rounds import PodDryRuns
+from reconciler.service.dry_runs.stored import stored_summary, with_stored_tolerations
 from reconciler.service.publishing.dashboard import PassInputs
 from reconciler.service.records.journal_keeper import JournalKeeper
 from reconciler.service.records.store import RecordStore
-from reconciler.service.stored_tolerations import with_stored_tolerations
 
 BRANCH_KEEPS_CHANGING = "Another process keeps changing the status branch. Is `reconciler run` at work on it?"
 
@@ -85,6 +88,12 @@ class Reconciler:
         self.leadership, self.journal = leadership, JournalKeeper(fleet)
         self.observing = False
         """Whether to write status only, and change nothing in the cluster."""
+        self.dry_runs: PodDryRuns | None = None
+        """What tries jobs' pods in real clusters. A simulated one holds no surprise."""
+        self.pod_verdicts: Mapping[str, Mapping[str, PodVerdict]] = {}
+        """What a simulation takes over from the real clusters instead."""
+        self._stored_for: int | None = None
+        """The generation of the records whose stored snapshot `dry_runs` has been given."""
         self._term = 0
         """The term of the lease in which this process last made a pass."""
         self._takeover_unrecorded = False
@@ -117,10 +126,16 @@ class Reconciler:
         """What a pass would do. This writes nothing, to the cluster or to the remote."""
         for _ in range(_TRIES):
             decision, anchor_commits = self._decide()
+            while self.await_dry_runs():
+                decision, anchor_commits = self._decide()
             if self.store.contains(*anchor_commits):
                 return decision
             self.store.sync(anchor_commits, restore=False)
         raise Unreachable(BRANCH_KEEPS_CHANGING)
+
+    def await_dry_runs(self) -> bool:
+        """Wait for a dry run that was too slow for the last pass. Returns whether that calls for another pass."""
+        return self.dry_runs is not None and self.dry_runs.await_answers()
 
     def publish(self, snapshot_delay: int = 0) -> bool:
         """Push the records, move the status anchors, and only then release the finalizers of recorded workloads.
@@ -195,10 +210,42 @@ class Reconciler:
         snapshot = with_stored_tolerations(snapshot, self.store.branch, self.store.pushed().commit)
         snapshot = self.journal.add_to(snapshot, summary.installation, clusters, summary.clusters)
         snapshot = self._unwritable.added_to(snapshot)
-        self._snapshot = snapshot = _held_until_pushed(snapshot, self.store.pushed().records)
-        decision = decide(specs, snapshot, records, self.clock(), observing=self.observing, reuse=self._reuse)
-        self._reuse, self._set_aside = decision.reuse, decision.context.set_aside
+        snapshot = _held_until_pushed(snapshot, self.store.pushed().records)
+        snapshot = self._with_missing_namespaces(snapshot, specs.queues.values())
+
+        def decide_on(seen: Snapshot) -> Decision:
+            decision = decide(specs, seen, records, self.clock(), observing=self.observing, reuse=self._reuse)
+            self._reuse, self._set_aside = decision.reuse, decision.context.set_aside
+            return decision
+
+        if self.dry_runs and self.store.contains(*anchor_commits):
+            decision, self._snapshot = self._with_dry_runs(self.dry_runs, snapshot, clusters, decide_on)
+        else:
+            self._snapshot = replace(snapshot, pod_verdicts=self.pod_verdicts)
+            decision = decide_on(self._snapshot)
         return decision, anchor_commits
+
+    def _with_dry_runs(
+        self, dry_runs: PodDryRuns, snapshot: Snapshot, declared: Clusters, decide_on: Callable[[Snapshot], Decision]
+    ) -> tuple[Decision, Snapshot]:
+        """The decision once the pods of its starts have been tried, and the snapshot with what that has shown."""
+        if self._stored_for != self._generation:
+            self._stored_for = self._generation
+            dry_runs.answers.add_stored(stored_summary(self.store.branch, self.store.pushed().commit))
+        untried = {key for key, spec in declared.items() if spec and not spec.pod_dry_runs}
+        return dry_runs.settled(snapshot, self.fleet.clusters(), untried, decide_on, observing=self.observing)
+
+    def _with_missing_namespaces(self, snapshot: Snapshot, queues: Iterable[Queue]) -> Snapshot:
+        """The snapshot, with those namespaces of the queues that are gone or going."""
+        clusters = self.fleet.clusters()
+        found = {
+            qualified(queue.cluster, queue.namespace): clusters[queue.cluster].cache.namespaces.get("", queue.namespace)
+            for queue in queues
+            if queue.cluster in clusters
+        }
+        missing = tuple(sorted(name for name, view in found.items() if view is None or view.deleted))
+        terminating = tuple(name for name in missing if found[name])
+        return replace(snapshot, missing_namespaces=missing, terminating_namespaces=terminating)
 
     def _act_on(self, decision: Decision) -> Pass:
         """Record the decision's changes, and apply its steps. The caller holds the records' lock."""

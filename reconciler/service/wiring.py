@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from reconciler.cluster.background import Background
 from reconciler.cluster.kubernetes import connect
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.leader.lease import DURATION
 from reconciler.cluster.simulated import default_objects
 from reconciler.model.errors import NoContext, Unreachable, UsageError
+from reconciler.service.dry_runs.rounds import PodDryRuns
+from reconciler.service.dry_runs.stored import Learnt, learnt_from_real_clusters
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.installation import CannotTellYet, find_installation, find_simulated_installation
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
 from reconciler.service.state_file import load_state
-from reconciler.service.stored_tolerations import clusters_that_add_tolerations
 from reconciler.service.target import Simulation, Target
 
 log = logging.getLogger(__name__)
@@ -101,9 +103,11 @@ def open_reconciler(
         store = open_record_store(source, simulated=target.simulated, tolerant=writes)
         if writes and source.outage is None:
             source.fetch_history()
+        learnt = Learnt()
         if isinstance(target, Simulation) and source.repository:
             _resume_simulation(source, store, target, source.repository.git_dir)
-            target.tolerating = clusters_that_add_tolerations(source)
+            learnt = learnt_from_real_clusters(source)
+            target.tolerating = learnt.tolerating
             if writes:
                 stack.callback(target.save, source.repository.git_dir)
         target.advance()
@@ -120,7 +124,12 @@ def open_reconciler(
         if writes and store.branch and not target.simulated:
             store.place = source.installation.place(store.branch)
         fleet = stack.enter_context(closing(target.fleet(owner, on_change, leadership)))
-        yield Reconciler(source, store, fleet, target.clock, leadership)
+        reconciler = Reconciler(source, store, fleet, target.clock, leadership)
+        if target.simulated:
+            reconciler.pod_verdicts = learnt.pod_verdicts
+        else:
+            reconciler.dry_runs = PodDryRuns(target.clock, Background(on_change), writes=writes)
+        yield reconciler
 
 
 def _resume_simulation(source: Source, store: RecordStore, simulation: Simulation, git_dir: Path) -> None:

@@ -11,12 +11,15 @@ harm:
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import orjson
 
 from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, ignoring, read_object
 from reconciler.cluster.execute.replacing import NameInUse, free_name
+from reconciler.cluster.execute.sample_pods import send_sample
 from reconciler.cluster.execute.volcano_queues import VolcanoQueues
+from reconciler.cluster.messages import NO_DRY_RUNS
 from reconciler.cluster.namespaces import create_namespace
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.pods.pod_views import attempt_key
@@ -29,7 +32,6 @@ from reconciler.model.objects import (
     NAMESPACE,
     OWNER_LABEL,
     PERSISTENT_VOLUME,
-    POD,
     Manifest,
     Ref,
     dig,
@@ -40,8 +42,9 @@ from reconciler.model.plan import Start
 from reconciler.model.resource_quotas import plain_name
 from reconciler.model.snapshot import Refusal, Workload
 from reconciler.model.specs import SOURCES
-from reconciler.workloads.launch import dry_run_objects, launch
-from reconciler.workloads.registry import adapter_for, kind_of
+from reconciler.workloads.launch import launch
+from reconciler.workloads.registry import adapter_for, kind_of, workloads_in
+from reconciler.workloads.samples import samples
 
 RETRY_REFUSED_AFTER = 60
 """For how many seconds a job that the API server refused is not sent again, unless its objects change."""
@@ -54,6 +57,8 @@ class Creates:
         self._api, self._cache, self._owner, self._clock = api, cache, owner, clock
         self._parts = Parts(api, cache, owner)
         self.volcano_queues = VolcanoQueues(clock)
+        self.pods_are_tried = False
+        """Whether the pods of each start have been through a dry run already."""
         self._unanswered: dict[str, Start] = {}
         """The starts that were sent and have had neither a yes nor a definite no, by job id."""
         self._refusals: dict[str, Refusal] = {}
@@ -158,9 +163,11 @@ class Creates:
             self.make_namespace(_ref(start).namespace)
             manifests = launch(start.rendered, start.stamp, self._owner)
             self._dry_run_parts(start, [each for each in manifests if not adapter_for(each)])
-            for kind, manifest in dry_run_objects(manifests):
+            workloads = workloads_in(manifests)
+            requests = [partial(self._api.create, adapter.kind, each, dry_run=True) for adapter, each in workloads]
+            for request in (*requests, *(partial(send_sample, self._api, each) for each in samples(workloads))):
                 try:
-                    self._api.create(kind, manifest, dry_run=True)
+                    request()
                 except Rejected as rejection:
                     if not _is_temporary(start, victims, rejection):
                         raise
@@ -202,10 +209,9 @@ class Creates:
         limits = map(plain_name, self._cache.quotas.limits(_ref(start).namespace))
         if {"cpu", "memory"}.isdisjoint(limits) or any(each.pooled for each in start.rendered.pod_sets):
             return
-        for kind, manifest in dry_run_objects(launch(start.rendered, start.stamp, self._owner)):
+        for sample in samples(workloads_in(launch(start.rendered, start.stamp, self._owner))):
             try:
-                if kind == POD:
-                    self._api.create(kind, manifest, dry_run=True)
+                send_sample(self._api, sample)
             except Rejected as rejection:
                 if str(rejection).startswith("failed quota"):
                     raise
@@ -215,7 +221,8 @@ class Creates:
         self.volcano_queues.check(start.stamp.queue)
         self.make_namespace(_ref(start).namespace)
         self._dry_run_parts(start, parts)
-        self._require_stated_amounts(start)
+        if not self.pods_are_tried:
+            self._require_stated_amounts(start)
         for manifest in orjson.loads(start.rendered.storage):
             self._parts.provide(manifest)
         if start.replaces:
@@ -246,8 +253,10 @@ def _is_temporary(start: Start, victims: Sequence[Workload], rejection: Rejected
     """True if the cause of a dry run's refusal will be gone by the time the job starts.
 
     The job's last workload is deleted first, victims in its namespace may be what fills a ResourceQuota, and a new
-    namespace gets its default ServiceAccount within moments.
+    namespace gets its default ServiceAccount within moments. A webhook that takes no dry runs will get a real request.
     """
+    if str(rejection).endswith(NO_DRY_RUNS):
+        return True
     if rejection.status == 409:
         return start.replaces is not None
     if "exceeded quota" in str(rejection):

@@ -14,10 +14,10 @@ from reconciler.cluster.observe.informer import Informer
 from reconciler.cluster.observe.mutations import mutation_of
 from reconciler.model.containment import contain
 from reconciler.model.errors import Unreachable
-from reconciler.model.features import DisabledFeature
+from reconciler.model.features import DisabledFeature, missing_rule
 from reconciler.model.jobs import RenderedJob, namespace_of
 from reconciler.model.mutations import PodVerdict
-from reconciler.model.objects import ASK_AGAIN_AFTER, Kind, Manifest, Ref, dig
+from reconciler.model.objects import ASK_AGAIN_AFTER, POD, Kind, Manifest, Ref, dig
 from reconciler.model.stamps import Stamp
 from reconciler.workloads.launch import launch
 from reconciler.workloads.live import maps
@@ -39,6 +39,7 @@ _MUTATORS = (
         )
     ),
 )
+_NOT_TRIED = "what webhooks add to a job's pods counts only once those exist"
 _NOT_WATCHED = "a change of the webhooks and policies that mutate pods is noticed up to a minute late"
 _TRIES_IN_A_NEW_NAMESPACE = 4
 """The API server itself waits a second or two each time for the default ServiceAccount of a new namespace."""
@@ -106,37 +107,49 @@ class PodProbe:
         """False if the cluster is known to have no webhook or policy that mutates pods."""
         return any(informer.disabled or informer.values() for informer in self._mutators)
 
-    def disabled(self) -> DisabledFeature | None:
-        """Returns the feature that is off if the webhooks or the policies may not be listed, with one rule for all."""
-        if not any(informer.disabled for informer in self._mutators):
-            return None
-        resources = ", ".join(dict.fromkeys(kind.plural for kind in _MUTATORS))
-        rule = f"{{apiGroups: [{_GROUP}], resources: [{resources}], verbs: [list, watch]}}"
-        cause = f"these credentials may not list them. Add this rule to their ClusterRole: {rule}"
-        return DisabledFeature(_NOT_WATCHED, cause)
+    def disabled(self) -> list[DisabledFeature]:
+        """Returns the features that are off for want of a right. One rule covers the webhooks and the policies."""
+        off = [DisabledFeature(_NOT_TRIED, missing_rule(POD, "create"))] if self._no_right_until else []
+        if any(informer.disabled for informer in self._mutators):
+            resources = ", ".join(dict.fromkeys(kind.plural for kind in _MUTATORS))
+            rule = f"{{apiGroups: [{_GROUP}], resources: [{resources}], verbs: [list, watch]}}"
+            cause = f"these credentials may not list them. Add this rule to their ClusterRole: {rule}"
+            off.append(DisabledFeature(_NOT_WATCHED, cause))
+        return off
 
-    def ask(self, namespace: str, subjects: Sequence[Subject], make_namespace: Callable[[str], None] | None) -> Answer:
+    def ask(
+        self,
+        namespace: str,
+        subjects: Sequence[Subject],
+        make_namespace: Callable[[str], None] | None,
+        *,
+        is_for_a_start: bool,
+    ) -> Answer:
         """Tries jobs of one shape in turn, until one gives an answer that holds for all of them.
 
-        With `make_namespace`, a missing namespace is made first.
+        With `make_namespace`, a missing namespace is made first: for a start, or else if a webhook may mutate its pods.
         """
         if self._clock() < self._no_right_until.get(namespace, 0):
             return Answer(Outcome.NO_RIGHT, self.basis(namespace))
         self._list_mutators()
         is_new = self._cache.namespaces.get("", namespace) is None
+        if is_new and not (make_namespace and (is_for_a_start or self.may_mutate())):
+            return Answer(Outcome.NO_NAMESPACE, self.basis(namespace))
         if is_new and make_namespace:
             # If this fails, so does the job's start, which says why.
             with self._listing, suppress(Rejected, Unreachable):
                 make_namespace(namespace)
         basis = self.basis(namespace)
         if self._cache.namespaces.get("", namespace) is None:
-            return Answer(Outcome.NOT_NOW if make_namespace else Outcome.NO_NAMESPACE, basis)
+            return Answer(Outcome.NOT_NOW, basis)
         answer = self._ask(subjects, basis)
         for _ in range(_TRIES_IN_A_NEW_NAMESPACE - 1):
             if is_new and answer.outcome is Outcome.NOT_NOW and self.may_mutate():
                 answer = self._ask(subjects, basis)
         if answer.outcome is Outcome.NO_RIGHT:
             self._no_right_until[namespace] = self._clock() + ASK_AGAIN_AFTER
+        else:
+            self._no_right_until.pop(namespace, None)
         return answer
 
     def close(self) -> None:

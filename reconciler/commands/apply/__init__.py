@@ -78,7 +78,7 @@ def apply(
     failures: list[ReconcilerError] = []
     try:
         for _ in range(_MAX_PASSES):
-            if not _calls_for_another(passes) and not reconciler.publish():
+            if not _calls_for_another(passes) and not reconciler.publish() and not reconciler.await_dry_runs():
                 if wait is None or waits == _MAX_WAITS_FOR_A_NAME or not _awaits_a_name(passes):
                     break
                 waits += 1

@@ -22,11 +22,11 @@ from reconciler.model.records import Records, Summary
 from reconciler.model.specs import Specs
 from reconciler.model.times import DAY, parse_duration, parse_instant
 from reconciler.model.views import History, SimulatedJob, Span
+from reconciler.service.dry_runs.stored import Learnt, learnt_from_real_clusters
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
 from reconciler.service.state_file import load_state
-from reconciler.service.stored_tolerations import clusters_that_add_tolerations
 from reconciler.service.target import Simulation
 
 MAX_TRIES = 5
@@ -50,9 +50,9 @@ def simulate_repository(
     """
     with closing(Source(repo, ref)) as source:
         source.fetch()
-        specs, tolerating = source.specs(Records()), clusters_that_add_tolerations(source)
+        specs, learnt = source.specs(Records()), learnt_from_real_clusters(source)
     with progress_bar() as progress:
-        run = _Run(specs, load_state(state) if state else default_objects(), tolerating)
+        run = _Run(specs, load_state(state) if state else default_objects(), learnt)
         for plan in run.plans():
             run.note(plan)
             ended = sum(row.phase in FINAL for row in plan.jobs.values())
@@ -100,11 +100,11 @@ class _Arrivals:
 class _Run:
     """One simulation: the cluster, the clock and the records, and the jobs that were given up."""
 
-    def __init__(self, specs: Specs, objects: list[Manifest], tolerating: set[str]) -> None:
+    def __init__(self, specs: Specs, objects: list[Manifest], learnt: Learnt) -> None:
         self._specs, self._start = specs, _start_of(objects)
         self._clock, self._store, self._source = VirtualClock(self._start), RecordStore(None), _Arrivals(specs)
         self._target = Simulation(objects, self._clock)
-        self._target.tolerating = tolerating
+        self._target.tolerating, self._pod_verdicts = learnt
         self._fleet = self._target.fleet(_OWNER, lambda: None)
         self._diagnostics: set[Diagnostic] = set(specs.diagnostics)
         self._refusals: dict[str, set[int]] = defaultdict(set)
@@ -113,6 +113,7 @@ class _Run:
     def plans(self) -> Iterator[Plan]:
         """The plan of each instant, from each submission on to the next."""
         reconciler = Reconciler(self._source, self._store, self._fleet, self._clock)
+        reconciler.pod_verdicts = self._pod_verdicts
         times = sorted(time for time in {0, *self._source.times.values()} if time < HORIZON)
         for elapsed, following in zip(times, [*times[1:], HORIZON], strict=True):
             self._clock.now = self._start + elapsed

@@ -32,11 +32,14 @@ class PodVerdicts:
         if place not in self.known and place not in self.limit_ranges:
             return _AS_PREDICTED
         verdict = self.known.get(place, {}).get(rendered.pod_key)
-        if verdict is None and not rendered.pod_key:
-            return self._presume(place, rendered.pod_sets)
-        if verdict is None and (place, rendered.pod_key) not in self._presumed:
-            self._presumed[place, rendered.pod_key] = self._presume(place, rendered.pod_sets)
-        return verdict or self._presumed[place, rendered.pod_key]
+        if verdict and (verdict.mutations or not verdict.awaited):
+            return verdict
+        if not rendered.pod_key or (place, rendered.pod_key) not in self._presumed:
+            presumed = self._presume(place, rendered.pod_sets)
+            self._presumed[place, rendered.pod_key] = (
+                replace(verdict, mutations=presumed.mutations) if verdict else presumed
+            )
+        return self._presumed[place, rendered.pod_key]
 
     def _presume(self, place: str, pod_sets: tuple[PodSet, ...]) -> PodVerdict:
         """For a shape with no dry run: what the namespace's LimitRanges say, and what all its other shapes get."""

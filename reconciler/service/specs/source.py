@@ -30,7 +30,7 @@ def cache_folder() -> Path:
 
 def _use_github_app(repository: Repository | None, location: str) -> None:
     """Have a repository sign in as the GitHub App that the environment names. Only then is its module imported."""
-    if repository and repository.remote and os.environ.get("RECONCILER_GITHUB_APP_ID"):
+    if os.environ.get("RECONCILER_GITHUB_APP_ID") and repository and repository.remote:
         from reconciler.forges.github_app import tokens_for
 
         repository.remote.use_tokens(tokens_for, location if is_url(location) else "")

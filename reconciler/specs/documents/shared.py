@@ -102,6 +102,7 @@ class ClusterSpec(Model):
     context: str | None = Field(None, min_length=1, description="A name in the kubeconfig. Default: kubectl's choice.")
     state: Literal["online", "offline"] = Field("online", description="offline: left alone, and its jobs wait.")
     placement: Literal["nodes", "quota"] = Field("nodes", description="quota: no node check, for autoscaled clusters.")
+    pod_dry_runs: bool = Field(True, description="false: jobs are admitted without a dry run of their pods.")
     log_url: Annotated[str, AfterValidator(_log_url)] | None = Field(None, description="Linked from each record.")
     quarantine: Annotated[QuarantineSpec | None, BeforeValidator(_quarantine, QuarantineSpec | bool)] = Field(
         default_factory=lambda: QuarantineSpec.model_validate({}),
