@@ -143,6 +143,22 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
+class EditedOptions:
+    """What a released submission now states, where its stamp says otherwise. It is stored with the workload.
+
+    The fields are as in `Submission`.
+    """
+
+    priority: int
+    time_limit: Duration | None = None
+    deadline: Duration | None = None
+    preemptible: bool = True
+    labels: Mapping[str, str] = field(default_factory=dict)
+    trouble: str = ""
+    """What is wrong with one of its annotations, in which case the other fields do not count."""
+
+
+@dataclass(frozen=True, slots=True)
 class Workload:
     """One attempt of a job as it is in the cluster: its main object, with its pods.
 
@@ -228,6 +244,8 @@ class Workload:
     """The most pods that may yet run at once, for each role of which its controller's status tells that."""
     run_once_roles: tuple[str, ...] = ()
     """The roles in which a pod that has succeeded is neither replaced nor followed by another."""
+    edited: EditedOptions | None = None
+    """For a job from outside Git, the options that its owner has changed since its release."""
 
     @property
     def pods_have_succeeded(self) -> bool:

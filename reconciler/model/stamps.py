@@ -74,6 +74,8 @@ class Stamp:
 
     Only a change of this moves the limit, so a queue's new default ends no running job.
     """
+    deadline: Duration | None = None
+    """For a job from outside Git, the limit that its manifest gave itself, so that an edit of that can be seen."""
     requests: Resources = field(default_factory=dict)
     """What the whole attempt is charged."""
     mutations: tuple[PodMutation, ...] = ()

@@ -144,7 +144,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
     if any(attempt.adopted for attempt in record.attempts):
         stamp = replace(stamp, follows_adoption=True)
     if submission := decision.submission:
-        stamp = replace(stamp, file="", admitted=context.now, annotated=submission.annotated)
+        stamp = replace(stamp, file="", admitted=context.now, annotated=submission.annotated, deadline=spec.deadline)
         return Start(rendered, stamp, cluster=cluster, submission=submission.ref)
     replaces = last.ref if last and last.cluster == cluster and not last.stamp.admitted else None
     return Start(rendered, stamp, replaces, cluster)

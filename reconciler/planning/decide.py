@@ -20,6 +20,7 @@ from reconciler.planning.context import Context, context_of, context_without_clu
 from reconciler.planning.jobs import decide_jobs
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.sync import sync_managed_objects
+from reconciler.planning.misdirected import with_misdirected
 from reconciler.planning.nodes.quarantine import assess_nodes, with_quarantine
 from reconciler.planning.nodes.steering import steered
 from reconciler.planning.observations import Observed, observe_jobs
@@ -69,7 +70,7 @@ def _stages(
     asking = steered(decided, observed, health, context)
     scheduler = scheduler_input(asking, observed, context)
     result = schedule(scheduler, now, last.orders)
-    jobs = admit(asking, result, context, last.admitted)
+    jobs = with_misdirected(admit(asking, result, context, last.admitted), context)
     synced = sync_managed_objects(jobs, context)
     plan = assemble(jobs, scheduler, result, synced, observed, health, context, observing=observing)
     return Decision(context, jobs, scheduler, result, plan, last.followed_by(context, observed.jobs, decided, jobs))

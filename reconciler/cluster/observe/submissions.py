@@ -26,7 +26,7 @@ from reconciler.model.objects import (
 )
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.pods import PodSet
-from reconciler.model.snapshot import Submission, Workload
+from reconciler.model.snapshot import EditedOptions, Submission, Workload
 from reconciler.model.stamps import Stamp
 from reconciler.model.times import parse_instant
 from reconciler.workloads.adapter import Adapter
@@ -82,11 +82,33 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         trouble=adapter.why_not_suspendable(manifest) or trouble or adapter.why_gpus_are_uncounted(manifest),
         blank=adapter.kind.api_version.startswith("kubeflow.org/") and not dig(manifest, "status", "conditions"),
         grace=adapter.grace_period(manifest),
-        labels={key: value for key, value in labels.items() if not key.startswith(PREFIX)},
+        labels=_own_labels(manifest),
         progress=progress,
         started=_started(manifest),
         pod_key=pod_key(labels[QUEUE_LABEL], [(adapter, manifest)]) if pod_sets and is_held else "",
     )
+
+
+def edited_options(manifest: Manifest, stamp: Stamp) -> EditedOptions | None:
+    """Returns the options that a released submission states, if they are not those of its stamp.
+
+    It is None for any other workload: Git has the options of its own jobs, and none apply to one that skipped the line.
+    """
+    if not (stamp.admitted and stamp.uid) or stamp.adopted is not None or stamp.skipped_line:
+        return None
+    try:
+        priority, time_limit, preemptible = stated_run_options(manifest["metadata"].get("annotations") or {})
+    except ValueError as error:
+        return EditedOptions(stamp.priority, trouble=str(error))
+    stated = priority, time_limit, own_deadline(manifest), preemptible
+    if stated == (stamp.priority, stamp.own_time_limit, stamp.deadline, stamp.preemptible):
+        return None
+    return EditedOptions(*stated, _own_labels(manifest))
+
+
+def _own_labels(manifest: Manifest) -> dict[str, str]:
+    """Returns the labels that a workload's submitter gave it."""
+    return {key: value for key, value in manifest["metadata"]["labels"].items() if not key.startswith(PREFIX)}
 
 
 def is_held_back(adapter: Adapter, manifest: Manifest) -> bool:

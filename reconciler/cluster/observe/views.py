@@ -11,7 +11,7 @@ import orjson
 from reconciler.cluster.messages import safe_event_message
 from reconciler.cluster.observe.kueue import is_suspended_by_kueue
 from reconciler.cluster.observe.pods.pod_views import OWNED_BY, Tag, attempt_key
-from reconciler.cluster.observe.submissions import submission_view
+from reconciler.cluster.observe.submissions import edited_options, submission_view
 from reconciler.model import stored
 from reconciler.model.jobs import PRIORITIES, name_of, namespace_of
 from reconciler.model.objects import (
@@ -156,6 +156,7 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         deleted=instant(metadata.get("deletionTimestamp")),
         collecting="foregroundDeletion" in finalizers or "orphan" in finalizers,
         expires=adapter.expires(manifest),
+        edited=edited_options(manifest, stamp),
     )
     tags = _tags(adapter, manifest) if stamp.admitted or stamp.adopted is not None else ()
     return WorkloadView(workload, finalizers, tags=tags, part=owned, copy=metadata["uid"] if stamp.uid else "")

@@ -11,6 +11,7 @@ from reconciler.model.queues import Queue
 from reconciler.model.records import Record
 from reconciler.model.snapshot import Submission
 from reconciler.planning.lifecycle.checks import options_of
+from reconciler.planning.lifecycle.external_edits import with_edits
 from reconciler.planning.lifecycle.pending import enqueued
 from reconciler.planning.lifecycle.types import JobDecision, Observation
 from reconciler.planning.lifecycle.unserved import awaiting_its_kind, custom_kind, given_up_at
@@ -49,15 +50,18 @@ def reconcile_external_record(decision: JobDecision, record: Record, policy: Pol
     """Act on the record of such a job when no submission waits for it. Git cannot remove it, and only its owner can."""
     if decision.row:
         return decision
+    queue, workload = policy.queues.get(record.queue), decision.job.observed.workload
     if record.phase is not Phase.QUEUED:
-        return decision.showing(record)
-    queue = policy.queues.get(record.queue)
+        decision, refused = with_edits(decision.showing(record), record, policy, now)
+        for what in refused:
+            decision = _with_warning(decision, queue, workload.ref, what) if queue and workload else decision
+        return decision
     is_unreachable = not policy.identities or (queue and queue.cluster in policy.outages)
     specs_are_uncertain = policy.halted or policy.stale or record.queue in policy.frozen_queues
-    kept = None if decision.job.observed.workload else awaiting_its_kind(record, None, policy, now)
+    kept = None if workload else awaiting_its_kind(record, None, policy, now)
     if kept:
         decision = decision.with_record(kept).waking_at(given_up_at(kept))
-    if decision.job.observed.workload or kept or is_unreachable or specs_are_uncertain:
+    if workload or kept or is_unreachable or specs_are_uncertain:
         return decision.showing_wait(record.queue, (record.reason or Reason.BACKOFF, "it is suspended", ""), {})
     record = replace(record, phase=Phase.TERMINATED, reason=Cause.DELETED, message=_WITHDRAWN)
     return decision.with_record(record).showing(record)

@@ -15,6 +15,7 @@ from reconciler.model.specs import Specs
 from reconciler.planning.adoption.stored import handed_over
 from reconciler.planning.lifecycle.attempts.observe import is_recorded
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
+from reconciler.planning.misdirected import misdirected
 from reconciler.planning.policy import policy_of
 from reconciler.planning.set_aside import is_in_our_namespace
 from reconciler.planning.unqueued import own_submissions
@@ -42,7 +43,8 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
         if key not in slow
     }
     policy = policy_of(specs, snapshot, records)
-    own = by_job_id(own_submissions(snapshot, records, policy))
+    ours = (*own_submissions(snapshot, records, policy), *(each.submission for each in misdirected(snapshot, policy)))
+    own = by_job_id({(each.cluster, each.ref.uid): each for each in ours}.values())
     adoptable = handed_over(snapshot, specs, records, policy)
     submissions = {key: replace(own[key], ref=replace(own[key].ref, version="")) for key in sorted(own)}
     namespaces = {(queue.cluster, queue.namespace) for queue in policy.queues.values()}

@@ -154,11 +154,11 @@ def test_the_drained_pod_of_a_copy_does_not_stop_the_job_it_was_copied_from(worl
     assert endings(world.advance(60), "train") == [(1, None)]
 
 
-@pytest.mark.parametrize("where", [{"namespace": "default"}, {"queue": "unknown"}])
-def test_a_submission_outside_the_queues_is_left_alone(world, where):
-    namespace = submit(world, batch("mine", **where))["metadata"]["namespace"]
-    assert world.workload("mine", namespace)["spec"]["suspend"]
-    assert not world.plan().jobs
+@pytest.mark.parametrize("queue", ["a", "unknown"])
+def test_a_submission_outside_our_namespaces_is_left_alone_without_a_word(world, queue):
+    submit(world, batch("mine", namespace="default", queue=queue))
+    assert world.workload("mine", "default")["spec"]["suspend"]
+    assert (world.plan().jobs, world.plan().diagnostics) == ({}, [])
 
 
 @pytest.mark.parametrize("notes", [{"priority": "soon"}, {"time_limit": "-1"}, {"gpus": 9}])
