@@ -88,12 +88,12 @@ class Clone:
         except OSError as error:
             raise Unreachable(f"{self.name}: cannot read {self.path}: {error.strerror}") from None
 
-    def cut(self, commit: str) -> str | None:
-        """An ancestor of the commit whose parents a shallow clone has left out."""
+    def cuts(self, commit: str) -> list[str]:
+        """The ancestors of the commit whose parents a shallow clone has left out."""
         roots = self.git.lines("rev-list", "--max-parents=0", commit, "--")
         edge = sorted(self.shallow_commits().intersection(roots))
         texts = zip(edge, self.objects.read(edge), strict=True)
-        return next((root for root, text in texts if b"\nparent " in text.partition(b"\n\n")[0]), None)
+        return [root for root, text in texts if b"\nparent " in text.partition(b"\n\n")[0]]
 
     def is_partial(self) -> bool:
         """Whether it was cloned with a filter, and so fetches objects as they are read."""

@@ -21,6 +21,8 @@ _NOTHING_ELSE = (
     "--refmap=",
 )
 """The options that keep a fetch to the refs that it names, whatever the user's settings say."""
+_WHOLE_DEPTH = f"--depth={2**31 - 2}"
+"""All the history of what is asked for. One more means `--unshallow`, which brings that of the status branch too."""
 
 
 class Remote:
@@ -93,15 +95,15 @@ class Remote:
 
     def deepen(self, commit: str) -> None:
         """Fetch the rest of a commit's history, if a shallow clone cut it off."""
-        if not self._clone.shallow_commits() or not (cut := self._clone.cut(commit)):
+        if not self._clone.shallow_commits() or not (cuts := self._clone.cuts(commit)):
             return
         try:
-            self._fetch([cut], "--unshallow")
+            self._fetch(cuts, _WHOLE_DEPTH)
         except GitFailed:
             # Under Git's first protocol, a host serves only what it lists. Asking for any of that deepens all.
             if branches := self.refs("refs/heads/*"):
                 self._fetch([min(branches)], "--unshallow")
-            if self._clone.cut(commit):
+            if self._clone.cuts(commit):
                 raise
 
     def complete(self, commit: str, blobs: Collection[str] | None = None) -> None:

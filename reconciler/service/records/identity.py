@@ -88,7 +88,7 @@ class Identity:
     def lacks_first_commit(self) -> bool:
         """Whether the clone is shallow, so that the default name cannot be worked out from it."""
         repository, revision = self._source.repository, self._source.tree().revision
-        return bool(repository and revision and repository.clone.cut(revision))
+        return bool(repository and revision and repository.clone.cuts(revision))
 
     def is_unrelated_to(self, commit: str | None) -> bool:
         """Whether the history that is read has nothing in common with that of an earlier commit."""

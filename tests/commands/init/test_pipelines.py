@@ -3,11 +3,15 @@
 import os
 import subprocess
 import sys
+import threading
+from http.server import ThreadingHTTPServer
 
 import pytest
 import yaml
 
+from tests.git.plumbing.test_transports import Host
 from tests.support import ROOT
+from tests.support.certificates import Authority
 from tests.support.repos import git
 from tests.support.site import call
 
@@ -18,7 +22,7 @@ def load(path):
     return yaml.safe_load((ROOT / path).read_text())
 
 
-GITLAB = load("reconciler/templates/gitlab.yml")["reconciler-plan"]["script"][-1]
+GITLAB = load("reconciler/templates/gitlab.yml")["reconciler-plan"]
 WORKFLOW = load("reconciler/templates/github.yml")["jobs"]["plan"]["steps"]
 ACTION = load("action.yml")["runs"]["steps"]
 CONTEXTS = {
@@ -116,18 +120,70 @@ def test_the_action_does_not_pass_off_the_base_as_the_change(hosted, tmp_path):
     assert done.stdout.startswith("::error::On pull_request_target")
 
 
-@pytest.mark.parametrize(("project", "number"), [("jobs.git", "1"), ("fork.git", "2")])
-def test_gitlab_plans_what_the_change_adds(hosted, tmp_path, project, number):
-    git(tmp_path, "clone", "--branch=change", (hosted / project).as_uri(), "clone")
-    git(tmp_path / "clone", "switch", "--detach")
-    done = run(
-        GITLAB,
-        tmp_path / "clone",
+def check_out_as_gitlab(url, clone):
+    """Fetches as the runner does: at depth 0 every branch, and otherwise the pipeline's own commit alone."""
+    depth = int(GITLAB["variables"]["GIT_DEPTH"])
+    git(clone.parent, "init", clone.name)
+    git(clone, "config", "remote.origin.url", url)
+    git(clone, "fetch", "origin", "change", f"--depth={depth}" if depth else "+refs/heads/*:refs/remotes/origin/*")
+    git(clone, "switch", "--detach", "FETCH_HEAD")
+
+
+def run_on_gitlab(clone, project_url, number="1", **variables):
+    """Runs the whole script for a merge request into project 1, with a `python` that installs nothing."""
+    script = "\n".join(["python() { :; }", *GITLAB["script"]])
+    return run(
+        script,
+        clone,
+        RECONCILER_INSTALL="unused",
         CI_PROJECT_ID=number,
         CI_MERGE_REQUEST_PROJECT_ID="1",
-        CI_MERGE_REQUEST_PROJECT_URL=(hosted / "jobs").as_uri(),
+        CI_MERGE_REQUEST_PROJECT_URL=project_url,
         CI_MERGE_REQUEST_TARGET_BRANCH_NAME="main",
         CI_JOB_TOKEN="s3cret",
+        **variables,
     )
+
+
+def status_commits(clone):
+    return int(git(clone, "rev-list", "--count", "--remotes=*/status-simulated"))
+
+
+@pytest.mark.parametrize(("project", "number"), [("jobs.git", "1"), ("fork.git", "2")])
+def test_gitlab_plans_what_the_change_adds_without_the_history_of_the_status_branch(hosted, tmp_path, project, number):
+    check_out_as_gitlab((hosted / project).as_uri(), tmp_path / "clone")
+    done = run_on_gitlab(tmp_path / "clone", (hosted / "jobs").as_uri(), number)
     assert_plans_the_change_alone(done)
     assert "s3cret" not in done.stdout + done.stderr
+    assert status_commits(tmp_path / "clone") == 1
+
+
+def test_a_runner_that_keeps_its_clone_does_not_get_that_history_with_the_next_job(hosted, tmp_path):
+    clone, url = tmp_path / "clone", (hosted / "jobs.git").as_uri()
+    for _ in range(2):
+        check_out_as_gitlab(url, clone)
+        done = call("plan", clone, "--base", "main", "--offline", "--format", "json")
+        assert (list(done.jobs), status_commits(clone)) == (["second"], 1)
+
+
+def test_git_trusts_the_authority_that_gitlabs_runner_passes_and_keeps_the_users_settings(hosted, tmp_path):
+    """The runner tells only the Git of its own container, and the job's Git has to fetch the base and the records."""
+    authority = Authority(tmp_path)
+    check_out_as_gitlab((hosted / "jobs.git").as_uri(), tmp_path / "clone")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Host) as server:
+        server.root, server.socket = hosted, authority.server_context().wrap_socket(server.socket, server_side=True)
+        # The answers have no length, so Git takes one for whole only if TLS is ended properly.
+        server.shutdown_request = lambda connection: connection.unwrap().close()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"https://127.0.0.1:{server.server_port}"
+        git(tmp_path / "clone", "config", "remote.origin.url", f"{url}/jobs.git")
+        login = {
+            "COUNT": "1",
+            "KEY_0": "credential.helper",
+            "VALUE_0": "!printf 'username=bot\\npassword=s3cr@t\\n'; :",
+        }
+        variables = {f"GIT_CONFIG_{name}": value for name, value in login.items()}
+        variables |= {"CI_SERVER_URL": url, "CI_SERVER_TLS_CA_FILE": str(authority.path)}
+        done = run_on_gitlab(tmp_path / "clone", f"{url}/jobs", **variables)
+        server.shutdown()
+    assert_plans_the_change_alone(done)

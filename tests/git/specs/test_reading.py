@@ -102,6 +102,19 @@ def test_an_outage_leaves_the_last_fetch_readable(remote, opened):
         assert opened(remote.url).resolve(None) == commit
 
 
+def test_a_shallow_clone_is_deepened_on_both_sides_of_a_merge(remote, opened, tmp_path):
+    git(remote.work, "switch", "--create", "side")
+    for name in ("one", "two", "three"):
+        git(remote.work, "commit", "--allow-empty", "--message", name)
+    git(remote.work, "switch", "main")
+    remote.commit({"b.yaml": "b"})
+    git(remote.work, "merge", "--no-edit", "side")
+    tip = remote.commit({"c.yaml": "c"})
+    git(tmp_path, "clone", "--depth=3", remote.url, "ci")
+    opened(tmp_path / "ci").deepen(tip)
+    assert git(tmp_path / "ci", "rev-list", tip) == remote.git("rev-list", tip)
+
+
 def test_a_shallow_clone_finds_the_true_root(remote, opened, tmp_path):
     root, commit = remote.tip("main"), remote.commit({"b.yaml": "b"})
     git(tmp_path, "clone", "--depth=1", remote.url, "ci")
