@@ -166,7 +166,8 @@ def init(
         str, Argument(metavar="DIR", callback=not_empty, help="The folder to write to. Made if it is missing.")
     ],
     ci: Annotated[
-        Literal["github", "gitlab"], Option(case_sensitive=False, help="The host to write a workflow for.")
+        Literal["github", "gitlab", "gitea", "forgejo"],
+        Option(case_sensitive=False, help="The host to write a workflow for."),
     ] = "github",
     install_from: Annotated[
         str | None, Option(metavar="URL", help="The URL that CI installs reconciler from, for pip.")

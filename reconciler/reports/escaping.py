@@ -1,7 +1,8 @@
 """Escapes text from specs or the cluster, so that a Git host or its CI runner takes none of it for markup or a command.
 
 Character references mean the same in Markdown, in its table cells and in HTML, which backslashes do not. Hosts look for
-mentions, references and addresses after they have decoded those, so these are also split by an invisible word joiner.
+mentions, references, addresses and `[[wiki links]]` after they have decoded those, so these are also split by an
+invisible word joiner.
 """
 
 import re
@@ -11,7 +12,7 @@ from reconciler.reports.text import plain
 _JOINER = "\u2060"
 # Only these four names have no letter. Other digits between colons are a time, and stay whole.
 _EMOJI = r"[\w+-]*[a-z][\w+-]*|[+-]1|100|1234"
-_LINKABLE = re.compile(rf"(?:[@#!%~&$]|\bwww(?=\.)|\bGH(?=-\d))(?=\S)|:(?=//|(?:{_EMOJI}):)", re.I)
+_LINKABLE = re.compile(rf"(?:[@#!%~&$]|\bwww(?=\.)|\bGH(?=-\d))(?=\S)|:(?=//|(?:{_EMOJI}):)|\[(?=\[)", re.I)
 # At the start of a line, a slash is a GitLab quick action, and the others begin a list, a rule or a code block.
 _MARKUP = re.compile(rf"""[\\`*_{{}}\[\]<>|&~$#"'{_JOINER}]|^[-+=/: ]|^\d+[.)](?= |$)""")
 

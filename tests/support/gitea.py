@@ -186,9 +186,9 @@ class Repository:
     def full_name(self):
         return f"{self.owner.name}/{self.name}"
 
-    def url(self, user=None):
-        """The address for Git, with a user's token in it."""
-        login = f"{user.name}:{user.token}@" if user else ""
+    def url(self, user=None, *scopes):
+        """The address for Git, with a user's token in it. Given `scopes`, that is a new token with only those."""
+        login = f"{user.name}:{user.new_token(*scopes) if scopes else user.token}@" if user else ""
         return f"{self.owner.gitea.url.replace('://', f'://{login}')}/{self.full_name}.git"
 
     def call(self, method, path, user=None, **body):

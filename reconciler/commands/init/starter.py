@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Mapping
 from importlib.metadata import distribution
-from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.commands.init.imported import Imported
 from reconciler.commands.init.importers import import_queues
+from reconciler.commands.init.pipelines import code_owners, code_owners_path, pipeline, template
 from reconciler.model.errors import UsageError
 from reconciler.model.quantities import parse_resources
 from reconciler.model.specs import SETTINGS_FILE
@@ -18,8 +18,7 @@ from reconciler.specs.kinds import schemas
 
 _SCHEMAS = ".reconciler/schemas"
 _EXAMPLE_COST = parse_resources({"cpu": "100m", "memory": "64Mi"})
-_OWNER = re.compile(r"@[\w.-]+(/[\w.-]+)*|[\w.+-]+@[\w.-]+", re.ASCII)
-# Nothing that a shell, YAML or either host's CI would expand, and no user but that of an SSH address.
+# Nothing that a shell, YAML or any host's CI would expand, and no user but that of an SSH address.
 _SOURCE = re.compile(
     r"(?:(?:git\+)?https?://|git\+ssh://(?:[\w.-]+@)?)[\w.-]+(?::\d+)?/[\w.~%+/@#=-]+|git\+file:///[\w.~%+/@#=-]+",
     re.ASCII,
@@ -47,46 +46,31 @@ def write_starter(
     """
     root, source = Path(folder), _install_source(install_from)
     imported = import_queues(*cluster) if cluster else None
-    contents = _starter_files(root, ci, source, owner, imported)
+    job, owners_path = pipeline(root, ci, source), code_owners_path(root, ci)
+    contents = {**_starter_files(imported), owners_path: code_owners(ci, owner, job.guarded), job.path: job.text}
     kept = _write_new(root, contents)
     steps = [f"Run `reconciler plan {folder}`, then commit the folder as a Git repository and push it."]
     if source is None:
         steps.append("Set the CI variable RECONCILER_INSTALL to the URL that pip installs reconciler from.")
-    if ci == "gitlab":
-        steps.append("For comments, set the masked CI variable GITLAB_TOKEN: a Reporter's token with the api scope.")
-    if owner is None or _code_owners_path(root) in kept:
-        steps.append(f"Name in {_code_owners_path(root)} who reviews changes of quota.")
+    steps += job.next_steps
+    if owner is None or owners_path in kept:
+        steps.append(f"Name in {owners_path} who reviews changes of quota.")
     return Starter(sorted(contents.keys() - kept), kept, imported.left if imported else [], source, steps)
 
 
-def _starter_files(
-    folder: Path, ci: str, source: str | None, owner: str | None, imported: Imported | None
-) -> dict[str, str]:
-    """The text of each file, by path. `source` is the URL that CI installs this product from."""
-    if owner is not None and not _OWNER.fullmatch(owner):
-        raise UsageError("--owner must read @USER, @GROUP/TEAM or an email address.")
+def _starter_files(imported: Imported | None) -> dict[str, str]:
+    """The text of each file that is the same for every Git host, by path."""
     result = {
-        SETTINGS_FILE: _template("settings.yaml"),
-        "README.md": _template("README.md"),
-        _code_owners_path(folder): _code_owners(ci, owner),
-        ".pre-commit-config.yaml": _template("pre-commit.yaml"),
-        **_workflow(ci, source),
-        **(_imported_queues(imported) if imported else {"platform/queues/research.yaml": _template("queue.yaml")}),
+        SETTINGS_FILE: template("settings.yaml"),
+        "README.md": template("README.md"),
+        ".pre-commit-config.yaml": template("pre-commit.yaml"),
+        **(_imported_queues(imported) if imported else {"platform/queues/research.yaml": template("queue.yaml")}),
         **{f"{_SCHEMAS}/{name}": text for name, text in schemas().items()},
     }
     queue = _example_queue(imported) if imported else "research"
     if queue:
-        result[f"teams/{queue}/hello.yaml"] = _template("job.yaml").replace("queue: research", f'queue: "{queue}"')
+        result[f"teams/{queue}/hello.yaml"] = template("job.yaml").replace("queue: research", f'queue: "{queue}"')
     return result
-
-
-def _code_owners_path(folder: Path) -> str:
-    """The path of the folder's CODEOWNERS, or where to put one.
-
-    A host reads only one such file, so a second would hide the first or be ignored.
-    """
-    places = (".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS")
-    return next((path for path in places if (folder / path).exists()), "CODEOWNERS")
 
 
 def _write_new(folder: Path, contents: Mapping[str, str]) -> list[str]:
@@ -104,29 +88,6 @@ def _write_new(folder: Path, contents: Mapping[str, str]) -> list[str]:
         except FileExistsError:
             kept.append(path)
     return kept
-
-
-def _template(name: str) -> str:
-    return (files("reconciler") / "templates" / name).read_text(encoding="utf-8")
-
-
-def _workflow(ci: str, source: str | None) -> dict[str, str]:
-    if ci == "gitlab":
-        default = f'variables:\n  RECONCILER_INSTALL: "{source}"\n\n' if source else ""
-        return {".gitlab-ci.yml": default + _template("gitlab.yml")}
-    variable = "vars.RECONCILER_INSTALL"
-    text = _template("github.yml").replace(variable, f"{variable} || '{source}'" if source else variable)
-    return {".github/workflows/plan.yml": text}
-
-
-def _code_owners(ci: str, owner: str | None) -> str:
-    paths = ("/platform/", f"/{SETTINGS_FILE}", "/CODEOWNERS", "/.gitlab-ci.yml" if ci == "gitlab" else "/.github/")
-    lines = ["# These files grant quota and rights. Have the default branch require their owner's review."]
-    if owner is None:
-        lines += ["# Name the owner, and uncomment the lines.", *(f"# {path} @GROUP/TEAM" for path in paths)]
-    else:
-        lines += [f"{path} {owner}" for path in paths]
-    return "\n".join(lines) + "\n"
 
 
 def _imported_queues(imported: Imported) -> dict[str, str]:

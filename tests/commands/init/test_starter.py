@@ -8,10 +8,11 @@ import pytest
 import yaml
 
 from reconciler.commands.init.starter import recorded_source
+from tests.support.repos import write_files
 from tests.support.site import call
 
 
-@pytest.mark.parametrize("ci", ["github", "gitlab"])
+@pytest.mark.parametrize("ci", ["github", "gitlab", "gitea", "forgejo"])
 def test_a_new_repository_validates_and_starts_its_job(tmp_path, ci):
     assert call("init", tmp_path, "--ci", ci).status == 0
     assert call("validate", tmp_path, "--format", "json").json["diagnostics"] == []
@@ -47,6 +48,7 @@ def test_the_owner_reviews_quota(tmp_path):
         ["--install-from", "https://git.example/${{ secrets.X }}"],
         ["--install-from", "gitops-reconciler"],
         ["--owner", "@a\n* @b"],
+        ["--owner", "platform@example.com", "--ci", "gitea"],
         ["--from-cluster"],
     ],
 )
@@ -75,3 +77,44 @@ def test_code_owners_that_exist_get_no_rival(tmp_path, place):
     (tmp_path / place / "CODEOWNERS").write_text("* @org/platform")
     assert f"Name in {place}/CODEOWNERS" in call("init", tmp_path, "--owner", "@org/other").out
     assert [path.read_text() for path in tmp_path.rglob("CODEOWNERS")] == ["* @org/platform"]
+
+
+@pytest.mark.parametrize(
+    ("ci", "present", "folder"),
+    [
+        ("gitea", [], ".gitea"),
+        ("gitea", [".github", ".forgejo"], ".github"),
+        ("gitea", [".github", ".gitea"], ".gitea"),
+        ("forgejo", [], ".forgejo"),
+        ("forgejo", [".github", ".gitea"], ".gitea"),
+    ],
+)
+def test_the_workflow_goes_in_the_one_folder_that_the_host_reads_and_so_hides_no_other(tmp_path, ci, present, folder):
+    write_files(tmp_path, {f"{each}/workflows/lint.yml": "on: push" for each in present})
+    written = call("init", tmp_path, "--ci", ci, "--format", "json").json["written"]
+    assert [path for path in written if "workflows" in path] == [f"{folder}/workflows/plan.yml"]
+
+
+@pytest.mark.parametrize(("ci", "place", "written"), [("gitea", ".github", True), ("forgejo", ".forgejo", False)])
+def test_only_code_owners_that_the_host_reads_count(tmp_path, ci, place, written):
+    write_files(tmp_path, {f"{place}/CODEOWNERS": ".* @org/platform"})
+    call("init", tmp_path, "--ci", ci)
+    assert (tmp_path / "CODEOWNERS").exists() == written
+
+
+def test_gitlabs_token_must_not_be_protected(tmp_path):
+    assert "Protect variable" in call("init", tmp_path, "--ci", "gitlab").out
+
+
+def test_a_pipeline_that_exists_gets_the_job_to_include_and_is_told_what_else_it_needs(tmp_path):
+    (tmp_path / ".gitlab-ci.yml").write_text("stages: [lint]")
+    said = call("init", tmp_path, "--ci", "gitlab", "--owner", "@lab").out
+    job = yaml.safe_load((tmp_path / ".gitlab/reconciler-plan.yml").read_text())["reconciler-plan"]
+    assert all(word in said for word in ("include .gitlab/reconciler-plan.yml", "workflow", f"stage {job['stage']}"))
+    assert "\n/.gitlab/ @lab\n" in (tmp_path / "CODEOWNERS").read_text()
+
+
+@pytest.mark.parametrize("ci", ["github", "gitlab", "gitea", "forgejo"])
+def test_a_second_init_writes_nothing(tmp_path, ci):
+    call("init", tmp_path, "--ci", ci)
+    assert call("init", tmp_path, "--ci", ci, "--format", "json").json["written"] == []

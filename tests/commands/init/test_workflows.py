@@ -8,6 +8,7 @@ import yaml
 
 from tests.support import ROOT
 from tests.support.binaries import find_actionlint
+from tests.support.doc_pages import PAGES, blocks
 from tests.support.site import call
 
 ACTION = ROOT / "action.yml"
@@ -30,9 +31,10 @@ def findings(actionlint, path):
 
 
 @pytest.mark.parametrize("flags", [[], ["--install-from", "git+https://git.example/r.git@v1"]])
-def test_the_workflow_passes_actionlint(tmp_path, actionlint, flags):
-    call("init", tmp_path, *flags)
-    assert findings(actionlint, tmp_path / ".github/workflows/plan.yml") == (0, "")
+@pytest.mark.parametrize("ci", ["github", "gitea"])
+def test_the_workflow_passes_actionlint(tmp_path, actionlint, ci, flags):
+    call("init", tmp_path, "--ci", ci, *flags)
+    assert findings(actionlint, tmp_path / f".{ci}/workflows/plan.yml") == (0, "")
 
 
 def test_the_steps_of_the_action_pass_actionlint_and_interpolate_nothing(tmp_path, actionlint):
@@ -56,10 +58,23 @@ def test_the_action_tells_python_where_its_library_is(tmp_path):
     assert (tmp_path / "out").read_text() == f"libraries={tmp_path}/tools/lib:/own\n"
 
 
-@pytest.mark.parametrize("ci", ["github", "gitlab"])
-def test_ci_says_what_to_set_when_it_has_nowhere_to_install_from(tmp_path, ci):
+@pytest.mark.parametrize(("ci", "step"), [("github", 2), ("gitea", 0), ("gitlab", 0)])
+def test_ci_says_what_to_set_when_it_has_nowhere_to_install_from(tmp_path, ci, step):
     workflow = yaml.safe_load((ROOT / f"reconciler/templates/{ci}.yml").read_text())
-    script = workflow["jobs"]["plan"]["steps"][2]["run"] if ci == "github" else workflow["reconciler-plan"]["script"][0]
+    script = (
+        workflow["reconciler-plan"]["script"][step]
+        if ci == "gitlab"
+        else workflow["jobs"]["plan"]["steps"][step]["run"]
+    )
     done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode != 0
     assert "RECONCILER_INSTALL: Set this" in done.stderr
+
+
+def test_the_docs_way_to_include_gitlabs_job_starts_merge_request_pipelines_and_gives_it_a_stage():
+    """Rules in an included file start none, and a pipeline whose only job is in `.pre` is not run."""
+    (example,) = (yaml.safe_load(text) for _, text in blocks(PAGES["docs/ci.md"]) if "include:" in text)
+    job = yaml.safe_load((ROOT / "reconciler/templates/gitlab.yml").read_text())["reconciler-plan"]
+    assert job["rules"][0] in example["workflow"]["rules"]
+    assert (job["stage"], job["needs"]) == ("test", [])
+    assert (job | example["reconciler-plan"])["stage"] in example["stages"]
