@@ -13,6 +13,7 @@ from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
 from reconciler.cluster.kubernetes import connect
 from reconciler.commands.init.imported import Imported
 from reconciler.commands.init.kueue import CLUSTER_QUEUES, import_kueue
+from reconciler.commands.init.volcano_hierarchy import import_hierarchy
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_QUEUE, Kind, Manifest, dig
 from reconciler.model.quantities import larger
@@ -66,6 +67,9 @@ def _import_volcano(kind: Kind, read: Callable[[Kind], list[Manifest]], into: Im
             spec["parent"] = names[parent]
         elif parent != "root":
             into.leave(f"Volcano Queue {name}", f'its parent "{parent}" is missing or below it')
+    import_hierarchy(found, names, into)
+    for root in (each for each in read(kind) if each["metadata"]["name"] == "root"):
+        into.leave_others("Volcano Queue root", root.get("spec") or {}, ("weight", "reclaimable", "dequeueStrategy"))
     if found:
         into.leave("Volcano", "its queues name no namespace, so each takes its own name. Set them before jobs run")
         into.leave("Volcano", "jobs use the default scheduler until a queue has `backend: volcano`")

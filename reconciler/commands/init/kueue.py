@@ -7,8 +7,11 @@ namespace if it has several. Kueue lends within a flavor only, so a cohort becom
 from collections.abc import Callable
 
 from reconciler.commands.init.imported import Imported
+from reconciler.model.errors import ReconcilerError
+from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import Kind, Manifest, dig
 from reconciler.model.quantities import add_into, is_accelerator, parse_quantity
+from reconciler.specs.documents.native import PRIORITY_ANNOTATION
 
 CLUSTER_QUEUES = tuple(
     Kind(f"kueue.x-k8s.io/{version}", "ClusterQueue", "clusterqueues", False) for version in ("v1beta2", "v1beta1")
@@ -40,7 +43,22 @@ def import_kueue(kind: Kind, read: Callable[[Kind], list[Manifest]], into: Impor
     for name, spec in _specs(read(Kind(kind.api_version, "Cohort", "cohorts", False))).items():
         into.leave_others(f"Cohort {name}", spec, ())
     if into.specs:
+        _leave_priorities(Kind(kind.api_version, "WorkloadPriorityClass", "workloadpriorityclasses", False), read, into)
         into.leave("Kueue", "it refuses a resource that has no quota, where a Queue leaves it unbounded")
+
+
+def _leave_priorities(kind: Kind, read: Callable[[Kind], list[Manifest]], into: Imported) -> None:
+    """Note the priority that stands for each class. Here each job states the number itself."""
+    try:
+        classes = sorted(read(kind), key=lambda each: -each["value"])
+    except ReconcilerError as error:
+        into.leave(kind.kind, f"none is listed here. {str(error).rstrip('.')}")
+        return
+    for each in classes:
+        advice = f"Give its jobs `priority: {each['value']}`, or that number in the annotation {PRIORITY_ANNOTATION}"
+        into.leave(f"{kind.kind} {each['metadata']['name']}", f"priorities have no classes here. {advice}")
+    if classes:
+        into.leave(kind.kind, f"a job that states no priority has {PRIORITIES['normal']} here, where Kueue gives it 0")
 
 
 def _specs(objects: list[Manifest]) -> dict[str, Manifest]:

@@ -24,6 +24,7 @@ def kueue(control_plane):
         Kind("kueue.x-k8s.io/v1beta1", name, f"{name.lower()}s", name == "LocalQueue")
         for name in ("ClusterQueue", "ResourceFlavor", "LocalQueue")
     ]
+    kinds.append(Kind("kueue.x-k8s.io/v1beta1", "WorkloadPriorityClass", "workloadpriorityclasses", False))
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     for kind in kinds:
         spec = {
@@ -50,7 +51,7 @@ def imported(kube, tmp_path):
 
 
 def test_kueue_becomes_a_tree_by_cohort_flavor_and_namespace(kube, kueue, imported):
-    cluster_queue, flavor, local_queue = kueue
+    cluster_queue, flavor, local_queue, _ = kueue
     kube.create(flavor, named("h100", nodeLabels={"gpu": "h100"}, tolerations=[{"key": "gpu", "operator": "Exists"}]))
     kube.create(flavor, named("t4", nodeLabels={"gpu": "t4"}, topologyName="racks"))
     groups = quota(h100={"nominalQuota": 8, "borrowingLimit": 4}, t4={"nominalQuota": 2, "lendingLimit": 0})
@@ -76,6 +77,62 @@ def test_kueue_becomes_a_tree_by_cohort_flavor_and_namespace(kube, kueue, import
     assert specs["speech-ml"] == {"parent": "speech", "namespace": "ml"}
     assert (specs["solo-v2"]["max"], specs["solo-v2"]["state"]) == ({GPU: "1"}, "held")
     assert [word for word in ("lendingLimit", "topologyName", "reclaimWithinCohort") if word not in left] == []
+
+
+def test_each_of_kueues_priority_classes_is_listed_with_the_priority_that_stands_for_it(kube, kueue, imported):
+    cluster_queue, _, _, priority_class = kueue
+    kube.create(cluster_queue, named("a", resourceGroups=quota(h100={"nominalQuota": 8})))
+    for name, value in (("urgent", 10_000), ("filler", -5)):
+        kube.create(priority_class, {"metadata": {"name": name}, "value": value})
+    _, left = imported()
+    for name, value in (("urgent", 10_000), ("filler", -5)):
+        (line,) = [line for line in left.splitlines() if line.startswith(f"WorkloadPriorityClass {name}: ")]
+        assert f"`priority: {value}`" in line
+
+
+def in_hierarchy(name, path, weights, **spec):
+    annotations = {"volcano.sh/hierarchy": path, "volcano.sh/hierarchy-weights": weights}
+    return {"metadata": {"name": name, "annotations": annotations}, "spec": spec}
+
+
+def test_volcanos_hierarchy_annotations_become_parents_and_weights(kube, imported):
+    install_crds(kube, VOLCANO_QUEUE)
+    kube.create(VOLCANO_QUEUE, in_hierarchy("root-eng-prod", "root/eng/prod", "1/2/8", deserved={GPU: 4}))
+    kube.create(VOLCANO_QUEUE, in_hierarchy("root-eng-dev", "eng/dev", "2/0.5"))
+    kube.create(VOLCANO_QUEUE, in_hierarchy("sci", "root/sci", "1/5"))
+    kube.create(VOLCANO_QUEUE, in_hierarchy("default", "root", "1"))
+    specs, left = imported()
+    assert {name: (spec.get("parent"), spec["weight"]) for name, spec in specs.items()} == {
+        "eng": (None, 2),
+        "root-eng-prod": ("eng", 8),
+        "root-eng-dev": ("eng", 1),
+        "sci": (None, 5),
+        "default": (None, 1),
+    }
+    assert "hierarchy" not in left
+
+
+def test_what_the_annotations_say_and_no_queue_can_is_listed(kube, imported):
+    install_crds(kube, VOLCANO_QUEUE)
+    for each in (
+        in_hierarchy("a", "root/lab/both", "1/2/3"),
+        in_hierarchy("b", "root/lab/both", "1/7/3", weight=4),
+        in_hierarchy("short", "root/x/y", "1/2"),
+        in_hierarchy("words", "root/x", "1/many"),
+        in_hierarchy("twice", "root/x/twice", "1/1/1", parent="org"),
+        named("lab"),
+        named("org"),
+        named("root", capability={GPU: 64}),
+        {"metadata": {"name": "timed", "annotations": {"volcano.sh/sla-waiting-time": "1h"}}, "spec": {}},
+    ):
+        kube.create(VOLCANO_QUEUE, each)
+    specs, left = imported()
+    parents = {name: spec["parent"] for name, spec in specs.items() if "parent" in spec}
+    # The Queue named lab takes jobs, so it cannot stand for the level of that name.
+    assert parents == {"a": "both", "b": "both", "both": "lab-2", "twice": "org"}
+    assert (specs["lab-2"]["weight"], specs["both"]["weight"], specs["b"]["weight"]) == (2, 3, 4)
+    expected = ("Queue short: ", "Queue words: ", "Queue twice: ", "weight 7", "sla-waiting-time", "Queue root: cap")
+    assert [words for words in expected if words not in left] == []
 
 
 def test_volcano_queues_keep_their_tree_and_lose_guarantees_that_cannot_be_kept(kube, imported):
