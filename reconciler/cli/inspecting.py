@@ -145,7 +145,7 @@ def logs(
     with open_logs(job, role, kubeconfig, context, follow=follow, tail=tail, page=paging) as (reader, lines):
         texts: Iterator[str] = map(line_json if output == "json" else line_text, lines)
         if output == "json" and not follow:
-            texts = logs_json(reader.id, lines, lambda: reader.has_next_page)
+            texts = logs_json(reader.id, lines, lambda: reader.has_next_page, reader.may_be_rotated)
         if not all(map(emit_quoted if output == "json" else emit, texts)):
             return
     if paging and output == "text":

@@ -27,7 +27,7 @@ from reconciler.model.objects import (
 from reconciler.model.phases import FINAL
 from reconciler.model.views import Line, Writer
 from reconciler.workloads.adapter import Adapter
-from reconciler.workloads.live import mapping
+from reconciler.workloads.live import instant, mapping
 from reconciler.workloads.registry import adapters
 
 MAX_LINE_BYTES = 2**16
@@ -52,6 +52,10 @@ class Container(NamedTuple):
     """Why it has no log yet, if it has none."""
     ended: bool
     restarts: int
+    started: int | None = None
+    finished: int | None = None
+    """When the run whose log is served began and ended, as far as its status tells."""
+    is_init: bool = False
 
 
 class Found(NamedTuple):
@@ -168,4 +172,15 @@ def _containers(pod: Manifest) -> Iterator[Container]:
         waiting = "" if running or stopped else dig(report, "state", "waiting", "reason") or idle
         ended = (stopped and not running) or status.get("phase") in ("Succeeded", "Failed")
         writer = Writer(attempt_key(pod)[0], meta["labels"].get(ROLE_LABEL, ""), ref.name, spec["name"])
-        yield Container(writer, ref, waiting, ended, report.get("restartCount", 0))
+        served = dig(report, "state", "running") or dig(report, "state", "terminated")
+        served = served or dig(report, "lastState", "terminated") or {}
+        yield Container(
+            writer,
+            ref,
+            waiting,
+            ended,
+            report.get("restartCount", 0),
+            started=instant(served.get("startedAt")),
+            finished=instant(served.get("finishedAt")),
+            is_init=spec not in pod["spec"]["containers"],
+        )

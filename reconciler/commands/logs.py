@@ -8,7 +8,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -20,7 +20,9 @@ from reconciler.cluster.api import Rejected
 from reconciler.cluster.kubernetes import connect
 from reconciler.cluster.logs import Container, Found, LogApi, find, read
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
-from reconciler.model.views import Line
+from reconciler.model.times import format_duration
+from reconciler.model.views import Line, Writer
+from reconciler.workloads.live import instant
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,8 @@ _ID = re.compile(r"(?:([a-z0-9-]{1,63})/)?([a-z0-9](?:[a-z0-9.-]{0,61}[a-z0-9])?
 _POLL_SECONDS = 2.0
 _BUFFERED_LINES = 1000
 _MAX_FAILED_POLLS = 15
+_ROTATION_PERIOD = 10
+"""How often the kubelet looks for logs to rotate, in seconds. A log that begins sooner than that is taken as whole."""
 
 
 class Page(NamedTuple):
@@ -41,8 +45,8 @@ class Page(NamedTuple):
 class Logs:
     """The logs of one job or matrix, or of one of its roles.
 
-    `found` has the containers as they were at the start. `has_next_page` and `failures` are known once the lines have
-    been read.
+    `found` has the containers as they were at the start. `has_next_page`, `may_be_rotated` and `failures` are known
+    once the lines have been read.
     """
 
     def __init__(self, api: LogApi, wanted: str, role: str | None) -> None:
@@ -51,6 +55,9 @@ class Logs:
             raise UsageError(f'"{wanted}" is not the id of a job. Give NAME or NAMESPACE/NAME.')
         self.api, self._role = api, role
         self.has_next_page = False
+        self.may_be_rotated: list[Writer] = []
+        """The containers whose log was read from its beginning, and began well after they had started."""
+        self._opened = time.time()
         self.failures: list[ReconcilerError] = []
         self._noted: set[str] = set()
         try:
@@ -88,26 +95,67 @@ class Logs:
         """The lines that are there now: all, the last `tail`, or one page of each container."""
         for container in self.started(self.found):
             try:
-                yield from self._page(container, page) if page else read(self.api, container, tail=tail)
+                yield from self._page(container, page) if page else self.read(container, tail=tail)
             except (Rejected, Unreachable) as error:
                 self.fail(container, error)
 
     def started(self, found: Found) -> Iterator[Container]:
         """The containers that have started, and so have a log. Why each other one waits is logged once."""
         for container in found.containers:
-            note = f"{container.pod.name}/{container.writer.container} has not started: {container.waiting}"
-            if not container.waiting:
+            if container.waiting:
+                self._note(f"{_name(container)} has not started: {container.waiting}")
+            else:
                 yield container
-            elif note not in self._noted:
-                self._noted.add(note)
-                log.info("%s", note)
+
+    def read(
+        self, container: Container, *, follow: bool = False, tail: int | None = None, since: str = ""
+    ) -> Generator[Line, None, None]:
+        """The lines of one container. If they reach back to the beginning of its log, what that may lack is noted."""
+        first, count = None, 0
+        with closing(read(self.api, container, follow=follow, tail=tail, since=since)) as lines:
+            for line in lines:
+                count += 1
+                if first is None:
+                    first = instant(line.time)
+                    # A line that is printed while the log is followed came after a silence, and not after a rotation.
+                    if first and tail is None and not since and not (follow and first >= self._opened):
+                        self._note_beginning(container, first)
+                yield line
+        if not (since or follow) and (count == 0 if tail is None else count < tail):
+            self._note_beginning(container, first)
+
+    def _note_beginning(self, container: Container, first: int | None) -> None:
+        """Note what a log may lack, given the time of its first line.
+
+        The kubelet serves only the latest of a log's files, and nothing marks one that has had a predecessor. So a
+        rotation cannot be told from a silent start, and the note says both.
+        """
+        if container.restarts:
+            self._note(f"{_name(container)} has restarted, and only the log of its latest run is shown")
+        # It is usual for an init container to print nothing.
+        if container.started is None or (first is None and container.is_init):
+            return
+        gap = (first or container.finished or int(self._opened)) - container.started
+        if gap >= _ROTATION_PERIOD and container.writer not in self.may_be_rotated:
+            self.may_be_rotated.append(container.writer)
+            what = f"begins {format_duration(gap)} after it started" if first else "is empty"
+            self._note(
+                f"The log of {_name(container)} {what}. Any earlier lines were rotated away by the kubelet, "
+                "which serves only the latest file"
+            )
+
+    def _note(self, note: str) -> None:
+        """Log a note, unless that was done before."""
+        if note not in self._noted:
+            self._noted.add(note)
+            log.info("%s", note)
 
     def fail(self, container: Container, error: ReconcilerError) -> None:
         """Note that a container's log cannot be read.
 
         It does not raise, as one lost node must not hide the logs on the others.
         """
-        name = f"{container.pod.name}/{container.writer.container}"
+        name = _name(container)
         if isinstance(error, Rejected):
             why = str(error) if error.status == 403 else "its pod is gone, or its node no longer has it"
             self.failures.append(ReconcilerError(f"cannot read the log of {name}: {why}"))
@@ -117,7 +165,7 @@ class Logs:
     def _page(self, container: Container, page: Page) -> Iterator[Line]:
         """One page of a container's log. It reads one line more, to learn whether a next page exists."""
         before, through = (page.number - 1) * page.size, page.number * page.size
-        with closing(read(self.api, container, tail=through + 1 if page.from_end else None)) as lines:
+        with closing(self.read(container, tail=through + 1 if page.from_end else None)) as lines:
             if not page.from_end:
                 yield from islice(lines, before, through)
                 self.has_next_page |= next(lines, None) is not None
@@ -219,7 +267,7 @@ class Follower:
         """The lines that a container has now and that were not shown, read on this thread."""
         stream.repeats, stream.failure = stream.shown, None
         try:
-            yield from filter(stream.advance, read(self._logs.api, container, tail=tail, since=stream.time))
+            yield from filter(stream.advance, self._logs.read(container, tail=tail, since=stream.time))
         except (Rejected, Unreachable) as error:
             stream.failure = error
 
@@ -234,7 +282,7 @@ class Follower:
         """Put a container's lines on the queue, and then the failure or None that ended them."""
         failure = None
         try:
-            for line in read(self._logs.api, stream.container, follow=True, since=since):
+            for line in self._logs.read(stream.container, follow=True, since=since):
                 self._queue.put((stream, line))
         except (Rejected, Unreachable) as error:
             failure = error
@@ -265,6 +313,10 @@ class Follower:
             except Unreachable:
                 time.sleep(_POLL_SECONDS)
         return self._logs.find_again()
+
+
+def _name(container: Container) -> str:
+    return f"{container.pod.name}/{container.writer.container}"
 
 
 def _key(container: Container) -> tuple[str, str]:

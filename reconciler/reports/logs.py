@@ -5,7 +5,7 @@ from itertools import chain, pairwise
 
 import orjson
 
-from reconciler.model.views import Line
+from reconciler.model.views import Line, Writer
 from reconciler.reports.parts import VERSION
 from reconciler.reports.text import plain
 
@@ -18,9 +18,12 @@ def line_json(line: Line) -> str:
     return orjson.dumps(line.writer._asdict() | {"time": line.time or None, "text": line.text}).decode()
 
 
-def logs_json(job_id: str, lines: Iterable[Line], has_next_page: Callable[[], bool]) -> Iterator[str]:
-    """The JSON document of `logs`, a line at a time. `has_next_page` is asked last, once the log has been read."""
+def logs_json(
+    job_id: str, lines: Iterable[Line], has_next_page: Callable[[], bool], may_be_rotated: Iterable[Writer]
+) -> Iterator[str]:
+    """The JSON document of `logs`, a line at a time. The last two arguments are read once the lines have been."""
     yield f'{{"version": {VERSION}, "id": {orjson.dumps(job_id).decode()}, "lines": ['
     for line, following in pairwise(chain(map(line_json, lines), [None])):
         yield f"  {line}," if following else f"  {line}"
-    yield f'], "hasNextPage": {orjson.dumps(has_next_page()).decode()}}}'
+    rotated = orjson.dumps([{"pod": each.pod, "container": each.container} for each in may_be_rotated]).decode()
+    yield f'], "hasNextPage": {orjson.dumps(has_next_page()).decode()}, "mayBeRotated": {rotated}}}'
