@@ -37,7 +37,7 @@ from reconciler.workloads.job_template import template_of_job, template_of_manif
 from reconciler.workloads.registry import adapter_for, adapters
 
 _WORKLOAD = re.compile(r"(?i).*job|jobset|pod|deployment|statefulset|daemonset|replicaset|raycluster|workflow")
-_QUEUE_KEY = re.compile(rb"(?m)^\s+queue:")
+_QUEUE_KEY = re.compile(rb"(?m)^[ \t]++queue:")
 _JOB_LABEL = re.compile(re.escape(JOB_LABEL.encode()) + rb"[\s:\"']+([a-z0-9][a-z0-9.-]{0,62})")
 _VOLUME_KIND = re.compile(rb"kind\W+Volume\b")
 _NAME = ("metadata", "name")

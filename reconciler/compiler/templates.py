@@ -17,7 +17,7 @@ from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.specs import Unreadable
 from reconciler.specs.globs import matches
 from reconciler.specs.problems import Path, texts_in
-from reconciler.specs.yaml.reading import Document, read
+from reconciler.specs.yaml.reading import Document, scan
 
 _HELM = (
     "this is a template of a Helm chart, and templates are not rendered. "
@@ -32,6 +32,8 @@ _HELM_OBJECT = re.compile(r"\{\{(?:[^{}\n]{0,200}[\s($|-])?\.(Values|Release|Cha
 _HELM_OUTPUT = re.compile(rb"(?m)^# Source: \S+/templates/")
 _UNQUOTED = re.compile(r"""(?:^\s*(?:- +)?|^[^"'#]*(?:: *|[\[,] *[\w=.-]*))(\{\{(?!\s*matrix\b)|\{%)""")
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{(?!\s*matrix\b)|\$[{(]?(?!matrix\b)[A-Za-z_]")
+_MAX_ALIASED = 10
+"""How many values a kustomization may stand for, for each of its bytes."""
 _ARGO = "argoproj.io/"
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _ONLY_LISTS_FILES = {"apiVersion", "kind", "metadata", "resources", "bases"}
@@ -125,8 +127,12 @@ def _inputs_of_kustomize(
 
 def _parsed(path: str, data: bytes | Unreadable) -> dict[str, Any] | None:
     """The contents of a kustomization, or None if it cannot be read."""
-    documents = [] if isinstance(data, Unreadable) else read(path, data).documents
-    return documents[0].value if documents else None
+    if isinstance(data, Unreadable):
+        return None
+    reading = scan(path, data)
+    # It is read even if it is ignored, so no team's limit bounds what its aliases stand for.
+    is_usable = reading.documents and reading.values <= _MAX_ALIASED * len(data)
+    return reading.documents[0].value if is_usable else None
 
 
 def _may_change_files(path: str, content: dict[str, Any] | None) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+_MAX_MESSAGE = 1500
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class Diagnostic:
@@ -21,11 +23,17 @@ class Diagnostic:
 
 
 def error(file: str, line: int, message: str) -> Diagnostic:
-    return Diagnostic(file, line, "error", message)
+    return Diagnostic(file, line, "error", abridged(message))
 
 
 def warning(file: str, line: int, message: str) -> Diagnostic:
-    return Diagnostic(file, line, "warning", message)
+    return Diagnostic(file, line, "warning", abridged(message))
+
+
+def abridged(message: str) -> str:
+    """The message without its middle, if a name that it quotes makes it very long. Its end says what to do."""
+    half = _MAX_MESSAGE // 2
+    return message if len(message) <= _MAX_MESSAGE else f"{message[:half]}…{message[-half:]}"
 
 
 def first_few(names: Sequence[str], most: int) -> str:

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from reconciler.model.diagnostics import abridged, with_detail
 from reconciler.model.errors import UsageError
 from reconciler.model.objects import BATCH_JOB, LIMIT_RANGE, NODE, POD, RUNTIME_CLASS, Manifest, dig
 from reconciler.model.quantities import Resources
@@ -70,23 +71,30 @@ class _Object(_Part):
 
 class _Taint(_Part):
     key: str
-    effect: str
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: str | None = None
 
 
+def _condition_type(name: str) -> str:
+    if name != "Ready" and name.strip(" .").lower() == "ready":
+        raise ValueError('it must be written "Ready"')
+    return name
+
+
 class _Condition(_Part):
-    type: str
-    status: str
+    type: Annotated[str, AfterValidator(_condition_type)]
+    status: Literal["True", "False", "Unknown"]
 
 
 class _NodeSpec(_Part):
     taints: list[_Taint] | None = None
+    unschedulable: StrictBool | None = None
 
 
 class _Status(_Part):
     """The status of a Node or a Pod."""
 
-    phase: str | None = None
+    phase: Literal["Pending", "Running", "Succeeded", "Failed", "Unknown", "Terminated", ""] | None = None
     allocatable: Resources | None = None
     conditions: list[_Condition] | None = None
 
@@ -246,6 +254,8 @@ def _kind_fault(item: Manifest) -> str | None:
             return f'{quoted(key)} is no field. Did you mean "items"?'
     if not (isinstance(kind, str) and isinstance(version, str)) or _VERSIONS.get(kind) == version:
         return None
+    if not (kind.isascii() and kind.isalnum()) and _meant_kind(kind) is None:
+        return "a kind has only plain letters and digits. Type it again"
     group = version.partition("/")[0]
     meant = _meant_kind(kind)
     # Other projects have kinds of the same names, and their groups have dots.
@@ -267,7 +277,7 @@ def _checked(item: Any, place: str) -> Manifest:
         raise UsageError(f"{place} is not a Kubernetes object. {_ADVICE}")
     kind = str(item.get("kind", "no kind"))
     name = dig(item, "metadata", "name")
-    place += f" ({kind} {name})" if name else f" ({kind})"
+    place += f" ({kind[:80]} {str(name)[:253]})" if name else f" ({kind[:80]})"
     if fault := _kind_fault(item):
         raise UsageError(f"{place}: {fault}")
     try:
@@ -277,7 +287,10 @@ def _checked(item: Any, place: str) -> Manifest:
     except ValidationError as error:
         first = error.errors()[0]
         cause = "it must be a map" if first["type"] == "model_type" else first["msg"].removeprefix("Value error, ")
-        raise UsageError(": ".join(filter(None, (place, ".".join(map(str, first["loc"])), cause)))) from None
+        if first["type"] == "literal_error" and isinstance(first["input"], bool):
+            cause += ", in quotes"
+        path = ".".join(map(str, first["loc"]))
+        raise UsageError(abridged(with_detail(place, path, cause))) from None
     if kind == POD.kind:
         try:
             hash(rules_of(item["spec"]))

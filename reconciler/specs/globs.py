@@ -9,6 +9,9 @@ from pydantic import AfterValidator
 
 from reconciler.specs.problems import quoted
 
+MAX_STARS = 8
+MAX_STARS_IN_NAME = 4
+
 
 @lru_cache(maxsize=4096)
 def _compiled(globs: tuple[str, ...]) -> GitIgnoreSpec:
@@ -28,6 +31,11 @@ def _glob(glob: str) -> str:
     advice = 'Write it from the root of the specs, like "teams/vision/**"'
     if not glob.strip() or glob.startswith(("./", "../", "#")):
         raise ValueError(f"{quoted(glob)} matches no file. {advice}")
+    # Matching tries each way to divide a path among the wildcards.
+    stars = [1 if name == "**" else name.count("*") for name in glob.split("/")]
+    if max(stars) > MAX_STARS_IN_NAME or sum(stars) > MAX_STARS:
+        most = f"{MAX_STARS}, and {MAX_STARS_IN_NAME} between two slashes"
+        raise ValueError(f"{quoted(glob)} has {sum(stars)} wildcards, and the limit is {most}. Write several globs")
     try:
         _compiled((glob,))
     except (ValueError, re.error):

@@ -7,8 +7,10 @@ import pytest
 
 from reconciler.compiler.file import declarations_of
 from reconciler.compiler.limits import teams
+from reconciler.git.specs import trees
 from reconciler.model.phases import Phase
 from reconciler.model.records import Records
+from reconciler.service.specs import parsed_files
 from reconciler.service.specs.cache import SpecCache
 from tests.support import site
 from tests.support.trees import MemoryTree, document, errors, job, load, queue
@@ -232,3 +234,26 @@ def test_the_length_that_is_advised_for_a_matrixs_name_works(spec, length):
     if found := messages(length):
         most = int(found[0].partition("at most ")[2].split()[0])
         assert not messages(most) and messages(most + 1)
+
+
+def test_a_folder_beyond_what_is_held_in_memory_is_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(trees, "_MAX_HELD", 0)
+    monkeypatch.setattr(parsed_files, "_MAX_HELD", 0)
+    for name, content in {"q": queue(), "s": sweep("s", trials=2), "edited": single("edited")}.items():
+        (tmp_path / f"{name}.yaml").write_text(json.dumps(content))
+    tree = trees.working_tree(tmp_path)
+    (tmp_path / "edited.yaml").write_text("")
+    specs = SpecCache().specs(tree, Records())
+    assert len(specs.jobs) == 2 and list(specs.unreadable) == ["edited.yaml"]
+
+
+@pytest.mark.parametrize("glob", ["a/" + "*?" * 12, "**/a/" * 12])
+def test_a_glob_that_would_take_for_ever_to_match_is_refused(glob):
+    (message,) = errors(load({"b.yaml": queue("b", permissions={"paths": [glob]})}))
+    assert "12 wildcards, and the limit is 8" in message
+
+
+def test_a_message_stays_short_whatever_name_it_quotes():
+    labels = {"reconciler.gitops/job": "x" * 100_000}
+    specs = load({"c.yaml": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c", "labels": labels}}})
+    assert errors(specs) and all(len(message) < 2000 for message in errors(specs))

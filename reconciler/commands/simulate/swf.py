@@ -103,6 +103,8 @@ def _pool(text: str) -> int:
 
 def _row(line: str) -> Row:
     fields = line.split()
+    if not re.match(r"-?[0-9]", line):
+        raise ValueError("this line is no row of numbers. Start a comment with ;, or remove the line")
     if len(fields) != _FIELDS:
         if len(re.split("[,;]", line)) > len(_COLUMNS):
             raise ValueError("this row has commas or semicolons between its fields. Separate them with spaces")

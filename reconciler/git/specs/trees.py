@@ -9,8 +9,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -37,9 +36,12 @@ LINKED_SPECS = Unreadable(
 SUBMODULE = Unreadable(
     "a submodule is not read. Commit the files themselves, or list it under `ignore`", may_hide_specs=True
 )
+CHANGED = Unreadable("the file was changed while it was being read. Try again")
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MAX_LINKS = 40
+_MAX_HELD = 64 * 2**20
+"""How many bytes of a folder's files are held in memory. The others are read again when they are wanted."""
 _MAX_SEARCHED = 1000
 """How many folders on disk are searched for a spec file behind a link, which may lead to a large data set."""
 
@@ -213,16 +215,31 @@ class CommitTree:
         return os.fsdecode(next(self._clone.objects.read([entry.id]))) if entry and entry.is_link else None
 
 
-@dataclass(frozen=True)
-class _FolderTree:
-    """A `Tree` whose contents are all in memory."""
+_Reader = Callable[[], bytes | Unreadable]
 
-    revision: str | None
-    files: Mapping[str, str]
-    contents: Mapping[str, bytes | Unreadable]
+
+class _FolderTree:
+    """A `Tree` of files on disk. It is given a function that reads each, or the reason why it is not read."""
+
+    def __init__(self, revision: str | None, sources: Mapping[str, _Reader | Unreadable]) -> None:
+        self.revision = revision
+        self.files: dict[str, str] = {}
+        self._contents: dict[str, bytes | Unreadable | _Reader] = {}
+        room = _MAX_HELD
+        for path in sorted(sources):
+            source = sources[path]
+            content = source() if callable(source) else source
+            room -= len(content) if isinstance(content, bytes) else 0
+            self.files[path], self._contents[path] = blob_id(content), content if room >= 0 else source
 
     def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]:
-        return ((path, self.contents[path]) for path in paths)
+        for path in paths:
+            content = self._contents[path]
+            if callable(content):
+                again = content()
+                yield path, again if blob_id(again) == self.files[path] else CHANGED
+            else:
+                yield path, content
 
 
 def working_tree(path: Path, revision: str | None = None) -> Tree:
@@ -231,7 +248,7 @@ def working_tree(path: Path, revision: str | None = None) -> Tree:
     It needs no Git, and reads the files at once so that ids and contents agree. `revision` is the commit that is
     checked out there, if any.
     """
-    contents: dict[str, bytes | Unreadable] = {}
+    contents: dict[str, _Reader | Unreadable] = {}
     folders, submodules = [""], _submodules(path)
     while folders:
         folder = folders.pop()
@@ -254,10 +271,10 @@ def working_tree(path: Path, revision: str | None = None) -> Tree:
                 if not entry.name.startswith("."):
                     folders.append(f"{name}/")
             elif is_spec_path(name):
-                contents[printable(name)] = _content(path, name, entry)
+                contents[printable(name)] = partial(_content, path, name, entry)
             elif entry.is_symlink() and (listed := _listed_as(name)):
                 contents[listed] = LINKED_SPECS if _leads_to_other_specs(path, name) else LINKED_FOLDER
-    return _FolderTree(revision, {name: blob_id(contents[name]) for name in sorted(contents)}, contents)
+    return _FolderTree(revision, contents)
 
 
 def _are_apart(first: Path, second: Path) -> bool:

@@ -104,7 +104,7 @@ class _DamageFinder:
         paths = {path: path for path in changed if path in files or damage_error_for(path, self._damage_errors)}
         paths = _moves([path for path in changed if path not in blobs], files.keys() - earlier.files.keys()) | paths
         paths = {old: path for old, path in paths.items() if blobs.get(path) != earlier.files[old]}
-        texts = dict(self._tree.read([path for path in paths.values() if path in files]))
+        texts = dict(self._tree.read([path for path in paths.values() if path in files and not files[path].unreadable]))
         for old_path, before in earlier.read(paths):
             file = paths[old_path]
             if not isinstance(before, bytes) or not may_hold_specs(before):
@@ -114,7 +114,7 @@ class _DamageFinder:
             cut = truncation_error(file, before, data) if isinstance(data, bytes) and not is_unreadable else None
             if not (is_unreadable or damage_error or cut):
                 continue
-            held = declarations_of(file, earlier.files[old_path], before)
+            held = declarations_of(file, earlier.files[old_path], before, expand=False)
             if held.unreadable or held.is_template or not held.holds_specs:
                 continue
             if is_unreadable:

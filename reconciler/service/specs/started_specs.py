@@ -86,6 +86,12 @@ def _revisions(record: Record) -> list[str]:
     return [revision for revision in dict.fromkeys((record.revision, record.commit)) if revision]
 
 
+def _concerns(declared: Declarations, name: str) -> bool:
+    """Whether a file declares the job or matrix of this name, or a companion of it."""
+    jobs = (job.parent or job.name for job in declared.jobs)
+    return name in jobs or any(each.job == name for each in declared.companions)
+
+
 class _Commit:
     """An earlier commit, of which only the files that may concern an edited job are parsed."""
 
@@ -104,7 +110,10 @@ class _Commit:
         # A record names the file that its job lies in now, which may not be where it was then.
         name = name_of(job.parent or job.id).encode()
         changed = [path for path, blob in self._tree.files.items() if present.files.get(path) != blob]
-        self._parse([path for path, data in self._tree.read(changed) if isinstance(data, bytes) and name in data])
+        texts = ((path, data) for path, data in self._tree.read(changed) if isinstance(data, bytes) and name in data)
+        # That commit may hold files that were refused for their size, so only those that declare the job are expanded.
+        outlines = ((path, declarations_of(path, "", data, expand=False)) for path, data in texts)
+        self._parse([path for path, outline in outlines if _concerns(outline, name.decode())])
         yield from self._parsed_candidates(job, record)
 
     def _parsed_candidates(self, job: Job, record: Record) -> Iterator[_Candidate]:

@@ -29,6 +29,7 @@ _ODD_SPACE = "this line has a no-break or wide space, as pasted text may. Type a
 _ODD_SPACE_IN_WORD = re.compile(r"\A(?:-|[\w./-]+:)?[\u00a0\u2000-\u200a\u202f\u3000]|\u00a0\Z")
 _INVISIBLE = ("\u200b", "\u200e", "\u200f", "\u2060", "\ufeff")
 _MARK_AT_LINE_START = re.compile("^\ufeff+", re.MULTILINE)
+_SLASHES = re.compile(r"\s*//")
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|={7}|>{7})(?: |$)", re.MULTILINE)
 _ADVICE = {
     "nesting depth": "Use fewer nested levels",
@@ -184,7 +185,9 @@ def _explain(problem: Any, text: str) -> TextError:
         return TextError(line, "a tab is used as indentation. Indent with spaces")
     if lines[line].startswith("```"):
         return TextError(line, "this line is a Markdown code fence. Remove it")
-    if problem.context in _FLOW and _BARE_PLACEHOLDER.search(lines[line]):
+    if comment := _SLASHES.match(text):
+        return TextError(text.count("\n", 0, comment.end()), "neither YAML nor JSON has // comments. Remove this line")
+    if problem.context in _FLOW and _BARE_PLACEHOLDER.search(lines[line][:1000]):
         return TextError(line, 'within brackets, a placeholder needs quotes, like "${{ matrix.lr }}"')
     # The parser takes such a space for part of a word, and may stumble only on the next line.
     for near in range(max(line - 1, 0), line + 1):
