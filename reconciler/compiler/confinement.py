@@ -13,12 +13,8 @@ from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.queues import Permissions, Queue
 from reconciler.model.specs import SETTINGS_FILE, Settings
+from reconciler.specs.folders import takes_from
 from reconciler.specs.globs import literal_parts, matches
-
-
-def takes_from(queue: Queue, file: str) -> bool:
-    """Whether a queue's `permissions.paths` let this file declare jobs in it."""
-    return queue.permissions.paths is None or matches(queue.permissions.paths, file)
 
 
 def paths_refusal(queue: Queue, file: str, what: str) -> str | None:

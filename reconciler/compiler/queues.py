@@ -96,7 +96,7 @@ def compile_queues(
 
     failed = [each for each in declarations if each.name not in in_force]
     gone = {name: recorded[name] for name, each in records.queues().items() if not (name in in_force or each.removed)}
-    frozen = gone if failed else {}
+    frozen = {name: queue for name, queue in gone.items() if any(_may_be(queue, each, confinement) for each in failed)}
     diagnostics += [*errors, *_possible_renames(frozen, failed), *_not_inherited(valid)]
     if confinement.platform_paths is None and len(in_force) > 1:
         message = "there are several queues and no platformPaths, so any folder can grant itself quota. Set it here"
@@ -146,6 +146,12 @@ def _possibly_declared(files: Files, unreadable: Files, records: RecordFacts) ->
         is_visible = owner is not None and any(each.name == name for each in owner.queues)
         if not (record.removed or is_visible) and (may_be_anywhere or (owner and owner.bad)):
             yield name
+
+
+def _may_be(gone: Queue, failed: QueueDeclaration, confinement: Confinement) -> bool:
+    """Whether a Queue with an error may be one that is gone. Another in a file that may not declare it is not."""
+    is_alike = failed.name == gone.name or failed.file == gone.file
+    return is_alike or not confinement.refusal("Queue", failed.file, failed.name)
 
 
 def _possible_renames(frozen: Mapping[str, Queue], failed: list[QueueDeclaration]) -> Iterator[Diagnostic]:

@@ -74,6 +74,11 @@ class RecordFacts:
         return frozenset(self._records.summary.clusters)
 
     @_remembered
+    def file_of_size(self, name: str) -> str:
+        """The team's file that a Size was last found in, or "" if there is none."""
+        return self._records.summary.team_sizes.get(name, "")
+
+    @_remembered
     def file_of(self, job_id: str) -> str:
         """The file of a live or finished job, or "" if it has no record."""
         record = self._records.find(job_id)

@@ -27,10 +27,16 @@ def compile_shared(
     refused = (each.name for each in everything if each.kind == "Cluster" and confinement.refusal(each.kind, each.file))
     unreachable = {name: None for name in refused if name in records.cluster_names()}
     values: dict[str, dict[str, Any]] = {"Size": {}, "Volume": {}, "Cluster": unreachable}
+    team_sizes = {}
     for (kind, name), declarations in by_name.items():
         # A team may declare a Size, but must not freeze the jobs that use the platform's Size of that name.
         platform = [each.file for each in declarations if not confinement.belongs_to_a_team(each.file)]
-        chosen, errors = choose(f'{kind} "{name}"', declarations, platform[0] if len(platform) == 1 else "")
+        owner = platform[0] if len(platform) == 1 else ""
+        if kind == "Size" and not platform and len(declarations) > 1:
+            owner = records.file_of_size(name)
+        chosen, errors = choose(f'{kind} "{name}"', declarations, owner)
+        if kind == "Size" and chosen and not platform:
+            team_sizes[name] = chosen.file
         diagnostics += errors
         values[kind][name] = chosen.value if chosen and not files[chosen.file].bad else None
     hidden = any(each.hides_volume and not confinement.refusal("Volume", file) for file, each in files.items())
@@ -39,6 +45,7 @@ def compile_shared(
         volumes=values["Volume"],
         has_unknown_volume=hidden or None in values["Volume"].values(),
         clusters=values["Cluster"],
+        team_sizes=team_sizes,
     )
     return shared, diagnostics
 

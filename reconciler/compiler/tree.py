@@ -9,7 +9,7 @@
       -> jobs, rendered for their queues and put in order        jobs/
       -> Specs
 
-A job is left out of both `Specs.jobs` and `Specs.frozen` only when no file names it.
+A job is left out of `Specs.jobs`, `Specs.frozen` and `Specs.strays` only when no file names it.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -87,6 +87,7 @@ def compile_tree(
         shared=shared,
         frozen=jobs.frozen,
         frozen_trials=jobs.frozen_trials,
+        strays=jobs.strays,
         bad_files=frozenset(file for file, declared in files.items() if declared.bad),
         unreadable={file: declared.blob for file, declared in files.items() if declared.unreadable},
         damage_errors=damage_errors,

@@ -175,7 +175,9 @@ class Record:
     companion_files: tuple[str, ...] = ()
     """The files that declare the objects it brings along. While one of them cannot be read, the job is frozen."""
     frozen_by: tuple[str, ...] = ()
-    """The unreadable files that appeared when the job vanished from Git."""
+    """The unreadable or misplaced files that appeared when the job vanished from Git."""
+    removed: bool = False
+    """It was removed from Git on purpose. Another team's file that declares its name later is then no move."""
 
     def has_reached(self, run: int, attempt: int) -> bool:
         """Whether the record holds that attempt of that run, or a later one."""
@@ -248,6 +250,10 @@ class Summary:
     """The blob id of each bad file that may declare a job whose name cannot be made out, by path."""
     last_readable: Mapping[str, str] = field(default_factory=dict)
     """For each file that held specs and is damaged now, the last commit in which it was whole."""
+    strays: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of each file's `Stray`s, which tell a copy that was there before from a job that has just moved."""
+    team_sizes: Mapping[str, str] = field(default_factory=dict)
+    """The file of each Size that a team has declared, which keeps the name against a copy."""
     nodes: Mapping[str, NodeRecord] = field(default_factory=dict)
     """The nodes that have failed jobs lately, by name."""
     quarantine_rules: Mapping[str, QuarantineRules] = field(default_factory=dict)

@@ -329,6 +329,8 @@ class Adoptable:
     """The key of its cluster."""
     presumed: bool = False
     """It was not observed. A plan from a stored snapshot takes the manifest's word for it."""
+    queue: str = ""
+    """The queue that its own label names."""
 
     @property
     def job_id(self) -> str:

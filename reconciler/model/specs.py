@@ -48,6 +48,8 @@ class SharedSpecs:
     has_unknown_volume: bool = False
     """Some Volume cannot be made out, so it is unknown which PersistentVolumeClaims are restricted."""
     clusters: Mapping[str, DeclaredCluster | None] = field(default_factory=dict)
+    team_sizes: Mapping[str, str] = field(default_factory=dict)
+    """The file of each Size that a team has declared."""
 
 
 def damage_error_for(file: str, damage_errors: Mapping[str, Diagnostic]) -> Diagnostic | None:
@@ -109,6 +111,20 @@ class Settings:
 
 
 @dataclass(frozen=True, slots=True)
+class Stray:
+    """A declaration that has no say over any id: its queue is unknown or not for its file, or its name is taken."""
+
+    file: str
+    name: str
+    """The name of its document, which for a trial is its matrix's."""
+    namespace: str
+    """The namespace that it is for, if that is known."""
+    queues: tuple[str, ...]
+    run: int | None
+    """None if its document has errors."""
+
+
+@dataclass(frozen=True, slots=True)
 class Specs:
     """What one revision declares, checked and rendered.
 
@@ -132,6 +148,8 @@ class Specs:
     """The file of each job that is declared but must not be acted on: by id, or by name if its queue is unknown."""
     frozen_trials: Mapping[str, str] = field(default_factory=dict)
     """The matrix of each frozen job that is a trial, by the job's id."""
+    strays: Mapping[str, tuple[Stray, ...]] = field(default_factory=dict)
+    """By name. One that is in `frozen` is there to be listed: `planning/namesakes.py` says which jobs it freezes."""
     bad_files: frozenset[str] = frozenset()
     """Files with an error in their own text. Whatever they are recorded to have declared is frozen."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
@@ -153,5 +171,5 @@ class Specs:
         return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
 
     def is_frozen(self, job_id: str) -> bool:
-        """True if a job of this id, or of this name and an unknown queue, is declared and must not be acted on."""
+        """True if a file with a mistake declares a job of this id, or of this name and an unknown queue."""
         return job_id in self.frozen or name_of(job_id) in self.frozen

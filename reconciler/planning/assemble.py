@@ -9,6 +9,7 @@ from reconciler.model.node_health import describe_quarantine, quarantines
 from reconciler.model.plan import Plan, Step
 from reconciler.model.records import Changes, Record, Summary, author_of, labels_of
 from reconciler.model.snapshot import OFFLINE, Snapshot
+from reconciler.model.specs import Specs
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.sync import Synced
@@ -88,6 +89,13 @@ def _with_attribution(record: Record, before: Record) -> Record:
     return replace(record, attempts=tuple(attempts))
 
 
+def _strays_by_file(specs: Specs) -> dict[str, tuple[str, ...]]:
+    names: dict[str, set[str]] = {}
+    for stray in (stray for each in specs.strays.values() for stray in each):
+        names.setdefault(stray.file, set()).add(stray.name)
+    return {file: tuple(sorted(names[file])) for file in sorted(names)}
+
+
 def _summary(diagnostics: list[Diagnostic], health: NodeHealth, context: Context, observing: bool) -> Summary | None:
     """What is to be remembered of the repository as a whole, or None if that is as recorded."""
     specs, before, seen = context.specs, context.records.summary, context.snapshot.identities
@@ -102,6 +110,8 @@ def _summary(diagnostics: list[Diagnostic], health: NodeHealth, context: Context
         observing=observing,
         unreadable=specs.unreadable,
         last_readable=specs.last_readable,
+        strays=_strays_by_file(specs),
+        team_sizes=before.team_sizes if specs.halted else specs.shared.team_sizes,
         nodes=health.nodes,
         quarantine_rules=health.rules,
         diagnostics=tuple(errors_first[:MAX_RECORDED_DIAGNOSTICS]),

@@ -13,6 +13,7 @@ from reconciler.model.specs import Specs
 from reconciler.planning.lifecycle.attempts.runs import has_started
 from reconciler.planning.lifecycle.matrix_runs import is_passed_over
 from reconciler.planning.lifecycle.types import DependencyStatus
+from reconciler.planning.namesakes import freezing_file, may_run_again
 from reconciler.scheduling.types import Awaited
 from reconciler.specs.problems import closest
 
@@ -83,7 +84,7 @@ class Dependencies:
         for target in targets:
             record, declared = self._record_of(target), specs.jobs.get(target)
             outdated = declared and record and (declared.run > record.run or is_passed_over(declared, record))
-            if record is None or record.phase not in FINAL or outdated or specs.is_frozen(target):
+            if record is None or record.phase not in FINAL or outdated or may_run_again(target, record, specs):
                 pending.append(target)
             elif record.phase is not Phase.SUCCEEDED:
                 unsuccessful = unsuccessful or record
@@ -94,7 +95,8 @@ class Dependencies:
         """The ids that a name in `after` stands for: a matrix's trials, or one job that is declared or recorded."""
         trials = self._specs.matrices.get(target, ())
         yield from trials
-        if target in self._specs.jobs or self._specs.is_frozen(target) or (not trials and self._record_of(target)):
+        is_frozen = freezing_file(target, None, self._specs) and (not trials or target in self._specs.frozen)
+        if target in self._specs.jobs or is_frozen or (not trials and self._record_of(target)):
             yield target
 
     def _no_such_job(self, spec: Job, dependency: Dependency) -> str:

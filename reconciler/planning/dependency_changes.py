@@ -11,6 +11,7 @@ from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Record
 from reconciler.model.specs import Specs
 from reconciler.planning.lifecycle.attempts.runs import withdrawn
+from reconciler.planning.namesakes import freezing_file
 
 _WITHOUT_RESULT = FINAL - {Phase.SUCCEEDED}
 
@@ -61,7 +62,9 @@ class DependencyChanges:
     def _skipped_for_good(self, spec: Job, cause: str) -> str:
         """A job comes back with the one that it was skipped for. That cannot happen once Git no longer declares it."""
         specs = self._specs
-        failed = None if cause in specs.jobs or specs.is_frozen(cause) or specs.halted else self._record_of(cause)
+        failed = (
+            None if cause in specs.jobs or freezing_file(cause, None, specs) or specs.halted else self._record_of(cause)
+        )
         if failed is None or failed.phase not in _WITHOUT_RESULT or failed.file in specs.bad_files:
             return ""
         problem = f"it was skipped for {cause}, which is no longer declared"

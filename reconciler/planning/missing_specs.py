@@ -13,6 +13,7 @@ from reconciler.model.records import Record
 from reconciler.model.specs import damage_error_for
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import MissingSpec
+from reconciler.planning.namesakes import freezing_file, is_out_of_reach, moved_into
 from reconciler.planning.observations import Observed
 
 
@@ -21,6 +22,7 @@ class MissingSpecs:
 
     def __init__(self, observed: Observed, context: Context) -> None:
         self._observed, self._specs, self._records = observed, context.specs, context.records
+        self._set_aside = [job for job_id in context.set_aside if (job := context.specs.jobs.get(job_id))]
         self._declared_again: dict[str, str] = {}
         """For each recorded job that seems to be declared under another id, the file that declares it."""
 
@@ -40,7 +42,8 @@ class MissingSpecs:
         specs = self._specs
         for other in (*self._undeclared.get(spec.name, ()), *self._records.finished.named(spec.name).values()):
             # A frozen job is still declared somewhere, so it counts only if it had this job's file.
-            is_gone = other.id not in specs.jobs and (other.id not in specs.frozen or other.file == spec.file)
+            is_frozen = other.file != spec.file and freezing_file(other.id, other, specs)
+            is_gone = other.id not in specs.jobs and not is_frozen
             has_run = bool(other.attempts) or other.phase in FINAL
             if (
                 is_gone
@@ -55,16 +58,22 @@ class MissingSpecs:
     def why(self, job_id: str, record: Record | None) -> MissingSpec:
         """What is known about a job that is not among the specs' jobs."""
         specs = self._specs
-        result = MissingSpec(is_named=specs.is_frozen(job_id), is_listed=job_id in self.listed)
+        result = MissingSpec(is_named=bool(freezing_file(job_id, record, specs)), is_listed=job_id in self.listed)
         if record is None and result.is_listed:
             return result._replace(frozen_because=specs.halted or self._mistake_in(specs.frozen[job_id]))
         if record is None or record.phase in FINAL or record.submitted:
             return result
         suspects, damage = self._suspects(record), self._damage(record)
-        suspected = self._declared_again.get(job_id) or (damage.file if damage else "")
+        suspected = self._declared_again.get(job_id) or self._unasked(record) or (damage.file if damage else "")
         return result._replace(
             frozen_because=self._frozen_because(record, suspected, suspects), suspects=suspects, damage=damage
         )
+
+    def _unasked(self, record: Record) -> str:
+        """The file of a job that is set aside, and that may be this one under another id. No rule has looked at it."""
+        namesakes = (job for job in self._set_aside if job.name == name_of(record.id))
+        new = (job for job in namesakes if self._records.find(job.id) is None)
+        return next((job.file for job in new if job.file == record.file or job.digest == record.digest), "")
 
     @cached_property
     def _undeclared(self) -> dict[str, list[Record]]:
@@ -76,13 +85,16 @@ class MissingSpecs:
         return by_name
 
     def _suspects(self, record: Record) -> tuple[str, ...]:
-        """The unreadable files that the job may have moved into: those that changed when it vanished, or since.
+        """The files that the job may have moved into: unreadable ones that changed when it vanished, or since.
 
-        One stays suspect if it then becomes valid YAML that holds no whole spec, as when it is emptied.
+        One stays suspect if it then becomes valid YAML that holds no whole spec, as when it is emptied. Another team's
+        file is none, unless the job stands in it under its old queue.
         """
         before, files = self._records.summary.unreadable, self._specs.unreadable.items()
         unreadable = {file for file, blob in files if before.get(file) != blob or file in record.frozen_by}
-        return tuple(sorted(unreadable.union(file for file in record.frozen_by if file in self._specs.damage_errors)))
+        unreadable.update(file for file in record.frozen_by if file in self._specs.damage_errors)
+        within_reach = {file for file in unreadable if not is_out_of_reach(file, record, self._specs)}
+        return tuple(sorted(within_reach | moved_into(record, self._specs, self._records.summary)))
 
     def _damage(self, record: Record) -> Diagnostic | None:
         """The error for a file that is valid in itself, and looks as if it lost the job by accident.
@@ -90,8 +102,7 @@ class MissingSpecs:
         The compiler cannot tell this, as the record may have been rebuilt from its workload only in this pass.
         """
         specs = self._specs
-        is_declared = specs.is_frozen(record.id) or record.parent in specs.matrices or specs.is_frozen(record.parent)
-        if is_declared or record.file in specs.bad_files:
+        if self._freezing_file(record) or record.parent in specs.matrices or record.file in specs.bad_files:
             return None
         return damage_error_for(record.file, specs.damage_errors)
 
@@ -103,11 +114,14 @@ class MissingSpecs:
             return "Git is out of reach, and a newer commit may declare it"
         if suspected:
             return f"{suspected} has a mistake"
-        keys = record.id, name_of(record.id), record.parent, name_of(record.parent)
-        file = next((specs.frozen[key] for key in keys if key in specs.frozen), "")
+        readable = (each for each in suspects if each not in specs.unreadable and each not in specs.damage_errors)
+        file = self._freezing_file(record) or next(readable, "")
         if file or record.file in specs.bad_files:
             return self._mistake_in(file or record.file)
         return f"it may have moved to {suspects[0]}, which cannot be read" if suspects else ""
+
+    def _freezing_file(self, record: Record) -> str:
+        return freezing_file(record.id, record, self._specs) or freezing_file(record.parent, record, self._specs)
 
     def _mistake_in(self, file: str) -> str:
         if file in self._faulty_files:

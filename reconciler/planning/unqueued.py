@@ -12,6 +12,7 @@ from reconciler.model.snapshot import Snapshot, Submission, Workload, by_job_id
 from reconciler.model.specs import Specs
 from reconciler.model.stamps import Stamp
 from reconciler.planning.lifecycle.attempts.runs import next_attempt_number
+from reconciler.planning.namesakes import freezing_file
 from reconciler.planning.policy import Policy
 from reconciler.specs.names import MAX_NAME, shortened
 
@@ -61,7 +62,7 @@ def _free_id(submission: Submission, specs: Specs, records: Records, workloads: 
     """The id to record a submission under: its own, unless that would mix its record up with another job's."""
     job_id = submission.job_id
     record = records.find(job_id)
-    in_git = job_id in specs.jobs or specs.is_frozen(job_id) or specs.halted
+    in_git = job_id in specs.jobs or freezing_file(job_id, record, specs) or specs.halted
     in_use = job_id in workloads or (record and not (record.submitted and record.phase in FINAL))
     if in_git or in_use or submission.copied or len(submission.ref.name) > MAX_NAME:
         return other_id(submission)

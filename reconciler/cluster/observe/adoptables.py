@@ -17,7 +17,7 @@ from reconciler.model.adoption import TRACKING_KEYS, Handover
 from reconciler.model.containment import contain
 from reconciler.model.errors import Unreachable
 from reconciler.model.jobs import Job
-from reconciler.model.objects import KUEUE_QUEUE_LABEL, OWNER_LABEL, POD, Kind, Manifest, Ref, dig, ref_of
+from reconciler.model.objects import KUEUE_QUEUE_LABEL, OWNER_LABEL, POD, QUEUE_LABEL, Kind, Manifest, Ref, dig, ref_of
 from reconciler.model.phases import FINAL
 from reconciler.model.snapshot import Adoptable, Pod, Workload
 from reconciler.model.stamps import Stamp
@@ -130,7 +130,8 @@ def _adoptable(owner: str, adapter: Adapter, manifest: Manifest) -> tuple[Adopta
     workload = replace(view.workload, suspended=is_held_back(adapter, manifest))
     if adapter.kind == POD and (itself := pod_view(owner, frozenset(), stamped)):
         workload = replace(workload, pods=(itself.pod,))
-    return Adoptable(ref, workload, grace=adapter.grace_period(manifest)), view.tags
+    queue = text(dig(own, "labels", QUEUE_LABEL))
+    return Adoptable(ref, workload, grace=adapter.grace_period(manifest), queue=queue), view.tags
 
 
 def why_not_adoptable(owner: str, adapter: Adapter, manifest: Manifest) -> str:

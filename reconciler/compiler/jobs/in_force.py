@@ -1,14 +1,13 @@
 """Decides for each declared job whether it is in force or frozen.
 
 A job's id is `NAMESPACE/NAME`, and its namespace is its queue's. So a job whose queue is unknown has no id, and is
-frozen by its name alone.
+a stray, as is one that its file may not declare: see `strays.py`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from reconciler.compiler.confinement import takes_from
 from reconciler.compiler.declarations import Companion, Files, JobDeclaration
 from reconciler.compiler.dependencies import in_order, matrices_of
 from reconciler.compiler.duplicates import choose, unreadable_owner_errors
@@ -16,12 +15,14 @@ from reconciler.compiler.file import not_compiled
 from reconciler.compiler.jobs.companions import JobsById, assign_companions
 from reconciler.compiler.jobs.matrix import TrialNames
 from reconciler.compiler.jobs.rendering import Render, Scope, scope_of
+from reconciler.compiler.jobs.strays import is_misplaced, strays_of, without_taken_names
 from reconciler.compiler.queues import Queues
 from reconciler.compiler.record_facts import JobFacts, RecordFacts
 from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.jobs import Job, name_of, namespace_of
-from reconciler.model.specs import SharedSpecs
+from reconciler.model.specs import SharedSpecs, Stray
+from reconciler.specs.folders import takes_from
 from reconciler.specs.problems import hint
 
 
@@ -33,6 +34,7 @@ class Jobs:
     matrices: dict[str, tuple[str, ...]] = field(default_factory=dict)
     frozen: dict[str, str] = field(default_factory=dict)
     frozen_trials: dict[str, str] = field(default_factory=dict)
+    strays: dict[str, tuple[Stray, ...]] = field(default_factory=dict)
     diagnostics: list[Diagnostic] = field(default_factory=list)
 
 
@@ -42,17 +44,25 @@ def compile_jobs(
     """The jobs of all files: rendered and in the order of their dependencies, or else frozen."""
     compiler = _JobCompiler(files, queues, records, trial_names, scope_of(queues.in_force, shared), render)
     ids = compiler.assign_ids()
-    names_without_id = {*ids.without_id, *(name_of(record.id) for record in ids.outlived)}
-    companions, companion_errors = assign_companions(files, ids.by_id, names_without_id, queues.in_force)
-    rendered = compiler.render_all(ids.by_id, companions)
+    by_id, taken, taken_errors = without_taken_names(ids.by_id, queues.in_force, records)
+    refused = {key: [*ids.misplaced.get(key, ()), *taken.get(key, ())] for key in (*ids.misplaced, *taken)}
+    strays = strays_of(refused, ids.without_id, records)
+    names_without_id = {*strays, *(name_of(record.id) for record in ids.outlived)}
+    companions, companion_errors = assign_companions(files, by_id, names_without_id, queues.in_force)
+    rendered, listed = compiler.render_all(by_id, companions), compiler.list_all(refused)
     in_force, cyclic, cycle_errors = in_order(rendered.in_force)
     frozen = rendered.frozen | {key: job.file for job in cyclic for key in (job.id, job.parent) if key}
+    matrices = matrices_of((*in_force.values(), *ids.outlived))
+    unclaimed = {key: file for key, file in listed.frozen.items() if key not in in_force and key not in matrices}
+    trials = {key: matrix for key, matrix in listed.frozen_trials.items() if key in unclaimed}
+    errors = ids.diagnostics, taken_errors, companion_errors, rendered.diagnostics, listed.diagnostics, cycle_errors
     return Jobs(
         in_force=in_force,
-        matrices=matrices_of((*in_force.values(), *ids.outlived)),
-        frozen=_with_frozen_names(frozen, ids.without_id, in_force, records),
-        frozen_trials=rendered.frozen_trials | {job.id: job.parent for job in cyclic if job.parent},
-        diagnostics=[*ids.diagnostics, *companion_errors, *rendered.diagnostics, *cycle_errors],
+        matrices=matrices,
+        frozen=unclaimed | _with_frozen_names(frozen, ids.without_id, in_force, records),
+        frozen_trials=trials | rendered.frozen_trials | {job.id: job.parent for job in cyclic if job.parent},
+        strays=strays,
+        diagnostics=[each for some in errors for each in some],
     )
 
 
@@ -61,8 +71,10 @@ class _Ids:
     """The declared jobs, sorted by whether they have an id."""
 
     by_id: dict[str, list[JobDeclaration]] = field(default_factory=dict)
-    without_id: dict[str, str] = field(default_factory=dict)
-    """The file of each job or matrix whose namespace is unknown, by name."""
+    misplaced: dict[str, list[JobDeclaration]] = field(default_factory=dict)
+    """Those whose files may not use their queues, by the id that they would have."""
+    without_id: list[JobDeclaration] = field(default_factory=list)
+    """Those whose namespace is unknown."""
     outlived: list[JobFacts] = field(default_factory=list)
     """The records of jobs that have ended, and whose queue is no longer declared."""
     diagnostics: list[Diagnostic] = field(default_factory=list)
@@ -78,13 +90,15 @@ class _JobCompiler:
     trial_names: TrialNames
     scope: Scope
     render: Render
+    _misplaced: dict[tuple[str, tuple[str, ...]], bool] = field(default_factory=dict)
+    """The answers of `is_misplaced`, by file and queues."""
 
     def assign_ids(self) -> _Ids:
         """Give each declaration its id, from the namespace of its queues."""
         ids = _Ids()
         for file, declared in self.files.items():
             for name in declared.unlabelled:
-                ids.without_id[name] = file
+                ids.without_id.append(JobDeclaration(kind="Job", name=name, file=file, line=1, queues=(), queue_line=1))
             for job in declared.jobs:
                 self._assign_id(ids, job)
         return ids
@@ -100,12 +114,15 @@ class _JobCompiler:
             ids.diagnostics += self._unknown_queue_errors(job, unknown)
         namespace = self._namespace(job)
         if not namespace:
-            ids.without_id[job.name] = ids.without_id[job.parent or job.name] = job.file
+            ids.without_id.append(job)
             return
         if job.trial:
             job, errors = self.trial_names.named(job, namespace, self.records)
             ids.diagnostics += errors
-        ids.by_id.setdefault(f"{namespace}/{job.name}", []).append(job)
+        key = job.file, job.queues
+        if key not in self._misplaced:
+            self._misplaced[key] = is_misplaced(job, namespace, self.queues.in_force)
+        (ids.misplaced if self._misplaced[key] else ids.by_id).setdefault(f"{namespace}/{job.name}", []).append(job)
 
     def _unknown_queues(self, job: JobDeclaration) -> list[str]:
         """The job's queues that surely no file declares. There are none while an unreadable file may hide one."""
@@ -151,6 +168,16 @@ class _JobCompiler:
             self._render_or_freeze(jobs, job_id, declarations, companions.get(job_id, ()))
         return jobs
 
+    def list_all(self, strays: JobsById) -> Jobs:
+        """The errors of the strays that would have an id, and the ids under which a plan may list them."""
+        jobs = Jobs()
+        for job_id, declarations in strays.items():
+            for declaration in declarations:
+                result = self._rendered(declaration, ())
+                jobs.diagnostics += () if isinstance(result, Job) else result
+                _freeze(jobs, job_id, declaration)
+        return jobs
+
     def _render_or_freeze(
         self, jobs: Jobs, job_id: str, declarations: Sequence[JobDeclaration], companions: tuple[Companion, ...]
     ) -> None:
@@ -176,11 +203,7 @@ class _JobCompiler:
         if chosen in valid:
             jobs.in_force[valid[chosen].id] = valid[chosen]
             return
-        declaration = chosen or declarations[0]
-        jobs.frozen[job_id] = declaration.file
-        if declaration.parent:
-            matrix = jobs.frozen_trials[job_id] = f"{namespace_of(job_id)}/{declaration.parent}"
-            jobs.frozen[matrix] = declaration.file
+        _freeze(jobs, job_id, chosen or declarations[0])
 
     def _rendered(self, job: JobDeclaration, companions: tuple[Companion, ...]) -> Job | tuple[Diagnostic, ...]:
         """The job or its errors. A queue that is not in force gives neither, since it was reported before."""
@@ -207,21 +230,27 @@ class _JobCompiler:
         return {job_id: files[0] for job_id, files in unreadable.items() if files}
 
 
-def _with_frozen_names(
-    frozen: dict[str, str], without_id: Mapping[str, str], in_force: Mapping[str, Job], records: RecordFacts
-) -> dict[str, str]:
-    """The frozen jobs, with those that have no id, and with the earlier ids that frozen jobs are recorded under.
+def _freeze(jobs: Jobs, job_id: str, declaration: JobDeclaration) -> None:
+    jobs.frozen[job_id] = declaration.file
+    if declaration.parent:
+        matrix = jobs.frozen_trials[job_id] = f"{namespace_of(job_id)}/{declaration.parent}"
+        jobs.frozen[matrix] = declaration.file
 
-    A bare name must not freeze a valid job of that name. The other recorded ids with it are frozen instead.
-    """
+
+def _with_frozen_names(
+    frozen: dict[str, str], without_id: Sequence[JobDeclaration], in_force: Mapping[str, Job], records: RecordFacts
+) -> dict[str, str]:
+    """The frozen jobs, with the earlier ids that they are recorded under, and the names that no valid job has."""
     if not (without_id or frozen):
         return frozen
-    taken = {job.name for job in in_force.values()} & without_id.keys()
+    taken = {job.name for job in in_force.values()} if without_id else set()
     # A frozen job may have been pointed at a queue in another namespace, which leaves its old id undeclared.
     places = {(name_of(job_id), file) for job_id, file in frozen.items()}
-    recorded = {}
-    for job_id, file in records.live_files_named(frozenset(taken | {name for name, _ in places})).items():
-        name = name_of(job_id)
-        if job_id not in in_force and job_id not in frozen and (name in taken or (name, file) in places):
-            recorded[job_id] = without_id.get(name, file)
-    return frozen | recorded | {name: file for name, file in without_id.items() if name not in taken}
+    places |= {(job.name, job.file) for job in without_id if job.name in taken}
+    recorded = {
+        job_id: file
+        for job_id, file in records.live_files_named(frozenset(name for name, _ in places)).items()
+        if job_id not in in_force and job_id not in frozen and (name_of(job_id), file) in places
+    }
+    names = {name: job.file for job in without_id for name in (job.name, job.parent) if name}
+    return frozen | recorded | {name: file for name, file in names.items() if name not in taken}

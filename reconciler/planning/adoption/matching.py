@@ -14,6 +14,7 @@ from reconciler.planning.lifecycle.attempts.runs import has_started
 from reconciler.planning.lifecycle.checks import why_not_taken_in
 from reconciler.planning.lifecycle.types import Adoption
 from reconciler.planning.policy import Policy
+from reconciler.specs.folders import takes_from
 
 
 def adoptions_of(snapshot: Snapshot, specs: Specs, records: Records, policy: Policy) -> dict[str, Adoption]:
@@ -101,7 +102,9 @@ def _adoption(spec: Job, record: Record | None, own: list[Adoptable], policy: Po
     elif found.cluster not in queues:
         why = f"it is in {called(found.cluster)}. Name a queue of that cluster"
     else:
-        why = found.obstacle or why_not_taken_in(spec, record, queue, policy) or ""
+        why = (
+            found.obstacle or _why_anothers(spec, found, policy) or why_not_taken_in(spec, record, queue, policy) or ""
+        )
     workload = found.workload
     if why or workload is None:
         return Adoption("refuse", replace(found, workload=None, obstacle=why), queue)
@@ -109,6 +112,14 @@ def _adoption(spec: Job, record: Record | None, own: list[Adoptable], policy: Po
         return Adoption("await", found, queue)
     waits = workload.suspended and not _has_ended(found) and attempt is None
     return Adoption("release" if waits else "adopt", found, queue)
+
+
+def _why_anothers(spec: Job, found: Adoptable, policy: Policy) -> str:
+    """Why the object is another team's, if it was submitted to a queue that the job's file may not use."""
+    queue = policy.queues.get(policy.renames.get(found.queue, found.queue))
+    if queue is None or queue.namespace != spec.namespace or takes_from(queue, spec.file):
+        return ""
+    return f"it was submitted to queue {queue.name}, which this file may not use. Only that queue's team can adopt it"
 
 
 def _has_ended(found: Adoptable) -> bool:

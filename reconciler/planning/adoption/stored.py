@@ -66,12 +66,13 @@ def _known(job: Job, snapshot: Snapshot) -> Adoptable | None:
     """The object of the job's kind and name, if the snapshot has it as a job from outside Git."""
     kind, workload = job.renderings[0].kind, snapshot.workloads.get(job.id)
     if workload and workload.stamp.admitted and workload.ref.kind == kind:
-        return Adoptable(workload.ref, workload, workload.stamp.grace, cluster=workload.cluster)
+        stamp = workload.stamp
+        return Adoptable(workload.ref, workload, stamp.grace, cluster=workload.cluster, queue=stamp.queue)
     for each in snapshot.submissions.values():
         if each.job_id == job.id and each.ref.kind == kind:
             workload = replace(_as_workload(job, each.ref, each.cluster), pod_sets=each.pod_sets)
             workload = replace(workload, progress=each.progress, suspended=each.suspended)
-            return Adoptable(each.ref, workload, each.grace, cluster=each.cluster)
+            return Adoptable(each.ref, workload, each.grace, cluster=each.cluster, queue=each.queue)
     return None
 
 

@@ -65,8 +65,8 @@ def _with_present_run(decision: JobDecision, spec: Job) -> JobDecision:
     record = decision.record
     if record is None:
         return decision
-    if record.frozen_by and record.phase not in FINAL:
-        record = replace(record, frozen_by=())
+    if (record.frozen_by or record.removed) and record.phase not in FINAL:
+        record = replace(record, frozen_by=(), removed=False)
     if decision.job.dependencies.skip_is_undone:
         record = replace(record, phase=Phase.QUEUED, reason="", message="", skipped_for="")
     earlier = withdrawn(spec, record)

@@ -60,4 +60,5 @@ def _removed(decision: JobDecision, record: Record, policy: Policy) -> JobDecisi
     workload, queue = decision.job.observed.workload, policy.queues.get(record.queue)
     if workload and queue and queue.on_remove == "stop":
         return stopped(decision.showing(record), record, workload, _REMOVED)
+    decision = decision.with_record(replace(record, removed=True))
     return decision.showing(record, message="it was removed from Git, and is left to finish")
