@@ -43,6 +43,8 @@ class Node:
     """It is ready, and not cordoned."""
     down_since: Instant | None = None
     """Since when it has not been ready, or None if it is. Its pods may then run on without anybody being told."""
+    devices: Resources = field(default_factory=dict)
+    """How many it has of each extended resource of which it offers fewer for now, as while a plug-in restarts."""
     quarantined_until: Instant = 0
     """Until when it gets no new jobs. Only planning sets this, from the records."""
 

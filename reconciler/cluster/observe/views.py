@@ -35,7 +35,7 @@ from reconciler.model.objects import (
 )
 from reconciler.model.phases import Phase
 from reconciler.model.pods import RuntimeClass, amounts
-from reconciler.model.quantities import parse_resources
+from reconciler.model.quantities import is_extended, parse_resources
 from reconciler.model.snapshot import ManagedObject, Node, Submission, Taint, Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import parse_instant
@@ -78,13 +78,16 @@ class WorkloadView(NamedTuple):
 def node_view(manifest: Manifest) -> Node:
     ready = next((each for each in maps(dig(manifest, "status", "conditions")) if each.get("type") == "Ready"), {})
     is_ready = ready.get("status") == "True"
+    capacity = parse_resources(dig(manifest, "status", "capacity"))
+    allocatable = parse_resources(dig(manifest, "status", "allocatable")) or capacity
     return Node(
         name=manifest["metadata"]["name"],
-        allocatable=parse_resources(dig(manifest, "status", "allocatable") or dig(manifest, "status", "capacity")),
+        allocatable=allocatable,
         labels=manifest["metadata"].get("labels") or {},
         taints=tuple(Taint(t["key"], t["effect"], t.get("value") or "") for t in dig(manifest, "spec", "taints") or ()),
         usable=is_ready and not dig(manifest, "spec", "unschedulable"),
         down_since=None if is_ready else instant(ready.get("lastTransitionTime")) or 0,
+        devices={name: n for name, n in capacity.items() if is_extended(name) and n > allocatable.get(name, 0)},
     )
 
 
