@@ -98,20 +98,24 @@ class Simulation(Target):
         super().__init__(self.api, clock)
         self._origin = hashlib.sha256(orjson.dumps(objects)).hexdigest()[:16]
         """A hash of the objects that it started from, which names the folder that it is saved in."""
-        self._objects = objects
+        self.objects = objects
+        """The objects that it started from."""
+        self.left_out: Collection[Manifest] = ()
+        """Those of them that are removed from a cluster as it is opened."""
         self._named: dict[str, SimulatedApi] = {}
         self.tolerating: Collection[str] = ()
         """The keys of the clusters whose API server is to add tolerations, besides those whose objects say so."""
 
     def open(self, key: str, spec: DeclaredCluster) -> Api:
         if key and key not in self._named:
-            own = [each for each in self._objects if dig(each, "metadata", "labels", CLUSTER_LABEL) in (None, key)]
+            own = [each for each in self.objects if dig(each, "metadata", "labels", CLUSTER_LABEL) in (None, key)]
             system = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system", "uid": key}}
             self._named[key] = SimulatedApi([*own, system], self.clock)
         api = self._named[key] if key else self.api
+        api.leave_out(self.left_out)
         said = (
             dig(each, "metadata", "annotations", SIMULATE_TOLERATIONS)
-            for each in self._objects
+            for each in self.objects
             if each["kind"] == NAMESPACE.kind
         )
         if key in self.tolerating or "true" in said:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from reconciler.cluster.background import Background
@@ -14,6 +15,7 @@ from reconciler.cluster.simulated import default_objects
 from reconciler.model.errors import NoContext, Unreachable, UsageError
 from reconciler.service.dry_runs.rounds import PodDryRuns
 from reconciler.service.dry_runs.stored import Learnt, learnt_from_real_clusters
+from reconciler.service.own_objects import own_objects
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.installation import CannotTellYet, find_installation, find_simulated_installation
 from reconciler.service.records.store import RecordStore
@@ -123,6 +125,9 @@ def open_reconciler(
                 store = open_record_store(source, tolerant=True) if source.outage is None else store
         if writes and store.branch and not target.simulated:
             store.place = source.installation.place(store.branch)
+        if isinstance(target, Simulation):
+            specs = partial(source.specs, store.records(), store.generation)
+            target.left_out = own_objects(target.objects, source, specs, owner)
         fleet = stack.enter_context(closing(target.fleet(owner, on_change, leadership)))
         reconciler = Reconciler(source, store, fleet, target.clock, leadership)
         if target.simulated:

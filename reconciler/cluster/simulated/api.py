@@ -13,7 +13,7 @@ from reconciler.cluster.simulated.controllers import Controllers
 from reconciler.cluster.simulated.kubelet import script_of, workload_adapter
 from reconciler.cluster.simulated.resource_quota import ResourceQuotas
 from reconciler.cluster.simulated.scheduler import Scheduler
-from reconciler.cluster.simulated.store import Store, is_deleting, key_of, uid_of, with_metadata
+from reconciler.cluster.simulated.store import Store, is_deleting, key_of, uid_of, was_created, with_metadata
 from reconciler.model.objects import POD, PREFIX, SIMULATE_RUNTIME, Kind, Manifest, Ref, dig
 
 _SERVER_FIELDS = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
@@ -71,6 +71,17 @@ class SimulatedApi:
         with self._lock:
             self._quotas.run()
             return self._store.dump()
+
+    def leave_out(self, given: Iterable[Manifest]) -> None:
+        """Removes objects of the starting state, whatever their finalizers, and frees their share of quotas."""
+        with self._lock:
+            for each in given:
+                meta = each["metadata"]
+                kind = Kind(each["apiVersion"], each["kind"], "")
+                found = self._store.get(kind, meta.get("namespace", ""), meta["name"])
+                if found and not was_created(uid_of(found)):
+                    self._store.delete(with_metadata(found, finalizers=None), "Background")
+            self._quotas.run()
 
     def list(self, query: Query) -> Listing:
         with self._lock:

@@ -23,6 +23,7 @@ from reconciler.model.specs import Specs
 from reconciler.model.times import DAY, parse_duration, parse_instant
 from reconciler.model.views import History, SimulatedJob, Span
 from reconciler.service.dry_runs.stored import Learnt, learnt_from_real_clusters
+from reconciler.service.own_objects import own_objects
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
@@ -51,8 +52,10 @@ def simulate_repository(
     with closing(Source(repo, ref)) as source:
         source.fetch()
         specs, learnt = source.specs(Records()), learnt_from_real_clusters(source)
+        objects = load_state(state) if state else default_objects()
+        left_out = own_objects(objects, source, lambda: specs, _OWNER)
     with progress_bar() as progress:
-        run = _Run(specs, load_state(state) if state else default_objects(), learnt)
+        run = _Run(specs, objects, left_out, learnt)
         for plan in run.plans():
             run.note(plan)
             ended = sum(row.phase in FINAL for row in plan.jobs.values())
@@ -100,10 +103,11 @@ class _Arrivals:
 class _Run:
     """One simulation: the cluster, the clock and the records, and the jobs that were given up."""
 
-    def __init__(self, specs: Specs, objects: list[Manifest], learnt: Learnt) -> None:
+    def __init__(self, specs: Specs, objects: list[Manifest], left_out: list[Manifest], learnt: Learnt) -> None:
         self._specs, self._start = specs, _start_of(objects)
         self._clock, self._store, self._source = VirtualClock(self._start), RecordStore(None), _Arrivals(specs)
         self._target = Simulation(objects, self._clock)
+        self._target.left_out = left_out
         self._target.tolerating, self._pod_verdicts = learnt
         self._fleet = self._target.fleet(_OWNER, lambda: None)
         self._diagnostics: set[Diagnostic] = set(specs.diagnostics)
