@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
-from operator import attrgetter
 
 from reconciler.model.diagnostics import first_few
 from reconciler.model.matching import admits, untolerated
 from reconciler.model.phases import Reason
 from reconciler.model.pods import Demand
-from reconciler.model.quantities import UNIT, describe, format_quantity
+from reconciler.model.quantities import UNIT, describe, format_quantity, is_card, is_extended
 from reconciler.model.times import format_instant
+from reconciler.scheduling.placement.absent_nodes import absence_of, when_back
 from reconciler.scheduling.placement.bin_packing import FreeResources
-from reconciler.scheduling.placement.node_conditions import barring_condition, condition_of
+from reconciler.scheduling.placement.node_conditions import condition_of
 from reconciler.scheduling.placement.nodes import NodeIndex
 from reconciler.scheduling.types import Gang, Wait
 
@@ -35,16 +35,39 @@ class Capacity:
         self.never_fits: Callable[[Gang], Wait | None] = cache(self._never_fits)
 
     def _never_fits(self, gang: Gang) -> Wait | None:
-        """Why the gang would not fit even if every managed job ended, or None if it would."""
+        """Why the gang would not fit even if every managed job ended, or None if it would.
+
+        It is `Unschedulable` only if it would not fit once all nodes are back either.
+        """
         if self._available.place(gang):
             return None
         if not self._empty.place(gang):
-            why = _why_unschedulable(gang, self._empty) + _nodes_out_for_now(gang, self.node_index)
-            return Wait(Reason.UNSCHEDULABLE, why)
+            if self._when_back.place(gang):
+                return Wait(Reason.NO_CAPACITY, self._awaited_nodes(gang))
+            return Wait(Reason.UNSCHEDULABLE, _why_unschedulable(gang, self._when_back))
         if wait := self._until_quarantine_ends(gang):
             return wait
         reason, message, _ = _too_little_free(gang, self._available)
         return Wait(reason, f"{message}, even if every job ended: pods from outside Git take the rest")
+
+    def _awaited_nodes(self, gang: Gang) -> str:
+        """Names the nodes that are out for now, and that could hold one of the gang's pods."""
+        index = self._when_back.node_index
+        wanted = frozenset().union(*(index.could_hold(demand.cost, demand.rules) for demand in gang.demands))
+        absent = {
+            node.name: why for node in self.node_index.all_nodes if node.name in wanted and (why := absence_of(node))
+        }
+        states, names = " or ".join(sorted(set(absent.values()))), first_few(sorted(absent), _NODES_NAMED)
+        return f"it waits for nodes that are {states}: {names}. It can start once that is over"
+
+    @cached_property
+    def _when_back(self) -> FreeResources:
+        """The empty nodes, with those that are out for now."""
+        nodes = self.node_index.all_nodes
+        if not any(map(absence_of, nodes)):
+            return self._empty
+        index = NodeIndex(list(map(when_back, nodes)), {}, self.node_index.resources)
+        return FreeResources(index, index.sizes)
 
     def _until_quarantine_ends(self, gang: Gang) -> Wait | None:
         """The wait of a gang that needs nodes which are in quarantine, or None if those would not help it."""
@@ -98,7 +121,8 @@ def _why_unschedulable(gang: Gang, empty: FreeResources) -> str:
         for resource, amount, sizes in _needs(demand, empty):
             if amount > max(sizes):
                 largest = format_quantity(resource, max(sizes))
-                return f"each pod needs {describe(resource, amount)}, and the largest node it may use has {largest}"
+                why = f"each pod needs {describe(resource, amount)}, and the largest node it may use has {largest}"
+                return why + _if_of_an_extender(resource, empty.node_index)
         fit = empty.count_fitting(demand)
         if fit < demand.count:
             return f"the nodes it may use would hold {fit} of its {demand.count} pods even if they were empty"
@@ -106,6 +130,14 @@ def _why_unschedulable(gang: Gang, empty: FreeResources) -> str:
         if label and not empty.node_index.domains(label):
             return f"no usable node has the label {label}, which its topology names"
     return f"{_not_together(gang)} even on empty nodes"
+
+
+def _if_of_an_extender(resource: str, node_index: NodeIndex) -> str:
+    """A further sentence for a resource that no node lists, and that is no count of GPUs."""
+    is_listed = any(resource in node.allocatable for node in node_index.all_nodes)
+    if is_listed or not is_extended(resource) or is_card(resource):
+        return ""
+    return f". No node offers {resource}. If a scheduler extender does, list it under the Cluster's ignoredResources"
 
 
 def _why_fragmented(demand: Demand, fit: int, free: FreeResources) -> str:
@@ -120,16 +152,9 @@ def _why_fragmented(demand: Demand, fit: int, free: FreeResources) -> str:
 
 
 def _why_no_node(demand: Demand, node_index: NodeIndex) -> str:
-    """Why no usable node admits the pods of a role."""
+    """Why no node admits the pods of a role."""
     if not node_index.all_nodes:
         return "the cluster has no nodes"
-    matching = sum(admits(node, demand.rules) for node in node_index.all_nodes)
-    conditions = [each for node in node_index.all_nodes if (each := barring_condition(node, demand.rules))]
-    if conditions:
-        states = " or ".join(sorted({*conditions, *(("cordoned", "not ready") if matching else ())}))
-        return f"every node that it may use ({matching + len(conditions)}) is {states}. It can start once that is over"
-    if matching:
-        return f"every node that it may use ({matching}) is cordoned or not ready"
     chosen = [node for node in node_index.all_nodes if admits(replace(node, taints=()), demand.rules)]
     if not chosen:
         return f"no node (of {len(node_index.all_nodes)}) matches its selector and affinity"
@@ -139,25 +164,6 @@ def _why_no_node(demand: Demand, node_index: NodeIndex) -> str:
         f"every node that it may use has a taint that it does not tolerate, most often {taints.most_common(1)[0][0]}. "
         "Add a toleration to its queue's podDefaults"
     )
-
-
-def _nodes_out_for_now(gang: Gang, node_index: NodeIndex) -> str:
-    """A further sentence on the nodes that would hold one of the gang's pods but for their condition, if there are any.
-
-    It is empty for a role that has no node at all, since `_why_no_node` tells of those.
-    """
-    if not all(node_index.admitted(demand.rules) for demand in gang.demands):
-        return ""
-    conditions = {}
-    for node in filter(attrgetter("taints"), node_index.all_nodes):
-        for demand in gang.demands:
-            is_large_enough = all(node.allocatable.get(name, 0) >= amount for name, amount in demand.cost)
-            if is_large_enough and (condition := barring_condition(node, demand.rules)):
-                conditions[node.name] = condition
-    if not conditions:
-        return ""
-    nodes = "1 more node is" if len(conditions) == 1 else f"{len(conditions)} more nodes are"
-    return f". {nodes} {' or '.join(sorted(set(conditions.values())))} for now"
 
 
 def _not_together(gang: Gang) -> str:

@@ -3,11 +3,8 @@
 To tolerate one would send pods to a node that is about to refuse or evict them.
 """
 
-from dataclasses import replace
 
-from reconciler.model.matching import admits, untolerated
-from reconciler.model.pods import NodeRules
-from reconciler.model.snapshot import Node, Taint
+from reconciler.model.snapshot import Taint
 
 _SETTING_UP = "still being set up"
 _CONDITIONS = {
@@ -33,11 +30,3 @@ def condition_of(taint: Taint) -> str:
     if taint.key.endswith("/agent-not-ready") or taint.key.startswith("startup-taint.cluster-autoscaler."):
         return _SETTING_UP
     return _CONDITIONS.get(taint.key, "")
-
-
-def barring_condition(node: Node, rules: NodeRules) -> str:
-    """The node's condition, if nothing but that keeps out a pod with these rules. Otherwise it is empty."""
-    conditions = [condition_of(taint) for taint in untolerated(node, rules)]
-    if not conditions or not all(conditions):
-        return ""
-    return conditions[0] if admits(replace(node, taints=()), rules) else ""

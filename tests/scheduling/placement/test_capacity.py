@@ -55,7 +55,7 @@ def test_a_taint_that_tells_a_nodes_condition_is_to_be_waited_out_and_not_tolera
 def test_a_node_under_pressure_is_named_before_other_teams_taints():
     nodes = [tainted_with("n", PRESSURE), tainted_with("m", "dedicated"), tainted_with("o", "dedicated")]
     message = World(nodes).queue("a").waiting("a", "x").plan().jobs["ml/x"].message
-    assert message == "every node that it may use (1) is under memory pressure. It can start once that is over"
+    assert message == "it waits for nodes that are under memory pressure: n. It can start once that is over"
 
 
 def test_the_toleration_that_is_advised_is_never_one_for_pressure():
@@ -67,4 +67,4 @@ def test_the_toleration_that_is_advised_is_never_one_for_pressure():
 def test_a_gang_that_lacks_one_node_is_told_of_the_pressure_on_it():
     world = World([8, tainted_with("m", PRESSURE), tainted_with("small", PRESSURE, gpus=1)]).queue("a")
     message = world.write("x", job("x", 8, task={"replicas": 2})).plan().jobs["ml/x"].message
-    assert message.endswith("1 of its 2 pods even if they were empty. 1 more node is under memory pressure for now")
+    assert message.startswith("it waits for nodes that are under memory pressure: m. ")
