@@ -85,4 +85,6 @@ def cluster_but_for_quarantine(document: Document) -> DeclaredCluster | None:
 def _cluster(document: ClusterDocument) -> DeclaredCluster:
     stated = document.spec.quarantine
     rules = QuarantineRules(**stated.model_dump()) if stated else QuarantineRules(enabled=False)
-    return DeclaredCluster(document.metadata.name, **document.spec.model_dump(exclude={"quarantine"}), quarantine=rules)
+    ignored = tuple(document.spec.ignored_resources)
+    others = document.spec.model_dump(exclude={"quarantine", "ignored_resources"})
+    return DeclaredCluster(document.metadata.name, **others, ignored_resources=ignored, quarantine=rules)

@@ -87,6 +87,8 @@ def _started(decision: JobDecision, admission: Admission, context: Context, node
     chosen = sorted({assignment.node for assignment in admission.assignments})
     where = ", ".join(chosen) if len(chosen) <= _NODES_NAMED else f"{len(chosen)} nodes"
     message = f"on {where}{note_on_start(option.queue, context)}"
+    if ignored := context.policy.costs.ignored_in(context.policy.queues[option.queue].cluster, option.gang.requests):
+        message += f". Placement ignores {', '.join(ignored)}"
     row = JobPlan(admission.job.id, option.queue, Phase.QUEUED, Action.START, "", message, option.gang.requests)
     if decision.job.adoption:
         row = released(row, decision, context.now)

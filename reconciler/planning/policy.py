@@ -93,7 +93,6 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
         if queue.parent in renames:
             queues[name] = replace(queue, parent=renames[queue.parent])
     clusters = by_key(specs.shared.clusters)
-    autoscaled = frozenset(key for key, spec in clusters.items() if spec and spec.placement == "quota")
     return Policy(
         queues=queues,
         declared=frozenset(specs.queues),
@@ -110,7 +109,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
         unaccounted_clusters=snapshot.unaccounted_clusters,
         unserved=snapshot.unserved,
         terminating_namespaces=snapshot.terminating_namespaces,
-        costs=costs_of(snapshot, autoscaled),
+        costs=costs_of(snapshot, clusters),
         verdicts=PodVerdicts(snapshot.limit_ranges, snapshot.pod_verdicts),
         tree=QuotaTree(queues, snapshot.resource_quotas),
     )

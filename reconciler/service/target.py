@@ -55,6 +55,8 @@ class Target:
 
         def executor_for(key: str, spec: DeclaredCluster) -> ClusterExecutor:
             api = self.open(key, spec)
+            if isinstance(api, SimulatedApi):
+                api.leave_to_an_extender(spec.ignored_resources)
             if leadership:
                 api = leadership.fence(key, api, home=spec.context is None)
             # One writer keeps a simulation deterministic.

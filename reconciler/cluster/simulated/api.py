@@ -1,6 +1,6 @@
 """The simulated API server: it answers requests as a real one does, and has a step that lets time take effect."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from threading import RLock
 from typing import Any
@@ -57,6 +57,10 @@ class SimulatedApi:
                 self._quotas.run()
                 self._scheduler.run()
                 self._controllers.run()
+
+    def leave_to_an_extender(self, resources: Collection[str]) -> None:
+        """Has the scheduler look for these resources on no node."""
+        self._scheduler.ignored = resources
 
     def next_event(self) -> int | None:
         """Returns when a step next has something to do, which is no later than now if it has work already."""

@@ -1,7 +1,7 @@
 """The simulated kube-scheduler. It counts each node's free resources itself, so a wrong plan leaves pods pending."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from reconciler.cluster.observe.views import node_view
 from reconciler.cluster.simulated import kubelet
@@ -25,6 +25,8 @@ class Scheduler:
         self._store = store
         self.start: Callable[[Manifest, str, str], Manifest] = kubelet.started
         """Returns what a node makes of a pod that is bound to it at a given time. A faulty one may not start it."""
+        self.ignored: Collection[str] = ()
+        """The resources that are left to an extender, which is taken to find room for them."""
         self._nodes: dict[str, Node] = {}
         self._used: dict[str, dict[str, int]] = defaultdict(dict)
         self._bound: dict[str, tuple[str, dict[str, int]]] = {}
@@ -77,7 +79,7 @@ class Scheduler:
         return plan
 
     def _first_fit(self, shape: PodShape, names: Iterable[str]) -> str | None:
-        cost = _cost(shape).items()
+        cost = [each for each in _cost(shape).items() if each[0] not in self.ignored]
         for name in names:
             node, used = self._nodes.get(name), self._used[name]
             if (

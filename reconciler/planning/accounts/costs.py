@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from reconciler.model.clusters import CLUSTER_LABEL, qualified
+from reconciler.model.clusters import CLUSTER_LABEL, Clusters, qualified
 from reconciler.model.jobs import RenderedJob
 from reconciler.model.pods import (
     Amounts,
@@ -16,7 +16,7 @@ from reconciler.model.pods import (
     toleration_for,
     whole_cost,
 )
-from reconciler.model.quantities import total
+from reconciler.model.quantities import Resources, total
 from reconciler.model.queues import Queue
 from reconciler.model.resource_quotas import ResourceQuota, counts_objects
 from reconciler.model.snapshot import Node, Snapshot
@@ -51,6 +51,8 @@ class Costs:
     """The terms of the ResourceQuotas, by namespace."""
     tolerated: frozenset[str] = frozenset()
     """The extended resources for which the API server adds a toleration."""
+    ignored: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The resources that placement ignores in each cluster that names some, by key."""
     gangs: dict[_Shape, Gang] = field(compare=False, default_factory=dict)
     _resources: set[str] = field(compare=False, default_factory=set)
     """Every resource that a gang priced so far asks for."""
@@ -96,6 +98,8 @@ class Costs:
 
     def _nodes(self, nodes: tuple[Node, ...], queues: Collection[Queue]) -> tuple[Node, ...]:
         """The nodes, with each autoscaled cluster as one node that is as large as its queues' quotas together."""
+        if self.ignored:
+            nodes = tuple(map(self._with_ignored, nodes))
         if not self.autoscaled:
             return nodes
         result = [node for node in nodes if node.labels.get(CLUSTER_LABEL, "") not in self.autoscaled]
@@ -103,6 +107,15 @@ class Costs:
             size = total(queue.max for queue in queues if queue.cluster == key)
             result.append(Node(qualified(key, _POOL), size | {"pods": 2**60}, {_POOL: key}))
         return tuple(result)
+
+    def _with_ignored(self, node: Node) -> Node:
+        """The node with more of each ignored resource than its pods could ask for."""
+        names = self.ignored.get(node.labels.get(CLUSTER_LABEL, ""), self.ignored.get("", ()))
+        return replace(node, allocatable={**node.allocatable, **dict.fromkeys(names, 2**80)}) if names else node
+
+    def ignored_in(self, cluster: str, requests: Resources) -> list[str]:
+        """Those of a job's resources that placement ignores."""
+        return [name for name in self.ignored.get(cluster, ()) if name in requests]
 
     def quotas_of(self, cluster: str, namespace: str) -> tuple[ResourceQuota, ...]:
         """The terms of a namespace's ResourceQuotas."""
@@ -137,14 +150,16 @@ class Costs:
         return gang
 
 
-def costs_of(snapshot: Snapshot, autoscaled: frozenset[str]) -> Costs:
-    """The costs in the snapshot's clusters."""
+def costs_of(snapshot: Snapshot, clusters: Clusters) -> Costs:
+    """The costs in the snapshot's clusters, given how each is declared."""
+    autoscaled = frozenset(key for key, spec in clusters.items() if spec and spec.placement == "quota")
+    ignored = {key: spec.ignored_resources for key, spec in clusters.items() if spec and spec.ignored_resources}
     quotas: dict[str, tuple[ResourceQuota, ...]] = {}
     for quota in snapshot.resource_quotas:
         namespace = qualified(quota.cluster, quota.namespace)
         quotas[namespace] = (*quotas.get(namespace, ()), quota.terms())
     tolerated = frozenset(name for name, is_added in snapshot.added_tolerations.items() if is_added)
-    return Costs(snapshot.default_requests, snapshot.runtime_classes, autoscaled, quotas, tolerated)
+    return Costs(snapshot.default_requests, snapshot.runtime_classes, autoscaled, quotas, tolerated, ignored)
 
 
 def demands(

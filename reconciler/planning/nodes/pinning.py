@@ -51,7 +51,9 @@ def with_places(
     )
     is_pooled = any(pod_set.pooled for pod_set in rendered.pod_sets)
     makes_pods_later = rendered.makes_pods_later or is_pooled
-    if placement == chosen and not makes_pods_later and not was_misplaced(attempts_of_run(decision.record)):
+    # Only the extender knows which nodes have room for a resource that placement ignores.
+    is_a_guess = context.policy.costs.ignored_in(context.policy.queues[stamp.queue].cluster, stamp.requests)
+    if placement == chosen and not (makes_pods_later or is_a_guess or was_misplaced(attempts_of_run(decision.record))):
         return stamp
     off = kept_off(decision, admission, context, nodes)
     return replace(stamp, pinned=False, kept_off=off, domains=_domains(admission, nodes))

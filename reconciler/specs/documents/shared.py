@@ -7,11 +7,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from reconciler.model.node_health import LONGEST_QUARANTINE, QuarantineRules
 from reconciler.model.objects import Manifest
+from reconciler.model.quantities import is_extended
 from reconciler.model.specs import SOURCES
 from reconciler.specs.amounts import Amounts, Bytes
 from reconciler.specs.documents.queue import PlatformDocument
 from reconciler.specs.fields import TimeLimit
-from reconciler.specs.names import DnsLabel, JobName
+from reconciler.specs.names import DnsLabel, JobName, is_key
 from reconciler.specs.problems import Invalid, Problem, hint, quoted
 from reconciler.specs.validation import Model
 
@@ -98,10 +99,21 @@ def _quarantine(value: object) -> object:
     return value
 
 
+def _extended_resource(name: str) -> str:
+    if not (is_key(name) and is_extended(name)):
+        raise ValueError(f"{quoted(name)} is not the name of an extended resource. Write it like nvidia.com/gpumem")
+    return name
+
+
 class ClusterSpec(Model):
     context: str | None = Field(None, min_length=1, description="A name in the kubeconfig. Default: kubectl's choice.")
     state: Literal["online", "offline"] = Field("online", description="offline: left alone, and its jobs wait.")
     placement: Literal["nodes", "quota"] = Field("nodes", description="quota: no node check, for autoscaled clusters.")
+    ignored_resources: list[Annotated[str, AfterValidator(_extended_resource)]] = Field(
+        default_factory=list,
+        max_length=64,
+        description="Not looked for on nodes, as only a scheduler extender knows them.",
+    )
     pod_dry_runs: bool = Field(True, description="false: jobs are admitted without a dry run of their pods.")
     log_url: Annotated[str, AfterValidator(_log_url)] | None = Field(None, description="Linked from each record.")
     quarantine: Annotated[QuarantineSpec | None, BeforeValidator(_quarantine, QuarantineSpec | bool)] = Field(
