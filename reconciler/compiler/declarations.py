@@ -5,7 +5,7 @@ A document with errors still declares its name. That keeps a mistake from readin
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from reconciler.compiler.limits.footprint import Footprint
 from reconciler.model.clusters import DeclaredCluster
@@ -85,6 +85,14 @@ class Companion:
     """What its job's queue must allow, each with the line that asks for it."""
 
 
+class Unmanaged(NamedTuple):
+    """An object that pods can name, and that is nobody's companion, so that this product does not create it."""
+
+    kind: str
+    name: str
+    namespace: str | None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Declarations:
     """Everything that one file declares, and what is wrong with the file."""
@@ -97,6 +105,7 @@ class Declarations:
     companions: tuple[Companion, ...] = ()
     unlabelled: tuple[str, ...] = ()
     """The names of workloads that have no queue label."""
+    unmanaged: tuple[Unmanaged, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     bad: bool = False
     """The file has an error, so nothing that it declares is acted on."""

@@ -15,6 +15,7 @@ from reconciler.compiler.declarations import (
     JobDeclaration,
     QueueDeclaration,
     SharedDeclaration,
+    Unmanaged,
 )
 from reconciler.compiler.jobs.companions import companion_manifest, companion_of
 from reconciler.compiler.jobs.matrix import trials_of
@@ -34,6 +35,7 @@ from reconciler.specs.pasted import pasted_values
 from reconciler.specs.problems import Invalid, Problem, quoted
 from reconciler.specs.yaml.reading import Document, Reading, may_hold_specs, scan
 from reconciler.workloads.job_template import template_of_job, template_of_manifest
+from reconciler.workloads.references import NAMED_KINDS
 from reconciler.workloads.registry import adapter_for, adapters
 
 _WORKLOAD = re.compile(r"(?i).*job|jobset|pod|deployment|statefulset|daemonset|replicaset|raycluster|workflow")
@@ -108,6 +110,7 @@ def _collected(
         shared=tuple(found.shared),
         companions=tuple(found.companions),
         unlabelled=tuple(found.unlabelled),
+        unmanaged=tuple(found.unmanaged),
         diagnostics=tuple(found.diagnostics),
         bad=any(each.severity == "error" and each not in found.contained for each in found.diagnostics),
         unreadable=unreadable,
@@ -131,6 +134,7 @@ class _Collector:
     jobs: list[JobDeclaration] = field(default_factory=list)
     queues: list[QueueDeclaration] = field(default_factory=list)
     unlabelled: list[str] = field(default_factory=list)
+    unmanaged: list[Unmanaged] = field(default_factory=list)
     shared: list[SharedDeclaration] = field(default_factory=list)
     companions: list[Companion] = field(default_factory=list)
     contained: list[Diagnostic] = field(default_factory=list)
@@ -166,6 +170,9 @@ class _Collector:
                 f"this object is left alone: the label {JOB_LABEL} is for ConfigMaps and Services. Apply it another way"
             )
             self.diagnostics.append(warning(document.file, document.line(), message))
+        elif value.get("apiVersion") == "v1" and value.get("kind") in NAMED_KINDS:
+            namespace = dig(value, "metadata", "namespace")
+            self.unmanaged.append(Unmanaged(value["kind"], declared_name(value), str(namespace) if namespace else None))
 
     def _unless_invalid(self, document: Document, compile_document: Callable[[], T]) -> T | None:
         """The function's result. If it raises, its problems are reported and the result is None."""

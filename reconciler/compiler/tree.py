@@ -27,6 +27,7 @@ from reconciler.compiler.queues import as_recorded, compile_queues
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.compiler.shared import compile_shared
 from reconciler.compiler.templates import with_templates
+from reconciler.compiler.unmanaged import unmanaged_warnings
 from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.queues import Permissions
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Unreadable
@@ -73,6 +74,7 @@ def compile_tree(
 
     diagnostics = {*_file_diagnostics(files, records), *shared_errors, *queues.diagnostics, *jobs.diagnostics}
     diagnostics.update(_unread_folder_warnings(tree.unread_folders))
+    diagnostics.update(unmanaged_warnings(files, jobs.in_force.values()))
     is_empty = not any(declared.jobs or declared.queues for declared in files.values())
     if is_empty:
         message = f"{_NOTHING_DECLARED}, so nothing is started or removed. Check the path and the branch"

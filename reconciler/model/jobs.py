@@ -39,6 +39,8 @@ class RenderedJob:
     """A JSON list of the PersistentVolumes and PersistentVolumeClaims that must exist before it starts."""
     objects: bytes = field(default=b"[]", repr=False)
     """A JSON list of manifests, not yet stamped. It holds env values: only the cluster and `render` may see it."""
+    references: tuple[tuple[str, str], ...] = ()
+    """The kind and the name of each ConfigMap, Secret, ServiceAccount and claim that it names and does not bring."""
     pod_key: str = ""
     """What it shares with the jobs whose pods the API server is taken to treat alike, so one dry run serves all."""
 

@@ -18,6 +18,7 @@ from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.job_template import JobTemplate, manifests_of, to_json
 from reconciler.workloads.merging import with_defaults
 from reconciler.workloads.permissions.pod_defaults import misuse_errors
+from reconciler.workloads.references import references_of
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.samples import pod_key
 
@@ -53,6 +54,10 @@ def render_for_queue(
     for manifest in manifests:
         manifest["metadata"]["namespace"] = queue.namespace
     storage = [each for volume in volumes for each in _storage_objects(volume, queue.namespace)]
+    objects = to_json(manifests)
+    if references := references_of(objects, workloads):
+        own = {(each["kind"], each["metadata"]["name"]) for each in (*manifests, *storage)}
+        references = tuple(each for each in references if each not in own)
     return RenderedJob(
         queue=queue.name,
         kind=adapter.kind,
@@ -63,8 +68,9 @@ def render_for_queue(
         makes_pods_later=any(adapter.makes_pods_later(manifest) for adapter, manifest in workloads),
         grace=max(adapter.grace_period(manifest) for adapter, manifest in workloads),
         volumes=tuple(volume.name for volume in volumes),
-        objects=to_json(manifests),
+        objects=objects,
         storage=to_json(storage) if storage else b"[]",
+        references=references,
         pod_key=key,
     )
 
