@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from reconciler.analysis.queue_fields import changed_fields
+from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Action, Phase, Reason
@@ -158,6 +159,14 @@ def _vanished(before: JobPlan, change: _Change) -> JobPlan:
 
 
 def _job(head: Side, row: JobPlan, change: _Change) -> JobChange:
+    try:
+        return _in_detail(head, row, change)
+    except Exception as failure:
+        message = f"its details cannot be shown, because of {contain(failure, row.id)}"
+        return JobChange(row._replace(reason=Reason.INTERNAL_ERROR, message=message), change)
+
+
+def _in_detail(head: Side, row: JobPlan, change: _Change) -> JobChange:
     context = head.context
     job, record = context.specs.jobs.get(row.id), context.records.live.get(row.id)
     never = row.action is Action.WAIT and row.reason in _NEVER

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from reconciler.analysis.blockers import in_the_way
+from reconciler.analysis.set_aside import foreseen
 from reconciler.analysis.timeline import Run, Timeline
 from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import Action, Reason
@@ -29,10 +30,16 @@ _NAMED = 5
 
 def forecast(decision: Decision) -> Plan:
     """The plan, with a position and an expected start for each job that waits or is being preempted."""
+    estimates, warnings = foreseen(_estimates, decision)
+    plan = replace(decision.plan, estimates=estimates) if estimates else decision.plan
+    return replace(plan, diagnostics=sorted({*plan.diagnostics, *warnings})) if warnings else plan
+
+
+def _estimates(decision: Decision) -> dict[str, Estimate]:
     plan = decision.plan
     waiting = {row.id for row in plan.jobs.values() if row.action in (Action.WAIT, Action.EVICT)}
     if not waiting:
-        return plan
+        return {}
     timeline = _timeline(decision)
     starts, complete = _play(timeline, waiting, MAX_WORK)
     rank = {job_id: index for index, job_id in enumerate(starts)}
@@ -46,12 +53,13 @@ def forecast(decision: Decision) -> Plan:
         positions[queue] += 1
         why = "" if job.id in starts else unknown.why(job, upcoming.after if upcoming else ())
         estimates[job.id] = Estimate(positions[queue], starts.get(job.id), why)
-    return replace(plan, estimates=estimates)
+    return estimates
 
 
 def next_starts(decision: Decision, wanted: set[str], max_work: int) -> dict[str, int]:
     """The times alone, for a caller that cannot afford a position and a reason for every job of a backlog."""
-    return _play(_timeline(decision), wanted, max_work)[0]
+    starts, _ = foreseen(lambda usable: _play(_timeline(usable), wanted, max_work)[0], decision)
+    return starts or {}
 
 
 def _as_pending(job: JobDecision) -> PendingJob | None:

@@ -22,6 +22,7 @@ from reconciler.cli.output import emit, emit_quoted, say
 from reconciler.model.errors import UsageError
 from reconciler.model.phases import Phase
 from reconciler.reports.logs import line_json, line_text, logs_json
+from reconciler.reports.set_aside import render_status
 from reconciler.reports.status.records import status_json, status_text
 
 _PAGE_SIZE = 100
@@ -55,7 +56,7 @@ def status(
     result, forecast = read_status(
         repo, ref, simulated=simulated, labels=labels or (), queues=queues or (), phases=phases or ()
     )
-    emit((status_json if output == "json" else status_text)(result, forecast))
+    emit(render_status(status_json if output == "json" else status_text, result, forecast))
     if forecast.failure:
         raise forecast.failure
 

@@ -24,6 +24,7 @@ from reconciler.reports.review.annotations import diagnostic_annotations, review
 from reconciler.reports.review.json_format import review_json
 from reconciler.reports.review.markdown import review_markdown, validation_markdown
 from reconciler.reports.review.terminal import review_text
+from reconciler.reports.set_aside import render_review
 from reconciler.reports.text import diagnostic_lines, plain
 
 _FIELDS = ("job", "queue", "action", "phase", "reason", "file", "work")
@@ -120,13 +121,14 @@ def start_logging(*, timed: bool = False, as_json: bool = False) -> None:
 def show_review(review: Review, output: ReviewFormat, folder: str = "") -> None:
     """Print a review in the format asked for. `folder` leads from the root of the repository to the specs."""
     if output == "json":
-        emit(review_json(review))
+        emit(render_review(review_json, review))
     elif output == "markdown":
-        emit(review_markdown(review))
+        emit(render_review(review_markdown, review))
     elif output == "github":
-        _tell_github(review_annotations(review, folder), review_text(review), review_markdown(review))
+        annotations = render_review(lambda shown: list(review_annotations(shown, folder)), review)
+        _tell_github(annotations, render_review(review_text, review), render_review(review_markdown, review))
     else:
-        emit(_text_for_stdout(review))
+        emit(render_review(_text_for_stdout, review))
 
 
 def show_validation(summary: str, diagnostics: Sequence[Diagnostic], output: ReviewFormat, folder: str) -> None:

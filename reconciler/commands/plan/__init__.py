@@ -9,6 +9,7 @@ from reconciler.commands.plan.review import Reviewer, live_reviewer, offline_rev
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.views import Review
 from reconciler.reports.review.markdown import review_markdown
+from reconciler.reports.set_aside import render_review
 from reconciler.service.specs.source import Source
 from reconciler.service.wiring import ClusterFlags, choose_target, wall_clock
 
@@ -78,7 +79,7 @@ class Planner:
         """Post the review on the pull or merge request that CI runs for. Returns a line that says what was done."""
         from reconciler.forges.comments import post_comment
 
-        return post_comment(review_markdown(review), self.folder, os.environ)
+        return post_comment(render_review(review_markdown, review), self.folder, os.environ)
 
     def _reviewer(self) -> AbstractContextManager[Reviewer]:
         if self._offline:
