@@ -22,8 +22,8 @@ def unmanaged_warnings(files: Files, jobs: Iterable[Job]) -> Iterator[Diagnostic
     for job in jobs:
         for kind, name in job.renderings[0].references:
             by_namespace = committed.get((kind, name), {})
-            if file := by_namespace.get(job.namespace) or by_namespace.get(None):
-                message = f'it names {kind} "{name}", which {file} declares and nothing here creates'
+            if source := by_namespace.get(job.namespace) or by_namespace.get(None):
+                message = f'it names {kind} "{name}", which {source} declares and nothing here creates'
                 yield warning(job.file, job.line, f"{job.parent or job.id}: {message}. {_advice(kind, job)}")
 
 

@@ -1,7 +1,5 @@
 """The last stage of rendering: a job that is rendered for its queue becomes the objects of one attempt."""
 
-from collections.abc import Iterator
-
 import orjson
 
 from reconciler.model import stored
@@ -12,12 +10,10 @@ from reconciler.model.objects import (
     INCOMPLETE_ANNOTATION,
     JOB_LABEL,
     OWNER_LABEL,
-    POD,
     QUEUE_LABEL,
     ROLE_LABEL,
     RUN_LABEL,
     STAMP_ANNOTATION,
-    Kind,
     Manifest,
 )
 from reconciler.model.stamps import Halted, Mark, Stamp
@@ -62,19 +58,6 @@ def attempt_labels(stamp: Stamp) -> dict[str, str]:
     """The labels that say which job, queue, run and attempt an object or a pod belongs to."""
     name = name_of(stamp.id)
     return {JOB_LABEL: name, QUEUE_LABEL: stamp.queue, RUN_LABEL: str(stamp.run), ATTEMPT_LABEL: str(stamp.attempt)}
-
-
-def dry_run_objects(manifests: list[Manifest]) -> Iterator[tuple[Kind, Manifest]]:
-    """The objects to create in a dry run: each workload, and a pod of each role.
-
-    Most admission checks look at pods alone.
-    """
-    for adapter, manifest in workloads_in(manifests):
-        yield adapter.kind, manifest
-        name = {"namespace": manifest["metadata"]["namespace"], "name": f"{manifest['metadata']['name']}-dry-run"}
-        for template in adapter.templates(manifest):
-            metadata = template.pod["metadata"] | name
-            yield POD, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template.pod["spec"]}
 
 
 def annotation(value: Stamp | Mark | Halted) -> str:

@@ -13,7 +13,11 @@ from reconciler.workloads.live import mapping, maps
 
 _NO_UID = "00000000-0000-0000-0000-000000000000"
 _PER_JOB = {"hostname": None, "subdomain": None}
-_FREE_TEXT = {"command": None, "args": None}
+_FREE_TEXT = {"command": None, "args": None, "workingDir": None}
+_SET_BY_KUBERNETES = dict.fromkeys(
+    f"{prefix}{name}" for prefix in ("", "batch.kubernetes.io/") for name in ("job-name", "controller-uid")
+)
+"""The labels that the API server adds to the template of a live batch Job."""
 
 
 class Sample(NamedTuple):
@@ -28,7 +32,7 @@ class Sample(NamedTuple):
 def pod_key(queue: str, workloads: Iterable[tuple[Adapter, Manifest]]) -> str:
     """A hash of all in a job's pod templates that admission is taken to depend on.
 
-    It leaves out what tells the jobs of a sweep apart: names, commands, env values and the names of ConfigMaps.
+    It leaves out what tells the jobs of a sweep apart: names, commands, paths, env values and the names of ConfigMaps.
     """
     parts: list[object] = [queue]
     for adapter, manifest in workloads:
@@ -39,7 +43,9 @@ def pod_key(queue: str, workloads: Iterable[tuple[Adapter, Manifest]]) -> str:
                     spec[field] = [_without_free_text(each) for each in maps(spec[field])]
             if "volumes" in spec:
                 spec["volumes"] = [each.get("name") if "configMap" in each else each for each in maps(spec["volumes"])]
-            parts += adapter.kind.kind, template.role, template.count > 0, template.pod.get("metadata"), spec
+            if metadata := template.pod.get("metadata"):
+                parts += mapping(dig(metadata, "labels")) | _SET_BY_KUBERNETES, dig(metadata, "annotations")
+            parts += adapter.kind.kind, template.role, template.count > 0, spec
     text = orjson.dumps(parts, default=str, option=orjson.OPT_NON_STR_KEYS)
     return sys.intern(hashlib.blake2s(text, digest_size=8).hexdigest())
 
@@ -64,4 +70,5 @@ def samples(workloads: Iterable[tuple[Adapter, Manifest]]) -> Iterator[Sample]:
 
 
 def _without_free_text(container: Manifest) -> Manifest:
-    return container | _FREE_TEXT | {"env": [each.get("name") for each in maps(container.get("env"))]}
+    names = {field: [each.get("name") for each in maps(container.get(field))] for field in ("env", "volumeMounts")}
+    return container | _FREE_TEXT | names

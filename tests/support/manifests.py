@@ -9,8 +9,9 @@ from reconciler.model.pods import whole_cost
 from reconciler.model.quantities import format_resources
 from reconciler.model.stamps import Stamp
 from reconciler.planning.accounts.costs import demands
-from reconciler.workloads.launch import dry_run_objects, launch
+from reconciler.workloads.launch import launch
 from reconciler.workloads.registry import adapter_for
+from reconciler.workloads.samples import samples
 from tests.support.client import path_of
 from tests.support.crds import install_crds
 from tests.support.trees import errors, load, queue
@@ -75,13 +76,14 @@ def launched(manifest, **settings):
 
 def accepted(kube, manifest):
     """The manifest as the API server would store it under strict validation. A pod of each role must pass too."""
-    install_crds(kube, adapter_for(manifest).kind)
+    adapter = adapter_for(manifest)
+    install_crds(kube, adapter.kind)
     answers = {
         kind: kube.request("POST", f"{path_of(kind, 'default')}?dryRun=All&fieldValidation=Strict", each)
-        for kind, each in dry_run_objects([manifest])
+        for kind, each in [(adapter.kind, manifest), *((POD, sample.pod) for sample in samples([(adapter, manifest)]))]
     }
     assert POD in answers
-    return answers[adapter_for(manifest).kind]
+    return answers[adapter.kind]
 
 
 def mangled(value, junk=("x", -1, [None], {"x": []})):

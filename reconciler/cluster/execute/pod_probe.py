@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from reconciler.cluster.api import Api, Query, Rejected, read_object
-from reconciler.cluster.execute.sample_pods import Meaning, meaning_of, send_sample, twice_if_lost
+from reconciler.cluster.execute.sample_pods import Meaning, is_a_webhooks, meaning_of, send_sample, twice_if_lost
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.informer import Informer
 from reconciler.cluster.observe.mutations import mutation_of
@@ -58,7 +58,9 @@ class Outcome(Enum):
     """How a question ended."""
 
     ANSWERED = auto()
-    """The verdict says what the pods become, that they are refused, or that the server did not answer."""
+    """The verdict says what the pods become, that they are refused, or that a webhook is down."""
+    LOST = auto()
+    """The API server did not answer."""
     NO_NAMESPACE = auto()
     """The namespace does not exist, and was not to be made."""
     NOT_NOW = auto()
@@ -94,7 +96,7 @@ class PodProbe:
         self._mutators = [Informer(api, Query(kind), _version, on_change, _NOT_WATCHED) for kind in _MUTATORS]
         """They are not in the cache, because they are listed only once there is something to ask."""
         self._listing = threading.Lock()
-        self._is_closed = False
+        self._is_closed = self._are_listed = False
         self._no_right_until: dict[str, int] = {}
         """Until when nothing is sent to each namespace in which these credentials may not create pods."""
 
@@ -105,7 +107,7 @@ class PodProbe:
 
     def may_mutate(self) -> bool:
         """False if the cluster is known to have no webhook or policy that mutates pods."""
-        return any(informer.disabled or informer.values() for informer in self._mutators)
+        return not self._are_listed or any(informer.disabled or informer.values() for informer in self._mutators)
 
     def disabled(self) -> list[DisabledFeature]:
         """Returns the features that are off for want of a right. One rule covers the webhooks and the policies."""
@@ -159,20 +161,23 @@ class PodProbe:
 
     def _list_mutators(self) -> None:
         with self._listing:
-            for informer in self._mutators:
-                if not self._is_closed and informer.is_due(self._clock()):
-                    with suppress(Unreachable):
+            with suppress(Unreachable):
+                for informer in self._mutators:
+                    if not self._is_closed and informer.is_due(self._clock()):
                         informer.refresh(self._clock())
+                self._are_listed = True
             if self._is_closed:
                 self.close()
 
     def _ask(self, subjects: Sequence[Subject], basis: object) -> Answer:
-        denied, untold = [], ""
+        denied: list[tuple[Subject, str]] = []
+        untold = ""
         for subject in subjects:
             try:
                 return Answer(Outcome.ANSWERED, basis, self._verdict(subject), denied=denied)
             except Unreachable as error:
-                return Answer(Outcome.ANSWERED, basis, PodVerdict(awaited=_why_unanswered(error)))
+                outcome = Outcome.ANSWERED if is_a_webhooks(error) else Outcome.LOST
+                return Answer(outcome, basis, PodVerdict(awaited=_why_unanswered(error)))
             except Rejected as rejection:
                 match meaning_of(rejection):
                     case Meaning.REFUSED:

@@ -38,19 +38,21 @@ class Meaning(Enum):
 def send_sample(api: Api, sample: Sample) -> Manifest:
     """Returns the pod as the API server would store it. Raises Rejected or Unreachable.
 
-    It goes without an owner first, since Kueue's webhook refuses a pod whose owner does not exist. If it is denied, it
-    goes again with one, since a common policy refuses pods that have none.
+    It has an owner, as real pods do. That owner does not exist yet, which some webhooks cannot bear, Kueue's among
+    them. So a sample that a webhook denies or fails on is sent once more without it.
     """
-    try:
+    if sample.owner is None:
         return api.create(POD, sample.pod, dry_run=True)
+    metadata = sample.pod["metadata"] | {"ownerReferences": [sample.owner]}
+    try:
+        return api.create(POD, sample.pod | {"metadata": metadata}, dry_run=True)
     except Rejected as rejection:
-        if sample.owner is None or meaning_of(rejection) is not Meaning.DENIED:
+        if meaning_of(rejection) is not Meaning.DENIED:
             raise
-        metadata = sample.pod["metadata"] | {"ownerReferences": [sample.owner]}
-        try:
-            return api.create(POD, sample.pod | {"metadata": metadata}, dry_run=True)
-        except Rejected as second:
-            raise (rejection if meaning_of(second) is Meaning.DENIED else second) from None
+    except Unreachable as error:
+        if not is_a_webhooks(error):
+            raise
+    return api.create(POD, sample.pod, dry_run=True)
 
 
 def twice_if_lost(dry_run: Callable[[], Manifest]) -> Manifest:

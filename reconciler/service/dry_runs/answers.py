@@ -50,6 +50,8 @@ class Answers:
 
     def __init__(self) -> None:
         self.known: dict[Key, Known] = {}
+        self._longest_pause = FRESH_FOR
+        """The most time between two tries of a shape that fails. Many such shapes together get one try a second."""
 
     def add_stored(self, stored: Snapshot) -> None:
         """Takes in what an earlier command has learnt. It serves only until a cluster can be asked."""
@@ -71,9 +73,17 @@ class Answers:
         has_changed = last.basis not in (None, answer.basis)
         new = Known(_verdict_after(last, answer), answer.outcome, answer.why_untold, answer.basis, now)
         new.fresh_until = now + (_SETTLES_IN if has_changed else FRESH_FOR)
-        if answer.outcome is Outcome.ANSWERED and not new.is_accepted:
+        if (
+            answer.outcome is Outcome.LOST
+            and last.is_accepted
+            and last.basis == answer.basis
+            and now < last.at + 2 * KEPT_FOR
+        ):
+            # One lost request must not rewrite the records of a whole backlog, and cost it its reservations.
+            new.verdict, new.at = last.verdict, last.at
+        if answer.outcome is Outcome.LOST or (answer.outcome is Outcome.ANSWERED and not new.is_accepted):
             new.failures = 1 if has_changed else last.failures + 1
-            new.fresh_until = now + min(_FIRST_RETRY << min(new.failures - 1, 8), FRESH_FOR)
+            new.fresh_until = now + min(_FIRST_RETRY << min(new.failures - 1, 12), self._longest_pause)
             shape = self.known.get(key.shape)
             if key.job and shape and new.failures == 1:
                 # What keeps one job's pods out may be new, and keep out those of the others too.
@@ -97,6 +107,13 @@ class Answers:
                 is_kept = known.is_accepted and spare[key[:2]] <= _SPARE_SHAPES
             if not is_kept:
                 del self.known[key]
+        self._longest_pause = max(FRESH_FOR, sum(each.failures > 0 for each in self.known.values()))
+
+    def doubt_denials(self, now: int) -> None:
+        """Makes each denial by a webhook due again, since a commit may have fixed the env value that it was for."""
+        for each in self.known.values():
+            if each.verdict and each.verdict.refusal and not each.verdict.is_certain:
+                each.fresh_until = min(each.fresh_until, now)
 
     def added_to(self, snapshot: Snapshot, held: Mapping[Key, str], now: int) -> Snapshot:
         """The snapshot with these answers. `held` are the keys whose jobs must wait whatever is known, and why."""
@@ -126,7 +143,7 @@ class Answers:
 def _verdict_after(last: Known, answer: Answer) -> PodVerdict | None:
     """The verdict that an answer leaves in force. One that tells nothing keeps as much of the last as is safe."""
     verdict = last.verdict
-    if answer.outcome is Outcome.ANSWERED:
+    if answer.outcome in (Outcome.ANSWERED, Outcome.LOST):
         is_accepted = not (answer.verdict.refusal or answer.verdict.awaited)
         return (
             answer.verdict if is_accepted or verdict is None else replace(answer.verdict, mutations=verdict.mutations)
@@ -135,6 +152,6 @@ def _verdict_after(last: Known, answer: Answer) -> PodVerdict | None:
         return None
     if answer.outcome is Outcome.NO_RIGHT:
         return verdict
-    if verdict.pilot:
-        return verdict if last.basis in (None, answer.basis) else None
-    return verdict if last.is_accepted and answer.outcome is not Outcome.UNTOLD else None
+    if last.basis not in (None, answer.basis):
+        return None
+    return verdict if verdict.pilot or (last.is_accepted and answer.outcome is not Outcome.UNTOLD) else None

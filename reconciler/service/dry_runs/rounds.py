@@ -1,13 +1,14 @@
 """Decides, tries the pods of the jobs that the decision would start, and decides again until it rests on no guess."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
-from reconciler.cluster.background import Background
+from reconciler.cluster.background import PATIENCE, Background
 from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.cluster.execute.pod_probe import Answer, Outcome, Subject
 from reconciler.model.phases import Reason
@@ -29,6 +30,14 @@ _LONGEST_WAIT = 40.0
 """For how many seconds in all a single command waits for late answers. The API server gives a webhook 30."""
 
 
+class _Survey(NamedTuple):
+    """What the waiting shapes were last found for, and until when that holds."""
+
+    version: int = 0
+    bases: object = None
+    until: int = 0
+
+
 class PodDryRuns:
     """Makes the dry runs of one reconciler, and puts what they show in its snapshots."""
 
@@ -42,8 +51,7 @@ class PodDryRuns:
         """Those of them that a job was to start on. Their jobs wait until the answer comes."""
         self._waiting: Collection[Key] = ()
         self._makes_namespaces = False
-        self._surveyed: tuple[object, int] = None, 0
-        """What the waiting shapes were last found for, and until when that holds."""
+        self._surveyed = _Survey()
         self._waited = 0.0
 
     def settled(
@@ -68,16 +76,18 @@ class PodDryRuns:
         decision = decide(self._with_answers(snapshot, clusters, {}, now))
         self._subjects.update(decision)
         follow_pilots(self.answers.known, decision)
-        due, behind_pilots = self._due_while_waiting(decision, clusters), dict[Key, str]()
+        self._held.intersection_update(self._asking)
+        surveyed = self._survey(decision, clusters)
+        due = [*self._outdated(without_pods(decision), clusters), *surveyed, *self._outdated(self._failing(), clusters)]
+        due = [key for key in due if key not in self._asking][:_WAITING_SHAPES_PER_PASS]
+        behind_pilots: dict[Key, str] = {}
         for number in count(1):
             needed = self._needed(decision, clusters)
             if number <= _ROUNDS:
                 self._ask(needed, due, decision, clusters)
                 needed, due = self._needed(decision, clusters), []
             else:
-                needed += [
-                    key for key in self._waiting if key.cluster in clusters and not self._is_fresh(key, clusters)
-                ]
+                needed += self._outdated(self._waiting, clusters)
             self._held.update(key for key in needed if not self._may_stand_in(key, clusters))
             starts = [(key, start) for key, start in starts_of(decision) if self._needs_a_pilot(key, clusters)]
             behind_pilots |= choose_pilots(self.answers.known, starts, decision)
@@ -88,15 +98,18 @@ class PodDryRuns:
         return decision._replace(plan=replace(decision.plan, wake_at=self._wake_at(decision, clusters))), learnt
 
     def await_answers(self) -> bool:
-        """Waits for an answer that jobs are held for, and returns whether another pass may now start more.
+        """Waits for an answer that is late, and returns whether that calls for another pass.
 
         It is for a single command, which has no later pass to wake.
         """
-        if not self._held or self._waited >= _LONGEST_WAIT:
+        if not (self._held or self._asking):
+            self._waited = 0.0
             return False
-        began = time.monotonic()
-        futures = [self._asking[key][1] for key in self._held if key in self._asking]
+        if self._waited >= _LONGEST_WAIT:
+            return False
+        began, futures = time.monotonic(), [future for _, future in self._asking.values()]
         wait(futures, _LONGEST_WAIT - self._waited, FIRST_COMPLETED)
+        wait(futures, PATIENCE / 4)
         self._waited += max(time.monotonic() - began, _LONGEST_WAIT / 200)
         return True
 
@@ -110,29 +123,33 @@ class PodDryRuns:
                 keys[key.alone(Subject(start.stamp, start.rendered))] = None
         return [key for key in keys if key.cluster in clusters and not self._is_fresh(key, clusters, to_start=True)]
 
-    def _due_while_waiting(self, decision: Decision, clusters: Clusters) -> list[Key]:
-        """The other keys to ask about: of jobs that get no pods, and of waiting jobs whose answer is missing or old."""
+    def _survey(self, decision: Decision, clusters: Clusters) -> list[Key]:
+        """Finds the waiting shapes anew if that is due, and then returns those whose answer is missing or old.
+
+        Shapes that were mutated are returned even if no job of theirs waits, since plans presume on them.
+        """
         now, known = self._clock(), self.answers.known
-        self._held = {key for key in self._held if key in self._asking}
-        due = [key for key in without_pods(decision) if key.cluster in clusters and not self._is_fresh(key, clusters)]
         places = {(queue.cluster, queue.namespace) for queue in decision.context.policy.queues.values()}
         bases = {place: clusters[place[0]].pods.basis(place[1]) for place in places if place[0] in clusters}
-        inputs = self._subjects.version, bases
-        if self._surveyed[0] != inputs or self._surveyed[1] <= now:
-            self._waiting = set(self._subjects.waiting_shapes(decision))
-            self.answers.keep_only(self._waiting, now)
-            if self._surveyed[0] != inputs:
-                # A commit may have fixed the env value or the argument that a webhook denied.
-                for each in (each for each in known.values() if each.failures):
-                    each.fresh_until = now
-            mutated = (key for key, each in known.items() if each.verdict and each.verdict.mutations and not key.job)
-            shapes = [key for key in {*self._waiting, *mutated} if key.cluster in clusters and key not in self._asking]
-            old = [key for key in shapes if not self._is_fresh(key, clusters)]
-            old.sort(key=lambda key: (key not in self._waiting, key in known, key.pod_key))
-            due += old[:_WAITING_SHAPES_PER_PASS]
-            self._surveyed = inputs, now + _SURVEY_EVERY
-        retried = (key for key, each in known.items() if each.failures and key in self._waiting)
-        return due + [key for key in retried if key.cluster in clusters and not self._is_fresh(key, clusters)]
+        last = self._surveyed
+        if (last.version, last.bases) == (self._subjects.version, bases) and now < last.until:
+            return []
+        if last.version != self._subjects.version:
+            self.answers.doubt_denials(now)
+        self._surveyed = _Survey(self._subjects.version, bases, now + _SURVEY_EVERY)
+        self._waiting = set(self._subjects.waiting_shapes(decision))
+        self.answers.keep_only(self._waiting, now)
+        mutated = (key for key, each in known.items() if each.verdict and each.verdict.mutations and not key.job)
+        old = self._outdated({*self._waiting, *mutated}, clusters)
+        return sorted(old, key=lambda key: (key not in self._waiting, key in known, key))
+
+    def _failing(self) -> list[Key]:
+        """The waiting shapes whose last dry run was refused or has failed, and that are not being tried again."""
+        failing = (key for key, each in self.answers.known.items() if each.failures)
+        return [key for key in failing if key in self._waiting and key not in self._asking]
+
+    def _outdated(self, keys: Iterable[Key], clusters: Clusters) -> list[Key]:
+        return [key for key in keys if key.cluster in clusters and not self._is_fresh(key, clusters)]
 
     def _is_fresh(self, key: Key, clusters: Clusters, *, to_start: bool = False) -> bool:
         known = self.answers.known.get(key)
@@ -141,7 +158,7 @@ class PodDryRuns:
         if to_start and self._makes_namespaces and known.outcome is Outcome.NO_NAMESPACE:
             # The namespace is made only for a job that starts, and its pods cannot be tried before.
             return False
-        is_settled = known.is_accepted and not (to_start or key.job)
+        is_settled = known.is_accepted and not (to_start or key.job or known.failures)
         return self._clock() < (known.at + KEPT_FOR if is_settled else known.fresh_until)
 
     def _may_stand_in(self, key: Key, clusters: Clusters) -> bool:
@@ -198,10 +215,7 @@ class PodDryRuns:
     def _wake_at(self, decision: Decision, clusters: Clusters) -> int | None:
         """The plan's own time for the next pass, or an earlier one at which a question is due again."""
         now, known = self._clock(), self.answers.known
-        again = (
-            key for key, each in known.items() if each.failures and key in self._waiting and key not in self._asking
-        )
-        times = [known[key].fresh_until for key in again if key.cluster in clusters]
+        times = [known[key].fresh_until for key in self._failing() if key.cluster in clusters]
         if not self._held <= self._asking.keys():
             times.append(now + 1)
         return min(filter(None, [decision.plan.wake_at, *(max(time, now + 1) for time in times)]), default=None)
@@ -210,8 +224,4 @@ class PodDryRuns:
 def _tells_more(learnt: Snapshot, decision: Decision) -> bool:
     """Whether the snapshot could lead to another decision. A namespace whose pods are as predicted is not in it."""
     given = decision.context.given
-    return (learnt.pod_verdicts, learnt.refusals, learnt.disabled) != (
-        given.pod_verdicts,
-        given.refusals,
-        given.disabled,
-    )
+    return any(getattr(learnt, name) != getattr(given, name) for name in ("pod_verdicts", "refusals", "disabled"))

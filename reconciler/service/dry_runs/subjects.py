@@ -60,7 +60,8 @@ class Subjects:
                 for rendered in job.renderings:
                     by_queue.setdefault((rendered.queue, rendered.pod_key), []).append((job, rendered, None))
             for (queue, pod_key), members in by_queue.items():
-                self._declared[Key(queues[queue].cluster, members[0][0].namespace, pod_key)] = members
+                if queue in queues:
+                    self._declared[Key(queues[queue].cluster, members[0][0].namespace, pod_key)] = members
         before, self._submitted = self._submitted.keys(), {}
         for job_id in {each.job_id for each in decision.context.snapshot.submissions.values()}:
             decided = decision.jobs.get(job_id)

@@ -17,7 +17,7 @@ from reconciler.model.times import HOUR, MINUTE
 from reconciler.service.dry_runs.rounds import PodDryRuns
 from tests.support.site import GPU, native
 from tests.support.stored_world import StoredWorld
-from tests.support.world import World, node
+from tests.support.world import World, node, pass_time
 
 pytestmark = pytest.mark.usefixtures("reuse_checked")
 
@@ -66,6 +66,11 @@ class Meshed:
             MUTATING_WEBHOOKS, {"metadata": {"name": name}, "webhooks": [{"rules": [{"resources": ["pods"]}]}]}
         )
         return self
+
+    def sleep_on(self, seconds):
+        """Let time pass with no pass meanwhile, and with no restart."""
+        pass_time(self.api, self.clock, seconds)
+        return self.settle()
 
     def running_jobs(self):
         return sorted(each.id for each in self.store.records().live.values() if each.phase is Phase.RUNNING)
@@ -182,7 +187,7 @@ def test_submitted_jobs_are_tried_too(world):
     world.settle().api.create(NAMESPACE, {"metadata": {"name": "ml"}})
     for index in range(5):
         SimulatedApi.create(world.api, BATCH_JOB, native(f"submitted-{index}", {"namespace": "ml"}, suspend=True))
-    assert len(world.settle().running_jobs()) == 3
+    assert (len(world.settle().running_jobs()), len(world.dry_runs)) == (3, 1)
 
 
 def test_a_job_that_is_denied_for_its_env_takes_no_job_of_its_shape_with_it(world):
@@ -291,3 +296,28 @@ def test_plans_that_cannot_ask_agree_with_run_after_all_jobs_of_the_shape_have_g
     for plan in (world.restart().plan(), world.offline().decision.plan):
         assert (sum(row.action is Action.START for row in plan.jobs.values()), plan.diagnostics) == (2, [])
     world.close()
+
+
+def test_a_lost_dry_run_leaves_the_waiting_jobs_as_they_are(world):
+    world.running("a", "first", gpus=8).waiting("a", "second").settle()
+    world.on_dry_run = raising(Unreachable("The cluster did not answer in time."))
+    assert world.sleep_on(HOUR + 1).record("second").reason == Reason.NO_CAPACITY
+    assert world.sleep_on(HOUR).record("second").reason == Reason.AWAITING_DRY_RUN
+
+
+def test_an_answer_from_before_a_new_webhook_does_not_serve_while_a_full_quota_hides_the_new_one(world):
+    world.running("a", "first", task=ONE_CPU).webhook = sidecar
+    world.on_dry_run = raising(Rejected(403, "exceeded quota: compute, requested: cpu=3, used: cpu=9, limited: cpu=9"))
+    world.configure("another").waiting("a", count=6, task=ONE_CPU).advance(MINUTE)
+    assert len(world.started) == 3
+
+
+def test_a_policy_that_mutates_the_workload_as_well_as_its_pods_is_charged_once(world, monkeypatch):
+    def create(kind, manifest, *, dry_run=False, plain=world.api.create):
+        if kind == BATCH_JOB:
+            manifest["spec"]["template"]["spec"] = sidecar(manifest["spec"]["template"]["spec"])
+        return plain(kind, manifest, dry_run=dry_run)
+
+    monkeypatch.setattr(world.api, "create", create)
+    world.webhook = lambda spec: spec if len(spec["containers"]) > 1 else sidecar(spec)
+    assert world.running("a", "train", task=ONE_CPU).plan().jobs["ml/train"].requests["cpu"] == 3 * UNIT
