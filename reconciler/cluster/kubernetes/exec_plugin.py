@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +33,10 @@ class Credential(NamedTuple):
     """On the wall clock. None if that is not known."""
 
 
+_latest: dict[str, Credential] = {}
+"""What each plug-in last gave for each cluster. A command opens several connections, and should prompt only once."""
+
+
 def is_attended() -> bool:
     """True if someone is at a terminal, and so can follow a plug-in's prompts."""
     return os.isatty(0) and os.isatty(2)
@@ -45,8 +50,21 @@ class PluginRunner:
         self._seconds = seconds
         self._running: subprocess.Popen[bytes] | None = None
 
-    def run(self, plugin: Entry, cluster: Entry) -> Credential:
-        """Returns the credential that the plug-in prints. Raises Unreachable if it gives none."""
+    def credential(self, plugin: Entry, cluster: Entry, stale: Credential | None) -> Credential:
+        """Returns the plug-in's last credential, or a new one if that is `stale` or has ended. Raises Unreachable."""
+        key = repr((plugin, cluster))
+        found = _latest.get(key)
+        if found is None or found == stale or (found.expires is not None and found.expires <= time.time()):
+            _latest.pop(key, None)
+            found = _latest[key] = self._run(plugin, cluster)
+        return found
+
+    def close(self) -> None:
+        """Ends the plug-in that is running, if any."""
+        if process := self._running:
+            _kill(process)
+
+    def _run(self, plugin: Entry, cluster: Entry) -> Credential:
         name = f"the credential plug-in {Path(plugin['command']).name}"
         attended = is_attended()
         try:
@@ -68,11 +86,6 @@ class PluginRunner:
             return _credential_in(json.loads(output), plugin["apiVersion"])
         except (AttributeError, KeyError, TypeError, ValueError):
             raise Unreachable(f"{name} printed no ExecCredential of {plugin['apiVersion']}. {_SEE_WHY}") from None
-
-    def close(self) -> None:
-        """Ends the plug-in that is running, if any."""
-        if process := self._running:
-            _kill(process)
 
 
 def _start(plugin: Entry, cluster: Entry, *, attended: bool) -> "subprocess.Popen[bytes]":

@@ -45,6 +45,8 @@ class Session(NamedTuple):
     authorization: str
     """The value of that header, or an empty string if there is none."""
     pool: PoolManager
+    issued: Credential
+    """What a plug-in or an OIDC issuer gave for it. It is empty if the kubeconfig itself holds the credentials."""
 
 
 class Sessions:
@@ -137,7 +139,7 @@ class Sessions:
             # After `kubectl config use-context`, the file holds another cluster's credentials.
             if settings.configuration.host != self.host:
                 raise UsageError(f"{self._source} now names another.")
-            credential = self._issue(settings, stale)
+            credential = self._issue(settings, stale.issued if stale else None)
             session = self._session_for(settings, credential)
         except UsageError as error:
             raise Unreachable(str(error)) from None
@@ -150,18 +152,17 @@ class Sessions:
         self._session, self._is_issued, self._warned = session, settings.is_issued, ""
         return session
 
-    def _issue(self, settings: Settings, stale: Session | None) -> Credential:
+    def _issue(self, settings: Settings, stale: Credential | None) -> Credential:
         """Returns what the kubeconfig's plug-in or OIDC issuer gives, or an empty credential if it has neither."""
         context = settings.context
         if context is None or not settings.is_issued:
             return Credential()
         try:
             if not context.uses_oidc:
-                return self._plugins.run(context.user["exec"], context.cluster)
+                return self._plugins.credential(context.user["exec"], context.cluster, stale)
             from reconciler.cluster.kubernetes import oidc
 
-            old_token = stale.authorization.removeprefix("Bearer ") if stale else ""
-            return oidc.credential(context, old_token, self._limits.reply_seconds)
+            return oidc.credential(context, stale.token if stale else "", self._limits.reply_seconds)
         except ReconcilerError as error:
             raise Unreachable(f"{context.user_file}: {error}") from None
         except (AttributeError, KeyError, TypeError, ValueError):
@@ -186,7 +187,7 @@ class Sessions:
             raise kubeconfig.unreadable(self._source) from None
         stated = next(iter(configuration.api_key.values()), "").strip()
         pool = open_pool(context, proxy_for(self.host, settings.proxy_url), configuration.tls_server_name)
-        return Session(f"Bearer {credential.token}" if credential.token else stated, pool)
+        return Session(f"Bearer {credential.token}" if credential.token else stated, pool, credential)
 
     def _warn_of_failure(self, ended: Future[Session]) -> None:
         """Logs a renewal that failed while the old credentials still serve, unless the last failed in the same way."""

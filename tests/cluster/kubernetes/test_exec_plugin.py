@@ -116,6 +116,18 @@ def test_threads_that_need_credentials_share_one_run(server, plugin):
     assert plugin.runs == 1
 
 
+def test_the_connections_of_one_command_share_a_credential_so_that_nobody_is_prompted_twice(server, plugin):
+    plugin.gives("good")
+    readers = [server.reader(server.kubeconfig(plugin.user)) for _ in range(3)]
+    assert ([read() for read in readers], plugin.runs) == ([[]] * 3, 1)
+    plugin.gives("next", expirationTimestamp=format_instant(int(time.time()) + 3600))
+    server.accepted = {"next"}
+    assert ([read() for read in readers], plugin.runs) == ([[]] * 3, 2)
+    plugin.user["exec"]["env"] = [{"name": "PROFILE", "value": "another"}]
+    server.reader(server.kubeconfig(plugin.user))()
+    assert plugin.runs == 3
+
+
 def test_a_token_is_renewed_before_it_ends_and_serves_while_that_fails_or_waits(server, plugin, clock, tmp_path):
     plugin.gives("good", expirationTimestamp=format_instant(int(clock.now) + 1000))
     read = server.reader(server.kubeconfig(plugin.user))
