@@ -1,12 +1,13 @@
 PYTHON ?= python3
 SEEDS ?= 0:100000
+FUZZ_SEEDS ?= 0:20000
 MONTH ?= 256:30:0
 NODE_TOOL ?= ../shared/node/node
 
 # Without cached bytecode, every process that a test starts would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo test test-fast test-faults test-month test-soak test-frameworks test-node test-operators lint
+.PHONY: bench demo test test-fast test-faults test-fuzz test-month test-soak test-frameworks test-node test-operators lint
 
 demo: .venv-demo/installed
 	.venv-demo/bin/reconciler demo
@@ -20,6 +21,9 @@ test-fast: .venv/installed
 test-faults: .venv/installed
 	.venv/bin/python -m tests.faults $(SEEDS)
 	REAL_GIT_SEEDS=0:1000:10 .venv/bin/pytest -n auto tests/faults/test_schedules.py -k real_git
+
+test-fuzz: .venv/installed
+	FUZZ_SEEDS=$(FUZZ_SEEDS) .venv/bin/pytest -n auto --timeout 0 tests/fuzz
 
 test-month: .venv/installed
 	MONTH=$(MONTH) .venv/bin/pytest -s tests/faults/test_month.py

@@ -154,11 +154,14 @@ def _one_trial(document: Document) -> tuple[int, int]:
 
 def _inherited_by_steps(document: Document) -> tuple[int, int]:
     """The values and the bytes that the pods of a Workflow's templates inherit, each for itself."""
-    steps = len(pod_templates(mapping(document.value.get("spec"))))
+    templates = [template for _, template in pod_templates(mapping(document.value.get("spec")))]
+    steps = len(templates)
     extents = [document.extent(("spec", field)) for field in INHERITED]
     # A patch is text, which is parsed for each pod.
     in_patches = (document.extent(("spec", *path, "podSpecPatch"))[1] // 8 for path in ((), ("templateDefaults",)))
     values = sum(each[0] for each in extents) + sum(in_patches)
+    # Each pod is also checked with every template's own patch.
+    values += sum("podSpecPatch" in template for template in templates)
     return steps * values, steps * sum(each[1] for each in extents)
 
 

@@ -89,13 +89,16 @@ class Explanation:
 
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:
+    # The trials of a matrix have the same jobs in their way, so each of those is described once.
+    in_the_way = {each.id: each for job in explanation.jobs for each in job.blockers}
+    blockers = {job_id: _blocker_json(each) for job_id, each in in_the_way.items()}
     return {
         "version": VERSION,
         "id": explanation.id,
         "revision": explanation.revision,
         "simulated": explanation.simulated,
         "snapshot": age_json(explanation.age),
-        "jobs": [_job_json(job) for job in explanation.jobs],
+        "jobs": [_job_json(job, blockers) for job in explanation.jobs],
         "quarantine": [quarantine_json(node, each) for node, each in explanation.quarantines.items()],
         "diagnostics": diagnostics_json(explanation.diagnostics),
     }
@@ -109,17 +112,17 @@ def explanation_text(explanation: Explanation) -> str:
     return paragraphs(*parts, nodes, diagnostic_lines(explanation.diagnostics), [last])
 
 
-def _job_json(job: Explained) -> dict[str, Any]:
-    blockers = [
-        {
-            "id": each.id,
-            "queue": each.queue,
-            "requests": format_resources(each.requests),
-            "started": each.started,
-            "end": time_json(each.end),
-        }
-        for each in job.blockers
-    ]
+def _blocker_json(blocker: Blocker) -> dict[str, Any]:
+    return {
+        "id": blocker.id,
+        "queue": blocker.queue,
+        "requests": format_resources(blocker.requests),
+        "started": blocker.started,
+        "end": time_json(blocker.end),
+    }
+
+
+def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
     return {
         **row_json(job.row),
         **estimate_json(job.estimate),
@@ -128,7 +131,7 @@ def _job_json(job: Explained) -> dict[str, Any]:
         "queues": [quota_json(link.queue, link.used) for link in job.chain],
         "guaranteedIn": job.guarantee.queue if job.guarantee else None,
         "notGuaranteed": job.guarantee.why_not if job.guarantee else "",
-        "inTheWay": blockers,
+        "inTheWay": [blockers[each.id] for each in job.blockers],
         "inTheWayCount": job.blocker_count,
         "attempts": [stored.dump(attempt) for attempt in job.record.attempts] if job.record else [],
     }

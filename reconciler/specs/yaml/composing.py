@@ -178,6 +178,8 @@ class Composer:
 
     def _converted(self, node: _Node, convert: Callable[[Any], Any]) -> Any:
         """The node as a value or a key. If kubectl would refuse it, that is reported and its typed text stands in."""
+        if type(node.value) is str:
+            return node.value
         try:
             return convert(node.value)
         except scalars.ScalarError as problem:
