@@ -131,9 +131,10 @@ class Loop:
             result = reconciler.reconcile()
         except Unreachable:
             # With no new snapshot and no named cluster, it was the only cluster that failed, and not Git.
-            if reconciler.fleet.snapshot() is last_snapshot and not last_snapshot.identities.keys() - {""}:
+            is_alone = not last_snapshot.identities.keys() - {""}
+            self._cluster_failed = is_alone and reconciler.fleet.snapshot() is last_snapshot
+            if self._cluster_failed:
                 self._metrics.set_unreachable()
-                self._cluster_failed = True
             raise
         self._publish_due.set()
         self._subscribers.notify(result, time.monotonic() - began)
