@@ -99,7 +99,7 @@ def _no_hidden_errors():
     """Fails a test in which the product contains an unforeseen exception, unless that test asks for `contained`."""
     with pytest.MonkeyPatch.context() as patch:
         raised = raise_what_is_contained(patch)
-        yield
+        yield raised
     if raised:
         raise raised[0]
 
