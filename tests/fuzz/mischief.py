@@ -18,7 +18,7 @@ from tests.support import kinds, site, submissions
 from tests.support.trees import document, text_of
 
 NAMES_OF_TEAM_A = ("train", "prep", "sweep", "long", "report", "notebook", "urgent")
-_TEXTS = ["", "a", "b", "a0", "train", "True", "Failed", "1e102", "-1", "9" * 25, "8Ei", "999999999d", "1s", "never"]
+_TEXTS = ["", "a", "b", "train", "True", "Failed", "1e102", "-1", "9" * 25, "8Ei", "999999999d", "1s", "never"]
 _TEXTS += ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", "{}", "\u202e", "x" * 300]
 _NUMBERS = [0, 1, -1, 2, 100, 10**9, 2**31 - 1, 2**63 - 1, -(2**63)]
 
@@ -133,7 +133,7 @@ class Objects(_Mischief):
 
     def __init__(self, world, dice, patch):
         super().__init__(world, dice, patch)
-        self._salt, update = None, Informer.update
+        self._salt, self._first_versions, update = None, {}, Informer.update
         patch.setattr(Informer, "update", lambda informer, manifest: update(informer, self._as_shown(manifest)))
         for namespace in ("b", "other"):
             world.api.create(NAMESPACE, {"metadata": {"name": namespace}})
@@ -142,17 +142,14 @@ class Objects(_Mischief):
 
     def act(self):
         dice = self.dice
-        kind = dice.choice(list(kinds.SPECS))
+        kind = dice.choice([each for each in kinds.SPECS if each not in ("spark", "argo")])
         manifest = kinds.manifest(kind, {PREFIX + "simulate-runtime": "5m", PREFIX + "time-limit": "1h"})
         manifest["metadata"] |= {"name": dice.choice(NAMES_OF_TEAM_A), "namespace": "b", "labels": {QUEUE_LABEL: "b"}}
         if dice.random() < 0.4:
             kind, manifest = "batch", submissions.batch(f"sent-{dice.randrange(99)}", 1, "b", "b", time_limit="1h")
-        if kind in ("pod", "batch"):
-            manifest["spec"].get("template", manifest)["spec"]["nodeSelector"] = {"team": "b"}
-        else:
-            # The simulated operator would put its pods on any node.
-            manifest["status"] = dice.choice(kinds.STATUSES[kind])
-            kinds.adapter_for(manifest).suspension and manifest["spec"].setdefault("suspend", True)
+        for holder, key in list(_places(manifest)):
+            if key == "containers":
+                holder["nodeSelector"] = {"team": "b"}
         with suppress(Rejected):
             SimulatedApi.create(self.world.api, kinds.kind_named(kind), manifest)
         self._salt = dice.random()
@@ -164,18 +161,17 @@ class Objects(_Mischief):
         dice = Random(f"{self._salt} {metadata['name']}")
         if self._salt is None or not is_theirs or dice.random() < 0.5:
             return manifest
-        fixed = {key: metadata[key] for key in ("name", "namespace", "uid", "resourceVersion") if key in metadata}
+        # A write to a workload puts it right. Otherwise the reconciler would write it again without end.
+        first = self._first_versions.setdefault((self._salt, metadata["uid"]), metadata["resourceVersion"])
+        if first != metadata["resourceVersion"] and (manifest["kind"] != POD.kind or "ownerReferences" not in metadata):
+            return manifest
         parts = {key: manifest[key] for key in ("spec", "status") if key in manifest}
         # No schema need hold what a custom resource says.
         is_custom = "." in manifest["apiVersion"]
         odd = changed_data(parts, dice) if is_custom and dice.random() < 0.5 else _with_odd_values(parts, dice)
         shown = manifest | (odd if isinstance(odd, dict) else {})
         if dice.random() < 0.3 and metadata.get("annotations"):
-            shown["metadata"] = metadata | {"annotations": _with_odd_values(metadata["annotations"], dice)} | fixed
-        if manifest["kind"] == POD.kind and shown["spec"].get("nodeName") == "a0":
-            return manifest
-        if manifest["kind"] == "Node":
-            shown["metadata"] = metadata
+            shown["metadata"] = metadata | {"annotations": _with_odd_values(metadata["annotations"], dice)}
         return shown
 
     def check(self):

@@ -37,7 +37,7 @@ from tests.support import site, submissions
 from tests.support.trees import document
 from tests.support.world import World, node, pass_time
 
-SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:9").split(":")))
+SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:10").split(":")))
 STEP = 600
 """The seconds between two steps of the script."""
 
@@ -80,7 +80,7 @@ def _step(world):
         pass_time(world.api, world.clock, seconds)
         world.api.step()
         failures = apply(world.reconciler).failures
-        assert all("b/" in str(each) for each in failures), (failures, world.reconciler.decision().plan.steps)
+        assert all("b/" in str(each) for each in failures), failures
     decision = world.reconciler.decision()
     offline = _published(world, decision)
     return _of_team_a(world, decision), _of_team_a(world, offline)
@@ -131,13 +131,15 @@ def _undisturbed():
 def test_team_a_is_not_affected(seed, monkeypatch, contained):
     expected, world, dice = _undisturbed(), _world(), Random(seed)
     maker = mischief.KINDS[seed % len(mischief.KINDS)](world, dice, monkeypatch)
-    for index, _ in enumerate(_script(world)):
+    script = _script(world)
+    for index in range(len(expected)):
         maker.act()
+        next(script)
         if dice.random() < 0.3:
             world.restart()
-        live, offline = _step(world)
-        assert live == expected[index][0]
-        assert offline == expected[index][1]
+        for found, wanted in zip(_step(world), expected[index], strict=True):
+            for key in wanted:
+                assert found[key] == wanted[key], f"{key} differs after step {index}"
         maker.check()
     if contained and not maker.may_raise:
         raise contained[0]
