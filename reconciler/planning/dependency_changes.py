@@ -65,7 +65,8 @@ class DependencyChanges:
         failed = (
             None if cause in specs.jobs or freezing_file(cause, None, specs) or specs.halted else self._record_of(cause)
         )
-        if failed is None or failed.phase not in _WITHOUT_RESULT or failed.file in specs.bad_files:
+        # A job from outside Git was never declared, and can be submitted again.
+        if failed is None or failed.phase not in _WITHOUT_RESULT or failed.submitted or failed.file in specs.bad_files:
             return ""
         problem = f"it was skipped for {cause}, which is no longer declared"
         needed = [f"{spec.namespace}/{each.name}" for each in spec.after if each.when == "succeeded"]

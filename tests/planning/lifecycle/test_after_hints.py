@@ -2,10 +2,13 @@
 
 import pytest
 
+from reconciler.cluster.simulated.api import SimulatedApi
+from reconciler.model.objects import BATCH_JOB, NAMESPACE
 from reconciler.model.phases import Phase
 from reconciler.model.times import DAY, HOUR
 from tests.analysis.test_diff import review
 from tests.support.site import scripted
+from tests.support.submissions import batch
 from tests.support.world import World
 
 pytestmark = pytest.mark.usefixtures("reuse_checked")
@@ -91,3 +94,11 @@ def test_a_job_skipped_for_one_whose_file_is_removed_is_told_to_take_it_out_of_a
     (message,) = world.remove("prep").settle().messages("warning")
     assert "out of after, and set run to 2" in message
     assert world.edit("train", after=[], run=2).settle().phase("train") is Phase.RUNNING
+
+
+def test_a_job_skipped_for_one_from_outside_git_is_not_told_that_it_is_gone():
+    world = World().queue("a")
+    world.api.create(NAMESPACE, {"metadata": {"name": "ml"}})
+    SimulatedApi.create(world.api, BATCH_JOB, batch("prep", simulate_result="failed"))
+    world.settle().waiting("a", "train", after=["prep"]).advance(DAY)
+    assert (world.phase("train"), world.messages("warning")) == (Phase.SKIPPED, [])
