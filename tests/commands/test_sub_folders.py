@@ -61,6 +61,31 @@ def test_a_folder_with_queues_that_the_specs_above_do_not_read_is_its_own_root(t
     assert planned(tmp_path / "archive") == ["old"]
 
 
+def test_a_folder_whose_jobs_need_only_its_own_queues_is_a_root_also_after_a_move(tmp_path):
+    remote = Remote(tmp_path)
+    remote.commit(
+        SETTINGS | {"platform/a.yaml": queue(), "jobs/q.yaml": queue("x"), "jobs/j.yaml": job("j", 0, queue="x")}
+    )
+    assert (planned(remote.work / "platform"), "read as a root" in call("apply", remote.work / "jobs").err) == (
+        ["j"],
+        True,
+    )
+    git(remote.work, "mv", "jobs", "ml")
+    remote.commit({})
+    moved = call("apply", remote.work / "ml", "--format", "json")
+    assert (moved.jobs["j"]["action"], [each["name"] for each in moved.json["queues"]]) == ("none", ["x"])
+
+
+def test_a_teams_queue_below_a_parent_elsewhere_leads_to_the_root(tmp_path):
+    below = {
+        "teams/x/queue.yaml": queue("x", parent="org"),
+        "org.yaml": queue("org"),
+        "other.yaml": job("other", queue="x"),
+    }
+    write_files(tmp_path, SETTINGS | OWN_QUEUE | below)
+    assert planned(tmp_path / "teams/x") == ["other", "own"]
+
+
 def test_a_folder_that_was_applied_as_a_root_stays_one_when_settings_appear_above_it(tmp_path):
     remote = Remote(tmp_path)
     remote.commit(OWN_QUEUE)

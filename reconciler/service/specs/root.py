@@ -4,11 +4,13 @@ A monorepo may hold several roots, and taking the wrong one could run another in
 own root unless the records, a settings file or its own jobs' queues point to one above it.
 """
 
+import logging
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from reconciler.compiler.declarations import QueueDeclaration
 from reconciler.compiler.file import declarations_of
 from reconciler.compiler.limits.teams import survey
 from reconciler.git.repository import Repository
@@ -18,6 +20,8 @@ from reconciler.model.errors import ReconcilerError
 from reconciler.model.specs import SETTINGS_FILE, Settings, Tree
 from reconciler.specs.documents.settings import parse_settings
 from reconciler.specs.globs import matches
+
+log = logging.getLogger(__name__)
 
 
 def root_above(path: Path, repository: Repository | None) -> Path | None:
@@ -63,25 +67,31 @@ def _recorded_root(folder: Path, above: Sequence[Path], repository: Repository, 
 
 
 def _root_by_settings(folder: Path, root: Path, above: Sequence[Path], repository: Repository | None) -> Path:
-    """The folder that has the settings, unless this one declares queues and is kept apart from it."""
-    queue_files = [file for file, _ in _queues_in(working_tree(folder))]
-    if not queue_files:
+    """The folder that has the settings, unless this one has queues, and is ignored or stands alone."""
+    tree = working_tree(folder)
+    queues = list(_queues_in(tree))
+    if not queues:
         return root
     settings = parse_settings((root / SETTINGS_FILE).read_bytes())[0] or Settings()
-    paths = ((folder / file).relative_to(root).as_posix() for file in queue_files)
+    paths = ((folder / each.file).relative_to(root).as_posix() for each in queues)
     if not any(is_spec_path(path) and not matches(settings.ignore, path) for path in paths):
         return folder
-    # It may have been applied as a root, which a fresh clone has to ask the remote to learn.
-    was_applied = repository and _recorded_root(folder, above, repository, fetch=True) == folder
-    return folder if was_applied else root
+    # Either may have been applied as a root, which a fresh clone has to ask the remote to learn.
+    if recorded := repository and _recorded_root(folder, above, repository, fetch=True):
+        return recorded
+    named = _queues_named(tree)
+    needed = named | {each.queue.parent for each in queues if each.queue and each.queue.parent}
+    needed -= {each.name for each in queues}
+    if not named or (needed and any(each.name in needed for each in _queues_in(working_tree(root)))):
+        return root
+    log.warning("%s has its own queues, and is read as a root without the settings in %s", folder, root)
+    return folder
 
 
 def _root_by_queues(folder: Path, above: Sequence[Path]) -> Path | None:
     """For a folder with no queue, the nearest one above it that declares a queue which its jobs name."""
     tree = working_tree(folder)
-    if any(_queues_in(tree)):
-        return None
-    named = {survey(data).queue for _, data in tree.read(tree.files)} - {""}
+    named = set() if any(_queues_in(tree)) else _queues_named(tree)
     if not named:
         return None
     for candidate in above:
@@ -89,15 +99,18 @@ def _root_by_queues(folder: Path, above: Sequence[Path]) -> Path | None:
         if any(Path(file).name == SETTINGS_FILE for file in tree.files):
             # It takes in another root.
             return None
-        if any(named.intersection(names) for _, names in _queues_in(tree)):
+        if any(each.name in named for each in _queues_in(tree)):
             return candidate
     return None
 
 
-def _queues_in(tree: Tree) -> Iterator[tuple[str, Collection[str]]]:
-    """Each file that declares queues, with their names. Only the files that look like it are parsed."""
+def _queues_in(tree: Tree) -> Iterator[QueueDeclaration]:
+    """The queues that a tree declares. Only the files that look like it are parsed."""
     for file, data in tree.read(tree.files):
         if survey(data).has_queues:
-            declared = declarations_of(file, tree.files[file], data, False)
-            if declared.queues or declared.hides_queue:
-                yield file, [each.name for each in declared.queues]
+            yield from declarations_of(file, tree.files[file], data, False).queues
+
+
+def _queues_named(tree: Tree) -> set[str]:
+    """The first queue that each file names for a job."""
+    return {survey(data).queue for _, data in tree.read(tree.files)} - {""}
