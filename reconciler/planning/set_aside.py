@@ -13,7 +13,7 @@ from reconciler.model.containment import Causes, SetAside, Suspect
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.jobs import Job
 from reconciler.model.objects import LIMIT_RANGE, NODE, RUNTIME_CLASS
-from reconciler.model.phases import FINAL, Phase, Reason
+from reconciler.model.phases import FINAL, Action, Phase, Reason
 from reconciler.model.plan import JobPlan, row_of
 from reconciler.model.pods import amounts
 from reconciler.model.quantities import Resources, larger, total
@@ -131,16 +131,15 @@ def set_aside_decisions(context: Context) -> dict[str, JobDecision]:
 def _decision(job_id: str, submissions: list[Submission], context: Context) -> JobDecision:
     spec, record = context.specs.jobs.get(job_id), context.records.find(job_id)
     allocations = tuple(_allocations(job_id, record, submissions, context))
-    queues = [each.queue for each in (*allocations, *(spec.renderings if spec else ()), *submissions)]
     message = f"it is left as it is, because of {context.set_aside[job_id]}"
     decision = JobDecision(JobState(job_id, Observation(record, record)), record, allocations=allocations)
     if record and record.phase is not Phase.QUEUED:
         row = row_of(record)._replace(reason=Reason.INTERNAL_ERROR, message=message)
     else:
-        queue = record.queue if record else next(iter(queues), "")
-        wait = Reason.INTERNAL_ERROR, message, ""
-        row = decision.showing_wait(queue, wait, total(each.requests for each in allocations)).row
-    assert row is not None
+        queues = [each.queue for each in allocations] + [each.queue for each in submissions]
+        queue = record.queue if record else spec.renderings[0].queue if spec else next(iter(queues), "")
+        requests = total(each.requests for each in allocations)
+        row = JobPlan(job_id, queue, Phase.QUEUED, Action.WAIT, Reason.INTERNAL_ERROR, message, requests)
     return decision._replace(row=row, diagnostics=(_diagnostic(row, spec, record, message, context.policy),))
 
 

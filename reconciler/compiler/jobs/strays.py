@@ -42,10 +42,10 @@ def without_taken_names(
     for job_id, declarations in by_id.items():
         for job in declarations:
             key = _key(job_id, job)
-            queue = holders.get((job_id, job.file)) or holders.get((key, job.file))
-            (taken if queue else kept).setdefault(job_id, []).append(job)
-            if queue:
-                message = f'{key} is the name of a job in queue "{queue}", which this file may not use. Rename this one'
+            holder = holders.get((job_id, job.file)) or holders.get((key, job.file))
+            (taken if holder else kept).setdefault(job_id, []).append(job)
+            if holder:
+                message = f'{key} is the name of a job in queue "{holder}", which this file may not use. Rename it here'
                 errors.add(error(job.file, job.line, message))
     return kept, taken, sorted(errors)
 
@@ -74,7 +74,7 @@ class _Holders:
 
     def find(self, records: Records) -> dict[tuple[str, str], str]:
         """The queue of the live job that has an id, by that id and each other team's file that declares it."""
-        holders = {}
+        holders: dict[tuple[str, str], str] = {}
         for record in records.live.values():
             for key in (record.id, record.parent):
                 files = self.files.get(key)
