@@ -43,6 +43,11 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "A pass takes over ten seconds on average."}
+      - alert: ReconcilerJobsAreSetAside
+        expr: reconciler_jobs_set_aside > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "An internal error keeps a job from being started, stopped or recorded. See the log."}
       - alert: ReconcilerSpecsHaveErrors
         expr: reconciler_spec_errors > 0
         for: 1h

@@ -13,6 +13,7 @@ from reconciler.reports.review.json_format import review_json
 from reconciler.reports.set_aside import render_review
 from tests.isolation.injection import ACTING, COMPILING, DECIDING, SCHEDULING, SECRET, SHOWING, WATCHING, inject
 from tests.isolation.teams import declare, two_teams
+from tests.service.subscribers.process import Process
 from tests.support import adoption, site, submissions
 from tests.support.repos import Remote, git
 from tests.support.stored_world import world  # noqa: F401
@@ -240,3 +241,10 @@ def test_what_is_no_suspects_doing_is_raised(error):
 
     with pytest.raises(error):
         isolated(work, lambda: [("a",), ("b",)])
+
+
+def test_run_counts_the_jobs_that_are_set_aside(monkeypatch):
+    inject(monkeypatch, "planning.jobs.decide_job", "victim")
+    process = Process(declare(declare(two_teams(), "b", "victim"), "a", "other"))
+    process.passes()
+    assert b"reconciler_jobs_set_aside 1.0" in process.metrics.text()

@@ -6,6 +6,7 @@ That is needed only if the cluster has a webhook or a policy that mutates pods, 
 from collections.abc import Iterable, Mapping
 
 from reconciler.cluster.execute.pod_probe import Outcome
+from reconciler.model.containment import contain
 from reconciler.model.mutations import PodMutation, PodVerdict, amounts_beyond
 from reconciler.model.plan import Start
 from reconciler.model.pods import amounts
@@ -25,7 +26,12 @@ def follow_pilots(known: Mapping[Key, Known], decision: Decision) -> None:
         pilot = each.verdict.pilot
         workload = decision.context.snapshot.workloads.get(pilot)
         if workload and _has_its_pods(workload):
-            each.verdict = PodVerdict(_measured(workload, decision), pilot=pilot)
+            try:
+                each.verdict = PodVerdict(_measured(workload, decision), pilot=pilot)
+            except Exception as error:
+                # Another job then goes ahead in its place.
+                contain(error, pilot)
+                each.verdict = None
         elif workload is None or is_over(workload) or workload.mark:
             each.verdict = None
 

@@ -141,6 +141,8 @@ def _plan_gauges(plan: Plan, records: Records, now: float) -> Iterator[GaugeMetr
     yield _gauge("nodes_quarantined", "How many nodes are in quarantine.", [], {(): len(nodes)})
     stranded = sum(job.reason == Reason.NODE_UNREACHABLE for job in records.live.values())
     yield _gauge("jobs_on_unreachable_nodes", "Jobs that wait for a node that does not answer.", [], {(): stranded})
+    set_aside = sum(row.reason == Reason.INTERNAL_ERROR for row in plan.jobs.values())
+    yield _gauge("jobs_set_aside", "Jobs that are left as they are after an internal error.", [], {(): set_aside})
     errors = sum(each.severity == "error" for each in plan.diagnostics)
     yield _gauge("spec_errors", "Errors in the specs.", [], {(): errors})
 
