@@ -25,6 +25,7 @@ COPIES = {
     "stopped copy": site.job("x", queue="a", state="stopped"),
     "both queues": site.job("x", queue=["a", "b"]),
     "broken copy": site.job("x", queue="a", priorty=1),
+    "template": site.job("x", queue="a", task={"image": "{{ .Values.image }}"}),
     "matrix copy": site.job("x", queue="a", matrix={"n": [1, 2]}),
 }
 NAMESAKES = pytest.mark.parametrize("namesake", (BROKEN | COPIES).values(), ids=(BROKEN | COPIES))

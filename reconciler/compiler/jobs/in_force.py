@@ -46,7 +46,7 @@ def compile_jobs(
     ids = compiler.assign_ids()
     by_id, taken, taken_errors = without_taken_names(ids.by_id, queues.in_force, records)
     refused = {key: [*ids.misplaced.get(key, ()), *taken.get(key, ())] for key in (*ids.misplaced, *taken)}
-    strays = strays_of(refused, ids.without_id, records)
+    strays = strays_of(refused, ids.without_id, files, records)
     names_without_id = {*strays, *(name_of(record.id) for record in ids.outlived)}
     companions, companion_errors = assign_companions(files, by_id, names_without_id, queues.in_force)
     rendered, listed = compiler.render_all(by_id, companions), compiler.list_all(refused)

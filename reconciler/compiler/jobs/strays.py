@@ -7,7 +7,7 @@ namespace, a name stays with the team whose job has it, until that job has ended
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from reconciler.compiler.declarations import JobDeclaration
+from reconciler.compiler.declarations import Files, JobDeclaration
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import name_of, namespace_of
@@ -93,7 +93,7 @@ class _Holders:
 
 
 def strays_of(
-    with_id: ById, without_id: Sequence[JobDeclaration], records: RecordFacts
+    with_id: ById, without_id: Sequence[JobDeclaration], files: Files, records: RecordFacts
 ) -> dict[str, tuple[Stray, ...]]:
     """The strays by name. A trial is there under its own name and its matrix's."""
     live = records.live_files_named(frozenset(job.name for job in without_id)) if without_id else {}
@@ -105,6 +105,8 @@ def strays_of(
     strays: dict[str, dict[Stray, None]] = {}
     for job, namespace in placed:
         run = job.job_template.run_options.run if job.job_template else None
+        # A template gets a name back whenever the job of that name goes, which must not pass for a move.
+        queues = () if files[job.file].is_template else job.queues
         for name in filter(None, (job.name, job.parent)):
-            strays.setdefault(name, {})[Stray(job.file, job.parent or job.name, namespace, job.queues, run)] = None
+            strays.setdefault(name, {})[Stray(job.file, job.parent or job.name, namespace, queues, run)] = None
     return {name: tuple(each) for name, each in strays.items()}
