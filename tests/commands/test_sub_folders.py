@@ -14,7 +14,7 @@ def planned(folder):
     return sorted(call("plan", folder, "--format", "json").jobs)
 
 
-@pytest.mark.parametrize("files", [SETTINGS | SPECS, SPECS, SETTINGS | SPECS | OWN_QUEUE], ids=["set", "unset", "own"])
+@pytest.mark.parametrize("files", [SETTINGS | SPECS, SPECS], ids=["settings", "no settings"])
 def test_every_command_gives_what_it_gives_at_the_root(tmp_path, monkeypatch, files):
     remote = Remote(tmp_path)
     remote.commit({f"ml/{path}": content for path, content in files.items()})
@@ -74,6 +74,11 @@ def test_a_folder_whose_jobs_need_only_its_own_queues_is_a_root_also_after_a_mov
     remote.commit({})
     moved = call("apply", remote.work / "ml", "--format", "json")
     assert (moved.jobs["j"]["action"], [each["name"] for each in moved.json["queues"]]) == ("none", ["x"])
+
+
+def test_a_teams_own_queue_does_not_make_a_root_of_a_folder_that_uses_another_too(tmp_path):
+    write_files(tmp_path, SETTINGS | SPECS | OWN_QUEUE)
+    assert planned(tmp_path / "teams/x") == ["other", "own", "train"]
 
 
 def test_a_teams_queue_below_a_parent_elsewhere_leads_to_the_root(tmp_path):
