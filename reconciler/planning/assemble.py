@@ -1,5 +1,6 @@
 """The last stage of a pass: the decisions about all jobs and objects are put together as one plan."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -89,6 +90,17 @@ def _with_attribution(record: Record, before: Record) -> Record:
     return replace(record, attempts=tuple(attempts))
 
 
+def _worth_recording(diagnostics: list[Diagnostic]) -> tuple[Diagnostic, ...]:
+    """As many as are recorded, errors first. Folders take turns, so that one team's do not crowd out another's."""
+    seen, turns = Counter[tuple[str, str]](), {}
+    for each in diagnostics:
+        group = each.severity, each.file.rpartition("/")[0]
+        seen[group] += 1
+        turns[each] = each.severity, seen[group]
+    kept = sorted(diagnostics, key=turns.__getitem__)[:MAX_RECORDED_DIAGNOSTICS]
+    return tuple(sorted(kept, key=lambda each: (each.severity, each)))
+
+
 def _strays_by_file(specs: Specs) -> dict[str, tuple[str, ...]]:
     names: dict[str, set[str]] = {}
     for stray in (stray for each in specs.strays.values() for stray in each):
@@ -101,7 +113,6 @@ def _summary(diagnostics: list[Diagnostic], health: NodeHealth, context: Context
     specs, before, seen = context.specs, context.records.summary, context.snapshot.identities
     # A key that is no longer declared is forgotten once its cluster is seen under another.
     unseen = {key: identity for key, identity in before.clusters.items() if identity not in seen.values()}
-    errors_first = sorted(diagnostics, key=lambda diagnostic: diagnostic.severity)
     summary = replace(
         before,
         clusters=unseen | dict(seen),
@@ -114,6 +125,6 @@ def _summary(diagnostics: list[Diagnostic], health: NodeHealth, context: Context
         team_sizes=before.team_sizes if specs.halted else specs.shared.team_sizes,
         nodes=health.nodes,
         quarantine_rules=health.rules,
-        diagnostics=tuple(errors_first[:MAX_RECORDED_DIAGNOSTICS]),
+        diagnostics=_worth_recording(diagnostics),
     )
     return None if summary == before else summary

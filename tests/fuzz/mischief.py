@@ -21,6 +21,18 @@ NAMES_OF_TEAM_A = ("train", "prep", "sweep", "long", "report", "notebook", "urge
 _TEXTS = ["", "a", "b", "train", "True", "Failed", "1e102", "-1", "9" * 25, "8Ei", "999999999d", "1s", "never"]
 _TEXTS += ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", "{}", "\u202e", "x" * 300]
 _NUMBERS = [0, 1, -1, 2, 100, 10**9, 2**31 - 1, 2**63 - 1, -(2**63)]
+_QUEUE_SETTINGS = {
+    "max": {site.GPU: 8, "memory": "1Ti"},
+    "min": {site.GPU: 4},
+    "weight": 2,
+    "priority": 1,
+    "budget": {"period": "day", "hours": {site.GPU: 1000}},
+    "sortPolicies": [{"name": "shortest", "arguments": {"aging": "1h"}}],
+    "keepFinished": {"succeeded": "1m", "failed": "1m"},
+    "podDefaults": {"spec": {"terminationGracePeriodSeconds": 60}},
+    **dict.fromkeys(("minRuntime", "reserveAfter", "maxGracePeriod", "startTimeout", "nodeLossTimeout"), "10m"),
+    **dict.fromkeys(("defaultTimeLimit", "maxTimeLimit"), "2h"),
+}
 
 
 def _places(value):
@@ -62,7 +74,7 @@ class _Mischief:
 
 
 class Files(_Mischief):
-    """Writes changed specs in team b's folder, often under the names of team a's."""
+    """Writes changed specs in team b's folder, often under the names of team a's, and changes its queue."""
 
     may_raise = False
 
@@ -72,6 +84,10 @@ class Files(_Mischief):
             content = self._changed(self._sound())
             print(f"teams/b/{name}.yaml: {text_of(content)[:3000]}")
             self.world.write(f"teams/b/{name}", content)
+        if self.dice.random() < 0.4:
+            settings = _with_odd_values(dict(self.dice.sample(sorted(_QUEUE_SETTINGS.items()), 3)), self.dice)
+            print(f"queue b: {settings}")
+            self.world.edit("platform/b", **settings)
 
     def _changed(self, sound):
         how = self.dice.random()
@@ -133,7 +149,7 @@ class Objects(_Mischief):
 
     def __init__(self, world, dice, patch):
         super().__init__(world, dice, patch)
-        self._salt, self._first_versions, update = None, {}, Informer.update
+        self._salt, self._first_versions, self._first_salts, update = None, {}, {}, Informer.update
         patch.setattr(Informer, "update", lambda informer, manifest: update(informer, self._as_shown(manifest)))
         for namespace in ("b", "other"):
             world.api.create(NAMESPACE, {"metadata": {"name": namespace}})
@@ -170,7 +186,8 @@ class Objects(_Mischief):
         is_custom = "." in manifest["apiVersion"]
         odd = changed_data(parts, dice) if is_custom and dice.random() < 0.5 else _with_odd_values(parts, dice)
         shown = manifest | (odd if isinstance(odd, dict) else {})
-        if dice.random() < 0.3 and metadata.get("annotations"):
+        is_first = self._first_salts.setdefault(metadata["uid"], self._salt) == self._salt
+        if dice.random() < 0.3 and is_first and metadata.get("annotations"):
             shown["metadata"] = metadata | {"annotations": _with_odd_values(metadata["annotations"], dice)}
         return shown
 

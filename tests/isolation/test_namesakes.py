@@ -7,7 +7,7 @@ from reconciler.model.objects import BATCH_JOB, QUEUE_LABEL
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from tests.isolation.teams import declare, two_teams
 from tests.support import adoption, site, submissions
-from tests.support.trees import UNREADABLE, document
+from tests.support.trees import UNREADABLE, document, text_of
 from tests.support.world import World
 
 pytestmark = pytest.mark.usefixtures("reuse_checked")
@@ -171,3 +171,10 @@ def test_a_queue_in_a_teams_folder_does_not_freeze_one_that_is_removed():
 def test_a_job_for_a_queue_that_its_file_may_not_use_is_still_listed():
     row = two_teams().write("teams/b/x", COPIES["copy"]).plan().jobs["a/x"]
     assert (row.action, row.reason) == (Action.WAIT, Reason.INVALID_SPEC)
+
+
+def test_one_teams_many_errors_do_not_crowd_anothers_out_of_the_records():
+    world = two_teams().write("teams/b/x", BROKEN["unknown queue"])
+    world.write("teams/a/x", "\n---\n".join(text_of(site.job(f"x{n}", queue="aa")) for n in range(250)))
+    recorded = world.settle().store.records().summary.diagnostics
+    assert len(recorded) == 200 and recorded[-1].file == "teams/b/x.yaml"
