@@ -233,7 +233,8 @@ class Reconciler:
             self._stored_for = self._generation
             dry_runs.answers.add_stored(stored_summary(self.store.branch, self.store.pushed().commit))
         untried = {key for key, spec in declared.items() if spec and not spec.pod_dry_runs}
-        return dry_runs.settled(snapshot, self.fleet.clusters(), untried, decide_on, observing=self.observing)
+        # An observer starts nothing, and sends a cluster nothing but reads.
+        return dry_runs.settled(snapshot, {} if self.observing else self.fleet.clusters(), untried, decide_on)
 
     def _with_missing_namespaces(self, snapshot: Snapshot, queues: Iterable[Queue]) -> Snapshot:
         """The snapshot, with those namespaces of the queues that are gone or going."""

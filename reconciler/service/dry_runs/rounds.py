@@ -50,7 +50,6 @@ class PodDryRuns:
         self._held: set[Key] = set()
         """Those of them that a job was to start on. Their jobs wait until the answer comes."""
         self._waiting: Collection[Key] = ()
-        self._makes_namespaces = False
         self._surveyed = _Survey()
         self._waited = 0.0
 
@@ -60,17 +59,15 @@ class PodDryRuns:
         reached: Clusters,
         untried: Collection[str],
         decide: Callable[[Snapshot], Decision],
-        *,
-        observing: bool,
     ) -> tuple[Decision, Snapshot]:
         """A decision that starts no job on a guess, and the snapshot with all that was learnt on the way.
 
-        `reached` are the clusters that answer, and `untried` the keys of those in which dry runs are turned off.
+        `reached` are the clusters that may be asked, and `untried` the keys of those in which dry runs are turned off.
         """
         clusters = {key: cluster for key, cluster in reached.items() if key not in untried}
         for key, cluster in reached.items():
             cluster.creates.pods_are_tried = key in clusters
-        self._makes_namespaces, now = self._writes and not observing, self._clock()
+        now = self._clock()
         self._collect()
         self.answers.forget(untried)
         decision = decide(self._with_answers(snapshot, clusters, {}, now))
@@ -155,7 +152,7 @@ class PodDryRuns:
         known = self.answers.known.get(key)
         if known is None or known.basis != clusters[key.cluster].pods.basis(key.namespace):
             return False
-        if to_start and self._makes_namespaces and known.outcome is Outcome.NO_NAMESPACE:
+        if to_start and self._writes and known.outcome is Outcome.NO_NAMESPACE:
             # The namespace is made only for a job that starts, and its pods cannot be tried before.
             return False
         is_settled = known.is_accepted and not (to_start or key.job or known.failures)
@@ -185,7 +182,7 @@ class PodDryRuns:
             # A job that fits no node may fit once a webhook has changed its pods, which takes the namespace to tell.
             rows = (decision.plan.jobs.get(each.stamp.id) for each in subjects)
             needs_it = key in urgent or any(row and row.reason == Reason.UNSCHEDULABLE for row in rows)
-            make = cluster.creates.make_namespace if self._makes_namespaces and needs_it else None
+            make = cluster.creates.make_namespace if self._writes and needs_it else None
             question = partial(cluster.pods.ask, key.namespace, subjects, make, is_for_a_start=key in urgent)
             lane = subjects[0].rendered.queue
             self._asking[key] = lane, self._background.submit(lane, question, is_urgent=key in urgent)
