@@ -16,6 +16,7 @@ from tests.isolation.teams import declare, two_teams
 from tests.service.subscribers.process import Process
 from tests.support import adoption, site, submissions
 from tests.support.repos import Remote, git
+from tests.support.site import job, queue
 from tests.support.stored_world import world  # noqa: F401
 from tests.support.world import World, node, write_state
 
@@ -248,3 +249,16 @@ def test_run_counts_the_jobs_that_are_set_aside(monkeypatch):
     process = Process(declare(declare(two_teams(), "b", "victim"), "a", "other"))
     process.passes()
     assert b"reconciler_jobs_set_aside 1.0" in process.metrics.text()
+
+
+def test_on_kubernetes_a_workload_that_cannot_be_read_runs_on_and_holds_its_quota(site, monkeypatch):
+    site.kube.add_node("n0", gpus=8)
+    site.push(queue(gpus=2), job("victim"))
+    site.settle(victim="Running")
+    with monkeypatch.context() as patch:
+        inject(patch, "cluster.observe.views.workload_view", "victim")
+        site.push(job("victim", state="stopped"), job("large", 2), job("small", priority="high"))
+        rows = site.apply(status=1).jobs
+    assert [rows[name]["reason"] for name in ("victim", "large")] == ["InternalError", "QuotaExceeded"]
+    assert rows["small"]["action"] == "start" and "deletionTimestamp" not in site.workload("victim")["metadata"]
+    site.settle(victim="Terminated")
