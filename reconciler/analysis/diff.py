@@ -14,6 +14,7 @@ from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Action, Phase, Reason
 from reconciler.model.plan import JobPlan, Plan
 from reconciler.model.quantities import Resources, times
+from reconciler.model.reasons import AWAITS_NODES
 from reconciler.model.records import Record, used
 from reconciler.model.specs import Specs
 from reconciler.model.views import JobChange, QueueChange, Review
@@ -169,7 +170,7 @@ def _job(head: Side, row: JobPlan, change: _Change) -> JobChange:
 def _in_detail(head: Side, row: JobPlan, change: _Change) -> JobChange:
     context = head.context
     job, record = context.specs.jobs.get(row.id), context.records.live.get(row.id)
-    never = row.action is Action.WAIT and row.reason in _NEVER
+    never = row.action is Action.WAIT and row.reason in _NEVER and not row.message.startswith(AWAITS_NODES)
     is_created = row.phase is Phase.QUEUED and row.action is not Action.ADOPT
     return JobChange(
         row,

@@ -4,6 +4,8 @@ from reconciler.model.diagnostics import with_detail
 
 AT_MAX_PARALLEL = "its matrix is at its maxParallel"
 """The words that open the message of a trial which waits for other trials to end."""
+AWAITS_NODES = "it waits for nodes"
+"""The words that open the message of an `Unschedulable` job which fits once some nodes are back."""
 
 
 def reason_text(reason: str, message: str) -> str:

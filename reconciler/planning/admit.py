@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.plan import CleanUp, Evict, JobPlan, Start, Stop
+from reconciler.model.reasons import AWAITS_NODES
 from reconciler.model.snapshot import Node
 from reconciler.model.stamps import MAX_NAME_BYTES, Mark, Nomination, Stamp
 from reconciler.planning.context import Context
@@ -67,7 +68,8 @@ def _with_wait(decision: JobDecision, wait: Wait, context: Context) -> JobDecisi
     assert decision.pending is not None
     result = waiting(decision, decision.pending.options[0], wait, context.policy)
     limits = context.policy.tree.limits
-    if wait.reason is Reason.UNSCHEDULABLE or (limits and never_fits(decision.pending, limits)):
+    fits_no_nodes = wait.reason is Reason.UNSCHEDULABLE and not wait.message.startswith(AWAITS_NODES)
+    if fits_no_nodes or (limits and never_fits(decision.pending, limits)):
         result = result.with_warning(f"it cannot run on this cluster as it is: {wait.message}")
     return result._replace(wait=wait)
 

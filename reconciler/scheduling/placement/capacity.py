@@ -10,6 +10,7 @@ from reconciler.model.matching import admits, untolerated
 from reconciler.model.phases import Reason
 from reconciler.model.pods import Demand
 from reconciler.model.quantities import UNIT, describe, format_quantity, is_card, is_extended
+from reconciler.model.reasons import AWAITS_NODES
 from reconciler.model.times import format_instant
 from reconciler.scheduling.placement.absent_nodes import absence_of, when_back
 from reconciler.scheduling.placement.bin_packing import FreeResources
@@ -35,15 +36,12 @@ class Capacity:
         self.never_fits: Callable[[Gang], Wait | None] = cache(self._never_fits)
 
     def _never_fits(self, gang: Gang) -> Wait | None:
-        """Why the gang would not fit even if every managed job ended, or None if it would.
-
-        It is `Unschedulable` only if it would not fit once all nodes are back either.
-        """
+        """Why the gang would not fit even if every managed job ended, or None if it would."""
         if self._available.place(gang):
             return None
         if not self._empty.place(gang):
             if self._when_back.place(gang):
-                return Wait(Reason.NO_CAPACITY, self._awaited_nodes(gang))
+                return Wait(Reason.UNSCHEDULABLE, self._awaited_nodes(gang))
             return Wait(Reason.UNSCHEDULABLE, _why_unschedulable(gang, self._when_back))
         if wait := self._until_quarantine_ends(gang):
             return wait
@@ -58,7 +56,7 @@ class Capacity:
             node.name: why for node in self.node_index.all_nodes if node.name in wanted and (why := absence_of(node))
         }
         states, names = " or ".join(sorted(set(absent.values()))), first_few(sorted(absent), _NODES_NAMED)
-        return f"it waits for nodes that are {states}: {names}. It can start once that is over"
+        return f"{AWAITS_NODES} that are {states}: {names}. It can start once that is over"
 
     @cached_property
     def _when_back(self) -> FreeResources:

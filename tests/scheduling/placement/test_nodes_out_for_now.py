@@ -46,7 +46,7 @@ def test_the_plan_of_a_pull_request_names_the_nodes_and_passes(tmp_path, nodes, 
     plan = review(tmp_path, nodes, job("train", 8, task={"replicas": 2}))
     row = plan.jobs["train"]
     assert (plan.status, row["action"], row["neverRuns"], plan.json["diagnostics"]) == (0, "wait", False, [])
-    assert words in row["message"]
+    assert (row["reason"], words in row["message"]) == ("Unschedulable", True)
 
 
 def test_a_job_that_would_not_fit_once_the_nodes_are_back_is_still_an_error(tmp_path):
