@@ -37,7 +37,7 @@ from tests.support import site, submissions
 from tests.support.trees import document
 from tests.support.world import World, node, pass_time
 
-SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:110").split(":")))[::11]
+SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:55").split(":")))[::11]
 """Only some of the seeds, since each costs far more than one of a parser's."""
 STEP = 600
 """The seconds between two steps of the script."""

@@ -2,12 +2,17 @@
 
 import pytest
 
-from reconciler.model.objects import NAMESPACE, POD
+from reconciler.cluster.simulated.api import SimulatedApi
+from reconciler.git.status.branch import Stored
+from reconciler.git.status.layout import DASHBOARD_STATE_FILE
+from reconciler.model.objects import BATCH_JOB, NAMESPACE, POD
 from reconciler.model.phases import Action, Phase, Reason
 from reconciler.model.quantities import format_quantity, parse_quantity
+from reconciler.model.records import Changes
 from reconciler.model.times import format_duration, format_instant, parse_duration, parse_instant
+from reconciler.service.publishing.dashboard import Commit, dashboard_files
 from tests.isolation.teams import declare, two_teams
-from tests.support import site
+from tests.support import site, submissions
 from tests.support.stored_world import world  # noqa: F401
 from tests.support.world import World
 
@@ -65,3 +70,15 @@ def test_whatever_is_stored_can_be_read_again(number):
     assert format_duration(parse_duration(format_duration(number))) == format_duration(number)
     assert format_instant(parse_instant(format_instant(number))) == format_instant(number)
     assert parse_quantity(format_quantity("cpu", number)) == number
+
+
+def test_a_job_that_was_started_outside_git_with_a_huge_request_is_published(world):  # noqa: F811
+    manifest = submissions.batch("odd", gpus=1, suspend=False, time_limit="1h")
+    manifest["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"] = {"cpu": "9e15"}
+    manifest["spec"]["parallelism"] = 3
+    world.queue("a", budget={"period": "month", "hours": {"cpu": 1000}}).running("a", "own", timeLimit="1h")
+    SimulatedApi.create(world.api, BATCH_JOB, manifest)
+    records = world.settle().advance(60).reader().records()
+    assert records.live["ml/odd"].attempts[0].requests["cpu"] == parse_quantity("27e15")
+    files = dashboard_files(None, Commit(Stored(None, records), Changes(), records, None, world.clock.now, False))
+    assert b"Not shown" not in files["README.md"] and DASHBOARD_STATE_FILE in files

@@ -45,6 +45,8 @@ MAX_WORK = 10_000
 MAX_ESTIMATES, MAX_AWAITED = 500, 10
 MAX_ENDINGS, MAX_ENDINGS_PER_QUEUE = 200, 20
 MAX_SAMPLES, MAX_QUEUES_PER_SAMPLE, SPAN = 120, 24, 7 * DAY
+_MAX_AMOUNT = 2**53
+"""What JSON holds exactly. A workload that was started outside Git can ask for more."""
 
 
 class PassInputs(NamedTuple):
@@ -213,4 +215,4 @@ def _largest(amounts: Mapping[str, int]) -> dict[str, int]:
     names = sorted((name for name in amounts if name and amounts[name]), key=lambda name: (-amounts[name], name))
     kept = {name: amounts[name] for name in sorted(names[:MAX_QUEUES_PER_SAMPLE])}
     rest = sum(amounts.values()) - sum(kept.values())
-    return kept | ({"": rest} if rest else {})
+    return {name: min(amount, _MAX_AMOUNT) for name, amount in (kept | {"": rest}).items() if amount}
