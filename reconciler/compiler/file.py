@@ -171,8 +171,8 @@ class _Collector:
             )
             self.diagnostics.append(warning(document.file, document.line(), message))
         elif value.get("apiVersion") == "v1" and value.get("kind") in NAMED_KINDS:
-            namespace = dig(value, "metadata", "namespace")
-            self.unmanaged.append(Unmanaged(value["kind"], declared_name(value), str(namespace) if namespace else None))
+            name, namespace = str(declared_name(value)), dig(value, "metadata", "namespace")
+            self.unmanaged.append(Unmanaged(value["kind"], name, str(namespace) if namespace else None))
 
     def _unless_invalid(self, document: Document, compile_document: Callable[[], T]) -> T | None:
         """The function's result. If it raises, its problems are reported and the result is None."""

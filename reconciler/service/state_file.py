@@ -51,6 +51,10 @@ def _near_misses(model: type[_Part], keys: tuple[str, ...]) -> list[tuple[str, s
     return [(key, missing[near]) for key in others for near in get_close_matches(key[:99].lower(), missing, 1, 0.88)]
 
 
+class _Owner(_Part):
+    uid: str
+
+
 class _Metadata(_Part):
     name: _Name
     namespace: str = ""
@@ -58,7 +62,7 @@ class _Metadata(_Part):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     finalizers: list[str] | None = None
-    owner_references: list[dict[str, Any]] | None = None
+    owner_references: list[_Owner] | None = None
 
 
 class _Object(_Part):
@@ -91,26 +95,34 @@ class _NodeSpec(_Part):
     unschedulable: StrictBool | None = None
 
 
-class _Status(_Part):
-    """The status of a Node or a Pod."""
-
-    phase: Literal["Pending", "Running", "Succeeded", "Failed", "Unknown", "Terminated", ""] | None = None
-    allocatable: Resources | None = None
-    conditions: list[_Condition] | None = None
-
-
-class _Node(_Object):
-    spec: _NodeSpec | None = None
-    status: _Status | None = None
-
-
 class _Requirements(_Part):
     requests: Resources | None = None
     limits: Resources | None = None
 
 
 class _Container(_Part):
+    name: str = ""
     resources: _Requirements | None = None
+
+
+class _ContainerStatus(_Container):
+    allocated_resources: Resources | None = None
+
+
+class _Status(_Part):
+    """The status of a Node or a Pod."""
+
+    phase: Literal["Pending", "Running", "Succeeded", "Failed", "Unknown", "Terminated", ""] | None = None
+    allocatable: Resources | None = None
+    capacity: Resources | None = None
+    conditions: list[_Condition] | None = None
+    container_statuses: list[_ContainerStatus] | None = None
+    init_container_statuses: list[_ContainerStatus] | None = None
+
+
+class _Node(_Object):
+    spec: _NodeSpec | None = None
+    status: _Status | None = None
 
 
 class _Scheduling(_Part):

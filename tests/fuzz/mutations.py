@@ -49,7 +49,8 @@ def changed_text(text, dice):
         start = dice.randint(0, len(text))
         end = min(len(text), start + dice.choice([0, 0, 1, 1, 3, 12, 60]))
         part, piece = text[start:end], dice.choice(PIECES)
-        run = (dice.choice([part, piece, piece + dice.choice(PIECES)]) * dice.choice([3, 30, 150, 20_000]))[:60_000]
+        unit = dice.choice([part, piece, piece + dice.choice(PIECES)])
+        run = unit * min(dice.choice([3, 30, 150, 20_000]), 60_000 // (len(unit) or 1))
         other = text[(at := dice.randint(0, len(text))) : at + 40]
         text = text[:start] + dice.choice([piece, piece, piece, "", part.upper(), other, run]) + text[end:]
     return text

@@ -104,13 +104,31 @@ ON_NODE = {
 
 
 def named(version, kind, **fields):
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": "x", "namespace": "ml"}, **fields}
+    metadata = {"name": "x", "namespace": "ml", "uid": kind, "creationTimestamp": kinds.TIME, "labels": {"a": "b"}}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
+
+
+OWNED = {
+    "name": "y",
+    "deletionTimestamp": kinds.TIME,
+    "annotations": {"reconciler.gitops/simulate-runtime": "1m"},
+    "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": "batch", "uid": "u", "controller": True}],
+}
+POD_STATUS = {
+    "phase": "Running",
+    "startTime": kinds.TIME,
+    "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": kinds.TIME}],
+    "containerStatuses": [{"name": "main", "state": {"running": {}}, "resources": {"requests": {"cpu": "1"}}}],
+}
 
 
 STATE = [
     node("n0", 8),
     node("n1", 8) | {"spec": TAINTED},
-    named("v1", "Pod", **kinds.pod(**ON_NODE), status={"phase": "Running"}),
+    named("v1", "Pod", **kinds.pod(**ON_NODE), status=POD_STATUS),
+    named("v1", "Pod", **kinds.pod(priority=5, terminationGracePeriodSeconds=30), status={}) | {"metadata": OWNED},
+    named("v1", "Namespace", status={"phase": "Active"}),
+    kinds.manifest("pytorch", runPolicy={"suspend": True}),
     named("v1", "LimitRange", spec={"limits": [{"type": "Container", "default": {"cpu": "1"}, "max": {"cpu": "9"}}]}),
     named(
         "v1", "ResourceQuota", spec={"hard": {"pods": "9"}, "scopes": ["NotBestEffort"]}, status={"used": {"pods": "1"}}

@@ -93,3 +93,8 @@ def test_what_editors_and_macos_leave_beside_a_file_is_not_read(tmp_path):
     (tmp_path / ".#train.yaml").symlink_to("me@laptop.4242:1700000000")
     (tmp_path / "._train.yaml").write_bytes(b"\0\5\26\7\0\2\0\0Mac OS X\xff")
     assert list(working_tree(tmp_path).files) == ["train.yaml"]
+
+
+def test_an_object_of_another_tool_may_have_any_name():
+    other = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": ["a", "b"]}}
+    assert load({"j.yaml": TEXT, "other.yaml": other}).jobs

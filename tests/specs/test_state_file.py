@@ -51,6 +51,8 @@ LISTED = {"apiVersion": "v1", "kind": "List", "items": [NODE]}
         (NODE | {"status": {"conditions": [{"type": "Ready", "status": "true"}]}}, "'True', 'False' or"),
         (NODE | {"spec": {"taints": [{"key": "k", "effect": "noschedule"}]}}, "'NoSchedule'"),
         (NODE | {"spec": {"unschedulable": "false"}}, "valid boolean"),
+        (NODE | {"status": {"capacity": {"cpu": "1 024"}}}, "is not a quantity"),
+        (NODE | {"metadata": {"name": "n0", "ownerReferences": [{"uid": {}}]}}, "ownerReferences.0.uid"),
         (LISTED | {"kind": "list"}, 'Write "kind: List"'),
         (LISTED | {"kind": "Lsit"}, 'Write "kind: List"'),
         ({"apiVersion": "v1", "items": [NODE]}, 'Write "kind: List"'),
@@ -63,6 +65,15 @@ def test_a_slip_that_would_lose_an_object_is_named(tmp_path, content, cause):
     with pytest.raises(UsageError) as raised:
         load_state(tmp_path / "state")
     assert cause in str(raised.value)
+
+
+def test_what_kubectl_prints_of_running_pods_has_no_slip(tmp_path):
+    status = {"name": "main", "resources": {}, "allocatedResources": {"cpu": "1"}, "allocatedResourcesStatus": []}
+    spec = {"containers": [{"name": "main"}], "ephemeralContainers": [], "resourceClaims": [], "hostname": "a"}
+    statuses = {"containerStatuses": [status, {"allocatedResourcesStatus": []}], "ephemeralContainerStatuses": []}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": "a", "generateName": "p-"}}
+    (tmp_path / "state").write_text(json.dumps(pod := pod | {"spec": spec, "status": statuses}))
+    assert load_state(tmp_path / "state") == [pod]
 
 
 def test_other_kinds_and_other_projects_nodes_are_let_through(tmp_path):
