@@ -95,7 +95,9 @@ class Dependencies:
         """The ids that a name in `after` stands for: a matrix's trials, or one job that is declared or recorded."""
         trials = self._specs.matrices.get(target, ())
         yield from trials
-        is_frozen = freezing_file(target, None, self._specs) and (not trials or target in self._specs.frozen)
+        # A namesake has no say over a matrix that is in force. One whose queue is unknown lists only its ended trials.
+        is_in_force = target not in self._specs.frozen and any(trial in self._specs.jobs for trial in trials)
+        is_frozen = not is_in_force and freezing_file(target, None, self._specs)
         if target in self._specs.jobs or is_frozen or (not trials and self._record_of(target)):
             yield target
 
