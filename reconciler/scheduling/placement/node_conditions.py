@@ -3,7 +3,6 @@
 To tolerate one would send pods to a node that is about to refuse or evict them.
 """
 
-
 from reconciler.model.snapshot import Taint
 
 _SETTING_UP = "still being set up"
