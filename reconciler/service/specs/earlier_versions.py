@@ -70,7 +70,11 @@ class _DamageFinder:
         gone = summary.last_readable.keys() - self._tree.files.keys()
         moves = _moves(gone, self._files.keys() - self._files_in(summary.revision)) if gone else {}
         for old_path, commit in summary.last_readable.items():
-            file, since = moves.get(old_path, old_path), self._since(commit)
+            since = self._since(commit)
+            if since and old_path in gone and old_path not in moves:
+                # Once another folder is read, a file that stayed where it was has another path.
+                moves |= _moves([old_path], since)
+            file = moves.get(old_path, old_path)
             found.pop(file, None)
             if since and file in since:
                 found[file] = since[file]
