@@ -35,6 +35,8 @@ class Pod:
     """Two minutes past its grace period, from when it holds no quota if its node is silent."""
     gone: bool = False
     harmed: bool = False
+    cut_short: bool = False
+    """Its node did more to it than keep it from starting."""
     outlived: object = None
     """The outage in which the API server gave it up, while its node went on running it."""
 
@@ -201,6 +203,7 @@ class Attempts:
             for event in _events(pod, attempt.nodes):
                 attempt.events.setdefault(event, set()).add(pod.node)
                 pod.harmed |= event not in _NO_NODES_DOING
+                pod.cut_short |= event not in (*_NO_NODES_DOING, "stalled")
         if pod.phase == "Running" and pod.started is None:
             pod.started = self._clock()
             self._judge.started(attempt, pod)

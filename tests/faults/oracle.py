@@ -70,9 +70,10 @@ class Oracle:
     def note_a_fresh_look(self, cluster):
         """A process lists a cluster's pods. It may take a disruption whose pods have gone for a deletion by hand."""
         for attempt in self.attempts:
-            harmed = [pod for pod in attempt.pods.values() if pod.harmed]
-            if attempt.cluster == cluster and attempt.objects and harmed and not attempt.marked:
-                attempt.traceless |= all(pod.gone for pod in harmed)
+            pods = attempt.pods.values()
+            traces = [pod for pod in pods if pod.cut_short] or [pod for pod in pods if pod.harmed]
+            if attempt.cluster == cluster and attempt.objects and traces and not attempt.marked:
+                attempt.traceless |= all(pod.gone for pod in traces)
 
     def note_unseen_pods(self, cluster):
         """A pass is made while the watch of pods lags. It may see that a Job has failed, and none of its pods."""
