@@ -252,6 +252,8 @@ class Summary:
     """The nodes that have failed jobs lately, by name."""
     quarantine_rules: Mapping[str, QuarantineRules] = field(default_factory=dict)
     """The last good `quarantine` of each Cluster, by name, where that is not the default."""
+    use_of_hidden_queues: Mapping[str, PastUse] = field(default_factory=dict)
+    """What was used in each queue that has no record yet, and that a mistake in the specs may hide, by name."""
     diagnostics: tuple[Diagnostic, ...] = ()
     """The errors and warnings of that commit."""
 

@@ -14,7 +14,7 @@ from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.sync import Synced
 from reconciler.planning.nodes.quarantine import NodeHealth
 from reconciler.planning.observations import Observed
-from reconciler.planning.queues import queue_changes, queue_plans, removed_queues
+from reconciler.planning.queues import queue_changes, queue_plans, removed_queues, use_of_hidden_queues
 from reconciler.scheduling.types import Schedule, SchedulerInput
 
 MAX_RECORDED_DIAGNOSTICS = 200
@@ -58,7 +58,9 @@ def assemble(
         diagnostics=diagnostics,
         steps=[*steps, *synced.steps],
         changes=Changes(
-            changed, queue_changes(observed.past, removed, context), _summary(diagnostics, health, context, observing)
+            changed,
+            queue_changes(observed.past, removed, context),
+            _summary(diagnostics, observed, health, context, observing),
         ),
         wake_at=min((time for time in wake_times if time is not None and time > context.now), default=None),
     )
@@ -84,7 +86,9 @@ def _with_attribution(record: Record, before: Record) -> Record:
     return replace(record, attempts=tuple(attempts))
 
 
-def _summary(diagnostics: list[Diagnostic], health: NodeHealth, context: Context, observing: bool) -> Summary | None:
+def _summary(
+    diagnostics: list[Diagnostic], observed: Observed, health: NodeHealth, context: Context, observing: bool
+) -> Summary | None:
     """What is to be remembered of the repository as a whole, or None if that is as recorded."""
     specs, before, seen = context.specs, context.records.summary, context.snapshot.identities
     # A key that is no longer declared is forgotten once its cluster is seen under another.
@@ -100,6 +104,7 @@ def _summary(diagnostics: list[Diagnostic], health: NodeHealth, context: Context
         last_readable=specs.last_readable,
         nodes=health.nodes,
         quarantine_rules=health.rules,
+        use_of_hidden_queues=use_of_hidden_queues(observed.past, context),
         diagnostics=tuple(errors_first[:MAX_RECORDED_DIAGNOSTICS]),
     )
     return None if summary == before else summary

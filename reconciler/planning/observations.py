@@ -108,7 +108,8 @@ def _past_use(changed: Mapping[str, Record], records: Records) -> dict[str, Past
 
     One commit holds both a job's record and its queue's, so no attempt counts twice.
     """
-    past = {name: record.past for name, record in records.queues.items()}
+    past = dict(records.summary.use_of_hidden_queues)
+    past |= {name: record.past for name, record in records.queues.items()}
     past |= {name: use for record in records.queues.values() for name, use in record.former.items()}
     for job_id, record in changed.items():
         last, before = record.attempts[-1] if record.attempts else None, records.find(job_id)

@@ -73,6 +73,14 @@ def queue_changes(
     return changes
 
 
+def use_of_hidden_queues(past: Mapping[str, PastUse], context: Context) -> dict[str, PastUse]:
+    """The use that no queue's record can take while the specs have a mistake. The queue gets it once that is fixed."""
+    specs, policy = context.specs, context.policy
+    if not (specs.halted or specs.bad_files):
+        return {}
+    return {name: use for name, use in past.items() if name not in policy.queues and name not in policy.renames}
+
+
 def _is_undeclared(name: str, context: Context) -> bool:
     """True if Git no longer declares the queue. While a mistake in the specs hides that, its record stands."""
     specs, recorded = context.specs, context.records.queues

@@ -47,6 +47,7 @@ RARE = {
     "a stranded pod is removed in the pass that would give its quota to another job": 38351,
     "an attempt's end is not pushed when its cluster goes out of reach": 41309,
     "a folder below the one that was read is named while a file in it is damaged": 46518,
+    "an attempt ends while its queue can be read neither from Git nor from the records": 76328,
 }
 """Schedules with a mix of faults that few others have."""
 
