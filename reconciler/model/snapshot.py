@@ -135,6 +135,8 @@ class Progress:
     """When its last pod had gone, if that was later and the kind tells."""
     succeeding: bool = False
     """Its work has succeeded, and its controller tidies up before it gives the final phase."""
+    stopping_pods: bool = False
+    """It has failed, and its controller says that some of its pods have yet to end."""
     by_policy: bool = False
     """It has succeeded under a success policy, so its controller may have stopped pods that were not needed."""
 

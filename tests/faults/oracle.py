@@ -87,6 +87,9 @@ class Oracle:
         if any("stalled" in each.events and any(pod.live for pod in each.pods.values()) for each in native):
             # Its own controller has sent a replacement to a node that starts no pod, and it rightly holds its quota.
             return
+        if any(map(_waits_with_finished_work, self.attempts)):
+            # It is pinned to a node that may come back, and keeps its quota so that its work is not done again.
+            return
         stuck = {each.job for each in self.attempts if any(p.live and p.node in broken for p in each.pods.values())}
         for job in self._scenario.jobs:
             own = self._records_of(job, records)
@@ -203,6 +206,12 @@ class Oracle:
 def _is_charged(attempt):
     """False for a Job that runs outside the reconciler's care, until it is adopted."""
     return all(OWNER_LABEL in each["metadata"].get("labels", ()) for each in attempt.objects.values())
+
+
+def _waits_with_finished_work(attempt):
+    pods = attempt.pods.values()
+    is_unplaced = any(pod.live and pod.node is None for pod in pods)
+    return is_unplaced and any(pod.phase == "Succeeded" for pod in pods) and attempt.nodes.has_a_silent_node()
 
 
 def _is_adopted(scenario, attempt):

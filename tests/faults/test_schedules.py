@@ -48,6 +48,7 @@ RARE = {
     "an attempt's end is not pushed when its cluster goes out of reach": 41309,
     "a folder below the one that was read is named while a file in it is damaged": 46518,
     "an attempt ends while its queue can be read neither from Git nor from the records": 76328,
+    "a Job fails and is stopping its pod before the watch of pods has shown that pod": 86532,
 }
 """Schedules with a mix of faults that few others have."""
 

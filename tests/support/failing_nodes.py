@@ -177,6 +177,9 @@ class FailingNodes:
     def is_silent(self, name):
         return name in self._outages
 
+    def has_a_silent_node(self):
+        return bool(self._outages)
+
     def outage_of(self, name):
         return self._outages.get(name)
 

@@ -143,7 +143,7 @@ class BatchJob(Adapter):
             return replace(final, ended=decided.ended, freed=final.ended, by_policy=by_policy)
         if decided.phase is Phase.SUCCEEDED:
             return replace(decided, word=_ENDINGS[Phase.SUCCEEDED], by_policy=by_policy)
-        return decided
+        return replace(decided, stopping_pods=True)
 
     def simulated_status(self, phase: Phase, time: str) -> Manifest:
         if phase not in _ENDINGS:

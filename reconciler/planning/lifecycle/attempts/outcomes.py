@@ -61,6 +61,9 @@ def is_over(workload: Workload) -> bool:
     """True if the workload has no pod that holds resources, and will get none."""
     if any(pod.live for pod in workload.pods) or (workload.unfinished and workload.deleted is None):
         return False
+    if workload.progress.stopping_pods and not workload.pods and workload.deleted is None:
+        # Pods are watched apart from their workload, and that watch has yet to show them.
+        return False
     if is_suspended_submission(workload):
         return True
     return workload.progress.phase in FINAL or (workload.deleted is not None and not workload.collecting)
