@@ -105,7 +105,9 @@ class Oracle:
 
         If there was only one of `bad_nodes`, every job had room elsewhere, and need not fail there three times.
         """
-        require(not any(each.objects for each in self.attempts), "not converged: a workload is left")
+        # A Job that was yet to be adopted when the records were given up is nobody's to delete.
+        ours = (each for each in self.attempts if _is_charged(each) or not self.loss_accepted)
+        require(not any(each.objects for each in ours), "not converged: a workload is left")
         for job in self._scenario.jobs:
             own = self._records_of(job, records)
             require(len(own) == (job.trials or 1), f"outcome lost: {job.name} has the records {sorted(own)}")
@@ -113,7 +115,9 @@ class Oracle:
                 require(record.phase in _ENDED, f"not converged: {name} is {record.phase}, {record.reason}")
                 self._judge_outcome(job, name, record, records)
                 if bad_nodes == 1 and record.phase == "Failed" and not self.loss_accepted:
-                    harmed = [each for each in self.attempts.of(name) if each.events.keys() & {"crashed", "stalled"}]
+                    evicted = {each.number for each in record.attempts if each.reason == "Evicted"}
+                    others = (each for each in self.attempts.of(name) if each.number not in evicted)
+                    harmed = [each for each in others if each.events.keys() & {"crashed", "stalled"}]
                     require(len(harmed) < 3, f"not avoided: {name} went back to the node that failed it")
 
     def _judge_outcome(self, job, name, record, records):

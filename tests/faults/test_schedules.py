@@ -49,6 +49,7 @@ RARE = {
     "a folder below the one that was read is named while a file in it is damaged": 46518,
     "an attempt ends while its queue can be read neither from Git nor from the records": 76328,
     "a Job fails and is stopping its pod before the watch of pods has shown that pod": 86532,
+    "a pod succeeds and is drained unseen while another cannot start, and the job is edited": 95699,
 }
 """Schedules with a mix of faults that few others have."""
 

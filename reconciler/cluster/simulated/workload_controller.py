@@ -99,7 +99,7 @@ class WorkloadController:
             status = {"conditions": [target, *status["conditions"]]}
             if any(is_a(POD, pod) and kubelet.is_live(pod) for pod in self._store.dependents(uid_of(self._workload))):
                 status, state = {"conditions": [target]}, self._state | {"failing": since}
-        self._store.put(self._workload | {"status": status | {"simulated": state}})
+        self._write(status, state)
         return None
 
     def _run_pods(self, pods: list[Manifest], *, whole: bool = True) -> int | None:
@@ -131,7 +131,7 @@ class WorkloadController:
         """Writes down which pods have succeeded, so that one which is deleted later is not taken for lost."""
         status = self._workload.get("status") or {}
         if self._state.get("done") != dig(status, "simulated", "done"):
-            self._store.put(self._workload | {"status": status | {"simulated": self._state}})
+            self._write(status, self._state)
 
     def _expire(self) -> int | None:
         """Deletes a finished workload whose `ttlSecondsAfterFinished` is over, or returns when it will be."""
@@ -212,7 +212,12 @@ class WorkloadController:
         state = self._state | changes | {"phase": phase.value}
         if state != dig(self._workload, "status", "simulated"):
             status = self._adapter.simulated_status(phase, format_instant(time))
-            self._store.put(self._workload | {"status": status | {"simulated": state}})
+            self._write(status, state)
+
+    def _write(self, status: Manifest, state: Manifest) -> None:
+        """Writes the workload's status with the state to remember. A Job also counts its pods that have succeeded."""
+        counts = {"succeeded": len(state["done"])} if self._is_batch and state.get("done") else {}
+        self._store.put(self._workload | {"status": status | counts | {"simulated": state}})
 
 
 def _slot(pod: Manifest) -> str:

@@ -102,6 +102,9 @@ def is_unstarted(record: Record | None, workload: Workload) -> bool:
     attempt = attempt_of(record, workload)
     if record is None or attempt is None or record.phase is not Phase.STARTING:
         return False
+    if workload.pods_left:
+        # Its controller has counted a pod as ended, which may have gone before any pass saw it.
+        return False
     pods: tuple[Pod | PodRecord, ...] = (*workload.pods, *attempt.pods)
     refused = {pod.name for pod in workload.pods if pod.node_fault in _REFUSALS and pod.exit_code is None}
     return all(
