@@ -3,7 +3,6 @@
 Programs save their work after each whole hour, and a further attempt carries on from there.
 """
 
-import math
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -88,15 +87,11 @@ class Month:
         for failure in failures:
             self._api.nodes.after(failure.at, partial(self._fail, failure))
 
-    def run(self, most_attempts=None):
-        """Plays until all jobs have ended.
-
-        With `most_attempts`, it stops at the first arrival after that many, or at the last. A reconciler that never
-        avoids a bad node sends ever more jobs there for ever.
-        """
+    def run(self):
+        """Plays until all jobs have ended."""
         reconciler = Reconciler(self._source, self._store, self._target.fleet("month", lambda: None), self._clock)
         jobs = list(self.jobs.values())
-        ends = [*(job.arrives for job in jobs[1:]), jobs[-1].arrives + (_LONGEST_TAIL if most_attempts is None else 0)]
+        ends = [*(job.arrives for job in jobs[1:]), jobs[-1].arrives + _LONGEST_TAIL]
         for job, until in zip(jobs, ends, strict=True):
             self._clock.now = START + job.arrives
             self._source.add(f"ml/{job.name}", self._store.records().live)
@@ -104,8 +99,12 @@ class Month:
                 assert not failures, failures
                 self._judge_charges(plan)
                 self._note_quarantines()
-            if most_attempts and sum(map(len, self.attempts.by_job.values())) >= most_attempts:
-                break
+        return self
+
+    def repairing(self, names, after):
+        """Has these nodes repaired so many seconds into the month."""
+        for name in names:
+            self._api.nodes.after(after, partial(self._api.nodes.repair, name))
         return self
 
     @property
@@ -116,18 +115,15 @@ class Month:
     def record(self, name):
         return self._store.records().find(f"ml/{name}")
 
-    def gpu_hours_lost(self, days=math.inf):
+    def gpu_hours_lost(self):
         """What the attempts that a node harmed held, less the work that they saved, by what the node did.
 
         An attempt holds all its GPUs from its creation until its last pod has ended or is written off. If a node's
-        crash makes the job fail, the work that it had saved is lost too. Only jobs that began in the first `days`
-        count.
+        crash makes the job fail, the work that it had saved is lost too.
         """
         lost = Counter()
         for name in self.attempts.by_job:
             job, attempts = self.jobs[name], self.attempts.of(name)
-            if attempts[0].created > START + days * DAY:
-                continue
             for attempt in attempts:
                 cause = next((each for each in _CAUSES if each in attempt.events), None)
                 if cause and not attempt.objects:

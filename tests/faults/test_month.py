@@ -8,14 +8,17 @@ from collections import Counter
 
 import pytest
 
-from reconciler.model.times import HOUR, MINUTE
+from reconciler.model.times import DAY, HOUR, MINUTE
 from tests.faults.month import Month
 from tests.faults.month_workload import FAILURES_PER_NODE_DAY, TEAMS, Job, drawn_bad_nodes, drawn_failures, drawn_jobs
 
 NODES, DAYS, SEED = map(int, os.environ.get("MONTH", "20:1:0").split(":"))
 RATE = FAILURES_PER_NODE_DAY * (1 if "MONTH" in os.environ else 15)
-MOST_ATTEMPTS = 8 * NODES
-"""Where the run with no quarantine and no avoidance is cut off. Its backlog grows, and each day takes longer."""
+REFUSALS_LAST = DAYS * DAY // 30
+"""When the refusing nodes are repaired in the run with no quarantine and no avoidance, which spares it most refusals.
+
+That run would otherwise never end: the nodes are always free, so ever more jobs are sent there again and again.
+"""
 NAMES = [f"n{index:03}" for index in range(NODES)]
 
 if "MONTH" in os.environ:
@@ -23,15 +26,15 @@ if "MONTH" in os.environ:
 
 
 def played(guarded):
-    faults = (*drawn_bad_nodes(SEED, NAMES), drawn_failures(SEED, NAMES, DAYS, RATE))
+    refusing, crashing = drawn_bad_nodes(SEED, NAMES)
+    failures = drawn_failures(SEED, NAMES, DAYS, RATE)
     with pytest.MonkeyPatch.context() as patch:
         if not guarded:
             patch.setattr("reconciler.planning.nodes.avoidance.avoided_nodes", lambda *_: frozenset())
             # Nothing reads the evidence then, and most of the time would go into collecting it.
             patch.setattr("reconciler.planning.nodes.quarantine.evidence_in", lambda *_: ())
-        month = Month(NAMES, drawn_jobs(SEED, NODES, DAYS), *faults, quarantine=guarded).run(
-            None if guarded else MOST_ATTEMPTS
-        )
+        month = Month(NAMES, drawn_jobs(SEED, NODES, DAYS), refusing, crashing, failures, quarantine=guarded)
+        month.repairing(() if guarded else refusing, REFUSALS_LAST).run()
     lost = month.gpu_hours_lost()
     print(f"\nQuarantine and avoidance {'on' if guarded else 'off'}: {len(month.jobs)} jobs, {month.days:.2f} days")
     print(f"  GPU-hours asked for: {sum(job.gpus * job.runtime for job in month.jobs.values()) // HOUR}")
@@ -81,11 +84,7 @@ def test_only_nodes_that_harmed_jobs_are_quarantined_and_few_at_once(month):
 
 
 def test_quarantine_and_avoidance_cut_the_gpu_hours_lost_to_a_third(month):
-    """The two are compared over the jobs that began before the unguarded run was cut off."""
-    unguarded = played(guarded=False)
-    lost = month.gpu_hours_lost(unguarded.days).total()
-    print(f"  The jobs of those days lose {lost:.1f} GPU-hours with both on")
-    assert lost <= unguarded.gpu_hours_lost().total() / 3
+    assert month.gpu_hours_lost().total() <= played(guarded=False).gpu_hours_lost().total() / 3
 
 
 def test_a_team_whose_program_always_fails_quarantines_nothing():
