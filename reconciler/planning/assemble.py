@@ -17,7 +17,7 @@ from reconciler.planning.managed.sync import Synced
 from reconciler.planning.namespaces import namespace_warnings
 from reconciler.planning.nodes.quarantine import NodeHealth
 from reconciler.planning.observations import Observed
-from reconciler.planning.queues import queue_changes, queue_plans, removed_queues
+from reconciler.planning.queues import queue_changes, queue_plans, removed_queues, use_of_hidden_queues
 from reconciler.planning.set_aside import set_aside_warnings
 from reconciler.scheduling.types import Schedule, SchedulerInput
 
@@ -64,7 +64,9 @@ def assemble(
         diagnostics=diagnostics,
         steps=[*steps, *synced.steps],
         changes=Changes(
-            changed, queue_changes(observed.past, removed, context), _summary(diagnostics, health, context, observing)
+            changed,
+            queue_changes(observed.past, removed, context),
+            _summary(diagnostics, observed, health, context, observing),
         ),
         wake_at=min((time for time in wake_times if time is not None and time > context.now), default=None),
     )
@@ -108,7 +110,9 @@ def _strays_by_file(specs: Specs) -> dict[str, tuple[str, ...]]:
     return {file: tuple(sorted(names[file])) for file in sorted(names)}
 
 
-def _summary(diagnostics: list[Diagnostic], health: NodeHealth, context: Context, observing: bool) -> Summary | None:
+def _summary(
+    diagnostics: list[Diagnostic], observed: Observed, health: NodeHealth, context: Context, observing: bool
+) -> Summary | None:
     """What is to be remembered of the repository as a whole, or None if that is as recorded."""
     specs, before, seen = context.specs, context.records.summary, context.snapshot.identities
     # A key that is no longer declared is forgotten once its cluster is seen under another.
@@ -125,6 +129,7 @@ def _summary(diagnostics: list[Diagnostic], health: NodeHealth, context: Context
         team_sizes=before.team_sizes if specs.halted else specs.shared.team_sizes,
         nodes=health.nodes,
         quarantine_rules=health.rules,
+        use_of_hidden_queues=use_of_hidden_queues(observed.past, context),
         diagnostics=_worth_recording(diagnostics),
     )
     return None if summary == before else summary

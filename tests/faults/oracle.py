@@ -70,9 +70,10 @@ class Oracle:
     def note_a_fresh_look(self, cluster):
         """A process lists a cluster's pods. It may take a disruption whose pods have gone for a deletion by hand."""
         for attempt in self.attempts:
-            harmed = [pod for pod in attempt.pods.values() if pod.harmed]
-            if attempt.cluster == cluster and attempt.objects and harmed and not attempt.marked:
-                attempt.traceless |= all(pod.gone for pod in harmed)
+            pods = attempt.pods.values()
+            traces = [pod for pod in pods if pod.cut_short] or [pod for pod in pods if pod.harmed]
+            if attempt.cluster == cluster and attempt.objects and traces and not attempt.marked:
+                attempt.traceless |= all(pod.gone for pod in traces)
 
     def note_unseen_pods(self, cluster):
         """A pass is made while the watch of pods lags. It may see that a Job has failed, and none of its pods."""
@@ -85,6 +86,9 @@ class Oracle:
         native = (each for each in self.attempts if self._scenario.job(each.job).form == "native")
         if any("stalled" in each.events and any(pod.live for pod in each.pods.values()) for each in native):
             # Its own controller has sent a replacement to a node that starts no pod, and it rightly holds its quota.
+            return
+        if any(map(_waits_with_finished_work, self.attempts)):
+            # It is pinned to a node that may come back, and keeps its quota so that its work is not done again.
             return
         stuck = {each.job for each in self.attempts if any(p.live and p.node in broken for p in each.pods.values())}
         for job in self._scenario.jobs:
@@ -101,7 +105,9 @@ class Oracle:
 
         If there was only one of `bad_nodes`, every job had room elsewhere, and need not fail there three times.
         """
-        require(not any(each.objects for each in self.attempts), "not converged: a workload is left")
+        # A Job that was yet to be adopted when the records were given up is nobody's to delete.
+        ours = (each for each in self.attempts if _is_charged(each) or not self.loss_accepted)
+        require(not any(each.objects for each in ours), "not converged: a workload is left")
         for job in self._scenario.jobs:
             own = self._records_of(job, records)
             require(len(own) == (job.trials or 1), f"outcome lost: {job.name} has the records {sorted(own)}")
@@ -109,7 +115,9 @@ class Oracle:
                 require(record.phase in _ENDED, f"not converged: {name} is {record.phase}, {record.reason}")
                 self._judge_outcome(job, name, record, records)
                 if bad_nodes == 1 and record.phase == "Failed" and not self.loss_accepted:
-                    harmed = [each for each in self.attempts.of(name) if each.events.keys() & {"crashed", "stalled"}]
+                    evicted = {each.number for each in record.attempts if each.reason == "Evicted"}
+                    others = (each for each in self.attempts.of(name) if each.number not in evicted)
+                    harmed = [each for each in others if each.events.keys() & {"crashed", "stalled"}]
                     require(len(harmed) < 3, f"not avoided: {name} went back to the node that failed it")
 
     def _judge_outcome(self, job, name, record, records):
@@ -202,6 +210,12 @@ class Oracle:
 def _is_charged(attempt):
     """False for a Job that runs outside the reconciler's care, until it is adopted."""
     return all(OWNER_LABEL in each["metadata"].get("labels", ()) for each in attempt.objects.values())
+
+
+def _waits_with_finished_work(attempt):
+    pods = attempt.pods.values()
+    is_unplaced = any(pod.live and pod.node is None for pod in pods)
+    return is_unplaced and any(pod.phase == "Succeeded" for pod in pods) and attempt.nodes.has_a_silent_node()
 
 
 def _is_adopted(scenario, attempt):
