@@ -23,6 +23,7 @@ ONLY_UNTIL_A_START = {
     "skipped_for": "ml/other",
     "unserved_since": 5,
     "unadopted": "uid",
+    "removed": True,
 }
 
 
