@@ -15,6 +15,9 @@ def examples(language):
     return [content for each, content in blocks(PAGES["docs/scheduling.md"]) if each == language]
 
 
+REPOSITORIES = [each for each in examples("yaml") if "kind: Job" in each]
+
+
 @pytest.fixture
 def arguments(tmp_path):
     def write(specs):
@@ -40,9 +43,9 @@ def with_package(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("index", range(max(len(examples("yaml")), len(examples("text")), 1)))
+@pytest.mark.parametrize("index", range(max(len(REPOSITORIES), len(examples("text")), 1)))
 def test_an_example_gives_the_table_below_it(arguments, index):
-    result = call(*arguments(examples("yaml")[index]))
+    result = call(*arguments(REPOSITORIES[index]))
     assert result.status == 0
     assert examples("text")[index].strip() in result.out.split("\n\n")
 

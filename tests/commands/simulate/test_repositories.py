@@ -1,6 +1,8 @@
 """Simulating a repository: it always ends, and tells what became of each job."""
 
+from reconciler.cluster.api import Rejected
 from reconciler.cluster.simulated import default_objects
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.cluster.simulated.scheduler import Scheduler
 from reconciler.commands.simulate.repository import HORIZON
 from tests.support.trees import job, queue
@@ -35,14 +37,27 @@ def test_a_job_whose_pods_never_start_does_not_keep_a_simulation_going(simulate)
     }
 
 
-def test_a_job_that_is_refused_again_and_again_is_given_up(simulate, tmp_path):
+def test_a_job_that_is_refused_again_and_again_is_given_up(simulate, monkeypatch):
+    create = SimulatedApi.create
+
+    def refusing(api, kind, manifest, **options):
+        if manifest["metadata"].get("name") == "refused":
+            raise Rejected(403, "a policy forbids it")
+        return create(api, kind, manifest, **options)
+
+    monkeypatch.setattr(SimulatedApi, "create", refusing)
+    result = simulate(named("refused"), named("long", timeLimit="300d"))
+    assert outcomes(result) == {"a/refused": ("Queued", "Refused"), "a/long": ("Succeeded", None)}
+    assert any("gave it up after 5 tries" in each["message"] for each in result.json["diagnostics"])
+
+
+def test_a_job_whose_namespace_is_never_done_being_deleted_waits_to_the_end(simulate, tmp_path):
     stuck = {"name": "a", "deletionTimestamp": "2024-05-01T00:00:00Z", "finalizers": ["example.com/keep"]}
     objects = [*default_objects(), {"apiVersion": "v1", "kind": "Namespace", "metadata": stuck}]
     state = write_state(tmp_path / "state.json", objects)
-    documents = named("refused"), queue("b"), named("long", queue="b", timeLimit="300d")
+    documents = named("waits"), queue("b"), named("long", queue="b", timeLimit="300d")
     result = simulate(*documents, flags=("--state", state, "--format", "json"))
-    assert outcomes(result) == {"a/refused": ("Queued", "Refused"), "b/long": ("Succeeded", None)}
-    assert any("being terminated" in each["message"] for each in result.json["diagnostics"])
+    assert outcomes(result) == {"a/waits": ("Queued", "Backoff"), "b/long": ("Succeeded", None)}
 
 
 def test_a_job_whose_pods_never_find_a_node_is_given_up(simulate, monkeypatch):
