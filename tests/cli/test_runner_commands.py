@@ -53,6 +53,8 @@ def test_json_and_yaml_read_back_to_the_same_values(folder):
 def test_a_warning_and_an_error_stay_text(folder):
     (folder / ".reconciler.yaml").write_text("{}")
     (folder / "##[error]team").mkdir()
+    # A folder that stands alone is warned of by its name.
+    (folder / "##[error]team" / "all.yaml").write_text(yaml.safe_dump_all([queue("own"), job("alone", queue="own")]))
     for done in (call("validate", folder / "##[error]team"), call("validate", folder / "##[error]absent")):
         assert "[error]" in done.err
         assert commands_in(done) == []

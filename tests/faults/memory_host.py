@@ -16,6 +16,7 @@ from reconciler.model.errors import Unreachable
 from reconciler.model.jobs import name_of
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Records, RememberedRuns, last_run
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Origin
 from reconciler.service.specs.source import Source
 from tests.support.trees import MemoryTree
@@ -157,6 +158,9 @@ class _Finished:
 
 
 class _NoSnapshots:
+    def read_summary(self, commit):
+        return Snapshot()
+
     def difference(self, commit, dated):
         return Difference({}, changed=False, nodes_changed=False, listing={})
 

@@ -14,7 +14,7 @@ from tests.faults.month_workload import FAILURES_PER_NODE_DAY, TEAMS, Job, drawn
 
 NODES, DAYS, SEED = map(int, os.environ.get("MONTH", "20:1:0").split(":"))
 RATE = FAILURES_PER_NODE_DAY * (1 if "MONTH" in os.environ else 15)
-REFUSALS_LAST = DAYS * DAY // 30
+REFUSALS_LAST = DAY
 """When the refusing nodes are repaired in the run with no quarantine and no avoidance, which spares it most refusals.
 
 That run would otherwise never end: the nodes are always free, so ever more jobs are sent there again and again.

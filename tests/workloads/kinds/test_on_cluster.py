@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from reconciler.model.objects import POD, PREFIX, QUEUE_LABEL, RESOURCES_ANNOTATION
+from reconciler.model.objects import POD, PREFIX, QUEUE_LABEL, RESOURCES_ANNOTATION, dig
 from reconciler.workloads.registry import adapter_for
 from tests.support import eventually
+from tests.support.control_plane import SERVICE_ACCOUNT
 from tests.support.crds import install_crds, remove_crd, upstream_manifests, write_status
 from tests.support.kinds import SPECS, STATUSES, kind_named, manifest
 from tests.support.manifests import total
@@ -62,6 +63,10 @@ def test_the_operators_examples_are_created(site):
     namespaces = {"a": "ml", "default": "default", "kubeflow": "kubeflow"}
     for namespace in namespaces.values():
         site.kube.add_namespace(namespace)
+    # The operators' installations create these.
+    accounts = {dig(each, "spec", "driver", "serviceAccount") for each in documents.values()} - {None}
+    for account in accounts:
+        site.kube.create(SERVICE_ACCOUNT, {"metadata": {"name": account, "namespace": "default"}})
     site.push(*(queue(name, namespace=namespace) for name, namespace in namespaces.items()), **documents)
     site.apply()
     for document in documents.values():
