@@ -45,6 +45,11 @@ class PodVerdict:
     pilot: str = ""
     """The id of the job that starts ahead of the others so that its pods tell, where no dry run does."""
 
+    @property
+    def is_accepted(self) -> bool:
+        """Whether the pods are neither refused nor still to be tried."""
+        return not (self.refusal or self.awaited)
+
 
 @lru_cache(maxsize=8192)
 def mutated(pod_sets: tuple[PodSet, ...], mutations: tuple[PodMutation, ...]) -> tuple[PodSet, ...]:

@@ -138,7 +138,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         parts=rendered.parts,
         volumes=rendered.volumes,
         requests=option.gang.requests,
-        mutations=context.policy.verdicts.of(cluster, spec.namespace, rendered).mutations,
+        mutations=context.policy.verdict(spec, rendered).mutations,
     )
     stamp = with_places(restamp(stamp, spec, option.time_limit), rendered, decision, admission, context, nodes)
     if adoption := decision.job.adoption:

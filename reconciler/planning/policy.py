@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from reconciler.model.clusters import Clusters, by_key
 from reconciler.model.jobs import Job, RenderedJob
-from reconciler.model.mutations import mutated
+from reconciler.model.mutations import PodVerdict, mutated
 from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
 from reconciler.model.records import Records
@@ -62,11 +62,15 @@ class Policy:
         name = name or workload.stamp.queue
         return self.queues.get(name) or Queue(name, workload.ref.namespace)
 
+    def verdict(self, spec: Job, rendered: RenderedJob) -> PodVerdict:
+        """What the API server does with a job's pods in one of its queues."""
+        return self.verdicts.of(self.queues[rendered.queue].cluster, spec.namespace, rendered)
+
     def pod_sets(self, spec: Job, rendered: RenderedJob) -> tuple[PodSet, ...]:
         """A job's pods in one of its queues, as webhooks and policies will leave them."""
         if not self.verdicts.known:
             return rendered.pod_sets
-        verdict = self.verdicts.of(self.queues[rendered.queue].cluster, spec.namespace, rendered)
+        verdict = self.verdict(spec, rendered)
         return mutated(rendered.pod_sets, verdict.mutations) if verdict.mutations else rendered.pod_sets
 
     def charged_queue(self, queue: str, spec: Job | None) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import orjson
 
-from reconciler.model.objects import BATCH_JOB, POD, ROLE_LABEL, Manifest, dig
+from reconciler.model.objects import BATCH_JOB, POD, ROLE_LABEL, Manifest, Ref, dig, object_reference
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.live import mapping, maps
 
@@ -55,7 +55,7 @@ def samples(workloads: Iterable[tuple[Adapter, Manifest]]) -> Iterator[Sample]:
     for adapter, manifest in workloads:
         name, namespace = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
         tags = dict(adapter.pod_tags(manifest)) | ({"job-name": name} if adapter.kind == BATCH_JOB else {})
-        owner = {"apiVersion": adapter.kind.api_version, "kind": adapter.kind.kind, "name": name, "uid": _NO_UID}
+        owner = object_reference(Ref(adapter.kind, namespace, name, _NO_UID))
         for template in adapter.templates(manifest):
             if not template.count:
                 continue

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from reconciler.cluster.api import Api, ignoring
 from reconciler.cluster.namespaces import create_in_system_namespace, own_ref
-from reconciler.model.objects import CONFIG_MAP, LEASE, SYSTEM_NAMESPACE, Ref, dig, ref_of
+from reconciler.model.objects import CONFIG_MAP, LEASE, SYSTEM_NAMESPACE, Ref, dig, object_reference, ref_of
 
 RULE = f'{{apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}} in the namespace {SYSTEM_NAMESPACE}'
 """The rights that announcements need, as a warning names them."""
@@ -22,8 +22,7 @@ def announce_push(api: Api, owner: str) -> None:
         api.patch(replace(ref_of(CONFIG_MAP, found), version=""), body)
     # With no Lease there is no leader, and the next one fetches when it is elected.
     elif lease := api.get(own_ref(LEASE, owner)):
-        parent = {"apiVersion": LEASE.api_version, "kind": LEASE.kind}
-        parent |= {key: lease["metadata"][key] for key in ("name", "uid")}
+        parent = object_reference(ref_of(LEASE, lease))
         # If another standby was quicker, its announcement came after our delivery too.
         with ignoring(409):
             create_in_system_namespace(api, ref, body | {"metadata": {"ownerReferences": [parent]}})

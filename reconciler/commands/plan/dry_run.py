@@ -92,9 +92,7 @@ def _new_jobs(decision: Decision) -> Iterator[Job]:
 def _is_surely_refused(job: Job, decision: Decision) -> bool:
     """Whether the decision itself has found the job's pods to be refused, and so has the error already."""
     policy = decision.context.policy
-    return all(
-        policy.verdicts.of(policy.queues[each.queue].cluster, job.namespace, each).is_certain for each in job.renderings
-    )
+    return all(policy.verdict(job, each).is_certain for each in job.renderings)
 
 
 def _likeness(job: Job, rendered: RenderedJob) -> bytes:

@@ -45,7 +45,7 @@ class PodVerdicts:
         """For a shape with no dry run: what the namespace's LimitRanges say, and what all its other shapes get."""
         if place not in self._common:
             verdicts = self.known.get(place, {}).values()
-            self._common[place] = in_common([each for each in verdicts if not (each.refusal or each.awaited)])
+            self._common[place] = in_common([each for each in verdicts if each.is_accepted])
         common, limit_range = self._common[place], self.limit_ranges.get(place)
         placed = [each for each in pod_sets if not each.pooled]
         refusal = limit_range.refusal(each.shape for each in placed) if limit_range else ""

@@ -14,7 +14,7 @@ from reconciler.scheduling.types import Wait
 
 def wait_for_its_pods(spec: Job, rendered: RenderedJob, policy: Policy) -> Wait | None:
     """Why the verdict on a job's pods keeps it from starting in one of its queues, if it does."""
-    verdict = policy.verdicts.of(policy.queues[rendered.queue].cluster, spec.namespace, rendered)
+    verdict = policy.verdict(spec, rendered)
     if verdict.refusal:
         return Wait(Reason.REFUSED, f"its pods: {verdict.refusal}")
     if verdict.awaited and verdict.pilot != spec.id:
@@ -28,7 +28,7 @@ def with_refusal_reported(decision: JobDecision, spec: Job, policy: Policy) -> J
     A webhook may have denied another job of the same shape for its env values, so that is only a warning.
     """
     for rendered in spec.renderings:
-        verdict = policy.verdicts.of(policy.queues[rendered.queue].cluster, spec.namespace, rendered)
+        verdict = policy.verdict(spec, rendered)
         message = f"the cluster refuses its pods: {verdict.refusal}"
         if verdict.is_certain and not decision.submission:
             decision = decision.with_error(message)

@@ -42,7 +42,7 @@ class Known:
 
     @property
     def is_accepted(self) -> bool:
-        return self.verdict is not None and not (self.verdict.refusal or self.verdict.awaited)
+        return self.verdict is not None and self.verdict.is_accepted
 
 
 class Answers:
@@ -127,7 +127,7 @@ class Answers:
                 by_place.setdefault(qualified(key.cluster, key.namespace), {})[key.pod_key] = verdict
             elif key in held:
                 refusals[key.job] = Refusal(Reason.AWAITING_DRY_RUN, verdict.awaited, key.fingerprint, now + FRESH_FOR)
-            elif (verdict.refusal or verdict.awaited) and now < (until := self.known[key].fresh_until):
+            elif not verdict.is_accepted and now < (until := self.known[key].fresh_until):
                 reason = Reason.REFUSED if verdict.refusal else Reason.AWAITING_DRY_RUN
                 message = f"its pods: {verdict.refusal}" if verdict.refusal else verdict.awaited
                 refusals[key.job] = Refusal(reason, message, key.fingerprint, until, of_pods=True)
@@ -144,10 +144,9 @@ def _verdict_after(last: Known, answer: Answer) -> PodVerdict | None:
     """The verdict that an answer leaves in force. One that tells nothing keeps as much of the last as is safe."""
     verdict = last.verdict
     if answer.outcome in (Outcome.ANSWERED, Outcome.LOST):
-        is_accepted = not (answer.verdict.refusal or answer.verdict.awaited)
-        return (
-            answer.verdict if is_accepted or verdict is None else replace(answer.verdict, mutations=verdict.mutations)
-        )
+        if answer.verdict.is_accepted or verdict is None:
+            return answer.verdict
+        return replace(answer.verdict, mutations=verdict.mutations)
     if verdict is None:
         return None
     if answer.outcome is Outcome.NO_RIGHT:

@@ -61,7 +61,7 @@ def learnt_from_real_clusters(source: Source) -> Learnt:
             stored = stored_summary(branch, commit)
             tolerating = {_cluster_of(name, stored) for name, is_added in stored.added_tolerations.items() if is_added}
             accepted = {
-                namespace: {key: each for key, each in verdicts.items() if not (each.refusal or each.awaited)}
+                namespace: {key: each for key, each in verdicts.items() if each.is_accepted}
                 for namespace, verdicts in stored.pod_verdicts.items()
             }
             return Learnt(tolerating, accepted)
