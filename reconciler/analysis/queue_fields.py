@@ -49,7 +49,7 @@ def _spelt(holder: object, prefix: str = "") -> Iterator[tuple[str, str]]:
         value, path = getattr(holder, name), prefix + _SPELLINGS.get(name, to_camel(name))
         if value is None and name in ("reserve_after", "node_loss_timeout"):
             yield path, "never"
-        if value is None:
+        if value is None or (name == "flavors" and not value):
             continue
         if is_dataclass(value):
             yield from _spelt(value, f"{path}.")

@@ -107,6 +107,10 @@ class Job:
     after: tuple[Dependency, ...] = ()
     topology: str | None = None
     """The node label whose value all its pods must share."""
+    flavors: tuple[str, ...] = ()
+    """The flavors that it accepts, in order of preference. With none, it accepts those of its queue."""
+    user: str = ""
+    """Whose job it is, if its spec says."""
     parent: str = ""
     """The id of the matrix that it is a trial of."""
     trial: str = ""

@@ -167,6 +167,8 @@ class JobPlan(NamedTuple):
     """The id of the job that it waits behind, or is evicted for."""
     ends: Instant | None = None
     """For a job that is adopted, when its time limit will end it."""
+    flavor: str = ""
+    """The flavor that it starts or runs in, or the first that it waits for."""
 
 
 def row_of(record: Record) -> JobPlan:

@@ -39,6 +39,25 @@ class Budget:
     """Thousandths of resource-hours, by resource."""
 
 
+@dataclass(frozen=True, slots=True)
+class FlavorQuota:
+    """One entry of a queue's `flavors`: a flavor that its jobs may use, and how much. It is stored with the queue."""
+
+    name: str
+    min: Resources = field(default_factory=dict)
+    max: Resources = field(default_factory=dict)
+    budget: Budget | None = None
+    """These three are as the queue's own, and count only the jobs of this flavor."""
+
+
+@dataclass(frozen=True, slots=True)
+class PerUser:
+    """The most that one user may have at once, in a queue and all below it. It is stored with the queue."""
+
+    max: Resources = field(default_factory=dict)
+    max_jobs: int | None = None
+
+
 Backend = Literal["none", "volcano", "elastic-quota"]
 Backfill = Literal["safe", "none", "any"]
 
@@ -60,6 +79,9 @@ class Queue:
     max: Resources = field(default_factory=dict)
     """The most that it may use. A resource that is not named has no bound."""
     budget: Budget | None = None
+    flavors: tuple[FlavorQuota, ...] = ()
+    """The flavors that it states, in order of preference. With none, it has those of the nearest queue above it."""
+    per_user: PerUser | None = None
     weight: float = 1
     """Its share of idle resources, beside its siblings."""
     priority: int = 0

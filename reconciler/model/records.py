@@ -91,6 +91,10 @@ class Attempt:
     running_since: Instant | None = None
     """When it was first seen running. That is kept only after an attempt with `blame`, to compare how far they got."""
     time_limit: Duration | None = None
+    flavor: str = ""
+    """The flavor that it is charged to, if any."""
+    user: str = ""
+    """The user that it is counted for, if that is known."""
     author: str | None = None
     """Who its hours are counted for. With None, the record's author stands in."""
     labels: Mapping[str, str] | None = None
@@ -141,6 +145,8 @@ class Record:
     """The last commit that changed that file."""
     author: str = ""
     """The author of that commit."""
+    user: str = ""
+    """Whose job it is, if that is known. A colleague who fixes or repeats the job does not change this."""
     revision: str = ""
     """The commit of the specs that its latest attempt was rendered from."""
     digest: str = ""

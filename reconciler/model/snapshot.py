@@ -404,6 +404,8 @@ class SentStart:
     time_limit: Duration | None = None
     parent: str = ""
     """The id of the matrix that its job is a trial of."""
+    flavor: str = ""
+    user: str = ""
 
 
 @dataclass(frozen=True, slots=True)

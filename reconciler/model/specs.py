@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import Job, name_of
 from reconciler.model.objects import Manifest
 from reconciler.model.queues import Queue
@@ -37,7 +38,7 @@ class Volume:
 
 @dataclass(frozen=True, slots=True)
 class SharedSpecs:
-    """The Sizes, Volumes and Clusters that jobs and queues refer to, each by name.
+    """The Sizes, Volumes, Clusters and Flavors that jobs and queues refer to, each by name.
 
     None stands for one that is declared with errors.
     """
@@ -48,6 +49,8 @@ class SharedSpecs:
     has_unknown_volume: bool = False
     """Some Volume cannot be made out, so it is unknown which PersistentVolumeClaims are restricted."""
     clusters: Mapping[str, DeclaredCluster | None] = field(default_factory=dict)
+    flavors: Mapping[str, Flavor | None] = field(default_factory=dict)
+    """The last good spec stands in for a Flavor with errors, if there is one."""
     team_sizes: Mapping[str, str] = field(default_factory=dict)
     """The file of each Size that a team has declared."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from reconciler.model.mutations import PodMutation
 from reconciler.model.node_health import Blame
 from reconciler.model.phases import Phase
+from reconciler.model.pods import NodeRules
 from reconciler.model.quantities import Resources
 from reconciler.model.times import Duration, Instant
 
@@ -100,6 +101,13 @@ class Stamp:
     """For each role that is not pinned, the values that its nodes must have of each label of its topology."""
     kept_off: tuple[str, ...] = ()
     """The values of the hostname label of the nodes that its pods must stay off, where they are not pinned."""
+    flavor: str = ""
+    """The flavor that it was started in, if any."""
+    flavor_rules: NodeRules | None = None
+    """That flavor's node selector and tolerations, as they were at the start."""
+    flavor_roles: tuple[str, ...] = ()
+    """The roles whose pods are given those."""
+    user: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     """A hash of each of the user's annotations, which is enough to see a change and is safe to store."""
@@ -117,6 +125,7 @@ class Nomination:
     queue: str
     placement: Placement
     """With several clusters, the names of its nodes carry their cluster's key wherever it is stored."""
+    flavor: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from reconciler.model.clusters import Clusters, by_key
+from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.mutations import PodVerdict, mutated
 from reconciler.model.pods import PodSet
@@ -42,6 +43,8 @@ class Policy:
     """Those of the renames that the records do not have yet."""
     clusters: Clusters
     """The declared clusters, by key."""
+    flavors: Mapping[str, Flavor]
+    """The flavors that are in force, by name."""
     halted: bool
     stale: bool
     """True if the specs are halted, and if they are stale, as `Specs` explains."""
@@ -106,6 +109,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
         renames=renames,
         new_renames=new,
         clusters=clusters,
+        flavors={name: flavor for name, flavor in specs.shared.flavors.items() if flavor},
         halted=bool(specs.halted),
         stale=specs.stale,
         identities=snapshot.identities,

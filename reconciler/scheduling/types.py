@@ -91,6 +91,8 @@ class Option(NamedTuple):
     time_limit: int | None = None
     grace: int = 0
     """How many seconds its pods may take to stop, if they state that."""
+    flavor: str = ""
+    """The flavor that it would run in, if any."""
 
 
 class PendingJob(NamedTuple):
@@ -115,6 +117,8 @@ class PendingJob(NamedTuple):
     """True if a start adds no objects: it replaces those of its last attempt, or releases a submitted workload."""
     nomination: Nomination | None = None
     """The places that were chosen for it when it preempted, if those are known."""
+    user: str = ""
+    """Whose job it is, if that is known."""
 
     @property
     def insists_until(self) -> Instant | None:
@@ -174,6 +178,10 @@ class Allocation(NamedTuple):
     parent: str
     """The id of the matrix that it is a trial of, if any."""
     namespace_use: NamespaceUse
+    flavor: str
+    """The flavor that it is charged to, if any."""
+    user: str
+    """Whose job it is, if that is known."""
 
     @classmethod
     def of_workload(
@@ -200,6 +208,8 @@ class Allocation(NamedTuple):
             terminating=False,
             parent=stamp.parent,
             namespace_use=namespace_use,
+            flavor=stamp.flavor,
+            user=stamp.user,
         )
 
     @classmethod
@@ -218,6 +228,8 @@ class Allocation(NamedTuple):
             terminating=False,
             parent=sent.parent,
             namespace_use=NO_USE,
+            flavor=sent.flavor,
+            user=sent.user,
         )
 
     @classmethod
@@ -238,6 +250,8 @@ class Allocation(NamedTuple):
             terminating=False,
             parent=job.parent,
             namespace_use=option.gang.namespace_use,
+            flavor=option.flavor,
+            user=job.user,
         )
 
     @classmethod
@@ -256,6 +270,8 @@ class Allocation(NamedTuple):
             terminating=True,
             parent="",
             namespace_use=NamespaceUse(use, {}),
+            flavor="",
+            user="",
         )
 
     def gone_by(self, now: int) -> Instant | None:

@@ -10,7 +10,7 @@ from tests.support.world import World
 
 FROM_THE_WORKLOAD = {
     *("id", "phase", "run", "queue", "first_seen", "status", "file", "commit", "author", "revision", "digest"),
-    *("submitted", "parent", "labels", "attempts", "kind"),
+    *("submitted", "parent", "labels", "attempts", "kind", "user"),
 }
 COPIED = {"trial": "abc", "matrix_run": 1, "companion_files": ("data.yaml",), "frozen_by": ("broken.yaml",)}
 ONLY_UNTIL_A_START = {
