@@ -118,6 +118,12 @@ def simulate(
     repo: Repo = ".",
     ref: Ref = None,
     state: State = None,
+    start: Annotated[
+        str | None, Option(metavar="TIME", callback=not_empty, help="When the simulation starts: a time, or now.")
+    ] = None,
+    until: Annotated[
+        str | None, Option(metavar="TIME", callback=not_empty, help="When it ends: a time, or a duration such as 7d.")
+    ] = None,
     trace: Annotated[
         Path | None, Option(metavar="FILE", help="Replay this log in the Standard Workload Format, gzipped or not.")
     ] = None,
@@ -142,6 +148,8 @@ def simulate(
 
         if given(invocation, "repo", "ref", "state"):
             raise UsageError("A trace has its own jobs and machine. Leave out either it, or REPO, --ref and --state.")
+        if start or until:
+            raise UsageError("A trace has its own times. Leave out either it, or --start and --until.")
         if backfill not in _BACKFILL_MODES:
             modes = ", ".join(filter(None, _BACKFILL_MODES))
             raise UsageError(f'--backfill: unknown mode "{backfill}". Use one of: {modes}.')
@@ -152,7 +160,7 @@ def simulate(
     else:
         from reconciler.commands.simulate.repository import simulate_repository
 
-        history = simulate_repository(repo, ref, state, progress_bar)
+        history = simulate_repository(repo, ref, state, progress_bar, start=start, until=until)
     emit(history_json(history) if output == "json" else history_text(history))
     if chart:
         from reconciler.reports.charts.timeline import timeline_chart

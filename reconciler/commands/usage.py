@@ -7,15 +7,15 @@ from itertools import chain
 
 from reconciler.commands.shared.offline import finished_records
 from reconciler.commands.shared.queue_choice import QueueChoice
+from reconciler.commands.shared.time_flags import MONTH, instant_of
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.jobs import namespace_of
 from reconciler.model.quantities import add_into
 from reconciler.model.records import Attempt, Record, Span, author_of, spans
-from reconciler.model.times import bounds, format_instant, overlap, parse_instant
+from reconciler.model.times import bounds, format_instant, overlap
 from reconciler.reports.status.usage import Subtotal, Usage
 from reconciler.service.wiring import open_records, wall_clock
 
-_MONTH = re.compile(r"\d{4}-\d\d")
 LABEL = "label:"
 """What comes before a label's key in `--by`."""
 GROUPINGS = ("queue", "namespace", "job", "author")
@@ -54,29 +54,16 @@ def read_usage(
 def _window(since: str | None, until: str | None, month: str | None, now: int) -> tuple[int | None, int]:
     """The start and end that the flags stand for. The start is None if all history counts."""
     if month is not None:
-        if since or until or not _MONTH.fullmatch(month):
+        if since or until or not MONTH.fullmatch(month):
             raise UsageError("--month takes a month such as 2026-11, and stands for both --since and --until.")
-        return bounds("month", _instant("--month", month))
-    start, end = _instant("--since", since) if since else None, _instant("--until", until) if until else now
+        return bounds("month", instant_of("--month", month))
+    start, end = instant_of("--since", since) if since else None, instant_of("--until", until) if until else now
     if start is not None and start >= end:
         raise UsageError(
             f"The window from {format_instant(start)} to {format_instant(end)} is empty. "
             "--until is the first instant that is left out. For one month, use --month."
         )
     return start, end
-
-
-def _instant(flag: str, text: str) -> int:
-    """The instant of a flag's month, date or time."""
-    try:
-        instant = parse_instant(f"{text}-01" if _MONTH.fullmatch(text) else text)
-        if 0 <= instant < parse_instant("9999-01-01"):
-            return instant
-    except (ValueError, OverflowError):
-        pass
-    raise UsageError(
-        f'{flag} "{text}" is not a time from 1970 on. Write it like 2026-11, 2026-11-15 or 2026-11-15T08:00Z.'
-    )
 
 
 def measure(

@@ -105,6 +105,9 @@ class Span:
     end: int
     requests: Resources
     evicted: bool = False
+    flavor: str = ""
+    nodes: tuple[str, ...] = ()
+    """The names of the nodes that its pods were on, sorted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,11 +154,15 @@ class History:
     diagnostics: Sequence[Diagnostic] = ()
     skipped: int = 0
     """How many rows of a trace could not be used."""
+    start: int | None = None
+    """The instant that its times count from. A trace has none."""
+    until: int | None = None
+    """The time at which it was cut off, if one was given."""
 
     @property
     def period(self) -> tuple[int, int]:
         """The times of the first submission and of the last event."""
-        submits = [job.submit for job in self.jobs]
+        submits = [job.submit for job in self.jobs if self.until is None or job.submit < self.until]
         ends = [span.end for job in self.jobs for span in job.attempts]
         return min(submits, default=0), max(submits + ends, default=0)
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from reconciler.model.phases import FINAL
 from reconciler.model.quantities import add_into
-from reconciler.model.times import format_duration
+from reconciler.model.times import format_duration, format_instant
 from reconciler.model.views import History, SimulatedJob
 from reconciler.reports.parts import validation_json
 from reconciler.reports.text import by_interest, count, diagnostic_lines, paragraphs, plain, table
@@ -53,7 +54,10 @@ def history_json(history: History) -> dict[str, Any]:
             "phase": job.phase,
             "reason": job.reason or None,
             "submit": job.submit,
-            "attempts": [{"start": span.start, "end": span.end} for span in job.attempts],
+            "attempts": [
+                {"start": span.start, "end": span.end, "flavor": span.flavor or None, "nodes": list(span.nodes)}
+                for span in job.attempts
+            ],
         }
         for job in history.jobs
     ]
@@ -68,7 +72,8 @@ def history_json(history: History) -> dict[str, Any]:
         "utilization": {name: round(part, 4) for name, part in utilization(history).items()},
         "evictions": whole.evictions,
     }
-    return {**validation_json(history.diagnostics), "jobs": jobs, "summary": summary}
+    start = None if history.start is None else format_instant(history.start)
+    return {**validation_json(history.diagnostics), "start": start, "jobs": jobs, "summary": summary}
 
 
 def history_text(history: History) -> str:
@@ -96,19 +101,23 @@ def longest_waits(jobs: Sequence[SimulatedJob]) -> list[SimulatedJob]:
 
 def _jobs(jobs: Sequence[SimulatedJob]) -> list[str]:
     """The table of jobs, or of the longest waits if there are too many jobs to list."""
-    header = ("JOB", "QUEUE", "PHASE", "SUBMIT", "START", "END", "WAIT", "ATTEMPTS", "REASON")
     if len(jobs) <= _LISTED:
-        return table(header, map(_row, by_start(jobs))) if jobs else []
-    return [
-        f"The {_LONGEST} longest waits. --format json lists every job.",
-        *table(header, map(_row, longest_waits(jobs))),
-    ]
+        return _table(by_start(jobs)) if jobs else []
+    return [f"The {_LONGEST} longest waits. --format json lists every job.", *_table(longest_waits(jobs))]
 
 
-def _row(job: SimulatedJob) -> list[str]:
+def _table(jobs: Sequence[SimulatedJob]) -> list[str]:
+    """A table of jobs. It has a column for flavors only if some job has run in one."""
+    has_flavors = any(span.flavor for job in jobs for span in job.attempts)
+    header = ["JOB", "QUEUE", *(["FLAVOR"] if has_flavors else []), "PHASE", "SUBMIT", "START", "END", "WAIT"]
+    return table((*header, "ATTEMPTS", "REASON"), (_row(job, with_flavor=has_flavors) for job in jobs))
+
+
+def _row(job: SimulatedJob, *, with_flavor: bool) -> list[str]:
     spans = job.attempts
     times = [format_duration(time) for time in (spans[0].start, spans[-1].end, job.wait)] if spans else ["-"] * 3
-    return [job.id, job.queue, job.phase, format_duration(job.submit), *times, str(len(spans)), job.reason]
+    flavors = [", ".join(dict.fromkeys(span.flavor for span in spans if span.flavor)) or "-"] if with_flavor else []
+    return [job.id, job.queue, *flavors, job.phase, format_duration(job.submit), *times, str(len(spans)), job.reason]
 
 
 def _queues(jobs: Sequence[SimulatedJob]) -> list[str]:
@@ -134,6 +143,10 @@ def _summary(history: History) -> list[str]:
         lines.append(plain(f"Utilization: {', '.join(f'{part:.1%} of {name}' for name, part in parts.items())}."))
     if whole.never_started:
         lines.append(f"Not in these figures: {count(whole.never_started, 'job')} that never started.")
+    if history.until is not None and any(job.phase not in FINAL for job in history.jobs):
+        lines.append(
+            f"It was cut off after {format_duration(history.until)}. Attempts that still ran count up to then."
+        )
     if history.skipped:
         lines.append(f"Left out: {count(history.skipped, 'row')} with no run time, size or limit.")
     return lines

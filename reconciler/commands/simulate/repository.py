@@ -6,22 +6,24 @@ simulation ends and the others run to their end.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
 
 from reconciler.cluster.simulated import default_objects
+from reconciler.commands.simulate.period import HORIZON, Period, period_of
 from reconciler.commands.simulate.virtual_time import VirtualClock, instants
 from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.errors import Unreachable
-from reconciler.model.objects import SIMULATE_SUBMIT, Manifest, dig
+from reconciler.model.objects import SIMULATE_SUBMIT, Manifest
 from reconciler.model.phases import FINAL, Cause, Phase, Reason
 from reconciler.model.plan import Plan
 from reconciler.model.quantities import total
-from reconciler.model.records import Records, Summary
+from reconciler.model.records import Attempt, Records, Summary
 from reconciler.model.specs import Specs
-from reconciler.model.times import DAY, parse_duration, parse_instant
+from reconciler.model.times import parse_duration
 from reconciler.model.views import History, SimulatedJob, Span
+from reconciler.planning.lifecycle.attempts.observe import MAX_PODS
 from reconciler.service.dry_runs.stored import Learnt, learnt_from_real_clusters
 from reconciler.service.own_objects import own_objects
 from reconciler.service.reconciler import Reconciler
@@ -31,10 +33,7 @@ from reconciler.service.state_file import load_state
 from reconciler.service.target import Simulation
 
 MAX_TRIES = 5
-HORIZON = 36_500 * DAY
-"""How long after its start a simulation ends, whatever still runs or waits."""
 
-_EARLIEST_START = parse_instant("2001-01-01")
 _NEVER_RAN = (Cause.UNSCHEDULABLE, Cause.START_TIMEOUT)
 _OWNER = "simulation"
 
@@ -44,18 +43,23 @@ def simulate_repository(
     ref: str | None,
     state: Path | None,
     progress_bar: Callable[[], AbstractContextManager[Callable[[int, int], None]]],
+    *,
+    start: str | None = None,
+    until: str | None = None,
 ) -> History:
     """Run a repository's jobs to their end, on the cluster in the `state` file or else on the default one.
 
-    The progress bar is opened once Git has been read, and is told how many jobs have ended, of how many.
+    The progress bar is opened once Git has been read, and is told how many jobs have ended, of how many. `start` and
+    `until` are the flags of those names.
     """
     with closing(Source(repo, ref)) as source:
         source.fetch()
         specs, learnt = source.specs(Records()), learnt_from_real_clusters(source)
         objects = load_state(state) if state else default_objects()
         left_out = own_objects(objects, source, lambda: specs, _OWNER)
+    period = period_of(start, until, objects)
     with progress_bar() as progress:
-        run = _Run(specs, objects, left_out, learnt)
+        run = _Run(specs, objects, left_out, learnt, period)
         for plan in run.plans():
             run.note(plan)
             ended = sum(row.phase in FINAL for row in plan.jobs.values())
@@ -103,8 +107,10 @@ class _Arrivals:
 class _Run:
     """One simulation: the cluster, the clock and the records, and the jobs that were given up."""
 
-    def __init__(self, specs: Specs, objects: list[Manifest], left_out: list[Manifest], learnt: Learnt) -> None:
-        self._specs, self._start = specs, _start_of(objects)
+    def __init__(
+        self, specs: Specs, objects: list[Manifest], left_out: list[Manifest], learnt: Learnt, period: Period
+    ) -> None:
+        self._specs, self._start, self._length = specs, period.start, period.length
         self._clock, self._store, self._source = VirtualClock(self._start), RecordStore(None), _Arrivals(specs)
         self._target = Simulation(objects, self._clock)
         self._target.left_out = left_out
@@ -113,13 +119,15 @@ class _Run:
         self._diagnostics: set[Diagnostic] = set(specs.diagnostics)
         self._refusals: dict[str, set[int]] = defaultdict(set)
         self._given_up: dict[str, str] = {}
+        self._nodes: dict[str, set[str]] = defaultdict(set)
+        """The nodes of each attempt that has more pods than its record lists, by the UID of its workload."""
 
     def plans(self) -> Iterator[Plan]:
         """The plan of each instant, from each submission on to the next."""
         reconciler = Reconciler(self._source, self._store, self._fleet, self._clock)
         reconciler.pod_verdicts = self._pod_verdicts
-        times = sorted(time for time in {0, *self._source.times.values()} if time < HORIZON)
-        for elapsed, following in zip(times, [*times[1:], HORIZON], strict=True):
+        times = sorted(time for time in {0, *self._source.times.values()} if time < self._length)
+        for elapsed, following in zip(times, [*times[1:], self._length], strict=True):
             self._clock.now = self._start + elapsed
             self._source.advance(elapsed)
             for plan, failures in instants(reconciler, self._target, self._clock, self._start + following - 1):
@@ -140,10 +148,18 @@ class _Run:
             unplaced = [attempt for attempt in record.attempts if attempt.reason == Cause.UNSCHEDULABLE]
             if len(unplaced) >= MAX_TRIES:
                 self._give_up(job_id, Reason.UNSCHEDULABLE, unplaced[-1].message)
+            if record.attempts and len(record.attempts[-1].pods) >= MAX_PODS:
+                self._note_nodes(job_id)
 
     def history(self) -> History:
         capacity = total(node.allocatable for node in self._fleet.snapshot().nodes if node.usable)
-        return History([self._result(key) for key in sorted(self._specs.jobs)], capacity, sorted(self._diagnostics))
+        jobs = [self._result(key) for key in sorted(self._specs.jobs)]
+        until = self._length if self._length < HORIZON else None
+        return History(jobs, capacity, sorted(self._diagnostics), start=self._start, until=until)
+
+    def _note_nodes(self, job_id: str) -> None:
+        if workload := self._fleet.snapshot().workloads.get(job_id):
+            self._nodes[workload.ref.uid].update(pod.node for pod in workload.pods)
 
     def _give_up(self, job_id: str, reason: str, why: str) -> None:
         if job_id not in self._given_up and (job := self._specs.jobs.get(job_id)):
@@ -156,24 +172,24 @@ class _Run:
         """What became of a job. Attempts whose pods never ran are left out."""
         submit, record = self._source.times[job_id], self._store.records().find(job_id)
         if record is None:
-            reason = Reason.INVALID_SPEC if submit < HORIZON else ""
+            reason = Reason.INVALID_SPEC if submit < self._length else ""
             return SimulatedJob(
                 job_id, self._specs.jobs[job_id].renderings[0].queue, Phase.QUEUED, submit, reason=reason
             )
-        spans = []
-        for each in (attempt for attempt in record.attempts if attempt.reason not in _NEVER_RAN):
-            end = HORIZON if each.end is None else each.end - self._start
-            spans.append(Span(each.queue, each.start - self._start, end, each.requests, bool(each.evicted_by)))
+        spans = [self._span(attempt) for attempt in record.attempts if attempt.reason not in _NEVER_RAN]
         return SimulatedJob(
             job_id, record.queue, record.phase, submit, spans, self._given_up.get(job_id, record.reason)
         )
 
-
-def _start_of(objects: list[Manifest]) -> int:
-    """The last time that the state tells of. The wall clock would make one run differ from the next."""
-    times = [_EARLIEST_START]
-    for manifest in objects:
-        for field in ("creationTimestamp", "deletionTimestamp"):
-            with suppress(ValueError):
-                times.append(parse_instant(dig(manifest, "metadata", field) or ""))
-    return max(times)
+    def _span(self, attempt: Attempt) -> Span:
+        """An attempt in seconds from the start. One that still runs ends with the simulation."""
+        nodes = {pod.node for pod in attempt.pods} | self._nodes.get(attempt.uid, set())
+        return Span(
+            attempt.queue,
+            attempt.start - self._start,
+            self._length if attempt.end is None else attempt.end - self._start,
+            attempt.requests,
+            evicted=attempt.reason == Cause.EVICTED,
+            flavor=attempt.flavor,
+            nodes=tuple(sorted(nodes - {""})),
+        )

@@ -4,7 +4,7 @@ from reconciler.cluster.api import Rejected
 from reconciler.cluster.simulated import default_objects
 from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.cluster.simulated.scheduler import Scheduler
-from reconciler.commands.simulate.repository import HORIZON
+from reconciler.commands.simulate.period import HORIZON
 from tests.support.trees import job, queue
 from tests.support.world import write_state
 
@@ -32,7 +32,7 @@ def test_a_job_whose_pods_never_start_does_not_keep_a_simulation_going(simulate)
     lost = named("lost", {"podTemplate": {"spec": {"runtimeClassName": "missing"}}})
     result = simulate(lost, named("long", timeLimit="300d"))
     assert {job["id"]: job["attempts"] for job in result.json["jobs"]} == {
-        "a/long": [{"start": 0, "end": 300 * 86400}],
+        "a/long": [{"start": 0, "end": 300 * 86400, "flavor": None, "nodes": ["cpu-0"]}],
         "a/lost": [],
     }
 
@@ -68,7 +68,7 @@ def test_a_job_whose_pods_never_find_a_node_is_given_up(simulate, monkeypatch):
 def test_a_simulation_stops_at_the_horizon(simulate):
     result = simulate(named("endless", notes={"runtime": "40000d"}), named("late", notes={"submit": "999999999d"}))
     assert [(job["phase"], job["attempts"]) for job in result.json["jobs"]] == [
-        ("Running", [{"start": 0, "end": HORIZON}]),
+        ("Running", [{"start": 0, "end": HORIZON, "flavor": None, "nodes": ["cpu-0"]}]),
         ("Queued", []),
     ]
 
