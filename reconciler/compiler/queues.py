@@ -15,7 +15,7 @@ from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.objects import Manifest
 from reconciler.model.quantities import describe, format_quantity, parse_resources, total
-from reconciler.model.queues import Budget, Permissions, PolicyChoice, Queue
+from reconciler.model.queues import Budget, Permissions, PerUser, PolicyChoice, Queue
 from reconciler.model.specs import SETTINGS_FILE
 from reconciler.model.times import format_duration
 from reconciler.scheduling.policies import build
@@ -312,6 +312,7 @@ def queue_of(document: Document) -> tuple[Queue, frozenset[str]]:
         min=parse_resources(spec.min),
         max=parse_resources(spec.max),
         budget=Budget(spec.budget.period, parse_resources(spec.budget.hours)) if spec.budget else None,
+        per_user=PerUser(parse_resources(spec.per_user.max), spec.per_user.max_jobs) if spec.per_user else None,
         weight=spec.weight,
         priority=spec.priority,
         state=spec.state,

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, WithJsonSchema
 from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import SIMULATE_RESULT, SIMULATE_RUNTIME, SIMULATE_SUBMIT
 from reconciler.model.times import parse_duration
+from reconciler.model.users import MAX_USER, user_name
 from reconciler.specs.names import Rules, as_text, is_job_name, is_key
 from reconciler.specs.problems import closest, hint, quoted
 
@@ -72,6 +73,14 @@ def parse_label_key(value: object) -> str:
     return value
 
 
+def parse_user(value: object) -> str:
+    """A user's name. A number counts as its digits, since some sites know their users by one."""
+    text = str(value) if isinstance(value, str | int) and not isinstance(value, bool) else ""
+    if len(text) > MAX_USER or not (name := user_name(text)):
+        raise ValueError(f"must be a name of 1 to {MAX_USER} characters, like the user's name in Git")
+    return name
+
+
 def parse_after(value: object) -> list[tuple[str, str]]:
     """The name and condition of each dependency in a text like `prepare, sweep:finished`."""
     pairs = [(name, when or "succeeded") for name, _, when in (p.strip().partition(":") for p in str(value).split(","))]
@@ -129,5 +138,10 @@ DurationOrNever = Annotated[
 ]
 TimeLimit = Annotated[int, BeforeValidator(parse_time_limit), WithJsonSchema({"type": "string", "examples": ["2h"]})]
 LabelKey = Annotated[str, BeforeValidator(parse_label_key)]
+User = Annotated[
+    str,
+    BeforeValidator(parse_user),
+    WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": MAX_USER}),
+]
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 """A scalar that stays the text that was typed. Other tools read `3.10` as a number, so the schema takes those too."""

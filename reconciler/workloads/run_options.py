@@ -37,6 +37,7 @@ class RunOptions:
     matrix_run: int = 1
     trial_run: int = 0
     """The run that `trialRuns` asks of this trial, or 0."""
+    user: str = ""
 
 
 def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
@@ -55,6 +56,7 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
         topology=spec.topology.required if spec.topology else None,
         max_parallel=spec.max_parallel,
         min_available=spec.min_available,
+        user=spec.user or "",
     )
 
 
@@ -70,6 +72,7 @@ def native_run_options(document: Document, annotations: Mapping[str, str]) -> Ru
         state=cast(fields.JobState, annotations.get(native.STATE_ANNOTATION, "active")),
         time_limit=time_limit,
         deadline=own_deadline(document.value),
+        user=stated_user(annotations),
         preemptible=preemptible,
         retries=fields.parse_retries(annotations.get(native.RETRIES_ANNOTATION, 0)),
         after=tuple(Dependency(n, cast(fields.When, when), line) for n, when in fields.parse_after(after))
@@ -88,6 +91,14 @@ def own_deadline(manifest: Manifest) -> int | None:
         dig(manifest, "metadata", "labels", "kueue.x-k8s.io/max-exec-time-seconds"),
     )
     return min((int(text) for text in map(str, stated) if _SECONDS.fullmatch(text)), default=None)
+
+
+def stated_user(annotations: Mapping[str, str]) -> str:
+    """The user in a workload's annotations, or "". Raises ValueError for a bad one."""
+    try:
+        return fields.parse_user(annotations[native.USER_ANNOTATION]) if native.USER_ANNOTATION in annotations else ""
+    except ValueError as error:
+        raise ValueError(f"{native.USER_ANNOTATION} {error}") from None
 
 
 def stated_run_options(annotations: Mapping[str, str]) -> tuple[int, int | None, bool]:

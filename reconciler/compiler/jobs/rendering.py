@@ -108,6 +108,7 @@ def _assembled(
         parent=job.parent and f"{namespace}/{job.parent}",
         trial=job.trial,
         max_parallel=run_options.max_parallel,
+        user=run_options.user,
         handover=job_template.handover,
         companion_files=tuple(sorted({each.file for each in companions})),
         labels=job_template.labels,

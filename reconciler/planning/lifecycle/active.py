@@ -21,6 +21,7 @@ _ACTIVE = (Phase.STARTING, Phase.RUNNING)
 _UPDATED_IN_PLACE = {
     "queue": "queue",
     "priority": "priority",
+    "user": "user",
     "own_time_limit": "timeLimit",
     "preemptible": "preemptible",
     "retries": "retries",
@@ -69,6 +70,7 @@ def restamp(stamp: Stamp, spec: Job, limit: int | None) -> Stamp:
     return replace(
         stamp,
         priority=spec.priority,
+        user=spec.user or stamp.user,
         time_limit=limit,
         own_time_limit=spec.time_limit,
         labels=spec.labels,

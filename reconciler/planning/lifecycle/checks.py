@@ -51,6 +51,7 @@ def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
         problem = (
             _not_a_leaf(chain[0], policy)
             or _too_large(chain, gang.requests, pod_sets)
+            or _too_large_for_one_user(chain, gang.requests)
             or _too_long(spec, chain[0])
             or _too_slow_to_stop(spec, rendered, chain[0])
             or _unbounded(chain, limit)
@@ -113,6 +114,17 @@ def _too_large(chain: Sequence[Queue], requests: Resources, pod_sets: Sequence[P
             return (
                 f"the job needs {describe(resource, requests[resource])}{part}, and the max of queue {queue.name} is "
                 f"{format_quantity(resource, queue.max[resource])}. Make the job smaller, or use another queue"
+            )
+    return None
+
+
+def _too_large_for_one_user(chain: Sequence[Queue], requests: Resources) -> str | None:
+    """This holds for a job with no known user too, so a job that has yet to be committed gets the same answer."""
+    for queue in chain:
+        if queue.per_user and (resource := excess(queue.per_user.max, {}, requests)):
+            return (
+                f"the job needs {describe(resource, requests[resource])}, and the perUser max of queue {queue.name} is "
+                f"{format_quantity(resource, queue.per_user.max[resource])}. Make the job smaller, or use another queue"
             )
     return None
 

@@ -11,6 +11,7 @@ from reconciler.model.records import Attempt, Outcome, Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Mark
 from reconciler.model.times import Instant, format_duration, format_instant
+from reconciler.model.users import user_of
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
 from reconciler.planning.lifecycle.attempts.requeue import terms_after
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run, has_run, is_edited
@@ -110,6 +111,7 @@ def pending_job(job: JobState, spec: Job, record: Record, options: tuple[Option,
         nomination=record.nomination or job.nomination,
         parent=spec.parent,
         max_parallel=spec.max_parallel,
+        user=spec.user or user_of(record),
         resumes_until=terms_after(attempts_of_run(record)).resumes_until if record.attempts else 0,
         has_objects=bool(job.observed.workload or record.submitted or job.adoption),
     )

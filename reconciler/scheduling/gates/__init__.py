@@ -11,6 +11,7 @@ from typing import ClassVar, Protocol
 from reconciler.model.records import PastUse
 from reconciler.scheduling.gates.budget import Budgets
 from reconciler.scheduling.gates.max_parallel import MaxParallel
+from reconciler.scheduling.gates.per_user import UserLimits
 from reconciler.scheduling.gates.resource_quota import ResourceQuotas
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.types import Allocation, Option, PendingJob, Refusal, SchedulerInput
@@ -41,6 +42,7 @@ class Gate(Protocol):
 GATES: list[type[Gate]] = [
     Budgets,
     MaxParallel,
+    UserLimits,
     ResourceQuotas,
 ]
 """Every gate. A job that several of them refuse is told of the first."""

@@ -24,6 +24,7 @@ from reconciler.specs.fields import (
     Run,
     Text,
     TimeLimit,
+    User,
     When,
 )
 from reconciler.specs.names import Annotations, DnsLabel, JobName, Labels, checked_annotations, dns_label
@@ -138,6 +139,7 @@ class WorkloadTemplate(Model):
 class JobSpec(Model):
     queue: Queues = Field(description="A queue, or several with one namespace. The first that can start it does.")
     priority: Priority = PRIORITIES["normal"]
+    user: User | None = Field(None, description="Whose job it is. Default: the author of the commit that added it.")
     run: Run = Field(1, description="Raise it to run the job again.")
     state: JobState = Field("active", description="held: do not start. stopped: end it.")
     time_limit: TimeLimit | None = Field(None, description="For each attempt. Default: the queue's.")
@@ -195,6 +197,8 @@ def job_value(document: Document) -> Manifest:
     spec = document.value["spec"] | {"tasks": typed}
     if spec.get("matrix") is not None:
         spec["matrix"] = document.as_typed(("spec", "matrix"))
+    if spec.get("user") is not None:
+        spec["user"] = document.as_typed(("spec", "user"))
     return document.value | {"spec": spec}
 
 

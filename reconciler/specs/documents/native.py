@@ -31,6 +31,7 @@ TIME_LIMIT_ANNOTATION = PREFIX + "time-limit"
 AFTER_ANNOTATION = PREFIX + "after"
 RETRIES_ANNOTATION = PREFIX + "retries"
 PREEMPTIBLE_ANNOTATION = PREFIX + "preemptible"
+USER_ANNOTATION = PREFIX + "user"
 TOPOLOGY_ANNOTATION = PREFIX + "topology"
 
 ANNOTATIONS: Rules = {
@@ -41,6 +42,7 @@ ANNOTATIONS: Rules = {
     AFTER_ANNOTATION: fields.parse_after,
     RETRIES_ANNOTATION: fields.parse_retries,
     PREEMPTIBLE_ANNOTATION: fields.parse_flag,
+    USER_ANNOTATION: fields.parse_user,
     TOPOLOGY_ANNOTATION: fields.parse_label_key,
     RESOURCES_ANNOTATION: parse_total,
     ADOPT_ANNOTATION: fields.parse_flag,

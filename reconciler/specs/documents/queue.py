@@ -48,6 +48,11 @@ class QueueBudget(Model):
     hours: Hours = Field(min_length=1, description="Resource-hours for each period. Memory is like 5000Gi.")
 
 
+class QueuePerUser(Model):
+    max: Amounts = Field(default_factory=dict, description="The most that one user's jobs may hold at once.")
+    max_jobs: int | None = Field(None, ge=1, le=1_000_000, description="How many jobs of one user may run at once.")
+
+
 class SortPolicy(Model):
     name: str
     arguments: dict[str, Any] = Field(default_factory=dict)
@@ -66,6 +71,7 @@ class QueueSpec(Model):
     min: Amounts = Field(default_factory=dict, description="The guarantee. Only the resources named are compared.")
     max: Amounts = Field(default_factory=dict, description="The ceiling. Only the resources named are compared.")
     budget: QueueBudget | None = Field(None, description="It covers the queues below it too.")
+    per_user: QueuePerUser | None = Field(None, description="It counts over this queue and all below it.")
     weight: float = Field(1, gt=0, le=1_000_000, description="Its part of what is idle, beside its siblings.")
     priority: int = Field(0, ge=-1_000_000, le=1_000_000, description="Between queues, higher goes first.")
     state: Literal["open", "held", "closed"] = Field("open", description="held: jobs wait. closed: no new jobs.")
