@@ -15,6 +15,7 @@ from reconciler.model.records import Changes, Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import Instant
+from reconciler.model.users import user_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +170,8 @@ class JobPlan(NamedTuple):
     """For a job that is adopted, when its time limit will end it."""
     flavor: str = ""
     """The flavor that it starts or runs in, or the first that it waits for."""
+    user: str = ""
+    """Whose job it is, if that is known."""
 
 
 def row_of(record: Record) -> JobPlan:
@@ -177,7 +180,16 @@ def row_of(record: Record) -> JobPlan:
     requests = last.requests if last else {}
     if last and last.earlier and last.end is not None:
         requests = reduce(larger, (stage.requests for stage in last.earlier), requests)
-    return JobPlan(record.id, record.queue, record.phase, Action.NONE, record.reason, record.message, requests)
+    return JobPlan(
+        record.id,
+        record.queue,
+        record.phase,
+        Action.NONE,
+        record.reason,
+        record.message,
+        requests,
+        user=user_of(record),
+    )
 
 
 class Estimate(NamedTuple):

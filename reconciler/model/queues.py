@@ -58,6 +58,9 @@ class PerUser:
     max_jobs: int | None = None
 
 
+USER_SHARE = "user-share"
+"""The name of the sort policy that puts the user with less recent use first."""
+
 Backend = Literal["none", "volcano", "elastic-quota"]
 Backfill = Literal["safe", "none", "any"]
 
@@ -131,3 +134,8 @@ class Queue:
     """Whether `pod_defaults` was declared, which a recorded queue could not otherwise tell."""
     pod_defaults: Annotated[bytes, Field(exclude=True)] = field(default=b"", repr=False, compare=False)
     """A pod template as JSON. It may hold env values, so it is never stored: a recorded queue comes back without it."""
+
+    @property
+    def tells_users_apart(self) -> bool:
+        """Whether it limits its users, or orders its jobs by them."""
+        return self.per_user is not None or any(choice.name == USER_SHARE for choice in self.sort_policies)

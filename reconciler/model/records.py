@@ -39,7 +39,7 @@ class PodRecord:
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """What an attempt held, and for whom, until its size, its labels or its queue changed.
+    """What an attempt held, and for whom, until its size, its labels, its user or its queue changed.
 
     It is stored with the attempt, so that hours already used are not counted on the new terms.
     """
@@ -49,6 +49,7 @@ class Stage:
     queue: str
     requests: Resources = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
+    user: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -400,7 +401,7 @@ def last_run(record: Record) -> LastRun | None:
 
 
 class Span(NamedTuple):
-    """A time during which an attempt held the same resources, for the same queue and labels."""
+    """A time during which an attempt held the same resources, for the same queue, labels and user."""
 
     start: int
     end: int
@@ -408,15 +409,17 @@ class Span(NamedTuple):
     requests: Resources
     labels: Mapping[str, str] | None
     """With None, the record's labels stand in."""
+    user: str = ""
 
 
 def spans(attempt: Attempt, now: int) -> Iterator[Span]:
     """The attempt from its start to its end, or to now, with a span for each of its stages."""
     start = attempt.start
     for stage in attempt.earlier:
-        yield Span(start, stage.until, stage.queue, stage.requests, stage.labels)
+        yield Span(start, stage.until, stage.queue, stage.requests, stage.labels, stage.user)
         start = stage.until
-    yield Span(start, now if attempt.end is None else attempt.end, attempt.queue, attempt.requests, attempt.labels)
+    end = now if attempt.end is None else attempt.end
+    yield Span(start, end, attempt.queue, attempt.requests, attempt.labels, attempt.user)
 
 
 def used(attempt: Attempt, window: tuple[int, int], now: int) -> dict[str, int]:

@@ -160,6 +160,7 @@ class EditedOptions:
     labels: Mapping[str, str] = field(default_factory=dict)
     trouble: str = ""
     """What is wrong with one of its annotations, in which case the other fields do not count."""
+    user: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -303,6 +304,8 @@ class Submission:
     """The longest grace period that one of its pods states."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """Its submitter's own labels, for `usage`."""
+    user: str = ""
+    """The user that its annotation states."""
     progress: Progress = Progress()
     started: Instant | None = None
     """When it last began to run, if its status tells."""

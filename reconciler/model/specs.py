@@ -10,6 +10,7 @@ from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import Job, name_of
 from reconciler.model.objects import Manifest
 from reconciler.model.queues import Queue
+from reconciler.model.users import user_name
 
 SETTINGS_FILE = ".reconciler.yaml"
 MAX_FILE_BYTES = 16 * 2**20
@@ -100,6 +101,9 @@ class Origin:
     author: str = ""
 
 
+_UNKNOWN = Origin()
+
+
 @dataclass(frozen=True, slots=True)
 class Settings:
     """What a repository's `.reconciler.yaml` says."""
@@ -168,10 +172,16 @@ class Specs:
     diagnostics: tuple[Diagnostic, ...] = ()
     origins: Mapping[str, Origin] = field(default_factory=dict)
     """The last commit that changed each file, by path."""
+    default_users: Mapping[str, str] = field(default_factory=dict)
+    """The user of each job that has none by its spec or its record, by its id or by that of its matrix."""
 
     @property
     def has_errors(self) -> bool:
         return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+
+    def default_user(self, job: Job) -> str:
+        """The user of a job that has none by its spec or its record, or "" if that is not known."""
+        return self.default_users.get(job.parent or job.id) or user_name(self.origins.get(job.file, _UNKNOWN).author)
 
     def is_frozen(self, job_id: str) -> bool:
         """True if a file with a mistake declares a job of this id, or of this name and an unknown queue."""

@@ -92,6 +92,7 @@ def _started(decision: JobDecision, admission: Admission, context: Context, node
     if ignored := context.policy.costs.ignored_in(context.policy.queues[option.queue].cluster, option.gang.requests):
         message += f". Placement ignores {', '.join(ignored)}"
     row = JobPlan(admission.job.id, option.queue, Phase.QUEUED, Action.START, "", message, option.gang.requests)
+    row = row._replace(user=admission.job.user)
     if decision.job.adoption:
         row = released(row, decision, context.now)
     return decision.with_step(_start_step(decision, admission, context, nodes))._replace(row=row)
@@ -127,6 +128,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         file=spec.file,
         commit=record.commit,
         author=record.author,
+        user=admission.job.user,
         revision=spec.revision or context.specs.revision or "",
         digest=spec.digest,
         parent=spec.parent,

@@ -139,6 +139,7 @@ class _JobStates:
         return job._replace(
             spec=spec,
             origin=context.specs.origins.get(spec.file) or Origin(),
+            default_user=context.specs.default_user(spec),
             dependencies=self._dependencies.status(spec, record),
             dependency_change=self._dependency_changes.of(spec, record) if spec.after else "",
             matrix=self._matrices.get(spec.parent),

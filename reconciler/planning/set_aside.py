@@ -21,6 +21,7 @@ from reconciler.model.records import Record, Records
 from reconciler.model.resource_quotas import RESOURCE_QUOTA
 from reconciler.model.snapshot import Node, SentStart, Snapshot, Submission, Workload
 from reconciler.model.specs import Specs
+from reconciler.model.users import user_of
 from reconciler.planning.accounts.charges import charge_of
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.attempts.observe import is_recorded
@@ -164,10 +165,13 @@ def _allocations(
         yield _of_workload(workload, attempt.requests if attempt else {}, context)
     elif record and attempt:
         terms = attempt.queue, "", attempt.start, attempt.requests, attempt.time_limit, record.parent
-        held.append(SentStart(job_id, attempt.run, attempt.number, *terms))
+        held.append(SentStart(job_id, attempt.run, attempt.number, *terms, user=user_of(record)))
     else:
         running = (each for each in submissions if not each.suspended and each.progress.phase not in FINAL)
-        held += [SentStart(job_id, 1, 1, each.queue, "", each.created, _cost(each, policy)) for each in running]
+        held += [
+            SentStart(job_id, 1, 1, each.queue, "", each.created, _cost(each, policy), user=each.user)
+            for each in running
+        ]
     for each in held:
         yield _not_ending(Allocation.of_unreachable(each, policy.renames.get(each.queue, each.queue)), context.now)
 

@@ -116,6 +116,7 @@ def _stamp(job_id: str, submission: Submission, record: Record | None, last: Att
         grace=submission.grace,
         preemptible=False,
         labels=submission.labels,
+        user=submission.user,
     )
 
 

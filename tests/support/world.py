@@ -60,7 +60,7 @@ class _Repository:
 
     def __init__(self, files, commits):
         self._files, self._commits = files, commits
-        self.history = SimpleNamespace(versions=self._versions, origins=lambda *_: {})
+        self.history = SimpleNamespace(versions=self._versions, origins=lambda *_: {}, changes=lambda *_: [])
         self._texts = {}
         """The text of each file in the newest commit, by the `repr` of its content."""
         self._state = self._newest = None

@@ -34,7 +34,7 @@ from reconciler.workloads.launch import annotation, attempt_labels
 from reconciler.workloads.live import instant, maps
 from reconciler.workloads.merging import within
 from reconciler.workloads.registry import adapter_for, adapter_of
-from reconciler.workloads.run_options import own_deadline, stated_run_options
+from reconciler.workloads.run_options import own_deadline, stated_run_options, stated_user
 from reconciler.workloads.samples import pod_key
 
 _MAX_LABEL = 63
@@ -57,8 +57,9 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
     progress = adapter.progress(manifest)
     if progress.phase in FINAL and adapter.is_suspended(manifest):
         return None
-    trouble = ""
+    trouble = user = ""
     try:
+        user = stated_user(annotations)
         priority, time_limit, preemptible = stated_run_options(annotations)
     except ValueError as error:
         trouble, priority, time_limit, preemptible = str(error), PRIORITIES["normal"], None, True
@@ -83,6 +84,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         blank=adapter.kind.api_version.startswith("kubeflow.org/") and not dig(manifest, "status", "conditions"),
         grace=adapter.grace_period(manifest),
         labels=_own_labels(manifest),
+        user=user,
         progress=progress,
         started=_started(manifest),
         pod_key=pod_key(labels[QUEUE_LABEL], [(adapter, manifest)]) if pod_sets and is_held else "",
@@ -96,14 +98,16 @@ def edited_options(manifest: Manifest, stamp: Stamp) -> EditedOptions | None:
     """
     if not (stamp.admitted and stamp.uid) or stamp.adopted is not None or stamp.skipped_line:
         return None
+    annotations = manifest["metadata"].get("annotations") or {}
     try:
-        priority, time_limit, preemptible = stated_run_options(manifest["metadata"].get("annotations") or {})
+        priority, time_limit, preemptible = stated_run_options(annotations)
+        user = stated_user(annotations) or stamp.user
     except ValueError as error:
         return EditedOptions(stamp.priority, trouble=str(error))
     stated = priority, time_limit, own_deadline(manifest), preemptible
-    if stated == (stamp.priority, stamp.own_time_limit, stamp.deadline, stamp.preemptible):
+    if stated == (stamp.priority, stamp.own_time_limit, stamp.deadline, stamp.preemptible) and user == stamp.user:
         return None
-    return EditedOptions(*stated, _own_labels(manifest))
+    return EditedOptions(*stated, _own_labels(manifest), user=user)
 
 
 def _own_labels(manifest: Manifest) -> dict[str, str]:

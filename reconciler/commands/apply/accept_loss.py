@@ -158,6 +158,7 @@ def _replacement(job_id: str, last: LastRun, message: str, record: Record | None
         reason=Cause.VANISHED if last.phase is Phase.LOST else "",
         message=message,
         attempts=closed.attempts if closed else (),
+        user=closed.user if closed else "",
     )
     if job := specs.jobs.get(job_id):
         return replace(result, file=job.file, parent=job.parent, trial=job.trial, labels=job.labels)

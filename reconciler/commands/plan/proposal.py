@@ -44,7 +44,8 @@ class Proposal(Source):
     def base_specs(self, records: Records) -> Specs:
         """The specs without the change."""
         tree = self.merged().base
-        return StartedSpecs(self.tree_at).applied_to(self._base_cache.specs(tree, records), tree, records)
+        specs = self._with_default_users(self._base_cache.specs(tree, records), records, tree)
+        return StartedSpecs(self.tree_at).applied_to(specs, tree, records)
 
     def breaches(self, head: Specs, base: Specs, records: Records) -> list[Diagnostic]:
         """The errors that the change escapes only by changing the rules."""
@@ -73,6 +74,10 @@ class Proposal(Source):
                 "`git fetch --unshallow`. Otherwise check --base."
             )
         return merge(self._tree_of(ancestor, head), self._tree_of(base, head), head)
+
+    def _commits_of(self, tree: Tree) -> list[Tree]:
+        base = self.merged().base
+        return [base] if tree is base else [base, self._own.tree(self._head())]
 
     def _tree_of(self, commit: str, head: Tree) -> Tree:
         """The specs of a commit. If it has none in this folder, the change may be what moves them here."""

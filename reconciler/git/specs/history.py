@@ -2,15 +2,25 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from reconciler.git.plumbing.clone import Clone
+from reconciler.git.plumbing.process import GitFailed
 from reconciler.git.specs.trees import is_spec_path, printable
 from reconciler.model.specs import MAX_FILE_BYTES, Origin
 
 _MAX_VERSIONS = 50
 # `git log` heeds a user's settings for display, and fails if `diff.orderFile` names a file that is not there.
 _LOG = ("-c", "log.follow=false", "log", "--no-show-signature", f"-O{os.devnull}")
+
+
+class Change(NamedTuple):
+    """What one commit did to the spec files."""
+
+    author: str
+    blobs: dict[str, tuple[str, ...]]
+    """For each path, the file's blob id in each parent and then in the commit. It is "" where there is no such file."""
 
 
 class History:
@@ -46,6 +56,40 @@ class History:
                 yield next(objects.read([entry.id]))
             else:
                 yield b"" if entry else None
+
+    def changes(self, commits: Sequence[str], limit: int | None) -> list[Change]:
+        """The changes that lead up to these commits, each before those of its parents, and at most `limit` of them.
+
+        A merge has only the files that differ from every parent, so what it brings in stays its authors'.
+        """
+        if not commits:
+            return []
+        options = ("-z", "-c", "--root", "--raw", "--no-abbrev", "--no-renames", "--topo-order", "--encoding=UTF-8")
+        selection = (f"--max-count={limit or -1}", *commits, "--", *filter(None, [self._prefix]))
+        rows = iter(self._clone.git.run(*_LOG, *options, "--format=/%an", *selection).split(b"\0"))
+        changes: list[Change] = []
+        for row in (each.removeprefix(b"\n") for each in rows):
+            if row.startswith(b"/"):
+                changes.append(Change(row[1:].decode(errors="replace"), {}))
+            elif row:
+                # The row has a mode for each parent and the commit, then their ids, then a status. The path follows.
+                words, path = row.decode().split(), os.fsdecode(next(rows)).removeprefix(self._prefix)
+                if is_spec_path(path):
+                    ids = words[len(words) // 2 : -1]
+                    changes[-1].blobs[printable(path)] = tuple(each if each.strip("0") else "" for each in ids)
+        return changes
+
+    def content(self, blob: str) -> bytes:
+        """The content of a blob. It is empty for one that is too large to be read for specs."""
+        objects = self._clone.objects
+        return next(objects.read([blob])) if next(objects.sizes([blob])) <= MAX_FILE_BYTES else b""
+
+    def next_author(self) -> str:
+        """The name of the author that a commit in this clone would get, or "" if Git knows of none."""
+        try:
+            return self._clone.git.text("var", "GIT_AUTHOR_IDENT").partition(" <")[0]
+        except GitFailed:
+            return ""
 
     def _last_changes(self, span: str) -> dict[str, Origin]:
         """The newest change to each file within a range of commits."""

@@ -14,6 +14,7 @@ from reconciler.model.records import Record, Records
 from reconciler.model.snapshot import Snapshot, Submission, Workload
 from reconciler.model.specs import Origin, Specs
 from reconciler.model.stamps import Mark, Stamp
+from reconciler.model.users import user_of
 from reconciler.planning.adoption.matching import attempt_to_go_on
 from reconciler.planning.lifecycle.active import restamp
 from reconciler.planning.lifecycle.attempts.runs import next_attempt_number
@@ -74,6 +75,7 @@ def _stamp(
         file=spec.file,
         commit=origin.commit,
         author=origin.author,
+        user=(user_of(record) if record else "") or specs.default_user(spec),
         revision=spec.revision or specs.revision or "",
         digest=spec.digest,
         adopted=since,

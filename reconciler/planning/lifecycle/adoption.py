@@ -76,7 +76,7 @@ def as_declared_job(decision: JobDecision, spec: Job) -> JobDecision:
     has_successor = spec.handover.uid != record.submitted and job.taken and not _is_its_object(decision, record)
     if not is_released and (not is_finished or has_successor):
         return decision
-    origin = job.origin
+    origin, record = job.origin, replace(record, user=job.user(record))
     return decision.with_record(
         replace(record, submitted="", file=spec.file, digest=spec.digest, commit=origin.commit, author=origin.author)
     )

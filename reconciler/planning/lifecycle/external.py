@@ -96,7 +96,7 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
         )
     else:
         record = replace(before, queue=queue.name)
-    record = replace(record, kind=custom_kind(ref.kind), unserved_since=None)
+    record = replace(record, kind=custom_kind(ref.kind), unserved_since=None, user=submission.user or record.user)
     most = queue.permissions.max_priority
     rendered = RenderedJob(
         queue.name, ref.kind, ref.name, submission.pod_sets, grace=submission.grace, pod_key=submission.pod_key
@@ -112,6 +112,7 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
         deadline=submission.deadline,
         preemptible=submission.preemptible,
         labels=submission.labels,
+        user=record.user,
     )
     decision = decision._replace(job=decision.job._replace(spec=spec), submission=submission)
     options = options_of(spec, before, policy)

@@ -36,6 +36,9 @@ def with_edits(decision: JobDecision, record: Record, policy: Policy, now: int) 
     if old.priority not in (priority, edited.priority):
         stamp = replace(stamp, priority=priority)
         changed.append("priority")
+    if edited.user not in ("", old.user):
+        stamp = replace(stamp, user=edited.user)
+        changed.append("user")
     if edited.preemptible != old.preemptible:
         refused.append("has had its annotation preemptible changed, which counts only from its next release")
     if changed:

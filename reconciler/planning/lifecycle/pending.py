@@ -111,7 +111,7 @@ def pending_job(job: JobState, spec: Job, record: Record, options: tuple[Option,
         nomination=record.nomination or job.nomination,
         parent=spec.parent,
         max_parallel=spec.max_parallel,
-        user=spec.user or user_of(record),
+        user=job.user(record),
         resumes_until=terms_after(attempts_of_run(record)).resumes_until if record.attempts else 0,
         has_objects=bool(job.observed.workload or record.submitted or job.adoption),
     )
@@ -257,6 +257,9 @@ def queued_record(job: JobState, spec: Job, record: Record | None, policy: Polic
     if record and unaccounted_cluster(job, spec, policy) is not None:
         # The recorded queue is the only sign of where the job may have been started.
         queues = [record.queue]
+    user = job.user(record)
+    if record and record.phase not in FINAL and user != user_of(record):
+        record = replace(record, user=user)
     if record is None:
         record = Record(spec.id, Phase.QUEUED, spec.run, queues[0], now)
     elif record.phase in FINAL:
@@ -283,6 +286,7 @@ def queued_record(job: JobState, spec: Job, record: Record | None, policy: Polic
         file=spec.file,
         commit=job.origin.commit,
         author=job.origin.author,
+        user=user,
         digest=spec.digest,
         parent=spec.parent,
         trial=spec.trial,

@@ -14,6 +14,7 @@ from reconciler.model.snapshot import Adoptable, Refusal, SentStart, Submission,
 from reconciler.model.specs import Origin
 from reconciler.model.stamps import Mark, Nomination
 from reconciler.model.times import Instant
+from reconciler.model.users import user_of
 from reconciler.planning.accounts.charges import Charge
 from reconciler.planning.lifecycle.matrix_runs import MatrixRuns
 from reconciler.scheduling.types import Allocation, Awaited, PendingJob, Upcoming, Wait
@@ -99,6 +100,8 @@ class JobState(NamedTuple):
     missing: MissingSpec = MissingSpec()
     origin: Origin = Origin()
     """The last commit that changed its file."""
+    default_user: str = ""
+    """Its user if neither its spec nor its record has one."""
     dependencies: DependencyStatus = DependencyStatus()
     dependency_change: str = ""
     """The start of a warning, if its dependencies have changed since it started or was skipped."""
@@ -127,6 +130,14 @@ class JobState(NamedTuple):
     """The key of that cluster, if it is known."""
     extension_refused: str = ""
     """Why the budget does not allow the longer time limit that its spec asks for."""
+
+    def user(self, record: Record | None) -> str:
+        """Whose job it is: by its spec, else by this record of it, else by default."""
+        if self.spec and self.spec.user:
+            return self.spec.user
+        # A job from Git that takes the name of one from outside Git is another job.
+        is_anothers = record and record.submitted and self.spec and not self.submissions and not self.spec.handover
+        return (user_of(record) if record and not is_anothers else "") or self.default_user
 
 
 class JobDecision(NamedTuple):
@@ -195,10 +206,13 @@ class JobDecision(NamedTuple):
         row = row_of(record)
         if action is not Action.NONE or message:
             row = row._replace(action=action, reason=reason, message=message)
+        if action is Action.UPDATE:
+            row = row._replace(user=self.job.user(record))
         return self._replace(row=row)
 
     def showing_wait(self, queue: str, wait: tuple[str, str, str], requests: Resources) -> "JobDecision":
         """With the row of a job that waits. `wait` is a `Wait`, or the same three values with a recorded reason."""
         reason, message, behind = wait
-        row = JobPlan(self.job.id, queue, Phase.QUEUED, Action.WAIT, reason, message, requests, behind)
+        user = self.job.user(self.record)
+        row = JobPlan(self.job.id, queue, Phase.QUEUED, Action.WAIT, reason, message, requests, behind, user=user)
         return self._replace(row=row)

@@ -9,6 +9,7 @@ from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Reason
 from reconciler.model.records import Record, Summary
 from reconciler.model.snapshot import Outage, SentStart, Workload
+from reconciler.model.users import user_of
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
 from reconciler.planning.lifecycle.checks import time_limit
 from reconciler.planning.lifecycle.types import JobDecision, JobState
@@ -123,4 +124,5 @@ def _open_attempt(record: Record, spec: Job | None, policy: Policy) -> SentStart
         requests=attempt.requests,
         time_limit=limit,
         parent=record.parent,
+        user=user_of(record),
     )

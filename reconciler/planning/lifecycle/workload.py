@@ -11,6 +11,7 @@ from reconciler.model.records import Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import MINUTE, format_instant
+from reconciler.model.users import user_of
 from reconciler.planning.accounts.charges import Charge, charge_of
 from reconciler.planning.lifecycle.attempts.end_times import while_stopping
 from reconciler.planning.lifecycle.attempts.observe import (
@@ -102,6 +103,9 @@ def with_allocation(decision: JobDecision, policy: Policy, now: int) -> JobDecis
         start=workload.created,
         namespace_use=charge.namespace_use,
     )
+    if not stamp.user and decision.record:
+        # An earlier release started it.
+        allocation = allocation._replace(user=user_of(decision.record))
     if not is_stoppable(decision, workload):
         allocation = allocation._replace(preemptible=False)
     if (decision.mark or is_finishing(workload)) and not _is_left_alone(workload):

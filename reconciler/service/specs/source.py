@@ -14,6 +14,7 @@ from reconciler.model.records import Records, Summary
 from reconciler.model.specs import Settings, Specs, Tree
 from reconciler.service.records.identity import Identity
 from reconciler.service.specs.cache import SpecCache
+from reconciler.service.specs.default_users import DefaultUsers
 from reconciler.service.specs.missing_commits import MissingCommits
 from reconciler.service.specs.root import root_above
 from reconciler.service.specs.started_specs import StartedSpecs
@@ -74,10 +75,11 @@ class Source:
             raise UsageError(f"{location} is not in a Git repository. Commit the specs, or use `reconciler plan`.")
         self._spec_cache = self._new_spec_cache()
         self._started = StartedSpecs(self.tree_at)
+        self._users = self.repository and DefaultUsers(self.repository.history)
         self._status: StatusBranch | None = None
         self._tree: Tree | None = None
         self._specs: tuple[Specs, Specs] | None = None
-        """The cache's last result, and the same with the origins of its files."""
+        """The cache's last result, and the same with the origins of its files and the users of its new jobs."""
 
     def fetch(self) -> None:
         """Fetch the specs' branch from the remote, unless a folder on disk is read."""
@@ -106,7 +108,7 @@ class Source:
         if self._specs is None or self._specs[0] is not checked:
             if self.repository and tree.revision and self.on_disk is None:
                 specs = replace(specs, origins=self.repository.history.origins(tree.revision, tree.files))
-            self._specs = checked, specs
+            self._specs = checked, self._with_default_users(specs, records, tree)
         return self._started.applied_to(self._specs[1], tree, records)
 
     def tree_at(self, revision: str) -> Tree | None:
@@ -163,6 +165,22 @@ class Source:
             return working_tree(self.on_disk, repository.head() if repository else None)
         assert repository is not None
         return repository.tree(repository.resolve(self._ref))
+
+    def _with_default_users(self, specs: Specs, records: Records, tree: Tree) -> Specs:
+        """The specs with the users of their new jobs.
+
+        Nothing is recorded from a folder on disk, so there the history is read only if it can change the plan.
+        """
+        if not self._users or (self.on_disk and not any(queue.tells_users_apart for queue in specs.queues.values())):
+            return specs
+        return replace(specs, default_users=self._users.of(specs, records, tree, self._commits_of(tree)))
+
+    def _commits_of(self, tree: Tree) -> list[Tree]:
+        """The commits that a tree is made from. For a folder on disk, that is the one which is checked out."""
+        assert self.repository is not None
+        if self.on_disk is None:
+            return [tree]
+        return [self.repository.tree(tree.revision)] if tree.revision else []
 
     def _new_spec_cache(self) -> SpecCache:
         return SpecCache(self.tree_at, self.repository.history.versions) if self.repository else SpecCache()

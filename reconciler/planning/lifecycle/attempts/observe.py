@@ -226,7 +226,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
             file=stamp.file,
             commit=stamp.commit,
             author=stamp.author,
-            user=stamp.user,
+            user=record.user if record and not stamp.admitted else "",
             revision=stamp.revision,
             digest=stamp.digest,
             parent=stamp.parent,
@@ -249,7 +249,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         running_since=known.running_since if known else None,
         time_limit=stamp.time_limit,
         flavor=stamp.flavor,
-        user=stamp.user,
+        user=known.user if known else stamp.user,
         author=author_of(record, known) if known else stamp.author,
         labels=labels_of(record, known) if known else stamp.labels,
         requests=known.requests if known else stamp.requests,
@@ -267,6 +267,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         kind=custom_kind(workload.ref.kind),
         unserved_since=None,
         labels=stamp.labels,
+        user=stamp.user or record.user,
         attempts=(*earlier, attempt),
     )
 

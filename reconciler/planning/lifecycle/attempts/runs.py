@@ -52,6 +52,7 @@ def run_before(record: Record) -> Record | None:
         digest=last.digest,
         commit=last.commit,
         author=last.author,
+        user=record.attempts[-1].user if record.attempts else record.user,
         message="",
         previous=None,
         frozen_by=(),

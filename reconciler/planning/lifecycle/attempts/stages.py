@@ -1,4 +1,4 @@
-"""The stages of an attempt: what it held, and for whom, from each change of its size, labels or queue to the next.
+"""The stages of an attempt: what it held, and for whom, from each change of its size, labels, user or queue on.
 
 Hours that are spent so never move to another size or owner.
 """
@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from reconciler.model.quantities import Resources, add_into
-from reconciler.model.records import Attempt, Stage, spans
+from reconciler.model.records import Attempt, Span, Stage, spans
 from reconciler.model.stamps import Stamp
 
 MAX_STAGES = 64
@@ -21,10 +21,11 @@ def stage_began(attempt: Attempt) -> int:
 
 
 def with_present_stage(attempt: Attempt, stamp: Stamp, requests: Resources, now: int) -> Attempt:
-    """The attempt of a running workload, with a new stage from now if its size, labels or queue have changed."""
-    if (attempt.queue, attempt.requests, attempt.labels) == (stamp.queue, requests, stamp.labels):
+    """The attempt of a running workload, with a new stage from now if its size or its owner has changed."""
+    if attempt.requests == requests and _owner(attempt) == _owner(stamp):
         return attempt
-    return replace(_with_stage_ended(attempt, now), queue=stamp.queue, requests=requests, labels=stamp.labels)
+    attempt = _with_stage_ended(attempt, now)
+    return replace(attempt, queue=stamp.queue, requests=requests, labels=stamp.labels, user=stamp.user)
 
 
 def with_shrinking(attempt: Attempt, sizes: Iterable[tuple[int, Resources]], until: int) -> Attempt:
@@ -42,16 +43,21 @@ def with_shrinking(attempt: Attempt, sizes: Iterable[tuple[int, Resources]], unt
 def without_empty_stage(attempt: Attempt, end: int) -> Attempt:
     """The attempt that ends at this time, without a last change of size that came only with its end."""
     last = attempt.earlier[-1] if attempt.earlier else None
-    if last is None or last.until < end or (last.queue, last.labels) != (attempt.queue, attempt.labels):
+    if last is None or last.until < end or _owner(last) != _owner(attempt):
         return attempt
     return replace(attempt, requests=last.requests, earlier=attempt.earlier[:-1])
+
+
+def _owner(holder: Attempt | Stage | Span | Stamp) -> tuple[object, ...]:
+    """All that says whom hours are counted for."""
+    return holder.queue, holder.labels, holder.user
 
 
 def _with_stage_ended(attempt: Attempt, time: int) -> Attempt:
     """The attempt with its present stage among the earlier ones, unless that has lasted no time."""
     if time <= stage_began(attempt):
         return attempt
-    stage = Stage(time, attempt.queue, attempt.requests, attempt.labels or {})
+    stage = Stage(time, attempt.queue, attempt.requests, attempt.labels or {}, attempt.user)
     return _bounded(replace(attempt, earlier=(*attempt.earlier, stage)))
 
 
@@ -63,7 +69,7 @@ def _bounded(attempt: Attempt) -> Attempt:
     pairs = [
         (second.end - first.start, index)
         for index, (first, second) in enumerate(pairwise(past))
-        if (first.queue, first.labels) == (second.queue, second.labels)
+        if _owner(first) == _owner(second)
     ]
     if not pairs:
         return attempt
