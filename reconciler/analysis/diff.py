@@ -183,6 +183,8 @@ def _in_detail(head: Side, row: JobPlan, change: _Change) -> JobChange:
         parent=job.parent if job else record.parent if record else context.specs.frozen_trials.get(row.id, ""),
         file=job.file if job else context.specs.frozen.get(row.id) or (record.file if record else ""),
         line=job.line if job else 1,
+        user_matters=bool(job and job.user)
+        or any(queue.tells_users_apart for queue in context.policy.tree.chain(row.queue)),
     )
 
 

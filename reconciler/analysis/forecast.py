@@ -18,6 +18,7 @@ from reconciler.planning.decide import Decision
 from reconciler.planning.dependencies import named
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.lifecycle.types import JobDecision
+from reconciler.scheduling.gates.per_user import UserLimits
 from reconciler.scheduling.gates.resource_quota import ResourceQuotas
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.types import Awaited, Option, PendingJob
@@ -107,6 +108,7 @@ class _Unknown:
         self._decision, self._started, self._complete = decision, started, complete
         self._endless = list(timeline.running.values())
         self._resource_quotas = ResourceQuotas(decision.scheduler.tree, (), {}, decision.context.now)
+        self._user_limits = UserLimits(decision.scheduler.tree, self._endless, {}, decision.context.now)
         self._known: dict[tuple[Option, ...], str] = {}
         self._unstarted: dict[Awaited, str] = {}
         """What a message calls those of a group that got no start either, or "" if all did."""
@@ -121,6 +123,8 @@ class _Unknown:
             return f"the forecast stops after {MAX_STARTS} starts, and sooner for a large backlog"
         if decision.plan.jobs[job.id].reason == Reason.BUDGET_EXCEEDED and not self._endless:
             return "it needs more than the budget allows"
+        if not after and (own := self._user_limits.holders(job, Reason.QUOTA_EXCEEDED)):
+            return f"user {job.user} is at a perUser limit, and {_without_limit(sorted({each.id for each in own}))}"
         if job.options not in self._known:
             blockers = in_the_way(decision, job, self._endless) or self._endless
             self._known[job.options] = _without_limit([other.id for other in blockers])

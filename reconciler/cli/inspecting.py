@@ -43,6 +43,9 @@ def status(
             help="Only jobs in this phase, such as Failed. Repeatable.",
         ),
     ] = None,
+    users: Annotated[
+        list[str] | None, Option("--user", metavar="NAME", help="Only this user's jobs. Repeatable.")
+    ] = None,
     simulated: Simulated = False,
     ref: Ref = None,
     output: Output = "text",
@@ -54,7 +57,7 @@ def status(
     from reconciler.commands.status import read_status
 
     result, forecast = read_status(
-        repo, ref, simulated=simulated, labels=labels or (), queues=queues or (), phases=phases or ()
+        repo, ref, simulated=simulated, labels=labels or (), queues=queues or (), phases=phases or (), users=users or ()
     )
     emit(render_status(status_json if output == "json" else status_text, result, forecast))
     if forecast.failure:
@@ -91,7 +94,9 @@ def usage(
         str | None, Option(metavar="TIME", callback=not_empty, help="The first instant left out. Default: now.")
     ] = None,
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="One whole month.")] = None,
-    by: Annotated[str, Option(metavar="KEY", help="Group by queue, namespace, job, author or label:KEY.")] = "queue",
+    by: Annotated[
+        str, Option(metavar="KEY", help="Group by queue, namespace, job, user, author or label:KEY.")
+    ] = "queue",
     queues: Queues = None,
     repo: RepoOption = ".",
     simulated: Simulated = False,

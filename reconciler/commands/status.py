@@ -11,6 +11,7 @@ from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.errors import BadRecords, UsageError
 from reconciler.model.phases import Phase
 from reconciler.model.records import Record, Status
+from reconciler.model.users import user_key, user_name, user_of
 from reconciler.reports.status.records import Forecast
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
@@ -27,8 +28,9 @@ def read_status(
     labels: Iterable[str] = (),
     queues: Collection[str] = (),
     phases: Collection[Phase] = (),
+    users: Collection[str] = (),
 ) -> tuple[Status, Forecast]:
-    """The records that match the labels, queues and phases, and a forecast if one of those jobs waits."""
+    """The records that match the labels, queues, phases and users, and a forecast if one of those jobs waits."""
     wanted = [_selector(term) for text in labels for term in text.split(",")]
     with open_records(repo, ref, simulated=simulated) as (source, store, simulated):
         records = store.pushed().records
@@ -45,6 +47,8 @@ def read_status(
         hidden_files -= {each.spec.file for name, each in records.queues.items() if name not in hidden_queues}
         hidden_files -= {job.file for job in jobs}
         jobs = [job for job in jobs if _matches(job, wanted) and (not phases or job.phase in phases)]
+        if keys := {user_key(user_name(user)) for user in users}:
+            jobs = [job for job in jobs if user_key(user_of(job)) in keys]
         result = _forecast(source, store) if any(job.phase is Phase.QUEUED for job in jobs) else Forecast()
     status = Status(
         records, sorted(jobs, key=lambda record: record.id), simulated, hidden_queues, frozenset(hidden_files)

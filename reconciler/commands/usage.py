@@ -13,12 +13,13 @@ from reconciler.model.jobs import namespace_of
 from reconciler.model.quantities import add_into
 from reconciler.model.records import Attempt, Record, Span, author_of, spans
 from reconciler.model.times import bounds, format_instant, overlap
+from reconciler.model.users import user_during, user_key
 from reconciler.reports.status.usage import Subtotal, Usage
 from reconciler.service.wiring import open_records, wall_clock
 
 LABEL = "label:"
 """What comes before a label's key in `--by`."""
-GROUPINGS = ("queue", "namespace", "job", "author")
+GROUPINGS = ("queue", "namespace", "job", "user", "author")
 
 
 def read_usage(
@@ -80,6 +81,7 @@ def measure(
     """
     attempts = Counter[str]()
     amounts: dict[str, dict[str, int]] = {}
+    spellings: dict[str, str] = {}
     for record in records:
         for attempt in record.attempts:
             keys = set()
@@ -87,6 +89,8 @@ def measure(
                 queue, seconds = queue_of(span.queue), overlap(span.start, span.end, (since or 0, until))
                 if queue is not None and seconds:
                     key = _key(by, record, attempt, span._replace(queue=queue))
+                    if by == "user":
+                        key = spellings.setdefault(user_key(key), key)
                     add_into(amounts.setdefault(key, {}), span.requests, seconds)
                     keys.add(key)
             attempts.update(keys)
@@ -97,5 +101,7 @@ def _key(by: str, record: Record, attempt: Attempt, span: Span) -> str:
     if by.startswith(LABEL):
         labels = record.labels if span.labels is None else span.labels
         return labels.get(by.removeprefix(LABEL), "")
+    if by == "user":
+        return user_during(record, attempt, span)
     namespace = namespace_of(record.id)
     return {"queue": span.queue, "namespace": namespace, "job": record.id, "author": author_of(record, attempt)}[by]

@@ -47,6 +47,8 @@ class JobChange:
     file: str = ""
     """The file that declares it, at `line`."""
     line: int = 1
+    user_matters: bool = False
+    """Its spec states a user, or its queue limits or orders its users."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +124,7 @@ class SimulatedJob:
     """When it was submitted."""
     attempts: Sequence[Span] = ()
     reason: str = ""
+    user: str = ""
 
     @property
     def waits(self) -> list[tuple[int, int]]:

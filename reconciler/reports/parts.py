@@ -47,6 +47,7 @@ class RowJson(TypedDict):
 
     id: str
     queue: str | None
+    user: Annotated[str | None, Field(description="Whose job it is, if that is known.")]
     phase: Annotated[Phase, Field(description="Its phase before the action.")]
     action: Action
     reason: str | None
@@ -100,6 +101,7 @@ def row_json(row: JobPlan) -> RowJson:
     return {
         "id": row.id,
         "queue": row.queue or None,
+        "user": row.user or None,
         "phase": row.phase,
         "action": row.action,
         "reason": row.reason or None,

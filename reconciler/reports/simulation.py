@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 from reconciler.model.phases import FINAL
 from reconciler.model.quantities import add_into
 from reconciler.model.times import format_duration, format_instant
+from reconciler.model.users import user_key
 from reconciler.model.views import History, SimulatedJob
 from reconciler.reports.parts import validation_json
+from reconciler.reports.status.users import UNKNOWN_USER
 from reconciler.reports.text import by_interest, count, diagnostic_lines, paragraphs, plain, table
 
 _LISTED = 50
@@ -51,6 +53,7 @@ def history_json(history: History) -> dict[str, Any]:
         {
             "id": job.id,
             "queue": job.queue,
+            "user": job.user or None,
             "phase": job.phase,
             "reason": job.reason or None,
             "submit": job.submit,
@@ -78,7 +81,11 @@ def history_json(history: History) -> dict[str, Any]:
 
 def history_text(history: History) -> str:
     return paragraphs(
-        diagnostic_lines(history.diagnostics), _jobs(history.jobs), _queues(history.jobs), _summary(history)
+        diagnostic_lines(history.diagnostics),
+        _jobs(history.jobs),
+        _queues(history.jobs),
+        _users(history.jobs),
+        _summary(history),
     )
 
 
@@ -122,14 +129,30 @@ def _row(job: SimulatedJob, *, with_flavor: bool) -> list[str]:
 
 def _queues(jobs: Sequence[SimulatedJob]) -> list[str]:
     """The table of waits and evictions by queue. It is empty if there is only one queue."""
+    queues = sorted({job.queue for job in jobs})
+    return _groups("QUEUE", [(queue, [job for job in jobs if job.queue == queue]) for queue in queues])
+
+
+def _users(jobs: Sequence[SimulatedJob]) -> list[str]:
+    """The same table by user, for the users with the most jobs. It is empty if there is only one user."""
+    by_user: dict[str, list[SimulatedJob]] = {}
+    for job in jobs:
+        by_user.setdefault(user_key(job.user), []).append(job)
+    groups = sorted(by_user.values(), key=lambda own: (-len(own), own[0].user))
+    more = [f"and {count(len(groups) - _LONGEST, 'user')} more"] if len(groups) > _LONGEST else []
+    return _groups("USER", [(own[0].user or UNKNOWN_USER, own) for own in groups[:_LONGEST]]) + more
+
+
+def _groups(title: str, groups: Sequence[tuple[str, Sequence[SimulatedJob]]]) -> list[str]:
+    """A table with the figures of each named group of jobs, if there are several."""
     rows = []
-    for queue in sorted({job.queue for job in jobs}):
-        one = figures([job for job in jobs if job.queue == queue])
+    for name, jobs in groups:
+        one = figures(jobs)
         waits = [format_duration(round(one.mean_wait)), format_duration(one.max_wait)]
         rows.append(
-            [queue, f"{one.jobs:,}", *(waits if one.never_started < one.jobs else ["-", "-"]), f"{one.evictions:,}"]
+            [name, f"{one.jobs:,}", *(waits if one.never_started < one.jobs else ["-", "-"]), f"{one.evictions:,}"]
         )
-    return table(("QUEUE", "JOBS", "MEAN WAIT", "MAX WAIT", "EVICTIONS"), rows) if len(rows) > 1 else []
+    return table((title, "JOBS", "MEAN WAIT", "MAX WAIT", "EVICTIONS"), rows) if len(rows) > 1 else []
 
 
 def _summary(history: History) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from reconciler.model.errors import UsageError
 from reconciler.model.records import Records
-from reconciler.reports.status.records import lineage
+from reconciler.reports.status.lineage import lineage
 from reconciler.specs.problems import hint
 
 

@@ -173,12 +173,12 @@ class _Run:
         submit, record = self._source.times[job_id], self._store.records().find(job_id)
         if record is None:
             reason = Reason.INVALID_SPEC if submit < self._length else ""
-            return SimulatedJob(
-                job_id, self._specs.jobs[job_id].renderings[0].queue, Phase.QUEUED, submit, reason=reason
-            )
+            spec = self._specs.jobs[job_id]
+            user = spec.user or self._specs.default_user(spec)
+            return SimulatedJob(job_id, spec.renderings[0].queue, Phase.QUEUED, submit, reason=reason, user=user)
         spans = [self._span(attempt) for attempt in record.attempts if attempt.reason not in _NEVER_RAN]
         return SimulatedJob(
-            job_id, record.queue, record.phase, submit, spans, self._given_up.get(job_id, record.reason)
+            job_id, record.queue, record.phase, submit, spans, self._given_up.get(job_id, record.reason), record.user
         )
 
     def _span(self, attempt: Attempt) -> Span:

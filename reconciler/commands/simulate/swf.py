@@ -29,6 +29,7 @@ _COLUMNS = {
     8: "requested processors",
     9: "requested time",
 }
+_USER = 12
 
 
 class Row(NamedTuple):
@@ -39,6 +40,8 @@ class Row(NamedTuple):
     run_time: int
     processors: int
     time_limit: int
+    user: str = ""
+    """The number of its user, or "" if the log does not say."""
 
 
 class Trace(NamedTuple):
@@ -120,4 +123,5 @@ def _row(line: str) -> Row:
         raise ValueError("the submit time (field 2) is more than 80 years. Give seconds from the start of the log")
     if min(run_time, limit) > 10 * _YEAR:
         raise ValueError("the run time (field 4) is more than 10 years. Give it in seconds, or -1 if unknown")
-    return Row(number, submit, run_time, requested if requested > 0 else allocated, limit)
+    user = fields[_USER - 1] if _NUMBER.fullmatch(fields[_USER - 1]) and float(fields[_USER - 1]) >= 0 else ""
+    return Row(number, submit, run_time, requested if requested > 0 else allocated, limit, user)

@@ -12,7 +12,7 @@ from reconciler.model.jobs import PRIORITIES
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.pods import Demand, amounts
 from reconciler.model.quantities import UNIT
-from reconciler.model.queues import Backfill, PolicyChoice, Queue
+from reconciler.model.queues import USER_SHARE, Backfill, PolicyChoice, Queue
 from reconciler.model.snapshot import Node
 from reconciler.model.views import History, SimulatedJob, Span
 from reconciler.scheduling.placement.capacity import Capacity
@@ -32,7 +32,8 @@ def replay(trace: Trace, sort_policy: str, backfill: Backfill, progress: Callabl
     upcoming = []
     for key, row in rows.items():
         option = Option(_QUEUE, gangs[row.processors], row.time_limit)
-        upcoming.append(Upcoming(PendingJob(key, (option,), PRIORITIES["normal"], row.submit), row.submit))
+        user = row.user if sort_policy == USER_SHARE else ""
+        upcoming.append(Upcoming(PendingJob(key, (option,), PRIORITIES["normal"], row.submit, user=user), row.submit))
 
     def end(job: Allocation) -> int:
         return job.start + min(rows[job.id].run_time, rows[job.id].time_limit)

@@ -2,9 +2,10 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from heapq import nsmallest
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 from urllib.parse import quote
@@ -25,10 +26,13 @@ from reconciler.model.queues import Queue
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Record, Records, used
 from reconciler.model.times import HOUR, bounds
+from reconciler.model.users import user_of
 from reconciler.model.views import DashboardState, Ending
 from reconciler.reports.charts.usage import use_chart
 from reconciler.reports.escaping import markdown_text
-from reconciler.reports.status.records import lineage, open_attempts, used_by_queue
+from reconciler.reports.status.lineage import lineage
+from reconciler.reports.status.records import open_attempts, used_by_queue
+from reconciler.reports.status.users import are_users_shown, load_cells, user_loads
 from reconciler.reports.text import amounts, bar, by_interest, count, markdown_table, minute
 
 FRONT_PAGE, CHART = "README.md", "dashboard/use.svg"
@@ -71,6 +75,7 @@ class Dashboard:
         for name in records.queues:
             for above in lineage(records, name):
                 self._subtree[above].append(name)
+        self._loads = user_loads(records)
         self._ranks = {job_id: rank for rank, job_id in enumerate(state.prospects)}
         running, waiting = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list)
         queued = Phase.QUEUED
@@ -122,6 +127,7 @@ class Dashboard:
             self._attention(self._concerns),
             _section("Spec errors", ("Where", "Error"), rows, len(errors), "validate") if errors else "",
             self._queues(self._records.queues, ""),
+            self._users(self._records.queues.keys()),
             f"![Use over time]({CHART})",
             *self._jobs({*self._running, *self._waiting, *(each.queue for each in self._state.endings)}, ""),
         )
@@ -139,6 +145,7 @@ class Dashboard:
             f"{_link('All queues', FRONT_PAGE, folder)}.",
             self._attention([each for each in self._concerns if each.queue in self._subtree[name]]),
             self._queues(self._subtree[name], folder),
+            self._users({*self._subtree[name], *lineage(self._records, name)}),
             *self._jobs(set(self._subtree[name]), folder),
         )
 
@@ -153,6 +160,14 @@ class Dashboard:
         rows = [self._queue_cells(self._records.queues[name].spec, folder) for name in names[:MAX_QUEUES]]
         header = ("Queue", "In use", "Min", "Max", "Budget spent", "Running", "Waiting")
         return _section("Queues", header, rows, len(names))
+
+    def _users(self, queues: Collection[str]) -> str:
+        """The table of users, for those of these queues that limit or order them. Each queue's largest are listed."""
+        loads = [load for load in self._loads if load.queue.name in queues]
+        by_queue = [list(group) for _, group in groupby(loads, key=lambda load: load.queue.name)]
+        share = max(1, MAX_LINES // max(1, len(by_queue)))
+        rows = [[_text(cell) for cell in load_cells(load)] for group in by_queue[:MAX_LINES] for load in group[:share]]
+        return _section("Users", ("User", "Queue", "In use", "Running", "Waiting"), rows, len(loads)) if rows else ""
 
     def _queue_cells(self, queue: Queue, folder: str) -> tuple[str, ...]:
         used, subtree = self._used[queue.name], self._subtree[queue.name]
@@ -200,10 +215,11 @@ class Dashboard:
         def listed(title: str, header: Sequence[str], listings: dict[str, _Listing]) -> str:
             own = [listings[queue] for queue in queues & listings.keys()]
             cells = self._waiting_cells if listings is self._waiting else _running_cells
-            rows = [
-                (self._name(jobs[0], len(jobs), folder), _text(jobs[0].queue), *cells(jobs))
-                for jobs in nsmallest(MAX_LINES, (line for each in own for line in each.first), key=self._order)
-            ]
+            lines = nsmallest(MAX_LINES, (line for each in own for line in each.first), key=self._order)
+            rows = [(self._name(jobs[0], len(jobs), folder), _text(jobs[0].queue), *cells(jobs)) for jobs in lines]
+            if are_users_shown(self._records, (jobs[0] for jobs in lines)):
+                header = (*header, "User")
+                rows = [(*row, _text(user_of(jobs[0]))) for row, jobs in zip(rows, lines, strict=True)]
             return _section(title, ("Job", "Queue", *header), rows, sum(each.lines for each in own))
 
         yield listed("Running", ("Phase", "Holds", "Since", "Logs"), self._running)

@@ -98,7 +98,16 @@ class Entry:
         why = "" if self.victims else reason_text(row.reason, message)
         if not why and self.effect is Effect.FINISHED:
             why = row.phase
-        return " ".join(map(_sentence, filter(None, (why, *self._harm(), *self._start(), *self._cost()))))
+        return " ".join(
+            map(_sentence, filter(None, (why, *self._users(), *self._harm(), *self._start(), *self._cost())))
+        )
+
+    def _users(self) -> Iterator[str]:
+        users = sorted({job.row.user for job in self.jobs if job.user_matters} - {""})
+        before = sorted({job.before.user for job in self.jobs if job.before and job.before.user != job.row.user} - {""})
+        if users:
+            change = f", in place of {first_few(before, 3)}" if before else ""
+            yield f"{'user' if len(users) == 1 else 'users'}: {first_few(users, 3)}{change}"
 
     def _harm(self) -> Iterator[str]:
         if lost := hours(total(job.lost for job in self.jobs)):

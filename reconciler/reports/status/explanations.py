@@ -165,8 +165,7 @@ def _facts(job: Explained) -> list[str]:
         facts.append(f"It is guaranteed in queue {job.guarantee.queue}.")
     elif job.guarantee:
         facts.append(f"It is not guaranteed: {job.guarantee.why_not}.")
-    if record and record.labels:
-        facts.append(f"Labels: {', '.join(f'{key}={value}' for key, value in sorted(record.labels.items()))}.")
+    facts += _whose(row, record)
     attempt = record.attempts[-1] if record and record.attempts else None
     is_adopted = attempt is not None and attempt.adopted and attempt.end is None
     if is_adopted:
@@ -184,6 +183,14 @@ def _facts(job: Explained) -> list[str]:
     if record is None:
         facts.append("It has no record yet.")
     return [plain(fact) for fact in facts]
+
+
+def _whose(row: JobPlan, record: Record | None) -> Iterator[str]:
+    """The sentences on the job's user and its labels."""
+    if row.user:
+        yield f"User: {row.user}."
+    if record and record.labels:
+        yield f"Labels: {', '.join(f'{key}={value}' for key, value in sorted(record.labels.items()))}."
 
 
 def _avoided(record: Record) -> list[str]:

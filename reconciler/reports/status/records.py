@@ -14,6 +14,7 @@ from reconciler.model.quantities import add_into
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Attempt, QueueRecord, Record, Records, Status
 from reconciler.model.times import format_instant
+from reconciler.model.users import user_key, user_of
 from reconciler.reports.parts import (
     VERSION,
     Age,
@@ -24,6 +25,8 @@ from reconciler.reports.parts import (
     next_pass,
     quota_json,
 )
+from reconciler.reports.status.lineage import lineage
+from reconciler.reports.status.users import UserLoad, are_users_shown, load_cells, load_json, user_loads
 from reconciler.reports.text import amounts, count, diagnostic_lines, footer, paragraphs, plain, table
 
 
@@ -47,6 +50,7 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
         {
             "attempts": [],
             **stored.dump(job),
+            "user": user_of(job) or None,
             "reason": job.reason or None,
             "message": job.message,
             **estimate_json(forecast.plan.estimates.get(job.id) if job.phase is Phase.QUEUED else None),
@@ -63,6 +67,7 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
         ],
         "jobs": jobs,
         "queues": [{**quota_json(q.spec, used[n]), "state": q.state} for n, q in _queues(status)],
+        "users": [load_json(load) for load in _user_loads(status)],
         "diagnostics": diagnostics_json(_diagnostics(status)),
     }
 
@@ -73,8 +78,12 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
         return "There are no records yet. `reconciler apply` or `run` writes them."
     explained = (_explained(record, forecast) for record in status.jobs)
     lines = _folded(sorted(explained, key=lambda job: job.phase not in FINAL), forecast)
-    rows = [_cells(jobs, forecast) for jobs in lines]
-    jobs = table(("JOB", "PHASE", "RUN", "QUEUE", "SINCE", "WHY"), rows) if rows else []
+    with_user = are_users_shown(records, status.jobs)
+    rows = [_cells(jobs, forecast, with_user=with_user) for jobs in lines]
+    header = ("JOB", "PHASE", "RUN", "QUEUE", *(["USER"] if with_user else []), "SINCE", "WHY")
+    jobs = table(header, rows) if rows else []
+    loads = _user_loads(status)
+    users = table(("USER", "QUEUE", "USED", "RUNNING", "WAITING"), map(load_cells, loads)) if loads else []
     specs = ((record.spec, record.state) for _, record in _queues(status))
     queues = table(
         ("QUEUE", "PARENT", "STATE", "USED", "MIN", "MAX"),
@@ -85,12 +94,18 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     messages = [each.message for each in _concerns(status)]
     attention = ["NEEDS ATTENTION", *map(plain, messages)] if messages else []
     others = [each for each in _diagnostics(status) if each.message not in messages]
-    return paragraphs(attention, jobs, queues, diagnostic_lines(others), [last])
+    return paragraphs(attention, jobs, queues, users, diagnostic_lines(others), [last])
 
 
 def _queues(status: Status) -> list[tuple[str, QueueRecord]]:
     """The names and records of the queues that were asked for."""
     return [(name, each) for name, each in sorted(status.records.queues.items()) if name not in status.hidden_queues]
+
+
+def _user_loads(status: Status) -> list[UserLoad]:
+    """The loads of the users in the queues that were asked for, and in those above them."""
+    shown = {above for name, _ in _queues(status) for above in lineage(status.records, name)}
+    return [load for load in user_loads(status.records) if load.queue.name in shown]
 
 
 def _diagnostics(status: Status) -> list[Diagnostic]:
@@ -107,15 +122,6 @@ def _concerns(status: Status) -> list[Concern]:
 def open_attempts(records: Records) -> list[Attempt]:
     """The attempts that have not ended, and so hold resources."""
     return [job.attempts[-1] for job in records.live.values() if job.attempts and job.attempts[-1].end is None]
-
-
-def lineage(records: Records, name: str) -> list[str]:
-    """The names of the queue and of those above it, nearest first, as far as they are recorded."""
-    names: list[str] = []
-    while name in records.queues and name not in names:
-        names.append(name)
-        name = records.queues[name].spec.parent or ""
-    return names
 
 
 def used_by_queue(records: Records) -> dict[str, dict[str, int]]:
@@ -143,7 +149,8 @@ def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
     """
     alike: dict[object, list[Record]] = {}
     for job in jobs:
-        alike.setdefault((job.parent or job.id, job.phase, job.run, job.queue, job.reason), []).append(job)
+        key = job.parent or job.id, job.phase, job.run, job.queue, job.reason, user_key(user_of(job))
+        alike.setdefault(key, []).append(job)
 
     def position(job: Record) -> int:
         return estimate.position if (estimate := forecast.plan.estimates.get(job.id)) else 0
@@ -154,7 +161,7 @@ def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
     return lines
 
 
-def _cells(jobs: Sequence[Record], forecast: Forecast) -> tuple[str, ...]:
+def _cells(jobs: Sequence[Record], forecast: Forecast, *, with_user: bool) -> tuple[str, ...]:
     job, name = jobs[0], jobs[0].id if len(jobs) == 1 else f"{jobs[0].parent} ({count(len(jobs), 'trial')})"
     last = job.attempts[-1] if job.attempts and job.attempts[-1].run == job.run else None
     since = job.first_seen if last is None else last.end or last.start
@@ -165,4 +172,5 @@ def _cells(jobs: Sequence[Record], forecast: Forecast) -> tuple[str, ...]:
     if waits and (estimate := forecast.plan.estimates.get(job.id)):
         when = f"unknown: {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
         why += f". Position {estimate.position}, expected start {when}"
-    return name, job.phase, str(job.run), job.queue, format_instant(since), why
+    users = [user_of(job) or "-"] if with_user else []
+    return name, job.phase, str(job.run), job.queue, *users, format_instant(since), why

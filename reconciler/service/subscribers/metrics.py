@@ -20,6 +20,7 @@ from reconciler.model.records import Records
 from reconciler.model.snapshot import OFFLINE
 from reconciler.model.transitions import Change
 from reconciler.service.subscribers.report import PassReport
+from reconciler.service.subscribers.user_metrics import user_gauges
 
 _UNNAMED_CLUSTER = "default"
 _PASS_BUCKETS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
@@ -113,6 +114,7 @@ class Metrics:
             age = self._clock() - self._succeeded[what]
             yield _gauge(f"{what}_age_seconds", meaning, [], {(): age} if self._leads or what == "fetch" else {})
         yield from _plan_gauges(*self._last, self._clock())
+        yield from (_gauge(*each) for each in user_gauges(self._last[1]))
 
 
 def _plan_gauges(plan: Plan, records: Records, now: float) -> Iterator[GaugeMetricFamily]:
