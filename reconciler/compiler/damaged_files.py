@@ -108,13 +108,16 @@ def _with_lost(present: Declarations, earlier: Declarations, declared: Counter[N
 def _by_the_records(
     files: Files, damage_errors: Mapping[str, Diagnostic], records: RecordFacts
 ) -> Iterator[Diagnostic]:
-    """The damage error of each file that has lost a queue or a companion which the records place in it."""
+    """The damage error of each file that has lost a queue, a Flavor or a companion which the records place in it."""
     if not damage_errors:
         return
     queues = {each.name for declared in files.values() for each in declared.queues}
     former_files = [
         each.spec.file for name, each in records.queues().items() if name not in queues and not each.removed
     ]
+    shared = {(each.kind, each.name) for declared in files.values() for each in declared.shared}
+    for kind, specs in records.last_good().items():
+        former_files += [spec.file for name, spec in specs.items() if (kind, name) not in shared]
     if companion_files := records.companion_files():
         jobs = {each.name for declared in files.values() for each in declared.jobs}
         held = {(each.job, each.file) for declared in files.values() for each in declared.companions}

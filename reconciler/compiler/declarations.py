@@ -10,14 +10,15 @@ from typing import NamedTuple, TypeVar
 from reconciler.compiler.limits.footprint import Footprint
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.flavors import Flavor
 from reconciler.model.queues import Queue
 from reconciler.model.specs import Volume
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.job_template import JobTemplate
 from reconciler.workloads.permissions.restrictions import Restriction
 
-SharedValue = Mapping[str, str] | Volume | DeclaredCluster
-"""The resources of a Size, a Volume, or a Cluster."""
+SharedValue = Mapping[str, str] | Volume | DeclaredCluster | Flavor
+"""The resources of a Size, or what another of the platform's documents declares."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -52,7 +53,7 @@ class QueueDeclaration(Declaration):
     """One Queue document."""
 
     lines: Mapping[str, int]
-    """The line of each field of its spec."""
+    """The line of each field of its spec, and of each of its flavors under a key like `flavors.0`."""
     queue: Queue | None
     """The queue before it inherits anything. None if the document has errors."""
     stated: frozenset[str]
@@ -61,7 +62,7 @@ class QueueDeclaration(Declaration):
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class SharedDeclaration(Declaration):
-    """One Size, Volume or Cluster document."""
+    """One of the platform's documents other than a Queue."""
 
     value: SharedValue | None
     """None if the document has errors."""
@@ -113,8 +114,8 @@ class Declarations:
     """The file may declare something whose name is unknown."""
     hides_queue: bool = False
     """The file is unreadable, and its text suggests a Queue."""
-    hides_volume: bool = False
-    """The file is unreadable, and its text suggests a Volume."""
+    hidden_kinds: frozenset[str] = frozenset()
+    """If the file is unreadable, the kinds of this product that its text names."""
     foreign: bool = False
     """The file cannot be parsed, and nothing in its text suggests a spec. A Helm template is an example."""
     damage_error: Diagnostic | None = None

@@ -20,7 +20,7 @@ from reconciler.compiler.declarations import (
 from reconciler.compiler.jobs.companions import companion_manifest, companion_of
 from reconciler.compiler.jobs.matrix import trials_of
 from reconciler.compiler.limits.footprint import Measured, of_documents
-from reconciler.compiler.queues import queue_of
+from reconciler.compiler.queues import lines_of, queue_of
 from reconciler.compiler.shared import cluster_but_for_quarantine, shared_value
 from reconciler.compiler.templates import as_template, template_error
 from reconciler.model.containment import contain
@@ -29,7 +29,7 @@ from reconciler.model.objects import JOB_LABEL, QUEUE_LABEL, Manifest, dig
 from reconciler.model.specs import Unreadable
 from reconciler.specs.documents.job import suspicious_commands
 from reconciler.specs.documents.native import companion_kind, declared_name
-from reconciler.specs.kinds import is_meant_as_spec, kind_problem, meant_kind, mentions_product
+from reconciler.specs.kinds import DOCUMENTS, is_meant_as_spec, kind_problem, meant_kind, mentions_product
 from reconciler.specs.names import is_dns_label, is_job_name
 from reconciler.specs.pasted import pasted_values
 from reconciler.specs.problems import Invalid, Problem, quoted
@@ -41,7 +41,8 @@ from reconciler.workloads.registry import adapter_for, adapters
 _WORKLOAD = re.compile(r"(?i).*job|jobset|pod|deployment|statefulset|daemonset|replicaset|raycluster|workflow")
 _QUEUE_KEY = re.compile(rb"(?m)^[ \t]++queue:")
 _JOB_LABEL = re.compile(re.escape(JOB_LABEL.encode()) + rb"[\s:\"']+([a-z0-9][a-z0-9.-]{0,62})")
-_VOLUME_KIND = re.compile(rb"kind\W+Volume\b")
+_KIND = re.compile(rf"kind\W+({'|'.join(DOCUMENTS)})\b".encode())
+_NO_KINDS = frozenset[str]()
 _NAME = ("metadata", "name")
 
 T = TypeVar("T")
@@ -115,7 +116,7 @@ def _collected(
         bad=any(each.severity == "error" and each not in found.contained for each in found.diagnostics),
         unreadable=unreadable,
         hides_queue=unreadable and b"Queue" in data,
-        hides_volume=unreadable and _VOLUME_KIND.search(data) is not None,
+        hidden_kinds=frozenset(kind.decode() for kind in _KIND.findall(data)) if unreadable else _NO_KINDS,
         foreign=bool(reading.errors) and not (found_specs or may_hold_specs(data) or _QUEUE_KEY.search(data)),
         damage_error=_damage_error(file, reading),
         footprint=measured.footprint,
@@ -211,13 +212,13 @@ class _Collector:
             self.nameless = True
 
     def _add_platform_spec(self, document: Document, kind: str) -> None:
-        """Add a Queue, a Size, a Volume or a Cluster."""
+        """Add a Queue, or another of the platform's documents."""
         name, line = dig(document.value, *_NAME), document.line(_NAME)
         has_name = is_dns_label(name)
         self.nameless |= not has_name
         if kind == "Queue":
             queue, stated = self._unless_invalid(document, lambda: queue_of(document)) or (None, frozenset[str]())
-            lines = {key: document.line(("spec", key)) for key in document.value.get("spec") or ()} if queue else {}
+            lines = lines_of(document, queue) if queue else {}
             if has_name:
                 self.queues.append(
                     QueueDeclaration(

@@ -6,20 +6,21 @@ A queue's declared spec is in force if it is valid, and otherwise its recorded o
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from reconciler.compiler.confinement import Confinement
 from reconciler.compiler.declarations import Files, QueueDeclaration
 from reconciler.compiler.duplicates import choose, unreadable_owner_errors
+from reconciler.compiler.flavors import usable_by_flavors
+from reconciler.compiler.quotas import Fault, quota_faults, quota_problems, quota_warnings
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.objects import Manifest
-from reconciler.model.quantities import describe, format_quantity, parse_resources, total
-from reconciler.model.queues import Budget, Permissions, PerUser, PolicyChoice, Queue
-from reconciler.model.specs import SETTINGS_FILE
+from reconciler.model.quantities import parse_resources
+from reconciler.model.queues import Budget, FlavorQuota, Permissions, PerUser, PolicyChoice, Queue
+from reconciler.model.specs import SETTINGS_FILE, SharedSpecs
 from reconciler.model.times import format_duration
 from reconciler.scheduling.policies import build
-from reconciler.specs.documents.queue import RESERVED_NAMESPACES, QueueDocument, QueueSpec
+from reconciler.specs.documents.queue import RESERVED_NAMESPACES, QueueBudget, QueueDocument, QueueSpec
 from reconciler.specs.problems import Problem, hint, refuse
 from reconciler.specs.validation import validated
 from reconciler.specs.yaml.reading import Document
@@ -72,25 +73,28 @@ def compile_queues(
     files: Files,
     confinement: Confinement,
     records: RecordFacts,
-    clusters: list[str],
+    shared: SharedSpecs,
     permissions: Mapping[str, Permissions],
 ) -> Queues:
     """The queues of all files, each with its inherited settings. `permissions` replace the queues' own."""
     declarations = [each for declared in files.values() for each in declared.queues]
     permitted, diagnostics = confinement.permitted(declarations)
     by_name = {name: namesakes for (_, name), namesakes in permitted.items()}
+    recorded = {name: record.spec for name, record in records.queues().items()}
     valid = {}
     for name in by_name:
         declaration, errors = _valid_declaration(name, by_name[name], files, records)
         diagnostics += errors
         if declaration:
-            valid[name] = declaration
+            is_usable, found = usable_by_flavors(declaration, recorded.get(name), shared)
+            diagnostics += found
+            if is_usable:
+                valid[name] = declaration
 
     unreadable = {file: d for file, d in files.items() if d.unreadable and not confinement.refusal("Queue", file)}
-    recorded = {name: record.spec for name, record in records.queues().items()}
     still_wanted = (*by_name, *_possibly_declared(files, unreadable, records))
     fallbacks = {name: as_recorded(name, records) for name in still_wanted if name in recorded}
-    in_force, errors = _resolve_hierarchy(valid, fallbacks, recorded, set(by_name), clusters)
+    in_force, errors = _resolve_hierarchy(valid, fallbacks, recorded, set(by_name), list(shared.clusters))
     for name in permissions.keys() & in_force.keys():
         in_force[name] = replace(in_force[name], permissions=permissions[name])
 
@@ -98,6 +102,7 @@ def compile_queues(
     gone = {name: recorded[name] for name, each in records.queues().items() if not (name in in_force or each.removed)}
     frozen = {name: queue for name, queue in gone.items() if any(_may_be(queue, each, confinement) for each in failed)}
     diagnostics += [*errors, *_possible_renames(frozen, failed), *_not_inherited(valid)]
+    diagnostics += quota_warnings(in_force, valid, shared.flavors)
     if confinement.platform_paths is None and len(in_force) > 1:
         message = "there are several queues and no platformPaths, so any folder can grant itself quota. Set it here"
         diagnostics.append(warning(SETTINGS_FILE, 1, message))
@@ -180,15 +185,6 @@ def _not_inherited(declarations: Mapping[str, QueueDeclaration]) -> Iterator[Dia
                     yield warning(child.file, child.lines["parent"], message)
 
 
-class _Fault(NamedTuple):
-    """Why a declaration cannot be used."""
-
-    field: str
-    """The field of its spec whose line is reported."""
-    message: str
-    """Empty if the cause is reported with another queue."""
-
-
 def _resolve_hierarchy(
     valid: Mapping[str, QueueDeclaration],
     fallbacks: Mapping[str, Queue],
@@ -208,7 +204,7 @@ def _resolve_hierarchy(
         builder = _TreeBuilder(declarations, names, clusters, queues)
         for name in declarations:
             builder.add(name, below=())
-        faults = builder.faults or dict(_overcommitted(queues, declarations, recorded))
+        faults = builder.faults or quota_faults(queues, declarations, recorded)
         if not faults:
             return queues, errors
         for name, fault in faults.items():
@@ -226,7 +222,7 @@ class _TreeBuilder:
     names: set[str]
     clusters: list[str]
     queues: dict[str, Queue]
-    faults: dict[str, _Fault] = field(default_factory=dict)
+    faults: dict[str, Fault] = field(default_factory=dict)
 
     def add(self, name: str, below: tuple[str, ...]) -> None:
         """Add a queue after its ancestors. `below` has the descendants that wait for it, which shows a cycle."""
@@ -238,14 +234,14 @@ class _TreeBuilder:
         if queue.parent in path:
             cycle = path[path.index(queue.parent) :]
             message = f"the parents form a circle: {' > '.join((*cycle, cycle[0]))}. Remove one"
-            self.faults.update(dict.fromkeys(cycle, _Fault("parent", message)))
+            self.faults.update(dict.fromkeys(cycle, Fault("parent", message)))
             return
         if queue.parent:
             self.add(queue.parent, path)
             if queue.parent not in self.queues:
                 if queue.parent not in self.declarations:
                     unknown = f'unknown parent "{queue.parent}". {hint(queue.parent, sorted(self.names - {name}))}'
-                    self.faults[name] = _Fault("parent", "" if queue.parent in self.names else unknown)
+                    self.faults[name] = Fault("parent", "" if queue.parent in self.names else unknown)
                 return
             queue = _inherit(queue, declaration.stated, self.queues[queue.parent])
         if fault := _time_limit_fault(queue, declaration) or self._cluster_fault(queue):
@@ -254,48 +250,25 @@ class _TreeBuilder:
             # The only cluster has the empty key, whether it is declared or not.
             self.queues[name] = queue if len(self.clusters) > 1 else replace(queue, cluster="")
 
-    def _cluster_fault(self, queue: Queue) -> _Fault | None:
+    def _cluster_fault(self, queue: Queue) -> Fault | None:
         """A queue must name a declared cluster. With several clusters, a queue that takes jobs must name one."""
         clusters = sorted(self.clusters)
         if queue.cluster and queue.cluster not in clusters:
             advice = hint(queue.cluster, clusters) if clusters else "Declare it as a Cluster"
-            return _Fault("cluster", f'unknown cluster "{queue.cluster}". {advice}')
+            return Fault("cluster", f'unknown cluster "{queue.cluster}". {advice}')
         is_leaf = all(each.queue is None or each.queue.parent != queue.name for each in self.declarations.values())
         if not queue.cluster and len(clusters) > 1 and is_leaf:
-            return _Fault("cluster", f"there are several clusters. Add cluster, with one of: {', '.join(clusters)}")
+            return Fault("cluster", f"there are several clusters. Add cluster, with one of: {', '.join(clusters)}")
         return None
 
 
-def _time_limit_fault(queue: Queue, declaration: QueueDeclaration) -> _Fault | None:
+def _time_limit_fault(queue: Queue, declaration: QueueDeclaration) -> Fault | None:
     """The default time limit must not be above the maximum. Either may be inherited, so it is checked only here."""
     if queue.default_time_limit and queue.max_time_limit and queue.default_time_limit > queue.max_time_limit:
         default, most = format_duration(queue.default_time_limit), format_duration(queue.max_time_limit)
         stated = "defaultTimeLimit" if "defaultTimeLimit" in declaration.lines else "maxTimeLimit"
-        return _Fault(stated, f"defaultTimeLimit {default} is above maxTimeLimit {most}. Set a lower default")
+        return Fault(stated, f"defaultTimeLimit {default} is above maxTimeLimit {most}. Set a lower default")
     return None
-
-
-def _overcommitted(
-    queues: Mapping[str, Queue], declarations: Mapping[str, QueueDeclaration], recorded: Mapping[str, Queue]
-) -> Iterator[tuple[str, _Fault]]:
-    """The queues at fault where the children's guarantees exceed their parent's quota: those that changed, or all."""
-    for parent in queues.values():
-        children = [queue for queue in queues.values() if queue.parent == parent.name]
-        guaranteed = total(child.min for child in children)
-        for bound, limits in (("max", parent.max), ("min", parent.min)):
-            for resource in (name for name, limit in limits.items() if guaranteed.get(name, 0) > limit):
-                message = (
-                    f'the children of queue "{parent.name}" are guaranteed {describe(resource, guaranteed[resource])} '
-                    f"in all, and its {bound} is {format_quantity(resource, limits[resource])}. Make them fit"
-                )
-                family = [queue for queue in (parent, *children) if queue.name in declarations]
-                changed = [queue for queue in family if _quota(queue) != _quota(recorded.get(queue.name))]
-                yield from ((queue.name, _Fault("min", message)) for queue in changed or family)
-
-
-def _quota(queue: Queue | None) -> object:
-    """The settings that decide whether a queue fits in its parent, for comparing two versions of it."""
-    return queue and (queue.parent, queue.min, queue.max)
 
 
 def queue_of(document: Document) -> tuple[Queue, frozenset[str]]:
@@ -311,7 +284,11 @@ def queue_of(document: Document) -> tuple[Queue, frozenset[str]]:
         parent=spec.parent,
         min=parse_resources(spec.min),
         max=parse_resources(spec.max),
-        budget=Budget(spec.budget.period, parse_resources(spec.budget.hours)) if spec.budget else None,
+        budget=_budget(spec.budget),
+        flavors=tuple(
+            FlavorQuota(each.name, parse_resources(each.min), parse_resources(each.max), _budget(each.budget))
+            for each in spec.flavors
+        ),
         per_user=PerUser(parse_resources(spec.per_user.max), spec.per_user.max_jobs) if spec.per_user else None,
         weight=spec.weight,
         priority=spec.priority,
@@ -330,6 +307,16 @@ def queue_of(document: Document) -> tuple[Queue, frozenset[str]]:
     )
     refuse(_problems(queue, defaults))
     return queue, _stated(spec)
+
+
+def _budget(stated: QueueBudget | None) -> Budget | None:
+    return Budget(stated.period, parse_resources(stated.hours)) if stated else None
+
+
+def lines_of(document: Document, queue: Queue) -> dict[str, int]:
+    """The lines of a valid Queue document, as `QueueDeclaration.lines` has them."""
+    fields = {key: document.line(("spec", key)) for key in document.value.get("spec") or ()}
+    return fields | {f"flavors.{n}": document.line(("spec", "flavors", n)) for n in range(len(queue.flavors))}
 
 
 def _inherit(queue: Queue, stated: frozenset[str], parent: Queue) -> Queue:
@@ -354,10 +341,7 @@ def _problems(queue: Queue, defaults: Manifest) -> Iterator[Problem]:
             "the cluster. Give the queue another namespace"
         )
         yield Problem(("spec", "namespace"), message)
-    for resource, amount in queue.min.items():
-        if amount > queue.max.get(resource, amount):
-            most = format_quantity(resource, queue.max[resource])
-            yield Problem(("spec", "min", resource), f"min {describe(resource, amount)} is above max {most}. Lower it")
+    yield from quota_problems(queue)
     for index, choice in enumerate(queue.sort_policies):
         try:
             build(choice)

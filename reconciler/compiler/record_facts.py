@@ -70,6 +70,11 @@ class RecordFacts:
         return {name: QueueFacts(each.spec, each.has_run, each.removed) for name, each in self._records.queues.items()}
 
     @_remembered
+    def last_good(self) -> Mapping[str, Mapping[str, Any]]:
+        """The last good spec of each platform document that keeps one, by kind and name. Each has a `file`."""
+        return {"Flavor": self._records.summary.flavors}
+
+    @_remembered
     def cluster_names(self) -> frozenset[str]:
         return frozenset(self._records.summary.clusters)
 

@@ -1,4 +1,4 @@
-"""Compiles the Sizes, Volumes and Clusters, which jobs and queues refer to by name."""
+"""Compiles the Sizes, Volumes, Clusters and Flavors, which jobs and queues refer to by name."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,11 +6,14 @@ from typing import Any
 from reconciler.compiler.confinement import Confinement
 from reconciler.compiler.declarations import Files, SharedValue
 from reconciler.compiler.duplicates import choose
+from reconciler.compiler.flavors import catch_all_warnings, flavor_of
+from reconciler.compiler.last_good import is_hidden, with_last_good
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.node_health import QuarantineRules
 from reconciler.model.specs import SharedSpecs, Volume
+from reconciler.specs.documents.flavor import FlavorDocument
 from reconciler.specs.documents.shared import ClusterDocument, SizeDocument, VolumeDocument
 from reconciler.specs.kinds import DOCUMENTS
 from reconciler.specs.validation import validate, validated
@@ -20,13 +23,13 @@ from reconciler.specs.yaml.reading import Document
 def compile_shared(
     files: Files, confinement: Confinement, records: RecordFacts
 ) -> tuple[SharedSpecs, list[Diagnostic]]:
-    """The Sizes, Volumes and Clusters of all files, and the errors of those that are misplaced or declared twice."""
+    """The shared documents of all files, and the errors of those that are misplaced or declared twice."""
     everything = [each for declared in files.values() for each in declared.shared]
     by_name, diagnostics = confinement.permitted(everything)
     # A cluster that is in use and is refused in its file counts as unreachable, and not as removed.
     refused = (each.name for each in everything if each.kind == "Cluster" and confinement.refusal(each.kind, each.file))
     unreachable = {name: None for name in refused if name in records.cluster_names()}
-    values: dict[str, dict[str, Any]] = {"Size": {}, "Volume": {}, "Cluster": unreachable}
+    values: dict[str, dict[str, Any]] = {kind: {} for kind in DOCUMENTS} | {"Cluster": unreachable}
     team_sizes = {}
     for (kind, name), declarations in by_name.items():
         # A team may declare a Size, but must not freeze the jobs that use the platform's Size of that name.
@@ -34,29 +37,37 @@ def compile_shared(
         owner = platform[0] if len(platform) == 1 else ""
         if kind == "Size" and not platform and len(declarations) > 1:
             owner = records.file_of_size(name)
+        elif recorded := records.last_good().get(kind, {}).get(name):
+            owner = recorded.file
         chosen, errors = choose(f'{kind} "{name}"', declarations, owner)
         if kind == "Size" and chosen and not platform:
             team_sizes[name] = chosen.file
         diagnostics += errors
         values[kind][name] = chosen.value if chosen and not files[chosen.file].bad else None
-    hidden = any(each.hides_volume and not confinement.refusal("Volume", file) for file, each in files.items())
+    for kind in records.last_good():
+        values[kind] = with_last_good(kind, values[kind], files, confinement, records)
+    diagnostics += catch_all_warnings(values["Flavor"])
     shared = SharedSpecs(
         sizes=values["Size"],
         volumes=values["Volume"],
-        has_unknown_volume=hidden or None in values["Volume"].values(),
+        has_unknown_volume=is_hidden("Volume", files, confinement) or None in values["Volume"].values(),
         clusters=values["Cluster"],
+        flavors=values["Flavor"],
+        has_unknown_flavor=is_hidden("Flavor", files, confinement),
         team_sizes=team_sizes,
     )
     return shared, diagnostics
 
 
 def shared_value(document: Document, kind: str) -> SharedValue:
-    """What a Size, Volume or Cluster document declares. Raises Invalid."""
+    """What a shared document declares. Raises Invalid."""
     parsed = validated(DOCUMENTS[kind], document.value)
     if isinstance(parsed, SizeDocument):
         return parsed.spec.resources
     if isinstance(parsed, ClusterDocument):
         return _cluster(parsed)
+    if isinstance(parsed, FlavorDocument):
+        return flavor_of(document, parsed)
     assert isinstance(parsed, VolumeDocument)
     spec = parsed.spec
     return Volume(

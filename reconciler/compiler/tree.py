@@ -3,8 +3,8 @@
     each file, parsed alone (file.py)
       -> files that are templates, or damaged, become errors     templates.py, damaged_files.py
       -> which files may declare what                            confinement.py
-      -> Sizes, Volumes and Clusters                             shared.py
-      -> queues                                                  queues.py
+      -> Sizes, Volumes, Clusters and Flavors                    shared.py, flavors.py, last_good.py
+      -> queues                                                  queues.py, quotas.py
       -> files that those would take over a limit become errors  limits/
       -> jobs, rendered for their queues and put in order        jobs/
       -> Specs
@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 from reconciler.compiler.confinement import Confinement
 from reconciler.compiler.damaged_files import FindDamage, damage_errors_of, with_damage
 from reconciler.compiler.declarations import Files
+from reconciler.compiler.flavors import with_flavors_in_use
 from reconciler.compiler.jobs.in_force import compile_jobs
 from reconciler.compiler.jobs.matrix import TrialNames
 from reconciler.compiler.jobs.rendering import Render
@@ -68,7 +69,8 @@ def compile_tree(
     files = with_damage(files, damage_errors, damaged, records)
     confinement = Confinement(files, tree.settings, records, tree.permissions)
     shared, shared_errors = compile_shared(files, confinement, records)
-    queues = compile_queues(files, confinement, records, list(shared.clusters), tree.permissions)
+    queues = compile_queues(files, confinement, records, shared, tree.permissions)
+    shared = with_flavors_in_use(shared, queues.in_force.values(), records)
     files = within_limits(files, queues.in_force, shared, tree.teams)
     jobs = compile_jobs(files, queues, shared, records, trial_names, render)
 
@@ -108,7 +110,7 @@ def _unread_folder_warnings(folders: Mapping[str, Unreadable]) -> Iterator[Diagn
 
 
 def _with_bad_settings(specs: Specs, errors: list[Diagnostic], records: RecordFacts) -> Specs:
-    """The specs with every job frozen and every queue as recorded, since it is unknown which files count."""
+    """The specs with every job frozen and every queue and Flavor as recorded, since it is unknown which files count."""
     others = (diagnostic for diagnostic in specs.diagnostics if diagnostic.file != SETTINGS_FILE)
     return replace(
         specs,
@@ -116,6 +118,7 @@ def _with_bad_settings(specs: Specs, errors: list[Diagnostic], records: RecordFa
         vanished=frozenset(),
         jobs={},
         matrices={},
+        shared=replace(specs.shared, flavors=records.last_good()["Flavor"]),
         frozen={**specs.frozen, **{job.id: job.file for job in specs.jobs.values()}},
         bad_files=specs.bad_files | {SETTINGS_FILE},
         halted=f"{SETTINGS_FILE} has errors",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import name_of
 from reconciler.model.node_health import Blame, NodeRecord, QuarantineRules
 from reconciler.model.phases import FINAL, Phase
@@ -265,6 +266,8 @@ class Summary:
     """The nodes that have failed jobs lately, by name."""
     quarantine_rules: Mapping[str, QuarantineRules] = field(default_factory=dict)
     """The last good `quarantine` of each Cluster, by name, where that is not the default."""
+    flavors: Mapping[str, Flavor] = field(default_factory=dict)
+    """The last good spec of each Flavor that is in force, by name."""
     use_of_hidden_queues: Mapping[str, PastUse] = field(default_factory=dict)
     """What was used in each queue that has no record yet, and that a mistake in the specs may hide, by name."""
     diagnostics: tuple[Diagnostic, ...] = ()

@@ -52,6 +52,8 @@ class SharedSpecs:
     clusters: Mapping[str, DeclaredCluster | None] = field(default_factory=dict)
     flavors: Mapping[str, Flavor | None] = field(default_factory=dict)
     """The last good spec stands in for a Flavor with errors, if there is one."""
+    has_unknown_flavor: bool = False
+    """A file that cannot be read seems to declare more Flavors."""
     team_sizes: Mapping[str, str] = field(default_factory=dict)
     """The file of each Size that a team has declared."""
 
@@ -111,7 +113,7 @@ class Settings:
     ignore: tuple[str, ...] = ()
     """Globs for the files that are not read."""
     platform_paths: tuple[str, ...] | None = None
-    """Globs for the only files in which a Queue, Cluster, Size or Volume counts. None if it is not stated."""
+    """Globs for the only files in which the platform's documents, such as a Queue, count. None if it is not stated."""
     status_branch: str = "status"
     installation: str | None = None
     """A name that tells apart two repositories that share a first commit."""

@@ -127,6 +127,7 @@ def _summary(
         last_readable=specs.last_readable,
         strays=_strays_by_file(specs),
         team_sizes=before.team_sizes if specs.halted else specs.shared.team_sizes,
+        flavors=before.flavors if specs.halted else context.policy.flavors,
         nodes=health.nodes,
         quarantine_rules=health.rules,
         use_of_hidden_queues=use_of_hidden_queues(observed.past, context),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 import orjson
-from pydantic import BeforeValidator, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from reconciler.model.quantities import UNIT, is_bytes, is_extended, parse_quantity
 from reconciler.specs.names import is_key
@@ -79,6 +79,13 @@ def parse_total(text: object) -> dict[str, str]:
     return {resource: str(value) for resource, value in amounts.items()}
 
 
+def _prices(prices: Any) -> Any:
+    """A map of prices whose resources are known. What is no map is left for pydantic to refuse."""
+    if isinstance(prices, dict):
+        refuse(Problem((str(name),), fault) for name in prices if (fault := _name_fault(str(name))))
+    return prices
+
+
 def _without_nulls(amounts: Any) -> Any:
     return {key: value for key, value in amounts.items() if value is not None} if isinstance(amounts, dict) else amounts
 
@@ -89,6 +96,8 @@ Amounts = Annotated[dict[str, Annotated[str, _SCHEMA]], BeforeValidator(lambda v
 """An amount of each resource, by name."""
 Hours = Annotated[dict[str, Annotated[str, _SCHEMA]], BeforeValidator(lambda value: _amounts(value, divisible=True))]
 """Resource-hours, in which a device may be split."""
+Prices = Annotated[dict[str, Annotated[float, Field(ge=0, le=1_000_000_000)]], BeforeValidator(_prices)]
+"""What one unit of each resource costs for an hour. Bytes count in GiB."""
 PatchAmounts = Annotated[Amounts, BeforeValidator(_without_nulls)]
 """In a patch, null takes an amount away."""
 Bytes = Annotated[str, BeforeValidator(lambda value: _quantity("memory", value)), _SCHEMA]

@@ -5,7 +5,7 @@ rest of a sentence that starts with the field's name.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, WithJsonSchema
@@ -14,12 +14,13 @@ from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import SIMULATE_RESULT, SIMULATE_RUNTIME, SIMULATE_SUBMIT
 from reconciler.model.times import parse_duration
 from reconciler.model.users import MAX_USER, user_name
-from reconciler.specs.names import Rules, as_text, is_job_name, is_key
-from reconciler.specs.problems import closest, hint, quoted
+from reconciler.specs.names import Rules, as_text, is_dns_label, is_job_name, is_key
+from reconciler.specs.problems import Problem, closest, hint, quoted, refuse
 
 API_VERSION = "reconciler.gitops/v1"
 MAX_REPLICAS = 10_000
 MAX_RETRIES = 100
+MAX_FLAVORS = 64
 _LARGEST = 1_000_000_000
 
 ApiVersion = Literal["reconciler.gitops/v1"]
@@ -87,6 +88,24 @@ def parse_after(value: object) -> list[tuple[str, str]]:
     if not all(is_job_name(name) and when in get_args(When) for name, when in pairs):
         raise ValueError("must be job names joined by commas, like prepare, sweep:finished")
     return pairs
+
+
+def parse_flavors(value: object) -> tuple[str, ...]:
+    """The names in a text like `h100, a100`."""
+    names = tuple(name.strip() for name in as_text(value).split(",", MAX_FLAVORS))
+    if len(names) > MAX_FLAVORS:
+        raise ValueError(f"must have at most {MAX_FLAVORS} names")
+    if not isinstance(value, str | int) or not all(map(is_dns_label, names)):
+        raise ValueError("must be flavor names joined by commas, like h100, a100")
+    if twice := next((name for index, name in enumerate(names) if name in names[:index]), None):
+        raise ValueError(f'lists flavor "{twice}" twice. Remove one')
+    return names
+
+
+def refuse_repeated_flavors(names: Sequence[str]) -> None:
+    """Raise Invalid if a list of flavors has a name twice."""
+    repeats = ((index, name) for index, name in enumerate(names) if name in names[:index])
+    refuse(Problem((index,), f'flavor "{name}" is listed twice. Remove one') for index, name in repeats)
 
 
 def _one_of(*choices: str) -> Callable[[object], object]:

@@ -7,6 +7,7 @@ import json
 from difflib import SequenceMatcher
 
 from reconciler.model.objects import Manifest, dig
+from reconciler.specs.documents.flavor import FlavorDocument
 from reconciler.specs.documents.job import JobDocument
 from reconciler.specs.documents.queue import QueueDocument
 from reconciler.specs.documents.settings import SettingsDocument
@@ -21,6 +22,7 @@ DOCUMENTS: dict[str, type[Model]] = {
     "Size": SizeDocument,
     "Volume": VolumeDocument,
     "Cluster": ClusterDocument,
+    "Flavor": FlavorDocument,
 }
 
 _GROUP = API_VERSION.partition("/")[0]

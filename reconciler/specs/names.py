@@ -57,6 +57,10 @@ def is_key(key: str) -> bool:
     return bool(_LABEL_VALUE.fullmatch(name) and (not slash or (len(prefix) <= 253 and _SUBDOMAIN.fullmatch(prefix))))
 
 
+def is_label_value(value: str) -> bool:
+    return bool(_LABEL_VALUE.fullmatch(value))
+
+
 def dns_label(name: object) -> str:
     """The name, if it is a DNS label. Raises ValueError."""
     if not is_dns_label(name):

@@ -36,7 +36,7 @@ from reconciler.workloads.run_options import RunOptions, job_run_options, native
 
 MAX_MANIFEST_BYTES = 2**20
 
-_NOT_IN_DIGEST = ("queue", "run", "state", "priority", "timeLimit", "maxParallel", "trialRuns", "user")
+_NOT_IN_DIGEST = ("queue", "flavors", "run", "state", "priority", "timeLimit", "maxParallel", "trialRuns", "user")
 """The fields of a Job that can change without the job counting as edited."""
 _ANNOTATIONS_IN_DIGEST = (
     native.AFTER_ANNOTATION,

@@ -30,6 +30,8 @@ class RunOptions:
     retries: int
     after: tuple[Dependency, ...]
     topology: str | None
+    flavors: tuple[tuple[str, int], ...] = ()
+    """Each flavor that the job names, with its line."""
     max_parallel: int | None = None
     min_available: int | None = None
     deadline: int | None = None
@@ -54,6 +56,7 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
         retries=spec.retries,
         after=tuple(Dependency(a.job, a.when, document.line(("spec", "after", i))) for i, a in enumerate(spec.after)),
         topology=spec.topology.required if spec.topology else None,
+        flavors=tuple((name, document.line(("spec", "flavors", i))) for i, name in enumerate(spec.flavors)),
         max_parallel=spec.max_parallel,
         min_available=spec.min_available,
         user=spec.user or "",
@@ -74,12 +77,26 @@ def native_run_options(document: Document, annotations: Mapping[str, str]) -> Ru
         deadline=own_deadline(document.value),
         user=stated_user(annotations),
         preemptible=preemptible,
+        flavors=tuple(
+            (name, document.line(("metadata", "annotations", native.FLAVORS_ANNOTATION)))
+            for name in stated_flavors(annotations)
+        ),
         retries=fields.parse_retries(annotations.get(native.RETRIES_ANNOTATION, 0)),
         after=tuple(Dependency(n, cast(fields.When, when), line) for n, when in fields.parse_after(after))
         if after
         else (),
         topology=annotations.get(native.TOPOLOGY_ANNOTATION),
     )
+
+
+def stated_flavors(annotations: Mapping[str, str]) -> tuple[str, ...]:
+    """The flavors that a workload's annotation names. Raises ValueError if that is no list of names."""
+    if native.FLAVORS_ANNOTATION not in annotations:
+        return ()
+    try:
+        return fields.parse_flavors(annotations[native.FLAVORS_ANNOTATION])
+    except ValueError as error:
+        raise ValueError(f"{native.FLAVORS_ANNOTATION} {error}") from None
 
 
 def own_deadline(manifest: Manifest) -> int | None:

@@ -12,6 +12,7 @@ import orjson
 
 from reconciler.compiler.confinement import paths_refusal
 from reconciler.compiler.declarations import Companion, JobDeclaration
+from reconciler.compiler.flavors import NamedFlavors
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.queues import Queue
@@ -33,6 +34,8 @@ class Scope(NamedTuple):
     shared: SharedSpecs
     ancestors: Mapping[str, tuple[str, ...]]
     """Each queue's name, with those of the queues above it."""
+    flavors: Mapping[str, tuple[str, ...]]
+    """The flavors of each queue: its own, or those of the nearest queue above it that has some."""
 
 
 Render = Callable[[JobDeclaration, Sequence[Queue], Scope, tuple[Companion, ...]], JobOrErrors]
@@ -40,7 +43,12 @@ Render = Callable[[JobDeclaration, Sequence[Queue], Scope, tuple[Companion, ...]
 
 def scope_of(queues: Mapping[str, Queue], shared: SharedSpecs) -> Scope:
     tree = QuotaTree(queues)
-    return Scope(shared, {name: tuple(queue.name for queue in tree.chain(name)) for name in queues})
+    ancestors, flavors = {}, {}
+    for name in queues:
+        ancestors[name] = tuple(queue.name for queue in tree.chain(name))
+        quotas = next((queue.flavors for queue in tree.chain(name) if queue.flavors), ())
+        flavors[name] = tuple(quota.name for quota in quotas)
+    return Scope(shared, ancestors, flavors)
 
 
 def render_inputs(queue: Queue) -> object:
@@ -64,6 +72,12 @@ def render_job(
     errors += tuple(_companion_refusals(companions, queues))
     volumes = _volumes(job_template, scope.shared)
     errors += (*_bad_references(job, job_template, scope.shared), *_forbidden_volumes(job, queues, scope, volumes))
+    if job_template.run_options.flavors:
+        offered = {queue.name: scope.flavors[queue.name] for queue in queues}
+        flavors = NamedFlavors(job_template.run_options.flavors, offered, scope.shared)
+        errors += tuple(flavors.errors(job.file))
+        if flavors.are_all_broken():
+            return errors
     manifests = [each.manifest for each in companions if each.manifest]
     if errors or len(manifests) < len(companions) or _lacks_an_input(job_template, queues, scope.shared):
         return errors
@@ -105,6 +119,7 @@ def _assembled(
         min_available=run_options.min_available,
         after=run_options.after,
         topology=run_options.topology,
+        flavors=tuple(name for name, _ in run_options.flavors),
         parent=job.parent and f"{namespace}/{job.parent}",
         trial=job.trial,
         max_parallel=run_options.max_parallel,
@@ -234,6 +249,10 @@ def as_started(
     spec is rendered for the job's present queues, so their permissions and defaults apply as they are today.
     """
     own_queues = [queues[rendered.queue] for rendered in job.renderings]
+    if (template := declaration.job_template) and template.run_options.flavors:
+        # Its flavors follow Git, as its queues do, and those that it named then may be gone.
+        template = replace(template, run_options=replace(template.run_options, flavors=()))
+        declaration = replace(declaration, job_template=template)
     earlier = render_job(replace(declaration, file=job.file), own_queues, scope, tuple(companions))
     if not isinstance(earlier, Job) or earlier.digest != digest:
         return None

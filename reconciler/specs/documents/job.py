@@ -14,6 +14,7 @@ from reconciler.specs.amounts import Amounts, Bytes
 from reconciler.specs.documents.env import Env, EnvFrom
 from reconciler.specs.documents.pods import PodPatch
 from reconciler.specs.fields import (
+    MAX_FLAVORS,
     MAX_REPLICAS,
     MAX_RETRIES,
     SIMULATE,
@@ -26,6 +27,7 @@ from reconciler.specs.fields import (
     TimeLimit,
     User,
     When,
+    refuse_repeated_flavors,
 )
 from reconciler.specs.names import Annotations, DnsLabel, JobName, Labels, checked_annotations, dns_label
 from reconciler.specs.pasted import OPENING_QUOTES, checked_image
@@ -113,6 +115,17 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [dns_label(value)]
 
 
+def _each_flavor_once(flavors: list[str]) -> list[str]:
+    refuse_repeated_flavors(flavors)
+    return flavors
+
+
+Flavors = Annotated[
+    list[DnsLabel],
+    Field(max_length=MAX_FLAVORS),
+    BeforeValidator(_as_list, json_schema_input_type=DnsLabel | list[DnsLabel]),
+    AfterValidator(_each_flavor_once),
+]
 Queues = Annotated[
     list[DnsLabel],
     Field(min_length=1, max_length=MAX_QUEUES),
@@ -138,6 +151,7 @@ class WorkloadTemplate(Model):
 
 class JobSpec(Model):
     queue: Queues = Field(description="A queue, or several with one namespace. The first that can start it does.")
+    flavors: Flavors = Field(default_factory=list, description="In order of preference. Default: the queue's.")
     priority: Priority = PRIORITIES["normal"]
     user: User | None = Field(None, description="Whose job it is. Default: the author of the commit that added it.")
     run: Run = Field(1, description="Raise it to run the job again.")

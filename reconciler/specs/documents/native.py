@@ -32,6 +32,7 @@ AFTER_ANNOTATION = PREFIX + "after"
 RETRIES_ANNOTATION = PREFIX + "retries"
 PREEMPTIBLE_ANNOTATION = PREFIX + "preemptible"
 USER_ANNOTATION = PREFIX + "user"
+FLAVORS_ANNOTATION = PREFIX + "flavors"
 TOPOLOGY_ANNOTATION = PREFIX + "topology"
 
 ANNOTATIONS: Rules = {
@@ -44,6 +45,7 @@ ANNOTATIONS: Rules = {
     PREEMPTIBLE_ANNOTATION: fields.parse_flag,
     USER_ANNOTATION: fields.parse_user,
     TOPOLOGY_ANNOTATION: fields.parse_label_key,
+    FLAVORS_ANNOTATION: fields.parse_flavors,
     RESOURCES_ANNOTATION: parse_total,
     ADOPT_ANNOTATION: fields.parse_flag,
 }

@@ -5,14 +5,22 @@ The docstrings and descriptions of the models here are published in the JSON Sch
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from reconciler.model.objects import SYSTEM_NAMESPACE
 from reconciler.model.queues import Backend, Backfill
 from reconciler.model.times import DAY, HOUR, MINUTE, Period
 from reconciler.specs.amounts import Amounts, Hours
 from reconciler.specs.documents.pods import PodPatch
-from reconciler.specs.fields import ApiVersion, Duration, DurationOrNever, Priority, TimeLimit
+from reconciler.specs.fields import (
+    MAX_FLAVORS,
+    ApiVersion,
+    Duration,
+    DurationOrNever,
+    Priority,
+    TimeLimit,
+    refuse_repeated_flavors,
+)
 from reconciler.specs.globs import Glob
 from reconciler.specs.names import Annotations, DnsLabel, Labels
 from reconciler.specs.validation import Model
@@ -53,6 +61,29 @@ class QueuePerUser(Model):
     max_jobs: int | None = Field(None, ge=1, le=1_000_000, description="How many jobs of one user may run at once.")
 
 
+class QueueFlavor(Model):
+    name: DnsLabel
+    min: Amounts = Field(default_factory=dict, description="The guarantee in this flavor.")
+    max: Amounts = Field(default_factory=dict, description="The ceiling in this flavor, for the queues below too.")
+    budget: QueueBudget | None = Field(None, description="It counts the jobs of this flavor alone.")
+
+
+def _named_flavor(value: object) -> object:
+    return value if isinstance(value, dict) else {"name": value}
+
+
+def _each_flavor_once(flavors: list[QueueFlavor]) -> list[QueueFlavor]:
+    refuse_repeated_flavors([each.name for each in flavors])
+    return flavors
+
+
+QueueFlavors = Annotated[
+    list[Annotated[QueueFlavor, BeforeValidator(_named_flavor, DnsLabel | QueueFlavor)]],
+    Field(max_length=MAX_FLAVORS),
+    AfterValidator(_each_flavor_once),
+]
+
+
 class SortPolicy(Model):
     name: str
     arguments: dict[str, Any] = Field(default_factory=dict)
@@ -72,6 +103,10 @@ class QueueSpec(Model):
     max: Amounts = Field(default_factory=dict, description="The ceiling. Only the resources named are compared.")
     budget: QueueBudget | None = Field(None, description="It covers the queues below it too.")
     per_user: QueuePerUser | None = Field(None, description="It counts over this queue and all below it.")
+    flavors: QueueFlavors = Field(
+        default_factory=list,
+        description="In order of preference. Default: those of the nearest ancestor that has some.",
+    )
     weight: float = Field(1, gt=0, le=1_000_000, description="Its part of what is idle, beside its siblings.")
     priority: int = Field(0, ge=-1_000_000, le=1_000_000, description="Between queues, higher goes first.")
     state: Literal["open", "held", "closed"] = Field("open", description="held: jobs wait. closed: no new jobs.")

@@ -1,0 +1,109 @@
+"""Compiles the Flavor documents, and checks the flavors that queues and jobs name."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from reconciler.compiler.declarations import QueueDeclaration
+from reconciler.compiler.record_facts import RecordFacts
+from reconciler.model.diagnostics import Diagnostic, error, warning
+from reconciler.model.flavors import Flavor
+from reconciler.model.pods import Toleration
+from reconciler.model.queues import Queue
+from reconciler.model.specs import SharedSpecs
+from reconciler.specs.documents.flavor import FlavorDocument
+from reconciler.specs.problems import hint
+from reconciler.specs.yaml.reading import Document
+
+
+def flavor_of(document: Document, parsed: FlavorDocument) -> Flavor:
+    """What a valid Flavor document declares."""
+    spec = parsed.spec
+    return Flavor(
+        name=parsed.metadata.name,
+        file=document.file,
+        line=document.line(("metadata", "name")),
+        node_selector=spec.node_selector,
+        tolerations=tuple(Toleration(**each.model_dump()) for each in spec.tolerations),
+        topology_levels=tuple(spec.topology_levels),
+        prices=spec.prices,
+    )
+
+
+def catch_all_warnings(flavors: Mapping[str, Flavor | None]) -> Iterator[Diagnostic]:
+    """A warning for each Flavor that takes in every node, and so also those of the other Flavors."""
+    for flavor in flavors.values():
+        if flavor and not flavor.node_selector and len(flavors) > 1:
+            message = (
+                f'Flavor "{flavor.name}" has an empty nodeSelector, so its jobs may take the nodes of other flavors '
+                "without their quota. Add a label that only its nodes have"
+            )
+            yield warning(flavor.file, flavor.line, message)
+
+
+def with_flavors_in_use(shared: SharedSpecs, queues: Iterable[Queue], records: RecordFacts) -> SharedSpecs:
+    """The shared specs, with the last good spec of each removed Flavor that a queue in force still lists.
+
+    Such a queue has an error and stands as it was recorded. Without the Flavor, its guarantee would protect nobody.
+    """
+    listed = {quota.name for queue in queues for quota in queue.flavors} - shared.flavors.keys()
+    if not listed:
+        return shared
+    recorded = records.last_good()["Flavor"]
+    return replace(shared, flavors={**shared.flavors, **{name: recorded.get(name) for name in sorted(listed)}})
+
+
+def _unknown(name: str, shared: SharedSpecs) -> str:
+    """The message for a flavor that no file declares."""
+    advice = hint(name, sorted(shared.flavors)) if shared.flavors else "Declare it as a Flavor"
+    return f'unknown flavor "{name}". {advice}'
+
+
+def usable_by_flavors(
+    declaration: QueueDeclaration, recorded: Queue | None, shared: SharedSpecs
+) -> tuple[bool, list[Diagnostic]]:
+    """Whether the flavors that a queue lists let its declared spec take effect, and what is wrong with them.
+
+    A queue in force does not take up a new flavor until that has a good spec. Its running jobs could not be charged to
+    the flavor, so they would lose the guarantee that the change moves there, and could be evicted.
+    """
+    assert declaration.queue is not None
+    had = {quota.name for quota in recorded.flavors} if recorded else set()
+    found, is_usable = [], True
+    for index, name in enumerate(quota.name for quota in declaration.queue.flavors):
+        line = declaration.lines[f"flavors.{index}"]
+        if name not in shared.flavors and not shared.has_unknown_flavor:
+            found.append(error(declaration.file, line, _unknown(name, shared)))
+            is_usable = False
+        elif recorded and name not in had and shared.flavors.get(name) is None:
+            message = f'queue "{declaration.name}" keeps its earlier spec until the Flavor "{name}" has no errors'
+            found.append(warning(declaration.file, line, message))
+            is_usable = False
+    return is_usable, found
+
+
+@dataclass(frozen=True, slots=True)
+class NamedFlavors:
+    """The flavors that one job names, beside those that it could name."""
+
+    lines: Sequence[tuple[str, int]]
+    """Each flavor that the job names, with its line."""
+    offered: Mapping[str, tuple[str, ...]]
+    """The flavors of each of its queues. A queue that has none may use any node, and so any flavor."""
+    shared: SharedSpecs
+
+    def errors(self, file: str) -> Iterator[Diagnostic]:
+        """An error for each flavor that no file declares, or that none of the job's queues has."""
+        for name, line in self.lines:
+            if name not in self.shared.flavors and not self.shared.has_unknown_flavor:
+                yield error(file, line, _unknown(name, self.shared))
+            elif self.shared.flavors.get(name) and not self._is_offered(name):
+                queues = " or ".join(f'"{queue}"' for queue in self.offered)
+                choices = ", ".join(dict.fromkeys(each for names in self.offered.values() for each in names))
+                yield error(file, line, f'flavor "{name}" is not among those of queue {queues}. Use one of: {choices}')
+
+    def are_all_broken(self) -> bool:
+        """Whether errors elsewhere leave the job no flavor to run in."""
+        return not any(self.shared.flavors.get(name) for name, _ in self.lines)
+
+    def _is_offered(self, name: str) -> bool:
+        return any(name in names or not names for names in self.offered.values())
