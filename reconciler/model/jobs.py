@@ -9,6 +9,7 @@ from reconciler.model.adoption import Handover
 from reconciler.model.clusters import qualified
 from reconciler.model.objects import Kind
 from reconciler.model.pods import PodSet
+from reconciler.model.topology import BrokenRule, Topology
 
 PRIORITIES = {"very-low": 10, "low": 50, "normal": 100, "high": 1000, "very-high": 2000}
 """The number that each named priority stands for."""
@@ -43,6 +44,8 @@ class RenderedJob:
     """The kind and the name of each ConfigMap, Secret, ServiceAccount and claim that it names and does not bring."""
     pod_key: str = ""
     """What it shares with the jobs whose pods the API server is taken to treat alike, so one dry run serves all."""
+    broken_rules: tuple[BrokenRule, ...] = ()
+    """The rules of topology that it states and that cannot be kept."""
 
     def full_name(self, cluster: str, namespace: str) -> str:
         """The workload's name with its cluster, kind and namespace, as `Snapshot.taken` spells it."""
@@ -105,8 +108,10 @@ class Job:
     min_available: int | None = None
     """How many pods must run for it to count as started. None means all of them."""
     after: tuple[Dependency, ...] = ()
-    topology: str | None = None
-    """The node label whose value all its pods must share."""
+    topology: Topology | None = None
+    """How close together all its pods must be, and should be."""
+    topology_lines: Mapping[str, int] = field(default_factory=dict)
+    """The line that names each label of its topology, and of its roles'."""
     flavors: tuple[str, ...] = ()
     """The flavors that it accepts, in order of preference. With none, it accepts those of its queue."""
     user: str = ""

@@ -11,6 +11,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, PlainSerializer
 
 from reconciler.model.quantities import Resources, add_into, format_resources, larger, parse_resources, times, total
+from reconciler.model.topology import Topology
 
 Amounts = Annotated[
     tuple[tuple[str, int], ...],
@@ -121,6 +122,8 @@ class PodSet:
     shape: PodShape
     pooled: bool = False
     """The shape is the total of pods that are not known ahead. It is charged to the queue, and placed on no node."""
+    topology: Topology | None = None
+    """What its template asks for these pods, apart from the other roles'."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +145,7 @@ class Demand:
     rules: NodeRules = NodeRules()
     pooled: Amounts = ()
     """What each pod is charged to its queue without taking it on a node. See `PodSet.pooled`."""
+    topology: Topology | None = None
 
 
 @lru_cache(maxsize=8192)

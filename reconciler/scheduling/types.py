@@ -15,6 +15,8 @@ from reconciler.model.records import PastUse
 from reconciler.model.snapshot import SentStart
 from reconciler.model.stamps import Nomination, Placement, Stamp
 from reconciler.model.times import Instant
+from reconciler.model.topology import Level, Topology
+from reconciler.scheduling.levels import domain_rules, level_of
 
 if TYPE_CHECKING:
     from reconciler.scheduling.placement.capacity import Capacity
@@ -40,14 +42,34 @@ class Gang:
     Gangs are compared by identity, and results are cached for each. Equal jobs should share one, to save that work.
     """
 
-    __slots__ = ("avoidance", "demands", "is_exclusive", "namespace_use", "requests", "topology")
+    __slots__ = (
+        "avoidance",
+        "demands",
+        "domain_rules",
+        "is_exclusive",
+        "levels",
+        "namespace_use",
+        "requests",
+        "topology",
+    )
 
-    def __init__(self, demands: tuple[Demand, ...], topology: str | None = None, use: NamespaceUse = NO_USE) -> None:
-        """`topology` is a node label. All the pods must go to nodes that have the same value of it."""
-        self.demands, self.topology, self.namespace_use = demands, topology, use
+    def __init__(
+        self,
+        demands: tuple[Demand, ...],
+        topology: Topology | None = None,
+        use: NamespaceUse = NO_USE,
+        levels: Level = (),
+    ) -> None:
+        """`topology` is what the job asks for all its pods. `levels` are those of its flavor, the finest first."""
+        self.demands, self.topology, self.namespace_use, self.levels = demands, topology, use, levels
+        self.domain_rules = domain_rules(demands, topology, levels)
         self.requests: Resources = whole_cost(demands)
         self.avoidance: Avoidance | None = None
         self.is_exclusive = any(demand.rules.exclusive for demand in demands)
+
+    def level_of(self, label: str) -> Level:
+        """A label with those of the levels above it."""
+        return level_of(label, self.levels, self.topology)
 
 
 class Avoidance(NamedTuple):

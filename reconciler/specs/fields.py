@@ -5,14 +5,15 @@ rest of a sentence that starts with the field's name.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, WithJsonSchema
 
 from reconciler.model.jobs import PRIORITIES
-from reconciler.model.objects import SIMULATE_RESULT, SIMULATE_RUNTIME, SIMULATE_SUBMIT
+from reconciler.model.objects import HOSTNAME_LABEL, SIMULATE_RESULT, SIMULATE_RUNTIME, SIMULATE_SUBMIT
 from reconciler.model.times import parse_duration
+from reconciler.model.topology import MAX_LEVELS
 from reconciler.model.users import MAX_USER, user_name
 from reconciler.specs.names import Rules, as_text, is_dns_label, is_job_name, is_key
 from reconciler.specs.problems import Problem, closest, hint, quoted, refuse
@@ -72,6 +73,27 @@ def parse_label_key(value: object) -> str:
     if not (isinstance(value, str) and is_key(value)):
         raise ValueError("must be the key of a node label, like topology.kubernetes.io/zone")
     return value
+
+
+def parse_levels(value: object) -> tuple[str, ...]:
+    """The node labels in a text like `example.com/rack, example.com/block`."""
+    labels = tuple(label.strip() for label in str(value).split(",", MAX_LEVELS))
+    if len(labels) > MAX_LEVELS or not (isinstance(value, str) and all(map(is_key, labels))):
+        raise ValueError(
+            f"must be up to {MAX_LEVELS} node labels joined by commas, like example.com/rack, example.com/block"
+        )
+    for _, message in misplaced_levels(labels):
+        raise ValueError(message)
+    return labels
+
+
+def misplaced_levels(labels: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The position and the message for each level that is named twice, or that cannot be coarser than another."""
+    for index, label in enumerate(labels):
+        if label in labels[:index]:
+            yield index, f"names the level {label} twice. Remove one"
+        elif index and label == HOSTNAME_LABEL:
+            yield index, f"must go from the finest level to the coarsest. Put {label} first"
 
 
 def parse_user(value: object) -> str:

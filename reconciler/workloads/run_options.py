@@ -7,6 +7,7 @@ from typing import cast
 
 from reconciler.model.jobs import Dependency
 from reconciler.model.objects import Manifest, dig
+from reconciler.model.topology import Topology
 from reconciler.specs import fields
 from reconciler.specs.documents import native
 from reconciler.specs.documents.job import JobSpec
@@ -29,7 +30,7 @@ class RunOptions:
     preemptible: bool
     retries: int
     after: tuple[Dependency, ...]
-    topology: str | None
+    topology: Topology | None
     flavors: tuple[tuple[str, int], ...] = ()
     """Each flavor that the job names, with its line."""
     max_parallel: int | None = None
@@ -55,7 +56,7 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
         preemptible=spec.preemptible,
         retries=spec.retries,
         after=tuple(Dependency(a.job, a.when, document.line(("spec", "after", i))) for i, a in enumerate(spec.after)),
-        topology=spec.topology.required if spec.topology else None,
+        topology=spec.topology and Topology(spec.topology.required or "", tuple(spec.topology.preferred)),
         flavors=tuple((name, document.line(("spec", "flavors", i))) for i, name in enumerate(spec.flavors)),
         max_parallel=spec.max_parallel,
         min_available=spec.min_available,
@@ -85,7 +86,17 @@ def native_run_options(document: Document, annotations: Mapping[str, str]) -> Ru
         after=tuple(Dependency(n, cast(fields.When, when), line) for n, when in fields.parse_after(after))
         if after
         else (),
-        topology=annotations.get(native.TOPOLOGY_ANNOTATION),
+        topology=_stated_topology(annotations),
+    )
+
+
+def _stated_topology(annotations: Mapping[str, str]) -> Topology | None:
+    required, preferred = (
+        annotations.get(native.TOPOLOGY_ANNOTATION),
+        annotations.get(native.PREFERRED_TOPOLOGY_ANNOTATION),
+    )
+    return (
+        Topology(required or "", fields.parse_levels(preferred) if preferred else ()) if required or preferred else None
     )
 
 

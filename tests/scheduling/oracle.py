@@ -74,7 +74,7 @@ def fits_on_nodes(case, option, holders):
     left, pods = free(case, holders), Counter()
     for node in (node for node in case.nodes if allows(node, demand.rules)):
         count = min(left[node.name][name] // amount for name, amount in (*demand.cost, ("pods", 1000)))
-        pods[node.labels.get(option.gang.topology)] += max(0, count)
+        pods[node.labels.get(option.gang.topology and option.gang.topology.required)] += max(0, count)
     return any(count >= demand.count for count in pods.values())
 
 

@@ -14,6 +14,7 @@ from reconciler.model.queues import Budget, PolicyChoice, Queue
 from reconciler.model.records import PastUse
 from reconciler.model.snapshot import Node, Taint
 from reconciler.model.times import DAY
+from reconciler.model.topology import Topology
 from reconciler.scheduling.ordering.fair_share import with_attempt
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.placement.nodes import NodeIndex
@@ -152,7 +153,7 @@ def _job(random, name, leaves):
     for role in ["worker", "head"][: random.choice([1, 1, 1, 2])]:
         cost = units(random.choice([0, 1, 1, 2, 4, 8]), cpu=random.choice([1, 2, 8]), memory=random.choice([0, 8, 32]))
         demands.append(Demand(role, random.choice([1, 1, 1, 2, 3]), amounts(cost), random.choice(RULES)))
-    gang = Gang(tuple(demands), random.choice([None, None, None, "rack"]))
+    gang = Gang(tuple(demands), random.choice([None, None, None, Topology("rack")]))
     limit = random.choice([None, 10, 30, 60, 100, 200])
     grace = Random(f"{name} {limit} {len(leaves)}").choice([0, 0, 5, 40])
     queues = random.sample(leaves, min(len(leaves), random.choice([1, 1, 1, 2, 3])))

@@ -76,9 +76,15 @@ def test_a_gang_is_placed_whole_on_nodes_that_it_may_use():
                 own = [assignment for assignment in assignments if assignment.role == demand.role]
                 assert sum(assignment.pods for assignment in own) == demand.count, seed
                 assert all(oracle.allows(nodes[assignment.node], demand.rules) for assignment in own), seed
-            assert len({nodes[assignment.node].labels.get(option.gang.topology) for assignment in assignments}) == 1, (
-                seed
-            )
+            assert (
+                len(
+                    {
+                        nodes[assignment.node].labels.get(option.gang.topology and option.gang.topology.required)
+                        for assignment in assignments
+                    }
+                )
+                == 1
+            ), seed
 
 
 def test_a_job_that_is_not_preemptible_never_borrows():

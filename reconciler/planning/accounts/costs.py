@@ -20,6 +20,7 @@ from reconciler.model.quantities import Resources, total
 from reconciler.model.queues import Queue
 from reconciler.model.resource_quotas import ResourceQuota, counts_objects
 from reconciler.model.snapshot import Node, Snapshot
+from reconciler.model.topology import Level, Topology
 from reconciler.planning.accounts.namespace_use import Objects, objects_of, pods_of, use_of_start
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.placement.nodes import NodeIndex
@@ -28,7 +29,7 @@ from reconciler.scheduling.types import NO_USE, Gang, NamespaceUse
 _POOL = "(autoscaled)"
 """The name and the label of the one node that stands for a cluster which adds nodes on demand."""
 
-_Shape = tuple[tuple[PodSet, ...], Amounts, str | None, str, tuple[str, Objects] | None]
+_Shape = tuple[tuple[PodSet, ...], Amounts, Topology | None, Level, str, tuple[str, Objects] | None]
 """All that a gang depends on: its pods, their namespace's default requests, its topology and its cluster.
 
 Under a ResourceQuota, it also depends on the namespace itself and on the job's other objects.
@@ -63,8 +64,9 @@ class Costs:
         cluster: str,
         namespace: str,
         pod_sets: tuple[PodSet, ...],
-        topology: str | None = None,
+        topology: Topology | None = None,
         objects: Objects = (),
+        levels: Level = (),
     ) -> Gang:
         """The pods as the scheduler has to place them in that cluster and namespace. `objects` are the job's others."""
         quotas = self.quotas_of(cluster, namespace)
@@ -72,13 +74,14 @@ class Costs:
             pod_sets,
             self._defaults(cluster, namespace),
             topology,
+            levels,
             cluster,
             (namespace, objects) if quotas else None,
         )
         if shape not in self.gangs:
             own = self.demands_in(cluster, namespace, pod_sets)
             use = use_of_start(quotas, pods_of(pod_sets, own, self.classes_of(cluster)), objects) if quotas else NO_USE
-            self.gangs[shape] = self.as_gang(own, topology, cluster, use)
+            self.gangs[shape] = self.as_gang(own, topology, cluster, use, levels)
         return self.gangs[shape]
 
     def objects(self, cluster: str, namespace: str, rendered: RenderedJob) -> Objects:
@@ -138,14 +141,16 @@ class Costs:
         tolerations = (*demand.rules.tolerations, *map(toleration_for, names))
         return replace(demand, rules=replace(demand.rules, tolerations=tolerations))
 
-    def as_gang(self, own: tuple[Demand, ...], topology: str | None, cluster: str, use: NamespaceUse) -> Gang:
+    def as_gang(
+        self, own: tuple[Demand, ...], topology: Topology | None, cluster: str, use: NamespaceUse, levels: Level = ()
+    ) -> Gang:
         """The demands as a gang that only the nodes of that cluster can take."""
         if cluster in self.autoscaled:
             own, topology = (Demand("", 1, (), NodeRules(((_POOL, cluster),)), amounts(whole_cost(own))),), None
         elif cluster:
             here = ((CLUSTER_LABEL, cluster),)
             own = tuple(replace(each, rules=replace(each.rules, selector=each.rules.selector + here)) for each in own)
-        gang = Gang(own, topology, use)
+        gang = Gang(own, topology, use, levels)
         self._resources.update(gang.requests)
         return gang
 
@@ -180,5 +185,5 @@ def demands(
             result.append(Demand(pod_set.role, pod_set.count, (), rules, pod_cost(shape)))
             continue
         cost = pod_cost(shape, default_requests, runtime.overhead if runtime else ())
-        result.append(Demand(pod_set.role, pod_set.count, cost, rules))
+        result.append(Demand(pod_set.role, pod_set.count, cost, rules, topology=pod_set.topology))
     return tuple(result)

@@ -93,12 +93,15 @@ def _domains(admission: Admission, nodes: Mapping[str, Node]) -> dict[str, dict[
         exclusive = demand.rules.exclusive
         values = {
             label: tuple(sorted({nodes[name].labels[label] for name in placement[demand.role]}))
-            for label in (gang.topology, exclusive and exclusive.label)
+            for label in (gang.topology and gang.topology.required, exclusive and exclusive.label)
             if label
         }
         domains[demand.role] = values
     size = sum(len(value) + _QUOTES_AND_COMMA for each in domains.values() for some in each.values() for value in some)
     if size > MAX_NAME_BYTES:
         # Exclusive domains are named only to lead each group to one that has room. Its operator keeps them apart.
-        domains = {role: {k: v for k, v in each.items() if k == gang.topology} for role, each in domains.items()}
+        domains = {
+            role: {k: v for k, v in each.items() if gang.topology and k == gang.topology.required}
+            for role, each in domains.items()
+        }
     return {role: values for role, values in domains.items() if values}

@@ -4,22 +4,19 @@ Nodes with equal free resources share a bucket, so the cost of a placement grows
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from reconciler.model.pods import Demand
+from reconciler.scheduling.placement.domain_room import NO_DOMAIN, DomainRoom
 from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Nodes, Vector, by_value, pods_that_fit
+from reconciler.scheduling.placement.nodes import Caps as Caps
+from reconciler.scheduling.placement.nodes import plus_pods as plus_pods
 from reconciler.scheduling.placement.scoring import Contention
+from reconciler.scheduling.placement.topology import Fit, Within, fit_in_domains, keeps_required
 from reconciler.scheduling.types import Avoidance, Gang, NodeAssignment
-
-Caps = Mapping[str, Vector]
-"""What a job may use of some nodes. It is less than is free there, because the rest is reserved."""
-
-
-def plus_pods(free: Vector, pod: Vector, count: int) -> Vector:
-    """What is free on a node after `count` such pods have left it. A negative count adds pods to the node."""
-    return tuple([amount + need * count for amount, need in zip(free, pod, strict=True)])
 
 
 class FreeResources:
@@ -43,6 +40,7 @@ class FreeResources:
                 if rules and rules.exclusive:
                     self._exclusive[rules.exclusive.label, node] += pods
         self._buckets = by_value(self.by_node)
+        self.room = DomainRoom(node_index, self.by_node, self._buckets)
 
     def copy(self) -> "FreeResources":
         copy = FreeResources(self.node_index, self.by_node, contention=self.contention)
@@ -58,6 +56,7 @@ class FreeResources:
                 if not self._buckets[before]:
                     del self._buckets[before]
                 self._buckets.setdefault(after, set()).add(node)
+                self.room.changed.append(node)
                 if rules and rules.exclusive:
                     self._exclusive[rules.exclusive.label, node] += sign * pods
 
@@ -71,14 +70,15 @@ class FreeResources:
         """
         if gang.avoidance:
             return self._place_avoiding(gang.avoidance, caps or {}, last, apart=apart)
-        pack = self._pack_exclusive if gang.is_exclusive else self._pack
-        domains: Iterable[Nodes | None] = self._domains(gang, gang.topology) if gang.topology else (None,)
-        for domain in domains:
-            for order in self._orders(gang):
-                if tightest := pack(order, domain, caps or {}, (), apart=apart):
-                    tiers = [self.by_node.keys() - last, set(last)] if last else self._tiers(gang)
-                    return (tiers and pack(order, domain, caps or {}, tiers, apart=apart)) or tightest
-        return None
+        caps = caps or {}
+        if gang.domain_rules:
+            fit = fit_in_domains(gang, self.room, partial(self._tightest, gang, apart=apart), caps, last)
+        else:
+            fit = self._tightest(gang, gang.demands, {}, caps, apart=apart)
+        if fit is None:
+            return None
+        tiers = [self.by_node.keys() - last, set(last)] if last else self._tiers(gang)
+        return (tiers and self._packer(gang)(fit.order, fit.within, caps, tiers, apart=apart)) or fit.assignments
 
     def holds(self, gang: Gang, assignments: Sequence[NodeAssignment]) -> bool:
         """Whether the gang's pods can go to exactly these places, which were chosen for it earlier."""
@@ -92,12 +92,12 @@ class FreeResources:
             left[node] = plus_pods(free, pod, -pods)
         if gang.is_exclusive and not self._in_exclusive_domains().isdisjoint(left):
             return False
-        return not gang.topology or any(domain.issuperset(left) for domain in self.node_index.domains(gang.topology))
+        return keeps_required(gang, assignments, self.node_index)
 
-    def count_fitting(self, demand: Demand, domain: Nodes | None = None) -> int:
-        """How many of a role's pods would fit, on all the nodes that admit them or on those within a domain."""
+    def count_fitting(self, demand: Demand) -> int:
+        """How many of a role's pods would fit on all the nodes that admit them."""
         pod, nodes = self.node_index.pod(demand.cost), self.node_index.admitted(demand.rules)
-        return sum(pods_that_fit(self.by_node[node], pod) for node in (nodes & domain if domain else nodes))
+        return sum(pods_that_fit(self.by_node[node], pod) for node in nodes)
 
     def holds_a_pod(self, gang: Gang, assignments: Iterable[NodeAssignment]) -> bool:
         """Whether any of these nodes can take one of the gang's pods."""
@@ -139,33 +139,41 @@ class FreeResources:
     def _has_gpus(self, demands: Iterable[Demand]) -> bool:
         return any(self.node_index.pod(demand.cost)[GPUS] for demand in demands)
 
-    def _orders(self, gang: Gang) -> list[Sequence[Demand]]:
-        """The orders in which to try the gang's roles: the largest pods first, and those with the fewest nodes first.
+    def _tightest(
+        self, gang: Gang, demands: Sequence[Demand], within: Within, caps: Caps, *, apart: bool
+    ) -> Fit | None:
+        """These roles of the gang on the tightest nodes, in the first order in which they fit."""
+        for order in self._orders(demands, within):
+            if assignments := self._packer(gang)(order, within, caps, (), apart=apart):
+                return Fit(assignments, order, within)
+        return None
+
+    def _packer(self, gang: Gang) -> Callable[..., tuple[NodeAssignment, ...] | None]:
+        return partial(self._pack_exclusive, gang) if gang.is_exclusive else self._pack
+
+    def _orders(self, demands: Sequence[Demand], within: Within) -> list[Sequence[Demand]]:
+        """The orders in which to try the roles: the largest pods first, and those with the fewest nodes first.
 
         Packing pods of several sizes is a search, and these two orders cover real jobs.
         """
-        if len(gang.demands) == 1:
-            return [gang.demands]
-        largest = sorted(gang.demands, key=lambda demand: self.node_index.pod(demand.cost), reverse=True)
-        return [largest, sorted(largest, key=lambda demand: len(self.node_index.admitted(demand.rules)))]
+        if len(demands) == 1:
+            return [demands]
 
-    def _domains(self, gang: Gang, label: str) -> list[Nodes]:
-        """The label's topology domains that could hold each of the gang's roles by itself, the tightest first."""
-        spare = {
-            domain: min(self.count_fitting(demand, domain) - demand.count for demand in gang.demands)
-            for domain in self.node_index.domains(label)
-        }
-        return sorted((domain for domain in spare if spare[domain] >= 0), key=spare.__getitem__)
+        def choice(demand: Demand) -> tuple[int, int]:
+            return len(within.get(demand.role, self.by_node)), len(self.node_index.admitted(demand.rules))
+
+        largest = sorted(demands, key=lambda demand: self.node_index.pod(demand.cost), reverse=True)
+        return [largest, sorted(largest, key=choice)]
 
     def _pack(
-        self, demands: Sequence[Demand], domain: Nodes | None, caps: Caps, tiers: Sequence[set[str]], *, apart: bool
+        self, demands: Sequence[Demand], within: Within, caps: Caps, tiers: Sequence[set[str]], *, apart: bool
     ) -> tuple[NodeAssignment, ...] | None:
         """Place the roles one after another, each on the tightest nodes of the first tier that can take its pods."""
         changed, assignments = dict(caps), []
         has_gpus = bool(tiers) and self._has_gpus(demands)
         for demand in demands:
             pod, left, allowed = self.node_index.pod(demand.cost), demand.count, self.node_index.admitted(demand.rules)
-            allowed, before = allowed & domain if domain else allowed, dict(changed)
+            allowed, before = allowed & within[demand.role] if demand.role in within else allowed, dict(changed)
             in_order = (allowed & tier for tier in tiers) if tiers and (pod[GPUS] or not has_gpus) else (allowed,)
             for node, free, count in chain.from_iterable(self._candidates(pod, each, before) for each in in_order):
                 count = min(count, left)
@@ -179,33 +187,44 @@ class FreeResources:
         return tuple(assignments)
 
     def _pack_exclusive(
-        self, demands: Sequence[Demand], within: Nodes | None, caps: Caps, tiers: Sequence[set[str]], *, apart: bool
+        self,
+        gang: Gang,
+        demands: Sequence[Demand],
+        within: Within,
+        caps: Caps,
+        tiers: Sequence[set[str]],
+        *,
+        apart: bool,
     ) -> tuple[NodeAssignment, ...] | None:
-        """Give each exclusive group of pods the tightest domain that no other has, and place other roles elsewhere."""
-        left = set(within or self.by_node) - self._in_exclusive_domains()
+        """Give each exclusive group of pods the tightest domain that no other has, and place other roles elsewhere.
+
+        JobSet keeps groups apart by the value of one label, so a group also bars its namesakes in other blocks.
+        """
+        index, left = self.node_index, frozenset(self.by_node) - self._in_exclusive_domains()
         assignments: list[NodeAssignment] = []
         for demand in demands:
             if rule := demand.rules.exclusive:
-                room = {
-                    domain: self._room(demand, domain & left, caps) for domain in self.node_index.domains(rule.label)
-                }
-                large_enough = sorted((domain for domain in room if room[domain] >= rule.pods), key=room.__getitem__)
-                if len(large_enough) * rule.pods < demand.count:
+                level, group = gang.level_of(rule.label), [replace(demand, count=rule.pods)]
+                allowed, groups = left & within.get(demand.role, left), demand.count // rule.pods
+                room = self.room.at(level, demand, caps, allowed)
+                for _, number in sorted((pods, n) for n, pods in room.items() if pods >= rule.pods and n != NO_DOMAIN):
+                    nodes = index.domains(*level)[number] & allowed & left
+                    if (
+                        groups
+                        and nodes
+                        and (found := self._pack(group, {demand.role: nodes}, caps, tiers, apart=apart))
+                    ):
+                        assignments += found
+                        left -= index.domains(rule.label)[index.domain_numbers(rule.label)[found[0].node]]
+                        groups -= 1
+                if groups:
                     return None
-                for domain in large_enough[: demand.count // rule.pods]:
-                    group = self._pack([replace(demand, count=rule.pods)], domain & left, caps, tiers, apart=apart)
-                    assignments += group or ()
-                    left -= domain
         others = [demand for demand in demands if not demand.rules.exclusive]
         if not others:
             return tuple(assignments)
-        rest = self._pack(others, frozenset(left), caps, tiers, apart=apart) if left else None
+        elsewhere = {demand.role: left & within.get(demand.role, left) for demand in others}
+        rest = self._pack(others, elsewhere, caps, tiers, apart=apart)
         return rest and (*assignments, *rest)
-
-    def _room(self, demand: Demand, nodes: Nodes, caps: Caps) -> int:
-        """How many of a role's pods fit on these nodes, within the caps."""
-        pod, allowed = self.node_index.pod(demand.cost), nodes & self.node_index.admitted(demand.rules)
-        return sum(pods_that_fit(caps.get(node, self.by_node[node]), pod) for node in allowed)
 
     def _in_exclusive_domains(self) -> set[str]:
         """The nodes of the domains that some job has to itself."""

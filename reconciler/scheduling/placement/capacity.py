@@ -16,6 +16,7 @@ from reconciler.scheduling.placement.absent_nodes import absence_of, when_back
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.node_conditions import condition_of
 from reconciler.scheduling.placement.nodes import NodeIndex
+from reconciler.scheduling.placement.topology_waits import why_no_domain, why_no_label
 from reconciler.scheduling.types import Gang, Wait
 
 _NODES_NAMED = 4
@@ -108,7 +109,8 @@ def _too_little_free(gang: Gang, free: FreeResources) -> Wait:
         fit = free.count_fitting(demand)
         if fit < demand.count:
             return Wait(Reason.FRAGMENTED, _why_fragmented(demand, fit, free))
-    return Wait(Reason.FRAGMENTED, f"{_not_together(gang)} in what is free")
+    why = why_no_domain(gang, free, "holds {} now")
+    return Wait(Reason.FRAGMENTED, why or f"{_not_together(gang)} in what is free")
 
 
 def _why_unschedulable(gang: Gang, empty: FreeResources) -> str:
@@ -124,9 +126,8 @@ def _why_unschedulable(gang: Gang, empty: FreeResources) -> str:
         fit = empty.count_fitting(demand)
         if fit < demand.count:
             return f"the nodes it may use would hold {fit} of its {demand.count} pods even if they were empty"
-    for label in (gang.topology, *(demand.rules.exclusive.label for demand in gang.demands if demand.rules.exclusive)):
-        if label and not empty.node_index.domains(label):
-            return f"no usable node has the label {label}, which its topology names"
+    if why := why_no_label(gang, empty) or why_no_domain(gang, empty, "would hold {} even if it were empty"):
+        return why
     return f"{_not_together(gang)} even on empty nodes"
 
 
@@ -166,7 +167,8 @@ def _why_no_node(demand: Demand, node_index: NodeIndex) -> str:
 
 def _not_together(gang: Gang) -> str:
     """The start of the message for a gang whose roles fit one by one, but not all together."""
-    where = f"on nodes with one value of {gang.topology}" if gang.topology else "at once"
+    labels = sorted({rule.required[0] for rule in gang.domain_rules if rule.required})
+    where = f"in the domains of {' and '.join(labels)} that they require" if labels else "at once"
     if rule := next((demand.rules.exclusive for demand in gang.demands if demand.rules.exclusive), None):
         return f"each group of {rule.pods} of its pods needs a domain of {rule.label} to itself, and they do not fit"
     return f"its {sum(demand.count for demand in gang.demands)} pods do not all fit {where}"

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from reconciler.model.pods import Amounts, Demand, NodeRules
 from reconciler.model.topology import Level
-from reconciler.scheduling.placement.nodes import NodeIndex, Nodes, Vector, pods_that_fit
+from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes, Vector, pods_that_fit
 
 NO_DOMAIN = -1
 """The number that stands for all nodes which lack a level's label."""
@@ -41,7 +41,7 @@ class DomainRoom:
         self.changed: list[str] = []
         self._counts: dict[tuple[Amounts, NodeRules], _Counts] = {}
 
-    def at(self, level: Level, demand: Demand, caps: Mapping[str, Vector], within: Nodes | None = None) -> Room:
+    def at(self, level: Level, demand: Demand, caps: Caps, within: Nodes | None = None) -> Room:
         """The room for a role's pods in each domain of a level. Given `within`, only those nodes count.
 
         `caps` override what is free on some nodes. The result holds until the next change.

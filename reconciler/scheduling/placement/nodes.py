@@ -22,7 +22,15 @@ GPUS = 1
 Nodes = frozenset[str]
 """A set of node names."""
 
+Caps = Mapping[str, Vector]
+"""What a job may use of some nodes. It is less than is free there, because the rest is reserved."""
+
 _Value = TypeVar("_Value")
+
+
+def plus_pods(free: Vector, pod: Vector, count: int) -> Vector:
+    """What is free on a node after `count` such pods have left it. A negative count adds pods to the node."""
+    return tuple([amount + need * count for amount, need in zip(free, pod, strict=True)])
 
 
 def pods_that_fit(free: Vector, pod: Vector) -> int:
@@ -67,7 +75,8 @@ class NodeIndex:
         self.pod: Callable[[Amounts], Vector] = cache(self._pod)
         self.admitted: Callable[[NodeRules], Nodes] = cache(self._admitted)
         self.could_hold: Callable[[Amounts, NodeRules], Nodes] = cache(self._could_hold)
-        self.domains: Callable[[str], list[Nodes]] = cache(self._domains)
+        self.domains: Callable[..., list[Nodes]] = cache(self._domains)
+        self.domain_numbers: Callable[..., dict[str, int]] = cache(self._domain_numbers)
         self._interned: dict[Nodes, Nodes] = {}
 
     def at(self, time: int) -> "NodeIndex":
@@ -101,10 +110,19 @@ class NodeIndex:
         names = self.admitted(rules).difference(*too_small)
         return self._interned.setdefault(names, names)
 
-    def _domains(self, label: str) -> list[Nodes]:
-        """The nodes that share each value of a label, in the order of the values."""
-        groups = by_value({name: node.labels[label] for name, node in self.nodes.items() if label in node.labels})
-        return [frozenset(groups[value]) for value in sorted(groups)]
+    def _domains(self, label: str, *coarser: str) -> list[Nodes]:
+        """The nodes that have a label, in groups that agree in it and in the coarser ones, sorted by the values."""
+        paths = {
+            name: tuple([(key in node.labels, node.labels.get(key, "")) for key in (*coarser[::-1], label)])
+            for name, node in self.nodes.items()
+            if label in node.labels
+        }
+        groups = by_value(paths)
+        return [frozenset(groups[path]) for path in sorted(groups)]
+
+    def _domain_numbers(self, *level: str) -> dict[str, int]:
+        """For each node that is in a domain of the level, the position of that in `domains`."""
+        return {node: number for number, nodes in enumerate(self.domains(*level)) for node in nodes}
 
     def _free(self, allocatable: Resources, used: Resources) -> Vector:
         size = self._amounts(allocatable)

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import Manifest, dig
+from reconciler.model.topology import MAX_LEVELS
 from reconciler.specs.amounts import Amounts, Bytes
 from reconciler.specs.documents.env import Env, EnvFrom
 from reconciler.specs.documents.pods import PodPatch
@@ -27,11 +28,12 @@ from reconciler.specs.fields import (
     TimeLimit,
     User,
     When,
+    misplaced_levels,
     refuse_repeated_flavors,
 )
 from reconciler.specs.names import Annotations, DnsLabel, JobName, Labels, checked_annotations, dns_label
 from reconciler.specs.pasted import OPENING_QUOTES, checked_image
-from reconciler.specs.problems import Invalid, Problem
+from reconciler.specs.problems import Invalid, Problem, refuse
 from reconciler.specs.validation import Model
 from reconciler.specs.yaml.reading import Document
 
@@ -101,8 +103,25 @@ class After(Model):
     when: When = "succeeded"
 
 
+def _finest_first(labels: list[str]) -> list[str]:
+    refuse(Problem((index,), message) for index, message in misplaced_levels(labels))
+    return labels
+
+
 class Topology(Model):
-    required: LabelKey = Field(description="All pods go on nodes that share a value of this label.")
+    required: LabelKey | None = Field(None, description="All pods go on nodes that share a value of this label.")
+    preferred: Annotated[
+        list[LabelKey],
+        Field(max_length=MAX_LEVELS),
+        BeforeValidator(lambda value: [value] if isinstance(value, str) else value, LabelKey | list[LabelKey]),
+        AfterValidator(_finest_first),
+    ] = Field(default_factory=list, description="Node labels, the finest first. The job never waits for these.")
+
+    @model_validator(mode="after")
+    def _names_a_level(self) -> Self:
+        if not (self.required or self.preferred):
+            raise ValueError("names no level. Add required or preferred, or remove it")
+        return self
 
 
 def _each_once(queues: list[str]) -> list[str]:

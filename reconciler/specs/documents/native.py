@@ -34,6 +34,7 @@ PREEMPTIBLE_ANNOTATION = PREFIX + "preemptible"
 USER_ANNOTATION = PREFIX + "user"
 FLAVORS_ANNOTATION = PREFIX + "flavors"
 TOPOLOGY_ANNOTATION = PREFIX + "topology"
+PREFERRED_TOPOLOGY_ANNOTATION = PREFIX + "preferred-topology"
 
 ANNOTATIONS: Rules = {
     PRIORITY_ANNOTATION: fields.parse_priority,
@@ -45,6 +46,7 @@ ANNOTATIONS: Rules = {
     PREEMPTIBLE_ANNOTATION: fields.parse_flag,
     USER_ANNOTATION: fields.parse_user,
     TOPOLOGY_ANNOTATION: fields.parse_label_key,
+    PREFERRED_TOPOLOGY_ANNOTATION: fields.parse_levels,
     FLAVORS_ANNOTATION: fields.parse_flavors,
     RESOURCES_ANNOTATION: parse_total,
     ADOPT_ANNOTATION: fields.parse_flag,

@@ -103,7 +103,7 @@ def annotated(**annotations):
 def test_a_native_job_states_its_fields_as_annotations():
     specs = annotated(time_limit="2h", retries="2", preemptible="false", topology="x.io/rack", after="p, q")
     job = specs.jobs["a/train"]
-    assert (job.time_limit, job.retries, job.preemptible, job.topology) == (2 * HOUR, 2, False, "x.io/rack")
+    assert (job.time_limit, job.retries, job.preemptible, job.topology.required) == (2 * HOUR, 2, False, "x.io/rack")
     assert [each.name for each in job.after] == ["p", "q"]
 
 
