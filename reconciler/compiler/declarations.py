@@ -12,12 +12,13 @@ from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.flavors import Flavor
 from reconciler.model.queues import Queue
+from reconciler.model.reservations import Reservation
 from reconciler.model.specs import Volume
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.job_template import JobTemplate
 from reconciler.workloads.permissions.restrictions import Restriction
 
-SharedValue = Mapping[str, str] | Volume | DeclaredCluster | Flavor
+SharedValue = Mapping[str, str] | Volume | DeclaredCluster | Flavor | Reservation
 """The resources of a Size, or what another of the platform's documents declares."""
 
 

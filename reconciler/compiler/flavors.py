@@ -52,7 +52,7 @@ def with_flavors_in_use(shared: SharedSpecs, queues: Iterable[Queue], records: R
     return replace(shared, flavors={**shared.flavors, **{name: recorded.get(name) for name in sorted(listed)}})
 
 
-def _unknown(name: str, shared: SharedSpecs) -> str:
+def unknown_flavor(name: str, shared: SharedSpecs) -> str:
     """The message for a flavor that no file declares."""
     advice = hint(name, sorted(shared.flavors)) if shared.flavors else "Declare it as a Flavor"
     return f'unknown flavor "{name}". {advice}'
@@ -72,7 +72,7 @@ def usable_by_flavors(
     for index, name in enumerate(quota.name for quota in declaration.queue.flavors):
         line = declaration.lines[f"flavors.{index}"]
         if name not in shared.flavors and not shared.has_unknown_flavor:
-            found.append(error(declaration.file, line, _unknown(name, shared)))
+            found.append(error(declaration.file, line, unknown_flavor(name, shared)))
             is_usable = False
         elif recorded and name not in had and shared.flavors.get(name) is None:
             message = f'queue "{declaration.name}" keeps its earlier spec until the Flavor "{name}" has no errors'
@@ -95,7 +95,7 @@ class NamedFlavors:
         """An error for each flavor that no file declares, or that none of the job's queues has."""
         for name, line in self.lines:
             if name not in self.shared.flavors and not self.shared.has_unknown_flavor:
-                yield error(file, line, _unknown(name, self.shared))
+                yield error(file, line, unknown_flavor(name, self.shared))
             elif self.shared.flavors.get(name) and not self._is_offered(name):
                 queues = " or ".join(f'"{queue}"' for queue in self.offered)
                 choices = ", ".join(dict.fromkeys(each for names in self.offered.values() for each in names))

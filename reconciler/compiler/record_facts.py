@@ -72,7 +72,7 @@ class RecordFacts:
     @_remembered
     def last_good(self) -> Mapping[str, Mapping[str, Any]]:
         """The last good spec of each platform document that keeps one, by kind and name. Each has a `file`."""
-        return {"Flavor": self._records.summary.flavors}
+        return {"Flavor": self._records.summary.flavors, "Reservation": self._records.summary.reservations}
 
     @_remembered
     def cluster_names(self) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""Compiles the Sizes, Volumes, Clusters and Flavors, which jobs and queues refer to by name."""
+"""Compiles the platform's documents other than Queues: Sizes, Volumes, Clusters, Flavors and Reservations."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,11 +9,13 @@ from reconciler.compiler.duplicates import choose
 from reconciler.compiler.flavors import catch_all_warnings, flavor_of
 from reconciler.compiler.last_good import is_hidden, with_last_good
 from reconciler.compiler.record_facts import RecordFacts
+from reconciler.compiler.reservations import reservation_of
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.node_health import QuarantineRules
 from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.specs.documents.flavor import FlavorDocument
+from reconciler.specs.documents.reservation import ReservationDocument
 from reconciler.specs.documents.shared import ClusterDocument, SizeDocument, VolumeDocument
 from reconciler.specs.kinds import DOCUMENTS
 from reconciler.specs.validation import validate, validated
@@ -44,8 +46,7 @@ def compile_shared(
             team_sizes[name] = chosen.file
         diagnostics += errors
         values[kind][name] = chosen.value if chosen and not files[chosen.file].bad else None
-    for kind in records.last_good():
-        values[kind] = with_last_good(kind, values[kind], files, confinement, records)
+    values["Flavor"] = with_last_good("Flavor", values["Flavor"], files, confinement, records)
     diagnostics += catch_all_warnings(values["Flavor"])
     shared = SharedSpecs(
         sizes=values["Size"],
@@ -54,6 +55,7 @@ def compile_shared(
         clusters=values["Cluster"],
         flavors=values["Flavor"],
         has_unknown_flavor=is_hidden("Flavor", files, confinement),
+        reservations=values["Reservation"],
         team_sizes=team_sizes,
     )
     return shared, diagnostics
@@ -68,6 +70,8 @@ def shared_value(document: Document, kind: str) -> SharedValue:
         return _cluster(parsed)
     if isinstance(parsed, FlavorDocument):
         return flavor_of(document, parsed)
+    if isinstance(parsed, ReservationDocument):
+        return reservation_of(document, parsed)
     assert isinstance(parsed, VolumeDocument)
     spec = parsed.spec
     return Volume(

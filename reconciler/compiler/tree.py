@@ -7,6 +7,7 @@
       -> queues                                                  queues.py, quotas.py
       -> files that those would take over a limit become errors  limits/
       -> jobs, rendered for their queues and put in order        jobs/
+      -> Reservations, with the queues that they name            reservations.py
       -> Specs
 
 A job is left out of `Specs.jobs`, `Specs.frozen` and `Specs.strays` only when no file names it.
@@ -26,6 +27,7 @@ from reconciler.compiler.limits.additions import within_limits
 from reconciler.compiler.limits.teams import Teams
 from reconciler.compiler.queues import as_recorded, compile_queues
 from reconciler.compiler.record_facts import RecordFacts
+from reconciler.compiler.reservations import with_reservations_checked
 from reconciler.compiler.shared import compile_shared
 from reconciler.compiler.templates import with_templates
 from reconciler.compiler.unmanaged import unmanaged_warnings
@@ -73,9 +75,10 @@ def compile_tree(
     shared = with_flavors_in_use(shared, queues.in_force.values(), records)
     files = within_limits(files, queues.in_force, shared, tree.teams)
     jobs = compile_jobs(files, queues, shared, records, trial_names, render)
+    shared, reservation_errors = with_reservations_checked(shared, queues.in_force, files, confinement, records)
 
     diagnostics = {*_file_diagnostics(files, records), *shared_errors, *queues.diagnostics, *jobs.diagnostics}
-    diagnostics.update(_unread_folder_warnings(tree.unread_folders))
+    diagnostics.update(reservation_errors, _unread_folder_warnings(tree.unread_folders))
     diagnostics.update(unmanaged_warnings(files, jobs.in_force.values()))
     is_empty = not any(declared.jobs or declared.queues for declared in files.values())
     if is_empty:
@@ -110,7 +113,8 @@ def _unread_folder_warnings(folders: Mapping[str, Unreadable]) -> Iterator[Diagn
 
 
 def _with_bad_settings(specs: Specs, errors: list[Diagnostic], records: RecordFacts) -> Specs:
-    """The specs with every job frozen and every queue and Flavor as recorded, since it is unknown which files count."""
+    """The specs with every job frozen and all else as recorded, since it is unknown which files count."""
+    last_good = records.last_good()
     others = (diagnostic for diagnostic in specs.diagnostics if diagnostic.file != SETTINGS_FILE)
     return replace(
         specs,
@@ -118,7 +122,7 @@ def _with_bad_settings(specs: Specs, errors: list[Diagnostic], records: RecordFa
         vanished=frozenset(),
         jobs={},
         matrices={},
-        shared=replace(specs.shared, flavors=records.last_good()["Flavor"]),
+        shared=replace(specs.shared, flavors=last_good["Flavor"], reservations=last_good["Reservation"]),
         frozen={**specs.frozen, **{job.id: job.file for job in specs.jobs.values()}},
         bad_files=specs.bad_files | {SETTINGS_FILE},
         halted=f"{SETTINGS_FILE} has errors",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
@@ -12,6 +13,7 @@ from reconciler.model.phases import Action, Phase
 from reconciler.model.quantities import Resources, larger
 from reconciler.model.queues import Queue
 from reconciler.model.records import Changes, Record
+from reconciler.model.reservations import Reservation, Window
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import Instant
@@ -218,6 +220,36 @@ class QueuePlan:
     """What they hold afterwards."""
 
 
+class InTheWay(NamedTuple):
+    """A running job that would overlap a reservation which is not for its queue."""
+
+    id: str
+    requests: Resources
+    ends: Instant | None
+    """When it reaches its time limit."""
+    evicted_at: Instant | None = None
+    """When it is evicted, unless it has ended by then. None if it is left running."""
+    lost: Resources = MappingProxyType({})
+    """What its attempt will have used by then, in thousandths times seconds."""
+    why_left: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ReservationPlan:
+    """A reservation's row in a plan: the jobs that are in its way, and those that use it."""
+
+    reservation: Reservation
+    window: Window | None
+    """None once it is over."""
+    in_the_way: Sequence[InTheWay] = ()
+    jobs: Sequence[str] = ()
+    """The ids of the jobs that it guarantees now."""
+    used: Resources = field(default_factory=dict)
+    """What those hold."""
+    doubt: str = ""
+    """Why it evicts nobody whatever it says, if that is so."""
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     """All that one pass decides."""
@@ -236,6 +268,8 @@ class Plan:
     """The estimates of waiting jobs and of victims, by id. It is empty until the forecast has run."""
     wake_at: Instant | None = None
     """The next time at which the clock alone changes the decision."""
+    reservations: Sequence[ReservationPlan] = ()
+    """A row for each Reservation that is in force, the earliest first."""
 
     @property
     def sync_steps(self) -> list[SyncStep]:

@@ -14,6 +14,7 @@ from reconciler.model.node_health import Blame, NodeRecord, QuarantineRules
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.quantities import Resources, add_into
 from reconciler.model.queues import Queue
+from reconciler.model.reservations import Reservation
 from reconciler.model.stamps import Nomination
 from reconciler.model.times import Duration, Instant, Period, overlap
 
@@ -268,6 +269,8 @@ class Summary:
     """The last good `quarantine` of each Cluster, by name, where that is not the default."""
     flavors: Mapping[str, Flavor] = field(default_factory=dict)
     """The last good spec of each Flavor that is in force, by name."""
+    reservations: Mapping[str, Reservation] = field(default_factory=dict)
+    """The same for each Reservation."""
     use_of_hidden_queues: Mapping[str, PastUse] = field(default_factory=dict)
     """What was used in each queue that has no record yet, and that a mistake in the specs may hide, by name."""
     diagnostics: tuple[Diagnostic, ...] = ()

@@ -10,6 +10,7 @@ from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import Job, name_of
 from reconciler.model.objects import Manifest
 from reconciler.model.queues import Queue
+from reconciler.model.reservations import Reservation
 from reconciler.model.users import user_name
 
 SETTINGS_FILE = ".reconciler.yaml"
@@ -39,7 +40,7 @@ class Volume:
 
 @dataclass(frozen=True, slots=True)
 class SharedSpecs:
-    """The Sizes, Volumes, Clusters and Flavors that jobs and queues refer to, each by name.
+    """The platform's documents other than Queues, each by name.
 
     None stands for one that is declared with errors.
     """
@@ -54,6 +55,10 @@ class SharedSpecs:
     """The last good spec stands in for a Flavor with errors, if there is one."""
     has_unknown_flavor: bool = False
     """A file that cannot be read seems to declare more Flavors."""
+    reservations: Mapping[str, Reservation | None] = field(default_factory=dict)
+    """The last good spec stands in for a Reservation with errors, if there is one."""
+    reservations_in_doubt: frozenset[str] = frozenset()
+    """The names of the Reservations with errors. They evict nobody, since the edit may have been to call that off."""
     team_sizes: Mapping[str, str] = field(default_factory=dict)
     """The file of each Size that a team has declared."""
 

@@ -117,6 +117,7 @@ def _summary(
     specs, before, seen = context.specs, context.records.summary, context.snapshot.identities
     # A key that is no longer declared is forgotten once its cluster is seen under another.
     unseen = {key: identity for key, identity in before.clusters.items() if identity not in seen.values()}
+    reservations = {name: each for name, each in specs.shared.reservations.items() if each}
     summary = replace(
         before,
         clusters=unseen | dict(seen),
@@ -128,6 +129,7 @@ def _summary(
         strays=_strays_by_file(specs),
         team_sizes=before.team_sizes if specs.halted else specs.shared.team_sizes,
         flavors=before.flavors if specs.halted else context.policy.flavors,
+        reservations=before.reservations if specs.halted else reservations,
         nodes=health.nodes,
         quarantine_rules=health.rules,
         use_of_hidden_queues=use_of_hidden_queues(observed.past, context),

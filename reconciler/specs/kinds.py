@@ -10,6 +10,7 @@ from reconciler.model.objects import Manifest, dig
 from reconciler.specs.documents.flavor import FlavorDocument
 from reconciler.specs.documents.job import JobDocument
 from reconciler.specs.documents.queue import QueueDocument
+from reconciler.specs.documents.reservation import ReservationDocument
 from reconciler.specs.documents.settings import SettingsDocument
 from reconciler.specs.documents.shared import ClusterDocument, SizeDocument, VolumeDocument
 from reconciler.specs.fields import API_VERSION
@@ -23,6 +24,7 @@ DOCUMENTS: dict[str, type[Model]] = {
     "Volume": VolumeDocument,
     "Cluster": ClusterDocument,
     "Flavor": FlavorDocument,
+    "Reservation": ReservationDocument,
 }
 
 _GROUP = API_VERSION.partition("/")[0]

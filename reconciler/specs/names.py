@@ -51,6 +51,10 @@ def is_job_name(name: object) -> bool:
     return isinstance(name, str) and len(name) <= MAX_NAME and bool(_SUBDOMAIN.fullmatch(name))
 
 
+def is_node_name(name: str) -> bool:
+    return len(name) <= 253 and bool(_SUBDOMAIN.fullmatch(name))
+
+
 def is_key(key: str) -> bool:
     """Whether a text is valid as the key of a label or an annotation."""
     prefix, slash, name = key.rpartition("/")
