@@ -28,6 +28,8 @@ class Topology:
     """The labels of the levels at which one domain should hold them, the finest first."""
     climbs: bool = False
     """The flavor's coarser levels are tried after the preferred one, as they are for Kueue's annotation."""
+    task: str = ""
+    """The task whose template states it, if it is a role's. The roles that are made of one task keep it together."""
 
     @property
     def labels(self) -> tuple[str, ...]:

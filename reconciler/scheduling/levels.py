@@ -31,13 +31,16 @@ def domain_rules(demands: tuple[Demand, ...], topology: Topology | None, levels:
 
     Roles with a required level come first, and of those the largest, since they have the fewest domains to choose from.
     """
-    stated = [(each, each.topology) for each in demands if each.topology and not each.pooled]
-    own = [_rule((demand,), asked, levels, topology) for demand, asked in stated]
-    own.sort(key=lambda rule: (not rule.required, -rule.demands[0].count))
+    roles: dict[tuple[str, Topology], list[Demand]] = {}
+    for demand in demands:
+        if demand.topology:
+            roles.setdefault((demand.topology.task or demand.role, demand.topology), []).append(demand)
+    own = [_rule(tuple(each), asked, levels, topology) for (_, asked), each in roles.items()]
+    own.sort(key=lambda rule: (not rule.required, -sum(demand.count for demand in rule.demands)))
     if topology:
         return (_rule(demands, topology, levels, None), *own)
-    if len(own) > 1 and len({asked for _, asked in stated}) == 1:
-        together = tuple(demand for demand, _ in stated)
+    if len(own) > 1 and len({rule.finest for rule in own}) == 1:
+        together = tuple(demand for demand in demands if demand.topology)
         return (DomainRule(together, (), (own[0].finest,), own[0].finer, is_implied=True), *own)
     return tuple(own)
 

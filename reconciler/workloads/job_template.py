@@ -13,8 +13,9 @@ from functools import partial
 import orjson
 
 from reconciler.model.adoption import Handover
-from reconciler.model.objects import PREFIX, RESOURCES_ANNOTATION, Manifest, dig
+from reconciler.model.objects import POD, PREFIX, RESOURCES_ANNOTATION, Manifest, dig
 from reconciler.model.specs import SharedSpecs, Volume
+from reconciler.model.topology import BrokenRule
 from reconciler.specs.documents import native
 from reconciler.specs.documents.job import JobDocument, JobMetadata, JobSpec, Mount, Task, job_value
 from reconciler.specs.documents.matrix import unknown_placeholders, without_values
@@ -29,10 +30,11 @@ from reconciler.workloads.engines.distributed import Paddle, PyTorch, TensorFlow
 from reconciler.workloads.engines.framework import Framework
 from reconciler.workloads.engines.operator import PADDLE_JOB, PYTORCH_JOB, TF_JOB
 from reconciler.workloads.exports import handover_of, without_live_state
-from reconciler.workloads.merging import MAIN, added_to, merge
+from reconciler.workloads.merging import MAIN, added_to, merge, within
 from reconciler.workloads.permissions.restrictions import Restriction
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.run_options import RunOptions, job_run_options, native_run_options
+from reconciler.workloads.topology import POD_SET, broken_rules, may_state_rules, named_levels, rules_of_metadata
 
 MAX_MANIFEST_BYTES = 2**20
 
@@ -43,6 +45,7 @@ _ANNOTATIONS_IN_DIGEST = (
     native.RETRIES_ANNOTATION,
     native.PREEMPTIBLE_ANNOTATION,
     native.TOPOLOGY_ANNOTATION,
+    native.PREFERRED_TOPOLOGY_ANNOTATION,
     RESOURCES_ANNOTATION,
 )
 """The annotations of a native manifest that count as part of its spec."""
@@ -85,6 +88,9 @@ class JobTemplate:
     """The live object that a native manifest stands for."""
     pod_templates: int = 1
     """How many pod templates it has, each of which gets its queue's podDefaults."""
+    broken_rules: tuple[BrokenRule, ...] = ()
+    topology_lines: Mapping[str, int] = field(default_factory=dict)
+    """These two are as in `RenderedJob` and `Job`."""
 
 
 def template_of_job(document: Document) -> JobTemplate:
@@ -194,6 +200,8 @@ def template_of_manifest(document: Document, adapter: Adapter) -> JobTemplate:
     if envelope is None or problems:
         raise Invalid(problems)
     annotations = envelope.metadata.annotations
+    if adapter.kind == POD and (asked := {key: text for key, text in annotations.items() if key.startswith(POD_SET)}):
+        within(manifest, "metadata", "annotations").update(asked)
     digest = _digest(
         value, value["spec"] | {key: annotations[key] for key in _ANNOTATIONS_IN_DIGEST if key in annotations}
     )
@@ -260,8 +268,12 @@ def _assemble(
     claims = [dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes]
     claims += (claim for adapter, manifest in workloads for claim in adapter.added_claims(manifest))
     _prepare(manifests)
+    text = to_json(manifests)
+    broken, lines = _topology_rules(manifests, text, metadata, run_options, line)
     return JobTemplate(
-        text=to_json(manifests),
+        text=text,
+        broken_rules=broken,
+        topology_lines=lines,
         digest=digest,
         run_options=run_options,
         labels=_without_reserved(manifests[0]["metadata"].get("labels") or {}),
@@ -272,6 +284,23 @@ def _assemble(
         distributed=distributed,
         pod_templates=len(templates),
     )
+
+
+def _topology_rules(
+    manifests: list[Manifest],
+    text: bytes,
+    metadata: JobMetadata | native.NativeMetadata,
+    run_options: RunOptions,
+    line: Callable[[Manifest, Path], int],
+) -> tuple[tuple[BrokenRule, ...], Mapping[str, int]]:
+    """The rules of topology that cannot be kept, and the line that names each level. `text` is the manifests' JSON."""
+    first, lines = manifests[0], run_options.topology_lines
+    found = [(first, *each) for each in rules_of_metadata(metadata.annotations, first)]
+    if may_state_rules(text):
+        for adapter, manifest in workloads_in(manifests):
+            found += ((manifest, *each) for each in broken_rules(adapter, manifest))
+            lines = {**{label: line(manifest, path) for path, label in named_levels(adapter, manifest)}, **lines}
+    return tuple(replace(rule, line=line(manifest, path)) for manifest, path, rule in found), lines
 
 
 def _pod_templates(manifests: list[Manifest]) -> list[Template]:

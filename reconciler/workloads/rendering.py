@@ -11,6 +11,7 @@ from reconciler.model.objects import ON_REMOVE_ANNOTATION, VOLUME_LABEL, Manifes
 from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
 from reconciler.model.specs import SharedSpecs, Volume
+from reconciler.model.topology import BrokenRule
 from reconciler.specs.names import MAX_NAME, shortened
 from reconciler.specs.problems import Invalid, Problem, refuse
 from reconciler.workloads import backends
@@ -21,6 +22,7 @@ from reconciler.workloads.permissions.pod_defaults import misuse_errors
 from reconciler.workloads.references import references_of
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.samples import pod_key
+from reconciler.workloads.topology import broken_rules, by_task, may_state_rules, pod_sets_of
 
 _DEFAULT_GRACE = 30
 _GANG = "-gang"
@@ -43,7 +45,7 @@ def render_for_queue(
     workloads = workloads_in(manifests)
     for adapter, manifest in workloads:
         _apply_queue(job_template, adapter, manifest, queue, volumes)
-    pod_sets = _interned(tuple(pod_set for adapter, manifest in workloads for pod_set in adapter.pod_sets(manifest)))
+    pod_sets, broken = _pods_and_broken_rules(job_template, queue, workloads)
     key = pod_key(queue.name, workloads)
     adapter, workload = workloads[0]
     needs = [adapter.kind for adapter, _ in workloads]
@@ -72,7 +74,22 @@ def render_for_queue(
         storage=to_json(storage) if storage else b"[]",
         references=references,
         pod_key=key,
+        broken_rules=broken,
     )
+
+
+def _pods_and_broken_rules(
+    job_template: JobTemplate, queue: Queue, workloads: Sequence[tuple[Adapter, Manifest]]
+) -> tuple[tuple[PodSet, ...], tuple[BrokenRule, ...]]:
+    """The job's pod sets, and its rules of topology that cannot be kept. The queue's defaults may add to both."""
+    broken = job_template.broken_rules
+    if not (may_state_rules(job_template.text) or may_state_rules(queue.pod_defaults)):
+        return _interned(tuple(each for adapter, manifest in workloads for each in adapter.pod_sets(manifest))), broken
+    pod_sets = tuple(each for adapter, manifest in workloads for each in pod_sets_of(adapter, manifest))
+    if queue.pod_defaults:
+        found = (rule for adapter, manifest in workloads for _, rule in broken_rules(adapter, manifest))
+        broken += tuple(rule for rule in found if rule not in job_template.broken_rules)
+    return _interned(by_task(pod_sets) if job_template.distributed else pod_sets), broken
 
 
 def _apply_queue(

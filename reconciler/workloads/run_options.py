@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from reconciler.model.jobs import Dependency
 from reconciler.model.objects import Manifest, dig
@@ -11,9 +11,13 @@ from reconciler.model.topology import Topology
 from reconciler.specs import fields
 from reconciler.specs.documents import native
 from reconciler.specs.documents.job import JobSpec
+from reconciler.specs.problems import Path
 from reconciler.specs.yaml.reading import Document
 
+_TOPOLOGY_ANNOTATIONS = (native.TOPOLOGY_ANNOTATION, native.PREFERRED_TOPOLOGY_ANNOTATION)
 _SECONDS = re.compile("[1-9][0-9]{0,8}")
+_NO_LINES: Mapping[str, int] = {}
+"""One empty map for all jobs with no topology, which saves memory in a backlog."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,8 @@ class RunOptions:
     retries: int
     after: tuple[Dependency, ...]
     topology: Topology | None
+    topology_lines: Mapping[str, int]
+    """The line that names each label of the topology."""
     flavors: tuple[tuple[str, int], ...] = ()
     """Each flavor that the job names, with its line."""
     max_parallel: int | None = None
@@ -57,6 +63,7 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
         retries=spec.retries,
         after=tuple(Dependency(a.job, a.when, document.line(("spec", "after", i))) for i, a in enumerate(spec.after)),
         topology=spec.topology and Topology(spec.topology.required or "", tuple(spec.topology.preferred)),
+        topology_lines=_lines_of_levels(document, spec) if spec.topology else _NO_LINES,
         flavors=tuple((name, document.line(("spec", "flavors", i))) for i, name in enumerate(spec.flavors)),
         max_parallel=spec.max_parallel,
         min_available=spec.min_available,
@@ -67,7 +74,7 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
 def native_run_options(document: Document, annotations: Mapping[str, str]) -> RunOptions:
     """The run options in the annotations of a native manifest, which must have been validated."""
     priority, time_limit, preemptible = stated_run_options(annotations)
-    after = annotations.get(native.AFTER_ANNOTATION)
+    after, topology = annotations.get(native.AFTER_ANNOTATION), stated_topology(annotations)
     line = document.line(("metadata", "annotations", native.AFTER_ANNOTATION))
     return RunOptions(
         priority=priority,
@@ -86,18 +93,36 @@ def native_run_options(document: Document, annotations: Mapping[str, str]) -> Ru
         after=tuple(Dependency(n, cast(fields.When, when), line) for n, when in fields.parse_after(after))
         if after
         else (),
-        topology=_stated_topology(annotations),
+        topology=topology,
+        topology_lines=_lines_of_annotated_levels(document, topology) if topology else _NO_LINES,
     )
 
 
-def _stated_topology(annotations: Mapping[str, str]) -> Topology | None:
-    required, preferred = (
-        annotations.get(native.TOPOLOGY_ANNOTATION),
-        annotations.get(native.PREFERRED_TOPOLOGY_ANNOTATION),
-    )
-    return (
-        Topology(required or "", fields.parse_levels(preferred) if preferred else ()) if required or preferred else None
-    )
+def stated_topology(annotations: Mapping[str, str]) -> Topology | None:
+    """The topology that a workload's annotations ask for all its pods. Raises ValueError for a bad one."""
+    required, preferred = (_parsed(annotations, key) for key in _TOPOLOGY_ANNOTATIONS)
+    return Topology(required or "", preferred or ()) if required or preferred else None
+
+
+def _parsed(annotations: Mapping[str, str], key: str) -> Any:
+    """The value of an annotation, or None if there is none. Raises ValueError, with the key, for a bad one."""
+    try:
+        return native.ANNOTATIONS[key](annotations[key]) if key in annotations else None
+    except ValueError as error:
+        raise ValueError(f"{key} {error}") from None
+
+
+def _lines_of_levels(document: Document, spec: JobSpec) -> Mapping[str, int]:
+    assert spec.topology is not None
+    paths: dict[str, Path] = {label: ("preferred", index) for index, label in enumerate(spec.topology.preferred)}
+    if spec.topology.required:
+        paths[spec.topology.required] = ("required",)
+    return {label: document.line(("spec", "topology", *path)) for label, path in paths.items()}
+
+
+def _lines_of_annotated_levels(document: Document, topology: Topology) -> Mapping[str, int]:
+    required, preferred = (document.line(("metadata", "annotations", key)) for key in _TOPOLOGY_ANNOTATIONS)
+    return {label: required if label == topology.required else preferred for label in topology.labels}
 
 
 def stated_flavors(annotations: Mapping[str, str]) -> tuple[str, ...]:

@@ -43,6 +43,7 @@ from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.backends import SETTINGS
 from reconciler.workloads.live import instant, maps, text, true_conditions
 from reconciler.workloads.shapes import rules_of
+from reconciler.workloads.topology import pod_sets_of
 
 T = TypeVar("T")
 
@@ -135,7 +136,7 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         stamp=stamp,
         ref=ref_of(adapter.kind, manifest),
         created=stamp.adopted or stamp.admitted or parse_instant(metadata["creationTimestamp"]),
-        pod_sets=adapter.pod_sets(manifest),
+        pod_sets=pod_sets_of(adapter, manifest),
         progress=progress,
         restarts_in_place=progress.phase is Phase.FAILED and _restarts_in_place(adapter, manifest),
         pods_to_start=adapter.pods_to_start(manifest),

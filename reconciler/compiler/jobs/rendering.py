@@ -119,6 +119,7 @@ def _assembled(
         min_available=run_options.min_available,
         after=run_options.after,
         topology=run_options.topology,
+        topology_lines=job_template.topology_lines,
         flavors=tuple(name for name, _ in run_options.flavors),
         parent=job.parent and f"{namespace}/{job.parent}",
         trial=job.trial,

@@ -101,8 +101,9 @@ class _Search:
 
     def _left_by(self, decided: Sequence[DomainRule], within: Within) -> Caps | None:
         """What the roles whose own rules are decided leave of their nodes, or None if they do not fit."""
-        roles = list({rule.demands[0].role: rule.demands[0] for rule in decided if len(rule.demands) == 1}.values())
-        if not roles or len(self._gang.demands) == 1:
+        own = (rule for rule in decided if len(rule.demands) < len(self._gang.demands) and not rule.is_implied)
+        roles = [demand for rule in own for demand in rule.demands]
+        if not roles:
             return self._caps
         fit = self._pack(roles, within, self._caps)
         if fit is None:
