@@ -45,13 +45,13 @@ def _likeness(job: PendingJob, reason: str) -> Hashable:
 
 def in_the_way(decision: Decision, job: PendingJob, among: Sequence[Allocation]) -> list[Allocation]:
     """The allocations that hold something that the job needs, on its nodes or under its quota, soonest to end first."""
-    chain, node_index = decision.scheduler.tree.chain, decision.scheduler.capacity.node_index
+    accounts, node_index = decision.scheduler.tree.accounts, decision.scheduler.capacity.node_index
     is_over_quota = decision.plan.jobs[job.id].reason == Reason.QUOTA_EXCEEDED
     found: dict[str, Allocation] = {}
     for option in job.options:
         nodes = node_index.usable_by(option.gang)
-        limiting = {queue.name for queue in chain(option.queue) if queue.max or not job.preemptible}
-        under_its_quota = [other for other in among if any(queue.name in limiting for queue in chain(other.queue))]
+        limiting = {account for account in accounts(*option.line) if account.max or not job.preemptible}
+        under_its_quota = [other for other in among if not limiting.isdisjoint(accounts(other.queue, other.flavor))]
         under_its_quota += _under_full_limits(decision, option, among)
         on_its_nodes = [other for other in among if any(each.node in nodes for each in other.assignments)]
         holders = under_its_quota if is_over_quota and under_its_quota else on_its_nodes

@@ -208,7 +208,8 @@ class Timeline:
     def _end(self, job: Allocation) -> None:
         """The job's pods are gone. An attempt that nothing has marked has succeeded."""
         del self.running[job.id]
-        self._past[job.queue] = with_attempt(self._past.get(job.queue, PastUse()), job.requests, job.start, self.now)
+        past = self._past.get(job.queue, PastUse())
+        self._past[job.queue] = with_attempt(past, job.requests, job.start, self.now, job.flavor)
         run = self._run(job.id)
         mark, again = run.mark or _SUCCEEDED, self._jobs.get(job.id) or run.if_requeued
         earlier = tuple(attempt for attempt in run.attempts if attempt.end is not None)

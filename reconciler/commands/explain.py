@@ -12,11 +12,10 @@ from reconciler.model.jobs import name_of
 from reconciler.model.node_health import quarantines
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import JobPlan, row_of
-from reconciler.model.quantities import Resources
 from reconciler.model.records import Record
 from reconciler.planning.decide import Decision
 from reconciler.reports.status.explanations import Blocker, Explained, Explanation, Guarantee
-from reconciler.scheduling.quota import QuotaUsage
+from reconciler.scheduling.quota import Charged, QuotaUsage
 from reconciler.scheduling.types import Allocation
 from reconciler.service.wiring import open_records, wall_clock
 from reconciler.specs.problems import closest
@@ -111,19 +110,19 @@ class _Guarantees:
         self._running = {job.id: job for job in decision.scheduler.allocations if not job.terminating}
         self._use = QuotaUsage(decision.scheduler.tree)
         for job in self._running.values():
-            self._use.add(job.queue, job.requests)
+            self._use.add(job)
 
     def of(self, row: JobPlan) -> Guarantee | None:
         if running := self._running.get(row.id):
             others = self._use.copy()
-            others.add(running.queue, running.requests, -1)
-            return _guarantee(others, running.queue, running.requests)
+            others.add(running, -1)
+            return _guarantee(others, running)
         if row.phase is Phase.QUEUED and row.requests:
-            return _guarantee(self._use, row.queue, row.requests)
+            return _guarantee(self._use, row)
         return None
 
 
-def _guarantee(others: QuotaUsage, queue: str, requests: Resources) -> Guarantee:
-    if guarantor := others.guaranteed(queue, requests):
+def _guarantee(others: QuotaUsage, job: Charged) -> Guarantee:
+    if guarantor := others.guaranteed(job):
         return Guarantee(guarantor.name)
-    return Guarantee(None, others.why_not_guaranteed(queue, requests))
+    return Guarantee(None, others.why_not_guaranteed(job))

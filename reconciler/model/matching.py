@@ -1,6 +1,7 @@
 """Whether a pod's rules let it onto a node, as kube-scheduler's filters decide it."""
 
 import re
+from collections.abc import Mapping
 
 from reconciler.model.pods import NodeRules, Requirement, Toleration
 from reconciler.model.snapshot import Node, Taint
@@ -18,6 +19,15 @@ def admits(node: Node, rules: NodeRules) -> bool:
         and (not rules.affinity or any(_meets_term(node, term) for term in rules.affinity))
         and not untolerated(node, rules)
     )
+
+
+def could_match(labels: Mapping[str, str], rules: NodeRules) -> bool:
+    """Whether a node that has these labels, and any others, could meet the pod's selector and required affinity."""
+    node = Node("", {}, labels)
+    terms = ([each for each in term if each.key in labels and not each.on_field] for term in rules.affinity)
+    if rules.affinity and not any(all(_meets(node, each) for each in term) for term in terms):
+        return False
+    return all(labels.get(key, value) == value for key, value in rules.selector)
 
 
 def untolerated(node: Node, rules: NodeRules) -> list[Taint]:

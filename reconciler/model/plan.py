@@ -190,6 +190,7 @@ def row_of(record: Record) -> JobPlan:
         record.reason,
         record.message,
         requests,
+        flavor=last.flavor if last and record.phase is not Phase.QUEUED else "",
         user=user_of(record),
     )
 

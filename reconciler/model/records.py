@@ -213,6 +213,12 @@ class PastUse:
     """The time that the average is decayed to."""
     spent: Mapping[Period, Spent] = field(default_factory=dict)
     """The totals for budgets, in the latest period of each length."""
+    flavors: Mapping[str, "PastUse"] = field(default_factory=dict)
+    """The part of all this that was used in each flavor."""
+
+    def of(self, flavor: str) -> "PastUse":
+        """What was used in one flavor, or in all if `flavor` is empty."""
+        return self.flavors.get(flavor, PastUse()) if flavor else self
 
 
 @dataclass(frozen=True, slots=True)

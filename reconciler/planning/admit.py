@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.plan import CleanUp, Evict, JobPlan, Start, Stop
 from reconciler.model.reasons import AWAITS_NODES
 from reconciler.model.snapshot import Node
 from reconciler.model.stamps import MAX_NAME_BYTES, Mark, Nomination, Stamp
+from reconciler.planning.accounts.flavors import bound_roles, rules_of
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.active import restamp
 from reconciler.planning.lifecycle.adoption import released
@@ -19,6 +21,7 @@ from reconciler.planning.namespaces import note_on_start
 from reconciler.planning.nodes.held_places import with_held_places
 from reconciler.planning.nodes.pinning import with_places
 from reconciler.planning.observations import Observed
+from reconciler.planning.policy import Policy
 from reconciler.scheduling.resource_quotas import never_fits
 from reconciler.scheduling.types import Admission, Allocation, Schedule, SchedulerInput, Wait
 
@@ -68,7 +71,7 @@ def _with_wait(decision: JobDecision, wait: Wait, context: Context) -> JobDecisi
     assert decision.pending is not None
     result = waiting(decision, decision.pending.options[0], wait, context.policy)
     limits = context.policy.tree.limits
-    fits_no_nodes = wait.reason is Reason.UNSCHEDULABLE and not wait.message.startswith(AWAITS_NODES)
+    fits_no_nodes = wait.reason is Reason.UNSCHEDULABLE and AWAITS_NODES not in wait.message
     if fits_no_nodes or (limits and never_fits(decision.pending, limits)):
         result = result.with_warning(f"it cannot run on this cluster as it is: {wait.message}")
     return result._replace(wait=wait)
@@ -88,10 +91,12 @@ def _started(decision: JobDecision, admission: Admission, context: Context, node
         return waiting(decision, option, wait, context.policy)
     chosen = sorted({assignment.node for assignment in admission.assignments})
     where = ", ".join(chosen) if len(chosen) <= _NODES_NAMED else f"{len(chosen)} nodes"
+    where += f", in flavor {option.flavor}" if option.flavor else ""
     message = f"on {where}{note_on_start(option.queue, context)}"
     if ignored := context.policy.costs.ignored_in(context.policy.queues[option.queue].cluster, option.gang.requests):
         message += f". Placement ignores {', '.join(ignored)}"
     row = JobPlan(admission.job.id, option.queue, Phase.QUEUED, Action.START, "", message, option.gang.requests)
+    row = row._replace(flavor=option.flavor) if option.flavor else row
     row = row._replace(user=admission.job.user)
     if decision.job.adoption:
         row = released(row, decision, context.now)
@@ -103,6 +108,8 @@ def _preempted(decision: JobDecision, victim: Allocation, admission: Admission) 
     preemptor, queue, workload = admission.job.id, admission.option.queue, decision.job.observed.workload
     assert workload is not None and decision.row is not None
     why = "has a higher priority" if victim.queue == queue else f"reclaims the guarantee of queue {queue}"
+    if admission.option.flavor and victim.queue != queue:
+        why += f" in flavor {admission.option.flavor}"
     unstarted = is_held_up(decision.record, workload)
     mark = Mark(Phase.QUEUED, Cause.EVICTED, f"{preemptor} {why}", by=preemptor, unstarted=unstarted)
     if sum(len(each.node) for each in admission.assignments) <= MAX_NAME_BYTES:
@@ -142,6 +149,8 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         requests=option.gang.requests,
         mutations=context.policy.verdict(spec, rendered).mutations,
     )
+    if option.flavor:
+        stamp = _in_flavor(stamp, spec, rendered, option.flavor, context.policy)
     stamp = with_places(restamp(stamp, spec, option.time_limit), rendered, decision, admission, context, nodes)
     if adoption := decision.job.adoption:
         is_evictable = bool(spec.handover and spec.handover.evictable)
@@ -154,3 +163,13 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         return Start(rendered, stamp, cluster=cluster, submission=submission.ref)
     replaces = last.ref if last and last.cluster == cluster and not last.stamp.admitted else None
     return Start(rendered, stamp, replaces, cluster)
+
+
+def _in_flavor(stamp: Stamp, spec: Job, rendered: RenderedJob, flavor: str, policy: Policy) -> Stamp:
+    """The stamp with the attempt's flavor, and with what binds its pods to that. A later edit of it changes neither."""
+    demands = policy.costs.demands_in(
+        policy.queues[stamp.queue].cluster, spec.namespace, policy.pod_sets(spec, rendered)
+    )
+    return replace(
+        stamp, flavor=flavor, flavor_rules=rules_of(policy.flavors[flavor]), flavor_roles=bound_roles(demands)
+    )

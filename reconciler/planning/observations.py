@@ -125,7 +125,8 @@ def _past_use(changed: Mapping[str, Record], records: Records) -> dict[str, Past
         ended = {(each.run, each.number) for each in before.attempts if each.end is not None} if before else set()
         if last and last.end is not None and (last.run, last.number) not in ended:
             for span in spans(last, last.end):
-                past[last.queue] = with_attempt(past.get(last.queue, PastUse()), span.requests, span.start, span.end)
+                use = past.get(last.queue, PastUse())
+                past[last.queue] = with_attempt(use, span.requests, span.start, span.end, last.flavor)
     return past
 
 
@@ -154,5 +155,6 @@ def _with_earlier_sizes(
         for span in spans(attempt, context.now):
             if span.requests != attempt.requests:
                 difference = total((span.requests, times(attempt.requests, -1)))
-                corrected[queue] = with_attempt(corrected.get(queue, PastUse()), difference, span.start, span.end)
+                use = corrected.get(queue, PastUse())
+                corrected[queue] = with_attempt(use, difference, span.start, span.end, attempt.flavor)
     return corrected

@@ -1,14 +1,13 @@
 """What a pass means for each queue: its row in the plan, and its record."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 
 from reconciler.model.phases import FINAL
 from reconciler.model.plan import JobPlan, QueueAction, QueuePlan
 from reconciler.model.records import PastUse, QueueRecord
 from reconciler.planning.context import Context
 from reconciler.planning.observations import under_present_names
-from reconciler.scheduling.gates.budget import combined
+from reconciler.scheduling.ordering.fair_share import with_spending_of
 from reconciler.scheduling.quota import QuotaUsage
 from reconciler.scheduling.types import Allocation, Schedule
 
@@ -34,11 +33,11 @@ def queue_plans(
     used, after = QuotaUsage(policy.tree), QuotaUsage(policy.tree)
     victims = {victim.id for preemption in result.preemptions for victim in preemption.victims}
     for allocation in allocations:
-        used.add(allocation.queue, allocation.requests)
+        used.add(allocation)
         if not allocation.terminating and allocation.id not in victims:
-            after.add(allocation.queue, allocation.requests)
+            after.add(allocation)
     for admission in (*result.admissions, *(preemption.admission for preemption in result.preemptions)):
-        after.add(admission.option.queue, admission.option.gang.requests)
+        after.add(admission.option)
     return [
         QueuePlan(queue, "remove" if name in removed else _action(name, context), used.of(name), after.of(name))
         for name, queue in sorted(policy.queues.items())
@@ -55,8 +54,7 @@ def queue_changes(
     for name in sorted(changes.keys() & whole.keys()):
         # What a removed queue spent still counts against the budgets above it.
         if heir := next((queue.name for queue in policy.tree.chain(name) if queue.name not in removed), None):
-            kept = past.get(heir, PastUse())
-            past[heir] = replace(kept, spent=combined(kept.spent, whole[name].spent))
+            past[heir] = with_spending_of(past.get(heir, PastUse()), whole[name])
     used = {workload.stamp.queue for workload in context.snapshot.workloads.values()}
     used |= {name for name, record in recorded.items() if record.has_run}
     for name in policy.queues.keys() - removed:

@@ -36,9 +36,9 @@ def with_budgeted_extensions(
         held = [each._replace(end=None) if each.id == job_id else each for own in reserved.values() for each in own]
         requests = total(each.requests for each in decisions[job_id].allocations)
         gang = Gang((Demand("", 1, amounts(requests)),))
-        wait = Budgets(policy.tree, held, observed.spent, now).explain(
-            Option(workload.stamp.queue, gang, new_end - now)
-        )
+        flavor = next((each.flavor for each in decisions[job_id].allocations), "")
+        rest = Option(workload.stamp.queue, gang, new_end - now, flavor=flavor)
+        wait = Budgets(policy.tree, held, observed.spent, now).explain(rest)
         if wait:
             result[job_id] = decide_job(decisions[job_id].job._replace(extension_refused=wait.message), policy, now)
         reserved[job_id] = result[job_id].allocations

@@ -8,11 +8,10 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from reconciler.model.queues import Queue
 from reconciler.scheduling.aging import is_overdue, next_review_at, overdue_at, seems_endless
 from reconciler.scheduling.placement.bin_packing import FreeResources, plus_pods
 from reconciler.scheduling.placement.nodes import Nodes, Vector
-from reconciler.scheduling.quota import Quota, QuotaUsage, deciding_min, excess
+from reconciler.scheduling.quota import Account, Quota, QuotaUsage
 from reconciler.scheduling.types import Allocation, NamespaceUse, NodeAssignment, Option, PendingJob, Preemption
 
 UNKNOWN = 2**50
@@ -37,16 +36,16 @@ class Slot(NamedTuple):
     """What will be free at that time, without the job."""
     usage: QuotaUsage
     """What the queues will use at that time, without the job."""
-    full_queue: Queue | None = None
-    """The queue whose `max` keeps the job out until jobs with no time limit end, if there is one."""
+    full_account: Account | None = None
+    """The account whose `max` keeps the job out until jobs with no time limit end, if there is one."""
     awaited: tuple[str, ...] = ()
     """The ids of the jobs with no time limit that must end first."""
     full_limits: frozenset[str] = frozenset()
     """The keys of the ResourceQuotas' limits that keep the job out until jobs with no time limit end."""
 
-    def shares_what_is_full(self, chain: Collection[Queue], use: NamespaceUse) -> bool:
-        """Whether a job in these queues, and with this use, draws on the full queue or on one of the full limits."""
-        return self.full_queue in chain or not self.full_limits.isdisjoint(use.pods)
+    def shares_what_is_full(self, accounts: Collection[Account], use: NamespaceUse) -> bool:
+        """Whether a job in these accounts, and with this use, draws on the full account or on a full limit."""
+        return self.full_account in accounts or not self.full_limits.isdisjoint(use.pods)
 
 
 Entitlement = Literal["borrower", "overdue borrower", "guaranteed", "preemptor"]
@@ -63,22 +62,23 @@ class Reservation:
         self.free = {assignment.node: slot.free.by_node[assignment.node] for assignment in slot.assignments}
         """What is left on each of the reserved nodes."""
         # A job that cannot be preempted needs its guarantee at that time as much as its nodes.
-        self._guarantor = None if self.job.preemptible else slot.usage.guaranteed(self.job.queue, self.job.requests)
+        self._guarantor = None if self.job.preemptible else slot.usage.guaranteed(self.job)
         self.count(booking)
 
     def binds(self, option: Option, usage_after_preemption: QuotaUsage) -> bool:
         """Whether a job that is behind this one in the order has to keep out of its way."""
         tree, own = usage_after_preemption.tree, self.job.queue
-        if self.time < UNKNOWN or option.queue == own:
+        if self.time < UNKNOWN or option.line == (own, self.job.flavor):
             return True
         # Idle nodes would not bring the start of a job that waits for quota any closer.
-        waits_for_quota = self.slot.full_queue or self.slot.full_limits
-        if waits_for_quota and not self.slot.shares_what_is_full(tree.chain(option.queue), option.gang.namespace_use):
+        waits_for_quota = self.slot.full_account or self.slot.full_limits
+        accounts = tree.accounts(*option.line)
+        if waits_for_quota and not self.slot.shares_what_is_full(accounts, option.gang.namespace_use):
             return False
-        if self.entitlement == "guaranteed":
+        if self.entitlement == "guaranteed" or option.queue == own:
             return True
         # As in preemption, a guarantee that both queues share favours neither.
-        if usage_after_preemption.guarantor(tree.below_common_ancestor(option.queue, own), option.gang.requests):
+        if usage_after_preemption.guarantor(tree.below_common_ancestor(option.queue, own), option):
             return False
         is_lower = tree.queues[option.queue].priority < tree.queues[own].priority
         return is_lower or self.entitlement == "overdue borrower"
@@ -94,16 +94,18 @@ class Reservation:
     def leaves_quota_for(self, option: Option) -> bool:
         """Whether another job can run at the reserved time without taking quota that the reserved job needs."""
         usage, guarantor, requests = self.slot.usage, self._guarantor, option.gang.requests
-        own = {queue.name for queue in usage.tree.chain(self.job.queue)}
-        common = [queue for queue in usage.tree.chain(option.queue) if queue.name in own]
-        if usage.over_max(common, requests):
+        own = usage.tree.accounts(self.job.queue, self.job.flavor)
+        common = [account for account in usage.tree.accounts(*option.line) if account in own]
+        if usage.over_max(option, common):
             return False
         needed = self.job.namespace_use.pods
         if needed and any(key in needed for key in usage.namespaces.exceeded(option.gang.namespace_use.pods)):
             return False
-        if guarantor is None or guarantor not in common:
+        if guarantor is None:
             return True
-        return not excess(deciding_min(guarantor, self.job.requests), usage.of(guarantor.name), requests)
+        least = usage.tree.deciding_min(guarantor.name, self.job)
+        shared = (each for each in least if each.account in common and requests.get(each.resource))
+        return not usage.over_min(shared, requests)
 
 
 def place_around(
@@ -180,7 +182,7 @@ class Calendar:
             job, options = self._deferred.pop(0)
             slots = [(self._best_slot(job, option), option) for option in options]
             if found := [(slot, option) for slot, option in slots if slot]:
-                slot, option = min(found, key=lambda pair: pair[0].time)
+                slot, option = min(found, key=lambda pair: (self._is_hopeless(job, *pair), pair[0].time))
                 booking = self._enter(Allocation.of_pending(job, option, slot.assignments, slot.time), slot.time)
                 self._reservations.append(Reservation(booking, slot, self._entitlement(job, option)))
         return self._reservations
@@ -217,10 +219,15 @@ class Calendar:
         return {each.job.id: each.slot.awaited for each in self.reservations() if each.slot.awaited}
 
     def _entitlement(self, job: PendingJob, option: Option) -> Entitlement:
-        if not job.preemptible or self._quota.usage_after_preemption.guaranteed(option.queue, option.gang.requests):
+        if not job.preemptible or self._quota.usage_after_preemption.guaranteed(option):
             return "guaranteed"
         overdue = is_overdue(job, self._tree.queues[option.queue], self._now)
         return "overdue borrower" if overdue else "borrower"
+
+    def _is_hopeless(self, job: PendingJob, slot: Slot, option: Option) -> bool:
+        """Whether a slot in a flavor waits for a job that seems endless, so that any other flavor is a better hope."""
+        awaited = (self._unlimited[name] for name in slot.awaited if name in self._unlimited)
+        return bool(option.flavor) and any(seems_endless(each.start, job, self._now) for each in awaited)
 
     def _best_slot(self, job: PendingJob, option: Option) -> Slot | None:
         """The job's earliest slot. If its time is not known, a slot that does not wait for unlikely ends is preferred.
@@ -262,11 +269,11 @@ class Calendar:
         events = [(end, -1, allocation) for allocation, _, end in (*ending, *(each.booking for each in binding))]
         events += [(each.time, 1, each.job) for each in binding]
         events.sort(key=lambda event: event[0])
-        worth_a_try, full_queue, had_quota = True, None, not self._quota.refusal(job, option)
+        worth_a_try, full_account, had_quota = True, None, not self._quota.refusal(job, option)
         full_limits: frozenset[str] = frozenset()
         for time, group in groupby(events, key=lambda event: event[0]):
-            if time >= UNKNOWN and full_queue is None:
-                full_queue = usage.over_max(self._tree.chain(option.queue), gang.requests)
+            if time >= UNKNOWN and full_account is None:
+                full_account = usage.over_max(option)
             if time >= UNKNOWN and not full_limits:
                 full_limits = frozenset(usage.namespaces.exceeded(gang.namespace_use.pods))
             together = list(group)
@@ -281,7 +288,7 @@ class Calendar:
                 # With no time to keep to, the nodes that are ready sooner must be reserved, or they would fill again.
                 last = _nodes(each for _, _, each in together) if had_quota and time >= UNKNOWN else frozenset()
                 if assignments := place_around(free, option, self._outlasted(binding, option, time, time), last):
-                    slot = Slot(time, assignments, free, usage, full_queue, full_limits=full_limits)
+                    slot = Slot(time, assignments, free, usage, full_account, full_limits=full_limits)
                     return slot if time < UNKNOWN else slot._replace(awaited=self._awaited(option, slot, ending))
                 # Once the time of another reservation has passed, that one no longer limits where the job may go.
                 worth_a_try = any(sign > 0 for _, sign, _ in together)
@@ -297,7 +304,7 @@ class Calendar:
             if UNKNOWN <= end <= slot.time and job.requests.keys() & option.gang.requests.keys()
             if end == slot.time
             or nodes & _nodes([job])
-            or slot.shares_what_is_full(self._tree.chain(job.queue), job.namespace_use)
+            or slot.shares_what_is_full(self._tree.accounts(job.queue, job.flavor), job.namespace_use)
         )
 
     def _outlasted(self, among: list[Reservation], option: Option, since: int, start: int) -> list[Reservation]:

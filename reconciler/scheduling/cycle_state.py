@@ -53,8 +53,8 @@ class CycleState:
         """Let the victims terminate, and keep every other job out of the preemptor's place until they are gone."""
         allocation = preemption.admission.allocation(self.now)
         for victim in preemption.victims:
-            self.quota.usage_after_preemption.add(victim.queue, victim.requests, -1)
-        self.quota.usage_after_preemption.add(allocation.queue, allocation.requests)
+            self.quota.usage_after_preemption.add(victim, -1)
+        self.quota.usage_after_preemption.add(allocation)
         self.gates.add(allocation)
         self.calendar.nominate(preemption)
 

@@ -50,9 +50,9 @@ class Nominations:
 
 
 def _stored_admission(job: PendingJob) -> Admission | None:
-    """The job on its stored places. None if it has none, or if its queues or its pods have changed since."""
+    """The job on its stored places. None if it has none, or if its options or its pods have changed since."""
     stored = job.nomination
-    option = next((each for each in job.options if stored and each.queue == stored.queue), None)
+    option = next((each for each in job.options if stored and each.line == (stored.queue, stored.flavor)), None)
     if stored is None or option is None:
         return None
     planned = Counter({role: sum(places.values()) for role, places in stored.placement.items()})

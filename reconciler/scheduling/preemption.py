@@ -20,7 +20,7 @@ _OUTSIZED = 2
 def is_entitled(state: CycleState, option: Option) -> bool:
     """Whether the queue gives a job any ground to preempt. It is a quick test that rules out most jobs."""
     own, usage = state.tree.queues[option.queue].preempt_lower_priority, state.quota.usage_after_preemption
-    return own or usage.guaranteed(option.queue, option.gang.requests) is not None
+    return own or usage.guaranteed(option) is not None
 
 
 def possible_victims(state: CycleState, allocations: Iterable[Allocation]) -> list[Allocation]:
@@ -43,12 +43,12 @@ def find_preemption(
         # It could start on a node that it avoids, and a suspicion is no ground for stopping another job.
         among = ()
     nodes = state.free.node_index.usable_by(option.gang)
-    limiting = {queue.name for queue in state.tree.chain(option.queue) if queue.max or not job.preemptible}
+    limiting = {each for each in state.tree.accounts(*option.line) if each.max or not job.preemptible}
 
     def frees_something(victim: Allocation) -> bool:
         frees_nodes = any(assignment.node in nodes for assignment in victim.assignments)
         frees_limit = not option.gang.namespace_use.pods.keys().isdisjoint(victim.namespace_use.pods)
-        return frees_nodes or frees_limit or any(queue.name in limiting for queue in state.tree.chain(victim.queue))
+        return frees_nodes or frees_limit or not limiting.isdisjoint(state.tree.accounts(victim.queue, victim.flavor))
 
     candidates = [
         victim
@@ -70,16 +70,16 @@ def _may_preempt(job: PendingJob, option: Option, victim: Allocation, usage_afte
     """Whether the rules let the job preempt this victim.
 
     In its own queue that takes a higher priority. Elsewhere the job must be guaranteed and the victim must borrow,
-    going only by the queues that the two do not have in common.
+    going only by the queues that the two do not have in common. Each is judged in its own flavor.
     """
     usage, tree, queue = usage_after_preemption, usage_after_preemption.tree, option.queue
     if victim.queue in tree.queues and tree.queues[victim.queue].cluster != tree.queues[queue].cluster:
         return False
     if victim.queue == queue:
         return tree.queues[queue].preempt_lower_priority and victim.priority < job.priority
-    if not usage.guarantor(tree.below_common_ancestor(queue, victim.queue), option.gang.requests):
+    if not usage.guarantor(tree.below_common_ancestor(queue, victim.queue), option):
         return False
-    return not usage.guarantor(tree.below_common_ancestor(victim.queue, queue), victim.requests, counted=True)
+    return not usage.guarantor(tree.below_common_ancestor(victim.queue, queue), victim, counted=True)
 
 
 class _Trial:

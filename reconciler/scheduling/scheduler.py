@@ -4,12 +4,10 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 
-from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import Reason
 from reconciler.model.stamps import Nomination
-from reconciler.model.times import format_instant
 from reconciler.scheduling.aging import is_overdue, outranks_shares_at, overdue_at
-from reconciler.scheduling.backfill import UNKNOWN, Reservation, place_around
+from reconciler.scheduling.backfill import Reservation, place_around
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.gates import gate_key
 from reconciler.scheduling.nominations import Nominations
@@ -18,10 +16,12 @@ from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, Pendi
 from reconciler.scheduling.placement.capacity import does_not_fit
 from reconciler.scheduling.placement.shared_nodes import arrange
 from reconciler.scheduling.preemption import find_preemption, is_entitled, possible_victims
+from reconciler.scheduling.quota import Charged
 from reconciler.scheduling.types import (
     Admission,
     Allocation,
     Gang,
+    Line,
     NodeAssignment,
     Option,
     PendingJob,
@@ -31,9 +31,10 @@ from reconciler.scheduling.types import (
     Steering,
     Wait,
 )
+from reconciler.scheduling.waits import awaiting, held_back_by, in_flavors
 
-_Shape = tuple[str, Gang, bool]
-"""All that decides whether quota and nodes can take a job: its queue, its gang and whether it is preemptible.
+_Shape = tuple[str, str, Gang, bool]
+"""All that decides whether quota and nodes can take a job: its queue, flavor and gang, and if it is preemptible.
 
 Gates have no part in it. They are asked about each job, and a gate's refusal is never stored under a shape.
 """
@@ -75,8 +76,10 @@ class SchedulingCycle:
         """The options, with priority and preemptibility, for which no victims were found since the state changed."""
         self._would_delay: dict[Option, Reservation] = {}
         """The options that were found to delay a reservation since the state last changed."""
-        self._held_back: dict[tuple[str, str], Reservation] = {}
-        """The reservation that kept a job from starting in a queue, by the job's id and the queue."""
+        self._held_back: dict[tuple[str, Line], Reservation] = {}
+        """The reservation that kept a job with no flavor from starting, by the job's id and the line."""
+        self._flavor_held_back: dict[tuple[Option, bool], Reservation] = {}
+        """The same for jobs with a flavor, by option and preemptibility, since only one of those alike is tried."""
         self._decided: dict[str, Wait | None] = {}
         """The ids of the nominated jobs with their waits, and of the admitted jobs with None."""
         self._aging_times: list[int | None] = []
@@ -85,8 +88,8 @@ class SchedulingCycle:
     def run(self) -> Schedule:
         """Admit, preempt and reserve. The result has no waits: the forecast needs none, and `explain` gives them."""
         self._serve_earlier_preemptors()
-        for job, option in self._order.jobs(self._is_futile):
-            # A job preempts, or else reserves, only when it could not be admitted in the last of its queues either.
+        for job, option in self._order.jobs(self._is_futile, self._fits):
+            # A job preempts, or else reserves, only when it could not be admitted in the last of its options either.
             if not self._admit(job, option) and option is job.options[-1] and not self._preempt(job, job.options):
                 self._reserve(job)
         if len(self.result.admissions) < len(self._inputs.pending):
@@ -164,14 +167,33 @@ class SchedulingCycle:
             return not any(self._is_eligible(job, each) for each in job.options)
         # From here on the job may stand for others that differ at a gate, so no gate may be asked.
         if len(job.options) > 1:
-            return False
+            return bool(option.flavor) and all(self._is_ruled_out(job, each) for each in job.options)
+        return self._is_ruled_out(job, option)
+
+    def _is_ruled_out(self, job: PendingJob, option: Option) -> bool:
+        """Whether the cycle has already found that such a job can neither start, preempt nor reserve in this option."""
+        pending = self._order.lines[option.queue, option.flavor]
+        if not pending.blocker:
+            return bool(self._inputs.capacity.never_fits(option.gang))
         if pending.queue.backfill == "none":
             return True
-        return (option.queue, option.gang, job.preemptible) in self._unfit and not self._may_find_victims(job, option)
+        cannot_start = (option.queue, option.flavor, option.gang, job.preemptible) in self._unfit
+        if option.flavor and not cannot_start:
+            if self._inputs.capacity.never_fits(option.gang):
+                return True
+            cannot_start = option in self._would_delay and (option, job.preemptible) in self._flavor_held_back
+        return cannot_start and not self._may_find_victims(job, option)
+
+    def _fits(self, job: PendingJob, option: Option) -> bool:
+        """Whether quota and free resources could take the job now, reservations aside."""
+        if (option.queue, option.flavor, option.gang, job.preemptible) in self._unfit:
+            return False
+        is_allowed = self._is_eligible(job, option) and not self.state.quota.refusal(job, option)
+        return is_allowed and self.state.free.place(option.gang) is not None
 
     def _is_eligible(self, job: PendingJob, option: Option) -> bool:
         """Whether only free resources and quota could keep the job out. No other job starts, preempts or reserves."""
-        pending = self._order.queues[option.queue]
+        pending = self._order.lines[option.queue, option.flavor]
         if pending.blocker and pending.queue.backfill == "none":
             return False
         return not self.state.gates.refusal(job, option) and not self._inputs.capacity.never_fits(option.gang)
@@ -180,11 +202,11 @@ class SchedulingCycle:
 
     def _admit(self, job: PendingJob, option: Option) -> bool:
         """Admit the job in this queue if it fits and delays no reservation. Return whether it was admitted."""
-        state, shape = self.state, (option.queue, option.gang, job.preemptible)
+        state, shape = self.state, (option.queue, option.flavor, option.gang, job.preemptible)
         if shape in self._unfit or not self._is_eligible(job, option):
             return False
         if job.preemptible and option in self._would_delay:
-            self._held_back[job.id, option.queue] = self._would_delay[option]
+            self._hold_back(job, option, self._would_delay[option])
             return False
         assignments = None if state.quota.refusal(job, option) else state.free.place(option.gang)
         if not assignments:
@@ -196,11 +218,19 @@ class SchedulingCycle:
             # The wait names a reservation that is enough by itself to keep the job out, if there is one.
             enough = (each for each in reservations if not place_around(state.free, option, [each]))
             reservation = next(enough, reservations[0]) if len(reservations) > 1 else reservations[0]
-            self._held_back[job.id, option.queue] = self._would_delay[option] = reservation
+            self._hold_back(job, option, reservation)
             return False
         place_apart = partial(place_around, state.free, option, reservations, apart=True)
         self._start(job, option, assignments, place_apart, frozenset[str]().union(*(r.free for r in reservations)))
         return True
+
+    def _hold_back(self, job: PendingJob, option: Option, reservation: Reservation) -> None:
+        """Note that the job fits in this option, but would delay the reservation."""
+        self._would_delay[option] = reservation
+        if option.flavor:
+            self._flavor_held_back.setdefault((option, job.preemptible), reservation)
+        else:
+            self._held_back[job.id, option.line] = reservation
 
     def _start(
         self,
@@ -221,7 +251,7 @@ class SchedulingCycle:
                 steering=Steering(first or admission.steering.fills, interchangeable, reserved)
             )
         self.result.admissions.append(admission)
-        self._decide(job, None, option.queue)
+        self._decide(job, None, option)
         return admission
 
     # Preempt
@@ -243,15 +273,16 @@ class SchedulingCycle:
     def _nominate(self, preemption: Preemption) -> None:
         """Keep a place for a job until its victims are gone. It has none if it preempted them in an earlier pass."""
         admission, victims = preemption
-        queue = admission.option.queue
-        job = admission.job._replace(has_preempted=True, nomination=Nomination(queue, admission.placement))
+        option = admission.option
+        nomination = Nomination(option.queue, admission.placement, option.flavor)
+        job = admission.job._replace(has_preempted=True, nomination=nomination)
         self.state.nominate(preemption)
         self.result.nominated.append(job)
         if victims:
             self.result.preemptions.append(Preemption(admission._replace(job=job), victims))
         # Without the victims, a queue may be within its guarantee again, which a job that is not preemptible needs.
-        self._unfit = {(name, gang, preemptible) for name, gang, preemptible in self._unfit if preemptible}
-        self._decide(job, _awaiting(victims), queue, *(victim.queue for victim in victims))
+        self._unfit = {shape for shape in self._unfit if shape[-1]}
+        self._decide(job, awaiting(victims), option, *victims)
 
     def _may_find_victims(self, job: PendingJob, option: Option) -> bool:
         """Whether the job may preempt in this queue, and no search for an equal job has just failed."""
@@ -262,28 +293,28 @@ class SchedulingCycle:
     def _possible_victims(self) -> list[Allocation]:
         return possible_victims(self.state, self._inputs.allocations)
 
-    def _decide(self, job: PendingJob, wait: Wait | None, *changed_queues: str) -> None:
+    def _decide(self, job: PendingJob, wait: Wait | None, *changed: Charged) -> None:
         """Note that the job was admitted or nominated, and forget what was concluded from the state before that."""
         self._decided[job.id] = wait
         self._no_victims.clear()
         self._would_delay.clear()
         self._order.done.add(job.id)
-        self._order.usage_changed(*changed_queues)
+        self._order.usage_changed(*changed)
 
     # Reserve
 
     def _reserve(self, job: PendingJob) -> None:
-        """Block each queue in which this is the first eligible job that cannot start, and reserve as those allow."""
+        """Block each line in which this is the first eligible job that cannot start, and reserve as those allow."""
         self._order.done.add(job.id)
         reserving, now = [], self.state.now
         for option in job.options:
-            pending = self._order.queues[option.queue]
+            pending = self._order.lines[option.queue, option.flavor]
             if pending.blocker or not self._is_eligible(job, option):
                 continue
             pending.block(job, now)
             if len(self._inputs.tree.queues) > 1:
                 self._aging_times.append(overdue_at(job, pending.queue))
-            if len(self._order.queues) > 1:
+            if self._order.has_rivals:
                 self._aging_times.append(outranks_shares_at(job, pending.first_seen))
             # Under `none`, nothing in its own queue passes a job. It needs a reservation only against other queues.
             mode = pending.queue.backfill
@@ -299,7 +330,7 @@ class SchedulingCycle:
         """The first time at which the clock alone may change the order, open a gate or end a `minRuntime`."""
         queues, now = self._inputs.tree.queues, self.state.now
         times = [*self._aging_times, *self.state.gates.opening_times()]
-        times += [pending.changes_at for pending in self._order.queues.values()]
+        times += [pending.changes_at for pending in self._order.lines.values()]
         times += [job.start + queues[job.queue].min_runtime for job in self._inputs.allocations if job.queue in queues]
         times += [now + queues[admission.option.queue].min_runtime for admission in self.result.admissions]
         return min((time for time in times if time is not None and time > now), default=None)
@@ -308,16 +339,25 @@ class SchedulingCycle:
         """Why the job waits in the first of its queues whose nodes could ever hold it. `shortfalls` is a cache."""
         never_fits = self._inputs.capacity.never_fits
         option = next((option for option in job.options if not never_fits(option.gang)), job.options[0])
-        if wait := never_fits(option.gang):
+        if not option.flavor:
+            return self._why_in(job, option, shortfalls)
+        options = [each for each in job.options if each.queue == option.queue]
+        possible = [each for each in options if not never_fits(each.gang)] or options
+        return in_flavors({each.flavor: self._why_in(job, each, shortfalls) for each in possible})
+
+    def _why_in(self, job: PendingJob, option: Option, shortfalls: dict[_Shape, Wait | None]) -> Wait:
+        """Why the job does not start in this option."""
+        if wait := self._inputs.capacity.never_fits(option.gang):
             return wait
         if refusal := self.state.gates.refusal(job, option):
             return refusal()
-        if reservation := self._held_back.get((job.id, option.queue)):
-            return _held_back_by(reservation, option, self.state.now)
-        shape = (option.queue, option.gang, job.preemptible)
+        held_back = self._held_back.get((job.id, option.line))
+        if reservation := held_back or self._flavor_held_back.get((option, job.preemptible)):
+            return held_back_by(reservation, option, self.state.now)
+        shape = (option.queue, option.flavor, option.gang, job.preemptible)
         if shape not in shortfalls:
             shortfalls[shape] = self._shortfall(job, option)
-        blocker = self._order.queues[option.queue].blocker or ""
+        blocker = self._order.lines[option.queue, option.flavor].blocker or ""
         return shortfalls[shape] or Wait(Reason.RESERVED, f"it is behind {blocker} in queue {option.queue}", blocker)
 
     def _shortfall(self, job: PendingJob, option: Option) -> Wait | None:
@@ -325,27 +365,3 @@ class SchedulingCycle:
         if refusal := self.state.quota.refusal(job, option):
             return refusal()
         return None if self.state.free.place(option.gang) else does_not_fit(option.gang, self.state.free)
-
-
-def _awaiting(victims: tuple[Allocation, ...]) -> Wait:
-    """The wait of a nominated job. It has no victims if it preempted them in an earlier pass."""
-    if not victims:
-        return Wait(Reason.AWAITING_EVICTION, "it starts when the pods of the jobs that it evicted are gone")
-    names = first_few([victim.id for victim in victims], 3)
-    return Wait(Reason.AWAITING_EVICTION, f"it evicts {names}, and starts when their pods are gone")
-
-
-def _held_back_by(reservation: Reservation, option: Option, now: int) -> Wait:
-    """The wait of a job that fits, but would delay the reservation."""
-    other = reservation.job.id
-    if reservation.time == now:
-        message = f"the capacity is reserved for {other}, which starts as soon as other pods are gone"
-    elif reservation.time >= UNKNOWN:
-        awaited = f" ({first_few(reservation.slot.awaited, 3)})" if reservation.slot.awaited else ""
-        message = f"it fits, but could delay {other}, which waits for jobs that have no time limit{awaited}"
-    else:
-        message = (
-            f"it fits, but would delay {other}, which has capacity reserved for {format_instant(reservation.time)}"
-        )
-    advice = ". With a timeLimit it might start before" if option.time_limit is None and reservation.time > now else ""
-    return Wait(Reason.RESERVED, message + advice, other)

@@ -105,8 +105,12 @@ class NodeAssignment(NamedTuple):
     """The pods' node rules, if they are known. They tell on which other nodes such pods could run."""
 
 
+Line = tuple[str, str]
+"""A queue and a flavor, or "" for none. Jobs wait behind each other only within one line."""
+
+
 class Option(NamedTuple):
-    """A job as it would run in one of its queues."""
+    """A job as it would run in one of its queues, and in one of its flavors there."""
 
     queue: str
     gang: Gang
@@ -116,13 +120,21 @@ class Option(NamedTuple):
     flavor: str = ""
     """The flavor that it would run in, if any."""
 
+    @property
+    def line(self) -> Line:
+        return self.queue, self.flavor
+
+    @property
+    def requests(self) -> Resources:
+        return self.gang.requests
+
 
 class PendingJob(NamedTuple):
     """A job that waits to be admitted."""
 
     id: str
     options: tuple[Option, ...]
-    """One option for each queue that the job may run in, the preferred one first."""
+    """One option for each queue and flavor that the job may run in, best first. A queue's options are adjacent."""
     priority: int
     first_seen: Instant
     preemptible: bool = True

@@ -28,13 +28,13 @@ def with_limit_warnings(
     held = [each for job_id in decisions.keys() - adopted for each in decisions[job_id].allocations]
     usage, budgets = QuotaUsage(policy.tree), Budgets(policy.tree, held, spent, now)
     for each in held:
-        usage.add(each.queue, each.requests)
+        usage.add(each)
     result = dict(decisions)
     for job_id in adopted:
         for allocation in decisions[job_id].allocations:
             for message in _overruns(decisions[job_id], allocation, usage, budgets, policy, now):
                 result[job_id] = result[job_id].with_warning(message)
-            usage.add(allocation.queue, allocation.requests)
+            usage.add(allocation)
             budgets.add(allocation)
     return result
 
@@ -42,15 +42,15 @@ def with_limit_warnings(
 def _overruns(
     decision: JobDecision, allocation: Allocation, usage: QuotaUsage, budgets: Budgets, policy: Policy, now: int
 ) -> Iterator[str]:
-    chain, workload = policy.tree.chain(allocation.queue), decision.job.observed.workload
+    accounts, workload = policy.tree.accounts(allocation.queue, allocation.flavor), decision.job.observed.workload
     assert workload is not None
-    if over := usage.over_max(chain, allocation.requests):
-        numbers = usage.why_over(over.name, "max", over.max, allocation.requests)
+    if over := usage.over_max(allocation):
+        numbers = usage.why_over_max(over, allocation)
         yield f"it is adopted although it goes over a max, so other jobs wait: {numbers}"
-    budgeted = next((queue for queue in chain if queue.budget), None)
+    budgeted = next((account for account in accounts if account.budget), None)
     if budgeted and allocation.end is None:
-        yield f"it is adopted with no time limit, so it may go over the budget of queue {budgeted.name}"
+        yield f"it is adopted with no time limit, so it may go over the budget of {budgeted}"
     elif budgeted and allocation.end is not None:
         gang = policy.costs.gang(workload.cluster, workload.ref.namespace, workload.pod_sets)
-        if wait := budgets.explain(Option(allocation.queue, gang, allocation.end - now)):
+        if wait := budgets.explain(Option(allocation.queue, gang, allocation.end - now, flavor=allocation.flavor)):
             yield f"it is adopted although it may go over a budget: {wait.message}"

@@ -1,4 +1,4 @@
-"""Admission checks: which of a job's queues could ever start it, and with what time limit.
+"""Admission checks: which of a job's queues and flavors could ever start it, and with what time limit.
 
 A failed check is an error only for a job that has yet to run. That is why these are not the compiler's: lowering a
 quota or closing a queue must not turn the specs of finished jobs into errors.
@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.phases import FINAL, Reason
-from reconciler.model.pods import PodSet
-from reconciler.model.quantities import Resources, describe, format_quantity
+from reconciler.model.pods import Demand, PodSet
+from reconciler.model.quantities import Resources, describe, format_quantity, is_accelerator
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record
 from reconciler.model.times import format_duration
+from reconciler.planning.accounts.flavors import bound_roles, bound_to, contradicts
 from reconciler.planning.accounts.namespace_use import Objects
 from reconciler.planning.policy import Policy
-from reconciler.scheduling.quota import QuotaUsage, excess
+from reconciler.scheduling.quota import Account, QuotaUsage, excess
 from reconciler.scheduling.types import Option, Wait
 
 
@@ -35,18 +36,18 @@ def time_limit(spec: Job, queue: Queue) -> int | None:
 
 
 def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
-    """The job as it would run in each queue that could start it, in its order of preference."""
+    """The job as it would run in each queue and flavor that could start it, in its order of preference."""
     shapes = tuple([(each.queue, policy.pod_sets(spec, each), each.grace) for each in spec.renderings])
     objects = _objects(spec, policy) if policy.costs.resource_quotas else {}
-    key = shapes, spec.time_limit, spec.deadline, spec.topology, spec.preemptible, *objects.values()
+    key = shapes, spec.time_limit, spec.deadline, spec.topology, spec.preemptible, spec.flavors, *objects.values()
     if known := policy.known_options.get(key):
         return Options(known)
-    usable, problems = [], []
+    usable: list[Option] = []
+    problems: list[str] = []
     for rendered, (_, pod_sets, _) in zip(spec.renderings, shapes, strict=True):
         chain = policy.tree.chain(rendered.queue)
-        gang = policy.costs.gang(
-            chain[0].cluster, spec.namespace, pod_sets, spec.topology, objects.get(rendered.queue, ())
-        )
+        own_objects = objects.get(rendered.queue, ())
+        gang = policy.costs.gang(chain[0].cluster, spec.namespace, pod_sets, spec.topology, own_objects)
         limit = time_limit(spec, chain[0])
         problem = (
             _not_a_leaf(chain[0], policy)
@@ -54,23 +55,68 @@ def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
             or _too_large_for_one_user(chain, gang.requests)
             or _too_long(spec, chain[0])
             or _too_slow_to_stop(spec, rendered, chain[0])
-            or _unbounded(chain, limit)
-            or _never_guaranteed(spec, chain, gang.requests, policy)
-            or _closed_to(spec, record, chain)
+            or _unbounded(policy.tree.accounts(rendered.queue, ""), limit)
         )
-        if problem:
-            problems.append(problem)
-        else:
-            usable.append(Option(rendered.queue, gang, limit, rendered.grace))
+        option = Option(rendered.queue, gang, limit, rendered.grace)
+        found = Options((), [problem]) if problem else _in_flavors(spec, option, pod_sets, own_objects, policy)
+        if found.usable and (closed := _closed_to(spec, record, chain)):
+            found = Options((), [closed])
+        usable += found.usable
+        problems += found.problems
     # Whether a closed queue takes a job depends on the job's record, so that answer holds for no other job.
     if problems or any(queue.state == "closed" for option in usable for queue in policy.tree.chain(option.queue)):
         return Options(tuple(usable), problems)
     return Options(policy.known_options.setdefault(key, tuple(usable)))
 
 
-def limit_problem(spec: Job, limit: int | None, queue: Queue, policy: Policy) -> str | None:
+def _in_flavors(spec: Job, plain: Option, pod_sets: tuple[PodSet, ...], objects: Objects, policy: Policy) -> Options:
+    """A job's options in one queue: one for each flavor that could ever hold it, or `plain` if it takes no flavor.
+
+    A flavor that could not is a problem only if no other is left.
+    """
+    offered = policy.tree.flavors_of(plain.queue)
+    if not spec.flavors and not (offered and any(map(is_accelerator, plain.requests))):
+        problem = _never_guaranteed(spec, plain, policy)
+        return Options((), [problem]) if problem else Options((plain,))
+    cluster = policy.queues[plain.queue].cluster
+    demands = policy.costs.demands_in(cluster, spec.namespace, pod_sets)
+    usable, problems = [], []
+    for name in spec.flavors or offered:
+        option = plain._replace(flavor=name)
+        if problem := _flavor_problem(spec, option, demands, policy):
+            problems.append(problem)
+            continue
+        flavor = policy.flavors[name]
+        bound = bound_to(flavor, pod_sets, bound_roles(demands))
+        usable.append(option._replace(gang=policy.costs.gang(cluster, spec.namespace, bound, spec.topology, objects)))
+    return Options(tuple(usable), [] if usable else problems)
+
+
+def _flavor_problem(spec: Job, option: Option, demands: Sequence[Demand], policy: Policy) -> str | None:
+    """Why a queue could never start the job in the option's flavor. A queue with no flavors may use any."""
+    queue, name = option.line
+    offered, accounts = policy.tree.flavors_of(queue), policy.tree.accounts(queue, name)
+    if offered and name not in offered:
+        return f"flavor {name} is not among those of queue {queue}. Use one of: {', '.join(offered)}"
+    if name not in policy.flavors:
+        return f"it cannot use flavor {name} until that Flavor has no errors"
+    if contradicts(policy.flavors[name], demands):
+        return (
+            f"its nodeSelector or node affinity, or that of queue {queue}, rules out the nodes of flavor {name}. "
+            "Remove that rule, or name another flavor"
+        )
+    if full := QuotaUsage(policy.tree).over_max(option):
+        resource = excess(full.max, {}, option.requests) or ""
+        return (
+            f"the job needs {describe(resource, option.requests[resource])}, and the max of {full} is "
+            f"{format_quantity(resource, full.max[resource])}. Make the job smaller, or use another flavor"
+        )
+    return _unbounded(accounts, option.time_limit) or _never_guaranteed(spec, option, policy)
+
+
+def limit_problem(spec: Job, limit: int | None, queue: Queue, policy: Policy, flavor: str = "") -> str | None:
     """Why a running job may not have this new time limit, whatever is left of the budget."""
-    return _too_long(spec, queue) or _unbounded(policy.tree.chain(queue.name), limit)
+    return _too_long(spec, queue) or _unbounded(policy.tree.accounts(queue.name, flavor), limit)
 
 
 def why_not_taken_in(spec: Job, record: Record | None, name: str, policy: Policy) -> str | None:
@@ -147,17 +193,18 @@ def _too_slow_to_stop(spec: Job, rendered: RenderedJob, queue: Queue) -> str | N
     return None
 
 
-def _unbounded(chain: Sequence[Queue], limit: int | None) -> str | None:
-    budgeted = next((queue for queue in chain if queue.budget), None) if limit is None else None
-    return f"queue {budgeted.name} has a budget, so its jobs need a time limit. Add timeLimit" if budgeted else None
+def _unbounded(accounts: Sequence[Account], limit: int | None) -> str | None:
+    budgeted = next((account for account in accounts if account.budget), None) if limit is None else None
+    return f"{budgeted} has a budget, so its jobs need a time limit. Add timeLimit" if budgeted else None
 
 
-def _never_guaranteed(spec: Job, chain: Sequence[Queue], requests: Resources, policy: Policy) -> str | None:
-    if spec.preemptible or QuotaUsage(policy.tree).guarantor(chain, requests):
+def _never_guaranteed(spec: Job, option: Option, policy: Policy) -> str | None:
+    if spec.preemptible or QuotaUsage(policy.tree).guaranteed(option):
         return None
+    where = f" in flavor {option.flavor}" if option.flavor else ""
     return (
-        f"a job with preemptible: false starts only within a guarantee, and it fits no min of queue {chain[0].name} "
-        "or above. Make it preemptible or smaller"
+        f"a job with preemptible: false starts only within a guarantee, and it fits no min of queue {option.queue} "
+        f"or above{where}. Make it preemptible or smaller"
     )
 
 

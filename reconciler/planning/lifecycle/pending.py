@@ -69,9 +69,13 @@ def enqueued(
         return decision
     decision = _with_deadline_warnings(decision, spec, options)
     usable, obstacles = [], []
+    queue, obstacle = None, None
     for option in options:
-        obstacle, until = _obstacle(job, spec, rendered_for(spec, option), policy, now)
-        decision = decision.waking_at(until) if until else decision
+        # What stands in the way in a queue does so in all its flavors.
+        if option.queue != queue:
+            queue = option.queue
+            obstacle, until = _obstacle(job, spec, rendered_for(spec, option), policy, now)
+            decision = decision.waking_at(until) if until else decision
         if obstacle:
             obstacles.append(obstacle)
         else:
@@ -128,7 +132,7 @@ def waiting(decision: JobDecision, option: Option, wait: Wait, policy: Policy) -
     if not (outage and outage.busy) and (record.reason, record.message) != (wait.reason, message):
         nomination = record.nomination if wait.reason is Reason.AWAITING_EVICTION else None
         decision = decision.with_record(replace(record, reason=wait.reason, message=message, nomination=nomination))
-    return decision.showing_wait(option.queue, wait, option.gang.requests)
+    return decision.showing_wait(option.queue, wait, option.gang.requests, option.flavor)
 
 
 def refused(decision: JobDecision, spec: Job, policy: Policy) -> JobDecision:

@@ -210,9 +210,13 @@ class JobDecision(NamedTuple):
             row = row._replace(user=self.job.user(record))
         return self._replace(row=row)
 
-    def showing_wait(self, queue: str, wait: tuple[str, str, str], requests: Resources) -> "JobDecision":
+    def showing_wait(
+        self, queue: str, wait: tuple[str, str, str], requests: Resources, flavor: str = ""
+    ) -> "JobDecision":
         """With the row of a job that waits. `wait` is a `Wait`, or the same three values with a recorded reason."""
         reason, message, behind = wait
         user = self.job.user(self.record)
-        row = JobPlan(self.job.id, queue, Phase.QUEUED, Action.WAIT, reason, message, requests, behind, user=user)
+        row = JobPlan(
+            self.job.id, queue, Phase.QUEUED, Action.WAIT, reason, message, requests, behind, flavor=flavor, user=user
+        )
         return self._replace(row=row)

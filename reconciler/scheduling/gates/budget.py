@@ -1,4 +1,4 @@
-"""The gate for budgets: what each queue has spent and reserved of its resource-hours, and whether a job fits the rest.
+"""The gate for budgets: what each account has spent and reserved of its resource-hours, and whether a job fits.
 
 Amounts here are thousandths of a resource times seconds, which keeps them exact.
 """
@@ -10,7 +10,7 @@ from reconciler.model.phases import Reason
 from reconciler.model.quantities import Resources, add_into, describe_hours, times, total
 from reconciler.model.records import PastUse, Spent
 from reconciler.model.times import HOUR, Period, bounds, format_instant, overlap
-from reconciler.scheduling.quota import QuotaTree
+from reconciler.scheduling.quota import Account, QuotaTree
 from reconciler.scheduling.types import Allocation, Option, PendingJob, Refusal, Wait
 
 Window = tuple[int, int]
@@ -41,9 +41,9 @@ def combined(first: Mapping[Period, Spent], second: Mapping[Period, Spent]) -> d
 
 
 class _Overrun(NamedTuple):
-    """How far a job would go over one queue's budget of one resource in one period."""
+    """How far a job would go over one account's budget of one resource in one period."""
 
-    queue: str
+    account: Account
     resource: str
     window: Window
     budget: int
@@ -59,7 +59,7 @@ class _Overrun(NamedTuple):
         return Wait(
             Reason.BUDGET_EXCEEDED,
             f"it needs {needed} {self.resource} hours before {format_instant(self.window[1])}, "
-            f"and queue {self.queue} has {left} of its {budget} left: {short} short",
+            f"and {self.account} has {left} of its {budget} left: {short} short",
         )
 
 
@@ -70,8 +70,8 @@ class Budgets:
 
     def __init__(self, tree: QuotaTree, allocations: Sequence[Allocation], past: Mapping[str, PastUse], now: int):
         self._tree, self._allocations, self._past, self._now = tree, list(allocations), past, now
-        self._committed: dict[tuple[str, Window], dict[str, int]] = {}
-        """What each queue has spent or reserved in each window that has been asked about."""
+        self._committed: dict[tuple[Account, Window], dict[str, int]] = {}
+        """What each account has spent or reserved in each window that has been asked about."""
         self._overruns: dict[Option, _Overrun | None] = {}
         """The answer for each option that has been asked about since a job was last added."""
 
@@ -86,9 +86,9 @@ class Budgets:
 
     def add(self, allocation: Allocation) -> None:
         self._allocations.append(allocation)
-        names = {queue.name for queue in self._tree.chain(allocation.queue)}
-        for (name, window), amounts in self._committed.items():
-            if name in names:
+        accounts = self._tree.accounts(allocation.queue, allocation.flavor)
+        for (account, window), amounts in self._committed.items():
+            if account in accounts:
                 add_into(amounts, allocation.requests, self._seconds(allocation, window))
         self._overruns.clear()
 
@@ -99,8 +99,9 @@ class Budgets:
         """The jobs that have reserved some of a budget that this job draws on in any of its queues."""
         if reason != Reason.BUDGET_EXCEEDED:
             return None
-        budgeted = {queue.name for option in job.options for queue in self._tree.chain(option.queue) if queue.budget}
-        return [each for each in self._allocations if any(q.name in budgeted for q in self._tree.chain(each.queue))]
+        accounts = self._tree.accounts
+        budgeted = {account for option in job.options for account in accounts(*option.line) if account.budget}
+        return [each for each in self._allocations if not budgeted.isdisjoint(accounts(each.queue, each.flavor))]
 
     def _first_overrun(self, option: Option) -> _Overrun | None:
         if option not in self._overruns:
@@ -110,19 +111,19 @@ class Budgets:
     def _all_overruns(self, option: Option) -> Iterator[_Overrun]:
         """Each budget, period and resource that the option would go over, the nearest queue first."""
         end = self._now + (option.time_limit or 0)
-        for queue in self._tree.chain(option.queue):
+        for account in self._tree.accounts(option.queue, option.flavor):
             time = self._now
             for _ in range(_PERIODS_CHECKED):
-                if queue.budget is None or time >= end:
+                if account.budget is None or time >= end:
                     break
-                window = bounds(queue.budget.period, time)
-                committed = self._committed_in(queue.name, queue.budget.period, window)
-                for resource, hours in queue.budget.hours.items():
+                window = bounds(account.budget.period, time)
+                committed = self._committed_in(account, account.budget.period, window)
+                for resource, hours in account.budget.hours.items():
                     rate, budget = option.gang.requests.get(resource, 0), hours * HOUR
                     needed, left = rate * overlap(self._now, end, window), budget - committed.get(resource, 0)
                     if needed > max(0, left):
-                        opens_at = self._retry_at(option, queue.budget.period, window, budget // rate, left // rate)
-                        yield _Overrun(queue.name, resource, window, budget, needed, left, opens_at)
+                        opens_at = self._retry_at(option, account.budget.period, window, budget // rate, left // rate)
+                        yield _Overrun(account, resource, window, budget, needed, left, opens_at)
                 time = window[1]
 
     def _retry_at(self, option: Option, period: Period, window: Window, affordable: int, left: int) -> int | None:
@@ -136,19 +137,19 @@ class Budgets:
         end = bounds(period, self._now)[1]
         return end - max(0, left) if window[1] == end else end
 
-    def _committed_in(self, queue: str, period: Period, window: Window) -> Resources:
-        """What the queue and those below it have spent in the window, or have reserved for their running jobs."""
-        if (queue, window) not in self._committed:
-            amounts = self._committed[queue, window] = {}
-            subtree = {name for name in self._tree.queues if any(q.name == queue for q in self._tree.chain(name))}
+    def _committed_in(self, account: Account, period: Period, window: Window) -> Resources:
+        """What the account's jobs have spent in the window, or have reserved while they run."""
+        if (account, window) not in self._committed:
+            amounts = self._committed[account, window] = {}
+            subtree = {name for name in self._tree.queues if account in self._tree.accounts(name, account.flavor)}
             for name in subtree & self._past.keys():
-                spent = self._past[name].spent.get(period)
+                spent = self._past[name].of(account.flavor).spent.get(period)
                 if spent and spent.since == window[0]:
                     add_into(amounts, spent.amounts)
             for job in self._allocations:
-                if job.queue in subtree:
+                if job.queue in subtree and account.flavor in ("", job.flavor):
                     add_into(amounts, job.requests, self._seconds(job, window))
-        return self._committed[queue, window]
+        return self._committed[account, window]
 
     def _seconds(self, job: Allocation, window: Window) -> int:
         """For how long a job counts in the window. That is up to its time limit, unless it is terminating."""

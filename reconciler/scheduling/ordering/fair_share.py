@@ -1,16 +1,19 @@
 """Fair share: how far each queue is above its guarantee, now and of late.
 
 Past use is an exponentially decayed average, so one number per resource stands for all of a queue's history.
+A job with a flavor competes with the queue's share of that flavor.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from reconciler.model.quantities import Resources
+from reconciler.model.quantities import Resources, is_accelerator, larger, total
 from reconciler.model.queues import Queue
 from reconciler.model.records import PastUse
 from reconciler.model.times import DAY
 from reconciler.scheduling.gates.budget import combined, spending
-from reconciler.scheduling.quota import QuotaUsage
+from reconciler.scheduling.quota import Account, QuotaUsage
 from reconciler.scheduling.types import SchedulerInput
 
 HALF_LIFE = 7 * DAY
@@ -21,12 +24,13 @@ def _decay(seconds: int) -> float:
     return float(0.5 ** (max(0, seconds) / HALF_LIFE))
 
 
-def with_attempt(past: PastUse, requests: Resources, start: int, end: int) -> PastUse:
+def with_attempt(past: PastUse, requests: Resources, start: int, end: int, flavor: str = "") -> PastUse:
     """A queue's past use with one more attempt added, which held these requests from `start` to `end`."""
     at = max(past.at, end)
     weight = _decay(at - end) - _decay(at - start)
     amounts = {resource: amount * weight for resource, amount in requests.items()}
-    return together(past, PastUse(amounts, at, spending(requests, start, end)))
+    use = PastUse(amounts, at, spending(requests, start, end))
+    return together(past, replace(use, flavors={flavor: use}) if flavor else use)
 
 
 def together(first: PastUse, second: PastUse) -> PastUse:
@@ -35,7 +39,14 @@ def together(first: PastUse, second: PastUse) -> PastUse:
     for past in (first, second):
         for resource, amount in past.amounts.items():
             amounts[resource] += amount * _decay(at - past.at)
-    return PastUse(dict(amounts), at, combined(first.spent, second.spent))
+    flavors = {**first.flavors, **{name: together(first.of(name), use) for name, use in second.flavors.items()}}
+    return PastUse(dict(amounts), at, combined(first.spent, second.spent), flavors)
+
+
+def with_spending_of(past: PastUse, other: PastUse) -> PastUse:
+    """The past use with what another has spent added to its totals for budgets. Its fair share stays as it is."""
+    flavors = {name: with_spending_of(past.of(name), use) for name, use in other.flavors.items()}
+    return replace(past, spent=combined(past.spent, other.spent), flavors={**past.flavors, **flavors})
 
 
 class Shares:
@@ -45,27 +56,59 @@ class Shares:
         """`usage` is the present usage. It is read for each answer, so the shares follow its changes."""
         self._inputs, self._usage = inputs, usage
         self._depth = max((len(inputs.tree.chain(name)) for name in inputs.tree.queues), default=1)
-        self._recent: dict[str, dict[str, float]] = {}
-        parts = [(name, past.amounts, _decay(now - past.at)) for name, past in sorted(inputs.past.items())]
-        parts += [(job.queue, job.requests, 1 - _decay(now - job.start)) for job in inputs.allocations]
-        for name, amounts, weight in parts:
+        self._recent: dict[Account, dict[str, float]] = {}
+        for name, flavor, amounts, weight in _recent_use(inputs, now):
             for queue in inputs.tree.chain(name):
-                recent = self._recent.setdefault(queue.name, {})
+                recent = self._recent.setdefault(inputs.tree.account(queue.name, flavor), {})
                 for resource, amount in amounts.items():
                     recent[resource] = recent.get(resource, 0) + amount * weight
+        self._rest: dict[Account, list[tuple[str, float, int, int]]] = {}
+        """For each account and resource, what a cycle does not change: the recent use, the `min` and the total."""
 
-    def path(self, leaf: str) -> tuple[float, ...]:
+    def path(self, leaf: str, flavor: str = "") -> tuple[float, ...]:
         """The shares from the root down to the leaf. The leaf's is repeated, so that all paths are equally long."""
-        shares = [self._share(queue) for queue in reversed(self._inputs.tree.chain(leaf))]
+        shares = [self._share(queue, flavor) for queue in reversed(self._inputs.tree.chain(leaf))]
         return (*shares, *shares[-1:] * (self._depth - len(shares)))
 
-    def _share(self, queue: Queue) -> float:
+    def _share(self, queue: Queue, flavor: str) -> float:
         """The queue's share in the resource where that is largest, divided by its weight."""
-        used, recent = self._usage.of(queue.name), self._recent.get(queue.name, {})
-        parts = [
-            (used.get(resource, 0) + recent.get(resource, 0) - queue.min.get(resource, 0)) / total
-            for resource, total in self._inputs.capacity.totals.items()
-            if total
-        ]
+        used, account = self._usage.of(queue.name, flavor), self._inputs.tree.account(queue.name, flavor)
+        if account not in self._rest:
+            recent, least = self._recent_of(account), _guaranteed(queue, account)
+            totals = self._inputs.capacity.totals.items()
+            self._rest[account] = [(name, recent.get(name, 0), least.get(name, 0), n) for name, n in totals if n]
+        parts = [(used.get(name, 0) + recent - least) / whole for name, recent, least, whole in self._rest[account]]
         # Equal shares must tie whatever the order in which they were summed.
         return round(max([0.0, *parts]) / queue.weight, 10)
+
+    def _recent_of(self, account: Account) -> Mapping[str, float]:
+        """An account's recent use. Accelerators that were used in none of today's flavors count in each of them.
+
+        Otherwise adding flavors to a site, or renaming one, would wipe out the history that fair share goes by.
+        """
+        tree, recent = self._inputs.tree, dict(self._recent.get(account, {}))
+        if account.flavor:
+            by_flavor = [self._recent.get(tree.account(account.queue, each), {}) for each in sorted(tree.flavors)]
+            for name, amount in self._recent.get(tree.account(account.queue, ""), {}).items():
+                if is_accelerator(name):
+                    recent[name] = recent.get(name, 0) + amount - sum(each.get(name, 0) for each in by_flavor)
+        return recent
+
+
+def _recent_use(inputs: SchedulerInput, now: int) -> Iterator[tuple[str, str, Mapping[str, float], float]]:
+    """Each part of the recent use: a queue, a flavor or "" for its total, the amounts, and their weight."""
+    for name, past in sorted(inputs.past.items()):
+        for flavor, use in (("", past), *past.flavors.items()):
+            yield name, flavor, use.amounts, _decay(now - use.at)
+    for job in inputs.allocations:
+        weight = 1 - _decay(now - job.start)
+        yield job.queue, "", job.requests, weight
+        if job.flavor:
+            yield job.queue, job.flavor, job.requests, weight
+
+
+def _guaranteed(queue: Queue, account: Account) -> Resources:
+    """How much an account may use before it has a share."""
+    if account.flavor:
+        return {**queue.min, **account.min}
+    return larger(queue.min, total(each.min for each in queue.flavors))

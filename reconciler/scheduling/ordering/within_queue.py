@@ -1,16 +1,20 @@
-"""The order of the pending jobs within each queue, as its sort policies give it."""
+"""The order of the pending jobs within each queue, as its sort policies give it.
+
+A queue has a line for each flavor, and one for the jobs that have none. All its lines keep to the queue's one order.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 from reconciler.model.queues import Queue
 from reconciler.scheduling.policies import Candidate, SortPolicy, build
-from reconciler.scheduling.types import Option, PendingJob
+from reconciler.scheduling.types import Line, Option, PendingJob
 
 
 class Entry(NamedTuple):
-    """A pending job in one queue, with its option for that queue and the view of it that sort policies get."""
+    """A pending job in one queue, with its first option there and the view of it that sort policies get."""
 
     job: PendingJob
     option: Option
@@ -18,24 +22,27 @@ class Entry(NamedTuple):
 
 
 class PendingQueue:
-    """The pending jobs of one queue, sorted."""
+    """The pending jobs of one queue, sorted. A cycle works on `lines`, which are copies with the jobs of one flavor."""
 
     def __init__(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> None:
         self.queue, self._jobs, self._sorted_at = queue, jobs, now
         self._policies = [build(choice) for choice in queue.sort_policies]
-        self.entries = [
-            Entry(job, option, Candidate(job.id, job.priority, job.first_seen, option.time_limit, option.gang.requests))
-            for job in jobs
-            for option in job.options
-            if option.queue == queue.name
-        ]
+        self.flavor = ""
+        self._places: Mapping[str, int] = {}
+        self.entries: list[Entry] = []
+        for job in jobs:
+            for option in job.options:
+                if option.queue == queue.name:
+                    view = Candidate(job.id, job.priority, job.first_seen, option.time_limit, option.gang.requests)
+                    self.entries.append(Entry(job, option, view))
+                    break
         """The jobs that the cycle has yet to try. The next one is last, so that taking it is cheap."""
         self._sort("key", now)
         alike = {(e.job.options, e.job.priority, e.job.preemptible, e.job.may_preempt): e for e in self.entries}
         self.representatives = list(alike.values())
         """One entry for each set of jobs that are alike to quota, placement and preemption.
 
-        A queue is given up once none of these can start or preempt. A gate can only refuse more, so it has no part in
+        A line is given up once none of these can start or preempt. A gate can only refuse more, so it has no part in
         the key, where it would multiply the entries by the number of matrices.
         """
         self.first_seen = sorted(job.first_seen for job in jobs)
@@ -46,6 +53,32 @@ class PendingQueue:
         """When the clock alone next changes the order."""
         self.blocker: str | None = None
         """The id of the first job that the cycle could not start."""
+
+    @cached_property
+    def lines(self) -> list["PendingQueue"]:
+        """The line of each flavor that some of the jobs accept."""
+        name = self.queue.name
+        accepted = {
+            options: frozenset(option.flavor for option in options if option.queue == name)
+            for options in {entry.job.options for entry in self.representatives}
+        }
+        flavors = sorted(frozenset[str]().union(*accepted.values()))
+        places = {entry.job.id: -index for index, entry in enumerate(self.entries)} if len(flavors) > 1 else {}
+        is_uniform = len(set(accepted.values())) == 1
+        of_entries = [] if is_uniform else [accepted[entry.job.options] for entry in self.entries]
+        lines = []
+        for flavor in flavors:
+            line = copy(self)
+            line.flavor, line._places = flavor, places
+            if not is_uniform:
+                line.entries = [entry for entry, own in zip(self.entries, of_entries, strict=True) if flavor in own]
+                line.representatives = [each for each in self.representatives if flavor in accepted[each.job.options]]
+            lines.append(line)
+        return lines
+
+    def place_of_next(self) -> int:
+        """A number by which the next jobs of a queue's lines compare. The lowest is first in the queue's order."""
+        return self._places.get(self.entries[-1].job.id, 0)
 
     def is_valid_for(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> bool:
         """Whether sorting these jobs at this time would give the same order."""
@@ -73,20 +106,24 @@ class OrderCache:
     def __init__(self) -> None:
         self._last: dict[str, PendingQueue] = {}
 
-    def pending_queues(
-        self, queues: Mapping[str, Queue], pending: Iterable[PendingJob], now: int
-    ) -> dict[str, PendingQueue]:
-        """Each queue that has pending jobs, as a copy that a cycle may use up. A job is in each of its queues."""
+    def lines(self, queues: Mapping[str, Queue], pending: Iterable[PendingJob], now: int) -> dict[Line, PendingQueue]:
+        """Each line that has pending jobs, as a copy that a cycle may use up. A job is in that of each option."""
         jobs: dict[str, list[PendingJob]] = {name: [] for name in queues}
         for job in pending:
+            last = None
             for option in job.options:
-                jobs[option.queue].append(job)
-        return {name: self._copy_of(queues[name], jobs[name], now) for name in sorted(jobs) if jobs[name]}
+                if option.queue != last:
+                    last = option.queue
+                    jobs[last].append(job)
+        lines = {}
+        for name in sorted(name for name in jobs if jobs[name]):
+            for line in self._sorted(queues[name], jobs[name], now).lines:
+                own = lines[name, line.flavor] = copy(line)
+                own.entries = list(line.entries)
+        return lines
 
-    def _copy_of(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> PendingQueue:
+    def _sorted(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> PendingQueue:
         last = self._last.get(queue.name)
         if last is None or not last.is_valid_for(queue, jobs, now):
             last = self._last[queue.name] = PendingQueue(queue, jobs, now)
-        own = copy(last)
-        own.entries = list(last.entries)
-        return own
+        return last
