@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from reconciler.analysis.queue_fields import changed_fields
+from reconciler.analysis.reservation_changes import against_base, against_records, differently_displaced
 from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Job
@@ -59,12 +60,20 @@ def whole(head: Side) -> Review:
             QueueChange(row, changed_fields(record.spec if record else None, row.queue) if is_declared else ())
         )
     jobs = (_job(head, row, "none") for row in plan.jobs.values())
-    return Review(plan, context.now, _in_order(jobs), queues, plan.sync_steps, plan.diagnostics)
+    return Review(
+        plan=plan,
+        now=context.now,
+        jobs=_in_order(_with_evictions(jobs, plan)),
+        queues=queues,
+        sync_steps=plan.sync_steps,
+        diagnostics=plan.diagnostics,
+        reservations=against_records(plan, context.records.summary.reservations),
+    )
 
 
 def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable[Diagnostic] = ()) -> Review:
     """The review of a change. `touched` has the files that it edits, and `breaches` what the base's rules refuse."""
-    jobs = _in_order(_concerned(head, base))
+    jobs = _in_order(_with_evictions(_concerned(head, base), head.plan))
     futile = {*_reused_ids(head, base.context.specs), *_unschedulable(jobs)}
     superseded = {(each.file, each.line, "warning") for each in futile}
     found = {d for d in (*head.plan.diagnostics, *breaches) if (d.file, d.line, d.severity) not in superseded}
@@ -80,6 +89,7 @@ def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable
         diagnostics=sorted((found - inherited) | futile),
         inherited=sorted(inherited),
         base=base.plan.revision,
+        reservations=against_base(head.plan, base.plan),
     )
 
 
@@ -106,11 +116,24 @@ def _in_order(jobs: Iterable[JobChange]) -> list[JobChange]:
     return sorted(jobs, key=lambda job: (_ORDER.index(job.row.action), job.row.id))
 
 
+def _with_evictions(jobs: Iterable[JobChange], plan: Plan) -> Iterator[JobChange]:
+    """The jobs, with the time and the loss of each eviction that a reservation is to bring."""
+    due = {job.id: job for row in plan.reservations for job in row.in_the_way if job.evicted_at is not None}
+    for job in jobs:
+        eviction = due.get(job.row.id)
+        yield replace(job, evicted_at=eviction.evicted_at, lost=eviction.lost) if eviction else job
+
+
 def _concerned(head: Side, base: Side) -> Iterator[JobChange]:
     """The jobs that the change edits, and the others that fare differently because of it."""
+    displaced = differently_displaced(head.plan, base.plan)
     for job_id in head.plan.jobs.keys() | base.plan.jobs.keys():
         change, before = _change(job_id, head.context.specs, base.context.specs), base.plan.jobs.get(job_id)
-        if change == "affected" and _result(head.plan, job_id) == _result(base.plan, job_id):
+        if (
+            change == "affected"
+            and job_id not in displaced
+            and _result(head.plan, job_id) == _result(base.plan, job_id)
+        ):
             continue
         row = head.plan.jobs.get(job_id) or _vanished(base.plan.jobs[job_id], change)
         job = replace(_job(head, row, change), before=before, estimate_before=base.plan.estimates.get(job_id))

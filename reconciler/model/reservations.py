@@ -44,6 +44,9 @@ class Reservation:
     lines: Annotated[Mapping[str, int], Field(exclude=True)] = field(default_factory=dict, compare=False)
     """The line of each field of its spec, and of each item of a list under a key like `queues.0`."""
 
+    def is_over(self, now: float) -> bool:
+        return self.end is not None and self.end <= now
+
     def line_of(self, key: str) -> int:
         return self.lines.get(key, self.line)
 

@@ -13,8 +13,9 @@ from typing import Literal, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.phases import Action, Phase
-from reconciler.model.plan import Estimate, JobPlan, Plan, QueuePlan, SyncStep
+from reconciler.model.plan import Estimate, JobPlan, Plan, QueuePlan, ReservationPlan, SyncStep
 from reconciler.model.quantities import Resources
+from reconciler.model.reservations import Reservation
 from reconciler.model.times import Instant
 
 SpecChange = Literal["added", "changed", "removed", "affected", "none"]
@@ -49,6 +50,8 @@ class JobChange:
     line: int = 1
     user_matters: bool = False
     """Its spec states a user, or its queue limits or orders its users."""
+    evicted_at: Instant | None = None
+    """When a reservation is to evict it. `lost` then counts up to that time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +70,16 @@ class QueueChange:
 
     row: QueuePlan
     fields: Sequence[FieldChange] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ReservationChange:
+    """One reservation in a review: its row in the plan, and what the change does to its spec."""
+
+    row: ReservationPlan
+    change: SpecChange
+    before: Reservation | None = None
+    """Its spec without the change, if that was another."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,11 +103,13 @@ class Review:
     """The cluster is simulated."""
     snapshot_at: Instant | None = None
     """For an offline plan, when its snapshot was taken."""
+    reservations: Sequence[ReservationChange] = ()
 
     @property
     def pending(self) -> bool:
         """Whether the plan starts, stops or changes anything that users declare."""
         acts = any(job.row.action not in (Action.WAIT, Action.NONE) for job in self.jobs)
+        acts = acts or any(each.change not in ("none", "affected") for each in self.reservations)
         return acts or bool(self.sync_steps) or any(queue.row.action != "none" for queue in self.queues)
 
 
@@ -161,6 +176,8 @@ class History:
     """The instant that its times count from. A trace has none."""
     until: int | None = None
     """The time at which it was cut off, if one was given."""
+    reservations: Sequence[Reservation] = ()
+    """Those that were in force, the earliest first. Their times are instants."""
 
     @property
     def period(self) -> tuple[int, int]:
@@ -226,6 +243,8 @@ class DashboardState:
     """The forecast for each listed waiting job by id, in the order in which the pages list them."""
     estimated_at: Instant | None = None
     """When those forecasts were made."""
+    in_the_way: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each reservation by name, a line on each of the first few running jobs that are in its way."""
 
 
 class Writer(NamedTuple):

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import FINAL
 from reconciler.model.quantities import add_into
-from reconciler.model.times import format_duration, format_instant
+from reconciler.model.reservations import Reservation
+from reconciler.model.times import LAST_INSTANT, format_duration, format_instant
 from reconciler.model.users import user_key
 from reconciler.model.views import History, SimulatedJob
 from reconciler.reports.parts import validation_json
+from reconciler.reports.reservations import reservation_json, what_it_takes, who_may_use
 from reconciler.reports.status.users import UNKNOWN_USER
 from reconciler.reports.text import by_interest, count, diagnostic_lines, paragraphs, plain, table
 
@@ -76,7 +79,13 @@ def history_json(history: History) -> dict[str, Any]:
         "evictions": whole.evictions,
     }
     start = None if history.start is None else format_instant(history.start)
-    return {**validation_json(history.diagnostics), "start": start, "jobs": jobs, "summary": summary}
+    return {
+        **validation_json(history.diagnostics),
+        "start": start,
+        "jobs": jobs,
+        "reservations": [reservation_json(each) for each in history.reservations],
+        "summary": summary,
+    }
 
 
 def history_text(history: History) -> str:
@@ -85,6 +94,7 @@ def history_text(history: History) -> str:
         _jobs(history.jobs),
         _queues(history.jobs),
         _users(history.jobs),
+        _reservations(history),
         _summary(history),
     )
 
@@ -153,6 +163,38 @@ def _groups(title: str, groups: Sequence[tuple[str, Sequence[SimulatedJob]]]) ->
             [name, f"{one.jobs:,}", *(waits if one.never_started < one.jobs else ["-", "-"]), f"{one.evictions:,}"]
         )
     return table((title, "JOBS", "MEAN WAIT", "MAX WAIT", "EVICTIONS"), rows) if len(rows) > 1 else []
+
+
+def reserved_spans(history: History) -> list[tuple[Reservation, int, int | None]]:
+    """Each reservation that reaches into the simulated time, with its start and its end in seconds from the start."""
+    zero, (_, last) = history.start or 0, history.period
+    if any(job.phase not in FINAL for job in history.jobs):
+        # A job may have waited to the end for one that begins after the last event.
+        last = LAST_INSTANT
+    within = (each for each in history.reservations if not each.is_over(zero) and each.start - zero <= last)
+    return [(each, max(0, each.start - zero), each.end and each.end - zero) for each in within]
+
+
+def _reservations(history: History) -> list[str]:
+    """The table of the reservations in the simulated time, and a line on the others, which may be a surprise."""
+    rows = [
+        (
+            each.name,
+            format_duration(start),
+            format_duration(end) if end else "-",
+            what_it_takes(each),
+            who_may_use(each),
+        )
+        for each, start, end in reserved_spans(history)
+    ]
+    lines = table(("RESERVATION", "FROM", "UNTIL", "TAKES", "FOR"), rows) if rows else []
+    shown = {name for name, *_ in rows}
+    if others := [each.name for each in history.reservations if each.name not in shown]:
+        start = format_instant(history.start or 0)
+        lines.append(
+            f"Reservations outside the simulated time: {first_few(others, 4)}. It starts at {start}: see --start."
+        )
+    return lines
 
 
 def _summary(history: History) -> list[str]:

@@ -155,7 +155,9 @@ class _Run:
         capacity = total(node.allocatable for node in self._fleet.snapshot().nodes if node.usable)
         jobs = [self._result(key) for key in sorted(self._specs.jobs)]
         until = self._length if self._length < HORIZON else None
-        return History(jobs, capacity, sorted(self._diagnostics), start=self._start, until=until)
+        reservations = sorted(filter(None, self._specs.shared.reservations.values()), key=lambda each: each.start)
+        diagnostics = sorted(self._diagnostics)
+        return History(jobs, capacity, diagnostics, start=self._start, until=until, reservations=reservations)
 
     def _note_nodes(self, job_id: str) -> None:
         if workload := self._fleet.snapshot().workloads.get(job_id):

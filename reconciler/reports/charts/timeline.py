@@ -13,7 +13,8 @@ from reconciler.model.quantities import UNIT, is_bytes
 from reconciler.model.times import DAY, HOUR, MINUTE, format_duration
 from reconciler.model.views import History, SimulatedJob
 from reconciler.reports.charts.svg import FAINT, INK, LETTER, PALETTE, Canvas, Scale, shorten, ticks
-from reconciler.reports.simulation import by_start, headline, longest_waits, utilization
+from reconciler.reports.reservations import what_it_takes, who_may_use
+from reconciler.reports.simulation import by_start, headline, longest_waits, reserved_spans, utilization
 
 _WIDTH, _LEFT, _RIGHT = 1100, 240, 1060
 _ROW, _MOST_ROWS, _BINS = 18, 60, 205
@@ -29,6 +30,7 @@ def timeline_chart(history: History) -> str:
     chart = _Chart(history)
     if resource := next(iter(utilization(history)), None):
         chart.use(resource)
+    chart.reservations()
     few = len(history.jobs) <= _MOST_ROWS
     for queue in chart.colours:
         if jobs := [job for job in history.jobs if job.queue == queue]:
@@ -63,6 +65,21 @@ class _Chart:
         capacity = self._history.capacity[resource] / unit
         layers = [(self.colours[queue], intervals) for queue, intervals in held.items()]
         self._stacked(f"Use of {name}, out of {round(capacity, 3):,.12g}", layers, 140, capacity)
+
+    def reservations(self) -> None:
+        """Draw a row for each reservation that lies within the time axis."""
+        spans = [
+            (each, max(start, self._first), min(end or self._last, self._last))
+            for each, start, end in reserved_spans(self._history)
+        ]
+        spans = [(each, start, end) for each, start, end in spans if start < end][:_MOST_ROWS]
+        if not spans:
+            return
+        top = self._panel("Reservations", _ROW * len(spans))
+        for index, (each, start, end) in enumerate(spans):
+            y = top + index * _ROW
+            self.canvas.text(_LEFT - 8, y + 13, shorten(each.name, _NAME), "end")
+            self._bar(start, end, y + 3, 12, FAINT, f"{what_it_takes(each)}, for {who_may_use(each)}")
 
     def counts(self, title: str, jobs: Sequence[SimulatedJob]) -> None:
         """Draw how many of one queue's jobs ran and waited over time."""

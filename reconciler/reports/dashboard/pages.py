@@ -30,6 +30,7 @@ from reconciler.model.users import user_of
 from reconciler.model.views import DashboardState, Ending
 from reconciler.reports.charts.usage import use_chart
 from reconciler.reports.escaping import markdown_text
+from reconciler.reports.reservations import COLUMNS, reservation_cells
 from reconciler.reports.status.lineage import lineage
 from reconciler.reports.status.records import open_attempts, used_by_queue
 from reconciler.reports.status.users import are_users_shown, load_cells, user_loads
@@ -127,6 +128,7 @@ class Dashboard:
             self._attention(self._concerns),
             _section("Spec errors", ("Where", "Error"), rows, len(errors), "validate") if errors else "",
             self._queues(self._records.queues, ""),
+            self._reservations(),
             self._users(self._records.queues.keys()),
             f"![Use over time]({CHART})",
             *self._jobs({*self._running, *self._waiting, *(each.queue for each in self._state.endings)}, ""),
@@ -145,6 +147,7 @@ class Dashboard:
             f"{_link('All queues', FRONT_PAGE, folder)}.",
             self._attention([each for each in self._concerns if each.queue in self._subtree[name]]),
             self._queues(self._subtree[name], folder),
+            self._reservations(),
             self._users({*self._subtree[name], *lineage(self._records, name)}),
             *self._jobs(set(self._subtree[name]), folder),
         )
@@ -160,6 +163,15 @@ class Dashboard:
         rows = [self._queue_cells(self._records.queues[name].spec, folder) for name in names[:MAX_QUEUES]]
         header = ("Queue", "In use", "Min", "Max", "Budget spent", "Running", "Waiting")
         return _section("Queues", header, rows, len(names))
+
+    def _reservations(self) -> str:
+        """The table of the reservations that are not over. Any of them may bear on any queue."""
+        coming = [each for each in self._records.summary.reservations.values() if not each.is_over(self._now)]
+        rows = [
+            (*map(_text, reservation_cells(each)), "<br>".join(map(_text, self._state.in_the_way.get(each.name, ()))))
+            for each in nsmallest(MAX_LINES, coming, key=attrgetter("start", "name"))
+        ]
+        return _section("Reservations", (*COLUMNS, "In its way"), rows, len(coming), "plan") if rows else ""
 
     def _users(self, queues: Collection[str]) -> str:
         """The table of users, for those of these queues that limit or order them. Each queue's largest are listed."""
@@ -235,7 +247,7 @@ class Dashboard:
         yield _section("Recent outcomes", ("Job", "Queue", "Outcome", "Ended", "Logs"), rows, len(rows))
 
     def _open_ended(self, queues: set[str], folder: str) -> str:
-        """The section that names the jobs with no time limit that reservations wait for. Empty if there are none."""
+        """The section that names the jobs with no time limit that blocked jobs wait for. Empty if there is none."""
         live, rows = self._records.live, []
         for job_id, forecast in self._state.prospects.items():
             job = live.get(job_id)
@@ -247,7 +259,7 @@ class Dashboard:
         if not rows:
             return ""
         header = ("Job", "Queue", "Waits for these jobs with no time limit")
-        return _section("Reservations with no known time", header, rows[:MAX_LINES], len(rows))
+        return _section("Backfill reservations with no known time", header, rows[:MAX_LINES], len(rows))
 
     def _waiting_cells(self, jobs: Sequence[Record]) -> tuple[str, ...]:
         job, forecast = jobs[0], self._state.prospects.get(jobs[0].id)

@@ -30,6 +30,7 @@ class Effect(StrEnum):
 
     EVICTED = "evicted"
     STOPPED = "stopped"
+    EVICTED_LATER = "evicted later"
     EVICTS = "evicts others"
     NEVER = "can never run"
     STARTS = "starts now"
@@ -42,8 +43,8 @@ class Effect(StrEnum):
     FINISHED = "finished"
 
 
-DESTRUCTIVE = (Effect.EVICTED, Effect.STOPPED)
-"""The effects that end a running job."""
+DESTRUCTIVE = (Effect.EVICTED, Effect.STOPPED, Effect.EVICTED_LATER)
+"""The effects that end a running job, now or when a reservation begins."""
 _PLURALS = {
     Effect.EVICTS: "evict others",
     Effect.STARTS: "start now",
@@ -111,7 +112,7 @@ class Entry:
 
     def _harm(self) -> Iterator[str]:
         if lost := hours(total(job.lost for job in self.jobs)):
-            yield f"loses {lost} of work"
+            yield f"{'would lose' if self.effect is Effect.EVICTED_LATER else 'loses'} {lost} of work"
         if repeats := sum(job.repeats for job in self.jobs):
             yield f"repeats {count(repeats, 'trial' if self.jobs[0].parent else 'job')} that succeeded"
         if self.victims:
@@ -158,6 +159,8 @@ def effect_of(job: JobChange, now: Instant) -> Effect:
     row = job.row
     if job.never and row.action not in (Action.EVICT, Action.STOP):
         return Effect.NEVER
+    if job.evicted_at is not None and job.evicted_at > now:
+        return Effect.EVICTED_LATER
     if row.action in _ACTS:
         return _ACTS[row.action]
     if row.reason == Reason.AWAITING_EVICTION and job.change != "affected":

@@ -29,6 +29,7 @@ from reconciler.reports.parts import (
     row_json,
 )
 from reconciler.reports.review.effects import snapshot_age, start_shift, victims_by_job
+from reconciler.reports.review.reservations import ReservationRowJson, reservation_row_json
 
 Hours = dict[str, Annotated[float, Field(ge=0)]]
 
@@ -52,7 +53,9 @@ class JobJson(RowJson, EstimateJson):
     line: int | None
     neverRuns: bool
     lostHours: Hours
-    """The resource-hours of the attempt that is ended. Bytes count in GiB."""
+    """The resource-hours of the attempt that is ended, now or at `evictedAt`. Bytes count in GiB."""
+    evictedAt: Time | None
+    """When a reservation evicts it, unless it has ended by then."""
     maxCostHours: Hours | None
     """The most that one attempt can use, in resource-hours."""
     timeLimitEndsAt: Time | None
@@ -105,6 +108,7 @@ class PlanJson(TypedDict):
     """What an offline plan rests on."""
     jobs: list[JobJson]
     queues: list[QueueJson]
+    reservations: list[ReservationRowJson]
     objects: list[ObjectJson]
     diagnostics: list[DiagnosticJson]
     inherited: list[DiagnosticJson]
@@ -128,6 +132,7 @@ def review_json(review: Review) -> PlanJson:
         "snapshot": age_json(snapshot_age(review)),
         "jobs": [_job_json(job, victims.get(job.row.id, []), review.now) for job in jobs],
         "queues": [_queue_json(change) for change in review.queues],
+        "reservations": [reservation_row_json(change, review.now) for change in review.reservations],
         "objects": [_object_json(step) for step in review.sync_steps],
         "diagnostics": diagnostics_json(review.diagnostics),
         "inherited": diagnostics_json(review.inherited),
@@ -151,6 +156,7 @@ def _job_json(job: JobChange, victims: list[JobChange], now: int) -> JobJson:
         "line": job.line if job.file else None,
         "neverRuns": job.never,
         "lostHours": _hours(job.lost),
+        "evictedAt": None if job.evicted_at is None else format_instant(job.evicted_at),
         "maxCostHours": None if job.cost is None else _hours(job.cost),
         "timeLimitEndsAt": None if job.row.ends is None else format_instant(job.row.ends),
         "before": before,

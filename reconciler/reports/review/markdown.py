@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import total
-from reconciler.model.views import QueueChange, Review
+from reconciler.model.views import QueueChange, ReservationChange, Review
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.review.effects import (
     DESTRUCTIVE,
@@ -23,6 +23,7 @@ from reconciler.reports.review.effects import (
     hours,
     provenance,
 )
+from reconciler.reports.review.reservations import change_word, reservation_sentences
 from reconciler.reports.text import count, markdown_row, markdown_table, rolled_up
 
 # GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.
@@ -48,10 +49,15 @@ class _Section(NamedTuple):
 
 def review_markdown(review: Review) -> str:
     head = ["## Plan", f"**{headline(review)}**"]
-    if harmed := [job for job in review.jobs if effect_of(job, review.now) in DESTRUCTIVE]:
+    effects = [(job, effect_of(job, review.now)) for job in review.jobs]
+    if harmed := [job for job, effect in effects if effect in (Effect.EVICTED, Effect.STOPPED)]:
         lost = hours(total(job.lost for job in harmed))
         loss = f", and {_text(lost)} of work are lost" if lost else ""
         head.append(f"> ⚠️ **This ends {count(len(harmed), 'running job')}{loss}.**")
+    if doomed := [job for job, effect in effects if effect is Effect.EVICTED_LATER]:
+        lost = hours(total(job.lost for job in doomed))
+        stake = f", with up to {_text(lost)} of work at stake" if lost else ""
+        head.append(f"> ⚠️ **Reservations are to evict {count(len(doomed), 'running job')}{stake}.**")
     if basis := provenance(review):
         head.append(_text(basis))
     return _fitted(head, list(_sections(review)))
@@ -67,6 +73,8 @@ def _sections(review: Review) -> Iterator[_Section]:
     for effect in DESTRUCTIVE:
         yield _jobs(effect, by_effect.pop(effect, []))
     yield _diagnostics("Errors and warnings", review.diagnostics)
+    reserved = (_reservation_cells(change, review.now) for change in review.reservations)
+    yield _Section("Reservations", ("Reservation", "Change", "Details"), reserved, len(review.reservations))
     for effect, found in by_effect.items():
         yield _jobs(effect, found)
     columns = ("Queue", "Change", "Use, before → after")
@@ -87,6 +95,11 @@ def _diagnostics(title: str, diagnostics: Sequence[Diagnostic]) -> _Section:
     errors_first = sorted(rolled_up(diagnostics), key=lambda each: each.severity != "error")
     rows = ([_text(f"{each.file}:{each.line}"), each.severity, _text(each.message)] for each in errors_first)
     return _Section(title, ("Where", "Severity", "Message"), rows, len(errors_first))
+
+
+def _reservation_cells(change: ReservationChange, now: int) -> list[str]:
+    details = "<br>".join(map(_text, reservation_sentences(change, now)))
+    return [f"**{_text(change.row.reservation.name)}**", change_word(change), details]
 
 
 def _queue_cells(change: QueueChange) -> list[str]:

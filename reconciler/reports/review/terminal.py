@@ -17,6 +17,7 @@ from reconciler.reports.review.effects import (
     headline,
     provenance,
 )
+from reconciler.reports.review.reservations import change_word, reservation_sentences
 from reconciler.reports.text import paragraphs, plain, rolled_up, table
 
 Paint = Callable[[str, str], str]
@@ -27,6 +28,7 @@ _GUTTER = max(map(len, Effect)) + 2
 _STYLES = {
     Effect.EVICTED: "bold red",
     Effect.STOPPED: "bold red",
+    Effect.EVICTED_LATER: "bold red",
     Effect.EVICTS: "red",
     Effect.NEVER: "red",
     Effect.STARTS: "green",
@@ -46,6 +48,7 @@ def review_text(review: Review, width: int | None = None, paint: Paint = lambda 
     object_rows = table(("OBJECT", "ACTION", "WHY"), sync_steps) if sync_steps else []
     return paragraphs(
         *(view.jobs(effect, found) for effect, found in entries_by_effect(review).items()),
+        view.reservations(review),
         view.queues(review),
         (line for row in object_rows for line in view.wrap(row, "  ")),
         [*inherited, *view.problems(review.inherited)],
@@ -93,6 +96,12 @@ class _View:
             yield from self.wrap(entry.details, gutter, gutter)
         if cut := len(entries) - len(shown):
             yield f"{label}and {cut:,} more. Pipe the output to see them all."
+
+    def reservations(self, review: Review) -> Iterator[str]:
+        for change in review.reservations:
+            word = f"  {self._paint(change_word(change), 'cyan')}" if change_word(change) else ""
+            yield f"reservation {self._paint(plain(change.row.reservation.name), 'bold')}{word}"
+            yield from self.wrap(" ".join(reservation_sentences(change, review.now)), "  ", "  ")
 
     def queues(self, review: Review) -> Iterator[str]:
         uses = [list(gauges(change.row)) for change in review.queues]

@@ -33,6 +33,7 @@ from reconciler.model.views import DashboardState, Ending, Sample, WaitEstimate
 from reconciler.planning.decide import Decision, decide
 from reconciler.reports.dashboard.pages import FRONT_PAGE, MAX_LINES, NOT_DRAWN, Dashboard, queue_page
 from reconciler.reports.escaping import markdown_text
+from reconciler.reports.reservations import lines_on_jobs
 from reconciler.reports.status.records import open_attempts
 
 log = logging.getLogger(__name__)
@@ -118,17 +119,22 @@ def _files(state: DashboardState, commit: Commit) -> dict[str, bytes]:
 
 
 def _with_estimates(state: DashboardState, commit: Commit) -> DashboardState:
-    """The state with new estimates for the waiting jobs, unless its own are recent enough."""
-    if not any(job.phase is Phase.QUEUED for job in commit.records.live.values()):
-        return replace(state, prospects={})
+    """The state with new estimates for the waiting jobs and the reservations, unless its own are recent enough."""
+    is_reserved = not all(each.is_over(commit.now) for each in commit.records.summary.reservations.values())
+    if not is_reserved and not any(job.phase is Phase.QUEUED for job in commit.records.live.values()):
+        return replace(state, prospects={}, in_the_way={})
     if commit.inputs is None:
         return state
     specs, snapshot, at = commit.inputs
     pause = max(MINUTE, len(specs.jobs) // JOBS_PER_SECOND_OF_PAUSE)
     is_recent = state.estimated_at is not None and 0 <= at - state.estimated_at < pause
+    is_recent = is_recent and commit.base.records.summary.reservations == commit.records.summary.reservations
     if is_recent and commit.continuous and len(specs.jobs) > SMALL_REPOSITORY:
         return state
-    return replace(state, prospects=_estimates(decide(specs, snapshot, commit.records, at)), estimated_at=at)
+    decision = decide(specs, snapshot, commit.records, at)
+    rows = [row for row in decision.plan.reservations if row.in_the_way][:MAX_LINES]
+    in_the_way = {row.reservation.name: lines_on_jobs(row.in_the_way, MAX_AWAITED) for row in rows}
+    return replace(state, prospects=_estimates(decision), estimated_at=at, in_the_way=in_the_way)
 
 
 def _estimates(decision: Decision) -> dict[str, WaitEstimate]:

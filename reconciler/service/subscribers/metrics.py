@@ -20,6 +20,7 @@ from reconciler.model.records import Records
 from reconciler.model.snapshot import OFFLINE
 from reconciler.model.transitions import Change
 from reconciler.service.subscribers.report import PassReport
+from reconciler.service.subscribers.reservation_metrics import reservation_gauges
 from reconciler.service.subscribers.user_metrics import user_gauges
 
 _UNNAMED_CLUSTER = "default"
@@ -115,6 +116,7 @@ class Metrics:
             yield _gauge(f"{what}_age_seconds", meaning, [], {(): age} if self._leads or what == "fetch" else {})
         yield from _plan_gauges(*self._last, self._clock())
         yield from (_gauge(*each) for each in user_gauges(self._last[1]))
+        yield from (_gauge(*each) for each in reservation_gauges(self._last[0], self._clock()))
 
 
 def _plan_gauges(plan: Plan, records: Records, now: float) -> Iterator[GaugeMetricFamily]:

@@ -57,7 +57,7 @@ def test_the_pages_show_quota_waits_outcomes_and_errors_and_every_link_leads_som
 
 
 def test_the_pages_name_the_jobs_with_no_limit_that_a_reservation_waits_for(world):
-    title = "Reservations with no known time"
+    title = "Backfill reservations with no known time"
     world.queue("a").queue("b").running("b", "endless", gpus=5).running("b", "limited", gpus=5, timeLimit="1h")
     assert title not in page(world.waiting("a", "one-node", gpus=8).settle())
     world.remove("one-node").waiting("a", "two-nodes", task={"replicas": 2, "resources": {GPU: 8}}).settle()
