@@ -49,6 +49,8 @@ rules:
                 pytorchjobs/finalizers, rayjobs/finalizers, sparkapplications/finalizers, tfjobs/finalizers,
                 workflows/finalizers, xgboostjobs/finalizers]
     verbs: [update]
+  # An evicted Job from outside Git can change its flavor only once its start time is cleared.
+  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   # Queues that are mirrored to a back end.
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas], verbs: [get, list, watch, create, patch, delete]}

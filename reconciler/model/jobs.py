@@ -42,6 +42,8 @@ class RenderedJob:
     """A JSON list of manifests, not yet stamped. It holds env values: only the cluster and `render` may see it."""
     references: tuple[tuple[str, str], ...] = ()
     """The kind and the name of each ConfigMap, Secret, ServiceAccount and claim that it names and does not bring."""
+    queue_selector: tuple[tuple[str, str], ...] = ()
+    """For a job from outside Git, the node labels of its queue that its pods are given as it is released."""
     pod_key: str = ""
     """What it shares with the jobs whose pods the API server is taken to treat alike, so one dry run serves all."""
     broken_rules: tuple[BrokenRule, ...] = ()

@@ -306,6 +306,8 @@ class Submission:
     """Its submitter's own labels, for `usage`."""
     user: str = ""
     """The user that its annotation states."""
+    flavors: tuple[str, ...] = ()
+    """The flavors that its annotation names."""
     progress: Progress = Progress()
     started: Instant | None = None
     """When it last began to run, if its status tells."""

@@ -107,6 +107,8 @@ class Stamp:
     """That flavor's node selector and tolerations, as they were at the start."""
     flavor_roles: tuple[str, ...] = ()
     """The roles whose pods are given those."""
+    added_rules: Mapping[str, NodeRules] = field(default_factory=dict)
+    """For a job from outside Git, what its release added to the pods of each role, so that it can be taken back."""
     user: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)

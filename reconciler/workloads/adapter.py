@@ -65,6 +65,8 @@ class Adapter(ABC):
     """The roles that only serve the others and never end by themselves, as parameter servers do."""
     ttl_field: tuple[str, ...] = ()
     """The path of the field that has the cluster delete a workload some time after it has ended."""
+    keeps_node_rules: bool = False
+    """Its controller keeps batch Jobs across a suspension, so a node selector once given cannot be taken back."""
     selector = ""
     """A label selector for the objects to observe, where the kind is too numerous to observe them all."""
 
@@ -164,6 +166,14 @@ class Adapter(ABC):
         if self.suspension:
             within(patch, *self.suspension[:-1])[self.suspension[-1]] = False
         return patch
+
+    def has_fixed_templates(self, manifest: Manifest) -> bool:
+        """Whether the API server refuses a new node selector or toleration for a workload that is held back."""
+        return False
+
+    def unlocking(self, manifest: Manifest) -> Manifest:
+        """The patch of its status after which such a workload's templates are no longer fixed. Empty if none is."""
+        return {}
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         """The number and the shape of each role's pods, with the containers that the controller adds."""

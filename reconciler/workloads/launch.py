@@ -19,6 +19,7 @@ from reconciler.model.objects import (
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.workloads.affinity import add_affinity
 from reconciler.workloads.merging import within
+from reconciler.workloads.node_rules import bind_to_flavor
 from reconciler.workloads.registry import workloads_in
 
 
@@ -46,6 +47,7 @@ def identify(rendered: RenderedJob, stamp: Stamp, extra_labels: dict[str, str]) 
     pooled = {pod_set.role for pod_set in rendered.pod_sets if pod_set.pooled}
     for adapter, manifest in workloads_in(manifests):
         with adapter.editing(manifest) as templates:
+            bind_to_flavor(adapter, manifest, templates, stamp)
             for template in templates:
                 within(template.pod, "metadata", "labels").update(labels, **{ROLE_LABEL: template.role})
                 _add_variables(template.pod["spec"], stamp)

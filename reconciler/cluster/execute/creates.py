@@ -18,12 +18,12 @@ import orjson
 from reconciler.cluster.api import IN_FLIGHT_FOR, Api, Rejected, ignoring, read_object
 from reconciler.cluster.execute.replacing import NameInUse, free_name
 from reconciler.cluster.execute.sample_pods import send_sample
+from reconciler.cluster.execute.submitted_templates import SubmittedTemplates
 from reconciler.cluster.execute.volcano_queues import VolcanoQueues
 from reconciler.cluster.messages import NO_DRY_RUNS
 from reconciler.cluster.namespaces import create_namespace
 from reconciler.cluster.observe.cache import ClusterCache
 from reconciler.cluster.observe.pods.pod_views import attempt_key
-from reconciler.cluster.observe.submissions import admission_patch
 from reconciler.model.adoption import HOW_TO_ADOPT
 from reconciler.model.errors import Unreachable
 from reconciler.model.jobs import namespace_of
@@ -56,6 +56,7 @@ class Creates:
     def __init__(self, api: Api, cache: ClusterCache, owner: str, clock: Callable[[], int]) -> None:
         self._api, self._cache, self._owner, self._clock = api, cache, owner, clock
         self._parts = Parts(api, cache, owner)
+        self.submitted = SubmittedTemplates(api, owner, clock)
         self.volcano_queues = VolcanoQueues(clock)
         self.pods_are_tried = False
         """Whether the pods of each start have been through a dry run already."""
@@ -128,8 +129,8 @@ class Creates:
         self._unanswered[start.stamp.id] = start
         try:
             found = read_object(self._api, ref)
-            if found and ref_of(ref.kind, found) == ref and (adapter := adapter_for(found)):
-                found = self._api.patch(ref, admission_patch(adapter, found, start.stamp, self._owner))
+            if found and ref_of(ref.kind, found) == ref:
+                found = self.submitted.release(start, found)
         except Rejected as rejection:
             if rejection.status in (404, 409):
                 raise Unreachable(f"{ref.kind.kind} {ref.name} changed while it was being released") from None

@@ -92,7 +92,8 @@ class ClusterExecutor:
     def snapshot(self) -> Snapshot:
         """Returns the cluster's state, in which each create that has no answer yet counts as a workload."""
         snapshot = self.cache.snapshot(self.creates.placeholders())
-        return self._set_aside.added_to(replace(snapshot, refusals=self.creates.refusals()))
+        disabled = (*snapshot.disabled, *self.creates.submitted.disabled())
+        return self._set_aside.added_to(replace(snapshot, refusals=self.creates.refusals(), disabled=disabled))
 
     def apply(self, steps: Sequence[Step]) -> Applied:
         """Applies the steps, and sends each unanswered create again. A step that fails stops no other.
@@ -271,7 +272,8 @@ class ClusterExecutor:
     def _clean_up(self, workload: Workload) -> None:
         """Deletes a finished workload. One from outside Git is never deleted, and is handed back instead."""
         if workload.stamp.admitted:
-            self._patch(workload.ref, hand_back_metadata(workload.stamp))
+            patch = {"metadata": hand_back_metadata(workload.stamp)}
+            self._write(workload.ref, lambda: self.api.patch(self.creates.submitted.unbind(workload), patch))
         else:
             self._delete(workload.ref, propagation_for(workload.ref))
 

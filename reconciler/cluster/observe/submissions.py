@@ -34,7 +34,7 @@ from reconciler.workloads.launch import annotation, attempt_labels
 from reconciler.workloads.live import instant, maps
 from reconciler.workloads.merging import within
 from reconciler.workloads.registry import adapter_for, adapter_of
-from reconciler.workloads.run_options import own_deadline, stated_run_options, stated_user
+from reconciler.workloads.run_options import own_deadline, stated_flavors, stated_run_options, stated_user
 from reconciler.workloads.samples import pod_key
 
 _MAX_LABEL = 63
@@ -58,8 +58,10 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
     if progress.phase in FINAL and adapter.is_suspended(manifest):
         return None
     trouble = user = ""
+    flavors: tuple[str, ...] = ()
     try:
         user = stated_user(annotations)
+        flavors = stated_flavors(annotations)
         priority, time_limit, preemptible = stated_run_options(annotations)
     except ValueError as error:
         trouble, priority, time_limit, preemptible = str(error), PRIORITIES["normal"], None, True
@@ -85,6 +87,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         grace=adapter.grace_period(manifest),
         labels=_own_labels(manifest),
         user=user,
+        flavors=flavors,
         progress=progress,
         started=_started(manifest),
         pod_key=pod_key(labels[QUEUE_LABEL], [(adapter, manifest)]) if pod_sets and is_held else "",

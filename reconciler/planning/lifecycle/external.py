@@ -12,6 +12,7 @@ from reconciler.model.records import Record
 from reconciler.model.snapshot import Submission
 from reconciler.planning.lifecycle.checks import options_of
 from reconciler.planning.lifecycle.external_edits import with_edits
+from reconciler.planning.lifecycle.external_flavors import confined, flavor_trouble
 from reconciler.planning.lifecycle.pending import enqueued
 from reconciler.planning.lifecycle.types import JobDecision, Observation
 from reconciler.planning.lifecycle.unserved import awaiting_its_kind, custom_kind, given_up_at
@@ -105,7 +106,8 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
         id=record.id,
         file=queue.file,
         line=queue.line,
-        renderings=(rendered,),
+        renderings=(confined(rendered, queue, policy),),
+        flavors=submission.flavors,
         priority=submission.priority if most is None else min(submission.priority, most),
         run=record.run,
         time_limit=submission.time_limit,
@@ -116,8 +118,9 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
     )
     decision = decision._replace(job=decision.job._replace(spec=spec), submission=submission)
     options = options_of(spec, before, policy)
-    if submission.trouble or not options.usable:
-        why = submission.trouble or options.problems[0]
+    trouble = submission.trouble or flavor_trouble(submission, queue, policy)
+    if trouble or not options.usable:
+        why = trouble or options.problems[0]
         decision = _with_warning(decision, queue, ref, f"is left suspended: {why}")
         return decision.showing_wait(queue.name, Wait(Reason.INVALID_SPEC, why), {})
     return enqueued(decision, spec, record, options.usable, policy, now)

@@ -168,6 +168,14 @@ class BatchJob(Adapter):
     def run_once_roles(self, manifest: Manifest) -> tuple[str, ...]:
         return (self.templates(manifest)[0].role,) if runs_in_one_wave(manifest["spec"]) else ()
 
+    def has_fixed_templates(self, manifest: Manifest) -> bool:
+        return not self.is_suspended(manifest) or dig(manifest, "status", "startTime") is not None
+
+    def unlocking(self, manifest: Manifest) -> Manifest:
+        """The patch that clears the start time, which its controller sets anew in any case when it is resumed."""
+        is_locked = self.is_suspended(manifest) and self.has_fixed_templates(manifest)
+        return {"status": {"startTime": None}} if is_locked else {}
+
     def halting(self) -> Manifest:
         return {"spec": {"suspend": True}}
 

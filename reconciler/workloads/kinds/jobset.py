@@ -100,6 +100,7 @@ class JobSet(Adapter):
 
     kind = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
     suspension = ("spec", "suspend")
+    keeps_node_rules = True
     pod_labels = ("jobset.sigs.k8s.io/jobset-name",)
     ttl_field = ("spec", "ttlSecondsAfterFinished")
 

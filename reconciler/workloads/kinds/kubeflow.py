@@ -353,6 +353,7 @@ class MPIJobV2(_MPIJob):
     """The adapter for the MPI operator's MPIJob."""
 
     kind = Kind("kubeflow.org/v2beta1", "MPIJob", "mpijobs")
+    keeps_node_rules = True
     operator = "kubeflow.org/mpi-operator"
 
     def progress(self, manifest: Manifest) -> Progress:

@@ -23,6 +23,7 @@ from reconciler.workloads.kinds.spark.pods import (
     CONTAINER_FIELDS,
     POD_FIELDS,
     carry_back,
+    carry_selectors,
     pod_of,
     source_of,
     spec_privileges,
@@ -149,6 +150,7 @@ class SparkApplication(Adapter):
     def editing(self, manifest: Manifest) -> Iterator[list[Template]]:
         originals, templates = self.templates(manifest), self.templates(manifest)
         yield templates
+        carry_selectors(manifest["spec"], [each.pod for each in originals], [each.pod for each in templates])
         for before, after in zip(originals, templates, strict=True):
             if after.pod != before.pod:
                 carry_back(manifest["spec"], after.role, before.pod, after.pod)

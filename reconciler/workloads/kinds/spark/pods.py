@@ -10,7 +10,7 @@ from reconciler.model.objects import Manifest, dig
 from reconciler.specs.problems import Invalid, Path, Problem
 from reconciler.workloads.kinds.spark.sizing import DRIVER, EXECUTOR, Sizing
 from reconciler.workloads.live import mapping, maps, readable, text
-from reconciler.workloads.merging import merge
+from reconciler.workloads.merging import merge, within
 from reconciler.workloads.permissions import restrictions
 from reconciler.workloads.permissions.privileges import (
     Found,
@@ -106,6 +106,27 @@ def pod_of(spec: Manifest, role: str) -> Manifest:
         pod["serviceAccountName"] = account
     metadata = {part: mapping(dig(stated, "metadata", part)) | mapping(own.get(part)) for part in _METADATA}
     return {"metadata": metadata, "spec": pod}
+
+
+def carry_selectors(spec: Manifest, before: list[Manifest], after: list[Manifest]) -> None:
+    """Give each role a node selector of its own, unless the pods of both have only gained the same labels.
+
+    The spec's selector is for both roles, and the operator refuses it beside a role's own, so it moves into the roles.
+    `before` and `after` hold the driver's pod and the executors'.
+    """
+    old, new = ([mapping(pod["spec"].get("nodeSelector")) for pod in pods] for pods in (before, after))
+    gained = [now.items() - was.items() for was, now in zip(old, new, strict=True)]
+    if gained[0] == gained[1] and all(was.items() <= now.items() for was, now in zip(old, new, strict=True)):
+        return
+    spec.pop("nodeSelector", None)
+    for role, selector in zip((DRIVER, EXECUTOR), new, strict=True):
+        has_template = dig(spec, role, "template") is not None
+        holder = within(spec, role, "template", "spec") if has_template else within(spec, role)
+        if selector or holder.get("nodeSelector"):
+            holder["nodeSelector"] = selector
+    for was, now in zip(before, after, strict=True):
+        if "nodeSelector" in now["spec"]:
+            was["spec"]["nodeSelector"] = now["spec"]["nodeSelector"]
 
 
 def carry_back(spec: Manifest, role: str, before: Manifest, after: Manifest) -> None:
