@@ -8,6 +8,7 @@ from typing import Literal
 from reconciler.model.adoption import Handover
 from reconciler.model.clusters import qualified
 from reconciler.model.objects import Kind
+from reconciler.model.pod_traits import PodTraits
 from reconciler.model.pods import PodSet
 from reconciler.model.topology import BrokenRule, Topology
 
@@ -46,6 +47,8 @@ class RenderedJob:
     """For a job from outside Git, the node labels of its queue that its pods are given as it is released."""
     pod_key: str = ""
     """What it shares with the jobs whose pods the API server is taken to treat alike, so one dry run serves all."""
+    traits: tuple[PodTraits, ...] = ()
+    """The labels, host ports, anti-affinity and claims of each role's pods."""
     broken_rules: tuple[BrokenRule, ...] = ()
     """The rules of topology that it states and that cannot be kept."""
 

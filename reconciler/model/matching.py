@@ -1,9 +1,9 @@
 """Whether a pod's rules let it onto a node, as kube-scheduler's filters decide it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from reconciler.model.pods import NodeRules, Requirement, Toleration
+from reconciler.model.pods import NodeLimit, NodeRules, Requirement, Toleration
 from reconciler.model.snapshot import Node, Taint
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
@@ -18,7 +18,13 @@ def admits(node: Node, rules: NodeRules) -> bool:
         all(node.labels.get(key) == value for key, value in rules.selector)
         and (not rules.affinity or any(_meets_term(node, term) for term in rules.affinity))
         and not untolerated(node, rules)
+        and (not rules.limits or is_within(node, rules.limits))
     )
+
+
+def is_within(node: Node, limits: Iterable[NodeLimit]) -> bool:
+    """Whether the node meets the affinity of each of these limits."""
+    return all(any(_meets_term(node, term) for term in limit.affinity) for limit in limits)
 
 
 def could_match(labels: Mapping[str, str], rules: NodeRules) -> bool:

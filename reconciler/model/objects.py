@@ -16,6 +16,8 @@ JOB_LABEL = PREFIX + "job"
 RUN_LABEL = PREFIX + "run"
 ATTEMPT_LABEL = PREFIX + "attempt"
 ROLE_LABEL = PREFIX + "role"
+ATTEMPT_LABELS = frozenset({OWNER_LABEL, QUEUE_LABEL, JOB_LABEL, RUN_LABEL, ATTEMPT_LABEL, ROLE_LABEL})
+"""The labels that each pod of a job from Git is given."""
 STAMP_ANNOTATION = PREFIX + "stamp"
 HOLDER_ANNOTATION = PREFIX + "holder"
 MARK_ANNOTATION = PREFIX + "mark"

@@ -6,7 +6,7 @@ Shapes are hashable and hold no env value or argument, so they can be grouped, c
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, PlainSerializer
 
@@ -76,6 +76,30 @@ class ExclusiveDomains:
     """How many pods make a group."""
 
 
+class NodeLimit(NamedTuple):
+    """A further node affinity that a pod has to meet, because of a volume or of pods that belong to no job."""
+
+    why: str
+    """The cause, as a clause for a message."""
+    affinity: tuple[tuple[Requirement, ...], ...]
+
+
+Among = Literal["all", "own", "others"]
+"""Whose pods a conflict is with: those of any job, only of the pod's own, or only of the others."""
+
+
+class Conflict(NamedTuple):
+    """A pod is on one side of a conflict, and may share no domain with a pod that is on the side it avoids."""
+
+    rule: str
+    """The host port or the anti-affinity, in words."""
+    topology: str
+    """The node label whose values tell the domains apart. If it is empty, each node is a domain."""
+    side: str
+    avoids: str
+    among: Among = "all"
+
+
 @dataclass(frozen=True, slots=True)
 class NodeRules:
     """The rules that say which nodes a pod may go to. They are stored in the snapshot."""
@@ -86,6 +110,9 @@ class NodeRules:
     """Required node affinity: a node must meet every requirement of some term."""
     tolerations: tuple[Toleration, ...] = ()
     exclusive: ExclusiveDomains | None = None
+    limits: tuple[NodeLimit, ...] = ()
+    conflicts: tuple[Conflict, ...] = ()
+    """Only planning sets these two, from the pod's `PodTraits`."""
 
 
 @dataclass(frozen=True, slots=True)

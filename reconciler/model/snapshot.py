@@ -13,11 +13,13 @@ from reconciler.model.limit_ranges import LimitRange
 from reconciler.model.mutations import PodVerdict
 from reconciler.model.objects import Manifest, Ref
 from reconciler.model.phases import NodeFault, Phase, Reason
+from reconciler.model.pod_traits import Labels, PodTraits
 from reconciler.model.pods import Amounts, PodSet, RuntimeClass
 from reconciler.model.quantities import Resources
 from reconciler.model.resource_quotas import ResourceQuota
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import Duration, Instant
+from reconciler.model.volume_nodes import VolumeNodes
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,6 +253,8 @@ class Workload:
     """The roles in which a pod that has succeeded is neither replaced nor followed by another."""
     edited: EditedOptions | None = None
     """For a job from outside Git, the options that its owner has changed since its release."""
+    traits: tuple[PodTraits, ...] = ()
+    """As in `RenderedJob`."""
 
     @property
     def pods_have_succeeded(self) -> bool:
@@ -316,7 +320,8 @@ class Submission:
     copied: bool = False
     """It is a copy of a job from Git, with that job's labels."""
     pod_key: str = ""
-    """As in `RenderedJob`."""
+    traits: tuple[PodTraits, ...] = ()
+    """These two are as in `RenderedJob`."""
 
     @property
     def job_id(self) -> str:
@@ -434,6 +439,12 @@ class Snapshot:
     nodes: tuple[Node, ...] = ()
     foreign: Mapping[str, Resources] = field(default_factory=dict)
     """What pods that belong to none of `workloads` take, by node, pod slots included."""
+    foreign_pods: Mapping[str, tuple[PodTraits, ...]] = field(default_factory=dict)
+    """The traits of those pods, by node. Only those that may concern a job are stored."""
+    namespace_labels: Mapping[str, Labels] = field(default_factory=dict)
+    """The labels of each namespace that has any beside its name, for the `namespaceSelector` of an anti-affinity."""
+    volume_nodes: Mapping[str, VolumeNodes] = field(default_factory=dict)
+    """Each claim, as `NAMESPACE/NAME`, that has no volume yet or whose volume only some nodes can reach."""
     workloads: Mapping[str, Workload] = field(default_factory=dict)
     """The newest workload of each job, by job id."""
     submissions: Mapping[str, Submission] = field(default_factory=dict)

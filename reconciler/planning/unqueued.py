@@ -135,6 +135,7 @@ def _workload(submission: Submission, stamp: Stamp) -> Workload:
         ref=submission.ref,
         created=stamp.admitted or submission.created,
         pod_sets=submission.pod_sets,
+        traits=submission.traits,
         cluster=submission.cluster,
         progress=submission.progress,
         pods=submission.pods,

@@ -128,6 +128,17 @@ class Adapter(ABC):
         """The PersistentVolumeClaims that its controller mounts beside the templates' own, always for writing."""
         return []
 
+    def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
+        """The labels that its controller gives to a role's pods, which an anti-affinity may select.
+
+        A value that differs among those pods is given as "*".
+        """
+        return dict.fromkeys(self.pod_labels[:1], manifest["metadata"]["name"])
+
+    def added_port(self, template: Template) -> int:
+        """The port that its controller adds to a container of a role's pods, or 0. It matters on the host's network."""
+        return 0
+
     def join_backend(self, manifest: Manifest, queue: Queue) -> bool:
         """Put the workload in the queue's back end by the kind's own means, and return whether that is enough.
 

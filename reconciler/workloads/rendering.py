@@ -23,6 +23,7 @@ from reconciler.workloads.references import references_of
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.samples import pod_key
 from reconciler.workloads.topology import broken_rules, by_task, may_state_rules, pod_sets_of
+from reconciler.workloads.traits import traits_of
 
 _DEFAULT_GRACE = 30
 _GANG = "-gang"
@@ -74,6 +75,7 @@ def render_for_queue(
         storage=to_json(storage) if storage else b"[]",
         references=references,
         pod_key=key,
+        traits=tuple(each for adapter, manifest in workloads for each in traits_of(adapter, manifest)),
         broken_rules=broken,
     )
 

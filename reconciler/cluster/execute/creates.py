@@ -267,7 +267,7 @@ def _is_temporary(start: Start, victims: Sequence[Workload], rejection: Rejected
 
 def placeholder(start: Start, now: int) -> Workload:
     """Returns the workload, with no UID, that stands for a start from the moment its create is sent."""
-    return Workload(start.stamp, _ref(start), now, start.rendered.pod_sets)
+    return Workload(start.stamp, _ref(start), now, start.rendered.pod_sets, traits=start.rendered.traits)
 
 
 def _ref(start: Start) -> Ref:

@@ -32,6 +32,9 @@ def merged(snapshots: Mapping[str, Snapshot]) -> Snapshot:
             for node in snapshot.nodes
         ),
         foreign={qualified(c, key): value for c, s in each for key, value in s.foreign.items()},
+        foreign_pods={qualified(c, key): value for c, s in each for key, value in s.foreign_pods.items()},
+        namespace_labels={qualified(c, key): value for c, s in each for key, value in s.namespace_labels.items()},
+        volume_nodes={qualified(c, key): value for c, s in each for key, value in s.volume_nodes.items()},
         workloads=workloads,
         submissions={qualified(c, key): replace(one, cluster=c) for c, s in each for key, one in s.submissions.items()},
         default_requests={qualified(c, key): value for c, s in each for key, value in s.default_requests.items()},

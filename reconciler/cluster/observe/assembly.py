@@ -30,6 +30,7 @@ def with_parts(workload: Workload, parts: Sequence[Workload]) -> Workload:
     return replace(
         workload,
         pod_sets=tuple(pod_set for each in workloads for pod_set in each.pod_sets),
+        traits=tuple(traits for each in workloads for traits in each.traits),
         progress=progress,
         pods_left={role: left for each in workloads for role, left in each.pods_left.items()},
         run_once_roles=tuple(role for each in workloads for role in each.run_once_roles),

@@ -20,6 +20,7 @@ from reconciler.cluster.observe.pods.pod_views import AttemptKey, PodView, Tag, 
 from reconciler.cluster.observe.resource_quotas import QuotaObserver
 from reconciler.cluster.observe.tolerations import TolerationProbe
 from reconciler.cluster.observe.unread import set_aside_of, stand_in_for
+from reconciler.cluster.observe.volumes import VolumeObserver
 from reconciler.model.containment import SetAside, contain
 from reconciler.model.limit_ranges import LimitRange
 from reconciler.model.objects import (
@@ -45,6 +46,7 @@ from reconciler.model.objects import (
     dig,
 )
 from reconciler.model.phases import Phase
+from reconciler.model.pod_traits import PodTraits
 from reconciler.model.pods import Amounts
 from reconciler.model.quantities import UNIT, add_into
 from reconciler.model.snapshot import ManagedObject, Pod, Snapshot, Submission, Workload, by_job_id
@@ -75,6 +77,7 @@ class ClusterCache:
         self._nodes = self._add_informer(Query(NODE), views.node_view)
         self._limit_ranges = self._add_informer(Query(LIMIT_RANGE), limit_range_view)
         self.quotas = QuotaObserver(self._add_informer)
+        self._volumes = VolumeObserver(self._add_informer)
         self._tolerations = TolerationProbe(api, on_change)
         self._last = Snapshot()
         self._runtime_classes = self._add_informer(Query(RUNTIME_CLASS), views.runtime_class_view)
@@ -121,7 +124,7 @@ class ClusterCache:
         all_pods = self._pods.values()
         add_causes(all_pods, self._pod_events.values().values())
         pod_views = all_pods.values()
-        pods, foreign = self._assign_pods(pod_views, index)
+        pods, foreign, foreign_pods = self._assign_pods(pod_views, index)
         workloads, unjoined = self._join_workloads(index, pods, generations)
         limit_ranges = by_namespace(self._limit_ranges.values())
         default_limits = {namespace: each.limits for namespace, each in limit_ranges.items()}
@@ -137,6 +140,9 @@ class ClusterCache:
             identities={"": system.uid if system else ""},
             nodes=nodes,
             foreign=foreign,
+            foreign_pods=foreign_pods,
+            namespace_labels={name: each.labels for (_, name), each in self.namespaces.values().items() if each.labels},
+            volume_nodes=self._volumes.observe(),
             workloads=workloads,
             default_requests={namespace: each.requests for namespace, each in limit_ranges.items()},
             limit_ranges=limit_ranges,
@@ -232,24 +238,27 @@ class ClusterCache:
 
     def _assign_pods(
         self, pod_views: Iterable[PodView], index: "_WorkloadIndex"
-    ) -> tuple[dict[str, list[Pod]], dict[str, dict[str, int]]]:
-        """Returns the pods of each workload by job id, and what all other pods take of each node."""
+    ) -> tuple[dict[str, list[Pod]], dict[str, dict[str, int]], dict[str, tuple[PodTraits, ...]]]:
+        """Returns the pods of each workload by job id, and by node what all other pods take, and their traits."""
         attempts, copies, tagged = set(map(_attempt, index.workloads.values())), index.copies - {""}, index.tagged
         own: dict[str, list[Pod]] = {}
         others: Counter[tuple[str, Amounts]] = Counter()
-        for attempt, controller, pod, tags, _, _, _, _ in pod_views:
+        traits_on: dict[str, list[PodTraits]] = {}
+        for attempt, controller, pod, tags, _, _, _, _, traits in pod_views:
             if attempt and attempt in attempts and controller not in copies:
                 own.setdefault(attempt[0], []).append(pod)
             elif job_id := tags and tagged and index.job_of(tags, controller):
                 own.setdefault(job_id, []).append(pod)
             elif pod.node and pod.live:
                 others[pod.node, pod.cost] += 1
+                if traits:
+                    traits_on.setdefault(pod.node, []).append(traits)
         adopted = {tag: job_id for tag, job_id in tagged.items() if index.workloads[job_id].stamp.adopted}
         self._disrupted.add_those_gone(own, attempts, copies, adopted)
         foreign: dict[str, dict[str, int]] = {}
         for (node, cost), count in others.items():
             add_into(foreign.setdefault(node, {}), {**dict(cost), "pods": UNIT}, count)
-        return own, foreign
+        return own, foreign, {node: tuple(each) for node, each in traits_on.items()}
 
     def _join_workloads(
         self, index: "_WorkloadIndex", pods: Mapping[str, list[Pod]], generations: tuple[int, int]

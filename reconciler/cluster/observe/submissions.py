@@ -36,6 +36,7 @@ from reconciler.workloads.merging import within
 from reconciler.workloads.registry import adapter_for, adapter_of
 from reconciler.workloads.run_options import own_deadline, stated_flavors, stated_run_options, stated_user
 from reconciler.workloads.samples import pod_key
+from reconciler.workloads.traits import traits_of
 
 _MAX_LABEL = 63
 """The longest value that a label may have. A submission's name becomes one when it is admitted."""
@@ -91,6 +92,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         progress=progress,
         started=_started(manifest),
         pod_key=pod_key(labels[QUEUE_LABEL], [(adapter, manifest)]) if pod_sets and is_held else "",
+        traits=traits_of(adapter, manifest) if pod_sets else (),
     )
 
 

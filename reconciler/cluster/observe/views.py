@@ -34,6 +34,7 @@ from reconciler.model.objects import (
     ref_of,
 )
 from reconciler.model.phases import Phase
+from reconciler.model.pod_traits import NAMESPACE_NAME_LABEL, Labels
 from reconciler.model.pods import RuntimeClass, amounts
 from reconciler.model.quantities import is_extended, parse_resources
 from reconciler.model.snapshot import ManagedObject, Node, Submission, Taint, Workload
@@ -44,6 +45,7 @@ from reconciler.workloads.backends import SETTINGS
 from reconciler.workloads.live import instant, maps, text, true_conditions
 from reconciler.workloads.shapes import rules_of
 from reconciler.workloads.topology import pod_sets_of
+from reconciler.workloads.traits import hashed_labels, traits_of
 
 T = TypeVar("T")
 
@@ -58,6 +60,8 @@ class NamespaceView(NamedTuple):
     deleted: int | None
     marks: int = 0
     """A hash of its labels and annotations, which decide how its pods are admitted."""
+    labels: Labels = ()
+    """Its labels, but for the one that repeats its name."""
 
 
 class WorkloadView(NamedTuple):
@@ -95,7 +99,8 @@ def node_view(manifest: Manifest) -> Node:
 def namespace_view(manifest: Manifest) -> NamespaceView:
     metadata = manifest["metadata"]
     marks = hash(orjson.dumps([metadata.get("labels"), metadata.get("annotations")]))
-    return NamespaceView(metadata["uid"], instant(metadata.get("deletionTimestamp")), marks)
+    labels = {key: value for key, value in (metadata.get("labels") or {}).items() if key != NAMESPACE_NAME_LABEL}
+    return NamespaceView(metadata["uid"], instant(metadata.get("deletionTimestamp")), marks, hashed_labels(labels))
 
 
 def runtime_class_view(manifest: Manifest) -> RuntimeClass:
@@ -161,6 +166,7 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         collecting="foregroundDeletion" in finalizers or "orphan" in finalizers,
         expires=adapter.expires(manifest),
         edited=edited_options(manifest, stamp),
+        traits=traits_of(adapter, manifest),
     )
     tags = _tags(adapter, manifest) if stamp.admitted or stamp.adopted is not None else ()
     return WorkloadView(workload, finalizers, tags=tags, part=owned, copy=metadata["uid"] if stamp.uid else "")

@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Iterable
 
 from reconciler.cluster.observe.views import node_view
 from reconciler.cluster.simulated import kubelet
+from reconciler.cluster.simulated.pod_rules import PodRules
 from reconciler.cluster.simulated.store import Store, is_a, is_deleting, owners_of, uid_of, was_created
 from reconciler.model.matching import admits
-from reconciler.model.objects import NODE, POD, ROLE_LABEL, Manifest, dig
+from reconciler.model.objects import CLAIM, NODE, PERSISTENT_VOLUME, POD, ROLE_LABEL, Manifest, dig
 from reconciler.model.pods import PodShape, pod_cost
 from reconciler.model.quantities import UNIT, add_into
 from reconciler.model.snapshot import Node
@@ -28,6 +29,7 @@ class Scheduler:
         self.ignored: Collection[str] = ()
         """The resources that are left to an extender, which is taken to find room for them."""
         self._nodes: dict[str, Node] = {}
+        self._rules = PodRules(store, self._nodes)
         self._used: dict[str, dict[str, int]] = defaultdict(dict)
         self._bound: dict[str, tuple[str, dict[str, int]]] = {}
         """The node and the cost of each live pod that has a node, by UID."""
@@ -35,7 +37,7 @@ class Scheduler:
         self._untried: set[str] = set()
         """The pending pods that are new or changed since the last run."""
         self._capacity_changed = False
-        """Whether a node has changed or a pod has ended, so that every pending pod is worth another try."""
+        """Whether a node or a volume has changed or a pod has ended, so that every pending pod is worth another try."""
         store.listeners.append(self._notice)
 
     def has_work(self) -> bool:
@@ -52,8 +54,10 @@ class Scheduler:
         unfit: set[PodShape] = set()
         for uid in [uid for uid in uids if uid in self._pending]:
             pod, shape = self._store.by_uid[uid], self._pending[uid]
-            node = dig(pod, "spec", "nodeName") or (None if shape in unfit else self._first_fit(shape, self._nodes))
-            if node is None:
+            node, passes = dig(pod, "spec", "nodeName"), self._rules.filter_for(pod)
+            if not node and shape not in unfit:
+                node = self._first_fit(shape, self._nodes, passes)
+            if not node and not passes:
                 unfit.add(shape)
             self._store.put(self.start(pod, node, time) if node else kubelet.unschedulable(pod, time))
         self._untried.clear()
@@ -67,7 +71,7 @@ class Scheduler:
             plans[owner] = self._plan(self._store.by_uid[owner])
         plan, role = plans[owner], _role(pod)
         planned = (node for (of, node), count in plan.items() if of == role and count > 0)
-        node = self._first_fit(self._pending[uid_of(pod)], planned)
+        node = self._first_fit(self._pending[uid_of(pod)], planned, self._rules.filter_for(pod))
         if node:
             plan[role, node] -= 1
             self._store.put(self.start(pod, node, time))
@@ -78,7 +82,7 @@ class Scheduler:
         plan.subtract((_role(pod), dig(pod, "spec", "nodeName")) for pod in self._store.dependents(uid_of(workload)))
         return plan
 
-    def _first_fit(self, shape: PodShape, names: Iterable[str]) -> str | None:
+    def _first_fit(self, shape: PodShape, names: Iterable[str], passes: Callable[[Node], bool] | None) -> str | None:
         cost = [each for each in _cost(shape).items() if each[0] not in self.ignored]
         for name in names:
             node, used = self._nodes.get(name), self._used[name]
@@ -87,6 +91,7 @@ class Scheduler:
                 and node.usable
                 and all(used.get(resource, 0) + more <= node.allocatable.get(resource, 0) for resource, more in cost)
                 and admits(node, shape.rules)
+                and (passes is None or passes(node))
             ):
                 return name
         return None
@@ -101,6 +106,8 @@ class Scheduler:
                 del self._nodes[new["metadata"]["name"]]
             else:
                 self._nodes[new["metadata"]["name"]] = node_view(new)
+        elif is_a(CLAIM, new) or is_a(PERSISTENT_VOLUME, new):
+            self._capacity_changed = True
 
     def _notice_pod(self, pod: Manifest, *, live: bool) -> None:
         uid, node = uid_of(pod), dig(pod, "spec", "nodeName")
@@ -108,9 +115,11 @@ class Scheduler:
         if live and node and uid not in self._bound:
             self._bound[uid] = node, _cost(shape or shape_of(pod["spec"]))
             add_into(self._used[node], self._bound[uid][1])
+            self._rules.add(pod)
         elif not live and uid in self._bound:
             node, cost = self._bound.pop(uid)
             add_into(self._used[node], cost, -1)
+            self._rules.remove(uid)
             self._capacity_changed = True
         if live and was_created(uid) and not is_deleting(pod) and dig(pod, "status", "phase") == "Pending":
             self._pending[uid] = shape or shape_of(pod["spec"])

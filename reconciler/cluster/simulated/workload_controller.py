@@ -19,6 +19,7 @@ from reconciler.model.objects import (
     ref_of,
 )
 from reconciler.model.phases import Phase
+from reconciler.model.pod_traits import VARIES
 from reconciler.model.times import format_instant, parse_instant
 from reconciler.workloads.adapter import Adapter, Template
 
@@ -176,6 +177,8 @@ class WorkloadController:
     def _pod(self, template: Template, slot: str, spec: Manifest) -> Manifest:
         meta = self._workload["metadata"]
         labels = dig(template.pod, "metadata", "labels") or {}
+        added = self._adapter.added_labels(self._workload, template)
+        labels = labels | {key: value for key, value in added.items() if value != VARIES}
         labels = labels | dict(self._adapter.pod_tags(self._workload))
         if self._is_batch:
             own = {"job-name": meta["name"], "controller-uid": meta["uid"]}

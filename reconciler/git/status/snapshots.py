@@ -17,6 +17,7 @@ from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry
 from reconciler.git.specs.trees import blob_id
 from reconciler.model.errors import ReconcilerError
+from reconciler.model.pod_traits import PodTraits
 from reconciler.model.quantities import Resources
 from reconciler.model.snapshot import Node, Snapshot, Workload
 from reconciler.model.stored import dump, load
@@ -69,10 +70,11 @@ class _Header:
 
 @dataclass(frozen=True, slots=True)
 class _Foreign:
-    """One stored line: the sum that others' pods request on a node."""
+    """One stored line: the sum that others' pods request on a node, and the traits of those that matter."""
 
     node: str
     requests: Resources
+    pods: tuple[PodTraits, ...] = ()
 
 
 class _File(NamedTuple):
@@ -103,10 +105,12 @@ class Snapshots:
             paths = (path for path in contents if path.startswith(prefix))
             return [self._load(cls, path, line) for path in paths for line in contents[path].splitlines()]
 
+        foreign = values(_Foreign, _FOREIGN)
         snapshot = replace(
             self._load(Snapshot, _CLUSTER, contents.get(_CLUSTER, b"")),
             nodes=tuple(sorted(values(Node, _NODES), key=lambda node: node.name)),
-            foreign={each.node: each.requests for each in values(_Foreign, _FOREIGN)},
+            foreign={each.node: each.requests for each in foreign},
+            foreign_pods={each.node: each.pods for each in foreign if each.pods},
             workloads={workload.stamp.id: workload for workload in values(Workload, _WORKLOADS)},
         )
         return Dated(snapshot, header.taken_at)
@@ -160,10 +164,11 @@ class Snapshots:
 
     def _serialised(self, snapshot: Snapshot) -> dict[str, _File]:
         """The files that store a snapshot, by path. A hash of its key puts each value in one of 256 files."""
-        groups: dict[str, list[object]] = {_CLUSTER: [replace(snapshot, nodes=(), foreign={}, workloads={})]}
+        rest, pods = replace(snapshot, nodes=(), foreign={}, foreign_pods={}, workloads={}), snapshot.foreign_pods
+        groups: dict[str, list[object]] = {_CLUSTER: [rest]}
         sections: dict[str, Mapping[str, object]] = {
             _NODES: {node.name: node for node in snapshot.nodes},
-            _FOREIGN: {node: _Foreign(node, requests) for node, requests in snapshot.foreign.items()},
+            _FOREIGN: {node: _Foreign(node, used, pods.get(node, ())) for node, used in snapshot.foreign.items()},
             _WORKLOADS: snapshot.workloads,
         }
         for prefix, values in sections.items():

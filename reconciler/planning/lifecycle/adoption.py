@@ -179,6 +179,7 @@ def _in_line(decision: JobDecision, spec: Job, adoption: Adoption, policy: Polic
         grace=found.grace,
         volumes=rendered.volumes,
         pod_key=rendered.pod_key,
+        traits=found.workload.traits or rendered.traits,
     )
     spec = replace(spec, renderings=(rendered,), deadline=None, topology=None)
     decision = decision._replace(job=decision.job._replace(spec=spec, taken=()))

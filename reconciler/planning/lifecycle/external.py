@@ -100,7 +100,13 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
     record = replace(record, kind=custom_kind(ref.kind), unserved_since=None, user=submission.user or record.user)
     most = queue.permissions.max_priority
     rendered = RenderedJob(
-        queue.name, ref.kind, ref.name, submission.pod_sets, grace=submission.grace, pod_key=submission.pod_key
+        queue.name,
+        ref.kind,
+        ref.name,
+        submission.pod_sets,
+        grace=submission.grace,
+        pod_key=submission.pod_key,
+        traits=submission.traits,
     )
     spec = Job(
         id=record.id,

@@ -19,6 +19,7 @@ from reconciler.planning.misdirected import misdirected
 from reconciler.planning.policy import policy_of
 from reconciler.planning.set_aside import is_in_our_namespace
 from reconciler.planning.unqueued import own_submissions
+from reconciler.service.publishing.relevant_traits import with_relevant_traits
 
 
 def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
@@ -48,10 +49,9 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
     adoptable = handed_over(snapshot, specs, records, policy)
     submissions = {key: replace(own[key], ref=replace(own[key].ref, version="")) for key in sorted(own)}
     namespaces = {(queue.cluster, queue.namespace) for queue in policy.queues.values()}
+    snapshot = with_relevant_traits(replace(snapshot, workloads=workloads, submissions=submissions), specs, namespaces)
     return replace(
         snapshot,
-        workloads=workloads,
-        submissions=submissions,
         resource_quotas=tuple(q for q in snapshot.resource_quotas if (q.cluster, q.namespace) in namespaces),
         taken=taken,
         adoptable={name: each and _stable_adoptable(each) for name, each in adoptable.items()},

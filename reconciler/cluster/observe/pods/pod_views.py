@@ -1,6 +1,7 @@
 """Reduces a pod to its cost, its state and the attempt that it belongs to.
 
-Of a pod that belongs to no job, only the node and the shape are kept, so its name cannot reach the status branch.
+Of a pod that belongs to no job, only the node, the shape and the traits are kept, so its name cannot reach the status
+branch.
 """
 
 from dataclasses import replace
@@ -19,12 +20,14 @@ from reconciler.model.objects import (
     Manifest,
     dig,
 )
+from reconciler.model.pod_traits import PodTraits
 from reconciler.model.pods import Amounts, PodShape, pod_cost
 from reconciler.model.quantities import larger, parse_resources
 from reconciler.model.snapshot import Pod, Submission, Termination
 from reconciler.workloads.live import instant, is_disrupted, node_fault, pod_ended
 from reconciler.workloads.registry import adapter_for
 from reconciler.workloads.shapes import shape_of
+from reconciler.workloads.traits import traits_of_pod
 
 AttemptKey = tuple[str, str, str]
 """A job's id, run and attempt, as labels spell them."""
@@ -65,6 +68,8 @@ class PodView(NamedTuple):
     deleted: bool = False
     """These two are for ResourceQuotas."""
     uid: str = ""
+    traits: PodTraits | None = None
+    """They count if it turns out to belong to no workload. A pod that has ended has none."""
 
 
 def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodView | None:
@@ -88,7 +93,8 @@ def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodVie
     if not ours and not tags and not submission:
         if phase in ("Succeeded", "Failed"):
             return None
-        return PodView(None, "", Pod("", node=node, cost=_live_cost(manifest, shape)), shape=shape, deleted=deleted)
+        pod = Pod("", node=node, cost=_live_cost(manifest, shape))
+        return PodView(None, "", pod, shape=shape, deleted=deleted, traits=traits_of_pod(manifest))
     interrupted = _is_interrupted(manifest)
     cause = cause_of(manifest, interrupted=interrupted)
     owners = metadata.get("ownerReferences") or ()
@@ -115,7 +121,8 @@ def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodVie
     if phase in ("Pending", "Running") and status.get("initContainerStatuses"):
         pod = _with_init_containers(pod, manifest)
     attempt, controller = attempt_key(manifest) if ours else None, owners[0]["uid"] if owners else ""
-    return PodView(attempt, controller, pod, tags, submission, shape, deleted, metadata["uid"])
+    traits = None if has_ended else traits_of_pod(manifest)
+    return PodView(attempt, controller, pod, tags, submission, shape, deleted, metadata["uid"], traits)
 
 
 def role_of(labels: Manifest) -> str:
