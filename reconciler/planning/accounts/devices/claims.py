@@ -1,0 +1,214 @@
+"""Adds what claims ask for to the cost of pods: as it is now for a job that waits, and as it was for one that runs."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from reconciler.model.claims import ClaimSpec, PodClaim, quota_use
+from reconciler.model.clusters import Clusters, cluster_key, qualified
+from reconciler.model.devices import OTHER_CLASSES, UNCOUNTED, ClusterDevices
+from reconciler.model.mutations import both_affinities
+from reconciler.model.pods import PodSet, Requirement, amounts, has_claims, pod_cost
+from reconciler.model.quantities import SELECTION, Resources, add_into, is_extended, total
+from reconciler.model.queues import Queue
+from reconciler.model.snapshot import Node, Pod, Snapshot, Workload
+from reconciler.planning.accounts.devices.names import DeviceNames
+from reconciler.planning.accounts.devices.nodes import with_devices
+from reconciler.planning.accounts.devices.selections import Selection, Selector, Uncountable
+
+_NodeKind = tuple[tuple[tuple[str, int], ...], ...]
+"""What a node has of extended resources, of published devices and of withheld ones."""
+
+
+class Claimed(NamedTuple):
+    """A job's pods with their devices."""
+
+    pod_sets: tuple[PodSet, ...]
+    on_one_node: bool = False
+    """Several of its pods share a claim, whose devices are on one node."""
+    problem: str = ""
+    """Why one of its claims cannot be counted. The job must then not start."""
+    is_error: bool = False
+    warning: str = ""
+
+    @property
+    def by_role(self) -> dict[str, Resources]:
+        """What each pod of the roles that have claims is charged for them."""
+        return {each.role: _charged(each) for each in self.pod_sets if each.shape.claims}
+
+
+@dataclass
+class DeviceCosts:
+    """What devices cost in one cluster. Two of these are equal while every job would get the same from them."""
+
+    cluster: str = ""
+    devices: ClusterDevices = field(default_factory=ClusterDevices)
+    """Without what is held, and without the namespaces of no queue."""
+    declared: Mapping[str, str] = field(default_factory=dict)
+    """The Cluster's `deviceClasses`."""
+    node_kinds: frozenset[_NodeKind] = frozenset()
+    selections: dict[str, Selection] = field(compare=False, default_factory=dict)
+    """The selections that have become part of some pod's cost, by name."""
+    _claimed: dict[tuple[str, tuple[PodSet, ...]], Claimed] = field(compare=False, default_factory=dict)
+
+    @cached_property
+    def names(self) -> DeviceNames:
+        return DeviceNames(self.devices, self.declared)
+
+    def claimed(self, namespace: str, pod_sets: tuple[PodSet, ...]) -> Claimed:
+        """The pods of a job that has yet to start, with what its claims ask for now."""
+        if not (self._narrow_resources or has_claims(pod_sets)):
+            return Claimed(pod_sets)
+        if (namespace, pod_sets) not in self._claimed:
+            self._claimed[namespace, pod_sets] = self._resolve(namespace, pod_sets)
+        return self._claimed[namespace, pod_sets]
+
+    def running(self, workload: Workload) -> Workload:
+        """The workload with devices in its pod sets and in the cost of its pods.
+
+        Its stamp outranks the templates, which may have been replaced since. An allocation outranks both.
+        """
+        if not has_claims(workload.pod_sets) and not any(pod.devices for pod in workload.pods):
+            return workload
+        claimed = self._resolve(workload.ref.namespace, workload.pod_sets)
+        by_role = {**claimed.by_role, **workload.stamp.devices}
+        pod_sets = tuple(
+            replace(own, shape=replace(own.shape, devices=amounts(by_role.get(own.role, {})), quota_devices=use))
+            for own, use in zip(workload.pod_sets, (each.shape.quota_devices for each in claimed.pod_sets), strict=True)
+        )
+        if len(pod_sets) == 1:
+            # The pods of a workload from outside Git may not say which role is theirs.
+            by_role[""] = by_role.get(pod_sets[0].role, {})
+        pods = tuple(self._with_cost(pod, by_role.get(pod.role, {})) for pod in workload.pods)
+        return replace(workload, pod_sets=pod_sets, pods=pods)
+
+    def _with_cost(self, pod: Pod, expected: Resources) -> Pod:
+        held = [each for each in pod.devices if not each.as_resource and each.profile in self.names.of_profiles]
+        return replace(pod, cost=amounts(total((dict(pod.cost), self.names.held(held) if held else expected))))
+
+    def _resolve(self, namespace: str, pod_sets: tuple[PodSet, ...]) -> Claimed:
+        result, resolved = Claimed(pod_sets), []
+        for pod_set in pod_sets:
+            shape, cost, quota = pod_set.shape, dict[str, int](), dict[str, int]()
+            for claim in shape.claims:
+                try:
+                    spec = self._spec(namespace, claim)
+                    priced = self._price(spec)
+                except Uncountable as error:
+                    result = result._replace(problem=f"{claim} cannot be counted: {error}", is_error=error.is_error)
+                    continue
+                # Each pod takes an equal share of a claim that they all use, and `whole_cost` rounds their sum up.
+                users = sum(each.count for each in pod_sets if claim in each.shape.claims) if claim.shared else 1
+                add_into(cost, {name: amount // max(users, 1) for name, amount in priced.items()})
+                if not claim.shared:
+                    add_into(quota, dict(quota_use(spec)))
+                elif priced:
+                    result = result._replace(on_one_node=result.on_one_node or users > 1)
+                if spec.node:
+                    here = ((Requirement("metadata.name", "In", (qualified(self.cluster, spec.node),), True),),)
+                    shape = replace(
+                        shape, rules=replace(shape.rules, affinity=both_affinities(shape.rules.affinity, here))
+                    )
+            for resource, amount in pod_cost(shape) if not pod_set.pooled else ():
+                if resource in self._narrow_resources:
+                    selection = self._narrow_resources[resource]
+                    if selection:
+                        cost |= self._as_resource(selection, amount)
+                    else:
+                        result = result._replace(warning=_needs_a_claim(resource))
+            shape = replace(shape, devices=amounts(cost), quota_devices=amounts(quota))
+            resolved.append(replace(pod_set, shape=shape))
+        return result._replace(pod_sets=tuple(resolved))
+
+    def _spec(self, namespace: str, claim: PodClaim) -> ClaimSpec:
+        known = self.devices.claims if claim.shared else self.devices.templates
+        if spec := claim.spec or known.get(f"{namespace}/{claim.name}"):
+            return spec
+        if not self.devices.unreadable:
+            advice = "Create it, or declare it in Git as a companion of the job"
+            raise Uncountable(f"namespace {namespace} does not have it. {advice}", is_error=False)
+        if not self.names.lets_others_pass:
+            advice = f'Until then, the Cluster\'s deviceClasses: {{"{OTHER_CLASSES}": {UNCOUNTED}}} lets claims pass'
+            raise Uncountable(f"{self.devices.unreadable}. {advice}", is_error=False)
+        return ClaimSpec()
+
+    def _price(self, spec: ClaimSpec) -> dict[str, int]:
+        """What one claim takes of a node, with its selections."""
+        cost: dict[str, int] = {}
+        for index, alternatives in enumerate(spec.requests):
+            constraints = [each for each in spec.constraints if index in each.requests]
+            priced = self._selector.priced(alternatives, [each.attribute for each in constraints])
+            if priced is None:
+                continue
+            if any(each.distinct or len(each.requests) > 1 for each in constraints):
+                raise Uncountable(
+                    "placement cannot keep a constraint across requests, or a distinctAttribute. Use selectors instead"
+                )
+            selection, amount = priced
+            add_into(cost, {selection.resource: amount} | self._as_resource(selection, amount))
+        return cost
+
+    def _as_resource(self, selection: Selection, amount: int) -> dict[str, int]:
+        """The further resource that keeps a pod to its selection, or nothing if any device would do."""
+        if self._nodes and self._is_everything(selection):
+            return {}
+        self.selections[selection.name] = selection
+        return {selection.name: amount}
+
+    def _is_everything(self, selection: Selection) -> bool:
+        return all(selection.on(node) == node.allocatable.get(selection.resource, 0) for node in self._nodes)
+
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        """A node of each kind."""
+        nodes = (Node("", dict(a), published=dict(p), withheld=dict(w)) for a, p, w in self.node_kinds)
+        return [with_devices(node, self.names) for node in nodes]
+
+    @cached_property
+    def _selector(self) -> Selector:
+        return Selector(self.devices, self.names, self._nodes)
+
+    @cached_property
+    def _narrow_resources(self) -> dict[str, Selection | None]:
+        """The resources of which only a claim gets some, each with the rest. That is None if there is no rest."""
+        selections = map(self._selector.plain, set(self.names.of_profiles.values()))
+        narrow = (each for each in selections if not self._is_everything(each))
+        return {each.resource: each if any(map(each.on, self._nodes)) else None for each in narrow}
+
+
+def device_costs(snapshot: Snapshot, clusters: Clusters, queues: Collection[Queue]) -> dict[str, DeviceCosts]:
+    """The costs in each cluster that has anything to do with devices, by key."""
+    declared = {key: spec.device_classes for key, spec in clusters.items() if spec and spec.device_classes}
+    costs = {}
+    for key in {*snapshot.devices, *declared}:
+        devices = in_namespaces(snapshot.devices.get(key, ClusterDevices()), (q for q in queues if q.cluster == key))
+        nodes = (node for node in snapshot.nodes if cluster_key(node.name) == key)
+        kinds = frozenset(_kinds(nodes)) if devices.profiles else frozenset()
+        costs[key] = DeviceCosts(key, replace(devices, foreign={}), declared.get(key, {}), kinds)
+    return costs
+
+
+def in_namespaces(devices: ClusterDevices, queues: Iterable[Queue]) -> ClusterDevices:
+    """A cluster's devices with only the claims and templates that the jobs of these queues can name."""
+    prefixes = tuple({f"{queue.namespace}/" for queue in queues})
+    templates = {name: spec for name, spec in devices.templates.items() if name.startswith(prefixes)}
+    claims = {name: spec for name, spec in devices.claims.items() if name.startswith(prefixes)}
+    return replace(devices, templates=templates, claims=claims)
+
+
+def _kinds(nodes: Iterable[Node]) -> Iterator[_NodeKind]:
+    for node in nodes:
+        extended = tuple([each for each in node.allocatable.items() if is_extended(each[0])])
+        yield extended, tuple(node.published.items()), tuple(node.withheld.items())
+
+
+def _charged(pod_set: PodSet) -> dict[str, int]:
+    return {name: amount for name, amount in pod_set.shape.devices or () if SELECTION not in name}
+
+
+def _needs_a_claim(resource: str) -> str:
+    return (
+        f"it asks for {resource} under resources, which only the Cluster's deviceClasses gives to these nodes, so "
+        "kube-scheduler will not bind its pods. Use a claim, or give the DeviceClass that extendedResourceName"
+    )
