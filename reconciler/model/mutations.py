@@ -63,7 +63,7 @@ def _mutated(pod_set: PodSet, mutation: PodMutation) -> PodSet:
     if mutation.replaces_rules:
         rules = replace(added, exclusive=own.exclusive)
     else:
-        affinity, tolerations = _both(own.affinity, added.affinity), own.tolerations + added.tolerations
+        affinity, tolerations = both_affinities(own.affinity, added.affinity), own.tolerations + added.tolerations
         rules = NodeRules(own.selector + added.selector, affinity, tolerations, own.exclusive)
     shape = replace(
         pod_set.shape,
@@ -90,7 +90,7 @@ def rules_beyond(predicted: NodeRules, actual: NodeRules) -> NodeRules | None:
     if (
         not set(predicted.selector) <= set(actual.selector)
         or not set(predicted.tolerations) <= set(actual.tolerations)
-        or set(map(frozenset, _both(predicted.affinity, affinity))) != set(map(frozenset, actual.affinity))
+        or set(map(frozenset, both_affinities(predicted.affinity, affinity))) != set(map(frozenset, actual.affinity))
     ):
         return None
     return NodeRules(
@@ -124,7 +124,7 @@ def _least(all_amounts: Sequence[Amounts]) -> Amounts:
     return amounts({name: amount for name, amount in least.items() if amount > 0})
 
 
-def _both(first: Affinity, second: Affinity) -> Affinity:
+def both_affinities(first: Affinity, second: Affinity) -> Affinity:
     """The affinity that a node meets if it meets both of these."""
     if not (first and second):
         return first or second

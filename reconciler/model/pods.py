@@ -10,7 +10,19 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, PlainSerializer
 
-from reconciler.model.quantities import Resources, add_into, format_resources, larger, parse_resources, times, total
+from reconciler.model.claims import PodClaim
+from reconciler.model.quantities import (
+    SELECTION,
+    UNIT,
+    Resources,
+    add_into,
+    format_resources,
+    is_extended,
+    larger,
+    parse_resources,
+    times,
+    total,
+)
 from reconciler.model.topology import Topology
 
 Amounts = Annotated[
@@ -135,6 +147,10 @@ class PodShape:
     """The pod itself has an `activeDeadlineSeconds`."""
     crosses_namespaces: bool = False
     """It has an affinity or an anti-affinity to pods of other namespaces."""
+    claims: tuple[PodClaim, ...] = ()
+    devices: Amounts | None = None
+    quota_devices: Amounts = ()
+    """These two are what its claims take of its node, and count for in a ResourceQuota. Only planning sets them."""
     added_requests: Amounts = ()
     added_limits: Amounts = ()
     """These two are what webhooks and policies add to the whole pod. Only planning sets them."""
@@ -214,6 +230,16 @@ def _peak(containers: Iterable[Container], defaults: Resources) -> dict[str, int
     return larger(steady, peak)
 
 
+def has_claims(pod_sets: Iterable[PodSet]) -> bool:
+    """Whether any of the pods asks for devices through a claim."""
+    return any(each.shape.claims for each in pod_sets)
+
+
 def whole_cost(pod_sets: Iterable[Demand]) -> dict[str, int]:
-    """What all the pods of a job are charged together."""
-    return total(times(dict(demand.cost or demand.pooled), demand.count) for demand in pod_sets)
+    """What all the pods of a job are charged together. The shares of a device that they all claim make a whole one."""
+    cost = total(times(dict(demand.cost or demand.pooled), demand.count) for demand in pod_sets)
+    return {
+        name: amount + -amount % UNIT if amount % UNIT and is_extended(name) else amount
+        for name, amount in cost.items()
+        if SELECTION not in name
+    }

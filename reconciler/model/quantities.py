@@ -14,6 +14,8 @@ from pydantic import BeforeValidator, PlainSerializer
 
 UNIT = 1000
 """The amount that stands for one CPU, one byte or one GPU."""
+SELECTION = "#"
+"""What marks a resource that only placement counts: the devices that a claim selects. A hash follows it."""
 
 _BINARY = {suffix: 1024**power for power, suffix in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 1)}
 _DECIMAL = {suffix: 1000**power for power, suffix in enumerate("kMGTPE", 1)}
@@ -137,7 +139,7 @@ def larger(first: Resources, second: Resources) -> dict[str, int]:
 
 def describe(resource: str, amount: int) -> str:
     """An amount for a sentence: `8 nvidia.com/gpu`, `64Gi memory`."""
-    return f"{format_quantity(resource, amount)} {resource}"
+    return f"{format_quantity(resource, amount)} {resource.partition(SELECTION)[0]}"
 
 
 @lru_cache(maxsize=1024)

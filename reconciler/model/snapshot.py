@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from reconciler.model.containment import SetAside
+from reconciler.model.devices import ClusterDevices, Held
 from reconciler.model.features import DisabledFeature
 from reconciler.model.limit_ranges import LimitRange
 from reconciler.model.mutations import PodVerdict
@@ -47,6 +48,12 @@ class Node:
     """Since when it has not been ready, or None if it is. Its pods may then run on without anybody being told."""
     devices: Resources = field(default_factory=dict)
     """How many it has of each extended resource of which it offers fewer for now, as while a plug-in restarts."""
+    published: Mapping[str, int] = field(default_factory=dict)
+    """How many DRA devices it has of each profile in `ClusterDevices.profiles`."""
+    withheld: Mapping[str, int] = field(default_factory=dict)
+    """The same for those that no claim can have for now, because they are tainted or their pool is not whole."""
+    through_dra: tuple[str, ...] = ()
+    """The resources in `allocatable` that it has only as DRA devices. Only planning adds those, and sets this."""
     quarantined_until: Instant = 0
     """Until when it gets no new jobs. Only planning sets this, from the records."""
 
@@ -115,6 +122,8 @@ class Pod:
     """Set while it has not ended and its node is down or deleted."""
     awaits_removal: str = ""
     """Its UID, if it was deleted and has ended, and its node went down before the kubelet could remove it."""
+    devices: tuple[Held, ...] = ()
+    """The DRA devices that its claims hold. Those of a shared claim count for the first pod of its workload."""
     written_off: bool = False
     """It has been stranded for so long that it no longer counts as holding anything. Only planning sets this."""
 
@@ -468,6 +477,8 @@ class Snapshot:
     runtime_classes: Mapping[str, RuntimeClass] = field(default_factory=dict)
     """The RuntimeClasses, by name."""
     resource_quotas: tuple[ResourceQuota, ...] = ()
+    devices: Mapping[str, ClusterDevices] = field(default_factory=dict)
+    """What each cluster tells of DRA devices and claims, by key. One that has none is left out."""
     added_tolerations: Mapping[str, bool | None] = field(default_factory=dict)
     """Whether the API server adds a toleration to pods that ask for an extended resource, or None if it did not tell.
 

@@ -81,6 +81,8 @@ class Stamp:
     """What the whole attempt is charged."""
     mutations: tuple[PodMutation, ...] = ()
     """How webhooks and policies were expected to change its pods. `requests` includes that."""
+    devices: Mapping[str, Resources] = field(default_factory=dict)
+    """What the claims of each pod were counted as, for each role that has claims. `requests` includes that."""
     placement: Placement = field(default_factory=dict)
     """The nodes that the scheduler chose for it. A role that has too many to name has none here."""
     fills: tuple[str, ...] = ()
