@@ -29,6 +29,8 @@ class DeclaredCluster:
     """With `quota`, nodes are neither checked nor chosen, as suits a cluster that scales by itself."""
     ignored_resources: tuple[str, ...] = ()
     """The resources that placement does not look for on nodes, because only a scheduler extender knows them."""
+    device_classes: Mapping[str, str] = field(default_factory=dict)
+    """The resource that the devices of each DeviceClass count as, in place of its `extendedResourceName`."""
     pod_dry_runs: bool = True
     """Whether a job's pods are tried in a dry run before it is admitted."""
     quarantine: QuarantineRules | None = field(default_factory=QuarantineRules)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from reconciler.model.devices import OTHER_CLASSES, UNCOUNTED
 from reconciler.model.node_health import LONGEST_QUARANTINE, QuarantineRules
 from reconciler.model.objects import Manifest
 from reconciler.model.quantities import is_extended
@@ -105,6 +106,26 @@ def _extended_resource(name: str) -> str:
     return name
 
 
+def _device_class(name: str) -> str:
+    if name != OTHER_CLASSES and not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", name):
+        raise ValueError(f"{quoted(name)} is not the name of a DeviceClass. Write it like gpu.nvidia.com")
+    return name
+
+
+def _device_classes(names: dict[str, str]) -> dict[str, str]:
+    for name in names:
+        _device_class(name)
+    if names.get(OTHER_CLASSES, UNCOUNTED) != UNCOUNTED:
+        raise ValueError(f'"{OTHER_CLASSES}" can only be {UNCOUNTED}. Name each class that is to count as a resource')
+    return names
+
+
+def _device_resource(name: str) -> str:
+    if name != UNCOUNTED and not (is_key(name) and is_extended(name)):
+        raise ValueError(f"{quoted(name)} is not an extended resource. Write it like nvidia.com/gpu, or {UNCOUNTED}")
+    return name
+
+
 class ClusterSpec(Model):
     context: str | None = Field(None, min_length=1, description="A name in the kubeconfig. Default: kubectl's choice.")
     state: Literal["online", "offline"] = Field("online", description="offline: left alone, and its jobs wait.")
@@ -113,6 +134,13 @@ class ClusterSpec(Model):
         default_factory=list,
         max_length=64,
         description="Not looked for on nodes, as only a scheduler extender knows them.",
+    )
+    device_classes: Annotated[
+        dict[str, Annotated[str, AfterValidator(_device_resource)]], AfterValidator(_device_classes)
+    ] = Field(
+        default_factory=dict,
+        max_length=256,
+        description="The resource that each DeviceClass counts as, or uncounted. Default: its extendedResourceName.",
     )
     pod_dry_runs: bool = Field(True, description="false: jobs are admitted without a dry run of their pods.")
     log_url: Annotated[str, AfterValidator(_log_url)] | None = Field(None, description="Linked from each record.")
