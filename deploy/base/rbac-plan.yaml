@@ -24,6 +24,9 @@ rules:
     verbs: [list]
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaimtemplates, resourceclaims]
+    verbs: [list]
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas, queueunits], verbs: [list]}
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list]}

@@ -30,6 +30,9 @@ rules:
   - {apiGroups: [""], resources: [nodes, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaimtemplates, resourceclaims]
+    verbs: [list, watch]
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch, create]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
   # When to try pods in a dry run again. The dry run itself takes the right to create pods.
@@ -38,6 +41,7 @@ rules:
     verbs: [list, watch]
   # What a job brings along.
   - {apiGroups: [""], resources: [configmaps, services], verbs: [get, create, delete]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaimtemplates, resourceclaims], verbs: [get, create, delete]}
   - {apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io], resources: [podgroups], verbs: [get, create, delete]}
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from reconciler.model.claims import CLAIM_TEMPLATE, RESOURCE_CLAIM
 from reconciler.model.objects import (
     CLAIM,
     CONFIG_MAP,
@@ -37,7 +38,16 @@ _adapters: dict[tuple[str, str], Adapter] = {cls.kind[:2]: cls() for cls in _BUI
 """The adapters by API version and kind."""
 PLAIN_KINDS = {
     (kind.api_version, kind.kind): kind
-    for kind in (CONFIG_MAP, SERVICE, CLAIM, PERSISTENT_VOLUME, VOLCANO_POD_GROUP, PLUGINS_POD_GROUP)
+    for kind in (
+        CONFIG_MAP,
+        SERVICE,
+        CLAIM,
+        PERSISTENT_VOLUME,
+        VOLCANO_POD_GROUP,
+        PLUGINS_POD_GROUP,
+        RESOURCE_CLAIM,
+        CLAIM_TEMPLATE,
+    )
 }
 """The kinds that a job can bring along and that run no pods, by API version and kind."""
 

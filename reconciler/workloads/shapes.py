@@ -7,6 +7,7 @@ import orjson
 from reconciler.model.objects import Manifest, dig
 from reconciler.model.pods import Container, NodeRules, PodShape, Requirement, Toleration, amounts
 from reconciler.model.quantities import parse_resources
+from reconciler.workloads.claims import pod_claims
 from reconciler.workloads.live import maps
 
 REQUIRED_AFFINITY = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
@@ -22,6 +23,7 @@ def shape_of(spec: Manifest) -> PodShape:
         overhead=amounts(parse_resources(spec.get("overhead"))),
         runtime_class=spec.get("runtimeClassName"),
         rules=rules_of(spec),
+        claims=pod_claims(spec) if "resourceClaims" in spec else (),
         priority_class=str(spec.get("priorityClassName") or ""),
         has_deadline=spec.get("activeDeadlineSeconds") is not None,
         crosses_namespaces="affinity" in spec and _crosses_namespaces(spec["affinity"]),
