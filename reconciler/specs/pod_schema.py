@@ -50,6 +50,11 @@ def job_schema_problems(spec: object) -> list[Problem]:
     return _problems("io.k8s.api.batch.v1.JobSpec", _outline(spec, _JOB_SPEC))
 
 
+def claim_schema_problems(kind: str, spec: object) -> list[Problem]:
+    """The unknown fields and wrong types in the spec of a ResourceClaim or of a ResourceClaimTemplate."""
+    return _problems(f"io.k8s.api.resource.v1.{kind}Spec", _outline(spec, {}))
+
+
 def _outline(value: Any, checked: Any) -> Any:
     """The value without its checked fields and with a blank for each scalar, or None if nothing is left.
 

@@ -16,6 +16,7 @@ from reconciler.specs.names import MAX_NAME, shortened
 from reconciler.specs.problems import Invalid, Problem, refuse
 from reconciler.workloads import backends
 from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.claims import with_own_claims
 from reconciler.workloads.job_template import JobTemplate, manifests_of, to_json
 from reconciler.workloads.merging import with_defaults
 from reconciler.workloads.permissions.pod_defaults import misuse_errors
@@ -54,6 +55,8 @@ def render_for_queue(
         needs.append(backends.QUEUE_KINDS[queue.backend])
         manifests += _join_backend(job_template, queue, workloads)
     manifests += map(orjson.loads, companions)
+    if companions:
+        pod_sets = _interned(with_own_claims(pod_sets, manifests))
     for manifest in manifests:
         manifest["metadata"]["namespace"] = queue.namespace
     storage = [each for volume in volumes for each in _storage_objects(volume, queue.namespace)]

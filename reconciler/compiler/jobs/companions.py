@@ -1,4 +1,4 @@
-"""Compiles companions, the ConfigMaps and Services that live and die with a job, and finds the job of each."""
+"""Compiles companions, the ConfigMaps, Services and claims that live and die with a job, and finds the job of each."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +9,9 @@ from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import namespace_of
 from reconciler.model.objects import JOB_LABEL, dig
 from reconciler.model.queues import Queue
-from reconciler.specs.documents.native import companion_kind
+from reconciler.specs.documents.claims import claim_problems
+from reconciler.specs.documents.native import ClaimDocument, companion_kind
+from reconciler.specs.problems import refuse
 from reconciler.specs.validation import validated
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.job_template import to_json
@@ -25,6 +27,8 @@ def companion_manifest(document: Document) -> bytes:
     model = companion_kind(value)
     assert model is not None
     validated(model, value)
+    if model is ClaimDocument:
+        refuse(claim_problems(value))
     metadata = {
         key: item for key, item in value["metadata"].items() if key in ("name", "labels", "annotations") and item
     }

@@ -1,7 +1,7 @@
 """Kubernetes' own objects among the specs: workloads that join a queue by label, and companions.
 
-Only the envelope of such a workload is checked here, since its adapter judges the `spec`. A companion is a ConfigMap or
-a Service that is created and deleted with a job.
+Only the envelope of such a workload is checked here, since its adapter judges the `spec`. A companion is a ConfigMap, a
+Service, a ResourceClaim or a template for one, that is created and deleted with a job.
 """
 
 from typing import Annotated, Any, Literal, Self
@@ -154,7 +154,22 @@ class ServiceDocument(Model):
     status: Manifest | None = None
 
 
-_COMPANIONS: dict[str, type[Model]] = {"configmap": ConfigMapDocument, "service": ServiceDocument}
+class ClaimDocument(Model):
+    """A ResourceClaim or a ResourceClaimTemplate. `claim_problems` judges its `spec`."""
+
+    api_version: Literal["resource.k8s.io/v1"]
+    kind: Literal["ResourceClaim", "ResourceClaimTemplate"]
+    metadata: CompanionMetadata
+    spec: Manifest
+    status: Manifest | None = None
+
+
+_COMPANIONS: dict[str, type[Model]] = {
+    "configmap": ConfigMapDocument,
+    "service": ServiceDocument,
+    "resourceclaim": ClaimDocument,
+    "resourceclaimtemplate": ClaimDocument,
+}
 
 
 def companion_kind(value: Manifest) -> type[Model] | None:
