@@ -7,6 +7,7 @@ quotas are in one map, each is under a key that `ResourceQuota.key` gives.
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from reconciler.model.claims import DEVICES_OF_CLASS
 from reconciler.model.clusters import qualified
 from reconciler.model.objects import Kind
 from reconciler.model.pods import Amounts, PodShape, Requirement, pod_limits
@@ -60,6 +61,9 @@ class ResourceQuota:
             return {}
         requests, limits = dict(cost), dict(pod_limits(shape, self.default_limits, overhead))
         use = {"pods": UNIT, POD_COUNT: UNIT}
+        # What a pod's claims take is not among its requests, and counts by DeviceClass in a quota with no scopes.
+        add_into(requests, dict(shape.devices or ()), -1)
+        use |= {} if self.scopes else dict(shape.quota_devices)
         use |= {f"requests.{name}": amount for name, amount in requests.items()}
         use |= {name: amount for name, amount in requests.items() if not is_extended(name)}
         use |= {f"limits.{name}": amount for name, amount in limits.items() if name in _COMPUTE}
@@ -98,7 +102,7 @@ def counts_objects(resource: str) -> bool:
 def counts_running_pods(resource: str) -> bool:
     """Whether a limit counts what pods take for as long as they have not ended."""
     name = plain_name(resource)
-    is_device = resource.startswith("requests.") and is_extended(name)
+    is_device = (resource.startswith("requests.") and is_extended(name)) or resource.endswith(DEVICES_OF_CLASS)
     return is_device or resource == "pods" or name in _COMPUTE or name.startswith("hugepages-")
 
 

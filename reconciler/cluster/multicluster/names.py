@@ -40,6 +40,7 @@ def merged(snapshots: Mapping[str, Snapshot]) -> Snapshot:
         default_requests={qualified(c, key): value for c, s in each for key, value in s.default_requests.items()},
         limit_ranges={qualified(c, key): value for c, s in each for key, value in s.limit_ranges.items()},
         runtime_classes={qualified(c, key): value for c, s in each for key, value in s.runtime_classes.items()},
+        devices={c: s.devices[""] for c, s in each if s.devices},
         resource_quotas=tuple(replace(quota, cluster=c) for c, s in each for quota in s.resource_quotas),
         added_tolerations={qualified(c, key): value for c, s in each for key, value in s.added_tolerations.items()},
         disabled=tuple(replace(feature, cluster=c) for c, s in each for feature in s.disabled),

@@ -10,6 +10,7 @@ from reconciler.cluster.api import Api, Query
 from reconciler.cluster.observe import views
 from reconciler.cluster.observe.adoptables import Adoptables
 from reconciler.cluster.observe.assembly import with_leftover_pods, with_parts
+from reconciler.cluster.observe.devices.observer import DeviceObserver
 from reconciler.cluster.observe.informer import Informer
 from reconciler.cluster.observe.limit_ranges import by_namespace, limit_range_view
 from reconciler.cluster.observe.mutations import PodDefaults
@@ -76,6 +77,7 @@ class ClusterCache:
         self.namespaces = self._add_informer(Query(NAMESPACE), views.namespace_view)
         self._nodes = self._add_informer(Query(NODE), views.node_view)
         self._limit_ranges = self._add_informer(Query(LIMIT_RANGE), limit_range_view)
+        self._devices = DeviceObserver(self._add_informer, owner)
         self.quotas = QuotaObserver(self._add_informer)
         self._volumes = VolumeObserver(self._add_informer)
         self._tolerations = TolerationProbe(api, on_change)
@@ -125,15 +127,16 @@ class ClusterCache:
         add_causes(all_pods, self._pod_events.values().values())
         pod_views = all_pods.values()
         pods, foreign, foreign_pods = self._assign_pods(pod_views, index)
+        nodes = tuple(node for _, node in sorted(self._nodes.values().items()))
+        nodes, pods, devices, of_claims = self._devices.observe(nodes, pods, all_pods)
         workloads, unjoined = self._join_workloads(index, pods, generations)
         limit_ranges = by_namespace(self._limit_ranges.values())
         default_limits = {namespace: each.limits for namespace, each in limit_ranges.items()}
-        quotas, workloads = self.quotas.observe(all_pods, workloads, default_limits, now)
+        quotas, workloads = self.quotas.observe(all_pods, workloads, default_limits, now, of_claims)
         submissions = (each for each in _submissions(index.submitted, pod_views) if not _is_admitted(each, workloads))
         system = self.namespaces.get("", "kube-system")
         managed = (each for informer in self._managed.values() for _, each in sorted(informer.values().items()))
-        nodes = tuple(node for _, node in sorted(self._nodes.values().items()))
-        added_tolerations = self._tolerations.ask(nodes, generations[0], now)
+        added_tolerations = self._tolerations.ask(nodes, generations[0], now, self._devices.resources())
         disabled = [self._tolerations.disabled(), *(informer.disabled for informer in self._informers)]
         self._last = Snapshot(
             owner=self._owner,
@@ -149,7 +152,8 @@ class ClusterCache:
             runtime_classes={name: value for (_, name), value in self._runtime_classes.values().items()},
             resource_quotas=quotas,
             added_tolerations=added_tolerations,
-            disabled=tuple(filter(None, disabled)),
+            devices=devices,
+            disabled=self._devices.joined(disabled),
             submissions=by_job_id(sorted(submissions, key=lambda each: (each.created, each.ref.uid))),
             taken=frozenset(index.taken),
             adoptable=self.adoptables.find(workloads, partial(self._join, troubles={})),

@@ -92,13 +92,16 @@ class QuotaObserver:
         workloads: dict[str, Workload],
         default_limits: Mapping[str, Amounts],
         now: int,
+        of_claims: Mapping[Key, Resources],
     ) -> tuple[tuple[ResourceQuota, ...], dict[str, Workload]]:
-        """Returns the quotas, and the workloads with what their pods count for in them."""
+        """Returns the quotas, and the workloads with what their pods count for in them, `of_claims` included."""
         views = [view for _, view in sorted(self._quotas.values().items())]
         self._note_terms(views)
         if not views:
             return (), workloads
         others = self._count_pods(pods)
+        for key in of_claims.keys() & others.keys():
+            others[key] += _use_of_claims(of_claims[key], self._terms[key[0]])
         ours: dict[str, _Sum] = {namespace: Counter() for namespace in self._terms}
         joined, active = {}, set()
         for job_id, workload in workloads.items():
@@ -185,6 +188,11 @@ def _use_of(view: PodView, quotas: Iterable[ResourceQuota]) -> _Use:
         contain(error, "a pod's use of its ResourceQuotas")
         return ()
     return tuple(((name, resource), amount) for name, use in uses for resource, amount in use.items())
+
+
+def _use_of_claims(devices: Resources, quotas: Iterable[ResourceQuota]) -> _Use:
+    counting = (quota for quota in quotas if not quota.scopes)
+    return tuple(((quota.name, name), n) for quota in counting for name, n in devices.items() if name in quota.hard)
 
 
 def _sum(uses: Iterable[_Use]) -> _Sum:

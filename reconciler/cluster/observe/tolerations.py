@@ -46,13 +46,18 @@ class TolerationProbe:
         self._api, self._background = api, Background(on_change)
         self._asking: dict[str, Future[_Answer]] = {}
         self._answers: dict[str, _Answer] = {}
-        self._generation, self._resources = -1, list[str]()
+        self._generation, self._resources = (-1, frozenset[str]()), list[str]()
         """The generation of the nodes that were last looked at, and the resources to ask about for them."""
 
-    def ask(self, nodes: Iterable[Node], generation: int, now: int) -> dict[str, bool | None]:
-        """Returns for each resource that matters whether its toleration is added, or None if that is not known."""
-        if generation != self._generation:
-            self._generation, self._resources = generation, _tainting_resources(nodes)
+    def ask(
+        self, nodes: Iterable[Node], generation: int, now: int, of_classes: frozenset[str] = frozenset()
+    ) -> dict[str, bool | None]:
+        """Returns for each resource that matters whether its toleration is added, or None if that is not known.
+
+        `of_classes` are the resources that a node may offer through DRA, without listing them.
+        """
+        if (generation, of_classes) != self._generation:
+            self._generation, self._resources = (generation, of_classes), _tainting_resources(nodes, of_classes)
         for resource in self._resources:
             if self._answers.setdefault(resource, _Answer(None, "", now)).until <= now and resource not in self._asking:
                 self._asking[resource] = self._background.submit("", partial(self._dry_run, resource, now))
@@ -82,9 +87,10 @@ class TolerationProbe:
         return _Answer(None, cause, now + MINUTE)
 
 
-def _tainting_resources(nodes: Iterable[Node]) -> list[str]:
+def _tainting_resources(nodes: Iterable[Node], of_classes: frozenset[str]) -> list[str]:
     """Returns the extended resources that a node offers while it has a NoSchedule taint of the same name."""
-    keys = {t.key for node in nodes for t in node.taints if t.effect == "NoSchedule" and t.key in node.allocatable}
+    taints = ((node, taint.key) for node in nodes for taint in node.taints if taint.effect == "NoSchedule")
+    keys = {key for node, key in taints if key in node.allocatable or key in of_classes}
     return sorted(filter(is_extended, keys))
 
 
