@@ -117,7 +117,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
         unaccounted_clusters=snapshot.unaccounted_clusters,
         unserved=snapshot.unserved,
         terminating_namespaces=snapshot.terminating_namespaces,
-        costs=costs_of(snapshot, clusters),
+        costs=costs_of(snapshot, clusters, queues.values()),
         verdicts=PodVerdicts(snapshot.limit_ranges, snapshot.pod_verdicts),
         tree=QuotaTree(queues, snapshot.resource_quotas),
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from reconciler.model.clusters import CLUSTER_LABEL, Clusters, qualified
 from reconciler.model.jobs import RenderedJob
+from reconciler.model.objects import HOSTNAME_LABEL
 from reconciler.model.pods import (
     Amounts,
     Demand,
@@ -12,6 +13,7 @@ from reconciler.model.pods import (
     PodSet,
     RuntimeClass,
     amounts,
+    has_claims,
     pod_cost,
     toleration_for,
     whole_cost,
@@ -19,8 +21,10 @@ from reconciler.model.pods import (
 from reconciler.model.quantities import Resources, total
 from reconciler.model.queues import Queue
 from reconciler.model.resource_quotas import ResourceQuota, counts_objects
-from reconciler.model.snapshot import Node, Snapshot
+from reconciler.model.snapshot import Node, Snapshot, Workload
 from reconciler.model.topology import Level, Topology
+from reconciler.planning.accounts.devices.claims import DeviceCosts, device_costs
+from reconciler.planning.accounts.devices.nodes import DeviceNodes
 from reconciler.planning.accounts.namespace_use import Objects, objects_of, pods_of, use_of_start
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.placement.nodes import NodeIndex
@@ -54,10 +58,14 @@ class Costs:
     """The extended resources for which the API server adds a toleration."""
     ignored: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The resources that placement ignores in each cluster that names some, by key."""
+    devices: Mapping[str, DeviceCosts] = field(default_factory=dict)
+    """What DRA devices cost in each cluster that has anything to do with them, by key."""
     gangs: dict[_Shape, Gang] = field(compare=False, default_factory=dict)
     _resources: set[str] = field(compare=False, default_factory=set)
     """Every resource that a gang priced so far asks for."""
     _capacity: tuple[object, Capacity] | None = field(compare=False, default=None)
+
+    _device_nodes: DeviceNodes = field(compare=False, default_factory=DeviceNodes)
 
     def gang(
         self,
@@ -69,6 +77,9 @@ class Costs:
         levels: Level = (),
     ) -> Gang:
         """The pods as the scheduler has to place them in that cluster and namespace. `objects` are the job's others."""
+        if self.devices:
+            claimed = self.devices_in(cluster).claimed(namespace, pod_sets)
+            pod_sets, topology = claimed.pod_sets, Topology(HOSTNAME_LABEL) if claimed.on_one_node else topology
         quotas = self.quotas_of(cluster, namespace)
         shape = (
             pod_sets,
@@ -83,6 +94,18 @@ class Costs:
             use = use_of_start(quotas, pods_of(pod_sets, own, self.classes_of(cluster)), objects) if quotas else NO_USE
             self.gangs[shape] = self.as_gang(own, topology, cluster, use, levels)
         return self.gangs[shape]
+
+    def devices_in(self, cluster: str) -> DeviceCosts:
+        return self.devices.get(cluster) or DeviceCosts(cluster)
+
+    def with_devices(self, snapshot: Snapshot) -> Snapshot:
+        """A snapshot as it was observed, with DRA devices among the resources of its nodes."""
+        return self._device_nodes.added_to(snapshot, {key: each.names for key, each in self.devices.items()})
+
+    def running(self, workload: Workload) -> Workload:
+        """A workload with what its claims take in the cost of its pods."""
+        is_concerned = self.devices or workload.stamp.devices
+        return self.devices_in(workload.cluster).running(workload) if is_concerned else workload
 
     def objects(self, cluster: str, namespace: str, rendered: RenderedJob) -> Objects:
         """The job's objects, if a ResourceQuota counts any. Finding them takes parsing its manifests."""
@@ -132,9 +155,14 @@ class Costs:
         }
 
     def demands_in(self, cluster: str, namespace: str, pod_sets: tuple[PodSet, ...]) -> tuple[Demand, ...]:
-        """The pod sets with all that the cluster's API server adds to pods in that namespace."""
+        """The pod sets with all that the cluster's API server adds to pods in that namespace, and their devices."""
         own = demands(pod_sets, self._defaults(cluster, namespace), self.classes_of(cluster))
-        return tuple(self._with_added_tolerations(cluster, each) for each in own) if self.tolerated else own
+        if self.tolerated:
+            own = tuple(self._with_added_tolerations(cluster, each) for each in own)
+        # The API server adds no toleration for what a claim asks for.
+        if self.devices or has_claims(pod_sets):
+            own = self.devices_in(cluster).added_to(own, namespace, pod_sets)
+        return own
 
     def _with_added_tolerations(self, cluster: str, demand: Demand) -> Demand:
         names = (name for name, _ in demand.cost or demand.pooled if qualified(cluster, name) in self.tolerated)
@@ -151,11 +179,11 @@ class Costs:
             here = ((CLUSTER_LABEL, cluster),)
             own = tuple(replace(each, rules=replace(each.rules, selector=each.rules.selector + here)) for each in own)
         gang = Gang(own, topology, use, levels)
-        self._resources.update(gang.requests)
+        self._resources.update(gang.requests, (name for demand in own for name, _ in demand.cost))
         return gang
 
 
-def costs_of(snapshot: Snapshot, clusters: Clusters) -> Costs:
+def costs_of(snapshot: Snapshot, clusters: Clusters, queues: Collection[Queue] = ()) -> Costs:
     """The costs in the snapshot's clusters, given how each is declared."""
     autoscaled = frozenset(key for key, spec in clusters.items() if spec and spec.placement == "quota")
     ignored = {key: spec.ignored_resources for key, spec in clusters.items() if spec and spec.ignored_resources}
@@ -164,7 +192,15 @@ def costs_of(snapshot: Snapshot, clusters: Clusters) -> Costs:
         namespace = qualified(quota.cluster, quota.namespace)
         quotas[namespace] = (*quotas.get(namespace, ()), quota.terms())
     tolerated = frozenset(name for name, is_added in snapshot.added_tolerations.items() if is_added)
-    return Costs(snapshot.default_requests, snapshot.runtime_classes, autoscaled, quotas, tolerated, ignored)
+    return Costs(
+        snapshot.default_requests,
+        snapshot.runtime_classes,
+        autoscaled,
+        quotas,
+        tolerated,
+        ignored,
+        devices=device_costs(snapshot, clusters, queues),
+    )
 
 
 def demands(

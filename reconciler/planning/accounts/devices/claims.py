@@ -9,7 +9,8 @@ from reconciler.model.claims import ClaimSpec, PodClaim, quota_use
 from reconciler.model.clusters import Clusters, cluster_key, qualified
 from reconciler.model.devices import OTHER_CLASSES, UNCOUNTED, ClusterDevices
 from reconciler.model.mutations import both_affinities
-from reconciler.model.pods import PodSet, Requirement, amounts, has_claims, pod_cost
+from reconciler.model.objects import JOB_LABEL
+from reconciler.model.pods import Demand, PodSet, Requirement, amounts, has_claims, pod_cost
 from reconciler.model.quantities import SELECTION, Resources, add_into, is_extended, total
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node, Pod, Snapshot, Workload
@@ -63,6 +64,17 @@ class DeviceCosts:
         if (namespace, pod_sets) not in self._claimed:
             self._claimed[namespace, pod_sets] = self._resolve(namespace, pod_sets)
         return self._claimed[namespace, pod_sets]
+
+    def added_to(self, demands: tuple[Demand, ...], namespace: str, pod_sets: tuple[PodSet, ...]) -> tuple[Demand, ...]:
+        """The demands of these pod sets, with their devices. Those that have none yet get what their claims cost."""
+        if any(each.shape.claims and each.shape.devices is None for each in pod_sets):
+            devices = [_charged(each) for each in self.claimed(namespace, pod_sets).pod_sets]
+        else:
+            devices = [dict(each.shape.devices or ()) for each in pod_sets]
+        return tuple(
+            replace(demand, cost=amounts(total((dict(demand.cost), own)))) if own else demand
+            for demand, own in zip(demands, devices, strict=True)
+        )
 
     def running(self, workload: Workload) -> Workload:
         """The workload with devices in its pod sets and in the cost of its pods.
@@ -126,7 +138,7 @@ class DeviceCosts:
         if spec := claim.spec or known.get(f"{namespace}/{claim.name}"):
             return spec
         if not self.devices.unreadable:
-            advice = "Create it, or declare it in Git as a companion of the job"
+            advice = f"Create it, or commit it with the label {JOB_LABEL} and the job's name"
             raise Uncountable(f"namespace {namespace} does not have it. {advice}", is_error=False)
         if not self.names.lets_others_pass:
             advice = f'Until then, the Cluster\'s deviceClasses: {{"{OTHER_CLASSES}": {UNCOUNTED}}} lets claims pass'
