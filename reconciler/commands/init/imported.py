@@ -1,4 +1,4 @@
-"""What every importer fills: valid Queue specs under valid names, and a line for all that was left behind."""
+"""What every importer fills: valid specs under valid names, and a line for all that was left behind."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -21,19 +21,31 @@ class Imported:
     """The queues made so far. An `origin` names the object that a setting came from, for the lines in `left`."""
 
     specs: dict[str, Manifest] = field(default_factory=dict)
-    """The spec of each queue, by name. `min` and `max` are in thousandths."""
+    """The spec of each queue, by name. `min` and `max` are in thousandths, also under `flavors`."""
+    flavors: dict[str, Manifest] = field(default_factory=dict)
+    """The spec of each Flavor, by name."""
     left: list[str] = field(default_factory=list)
     """A sentence for each setting that was not carried over."""
 
     def add(self, wanted: str, spec: Manifest) -> str:
         """Add a queue under the wanted name, or the nearest that is valid and free. Returns the name that it got."""
+        name = self._free_name(wanted, "Queue", self.specs)
+        self.specs[name] = spec
+        return name
+
+    def add_flavor(self, wanted: str, spec: Manifest) -> str:
+        """Add a Flavor, as `add` does a queue."""
+        name = self._free_name(wanted, "Flavor", self.flavors)
+        self.flavors[name] = {key: value for key, value in spec.items() if value != []}
+        return name
+
+    def _free_name(self, wanted: str, kind: str, taken: Collection[str]) -> str:
         stem = re.sub(r"[^a-z0-9]+", "-", wanted.lower())
         endings = ("" if n == 1 else f"-{n}" for n in count(1))
         names = (stem[: MAX_NAME - len(ending)].strip("-") + ending for ending in endings)
-        name = next(name for name in names if name not in self.specs)
+        name = next(name for name in names if name not in taken)
         if name != wanted:
-            self.leave(wanted, f'the name is taken or not valid for a Queue, so it is "{name}"')
-        self.specs[name] = spec
+            self.leave(wanted, f'the name is taken or not valid for a {kind}, so it is "{name}"')
         return name
 
     def leave(self, origin: str, what: str) -> None:
@@ -96,5 +108,11 @@ class Imported:
 
     def written(self, name: str) -> Manifest:
         """A queue's spec as it goes into its file."""
-        spec = {key: value for key, value in self.specs[name].items() if value not in (None, {})}
-        return spec | {key: format_resources(spec[key]) for key in ("min", "max") if key in spec}
+        spec = _written(self.specs[name])
+        return spec | {"flavors": list(map(_written, spec["flavors"]))} if "flavors" in spec else spec
+
+
+def _written(fields: Manifest) -> Manifest:
+    """The fields that are set, with `min` and `max` as quantities."""
+    result = {key: value for key, value in fields.items() if value not in (None, {})}
+    return result | {key: format_resources(result[key]) for key in ("min", "max") if key in result}

@@ -12,7 +12,8 @@ from pathlib import Path
 from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
 from reconciler.cluster.kubernetes import connect
 from reconciler.commands.init.imported import Imported
-from reconciler.commands.init.kueue import CLUSTER_QUEUES, import_kueue
+from reconciler.commands.init.kueue.objects import CLUSTER_QUEUES
+from reconciler.commands.init.kueue.queues import import_kueue
 from reconciler.commands.init.volcano_hierarchy import import_hierarchy
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_QUEUE, Kind, Manifest, dig

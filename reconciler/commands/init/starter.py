@@ -64,7 +64,7 @@ def _starter_files(imported: Imported | None) -> dict[str, str]:
         SETTINGS_FILE: template("settings.yaml"),
         "README.md": template("README.md"),
         ".pre-commit-config.yaml": template("pre-commit.yaml"),
-        **(_imported_queues(imported) if imported else {"platform/queues/research.yaml": template("queue.yaml")}),
+        **(_imported_files(imported) if imported else {"platform/queues/research.yaml": template("queue.yaml")}),
         **{f"{_SCHEMAS}/{name}": text for name, text in schemas().items()},
     }
     queue = _example_queue(imported) if imported else "research"
@@ -90,11 +90,16 @@ def _write_new(folder: Path, contents: Mapping[str, str]) -> list[str]:
     return kept
 
 
-def _imported_queues(imported: Imported) -> dict[str, str]:
-    hint = f"# yaml-language-server: $schema=../../{_SCHEMAS}/queue.json"
-    head = {"apiVersion": "reconciler.gitops/v1", "kind": "Queue"}
-    documents = {name: {**head, "metadata": {"name": name}, "spec": imported.written(name)} for name in imported.specs}
-    return {f"platform/queues/{name}.yaml": f"{hint}\n{manifests_yaml([each])}\n" for name, each in documents.items()}
+def _imported_files(imported: Imported) -> dict[str, str]:
+    """A file for each queue and each Flavor."""
+    specs = [("Queue", name, imported.written(name)) for name in imported.specs]
+    specs += (("Flavor", name, spec) for name, spec in imported.flavors.items())
+    files = {}
+    for kind, name, spec in specs:
+        hint = f"# yaml-language-server: $schema=../../{_SCHEMAS}/{kind.lower()}.json"
+        document = {"apiVersion": "reconciler.gitops/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+        files[f"platform/{kind.lower()}s/{name}.yaml"] = f"{hint}\n{manifests_yaml([document])}\n"
+    return files
 
 
 def _example_queue(imported: Imported) -> str | None:

@@ -25,13 +25,15 @@ def kueue(control_plane):
         for name in ("ClusterQueue", "ResourceFlavor", "LocalQueue")
     ]
     kinds.append(Kind("kueue.x-k8s.io/v1beta1", "WorkloadPriorityClass", "workloadpriorityclasses", False))
+    kinds.append(Kind("kueue.x-k8s.io/v1alpha1", "Topology", "topologies", False))
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     for kind in kinds:
+        version = kind.api_version.partition("/")[2]
         spec = {
             "group": "kueue.x-k8s.io",
             "names": {"kind": kind.kind, "plural": kind.plural},
             "scope": "Namespaced" if kind.namespaced else "Cluster",
-            "versions": [{"name": "v1beta1", "served": True, "storage": True, "schema": schema}],
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
         }
         control_plane.create(CRD, named(f"{kind.plural}.kueue.x-k8s.io", **spec))
     control_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
@@ -50,11 +52,13 @@ def imported(kube, tmp_path):
     return run
 
 
-def test_kueue_becomes_a_tree_by_cohort_flavor_and_namespace(kube, kueue, imported):
-    cluster_queue, flavor, local_queue, _ = kueue
-    kube.create(flavor, named("h100", nodeLabels={"gpu": "h100"}, tolerations=[{"key": "gpu", "operator": "Exists"}]))
+def test_kueue_becomes_flavors_and_a_tree_by_cohort_and_namespace(kube, kueue, imported, tmp_path):
+    cluster_queue, flavor, local_queue, _, topology = kueue
+    tolerations = [{"key": "gpu", "operator": "Exists"}]
+    kube.create(topology, named("racks", levels=[{"nodeLabel": "block"}, {"nodeLabel": "rack"}]))
+    kube.create(flavor, named("h100", nodeLabels={"gpu": "h100"}, tolerations=tolerations))
     kube.create(flavor, named("t4", nodeLabels={"gpu": "t4"}, topologyName="racks"))
-    groups = quota(h100={"nominalQuota": 8, "borrowingLimit": 4}, t4={"nominalQuota": 2, "lendingLimit": 0})
+    groups = quota(t4={"nominalQuota": 2, "lendingLimit": 0}, h100={"nominalQuota": 8, "borrowingLimit": 4})
     rules = {"queueingStrategy": "StrictFIFO", "preemption": {"withinClusterQueue": "LowerPriority"}}
     kube.create(cluster_queue, named("vision", cohort="lab", resourceGroups=groups, **rules))
     kube.create(cluster_queue, named("speech", cohort="lab", resourceGroups=quota(h100={"nominalQuota": "16"})))
@@ -63,24 +67,25 @@ def test_kueue_becomes_a_tree_by_cohort_flavor_and_namespace(kube, kueue, import
         kube.add_namespace(namespace)
         kube.create(local_queue, named(queue, namespace, clusterQueue=queue))
     specs, left = imported()
-    assert specs["vision-h100"] == {
-        "parent": "lab-h100",
+    assert {path.stem: yaml.safe_load(path.read_text())["spec"] for path in tmp_path.glob("platform/flavors/*")} == {
+        "h100": {"nodeSelector": {"gpu": "h100"}, "tolerations": tolerations},
+        "t4": {"nodeSelector": {"gpu": "t4"}, "topologyLevels": ["rack", "block"]},
+    }
+    assert specs["vision"] == {
+        "parent": "lab",
         "namespace": "ml",
-        "min": {GPU: "8"},
-        "max": {GPU: "12"},
-        "nodeSelector": {"gpu": "h100"},
-        "podDefaults": {"spec": {"tolerations": [{"key": "gpu", "operator": "Exists"}]}},
+        "flavors": [{"name": "t4", "min": {GPU: "2"}}, {"name": "h100", "min": {GPU: "8"}, "max": {GPU: "12"}}],
         "backfill": "none",
         "preemptLowerPriority": True,
     }
-    assert (specs["lab-h100"]["max"], specs["lab-t4"]["max"]) == ({GPU: "24"}, {GPU: "2"})
+    assert {each["name"]: each["max"] for each in specs["lab"]["flavors"]} == {"h100": {GPU: "24"}, "t4": {GPU: "2"}}
     assert specs["speech-ml"] == {"parent": "speech", "namespace": "ml"}
-    assert (specs["solo-v2"]["max"], specs["solo-v2"]["state"]) == ({GPU: "1"}, "held")
-    assert [word for word in ("lendingLimit", "topologyName", "reclaimWithinCohort") if word not in left] == []
+    assert (specs["solo-v2"]["flavors"][0]["max"], specs["solo-v2"]["state"]) == ({GPU: "1"}, "held")
+    assert [word for word in ("lendingLimit", "reclaimWithinCohort") if word not in left] == []
 
 
 def test_each_of_kueues_priority_classes_is_listed_with_the_priority_that_stands_for_it(kube, kueue, imported):
-    cluster_queue, _, _, priority_class = kueue
+    cluster_queue, _, _, priority_class, _ = kueue
     kube.create(cluster_queue, named("a", resourceGroups=quota(h100={"nominalQuota": 8})))
     for name, value in (("urgent", 10_000), ("filler", -5)):
         kube.create(priority_class, {"metadata": {"name": name}, "value": value})
