@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.cluster.simulated import SimulatedCluster
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.commands.usage import measure
 from reconciler.model.objects import BATCH_JOB, PREFIX, ref_of
 from reconciler.model.phases import Phase
@@ -83,8 +83,8 @@ def test_native_manifests_and_submitted_jobs_count_for_the_user_of_their_annotat
     world = World().queue("a", perUser={"maxJobs": 2})
     world.write("native", native("native", {"annotations": {PREFIX + "user": "first"}})).settle()
     for name, suspend in (("skips", False), ("waits", True)):
-        SimulatedCluster.create(world.api, BATCH_JOB, submissions.batch(name, gpus=1, suspend=suspend, user="FIRST"))
-    SimulatedCluster.create(world.api, BATCH_JOB, submissions.batch("other", gpus=1, user="second"))
+        SimulatedApi.create(world.api, BATCH_JOB, submissions.batch(name, gpus=1, suspend=suspend, user="FIRST"))
+    SimulatedApi.create(world.api, BATCH_JOB, submissions.batch("other", gpus=1, user="second"))
     world.settle()
     assert [world.phase(name) for name in ("waits", "other")] == [Phase.QUEUED, Phase.RUNNING]
     assert "user FIRST runs 2" in message(world, "waits")
