@@ -39,6 +39,7 @@ class Context(NamedTuple):
 def context_of(specs: Specs, snapshot: Snapshot, records: Records, now: int, policy: Policy) -> Context:
     """The inputs, with a snapshot that has exactly one workload for each attempt that counts."""
     given = snapshot
+    snapshot = policy.costs.with_devices(snapshot)
     snapshot = _with_pods_written_off(with_lost_nodes(_without_stale(snapshot, records), records), now)
     adoptions = adoptions_of(snapshot, specs, records, policy)
     snapshot = with_adopted(snapshot, adoptions, specs, records, policy, now)

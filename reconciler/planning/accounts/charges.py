@@ -42,6 +42,7 @@ def charge_of(workload: Workload, costs: Costs, recorded: Resources | None = Non
     """
     # Its pods are pinned to their nodes by name, so hardly any other job has its shape. That is not worth keeping.
     cluster, namespace = workload.cluster, workload.ref.namespace
+    workload = costs.running(workload)
     pod_sets = _as_admitted(workload, costs)
     needed, reserved = _still_reserved(workload, costs.demands_in(cluster, namespace, pod_sets), recorded)
     whole, needed = needed, _without_written_off(needed, workload)
@@ -66,6 +67,7 @@ def shrinking(workload: Workload, costs: Costs) -> list[tuple[int, Resources]]:
     given_up = released(workload) if len(workload.pods) > 1 or workload.pods_to_start > 1 else {}
     if not given_up:
         return []
+    workload = costs.running(workload)
     whole = costs.demands_in(workload.cluster, workload.ref.namespace, _as_admitted(workload, costs))
     ends = sorted((time, each.cost) for each in whole if each.role in given_up for time in given_up[each.role].times)
     if len(ends) == sum(demand.count for demand in whole):

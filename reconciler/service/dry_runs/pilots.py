@@ -75,6 +75,7 @@ def _has_its_pods(workload: Workload) -> bool:
 
 def _measured(workload: Workload, decision: Decision) -> tuple[PodMutation, ...]:
     """What a workload's pods request beyond the prediction. A role with no pod yet is given the most of the others."""
+    workload = decision.context.policy.costs.running(workload)
     demands = decision.context.policy.costs.demands_in(workload.cluster, workload.ref.namespace, workload.pod_sets)
     # The pods of a workload from outside Git may not say which role is theirs.
     costs = {pod.role or (demands[0].role if len(demands) == 1 else ""): pod.cost for pod in workload.pods}
