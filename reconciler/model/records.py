@@ -215,6 +215,8 @@ class PastUse:
     """The totals for budgets, in the latest period of each length."""
     flavors: Mapping[str, "PastUse"] = field(default_factory=dict)
     """The part of all this that was used in each flavor."""
+    users: Mapping[str, "PastUse"] = field(default_factory=dict)
+    """The decayed average of each recent user, by `user_key`. The jobs with no known user are under an empty key."""
 
     def of(self, flavor: str) -> "PastUse":
         """What was used in one flavor, or in all if `flavor` is empty."""

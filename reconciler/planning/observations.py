@@ -13,6 +13,7 @@ from reconciler.model.phases import FINAL
 from reconciler.model.quantities import times, total
 from reconciler.model.records import PastUse, Record, Records, spans
 from reconciler.model.snapshot import Workload
+from reconciler.model.users import user_during, user_of
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.attempts.observe import observe_job
 from reconciler.planning.lifecycle.lost_nodes import noting_stranded_pods
@@ -126,7 +127,8 @@ def _past_use(changed: Mapping[str, Record], records: Records) -> dict[str, Past
         if last and last.end is not None and (last.run, last.number) not in ended:
             for span in spans(last, last.end):
                 use = past.get(last.queue, PastUse())
-                past[last.queue] = with_attempt(use, span.requests, span.start, span.end, last.flavor)
+                user = user_during(record, last, span)
+                past[last.queue] = with_attempt(use, span.requests, span.start, span.end, last.flavor, user)
     return past
 
 
@@ -152,9 +154,10 @@ def _with_earlier_sizes(
         if attempt is None or attempt.end is not None or not attempt.earlier:
             continue
         queue = context.policy.charged_queue(attempt.queue, context.specs.jobs.get(job_id))
+        user = user_of(job.record) if job.record else ""
         for span in spans(attempt, context.now):
             if span.requests != attempt.requests:
                 difference = total((span.requests, times(attempt.requests, -1)))
                 use = corrected.get(queue, PastUse())
-                corrected[queue] = with_attempt(use, difference, span.start, span.end, attempt.flavor)
+                corrected[queue] = with_attempt(use, difference, span.start, span.end, attempt.flavor, user)
     return corrected

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from reconciler.model.quantities import Resources
-from reconciler.model.queues import PolicyChoice
+from reconciler.model.queues import USER_SHARE, PolicyChoice
 from reconciler.model.times import parse_duration
 
 
@@ -72,9 +72,19 @@ class Shortest(SortPolicy):
         return job.first_seen + self._aging
 
 
+class UserShare(SortPolicy):
+    """The user with less recent use goes first.
+
+    That changes with each admission, so no key can say it. `ordering/user_share.py` does, at this policy's place.
+    """
+
+    def key(self, job: Candidate, now: int) -> int:
+        return 0
+
+
 Factory = Callable[..., SortPolicy]
 
-_factories: dict[str, Factory] = {"priority": Priority, "fifo": Fifo, "shortest": Shortest}
+_factories: dict[str, Factory] = {"priority": Priority, "fifo": Fifo, "shortest": Shortest, USER_SHARE: UserShare}
 
 
 def register(name: str, factory: Factory) -> None:

@@ -1,6 +1,5 @@
 """A flavor's selector and tolerations reach the pods of every kind at launch."""
 
-
 import pytest
 
 from reconciler.model.pods import NodeRules

@@ -7,30 +7,36 @@ A job with a flavor competes with the queue's share of that flavor.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from heapq import nlargest
 
 from reconciler.model.quantities import Resources, is_accelerator, larger, total
 from reconciler.model.queues import Queue
 from reconciler.model.records import PastUse
 from reconciler.model.times import DAY
+from reconciler.model.users import user_key
 from reconciler.scheduling.gates.budget import combined, spending
 from reconciler.scheduling.quota import Account, QuotaUsage
 from reconciler.scheduling.types import SchedulerInput
 
 HALF_LIFE = 7 * DAY
+MAX_USERS = 200
+"""For how many users a queue keeps the past use. Those who were active longest ago are dropped first."""
+_FORGOTTEN_AFTER = 10 * HALF_LIFE
 
 
-def _decay(seconds: int) -> float:
+def decay(seconds: int) -> float:
     """The weight that usage from so many seconds ago still has."""
     return float(0.5 ** (max(0, seconds) / HALF_LIFE))
 
 
-def with_attempt(past: PastUse, requests: Resources, start: int, end: int, flavor: str = "") -> PastUse:
+def with_attempt(past: PastUse, requests: Resources, start: int, end: int, flavor: str = "", user: str = "") -> PastUse:
     """A queue's past use with one more attempt added, which held these requests from `start` to `end`."""
     at = max(past.at, end)
-    weight = _decay(at - end) - _decay(at - start)
+    weight = decay(at - end) - decay(at - start)
     amounts = {resource: amount * weight for resource, amount in requests.items()}
     use = PastUse(amounts, at, spending(requests, start, end))
-    return together(past, replace(use, flavors={flavor: use}) if flavor else use)
+    users = {user_key(user): PastUse(amounts, at)}
+    return together(past, replace(use, flavors={flavor: use} if flavor else {}, users=users))
 
 
 def together(first: PastUse, second: PastUse) -> PastUse:
@@ -38,9 +44,23 @@ def together(first: PastUse, second: PastUse) -> PastUse:
     at, amounts = max(first.at, second.at), defaultdict[str, float](float)
     for past in (first, second):
         for resource, amount in past.amounts.items():
-            amounts[resource] += amount * _decay(at - past.at)
+            amounts[resource] += amount * decay(at - past.at)
     flavors = {**first.flavors, **{name: together(first.of(name), use) for name, use in second.flavors.items()}}
-    return PastUse(dict(amounts), at, combined(first.spent, second.spent), flavors)
+    return PastUse(dict(amounts), at, combined(first.spent, second.spent), flavors, _users(first, second, at))
+
+
+def _users(first: PastUse, second: PastUse, at: int) -> Mapping[str, PastUse]:
+    """The sum of each user's two past uses, for the users who have been active of late."""
+    if not second.users:
+        return first.users
+    users = {
+        **first.users,
+        **{key: together(first.users.get(key, PastUse()), use) for key, use in second.users.items()},
+    }
+    recent = [key for key, use in users.items() if at - use.at < _FORGOTTEN_AFTER]
+    if len(recent) > MAX_USERS:
+        recent = nlargest(MAX_USERS, recent, key=lambda key: (users[key].at, key))
+    return {key: users[key] for key in sorted(recent)}
 
 
 def with_spending_of(past: PastUse, other: PastUse) -> PastUse:
@@ -99,9 +119,9 @@ def _recent_use(inputs: SchedulerInput, now: int) -> Iterator[tuple[str, str, Ma
     """Each part of the recent use: a queue, a flavor or "" for its total, the amounts, and their weight."""
     for name, past in sorted(inputs.past.items()):
         for flavor, use in (("", past), *past.flavors.items()):
-            yield name, flavor, use.amounts, _decay(now - use.at)
+            yield name, flavor, use.amounts, decay(now - use.at)
     for job in inputs.allocations:
-        weight = 1 - _decay(now - job.start)
+        weight = 1 - decay(now - job.start)
         yield job.queue, "", job.requests, weight
         if job.flavor:
             yield job.queue, job.flavor, job.requests, weight

@@ -3,13 +3,15 @@
 A queue has a line for each flavor, and one for the jobs that have none. All its lines keep to the queue's one order.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from reconciler.model.queues import Queue
-from reconciler.scheduling.policies import Candidate, SortPolicy, build
+from reconciler.scheduling.ordering.user_share import Turns, UserShares, passed_over
+from reconciler.scheduling.policies import Candidate, SortPolicy, UserShare, build
 from reconciler.scheduling.types import Line, Option, PendingJob
 
 
@@ -53,6 +55,12 @@ class PendingQueue:
         """When the clock alone next changes the order."""
         self.blocker: str | None = None
         """The id of the first job that the cycle could not start."""
+        self.shares_by_user = any(isinstance(policy, UserShare) for policy in self._policies)
+        self.turns: Turns[Entry] | None = None
+        """Under `user-share`, a cycle's line holds only its next entry. This has the others."""
+        if self.shares_by_user:
+            self._overdue, due_at = passed_over(jobs, now)
+            self.changes_at = min(filter(None, (self.changes_at, due_at)), default=None)
 
     @cached_property
     def lines(self) -> list["PendingQueue"]:
@@ -76,9 +84,21 @@ class PendingQueue:
             lines.append(line)
         return lines
 
-    def place_of_next(self) -> int:
-        """A number by which the next jobs of a queue's lines compare. The lowest is first in the queue's order."""
-        return self._places.get(self.entries[-1].job.id, 0)
+    def take_turns(self, shares: UserShares, method: str = "key") -> None:
+        """Let the users take turns in this line, whose entries are sorted by the named method of each policy."""
+        self._shares, share_of = shares, partial(shares.of, self.queue.name)
+        self.turns = Turns(self.entries, self._key_before_users(method), share_of, self._overdue)
+
+    def clear(self) -> None:
+        """Give up the jobs that are left."""
+        self.entries.clear()
+        self.turns = None
+
+    def place_of_next(self) -> Any:
+        """A value by which the next jobs of a queue's lines compare. The lowest is first in the queue's order."""
+        entry = self.entries[-1]
+        place = self._places.get(entry.job.id, 0)
+        return (self._key_before_users("key")(entry), self.turns.share(entry), place) if self.turns else place
 
     def is_valid_for(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> bool:
         """Whether sorting these jobs at this time would give the same order."""
@@ -89,7 +109,17 @@ class PendingQueue:
         """Note the first job that cannot start, and put the jobs behind it in the order for backfill."""
         self.blocker = job.id
         if any(type(policy).backfill_key is not SortPolicy.backfill_key for policy in self._policies):
+            if self.turns:
+                self.entries[:] = self.turns.remaining()
             self._sort("backfill_key", now)
+            if self.turns:
+                self.take_turns(self._shares, "backfill_key")
+
+    def _key_before_users(self, method: str) -> Callable[[Entry], list[Any]]:
+        """A function that gives an entry's keys by the policies that outrank `user-share`."""
+        before = takewhile(lambda policy: not isinstance(policy, UserShare), self._policies)
+        keys, now = [getattr(policy, method) for policy in before], self._sorted_at
+        return lambda entry: [key(entry.candidate, now) for key in keys]
 
     def _sort(self, method: str, now: int) -> None:
         """Sort the entries by the named method of each policy, then by age, then by id."""
