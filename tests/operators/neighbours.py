@@ -2,16 +2,18 @@
 
 import pytest
 
-from reconciler.model.objects import BATCH_JOB, KUEUE_QUEUE_LABEL, POD, VOLCANO_QUEUE, Kind
+from reconciler.model.objects import BATCH_JOB, KUEUE_QUEUE_LABEL, POD, SIMULATE_SUBMIT, VOLCANO_QUEUE, Kind
 from tests.operators.trial import PATIENCE
 from tests.support import eventually, submissions
-from tests.support.site import GPU, job, queue
+from tests.support.repos import write_files
+from tests.support.site import GPU, call, job, queue
 from tests.support.statuses import tasks
 from tests.support.volcano import TREES, tree_specs
+from tests.support.world import node, write_state
 
-FLAVOR, CLUSTER_QUEUE, LOCAL_QUEUE = (
-    Kind("kueue.x-k8s.io/v1beta2", name, f"{name.lower()}s", namespaced=name == "LocalQueue")
-    for name in ("ResourceFlavor", "ClusterQueue", "LocalQueue")
+FLAVOR, CLUSTER_QUEUE, LOCAL_QUEUE, COHORT, WORKLOAD = (
+    Kind("kueue.x-k8s.io/v1beta2", name, f"{name.lower()}s", namespaced=name in ("LocalQueue", "Workload"))
+    for name in ("ResourceFlavor", "ClusterQueue", "LocalQueue", "Cohort", "Workload")
 )
 
 
@@ -92,3 +94,56 @@ def test_a_submitted_job_with_both_labels_waits_until_kueues_is_removed(site):
     assert (row["phase"], [each["message"] for each in row["attempts"]]) == ("Queued", ["Kueue has suspended it"])
     site.kube.patch(BATCH_JOB, "ml", "probe", {"metadata": {"labels": {KUEUE_QUEUE_LABEL: None}}})
     site.settle(probe="Running")
+
+
+def in_flavors(**quotas):
+    flavors = [{"name": name, "resources": [{"name": GPU, **row}]} for name, row in quotas.items()]
+    return [{"coveredResources": [GPU], "flavors": flavors}]
+
+
+def flavor_from_kueue(kube, name, local_queue, gpus):
+    """Submit a job to Kueue, and return the flavor that it is admitted in, or None if it has to wait."""
+    manifest = submissions.batch(name, gpus)
+    manifest["metadata"]["labels"] = {KUEUE_QUEUE_LABEL: local_queue}
+    kube.create(BATCH_JOB, manifest)
+
+    def judged():
+        own = (each for each in kube.list(WORKLOAD, "ml") if each["metadata"]["ownerReferences"][0]["name"] == name)
+        status = next(own, {}).get("status", {})
+        is_refused = any("insufficient" in each["message"] for each in status.get("conditions", ()))
+        return (is_refused or "admission" in status) and status
+
+    admission = eventually(judged, timeout=PATIENCE).get("admission")
+    return admission and admission["podSetAssignments"][0]["flavors"][GPU]
+
+
+@pytest.mark.operator("kueue")
+def test_the_queues_that_init_makes_admit_what_kueue_admits_and_in_the_same_flavors(kube, tmp_path):
+    quotas = {
+        "a": in_flavors(h100={"nominalQuota": 4, "borrowingLimit": 2}, a100={"nominalQuota": 2}),
+        "b": in_flavors(a100={"nominalQuota": 6, "lendingLimit": 2}, h100={"nominalQuota": 4}),
+        "c": in_flavors(h100={"nominalQuota": 0}),
+    }
+    nodes = [node(name, 100) for name in ("h100", "a100")]
+    for each in nodes:
+        labels = each["metadata"]["labels"] = {"type": each["metadata"]["name"]}
+        kube.create(FLAVOR, {"metadata": {"name": labels["type"]}, "spec": {"nodeLabels": labels}})
+    kube.create(COHORT, {"metadata": {"name": "org"}, "spec": {"resourceGroups": in_flavors(h100={"nominalQuota": 3})}})
+    kube.create(COHORT, {"metadata": {"name": "lab"}, "spec": {"parentName": "org"}})
+    for name, groups in quotas.items():
+        spec = {"cohortName": "org" if name == "c" else "lab", "namespaceSelector": {}, "resourceGroups": groups}
+        kube.create(CLUSTER_QUEUE, {"metadata": {"name": name}, "spec": spec})
+        kube.create(LOCAL_QUEUE, {"metadata": {"name": name, "namespace": "ml"}, "spec": {"clusterQueue": name}})
+    folder = tmp_path / "imported"
+    assert call("init", folder, "--from-cluster", "--kubeconfig", kube.kubeconfig).status == 0
+
+    asked = [("a", 4), ("a", 2), ("a", 2), ("a", 2), ("a", 1), ("b", 4), ("b", 3), ("c", 3), ("c", 2), ("c", 1)]
+    theirs = {}
+    for number, (name, gpus) in enumerate(asked):
+        theirs[f"j{number}"] = flavor_from_kueue(kube, f"j{number}", name, gpus)
+        metadata = {"annotations": {SIMULATE_SUBMIT: f"{number}s"}}
+        write_files(folder, {f"j{number}.yaml": job(f"j{number}", gpus, queue=name, metadata=metadata)})
+    played = call("simulate", folder, "--state", write_state(tmp_path / "state.json", nodes), "--format", "json").jobs
+    first = {name: played[name]["attempts"][0] for name in theirs}
+    assert {name: each["flavor"] if each["start"] < len(asked) else None for name, each in first.items()} == theirs
+    assert set(theirs.values()) == {"h100", "a100", None}
