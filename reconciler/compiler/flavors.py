@@ -25,6 +25,7 @@ def flavor_of(document: Document, parsed: FlavorDocument) -> Flavor:
         node_selector=spec.node_selector,
         tolerations=tuple(Toleration(**each.model_dump()) for each in spec.tolerations),
         topology_levels=tuple(spec.topology_levels),
+        levels_line=document.line(("spec", "topologyLevels")),
         prices=spec.prices,
     )
 

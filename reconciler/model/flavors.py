@@ -23,5 +23,6 @@ class Flavor:
     """What the pods that it binds are given, so that the taints of its nodes do not keep them out."""
     topology_levels: tuple[str, ...] = ()
     """The node labels that place its nodes in the network, the finest first."""
+    levels_line: Annotated[int, Field(exclude=True)] = field(default=1, compare=False)
     prices: Mapping[str, float] = field(default_factory=dict)
     """What one unit of each resource costs for an hour."""

@@ -17,6 +17,7 @@ from reconciler.model.reservations import Reservation, Window
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import Instant
+from reconciler.model.topology import Domain
 from reconciler.model.users import user_of
 
 
@@ -174,6 +175,8 @@ class JobPlan(NamedTuple):
     """The flavor that it starts or runs in, or the first that it waits for."""
     user: str = ""
     """Whose job it is, if that is known."""
+    domains: tuple[Domain, ...] = ()
+    """For a job with a topology, the domains that it starts in."""
 
 
 def row_of(record: Record) -> JobPlan:

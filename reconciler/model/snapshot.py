@@ -20,6 +20,7 @@ from reconciler.model.quantities import Resources
 from reconciler.model.resource_quotas import ResourceQuota
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import Duration, Instant
+from reconciler.model.topology import BrokenRule, Topology
 from reconciler.model.volume_nodes import VolumeNodes
 
 
@@ -326,6 +327,10 @@ class Submission:
     """When it last began to run, if its status tells."""
     pods: tuple[Pod, ...] = ()
     """Its failed pods, once it has ended."""
+    topology: Topology | None = None
+    """What its annotations ask for all its pods."""
+    broken_rules: tuple[BrokenRule, ...] = ()
+    """The rules of topology that it states and that cannot be kept."""
     copied: bool = False
     """It is a copy of a job from Git, with that job's labels."""
     pod_key: str = ""

@@ -13,6 +13,9 @@ from reconciler.model.times import Duration, Instant
 Placement = Mapping[str, Mapping[str, int]]
 """How many pods of each role go on each node."""
 
+LabelValues = Mapping[str, tuple[str, ...]]
+"""A term of a node affinity: for each of some labels, the values of which a node must have one."""
+
 MAX_NAME_BYTES = 16_000
 """How much a list of nodes may add to an annotation and to each pod. It holds about 300 names of 50 characters."""
 FEW_NODES = 16
@@ -99,8 +102,12 @@ class Stamp:
 
     If not, they prefer those nodes and may go to others.
     """
-    domains: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
+    domains: Mapping[str, LabelValues] = field(default_factory=dict)
     """For each role that is not pinned, the values that its nodes must have of each label of its topology."""
+    exclusive_domains: Mapping[str, tuple[LabelValues, ...]] = field(default_factory=dict)
+    """For such a role whose groups have domains to themselves, the terms of which its nodes must also meet one."""
+    preferred_domains: Mapping[str, tuple[LabelValues, ...]] = field(default_factory=dict)
+    """For such a role, the terms for the domains that its pods should stay in."""
     kept_off: tuple[str, ...] = ()
     """The values of the hostname label of the nodes that its pods must stay off, where they are not pinned."""
     flavor: str = ""
@@ -115,6 +122,10 @@ class Stamp:
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     """A hash of each of the user's annotations, which is enough to see a change and is safe to store."""
+
+    def domain_terms(self, role: str) -> list[LabelValues]:
+        """The terms of which a node must meet one to be in a role's domains. An empty term stands for all nodes."""
+        return [{**self.domains.get(role, {}), **term} for term in self.exclusive_domains.get(role) or ({},)]
 
     def nodes_for(self, role: str) -> list[str]:
         """The nodes of the placement that a role's pods are meant to go to, sorted."""

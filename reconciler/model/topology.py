@@ -1,12 +1,15 @@
 """Topology: the node labels, such as a rack and a block, by which a job asks for pods that are close together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
 
 from pydantic import Field
 
+from reconciler.model.diagnostics import first_few
+
 MAX_LEVELS = 16
+_DOMAINS_NAMED = 4
 
 Level = tuple[str, ...]
 """A level's own node label, and then those of the coarser levels.
@@ -56,3 +59,11 @@ def domain_at(level: Level, labels: Mapping[str, str]) -> Domain | None:
 def path_of(domain: Domain) -> str:
     """A domain's name, such as `block-1/rack-2`."""
     return "/".join(domain.values())
+
+
+def describe_domains(domains: Sequence[Domain]) -> str:
+    """Domains in words, each after its level's label: `example.com/rack block-1/rack-2, block-1/rack-3`."""
+    by_label: dict[str, list[str]] = {}
+    for domain in domains:
+        by_label.setdefault(list(domain)[-1], []).append(path_of(domain))
+    return " and ".join(f"{label} {first_few(paths, _DOMAINS_NAMED)}" for label, paths in by_label.items())

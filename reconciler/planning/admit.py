@@ -9,6 +9,7 @@ from reconciler.model.plan import CleanUp, Evict, JobPlan, Start, Stop
 from reconciler.model.reasons import AWAITS_NODES
 from reconciler.model.snapshot import Node
 from reconciler.model.stamps import MAX_NAME_BYTES, Mark, Nomination, Stamp
+from reconciler.model.topology import describe_domains
 from reconciler.planning.accounts.flavors import bound_roles, rules_of
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.active import restamp
@@ -18,6 +19,7 @@ from reconciler.planning.lifecycle.attempts.runs import next_attempt_number
 from reconciler.planning.lifecycle.pending import last_attempt_in_the_way, rendered_for, waiting
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.namespaces import note_on_start
+from reconciler.planning.nodes.domains import domains_of
 from reconciler.planning.nodes.held_places import with_held_places
 from reconciler.planning.nodes.pinning import with_places
 from reconciler.planning.observations import Observed
@@ -91,13 +93,16 @@ def _started(decision: JobDecision, admission: Admission, context: Context, node
         return waiting(decision, option, wait, context.policy)
     chosen = sorted({assignment.node for assignment in admission.assignments})
     where = ", ".join(chosen) if len(chosen) <= _NODES_NAMED else f"{len(chosen)} nodes"
+    has_topology = option.gang.domain_rules or option.gang.is_exclusive
+    domains = domains_of(option.gang, admission.placement, nodes) if has_topology else ()
+    where += f", in {describe_domains(domains)}" if domains else ""
     where += f", in flavor {option.flavor}" if option.flavor else ""
     message = f"on {where}{note_on_start(option.queue, context)}"
     if ignored := context.policy.costs.ignored_in(context.policy.queues[option.queue].cluster, option.gang.requests):
         message += f". Placement ignores {', '.join(ignored)}"
     row = JobPlan(admission.job.id, option.queue, Phase.QUEUED, Action.START, "", message, option.gang.requests)
     row = row._replace(flavor=option.flavor) if option.flavor else row
-    row = row._replace(user=admission.job.user)
+    row = row._replace(user=admission.job.user, domains=domains)
     if decision.job.adoption:
         row = released(row, decision, context.now)
     return decision.with_step(_start_step(decision, admission, context, nodes))._replace(row=row)

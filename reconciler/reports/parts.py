@@ -53,6 +53,9 @@ class RowJson(TypedDict):
     reason: str | None
     message: str
     requests: Annotated[dict[str, str], Field(description="What the whole job asks for, as Kubernetes quantities.")]
+    domains: Annotated[
+        list[dict[str, str]], Field(description="The topology domains that it starts in, each as its nodes' labels.")
+    ]
 
 
 class QuotaJson(TypedDict):
@@ -107,6 +110,7 @@ def row_json(row: JobPlan) -> RowJson:
         "reason": row.reason or None,
         "message": row.message,
         "requests": format_resources(row.requests),
+        "domains": list(map(dict, row.domains)),
     }
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from reconciler.model.objects import HOSTNAME_LABEL, Manifest
-from reconciler.model.stamps import FEW_NODES, Stamp
+from reconciler.model.objects import HOSTNAME_LABEL, Manifest, dig
+from reconciler.model.stamps import FEW_NODES, LabelValues, Stamp
+from reconciler.workloads.live import maps
 from reconciler.workloads.merging import within
 from reconciler.workloads.shapes import REQUIRED_AFFINITY
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _HIGHEST_WEIGHT = 100
+_DOMAIN_WEIGHT = 99
+"""It differs from the weight that people tend to write, so that a term of their own is not taken for ours."""
 
 
 def add_affinity(spec: Manifest, stamp: Stamp, role: str, *, pooled: bool) -> None:
@@ -23,14 +26,34 @@ def add_affinity(spec: Manifest, stamp: Stamp, role: str, *, pooled: bool) -> No
     if is_pinned:
         _require(spec, _pinned_terms(nodes, stamp))
     else:
-        rules = [_rule(label, "In", values) for label, values in stamp.domains.get(role, {}).items()]
-        if stamp.kept_off:
-            rules.append(_rule(HOSTNAME_LABEL, "NotIn", stamp.kept_off))
-        if rules:
-            _require(spec, [{"matchExpressions": rules}])
+        off = [_rule(HOSTNAME_LABEL, "NotIn", stamp.kept_off)] if stamp.kept_off else []
+        terms = [[*_rules(term), *off] for term in stamp.domain_terms(role)]
+        if all(terms):
+            _require(spec, [{"matchExpressions": rules} for rules in terms])
+        add_preferred_domains(spec, stamp, role)
         _prefer(spec, _terms_by_label(nodes, stamp))
     if 0 < len(fills) < len(nodes):
         _prefer(spec, _pinned_terms(fills, stamp) if is_pinned else _terms_by_label(fills, stamp))
+
+
+def add_preferred_domains(spec: Manifest, stamp: Stamp, role: str) -> None:
+    """Have a role's pods prefer the domains that were chosen for them, also when their own nodes are full or gone."""
+    _prefer(spec, _preferred_domains(stamp, role), _DOMAIN_WEIGHT)
+
+
+def remove_preferred_domains(spec: Manifest, stamp: Stamp, role: str) -> None:
+    """Take from a pod spec what `add_preferred_domains` has added to it."""
+    ours = [{"weight": _DOMAIN_WEIGHT, "preference": term} for term in _preferred_domains(stamp, role)]
+    if ours and (stated := maps(dig(spec, "affinity", "nodeAffinity", _PREFERRED))):
+        spec["affinity"]["nodeAffinity"][_PREFERRED] = [each for each in stated if each not in ours]
+
+
+def _preferred_domains(stamp: Stamp, role: str) -> list[Manifest]:
+    return [{"matchExpressions": _rules(term)} for term in stamp.preferred_domains.get(role, ())]
+
+
+def _rules(term: LabelValues) -> list[Manifest]:
+    return [_rule(label, "In", values) for label, values in term.items()]
 
 
 def _pinned_terms(nodes: Sequence[str], stamp: Stamp) -> list[Manifest]:
@@ -69,8 +92,8 @@ def _require(spec: Manifest, terms: list[Manifest]) -> None:
     ]
 
 
-def _prefer(spec: Manifest, terms: list[Manifest]) -> None:
+def _prefer(spec: Manifest, terms: list[Manifest], weight: int = _HIGHEST_WEIGHT) -> None:
     if terms:
         affinity = within(spec, "affinity", "nodeAffinity")
-        preferences = [{"weight": _HIGHEST_WEIGHT, "preference": term} for term in terms]
+        preferences = [{"weight": weight, "preference": term} for term in terms]
         affinity[_PREFERRED] = [*(affinity.get(_PREFERRED) or ()), *preferences]

@@ -294,8 +294,8 @@ def _topology_rules(
     line: Callable[[Manifest, Path], int],
 ) -> tuple[tuple[BrokenRule, ...], Mapping[str, int]]:
     """The rules of topology that cannot be kept, and the line that names each level. `text` is the manifests' JSON."""
-    first, lines = manifests[0], run_options.topology_lines
-    found = [(first, *each) for each in rules_of_metadata(metadata.annotations, first)]
+    (adapter, first), lines = workloads_in(manifests)[0], run_options.topology_lines
+    found = [(first, *each) for each in rules_of_metadata(metadata.annotations, adapter.kind)]
     if may_state_rules(text):
         for adapter, manifest in workloads_in(manifests):
             found += ((manifest, *each) for each in broken_rules(adapter, manifest))

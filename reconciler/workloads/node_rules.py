@@ -19,7 +19,8 @@ def rules_by_role(stamp: Stamp, queue_selector: Mapping[str, str], roles: Sequen
     by_role = {}
     for role in roles:
         flavor = stamp.flavor_rules if stamp.flavor_rules and role in stamp.flavor_roles else NodeRules()
-        rules = replace(flavor, selector=tuple({**queue_selector, **dict(flavor.selector)}.items()))
+        domain = {label: values[0] for label, values in stamp.domains.get(role, {}).items()}
+        rules = replace(flavor, selector=tuple({**queue_selector, **dict(flavor.selector), **domain}.items()))
         if rules != NodeRules():
             by_role[role] = rules
     return by_role

@@ -6,7 +6,7 @@ As in Kueue, an annotation speaks for the pods of its own template alone.
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from reconciler.model.objects import POD, RESOURCES_ANNOTATION, Manifest, dig
+from reconciler.model.objects import POD, RESOURCES_ANNOTATION, Kind, Manifest, dig
 from reconciler.model.pods import PodSet
 from reconciler.model.topology import BrokenRule, Topology
 from reconciler.specs.documents.native import PREFERRED_TOPOLOGY_ANNOTATION, TOPOLOGY_ANNOTATION
@@ -67,10 +67,16 @@ def broken_rules(adapter: Adapter, manifest: Manifest) -> Iterator[tuple[Path, B
             yield _path_of(key, template, manifest), rule
 
 
-def rules_of_metadata(annotations: Mapping[str, str], workload: Manifest) -> Iterator[tuple[Path, BrokenRule]]:
+def all_broken_rules(adapter: Adapter, manifest: Manifest) -> tuple[BrokenRule, ...]:
+    """The rules that would not be kept in a live workload, whose lines nobody knows."""
+    own = rules_of_metadata(mapping(dig(manifest, "metadata", "annotations")), adapter.kind)
+    return tuple(dict.fromkeys(rule for _, rule in (*broken_rules(adapter, manifest), *own)))
+
+
+def rules_of_metadata(annotations: Mapping[str, str], kind: Kind) -> Iterator[tuple[Path, BrokenRule]]:
     """The rules in a job's own annotations that have no effect. Kueue too reads its own only on pod templates."""
     for key in annotations:
-        if key in (_REQUIRED, _PREFERRED, *_SLICES) and workload["kind"] != POD.kind:
+        if key in (_REQUIRED, _PREFERRED, *_SLICES) and kind != POD:
             message = f"{key} has no effect on the job's own metadata. Move it to a pod template"
             yield ("metadata", "annotations", key), BrokenRule(message, is_required=False)
         elif key == PREFERRED_TOPOLOGY_ANNOTATION and RESOURCES_ANNOTATION in annotations:

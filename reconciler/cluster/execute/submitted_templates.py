@@ -16,8 +16,10 @@ from reconciler.model.phases import Phase
 from reconciler.model.plan import Start
 from reconciler.model.pods import NodeRules
 from reconciler.model.snapshot import Workload
+from reconciler.model.stamps import Stamp
 from reconciler.model.times import HOUR
 from reconciler.workloads.adapter import Adapter, Template
+from reconciler.workloads.affinity import add_preferred_domains, remove_preferred_domains
 from reconciler.workloads.node_rules import RulesByRole, add_rules, remove_rules, rules_by_role
 from reconciler.workloads.registry import adapter_of
 
@@ -41,12 +43,15 @@ class SubmittedTemplates:
         """Stamps, binds and resumes a workload in one patch, which goes with the version of `found`."""
         adapter, stamp = adapter_of(start.rendered.kind), start.stamp
         roles = [template.role for template in adapter.templates(found)]
-        change, added = _binding(adapter, found, rules_by_role(stamp, dict(start.rendered.queue_selector), roles))
+        change, added = _binding(
+            adapter, found, stamp, rules_by_role(stamp, dict(start.rendered.queue_selector), roles)
+        )
         if change:
             found = self._unlocked(adapter, found)
             if adapter.has_fixed_templates(found):
                 # Its pods may go anywhere, so it is charged to the flavor of the nodes that they get.
                 change, stamp = {}, replace(stamp, flavor="", flavor_rules=None, flavor_roles=())
+                stamp = replace(stamp, domains={}, preferred_domains={})
             else:
                 stamp = replace(stamp, added_rules=added)
         patch = _joined(change, admission_patch(adapter, found, stamp, self._owner))
@@ -54,17 +59,15 @@ class SubmittedTemplates:
 
     def unbind(self, workload: Workload) -> Ref:
         """Undoes what its release added to a workload that is to wait again. Returns its ref as that leaves it."""
-        ref, added, adapter = workload.ref, workload.stamp.added_rules, adapter_of(workload.ref.kind)
+        ref, stamp, adapter = workload.ref, workload.stamp, adapter_of(workload.ref.kind)
         waits_again = workload.suspended and workload.mark is not None and workload.mark.phase is Phase.QUEUED
-        if not (added and waits_again) or adapter.keeps_node_rules:
+        if not (waits_again and (stamp.added_rules or stamp.preferred_domains)) or adapter.keeps_node_rules:
             return ref
         found = read_object(self._api, ref)
         if found is None or ref_of(ref.kind, found) != ref:
             return ref
         found = self._unlocked(adapter, found)
-        change = _patch_for(
-            adapter, found, lambda each: remove_rules(each.pod["spec"], added.get(each.role, NodeRules()))
-        )
+        change = _unbinding(adapter, found, stamp)
         if change and not adapter.has_fixed_templates(found):
             # A webhook's refusal must not keep the workload from waiting again.
             with ignoring(400, 403, 422):
@@ -88,16 +91,27 @@ class SubmittedTemplates:
         return found
 
 
-def _binding(adapter: Adapter, manifest: Manifest, rules: RulesByRole) -> tuple[Manifest, RulesByRole]:
+def _binding(adapter: Adapter, manifest: Manifest, stamp: Stamp, rules: RulesByRole) -> tuple[Manifest, RulesByRole]:
     """Returns the patch that adds the rules to a workload, and those of them that each role did not have."""
     added = {}
 
     def add(template: Template) -> None:
+        add_preferred_domains(template.pod["spec"], stamp, template.role)
         new = add_rules(template.pod["spec"], rules.get(template.role, NodeRules()))
         if new != NodeRules():
             added[template.role] = new
 
-    return _patch_for(adapter, manifest, add) if rules else {}, added
+    return _patch_for(adapter, manifest, add) if rules or stamp.preferred_domains else {}, added
+
+
+def _unbinding(adapter: Adapter, manifest: Manifest, stamp: Stamp) -> Manifest:
+    """Returns the patch that takes from a workload what its stamp says was added."""
+
+    def remove(template: Template) -> None:
+        remove_rules(template.pod["spec"], stamp.added_rules.get(template.role, NodeRules()))
+        remove_preferred_domains(template.pod["spec"], stamp, template.role)
+
+    return _patch_for(adapter, manifest, remove)
 
 
 def _patch_for(adapter: Adapter, manifest: Manifest, edit: Callable[[Template], None]) -> Manifest:

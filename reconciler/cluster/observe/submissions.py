@@ -34,8 +34,15 @@ from reconciler.workloads.launch import annotation, attempt_labels
 from reconciler.workloads.live import instant, maps
 from reconciler.workloads.merging import within
 from reconciler.workloads.registry import adapter_for, adapter_of
-from reconciler.workloads.run_options import own_deadline, stated_flavors, stated_run_options, stated_user
+from reconciler.workloads.run_options import (
+    own_deadline,
+    stated_flavors,
+    stated_run_options,
+    stated_topology,
+    stated_user,
+)
 from reconciler.workloads.samples import pod_key
+from reconciler.workloads.topology import all_broken_rules, pod_sets_of
 from reconciler.workloads.traits import traits_of
 
 _MAX_LABEL = 63
@@ -60,13 +67,14 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         return None
     trouble = user = ""
     flavors: tuple[str, ...] = ()
+    topology = None
     try:
         user = stated_user(annotations)
-        flavors = stated_flavors(annotations)
+        flavors, topology = stated_flavors(annotations), stated_topology(annotations)
         priority, time_limit, preemptible = stated_run_options(annotations)
     except ValueError as error:
         trouble, priority, time_limit, preemptible = str(error), PRIORITIES["normal"], None, True
-    if not (pod_sets := readable_pod_sets(adapter.pod_sets(manifest))):
+    if not (pod_sets := readable_pod_sets(pod_sets_of(adapter, manifest))):
         trouble = "it has no pods, or their templates cannot be read"
     trouble = adapter.why_refused(manifest) or why_kueue_holds(adapter, manifest) or trouble
     if len(metadata["name"]) > _MAX_LABEL:
@@ -89,6 +97,8 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         labels=_own_labels(manifest),
         user=user,
         flavors=flavors,
+        topology=topology,
+        broken_rules=all_broken_rules(adapter, manifest) if pod_sets and is_held else (),
         progress=progress,
         started=_started(manifest),
         pod_key=pod_key(labels[QUEUE_LABEL], [(adapter, manifest)]) if pod_sets and is_held else "",

@@ -180,8 +180,9 @@ def _in_line(decision: JobDecision, spec: Job, adoption: Adoption, policy: Polic
         volumes=rendered.volumes,
         pod_key=rendered.pod_key,
         traits=found.workload.traits or rendered.traits,
+        broken_rules=rendered.broken_rules,
     )
-    spec = replace(spec, renderings=(rendered,), deadline=None, topology=None)
+    spec = replace(spec, renderings=(rendered,), deadline=None)
     decision = decision._replace(job=decision.job._replace(spec=spec, taken=()))
     decision = _remembering_its_object(reconcile_pending(decision, spec, policy, now), spec)
     if decision.pending:

@@ -88,7 +88,8 @@ def _in_flavors(spec: Job, plain: Option, pod_sets: tuple[PodSet, ...], objects:
             continue
         flavor = policy.flavors[name]
         bound = bound_to(flavor, pod_sets, bound_roles(demands))
-        usable.append(option._replace(gang=policy.costs.gang(cluster, spec.namespace, bound, spec.topology, objects)))
+        gang = policy.costs.gang(cluster, spec.namespace, bound, spec.topology, objects, flavor.topology_levels)
+        usable.append(option._replace(gang=gang))
     return Options(tuple(usable), [] if usable else problems)
 
 

@@ -10,6 +10,7 @@ from reconciler.model.phases import FINAL, Cause, Phase, Reason
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record
 from reconciler.model.snapshot import Submission
+from reconciler.planning.lifecycle.broken_rules import barring_rules
 from reconciler.planning.lifecycle.checks import options_of
 from reconciler.planning.lifecycle.external_edits import with_edits
 from reconciler.planning.lifecycle.external_flavors import confined, flavor_trouble
@@ -107,6 +108,7 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
         grace=submission.grace,
         pod_key=submission.pod_key,
         traits=submission.traits,
+        broken_rules=submission.broken_rules,
     )
     spec = Job(
         id=record.id,
@@ -114,6 +116,7 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
         line=queue.line,
         renderings=(confined(rendered, queue, policy),),
         flavors=submission.flavors,
+        topology=submission.topology,
         priority=submission.priority if most is None else min(submission.priority, most),
         run=record.run,
         time_limit=submission.time_limit,
@@ -125,10 +128,13 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
     decision = decision._replace(job=decision.job._replace(spec=spec), submission=submission)
     options = options_of(spec, before, policy)
     trouble = submission.trouble or flavor_trouble(submission, queue, policy)
+    trouble = trouble or next((rule.message for rule in barring_rules(spec, record)), "")
     if trouble or not options.usable:
         why = trouble or options.problems[0]
         decision = _with_warning(decision, queue, ref, f"is left suspended: {why}")
         return decision.showing_wait(queue.name, Wait(Reason.INVALID_SPEC, why), {})
+    for rule in submission.broken_rules:
+        decision = _with_warning(decision, queue, ref, f"is queued although {rule.message}")
     return enqueued(decision, spec, record, options.usable, policy, now)
 
 

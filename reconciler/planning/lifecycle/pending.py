@@ -15,6 +15,7 @@ from reconciler.model.users import user_of
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
 from reconciler.planning.lifecycle.attempts.requeue import terms_after
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run, has_run, is_edited
+from reconciler.planning.lifecycle.broken_rules import barring_rules, with_broken_rules
 from reconciler.planning.lifecycle.checks import options_of, queue_block
 from reconciler.planning.lifecycle.lost_nodes import node_in_the_way
 from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
@@ -51,6 +52,10 @@ def reconcile_pending(decision: JobDecision, spec: Job, policy: Policy, now: int
         decision = decision.with_errors(options.problems)
     if dependencies.unknown:
         decision = decision.with_error(dependencies.message, dependencies.unknown.line)
+    if any(rendered.broken_rules for rendered in spec.renderings):
+        decision = with_broken_rules(decision, spec, record)
+        if barring_rules(spec, record):
+            return refused(decision, spec, policy)
     if dependencies.unknown or not options.usable:
         return refused(decision, spec, policy)
     if cause := dependencies.failed:

@@ -190,10 +190,10 @@ class JobDecision(NamedTuple):
     def with_errors(self, messages: Iterable[str]) -> "JobDecision":
         return reduce(JobDecision.with_error, messages, self)
 
-    def with_warning(self, message: str) -> "JobDecision":
+    def with_warning(self, message: str, line: int | None = None) -> "JobDecision":
         spec = self.job.spec
         assert spec is not None
-        return self.with_diagnostic(warning(spec.file, spec.line, f"{spec.parent or spec.id}: {message}"))
+        return self.with_diagnostic(warning(spec.file, line or spec.line, f"{spec.parent or spec.id}: {message}"))
 
     def waking_at(self, time: Instant) -> "JobDecision":
         """With a future time at which the job has to be decided on again."""

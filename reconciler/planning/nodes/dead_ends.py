@@ -14,6 +14,7 @@ from reconciler.model.pods import NodeRules, Requirement
 from reconciler.model.quantities import add_into
 from reconciler.model.records import PodRecord
 from reconciler.model.snapshot import Node, Pod, Workload
+from reconciler.model.stamps import LabelValues
 from reconciler.planning.accounts.charges import Charge
 from reconciler.planning.lifecycle.attempts.observe import attempt_of
 from reconciler.planning.lifecycle.later_pods import goes_on_without, is_pinned
@@ -45,7 +46,8 @@ def _has_finished_work(job: Observation) -> bool:
 
 def _dead_end(workload: Workload, charge: Charge, nodes: Sequence[Node]) -> DeadEnd | None:
     """The first pod that the job cannot do without, and that only another attempt could give a node."""
-    if not (is_pinned(workload) or workload.stamp.domains or workload.stamp.kept_off):
+    stamp = workload.stamp
+    if not (is_pinned(workload) or stamp.domains or stamp.exclusive_domains or stamp.kept_off):
         return None
     waiting = sorted((pod.unschedulable, pod.name, pod.role) for pod in workload.pods if pod.unschedulable is not None)
     due = {each.role: each for each in charge.due}
@@ -56,7 +58,7 @@ def _dead_end(workload: Workload, charge: Charge, nodes: Sequence[Node]) -> Dead
             continue
         large_enough = _large_enough(pods, charge.bound, nodes)
         allowed = _allowed(workload, role, large_enough)
-        rules = _own_rules(pods.rules or NodeRules(), workload.stamp.domains.get(role, {}))
+        rules = _own_rules(pods.rules or NodeRules(), stamp.domain_terms(role))
         matching = [node for node in large_enough if admits(replace(node, taints=()), rules)]
         ready = {node.name for node in matching if node.usable and admits(node, rules)}
         if all(node.quarantined_until for node in matching if node.name in ready and node.name not in allowed):
@@ -65,7 +67,7 @@ def _dead_end(workload: Workload, charge: Charge, nodes: Sequence[Node]) -> Dead
         present = {node.name for node in matching if not _is_out_of_service(node)}
         if is_pinned(workload):
             # Each of its nodes was needed, so one that is lost is enough.
-            chosen = set(workload.stamp.nodes_for(role))
+            chosen = set(stamp.nodes_for(role))
             by_name = {node.name: node for node in nodes if node.name in chosen and not _is_out_of_service(node)}
             if len(by_name) < len(chosen) or not all(node.usable and admits(node, rules) for node in by_name.values()):
                 return DeadEnd(name, since, is_final=len(by_name) < len(chosen))
@@ -91,14 +93,18 @@ def _allowed(workload: Workload, role: str, nodes: Sequence[Node]) -> set[str]:
     stamp = workload.stamp
     if is_pinned(workload):
         return set(stamp.nodes_for(role))
-    domains, off = stamp.domains.get(role, {}), set(stamp.kept_off)
-    within = (node for node in nodes if all(node.labels.get(label) in values for label, values in domains.items()))
+    terms, off = stamp.domain_terms(role), set(stamp.kept_off)
+    within = (node for node in nodes if any(_meets(node, term) for term in terms))
     return {node.name for node in within if node.labels.get(HOSTNAME_LABEL) not in off}
 
 
-def _own_rules(rules: NodeRules, domains: Mapping[str, tuple[str, ...]]) -> NodeRules:
+def _meets(node: Node, term: LabelValues) -> bool:
+    return all(node.labels.get(label) in values for label, values in term.items())
+
+
+def _own_rules(rules: NodeRules, domains: Sequence[LabelValues]) -> NodeRules:
     """A role's rules without the topology domains that were chosen for this attempt."""
-    added = {Requirement(label, "In", values) for label, values in domains.items()}
+    added = {Requirement(label, "In", values) for term in domains for label, values in term.items()}
     terms = tuple(tuple(each for each in term if each not in added) for term in rules.affinity)
     return replace(rules, affinity=() if () in terms else terms)
 

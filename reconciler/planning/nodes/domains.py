@@ -61,15 +61,18 @@ def _nodes_of(demands: Iterable[Demand], placement: Placement, nodes: Mapping[st
 
 
 def _terms(level: Level, nodes: Sequence[Node]) -> tuple[LabelValues, ...]:
-    """Terms for exactly the domains that these nodes are in. The racks of one block share a term."""
+    """Terms for the domains that these nodes are in. The racks of one block share a term.
+
+    A label that the nodes lack is left out. To require its absence would strand the job once they are given it.
+    """
     label, *coarser = level
-    by_path: dict[tuple[tuple[str, ...], ...], set[str]] = {}
+    by_path: dict[tuple[tuple[str, str], ...], set[str]] = {}
     for node in nodes:
         if label in node.labels:
-            path = tuple((node.labels[key],) if key in node.labels else () for key in coarser)
+            path = tuple((key, node.labels[key]) for key in coarser if key in node.labels)
             by_path.setdefault(path, set()).add(node.labels[label])
     return tuple(
-        {label: tuple(sorted(by_path[path])), **dict(zip(coarser, path, strict=True))} for path in sorted(by_path)
+        {label: tuple(sorted(by_path[path])), **{key: (value,) for key, value in path}} for path in sorted(by_path)
     )
 
 

@@ -12,6 +12,7 @@ from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.attempts.requeue import was_misplaced
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.lifecycle.types import JobDecision
+from reconciler.planning.nodes.domains import with_domains, with_exclusive_domains
 from reconciler.planning.nodes.kept_off import kept_off
 from reconciler.scheduling.types import Admission
 
@@ -39,8 +40,9 @@ def with_places(
         return replace(stamp, pinned=False, kept_off=off)
     chosen = admission.placement
     placement = _within_size(chosen, nodes)
+    gang = admission.option.gang
     if decision.submission:
-        return replace(stamp, placement=placement, pinned=False)
+        return with_domains(replace(stamp, placement=placement, pinned=False), gang, chosen, nodes)
     named = {name for places in placement.values() for name in places}
     stamp = replace(
         stamp,
@@ -56,7 +58,8 @@ def with_places(
     if placement == chosen and not (makes_pods_later or is_a_guess or was_misplaced(attempts_of_run(decision.record))):
         return stamp
     off = kept_off(decision, admission, context, nodes)
-    return replace(stamp, pinned=False, kept_off=off, domains=_domains(admission, nodes))
+    stamp = with_domains(replace(stamp, pinned=False, kept_off=off), gang, chosen, nodes)
+    return with_exclusive_domains(stamp, gang, chosen, nodes)
 
 
 def _within_size(placement: Placement, nodes: Mapping[str, Node]) -> Placement:
@@ -84,24 +87,3 @@ def _other_hostnames(nodes: Iterable[Node]) -> dict[str, str]:
     """The hostname label of each node on which it is not the node's name, by the name that its own cluster uses."""
     labels = {unqualified(node.name): node.labels.get(HOSTNAME_LABEL, "") for node in nodes}
     return {name: value for name, value in labels.items() if value != name}
-
-
-def _domains(admission: Admission, nodes: Mapping[str, Node]) -> dict[str, dict[str, tuple[str, ...]]]:
-    """For each role, the values that its topology labels have on the nodes chosen for it."""
-    gang, placement, domains = admission.option.gang, admission.placement, {}
-    for demand in gang.demands:
-        exclusive = demand.rules.exclusive
-        values = {
-            label: tuple(sorted({nodes[name].labels[label] for name in placement[demand.role]}))
-            for label in (gang.topology and gang.topology.required, exclusive and exclusive.label)
-            if label
-        }
-        domains[demand.role] = values
-    size = sum(len(value) + _QUOTES_AND_COMMA for each in domains.values() for some in each.values() for value in some)
-    if size > MAX_NAME_BYTES:
-        # Exclusive domains are named only to lead each group to one that has room. Its operator keeps them apart.
-        domains = {
-            role: {k: v for k, v in each.items() if gang.topology and k == gang.topology.required}
-            for role, each in domains.items()
-        }
-    return {role: values for role, values in domains.items() if values}

@@ -38,18 +38,27 @@ def unknown_levels(jobs: Mapping[str, JobDecision], context: Context) -> Iterato
         yield from _of_flavor(flavor, context)
     for decision in jobs.values():
         spec, record = decision.job.spec, decision.record
-        if not (spec and (spec.topology or spec.topology_lines) and record and record.phase is Phase.QUEUED):
+        if spec is None or not (spec.topology_lines or decision.submission):
+            continue
+        lines = spec.topology_lines or _without_lines(spec)
+        if not (lines and record and record.phase is Phase.QUEUED):
             continue
         clusters = frozenset([policy.queues[each.queue].cluster for each in spec.renderings])
         if on_demand := clusters & policy.costs.autoscaled:
             message = (
                 f"its topology is not kept in {called(min(on_demand))}, which has placement: quota. Use a nodeSelector"
             )
-            yield warning(spec.file, min(spec.topology_lines.values(), default=spec.line), _about(spec, message))
-        for label, line in spec.topology_lines.items():
+            yield warning(spec.file, min(lines.values()), _about(spec, message))
+        for label, line in lines.items():
             if not on_demand and (message := lacks(clusters, label)):
                 report = error if _is_a_mistake(label, spec) and not decision.submission else warning
                 yield report(spec.file, line, _about(spec, message))
+
+
+def _without_lines(spec: Job) -> dict[str, int]:
+    """The levels of a job from outside Git, each with the line of its queue."""
+    asked = (spec.topology, *(each.topology for each in spec.renderings[0].pod_sets))
+    return {label: spec.line for each in asked if each for label in each.labels}
 
 
 def _is_a_mistake(label: str, spec: Job) -> bool:
