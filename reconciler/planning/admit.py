@@ -22,6 +22,7 @@ from reconciler.planning.namespaces import note_on_start
 from reconciler.planning.nodes.domains import domains_of
 from reconciler.planning.nodes.held_places import with_held_places
 from reconciler.planning.nodes.pinning import with_places
+from reconciler.planning.nodes.selected_devices import with_selections
 from reconciler.planning.observations import Observed
 from reconciler.planning.policy import Policy
 from reconciler.scheduling.resource_quotas import never_fits
@@ -36,7 +37,8 @@ def scheduler_input(jobs: Mapping[str, JobDecision], observed: Observed, context
     allocations = [allocation for decision in jobs.values() for allocation in decision.allocations]
     allocations.sort(key=lambda allocation: allocation.id)
     pending = [decision.pending for decision in jobs.values() if decision.pending]
-    capacity = policy.costs.capacity(context.snapshot, policy.queues.values())
+    snapshot, allocations = with_selections(allocations, jobs, context)
+    capacity = policy.costs.capacity(snapshot, policy.queues.values())
     allocations = with_held_places(allocations, observed.jobs, pending, capacity.node_index, policy.costs.autoscaled)
     return SchedulerInput(policy.tree, capacity, allocations, pending, observed.spent)
 
@@ -152,6 +154,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         parts=rendered.parts,
         volumes=rendered.volumes,
         requests=option.gang.requests,
+        devices=context.policy.costs.devices_in(cluster).claimed(spec.namespace, rendered.pod_sets).by_role,
         mutations=context.policy.verdict(spec, rendered).mutations,
     )
     if option.flavor:

@@ -21,6 +21,7 @@ from reconciler.planning.lifecycle.lost_nodes import node_in_the_way
 from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
 from reconciler.planning.lifecycle.refused_pods import wait_for_its_pods, with_refusal_reported
 from reconciler.planning.lifecycle.types import JobDecision, JobState
+from reconciler.planning.lifecycle.uncounted_claims import wait_for_its_claims, with_claims_reported
 from reconciler.planning.lifecycle.unreachable import may_be_elsewhere, outage_of, unaccounted_cluster, unavailable
 from reconciler.planning.policy import Policy
 from reconciler.scheduling.types import Option, PendingJob, Upcoming, Wait
@@ -32,6 +33,7 @@ _FROM_THE_CLUSTER = (
     Reason.REFUSED,
     Reason.AWAITING_DRY_RUN,
     Reason.NAME_CONFLICT,
+    Reason.UNCOUNTED_CLAIM,
     Reason.AWAITING_ADOPTION,
     Reason.ADOPTION_REFUSED,
     Reason.NODE_UNREACHABLE,
@@ -85,6 +87,7 @@ def enqueued(
             obstacles.append(obstacle)
         else:
             usable.append(option)
+    decision = with_claims_reported(decision, spec, policy, can_start=bool(usable))
     if spec.state == "held":
         return waiting(decision, options[0], Wait(Reason.JOB_HELD, "its spec says state: held"), policy)
     if wait := may_be_elsewhere(job, spec, policy):
@@ -203,6 +206,8 @@ def _obstacle(
         return wait, None
     if policy.terminating_namespaces and qualified(cluster, spec.namespace) in policy.terminating_namespaces:
         return Wait(Reason.BACKOFF, f"namespace {spec.namespace} is being deleted. It is then created again"), None
+    if wait := wait_for_its_claims(spec, rendered, policy):
+        return wait, None
     if policy.unserved:
         for kind in rendered.needs:
             if qualified(cluster, str(kind)) in policy.unserved:
