@@ -5,7 +5,7 @@ import gc
 import sys
 from pathlib import Path
 
-from benchmarks import live, placement, release, scale
+from benchmarks import fleet, live, placement, release, scale
 from benchmarks.figures import HEADER
 from benchmarks.peer import Peer
 from reconciler.cli.main import GC_THRESHOLDS
@@ -26,6 +26,7 @@ def main() -> None:
         "backlog": lambda: live.backlog(peer),
         "plan": live.plan,
         "growth": scale.growth,
+        "fleet": fleet.plans,
         "history": scale.history,
         "release": release.compare,
         "placement": lambda: placement.packing(options.traces) if options.traces else (),

@@ -34,6 +34,9 @@ class MemoryHost:
         if texts != self.contents[self.branches["main"]]:
             self._set("main", self.new_commit(self.branches["main"], texts))
 
+    def head(self):
+        return self.branches["main"]
+
     def squash(self):
         self._set("main", self.new_commit(None, self.contents[self.branches["main"]]))
 
@@ -86,7 +89,7 @@ class _Repository:
     def __init__(self, host, clone, folder, faults):
         self._host, self.local, self.folder, self._faults = host, clone, folder, faults
         self.clone = SimpleNamespace(cut=lambda _: False)
-        self.history = SimpleNamespace(origins=self._origins, versions=self._versions)
+        self.history = SimpleNamespace(changes=lambda *_: [], origins=self._origins, versions=self._versions)
 
     def fetch(self, branch):
         self._faults.reach("git")

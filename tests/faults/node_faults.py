@@ -5,7 +5,7 @@ from typing import NamedTuple
 from reconciler.cluster.api import Query
 from reconciler.model.objects import NODE, POD
 from tests.faults.attempts import CRASH
-from tests.faults.scenarios import HOME, NODE_GPUS
+from tests.faults.scenarios import FLAVOR_LABEL, HOME, NODE_GPUS, flavor_of
 from tests.support.world import node
 
 LASTING = ("refuses", "crashes", "stalls", "drained", "cut off", "powered off")
@@ -118,5 +118,6 @@ class Breakdowns:
 
 
 def labelled_node(name, gpus=NODE_GPUS):
-    """A node with the hostname label that a kubelet gives it, by which pods are kept off it."""
-    return node(name, gpus) | {"metadata": {"name": name, "labels": {"kubernetes.io/hostname": name}}}
+    """A node with the hostname label that a kubelet gives it, by which pods are kept off it, and its GPUs' type."""
+    labels = {"kubernetes.io/hostname": name, FLAVOR_LABEL: flavor_of(name)}
+    return node(name, gpus) | {"metadata": {"name": name, "labels": labels}}

@@ -5,6 +5,7 @@ Where two things end an attempt at once, such as its own failure and a lost node
 
 from reconciler.model.objects import INCOMPLETE_ANNOTATION, OWNER_LABEL
 from tests.faults.attempts import Attempts
+from tests.faults.fleet_oracle import FleetOracle
 from tests.faults.quarantine_oracle import QuarantineOracle
 from tests.faults.scenarios import PRIORITIES, TIME_LIMIT
 from tests.faults.violation import require
@@ -25,6 +26,7 @@ class Oracle:
         """The image of the last workload of each job."""
         self.attempts = Attempts(clusters, clock, self)
         self.quarantines = QuarantineOracle(clusters, scenario, self.attempts)
+        self.fleet = FleetOracle(scenario, clock, self.attempts)
 
     def image_of(self, name):
         return self._last_images[name]
@@ -42,7 +44,9 @@ class Oracle:
         require(earlier or not job.adopted, f"started twice: {attempt.key} was to be adopted")
         held = [(each, gpus) for each in self.attempts if _is_charged(each) and (gpus := each.gpus_held(self._clock()))]
         self._judge_quota(attempt, held)
+        self.fleet.note(attempt, workload)
         if not attempt.uids:
+            self.fleet.judge_limits(attempt, [pair for pair in held if self._queue(pair[0]) is self._queue(attempt)])
             self._judge_dependencies(job, attempt)
             self._judge_budget(job, attempt, held)
         if job.max_parallel:
@@ -59,6 +63,7 @@ class Oracle:
     def started(self, attempt, pod):
         """Judges a pod's start. An adopted pod does not fix its run's spec, nor does one that was stopped at once."""
         require(pod.node not in attempt.kept_off, f"quarantine ignored: {attempt.key} runs on {pod.node}")
+        self.fleet.judge_place(attempt, pod)
         for other in self.attempts.of(attempt.job):
             for old in other.pods.values():
                 if old.started and old.stopped != old.started and not _is_adopted(self._scenario, other):
@@ -197,7 +202,8 @@ class Oracle:
         queue, rank = self._queue(attempt), PRIORITIES.index(job.priority)
         rivals = (each for each in self._scenario.jobs if queue.name in each.queues)
         is_outranked = any(PRIORITIES.index(each.priority) > rank for each in rivals)
-        return queue.preempts and is_outranked and not _is_adopted(self._scenario, attempt)
+        has_ground = (queue.preempts and is_outranked) or self.fleet.may_be_evicted(attempt)
+        return has_ground and not _is_adopted(self._scenario, attempt)
 
     def _queue(self, attempt):
         return self._scenario.queue_of(self._scenario.job(attempt.job), attempt.cluster)

@@ -24,6 +24,9 @@ class RealHost:
             self._remote.commit(dict.fromkeys(self._texts) | texts)
             self._texts = texts
 
+    def head(self):
+        return self._remote.tip("main")
+
     def squash(self):
         """Replace the history of `main` by one commit."""
         work = self._remote.work

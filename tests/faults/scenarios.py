@@ -4,12 +4,15 @@
 """
 
 import random
+import re
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from reconciler.model.objects import QUEUE_LABEL
+from reconciler.model.times import format_instant
 from tests.support import site
 from tests.support.site import GPU
+from tests.support.world import START
 
 HOME, AWAY = "east", "west"
 """The names of the clusters. The first is the default context's."""
@@ -17,7 +20,45 @@ NODE_GPUS = 2
 TIME_LIMIT = 3600
 """The time limit of each job under a budget, in seconds."""
 PRIORITIES = ("low", "normal", "high")
+FLAVORS, FLAVOR_LABEL = ("h100", "a100"), "gpu"
+USERS = ("first", "second")
+WINDOW = "window"
+"""The name of a world's Reservation."""
 _AT_ONCE = {"succeeded": "0s", "failed": "0s"}
+
+
+def flavor_of(node):
+    """Nodes take turns by the number in their names. A replacement has the number of the node that it replaces."""
+    return FLAVORS[int(re.search(r"\d+", node)[0]) % len(FLAVORS)]
+
+
+@dataclass(frozen=True)
+class FlavorQuota:
+    """One of a queue's flavors. Amounts count GPUs."""
+
+    name: str
+    min: int = 0
+    max: int | None = None
+
+    def entry(self):
+        return {"name": self.name} | {key: {GPU: n} for key, n in (("min", self.min), ("max", self.max)) if n}
+
+
+@dataclass(frozen=True)
+class Window:
+    """A Reservation of some nodes. Times are in seconds from the start, and `arrives` is the round of its commit."""
+
+    nodes: tuple
+    begins: int
+    ends: int
+    arrives: int = 0
+    queues: tuple = ()
+    evicts: bool = True
+
+    def document(self):
+        times = {"from": format_instant(START + self.begins), "until": format_instant(START + self.ends)}
+        spec = {"nodes": list(self.nodes), "queues": list(self.queues), "evict": self.evicts}
+        return site.document("Reservation", WINDOW, **times, **spec)
 
 
 @dataclass(frozen=True)
@@ -31,6 +72,11 @@ class Queue:
     budget: int | None = None
     """GPU-hours in a day."""
     node_loss_timeout: int | None = None
+    flavors: tuple = ()
+    user_gpus: int | None = None
+    user_jobs: int | None = None
+    """These two are its `perUser`."""
+    user_share: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +108,8 @@ class Job:
     """Its first pod ends long before the others."""
     adopted: bool = False
     """It is running in the first of its queues' clusters before the reconciler first starts."""
+    flavors: tuple = ()
+    user: str = ""
 
     @property
     def replaces_terminating_pods(self):
@@ -78,6 +126,8 @@ class Job:
         metadata["labels"] = {QUEUE_LABEL: self.queues[0]}
         if self.adopted:
             metadata["annotations"]["reconciler.gitops/adopt"] = "true"
+        stated = {"reconciler.gitops/flavors": ",".join(self.flavors), "reconciler.gitops/user": self.user}
+        metadata["annotations"] |= {key: value for key, value in stated.items() if value}
         manifest = site.native(self.name, metadata, parallelism=self.pods, completions=self.pods, **self.native)
         manifest["spec"]["template"]["spec"] |= pod
         manifest["spec"]["template"]["spec"]["containers"][0]["resources"] = {"limits": {GPU: self.gpus}}
@@ -86,6 +136,7 @@ class Job:
     def _spec(self, metadata, pod):
         task = {"image": "train:1", "resources": {GPU: self.gpus}} | ({"podTemplate": {"spec": pod}} if pod else {})
         spec = {"queue": list(self.queues), "retries": self.retries, "priority": self.priority}
+        spec |= {key: value for key, value in (("flavors", list(self.flavors)), ("user", self.user)) if value}
         if self.form == "pytorch":
             spec |= {"framework": "pytorch", "tasks": [task | {"role": role} for role in ("master", "worker")]}
         else:
@@ -113,6 +164,9 @@ class Scenario:
     """The failures that quarantine a node, if not the default."""
     resource_quota: int | None = None
     """How many GPUs a ResourceQuota allows the namespace in each cluster."""
+    flavors_arrive: int | None = None
+    """The round in which the Flavors are committed and the queues get theirs, if any."""
+    window: Window | None = None
 
     @property
     def clusters(self):
@@ -139,17 +193,24 @@ class Scenario:
             "a job of several objects": any(job.form == "pytorch" for job in self.jobs),
             "a native manifest": any(job.form == "native" for job in self.jobs),
             "pods that end one by one": any(job.uneven for job in self.jobs),
+            "flavors": self.flavors_arrive == 0,
+            "flavors that are added later": self.flavors_arrive,
+            "perUser": any(queue.user_gpus or queue.user_jobs for queue in self.queues),
+            "a reservation": self.window,
             "an adoption": any(job.adopted for job in self.jobs),
         }
         return [words for words, present in has.items() if present]
 
     def documents_of_round(self, number):
         jobs = [job.document() for job in self.jobs if job.arrives == number]
-        return [*self._platform(), *jobs] if number == 0 else jobs
+        platform = self._platform(number == self.flavors_arrive) if number in (0, self.flavors_arrive) else ()
+        window = [self.window.document()] if self.window and self.window.arrives == number else []
+        return [*platform, *window, *jobs]
 
-    def _platform(self):
-        several = AWAY in self.clusters
-        if several or self.quarantine_after:
+    def _platform(self, has_flavors):
+        if has_flavors:
+            yield from (site.document("Flavor", name, nodeSelector={FLAVOR_LABEL: name}) for name in FLAVORS)
+        if AWAY in self.clusters or self.quarantine_after:
             for name in self.clusters:
                 spec = {"context": name} if name == AWAY else {}
                 if self.quarantine_after:
@@ -157,20 +218,29 @@ class Scenario:
                 yield site.cluster(name, **spec)
         if self.shared_max:
             yield site.queue("all", self.shared_max)
-        for queue in self.queues:
-            spec = {"keepFinished": _AT_ONCE, "onRemove": "stop", "preemptLowerPriority": queue.preempts}
-            if several:
-                spec["cluster"] = queue.cluster
-            if self.shared_max:
-                spec["parent"] = "all"
-            if queue.budget:
-                spec |= {
-                    "budget": {"period": "day", "hours": {GPU: queue.budget}},
-                    "defaultTimeLimit": f"{TIME_LIMIT}s",
-                }
-            if queue.node_loss_timeout:
-                spec["nodeLossTimeout"] = f"{queue.node_loss_timeout}s"
-            yield site.queue(queue.name, queue.max, **spec)
+        yield from (self._queue_document(queue, has_flavors) for queue in self.queues)
+
+    def _queue_document(self, queue, has_flavors):
+        spec = {"keepFinished": _AT_ONCE, "onRemove": "stop", "preemptLowerPriority": queue.preempts}
+        if AWAY in self.clusters:
+            spec["cluster"] = queue.cluster
+        if self.shared_max:
+            spec["parent"] = "all"
+        if queue.budget:
+            spec |= {
+                "budget": {"period": "day", "hours": {GPU: queue.budget}},
+                "defaultTimeLimit": f"{TIME_LIMIT}s",
+            }
+        if queue.node_loss_timeout:
+            spec["nodeLossTimeout"] = f"{queue.node_loss_timeout}s"
+        if has_flavors:
+            spec["flavors"] = [each.entry() for each in queue.flavors]
+        if queue.user_gpus or queue.user_jobs:
+            limits = {"max": queue.user_gpus and {GPU: queue.user_gpus}, "maxJobs": queue.user_jobs}
+            spec["perUser"] = {key: value for key, value in limits.items() if value}
+        if queue.user_share:
+            spec["sortPolicies"] = ["priority", "user-share", "fifo"]
+        return site.queue(queue.name, queue.max, **spec)
 
 
 _EXPIRES = {"ttlSecondsAfterFinished": 0}

@@ -10,6 +10,7 @@ from reconciler.model.jobs import name_of
 from reconciler.model.phases import Reason
 from reconciler.service.wiring import open_reconciler
 from tests.faults.clusters import Clusters
+from tests.faults.fleet_worlds import drawn_fleet
 from tests.faults.injection import WRITE_FAULTS, Crash, Faults
 from tests.faults.node_faults import Breakdowns, drawn_node_faults
 from tests.faults.oracle import Oracle
@@ -23,6 +24,8 @@ ROUND_SECONDS = 30
 LONG_ROUND_SECONDS = 120
 """The length of a round after a long gap, or while a node is silent, so that faults meet all that follows from that."""
 SCHEDULES_OF_A_WORLD = 10
+FIRST_FLEET_SEED = 1_000_000
+"""The seeds from here on play worlds with flavors, users and reservations."""
 _WRITES_OF_A_JOB = 14
 _PASSES_TO_CONVERGE = 300
 OUTAGES = ("cluster down", "git down", "stale watch", "rewound", "deleted", "killed", "long gap", "no push")
@@ -51,7 +54,8 @@ class Schedule:
 
     @classmethod
     def seeded(cls, seed, host):
-        dice, scenario = random.Random(seed), drawn(seed // SCHEDULES_OF_A_WORLD)
+        dice, draw = random.Random(seed), drawn if seed < FIRST_FLEET_SEED else drawn_fleet
+        scenario = draw(seed // SCHEDULES_OF_A_WORLD)
         writes = _WRITES_OF_A_JOB * sum(job.trials or 1 for job in scenario.jobs)
         planned = {dice.randrange(writes): dice.choice(WRITE_FAULTS) for _ in range(dice.randint(1, 6))}
         outages = (*OUTAGES, "second cluster down", "second cluster down") if AWAY in scenario.clusters else OUTAGES
@@ -103,15 +107,20 @@ class Schedule:
             files.restore()
         if "moved" in mishaps:
             files.folder = f"moved-{number}"
-        self._host.commit(files.texts())
+        self._commit()
         if self._folder != files.folder and self._random.random() < 0.5:
             self._name_the_new_folder()
+
+    def _commit(self):
+        self._host.commit(self._files.texts())
+        self.oracle.fleet.whole[self._host.head()] = self._files.whole()
 
     def _change_the_history(self, mishaps):
         history = self._host.history()
         self._pushed += [commit for commit in reversed(history) if commit not in self._pushed]
         if mishaps & {"squashed", "mirrored"}:
             self._host.squash()
+            self._commit()
         if "rewound" in mishaps and history[1:]:
             self._host.force(self._random.choice(history[1:]))
         if mishaps & {"deleted", "mirrored"}:
@@ -186,7 +195,7 @@ class Schedule:
             watch.lag(False)
         self._change_the_history(set())
         self._files.restore()
-        self._host.commit(self._files.texts())
+        self._commit()
         if self._folder != self._files.folder:
             self._name_the_new_folder()
         self._recover_the_records()
@@ -239,8 +248,9 @@ class Schedule:
                 self.faults.struck["edit undone"] += 1
                 name = name_of(row.id)
                 self._files.set_image(self.oracle.image_of(name), only=self.scenario.job(name).name)
-                self._host.commit(self._files.texts())
+                self._commit()
                 return False
+        self.oracle.fleet.judge_at_rest()
         return not self._clusters.wait_for_a_change(done.plan.wake_at)
 
     def _reconcile(self):

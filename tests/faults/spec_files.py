@@ -35,6 +35,10 @@ class SpecFiles:
     def restore(self):
         self._damaged = {}
 
+    def whole(self):
+        """The documents that are not damaged, by name."""
+        return {name: each for name, each in self._documents.items() if name not in self._damaged}
+
     def texts(self):
         """By path in the repository."""
         prefix = f"{self.folder}/" if self.folder else ""
