@@ -57,6 +57,7 @@ class Target:
             api = self.open(key, spec)
             if isinstance(api, SimulatedApi):
                 api.leave_to_an_extender(spec.ignored_resources)
+                api.name_device_classes(spec.device_classes)
             if leadership:
                 api = leadership.fence(key, api, home=spec.context is None)
             # One writer keeps a simulation deterministic.

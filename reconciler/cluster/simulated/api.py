@@ -1,6 +1,6 @@
 """The simulated API server: it answers requests as a real one does, and has a step that lets time take effect."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from threading import RLock
 from typing import Any
@@ -61,6 +61,10 @@ class SimulatedApi:
     def leave_to_an_extender(self, resources: Collection[str]) -> None:
         """Has the scheduler look for these resources on no node."""
         self._scheduler.ignored = resources
+
+    def name_device_classes(self, names: Mapping[str, str]) -> None:
+        """Has the scheduler give a class's devices to the pods that ask for the resource which a Cluster names."""
+        self._scheduler.devices.names = names
 
     def next_event(self) -> int | None:
         """Returns when a step next has something to do, which is no later than now if it has work already."""

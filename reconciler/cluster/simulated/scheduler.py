@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from reconciler.cluster.observe.views import node_view
 from reconciler.cluster.simulated import kubelet
+from reconciler.cluster.simulated.devices import Allocator
 from reconciler.cluster.simulated.pod_rules import PodRules
 from reconciler.cluster.simulated.store import Store, is_a, is_deleting, owners_of, uid_of, was_created
 from reconciler.model.matching import admits
@@ -28,6 +29,7 @@ class Scheduler:
         """Returns what a node makes of a pod that is bound to it at a given time. A faulty one may not start it."""
         self.ignored: Collection[str] = ()
         """The resources that are left to an extender, which is taken to find room for them."""
+        self.devices = Allocator(store)
         self._nodes: dict[str, Node] = {}
         self._rules = PodRules(store, self._nodes)
         self._used: dict[str, dict[str, int]] = defaultdict(dict)
@@ -37,7 +39,7 @@ class Scheduler:
         self._untried: set[str] = set()
         """The pending pods that are new or changed since the last run."""
         self._capacity_changed = False
-        """Whether a node or a volume has changed or a pod has ended, so that every pending pod is worth another try."""
+        """Whether a node, a volume or a device has changed or a pod has ended, so every pending pod is tried again."""
         store.listeners.append(self._notice)
 
     def has_work(self) -> bool:
@@ -56,10 +58,13 @@ class Scheduler:
             pod, shape = self._store.by_uid[uid], self._pending[uid]
             node, passes = dig(pod, "spec", "nodeName"), self._rules.filter_for(pod)
             if not node and shape not in unfit:
-                node = self._first_fit(shape, self._nodes, passes)
-            if not node and not passes:
+                node = self._first_fit(pod, self._nodes, passes)
+            if not (node or passes or shape.claims):
                 unfit.add(shape)
-            self._store.put(self.start(pod, node, time) if node else kubelet.unschedulable(pod, time))
+            if node:
+                self._bind(pod, node, time)
+            else:
+                self._store.put(kubelet.unschedulable(pod, time))
         self._untried.clear()
 
     def _bind_as_planned(self, pod: Manifest, plans: dict[str, _Plan], time: str) -> None:
@@ -71,10 +76,15 @@ class Scheduler:
             plans[owner] = self._plan(self._store.by_uid[owner])
         plan, role = plans[owner], _role(pod)
         planned = (node for (of, node), count in plan.items() if of == role and count > 0)
-        node = self._first_fit(self._pending[uid_of(pod)], planned, self._rules.filter_for(pod))
+        node = self._first_fit(pod, planned, self._rules.filter_for(pod))
         if node:
             plan[role, node] -= 1
-            self._store.put(self.start(pod, node, time))
+            self._bind(pod, node, time)
+
+    def _bind(self, pod: Manifest, name: str, time: str) -> None:
+        if name in self._nodes:
+            self.devices.reserve(pod, self.devices.grants(pod, self._pending[uid_of(pod)], self._nodes[name]) or ())
+        self._store.put(self.start(pod, name, time))
 
     def _plan(self, workload: Manifest) -> _Plan:
         placement = kubelet.script_of(workload).placement
@@ -82,21 +92,28 @@ class Scheduler:
         plan.subtract((_role(pod), dig(pod, "spec", "nodeName")) for pod in self._store.dependents(uid_of(workload)))
         return plan
 
-    def _first_fit(self, shape: PodShape, names: Iterable[str], passes: Callable[[Node], bool] | None) -> str | None:
+    def _first_fit(self, pod: Manifest, names: Iterable[str], passes: Callable[[Node], bool] | None) -> str | None:
+        shape = self._pending[uid_of(pod)]
         cost = [each for each in _cost(shape).items() if each[0] not in self.ignored]
         for name in names:
             node, used = self._nodes.get(name), self._used[name]
+            by_dra = self.devices.serving(node, shape) if node else {}
             if (
                 node
                 and node.usable
-                and all(used.get(resource, 0) + more <= node.allocatable.get(resource, 0) for resource, more in cost)
+                and all(
+                    used.get(resource, 0) + more <= node.allocatable.get(resource, 0)
+                    for resource, more in cost
+                    if resource not in by_dra
+                )
                 and admits(node, shape.rules)
                 and (passes is None or passes(node))
+                and (not (shape.claims or by_dra) or self.devices.grants(pod, shape, node) is not None)
             ):
                 return name
         return None
 
-    def _notice(self, _: Manifest | None, new: Manifest, gone: bool) -> None:
+    def _notice(self, old: Manifest | None, new: Manifest, gone: bool) -> None:
         """Keeps the counts current after a write."""
         if is_a(POD, new):
             self._notice_pod(new, live=not gone and kubelet.is_live(new))
@@ -106,7 +123,7 @@ class Scheduler:
                 del self._nodes[new["metadata"]["name"]]
             else:
                 self._nodes[new["metadata"]["name"]] = node_view(new)
-        elif is_a(CLAIM, new) or is_a(PERSISTENT_VOLUME, new):
+        elif is_a(CLAIM, new) or is_a(PERSISTENT_VOLUME, new) or self.devices.notice(old, new, gone):
             self._capacity_changed = True
 
     def _notice_pod(self, pod: Manifest, *, live: bool) -> None:
@@ -120,6 +137,7 @@ class Scheduler:
             node, cost = self._bound.pop(uid)
             add_into(self._used[node], cost, -1)
             self._rules.remove(uid)
+            self.devices.release(pod)
             self._capacity_changed = True
         if live and was_created(uid) and not is_deleting(pod) and dig(pod, "status", "phase") == "Pending":
             self._pending[uid] = shape or shape_of(pod["spec"])

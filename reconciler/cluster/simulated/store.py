@@ -136,7 +136,7 @@ class Store:
         """True if the pod is on a silent node."""
         return bool(self.silent_nodes) and dig(pod, "spec", "nodeName") in self.silent_nodes
 
-    def create(self, kind: Kind, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
+    def create(self, kind: Kind, manifest: Manifest, *, dry_run: bool = False, unchecked: bool = False) -> Manifest:
         meta = manifest["metadata"]
         namespace = meta.get("namespace", "default") if kind.namespaced else None
         if namespace is not None:
@@ -156,8 +156,9 @@ class Store:
             creationTimestamp=format_instant(self.clock()),
             deletionTimestamp=None,
         )
-        for check in self.admission:
-            check(created)
+        if not unchecked:
+            for check in self.admission:
+                check(created)
         if self.get(kind, namespace or "", name):
             raise Rejected(409, f"{kind.kind} {name} already exists")
         return created if dry_run else self.put(created)
