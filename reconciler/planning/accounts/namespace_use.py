@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import orjson
 
+from reconciler.model.claims import RESOURCE_CLAIM
 from reconciler.model.jobs import RenderedJob
 from reconciler.model.objects import POD, Kind
 from reconciler.model.pods import Amounts, Demand, PodSet, PodShape, RuntimeClass
@@ -27,6 +28,8 @@ def objects_of(rendered: RenderedJob) -> Objects:
     kinds = Counter(map(kind_of, manifests))
     for adapter, manifest in workloads_in(manifests):
         kinds.update(adapter.made_objects(manifest))
+    if claims := sum(each.count for each in rendered.pod_sets for claim in each.shape.claims if not claim.shared):
+        kinds[RESOURCE_CLAIM] += claims
     return tuple(sorted((kind, number) for kind, number in kinds.items() if kind != POD))
 
 

@@ -12,6 +12,7 @@ from reconciler.model.phases import Phase, Reason
 from reconciler.model.records import Records
 from reconciler.model.snapshot import OFFLINE, Adoptable, ManagedObject, Refusal, Snapshot, Workload, by_job_id
 from reconciler.model.specs import Specs
+from reconciler.planning.accounts.devices.claims import in_namespaces
 from reconciler.planning.adoption.stored import handed_over
 from reconciler.planning.lifecycle.attempts.observe import is_recorded
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
@@ -53,6 +54,10 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
     return replace(
         snapshot,
         resource_quotas=tuple(q for q in snapshot.resource_quotas if (q.cluster, q.namespace) in namespaces),
+        devices={
+            key: in_namespaces(each, (queue for queue in policy.queues.values() if queue.cluster == key))
+            for key, each in snapshot.devices.items()
+        },
         taken=taken,
         adoptable={name: each and _stable_adoptable(each) for name, each in adoptable.items()},
         identities=dict(sorted({**snapshot.identities, **slow}.items())),
