@@ -67,10 +67,15 @@ def broken_rules(adapter: Adapter, manifest: Manifest) -> Iterator[tuple[Path, B
             yield _path_of(key, template, manifest), rule
 
 
-def all_broken_rules(adapter: Adapter, manifest: Manifest) -> tuple[BrokenRule, ...]:
-    """The rules that would not be kept in a live workload, whose lines nobody knows."""
-    own = rules_of_metadata(mapping(dig(manifest, "metadata", "annotations")), adapter.kind)
-    return tuple(dict.fromkeys(rule for _, rule in (*broken_rules(adapter, manifest), *own)))
+def broken_rules_of_submission(adapter: Adapter, manifest: Manifest) -> tuple[BrokenRule, ...]:
+    """The rules that would not be kept in a workload from outside Git. Some kinds can be given no affinity then."""
+    annotations = mapping(dig(manifest, "metadata", "annotations"))
+    rules = [rule for _, rule in (*broken_rules(adapter, manifest), *rules_of_metadata(annotations, adapter.kind))]
+    stated = {key for template in adapter.templates(manifest) for key in _annotations(template)} | annotations.keys()
+    if adapter.keeps_node_rules and not stated.isdisjoint((_PREFERRED, PREFERRED_TOPOLOGY_ANNOTATION)):
+        message = f"its preferred topology is dropped, since the affinity of a {adapter.kind.kind} cannot be changed"
+        rules.append(BrokenRule(f"{message}. Require the level, or declare the job in Git", is_required=False))
+    return tuple(dict.fromkeys(rules))
 
 
 def rules_of_metadata(annotations: Mapping[str, str], kind: Kind) -> Iterator[tuple[Path, BrokenRule]]:

@@ -42,6 +42,9 @@ class SubmittedTemplates:
     def release(self, start: Start, found: Manifest) -> Manifest:
         """Stamps, binds and resumes a workload in one patch, which goes with the version of `found`."""
         adapter, stamp = adapter_of(start.rendered.kind), start.stamp
+        if adapter.keeps_node_rules:
+            # JobSet refuses a change of affinity, and a selector that stays would make a later attempt wait.
+            stamp = replace(stamp, preferred_domains={})
         roles = [template.role for template in adapter.templates(found)]
         change, added = _binding(
             adapter, found, stamp, rules_by_role(stamp, dict(start.rendered.queue_selector), roles)

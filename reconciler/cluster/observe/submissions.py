@@ -42,7 +42,7 @@ from reconciler.workloads.run_options import (
     stated_user,
 )
 from reconciler.workloads.samples import pod_key
-from reconciler.workloads.topology import all_broken_rules, pod_sets_of
+from reconciler.workloads.topology import broken_rules_of_submission, pod_sets_of
 from reconciler.workloads.traits import traits_of
 
 _MAX_LABEL = 63
@@ -98,7 +98,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         user=user,
         flavors=flavors,
         topology=topology,
-        broken_rules=all_broken_rules(adapter, manifest) if pod_sets and is_held else (),
+        broken_rules=broken_rules_of_submission(adapter, manifest) if pod_sets and is_held else (),
         progress=progress,
         started=_started(manifest),
         pod_key=pod_key(labels[QUEUE_LABEL], [(adapter, manifest)]) if pod_sets and is_held else "",
