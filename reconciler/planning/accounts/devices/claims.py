@@ -9,13 +9,13 @@ from reconciler.model.claims import ClaimSpec, PodClaim, quota_use
 from reconciler.model.clusters import Clusters, cluster_key, qualified
 from reconciler.model.devices import OTHER_CLASSES, UNCOUNTED, ClusterDevices
 from reconciler.model.mutations import both_affinities
-from reconciler.model.objects import JOB_LABEL
+from reconciler.model.objects import JOB_LABEL, RESOURCES_ANNOTATION
 from reconciler.model.pods import Demand, PodSet, Requirement, amounts, has_claims, pod_cost
-from reconciler.model.quantities import SELECTION, Resources, add_into, is_extended, total
+from reconciler.model.quantities import SELECTION, Resources, add_into, describe, is_extended, total
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node, Pod, Snapshot, Workload
 from reconciler.planning.accounts.devices.names import DeviceNames
-from reconciler.planning.accounts.devices.nodes import with_devices
+from reconciler.planning.accounts.devices.nodes import DeviceNodes, with_devices
 from reconciler.planning.accounts.devices.selections import Selection, Selector, Uncountable
 
 _NodeKind = tuple[tuple[tuple[str, int], ...], ...]
@@ -36,7 +36,16 @@ class Claimed(NamedTuple):
     @property
     def by_role(self) -> dict[str, Resources]:
         """What each pod of the roles that have claims is charged for them."""
-        return {each.role: _charged(each) for each in self.pod_sets if each.shape.claims}
+        return {each.role: _charged(each) for each in self.pod_sets if each.shape.claims and not each.pooled}
+
+
+class _Priced(NamedTuple):
+    """One claim of a job."""
+
+    spec: ClaimSpec
+    cost: Resources
+    users: int
+    """How many pods share that cost."""
 
 
 @dataclass
@@ -100,38 +109,47 @@ class DeviceCosts:
         return replace(pod, cost=amounts(total((dict(pod.cost), self.names.held(held) if held else expected))))
 
     def _resolve(self, namespace: str, pod_sets: tuple[PodSet, ...]) -> Claimed:
-        result, resolved = Claimed(pod_sets), []
-        for pod_set in pod_sets:
-            shape, cost, quota = pod_set.shape, dict[str, int](), dict[str, int]()
-            for claim in shape.claims:
-                try:
-                    spec = self._spec(namespace, claim)
-                    priced = self._price(spec)
-                except Uncountable as error:
-                    result = result._replace(problem=f"{claim} cannot be counted: {error}", is_error=error.is_error)
-                    continue
-                # Each pod takes an equal share of a claim that they all use, and `whole_cost` rounds their sum up.
+        """The pods with all that can be counted of their claims, and the first reason why one cannot."""
+        priced: dict[PodClaim, _Priced] = {}
+        problems = []
+        for claim in dict.fromkeys(claim for each in pod_sets for claim in each.shape.claims):
+            try:
+                spec = self._spec(namespace, claim)
+                cost = self._price(spec)
+                _check_totals(claim, cost, pod_sets)
+            except Uncountable as error:
+                problems.append((f"{claim} cannot be counted: {error}", error.is_error))
+            else:
                 users = sum(each.count for each in pod_sets if claim in each.shape.claims) if claim.shared else 1
-                add_into(cost, {name: amount // max(users, 1) for name, amount in priced.items()})
-                if not claim.shared:
-                    add_into(quota, dict(quota_use(spec)))
-                elif priced:
-                    result = result._replace(on_one_node=result.on_one_node or users > 1)
-                if spec.node:
-                    here = ((Requirement("metadata.name", "In", (qualified(self.cluster, spec.node),), True),),)
-                    shape = replace(
-                        shape, rules=replace(shape.rules, affinity=both_affinities(shape.rules.affinity, here))
-                    )
-            for resource, amount in pod_cost(shape) if not pod_set.pooled else ():
-                if resource in self._narrow_resources:
-                    selection = self._narrow_resources[resource]
-                    if selection:
-                        cost |= self._as_resource(selection, amount)
-                    else:
-                        result = result._replace(warning=_needs_a_claim(resource))
-            shape = replace(shape, devices=amounts(cost), quota_devices=amounts(quota))
-            resolved.append(replace(pod_set, shape=shape))
-        return result._replace(pod_sets=tuple(resolved))
+                priced[claim] = _Priced(spec, cost, max(users, 1))
+        problem, is_error = problems[0] if problems else ("", False)
+        asked = {name for each in pod_sets for name, _ in pod_cost(each.shape) if not each.pooled}
+        unserved = sorted(name for name, rest in self._narrow_resources.items() if name in asked and rest is None)
+        return Claimed(
+            tuple(each if each.pooled else self._with_devices(each, priced) for each in pod_sets),
+            on_one_node=any(each.cost and each.users > 1 for each in priced.values()),
+            problem=problem,
+            is_error=is_error,
+            warning=_needs_a_claim(unserved[0]) if unserved else "",
+        )
+
+    def _with_devices(self, pod_set: PodSet, priced: Mapping[PodClaim, _Priced]) -> PodSet:
+        shape, affinity = pod_set.shape, pod_set.shape.rules.affinity
+        devices, quota = dict[str, int](), dict[str, int]()
+        for claim in filter(priced.__contains__, shape.claims):
+            spec, cost, users = priced[claim]
+            # Each pod takes an equal share of a claim that they all use, and `whole_cost` rounds their sum up.
+            add_into(devices, {name: amount // users for name, amount in cost.items()})
+            if not claim.shared:
+                add_into(quota, dict(quota_use(spec)))
+            if spec.node:
+                there = Requirement("metadata.name", "In", (qualified(self.cluster, spec.node),), on_field=True)
+                affinity = both_affinities(affinity, ((there,),))
+        for resource, amount in pod_cost(shape):
+            if selection := self._narrow_resources.get(resource):
+                devices |= self._as_resource(selection, amount)
+        shape = replace(shape, rules=replace(shape.rules, affinity=affinity))
+        return replace(pod_set, shape=replace(shape, devices=amounts(devices), quota_devices=amounts(quota)))
 
     def _spec(self, namespace: str, claim: PodClaim) -> ClaimSpec:
         known = self.devices.claims if claim.shared else self.devices.templates
@@ -219,8 +237,24 @@ def _charged(pod_set: PodSet) -> dict[str, int]:
     return {name: amount for name, amount in pod_set.shape.devices or () if SELECTION not in name}
 
 
+def _check_totals(claim: PodClaim, cost: Resources, pod_sets: Iterable[PodSet]) -> None:
+    """Raises Uncountable unless each role that is charged a declared total, and not by its pods, covers the claim."""
+    totals = [dict(pod_cost(each.shape)) for each in pod_sets if each.pooled and claim in each.shape.claims]
+    for name, amount in cost.items():
+        if SELECTION not in name and any(amount > each.get(name, 0) for each in totals):
+            raise Uncountable(
+                f"it takes {describe(name, amount)}, more than {RESOURCES_ANNOTATION} declares. Raise that"
+            )
+
+
 def _needs_a_claim(resource: str) -> str:
     return (
         f"it asks for {resource} under resources, which only the Cluster's deviceClasses gives to these nodes, so "
         "kube-scheduler will not bind its pods. Use a claim, or give the DeviceClass that extendedResourceName"
     )
+
+
+def with_counted_devices(snapshot: Snapshot, clusters: Clusters) -> Snapshot:
+    """The snapshot with devices among its nodes' resources, for a report that makes no decision."""
+    costs = device_costs(snapshot, clusters, ())
+    return DeviceNodes().added_to(snapshot, {key: each.names for key, each in costs.items()})

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
+from reconciler.model.claims import PodClaim
 from reconciler.model.objects import PREFIX, Manifest, dig
 from reconciler.specs.documents.pods import PodSpec
 from reconciler.specs.names import is_key
 from reconciler.specs.problems import Path, Problem, below
 from reconciler.specs.validation import Partial, validate
+from reconciler.workloads.claims import pod_claims
 from reconciler.workloads.kinds.argo.steps import (
     MAX_PATCH,
     all_templates,
@@ -36,6 +38,7 @@ _CHECKED_FIELDS = (
     "add annotations appArmorProfile capabilities dataSource dataSourceRef ephemeral host hostPort hostUsers "
     "httpGet labels lifecycle livenessProbe metadata name ports postStart preStop procMount readinessProbe role "
     "seLinuxOptions seccompProfile selector spec startupProbe sysctls tcpSocket type user "
+    "resourceClaimName resourceClaimTemplateName resourceClaims "
     "mountPath readOnly subPath subPathExpr volumeClaimTemplate volumeMounts volumeName"
 )
 """The fields that some check reads by name, so that another spelling would get past that check."""
@@ -180,6 +183,12 @@ def spec_problems(spec: object) -> list[Problem]:
     for path, holder in _holders(mapping(spec)):
         problems += below(path, validate(_Template, holder)[1] or _holder_problems(holder))
     return list(dict.fromkeys(problems))
+
+
+def step_claims(spec: Manifest) -> tuple[PodClaim, ...]:
+    """Each claim for devices that some pod of a Workflow may have, by a field or by a podSpecPatch."""
+    holders = (each for _, holder in _holders(spec) for each in (holder, patch_of(holder) or {}))
+    return tuple(dict.fromkeys(claim for each in holders for claim in pod_claims(each)))
 
 
 def spec_privileges(spec: Manifest) -> Found:

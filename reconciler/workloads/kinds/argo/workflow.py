@@ -11,7 +11,7 @@ from reconciler.model.snapshot import Progress
 from reconciler.specs.amounts import parse_total
 from reconciler.specs.problems import Path, Problem, below
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.kinds.argo.checks import spec_privileges, spec_problems
+from reconciler.workloads.kinds.argo.checks import spec_privileges, spec_problems, step_claims
 from reconciler.workloads.kinds.argo.steps import (
     carry_to_template,
     carry_to_workflow,
@@ -139,7 +139,9 @@ class Workflow(Adapter):
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         rules = rules_of(readable(self.templates(manifest)[0].pod["spec"]))
-        return (PodSet(_ROLE, 1, PodShape((Container(amounts(_total(manifest))),), rules=rules), pooled=True),)
+        claims = step_claims(mapping(manifest.get("spec")))
+        shape = PodShape((Container(amounts(_total(manifest))),), rules=rules, claims=claims)
+        return (PodSet(_ROLE, 1, shape, pooled=True),)
 
     def privileges(self, manifest: Manifest) -> Found:
         return under(("spec",), spec_privileges(mapping(manifest.get("spec"))))
