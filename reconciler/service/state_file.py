@@ -5,75 +5,39 @@ list those fields, under Kubernetes' own names.
 """
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, ValidationError, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic import (
+    AfterValidator,
+    StrictBool,
+    ValidationError,
+)
 
+from reconciler.model.claims import CLAIM_TEMPLATE, RESOURCE_CLAIM
+from reconciler.model.devices import DEVICE_CLASS, RESOURCE_SLICE
 from reconciler.model.diagnostics import abridged, with_detail
 from reconciler.model.errors import UsageError
 from reconciler.model.objects import BATCH_JOB, LIMIT_RANGE, NODE, POD, RUNTIME_CLASS, Manifest, dig
 from reconciler.model.quantities import Resources
 from reconciler.model.resource_quotas import RESOURCE_QUOTA
+from reconciler.service.state_fields.base import Part, StateObject
+from reconciler.service.state_fields.devices import (
+    ClaimTemplateObject,
+    DeviceClassObject,
+    ResourceClaimObject,
+    ResourceSliceObject,
+)
 from reconciler.specs.problems import closest, quoted
 from reconciler.specs.yaml.reading import read_values
 from reconciler.workloads.registry import adapter_for
 from reconciler.workloads.shapes import rules_of
 
 _ADVICE = "Make it with: kubectl get nodes,pods,limitranges,resourcequotas,runtimeclasses -A -o json"
-_Name = Annotated[str, Field(min_length=1)]
 
 
-class _Part(BaseModel):
-    """The base of the models below, which let through every field that they do not name."""
-
-    model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _has_no_misspelling(cls, value: Any) -> Any:
-        """Refuse a field that is nearly one which is left out, since the simulation would go on without it."""
-        if isinstance(value, dict):
-            for key, meant in _near_misses(cls, tuple(value)):
-                raise ValueError(f'{quoted(key)} is no field. Did you mean "{meant}"?')
-        return value
-
-
-@lru_cache(maxsize=1024)
-def _near_misses(model: type[_Part], keys: tuple[str, ...]) -> list[tuple[str, str]]:
-    """Each key that the model does not name, with the missing field that it is a misspelling of."""
-    known = [field.alias or name for name, field in model.model_fields.items()]
-    missing = {name.lower(): name for name in known if name not in keys}
-    others = (key for key in keys if key not in known)
-    return [(key, missing[near]) for key in others for near in get_close_matches(key[:99].lower(), missing, 1, 0.88)]
-
-
-class _Owner(_Part):
-    uid: str
-
-
-class _Metadata(_Part):
-    name: _Name
-    namespace: str = ""
-    uid: str = ""
-    labels: dict[str, str] | None = None
-    annotations: dict[str, str] | None = None
-    finalizers: list[str] | None = None
-    owner_references: list[_Owner] | None = None
-
-
-class _Object(_Part):
-    """The fields that an object of any kind must have."""
-
-    api_version: _Name
-    kind: _Name
-    metadata: _Metadata
-
-
-class _Taint(_Part):
+class _Taint(Part):
     key: str
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: str | None = None
@@ -85,22 +49,22 @@ def _condition_type(name: str) -> str:
     return name
 
 
-class _Condition(_Part):
+class _Condition(Part):
     type: Annotated[str, AfterValidator(_condition_type)]
     status: Literal["True", "False", "Unknown"]
 
 
-class _NodeSpec(_Part):
+class _NodeSpec(Part):
     taints: list[_Taint] | None = None
     unschedulable: StrictBool | None = None
 
 
-class _Requirements(_Part):
+class _Requirements(Part):
     requests: Resources | None = None
     limits: Resources | None = None
 
 
-class _Container(_Part):
+class _Container(Part):
     name: str = ""
     resources: _Requirements | None = None
 
@@ -109,7 +73,7 @@ class _ContainerStatus(_Container):
     allocated_resources: Resources | None = None
 
 
-class _Status(_Part):
+class _Status(Part):
     """The status of a Node or a Pod."""
 
     phase: Literal["Pending", "Running", "Succeeded", "Failed", "Unknown", "Terminated", ""] | None = None
@@ -120,12 +84,12 @@ class _Status(_Part):
     init_container_statuses: list[_ContainerStatus] | None = None
 
 
-class _Node(_Object):
+class _Node(StateObject):
     spec: _NodeSpec | None = None
     status: _Status | None = None
 
 
-class _Scheduling(_Part):
+class _Scheduling(Part):
     """The node constraints that a pod and a RuntimeClass both have."""
 
     node_selector: dict[str, str] | None = None
@@ -141,84 +105,91 @@ class _PodSpec(_Scheduling):
     runtime_class_name: str | None = None
 
 
-class _Pod(_Object):
+class _Pod(StateObject):
     spec: _PodSpec
     status: _Status | None = None
 
 
-class _Template(_Part):
+class _Template(Part):
     spec: _PodSpec
 
 
-class _JobSpec(_Part):
+class _JobSpec(Part):
     template: _Template
     completions: int | None = None
 
 
-class _BatchJob(_Object):
+class _BatchJob(StateObject):
     spec: _JobSpec
 
 
-class _Limit(_Part):
+class _Limit(Part):
     min: Resources | None = None
     max: Resources | None = None
     default: Resources | None = None
     default_request: Resources | None = None
 
 
-class _Limits(_Part):
+class _Limits(Part):
     limits: list[_Limit] | None = None
 
 
-class _LimitRange(_Object):
+class _LimitRange(StateObject):
     spec: _Limits | None = None
 
 
-class _Overhead(_Part):
+class _Overhead(Part):
     pod_fixed: Resources | None = None
 
 
-class _RuntimeClass(_Object):
+class _RuntimeClass(StateObject):
     overhead: _Overhead | None = None
     scheduling: _Scheduling | None = None
 
 
-class _Scope(_Part):
+class _Scope(Part):
     scope_name: str
     operator: str
     values: list[str] | None = None
 
 
-class _ScopeSelector(_Part):
+class _ScopeSelector(Part):
     match_expressions: list[_Scope] | None = None
 
 
-class _QuotaSpec(_Part):
+class _QuotaSpec(Part):
     hard: Resources | None = None
     scopes: list[str] | None = None
     scope_selector: _ScopeSelector | None = None
 
 
-class _QuotaStatus(_Part):
+class _QuotaStatus(Part):
     hard: Resources | None = None
     used: Resources | None = None
 
 
-class _ResourceQuota(_Object):
+class _ResourceQuota(StateObject):
     spec: _QuotaSpec | None = None
     status: _QuotaStatus | None = None
 
 
-_MODELS: dict[str, type[_Object]] = {
+_MODELS: dict[str, type[StateObject]] = {
     NODE.kind: _Node,
     POD.kind: _Pod,
     LIMIT_RANGE.kind: _LimitRange,
     RESOURCE_QUOTA.kind: _ResourceQuota,
     RUNTIME_CLASS.kind: _RuntimeClass,
+    DEVICE_CLASS.kind: DeviceClassObject,
+    RESOURCE_SLICE.kind: ResourceSliceObject,
+    RESOURCE_CLAIM.kind: ResourceClaimObject,
+    CLAIM_TEMPLATE.kind: ClaimTemplateObject,
 }
 
-
-_VERSIONS = {each.kind: each.api_version for each in (NODE, POD, LIMIT_RANGE, RESOURCE_QUOTA, RUNTIME_CLASS, BATCH_JOB)}
+_OF_DEVICES = (DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM, CLAIM_TEMPLATE)
+_VERSIONS = {
+    each.kind: each.api_version
+    for each in (NODE, POD, LIMIT_RANGE, RESOURCE_QUOTA, RUNTIME_CLASS, BATCH_JOB, *_OF_DEVICES)
+}
 """The API version of each kind that takes up room or gives it."""
 _LOOK_ALIKES = ("PodTemplate", "CronJob")
 
@@ -295,7 +266,7 @@ def _checked(item: Any, place: str) -> Manifest:
     try:
         # Volcano has a kind of the same name.
         is_batch_job = (item.get("apiVersion"), kind) == (BATCH_JOB.api_version, BATCH_JOB.kind)
-        (_BatchJob if is_batch_job else _MODELS.get(kind, _Object)).model_validate(item)
+        (_BatchJob if is_batch_job else _MODELS.get(kind, StateObject)).model_validate(item)
     except ValidationError as error:
         first = error.errors()[0]
         cause = "it must be a map" if first["type"] == "model_type" else first["msg"].removeprefix("Value error, ")
@@ -308,7 +279,12 @@ def _checked(item: Any, place: str) -> Manifest:
             hash(rules_of(item["spec"]))
         except (AttributeError, KeyError, TypeError):
             raise UsageError(f"{place}: spec.affinity: each requirement needs a key and an operator") from None
-    is_namespaced = kind in (LIMIT_RANGE.kind, RESOURCE_QUOTA.kind) or adapter_for(item)
+    is_namespaced = kind in (
+        LIMIT_RANGE.kind,
+        RESOURCE_QUOTA.kind,
+        RESOURCE_CLAIM.kind,
+        CLAIM_TEMPLATE.kind,
+    ) or adapter_for(item)
     if is_namespaced and not item["metadata"].get("namespace"):
         return item | {"metadata": item["metadata"] | {"namespace": "default"}}
     return item
