@@ -74,7 +74,7 @@ AnyDeclaration = TypeVar("AnyDeclaration", bound=Declaration)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Companion:
-    """A ConfigMap or a Service that is created and deleted with a job."""
+    """A ConfigMap, a Service, a ResourceClaim or a template for one, that is created and deleted with a job."""
 
     job: str
     """The name of the job, from the companion's label."""

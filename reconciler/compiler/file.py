@@ -168,7 +168,8 @@ class _Collector:
             self._add_unlabelled(document)
         elif has_job_label:
             message = (
-                f"this object is left alone: the label {JOB_LABEL} is for ConfigMaps and Services. Apply it another way"
+                f"this object is left alone: the label {JOB_LABEL} is for ConfigMaps, Services, ResourceClaims and "
+                "their templates. Apply it another way"
             )
             self.diagnostics.append(warning(document.file, document.line(), message))
         elif value.get("apiVersion") == "v1" and value.get("kind") in NAMED_KINDS:

@@ -13,6 +13,7 @@ from pathlib import Path
 from reconciler.cluster.simulated import default_objects
 from reconciler.commands.simulate.period import HORIZON, Period, period_of
 from reconciler.commands.simulate.virtual_time import VirtualClock, instants
+from reconciler.model.clusters import by_key
 from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import SIMULATE_SUBMIT, Manifest
@@ -23,6 +24,7 @@ from reconciler.model.records import Attempt, Records, Summary
 from reconciler.model.specs import Specs
 from reconciler.model.times import parse_duration
 from reconciler.model.views import History, SimulatedJob, Span
+from reconciler.planning.accounts.devices.claims import with_counted_devices
 from reconciler.planning.lifecycle.attempts.observe import MAX_PODS
 from reconciler.service.dry_runs.stored import Learnt, learnt_from_real_clusters
 from reconciler.service.own_objects import own_objects
@@ -152,7 +154,8 @@ class _Run:
                 self._note_nodes(job_id)
 
     def history(self) -> History:
-        capacity = total(node.allocatable for node in self._fleet.snapshot().nodes if node.usable)
+        nodes = with_counted_devices(self._fleet.snapshot(), by_key(self._specs.shared.clusters)).nodes
+        capacity = total(node.allocatable for node in nodes if node.usable)
         jobs = [self._result(key) for key in sorted(self._specs.jobs)]
         until = self._length if self._length < HORIZON else None
         reservations = sorted(filter(None, self._specs.shared.reservations.values()), key=lambda each: each.start)

@@ -9,7 +9,7 @@ from reconciler.model.diagnostics import first_few
 from reconciler.model.matching import admits, untolerated
 from reconciler.model.phases import Reason
 from reconciler.model.pods import Demand
-from reconciler.model.quantities import UNIT, describe, format_quantity, is_card, is_extended
+from reconciler.model.quantities import UNIT, describe, format_quantity, is_card, is_extended, times, total
 from reconciler.model.reasons import AWAITS_NODES
 from reconciler.model.times import format_instant
 from reconciler.scheduling.placement.absent_nodes import absence_of, when_back
@@ -99,7 +99,8 @@ def does_not_fit(gang: Gang, free: FreeResources) -> Wait:
 
 def _too_little_free(gang: Gang, free: FreeResources) -> Wait:
     usable = free.node_index.usable_by(gang)
-    needs = {**gang.requests, "pods": UNIT * sum(demand.count for demand in gang.demands)}
+    on_nodes = total(times(dict(demand.cost), demand.count) for demand in gang.demands)
+    needs = {**on_nodes, **gang.requests, "pods": UNIT * sum(demand.count for demand in gang.demands)}
     for index, resource in enumerate((*free.node_index.resources, "pods"), 2):
         in_all = sum(max(0, free.by_node[node][index]) for node in usable)
         if needs.get(resource, 0) > in_all:
