@@ -14,6 +14,7 @@ from reconciler.analysis.timeline import Run, Timeline
 from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import Action, Reason
 from reconciler.model.plan import Estimate, Plan
+from reconciler.model.reservations import FOREVER
 from reconciler.planning.decide import Decision
 from reconciler.planning.dependencies import named
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
@@ -21,6 +22,7 @@ from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.scheduling.gates.per_user import UserLimits
 from reconciler.scheduling.gates.resource_quota import ResourceQuotas
 from reconciler.scheduling.quota import QuotaTree
+from reconciler.scheduling.reservations.waits import WindowWaits
 from reconciler.scheduling.types import Awaited, Option, PendingJob
 
 MAX_STARTS = 500
@@ -109,6 +111,8 @@ class _Unknown:
         self._endless = list(timeline.running.values())
         self._resource_quotas = ResourceQuotas(decision.scheduler.tree, (), {}, decision.context.now)
         self._user_limits = UserLimits(decision.scheduler.tree, self._endless, {}, decision.context.now)
+        endless = [window for window in decision.scheduler.windows if window.end == FOREVER]
+        self._window_waits = WindowWaits(endless, decision.scheduler.capacity.node_index, timeline.now)
         self._known: dict[tuple[Option, ...], str] = {}
         self._unstarted: dict[Awaited, str] = {}
         """What a message calls those of a group that got no start either, or "" if all did."""
@@ -125,6 +129,8 @@ class _Unknown:
             return "it needs more than the budget allows"
         if not after and (own := self._user_limits.holders(job, Reason.QUOTA_EXCEEDED)):
             return f"user {job.user} is at a perUser limit, and {_without_limit(sorted({each.id for each in own}))}"
+        if name := self._endless_window(job):
+            return f"reservation {name} has no end"
         if job.options not in self._known:
             blockers = in_the_way(decision, job, self._endless) or self._endless
             self._known[job.options] = _without_limit([other.id for other in blockers])
@@ -135,6 +141,11 @@ class _Unknown:
         if unstarted := sorted(filter(None, (self._unstarted[group] for group in after))):
             return f"it runs after {first_few(unstarted, 3)}, whose end is not known"
         return self._known[job.options]
+
+    def _endless_window(self, job: PendingJob) -> str:
+        """The name of a reservation that keeps the job out for as long as it is declared, or nothing."""
+        windows = [self._window_waits.shutting_out(option) for option in job.options]
+        return windows[0].name if windows[0] and all(windows) else ""
 
 
 def _without_limit(ids: list[str]) -> str:

@@ -18,6 +18,7 @@ from reconciler.planning.lifecycle.attempts.requeue import Requeue, after_attemp
 from reconciler.scheduling.ordering.fair_share import with_attempt
 from reconciler.scheduling.ordering.within_queue import OrderCache
 from reconciler.scheduling.placement.capacity import Capacity
+from reconciler.scheduling.reservations.displacement import displacements, next_review, with_evictions
 from reconciler.scheduling.scheduler import SchedulingCycle
 from reconciler.scheduling.types import Allocation, Awaited, PendingJob, Schedule, SchedulerInput, Upcoming
 
@@ -99,6 +100,8 @@ class Timeline:
         self._just_started: set[str] = set()
         self._orders = OrderCache()
         self._wake_at: int | None = None
+        self._review_at: int | None = None
+        """When a reservation may next evict a job."""
         for job, not_before, after in upcoming:
             self._jobs[job.id] = job
             if after:
@@ -124,7 +127,8 @@ class Timeline:
             departures = self._departures().values()
             times = [events[0][0] for events in (self._endings, self._arrivals) if events]
             times += self._node_changes()
-            times += departures if self._wake_at is None else [*departures, self._wake_at]
+            times += departures
+            times += (time for time in (self._wake_at, self._review_at) if time is not None)
             if not times or min(times) > self._horizon:
                 return
             if all(time > self.now for time in departures):
@@ -176,7 +180,11 @@ class Timeline:
     def _pass(self) -> tuple[list[Allocation], bool]:
         """One scheduling cycle. Returns the jobs that it starts, and whether it starts or preempts any."""
         running, pending = list(self.running.values()), list(self.pending.values())
-        state = SchedulerInput(self._state.tree, self._state.capacity, running, pending, self._past)
+        state = SchedulerInput(
+            self._state.tree, self._state.capacity, running, pending, self._past, self._state.windows
+        )
+        if state.windows:
+            state = self._clear_the_way(state)
         result = SchedulingCycle(state, self.now, self._orders).run() if pending else Schedule()
         self._wake_at = result.wake_at
         started = [each.allocation(self.now) for each in result.admissions if each.job.id not in self._unpushed]
@@ -192,6 +200,16 @@ class Timeline:
                 self.running[victim.id] = victim.stopped(self.now)._replace(grace=grace)
                 self._mark(victim.id, Mark(Phase.QUEUED, Cause.EVICTED, by=admission.job.id))
         return started, bool(started or result.preemptions)
+
+    def _clear_the_way(self, state: SchedulerInput) -> SchedulerInput:
+        """Evict the jobs whose time has come because of a reservation, and note when the next is due."""
+        found = displacements(state, self.now)
+        for job, _, at in found:
+            if at == self.now:
+                self.running[job.id] = job.stopped(at)
+                self._mark(job.id, Mark(Phase.QUEUED, Cause.EVICTED))
+        self._review_at = next_review(state.windows, found, self.now)
+        return with_evictions(state, found, self.now)
 
     def _run(self, job_id: str) -> Run:
         return self._runs.get(job_id) or self._run_of(job_id)

@@ -18,6 +18,7 @@ from reconciler.planning.namespaces import namespace_warnings
 from reconciler.planning.nodes.quarantine import NodeHealth
 from reconciler.planning.observations import Observed
 from reconciler.planning.queues import queue_changes, queue_plans, removed_queues, use_of_hidden_queues
+from reconciler.planning.reservations.evictions import Cleared
 from reconciler.planning.set_aside import set_aside_warnings
 from reconciler.scheduling.types import Schedule, SchedulerInput
 
@@ -31,6 +32,7 @@ def assemble(
     synced: Synced,
     observed: Observed,
     health: NodeHealth,
+    cleared: Cleared,
     context: Context,
     *,
     observing: bool,
@@ -41,8 +43,8 @@ def assemble(
     found = {*context.specs.diagnostics, *synced.diagnostics, *_outage_warnings(context.snapshot)}
     found.update(warning(".", 1, str(feature)) for feature in context.snapshot.disabled)
     found.update(warning(".", 1, describe_quarantine(*each)) for each in quarantines(health.nodes).items())
-    found.update(set_aside_warnings(context))
-    wake_times = [result.wake_at, synced.wake_at, health.wake_at]
+    found.update(set_aside_warnings(context), cleared.diagnostics)
+    wake_times = [result.wake_at, synced.wake_at, health.wake_at, cleared.wake_at]
     for job_id, decision in jobs.items():
         if decision.row:
             rows[job_id] = decision.row
@@ -69,6 +71,7 @@ def assemble(
             _summary(diagnostics, observed, health, context, observing),
         ),
         wake_at=min((time for time in wake_times if time is not None and time > context.now), default=None),
+        reservations=cleared.rows,
     )
 
 

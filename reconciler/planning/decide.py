@@ -25,6 +25,7 @@ from reconciler.planning.nodes.quarantine import assess_nodes, with_quarantine
 from reconciler.planning.nodes.steering import steered
 from reconciler.planning.observations import Observed, observe_jobs
 from reconciler.planning.policy import policy_of
+from reconciler.planning.reservations.evictions import clear_the_way
 from reconciler.planning.reuse import Reuse, still_valid
 from reconciler.planning.set_aside import jobs_to_set_aside, suspects_of, with_set_aside, without_set_aside
 from reconciler.scheduling.scheduler import schedule
@@ -68,11 +69,12 @@ def _stages(
     context = with_quarantine(context, health)
     decided = decide_jobs(observed, context, last)
     asking = steered(decided, observed, health, context)
-    scheduler = scheduler_input(asking, observed, context)
+    cleared = clear_the_way(asking, scheduler_input(asking, observed, context), context)
+    scheduler = cleared.scheduler
     result = schedule(scheduler, now, last.orders)
-    jobs = with_misdirected(admit(asking, result, context, last.admitted), context)
+    jobs = with_misdirected(admit(cleared.jobs, result, context, last.admitted), context)
     synced = sync_managed_objects(jobs, context)
-    plan = assemble(jobs, scheduler, result, synced, observed, health, context, observing=observing)
+    plan = assemble(jobs, scheduler, result, synced, observed, health, cleared, context, observing=observing)
     return Decision(context, jobs, scheduler, result, plan, last.followed_by(context, observed.jobs, decided, jobs))
 
 

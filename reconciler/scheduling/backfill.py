@@ -2,20 +2,28 @@
 
 Between two reservations, free resources only grow. So a job delays no reservation if it fits now, and also fits at the
 time of each reservation that it would outlast, on that reservation's nodes and in its queues.
+
+A "reservation" here is always such a backfill reservation. What a Reservation document sets aside is a "window".
 """
 
-from collections.abc import Collection, Iterable, Sequence
-from itertools import groupby
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from reconciler.model.reservations import Window
 from reconciler.scheduling.aging import is_overdue, next_review_at, overdue_at, seems_endless
 from reconciler.scheduling.placement.bin_packing import FreeResources, plus_pods
-from reconciler.scheduling.placement.nodes import Nodes, Vector
+from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes
 from reconciler.scheduling.quota import Account, Quota, QuotaUsage
-from reconciler.scheduling.types import Allocation, NamespaceUse, NodeAssignment, Option, PendingJob, Preemption
-
-UNKNOWN = 2**50
-"""Times from here on stand for the ends of jobs with no time limit: after all others, one by one, oldest first."""
+from reconciler.scheduling.reservations.access import FULL_ACCESS, Access, Timetable
+from reconciler.scheduling.types import (
+    UNKNOWN,
+    Allocation,
+    NamespaceUse,
+    NodeAssignment,
+    Option,
+    PendingJob,
+    Preemption,
+)
 
 
 class Booking(NamedTuple):
@@ -52,7 +60,7 @@ Entitlement = Literal["borrower", "overdue borrower", "guaranteed", "preemptor"]
 """The ground on which a job has its reservation. It decides whom a reservation with no known time binds."""
 
 
-class Reservation:
+class BackfillReservation:
     """A slot that is kept for a pending job, with what is left for other jobs at that time."""
 
     def __init__(self, booking: Booking, slot: Slot, entitlement: Entitlement) -> None:
@@ -108,39 +116,99 @@ class Reservation:
         return not usage.over_min(shared, requests)
 
 
-def place_around(
-    free: FreeResources,
-    option: Option,
-    reservations: Sequence[Reservation],
-    last: Nodes = frozenset(),
-    *,
-    apart: bool = False,
-) -> tuple[NodeAssignment, ...] | None:
-    """A placement that leaves each reservation its nodes and its quota, or None. The rest is as in `place`."""
-    caps: dict[str, Vector] = {}
-    for reservation in reservations:
-        if not reservation.leaves_quota_for(option):
+class Terms(NamedTuple):
+    """One way in which a job may start: the reservations that it must not delay, and what the windows let it use."""
+
+    job: PendingJob
+    """The job as quota is to judge it."""
+    option: Option
+    reservations: Sequence[BackfillReservation] = ()
+    access: Access = FULL_ACCESS
+    window: Window | None = None
+    """The window that it is kept to, and that guarantees it."""
+
+    def choices(self, index: NodeIndex) -> Iterator["Terms"]:
+        """The terms to try in turn: those within each window of the job's own queue, and then these."""
+        for window, access in self.access.inside(self.option.gang, index):
+            # A job that is not preemptible needs no other guarantee there.
+            inside = Terms(self.job._replace(preemptible=True), self.option, self.reservations, access, window)
+            yield inside
+            # An outsider that waits for the window to end must not keep the window's own jobs out of it.
+            own = [r for r in self.reservations if r.job.queue in window.queues or r.entitlement == "preemptor"]
+            if len(own) < len(self.reservations):
+                yield inside._replace(reservations=own)
+        yield self
+
+    def place(
+        self,
+        free: FreeResources,
+        quota: Quota,
+        caps: Caps | None = None,
+        last: Nodes = frozenset(),
+        *,
+        apart: bool = False,
+    ) -> tuple[NodeAssignment, ...] | None:
+        """A placement that leaves each reservation its nodes and its quota, or None. The rest is as in `place`."""
+        if quota.refusal(self.job, self.option):
             return None
-        for node, left in reservation.free.items():
-            caps[node] = tuple(map(min, left, caps.get(node) or free.by_node[node]))
-    return free.place(option.gang, caps, last, apart=apart)
+        caps = dict(caps or {})
+        for reservation in self.reservations:
+            if not reservation.leaves_quota_for(self.option):
+                return None
+            for node, left in reservation.free.items():
+                caps[node] = tuple(map(min, left, caps.get(node) or free.by_node[node]))
+        return self.access.place(free, self.option.gang, caps, last, apart=apart)
+
+    def place_anyhow(
+        self, free: FreeResources, quota: Quota, last: Nodes = frozenset()
+    ) -> tuple[NodeAssignment, ...] | None:
+        """The placement under the first of the `choices` that has one."""
+        return next(filter(None, (each.place(free, quota, last=last) for each in self.choices(free.node_index))), None)
+
+    def allows(self, assignments: Sequence[NodeAssignment], free: FreeResources, quota: Quota) -> bool:
+        """Whether the job can start on these places, which were chosen for it earlier. Reservations do not count."""
+        fits = free.holds(self.option.gang, assignments) and not quota.refusal(self.job, self.option)
+        return fits and self.access.allows(assignments)
+
+
+def terms_of(
+    job: PendingJob,
+    option: Option,
+    reservations: Sequence[BackfillReservation],
+    timetable: Timetable,
+    since: int,
+    start: int,
+) -> Terms:
+    """The terms of a job that would outlast these reservations, and that starts at any time from `since` to `start`."""
+    return Terms(job, option, reservations, timetable.access(option, since, start, (r.time for r in reservations)))
 
 
 class Calendar:
     """The future as one cycle expects it: when each allocation ends, and what is reserved for pending jobs."""
 
-    def __init__(self, allocations: Iterable[Allocation], free: FreeResources, quota: Quota, now: int) -> None:
+    def __init__(
+        self,
+        allocations: Iterable[Allocation],
+        free: FreeResources,
+        quota: Quota,
+        now: int,
+        windows: Sequence[Window],
+        evictions: Mapping[str, int],
+    ) -> None:
         """`free` and `quota` are the cycle's own, and show the present. The calendar only reads them."""
+        self.timetable, self._evictions = Timetable(windows, free.node_index, now), evictions
         self._free, self._quota, self._tree, self._now = free, quota, quota.usage.tree, now
         self._last_unknown = UNKNOWN
-        self._reservations: list[Reservation] = []
+        self._reservations: list[BackfillReservation] = []
         self._deferred: list[tuple[PendingJob, list[Option]]] = []
         """The jobs that reserve, and whose slots have not been searched for yet."""
         oldest_first = sorted(allocations, key=lambda job: (job.start, job.id))
         self.bookings = {job.id: self._enter(job, now) for job in oldest_first}
         """The booking of each job that has pods, or that this cycle has admitted."""
-        self._unlimited = {job.id: job for job in oldest_first if job.end is None and not job.terminating}
-        """The jobs with no time limit that ran before this cycle, and that are not terminating."""
+        self._unlimited = {
+            job.id: job for job in oldest_first if job.end is None and not job.terminating and job.id not in evictions
+        }
+        """The jobs with no time limit that ran before this cycle, and that are not terminating or to be evicted."""
 
     def book(self, allocation: Allocation) -> None:
         """Enter a job that starts now."""
@@ -160,6 +228,7 @@ class Calendar:
             before = self.bookings[victim.id]
             after = Booking(victim.stopped(self._now), before.start, min(before.end, self._now + victim.grace))
             self.bookings[victim.id] = after
+            self.timetable.enter(*after)
             self._unlimited.pop(victim.id, None)
             for reservation in self._reservations:
                 reservation.count(before, -1)
@@ -174,9 +243,9 @@ class Calendar:
         # Victims may stop sooner than they must, so the slot is kept from now on.
         allocation = preemption.admission.allocation(self.terminations_end())
         slot = Slot(self._now, allocation.assignments, free, quota.usage)
-        self._reservations.append(Reservation(self._enter(allocation, self._now), slot, "preemptor"))
+        self._reservations.append(BackfillReservation(self._enter(allocation, self._now), slot, "preemptor"))
 
-    def reservations(self) -> list[Reservation]:
+    def reservations(self) -> list[BackfillReservation]:
         """All reservations, in the order in which they were asked for."""
         while self._deferred:
             job, options = self._deferred.pop(0)
@@ -184,10 +253,10 @@ class Calendar:
             if found := [(slot, option) for slot, option in slots if slot]:
                 slot, option = min(found, key=lambda pair: (self._is_hopeless(job, *pair), pair[0].time))
                 booking = self._enter(Allocation.of_pending(job, option, slot.assignments, slot.time), slot.time)
-                self._reservations.append(Reservation(booking, slot, self._entitlement(job, option)))
+                self._reservations.append(BackfillReservation(booking, slot, self._entitlement(job, option)))
         return self._reservations
 
-    def in_the_way(self, option: Option, start: int) -> list[Reservation]:
+    def in_the_way(self, option: Option, start: int) -> list[BackfillReservation]:
         """The reservations that bind a job, and that it would outlast if it started at any time up to `start`."""
         outlasted = self._outlasted(self.reservations(), option, self._now, start)
         return [each for each in outlasted if each.binds(option, self._quota.usage_after_preemption)]
@@ -219,7 +288,8 @@ class Calendar:
         return {each.job.id: each.slot.awaited for each in self.reservations() if each.slot.awaited}
 
     def _entitlement(self, job: PendingJob, option: Option) -> Entitlement:
-        if not job.preemptible or self._quota.usage_after_preemption.guaranteed(option):
+        has_guarantee = self._quota.usage_after_preemption.guaranteed(option) or self.timetable.is_open_to(option.queue)
+        if not job.preemptible or has_guarantee:
             return "guaranteed"
         overdue = is_overdue(job, self._tree.queues[option.queue], self._now)
         return "overdue borrower" if overdue else "borrower"
@@ -259,39 +329,46 @@ class Calendar:
     def _earliest_slot(self, job: PendingJob, option: Option, endless: Collection[str]) -> Slot | None:
         """The first slot in which the job fits, if the jobs in `endless` never end.
 
-        It goes through the ends of bookings and the starts of reservations in order, and tries the job after each.
+        It goes through the ends of bookings, the starts of reservations and the edges of windows in order, and tries
+        the job after each.
         """
         free, usage, gang = self._free.copy(), self._quota.usage.copy(), option.gang
         # At a later time a terminating job is either gone or still counts, so one usage serves for both.
         quota = Quota(usage, usage)
         binding = [each for each in self._reservations if each.binds(option, self._quota.usage_after_preemption)]
         ending = [booking for name, booking in self.bookings.items() if name not in endless]
-        events = [(end, -1, allocation) for allocation, _, end in (*ending, *(each.booking for each in binding))]
-        events += [(each.time, 1, each.job) for each in binding]
-        events.sort(key=lambda event: event[0])
+        timetable, edges = self.timetable, self.timetable.near_edges()
+        is_listed = any(option.queue in window.queues for window in timetable.windows)
+        events: dict[int, list[tuple[int, Allocation]]] = {time: [] for time in edges}
+        for allocation, _, end in (*ending, *(each.booking for each in binding)):
+            events.setdefault(end, []).append((-1, allocation))
+        for each in binding:
+            events.setdefault(each.time, []).append((1, each.job))
         worth_a_try, full_account, had_quota = True, None, not self._quota.refusal(job, option)
         full_limits: frozenset[str] = frozenset()
-        for time, group in groupby(events, key=lambda event: event[0]):
+        for time in sorted(events):
             if time >= UNKNOWN and full_account is None:
                 full_account = usage.over_max(option)
             if time >= UNKNOWN and not full_limits:
                 full_limits = frozenset(usage.namespaces.exceeded(gang.namespace_use.pods))
-            together = list(group)
-            for _, sign, allocation in together:
+            # An end on any node may leave the job room on another, beside reserved resources or within its guarantee.
+            together, worth_a_try = events[time], worth_a_try or time in edges or timetable.has_pools or is_listed
+            for sign, allocation in together:
                 free.take(allocation.assignments, sign)
                 usage.hold(allocation, sign)
                 worth_a_try = worth_a_try or sign > 0 or free.holds_a_pod(gang, allocation.assignments)
             if not worth_a_try:
                 continue
-            has_quota = not quota.refusal(job, option)
+            has_quota = not quota.refusal(job._replace(preemptible=True) if is_listed else job, option)
             if has_quota:
                 # With no time to keep to, the nodes that are ready sooner must be reserved, or they would fill again.
-                last = _nodes(each for _, _, each in together) if had_quota and time >= UNKNOWN else frozenset()
-                if assignments := place_around(free, option, self._outlasted(binding, option, time, time), last):
+                last = _nodes(each for _, each in together) if had_quota and time >= UNKNOWN else frozenset()
+                terms = terms_of(job, option, self._outlasted(binding, option, time, time), timetable, time, time)
+                if assignments := terms.place_anyhow(free, quota, last):
                     slot = Slot(time, assignments, free, usage, full_account, full_limits=full_limits)
                     return slot if time < UNKNOWN else slot._replace(awaited=self._awaited(option, slot, ending))
                 # Once the time of another reservation has passed, that one no longer limits where the job may go.
-                worth_a_try = any(sign > 0 for _, sign, _ in together)
+                worth_a_try = any(sign > 0 for sign, _ in together)
             had_quota = has_quota
         return None
 
@@ -307,7 +384,9 @@ class Calendar:
             or slot.shares_what_is_full(self._tree.accounts(job.queue, job.flavor), job.namespace_use)
         )
 
-    def _outlasted(self, among: list[Reservation], option: Option, since: int, start: int) -> list[Reservation]:
+    def _outlasted(
+        self, among: list[BackfillReservation], option: Option, since: int, start: int
+    ) -> list[BackfillReservation]:
         """The reservations whose times lie between `since` and the end of a job that starts at `start`."""
         if option.time_limit is None or start >= UNKNOWN:
             return [each for each in among if since <= each.time]
@@ -319,6 +398,10 @@ class Calendar:
         end = allocation.gone_by(self._now)
         if end is None or end >= UNKNOWN:
             end = self._last_unknown = self._last_unknown + 1
+        # No reserved resources are handed on for an eviction to come, since an early end could still have spared it.
+        self.timetable.enter(allocation, start, end)
+        if allocation.id in self._evictions:
+            end = min(end, self._evictions[allocation.id] + allocation.grace)
         booking = Booking(allocation, start, end)
         for reservation in self._reservations:
             reservation.count(booking)

@@ -2,11 +2,13 @@
 
 from itertools import filterfalse
 
+from reconciler.model.reservations import Window
 from reconciler.scheduling.backfill import Calendar
 from reconciler.scheduling.gates import Gates
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.scoring import Contention
 from reconciler.scheduling.quota import Quota, QuotaUsage
+from reconciler.scheduling.reservations.insiders import with_insiders
 from reconciler.scheduling.types import (
     Admission,
     Allocation,
@@ -29,6 +31,8 @@ class CycleState:
             job._replace(terminating=True) if job.end is not None and job.end <= now else job
             for job in inputs.allocations
         ]
+        if inputs.windows:
+            allocations = with_insiders(allocations, inputs.windows, now)
         if inputs.tree.unexplained:
             allocations.append(Allocation.of_unexplained(inputs.tree.unexplained, now))
         index = inputs.capacity.node_index
@@ -38,11 +42,16 @@ class CycleState:
         for allocation in allocations:
             self.quota.add(allocation)
         self.gates = Gates(inputs, now)
-        self.calendar = Calendar(allocations, self.free, self.quota, now)
+        self.calendar = Calendar(allocations, self.free, self.quota, now, inputs.windows, inputs.evictions)
+        self.timetable = self.calendar.timetable
 
-    def admit(self, job: PendingJob, option: Option, assignments: tuple[NodeAssignment, ...]) -> Admission:
-        """Start the job on these nodes now."""
+    def admit(
+        self, job: PendingJob, option: Option, assignments: tuple[NodeAssignment, ...], window: Window | None
+    ) -> Admission:
+        """Start the job on these nodes now. `window` is the one that guarantees it, if any."""
         allocation = Allocation.of_pending(job, option, assignments, self.now)
+        if window:
+            allocation = allocation._replace(reservation=window.name)
         self.calendar.book(allocation)
         self.free.take(assignments)
         self.quota.add(allocation)
@@ -53,7 +62,8 @@ class CycleState:
         """Let the victims terminate, and keep every other job out of the preemptor's place until they are gone."""
         allocation = preemption.admission.allocation(self.now)
         for victim in preemption.victims:
-            self.quota.usage_after_preemption.add(victim, -1)
+            if not victim.reservation:
+                self.quota.usage_after_preemption.add(victim, -1)
         self.quota.usage_after_preemption.add(allocation)
         self.gates.add(allocation)
         self.calendar.nominate(preemption)

@@ -6,9 +6,10 @@ If each cycle chose afresh, one such job could take the nodes that another has f
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from reconciler.scheduling.backfill import terms_of
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.placement.bin_packing import Caps
-from reconciler.scheduling.types import Admission, NodeAssignment, Option, PendingJob
+from reconciler.scheduling.types import UNKNOWN, Admission, NodeAssignment, Option, PendingJob
 
 
 class Nominations:
@@ -20,14 +21,18 @@ class Nominations:
         """Where the places of two jobs no longer go together, as after a node has shrunk, the earlier job's hold."""
         self._now = state.free
         self._later, quota = state.calendar.after_terminations()
+        timetable = state.timetable.after_terminations()
         self.kept: dict[str, Admission] = {}
         """Where each job that has yet to start will do so, by its id."""
         for stored in filter(None, map(_stored_admission, jobs)):
             job, option = stored.job, stored.option
-            has_room = self._later.holds(option.gang, stored.assignments) and not quota.refusal(job, option)
+            choices = terms_of(job, option, (), timetable, state.now, state.now).choices(state.free.node_index)
+            has_room = any(terms.allows(stored.assignments, self._later, quota) for terms in choices)
             if has_room and is_eligible(job, option):
                 self._later.take(stored.assignments)
-                quota.add(stored.allocation(state.now))
+                allocation = stored.allocation(state.now)
+                quota.add(allocation)
+                timetable.enter(allocation, state.now, allocation.gone_by(state.now) or UNKNOWN)
                 self.kept[job.id] = stored
         self._waiting = [each for each in self.kept.values() if not self._now.holds(each.option.gang, each.assignments)]
         """The jobs whose places were not free when the cycle began."""

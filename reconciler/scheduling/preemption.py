@@ -6,7 +6,8 @@ Nobody is preempted unless the job then fits, and nobody who could be spared.
 from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler.model.quantities import Resources, is_accelerator, times, total
-from reconciler.scheduling.backfill import place_around
+from reconciler.model.reservations import Window
+from reconciler.scheduling.backfill import terms_of
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.quota import QuotaUsage
 from reconciler.scheduling.types import Admission, Allocation, NodeAssignment, Option, PendingJob, Preemption
@@ -20,13 +21,21 @@ _OUTSIZED = 2
 def is_entitled(state: CycleState, option: Option) -> bool:
     """Whether the queue gives a job any ground to preempt. It is a quick test that rules out most jobs."""
     own, usage = state.tree.queues[option.queue].preempt_lower_priority, state.quota.usage_after_preemption
-    return own or usage.guaranteed(option) is not None
+    return own or usage.guaranteed(option) is not None or bool(_guaranteeing(state, option))
+
+
+def _guaranteeing(state: CycleState, option: Option) -> list[Window]:
+    """The windows on whose guarantee a job may preempt."""
+    return [window for window in state.timetable.with_room(option, state.free) if window.evict]
 
 
 def possible_victims(state: CycleState, allocations: Iterable[Allocation]) -> list[Allocation]:
     """The preemptible jobs that have had their `minRuntime`: the lowest priority first, then the latest started."""
     queues = state.tree.queues
     jobs = [job for job in allocations if job.preemptible and not job.terminating]
+    if state.timetable.windows:
+        # Only the cycle's own allocations say which jobs a reservation guarantees.
+        jobs = [state.calendar.bookings[job.id].allocation for job in jobs]
     jobs = [job for job in jobs if job.queue not in queues or job.start + queues[job.queue].min_runtime <= state.now]
     return sorted(jobs, key=lambda job: (-job.priority, job.start, job.id), reverse=True)
 
@@ -38,6 +47,14 @@ def find_preemption(
 
     The result has no victims if it is enough to wait for the jobs that are terminating already.
     """
+    grounds = (*_guaranteeing(state, option), None)
+    return next(filter(None, (_preemption(state, job, option, among, window) for window in grounds)), None)
+
+
+def _preemption(
+    state: CycleState, job: PendingJob, option: Option, among: Sequence[Allocation], window: Window | None
+) -> Preemption | None:
+    """A preemption on the guarantee of this window, or with none on the rules of the queues."""
     avoidance = option.gang.avoidance
     if avoidance and avoidance.barred and not state.quota.refusal(job, option) and state.free.place(avoidance.gang):
         # It could start on a node that it avoids, and a suspicion is no ground for stopping another job.
@@ -54,30 +71,35 @@ def find_preemption(
         victim
         for victim in among
         if not state.calendar.bookings[victim.id].allocation.terminating
-        and _may_preempt(job, option, victim, state.quota.usage_after_preemption)
+        and _may_preempt(job, option, victim, state.quota.usage_after_preemption, window)
         and frees_something(victim)
     ]
     if not candidates and not job.has_preempted:
         return None
     candidates.sort(key=lambda victim: victim.queue == option.queue)
     latest_start = max([state.calendar.terminations_end(), *(state.now + victim.grace for victim in candidates)])
-    trial = _Trial(state, job, option, latest_start)
+    trial = _Trial(state, job, option, latest_start, window)
     found = trial.search(candidates)
     return found and (_with_smaller_victims(found, candidates, trial, state.now) or found)
 
 
-def _may_preempt(job: PendingJob, option: Option, victim: Allocation, usage_after_preemption: QuotaUsage) -> bool:
+def _may_preempt(
+    job: PendingJob, option: Option, victim: Allocation, usage_after_preemption: QuotaUsage, window: Window | None
+) -> bool:
     """Whether the rules let the job preempt this victim.
 
     In its own queue that takes a higher priority. Elsewhere the job must be guaranteed and the victim must borrow,
-    going only by the queues that the two do not have in common. Each is judged in its own flavor.
+    going only by the queues that the two do not have in common. Each is judged in its own flavor. A window's guarantee
+    holds against its outsiders alone.
     """
     usage, tree, queue = usage_after_preemption, usage_after_preemption.tree, option.queue
     if victim.queue in tree.queues and tree.queues[victim.queue].cluster != tree.queues[queue].cluster:
         return False
+    if window and victim.queue in window.queues:
+        return False
     if victim.queue == queue:
         return tree.queues[queue].preempt_lower_priority and victim.priority < job.priority
-    if not usage.guarantor(tree.below_common_ancestor(queue, victim.queue), option):
+    if victim.reservation or not (window or usage.guarantor(tree.below_common_ancestor(queue, victim.queue), option)):
         return False
     return not usage.guarantor(tree.below_common_ancestor(victim.queue, queue), victim, counted=True)
 
@@ -85,11 +107,15 @@ def _may_preempt(job: PendingJob, option: Option, victim: Allocation, usage_afte
 class _Trial:
     """Removes victims from a copy of the cycle's free resources and quota, to see whether a job would then fit."""
 
-    def __init__(self, state: CycleState, job: PendingJob, option: Option, latest_start: int) -> None:
+    def __init__(
+        self, state: CycleState, job: PendingJob, option: Option, latest_start: int, window: Window | None
+    ) -> None:
         self._bookings, self._job, self._option = state.calendar.bookings, job, option
         self._reservations = state.calendar.in_the_way(option, latest_start)
         """These are the cycle's own and not copies, so each change to them has to be undone."""
         self._free, self._quota = state.calendar.after_terminations()
+        self._window, self._timetable = window, state.timetable.after_terminations()
+        self._terms = terms_of(job, option, self._reservations, self._timetable, state.now, latest_start)
 
     def search(self, candidates: list[Allocation]) -> Preemption | None:
         """The first preemption that any order of the candidates gives."""
@@ -103,7 +129,7 @@ class _Trial:
             if assignments:
                 break
             # Each victim lowers its queue's usage, which may bring the next one within a guarantee.
-            if _may_preempt(self._job, self._option, victim, self._quota.usage_after_preemption):
+            if _may_preempt(self._job, self._option, victim, self._quota.usage_after_preemption, self._window):
                 self._count(victim, -1)
                 victims.append(victim)
                 assignments = self._place()
@@ -131,14 +157,16 @@ class _Trial:
         return not usage.namespaces.exceeded({key: amount + unexplained.get(key, 0) for key, amount in use.items()})
 
     def _place(self) -> tuple[NodeAssignment, ...] | None:
-        if self._quota.refusal(self._job, self._option):
-            return None
-        return place_around(self._free, self._option, self._reservations)
+        for terms in self._terms.choices(self._free.node_index):
+            if self._window in (None, terms.window) and (assignments := terms.place(self._free, self._quota)):
+                return assignments
+        return None
 
     def _count(self, victim: Allocation, sign: int) -> None:
         """Remove a victim with a sign of -1, or put it back with 1."""
         self._free.take(victim.assignments, sign)
         self._quota.add(victim, sign)
+        self._timetable.count(victim.id, sign)
         for reservation in self._reservations:
             reservation.count(self._bookings[victim.id], sign)
 

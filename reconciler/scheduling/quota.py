@@ -219,7 +219,10 @@ class Quota(NamedTuple):
     usage: QuotaUsage
     """Counts every job that still has pods. Each `max` is checked against this."""
     usage_after_preemption: QuotaUsage
-    """Leaves out terminating jobs, and counts the jobs nominated in their place. Guarantees and shares go by this."""
+    """Leaves out terminating jobs, and counts the jobs nominated in their place. Guarantees and shares go by this.
+
+    It also leaves out the jobs that a reservation guarantees.
+    """
 
     def copy(self) -> "Quota":
         return Quota(self.usage.copy(), self.usage_after_preemption.copy())
@@ -227,7 +230,7 @@ class Quota(NamedTuple):
     def add(self, allocation: Allocation, sign: int = 1) -> None:
         """Count a job that has pods. A sign of -1 undoes that."""
         self.usage.hold(allocation, sign)
-        if not allocation.terminating:
+        if not (allocation.terminating or allocation.reservation):
             self.usage_after_preemption.add(allocation, sign)
 
     def refusal(self, job: PendingJob, option: Option) -> Refusal | None:

@@ -1,22 +1,25 @@
 """The scheduling cycle: take the pending jobs in order, and for each one admit it, preempt for it or reserve for it."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 
 from reconciler.model.phases import Reason
 from reconciler.model.stamps import Nomination
 from reconciler.scheduling.aging import is_overdue, outranks_shares_at, overdue_at
-from reconciler.scheduling.backfill import Reservation, place_around
+from reconciler.scheduling.backfill import BackfillReservation, Terms, terms_of
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.gates import gate_key
 from reconciler.scheduling.nominations import Nominations
 from reconciler.scheduling.ordering.across_queues import QueueOrder
 from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
 from reconciler.scheduling.placement.capacity import does_not_fit
+from reconciler.scheduling.placement.nodes import Caps
 from reconciler.scheduling.placement.shared_nodes import arrange
 from reconciler.scheduling.preemption import find_preemption, is_entitled, possible_victims
 from reconciler.scheduling.quota import Charged
+from reconciler.scheduling.reservations.access import FULL_ACCESS
+from reconciler.scheduling.reservations.waits import WindowWaits
 from reconciler.scheduling.types import (
     Admission,
     Allocation,
@@ -74,12 +77,19 @@ class SchedulingCycle:
         """The shapes that did not fit. Free resources and quota only shrink in a cycle, so they are not tried again."""
         self._no_victims: set[tuple[Option, int, bool]] = set()
         """The options, with priority and preemptibility, for which no victims were found since the state changed."""
-        self._would_delay: dict[Option, Reservation] = {}
+        self._would_delay: dict[Option, BackfillReservation] = {}
         """The options that were found to delay a reservation since the state last changed."""
-        self._held_back: dict[tuple[str, Line], Reservation] = {}
+        self._held_back: dict[tuple[str, Line], BackfillReservation] = {}
         """The reservation that kept a job with no flavor from starting, by the job's id and the line."""
-        self._flavor_held_back: dict[tuple[Option, bool], Reservation] = {}
+        self._flavor_held_back: dict[tuple[Option, bool], BackfillReservation] = {}
         """The same for jobs with a flavor, by option and preemptibility, since only one of those alike is tried."""
+        self._barred: set[tuple[Option, bool]] = set()
+        """The options, with preemptibility, that fit and that windows have kept out since the state last changed."""
+        self._not_inside: set[Option] = set()
+        """The options for which no window of their queue has had room since then."""
+        self._window_waits = WindowWaits(inputs.windows, inputs.capacity.node_index, now)
+        self._awaiting_windows: set[Line] = set()
+        """The lines in which a job that windows shut out has had its turn."""
         self._decided: dict[str, Wait | None] = {}
         """The ids of the nominated jobs with their waits, and of the admitted jobs with None."""
         self._aging_times: list[int | None] = []
@@ -90,7 +100,8 @@ class SchedulingCycle:
         self._serve_earlier_preemptors()
         for job, option in self._order.jobs(self._is_futile, self._fits):
             # A job preempts, or else reserves, only when it could not be admitted in the last of its options either.
-            if not self._admit(job, option) and option is job.options[-1] and not self._preempt(job, job.options):
+            is_admitted = self._admit_in_window(job, option) or self._admit(job, option)
+            if not is_admitted and option is job.options[-1] and not self._preempt(job, job.options):
                 self._reserve(job)
         if len(self.result.admissions) < len(self._inputs.pending):
             self.result.wake_at = self._next_change()
@@ -131,20 +142,18 @@ class SchedulingCycle:
 
     def _serve_nominated(self, stored: Admission, nominations: Nominations) -> None:
         """Admit a job on its stored places, or on others that are free sooner. Failing that, keep those for it."""
-        job, option, free = stored.job, stored.option, self.state.free
+        job, option, state = stored.job, stored.option, self.state
         caps = nominations.give_up(job.id)
         # A job that was served before it may have closed a gate.
         if not self._is_eligible(job, option):
             return
-        assignments = (
-            stored.assignments if free.holds(option.gang, stored.assignments) else free.place(option.gang, caps)
-        )
-        if assignments and not self.state.quota.refusal(job, option):
-            place_apart = partial(free.place, option.gang, caps, apart=True)
-            nominations.keep(self._start(job, option, assignments, place_apart, nominations.awaited_nodes()))
-        else:
-            nominations.keep(stored)
-            self._nominate(Preemption(stored, ()))
+        for terms in terms_of(job, option, (), state.timetable, state.now, state.now).choices(state.free.node_index):
+            is_free = terms.allows(stored.assignments, state.free, state.quota)
+            if assignments := stored.assignments if is_free else terms.place(state.free, state.quota, caps):
+                nominations.keep(self._start(job, terms, assignments, nominations.awaited_nodes(), caps))
+                return
+        nominations.keep(stored)
+        self._nominate(Preemption(stored, ()))
 
     def _serve_preemptor(self, job: PendingJob) -> None:
         """Admit or nominate a job that has preempted before, and whose places are gone or were not stored.
@@ -178,6 +187,7 @@ class SchedulingCycle:
         if pending.queue.backfill == "none":
             return True
         cannot_start = (option.queue, option.flavor, option.gang, job.preemptible) in self._unfit
+        cannot_start = cannot_start or (option, job.preemptible) in self._barred
         if option.flavor and not cannot_start:
             if self._inputs.capacity.never_fits(option.gang):
                 return True
@@ -196,6 +206,8 @@ class SchedulingCycle:
         pending = self._order.lines[option.queue, option.flavor]
         if pending.blocker and pending.queue.backfill == "none":
             return False
+        if self._awaiting_windows and option.line in self._awaiting_windows and self._window_waits.shutting_out(option):
+            return False
         return not self.state.gates.refusal(job, option) and not self._inputs.capacity.never_fits(option.gang)
 
     # Admit
@@ -203,28 +215,62 @@ class SchedulingCycle:
     def _admit(self, job: PendingJob, option: Option) -> bool:
         """Admit the job in this queue if it fits and delays no reservation. Return whether it was admitted."""
         state, shape = self.state, (option.queue, option.flavor, option.gang, job.preemptible)
-        if shape in self._unfit or not self._is_eligible(job, option):
+        if shape in self._unfit or (option, job.preemptible) in self._barred or not self._is_eligible(job, option):
             return False
         if job.preemptible and option in self._would_delay:
             self._hold_back(job, option, self._would_delay[option])
             return False
-        assignments = None if state.quota.refusal(job, option) else state.free.place(option.gang)
+        at_best = job._replace(preemptible=True) if state.timetable.is_open_to(option.queue) else job
+        assignments = None if state.quota.refusal(at_best, option) else state.free.place(option.gang)
         if not assignments:
             self._unfit.add(shape)
             return False
-        if reservations := state.calendar.in_the_way(option, state.now):
-            assignments = place_around(state.free, option, reservations)
-        if not assignments:
-            # The wait names a reservation that is enough by itself to keep the job out, if there is one.
-            enough = (each for each in reservations if not place_around(state.free, option, [each]))
-            reservation = next(enough, reservations[0]) if len(reservations) > 1 else reservations[0]
-            self._hold_back(job, option, reservation)
-            return False
-        place_apart = partial(place_around, state.free, option, reservations, apart=True)
-        self._start(job, option, assignments, place_apart, frozenset[str]().union(*(r.free for r in reservations)))
-        return True
+        terms = self._terms(job, option)
+        if not terms.reservations and terms.access is FULL_ACCESS:
+            self._start(job, terms, assignments, frozenset())
+            return True
+        if self._start_on_any(job, terms.choices(state.free.node_index)):
+            return True
 
-    def _hold_back(self, job: PendingJob, option: Option, reservation: Reservation) -> None:
+        def fits_beside(*reservations: BackfillReservation) -> bool:
+            return terms._replace(reservations=reservations).place_anyhow(state.free, state.quota) is not None
+
+        if terms.access is not FULL_ACCESS and not (terms.reservations and fits_beside()):
+            self._barred.add((option, job.preemptible))
+            return False
+        # The wait names a reservation that is enough by itself to keep the job out, if there is one.
+        first, *others = terms.reservations
+        enough = (each for each in terms.reservations if not fits_beside(each))
+        self._hold_back(job, option, next(enough, first) if others else first)
+        return False
+
+    def _admit_in_window(self, job: PendingJob, option: Option) -> bool:
+        """Admit a job with flavors in a window of its queue. That comes before its preference among them."""
+        if not option.flavor or not self.state.timetable.is_open_to(option.queue):
+            return False
+        for other in job.options:
+            if other.queue == option.queue and other not in self._not_inside and self._is_eligible(job, other):
+                choices = self._terms(job, other).choices(self.state.free.node_index)
+                if self._start_on_any(job, (terms for terms in choices if terms.window)):
+                    return True
+                self._not_inside.add(other)
+        return False
+
+    def _terms(self, job: PendingJob, option: Option) -> Terms:
+        state = self.state
+        return terms_of(
+            job, option, state.calendar.in_the_way(option, state.now), state.timetable, state.now, state.now
+        )
+
+    def _start_on_any(self, job: PendingJob, choices: Iterable[Terms]) -> bool:
+        """Admit the job on the first of these terms on which it fits. Return whether there are any."""
+        for terms in choices:
+            if assignments := terms.place(self.state.free, self.state.quota):
+                self._start(job, terms, assignments, frozenset[str]().union(*(r.free for r in terms.reservations)))
+                return True
+        return False
+
+    def _hold_back(self, job: PendingJob, option: Option, reservation: BackfillReservation) -> None:
         """Note that the job fits in this option, but would delay the reservation."""
         self._would_delay[option] = reservation
         if option.flavor:
@@ -235,20 +281,22 @@ class SchedulingCycle:
     def _start(
         self,
         job: PendingJob,
-        option: Option,
+        terms: Terms,
         assignments: tuple[NodeAssignment, ...],
-        place_apart: Callable[[], tuple[NodeAssignment, ...] | None],
         reserved: frozenset[str],
+        caps: Caps | None = None,
     ) -> Admission:
-        """Admit the job on these nodes, or on those of `place_apart` if its roles would be in each other's way.
+        """Admit the job on these nodes, or on others within the terms if its roles would be in each other's way.
 
         `reserved` are the nodes that other jobs wait for.
         """
+        option, place_apart = terms.option, partial(terms.place, self.state.free, self.state.quota, caps, apart=True)
         assignments, interchangeable, first = arrange(self.state.free, option.gang, assignments, place_apart)
-        admission = self.state.admit(job, option, assignments)
-        if interchangeable or first or reserved:
+        admission = self.state.admit(job, option, assignments, terms.window)
+        closed = frozenset[str]().union(*(window.nodes for window in terms.access.barring))
+        if interchangeable or first or reserved or closed:
             admission = admission._replace(
-                steering=Steering(first or admission.steering.fills, interchangeable, reserved)
+                steering=Steering(first or admission.steering.fills, interchangeable, reserved, closed)
             )
         self.result.admissions.append(admission)
         self._decide(job, None, option)
@@ -298,6 +346,8 @@ class SchedulingCycle:
         self._decided[job.id] = wait
         self._no_victims.clear()
         self._would_delay.clear()
+        self._barred.clear()
+        self._not_inside.clear()
         self._order.done.add(job.id)
         self._order.usage_changed(*changed)
 
@@ -310,6 +360,13 @@ class SchedulingCycle:
         for option in job.options:
             pending = self._order.lines[option.queue, option.flavor]
             if pending.blocker or not self._is_eligible(job, option):
+                continue
+            self._aging_times += self.state.timetable.too_late_times(option)
+            if self._window_waits.shutting_out(option):
+                # No job's end would let it start, so it blocks no line. It only keeps its place for after the window.
+                self._awaiting_windows.add(option.line)
+                if pending.queue.backfill != "any":
+                    reserving.append(option)
                 continue
             pending.block(job, now)
             if len(self._inputs.tree.queues) > 1:
@@ -327,9 +384,9 @@ class SchedulingCycle:
     # Explain
 
     def _next_change(self) -> int | None:
-        """The first time at which the clock alone may change the order, open a gate or end a `minRuntime`."""
+        """When the clock alone may next change the order, open a gate or a window, or end a `minRuntime`."""
         queues, now = self._inputs.tree.queues, self.state.now
-        times = [*self._aging_times, *self.state.gates.opening_times()]
+        times = [*self._aging_times, *self.state.gates.opening_times(), *self.state.timetable.change_times()]
         times += [pending.changes_at for pending in self._order.lines.values()]
         times += [job.start + queues[job.queue].min_runtime for job in self._inputs.allocations if job.queue in queues]
         times += [now + queues[admission.option.queue].min_runtime for admission in self.result.admissions]
@@ -351,6 +408,8 @@ class SchedulingCycle:
             return wait
         if refusal := self.state.gates.refusal(job, option):
             return refusal()
+        if window := self._window_waits.shutting_out(option):
+            return self._window_waits.wait(window, option)
         held_back = self._held_back.get((job.id, option.line))
         if reservation := held_back or self._flavor_held_back.get((option, job.preemptible)):
             return held_back_by(reservation, option, self.state.now)
@@ -358,7 +417,11 @@ class SchedulingCycle:
         if shape not in shortfalls:
             shortfalls[shape] = self._shortfall(job, option)
         blocker = self._order.lines[option.queue, option.flavor].blocker or ""
-        return shortfalls[shape] or Wait(Reason.RESERVED, f"it is behind {blocker} in queue {option.queue}", blocker)
+        if shortfall := shortfalls[shape]:
+            return self._window_waits.with_note(shortfall, option)
+        if window := self._window_waits.barring(option, self.state.timetable, self.state.free):
+            return self._window_waits.wait(window, option)
+        return Wait(Reason.RESERVED, f"it is behind {blocker} in queue {option.queue}", blocker)
 
     def _shortfall(self, job: PendingJob, option: Option) -> Wait | None:
         """What the job lacks of quota or of free resources, or None if it fits."""

@@ -12,6 +12,7 @@ from reconciler.model.phases import Reason
 from reconciler.model.pods import Amounts, Demand, NodeRules, whole_cost
 from reconciler.model.quantities import Resources
 from reconciler.model.records import PastUse
+from reconciler.model.reservations import Window
 from reconciler.model.snapshot import SentStart
 from reconciler.model.stamps import Nomination, Placement, Stamp
 from reconciler.model.times import Instant
@@ -21,6 +22,10 @@ from reconciler.scheduling.levels import domain_rules, level_of
 if TYPE_CHECKING:
     from reconciler.scheduling.placement.capacity import Capacity
     from reconciler.scheduling.quota import QuotaTree
+
+
+UNKNOWN = 2**50
+"""Times from here on stand for the ends of jobs with no time limit: after all others, one by one, oldest first."""
 
 
 class NamespaceUse(NamedTuple):
@@ -216,6 +221,8 @@ class Allocation(NamedTuple):
     """The flavor that it is charged to, if any."""
     user: str
     """Whose job it is, if that is known."""
+    reservation: str = ""
+    """The name of the reservation that guarantees it. Each cycle works that out for itself."""
 
     @classmethod
     def of_workload(
@@ -329,6 +336,10 @@ class SchedulerInput:
     pending: Sequence[PendingJob]
     past: Mapping[str, PastUse] = field(default_factory=dict)
     """What the ended attempts of each queue have used, for fair share and budgets."""
+    windows: Sequence[Window] = ()
+    """The reservations that are not over."""
+    evictions: Mapping[str, Instant] = field(default_factory=dict)
+    """When each job that is in the way of one of those is to be evicted, by its id."""
 
 
 class Steering(NamedTuple):
@@ -340,6 +351,8 @@ class Steering(NamedTuple):
     """The roles that may use each other's nodes."""
     reserved: frozenset[str] = frozenset()
     """The nodes that are reserved for other jobs at some time within its time limit."""
+    closed: frozenset[str] = frozenset()
+    """The nodes that a Reservation takes from it at some time within its time limit."""
 
 
 class Admission(NamedTuple):

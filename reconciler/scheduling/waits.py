@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import Reason
 from reconciler.model.times import format_instant
-from reconciler.scheduling.backfill import UNKNOWN, Reservation
-from reconciler.scheduling.types import Allocation, Option, Wait
+from reconciler.scheduling.backfill import BackfillReservation
+from reconciler.scheduling.types import UNKNOWN, Allocation, Option, Wait
 
 _LIMITS = (Reason.QUOTA_EXCEEDED, Reason.BUDGET_EXCEEDED)
 _FLAVORS_NAMED = 4
@@ -20,7 +20,7 @@ def awaiting(victims: tuple[Allocation, ...]) -> Wait:
     return Wait(Reason.AWAITING_EVICTION, f"it evicts {names}, and starts when their pods are gone")
 
 
-def held_back_by(reservation: Reservation, option: Option, now: int) -> Wait:
+def held_back_by(reservation: BackfillReservation, option: Option, now: int) -> Wait:
     """The wait of a job that fits, but would delay the reservation."""
     other = reservation.job.id
     if reservation.time == now:

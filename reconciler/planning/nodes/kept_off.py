@@ -15,6 +15,7 @@ from reconciler.scheduling.types import Admission
 
 def unwanted_nodes(decision: JobDecision, admission: Admission, context: Context) -> Iterator[str]:
     """The names of the nodes that the attempt should stay off, the most important first."""
+    yield from sorted(admission.steering.closed)
     yield from (node.name for node in context.snapshot.nodes if node.quarantined_until)
     if avoidance := admission.option.gang.avoidance:
         yield from sorted(avoidance.avoided)

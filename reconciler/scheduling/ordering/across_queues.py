@@ -45,7 +45,7 @@ class QueueOrder:
 
     def __init__(self, inputs: SchedulerInput, state: CycleState, orders: OrderCache) -> None:
         self._inputs, self._now = inputs, state.now
-        self._usage = state.quota.usage_after_preemption
+        self._usage, self._timetable, self._free = state.quota.usage_after_preemption, state.timetable, state.free
         self.lines = orders.lines(inputs.tree.queues, inputs.pending, state.now)
         self._lines_of: dict[str, list[Line]] = {}
         for line in self.lines:
@@ -237,7 +237,8 @@ class QueueOrder:
         pending = self.lines[line]
         if line not in self._share_paths:
             self._share_paths[line] = self._shares.path(*line)
-        borrows = self._usage.guaranteed(self._next_option(line)) is None
+        option = self._next_option(line)
+        borrows = self._usage.guaranteed(option) is None and not self._timetable.with_room(option, self._free)
         resumes = any(each.id not in self.done for each in self._resuming.get(line, ()))
         passed_over = not pending.blocker and outranks_shares_at(job, pending.first_seen) <= self._now
         since, shares = job.first_seen if passed_over else inf, self._share_paths[line]

@@ -1,0 +1,1 @@
+"""The Reservations in a pass: `windows` looks up their nodes and queues, and `evictions` clears the way for them."""

@@ -1,0 +1,164 @@
+"""Turns each Reservation into a window on the cluster as it is, and warns where the two do not agree."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from reconciler.model.clusters import cluster_key, unqualified
+from reconciler.model.diagnostics import Diagnostic, first_few, warning
+from reconciler.model.pods import amounts
+from reconciler.model.quantities import Resources, describe, format_quantity, is_accelerator, total
+from reconciler.model.queues import Queue
+from reconciler.model.reservations import FOREVER, Reservation, Window
+from reconciler.model.snapshot import Node
+from reconciler.planning.context import Context
+from reconciler.planning.policy import Policy
+from reconciler.scheduling.reservations.displacement import whole_resources
+from reconciler.scheduling.reservations.pools import Pools, Use
+
+_NAMED = 4
+
+
+class Windows(NamedTuple):
+    """The windows of the Reservations that are in force and not over, the earliest first."""
+
+    windows: Sequence[Window] = ()
+    diagnostics: Sequence[Diagnostic] = ()
+
+
+def windows_of(context: Context) -> Windows:
+    """The windows of a pass."""
+    declared = context.specs.shared.reservations
+    coming = [each for each in declared.values() if each and not each.is_over(context.now)]
+    if not coming:
+        return Windows()
+    sizes, windows = whole_resources(context.snapshot.nodes), []
+    found: list[Diagnostic] = []
+    for reservation in sorted(coming, key=lambda each: (each.start, each.name)):
+        window = _window(reservation, context)
+        problems = list(_problems(reservation, window, sizes, context))
+        found += (warning(reservation.file, line, f"reservation {window.name} {text}") for line, text in problems)
+        # More than the nodes have is likelier a slip of a digit than a wish to evict every job.
+        windows.append(window._replace(evict=False) if window.resources and problems else window)
+    by_name = {each.name: each for each in coming}
+    for name, text in (*_shared_nodes(windows), *_overbooked(windows, sizes)):
+        found.append(warning(by_name[name].file, by_name[name].line, f"reservation {name} {text}"))
+    return Windows(windows, found)
+
+
+def doubt_about(name: str, context: Context) -> str:
+    """Why a reservation evicts nobody whatever it says, or nothing. A newer or a fixed file may have moved it."""
+    specs = context.specs
+    if name in specs.shared.reservations_in_doubt or specs.halted:
+        return "the specs have an error, and its last good spec stands in"
+    return "the newest specs could not be fetched" if specs.stale else ""
+
+
+def _window(reservation: Reservation, context: Context) -> Window:
+    policy, key = context.policy, _key_of(reservation, context)
+    listed = {policy.renames.get(name, name) for name in reservation.queues}
+    own = {name for name in policy.queues if any(queue.name in listed for queue in policy.tree.chain(name))}
+    nodes = [node for node in context.snapshot.nodes if not key or cluster_key(node.name) == key]
+    if reservation.resources:
+        leaves = [policy.queues[name] for name in own - policy.parents]
+        nodes = [] if key in policy.costs.autoscaled else _pool(reservation, nodes, leaves, policy)
+    elif reservation.node_selector:
+        nodes = [node for node in nodes if _has_labels(node, reservation.node_selector)]
+    else:
+        names = set(reservation.nodes)
+        nodes = [node for node in nodes if unqualified(node.name) in names]
+    is_new = context.records.summary.reservations.get(reservation.name) != reservation
+    return Window(
+        name=reservation.name,
+        start=reservation.start,
+        end=reservation.end or FOREVER,
+        nodes=frozenset(node.name for node in nodes),
+        resources=amounts(reservation.resources),
+        queues=frozenset(own | {old for old, name in policy.renames.items() if name in own}),
+        evict=reservation.evict and not doubt_about(reservation.name, context),
+        heeded_from=max(reservation.start, context.now + 1) if is_new else reservation.start,
+    )
+
+
+def _key_of(reservation: Reservation, context: Context) -> str:
+    """The key of the reservation's cluster. It is empty while there is only one."""
+    return reservation.cluster if len(context.specs.shared.clusters) > 1 else ""
+
+
+def _pool(reservation: Reservation, nodes: list[Node], leaves: Sequence[Queue], policy: Policy) -> list[Node]:
+    """The nodes on which reserved resources are of use: those that have them, and that one of its queues may run on."""
+    accelerators = [name for name in reservation.resources if is_accelerator(name)]
+    if accelerators:
+        nodes = [node for node in nodes if any(node.allocatable.get(a) or node.devices.get(a) for a in accelerators)]
+    if reservation.flavor:
+        flavor = policy.flavors.get(reservation.flavor)
+        nodes = [node for node in nodes if flavor and _has_labels(node, flavor.node_selector)]
+    if not leaves:
+        return nodes
+    selectors = {each for queue in leaves for each in _selectors(queue, policy, with_flavors=bool(accelerators))}
+    return [node for node in nodes if any(node.labels.items() >= selector for selector in selectors)]
+
+
+def _selectors(queue: Queue, policy: Policy, *, with_flavors: bool) -> Iterator[frozenset[tuple[str, str]]]:
+    """Each set of labels that lets a node take the queue's jobs."""
+    own = frozenset(queue.node_selector.items())
+    names = policy.tree.flavors_of(queue.name)
+    if not (with_flavors and names):
+        yield own
+        return
+    for flavor in filter(None, map(policy.flavors.get, names)):
+        yield own.union(flavor.node_selector.items())
+
+
+def _has_labels(node: Node, selector: Mapping[str, str]) -> bool:
+    return node.labels.items() >= selector.items()
+
+
+def _problems(
+    reservation: Reservation, window: Window, sizes: Mapping[str, Resources], context: Context
+) -> Iterator[tuple[int, str]]:
+    """The line and the rest of the sentence for each thing that the reservation names, and that its cluster lacks."""
+    key = _key_of(reservation, context)
+    if key in context.policy.outages:
+        return
+    if key in context.policy.costs.autoscaled:
+        if reservation.resources:
+            yield reservation.line_of("resources"), "keeps nothing free, since its cluster adds nodes on demand"
+        return
+    present = {unqualified(name) for name in window.nodes}
+    if missing := [(index, name) for index, name in enumerate(reservation.nodes) if name not in present]:
+        names = first_few([name for _, name in missing], _NAMED)
+        yield reservation.line_of(f"nodes.{missing[0][0]}"), f"names nodes that the cluster does not have: {names}"
+    if reservation.node_selector and not present:
+        labels = ", ".join(f"{label}={value}" for label, value in reservation.node_selector.items())
+        yield reservation.line_of("nodeSelector"), f"reserves nothing, since no node has the labels {labels}"
+    has = total(sizes[name] for name in window.nodes) if reservation.resources else {}
+    for resource, amount in reservation.resources.items():
+        if amount > has.get(resource, 0):
+            there = format_quantity(resource, has.get(resource, 0))
+            text = f"asks for {describe(resource, amount)}, and the nodes that it can use have only {there}"
+            yield reservation.line_of("resources"), f"{text}. It keeps other jobs from starting, and evicts nobody"
+
+
+def _shared_nodes(windows: Iterable[Window]) -> Iterator[tuple[str, str]]:
+    """The name of each window that takes a node which an earlier one has for other queues, with what to say."""
+    for first, second in combinations((window for window in windows if not window.resources), 2):
+        if second.start < first.end and first.queues != second.queues and (both := first.nodes & second.nodes):
+            where = first_few(sorted(both), _NAMED)
+            yield second.name, f"overlaps {first.name} on {where}. Only a queue that both list may run there then"
+
+
+def _overbooked(windows: Sequence[Window], sizes: Mapping[str, Resources]) -> Iterator[tuple[str, str]]:
+    """The name of each window whose resources do not fit beside the other windows, with what to say."""
+    found: dict[str, str] = {}
+    for time in sorted({window.start for window in windows}):
+        together = [window for window in windows if window.is_open(time)]
+        if len(together) < 2:
+            continue
+        pools = Pools(together, sizes)
+        for (name, resource), amount in pools.lacking(Use()).items():
+            nodes = next(window.nodes for window in together if window.name == name)
+            if others := [each.name for each in together if each.name != name and not each.nodes.isdisjoint(nodes)]:
+                text = f"overlaps {first_few(others, _NAMED)}, and together they need {describe(resource, amount)}"
+                found.setdefault(name, f"{text} more than there is. Move one, or lower an amount")
+    yield from found.items()

@@ -1,0 +1,234 @@
+"""Where the reservations let a job start: off the nodes and the resources of others, and in its own ones first."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from reconciler.model.quantities import Resources
+from reconciler.model.reservations import FOREVER, Window
+from reconciler.model.times import DAY
+from reconciler.scheduling.placement.bin_packing import Caps, FreeResources
+from reconciler.scheduling.placement.nodes import NodeIndex, Nodes
+from reconciler.scheduling.reservations.insiders import has_accelerators, is_within
+from reconciler.scheduling.reservations.pools import Pools
+from reconciler.scheduling.types import UNKNOWN, Allocation, Gang, NodeAssignment, Option
+
+LOOK_AHEAD = 7 * DAY
+"""A job with no time limit overlaps the windows that begin within this time of its start.
+
+Nor does a blocked job count on the end of a window that is further off. It would keep nodes idle until then.
+"""
+
+
+def overlap_ends(option: Option, start: int) -> int:
+    """The first time at which a window may begin without a job that starts at `start` overlapping it."""
+    if option.time_limit is None:
+        return start + max(LOOK_AHEAD, option.grace) + 1
+    return start + option.time_limit + option.grace
+
+
+def overlapped(windows: Iterable[Window], option: Option, since: int, start: int) -> list[Window]:
+    """The windows that a job could overlap if it started at any time from `since` to `start`."""
+    end = overlap_ends(option, start)
+    return [window for window in windows if since < window.end and window.start < end]
+
+
+class Timetable:
+    """The windows that have yet to end, and what jobs will hold of the nodes during them."""
+
+    def __init__(self, windows: Sequence[Window], node_index: NodeIndex, now: int) -> None:
+        self.windows = [window for window in windows if now < window.end]
+        self.node_index, self._now = node_index, now
+        self.has_pools = any(window.resources for window in self.windows)
+        self._open_to = frozenset[str]().union(*(window.queues for window in self.windows if window.is_open(now)))
+        self._entries: dict[str, tuple[Allocation, int, int]] = {}
+        """Each job with the start and the end of its use, by its id."""
+        self._pools: dict[tuple[Window, ...], Pools] = {}
+        """The pools of each set of windows that are open together. They are made when they are first asked for."""
+
+    def enter(self, job: Allocation, start: int, end: int) -> None:
+        """Note what a job holds from `start` until just before `end`, in place of what was noted for it."""
+        if self.windows and job.assignments:
+            self.count(job.id, -1)
+            self._entries[job.id] = job, start, end
+            self.count(job.id, 1)
+
+    def count(self, job_id: str, sign: int) -> None:
+        """Leave a job out of the pools with a sign of -1, or put it back with 1."""
+        if entry := self._entries.get(job_id):
+            for pools in self._pools.values():
+                _count(pools, *entry, sign)
+
+    def after_terminations(self) -> "Timetable":
+        """A copy without the terminating jobs."""
+        copy = Timetable(self.windows, self.node_index, self._now)
+        copy._entries = {job_id: entry for job_id, entry in self._entries.items() if not entry[0].terminating}
+        return copy
+
+    def is_open_to(self, queue: str) -> bool:
+        """Whether a window is open now that the queue may use."""
+        return queue in self._open_to
+
+    def near_edges(self) -> set[int]:
+        """The times within `LOOK_AHEAD` at which a window opens or closes."""
+        return {time for time in self._edges() if self._now < time <= self._now + LOOK_AHEAD}
+
+    def change_times(self) -> list[int]:
+        """The times at which a window opens or closes, and those at which that comes near."""
+        return [time for edge in self._edges() for time in (edge, edge - LOOK_AHEAD)]
+
+    def too_late_times(self, option: Option) -> list[int]:
+        """For each window, the first time at which a job can no longer start before it."""
+        return [window.start - overlap_ends(option, 0) + 1 for window in self.windows]
+
+    def access(self, option: Option, since: int, start: int, later_starts: Iterable[int] = ()) -> "Access":
+        """The access of a job that starts at any time from `since` to `start`.
+
+        `later_starts` are the times at which jobs that were entered, and that it must not delay, are to start.
+        """
+        if not self.windows:
+            return FULL_ACCESS
+        if since < UNKNOWN:
+            windows = overlapped(self.windows, option, since, start)
+        else:
+            windows = [window for window in self.windows if self._is_open(window, since)]
+        if not windows:
+            return FULL_ACCESS
+        own = [window for window in windows if option.queue in window.queues]
+        barring = [window for window in windows if not window.resources and option.queue not in window.queues]
+        amounts = [window for window in windows if window.resources]
+        # From one of these times to the next, jobs only end, and that leaves no pool shorter.
+        times = sorted({max(since, window.start) for window in windows}.union(later_starts)) if amounts else []
+        pools = [(time, self.pools_at(time)) for time in times if any(self._is_open(w, time) for w in amounts)]
+        return Access(
+            queue=option.queue,
+            barring=barring,
+            pools=pools,
+            own=[window for window in own if self._is_open(window, since) and self._is_open(window, start)],
+            closed=frozenset[str]().union(*(window.nodes for window in barring)),
+            preferred=frozenset[str]().union(*(window.nodes for window in own)),
+        )
+
+    def with_room(self, option: Option, free: FreeResources) -> list[Window]:
+        """The open windows of a job's queue that have room for it now, going by their sums alone."""
+        if not self.is_open_to(option.queue):
+            return []
+        access, requests = self.access(option, self._now, self._now), option.gang.requests
+        usable = self.node_index.usable_by(option.gang) - access.closed
+
+        def has_room(window: Window) -> bool:
+            nodes = window.nodes & usable
+            if window.resources:
+                return bool(nodes) and access.has_unused(window, requests)
+            sums = tuple(map(sum, zip(*(free.by_node[node] for node in nodes), strict=True)))
+            return bool(nodes) and is_within(self.node_index.named(sums), requests)
+
+        return list(filter(has_room, access.own))
+
+    def pools_at(self, time: int) -> Pools:
+        """The pools of the windows that are open at this time."""
+        open_windows = tuple(window for window in self.windows if self._is_open(window, time))
+        if open_windows not in self._pools:
+            pools = self._pools[open_windows] = Pools(open_windows, self._sizes)
+            for entry in self._entries.values():
+                _count(pools, *entry, 1)
+        return self._pools[open_windows]
+
+    def _is_open(self, window: Window, time: int) -> bool:
+        """Whether the window is open at a time. One that is not known is taken to lie at the end of `LOOK_AHEAD`."""
+        return window.is_open(time if time < UNKNOWN else self._now + LOOK_AHEAD)
+
+    def _edges(self) -> list[int]:
+        return [time for window in self.windows for time in (window.start, window.end) if time < FOREVER]
+
+    @cached_property
+    def _sizes(self) -> dict[str, Resources]:
+        return available_resources(self.node_index)
+
+
+def _count(pools: Pools, job: Allocation, start: int, end: int, sign: int) -> None:
+    pools.count(pools.use_of(job.queue, job.assignments), start, end, sign)
+
+
+def available_resources(index: NodeIndex) -> dict[str, Resources]:
+    """What each node that takes jobs now would offer if every managed job ended."""
+    named = {vector: index.named(vector) for vector in set(index.available.values())}
+    return {node: named[vector] for node, vector in index.available.items() if node not in index.quarantined}
+
+
+class Access(NamedTuple):
+    """What the windows let one job use, if it starts at a given time."""
+
+    queue: str = ""
+    barring: Sequence[Window] = ()
+    """The windows that take whole nodes from it."""
+    pools: Sequence[tuple[int, Pools]] = ()
+    """Each time at which it has to leave reserved resources free, with the pools of that time. Its start is first."""
+    own: Sequence[Window] = ()
+    """The windows of its queue that are open at its start."""
+    closed: Nodes = frozenset()
+    preferred: Nodes = frozenset()
+    """The nodes of the windows of its queue that it overlaps."""
+
+    def has_unused(self, window: Window, requests: Resources) -> bool:
+        """Whether the jobs that are in one of its own windows leave enough of the reserved resources for it."""
+        time, pools = self.pools[0]
+        return is_within(pools.unused(pools.use_at(time))[window.name], requests)
+
+    def inside(self, gang: Gang, index: NodeIndex) -> Iterator[tuple[Window, "Access"]]:
+        """Each of its own windows that the job could be guaranteed in, with an access that keeps it to that window."""
+        if not self.own:
+            return
+        on_accelerators = any(has_accelerators(demand.cost) for demand in gang.demands)
+        for window in sorted(self.own, key=lambda each: (bool(each.resources), len(each.nodes), each.name)):
+            if window.resources and not self.has_unused(window, gang.requests):
+                continue
+            nodes = self.pools[0][1].nodes[window.name] if window.resources else window.nodes
+            others = index.usable_by(gang) - nodes
+            if others == index.usable_by(gang):
+                continue
+            # Its pods with no accelerator may be on any node that has none.
+            closed = self.closed | (others & index.with_gpus if on_accelerators else others)
+            yield window, self._replace(closed=closed, preferred=frozenset())
+
+    def allows(self, assignments: Sequence[NodeAssignment]) -> bool:
+        return self.closed.isdisjoint(each.node for each in assignments) and not self.obstacle(assignments)
+
+    def obstacle(self, assignments: Sequence[NodeAssignment]) -> Window | None:
+        """A window that keeps the job from these places."""
+        nodes = {each.node for each in assignments}
+        for window in self.barring:
+            if not window.nodes.isdisjoint(nodes):
+                return window
+        for time, pools in self.pools:
+            if overdrawn := pools.overdrawn(pools.use_of(self.queue, assignments), time):
+                return overdrawn
+        return None
+
+    def place(
+        self, free: FreeResources, gang: Gang, caps: Caps, last: Nodes = frozenset(), *, apart: bool = False
+    ) -> tuple[NodeAssignment, ...] | None:
+        """A placement that no window is against, or None. The rest is as in `FreeResources.place`."""
+        if self is FULL_ACCESS:
+            return free.place(gang, caps, last, apart=apart)
+        index, closed = free.node_index, self.closed
+        usable = index.usable_by(gang)
+        if not self.preferred.isdisjoint(usable):
+            last |= usable - self.preferred
+        while True:
+            left = {**caps, **dict.fromkeys(closed & usable, index.nothing)}
+            found = free.place(gang, left, last, apart=apart)
+            window = self.obstacle(found) if found else None
+            if window is None:
+                return found
+            # It takes as little of the pool as it can, and failing that none of it.
+            pool = window.nodes & usable
+            if usable <= pool | closed:
+                return None
+            if pool <= last:
+                closed |= pool
+            last |= pool
+
+
+FULL_ACCESS = Access()
+"""The access of a job that overlaps no window."""

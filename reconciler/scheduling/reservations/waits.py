@@ -1,0 +1,73 @@
+"""Tells when it is a reservation that keeps a job waiting, and says so with the reservation's name and times."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from reconciler.model.diagnostics import first_few
+from reconciler.model.phases import Reason
+from reconciler.model.quantities import describe
+from reconciler.model.reservations import Window
+from reconciler.scheduling.placement.bin_packing import FreeResources
+from reconciler.scheduling.placement.nodes import NodeIndex
+from reconciler.scheduling.reservations.access import FULL_ACCESS, Timetable, overlapped
+from reconciler.scheduling.types import Option, Wait
+
+_NAMED = 3
+
+
+class WindowWaits:
+    """Answers for one instant."""
+
+    def __init__(self, windows: Sequence[Window], node_index: NodeIndex, now: int) -> None:
+        self._empty, self._now = Timetable(windows, node_index, now), now
+        """A timetable with no job in it."""
+        self._shut_out: dict[Option, Window | None] = {}
+
+    def shutting_out(self, option: Option) -> Window | None:
+        """A window that would keep the job from starting now even if every other job ended."""
+        if not self._empty.windows:
+            return None
+        if option not in self._shut_out:
+            self._shut_out[option] = self.barring(option, self._empty, self._idle)
+        return self._shut_out[option]
+
+    def barring(self, option: Option, timetable: Timetable, free: FreeResources) -> Window | None:
+        """A window that keeps the job from the only places that are free for it."""
+        access = timetable.access(option, self._now, self._now)
+        if access is FULL_ACCESS or access.place(free, option.gang, {}):
+            return None
+        places = free.place(option.gang)
+        return access.obstacle(places) if places else None
+
+    def wait(self, window: Window, option: Option) -> Wait:
+        return Wait(Reason.RESERVED, self._message(window, option))
+
+    def with_note(self, wait: Wait, option: Option) -> Wait:
+        """The wait of a job that lacks room, with the names of the windows that keep some of its nodes from it."""
+        usable = self._empty.node_index.usable_by(option.gang) if self._empty.windows else frozenset()
+        windows = overlapped(self._empty.windows, option, self._now, self._now)
+        names = [each.name for each in windows if option.queue not in each.queues and each.nodes & usable]
+        if not names or wait.reason not in (Reason.NO_CAPACITY, Reason.FRAGMENTED):
+            return wait
+        return wait._replace(
+            message=f"{wait.message}. It also has to keep clear of reservation {first_few(names, _NAMED)}"
+        )
+
+    @cached_property
+    def _idle(self) -> FreeResources:
+        index = self._empty.node_index
+        return FreeResources(index, index.available)
+
+    def _message(self, window: Window, option: Option) -> str:
+        if window.resources:
+            takes = "keeps " + " and ".join(describe(*each) for each in window.resources) + " free"
+        else:
+            usable = self._empty.node_index.usable_by(option.gang)
+            takes = f"takes {first_few(sorted(window.nodes & usable), _NAMED)}"
+        if option.queue in window.queues:
+            return f"reservation {window.name} has too little left for it {window.period}, and the rest is taken"
+        if window.is_open(self._now):
+            return f"reservation {window.name} {takes} {window.period}"
+        if option.time_limit is None:
+            return f"reservation {window.name} {takes} {window.period}. With a timeLimit it might start before"
+        return f"it could not end before reservation {window.name}, which {takes} {window.period}"
