@@ -61,7 +61,7 @@ def _stages(
     specs: Specs, snapshot: Snapshot, records: Records, now: int, observing: bool, reuse: Reuse | None, causes: Causes
 ) -> Decision:
     set_aside = jobs_to_set_aside(causes, specs, snapshot, records)
-    last = still_valid(reuse, policy_of(specs, snapshot, records), now)
+    last = still_valid(reuse, policy_of(specs, snapshot, records, now), now)
     context = context_of(specs, without_set_aside(snapshot, set_aside, causes), records, now, last.policy)
     context = with_set_aside(context, set_aside, snapshot)
     observed = observe_jobs(context, last.observed)

@@ -15,6 +15,7 @@ from reconciler.model.mutations import PodVerdict, mutated
 from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
 from reconciler.model.records import Records
+from reconciler.model.reservations import Reservation
 from reconciler.model.snapshot import Outage, Snapshot, Workload
 from reconciler.model.specs import Specs
 from reconciler.planning.accounts.costs import Costs, costs_of
@@ -45,6 +46,8 @@ class Policy:
     """The declared clusters, by key."""
     flavors: Mapping[str, Flavor]
     """The flavors that are in force, by name."""
+    reservations: tuple[Reservation, ...]
+    """The reservations that are in force and not over, the earliest first."""
     halted: bool
     stale: bool
     """True if the specs are halted, and if they are stale, as `Specs` explains."""
@@ -76,6 +79,11 @@ class Policy:
         verdict = self.verdict(spec, rendered)
         return mutated(rendered.pod_sets, verdict.mutations) if verdict.mutations else rendered.pod_sets
 
+    def may_use(self, queue: str, reservation: Reservation) -> bool:
+        """Whether a reservation lists the queue or one above it, under its present name or a former one."""
+        above = {each.name for each in self.tree.chain(self.renames.get(queue, queue))}
+        return any(self.renames.get(name, name) in above for name in reservation.queues)
+
     def charged_queue(self, queue: str, spec: Job | None) -> str:
         """The queue that is charged for a job that was admitted by `queue`.
 
@@ -91,8 +99,8 @@ class Policy:
         return next((name for name in listed if name not in self.recorded), listed[0])
 
 
-def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
-    """The shared terms of one pass, with the renames of queues resolved."""
+def policy_of(specs: Specs, snapshot: Snapshot, records: Records, now: int = 0) -> Policy:
+    """The shared terms of one pass, with the renames of queues resolved. Without `now`, no reservation is over."""
     new = _new_renames(specs, records)
     renames = _all_renames(specs, records, new)
     queues = {name: record.spec for name, record in records.queues.items()} | dict(specs.queues)
@@ -100,6 +108,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
         if queue.parent in renames:
             queues[name] = replace(queue, parent=renames[queue.parent])
     clusters = by_key(specs.shared.clusters)
+    reservations = (each for each in specs.shared.reservations.values() if each and not each.is_over(now))
     return Policy(
         queues=queues,
         declared=frozenset(specs.queues),
@@ -110,6 +119,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records) -> Policy:
         new_renames=new,
         clusters=clusters,
         flavors={name: flavor for name, flavor in specs.shared.flavors.items() if flavor},
+        reservations=tuple(sorted(reservations, key=lambda each: (each.start, each.name))),
         halted=bool(specs.halted),
         stale=specs.stale,
         identities=snapshot.identities,

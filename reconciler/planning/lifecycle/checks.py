@@ -18,6 +18,7 @@ from reconciler.planning.accounts.flavors import bound_roles, bound_to, contradi
 from reconciler.planning.accounts.namespace_use import Objects
 from reconciler.planning.policy import Policy
 from reconciler.scheduling.quota import Account, QuotaUsage, excess
+from reconciler.scheduling.reservations.insiders import is_within
 from reconciler.scheduling.types import Option, Wait
 
 
@@ -202,6 +203,10 @@ def _unbounded(accounts: Sequence[Account], limit: int | None) -> str | None:
 def _never_guaranteed(spec: Job, option: Option, policy: Policy) -> str | None:
     if spec.preemptible or QuotaUsage(policy.tree).guaranteed(option):
         return None
+    for reservation in policy.reservations:
+        holds_it = not reservation.resources or is_within(reservation.resources, option.requests)
+        if holds_it and policy.may_use(option.queue, reservation):
+            return None
     where = f" in flavor {option.flavor}" if option.flavor else ""
     return (
         f"a job with preemptible: false starts only within a guarantee, and it fits no min of queue {option.queue} "

@@ -28,13 +28,12 @@ class Windows(NamedTuple):
 
 def windows_of(context: Context) -> Windows:
     """The windows of a pass."""
-    declared = context.specs.shared.reservations
-    coming = [each for each in declared.values() if each and not each.is_over(context.now)]
+    coming = context.policy.reservations
     if not coming:
         return Windows()
     sizes, windows = whole_resources(context.snapshot.nodes), []
     found: list[Diagnostic] = []
-    for reservation in sorted(coming, key=lambda each: (each.start, each.name)):
+    for reservation in coming:
         window = _window(reservation, context)
         problems = list(_problems(reservation, window, sizes, context))
         found += (warning(reservation.file, line, f"reservation {window.name} {text}") for line, text in problems)
@@ -56,11 +55,10 @@ def doubt_about(name: str, context: Context) -> str:
 
 def _window(reservation: Reservation, context: Context) -> Window:
     policy, key = context.policy, _key_of(reservation, context)
-    listed = {policy.renames.get(name, name) for name in reservation.queues}
-    own = {name for name in policy.queues if any(queue.name in listed for queue in policy.tree.chain(name))}
+    own = {name for name in (*policy.queues, *policy.renames) if policy.may_use(name, reservation)}
     nodes = [node for node in context.snapshot.nodes if not key or cluster_key(node.name) == key]
     if reservation.resources:
-        leaves = [policy.queues[name] for name in own - policy.parents]
+        leaves = [policy.queues[name] for name in own - policy.parents - policy.renames.keys()]
         nodes = [] if key in policy.costs.autoscaled else _pool(reservation, nodes, leaves, policy)
     elif reservation.node_selector:
         nodes = [node for node in nodes if _has_labels(node, reservation.node_selector)]
@@ -74,7 +72,7 @@ def _window(reservation: Reservation, context: Context) -> Window:
         end=reservation.end or FOREVER,
         nodes=frozenset(node.name for node in nodes),
         resources=amounts(reservation.resources),
-        queues=frozenset(own | {old for old, name in policy.renames.items() if name in own}),
+        queues=frozenset(own),
         evict=reservation.evict and not doubt_about(reservation.name, context),
         heeded_from=max(reservation.start, context.now + 1) if is_new else reservation.start,
     )
