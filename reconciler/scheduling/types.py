@@ -72,6 +72,13 @@ class Gang:
         self.avoidance: Avoidance | None = None
         self.is_exclusive = any(demand.rules.exclusive for demand in demands)
 
+    def with_demands(self, demands: tuple[Demand, ...]) -> "Gang":
+        """A gang of the same pods under other node rules, and with no avoidance."""
+        gang = copy(self)
+        gang.demands, gang.avoidance = demands, None
+        gang.domain_rules = domain_rules(demands, self.topology, self.levels)
+        return gang
+
     def level_of(self, label: str) -> Level:
         """A label with those of the levels above it."""
         return level_of(label, self.levels, self.topology)

@@ -5,7 +5,7 @@ planned places are held while they are there. But a node may be lost, or be give
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from reconciler.model.objects import HOSTNAME_LABEL
@@ -68,6 +68,10 @@ def _as_planned(due: Sequence[NodeAssignment], free: FreeResources) -> tuple[lis
         rules, count = each.rules or NodeRules(), 0
         if each.node in free.node_index.admitted(rules):
             count = min(each.pods, pods_that_fit(free.by_node[each.node], free.node_index.pod(each.cost)))
+        if count and rules.conflicts:
+            # Its own pods are counted as any job's, so a rule that spares them cannot be checked here.
+            checked = replace(rules, conflicts=tuple(one for one in rules.conflicts if one.among != "others"))
+            count = free.occupancy.at_most(checked, {each.node: count}).get(each.node, 0)
         if count:
             held.append(each._replace(pods=count))
             free.take(held[-1:])
@@ -94,7 +98,10 @@ def _elsewhere(
     """
     index, pod = free.node_index, free.node_index.pod(demand.cost)
     held: list[NodeAssignment] = []
-    if count := min(demand.count, sum(pods_that_fit(free.by_node[node], pod) for node in allowed)):
+    room: Iterable[tuple[str, None, int]] = ((node, None, pods_that_fit(free.by_node[node], pod)) for node in allowed)
+    if demand.rules.conflicts:
+        room = free.occupancy.permitted(demand.rules, sorted(each for each in room if each[2]))
+    if count := min(demand.count, sum(pods for _, _, pods in room)):
         closed = dict.fromkeys(free.by_node.keys() - allowed, (0,) * len(pod))
         fitting = Demand(demand.role, count, demand.cost, replace(demand.rules, exclusive=None))
         held += free.place(Gang((fitting,)), closed) or ()
@@ -104,8 +111,11 @@ def _elsewhere(
     if lacking := min(waiting, demand.count - count):
         alone = FreeResources(index, index.available, (*bound, *held))
         possible = sorted(node for node in allowed if pods_that_fit(alone.by_node[node], pod))
+        if demand.rules.conflicts:
+            possible = list(alone.occupancy.at_most(demand.rules, dict.fromkeys(possible, 1)))
         possible.sort(key=lambda node: -_share_free(free.by_node[node], pod))
-        full = [NodeAssignment(node, demand.cost, 1, demand.role) for node in possible[:lacking]]
+        rules = demand.rules if demand.rules.conflicts else None
+        full = [NodeAssignment(node, demand.cost, 1, demand.role, rules) for node in possible[:lacking]]
         free.take(full)
         held += full
     return held

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from reconciler.model.clusters import unqualified
-from reconciler.model.jobs import RenderedJob
+from reconciler.model.jobs import RenderedJob, namespace_of
 from reconciler.model.objects import HOSTNAME_LABEL
 from reconciler.model.snapshot import Node
 from reconciler.model.stamps import MAX_NAME_BYTES, Placement, Stamp
@@ -14,6 +14,7 @@ from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.nodes.domains import with_domains, with_exclusive_domains
 from reconciler.planning.nodes.kept_off import kept_off
+from reconciler.planning.nodes.pod_rules import is_left_to_kubernetes
 from reconciler.scheduling.types import Admission
 
 _QUOTES_AND_COMMA = 3
@@ -54,7 +55,9 @@ def with_places(
     is_pooled = any(pod_set.pooled for pod_set in rendered.pod_sets)
     makes_pods_later = rendered.makes_pods_later or is_pooled
     # Only the extender knows which nodes have room for a resource that placement ignores.
-    is_a_guess = context.policy.costs.ignored_in(context.policy.queues[stamp.queue].cluster, stamp.requests)
+    cluster = context.policy.queues[stamp.queue].cluster
+    is_ignored = bool(context.policy.costs.ignored_in(cluster, stamp.requests))
+    is_a_guess = is_ignored or is_left_to_kubernetes(rendered, cluster, namespace_of(stamp.id), context)
     if placement == chosen and not (makes_pods_later or is_a_guess or was_misplaced(attempts_of_run(decision.record))):
         return stamp
     off = kept_off(decision, admission, context, nodes)

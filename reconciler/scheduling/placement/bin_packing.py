@@ -5,11 +5,13 @@ Nodes with equal free resources share a bucket, so the cost of a placement grows
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy as shallow_copy
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 from reconciler.model.pods import Demand
+from reconciler.scheduling.placement.conflicts import Occupancy, has_conflicts, is_in_the_way
 from reconciler.scheduling.placement.domain_room import NO_DOMAIN, DomainRoom
 from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Nodes, Vector, by_value, pods_that_fit
 from reconciler.scheduling.placement.nodes import Caps as Caps
@@ -34,22 +36,37 @@ class FreeResources:
         self.by_node = dict(free)
         self._exclusive: Counter[tuple[str, str]] = Counter()
         """How many pods on each node have their domain of a label to themselves, by that label and the node."""
+        self.occupancy = Occupancy(node_index)
         for node, cost, pods, _, rules in taken:
+            if rules and rules.conflicts:
+                self.occupancy.add(node, rules, pods)
             if node in self.by_node:
                 self.by_node[node] = plus_pods(self.by_node[node], node_index.pod(cost), -pods)
                 if rules and rules.exclusive:
                     self._exclusive[rules.exclusive.label, node] += pods
         self._buckets = by_value(self.by_node)
-        self.room = DomainRoom(node_index, self.by_node, self._buckets)
+        self.room = DomainRoom(node_index, self.by_node, self._buckets, self.occupancy)
 
     def copy(self) -> "FreeResources":
         copy = FreeResources(self.node_index, self.by_node, contention=self.contention)
         copy._exclusive.update(self._exclusive)
+        copy.occupancy.update(self.occupancy)
         return copy
 
+    def beside(self, gang: Gang, planned: Iterable[NodeAssignment]) -> "FreeResources":
+        """A view, not to be changed, in which the gang also keeps clear of the conflicts of pods yet to come."""
+        if not has_conflicts(gang):
+            return self
+        view = shallow_copy(self)
+        view.occupancy = self.occupancy.with_pods(planned)
+        view.room = DomainRoom(self.node_index, self.by_node, self._buckets, view.occupancy)
+        return view
+
     def take(self, assignments: Iterable[NodeAssignment], sign: int = 1) -> None:
-        """Put the pods on their nodes. A sign of -1 takes them off. Nodes that are not usable are ignored."""
+        """Put the pods on their nodes. A sign of -1 takes them off. Of a node that is not usable, nothing is taken."""
         for node, cost, pods, _, rules in assignments:
+            if rules and rules.conflicts:
+                self.occupancy.add(node, rules, sign * pods)
             if before := self.by_node.get(node):
                 after = self.by_node[node] = plus_pods(before, self.node_index.pod(cost), -sign * pods)
                 self._buckets[before].remove(node)
@@ -92,16 +109,19 @@ class FreeResources:
             left[node] = plus_pods(free, pod, -pods)
         if gang.is_exclusive and not self._in_exclusive_domains().isdisjoint(left):
             return False
-        return keeps_required(gang, assignments, self.node_index)
+        return self.occupancy.allows(assignments) and keeps_required(gang, assignments, self.node_index)
 
     def count_fitting(self, demand: Demand) -> int:
         """How many of a role's pods would fit on all the nodes that admit them."""
         pod, nodes = self.node_index.pod(demand.cost), self.node_index.admitted(demand.rules)
+        if demand.rules.conflicts:
+            permitted = self.occupancy.permitted(demand.rules, self._candidates(pod, nodes, {}))
+            return sum(count for _, _, count in permitted)
         return sum(pods_that_fit(self.by_node[node], pod) for node in nodes)
 
-    def holds_a_pod(self, gang: Gang, assignments: Iterable[NodeAssignment]) -> bool:
-        """Whether any of these nodes can take one of the gang's pods."""
-        return any(
+    def holds_a_pod(self, gang: Gang, assignments: Sequence[NodeAssignment]) -> bool:
+        """Whether any of these nodes can take one of the gang's pods, or the pods that left them had closed others."""
+        return is_in_the_way(assignments, gang) or any(
             assignment.node in self.node_index.admitted(demand.rules)
             and pods_that_fit(self.by_node[assignment.node], self.node_index.pod(demand.cost))
             for assignment in assignments
@@ -154,7 +174,8 @@ class FreeResources:
     def _orders(self, demands: Sequence[Demand], within: Within) -> list[Sequence[Demand]]:
         """The orders in which to try the roles: the largest pods first, and those with the fewest nodes first.
 
-        Packing pods of several sizes is a search, and these two orders cover real jobs.
+        Packing pods of several sizes is a search, and these two orders cover real jobs. A role that conflicts with
+        another may close the only domain of that one, so the reverse is tried as well.
         """
         if len(demands) == 1:
             return [demands]
@@ -163,19 +184,34 @@ class FreeResources:
             return len(within.get(demand.role, self.by_node)), len(self.node_index.admitted(demand.rules))
 
         largest = sorted(demands, key=lambda demand: self.node_index.pod(demand.cost), reverse=True)
-        return [largest, sorted(largest, key=choice)]
+        orders: list[Sequence[Demand]] = [largest, sorted(largest, key=choice)]
+        return [*orders, largest[::-1]] if any(demand.rules.conflicts for demand in demands) else orders
 
     def _pack(
-        self, demands: Sequence[Demand], within: Within, caps: Caps, tiers: Sequence[set[str]], *, apart: bool
+        self,
+        demands: Sequence[Demand],
+        within: Within,
+        caps: Caps,
+        tiers: Sequence[set[str]],
+        placed: Sequence[NodeAssignment] = (),
+        *,
+        apart: bool,
     ) -> tuple[NodeAssignment, ...] | None:
-        """Place the roles one after another, each on the tightest nodes of the first tier that can take its pods."""
-        changed, assignments = dict(caps), []
+        """Place the roles one after another, each on the tightest nodes of the first tier that can take its pods.
+
+        `placed` are the pods of the same gang that have places on other nodes already.
+        """
+        changed, assignments = dict(caps), list[NodeAssignment]()
         has_gpus = bool(tiers) and self._has_gpus(demands)
         for demand in demands:
             pod, left, allowed = self.node_index.pod(demand.cost), demand.count, self.node_index.admitted(demand.rules)
             allowed, before = allowed & within[demand.role] if demand.role in within else allowed, dict(changed)
             in_order = (allowed & tier for tier in tiers) if tiers and (pod[GPUS] or not has_gpus) else (allowed,)
-            for node, free, count in chain.from_iterable(self._candidates(pod, each, before) for each in in_order):
+            candidates: Iterable[tuple[str, Vector, int]]
+            candidates = chain.from_iterable(self._candidates(pod, each, before) for each in in_order)
+            if demand.rules.conflicts:
+                candidates = self.occupancy.permitted(demand.rules, candidates, (*placed, *assignments))
+            for node, free, count in candidates:
                 count = min(count, left)
                 assignments.append(NodeAssignment(node, demand.cost, count, demand.role, demand.rules))
                 changed[node] = (0,) * len(free) if apart else plus_pods(free, pod, -count)
@@ -212,7 +248,7 @@ class FreeResources:
                     if (
                         groups
                         and nodes
-                        and (found := self._pack(group, {demand.role: nodes}, caps, tiers, apart=apart))
+                        and (found := self._pack(group, {demand.role: nodes}, caps, tiers, assignments, apart=apart))
                     ):
                         assignments += found
                         left -= index.domains(rule.label)[index.domain_numbers(rule.label)[found[0].node]]
@@ -223,7 +259,7 @@ class FreeResources:
         if not others:
             return tuple(assignments)
         elsewhere = {demand.role: left & within.get(demand.role, left) for demand in others}
-        rest = self._pack(others, elsewhere, caps, tiers, apart=apart)
+        rest = self._pack(others, elsewhere, caps, tiers, assignments, apart=apart)
         return rest and (*assignments, *rest)
 
     def _in_exclusive_domains(self) -> set[str]:

@@ -16,6 +16,7 @@ from reconciler.scheduling.placement.absent_nodes import absence_of, when_back
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.node_conditions import condition_of
 from reconciler.scheduling.placement.nodes import NodeIndex
+from reconciler.scheduling.placement.rule_waits import why_in_conflict, why_limited, without_conflicts, without_limits
 from reconciler.scheduling.placement.topology_waits import why_no_domain, why_no_label
 from reconciler.scheduling.types import Gang, Wait
 
@@ -43,7 +44,7 @@ class Capacity:
         if not self._empty.place(gang):
             if self._when_back.place(gang):
                 return Wait(Reason.UNSCHEDULABLE, self._awaited_nodes(gang))
-            return Wait(Reason.UNSCHEDULABLE, _why_unschedulable(gang, self._when_back))
+            return Wait(Reason.UNSCHEDULABLE, _why_never(gang, self._when_back))
         if wait := self._until_quarantine_ends(gang):
             return wait
         reason, message, _ = _too_little_free(gang, self._available)
@@ -98,6 +99,27 @@ def does_not_fit(gang: Gang, free: FreeResources) -> Wait:
 
 
 def _too_little_free(gang: Gang, free: FreeResources) -> Wait:
+    """What the gang lacks, and what keeps it off other nodes."""
+    conflict = why_in_conflict(gang, free)
+    wait = Wait(Reason.NO_CAPACITY, conflict) if conflict else _short_of_resources(without_conflicts(gang), free)
+    limited = why_limited(gang, free.node_index)
+    return wait._replace(message=f"{wait.message}; {limited}") if limited else wait
+
+
+def _why_never(gang: Gang, empty: FreeResources) -> str:
+    """Why a gang would not fit even on empty nodes, with the port, the anti-affinity or the volume that is to blame."""
+    plain = without_limits(gang)
+    if plain is gang or not empty.place(plain):
+        return _why_unschedulable(plain, empty)
+    limited, conflict = why_limited(gang, empty.node_index), why_in_conflict(gang, empty)
+    if conflict:
+        return "; ".join(filter(None, (f"{conflict} even if they were empty", limited)))
+    if all(empty.node_index.could_hold(demand.cost, demand.rules) for demand in gang.demands):
+        return f"{_why_unschedulable(without_conflicts(gang), empty)}; {limited}"
+    return limited
+
+
+def _short_of_resources(gang: Gang, free: FreeResources) -> Wait:
     usable = free.node_index.usable_by(gang)
     on_nodes = total(times(dict(demand.cost), demand.count) for demand in gang.demands)
     needs = {**on_nodes, **gang.requests, "pods": UNIT * sum(demand.count for demand in gang.demands)}

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from reconciler.model.pods import Amounts, Demand, NodeRules
 from reconciler.model.topology import Level
+from reconciler.scheduling.placement.conflicts import Occupancy
 from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes, Vector, pods_that_fit
 
 NO_DOMAIN = -1
@@ -35,9 +36,16 @@ class _Counts:
 class DomainRoom:
     """Counts the room in what one `FreeResources` has free. That notes in `changed` each node that it changes."""
 
-    def __init__(self, node_index: NodeIndex, free: Mapping[str, Vector], buckets: Mapping[Vector, Set[str]]) -> None:
-        """`buckets` are the nodes by what they have free. The owner keeps them and `free` current."""
+    def __init__(
+        self,
+        node_index: NodeIndex,
+        free: Mapping[str, Vector],
+        buckets: Mapping[Vector, Set[str]],
+        occupancy: Occupancy,
+    ) -> None:
+        """`buckets` are the nodes by what they have free. The owner keeps them, `free` and `occupancy` current."""
         self.node_index, self.free, self._buckets = node_index, free, buckets
+        self._occupancy = occupancy
         self.changed: list[str] = []
         self._counts: dict[tuple[Amounts, NodeRules], _Counts] = {}
 
@@ -47,6 +55,12 @@ class DomainRoom:
         `caps` override what is free on some nodes. The result holds until the next change.
         """
         counts, numbers = self._current(demand), self.node_index.domain_numbers(*level)
+        if demand.rules.conflicts:
+            nodes = counts.by_node.keys() if within is None else counts.by_node.keys() & within
+            pods = {
+                node: pods_that_fit(caps[node], counts.pod) if node in caps else counts.by_node[node] for node in nodes
+            }
+            return _summed(self._occupancy.at_most(demand.rules, pods), numbers)
         if within is not None:
             room = _summed({node: counts.by_node[node] for node in counts.by_node.keys() & within}, numbers)
         elif level in counts.by_level:

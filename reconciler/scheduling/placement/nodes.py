@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
-from reconciler.model.matching import admits
+from reconciler.model.matching import admits, is_within
 from reconciler.model.pods import Amounts, NodeRules
 from reconciler.model.quantities import UNIT, Resources, is_accelerator
 from reconciler.model.snapshot import Node
@@ -77,6 +77,7 @@ class NodeIndex:
         self.could_hold: Callable[[Amounts, NodeRules], Nodes] = cache(self._could_hold)
         self.domains: Callable[..., list[Nodes]] = cache(self._domains)
         self.domain_numbers: Callable[..., dict[str, int]] = cache(self._domain_numbers)
+        self.domain_of: Callable[[str], Mapping[str, Nodes]] = cache(self._domain_of)
         self._interned: dict[Nodes, Nodes] = {}
 
     def at(self, time: int) -> "NodeIndex":
@@ -101,7 +102,12 @@ class NodeIndex:
         return (0, *self._amounts({**dict(cost), "pods": UNIT}))
 
     def _admitted(self, rules: NodeRules) -> Nodes:
-        """The nodes that a pod's selector, affinity and tolerations allow."""
+        """The nodes that a pod's selector, affinity, tolerations and limits allow. Its conflicts play no part."""
+        if rules.conflicts:
+            return self.admitted(replace(rules, conflicts=()))
+        if rules.limits:
+            allowed = self.admitted(replace(rules, limits=()))
+            return frozenset(name for name in allowed if is_within(self.nodes[name], rules.limits))
         return frozenset(name for name, node in self.nodes.items() if admits(node, rules))
 
     def _could_hold(self, cost: Amounts, rules: NodeRules) -> Nodes:
@@ -123,6 +129,13 @@ class NodeIndex:
     def _domain_numbers(self, *level: str) -> dict[str, int]:
         """For each node that is in a domain of the level, the position of that in `domains`."""
         return {node: number for number, nodes in enumerate(self.domains(*level)) for node in nodes}
+
+    def _domain_of(self, label: str) -> dict[str, Nodes]:
+        """For each node that has a label, usable or not, those that share its value. With no label, it is alone."""
+        if not label:
+            return {node.name: frozenset([node.name]) for node in self.all_nodes}
+        groups = by_value({node.name: node.labels[label] for node in self.all_nodes if label in node.labels})
+        return {name: domain for domain in map(frozenset, groups.values()) for name in domain}
 
     def _free(self, allocatable: Resources, used: Resources) -> Vector:
         size = self._amounts(allocatable)

@@ -8,8 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from reconciler.model.pods import Demand
 from reconciler.scheduling.placement.bin_packing import FreeResources, plus_pods
-from reconciler.scheduling.placement.nodes import Nodes, Vector, pods_that_fit
+from reconciler.scheduling.placement.conflicts import between, has_conflicts
+from reconciler.scheduling.placement.nodes import NodeIndex, Nodes, Vector, pods_that_fit
 from reconciler.scheduling.types import Gang, NodeAssignment
 
 _Assignments = tuple[NodeAssignment, ...]
@@ -31,6 +33,12 @@ class _Role(NamedTuple):
     pods: int
     pod: Vector
     nodes: Nodes
+    is_spread: bool = False
+    """A host port or an anti-affinity allows only one of them on each of those nodes."""
+
+    def fitting(self, free: Vector) -> int:
+        """How many of the pods one node can take."""
+        return min(pods_that_fit(free, self.pod), 1 if self.is_spread else self.pods)
 
 
 def arrange(
@@ -47,10 +55,7 @@ def arrange(
     if len(roles_on) == len(assignments):
         return Arrangement(assignments)
     index = free.node_index
-    roles = {
-        demand.role: _Role(demand.count, index.pod(demand.cost), _nodes_of(demand.role, assignments))
-        for demand in gang.demands
-    }
+    roles = {demand.role: _role(demand, assignments, index) for demand in gang.demands}
     at_risk = _at_risk(roles, free)
     if not at_risk:
         return Arrangement(assignments)
@@ -62,15 +67,20 @@ def arrange(
     for demand in gang.demands:
         if demand.role in group:
             roles[demand.role] = roles[demand.role]._replace(nodes=common & index.admitted(demand.rules))
-    if not _at_risk(roles, free):
+    # Another role's node may be closed to a pod that has conflicts.
+    if not has_conflicts(gang) and not _at_risk(roles, free):
         return Arrangement(assignments, interchangeable=tuple(sorted(group)))
     if apart := place_apart():
         return Arrangement(apart)
     return Arrangement(assignments, first=tuple(sorted(node for node, count in roles_on.items() if count == 1)))
 
 
-def _nodes_of(role: str, assignments: _Assignments) -> Nodes:
-    return frozenset(assignment.node for assignment in assignments if assignment.role == role)
+def _role(demand: Demand, assignments: _Assignments, index: NodeIndex) -> _Role:
+    nodes = frozenset(assignment.node for assignment in assignments if assignment.role == demand.role)
+    is_spread = any(
+        not nodes.isdisjoint(index.domain_of(each.topology)) for each in between(demand.rules, demand.rules)
+    )
+    return _Role(demand.count, index.pod(demand.cost), nodes, is_spread)
 
 
 def _at_risk(roles: Mapping[str, _Role], free: FreeResources) -> set[str]:
@@ -85,7 +95,7 @@ def _at_risk(roles: Mapping[str, _Role], free: FreeResources) -> set[str]:
 
 def _fits_beside_the_most(role: _Role, rivals: list[_Role], free: FreeResources) -> bool:
     """Whether the role fits even if each rival has as many pods on each node as it could."""
-    return sum(pods_that_fit(_left_by(rivals, node, free), role.pod) for node in role.nodes) >= role.pods
+    return sum(role.fitting(_left_by(rivals, node, free)) for node in role.nodes) >= role.pods
 
 
 def _has_a_slot_for_all(role: _Role, rivals: list[_Role], free: FreeResources) -> bool:
@@ -93,6 +103,8 @@ def _has_a_slot_for_all(role: _Role, rivals: list[_Role], free: FreeResources) -
 
     A rival that has one node can go nowhere else, and counts at its own size.
     """
+    if role.is_spread:
+        return False
     fixed = [rival for rival in rivals if len(rival.nodes) == 1]
     moving = [role, *(rival for rival in rivals if len(rival.nodes) > 1)]
     largest = tuple(map(max, zip(*(each.pod for each in moving), strict=True)))
@@ -105,5 +117,5 @@ def _left_by(rivals: list[_Role], node: str, free: FreeResources) -> Vector:
     left = before = free.by_node[node]
     for rival in rivals:
         if node in rival.nodes:
-            left = plus_pods(left, rival.pod, -min(rival.pods, pods_that_fit(before, rival.pod)))
+            left = plus_pods(left, rival.pod, -rival.fitting(before))
     return left
