@@ -7,13 +7,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from reconciler.analysis.flavor_changes import flavor_changes
 from reconciler.analysis.queue_fields import changed_fields
 from reconciler.analysis.reservation_changes import against_base, against_records, differently_displaced
 from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Action, Phase, Reason
-from reconciler.model.plan import JobPlan, Plan
+from reconciler.model.plan import JobPlan, Plan, QueuePlan
 from reconciler.model.quantities import Resources, times
 from reconciler.model.reasons import AWAITS_NODES
 from reconciler.model.records import Record, used
@@ -68,6 +69,7 @@ def whole(head: Side) -> Review:
         sync_steps=plan.sync_steps,
         diagnostics=plan.diagnostics,
         reservations=against_records(plan, context.records.summary.reservations),
+        flavors=() if context.specs.halted else flavor_changes(plan, context.records.summary.flavors),
     )
 
 
@@ -90,6 +92,7 @@ def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable
         inherited=sorted(inherited),
         base=base.plan.revision,
         reservations=against_base(head.plan, base.plan),
+        flavors=[each for each in flavor_changes(head.plan, base.context.policy.flavors) if each.action != "none"],
     )
 
 
@@ -166,9 +169,10 @@ def _result(plan: Plan, job_id: str) -> object:
     if row is None:
         return None
     evictor = row.other if row.action is Action.EVICT else ""
+    flavor = row.flavor if row.action is Action.START else ""
     start = estimate and estimate.start
     # A job that starts at the same time all the same is not affected by waiting for another reason.
-    return row.queue, row.phase, row.action, row.requests, evictor, start or row.reason
+    return row.queue, row.phase, row.action, row.requests, evictor, flavor, start or row.reason
 
 
 def _vanished(before: JobPlan, change: _Change) -> JobPlan:
@@ -274,8 +278,13 @@ def _queues(head: Side, base: Side, of_jobs: Collection[str]) -> Iterator[QueueC
         if new and name in former:
             yield QueueChange(replace(row, action="rename"), changed_fields(old, new))
         elif old and not new:
-            yield QueueChange(replace(row, action="remove", used_after=row.used_after if name in after else {}))
+            left = row if name in after else replace(row, used_after={}, flavors=())
+            yield QueueChange(replace(left, action="remove"))
         elif new and ((fields := changed_fields(old, new)) or not old):
             yield QueueChange(replace(row, action="update" if old else "create"), fields)
-        elif name in of_jobs or (name in before and before[name].used_after != row.used_after):
+        elif name in of_jobs or (name in before and _use_after(before[name]) != _use_after(row)):
             yield QueueChange(replace(row, action="none"))
+
+
+def _use_after(row: QueuePlan) -> object:
+    return row.used_after, {use.quota.name: use.used_after for use in row.flavors if use.used_after}

@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass
 from pydantic.alias_generators import to_camel
 
 from reconciler.model.quantities import format_resources
-from reconciler.model.queues import PolicyChoice, Queue
+from reconciler.model.queues import FlavorQuota, PolicyChoice, Queue
 from reconciler.model.times import format_duration
 from reconciler.model.views import FieldChange
 
@@ -49,15 +49,25 @@ def _spelt(holder: object, prefix: str = "") -> Iterator[tuple[str, str]]:
         value, path = getattr(holder, name), prefix + _SPELLINGS.get(name, to_camel(name))
         if value is None and name in ("reserve_after", "node_loss_timeout"):
             yield path, "never"
-        if value is None or (name == "flavors" and not value):
+        if value is None:
             continue
-        if is_dataclass(value):
+        if name == "flavors":
+            yield from _spelt_flavors(value)
+        elif is_dataclass(value):
             yield from _spelt(value, f"{path}.")
         elif name in _AMOUNTS or isinstance(value, dict):
             items = format_resources(value) if name in _AMOUNTS else value
             yield from ((f"{path}.{key}", text) for key, text in items.items())
         else:
             yield path, format_duration(value) if name in _DURATIONS else _text(value)
+
+
+def _spelt_flavors(quotas: tuple[FlavorQuota, ...]) -> Iterator[tuple[str, str]]:
+    """The order of a queue's flavors, and then the limits of each, as in `flavors.h100.max.nvidia.com/gpu`."""
+    if quotas:
+        yield "flavors", _text(tuple(quota.name for quota in quotas))
+    for quota in quotas:
+        yield from ((f"flavors.{quota.name}.{path}", text) for path, text in _spelt(quota) if path != "name")
 
 
 def _text(value: object) -> str:

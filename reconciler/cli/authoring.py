@@ -30,7 +30,8 @@ def validate(repo: Repo = ".", ref: Ref = None, output: ReviewOutput = "text") -
     from reconciler.commands.validate import check_specs
 
     specs, diagnostics, folder = check_specs(repo, ref)
-    summary = f"{count(len(specs.queues), 'queue')}, {count(len(specs.jobs), 'job')}: {tally(diagnostics)}."
+    flavors = f"{count(len(specs.shared.flavors), 'flavor')}, " if specs.shared.flavors else ""
+    summary = f"{count(len(specs.queues), 'queue')}, {flavors}{count(len(specs.jobs), 'job')}: {tally(diagnostics)}."
     show_validation(summary, diagnostics, output, folder)
     raise typer.Exit(has_errors(diagnostics))
 

@@ -95,7 +95,7 @@ def usage(
     ] = None,
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="One whole month.")] = None,
     by: Annotated[
-        str, Option(metavar="KEY", help="Group by queue, namespace, job, user, author or label:KEY.")
+        str, Option(metavar="KEY", help="Group by queue, namespace, job, flavor, user, author or label:KEY.")
     ] = "queue",
     queues: Queues = None,
     repo: RepoOption = ".",
@@ -160,7 +160,21 @@ def logs(
     raise Exit(max((failure.exit_status for failure in reader.failures), default=0))
 
 
-def nodes(state: State = None, kubeconfig: Kubeconfig = None, context: Context = None, output: Output = "text") -> None:
+def nodes(
+    repo: Annotated[
+        str | None,
+        Option(
+            metavar="REPO",
+            envvar="RECONCILER_REPO",
+            callback=not_empty,
+            help="The specs whose Flavors are shown. Default: this folder, if a .reconciler.yaml is in or above it.",
+        ),
+    ] = None,
+    state: State = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    output: Output = "text",
+) -> None:
     """Show what each node has and has idle, and the largest pod that would still fit.
 
     Example: `reconciler nodes --context east`
@@ -168,4 +182,4 @@ def nodes(state: State = None, kubeconfig: Kubeconfig = None, context: Context =
     from reconciler.commands.nodes import read_inventory
     from reconciler.reports.status.nodes import nodes_json, nodes_text
 
-    emit((nodes_json if output == "json" else nodes_text)(read_inventory(state, kubeconfig, context)))
+    emit((nodes_json if output == "json" else nodes_text)(read_inventory(repo, state, kubeconfig, context)))

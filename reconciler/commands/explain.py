@@ -57,7 +57,8 @@ def explain(
         blockers = found[alike]
         estimate, guarantee, own = plan.estimates.get(job_id), guarantees.of(row), allocations.get(job_id)
         ends = own.end if own and not own.terminating else None
-        jobs.append(Explained(row, record, estimate, chain, blockers[:MAX_BLOCKERS], len(blockers), ends, guarantee))
+        first, flavors = blockers[:MAX_BLOCKERS], _flavors(decision, job_id)
+        jobs.append(Explained(row, record, estimate, chain, first, len(blockers), ends, guarantee, flavors))
         job = context.specs.jobs.get(job_id)
         files.add(job.file if job else context.specs.frozen.get(job_id) or (record.file if record else ""))
     diagnostics = [each for each in plan.diagnostics if each.file in files]
@@ -65,6 +66,13 @@ def explain(
     nodes = quarantines((plan.changes.summary or context.records.summary).nodes)
     nodes = {node: each for node, each in nodes.items() if cluster_key(node) in clusters}
     return Explanation(name, plan.revision, jobs, diagnostics, offline.age, simulated, nodes)
+
+
+def _flavors(decision: Decision, job_id: str) -> list[str]:
+    """The flavors in which a waiting job could start."""
+    decided = decision.jobs.get(job_id)
+    options = decided.pending.options if decided and decided.pending else ()
+    return list(dict.fromkeys(option.flavor for option in options if option.flavor))
 
 
 def _blocker(allocation: Allocation | None, row: JobPlan | None) -> Blocker | None:

@@ -1,17 +1,25 @@
 """`nodes`: what the cluster has, and what no pod has asked for."""
 
+import logging
 from contextlib import closing
 from pathlib import Path
 
 from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.cluster.leader.installations import quarantined_nodes
+from reconciler.commands.validate import check_specs
+from reconciler.model.errors import ReconcilerError
 from reconciler.model.quantities import UNIT, is_accelerator, total
+from reconciler.model.specs import SETTINGS_FILE, Specs
 from reconciler.reports.status.nodes import Inventory, NodeUse
 from reconciler.service.wiring import choose_target
 
+log = logging.getLogger(__name__)
 
-def read_inventory(state: Path | None, kubeconfig: Path | None, context: str | None) -> Inventory:
+
+def read_inventory(repo: str | None, state: Path | None, kubeconfig: Path | None, context: str | None) -> Inventory:
     """What each node has and has idle, the sums of that, and the largest pods that would still fit."""
+    specs = _specs(repo)
+    flavors = [flavor for _, flavor in sorted(specs.shared.flavors.items()) if flavor]
     target = choose_target(state, kubeconfig, context)
     # With no owner every pod is foreign, so each counts whichever repository it came from.
     with closing(target), closing(ClusterExecutor(target.home(), "", target.clock, None, 1)) as cluster:
@@ -22,7 +30,8 @@ def read_inventory(state: Path | None, kubeconfig: Path | None, context: str | N
     for node in snapshot.nodes:
         used = snapshot.foreign.get(node.name, {})
         free = {name: max(0, has - used.get(name, 0)) for name, has in node.allocatable.items()}
-        uses.append(NodeUse(node, free, quarantined.get(node.name)))
+        own = tuple(flavor.name for flavor in flavors if flavor.selects(node.labels))
+        uses.append(NodeUse(node, free, quarantined.get(node.name), own))
     usable = [use for use in uses if use.takes_jobs]
     with_slot = [use for use in usable if use.idle.get("pods", 0) >= UNIT]
     idle = total(use.idle for use in usable)
@@ -31,4 +40,27 @@ def read_inventory(state: Path | None, kubeconfig: Path | None, context: str | N
         if candidates := [use for use in with_slot if use.idle.get(name)]:
             largest[name] = max(candidates, key=lambda use: [use.idle.get(each, 0) for each in (name, "cpu", "memory")])
     offered = total(use.node.allocatable for use in usable)
-    return Inventory(uses, offered, idle, largest, simulated=target.simulated, knows_quarantine=known is not None)
+    return Inventory(
+        uses,
+        offered,
+        idle,
+        largest,
+        simulated=target.simulated,
+        knows_quarantine=known is not None,
+        flavors=[flavor.name for flavor in flavors],
+    )
+
+
+def _specs(repo: str | None) -> Specs:
+    """The specs of the repository that is named, or that the current folder is part of. Empty if there is none.
+
+    The command needs none, so one that was only found and cannot be read does not fail it.
+    """
+    if repo:
+        return check_specs(repo, None)[0]
+    if any((folder / SETTINGS_FILE).is_file() for folder in (Path.cwd(), *Path.cwd().parents)):
+        try:
+            return check_specs(".", None)[0]
+        except ReconcilerError as error:
+            log.warning("Flavors are not shown: %s", error)
+    return Specs()

@@ -19,7 +19,7 @@ from reconciler.service.wiring import open_records, wall_clock
 
 LABEL = "label:"
 """What comes before a label's key in `--by`."""
-GROUPINGS = ("queue", "namespace", "job", "user", "author")
+GROUPINGS = ("queue", "namespace", "job", "flavor", "user", "author")
 
 
 def read_usage(
@@ -101,6 +101,8 @@ def _key(by: str, record: Record, attempt: Attempt, span: Span) -> str:
     if by.startswith(LABEL):
         labels = record.labels if span.labels is None else span.labels
         return labels.get(by.removeprefix(LABEL), "")
+    if by == "flavor":
+        return attempt.flavor
     if by == "user":
         return user_during(record, attempt, span)
     namespace = namespace_of(record.id)

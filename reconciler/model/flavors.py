@@ -26,3 +26,7 @@ class Flavor:
     levels_line: Annotated[int, Field(exclude=True)] = field(default=1, compare=False)
     prices: Mapping[str, float] = field(default_factory=dict)
     """What one unit of each resource costs for an hour."""
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        """Whether a node with these labels is one of its nodes."""
+        return self.node_selector.items() <= labels.items()

@@ -7,11 +7,12 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.objects import Manifest, Ref
 from reconciler.model.phases import Action, Phase
 from reconciler.model.quantities import Resources, larger
-from reconciler.model.queues import Queue
+from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.records import Changes, Record
 from reconciler.model.reservations import Reservation, Window
 from reconciler.model.snapshot import Workload
@@ -212,6 +213,27 @@ class Estimate(NamedTuple):
 QueueAction = Literal["create", "rename", "update", "remove", "none"]
 
 
+class FlavorUse(NamedTuple):
+    """A queue's limits in one flavor, and its use of that flavor before and after a plan."""
+
+    quota: FlavorQuota
+    used: Resources
+    used_after: Resources
+
+
+@dataclass(frozen=True, slots=True)
+class FlavorPlan:
+    """A Flavor's row in a plan."""
+
+    flavor: Flavor
+    nodes: int = 0
+    """How many usable nodes it selects."""
+    total: Resources = field(default_factory=dict)
+    """What those offer."""
+    used: Resources = field(default_factory=dict)
+    """What the jobs that are charged to it hold before the plan is applied."""
+
+
 @dataclass(frozen=True, slots=True)
 class QueuePlan:
     """A queue's row in a plan: what happens to the queue, and how its use changes."""
@@ -222,6 +244,7 @@ class QueuePlan:
     """What its jobs and those of the queues below it hold before the plan is applied."""
     used_after: Resources
     """What they hold afterwards."""
+    flavors: Sequence[FlavorUse] = ()
 
 
 class InTheWay(NamedTuple):
@@ -274,6 +297,7 @@ class Plan:
     """The next time at which the clock alone changes the decision."""
     reservations: Sequence[ReservationPlan] = ()
     """A row for each Reservation that is in force, the earliest first."""
+    flavors: Sequence[FlavorPlan] = ()
 
     @property
     def sync_steps(self) -> list[SyncStep]:

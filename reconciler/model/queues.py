@@ -1,6 +1,6 @@
 """A queue, with every default and inherited setting applied."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -139,3 +139,14 @@ class Queue:
     def tells_users_apart(self) -> bool:
         """Whether it limits its users, or orders its jobs by them."""
         return self.per_user is not None or any(choice.name == USER_SHARE for choice in self.sort_policies)
+
+
+def flavors_to_show(chain: Sequence[Queue], in_use: Iterable[str]) -> list[FlavorQuota]:
+    """The flavors that a report lists for the first queue of a chain: those that it may use, and then others in use.
+
+    Only those that it states itself have limits, since an ancestor's are shown with that ancestor.
+    """
+    stated = {quota.name: quota for quota in chain[0].flavors}
+    offered = next((queue.flavors for queue in chain if queue.flavors), ())
+    names = dict.fromkeys((*(quota.name for quota in offered), *sorted(in_use)))
+    return [stated.get(name) or FlavorQuota(name) for name in names]

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.phases import Action, Phase
-from reconciler.model.plan import Estimate, JobPlan, Plan, QueuePlan, ReservationPlan, SyncStep
+from reconciler.model.plan import Estimate, FlavorPlan, JobPlan, Plan, QueueAction, QueuePlan, ReservationPlan, SyncStep
 from reconciler.model.quantities import Resources
 from reconciler.model.reservations import Reservation
 from reconciler.model.times import Instant
@@ -56,7 +56,7 @@ class JobChange:
 
 @dataclass(frozen=True, slots=True)
 class FieldChange:
-    """One field of a queue that changes, with both values as text. None stands for a field that is not set."""
+    """One field of a queue or a Flavor that changes, with both values as text. None stands for an unset field."""
 
     field: str
     """The field's path as the spec spells it, like `max.nvidia.com/gpu`."""
@@ -69,6 +69,15 @@ class QueueChange:
     """One queue in a review: its row in the plan, and the fields that change."""
 
     row: QueuePlan
+    fields: Sequence[FieldChange] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class FlavorChange:
+    """One Flavor in a review: its row in the plan, and the fields that change."""
+
+    row: FlavorPlan
+    action: QueueAction
     fields: Sequence[FieldChange] = ()
 
 
@@ -104,12 +113,14 @@ class Review:
     snapshot_at: Instant | None = None
     """For an offline plan, when its snapshot was taken."""
     reservations: Sequence[ReservationChange] = ()
+    flavors: Sequence[FlavorChange] = ()
 
     @property
     def pending(self) -> bool:
         """Whether the plan starts, stops or changes anything that users declare."""
         acts = any(job.row.action not in (Action.WAIT, Action.NONE) for job in self.jobs)
         acts = acts or any(each.change not in ("none", "affected") for each in self.reservations)
+        acts = acts or any(each.action != "none" for each in self.flavors)
         return acts or bool(self.sync_steps) or any(queue.row.action != "none" for queue in self.queues)
 
 

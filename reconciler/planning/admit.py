@@ -6,11 +6,13 @@ from dataclasses import replace
 from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.plan import CleanUp, Evict, JobPlan, Start, Stop
+from reconciler.model.pods import whole_cost
+from reconciler.model.quantities import is_accelerator
 from reconciler.model.reasons import AWAITS_NODES
 from reconciler.model.snapshot import Node
 from reconciler.model.stamps import MAX_NAME_BYTES, Mark, Nomination, Stamp
 from reconciler.model.topology import describe_domains
-from reconciler.planning.accounts.flavors import bound_roles, rules_of
+from reconciler.planning.accounts.flavors import bound_roles, contradicts, rules_of
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.active import restamp
 from reconciler.planning.lifecycle.adoption import released
@@ -171,6 +173,22 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         return Start(rendered, stamp, cluster=cluster, submission=submission.ref)
     replaces = last.ref if last and last.cluster == cluster and not last.stamp.admitted else None
     return Start(rendered, stamp, replaces, cluster)
+
+
+def in_first_flavor(stamp: Stamp, spec: Job, rendered: RenderedJob, policy: Policy) -> Stamp:
+    """The stamp with the flavor that a job prefers in one of its queues, for showing or trying it before admission.
+
+    This goes by its pods as they are written, since what webhooks make of them may be what is to be found out.
+    """
+    offered = policy.tree.flavors_of(rendered.queue)
+    names = [name for name in spec.flavors or offered if name in policy.flavors and (name in offered or not offered)]
+    if not names:
+        return stamp
+    demands = policy.costs.demands_in(policy.queues[rendered.queue].cluster, spec.namespace, rendered.pod_sets)
+    if not (spec.flavors or any(map(is_accelerator, whole_cost(demands)))):
+        return stamp
+    first = next((name for name in names if not contradicts(policy.flavors[name], demands)), None)
+    return _in_flavor(stamp, spec, rendered, first, policy) if first else stamp
 
 
 def _in_flavor(stamp: Stamp, spec: Job, rendered: RenderedJob, flavor: str, policy: Policy) -> Stamp:

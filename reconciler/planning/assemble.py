@@ -12,6 +12,7 @@ from reconciler.model.records import Changes, Record, Summary, author_of, labels
 from reconciler.model.snapshot import OFFLINE, Snapshot
 from reconciler.model.specs import Specs
 from reconciler.planning.context import Context
+from reconciler.planning.flavor_rows import flavor_plans, flavor_warnings, nodes_by_flavor
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.sync import Synced
 from reconciler.planning.namespaces import namespace_warnings
@@ -44,6 +45,8 @@ def assemble(
     found.update(warning(".", 1, str(feature)) for feature in context.snapshot.disabled)
     found.update(warning(".", 1, describe_quarantine(*each)) for each in quarantines(health.nodes).items())
     found.update(set_aside_warnings(context), cleared.diagnostics)
+    flavor_nodes = nodes_by_flavor(context)
+    found.update(flavor_warnings(flavor_nodes, context))
     wake_times = [result.wake_at, synced.wake_at, health.wake_at, cleared.wake_at]
     for job_id, decision in jobs.items():
         if decision.row:
@@ -63,6 +66,7 @@ def assemble(
         revision=context.specs.revision,
         jobs=rows,
         queues=queue_plans(scheduler.allocations, result, removed, context),
+        flavors=flavor_plans(flavor_nodes, scheduler.allocations, context),
         diagnostics=diagnostics,
         steps=[*steps, *synced.steps],
         changes=Changes(

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from reconciler.model.phases import FINAL
-from reconciler.model.plan import JobPlan, QueueAction, QueuePlan
+from reconciler.model.plan import FlavorUse, JobPlan, QueueAction, QueuePlan
+from reconciler.model.queues import flavors_to_show
 from reconciler.model.records import PastUse, QueueRecord
 from reconciler.planning.context import Context
 from reconciler.planning.observations import under_present_names
@@ -38,10 +39,14 @@ def queue_plans(
             after.add(allocation)
     for admission in (*result.admissions, *(preemption.admission for preemption in result.preemptions)):
         after.add(admission.option)
-    return [
-        QueuePlan(queue, "remove" if name in removed else _action(name, context), used.of(name), after.of(name))
-        for name, queue in sorted(policy.queues.items())
-    ]
+    rows = []
+    for name, queue in sorted(policy.queues.items()):
+        in_use = (flavor for flavor in policy.flavors if used.of(name, flavor) or after.of(name, flavor))
+        quotas = flavors_to_show(policy.tree.chain(name), in_use)
+        flavors = [FlavorUse(each, used.of(name, each.name), after.of(name, each.name)) for each in quotas]
+        action = "remove" if name in removed else _action(name, context)
+        rows.append(QueuePlan(queue, action, used.of(name), after.of(name), flavors))
+    return rows
 
 
 def queue_changes(

@@ -14,10 +14,12 @@ from typing_extensions import TypedDict
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.node_health import Quarantine
 from reconciler.model.phases import Action, Phase
-from reconciler.model.plan import Estimate, JobPlan
-from reconciler.model.quantities import Resources, format_resources
-from reconciler.model.queues import Queue
+from reconciler.model.plan import Estimate, FlavorUse, JobPlan
+from reconciler.model.quantities import Resources, format_resources, is_accelerator
+from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.times import Instant, format_duration, format_instant
+from reconciler.model.views import FieldChange
+from reconciler.reports.text import by_interest
 
 VERSION: Final = 1
 """The `version` of every command's JSON. Keys may be added without raising it."""
@@ -48,6 +50,7 @@ class RowJson(TypedDict):
     id: str
     queue: str | None
     user: Annotated[str | None, Field(description="Whose job it is, if that is known.")]
+    flavor: Annotated[str | None, Field(description="The one that it starts or runs in, or the first it waits for.")]
     phase: Annotated[Phase, Field(description="Its phase before the action.")]
     action: Action
     reason: str | None
@@ -66,6 +69,23 @@ class QuotaJson(TypedDict):
     min: dict[str, str]
     max: dict[str, str]
     used: dict[str, str]
+
+
+class FlavorQuotaJson(TypedDict):
+    """A queue's own bounds and its use in one flavor, as Kubernetes quantities by resource."""
+
+    name: str
+    min: dict[str, str]
+    max: dict[str, str]
+    used: dict[str, str]
+
+
+class FieldJson(TypedDict):
+    """A field of a queue or a Flavor that changes. Null stands for a field that is not set."""
+
+    field: str
+    before: str | None
+    after: str | None
 
 
 class AgeJson(TypedDict):
@@ -105,6 +125,7 @@ def row_json(row: JobPlan) -> RowJson:
         "id": row.id,
         "queue": row.queue or None,
         "user": row.user or None,
+        "flavor": row.flavor or None,
         "phase": row.phase,
         "action": row.action,
         "reason": row.reason or None,
@@ -122,6 +143,24 @@ def quota_json(queue: Queue, used: Resources) -> QuotaJson:
         "max": format_resources(queue.max),
         "used": format_resources(used),
     }
+
+
+def flavor_quota_json(use: FlavorUse) -> FlavorQuotaJson:
+    return {
+        "name": use.quota.name,
+        "min": format_resources(use.quota.min),
+        "max": format_resources(use.quota.max),
+        "used": format_resources(use.used),
+    }
+
+
+def resources_to_show(bounds: Queue | FlavorQuota, used: Resources) -> list[str]:
+    """The resources that have bounds, or else the accelerators in use, or else all that are in use."""
+    return by_interest({*bounds.min, *bounds.max} or {*filter(is_accelerator, used)} or used)
+
+
+def fields_json(fields: Sequence[FieldChange]) -> list[FieldJson]:
+    return [{"field": each.field, "before": each.before, "after": each.after} for each in fields]
 
 
 def age_json(age: Age | None) -> AgeJson | None:

@@ -41,6 +41,14 @@ def bind_to_flavor(adapter: Adapter, manifest: Manifest, templates: Sequence[Tem
             add_rules(spec, stamp.flavor_rules)
 
 
+def bind_submission(adapter: Adapter, manifest: Manifest, stamp: Stamp, queue_selector: Mapping[str, str]) -> None:
+    """Change a copy of a workload from outside Git as its release would, for a dry run of its pods."""
+    if rules := rules_by_role(stamp, queue_selector, [template.role for template in adapter.templates(manifest)]):
+        with adapter.editing(manifest) as templates:
+            for template in templates:
+                add_rules(template.pod["spec"], rules.get(template.role, NodeRules()))
+
+
 def _may_use_accelerators(spec: Manifest) -> bool:
     containers = (*maps(spec.get("initContainers")), *maps(spec.get("containers")))
     amounts = (mapping(dig(each, "resources", part)) for each in containers for part in ("requests", "limits"))

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
@@ -16,11 +18,12 @@ from reconciler.model.containment import contain
 from reconciler.model.errors import Unreachable
 from reconciler.model.features import DisabledFeature, missing_rule
 from reconciler.model.jobs import RenderedJob, namespace_of
-from reconciler.model.mutations import PodVerdict
+from reconciler.model.mutations import PodMutation, PodVerdict
 from reconciler.model.objects import ASK_AGAIN_AFTER, POD, Kind, Manifest, Ref, dig
 from reconciler.model.stamps import Stamp
 from reconciler.workloads.launch import launch
 from reconciler.workloads.live import maps
+from reconciler.workloads.node_rules import bind_submission
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.samples import Sample, samples
 
@@ -205,7 +208,7 @@ class PodProbe:
         defaults = self._cache.pod_defaults(namespace_of(subject.stamp.id))
         made = ((each, twice_if_lost(partial(send_sample, self._api, each))) for each in self._samples(subject))
         mutations = [mutation_of(sample, pod, defaults) for sample, pod in made]
-        return PodVerdict(tuple(filter(None, mutations)))
+        return PodVerdict(tuple(_for_any_flavor(each, subject) for each in mutations if each))
 
     def _samples(self, subject: Subject) -> list[Sample]:
         """Returns a pod of each role that is placed. A Workflow's pods are not known ahead."""
@@ -213,7 +216,9 @@ class PodProbe:
             found = read_object(self._api, subject.submission)
             if found is None:
                 raise Rejected(404, f"{subject.submission} is gone")
-            manifests = [found]
+            manifests = [deepcopy(found)]
+            for adapter, manifest in workloads_in(manifests):
+                bind_submission(adapter, manifest, subject.stamp, dict(subject.rendered.queue_selector))
         else:
             manifests = launch(subject.rendered, subject.stamp, self._owner)
         placed = {each.role for each in subject.rendered.pod_sets if not each.pooled}
@@ -224,6 +229,18 @@ class PodProbe:
         limit_range = self._cache.pod_defaults(namespace_of(subject.stamp.id)).limit_range
         shapes = (each.shape for each in subject.rendered.pod_sets)
         return limit_range.refusal(shapes) if rejection.status == 422 else ""
+
+
+def _for_any_flavor(mutation: PodMutation, subject: Subject) -> PodMutation:
+    """Returns the mutation without the selector of the flavor that its sample had, as it stands for every flavor."""
+    bound = subject.stamp.flavor_rules
+    if not (bound and mutation.replaces_rules):
+        return mutation
+    own = {
+        pair for each in subject.rendered.pod_sets if each.role == mutation.role for pair in each.shape.rules.selector
+    }
+    selector = tuple(pair for pair in mutation.rules.selector if pair in own or pair not in bound.selector)
+    return replace(mutation, rules=replace(mutation.rules, selector=selector))
 
 
 def _version(manifest: Manifest) -> int | None:

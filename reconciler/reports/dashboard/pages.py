@@ -22,7 +22,7 @@ from reconciler.model.quantities import (
     is_accelerator,
     total,
 )
-from reconciler.model.queues import Queue
+from reconciler.model.queues import Budget, FlavorQuota, Queue
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Record, Records, used
 from reconciler.model.times import HOUR, bounds
@@ -30,11 +30,13 @@ from reconciler.model.users import user_of
 from reconciler.model.views import DashboardState, Ending
 from reconciler.reports.charts.usage import use_chart
 from reconciler.reports.escaping import markdown_text
+from reconciler.reports.parts import resources_to_show
 from reconciler.reports.reservations import COLUMNS, reservation_cells
+from reconciler.reports.status.flavors import flavor_of, use_by_flavor
 from reconciler.reports.status.lineage import lineage
 from reconciler.reports.status.records import open_attempts, used_by_queue
 from reconciler.reports.status.users import are_users_shown, load_cells, user_loads
-from reconciler.reports.text import amounts, bar, by_interest, count, markdown_table, minute
+from reconciler.reports.text import amounts, bar, count, markdown_table, minute
 
 FRONT_PAGE, CHART = "README.md", "dashboard/use.svg"
 NOT_DRAWN = "# Status\n\nThe dashboard could not be drawn for this commit. `reconciler status` shows the records.\n"
@@ -76,6 +78,7 @@ class Dashboard:
         for name in records.queues:
             for above in lineage(records, name):
                 self._subtree[above].append(name)
+        self._by_flavor = use_by_flavor(records, self._attempts)
         self._loads = user_loads(records)
         self._ranks = {job_id: rank for rank, job_id in enumerate(state.prospects)}
         running, waiting = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list)
@@ -128,6 +131,7 @@ class Dashboard:
             self._attention(self._concerns),
             _section("Spec errors", ("Where", "Error"), rows, len(errors), "validate") if errors else "",
             self._queues(self._records.queues, ""),
+            self._flavors(self._records.queues),
             self._reservations(),
             self._users(self._records.queues.keys()),
             f"![Use over time]({CHART})",
@@ -147,6 +151,7 @@ class Dashboard:
             f"{_link('All queues', FRONT_PAGE, folder)}.",
             self._attention([each for each in self._concerns if each.queue in self._subtree[name]]),
             self._queues(self._subtree[name], folder),
+            self._flavors(self._subtree[name]),
             self._reservations(),
             self._users({*self._subtree[name], *lineage(self._records, name)}),
             *self._jobs(set(self._subtree[name]), folder),
@@ -163,6 +168,17 @@ class Dashboard:
         rows = [self._queue_cells(self._records.queues[name].spec, folder) for name in names[:MAX_QUEUES]]
         header = ("Queue", "In use", "Min", "Max", "Budget spent", "Running", "Waiting")
         return _section("Queues", header, rows, len(names))
+
+    def _flavors(self, queues: Iterable[str]) -> str:
+        """The table of what these queues use of each flavor. It is empty where there are no flavors."""
+        names = sorted(queues, key=lambda name: lineage(self._records, name)[::-1])
+        uses = [(name, use) for name in names for use in self._by_flavor[name]]
+        rows = [
+            (_text(name), _text(quota.name), *_quota_cells(quota, used), self._budget(name, quota.budget, quota.name))
+            for name, (quota, used, _) in uses[:MAX_QUEUES]
+        ]
+        header = ("Queue", "Flavor", "In use", "Min", "Max", "Budget spent")
+        return _section("Flavors", header, rows, len(uses)) if rows else ""
 
     def _reservations(self) -> str:
         """The table of the reservations that are not over. Any of them may bear on any queue."""
@@ -183,13 +199,7 @@ class Dashboard:
 
     def _queue_cells(self, queue: Queue, folder: str) -> tuple[str, ...]:
         used, subtree = self._used[queue.name], self._subtree[queue.name]
-        shown = by_interest({*queue.min, *queue.max} or _accelerators_or_all(used))
-        uses = (_bar(used.get(r, 0), queue.max.get(r)) + _text(describe(r, used.get(r, 0))) for r in shown)
         name = _link(" / ".join(lineage(self._records, queue.name)[::-1]), queue_page(queue.name), folder)
-        limits = (
-            "<br>".join(format_quantity(r, limit[r]) if r in limit else "-" for r in shown)
-            for limit in (queue.min, queue.max)
-        )
         numbers = (
             f"{sum(listings[each].jobs for each in subtree if each in listings):,}"
             for listings in (self._running, self._waiting)
@@ -197,23 +207,23 @@ class Dashboard:
         state = self._records.queues[queue.name].state
         return (
             name if state == "open" else f"{name} ({state})",
-            "<br>".join(uses),
-            *limits,
-            self._budget(queue),
+            *_quota_cells(queue, used),
+            self._budget(queue.name, queue.budget),
             *numbers,
         )
 
-    def _budget(self, queue: Queue) -> str:
-        """How much of its budget a queue's subtree has spent in the current period, running attempts included."""
-        budget = queue.budget
+    def _budget(self, queue: str, budget: Budget | None, flavor: str = "") -> str:
+        """How much a queue's subtree has spent in the budget's period, in one flavor or in all, as of now."""
         if budget is None:
             return ""
-        window, subtree = bounds(budget.period, self._now), self._subtree[queue.name]
+        window, subtree = bounds(budget.period, self._now), self._subtree[queue]
         records = (self._records.queues[name] for name in subtree)
-        past = (use.spent.get(budget.period) for each in records for use in (each.past, *each.former.values()))
+        past = (
+            use.of(flavor).spent.get(budget.period) for each in records for use in (each.past, *each.former.values())
+        )
         spent = total(each.amounts for each in past if each and each.since == window[0])
         for attempt in self._attempts:
-            if self._renames.get(attempt.queue, attempt.queue) in subtree:
+            if self._renames.get(attempt.queue, attempt.queue) in subtree and flavor in ("", attempt.flavor):
                 add_into(spent, used(attempt, window, self._now))
         parts = (
             f"{describe_hours(name, spent.get(name, 0))} of {describe_hours(name, hours * HOUR)} {name} hours"
@@ -274,12 +284,22 @@ class Dashboard:
         return f"{link} ({count(number, 'trial')})" if number > 1 else link
 
 
+def _quota_cells(quota: Queue | FlavorQuota, used: Resources) -> tuple[str, ...]:
+    """What is in use, the min and the max, each with a line for each resource."""
+    shown = resources_to_show(quota, used)
+    uses = (_bar(used.get(r, 0), quota.max.get(r)) + _text(describe(r, used.get(r, 0))) for r in shown)
+    limits = ([format_quantity(r, each[r]) if r in each else "-" for r in shown] for each in (quota.min, quota.max))
+    return tuple("<br>".join(lines) for lines in (uses, *limits))
+
+
 def _running_cells(jobs: Sequence[Record]) -> tuple[str, ...]:
     first, phases = jobs[0], sorted(Counter(job.phase for job in jobs).items())
     alone = with_detail(first.phase, first.reason, first.message)
     phase = alone if len(jobs) == 1 else ", ".join(f"{number:,} {phase}" for phase, number in phases)
     holds = _accelerators_or_all(total(job.attempts[-1].requests for job in jobs if job.attempts))
-    return _text(phase), _text(amounts(holds)), minute(min(map(_started, jobs))), _logs(first.log_url)
+    flavors = ", ".join(sorted({flavor_of(job) for job in jobs} - {""}))
+    held = f"{amounts(holds)} ({flavors})" if flavors else amounts(holds)
+    return _text(phase), _text(held), minute(min(map(_started, jobs))), _logs(first.log_url)
 
 
 def _ending_cells(ending: Ending) -> tuple[str, ...]:

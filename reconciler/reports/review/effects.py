@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import FINAL, Action, Phase, Reason
-from reconciler.model.plan import Estimate, JobPlan, QueuePlan
+from reconciler.model.plan import Estimate, FlavorUse, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, describe_hours, format_quantity, is_accelerator, total
+from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.reasons import reason_text
 from reconciler.model.times import DAY, HOUR, MINUTE, Instant, format_duration
 from reconciler.model.views import FieldChange, JobChange, Review
-from reconciler.reports.parts import Age, age_text
+from reconciler.reports.parts import Age, age_text, resources_to_show
 from reconciler.reports.text import amounts, bar, by_interest, count, footer, minute, tally
 
 _MOST_FINISHED = 10
@@ -100,8 +101,20 @@ class Entry:
         if not why and self.effect is Effect.FINISHED:
             why = row.phase
         return " ".join(
-            map(_sentence, filter(None, (why, *self._users(), *self._harm(), *self._start(), *self._cost())))
+            map(
+                _sentence,
+                filter(None, (why, *self._flavors(), *self._users(), *self._harm(), *self._start(), *self._cost())),
+            )
         )
+
+    def _flavors(self) -> Iterator[str]:
+        """The flavors that the jobs start or run in. The message of one that waits names its own."""
+        flavors = sorted({job.row.flavor for job in self.jobs if job.row.action is not Action.WAIT} - {""})
+        rows = (job.before for job in self.jobs if job.before and job.before.action is job.row.action is Action.START)
+        before = sorted({row.flavor for row in rows} - {"", *flavors})
+        if flavors:
+            change = f", in place of {first_few(before, 3)}" if before else ""
+            yield f"{'flavor' if len(flavors) == 1 else 'flavors'}: {first_few(flavors, 3)}{change}"
 
     def _users(self) -> Iterator[str]:
         users = sorted({job.row.user for job in self.jobs if job.user_matters} - {""})
@@ -275,14 +288,24 @@ class Gauge(NamedTuple):
 
 
 def gauges(row: QueuePlan) -> Iterator[Gauge]:
-    """A gauge for each resource that the queue bounds, or for each that it uses if it bounds none."""
+    """A gauge for each resource that the queue bounds, or for each that it uses if it bounds none.
+
+    Each flavor's follow. Of a flavor with no bounds, they show the accelerators.
+    """
     queue = row.queue
     for name in by_interest({*queue.max, *queue.min} or {*row.used, *row.used_after}):
-        before, after = row.used.get(name, 0), row.used_after.get(name, 0)
-        figures = " → ".join(format_quantity(name, amount) for amount in dict.fromkeys((before, after)))
-        figures += f" of {format_quantity(name, queue.max[name])}" if name in queue.max else ""
-        figures += f", {format_quantity(name, queue.min[name])} guaranteed" if queue.min.get(name) else ""
-        yield Gauge(name, bar(before, after, queue.max[name], BAR) if queue.max.get(name) else "", figures)
+        yield _gauge(name, name, queue, row)
+    for use in row.flavors:
+        for name in resources_to_show(use.quota, {**use.used, **use.used_after}):
+            yield _gauge(f"{name} ({use.quota.name})", name, use.quota, use)
+
+
+def _gauge(label: str, name: str, bounds: Queue | FlavorQuota, use: QueuePlan | FlavorUse) -> Gauge:
+    before, after = use.used.get(name, 0), use.used_after.get(name, 0)
+    figures = " → ".join(format_quantity(name, amount) for amount in dict.fromkeys((before, after)))
+    figures += f" of {format_quantity(name, bounds.max[name])}" if name in bounds.max else ""
+    figures += f", {format_quantity(name, bounds.min[name])} guaranteed" if bounds.min.get(name) else ""
+    return Gauge(label, bar(before, after, bounds.max[name], BAR) if bounds.max.get(name) else "", figures)
 
 
 def field_text(change: FieldChange) -> str:

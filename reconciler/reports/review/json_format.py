@@ -19,16 +19,21 @@ from reconciler.reports.parts import (
     AgeJson,
     DiagnosticJson,
     EstimateJson,
+    FieldJson,
+    FlavorQuotaJson,
     QuotaJson,
     RowJson,
     Time,
     age_json,
     diagnostics_json,
     estimate_json,
+    fields_json,
+    flavor_quota_json,
     quota_json,
     row_json,
 )
 from reconciler.reports.review.effects import snapshot_age, start_shift, victims_by_job
+from reconciler.reports.review.flavors import FlavorJson, flavor_json
 from reconciler.reports.review.reservations import ReservationRowJson, reservation_row_json
 
 Hours = dict[str, Annotated[float, Field(ge=0)]]
@@ -67,12 +72,10 @@ class JobJson(RowJson, EstimateJson):
     """The ids of the jobs that are evicted for it."""
 
 
-class FieldJson(TypedDict):
-    """A field of a queue that changes. Null stands for a field that is not set."""
+class QueueFlavorJson(FlavorQuotaJson):
+    """What the plan does with a queue's use of one flavor."""
 
-    field: str
-    before: str | None
-    after: str | None
+    usedAfter: dict[str, str]
 
 
 class QueueJson(QuotaJson):
@@ -81,6 +84,8 @@ class QueueJson(QuotaJson):
     action: QueueAction
     usedAfter: dict[str, str]
     fields: list[FieldJson]
+    flavors: list[QueueFlavorJson]
+    """The flavors that it may use, in order of preference, and then any others that its jobs hold."""
 
 
 class ObjectJson(TypedDict):
@@ -108,6 +113,7 @@ class PlanJson(TypedDict):
     """What an offline plan rests on."""
     jobs: list[JobJson]
     queues: list[QueueJson]
+    flavors: list[FlavorJson]
     reservations: list[ReservationRowJson]
     objects: list[ObjectJson]
     diagnostics: list[DiagnosticJson]
@@ -132,6 +138,7 @@ def review_json(review: Review) -> PlanJson:
         "snapshot": age_json(snapshot_age(review)),
         "jobs": [_job_json(job, victims.get(job.row.id, []), review.now) for job in jobs],
         "queues": [_queue_json(change) for change in review.queues],
+        "flavors": [flavor_json(change) for change in review.flavors],
         "reservations": [reservation_row_json(change, review.now) for change in review.reservations],
         "objects": [_object_json(step) for step in review.sync_steps],
         "diagnostics": diagnostics_json(review.diagnostics),
@@ -174,7 +181,10 @@ def _queue_json(change: QueueChange) -> QueueJson:
         **quota_json(change.row.queue, change.row.used),
         "action": change.row.action,
         "usedAfter": format_resources(change.row.used_after),
-        "fields": [{"field": each.field, "before": each.before, "after": each.after} for each in change.fields],
+        "fields": fields_json(change.fields),
+        "flavors": [
+            {**flavor_quota_json(use), "usedAfter": format_resources(use.used_after)} for use in change.row.flavors
+        ],
     }
 
 

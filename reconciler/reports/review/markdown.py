@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import total
-from reconciler.model.views import QueueChange, ReservationChange, Review
+from reconciler.model.views import FieldChange, FlavorChange, QueueChange, ReservationChange, Review
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.review.effects import (
     DESTRUCTIVE,
@@ -23,6 +23,7 @@ from reconciler.reports.review.effects import (
     hours,
     provenance,
 )
+from reconciler.reports.review.flavors import changed_flavors, flavor_sentence
 from reconciler.reports.review.reservations import change_word, reservation_sentences
 from reconciler.reports.text import count, markdown_row, markdown_table, rolled_up
 
@@ -77,6 +78,8 @@ def _sections(review: Review) -> Iterator[_Section]:
     yield _Section("Reservations", ("Reservation", "Change", "Details"), reserved, len(review.reservations))
     for effect, found in by_effect.items():
         yield _jobs(effect, found)
+    flavors = changed_flavors(review)
+    yield _Section("Flavors", ("Flavor", "Change", "Details"), map(_flavor_cells, flavors), len(flavors))
     columns = ("Queue", "Change", "Use, before → after")
     yield _Section("Queues", columns, map(_queue_cells, review.queues), len(review.queues))
     objects = ([_text(step.subject), step.verb, _text(step.why)] for step in review.sync_steps)
@@ -102,11 +105,18 @@ def _reservation_cells(change: ReservationChange, now: int) -> list[str]:
     return [f"**{_text(change.row.reservation.name)}**", change_word(change), details]
 
 
+def _field_lines(fields: Sequence[FieldChange]) -> list[str]:
+    lines, hidden = [_text(field_text(field)) for field in fields[:_MOST_FIELDS]], len(fields) - _MOST_FIELDS
+    return [*lines, f"and {hidden:,} more"] if hidden > 0 else lines
+
+
+def _flavor_cells(change: FlavorChange) -> list[str]:
+    changes = "<br>".join([change.action, *_field_lines(change.fields)])
+    return [f"**{_text(change.row.flavor.name)}**", changes, _text(flavor_sentence(change))]
+
+
 def _queue_cells(change: QueueChange) -> list[str]:
-    row, hidden = change.row, len(change.fields) - _MOST_FIELDS
-    fields = [_text(field_text(field)) for field in change.fields[:_MOST_FIELDS]]
-    if hidden > 0:
-        fields.append(f"and {hidden:,} more")
+    row, fields = change.row, _field_lines(change.fields)
     changes = fields if row.action == "none" else [row.action, *fields]
     uses = ((f"`{use.bar}` " if use.bar else "") + _text(f"{use.resource} {use.figures}") for use in gauges(row))
     return [f"**{_text(row.queue.name)}**", "<br>".join(changes), "<br>".join(uses)]

@@ -17,6 +17,7 @@ from reconciler.reports.review.effects import (
     headline,
     provenance,
 )
+from reconciler.reports.review.flavors import changed_flavors, flavor_sentence
 from reconciler.reports.review.reservations import change_word, reservation_sentences
 from reconciler.reports.text import paragraphs, plain, rolled_up, table
 
@@ -49,6 +50,7 @@ def review_text(review: Review, width: int | None = None, paint: Paint = lambda 
     return paragraphs(
         *(view.jobs(effect, found) for effect, found in entries_by_effect(review).items()),
         view.reservations(review),
+        view.flavors(review),
         view.queues(review),
         (line for row in object_rows for line in view.wrap(row, "  ")),
         [*inherited, *view.problems(review.inherited)],
@@ -102,6 +104,13 @@ class _View:
             word = f"  {self._paint(change_word(change), 'cyan')}" if change_word(change) else ""
             yield f"reservation {self._paint(plain(change.row.reservation.name), 'bold')}{word}"
             yield from self.wrap(" ".join(reservation_sentences(change, review.now)), "  ", "  ")
+
+    def flavors(self, review: Review) -> Iterator[str]:
+        for change in changed_flavors(review):
+            yield f"flavor {self._paint(plain(change.row.flavor.name), 'bold')}  {self._paint(change.action, 'cyan')}"
+            for field in change.fields:
+                yield from (self._paint(line, "cyan") for line in self.wrap(field_text(field), "    ", "  "))
+            yield from self.wrap(flavor_sentence(change), "  ", "  ")
 
     def queues(self, review: Review) -> Iterator[str]:
         uses = [list(gauges(change.row)) for change in review.queues]

@@ -11,6 +11,7 @@ from reconciler.model.node_health import Quarantine, describe_quarantine
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import Estimate, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, format_quantity, format_resources
+from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Attempt, Record, failed_on
 from reconciler.model.times import Instant, format_instant
@@ -21,6 +22,7 @@ from reconciler.reports.parts import (
     age_text,
     diagnostics_json,
     estimate_json,
+    flavor_quota_json,
     next_pass,
     quarantine_json,
     quota_json,
@@ -70,6 +72,8 @@ class Explained:
     """If it runs, when it reaches its time limit."""
     guarantee: Guarantee | None
     """None for a job that neither runs nor waits."""
+    flavors: Sequence[str] = ()
+    """If it waits, the flavors in which it could start, in order of preference."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +132,11 @@ def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[st
         **estimate_json(job.estimate),
         "run": job.record and job.record.run,
         "end": time_json(job.end),
-        "queues": [quota_json(link.queue, link.used) for link in job.chain],
+        "queues": [
+            {**quota_json(link.queue, link.used), "flavors": list(map(flavor_quota_json, link.flavors))}
+            for link in job.chain
+        ],
+        "flavors": list(job.flavors),
         "guaranteedIn": job.guarantee.queue if job.guarantee else None,
         "notGuaranteed": job.guarantee.why_not if job.guarantee else "",
         "inTheWay": [blockers[each.id] for each in job.blockers],
@@ -161,6 +169,7 @@ def _facts(job: Explained) -> list[str]:
         facts.append(f"{why[0].upper()}{why[1:]}.")
     if row.requests:
         facts.append(f"Requests: {amounts(row.requests)}.")
+    facts += _in_which_flavor(job)
     if job.guarantee and job.guarantee.queue:
         facts.append(f"It is guaranteed in queue {job.guarantee.queue}.")
     elif job.guarantee:
@@ -185,6 +194,13 @@ def _facts(job: Explained) -> list[str]:
     return [plain(fact) for fact in facts]
 
 
+def _in_which_flavor(job: Explained) -> Iterator[str]:
+    if len(job.flavors) > 1:
+        yield f"Flavors, in order of preference: {', '.join(job.flavors)}."
+    elif job.row.flavor:
+        yield f"Flavor: {job.row.flavor}."
+
+
 def _whose(row: JobPlan, record: Record | None) -> Iterator[str]:
     """The sentences on the job's user and its labels."""
     if row.user:
@@ -205,7 +221,7 @@ def _job_parts(job: Explained) -> Iterator[list[str]]:
     """The paragraphs for one job: its facts, its quotas, the jobs in its way, its attempts and its pods."""
     row, record = job.row, job.record
     yield _facts(job)
-    if quota := [cells for link in job.chain for cells in _quota_cells(link, row.requests)]:
+    if quota := [cells for link in job.chain for cells in _quota_cells(link, row)]:
         yield table(("QUEUE", "RESOURCE", "USED", "MIN", "MAX"), quota)
     if job.blockers:
         listed = job.blockers[:_LISTED]
@@ -213,7 +229,7 @@ def _job_parts(job: Explained) -> Iterator[list[str]]:
         more = job.blocker_count - len(listed)
         yield table(("IN THE WAY", "QUEUE", "REQUESTS", "ENDS BY"), cells) + ([f"and {more:,} more"] if more else [])
     if record and record.attempts:
-        yield table(("RUN", "ATTEMPT", "START", "END", "OUTCOME", "WHY"), map(_attempt_cells, record.attempts))
+        yield _attempt_table(record.attempts)
         if pods := record.attempts[-1].pods:
             codes = ("" if pod.exit_code is None else str(pod.exit_code) for pod in pods)
             lines = (
@@ -237,11 +253,25 @@ def _end(blocker: Blocker) -> str:
     return "no time limit" if blocker.end is None else format_instant(blocker.end)
 
 
-def _quota_cells(link: QueuePlan, requests: Resources) -> Iterator[tuple[str, ...]]:
+def _quota_cells(link: QueuePlan, row: JobPlan) -> Iterator[tuple[str, ...]]:
+    """The lines of a queue's quota, and of each flavor that it bounds or that the job is in."""
     queue = link.queue
-    for name in by_interest({*queue.min, *queue.max}) or by_interest(requests)[:1]:
-        bounds = (format_quantity(name, bound[name]) if name in bound else "-" for bound in (queue.min, queue.max))
-        yield queue.name, name, format_quantity(name, link.used.get(name, 0)), *bounds
+    accounts: list[tuple[str, Queue | FlavorQuota, Resources]] = [(queue.name, queue, link.used)]
+    for quota, used, _ in link.flavors if row.flavor else ():
+        if quota.name == row.flavor or (row.phase is Phase.QUEUED and (quota.min or quota.max)):
+            accounts.append((f"{queue.name} ({quota.name})", quota, used))
+    for label, limits, used in accounts:
+        for name in by_interest({*limits.min, *limits.max}) or by_interest(row.requests)[:1]:
+            bounds = (format_quantity(name, each[name]) if name in each else "-" for each in (limits.min, limits.max))
+            yield label, name, format_quantity(name, used.get(name, 0)), *bounds
+
+
+def _attempt_table(attempts: Sequence[Attempt]) -> list[str]:
+    header, rows = ("RUN", "ATTEMPT", "START", "END", "OUTCOME", "WHY"), list(map(_attempt_cells, attempts))
+    if not any(attempt.flavor for attempt in attempts):
+        return table(header, rows)
+    with_flavor = ((*row[:2], each.flavor or "-", *row[2:]) for row, each in zip(rows, attempts, strict=True))
+    return table((*header[:2], "FLAVOR", *header[2:]), with_flavor)
 
 
 def _attempt_cells(attempt: Attempt) -> tuple[str, ...]:

@@ -20,6 +20,8 @@ class NodeUse(NamedTuple):
     node: Node
     idle: Resources
     quarantine: Quarantine | None = None
+    flavors: tuple[str, ...] = ()
+    """The names of the Flavors that select it."""
 
     @property
     def takes_jobs(self) -> bool:
@@ -45,30 +47,43 @@ class Inventory(NamedTuple):
     simulated: bool
     knows_quarantine: bool = True
     """False if the account may not read which nodes are in quarantine."""
+    flavors: Sequence[str] = ()
+    """The names of the repository's Flavors, if one was read."""
 
 
 def nodes_json(inventory: Inventory) -> dict[str, Any]:
     nodes = [
         {
-            "name": node.name,
-            "usable": node.usable,
-            "quarantine": quarantine and quarantine_json(node.name, quarantine),
-            "labels": dict(node.labels),
-            "taints": _taints(node),
-            "total": format_resources(node.allocatable),
-            "idle": format_resources(idle),
+            "name": use.node.name,
+            "usable": use.node.usable,
+            "flavors": list(use.flavors),
+            "quarantine": use.quarantine and quarantine_json(use.node.name, use.quarantine),
+            "labels": dict(use.node.labels),
+            "taints": _taints(use.node),
+            "total": format_resources(use.node.allocatable),
+            "idle": format_resources(use.idle),
         }
-        for node, idle, quarantine in inventory.nodes
+        for use in inventory.nodes
+    ]
+    flavors = [
+        {
+            "name": name,
+            "nodes": len(uses),
+            "total": format_resources(total(use.node.allocatable for use in uses)),
+            "idle": format_resources(total(use.idle for use in uses)),
+        }
+        for name, uses in _by_flavor(inventory)
     ]
     return {
         "version": VERSION,
         "simulated": inventory.simulated,
         "nodes": nodes,
+        "flavors": flavors,
         "total": format_resources(inventory.total),
         "idle": format_resources(inventory.idle),
         "largestPod": {
-            name: {"node": node.name, "requests": format_resources(_requestable(idle))}
-            for name, (node, idle, _) in inventory.largest.items()
+            name: {"node": use.node.name, "requests": format_resources(_requestable(use.idle))}
+            for name, use in inventory.largest.items()
         },
     }
 
@@ -80,30 +95,49 @@ def nodes_text(inventory: Inventory) -> str:
     def cells(idle: Resources, size: Resources) -> list[str]:
         return [f"{_short(n, idle[n])}/{_short(n, size[n])}" if size.get(n) else "-" for n in names]
 
+    def flavor(text: str) -> list[str]:
+        return [text] if inventory.flavors else []
+
+    def sums(groups: list[tuple[str, list[NodeUse]]]) -> list[tuple[str, ...]]:
+        return [
+            (name, f"{len(uses):,}", *cells(total(u.idle for u in uses), total(u.node.allocatable for u in uses)))
+            for name, uses in groups
+        ]
+
     rows = [
-        (use.node.name, use.state, *cells(use.idle, use.node.allocatable), ", ".join(_taints(use.node)))
+        (
+            use.node.name,
+            use.state,
+            *flavor(", ".join(use.flavors) or "-"),
+            *cells(use.idle, use.node.allocatable),
+            ", ".join(_taints(use.node)),
+        )
         for use in inventory.nodes
     ]
     usable = sum(use.takes_jobs for use in inventory.nodes)
-    rows.append(("(sum)", f"{usable:,} usable", *cells(inventory.idle, inventory.total), ""))
+    rows.append(("(sum)", f"{usable:,} usable", *flavor(""), *cells(inventory.idle, inventory.total), ""))
     largest = [
-        (name, node.name, amounts({key: _rounded(key, amount) for key, amount in _requestable(idle).items()}))
-        for name, (node, idle, _) in inventory.largest.items()
+        (name, use.node.name, amounts({key: _rounded(key, amount) for key, amount in _requestable(use.idle).items()}))
+        for name, use in inventory.largest.items()
     ]
-    by_label = [
-        (label, f"{len(uses):,}", *cells(total(use.idle for use in uses), total(use.node.allocatable for use in uses)))
-        for label, uses in _groups(inventory.nodes)
-    ]
+    by_flavor, by_label = sums(_by_flavor(inventory)), sums(_groups(inventory.nodes))
     legend = f"{count(len(inventory.nodes), 'node')}. Amounts are idle/total. Unusable: not ready, or cordoned."
     if not inventory.knows_quarantine:
         legend += f" Quarantine is not shown, as that takes `get` on configmaps in {SYSTEM_NAMESPACE}."
     return paragraphs(
-        table(("NODE", "STATE", *names, "TAINTS"), rows),
+        table(("NODE", "STATE", *flavor("FLAVOR"), *names, "TAINTS"), rows),
         [plain(describe_quarantine(use.node.name, use.quarantine)) for use in inventory.nodes if use.quarantine],
+        table(("FLAVOR", "NODES", *names), by_flavor) if by_flavor else [],
         table(("LABEL", "NODES", *names), by_label) if by_label else [],
         table(("LARGEST POD BY", "NODE", "REQUESTS"), largest) if largest else ["No further pod would fit."],
         [footer(legend, simulated=inventory.simulated)],
     )
+
+
+def _by_flavor(inventory: Inventory) -> list[tuple[str, list[NodeUse]]]:
+    """The usable nodes of each flavor."""
+    usable = [use for use in inventory.nodes if use.takes_jobs]
+    return [(name, [use for use in usable if name in use.flavors]) for name in inventory.flavors]
 
 
 def _groups(nodes: Sequence[NodeUse]) -> list[tuple[str, list[NodeUse]]]:

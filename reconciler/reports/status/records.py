@@ -1,6 +1,6 @@
 """What `status` prints, as text and as JSON, and the sums over the records that the dashboard shows too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,9 +22,12 @@ from reconciler.reports.parts import (
     age_text,
     diagnostics_json,
     estimate_json,
+    flavor_quota_json,
     next_pass,
     quota_json,
+    resources_to_show,
 )
+from reconciler.reports.status.flavors import flavor_of, use_by_flavor
 from reconciler.reports.status.lineage import lineage
 from reconciler.reports.status.users import UserLoad, are_users_shown, load_cells, load_json, user_loads
 from reconciler.reports.text import amounts, count, diagnostic_lines, footer, paragraphs, plain, table
@@ -46,11 +49,13 @@ _MOST_TRIALS = 10
 
 def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, Any]:
     records, used = status.records, used_by_queue(status.records)
+    by_flavor = use_by_flavor(records, open_attempts(records))
     jobs = [
         {
             "attempts": [],
             **stored.dump(job),
             "user": user_of(job) or None,
+            "flavor": flavor_of(job) or None,
             "reason": job.reason or None,
             "message": job.message,
             **estimate_json(forecast.plan.estimates.get(job.id) if job.phase is Phase.QUEUED else None),
@@ -66,7 +71,10 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
             {"kind": each.kind, "subject": each.subject, "message": each.message} for each in _concerns(status)
         ],
         "jobs": jobs,
-        "queues": [{**quota_json(q.spec, used[n]), "state": q.state} for n, q in _queues(status)],
+        "queues": [
+            {**quota_json(q.spec, used[n]), "state": q.state, "flavors": list(map(flavor_quota_json, by_flavor[n]))}
+            for n, q in _queues(status)
+        ],
         "users": [load_json(load) for load in _user_loads(status)],
         "diagnostics": diagnostics_json(_diagnostics(status)),
     }
@@ -79,8 +87,10 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     explained = (_explained(record, forecast) for record in status.jobs)
     lines = _folded(sorted(explained, key=lambda job: job.phase not in FINAL), forecast)
     with_user = are_users_shown(records, status.jobs)
-    rows = [_cells(jobs, forecast, with_user=with_user) for jobs in lines]
-    header = ("JOB", "PHASE", "RUN", "QUEUE", *(["USER"] if with_user else []), "SINCE", "WHY")
+    with_flavor = any(map(flavor_of, status.jobs))
+    rows = [_cells(jobs, forecast, with_flavor=with_flavor, with_user=with_user) for jobs in lines]
+    optional = [name for name, is_shown in (("FLAVOR", with_flavor), ("USER", with_user)) if is_shown]
+    header = ("JOB", "PHASE", "RUN", "QUEUE", *optional, "SINCE", "WHY")
     jobs = table(header, rows) if rows else []
     loads = _user_loads(status)
     users = table(("USER", "QUEUE", "USED", "RUNNING", "WAITING"), map(load_cells, loads)) if loads else []
@@ -89,17 +99,27 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
         ("QUEUE", "PARENT", "STATE", "USED", "MIN", "MAX"),
         ((q.name, q.parent or "", state, amounts(used[q.name]), amounts(q.min), amounts(q.max)) for q, state in specs),
     )
+    flavor_rows = list(_flavor_cells(status))
+    flavors = table(("QUEUE", "FLAVOR", "USED", "MIN", "MAX"), flavor_rows) if flavor_rows else []
     as_of = f"{count(len(status.jobs), 'job')}, as of commit {records.summary.revision[:12]}."
     last = footer(as_of, age_text(forecast.age), simulated=status.simulated)
     messages = [each.message for each in _concerns(status)]
     attention = ["NEEDS ATTENTION", *map(plain, messages)] if messages else []
     others = [each for each in _diagnostics(status) if each.message not in messages]
-    return paragraphs(attention, jobs, queues, users, diagnostic_lines(others), [last])
+    return paragraphs(attention, jobs, queues, flavors, users, diagnostic_lines(others), [last])
 
 
 def _queues(status: Status) -> list[tuple[str, QueueRecord]]:
     """The names and records of the queues that were asked for."""
     return [(name, each) for name, each in sorted(status.records.queues.items()) if name not in status.hidden_queues]
+
+
+def _flavor_cells(status: Status) -> Iterator[tuple[str, ...]]:
+    by_flavor = use_by_flavor(status.records, open_attempts(status.records))
+    for name, _ in _queues(status):
+        for quota, used, _ in by_flavor[name]:
+            shown = {resource: used[resource] for resource in resources_to_show(quota, used) if resource in used}
+            yield name, quota.name, amounts(shown), amounts(quota.min), amounts(quota.max)
 
 
 def _user_loads(status: Status) -> list[UserLoad]:
@@ -149,7 +169,7 @@ def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
     """
     alike: dict[object, list[Record]] = {}
     for job in jobs:
-        key = job.parent or job.id, job.phase, job.run, job.queue, job.reason, user_key(user_of(job))
+        key = job.parent or job.id, job.phase, job.run, job.queue, flavor_of(job), job.reason, user_key(user_of(job))
         alike.setdefault(key, []).append(job)
 
     def position(job: Record) -> int:
@@ -161,7 +181,7 @@ def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
     return lines
 
 
-def _cells(jobs: Sequence[Record], forecast: Forecast, *, with_user: bool) -> tuple[str, ...]:
+def _cells(jobs: Sequence[Record], forecast: Forecast, *, with_flavor: bool, with_user: bool) -> tuple[str, ...]:
     job, name = jobs[0], jobs[0].id if len(jobs) == 1 else f"{jobs[0].parent} ({count(len(jobs), 'trial')})"
     last = job.attempts[-1] if job.attempts and job.attempts[-1].run == job.run else None
     since = job.first_seen if last is None else last.end or last.start
@@ -172,5 +192,6 @@ def _cells(jobs: Sequence[Record], forecast: Forecast, *, with_user: bool) -> tu
     if waits and (estimate := forecast.plan.estimates.get(job.id)):
         when = f"unknown: {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
         why += f". Position {estimate.position}, expected start {when}"
+    flavors = [flavor_of(job) or "-"] if with_flavor else []
     users = [user_of(job) or "-"] if with_user else []
-    return name, job.phase, str(job.run), job.queue, *users, format_instant(since), why
+    return name, job.phase, str(job.run), job.queue, *flavors, *users, format_instant(since), why

@@ -10,6 +10,7 @@ from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.plan import Evict, Start
 from reconciler.model.records import Record
 from reconciler.model.stamps import Stamp
+from reconciler.planning.admit import in_first_flavor
 from reconciler.planning.decide import Decision
 from reconciler.planning.lifecycle.refused_pods import lacks_pods
 
@@ -89,7 +90,7 @@ class Subjects:
         in_turn, live = waiting[first:] + waiting[:first], decision.context.records.live
         in_turn.sort(key=lambda each: _is_known_as_refused(each[0], live.get(each[0].id)))
         chosen = (in_turn or members)[:MAX_SUBJECTS]
-        return [Subject(_stamp(job, rendered, now), rendered, ref) for job, rendered, ref in chosen]
+        return [Subject(_stamp(job, rendered, decision), rendered, ref) for job, rendered, ref in chosen]
 
     def _members(self, key: Key) -> Members:
         declared = self._declared.get(key, [])
@@ -126,5 +127,7 @@ def _is_known_as_refused(job: Job, record: Record | None) -> bool:
     return record is not None and record.reason == Reason.REFUSED and record.digest == job.digest
 
 
-def _stamp(job: Job, rendered: RenderedJob, now: int) -> Stamp:
-    return Stamp(job.id, job.run, 1, rendered.queue, now, job.priority, rendered.name)
+def _stamp(job: Job, rendered: RenderedJob, decision: Decision) -> Stamp:
+    """The stamp of a sample. It has the job's first flavor, since a policy may insist on a node selector or add one."""
+    stamp = Stamp(job.id, job.run, 1, rendered.queue, decision.context.now, job.priority, rendered.name)
+    return in_first_flavor(stamp, job, rendered, decision.context.policy)

@@ -1,6 +1,6 @@
 """The Prometheus metrics of `run`.
 
-Labels name queues, resources, reasons, clusters and nodes, and never a job, so the series do not grow with the backlog.
+Labels name queues, flavors, resources, reasons, clusters and nodes. None names a job, so no backlog adds series.
 """
 
 import time
@@ -19,6 +19,7 @@ from reconciler.model.plan import Plan
 from reconciler.model.records import Records
 from reconciler.model.snapshot import OFFLINE
 from reconciler.model.transitions import Change
+from reconciler.service.subscribers.flavor_metrics import flavor_gauges
 from reconciler.service.subscribers.report import PassReport
 from reconciler.service.subscribers.reservation_metrics import reservation_gauges
 from reconciler.service.subscribers.user_metrics import user_gauges
@@ -115,6 +116,7 @@ class Metrics:
             age = self._clock() - self._succeeded[what]
             yield _gauge(f"{what}_age_seconds", meaning, [], {(): age} if self._leads or what == "fetch" else {})
         yield from _plan_gauges(*self._last, self._clock())
+        yield from (_gauge(*each) for each in flavor_gauges(self._last[0]))
         yield from (_gauge(*each) for each in user_gauges(self._last[1]))
         yield from (_gauge(*each) for each in reservation_gauges(self._last[0], self._clock()))
 
