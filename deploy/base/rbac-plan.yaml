@@ -19,6 +19,11 @@ rules:
   - {apiGroups: [ray.io], resources: [rayjobs], verbs: [list]}
   - {apiGroups: [sparkoperator.k8s.io], resources: [sparkapplications], verbs: [list]}
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [list]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [clustertrainingruntimes, trainingruntimes, trainjobs], verbs: [list]}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [trainjobs.trainer.kubeflow.org]
+    verbs: [list]
   - apiGroups: [""]
     resources: [events, limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, resourcequotas]
     verbs: [list]

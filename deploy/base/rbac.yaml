@@ -24,6 +24,14 @@ rules:
     resources: [sparkapplications]
     verbs: [get, list, watch, create, patch, delete]
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch, create, patch, delete]}
+  # TrainJobs. Their runtimes give their pods, and their CRD tells which form of patches the operator takes.
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [clustertrainingruntimes, trainingruntimes], verbs: [list, watch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs/finalizers], verbs: [update]}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [trainjobs.trainer.kubeflow.org]
+    verbs: [list, watch]
   # `logs`.
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   # What a job is fitted to.

@@ -14,6 +14,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.stamps import Stamp
 from reconciler.planning.admit import in_first_flavor
 from reconciler.planning.policy import Policy, policy_of
+from reconciler.planning.runtimes import resolve, with_runtimes
 from reconciler.specs.problems import closest
 from reconciler.workloads.launch import identify
 
@@ -28,6 +29,7 @@ def render_jobs(
     """
     specs, diagnostics, _ = check_specs(repo, ref)
     say(*diagnostics)
+    specs = with_runtimes(specs, resolve(specs, Snapshot(), None, {}))
     jobs = [
         job
         for _, job in sorted(specs.jobs.items())

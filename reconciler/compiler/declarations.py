@@ -13,6 +13,7 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.flavors import Flavor
 from reconciler.model.queues import Queue
 from reconciler.model.reservations import Reservation
+from reconciler.model.runtimes import DeclaredRuntime
 from reconciler.model.specs import Volume
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.job_template import JobTemplate
@@ -108,6 +109,7 @@ class Declarations:
     unlabelled: tuple[str, ...] = ()
     """The names of workloads that have no queue label."""
     unmanaged: tuple[Unmanaged, ...] = ()
+    runtimes: tuple[DeclaredRuntime, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     bad: bool = False
     """The file has an error, so nothing that it declares is acted on."""

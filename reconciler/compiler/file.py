@@ -21,11 +21,13 @@ from reconciler.compiler.jobs.companions import companion_manifest, companion_of
 from reconciler.compiler.jobs.matrix import trials_of
 from reconciler.compiler.limits.footprint import Measured, of_documents
 from reconciler.compiler.queues import lines_of, queue_of
+from reconciler.compiler.runtimes import is_runtime, runtime_of
 from reconciler.compiler.shared import cluster_but_for_quarantine, shared_value
 from reconciler.compiler.templates import as_template, template_error
 from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.objects import JOB_LABEL, QUEUE_LABEL, Manifest, dig
+from reconciler.model.runtimes import DeclaredRuntime
 from reconciler.model.specs import Unreadable
 from reconciler.specs.documents.job import suspicious_commands
 from reconciler.specs.documents.native import companion_kind, declared_name
@@ -112,6 +114,7 @@ def _collected(
         companions=tuple(found.companions),
         unlabelled=tuple(found.unlabelled),
         unmanaged=tuple(found.unmanaged),
+        runtimes=tuple(found.runtimes),
         diagnostics=tuple(found.diagnostics),
         bad=any(each.severity == "error" and each not in found.contained for each in found.diagnostics),
         unreadable=unreadable,
@@ -136,6 +139,7 @@ class _Collector:
     queues: list[QueueDeclaration] = field(default_factory=list)
     unlabelled: list[str] = field(default_factory=list)
     unmanaged: list[Unmanaged] = field(default_factory=list)
+    runtimes: list[DeclaredRuntime] = field(default_factory=list)
     shared: list[SharedDeclaration] = field(default_factory=list)
     companions: list[Companion] = field(default_factory=list)
     contained: list[Diagnostic] = field(default_factory=list)
@@ -161,6 +165,9 @@ class _Collector:
             self.specs.append(document)
             manifest = self._unless_invalid(document, lambda: companion_manifest(document))
             self.companions.append(companion_of(document, manifest))
+        elif is_runtime(value):
+            if not self.is_outline:
+                self.runtimes.append(runtime_of(document))
         elif _is_meant_as_native(value):
             self.specs.append(document)
             self._add_jobs(document, ("metadata", "labels", QUEUE_LABEL), _jobs_of_native)

@@ -10,6 +10,7 @@ from reconciler.compiler.flavors import catch_all_warnings, flavor_of
 from reconciler.compiler.last_good import is_hidden, with_last_good
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.compiler.reservations import reservation_of
+from reconciler.compiler.runtimes import compile_runtimes
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.node_health import QuarantineRules
@@ -57,6 +58,7 @@ def compile_shared(
         has_unknown_flavor=is_hidden("Flavor", files, confinement),
         reservations=values["Reservation"],
         team_sizes=team_sizes,
+        runtimes=compile_runtimes(files, confinement),
     )
     return shared, diagnostics
 

@@ -1,7 +1,7 @@
 """A job as Git declares it, checked and rendered into Kubernetes objects."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +10,7 @@ from reconciler.model.clusters import qualified
 from reconciler.model.objects import Kind
 from reconciler.model.pod_traits import PodTraits
 from reconciler.model.pods import PodSet
+from reconciler.model.runtimes import DeclaredRuntime, RuntimeRef
 from reconciler.model.topology import BrokenRule, Topology
 
 PRIORITIES = {"very-low": 10, "low": 50, "normal": 100, "high": 1000, "very-high": 2000}
@@ -52,6 +53,9 @@ class RenderedJob:
     broken_rules: tuple[BrokenRule, ...] = ()
     """The rules of topology that it states and that cannot be kept."""
 
+    runtime: "RuntimeUse | None" = None
+    """For a TrainJob, its runtime. Until that is applied, the other fields are presumed and the job cannot start."""
+
     def full_name(self, cluster: str, namespace: str) -> str:
         """The workload's name with its cluster, kind and namespace, as `Snapshot.taken` spells it."""
         return qualified(cluster, f"{self.kind} {namespace}/{self.name}")
@@ -59,6 +63,29 @@ class RenderedJob:
     def fingerprint(self) -> str:
         """A hash of the objects, which tells whether they have changed since a cluster refused them."""
         return hashlib.sha256(self.objects + self.storage).hexdigest()[:16]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RuntimeUse:
+    """The runtime that a TrainJob names, as seen from one of its queues. Planning sets the fields after `render`."""
+
+    ref: RuntimeRef
+    line: int
+    """The line that names it."""
+    declared: tuple[DeclaredRuntime, ...]
+    """The runtime in Git that it means, if there is one. There are several if that cannot be told."""
+    render: Callable[[str | None, str], RenderedJob | tuple[str, ...]] = field(compare=False, repr=False)
+    """Gives the job under a runtime's outline, or under none, and a release of Trainer, or else its errors."""
+    basis: object = None
+    """What it was last rendered from."""
+    is_applied: bool = False
+    errors: tuple[str, ...] = ()
+    """Why the job can never start under its runtime."""
+    wait: str = ""
+    """Why its runtime is not known."""
+    warning: str = ""
+    note: str = ""
+    """What a plan adds when it starts the job."""
 
 
 @dataclass(frozen=True, slots=True)

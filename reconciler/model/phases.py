@@ -38,6 +38,7 @@ class Reason(StrEnum):
     CLUSTER_UNAVAILABLE = "ClusterUnavailable"
     NODE_UNREACHABLE = "NodeUnreachable"
     KIND_NOT_SERVED = "KindNotServed"
+    RUNTIME_UNKNOWN = "RuntimeUnknown"
     UNCOUNTED_CLAIM = "UncountedClaim"
     NAME_CONFLICT = "NameConflict"
     AWAITING_ADOPTION = "AwaitingAdoption"

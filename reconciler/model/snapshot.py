@@ -500,6 +500,12 @@ class Snapshot:
     """
     unserved: frozenset[str] = frozenset()
     """The kinds whose CRD is missing."""
+    unlisted: frozenset[str] = frozenset()
+    """The kinds that may not be listed, so that nothing is known of their objects."""
+    runtimes: Mapping[str, str] = field(default_factory=dict)
+    """The outline of each Trainer runtime as JSON, by `RuntimeRef.key`. It has no env value, command or argument."""
+    trainer_releases: Mapping[str, str] = field(default_factory=dict)
+    """The release of Trainer whose patches each cluster takes, by the cluster's key, where its CRD tells."""
     fixtures: tuple[ManagedObject, ...] = ()
     """The managed objects that exist: back-end queues, storage and QueueUnits, ours or not."""
     refusals: Mapping[str, Refusal] = field(default_factory=dict)

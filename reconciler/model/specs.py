@@ -11,6 +11,7 @@ from reconciler.model.jobs import Job, name_of
 from reconciler.model.objects import Manifest
 from reconciler.model.queues import Queue
 from reconciler.model.reservations import Reservation
+from reconciler.model.runtimes import DeclaredRuntime, RuntimeRef
 from reconciler.model.users import user_name
 
 SETTINGS_FILE = ".reconciler.yaml"
@@ -61,6 +62,8 @@ class SharedSpecs:
     """The names of the Reservations with errors. They evict nobody, since the edit may have been to call that off."""
     team_sizes: Mapping[str, str] = field(default_factory=dict)
     """The file of each Size that a team has declared."""
+    runtimes: Mapping[RuntimeRef, tuple[DeclaredRuntime, ...]] = field(default_factory=dict)
+    """The Trainer runtimes that files hold, with all that share a kind and a name together."""
 
 
 def damage_error_for(file: str, damage_errors: Mapping[str, Diagnostic]) -> Diagnostic | None:

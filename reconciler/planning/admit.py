@@ -104,6 +104,8 @@ def _started(decision: JobDecision, admission: Admission, context: Context, node
     message = f"on {where}{note_on_start(option.queue, context)}"
     if ignored := context.policy.costs.ignored_in(context.policy.queues[option.queue].cluster, option.gang.requests):
         message += f". Placement ignores {', '.join(ignored)}"
+    if decision.job.spec and (use := rendered_for(decision.job.spec, option).runtime) and use.note:
+        message += f". {use.note}"
     row = JobPlan(admission.job.id, option.queue, Phase.QUEUED, Action.START, "", message, option.gang.requests)
     row = row._replace(flavor=option.flavor) if option.flavor else row
     row = row._replace(user=admission.job.user, domains=domains)

@@ -27,6 +27,7 @@ from reconciler.planning.observations import Observed, observe_jobs
 from reconciler.planning.policy import policy_of
 from reconciler.planning.reservations.evictions import clear_the_way
 from reconciler.planning.reuse import Reuse, still_valid
+from reconciler.planning.runtimes import resolve, with_runtimes
 from reconciler.planning.set_aside import jobs_to_set_aside, suspects_of, with_set_aside, without_set_aside
 from reconciler.scheduling.scheduler import schedule
 from reconciler.scheduling.types import Schedule, SchedulerInput
@@ -61,6 +62,8 @@ def _stages(
     specs: Specs, snapshot: Snapshot, records: Records, now: int, observing: bool, reuse: Reuse | None, causes: Causes
 ) -> Decision:
     set_aside = jobs_to_set_aside(causes, specs, snapshot, records)
+    resolved = resolve(specs, snapshot, reuse.resolved if reuse else None, set_aside)
+    specs = with_runtimes(specs, resolved)
     last = still_valid(reuse, policy_of(specs, snapshot, records, now), now)
     context = context_of(specs, without_set_aside(snapshot, set_aside, causes), records, now, last.policy)
     context = with_set_aside(context, set_aside, snapshot)
@@ -75,14 +78,16 @@ def _stages(
     jobs = with_misdirected(admit(cleared.jobs, result, context, last.admitted), context)
     synced = sync_managed_objects(jobs, context)
     plan = assemble(jobs, scheduler, result, synced, observed, health, cleared, context, observing=observing)
-    return Decision(context, jobs, scheduler, result, plan, last.followed_by(context, observed.jobs, decided, jobs))
+    return Decision(
+        context, jobs, scheduler, result, plan, last.followed_by(context, observed.jobs, decided, jobs, resolved)
+    )
 
 
 def diagnose(specs: Specs, records: Records) -> list[Diagnostic]:
     """The diagnostics of a plan, as far as they need no cluster."""
-    context = context_without_clusters(specs, records, 0)
 
     def decided(causes: Causes) -> dict[str, JobDecision]:
+        context = context_without_clusters(with_runtimes(specs, resolve(specs, Snapshot(), None, causes)), records, 0)
         return decide_jobs(Observed({}, {}, {}, {}), context._replace(set_aside=causes), Reuse(context.policy))
 
     jobs = isolated(decided, partial(suspects_of, specs, Snapshot(), records))

@@ -55,8 +55,9 @@ class Policy:
     outages: Mapping[str, Outage]
     unaccounted_clusters: tuple[str, ...]
     unserved: frozenset[str]
+    unlisted: frozenset[str]
     terminating_namespaces: tuple[str, ...]
-    """These five are as in `Snapshot`."""
+    """These are as in `Snapshot`."""
     costs: Costs
     verdicts: PodVerdicts
     tree: QuotaTree = field(compare=False)
@@ -126,6 +127,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records, now: int = 0) 
         outages=snapshot.outages,
         unaccounted_clusters=snapshot.unaccounted_clusters,
         unserved=snapshot.unserved,
+        unlisted=snapshot.unlisted,
         terminating_namespaces=snapshot.terminating_namespaces,
         costs=costs_of(snapshot, clusters, queues.values()),
         verdicts=PodVerdicts(snapshot.limit_ranges, snapshot.pod_verdicts),

@@ -11,6 +11,7 @@ from reconciler.model.records import Records
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision, Observation
 from reconciler.planning.policy import Policy
+from reconciler.planning.runtimes import Resolved
 from reconciler.scheduling.ordering.within_queue import OrderCache
 
 _SPARE_SHAPES = 128
@@ -31,6 +32,8 @@ class Reuse:
     orders: OrderCache = field(default_factory=OrderCache)
     shapes_needed: int = 0
     """How many shapes of jobs were priced by the first pass, which had nothing to reuse."""
+    resolved: Resolved | None = None
+    """The result of `resolve`, which holds under any policy."""
 
     def changed_jobs(self, context: Context) -> set[str]:
         """The jobs whose spec, live record or workload is another object now.
@@ -55,11 +58,12 @@ class Reuse:
         observed: Mapping[str, Observation],
         decided: Mapping[str, JobDecision],
         admitted: Mapping[str, JobDecision],
+        resolved: Resolved,
     ) -> "Reuse":
         """What the pass that was given these results leaves in its turn."""
         needed = self.shapes_needed if self.context else _shapes(self.policy)
         inputs = context._replace(records=Records(context.records.live))
-        return Reuse(self.policy, inputs, observed, decided, admitted, self.orders, needed)
+        return Reuse(self.policy, inputs, observed, decided, admitted, self.orders, needed, resolved)
 
 
 def still_valid(last: Reuse | None, policy: Policy, now: int) -> Reuse:

@@ -22,6 +22,7 @@ from reconciler.model.errors import UsageError
 from reconciler.model.objects import BATCH_JOB, LIMIT_RANGE, NODE, POD, RUNTIME_CLASS, Manifest, dig
 from reconciler.model.quantities import Resources
 from reconciler.model.resource_quotas import RESOURCE_QUOTA
+from reconciler.model.runtimes import TRAINING_RUNTIME
 from reconciler.service.state_fields.base import Part, StateObject
 from reconciler.service.state_fields.devices import (
     ClaimTemplateObject,
@@ -280,6 +281,7 @@ def _checked(item: Any, place: str) -> Manifest:
         except (AttributeError, KeyError, TypeError):
             raise UsageError(f"{place}: spec.affinity: each requirement needs a key and an operator") from None
     is_namespaced = kind in (
+        TRAINING_RUNTIME.kind,
         LIMIT_RANGE.kind,
         RESOURCE_QUOTA.kind,
         RESOURCE_CLAIM.kind,

@@ -65,6 +65,12 @@ class Adapter(ABC):
     """The roles that only serve the others and never end by themselves, as parameter servers do."""
     ttl_field: tuple[str, ...] = ()
     """The path of the field that has the cluster delete a workload some time after it has ended."""
+    is_edited_while_suspended: bool = False
+    """Its webhook refuses a change of its pods in the patch that resumes it."""
+    is_remade_until_gone: bool = False
+    """Its controller makes pods again while the workload is being deleted, unless it is suspended first."""
+    if_refused: str = ""
+    """What does not happen while the kind may not be listed. If this is empty, such a refusal is an outage."""
     keeps_node_rules: bool = False
     """Its controller keeps batch Jobs across a suspension, so a node selector once given cannot be taken back."""
     selector = ""
@@ -158,6 +164,10 @@ class Adapter(ABC):
     def pod_tags(self, manifest: Manifest) -> list[tuple[str, str]]:
         """Labels, with their values, that find the pods of a workload whose pods lack ours. Each pod has one."""
         return [(key, manifest["metadata"]["name"]) for key in self.pod_labels[:1]]
+
+    def labels_its_pods(self, manifest: Manifest) -> bool:
+        """Whether the labels that `editing` puts on its templates reach its pods. If not, `pod_tags` find them."""
+        return True
 
     def why_not_suspendable(self, manifest: Manifest) -> str:
         """Why a workload from outside Git cannot be held back until it is admitted. Empty if it can."""

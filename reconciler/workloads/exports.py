@@ -11,6 +11,7 @@ from reconciler.model import objects
 from reconciler.model.adoption import ADOPT_ANNOTATION, TRACKING_KEYS, Handover
 from reconciler.model.objects import POD, Manifest, dig
 from reconciler.model.phases import FINAL
+from reconciler.model.runtimes import RUNTIME_ANNOTATION
 from reconciler.specs.documents.native import PREEMPTIBLE_ANNOTATION
 from reconciler.specs.names import as_text
 from reconciler.workloads.adapter import Adapter
@@ -24,7 +25,7 @@ _STAMPED = {
         objects.ATTEMPT_LABEL,
         objects.BARE_POD_LABEL,
     ),
-    "annotations": (objects.STAMP_ANNOTATION, objects.MARK_ANNOTATION, objects.HALTED_ANNOTATION),
+    "annotations": (objects.STAMP_ANNOTATION, objects.MARK_ANNOTATION, objects.HALTED_ANNOTATION, RUNTIME_ANNOTATION),
 }
 """What the reconciler writes on a workload that was submitted outside Git."""
 _OF_A_BOUND_POD = ("nodeName", "ephemeralContainers")

@@ -14,6 +14,7 @@ import orjson
 
 from reconciler.model.adoption import Handover
 from reconciler.model.objects import POD, PREFIX, RESOURCES_ANNOTATION, Manifest, dig
+from reconciler.model.runtimes import TRAIN_JOB, RuntimeRef
 from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.model.topology import BrokenRule
 from reconciler.specs.documents import native
@@ -30,6 +31,7 @@ from reconciler.workloads.engines.distributed import Paddle, PyTorch, TensorFlow
 from reconciler.workloads.engines.framework import Framework
 from reconciler.workloads.engines.operator import PADDLE_JOB, PYTORCH_JOB, TF_JOB
 from reconciler.workloads.exports import handover_of, without_live_state
+from reconciler.workloads.kinds.trainer.outlines import runtime_ref
 from reconciler.workloads.merging import MAIN, added_to, merge, within
 from reconciler.workloads.permissions.restrictions import Restriction
 from reconciler.workloads.registry import workloads_in
@@ -86,6 +88,8 @@ class JobTemplate:
     """Whether the job's framework has its pods find each other by name."""
     handover: Handover | None = None
     """The live object that a native manifest stands for."""
+    runtime: tuple[RuntimeRef, int] | None = None
+    """For a TrainJob, the runtime that it names, and the line of that name."""
     pod_templates: int = 1
     """How many pod templates it has, each of which gets its queue's podDefaults."""
     broken_rules: tuple[BrokenRule, ...] = ()
@@ -209,6 +213,9 @@ def template_of_manifest(document: Document, adapter: Adapter) -> JobTemplate:
         refuse(_total_problems(annotations, pooled=any(pod_set.pooled for pod_set in adapter.pod_sets(manifest))))
     run_options = native_run_options(document, annotations)
     job_template = _assemble([manifest], envelope.metadata, digest, run_options, lambda _, path: document.line(path))
+    if adapter.kind == TRAIN_JOB:
+        runtime = runtime_ref(manifest), document.line(("spec", "runtimeRef", "name"))
+        job_template = replace(job_template, runtime=runtime)
     return replace(job_template, handover=handover) if handover else job_template
 
 

@@ -17,11 +17,13 @@ from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.kinds import batch, jobset, kubeflow, paddle, pod, ray, volcano
 from reconciler.workloads.kinds.argo import workflow as argo
 from reconciler.workloads.kinds.spark import application as spark
+from reconciler.workloads.kinds.trainer.train_job import TrainJob
 
 _BUILT_IN = (
     batch.BatchJob,
     pod.Pod,
     jobset.JobSet,
+    TrainJob,
     kubeflow.PyTorchJob,
     kubeflow.TFJob,
     kubeflow.PaddleJob,

@@ -130,7 +130,7 @@ class Creates:
         try:
             found = read_object(self._api, ref)
             if found and ref_of(ref.kind, found) == ref:
-                found = self.submitted.release(start, found)
+                found = self.submitted.release(start, self._cache.runtimes.attached(found))
         except Rejected as rejection:
             if rejection.status in (404, 409):
                 raise Unreachable(f"{ref.kind.kind} {ref.name} changed while it was being released") from None

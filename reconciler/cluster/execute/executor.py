@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from reconciler.cluster.api import Api, Outdated, Propagation, Rejected, ignoring, read_object
 from reconciler.cluster.execute.creates import RETRY_REFUSED_AFTER, Creates
 from reconciler.cluster.execute.pod_probe import PodProbe
-from reconciler.cluster.execute.replacing import propagation_for
+from reconciler.cluster.execute.replacing import delete_workload, propagation_for
 from reconciler.cluster.execute.retries import Retries
 from reconciler.cluster.execute.set_aside_jobs import SetAsideJobs
 from reconciler.cluster.leader.status_anchor import StatusAnchor, read_anchor, write_anchor
@@ -196,6 +196,7 @@ class ClusterExecutor:
         found = read_object(self.api, ref)
         if found is None or found["metadata"]["uid"] != ref.uid or found["metadata"].get("deletionTimestamp"):
             raise Rejected(404, f"{ref} went before it was adopted")
+        found = self.cache.runtimes.attached(found)
         is_ours = dig(found, "metadata", "labels", OWNER_LABEL) == self._owner
         if not is_ours and (why := why_not_adoptable(self._owner, adapter, found)):
             raise Rejected(409, f"{ref} is not adopted: {why}")
@@ -212,6 +213,7 @@ class ClusterExecutor:
         if not workload.stamp.skipped_line:
             self._patch(ref, self._finalizer_metadata(workload))
         elif found := self.api.get(ref):
+            found = self.cache.runtimes.attached(found)
             self._patch(ref, admission_patch(adapter_of(ref.kind), found, workload.stamp, self._owner)["metadata"])
         else:
             self.cache.note(ref, None)
@@ -307,7 +309,7 @@ class ClusterExecutor:
         self._write(ref, lambda: self.api.patch(ref, {"metadata": metadata}))
 
     def _delete(self, ref: Ref, propagation: Propagation) -> None:
-        self._write(ref, lambda: self.api.delete(replace(ref, version=""), propagation))
+        self._write(ref, lambda: delete_workload(self.api, ref, propagation))
 
     def _write(self, ref: Ref, request: Callable[[], Manifest | None]) -> None:
         """Sends one write and caches its reply. If the object has changed or gone, caches that and raises Outdated."""

@@ -40,7 +40,7 @@ class SubmittedTemplates:
         return (self._refused[0],) if self._refused and self._clock() < self._refused[1] else ()
 
     def release(self, start: Start, found: Manifest) -> Manifest:
-        """Stamps, binds and resumes a workload in one patch, which goes with the version of `found`."""
+        """Stamps, binds and resumes a workload, in one patch if its kind allows. That goes with `found`'s version."""
         adapter, stamp = adapter_of(start.rendered.kind), start.stamp
         if adapter.keeps_node_rules:
             # JobSet refuses a change of affinity, and a selector that stays would make a later attempt wait.
@@ -57,8 +57,10 @@ class SubmittedTemplates:
                 stamp = replace(stamp, domains={}, preferred_domains={})
             else:
                 stamp = replace(stamp, added_rules=added)
-        patch = _joined(change, admission_patch(adapter, found, stamp, self._owner))
-        return self._api.patch(ref_of(adapter.kind, found), patch)
+        patch = admission_patch(adapter, found, stamp, self._owner)
+        if change and adapter.is_edited_while_suspended:
+            found, change = self._api.patch(ref_of(adapter.kind, found), change), {}
+        return self._api.patch(ref_of(adapter.kind, found), _joined(change, patch))
 
     def unbind(self, workload: Workload) -> Ref:
         """Undoes what its release added to a workload that is to wait again. Returns its ref as that leaves it."""

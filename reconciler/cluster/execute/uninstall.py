@@ -15,7 +15,8 @@ def release_all(api: Api, owner: str) -> int:
     """Takes our finalizer off every workload of the installation, and returns how many had it."""
     released = 0
     for adapter in adapters():
-        found = list_or_empty(api, Query(adapter.kind, labels=f"{OWNER_LABEL}={owner}"), 404)
+        absent = (403, 404) if adapter.if_refused else (404,)
+        found = list_or_empty(api, Query(adapter.kind, labels=f"{OWNER_LABEL}={owner}"), *absent)
         released += sum(_release(api, adapter.kind, manifest) for manifest in found)
     return released
 

@@ -90,16 +90,16 @@ def _workloads_by_owner(api: Api) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
     for adapter in adapters():
         labels = ",".join(filter(None, [OWNER_LABEL, adapter.selector]))
-        for manifest in _listed(api, Query(adapter.kind, labels=labels)):
+        for manifest in _listed(api, Query(adapter.kind, labels=labels), may_be_refused=bool(adapter.if_refused)):
             if stamp := read_annotation(Stamp, manifest, STAMP_ANNOTATION):
                 found.setdefault(manifest["metadata"]["labels"][OWNER_LABEL], {})[stamp.id] = stamp.digest
     return found
 
 
-def _listed(api: Api, query: Query) -> list[Manifest]:
+def _listed(api: Api, query: Query, *, may_be_refused: bool = False) -> list[Manifest]:
     """Returns the objects that match, or none for a kind that is not served. Any other refusal raises Unreachable."""
     try:
-        return list_or_empty(api, query, 404)
+        return list_or_empty(api, query, *((403, 404) if may_be_refused else (404,)))
     except Rejected as rejection:
         raise Unreachable(f"cannot list {query.kind.plural}: {rejection}") from None
 

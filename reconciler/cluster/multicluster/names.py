@@ -47,6 +47,9 @@ def merged(snapshots: Mapping[str, Snapshot]) -> Snapshot:
         taken=frozenset(qualified(c, name) for c, s in each for name in s.taken),
         adoptable={qualified(c, name): _adoptable_in(c, one) for c, s in each for name, one in s.adoptable.items()},
         unserved=frozenset(qualified(c, name) for c, s in each for name in s.unserved),
+        unlisted=frozenset(qualified(c, name) for c, s in each for name in s.unlisted),
+        runtimes={qualified(c, key): value for c, s in each for key, value in s.runtimes.items()},
+        trainer_releases={c: release for c, s in each for release in s.trainer_releases.values()},
         fixtures=tuple(replace(managed, cluster=c) for c, s in each for managed in s.fixtures),
         refusals={key: value for _, s in each for key, value in s.refusals.items()},
         set_aside=tuple(

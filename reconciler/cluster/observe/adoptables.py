@@ -50,8 +50,14 @@ class Adoptables:
     """Looks up the wanted objects in one cluster."""
 
     def __init__(
-        self, api: Api, owner: str, workloads: Mapping[Kind, Informer[WorkloadView]], pods: Informer[PodView]
+        self,
+        api: Api,
+        owner: str,
+        workloads: Mapping[Kind, Informer[WorkloadView]],
+        pods: Informer[PodView],
+        with_runtime: Callable[[Manifest], Manifest],
     ) -> None:
+        self._with_runtime = with_runtime
         self._api, self._owner, self._workloads, self._pods = api, owner, workloads, pods
         self.wanted: Wanted = {}
         """The objects to look for. Another thread may replace it at any time."""
@@ -97,7 +103,7 @@ class Adoptables:
         if not listed or not handover.covers(listed[0]["metadata"]["uid"]):
             return None
         try:
-            return _Read(version, *_adoptable(self._owner, adapter_of(ref.kind), listed[0]))
+            return _Read(version, *_adoptable(self._owner, adapter_of(ref.kind), self._with_runtime(listed[0])))
         except Exception as error:
             obstacle = f"it cannot be read, because of {contain(error, str(ref))}"
             return _Read(version, Adoptable(ref_of(ref.kind, listed[0]), obstacle=obstacle), ())

@@ -19,6 +19,7 @@ from reconciler.cluster.observe.pods.pod_events import POD_WARNINGS, PodEvent, a
 from reconciler.cluster.observe.pods.pod_history import DisruptedPods, PodHistory, as_first_seen
 from reconciler.cluster.observe.pods.pod_views import AttemptKey, PodView, Tag, pod_view
 from reconciler.cluster.observe.resource_quotas import QuotaObserver
+from reconciler.cluster.observe.runtimes import RuntimeObserver, view_for_runtimes
 from reconciler.cluster.observe.tolerations import TolerationProbe
 from reconciler.cluster.observe.unread import set_aside_of, stand_in_for
 from reconciler.cluster.observe.volumes import VolumeObserver
@@ -68,12 +69,15 @@ class ClusterCache:
         # Workloads are listed before pods, so that no workload is seen to have ended with its pods still to come.
         self.workloads = {
             adapter.kind: self._add_informer(
-                Query(adapter.kind, labels=adapter.selector), partial(views.workload_view, owner, adapter)
+                Query(adapter.kind, labels=adapter.selector),
+                partial(view_for_runtimes, owner, adapter),
+                adapter.if_refused,
             )
             for adapter in adapters()
         }
         self._pods = self._add_informer(Query(POD), self._reduce_pod)
-        self.adoptables = Adoptables(api, owner, self.workloads, self._pods)
+        self.runtimes = RuntimeObserver(owner, self.workloads, self._add_informer)
+        self.adoptables = Adoptables(api, owner, self.workloads, self._pods, self.runtimes.attached)
         self.namespaces = self._add_informer(Query(NAMESPACE), views.namespace_view)
         self._nodes = self._add_informer(Query(NODE), views.node_view)
         self._limit_ranges = self._add_informer(Query(LIMIT_RANGE), limit_range_view)
@@ -121,6 +125,7 @@ class ClusterCache:
             if informer.is_due(now):
                 informer.refresh(now)
             informer.forget_recovered()
+        self.runtimes.start_if_served(now)
         generations = self._nodes.generation, self.namespaces.generation
         index = _WorkloadIndex(unanswered, self.workloads)
         all_pods = self._pods.values()
@@ -133,11 +138,13 @@ class ClusterCache:
         limit_ranges = by_namespace(self._limit_ranges.values())
         default_limits = {namespace: each.limits for namespace, each in limit_ranges.items()}
         quotas, workloads = self.quotas.observe(all_pods, workloads, default_limits, now, of_claims)
-        submissions = (each for each in _submissions(index.submitted, pod_views) if not _is_admitted(each, workloads))
+        submitted = self.runtimes.completed(index.submitted)
+        submissions = (each for each in _submissions(submitted, pod_views) if not _is_admitted(each, workloads))
         system = self.namespaces.get("", "kube-system")
         managed = (each for informer in self._managed.values() for _, each in sorted(informer.values().items()))
         added_tolerations = self._tolerations.ask(nodes, generations[0], now, self._devices.resources())
         disabled = [self._tolerations.disabled(), *(informer.disabled for informer in self._informers)]
+        release = self.runtimes.release()
         self._last = Snapshot(
             owner=self._owner,
             identities={"": system.uid if system else ""},
@@ -158,6 +165,9 @@ class ClusterCache:
             taken=frozenset(index.taken),
             adoptable=self.adoptables.find(workloads, partial(self._join, troubles={})),
             unserved=frozenset(str(informer.query.kind) for informer in self._informers if not informer.served),
+            unlisted=frozenset(str(informer.query.kind) for informer in self._informers if informer.disabled),
+            runtimes=self.runtimes.outlines(),
+            trainer_releases={"": release} if release else {},
             fixtures=tuple(map(self._with_state, managed)),
             set_aside=tuple(sorted({*unjoined, *self._unread(index)})),
         )

@@ -26,6 +26,7 @@ from reconciler.model.objects import (
 )
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.pods import PodSet
+from reconciler.model.runtimes import RUNTIME_ANNOTATION, TRAIN_JOB
 from reconciler.model.snapshot import EditedOptions, Submission, Workload
 from reconciler.model.stamps import Stamp
 from reconciler.model.times import parse_instant
@@ -187,6 +188,8 @@ def admission_patch(adapter: Adapter, manifest: Manifest, stamp: Stamp, owner: s
     """
     finalizers = [each for each in manifest["metadata"].get("finalizers") or () if each != FINALIZER]
     stamp = replace(stamp, uid=manifest["metadata"]["uid"])
+    outline = dig(manifest, "metadata", "annotations", RUNTIME_ANNOTATION)
+    runtime = {RUNTIME_ANNOTATION: outline} if adapter.kind == TRAIN_JOB else {}
     bare = {BARE_POD_LABEL: "true"} if adapter.kind == POD else {}
     metadata = {
         "labels": attempt_labels(stamp) | {OWNER_LABEL: owner} | bare,
@@ -195,6 +198,7 @@ def admission_patch(adapter: Adapter, manifest: Manifest, stamp: Stamp, owner: s
             MARK_ANNOTATION: None,
             HALTED_ANNOTATION: None,
             KUBE_QUEUE_SUSPEND: None,
+            **runtime,
         },
         "finalizers": [*finalizers, FINALIZER],
     }
@@ -206,7 +210,7 @@ def suspend(api: Api, workload: Workload, annotations: Manifest) -> Manifest:
     adapter = adapter_of(workload.ref.kind)
     if adapter.suspension:
         kube_queue = {KUBE_QUEUE_SUSPEND: "true"} if workload.stamp.annotated else {}
-        patch = {"metadata": {"annotations": annotations | kube_queue}} | _suspension_patch(adapter)
+        patch = {"metadata": {"annotations": annotations | kube_queue}} | suspension_patch(adapter)
         patched = api.patch(workload.ref, patch)
         if adapter.is_suspended(patched):
             return patched
@@ -219,7 +223,7 @@ def hand_back_metadata(stamp: Stamp) -> Manifest:
     return {"labels": labels, "annotations": {STAMP_ANNOTATION: None, MARK_ANNOTATION: None}}
 
 
-def _suspension_patch(adapter: Adapter) -> Manifest:
+def suspension_patch(adapter: Adapter) -> Manifest:
     """Returns the patch that sets the kind's own suspend field."""
     patch: Manifest = {}
     within(patch, *adapter.suspension[:-1])[adapter.suspension[-1]] = True

@@ -78,6 +78,10 @@ class WorkloadView(NamedTuple):
     """Whether another of our workloads owns it."""
     copy: str = ""
     """Its UID, if its pods belong to no job from Git. They may have such a job's labels, if it was copied from one."""
+    train_job: bytes = b""
+    """A submitted TrainJob as JSON, which is read again once its runtime is known. It never enters a snapshot."""
+    made_for: tuple[str, str] | None = None
+    """For a TrainJob's JobSet, the UID of that TrainJob and the outline of this JobSet."""
 
 
 def node_view(manifest: Manifest) -> Node:
@@ -168,7 +172,8 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         edited=edited_options(manifest, stamp),
         traits=traits_of(adapter, manifest),
     )
-    tags = _tags(adapter, manifest) if stamp.admitted or stamp.adopted is not None else ()
+    lacks_our_labels = stamp.admitted or stamp.adopted is not None or not adapter.labels_its_pods(manifest)
+    tags = _tags(adapter, manifest) if lacks_our_labels else ()
     return WorkloadView(workload, finalizers, tags=tags, part=owned, copy=metadata["uid"] if stamp.uid else "")
 
 

@@ -20,13 +20,14 @@ from reconciler.model.objects import (
 )
 from reconciler.model.phases import Phase
 from reconciler.model.pod_traits import VARIES
+from reconciler.model.runtimes import TRAINER_GROUP
 from reconciler.model.times import format_instant, parse_instant
 from reconciler.workloads.adapter import Adapter, Template
 
 SLOT = PREFIX + "simulate-slot"
 """The annotation that gives a pod's role and index, so that a lost pod is replaced and no other."""
 _DEFAULT_BACKOFF_LIMIT = 6
-_REPLACE_DELETED_PODS = ("batch.volcano.sh", "jobset.x-k8s.io", "kubeflow.org", "ray.io")
+_REPLACE_DELETED_PODS = ("batch.volcano.sh", "jobset.x-k8s.io", "kubeflow.org", "ray.io", TRAINER_GROUP)
 """The API groups whose operators make a pod again that was deleted, as by a drain, unless the manifest forbids it."""
 
 

@@ -6,6 +6,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import orjson
@@ -13,8 +14,9 @@ import orjson
 from reconciler.compiler.confinement import paths_refusal
 from reconciler.compiler.declarations import Companion, JobDeclaration
 from reconciler.compiler.flavors import NamedFlavors
+from reconciler.compiler.runtimes import nearest_runtimes
 from reconciler.model.diagnostics import Diagnostic, error
-from reconciler.model.jobs import Job, RenderedJob
+from reconciler.model.jobs import Job, RenderedJob, RuntimeUse
 from reconciler.model.queues import Queue
 from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.scheduling.quota import QuotaTree
@@ -23,6 +25,7 @@ from reconciler.specs.problems import Invalid, hint
 from reconciler.workloads.job_template import JobTemplate
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.rendering import render_for_queue
+from reconciler.workloads.runtimes import template_with_runtime
 
 JobOrErrors = Job | tuple[Diagnostic, ...]
 """The job, or its errors. There are no errors where the fault was reported with its file or its queue."""
@@ -61,6 +64,44 @@ def render_job(
     job: JobDeclaration, queues: Sequence[Queue], scope: Scope, companions: tuple[Companion, ...]
 ) -> JobOrErrors:
     """The job with the objects that it becomes in each of its queues, or the errors that keep it from running."""
+    result = _rendered(job, queues, scope, companions)
+    if not (isinstance(result, Job) and job.job_template and job.job_template.runtime):
+        return result
+    (ref, line), renderings = job.job_template.runtime, []
+    for queue, rendered in zip(queues, result.renderings, strict=True):
+        declared = nearest_runtimes(scope.shared.runtimes.get(ref, ()), job.file, queue)
+        render = partial(_under_runtime, job, queue, scope, companions)
+        renderings.append(replace(rendered, runtime=RuntimeUse(ref=ref, line=line, declared=declared, render=render)))
+    return replace(result, renderings=tuple(renderings))
+
+
+def _under_runtime(
+    job: JobDeclaration,
+    queue: Queue,
+    scope: Scope,
+    companions: tuple[Companion, ...],
+    outline: str | None,
+    release: str,
+) -> RenderedJob | tuple[str, ...]:
+    """A TrainJob in one queue with the pods that a runtime gives it, which face the same checks as any job's."""
+    assert job.job_template is not None
+    # Its flavors have been checked against all its queues, and need not be in each.
+    job_template = replace(job.job_template, run_options=replace(job.job_template.run_options, flavors=()))
+    try:
+        if outline is not None:
+            job_template = template_with_runtime(job_template, queue, outline, release)
+    except Invalid as invalid:
+        return tuple(dict.fromkeys(each.message for each in invalid.problems))
+    result = _rendered(replace(job, job_template=job_template), [queue], scope, companions)
+    if isinstance(result, Job):
+        return result.renderings[0]
+    return tuple(each.message for each in result) or ("it mounts a claim, and some Volume has an error. Fix that",)
+
+
+def _rendered(
+    job: JobDeclaration, queues: Sequence[Queue], scope: Scope, companions: tuple[Companion, ...]
+) -> JobOrErrors:
+    """The job as its own template gives it, or its errors."""
     job_template, first = job.job_template, queues[0]
     errors = tuple(_unusable_queues(job, queues))
     if job_template is None:
@@ -278,7 +319,16 @@ def _with_metadata_of(job: Job, earlier: Job, rendered: RenderedJob) -> Rendered
         metadata = workload["metadata"]
         metadata["labels"] = _swapped(metadata.get("labels", {}), earlier.labels, job.labels)
         metadata["annotations"] = _swapped(metadata.get("annotations", {}), earlier.annotations, job.annotations)
-    return replace(rendered, objects=orjson.dumps(manifests))
+    use = rendered.runtime and replace(rendered.runtime, render=partial(_relabelled, job, earlier, rendered.runtime))
+    return replace(rendered, objects=orjson.dumps(manifests), runtime=use)
+
+
+def _relabelled(
+    job: Job, earlier: Job, use: RuntimeUse, outline: str | None, release: str
+) -> RenderedJob | tuple[str, ...]:
+    """An earlier TrainJob under a runtime, with the labels and annotations that the job has now."""
+    result = use.render(outline, release)
+    return _with_metadata_of(job, earlier, result) if isinstance(result, RenderedJob) else result
 
 
 def _swapped(entries: Mapping[str, str], old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:

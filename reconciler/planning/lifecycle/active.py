@@ -13,6 +13,7 @@ from reconciler.planning.lifecycle.attempts.runs import is_edited
 from reconciler.planning.lifecycle.checks import limit_problem, options_of, queue_block, time_limit
 from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
 from reconciler.planning.lifecycle.pending import STOPPED, pending_job
+from reconciler.planning.lifecycle.runtimes import lacks_its_runtime, with_problems, with_runtime_warnings
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.lifecycle.workload import stopped
 from reconciler.planning.policy import Policy
@@ -82,7 +83,9 @@ def _replaced(decision: JobDecision, spec: Job, record: Record, workload: Worklo
     """Stop the attempt for a higher `run`, but not for one that could never start."""
     options = options_of(spec, record, policy)
     if not options.usable:
-        return decision.with_errors(options.problems)
+        return with_problems(decision, spec, options.problems)
+    if all(map(lacks_its_runtime, spec.renderings)):
+        return with_runtime_warnings(decision, spec)
     return stopped(decision, record, workload, Mark(Phase.TERMINATED, Cause.REPLACED, f"run {spec.run} replaces it"))
 
 

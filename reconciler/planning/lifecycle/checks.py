@@ -16,6 +16,7 @@ from reconciler.model.records import Record
 from reconciler.model.times import format_duration
 from reconciler.planning.accounts.flavors import bound_roles, bound_to, contradicts
 from reconciler.planning.accounts.namespace_use import Objects
+from reconciler.planning.lifecycle.runtimes import lacks_its_runtime
 from reconciler.planning.policy import Policy
 from reconciler.scheduling.quota import Account, QuotaUsage, excess
 from reconciler.scheduling.reservations.insiders import is_within
@@ -41,7 +42,9 @@ def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
     shapes = tuple([(each.queue, policy.pod_sets(spec, each), each.grace) for each in spec.renderings])
     objects = _objects(spec, policy) if policy.costs.resource_quotas else {}
     key = shapes, spec.time_limit, spec.deadline, spec.topology, spec.preemptible, spec.flavors, *objects.values()
-    if known := policy.known_options.get(key):
+    # The pods of a TrainJob with no runtime are only presumed, so what is found for it holds for no other job.
+    is_presumed = spec.renderings[0].runtime is not None and any(map(lacks_its_runtime, spec.renderings))
+    if not is_presumed and (known := policy.known_options.get(key)):
         return Options(known)
     usable: list[Option] = []
     problems: list[str] = []
@@ -50,6 +53,10 @@ def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
         own_objects = objects.get(rendered.queue, ())
         gang = policy.costs.gang(chain[0].cluster, spec.namespace, pod_sets, spec.topology, own_objects)
         limit = time_limit(spec, chain[0])
+        if rendered.runtime and not rendered.runtime.is_applied:
+            problems += rendered.runtime.errors
+            usable += [] if rendered.runtime.errors else [Option(rendered.queue, gang, limit)]
+            continue
         problem = (
             _not_a_leaf(chain[0], policy)
             or _too_large(chain, gang.requests, pod_sets)
@@ -65,7 +72,11 @@ def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
         usable += found.usable
         problems += found.problems
     # Whether a closed queue takes a job depends on the job's record, so that answer holds for no other job.
-    if problems or any(queue.state == "closed" for option in usable for queue in policy.tree.chain(option.queue)):
+    if (
+        problems
+        or is_presumed
+        or any(queue.state == "closed" for option in usable for queue in policy.tree.chain(option.queue))
+    ):
         return Options(tuple(usable), problems)
     return Options(policy.known_options.setdefault(key, tuple(usable)))
 

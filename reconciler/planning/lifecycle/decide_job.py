@@ -24,7 +24,7 @@ def decide_job(job: JobState, policy: Policy, now: int) -> JobDecision:
     decision = JobDecision(job, job.observed.record)
     if job.adoption and is_adopted_now(decision):
         return adopted(decision, policy, now)
-    decision = reconcile_unreachable(decision, policy)
+    decision = reconcile_unreachable(decision, policy, now)
     decision = reconcile_workload(decision, policy, now)
     decision = reconcile_submissions(decision, policy, now)
     if job.spec:

@@ -62,7 +62,7 @@ def reconcile_external_record(decision: JobDecision, record: Record, policy: Pol
     specs_are_uncertain = policy.halted or policy.stale or record.queue in policy.frozen_queues
     kept = None if workload else awaiting_its_kind(record, None, policy, now)
     if kept:
-        decision = decision.with_record(kept).waking_at(given_up_at(kept))
+        decision = decision.with_record(kept).waking_at(given_up_at(kept, now))
     if workload or kept or is_unreachable or specs_are_uncertain:
         return decision.showing_wait(record.queue, (record.reason or Reason.BACKOFF, "it is suspended", ""), {})
     record = replace(record, phase=Phase.TERMINATED, reason=Cause.DELETED, message=_WITHDRAWN)

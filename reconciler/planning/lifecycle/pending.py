@@ -20,6 +20,7 @@ from reconciler.planning.lifecycle.checks import options_of, queue_block
 from reconciler.planning.lifecycle.lost_nodes import node_in_the_way
 from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
 from reconciler.planning.lifecycle.refused_pods import wait_for_its_pods, with_refusal_reported
+from reconciler.planning.lifecycle.runtimes import with_problems, with_runtime_warnings
 from reconciler.planning.lifecycle.types import JobDecision, JobState
 from reconciler.planning.lifecycle.uncounted_claims import wait_for_its_claims, with_claims_reported
 from reconciler.planning.lifecycle.unreachable import may_be_elsewhere, outage_of, unaccounted_cluster, unavailable
@@ -51,7 +52,7 @@ def reconcile_pending(decision: JobDecision, spec: Job, policy: Policy, now: int
         )
     options = options_of(spec, decision.record, policy)
     if not options.usable:
-        decision = decision.with_errors(options.problems)
+        decision = with_problems(decision, spec, options.problems)
     if dependencies.unknown:
         decision = decision.with_error(dependencies.message, dependencies.unknown.line)
     if any(rendered.broken_rules for rendered in spec.renderings):
@@ -74,7 +75,7 @@ def enqueued(
     job, decision = decision.job, decision.with_record(record)
     if decision.row:
         return decision
-    decision = _with_deadline_warnings(decision, spec, options)
+    decision = with_runtime_warnings(_with_deadline_warnings(decision, spec, options), spec)
     usable, obstacles = [], []
     queue, obstacle = None, None
     for option in options:
@@ -213,6 +214,8 @@ def _obstacle(
             if qualified(cluster, str(kind)) in policy.unserved:
                 message = f"the cluster does not serve {kind}. Install its operator"
                 return Wait(Reason.KIND_NOT_SERVED, message), now + ASK_AGAIN_AFTER
+    if rendered.runtime and not rendered.runtime.is_applied:
+        return Wait(Reason.RUNTIME_UNKNOWN, rendered.runtime.wait), None
     if job.taken:
         name = rendered.full_name(cluster, spec.namespace)
         if name in job.taken:

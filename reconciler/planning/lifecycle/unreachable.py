@@ -36,7 +36,7 @@ def is_unreachable(record: Record | None, workload: Workload | None, policy: Pol
     return workload is None or is_over(workload)
 
 
-def reconcile_unreachable(decision: JobDecision, policy: Policy) -> JobDecision:
+def reconcile_unreachable(decision: JobDecision, policy: Policy, now: int) -> JobDecision:
     """Charge the job for each attempt that may be running in such a cluster, and show it as it was last seen."""
     job, record = decision.job, decision.record
     attempts = []
@@ -44,9 +44,11 @@ def reconcile_unreachable(decision: JobDecision, policy: Policy) -> JobDecision:
         attempts.append(_open_attempt(record, job.spec, policy))
         answers = record.attempts[-1].cluster in policy.identities.values()
         why = "its cluster does not serve its kind" if answers else "its cluster is out of reach"
+        if answers and record.unserved_since is None:
+            why = "its kind may not be listed"
         decision = decision.showing(record, message=f"{why}, so this is what was last seen")
         if answers:
-            decision = decision.waking_at(given_up_at(record))
+            decision = decision.waking_at(given_up_at(record, now))
         elif not policy.outages:
             decision = decision.with_diagnostic(_LAST_SEEN_IN_AN_UNDECLARED_CLUSTER)
     if job.unrecorded and job.observed.charge is None:

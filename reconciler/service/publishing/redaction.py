@@ -6,10 +6,12 @@ workloads, and all that changes while nothing happens. `commands/shared/offline.
 
 from dataclasses import replace
 
+from reconciler.model.clusters import qualified
 from reconciler.model.containment import SetAside
 from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_QUEUE
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.records import Records
+from reconciler.model.runtimes import RUNTIME_KINDS, RuntimeRef
 from reconciler.model.snapshot import OFFLINE, Adoptable, ManagedObject, Refusal, Snapshot, Workload, by_job_id
 from reconciler.model.specs import Specs
 from reconciler.planning.accounts.devices.claims import in_namespaces
@@ -21,6 +23,7 @@ from reconciler.planning.policy import policy_of
 from reconciler.planning.set_aside import is_in_our_namespace
 from reconciler.planning.unqueued import own_submissions
 from reconciler.service.publishing.relevant_traits import with_relevant_traits
+from reconciler.workloads.kinds.trainer.outlines import for_storing
 
 
 def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
@@ -59,6 +62,7 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
             for key, each in snapshot.devices.items()
         },
         taken=taken,
+        runtimes=_runtimes(snapshot, namespaces),
         adoptable={name: each and _stable_adoptable(each) for name, each in adoptable.items()},
         identities=dict(sorted({**snapshot.identities, **slow}.items())),
         outages=outages,
@@ -73,6 +77,14 @@ def _without_others_names(unread: SetAside, specs: Specs) -> SetAside:
         return unread
     # No namespace has this name, so no job is taken to depend on the object.
     return replace(unread, namespace="-", name="", uid="")
+
+
+def _runtimes(snapshot: Snapshot, namespaces: set[tuple[str, str]]) -> dict[str, str]:
+    """The Trainer runtimes that jobs in these namespaces can name, each given with its cluster's key."""
+    prefixes = tuple(
+        qualified(cluster, RuntimeRef(kind, "").key(name)) for cluster, name in namespaces for kind in RUNTIME_KINDS
+    )
+    return {key: for_storing(outline) for key, outline in snapshot.runtimes.items() if key.startswith(prefixes)}
 
 
 def _managed_objects(snapshot: Snapshot, specs: Specs) -> tuple[ManagedObject, ...]:

@@ -7,6 +7,7 @@ import pytest
 from reconciler.cluster.api import Query
 from reconciler.model.objects import POD, PREFIX, SIMULATE_RESULT, SIMULATE_RUNTIME, Ref
 from reconciler.model.phases import Cause, Phase
+from reconciler.model.runtimes import TRAIN_JOB
 from reconciler.workloads.registry import adapters
 from tests.support.kinds import SPECS, kind_named, manifest
 from tests.support.world import World, node
@@ -35,8 +36,8 @@ def workload(world, name):
     return world.api.get(Ref(kind_named(name), "ml", name))
 
 
-def test_the_table_has_every_kind():
-    assert {kind_named(name) for name in SPECS} == {adapter.kind for adapter in adapters()}
+def test_the_table_has_every_kind_that_holds_its_own_pod_templates():
+    assert {TRAIN_JOB, *map(kind_named, SPECS)} == {adapter.kind for adapter in adapters()}
 
 
 @every_kind
