@@ -1,4 +1,4 @@
-"""`demo`: the example repository, a change to it, and the real reconciler on a simulated cluster."""
+"""`demo`: the example repository, two changes to it, and the real reconciler on a simulated cluster."""
 
 import shlex
 import shutil
@@ -15,7 +15,7 @@ from reconciler.git.specs.authoring import WorkTree
 from reconciler.model.errors import UsageError
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Status
-from reconciler.model.times import DAY
+from reconciler.model.times import DAY, HOUR, MINUTE, format_instant
 from reconciler.reports.review.terminal import review_text
 from reconciler.reports.status.records import status_text
 from reconciler.service.specs.source import Source
@@ -36,10 +36,22 @@ spec:
       command: [torchrun, --nproc-per-node=8, train.py, --model, {name}]
       resources: {{cpu: 48, memory: 384Gi, nvidia.com/gpu: 8}}
 """
+_MAINTENANCE = """\
+apiVersion: reconciler.gitops/v1
+kind: Reservation
+metadata:
+  name: {rack}-firmware
+spec:
+  from: {start}
+  until: {end}
+  nodeSelector: {{example.com/rack: {rack}}}
+"""
+_RACK = "r6"
+"""The first rack of A100s, which is the one that their jobs fill first."""
 
 
 def run_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path, Status]:
-    """Make a repository in `folder` and take a pull request through it, telling each step.
+    """Make a repository in `folder` and take two pull requests through it, telling each step.
 
     Returns the repository's path, and its status at the end.
     """
@@ -51,25 +63,40 @@ def run_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path, 
     git.run("init", "--initial-branch=main")
     git.commit("Declare the queues and the first jobs")
     _reconcile(path, clock, until=clock.now)
-    tell("\n1. Four teams share 160 GPUs, and their first jobs have been admitted.")
+    tell("\n1. Four teams share 160 H100s and 64 A100s, and their first jobs have been admitted.")
 
-    git.run("switch", "--create", "compare-vit")
-    for name in ("vit-base", "vit-large"):
-        (path / "teams" / "vision" / f"{name}.yaml").write_text(_JOB.format(name=name))
-    git.commit("Compare two vision transformers")
-    tell("\n2. A pull request adds two 8-GPU jobs to the vision queue. Its plan:\n\n$ reconciler plan --base main")
-    with live_reviewer(Proposal(str(path), None, "main"), Simulation(default_objects(), clock)) as review:
-        tell(review_text(review(), 100))
+    tell("\n2. A pull request adds two 8-GPU jobs. The vision queue has H100s left for one, so the other gets A100s.")
+    jobs = {f"teams/vision/{name}.yaml": _JOB.format(name=name) for name in ("vit-base", "vit-large")}
+    tell(_merged_with_plan(path, clock, "compare-vit", "Compare two vision transformers", jobs))
+    _reconcile(path, clock, until=clock.now)
 
-    git.run("switch", "main")
-    git.run("merge", "--no-ff", "--no-edit", "compare-vit")
+    tell(f"\n3. It is merged. A second one takes rack {_RACK} out for an hour, starting in half an hour.")
+    start = clock.now + 30 * MINUTE
+    window = _MAINTENANCE.format(rack=_RACK, start=format_instant(start), end=format_instant(start + HOUR))
+    files = {"platform/maintenance.yaml": window}
+    tell(_merged_with_plan(path, clock, "firmware", f"Update the firmware of rack {_RACK}", files))
+
     _reconcile(path, clock)
-    tell("\n3. It is merged, and the reconciler runs until every job has ended.\n\n$ git log status-simulated")
+    tell("\n4. That is merged too, and the reconciler runs until every job has ended.\n\n$ git log status-simulated")
     tell(git.run("log", "--reverse", "--date=format:%H:%M", "--format=%h %ad %s", "status-simulated", "--"))
     status, _ = read_status(str(path), None, simulated=True)
     tell(f"\n$ reconciler status\n{status_text(status)}")
     tell(f"\nThe repository is in {path}\nTry: reconciler status {shlex.quote(str(path))}")
     return path, status
+
+
+def _merged_with_plan(path: Path, clock: VirtualClock, branch: str, subject: str, files: dict[str, str]) -> str:
+    """Commit the files on a new branch, and merge it. Returns the plan that a reviewer saw before the merge."""
+    git = WorkTree(path)
+    git.run("switch", "--create", branch)
+    for name, text in files.items():
+        (path / name).write_text(text)
+    git.commit(subject)
+    with live_reviewer(Proposal(str(path), None, "main"), Simulation(default_objects(), clock)) as review:
+        plan = review_text(review(), 100)
+    git.run("switch", "main")
+    git.run("merge", "--no-ff", "--no-edit", branch)
+    return f"\n$ reconciler plan --base main\n{plan}"
 
 
 def _reconcile(path: Path, clock: VirtualClock, until: int | None = None) -> None:

@@ -4,8 +4,9 @@ metadata:
   name: language
 spec:
   namespace: language
-  min: {nvidia.com/gpu: 8}
   max: {nvidia.com/gpu: 8, cpu: 96, memory: 768Gi}
+  flavors:
+    - {name: h100, min: {nvidia.com/gpu: 8}}
   defaultTimeLimit: 2h
   state: open
   onRemove: finish
@@ -13,7 +14,3 @@ spec:
   permissions:
     paths: ["teams/language/**"]
     maxPriority: high
-  podDefaults:
-    spec:
-      tolerations:
-        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

@@ -4,8 +4,9 @@ metadata:
   name: research
 spec:
   namespace: research
-  min: {nvidia.com/gpu: 128}
   max: {nvidia.com/gpu: 128, cpu: 1536, memory: 12Ti}
+  flavors:
+    - {name: h100, min: {nvidia.com/gpu: 128}}
   defaultTimeLimit: 2h
   state: open
   onRemove: finish
@@ -13,7 +14,3 @@ spec:
   permissions:
     paths: ["teams/research/**"]
     maxPriority: high
-  podDefaults:
-    spec:
-      tolerations:
-        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

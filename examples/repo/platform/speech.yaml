@@ -4,8 +4,10 @@ metadata:
   name: speech
 spec:
   namespace: speech
-  min: {nvidia.com/gpu: 8}
   max: {nvidia.com/gpu: 8, cpu: 96, memory: 768Gi}
+  flavors:
+    - {name: a100, min: {nvidia.com/gpu: 8}}
+    - h100
   defaultTimeLimit: 2h
   state: open
   onRemove: stop
@@ -13,7 +15,3 @@ spec:
   permissions:
     paths: ["teams/speech/**"]
     maxPriority: high
-  podDefaults:
-    spec:
-      tolerations:
-        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

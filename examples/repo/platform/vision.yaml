@@ -4,8 +4,11 @@ metadata:
   name: vision
 spec:
   namespace: vision
-  min: {nvidia.com/gpu: 12}
-  max: {nvidia.com/gpu: 16, cpu: 192, memory: 1536Gi}
+  max: {nvidia.com/gpu: 32, cpu: 384, memory: 3Ti} # of all flavors together
+  flavors: # in order of preference
+    - {name: h100, min: {nvidia.com/gpu: 12}, max: {nvidia.com/gpu: 16}}
+    - a100
+  perUser: {max: {nvidia.com/gpu: 24}}
   defaultTimeLimit: 2h
   state: open
   onRemove: finish
@@ -13,7 +16,3 @@ spec:
   permissions:
     paths: ["teams/vision/**"]
     maxPriority: high
-  podDefaults:
-    spec:
-      tolerations:
-        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

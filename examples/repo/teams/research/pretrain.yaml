@@ -1,4 +1,4 @@
-# 16 pods of 8 GPUs. torchrun needs no flags, and the queue's podDefaults tolerate the GPU nodes' taint.
+# 16 pods of 8 GPUs. torchrun needs no flags, and its flavor tolerates the GPU nodes' taint.
 apiVersion: reconciler.gitops/v1
 kind: Job
 metadata:
@@ -10,6 +10,7 @@ spec:
   timeLimit: 4h
   retries: 2
   framework: pytorch
+  topology: {preferred: [example.com/rack, example.com/block]}
   tasks:
     - replicas: 16
       image: registry.example/research/pretrain:5.0

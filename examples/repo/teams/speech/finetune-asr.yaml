@@ -9,6 +9,7 @@ spec:
   priority: normal
   timeLimit: 2h
   framework: paddle
+  topology: {required: example.com/rack}
   tasks:
     - replicas: 2
       image: registry.example/speech/asr:0.9
@@ -16,5 +17,4 @@ spec:
       resources: {cpu: 16, memory: 128Gi, nvidia.com/gpu: 2}
       podTemplate:
         spec:
-          nodeSelector: {gpu: h100}
           terminationGracePeriodSeconds: 120 # time to write a checkpoint
