@@ -17,6 +17,7 @@ from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.sync import Synced
 from reconciler.planning.namespaces import namespace_warnings
 from reconciler.planning.nodes.quarantine import NodeHealth
+from reconciler.planning.nodes.unknown_levels import unknown_levels
 from reconciler.planning.observations import Observed
 from reconciler.planning.queues import queue_changes, queue_plans, removed_queues, use_of_hidden_queues
 from reconciler.planning.reservations.evictions import Cleared
@@ -60,7 +61,7 @@ def assemble(
         record, recorded = decision.record, decision.job.observed.recorded
         if record is not recorded and record != recorded:
             changed[job_id] = record and _with_attribution(record, recorded or record)
-    found.update(namespace_warnings(rows, context))
+    found.update(namespace_warnings(rows, context), unknown_levels(jobs, context))
     diagnostics, removed = sorted(found), removed_queues(rows, context)
     return Plan(
         revision=context.specs.revision,

@@ -4,11 +4,13 @@ Nobody is preempted unless the job then fits, and nobody who could be spared.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from reconciler.model.quantities import Resources, is_accelerator, times, total
 from reconciler.model.reservations import Window
 from reconciler.scheduling.backfill import terms_of
 from reconciler.scheduling.cycle_state import CycleState
+from reconciler.scheduling.placement.domain_victims import orders_by_domain
 from reconciler.scheduling.quota import QuotaUsage
 from reconciler.scheduling.types import Admission, Allocation, NodeAssignment, Option, PendingJob, Preemption
 
@@ -119,7 +121,9 @@ class _Trial:
 
     def search(self, candidates: list[Allocation]) -> Preemption | None:
         """The first preemption that any order of the candidates gives."""
-        orders = _orders(candidates, self._free.node_index.usable_by(self._option.gang))
+        gang = self._option.gang
+        by_node = _orders(candidates, self._free.node_index.usable_by(gang))
+        orders = chain(by_node, orders_by_domain(candidates, gang, self._free))
         return next(filter(None, map(self._try, orders)), None)
 
     def _try(self, candidates: list[Allocation]) -> Preemption | None:
