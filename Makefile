@@ -43,7 +43,7 @@ test-node: .venv/installed
 endif
 
 test-operators: .venv/installed
-	.venv/bin/pytest -v --timeout 600 tests/operators/lives.py tests/operators/neighbours.py
+	.venv/bin/pytest -v --timeout 600 tests/operators/lives.py tests/operators/neighbours.py tests/operators/train_jobs.py
 
 bench: .venv/installed
 	.venv/bin/python -m benchmarks $(BENCH)

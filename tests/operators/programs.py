@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from tests.operators.plane import SYSTEM, WEBHOOK_KINDS
-from tests.support.control_plane import SECRET
+from tests.support.control_plane import SECRET, free_ports
 
 _NO_ENDPOINTS = ("--metrics-bind-address=0", "--health-probe-bind-address=0")
 
@@ -25,6 +25,31 @@ def training_operator(plane):
 
 def jobset(plane):
     _start_with_configuration(plane, "jobset", "config.jobset.x-k8s.io/v1alpha1")
+
+
+def trainer(plane):
+    # It makes JobSets, so that operator runs too, and has the plane's port for webhooks.
+    jobset(plane)
+    (port,) = free_ports(1)
+    for kind in WEBHOOK_KINDS.values():
+        for configuration in plane.list(kind):
+            webhooks = configuration["webhooks"]
+            for target in (each["clientConfig"] for each in webhooks if "trainer" in each["name"]):
+                target["url"] = target["url"].replace(str(plane.webhook_port), str(port))
+            plane.patch(kind, "", configuration["metadata"]["name"], {"webhooks": webhooks})
+    plane.webhook_port = port
+    configuration = {
+        "apiVersion": "config.trainer.kubeflow.org/v1alpha1",
+        "kind": "Configuration",
+        "health": {"healthProbeBindAddress": "0"},
+        "metrics": {"bindAddress": "0"},
+        "webhook": {"host": "127.0.0.1", "port": port},
+        "certManagement": {"enable": False},
+    }
+    path = plane.folder / "trainer.json"
+    path.write_text(json.dumps(configuration))
+    plane.launch("trainer-controller-manager", f"--config={path}")
+    plane.wait_for_webhook()
 
 
 def kueue(plane):
@@ -107,6 +132,7 @@ def _start_with_configuration(plane, program, api_version, **settings):
 
 
 STARTERS = {
-    each.__name__: each for each in (training_operator, mpi_operator, jobset, kuberay, volcano, spark_operator, kueue)
+    each.__name__: each
+    for each in (training_operator, trainer, mpi_operator, jobset, kuberay, volcano, spark_operator, kueue)
 }
 """The function that starts each operator. Its name, as in `KUBERAY_DIR`, gives the variable with its folder."""

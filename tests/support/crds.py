@@ -88,7 +88,7 @@ def _definition(kind):
     """The CRD of a kind: the operator's own if it is at hand, or else one that accepts any fields."""
     group, _, version = kind.api_version.partition("/")
     folder = os.environ.get("UPSTREAM_KUBERNETES")
-    if folder and kind != MPI_V2:
+    if folder and kind in KINDS:
         text = gzip.decompress(Path(folder, "crds", f"{group}_{kind.plural}.yaml.gz").read_bytes())
         crd = next(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
         annotations = crd["metadata"].get("annotations") or {}

@@ -216,7 +216,7 @@ class PodProbe:
             found = read_object(self._api, subject.submission)
             if found is None:
                 raise Rejected(404, f"{subject.submission} is gone")
-            manifests = [deepcopy(found)]
+            manifests = [deepcopy(self._cache.runtimes.attached(found))]
             for adapter, manifest in workloads_in(manifests):
                 bind_submission(adapter, manifest, subject.stamp, dict(subject.rendered.queue_selector))
         else:

@@ -395,7 +395,7 @@ def test_the_commands_work_with_no_cluster_and_name_the_line(tmp_path):
         (tmp_path / "repo" / f"{name}.yaml").write_text(yaml.safe_dump(value, sort_keys=False))
 
     repo, state = tmp_path / "repo", write_state(tmp_path / "state.json", [node("n0", 8), fragile_runtime(4)])
-    write("a", queue(gpus=8, nodeSelector={"kubernetes.io/hostname": "n0"}, min={GPU: 8}))
+    write("a", queue(gpus=8, min={GPU: 8}))
     write("train", train_job(settings={"preemptible": "false"}))
     validated = call("validate", repo)
     assert (validated.status, "warning:" in validated.out + validated.err) == (0, False)
