@@ -22,7 +22,7 @@ from reconciler.compiler.jobs.matrix import trials_of
 from reconciler.compiler.limits.footprint import Measured, of_documents
 from reconciler.compiler.queues import lines_of, queue_of
 from reconciler.compiler.runtimes import is_runtime, runtime_of
-from reconciler.compiler.shared import cluster_but_for_quarantine, shared_value
+from reconciler.compiler.shared import cluster_but_for_slips, shared_value
 from reconciler.compiler.templates import as_template, template_error
 from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error, warning
@@ -237,7 +237,7 @@ class _Collector:
             known = len(self.diagnostics)
             value = self._unless_invalid(document, lambda: shared_value(document, kind))
             if value is None and kind == "Cluster" and not self.is_outline:
-                value = cluster_but_for_quarantine(document)
+                value = cluster_but_for_slips(document)
                 self.contained += self.diagnostics[known:] if value else []
             if has_name:
                 self.shared.append(SharedDeclaration(kind=kind, name=name, file=document.file, line=line, value=value))

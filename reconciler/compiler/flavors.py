@@ -1,15 +1,16 @@
 """Compiles the Flavor documents, and checks the flavors that queues and jobs name."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
-from reconciler.compiler.declarations import QueueDeclaration
+from reconciler.compiler.declarations import JobDeclaration, QueueDeclaration
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.flavors import Flavor
 from reconciler.model.pods import Toleration
 from reconciler.model.queues import Queue
 from reconciler.model.specs import SharedSpecs
+from reconciler.scheduling.quota import QuotaTree
 from reconciler.specs.documents.flavor import FlavorDocument
 from reconciler.specs.problems import hint
 from reconciler.specs.yaml.reading import Document
@@ -82,29 +83,17 @@ def usable_by_flavors(
     return is_usable, found
 
 
-@dataclass(frozen=True, slots=True)
-class NamedFlavors:
-    """The flavors that one job names, beside those that it could name."""
+def job_flavor_errors(job: JobDeclaration, tree: QuotaTree, shared: SharedSpecs) -> Iterator[Diagnostic]:
+    """An error for each flavor that a job names and that no file declares, or that none of its queues has.
 
-    lines: Sequence[tuple[str, int]]
-    """Each flavor that the job names, with its line."""
-    offered: Mapping[str, tuple[str, ...]]
-    """The flavors of each of its queues. A queue that has none may use any node, and so any flavor."""
-    shared: SharedSpecs
-
-    def errors(self, file: str) -> Iterator[Diagnostic]:
-        """An error for each flavor that no file declares, or that none of the job's queues has."""
-        for name, line in self.lines:
-            if name not in self.shared.flavors and not self.shared.has_unknown_flavor:
-                yield error(file, line, unknown_flavor(name, self.shared))
-            elif self.shared.flavors.get(name) and not self._is_offered(name):
-                queues = " or ".join(f'"{queue}"' for queue in self.offered)
-                choices = ", ".join(dict.fromkeys(each for names in self.offered.values() for each in names))
-                yield error(file, line, f'flavor "{name}" is not among those of queue {queues}. Use one of: {choices}')
-
-    def are_all_broken(self) -> bool:
-        """Whether errors elsewhere leave the job no flavor to run in."""
-        return not any(self.shared.flavors.get(name) for name, _ in self.lines)
-
-    def _is_offered(self, name: str) -> bool:
-        return any(name in names or not names for names in self.offered.values())
+    A queue with no flavors may use any node, and so any flavor.
+    """
+    assert job.job_template is not None
+    offered = [tree.flavors_of(queue) for queue in job.queues]
+    for name, line in job.job_template.run_options.flavors:
+        if name not in shared.flavors and not shared.has_unknown_flavor:
+            yield error(job.file, line, unknown_flavor(name, shared))
+        elif shared.flavors.get(name) and all(names and name not in names for names in offered):
+            queues = " or ".join(f'"{queue}"' for queue in job.queues)
+            choices = ", ".join(dict.fromkeys(each for names in offered for each in names))
+            yield error(job.file, line, f'flavor "{name}" is not among those of queue {queues}. Use one of: {choices}')

@@ -5,9 +5,10 @@ stay right for as long as the same questions get the same answers, however much 
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+from typing import Any, Literal, NamedTuple, TypeVar, TypeVarTuple
 
 from reconciler.model.jobs import name_of
+from reconciler.model.phases import FINAL
 from reconciler.model.queues import Queue
 from reconciler.model.records import Records
 
@@ -88,6 +89,14 @@ class RecordFacts:
         """The file of a live or finished job, or "" if it has no record."""
         record = self._records.find(job_id)
         return record.file if record else ""
+
+    @_remembered
+    def progress_of(self, job_id: str, run: int) -> Literal["new", "started", "ended"]:
+        """How far a run of a job has come. One that waits for its first attempt is new."""
+        record = self._records.find(job_id)
+        if record is None or record.run < run:
+            return "new"
+        return "ended" if record.phase in FINAL else "started" if record.has_reached(run, 1) else "new"
 
     @_remembered
     def live_files_named(self, names: frozenset[str]) -> Mapping[str, str]:

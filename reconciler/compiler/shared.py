@@ -87,16 +87,19 @@ def shared_value(document: Document, kind: str) -> SharedValue:
     )
 
 
-def cluster_but_for_quarantine(document: Document) -> DeclaredCluster | None:
-    """What a Cluster document with errors declares, if they all lie in its `quarantine`.
+def cluster_but_for_slips(document: Document) -> DeclaredCluster | None:
+    """What a Cluster document with errors declares, if they all lie in its `quarantine` or its `prices`.
 
-    Any other error makes the cluster count as unreachable, which a slip in this setting is not worth.
+    Any other error makes the cluster count as unreachable, which a slip in these settings is not worth.
     """
     spec = document.value.get("spec")
     if not isinstance(spec, dict):
         return None
-    parsed, _ = validate(ClusterDocument, {**document.value, "spec": {**spec, "quarantine": None}})
-    return replace(_cluster(parsed), quarantine=None) if parsed else None
+    for dropped in (["prices"], ["quarantine"], ["prices", "quarantine"]):
+        parsed, _ = validate(ClusterDocument, {**document.value, "spec": spec | dict.fromkeys(dropped)})
+        if parsed:
+            return replace(_cluster(parsed), quarantine=None) if "quarantine" in dropped else _cluster(parsed)
+    return None
 
 
 def _cluster(document: ClusterDocument) -> DeclaredCluster:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from reconciler.model.phases import Phase
 from reconciler.model.pods import Toleration
 from reconciler.model.quantities import UNIT
 from tests.support.flavors import flavor, mixed_world, quota
@@ -232,3 +233,35 @@ def test_a_queue_keeps_its_guarantee_until_the_flavor_that_it_moves_to_is_sound(
     assert any("keeps its earlier spec" in each for each in world.messages("warning"))
     world.write("h100", flavor("h100")).settle()
     assert len(world.store.records().queues["a"].spec.flavors) == 2
+
+
+def test_retiring_a_flavor_is_an_error_only_for_the_jobs_that_have_yet_to_start():
+    world = mixed_world().queue("a", flavors=["a100", "h100"]).finished("a", "ended", flavors="a100")
+    world.running("a", "runs", gpus=8, flavors="a100", runtime="1h").waiting("a", "waits", flavors="a100").settle()
+    plan = world.remove("a100").edit("a", flavors=["h100"]).settle().plan()
+    assert [(each.file, each.severity) for each in plan.diagnostics] == [
+        ("runs.yaml", "warning"),
+        ("waits.yaml", "error"),
+    ]
+    assert (world.phase("runs"), world.phase("waits")) == (Phase.RUNNING, Phase.QUEUED)
+    assert world.edit("runs", state="stopped").advance(60).phase("runs") is Phase.TERMINATED
+    assert [each.file for each in world.edit("ended", run=2).plan().diagnostics] == ["ended.yaml", "waits.yaml"]
+
+
+def test_a_retry_takes_up_a_flavor_that_was_added_after_the_run_started():
+    world = mixed_world().queue("a", flavors=["h100", "a100"])
+    world.running("a", "j", flavors="h100", retries=1, runtime="1m", fails=True).edit("j", flavors="a100").settle()
+    assert world.nodes_of("j") == ["h"]
+    assert [each.flavor for each in world.advance(600).record("j").attempts] == ["h100", "a100"]
+
+
+def test_a_matrix_may_vary_the_flavor():
+    sweep = job("j", flavors="${{ matrix.gpu }}", matrix={"gpu": ["h100", "a100"]})
+    specs = load(FLAVORS | {"j.yaml": sweep})
+    assert (errors(specs), sorted(each.flavors for each in specs.jobs.values())) == ([], [("a100",), ("h100",)])
+
+
+def test_a_slip_in_a_clusters_prices_costs_only_those():
+    world = mixed_world().queue("a").cluster("east", prices={"cpu": 0.04})
+    assert world.reconciler.decision().context.specs.shared.clusters["east"].prices == {"cpu": 0.04}
+    assert "number" in world.cluster("east", prices={"cpu": "cheap"}).running("a").messages("error")[0]

@@ -12,6 +12,7 @@ from reconciler.compiler.declarations import Companion, Files, JobDeclaration
 from reconciler.compiler.dependencies import in_order, matrices_of
 from reconciler.compiler.duplicates import choose, unreadable_owner_errors
 from reconciler.compiler.file import not_compiled
+from reconciler.compiler.flavors import job_flavor_errors
 from reconciler.compiler.jobs.companions import JobsById, assign_companions
 from reconciler.compiler.jobs.matrix import TrialNames
 from reconciler.compiler.jobs.rendering import Render, Scope, scope_of
@@ -22,6 +23,7 @@ from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.jobs import Job, name_of, namespace_of
 from reconciler.model.specs import SharedSpecs, Stray
+from reconciler.scheduling.quota import QuotaTree
 from reconciler.specs.folders import takes_from
 from reconciler.specs.problems import hint
 
@@ -186,7 +188,10 @@ class _JobCompiler:
             result = self._rendered(declaration, companions)
             if not isinstance(result, Job):
                 jobs.diagnostics += result
-            elif not self.files[declaration.file].bad:
+                continue
+            found = self._flavor_diagnostics(result, declaration) if result.flavors else []
+            jobs.diagnostics += found
+            if not (self.files[declaration.file].bad or any(each.severity == "error" for each in found)):
                 valid[declaration] = result
         subject = f"job {job_id}"
         # Finished records are slow to look up, and are needed only to choose between duplicates.
@@ -204,6 +209,23 @@ class _JobCompiler:
             jobs.in_force[valid[chosen].id] = valid[chosen]
             return
         _freeze(jobs, job_id, chosen or declarations[0])
+
+    def _flavor_diagnostics(self, job: Job, declaration: JobDeclaration) -> list[Diagnostic]:
+        """What is wrong with the flavors that a job names. It is an error only for a run that has yet to start.
+
+        Retiring a flavor must not freeze the jobs that run, or make errors of the specs of all that ever ran in it.
+        """
+        errors = list(job_flavor_errors(declaration, self._tree, self.scope.shared))
+        match self.records.progress_of(job.id, job.run) if errors else "new":
+            case "ended":
+                return []
+            case "started":
+                return [warning(each.file, each.line, each.message) for each in errors]
+        return errors
+
+    @cached_property
+    def _tree(self) -> QuotaTree:
+        return QuotaTree(self.queues.in_force)
 
     def _rendered(self, job: JobDeclaration, companions: tuple[Companion, ...]) -> Job | tuple[Diagnostic, ...]:
         """The job or its errors. A queue that is not in force gives neither, since it was reported before."""

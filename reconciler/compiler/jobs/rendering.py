@@ -13,7 +13,6 @@ import orjson
 
 from reconciler.compiler.confinement import paths_refusal
 from reconciler.compiler.declarations import Companion, JobDeclaration
-from reconciler.compiler.flavors import NamedFlavors
 from reconciler.compiler.runtimes import nearest_runtimes
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Job, RenderedJob, RuntimeUse
@@ -37,8 +36,6 @@ class Scope(NamedTuple):
     shared: SharedSpecs
     ancestors: Mapping[str, tuple[str, ...]]
     """Each queue's name, with those of the queues above it."""
-    flavors: Mapping[str, tuple[str, ...]]
-    """The flavors of each queue: its own, or those of the nearest queue above it that has some."""
 
 
 Render = Callable[[JobDeclaration, Sequence[Queue], Scope, tuple[Companion, ...]], JobOrErrors]
@@ -46,12 +43,7 @@ Render = Callable[[JobDeclaration, Sequence[Queue], Scope, tuple[Companion, ...]
 
 def scope_of(queues: Mapping[str, Queue], shared: SharedSpecs) -> Scope:
     tree = QuotaTree(queues)
-    ancestors, flavors = {}, {}
-    for name in queues:
-        ancestors[name] = tuple(queue.name for queue in tree.chain(name))
-        quotas = next((queue.flavors for queue in tree.chain(name) if queue.flavors), ())
-        flavors[name] = tuple(quota.name for quota in quotas)
-    return Scope(shared, ancestors, flavors)
+    return Scope(shared, {name: tuple(queue.name for queue in tree.chain(name)) for name in queues})
 
 
 def render_inputs(queue: Queue) -> object:
@@ -85,8 +77,7 @@ def _under_runtime(
 ) -> RenderedJob | tuple[str, ...]:
     """A TrainJob in one queue with the pods that a runtime gives it, which face the same checks as any job's."""
     assert job.job_template is not None
-    # Its flavors have been checked against all its queues, and need not be in each.
-    job_template = replace(job.job_template, run_options=replace(job.job_template.run_options, flavors=()))
+    job_template = job.job_template
     try:
         if outline is not None:
             job_template = template_with_runtime(job_template, queue, outline, release)
@@ -113,12 +104,6 @@ def _rendered(
     errors += tuple(_companion_refusals(companions, queues))
     volumes = _volumes(job_template, scope.shared)
     errors += (*_bad_references(job, job_template, scope.shared), *_forbidden_volumes(job, queues, scope, volumes))
-    if job_template.run_options.flavors:
-        offered = {queue.name: scope.flavors[queue.name] for queue in queues}
-        flavors = NamedFlavors(job_template.run_options.flavors, offered, scope.shared)
-        errors += tuple(flavors.errors(job.file))
-        if flavors.are_all_broken():
-            return errors
     manifests = [each.manifest for each in companions if each.manifest]
     if errors or len(manifests) < len(companions) or _lacks_an_input(job_template, queues, scope.shared):
         return errors
@@ -291,10 +276,6 @@ def as_started(
     spec is rendered for the job's present queues, so their permissions and defaults apply as they are today.
     """
     own_queues = [queues[rendered.queue] for rendered in job.renderings]
-    if (template := declaration.job_template) and template.run_options.flavors:
-        # Its flavors follow Git, as its queues do, and those that it named then may be gone.
-        template = replace(template, run_options=replace(template.run_options, flavors=()))
-        declaration = replace(declaration, job_template=template)
     earlier = render_job(replace(declaration, file=job.file), own_queues, scope, tuple(companions))
     if not isinstance(earlier, Job) or earlier.digest != digest:
         return None

@@ -10,7 +10,7 @@ from reconciler.model.node_health import LONGEST_QUARANTINE, QuarantineRules
 from reconciler.model.objects import Manifest
 from reconciler.model.quantities import is_extended
 from reconciler.model.specs import SOURCES
-from reconciler.specs.amounts import Amounts, Bytes
+from reconciler.specs.amounts import Amounts, Bytes, Prices
 from reconciler.specs.documents.queue import PlatformDocument
 from reconciler.specs.fields import TimeLimit
 from reconciler.specs.names import DnsLabel, JobName, is_key
@@ -142,6 +142,7 @@ class ClusterSpec(Model):
         max_length=256,
         description="The resource that each DeviceClass counts as, or uncounted. Default: its extendedResourceName.",
     )
+    prices: Prices = Field(default_factory=dict, description="Per unit and hour, for what no Flavor prices.")
     pod_dry_runs: bool = Field(True, description="false: jobs are admitted without a dry run of their pods.")
     log_url: Annotated[str, AfterValidator(_log_url)] | None = Field(None, description="Linked from each record.")
     quarantine: Annotated[QuarantineSpec | None, BeforeValidator(_quarantine, QuarantineSpec | bool)] = Field(
