@@ -12,6 +12,8 @@ import subprocess
 import urllib3
 
 from reconciler.cluster.leader import fence
+from reconciler.model.claims import CLAIM_TEMPLATE, RESOURCE_CLAIM
+from reconciler.model.devices import DEVICE_CLASS, RESOURCE_SLICE
 from reconciler.model.objects import (
     BATCH_JOB,
     CLAIM,
@@ -48,6 +50,10 @@ _CLEANED = (
     POLICY,
     BATCH_JOB,
     POD,
+    RESOURCE_CLAIM,
+    CLAIM_TEMPLATE,
+    RESOURCE_SLICE,
+    DEVICE_CLASS,
     NODE,
     CONFIG_MAP,
     LEASE,
@@ -71,9 +77,10 @@ _BUILT_IN = {
     ("PriorityClass", "system-cluster-critical"),
     ("PriorityClass", "system-node-critical"),
 }
+_FEATURE_GATES = "--feature-gates=DRAExtendedResource=true"
 _CONTROLLERS = (
     "job,garbagecollector,ttl-after-finished,namespace,serviceaccount,podgc,resourcequota,"
-    "persistentvolume-binder,pvc-protection,pv-protection"
+    "persistentvolume-binder,pvc-protection,pv-protection,resourceclaim-controller"
 )
 
 
@@ -222,7 +229,7 @@ class ControlPlane(Client):
         shared = (f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0")
         rate = ("--kube-api-qps=2000", "--kube-api-burst=4000")
         self._run("kube-controller-manager", *shared, *rate, f"--controllers={_CONTROLLERS}")
-        self._run("kube-scheduler", *shared, *rate)
+        self._run("kube-scheduler", *shared, *rate, _FEATURE_GATES)
         self._wait_for(lambda: self.get(SERVICE_ACCOUNT, "default", "default"))
         self.kubelet.start()
         self.kubectl("apply", "--kustomize", BASE, "--validate=strict", "--warnings-as-errors")
@@ -250,6 +257,7 @@ class ControlPlane(Client):
             "--disable-admission-plugins=TaintNodesByCondition",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement,ExtendedResourceToleration",
             "--allow-privileged",
+            _FEATURE_GATES,
         )
         self._wait_for(lambda: self.request("GET", "/readyz"))
 
