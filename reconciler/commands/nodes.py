@@ -2,18 +2,26 @@
 
 import logging
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.cluster.leader.installations import quarantined_nodes
 from reconciler.commands.validate import check_specs
+from reconciler.model.clusters import DeclaredCluster
+from reconciler.model.devices import ClusterDevices
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.quantities import UNIT, is_accelerator, total
+from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import SETTINGS_FILE, Specs
+from reconciler.planning.accounts.devices.claims import with_counted_devices
+from reconciler.planning.accounts.devices.names import DeviceNames
 from reconciler.reports.status.nodes import Inventory, NodeUse
 from reconciler.service.wiring import choose_target
 
 log = logging.getLogger(__name__)
+
+_OF_CLASS = "deviceclass.resource.kubernetes.io/"
 
 
 def read_inventory(repo: str | None, state: Path | None, kubeconfig: Path | None, context: str | None) -> Inventory:
@@ -25,6 +33,7 @@ def read_inventory(repo: str | None, state: Path | None, kubeconfig: Path | None
     with closing(target), closing(ClusterExecutor(target.home(), "", target.clock, None, 1)) as cluster:
         snapshot = cluster.snapshot()
         known = quarantined_nodes(cluster.api, snapshot.identities[""])
+    snapshot = with_counted_devices(snapshot, {"": _with_every_class(_declared(specs, context), snapshot)})
     quarantined = {name: each for name, each in (known or {}).items() if each.until > target.clock()}
     uses = []
     for node in snapshot.nodes:
@@ -49,6 +58,21 @@ def read_inventory(repo: str | None, state: Path | None, kubeconfig: Path | None
         knows_quarantine=known is not None,
         flavors=[flavor.name for flavor in flavors],
     )
+
+
+def _declared(specs: Specs, context: str | None) -> DeclaredCluster:
+    """The Cluster that stands for this context, or the only one."""
+    clusters = [each for each in specs.shared.clusters.values() if each]
+    return next((each for each in clusters if len(clusters) == 1 or each.context == context), DeclaredCluster())
+
+
+def _with_every_class(cluster: DeclaredCluster, snapshot: Snapshot) -> DeclaredCluster:
+    """The Cluster, with Kubernetes' own name for each DeviceClass whose devices would otherwise not be shown."""
+    devices = snapshot.devices.get("", ClusterDevices())
+    names = DeviceNames(devices, cluster.device_classes)
+    counted = {name for key in names.of_profiles for name in devices.profiles[key].classes}
+    unnamed = {name: _OF_CLASS + name for name in devices.classes if name not in counted and not names.of_class(name)}
+    return replace(cluster, device_classes={**unnamed, **cluster.device_classes})
 
 
 def _specs(repo: str | None) -> Specs:

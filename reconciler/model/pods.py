@@ -20,7 +20,6 @@ from reconciler.model.quantities import (
     is_extended,
     larger,
     parse_resources,
-    times,
     total,
 )
 from reconciler.model.topology import Topology
@@ -149,8 +148,9 @@ class PodShape:
     """It has an affinity or an anti-affinity to pods of other namespaces."""
     claims: tuple[PodClaim, ...] = ()
     devices: Amounts | None = None
+    shared_devices: Amounts = ()
     quota_devices: Amounts = ()
-    """These two are what its claims take of its node, and count for in a ResourceQuota. Only planning sets them."""
+    """What its claims take of its node, have there already, and count for in a ResourceQuota. Planning sets these."""
     added_requests: Amounts = ()
     added_limits: Amounts = ()
     """These two are what webhooks and policies add to the whole pod. Only planning sets them."""
@@ -188,6 +188,8 @@ class Demand:
     rules: NodeRules = NodeRules()
     pooled: Amounts = ()
     """What each pod is charged to its queue without taking it on a node. See `PodSet.pooled`."""
+    shared: Amounts = ()
+    """What each pod is charged beside `cost`, for the devices that a claim of other pods has on its node already."""
     topology: Topology | None = None
 
 
@@ -237,7 +239,10 @@ def has_claims(pod_sets: Iterable[PodSet]) -> bool:
 
 def whole_cost(pod_sets: Iterable[Demand]) -> dict[str, int]:
     """What all the pods of a job are charged together. The shares of a device that they all claim make a whole one."""
-    cost = total(times(dict(demand.cost or demand.pooled), demand.count) for demand in pod_sets)
+    cost: dict[str, int] = {}
+    for demand in pod_sets:
+        for name, amount in (*(demand.cost or demand.pooled), *demand.shared):
+            cost[name] = cost.get(name, 0) + amount * demand.count
     return {
         name: amount + -amount % UNIT if amount % UNIT and is_extended(name) else amount
         for name, amount in cost.items()

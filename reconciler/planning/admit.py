@@ -25,6 +25,7 @@ from reconciler.planning.nodes.domains import domains_of
 from reconciler.planning.nodes.held_places import with_held_places
 from reconciler.planning.nodes.pinning import with_places
 from reconciler.planning.nodes.selected_devices import with_selections
+from reconciler.planning.nodes.shared_claims import waits_for_claims
 from reconciler.planning.observations import Observed
 from reconciler.planning.policy import Policy
 from reconciler.scheduling.resource_quotas import never_fits
@@ -61,8 +62,13 @@ def admit(
         admitted[job_id] = known if known and is_the_same else _with_wait(decision, wait, context)
     for job in result.nominated:
         admitted[job.id] = _with_nomination(admitted[job.id], job.nomination)
+    behind = waits_for_claims(result.admissions, jobs, context)
     for admission in result.admissions:
-        admitted[admission.job.id] = _started(admitted.pop(admission.job.id), admission, context, nodes)
+        decision = admitted.pop(admission.job.id)
+        if admission.job.id in behind:
+            admitted[admission.job.id] = waiting(decision, admission.option, behind[admission.job.id], context.policy)
+        else:
+            admitted[admission.job.id] = _started(decision, admission, context, nodes)
     for admission, victims in result.preemptions:
         preempted = {victim.id: _preempted(jobs[victim.id], victim, admission) for victim in victims}
         preemptor = admitted.pop(admission.job.id)

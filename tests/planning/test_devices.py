@@ -5,6 +5,7 @@ import json
 import pytest
 
 from reconciler.cluster.api import Query
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model import stored
 from reconciler.model.claims import CLAIM_TEMPLATE, RESOURCE_CLAIM
 from reconciler.model.devices import DEVICE_CLASS, FOR_EXTENDED_RESOURCES, RESOURCE_SLICE
@@ -175,6 +176,7 @@ def test_on_a_mixed_node_a_selector_has_the_matching_devices_that_nobody_holds()
 
 def test_the_job_that_holds_the_selected_devices_is_the_one_that_is_evicted():
     world = world_of(dra_node("n0", MIXED), template("large", request(2, LARGE)), template("any", request(2)))
+    world.edit("a", preemptLowerPriority=True)
     declare(world, "on-small", "any").settle()
     world.advance(10).running("a", "on-large", gpus=2).advance(3000)
     declare(world, "urgent", "large", priority="high").settle()
@@ -343,7 +345,7 @@ def test_native_manifests_and_submissions_are_charged_for_their_claims():
     world = world_of(dra_node("n0", 8), template("t", request(2)), max=4).write("git", native("git", "t")).settle()
     for name in ("first", "second"):
         metadata = {"namespace": "ml", "labels": {QUEUE_LABEL: "a"}}
-        world.api.create(BATCH_JOB, native(name, "t", metadata=metadata, suspend=True))
+        SimulatedApi.create(world.api, BATCH_JOB, native(name, "t", metadata=metadata, suspend=True))
         world.advance(1)
     assert (charged(world, "git"), charged(world, "first"), row(world, "second").reason) == (2, 2, "QuotaExceeded")
 
@@ -352,7 +354,7 @@ def test_native_manifests_and_submissions_are_charged_for_their_claims():
 def test_a_job_that_runs_already_is_charged_for_its_claims(adopted):
     world = world_of(dra_node("n0", 4), template("t", request(2)))
     labels = {} if adopted else {QUEUE_LABEL: "a"}
-    world.api.create(BATCH_JOB, native("old", "t", metadata={"namespace": "ml", "labels": labels}))
+    SimulatedApi.create(world.api, BATCH_JOB, native("old", "t", metadata={"namespace": "ml", "labels": labels}))
     world.advance(5)
     if adopted:
         world.write("old", native("old", "t", metadata={"annotations": {"reconciler.gitops/adopt": "true"}}))
@@ -362,12 +364,16 @@ def test_a_job_that_runs_already_is_charged_for_its_claims(adopted):
 
 def test_a_workflow_must_declare_what_its_claims_take():
     step = {"name": "main", "container": {"image": "train:1"}, "podSpecPatch": json.dumps(pod_claims("t"))}
-    metadata = {"name": "flow", "labels": {QUEUE_LABEL: "a"}, "annotations": {RESOURCES_ANNOTATION: f"{GPU}: 1"}}
+    metadata = {
+        "name": "flow",
+        "labels": {QUEUE_LABEL: "a"},
+        "annotations": {RESOURCES_ANNOTATION: json.dumps({GPU: 1})},
+    }
     workflow = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": metadata}
     world = world_of(dra_node("n0", 4), template("t", request(2)))
     world.write("flow", workflow | {"spec": {"entrypoint": "main", "templates": [step]}})
     assert "it takes 2 nvidia.com/gpu, more than" in world.messages("error")[0]
-    metadata["annotations"][RESOURCES_ANNOTATION] = f"{GPU}: 3"
+    metadata["annotations"][RESOURCES_ANNOTATION] = json.dumps({GPU: 3})
     assert (row(world, "flow").action, row(world, "flow").requests) == ("start", {GPU: 3 * UNIT})
 
 

@@ -16,7 +16,9 @@ def rules_of(flavor: Flavor) -> NodeRules:
 
 def bound_roles(demands: Sequence[Demand]) -> tuple[str, ...]:
     """The roles that a job's flavor binds: those that ask for an accelerator, or all if none does."""
-    asking = [each for each in demands if any(is_accelerator(name) for name, _ in each.cost or each.pooled)]
+    asking = [
+        each for each in demands if any(is_accelerator(name) for name, _ in (*each.cost, *each.pooled, *each.shared))
+    ]
     return tuple(each.role for each in asking or demands)
 
 

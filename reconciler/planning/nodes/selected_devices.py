@@ -1,7 +1,7 @@
 """Keeps pods to the devices that their claims select, by giving placement each selection as a further resource.
 
-A node has as much of it as it has matching devices. On a node that also has others, every pod that may hold a matching
-device takes some of it, whatever that pod asked for.
+A node has as much of it as it has matching devices. Every running pod that may hold a matching device takes some of it,
+whatever that pod asked for.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -30,19 +30,18 @@ def with_selections(
         return snapshot, allocations
     wanted = _resources_asked_for(jobs.values())
     selections = {key: {n: one for n, one in each.selections.items() if n in wanted} for key, each in costs.items()}
-    nodes, foreign, mixed = [], dict(snapshot.foreign), {}
+    nodes, foreign, offered = [], dict(snapshot.foreign), {}
     for node in snapshot.nodes:
         cluster = cluster_key(node.name)
         own = selections.get(cluster, {})
         nodes.append(_offering(node, own) if own else node)
-        has = nodes[-1].allocatable
-        if partial := {name: each for name, each in own.items() if 0 < has[name] < has[each.resource]}:
-            mixed[node.name] = partial, costs[cluster].names
-            held = snapshot.devices[cluster].foreign.get(unqualified(node.name), ())
-            taken = foreign.get(node.name, {})
-            foreign[node.name] = {**taken, **_use(taken, held, *mixed[node.name])}
-    if mixed:
-        allocations = [each._replace(assignments=tuple(_assignments(each, mixed, snapshot))) for each in allocations]
+        if present := {name: each for name, each in own.items() if nodes[-1].allocatable[name]}:
+            offered[node.name] = present, costs[cluster].names
+            if taken := foreign.get(node.name):
+                held = snapshot.devices[cluster].foreign.get(unqualified(node.name), ())
+                foreign[node.name] = {**taken, **_use(taken, held, *offered[node.name])}
+    if offered:
+        allocations = [each._replace(assignments=tuple(_assignments(each, offered, snapshot))) for each in allocations]
     return replace(snapshot, nodes=tuple(nodes), foreign=foreign), allocations
 
 
@@ -79,18 +78,32 @@ def _use(taken: Resources, held: Sequence[Held], selections: _Selections, names:
 
 
 def _assignments(
-    allocation: Allocation, mixed: Mapping[str, tuple[_Selections, DeviceNames]], snapshot: Snapshot
+    allocation: Allocation, offered: Mapping[str, tuple[_Selections, DeviceNames]], snapshot: Snapshot
 ) -> Iterator[NodeAssignment]:
-    """A job's places. On each mixed node, one of its pods takes what all of them use of the selections."""
-    workload, done = snapshot.workloads.get(allocation.id), set()
+    """A job's places, with what its pods take of the selections.
+
+    Where some of its devices on a node are known not to match, one pod there takes what all of them use.
+    """
+    workload, held = snapshot.workloads.get(allocation.id), dict[str, list[Held]]()
+    for pod in workload.pods if workload else ():
+        if pod.live and pod.devices:
+            held.setdefault(pod.node, []).extend(pod.devices)
+    by_node: dict[str, list[NodeAssignment]] = {}
     for each in allocation.assignments:
-        if each.node not in mixed or each.node in done or not each.pods:
+        if each.node in offered and each.pods:
+            by_node.setdefault(each.node, []).append(each)
+        else:
             yield each
-            continue
-        done.add(each.node)
-        taken = total(times(dict(one.cost), one.pods) for one in allocation.assignments if one.node == each.node)
-        pods = workload.pods if workload else ()
-        held = [one for pod in pods if pod.live and pod.node == each.node for one in pod.devices]
-        yield each._replace(cost=amounts({**dict(each.cost), **_use(taken, held, *mixed[each.node])}), pods=1)
-        if each.pods > 1:
-            yield each._replace(pods=each.pods - 1)
+    for node, own in by_node.items():
+        taken = total(times(dict(each.cost), each.pods) for each in own)
+        use = _use(taken, held.get(node, ()), *offered[node])
+        if use == _use(taken, (), *offered[node]):
+            yield from (_taking(each, _use(dict(each.cost), (), *offered[node])) for each in own)
+        else:
+            first, *others = own
+            yield _taking(first._replace(pods=1), use)
+            yield from (each for each in (first._replace(pods=first.pods - 1), *others) if each.pods)
+
+
+def _taking(pods: NodeAssignment, use: Resources) -> NodeAssignment:
+    return pods._replace(cost=amounts({**dict(pods.cost), **{name: n for name, n in use.items() if n}}))

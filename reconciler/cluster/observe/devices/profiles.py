@@ -82,6 +82,10 @@ def _stock(devices: list[Device], held: Collection[DeviceKey], counters: Counter
     free = [each for each in devices if each.key not in held]
     published = [*(each.profile for each in taken), *_at_once([one for one in free if one.usable], taken, counters)]
     withheld = [each.profile for each in free if not (each.usable or each.consumes)]
+    if any(each.consumes for each in taken):
+        # The partitions that are held stand in the way of larger ones, which are back once they are freed.
+        whole = _at_once([each for each in devices if each.usable and each.consumes], [], counters)
+        withheld += (Counter(whole) - Counter(published)).elements()
     return Stock(_counted(published), _counted(withheld), {profile_id(each): each for each in (*published, *withheld)})
 
 

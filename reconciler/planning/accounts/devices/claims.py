@@ -10,7 +10,7 @@ from reconciler.model.clusters import Clusters, cluster_key, qualified
 from reconciler.model.devices import OTHER_CLASSES, UNCOUNTED, ClusterDevices
 from reconciler.model.mutations import both_affinities
 from reconciler.model.objects import JOB_LABEL, RESOURCES_ANNOTATION
-from reconciler.model.pods import Demand, PodSet, Requirement, amounts, has_claims, pod_cost
+from reconciler.model.pods import Amounts, Demand, PodSet, Requirement, amounts, has_claims, pod_cost
 from reconciler.model.quantities import SELECTION, Resources, add_into, describe, is_extended, total
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node, Pod, Snapshot, Workload
@@ -32,6 +32,8 @@ class Claimed(NamedTuple):
     """Why one of its claims cannot be counted. The job must then not start."""
     is_error: bool = False
     warning: str = ""
+    unallocated: tuple[str, ...] = ()
+    """The names of the cluster's ResourceClaims that it shares, and that have no devices yet."""
 
     @property
     def by_role(self) -> dict[str, Resources]:
@@ -76,13 +78,14 @@ class DeviceCosts:
 
     def added_to(self, demands: tuple[Demand, ...], namespace: str, pod_sets: tuple[PodSet, ...]) -> tuple[Demand, ...]:
         """The demands of these pod sets, with their devices. Those that have none yet get what their claims cost."""
-        if any(each.shape.claims and each.shape.devices is None for each in pod_sets):
-            devices = [_charged(each) for each in self.claimed(namespace, pod_sets).pod_sets]
+        devices: list[tuple[Resources, Amounts]]
+        if any(each.shape.claims and each.shape.devices is None and not each.pooled for each in pod_sets):
+            devices = [(_charged(each), ()) for each in self.claimed(namespace, pod_sets).pod_sets]
         else:
-            devices = [dict(each.shape.devices or ()) for each in pod_sets]
+            devices = [(dict(each.shape.devices or ()), each.shape.shared_devices) for each in pod_sets]
         return tuple(
-            replace(demand, cost=amounts(total((dict(demand.cost), own)))) if own else demand
-            for demand, own in zip(demands, devices, strict=True)
+            replace(demand, cost=amounts(total((dict(demand.cost), own))), shared=shared) if own or shared else demand
+            for demand, (own, shared) in zip(demands, devices, strict=True)
         )
 
     def running(self, workload: Workload) -> Workload:
@@ -129,17 +132,22 @@ class DeviceCosts:
             tuple(each if each.pooled else self._with_devices(each, priced) for each in pod_sets),
             on_one_node=any(each.cost and each.users > 1 for each in priced.values()),
             problem=problem,
+            unallocated=tuple(
+                claim.name
+                for claim, each in priced.items()
+                if claim.shared and each.cost and not (claim.spec or each.spec.node)
+            ),
             is_error=is_error,
             warning=_needs_a_claim(unserved[0]) if unserved else "",
         )
 
     def _with_devices(self, pod_set: PodSet, priced: Mapping[PodClaim, _Priced]) -> PodSet:
         shape, affinity = pod_set.shape, pod_set.shape.rules.affinity
-        devices, quota = dict[str, int](), dict[str, int]()
+        devices, shared, quota = dict[str, int](), dict[str, int](), dict[str, int]()
         for claim in filter(priced.__contains__, shape.claims):
             spec, cost, users = priced[claim]
             # Each pod takes an equal share of a claim that they all use, and `whole_cost` rounds their sum up.
-            add_into(devices, {name: amount // users for name, amount in cost.items()})
+            add_into(shared if spec.node else devices, {name: amount // users for name, amount in cost.items()})
             if not claim.shared:
                 add_into(quota, dict(quota_use(spec)))
             if spec.node:
@@ -149,7 +157,8 @@ class DeviceCosts:
             if selection := self._narrow_resources.get(resource):
                 devices |= self._as_resource(selection, amount)
         shape = replace(shape, rules=replace(shape.rules, affinity=affinity))
-        return replace(pod_set, shape=replace(shape, devices=amounts(devices), quota_devices=amounts(quota)))
+        shape = replace(shape, devices=amounts(devices), shared_devices=amounts(shared), quota_devices=amounts(quota))
+        return replace(pod_set, shape=shape)
 
     def _spec(self, namespace: str, claim: PodClaim) -> ClaimSpec:
         known = self.devices.claims if claim.shared else self.devices.templates
@@ -234,7 +243,8 @@ def _kinds(nodes: Iterable[Node]) -> Iterator[_NodeKind]:
 
 
 def _charged(pod_set: PodSet) -> dict[str, int]:
-    return {name: amount for name, amount in pod_set.shape.devices or () if SELECTION not in name}
+    both = total((dict(pod_set.shape.devices or ()), dict(pod_set.shape.shared_devices)))
+    return {name: amount for name, amount in both.items() if SELECTION not in name}
 
 
 def _check_totals(claim: PodClaim, cost: Resources, pod_sets: Iterable[PodSet]) -> None:
