@@ -33,7 +33,4 @@ def test_the_demo_runs_from_the_contents_of_the_wheel(tmp_path):
     # The second job falls back on A100s, and has to move to another rack for the maintenance.
     before, after = demo.jobs["vit-large"]["attempts"]
     assert [(each["flavor"], each.get("reason")) for each in (before, after)] == [("a100", "Evicted"), ("a100", None)]
-        ("a100", "Queued"),
-        ("a100", "Succeeded"),
-    ]
     assert before["pods"][0]["node"] != after["pods"][0]["node"]
