@@ -17,6 +17,7 @@ from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.host_names import name_problems
+from reconciler.workloads.kinds.roles import index_label
 from reconciler.workloads.live import maps, number, text, verdict
 
 _ENDINGS = {Phase.FAILED: "Failed", Phase.SUCCEEDED: "Complete"}
@@ -80,6 +81,14 @@ def makes_pods_later(spec: object) -> bool:
     return not replaces_no_pod(spec) or number(dig(spec, "completions"), 0) > concurrent_pods(spec)
 
 
+def labels_of_pods(name: str, spec: object) -> dict[str, str]:
+    """The labels that the pods of a Job get. Its name stands in for its UID, which tells Jobs apart just as well."""
+    labels = dict.fromkeys(_GENERATED_LABELS, name)
+    if dig(spec, "completionMode") == "Indexed":
+        labels["batch.kubernetes.io/job-completion-index"] = index_label(number(dig(spec, "completions"), 1))
+    return labels
+
+
 def restart_problems(pod: Manifest, default: str) -> list[Problem]:
     """A problem if a pod would be restarted for ever. `default` is the policy of a pod that states none."""
     if not isinstance(pod.get("spec"), dict) or (pod["spec"].get("restartPolicy") or default) in ("Never", "OnFailure"):
@@ -132,6 +141,9 @@ class BatchJob(Adapter):
     def templates(self, manifest: Manifest) -> list[Template]:
         spec, role = manifest["spec"], dig(manifest, "metadata", "labels", ROLE_LABEL) or "worker"
         return [Template(role, concurrent_pods(spec), spec["template"], ("spec", "template"))]
+
+    def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
+        return labels_of_pods(manifest["metadata"]["name"], manifest["spec"])
 
     def progress(self, manifest: Manifest) -> Progress:
         ready = dig(manifest, "status", "ready")

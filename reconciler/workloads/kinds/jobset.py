@@ -8,6 +8,7 @@ from pydantic import Field
 
 from reconciler.model.objects import BATCH_JOB, SERVICE, Kind, Manifest, dig
 from reconciler.model.phases import Phase
+from reconciler.model.pod_traits import VARIES
 from reconciler.model.pods import ExclusiveDomains, PodSet
 from reconciler.model.snapshot import Progress
 from reconciler.specs.fields import MAX_REPLICAS
@@ -20,6 +21,7 @@ from reconciler.workloads.kinds import roles
 from reconciler.workloads.kinds.batch import (
     JobSpec,
     concurrent_pods,
+    labels_of_pods,
     makes_pods_later,
     replaces_no_pod,
     restart_problems,
@@ -148,6 +150,14 @@ class JobSet(Adapter):
         yield from super().privileges(manifest)
         for path, claim in _claim_templates(manifest):
             yield from under((*path, "spec"), claim_privileges(claim.get("spec")))
+
+    def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
+        job = next(each for each in _jobs(manifest) if text(each.get("name")) == template.role)
+        name, index = manifest["metadata"]["name"], roles.index_label(number(job.get("replicas"), 1))
+        child = VARIES if index == VARIES else f"{name}-{template.role}-{index}"
+        own = {"jobset-name": name, "replicatedjob-name": template.role, "job-index": index, "job-key": child}
+        of_child = labels_of_pods(child, dig(job, "template", "spec"))
+        return of_child | {f"jobset.sigs.k8s.io/{key}": value for key, value in own.items()}
 
     def added_claims(self, manifest: Manifest) -> list[str]:
         """The claims of its claim templates.

@@ -90,6 +90,8 @@ class TrainingJob(Adapter):
     """The `restartPolicy` of a replica type that states none."""
     operator = "kubeflow.org/training-operator"
     """The one value of `managedBy` under which the kind's operator runs it."""
+    default_port = "", 0
+    """The name and the number of the port that the operator adds to a pod which has none of that name."""
 
     def problems(self, manifest: Manifest) -> list[Problem]:
         path, stated = ("spec", self.field), self._replica_specs(manifest)
@@ -116,6 +118,17 @@ class TrainingJob(Adapter):
         if self.single in spec[self.field]:
             # The operator's webhook checks this before any default is applied.
             spec[self.field][self.single]["replicas"] = 1
+
+    def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
+        labels = {"job-name": manifest["metadata"]["name"], "replica-index": roles.index_label(template.count)}
+        return {f"training.kubeflow.org/{key}": value for key, value in (labels | self._role_labels(template)).items()}
+
+    def _role_labels(self, template: Template) -> dict[str, str]:
+        labels = {"operator-name": f"{self.kind.kind.lower()}-controller", "replica-type": template.role}
+        return labels | {"job-role": "master"} if template.role in ("master", "chief", "launcher") else labels
+
+    def added_port(self, template: Template) -> int:
+        return roles.default_port(template, *self.default_port)
 
     def templates(self, manifest: Manifest) -> list[Template]:
         return [
@@ -227,6 +240,7 @@ class PyTorchJob(TrainingJob):
 
     kind = Kind("kubeflow.org/v1", "PyTorchJob", "pytorchjobs")
     field, container, single, default_restart = "pytorchReplicaSpecs", "pytorch", "Master", "OnFailure"
+    default_port = "pytorchjob-port", 23456
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         waits = "Master" in self._replica_specs(manifest)
@@ -264,6 +278,7 @@ class TFJob(TrainingJob):
 
     kind = Kind("kubeflow.org/v1", "TFJob", "tfjobs")
     field, container = "tfReplicaSpecs", "tensorflow"
+    default_port = "tfjob-port", 2222
     default_replicas: ClassVar = {"Chief": 1, "Master": 1, "PS": 1, "Worker": 1, "Evaluator": 1}
     deciding = ("Chief", "Master", "Worker")
     server_roles = ("ps",)
@@ -296,6 +311,7 @@ class PaddleJob(TrainingJob):
 
     kind = Kind("kubeflow.org/v1", "PaddleJob", "paddlejobs")
     field, container, default_restart = "paddleReplicaSpecs", "paddle", "OnFailure"
+    default_port = "master", 36543
 
 
 class XGBoostJob(TrainingJob):
@@ -303,6 +319,7 @@ class XGBoostJob(TrainingJob):
 
     kind = Kind("kubeflow.org/v1", "XGBoostJob", "xgboostjobs")
     field, container, single, required = "xgbReplicaSpecs", "xgboost", "Master", "Master"
+    default_port = "xgboostjob-port", 9999
 
 
 class _MPIJob(TrainingJob):
@@ -355,6 +372,9 @@ class MPIJobV2(_MPIJob):
     kind = Kind("kubeflow.org/v2beta1", "MPIJob", "mpijobs")
     keeps_node_rules = True
     operator = "kubeflow.org/mpi-operator"
+
+    def _role_labels(self, template: Template) -> dict[str, str]:
+        return {"operator-name": "mpi-operator", "job-role": template.role}
 
     def progress(self, manifest: Manifest) -> Progress:
         """The workload's phase. After a slash, the operator adds the launcher pod's reason, which is mostly empty."""

@@ -92,6 +92,9 @@ class PaddleOperatorJob(Adapter):
         if dig(manifest, "spec", "intranet") == "Host":
             yield Restriction("hostNamespaces", "intranet: Host, which is the node's network"), ("spec", "intranet")
 
+    def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
+        return {"paddle-res-type": template.role}
+
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         return tuple(roles.with_init_container(each, {"cpu": "10m"}) for each in super().pod_sets(manifest))
 

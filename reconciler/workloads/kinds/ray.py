@@ -15,7 +15,14 @@ from reconciler.specs.names import Labels, is_dns_label, is_job_name
 from reconciler.specs.problems import Problem, below
 from reconciler.specs.validation import Partial, validate
 from reconciler.workloads.adapter import Adapter, Asked, Template
-from reconciler.workloads.kinds.roles import pod_problems, role_template, size_problems, with_init_container
+from reconciler.workloads.kinds.batch import labels_of_pods
+from reconciler.workloads.kinds.roles import (
+    default_port,
+    pod_problems,
+    role_template,
+    size_problems,
+    with_init_container,
+)
 from reconciler.workloads.live import instant, mapping, maps, number, readable, text
 from reconciler.workloads.permissions import restrictions
 from reconciler.workloads.permissions.privileges import (
@@ -212,6 +219,21 @@ class RayJob(Adapter):
         yield from under(_HEAD_SERVICE, service_privileges(dig(manifest, *_HEAD_SERVICE)))
         if dig(manifest, *_HEAD_GROUP, "enableIngress"):
             yield restrictions.INGRESS, (*_HEAD_GROUP, "enableIngress")
+
+    def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
+        """The job's name stands in for that of its Ray cluster, which has a random suffix."""
+        name, is_head = manifest["metadata"]["name"], template.role == _HEAD
+        if template.role == _SUBMITTER:
+            return labels_of_pods(name, None)
+        return {
+            "ray.io/is-ray-node": "yes",
+            "ray.io/cluster": name,
+            "ray.io/node-type": "head" if is_head else "worker",
+            "ray.io/group": "headgroup" if is_head else template.role,
+        }
+
+    def added_port(self, template: Template) -> int:
+        return 0 if template.role == _SUBMITTER else default_port(template, "metrics", 8080)
 
     def added_claims(self, manifest: Manifest) -> list[str]:
         """The claim on which the head keeps the Ray cluster's state, if there is one."""

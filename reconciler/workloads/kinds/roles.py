@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from reconciler.model.objects import dig
+from reconciler.model.pod_traits import VARIES
 from reconciler.model.pods import Container, PodSet, amounts
 from reconciler.model.quantities import parse_resources
 from reconciler.specs.documents.pods import whole_pod_problems
@@ -14,6 +15,7 @@ from reconciler.specs.fields import MAX_REPLICAS
 from reconciler.specs.problems import Path, Problem, below
 from reconciler.workloads.adapter import Template
 from reconciler.workloads.host_names import last_pod
+from reconciler.workloads.live import maps
 
 
 def role_template(role: str, count: int, holder: object, path: Path) -> list[Template]:
@@ -40,6 +42,19 @@ def size_problems(templates: Sequence[Template], path: Path) -> Iterator[Problem
 def numbered(templates: Sequence[Template]) -> list[str]:
     """The suffix of the last pod's name in each role, for `name_problems`."""
     return [last_pod(template.role, template.count) for template in templates if template.count]
+
+
+def index_label(count: int) -> str:
+    """The value of a label that numbers so many pods, for `Adapter.added_labels`."""
+    return "0" if count == 1 else VARIES
+
+
+def default_port(template: Template, name: str, port: int) -> int:
+    """The port that an operator adds to a pod which has none of that name, or 0, for `Adapter.added_port`."""
+    stated = (
+        each for container in maps(dig(template.pod, "spec", "containers")) for each in maps(container.get("ports"))
+    )
+    return 0 if any(each.get("name") == name for each in stated) else port
 
 
 def with_init_container(pod_set: PodSet, requests: dict[str, str]) -> PodSet:

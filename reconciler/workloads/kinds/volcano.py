@@ -93,6 +93,10 @@ class VolcanoJob(Adapter):
         for index, volume in enumerate(maps(dig(manifest, "spec", "volumes"))):
             yield from under(("spec", "volumes", index, "volumeClaim"), claim_privileges(volume.get("volumeClaim")))
 
+    def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
+        of_task = {"volcano.sh/task-spec": template.role, "volcano.sh/task-index": roles.index_label(template.count)}
+        return super().added_labels(manifest, template) | of_task
+
     def added_claims(self, manifest: Manifest) -> list[str]:
         return [name for each in maps(dig(manifest, "spec", "volumes")) if (name := text(each.get("volumeClaimName")))]
 

@@ -162,6 +162,9 @@ class SparkApplication(Adapter):
     def privileges(self, manifest: Manifest) -> Found:
         return under(("spec",), spec_privileges(mapping(manifest.get("spec"))))
 
+    def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
+        return super().added_labels(manifest, template) | {"spark-role": template.role}
+
     def added_claims(self, manifest: Manifest) -> list[str]:
         """The claims of Spark's local directories.
 
