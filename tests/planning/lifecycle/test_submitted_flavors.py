@@ -2,6 +2,7 @@
 
 import pytest
 
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import BATCH_JOB, NAMESPACE
 from reconciler.model.phases import Phase
 from tests.support.flavors import flavor, mixed_world, typed_node
@@ -17,7 +18,7 @@ def submit(world, selector=None, **settings):
     if selector:
         manifest["spec"]["template"]["spec"]["nodeSelector"] = selector
     world.api.create(NAMESPACE, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ml"}})
-    world.settle().api.create(BATCH_JOB, manifest)
+    SimulatedApi.create(world.settle().api, BATCH_JOB, manifest)
     return world.settle()
 
 
