@@ -55,10 +55,10 @@ class Window:
     queues: tuple = ()
     evicts: bool = True
 
-    def document(self):
+    def document(self, **more):
         times = {"from": format_instant(START + self.begins), "until": format_instant(START + self.ends)}
         spec = {"nodes": list(self.nodes), "queues": list(self.queues), "evict": self.evicts}
-        return site.document("Reservation", WINDOW, **times, **spec)
+        return site.document("Reservation", WINDOW, **times, **spec, **more)
 
 
 @dataclass(frozen=True)
@@ -204,7 +204,8 @@ class Scenario:
     def documents_of_round(self, number):
         jobs = [job.document() for job in self.jobs if job.arrives == number]
         platform = self._platform(number == self.flavors_arrive) if number in (0, self.flavors_arrive) else ()
-        window = [self.window.document()] if self.window and self.window.arrives == number else []
+        where = {"cluster": HOME} if AWAY in self.clusters else {}
+        window = [self.window.document(**where)] if self.window and self.window.arrives == number else []
         return [*platform, *window, *jobs]
 
     def _platform(self, has_flavors):

@@ -46,6 +46,7 @@ def take_shortcuts(patch):
         "service.records.store.dashboard_files": lambda *_: {},
         "service.publishing.stored_snapshot.redact": lambda snapshot, *_: snapshot,
         "cluster.observe.cache.adapters": lambda: batch_jobs,
+        "cluster.observe.runtimes.RuntimeObserver.start_if_served": lambda *_: None,
         "cluster.leader.installations.adapters": lambda: batch_jobs,
         "cluster.simulated.api._check_workload": lambda manifest: manifest["kind"] == BATCH_JOB.kind,
         "service.specs.cache.declarations_of": lru_cache(maxsize=256)(declarations_of),
