@@ -227,7 +227,7 @@ class Timeline:
         """The job's pods are gone. An attempt that nothing has marked has succeeded."""
         del self.running[job.id]
         past = self._past.get(job.queue, PastUse())
-        self._past[job.queue] = with_attempt(past, job.requests, job.start, self.now, job.flavor)
+        self._past[job.queue] = with_attempt(past, job.requests, job.start, self.now, job.flavor, job.user)
         run = self._run(job.id)
         mark, again = run.mark or _SUCCEEDED, self._jobs.get(job.id) or run.if_requeued
         earlier = tuple(attempt for attempt in run.attempts if attempt.end is not None)

@@ -17,7 +17,6 @@ from reconciler.scheduling.placement.capacity import does_not_fit
 from reconciler.scheduling.placement.nodes import Caps
 from reconciler.scheduling.placement.shared_nodes import arrange
 from reconciler.scheduling.preemption import find_preemption, is_entitled, possible_victims
-from reconciler.scheduling.quota import Charged
 from reconciler.scheduling.reservations.access import FULL_ACCESS
 from reconciler.scheduling.reservations.waits import WindowWaits
 from reconciler.scheduling.types import (
@@ -34,6 +33,7 @@ from reconciler.scheduling.types import (
     Steering,
     Wait,
 )
+from reconciler.scheduling.user_reservations import UserReservations
 from reconciler.scheduling.waits import awaiting, held_back_by, in_flavors
 
 _Shape = tuple[str, str, Gang, bool]
@@ -73,6 +73,7 @@ class SchedulingCycle:
         self._inputs, self._orders, self.state = inputs, orders or OrderCache(), CycleState(inputs, now)
         self.result = Schedule(awaited_jobs=self.state.calendar.awaited_jobs)
         self._order = QueueOrder(inputs, self.state, self._orders)
+        self._user_reservations = UserReservations(self.state)
         self._unfit: set[_Shape] = set()
         """The shapes that did not fit. Free resources and quota only shrink in a cycle, so they are not tried again."""
         self._no_victims: set[tuple[Option, int, bool]] = set()
@@ -208,7 +209,9 @@ class SchedulingCycle:
             return False
         if self._awaiting_windows and option.line in self._awaiting_windows and self._window_waits.shutting_out(option):
             return False
-        return not self.state.gates.refusal(job, option) and not self._inputs.capacity.never_fits(option.gang)
+        if self.state.gates.refusal(job, option) or self._inputs.capacity.never_fits(option.gang):
+            return False
+        return not (job.user and self._user_reservations.wait(job, option))
 
     # Admit
 
@@ -341,15 +344,17 @@ class SchedulingCycle:
     def _possible_victims(self) -> list[Allocation]:
         return possible_victims(self.state, self._inputs.allocations)
 
-    def _decide(self, job: PendingJob, wait: Wait | None, *changed: Charged) -> None:
+    def _decide(self, job: PendingJob, wait: Wait | None, option: Option, *victims: Allocation) -> None:
         """Note that the job was admitted or nominated, and forget what was concluded from the state before that."""
         self._decided[job.id] = wait
         self._no_victims.clear()
         self._would_delay.clear()
+        self._user_reservations.forget()
         self._barred.clear()
         self._not_inside.clear()
         self._order.done.add(job.id)
-        self._order.usage_changed(*changed)
+        self._order.usage_changed(option, *victims)
+        self._order.served(job, option)
 
     # Reserve
 
@@ -379,6 +384,7 @@ class SchedulingCycle:
                 reserving.append(option)
         if reserving:
             self.state.calendar.reserve(job, reserving)
+            self._user_reservations.forget()
             self._aging_times += self.state.calendar.review_times(job, reserving)
 
     # Explain
@@ -421,7 +427,8 @@ class SchedulingCycle:
             return self._window_waits.with_note(shortfall, option)
         if window := self._window_waits.barring(option, self.state.timetable, self.state.free):
             return self._window_waits.wait(window, option)
-        return Wait(Reason.RESERVED, f"it is behind {blocker} in queue {option.queue}", blocker)
+        behind = Wait(Reason.RESERVED, f"it is behind {blocker} in queue {option.queue}", blocker)
+        return self._user_reservations.wait(job, option) or behind
 
     def _shortfall(self, job: PendingJob, option: Option) -> Wait | None:
         """What the job lacks of quota or of free resources, or None if it fits."""

@@ -108,5 +108,18 @@ def at_max_parallel(job, others):
     return job.max_parallel is not None and [each.parent for each in others].count(job.parent) >= job.max_parallel
 
 
+def over_per_user(case, user, option, others):
+    """Whether a further job would take its user over a limit of its queue, or of one above."""
+    for name in lineage(case, option.queue) if user else ():
+        limit = case.queues[name].per_user
+        own = [each for each in others if each.user.lower() == user.lower() and name in lineage(case, each.queue)]
+        used = use(case, name, own) + Counter(option.gang.requests)
+        if limit and limit.max_jobs is not None and len(own) + 1 > limit.max_jobs:
+            return True
+        if limit and any(used[r] > most for r, most in limit.max.items() if r in option.gang.requests):
+            return True
+    return False
+
+
 def is_uniform(job):
     return len(job.options[0].gang.demands) == 1

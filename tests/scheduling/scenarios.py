@@ -10,7 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 from reconciler.model.pods import Demand, NodeRules, Toleration, amounts
-from reconciler.model.queues import Budget, PolicyChoice, Queue
+from reconciler.model.queues import Budget, PerUser, PolicyChoice, Queue
 from reconciler.model.records import PastUse
 from reconciler.model.snapshot import Node, Taint
 from reconciler.model.times import DAY
@@ -76,6 +76,26 @@ def gated_scenario(seed):
     return case._replace(jobs=jobs)
 
 
+def user_scenario(seed):
+    """The seed's scenario with `perUser` and `user-share`. One user has two spellings, and some jobs have none."""
+    random, case = Random(f"users {seed}"), scenario(seed)
+    for name, queue in case.queues.items():
+        limits = [None, PerUser(units(24), 2), PerUser(max_jobs=1), PerUser(units(8)), PerUser(units(8, cpu=24))]
+        policies = list(queue.sort_policies)
+        if random.random() < 0.7:
+            policies.insert(random.randint(0, len(policies) - 1), PolicyChoice("user-share"))
+        case.queues[name] = replace(queue, per_user=random.choice(limits), sort_policies=tuple(policies))
+    jobs = []
+    for job in case.jobs:
+        # Equal jobs share their options, as they do in the product, whoever their users are.
+        options = random.choice(jobs).options if jobs and random.random() < 0.5 else job.options
+        job = job._replace(options=options, user=random.choice(["first", "First", "second", "third", ""]))
+        # A job that alone is over a limit is an error, and never reaches the scheduler.
+        if not any(oracle.over_per_user(case, "anyone", each, []) for each in options):
+            jobs.append(job)
+    return case._replace(jobs=jobs)
+
+
 def _with_limits(case, options):
     """A job below a budget must have a time limit."""
     if any(oracle.budgeted(case, option.queue) for option in options):
@@ -92,8 +112,9 @@ def moments(case):
     while True:
         for job in [job for job in running.values() if ends[job.id] <= now]:
             del running[job.id], ends[job.id]
-            if has_budgets:
-                past[job.queue] = with_attempt(past.get(job.queue, PastUse()), job.requests, job.start, now)
+            if has_budgets or job.user:
+                use = past.get(job.queue, PastUse())
+                past[job.queue] = with_attempt(use, job.requests, job.start, now, user=job.user)
             if job.terminating:
                 waiting[job.id] = jobs[job.id]._replace(may_preempt=False)
             else:

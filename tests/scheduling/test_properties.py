@@ -11,7 +11,7 @@ from reconciler.scheduling.backfill import UNKNOWN
 from reconciler.scheduling.scheduler import SchedulingCycle, schedule
 from reconciler.scheduling.types import Allocation, Upcoming
 from tests.scheduling import oracle
-from tests.scheduling.scenarios import gated_scenario, moments, scenario, seeds
+from tests.scheduling.scenarios import gated_scenario, moments, scenario, seeds, user_scenario
 
 SEEDS = sorted({*seeds(120), 153, 357})
 """The last two are among the few in which a further cycle at the same instant admits more."""
@@ -21,6 +21,7 @@ SEEDS = sorted({*seeds(120), 153, 357})
 def schedules():
     """Each moment of each scenario, with the scheduler's result."""
     cases = [(seed, scenario(seed)) for seed in SEEDS] + [(f"gated {seed}", gated_scenario(seed)) for seed in seeds(80)]
+    cases += [(f"users {seed}", user_scenario(seed)) for seed in seeds(60)]
     return [(seed, case, *moment) for seed, case in cases for moment in islice(moments(case), 500)]
 
 
@@ -55,9 +56,10 @@ def staying(state, preemptions=()):
 
 
 def is_gated(case, state, job, option, others, now):
-    """Whether a budget or maxParallel keeps the job from starting in this queue beside the other allocations."""
+    """Whether a budget, maxParallel or perUser keeps the job from starting in this queue beside the other allocations."""
     own = Allocation.of_pending(job, option, (), now)
-    return oracle.at_max_parallel(job, others) or oracle.over_budget(case, state.past, own, others, now)
+    is_full = oracle.at_max_parallel(job, others) or oracle.over_per_user(case, job.user, option, others)
+    return is_full or oracle.over_budget(case, state.past, own, others, now)
 
 
 def test_no_node_or_queue_is_overcommitted_now_or_once_the_victims_are_gone():
@@ -105,7 +107,7 @@ def test_every_job_starts_once_or_waits_with_a_reason():
         assert sorted(told) == sorted(job.id for job in state.pending), seed
 
 
-def test_no_job_starts_or_preempts_past_a_budget_or_max_parallel():
+def test_no_job_starts_or_preempts_past_a_gate():
     checked = Counter()
     for seed, case, state, now, result in schedules():
         chosen = [*result.admissions, *(each.admission for each in result.preemptions)]
@@ -113,7 +115,8 @@ def test_no_job_starts_or_preempts_past_a_budget_or_max_parallel():
             others = [*state.allocations, *(each.allocation(now) for each in chosen if each.job is not job)]
             assert not is_gated(case, state, job, option, others, now), seed
             checked.update(budget=bool(oracle.budgeted(case, option.queue)), matrix=bool(job.max_parallel))
-    assert min(checked["budget"], checked["matrix"]) > len(SEEDS)
+            checked.update(user=bool(job.user and case.queues[option.queue].per_user))
+    assert min(checked["budget"], checked["matrix"], checked["user"]) > len(SEEDS)
 
 
 def test_a_job_that_waits_at_a_gate_reserves_nothing_and_blocks_nobody():
@@ -128,7 +131,7 @@ def test_a_job_that_waits_at_a_gate_reserves_nothing_and_blocks_nobody():
     assert checked > 100
 
 
-def test_a_wait_names_a_budget_or_max_parallel_exactly_when_that_keeps_the_job_out():
+def test_a_wait_names_a_gate_exactly_when_that_keeps_the_job_out():
     checked = Counter()
     for seed, case, state, now, result in schedules():
         # A job that is nominated counts at the gates, and the result does not say where an earlier nominee will run.
@@ -141,8 +144,10 @@ def test_a_wait_names_a_budget_or_max_parallel_exactly_when_that_keeps_the_job_o
                 over = oracle.over_budget(case, state.past, Allocation.of_pending(job, option, (), now), others, now)
                 full = not over and oracle.at_max_parallel(job, others)
                 assert (wait.reason is Reason.BUDGET_EXCEEDED, "maxParallel" in wait.message) == (over, full), seed
-                checked.update(budget=over, matrix=full)
-    assert min(checked["budget"], checked["matrix"]) > 100
+                limited = oracle.over_per_user(case, job.user, option, others)
+                assert (wait.reason is Reason.QUOTA_EXCEEDED and f"user {job.user} " in wait.message) == limited, seed
+                checked.update(budget=over, matrix=full, user=limited)
+    assert min(checked["budget"], checked["matrix"], checked["user"]) > 100
 
 
 def test_every_victim_is_one_that_the_rules_allow():
@@ -187,6 +192,20 @@ def test_what_is_reserved_is_still_there_at_its_time_whatever_the_pass_starts():
             assert not oracle.overcommitted(case, then), seed
 
 
+def test_no_job_starts_that_would_leave_a_reservation_too_little_of_its_users_limit():
+    checked = 0
+    for seed, case, state, now, result, reservations in passes():
+        is_preempting = result.preemptions or any(job.has_preempted for job in state.pending)
+        for each in reservations:
+            if each.time < UNKNOWN and each.job.user and not is_preempting:
+                options = next(job.options for job in state.pending if job.id == each.job.id)
+                option = next(option for option in options if option.queue == each.job.queue)
+                then = there_at(each.time, now, state, result)
+                assert not oracle.over_per_user(case, each.job.user, option, then), seed
+                checked += 1
+    assert checked > 100
+
+
 def test_the_first_reservation_is_for_the_earliest_time_at_which_the_job_fits():
     checked = 0
     for seed, case, state, now, result, reservations in passes():
@@ -228,8 +247,10 @@ def test_a_plan_leaves_nothing_for_the_same_instant_to_start():
 
 def test_a_fixed_set_of_jobs_settles_even_if_none_ever_ends():
     # Budgets are left out: a job that ran past its limit for ever would make each new day worth a pass.
-    for seed in SEEDS:
-        case = scenario(seed)
+    for seed, case in (
+        *((each, scenario(each)) for each in SEEDS),
+        *((each, user_scenario(each)) for each in seeds(40)),
+    ):
         timeline = Timeline(case.state([], []), 0, [Upcoming(j, j.first_seen) for j in case.jobs], lambda _: None)
         assert len(list(islice(timeline, 1000))) < 1000, seed
 

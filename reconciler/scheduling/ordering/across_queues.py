@@ -8,6 +8,7 @@ from typing import NamedTuple
 from reconciler.scheduling.aging import is_overdue, outranks_shares_at
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.ordering.fair_share import Shares
+from reconciler.scheduling.ordering.user_share import UserShares
 from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
 from reconciler.scheduling.quota import Charged
 from reconciler.scheduling.types import Line, Option, PendingJob, SchedulerInput
@@ -63,6 +64,9 @@ class QueueOrder:
         """The lines whose next job is due in another queue."""
         self._stale: list[Line] = []
         """The lines whose keys are out of date since the last job was admitted or nominated."""
+        for pending in self.lines.values():
+            if pending.shares_by_user:
+                pending.take_turns(self._user_shares)
 
     def jobs(self, is_futile: _IsFutile, fits: _Fits) -> Iterator[tuple[PendingJob, Option]]:
         """Each job with the option in which to try it next, leaving out the jobs that `is_futile` is true of.
@@ -102,6 +106,12 @@ class QueueOrder:
             for name, flavor in self._keys
             if (flavor in flavors or self._has_plain_min) and tree.chain(name)[-1].name in roots
         ]
+
+    def served(self, job: PendingJob, option: Option) -> None:
+        """Count an admitted or nominated job for its user, whose other jobs may now have to let others go first."""
+        if self.lines[option.line].shares_by_user:
+            self._user_shares.add(option.queue, job.user, option.requests.items())
+            self._stale += [line for line in self._lines_of[option.queue] if line in self._keys]
 
     def _next_job(self, line: Line) -> PendingJob:
         return self.lines[line].entries[-1].job
@@ -207,14 +217,22 @@ class QueueOrder:
     def _shares(self) -> Shares:
         return Shares(self._inputs, self._usage, self._now)
 
+    @cached_property
+    def _user_shares(self) -> UserShares:
+        return UserShares(self._inputs, self._now)
+
     def _advance(self, line: Line, is_futile: _IsFutile) -> None:
         """Move on to the line's next job that is worth trying, and rank the line by that job."""
         pending = self.lines[line]
         entries = pending.entries
         if pending.blocker and all(is_futile(pending, entry) for entry in pending.representatives):
-            entries.clear()
+            pending.clear()
+        if pending.turns:
+            pending.turns.update()
         while entries and (entries[-1].job.id in self.done or is_futile(pending, entries[-1])):
             skipped = entries.pop()
+            if pending.turns:
+                pending.turns.update()
             # In a line that is not blocked, a job is skipped only if none of its lines can take it.
             if not pending.blocker:
                 self.done.add(skipped.job.id)

@@ -67,6 +67,16 @@ def test_nobody_is_evicted_for_the_limit_nor_by_a_lower_one():
     assert evicted(world.edit("a", perUser={"max": {GPU: 1}})) == set()
 
 
+def test_a_later_job_does_not_take_the_part_of_the_limit_that_its_users_reservation_needs():
+    world = World([8, 4]).queue("a", perUser={"max": {GPU: 8}}).running("a", "other", gpus=8, timeLimit="2h")
+    world.waiting("a", "big", gpus=8, user="first", timeLimit="1h").advance(60)
+    world.waiting("a", "long", user="First", timeLimit="3h").waiting("a", "theirs", user="second", timeLimit="3h")
+    assert starts(world) == {"theirs"}
+    assert message(world, "long") == "it would delay ml/big, by leaving user First too little of the perUser of queue a"
+    assert starts(world.edit("long", timeLimit="1h")) == {"long", "theirs"}
+    assert world.edit("long", timeLimit="3h").advance(2 * HOUR).record("big").attempts[0].start == START + 2 * HOUR
+
+
 def test_a_job_that_alone_is_over_the_limit_is_an_error():
     world = World().queue("team", perUser=FOUR).queue("a", parent="team").waiting("a", "big", gpus=6, user="first")
     (error,) = world.messages("error")
