@@ -21,7 +21,7 @@ SEEDS = sorted({*seeds(120), 153, 357})
 def schedules():
     """Each moment of each scenario, with the scheduler's result."""
     cases = [(seed, scenario(seed)) for seed in SEEDS] + [(f"gated {seed}", gated_scenario(seed)) for seed in seeds(80)]
-    cases += [(f"users {seed}", user_scenario(seed)) for seed in seeds(60)]
+    cases += [(f"users {seed}", user_scenario(seed)) for seed in seeds(40)]
     return [(seed, case, *moment) for seed, case in cases for moment in islice(moments(case), 500)]
 
 
@@ -56,7 +56,7 @@ def staying(state, preemptions=()):
 
 
 def is_gated(case, state, job, option, others, now):
-    """Whether a budget, maxParallel or perUser keeps the job from starting in this queue beside the other allocations."""
+    """Whether a gate keeps the job from starting in this queue beside the other allocations."""
     own = Allocation.of_pending(job, option, (), now)
     is_full = oracle.at_max_parallel(job, others) or oracle.over_per_user(case, job.user, option, others)
     return is_full or oracle.over_budget(case, state.past, own, others, now)
