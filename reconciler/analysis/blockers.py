@@ -6,6 +6,7 @@ from reconciler.model.phases import Reason
 from reconciler.model.plan import JobPlan
 from reconciler.planning.decide import Decision
 from reconciler.scheduling.gates import Gates, gate_key
+from reconciler.scheduling.placement.conflicts import has_conflicts, is_in_the_way
 from reconciler.scheduling.resource_quotas import LimitUsage
 from reconciler.scheduling.types import Allocation, Option, PendingJob
 
@@ -56,6 +57,8 @@ def in_the_way(decision: Decision, job: PendingJob, among: Sequence[Allocation])
         on_its_nodes = [other for other in among if any(each.node in nodes for each in other.assignments)]
         holders = under_its_quota if is_over_quota and under_its_quota else on_its_nodes
         found |= {other.id: other for other in holders if other.requests.keys() & option.gang.requests.keys()}
+        if holders is on_its_nodes and has_conflicts(option.gang):
+            found |= {other.id: other for other in among if is_in_the_way(other.assignments, option.gang)}
     return sorted(found.values(), key=lambda other: (other.end is None, other.end or other.start, other.id))
 
 

@@ -157,6 +157,10 @@ class Terms(NamedTuple):
                 return None
             for node, left in reservation.free.items():
                 caps[node] = tuple(map(min, left, caps.get(node) or free.by_node[node]))
+        if self.reservations:
+            free = free.beside(
+                self.option.gang, (place for each in self.reservations for place in each.job.assignments)
+            )
         return self.access.place(free, self.option.gang, caps, last, apart=apart)
 
     def place_anyhow(

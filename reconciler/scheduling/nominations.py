@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 
 from reconciler.scheduling.backfill import terms_of
 from reconciler.scheduling.cycle_state import CycleState
-from reconciler.scheduling.placement.bin_packing import Caps
-from reconciler.scheduling.types import UNKNOWN, Admission, NodeAssignment, Option, PendingJob
+from reconciler.scheduling.placement.bin_packing import Caps, FreeResources
+from reconciler.scheduling.types import UNKNOWN, Admission, Gang, NodeAssignment, Option, PendingJob
 
 
 class Nominations:
@@ -47,6 +47,10 @@ class Nominations:
         self._later.take(self.kept.pop(job_id).assignments, -1)
         nodes = {assignment.node for other in self.kept.values() for assignment in other.assignments}
         return {node: tuple(map(min, self._now.by_node[node], self._later.by_node[node])) for node in nodes}
+
+    def free_for(self, gang: Gang) -> FreeResources:
+        """What is free now, for a gang that must not conflict with the jobs which keep their places."""
+        return self._now.beside(gang, (assignment for other in self.kept.values() for assignment in other.assignments))
 
     def keep(self, admission: Admission) -> None:
         """Hold these places for a job that has given up its own, whether it starts there now or later."""

@@ -10,6 +10,7 @@ from reconciler.model.quantities import Resources, is_accelerator, times, total
 from reconciler.model.reservations import Window
 from reconciler.scheduling.backfill import terms_of
 from reconciler.scheduling.cycle_state import CycleState
+from reconciler.scheduling.placement.conflicts import is_in_the_way
 from reconciler.scheduling.placement.domain_victims import orders_by_domain
 from reconciler.scheduling.quota import QuotaUsage
 from reconciler.scheduling.types import Admission, Allocation, NodeAssignment, Option, PendingJob, Preemption
@@ -66,6 +67,7 @@ def _preemption(
 
     def frees_something(victim: Allocation) -> bool:
         frees_nodes = any(assignment.node in nodes for assignment in victim.assignments)
+        frees_nodes = frees_nodes or is_in_the_way(victim.assignments, option.gang)
         frees_limit = not option.gang.namespace_use.pods.keys().isdisjoint(victim.namespace_use.pods)
         return frees_nodes or frees_limit or not limiting.isdisjoint(state.tree.accounts(victim.queue, victim.flavor))
 
