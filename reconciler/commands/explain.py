@@ -14,6 +14,7 @@ from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import JobPlan, row_of
 from reconciler.model.records import Record
 from reconciler.planning.decide import Decision
+from reconciler.planning.nodes.domains import domains_in_use
 from reconciler.reports.status.explanations import Blocker, Explained, Explanation, Guarantee
 from reconciler.scheduling.quota import Charged, QuotaUsage
 from reconciler.scheduling.types import Allocation
@@ -42,6 +43,7 @@ def explain(
     queues = {row.queue.name: row for row in plan.queues}
     allocations = {each.id: each for each in decision.scheduler.allocations}
     in_the_way, guarantees = Blockers(decision), _Guarantees(decision)
+    by_name = {node.name: node for node in context.snapshot.nodes}
     jobs, files = [], set()
     found: dict[Hashable, list[Blocker]] = {None: []}
     for job_id in ids:
@@ -49,6 +51,8 @@ def explain(
         # A plan leaves out a finished job that is no longer declared.
         if not (row := plan.jobs.get(job_id) or (record and row_of(record))):
             continue
+        if row.phase is not Phase.QUEUED and job_id in decision.jobs:
+            row = row._replace(domains=domains_in_use(decision.jobs[job_id], context.policy, by_name))
         chain = [queues[queue.name] for queue in context.policy.tree.chain(row.queue)]
         alike = in_the_way.likeness(row) if row.action is Action.WAIT else None
         if alike not in found:

@@ -1,6 +1,7 @@
 """`nodes`: what the cluster has, and what no pod has asked for."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +12,11 @@ from reconciler.commands.validate import check_specs
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.devices import ClusterDevices
 from reconciler.model.errors import ReconcilerError
+from reconciler.model.flavors import Flavor
 from reconciler.model.quantities import UNIT, is_accelerator, total
-from reconciler.model.snapshot import Snapshot
+from reconciler.model.snapshot import Node, Snapshot
 from reconciler.model.specs import SETTINGS_FILE, Specs
+from reconciler.model.topology import Domain, domain_at, named_level
 from reconciler.planning.accounts.devices.claims import with_counted_devices
 from reconciler.planning.accounts.devices.names import DeviceNames
 from reconciler.reports.status.nodes import Inventory, NodeUse
@@ -39,8 +42,9 @@ def read_inventory(repo: str | None, state: Path | None, kubeconfig: Path | None
     for node in snapshot.nodes:
         used = snapshot.foreign.get(node.name, {})
         free = {name: max(0, has - used.get(name, 0)) for name, has in node.allocatable.items()}
-        own = tuple(flavor.name for flavor in flavors if flavor.selects(node.labels))
-        uses.append(NodeUse(node, free, quarantined.get(node.name), own))
+        own = [flavor for flavor in flavors if flavor.selects(node.labels)]
+        names = tuple(flavor.name for flavor in own)
+        uses.append(NodeUse(node, free, quarantined.get(node.name), names, _domain_of(node, own)))
     usable = [use for use in uses if use.takes_jobs]
     with_slot = [use for use in usable if use.idle.get("pods", 0) >= UNIT]
     idle = total(use.idle for use in usable)
@@ -73,6 +77,12 @@ def _with_every_class(cluster: DeclaredCluster, snapshot: Snapshot) -> DeclaredC
     counted = {name for key in names.of_profiles for name in devices.profiles[key].classes}
     unnamed = {name: _OF_CLASS + name for name in devices.classes if name not in counted and not names.of_class(name)}
     return replace(cluster, device_classes={**unnamed, **cluster.device_classes})
+
+
+def _domain_of(node: Node, flavors: Sequence[Flavor]) -> Domain | None:
+    """The node's rack or the like, going by the first of its flavors that has topology levels."""
+    levels = next((flavor.topology_levels for flavor in flavors if flavor.topology_levels), ())
+    return domain_at(named_level([levels[start:] for start in range(len(levels))]), node.labels) if levels else None
 
 
 def _specs(repo: str | None) -> Specs:

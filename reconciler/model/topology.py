@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from reconciler.model.diagnostics import first_few
+from reconciler.model.objects import HOSTNAME_LABEL
 
 MAX_LEVELS = 16
 _DOMAINS_NAMED = 4
@@ -54,6 +55,11 @@ class BrokenRule:
 def domain_at(level: Level, labels: Mapping[str, str]) -> Domain | None:
     """The domain of a node with these labels. None if it lacks the level's own label, as it is then in no domain."""
     return {label: labels[label] for label in reversed(level) if label in labels} if level[0] in labels else None
+
+
+def named_level(levels: Sequence[Level]) -> Level:
+    """The level whose domains are named to people: the finest of these that is above single nodes, if there is one."""
+    return next((level for level in levels if level[0] != HOSTNAME_LABEL), levels[0])
 
 
 def path_of(domain: Domain) -> str:

@@ -1,13 +1,16 @@
 """The topology domains of an attempt: as the plan names them, and as its stamp keeps its later pods in them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from reconciler.model.objects import HOSTNAME_LABEL
 from reconciler.model.pods import Demand
 from reconciler.model.snapshot import Node
 from reconciler.model.stamps import MAX_NAME_BYTES, LabelValues, Placement, Stamp
-from reconciler.model.topology import Domain, Level, domain_at
+from reconciler.model.topology import Domain, Level, domain_at, named_level
+from reconciler.planning.accounts.costs import demands
+from reconciler.planning.lifecycle.types import JobDecision
+from reconciler.planning.policy import Policy
 from reconciler.scheduling.levels import DomainRule
 from reconciler.scheduling.types import Gang
 
@@ -22,6 +25,19 @@ def domains_of(gang: Gang, placement: Placement, nodes: Mapping[str, Node]) -> t
     asked += [(gang.level_of(each.rules.exclusive.label), (each,)) for each in gang.demands if each.rules.exclusive]
     found = (domain_at(level, node.labels) for level, roles in asked for node in _nodes_of(roles, placement, nodes))
     return tuple(map(dict, sorted({tuple(domain.items()) for domain in found if domain})))
+
+
+def domains_in_use(decision: JobDecision, policy: Policy, nodes: Mapping[str, Node]) -> tuple[Domain, ...]:
+    """The domains that the pods of a job with a topology are in now."""
+    spec, workload = decision.job.spec, decision.job.observed.workload
+    if workload is None:
+        return ()
+    topology, flavor = spec.topology if spec else None, policy.flavors.get(workload.stamp.flavor)
+    gang = Gang(demands(workload.pod_sets), topology, levels=flavor.topology_levels if flavor else ())
+    bound = [pod for pod in workload.pods if pod.live and pod.node]
+    # The pods of a workload from outside Git may not say which role is theirs.
+    placement = {each.role: Counter(pod.node for pod in bound if pod.role in (each.role, "")) for each in gang.demands}
+    return domains_of(gang, placement, nodes)
 
 
 def with_domains(stamp: Stamp, gang: Gang, placement: Placement, nodes: Mapping[str, Node]) -> Stamp:
@@ -52,12 +68,11 @@ def with_exclusive_domains(stamp: Stamp, gang: Gang, placement: Placement, nodes
 
 
 def _named_level(rule: DomainRule) -> Level:
-    levels = [level for level in (*rule.preferred, rule.required) if level]
-    return next((level for level in levels if level[0] != HOSTNAME_LABEL), levels[0])
+    return named_level([level for level in (*rule.preferred, rule.required) if level])
 
 
-def _nodes_of(demands: Iterable[Demand], placement: Placement, nodes: Mapping[str, Node]) -> list[Node]:
-    return [nodes[name] for demand in demands for name in placement.get(demand.role, ()) if name in nodes]
+def _nodes_of(roles: Iterable[Demand], placement: Placement, nodes: Mapping[str, Node]) -> list[Node]:
+    return [nodes[name] for demand in roles for name in placement.get(demand.role, ()) if name in nodes]
 
 
 def _terms(level: Level, nodes: Sequence[Node]) -> tuple[LabelValues, ...]:

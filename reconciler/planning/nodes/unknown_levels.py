@@ -16,6 +16,7 @@ from reconciler.model.snapshot import Node
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.specs.problems import closest
+from reconciler.workloads.topology import may_state_rules
 
 
 def unknown_levels(jobs: Mapping[str, JobDecision], context: Context) -> Iterator[Diagnostic]:
@@ -34,14 +35,17 @@ def unknown_levels(jobs: Mapping[str, JobDecision], context: Context) -> Iterato
             return ""
         return f"no node has the label {label}, which its topology names. {_advice(label, frozenset().union(*known))}"
 
+    with_defaults = {name for name, queue in policy.queues.items() if may_state_rules(queue.pod_defaults)}
     for flavor in policy.flavors.values():
         yield from _of_flavor(flavor, context)
     for decision in jobs.values():
         spec, record = decision.job.spec, decision.record
-        if spec is None or not (spec.topology_lines or decision.submission):
+        if spec is None or record is None or record.phase is not Phase.QUEUED:
             continue
-        lines = spec.topology_lines or _without_lines(spec)
-        if not (lines and record and record.phase is Phase.QUEUED):
+        lines, first = spec.topology_lines, spec.renderings[0]
+        if decision.submission or first.runtime or first.queue in with_defaults:
+            lines = {**_named_elsewhere(spec), **lines}
+        if not lines:
             continue
         clusters = frozenset([policy.queues[each.queue].cluster for each in spec.renderings])
         if on_demand := clusters & policy.costs.autoscaled:
@@ -51,18 +55,23 @@ def unknown_levels(jobs: Mapping[str, JobDecision], context: Context) -> Iterato
             yield warning(spec.file, min(lines.values()), _about(spec, message))
         for label, line in lines.items():
             if not on_demand and (message := lacks(clusters, label)):
-                report = error if _is_a_mistake(label, spec) and not decision.submission else warning
+                report = error if _is_a_mistake(label, spec) else warning
                 yield report(spec.file, line, _about(spec, message))
 
 
-def _without_lines(spec: Job) -> dict[str, int]:
-    """The levels of a job from outside Git, each with the line of its queue."""
+def _named_elsewhere(spec: Job) -> dict[str, int]:
+    """All its levels, at the job's first line. A queue's defaults, a runtime or a live object may name them."""
     asked = (spec.topology, *(each.topology for each in spec.renderings[0].pod_sets))
     return {label: spec.line for each in asked if each for label in each.labels}
 
 
 def _is_a_mistake(label: str, spec: Job) -> bool:
-    """False for a level that only Kueue's annotation prefers. Such a manifest may be written for several sites."""
+    """Whether the job's own file has to be fixed.
+
+    A level that Kueue's annotation only prefers is no mistake, since such a manifest may be written for several sites.
+    """
+    if label not in spec.topology_lines:
+        return False
     roles = (each.topology for rendered in spec.renderings for each in rendered.pod_sets)
     return bool(spec.topology and label in spec.topology.labels) or any(
         each and each.required == label for each in roles

@@ -15,6 +15,7 @@ from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Attempt, Record, failed_on
 from reconciler.model.times import Instant, format_instant
+from reconciler.model.topology import describe_domains
 from reconciler.reports.parts import (
     VERSION,
     Age,
@@ -170,6 +171,8 @@ def _facts(job: Explained) -> list[str]:
     if row.requests:
         facts.append(f"Requests: {amounts(row.requests)}.")
     facts += _in_which_flavor(job)
+    if row.domains and row.action is not Action.START:
+        facts.append(f"Its pods are in {describe_domains(row.domains)}.")
     if job.guarantee and job.guarantee.queue:
         facts.append(f"It is guaranteed in queue {job.guarantee.queue}.")
     elif job.guarantee:

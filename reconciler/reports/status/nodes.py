@@ -7,6 +7,7 @@ from reconciler.model.node_health import Quarantine, describe_quarantine
 from reconciler.model.objects import SYSTEM_NAMESPACE
 from reconciler.model.quantities import UNIT, Resources, format_quantity, format_resources, is_bytes, is_extended, total
 from reconciler.model.snapshot import Node
+from reconciler.model.topology import Domain, describe_domains
 from reconciler.reports.parts import VERSION, quarantine_json
 from reconciler.reports.text import amounts, by_interest, count, footer, paragraphs, plain, table
 
@@ -22,6 +23,8 @@ class NodeUse(NamedTuple):
     quarantine: Quarantine | None = None
     flavors: tuple[str, ...] = ()
     """The names of the Flavors that select it."""
+    domain: Domain | None = None
+    """Its topology domain, at the finest of its flavor's levels that is above single nodes."""
 
     @property
     def takes_jobs(self) -> bool:
@@ -57,6 +60,7 @@ def nodes_json(inventory: Inventory) -> dict[str, Any]:
             "name": use.node.name,
             "usable": use.node.usable,
             "flavors": list(use.flavors),
+            "domain": use.domain,
             "quarantine": use.quarantine and quarantine_json(use.node.name, use.quarantine),
             "labels": dict(use.node.labels),
             "taints": _taints(use.node),
@@ -121,6 +125,7 @@ def nodes_text(inventory: Inventory) -> str:
         for name, use in inventory.largest.items()
     ]
     by_flavor, by_label = sums(_by_flavor(inventory)), sums(_groups(inventory.nodes))
+    by_domain = sums(_by_domain(inventory.nodes))
     legend = f"{count(len(inventory.nodes), 'node')}. Amounts are idle/total. Unusable: not ready, or cordoned."
     if not inventory.knows_quarantine:
         legend += f" Quarantine is not shown, as that takes `get` on configmaps in {SYSTEM_NAMESPACE}."
@@ -128,6 +133,7 @@ def nodes_text(inventory: Inventory) -> str:
         table(("NODE", "STATE", *flavor("FLAVOR"), *names, "TAINTS"), rows),
         [plain(describe_quarantine(use.node.name, use.quarantine)) for use in inventory.nodes if use.quarantine],
         table(("FLAVOR", "NODES", *names), by_flavor) if by_flavor else [],
+        table(("DOMAIN", "NODES", *names), by_domain) if by_domain else [],
         table(("LABEL", "NODES", *names), by_label) if by_label else [],
         table(("LARGEST POD BY", "NODE", "REQUESTS"), largest) if largest else ["No further pod would fit."],
         [footer(legend, simulated=inventory.simulated)],
@@ -138,6 +144,15 @@ def _by_flavor(inventory: Inventory) -> list[tuple[str, list[NodeUse]]]:
     """The usable nodes of each flavor."""
     usable = [use for use in inventory.nodes if use.takes_jobs]
     return [(name, [use for use in usable if name in use.flavors]) for name in inventory.flavors]
+
+
+def _by_domain(nodes: Sequence[NodeUse]) -> list[tuple[str, list[NodeUse]]]:
+    """The usable nodes of each topology domain. No job spans flavors, so each flavor's part of one is apart."""
+    groups: dict[str, list[NodeUse]] = {}
+    for use in nodes:
+        if use.domain and use.takes_jobs:
+            groups.setdefault(f"{describe_domains([use.domain])} ({', '.join(use.flavors)})", []).append(use)
+    return sorted(groups.items())
 
 
 def _groups(nodes: Sequence[NodeUse]) -> list[tuple[str, list[NodeUse]]]:
