@@ -197,7 +197,7 @@ def _job(head: Side, row: JobPlan, change: _Change) -> JobChange:
 def _in_detail(head: Side, row: JobPlan, change: _Change) -> JobChange:
     context = head.context
     job, record = context.specs.jobs.get(row.id), context.records.live.get(row.id)
-    never = row.action is Action.WAIT and row.reason in _NEVER and not row.message.startswith(AWAITS_NODES)
+    never = row.action is Action.WAIT and row.reason in _NEVER and AWAITS_NODES not in row.message
     is_created = row.phase is Phase.QUEUED and row.action is not Action.ADOPT
     return JobChange(
         row,

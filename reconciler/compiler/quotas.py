@@ -7,7 +7,7 @@ from reconciler.compiler.declarations import QueueDeclaration
 from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.flavors import Flavor
 from reconciler.model.quantities import Resources, describe, format_quantity, is_accelerator, total
-from reconciler.model.queues import Queue
+from reconciler.model.queues import Queue, whole_guarantee
 from reconciler.specs.problems import Problem
 
 
@@ -99,7 +99,7 @@ def _overcommitted(parent: Queue, children: Sequence[Queue]) -> Iterator[Fault]:
     """A fault for each bound of a parent that its children's guarantees exceed."""
     field = "flavors" if any(map(_has_flavor_guarantee, children)) else "min"
     bounds = [
-        (field, "in all", "max", parent.max, total(map(_whole_guarantee, children))),
+        (field, "in all", "max", parent.max, total(map(whole_guarantee, children))),
         ("min", "in all", "min", parent.min, total(child.min for child in children)),
     ]
     for quota in parent.flavors:
@@ -113,15 +113,6 @@ def _overcommitted(parent: Queue, children: Sequence[Queue]) -> Iterator[Fault]:
                 f"{scope}, and its {bound} is {format_quantity(resource, limits[resource])}. Make them fit"
             )
             yield Fault(field, message)
-
-
-def _whole_guarantee(queue: Queue) -> dict[str, int]:
-    """The most that a queue can hold at once under its guarantees, in all flavors together."""
-    by_flavor = total(quota.min for quota in queue.flavors)
-    whole = dict(queue.min)
-    for resource, amount in by_flavor.items():
-        whole[resource] = max(whole.get(resource, 0), min(amount, queue.max.get(resource, amount)))
-    return whole
 
 
 def _guaranteed_accelerator(queue: Queue) -> str | None:

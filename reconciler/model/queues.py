@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from reconciler.model.quantities import Resources
+from reconciler.model.quantities import Resources, total
 from reconciler.model.times import DAY, HOUR, MINUTE, Duration, Period
 
 
@@ -150,3 +150,12 @@ def flavors_to_show(chain: Sequence[Queue], in_use: Iterable[str]) -> list[Flavo
     offered = next((queue.flavors for queue in chain if queue.flavors), ())
     names = dict.fromkeys((*(quota.name for quota in offered), *sorted(in_use)))
     return [stated.get(name) or FlavorQuota(name) for name in names]
+
+
+def whole_guarantee(queue: Queue) -> dict[str, int]:
+    """The most that a queue can hold at once under its guarantees, in all flavors together."""
+    by_flavor = total(quota.min for quota in queue.flavors)
+    whole = dict(queue.min)
+    for resource, amount in by_flavor.items():
+        whole[resource] = max(whole.get(resource, 0), min(amount, queue.max.get(resource, amount)))
+    return whole

@@ -28,6 +28,7 @@ from reconciler.planning.nodes.selected_devices import with_selections
 from reconciler.planning.nodes.shared_claims import waits_for_claims
 from reconciler.planning.observations import Observed
 from reconciler.planning.policy import Policy
+from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.resource_quotas import never_fits
 from reconciler.scheduling.types import Admission, Allocation, Schedule, SchedulerInput, Wait
 
@@ -47,7 +48,11 @@ def scheduler_input(jobs: Mapping[str, JobDecision], observed: Observed, context
 
 
 def admit(
-    jobs: Mapping[str, JobDecision], result: Schedule, context: Context, last: Mapping[str, JobDecision]
+    jobs: Mapping[str, JobDecision],
+    result: Schedule,
+    capacity: Capacity,
+    context: Context,
+    last: Mapping[str, JobDecision],
 ) -> dict[str, JobDecision]:
     """The decisions with the scheduler's answer: each pending job starts, preempts others or is told why it waits.
 
@@ -59,7 +64,7 @@ def admit(
     for job_id, wait in result.waits.items():
         decision, known = jobs[job_id], last.get(job_id)
         is_the_same = known and known.reusable and known.pending is decision.pending and known.wait == wait
-        admitted[job_id] = known if known and is_the_same else _with_wait(decision, wait, context)
+        admitted[job_id] = known if known and is_the_same else _with_wait(decision, wait, capacity, context)
     for job in result.nominated:
         admitted[job.id] = _with_nomination(admitted[job.id], job.nomination)
     behind = waits_for_claims(result.admissions, jobs, context)
@@ -79,9 +84,13 @@ def admit(
     return admitted
 
 
-def _with_wait(decision: JobDecision, wait: Wait, context: Context) -> JobDecision:
+def _with_wait(decision: JobDecision, wait: Wait, capacity: Capacity, context: Context) -> JobDecision:
     assert decision.pending is not None
-    result = waiting(decision, decision.pending.options[0], wait, context.policy)
+    option = decision.pending.options[0]
+    if option.flavor and capacity.never_fits(option.gang):
+        own = (each for each in decision.pending.options if each.queue == option.queue)
+        option = next((each for each in own if not capacity.never_fits(each.gang)), option)
+    result = waiting(decision, option, wait, context.policy)
     limits = context.policy.tree.limits
     fits_no_nodes = wait.reason is Reason.UNSCHEDULABLE and AWAITS_NODES not in wait.message
     if fits_no_nodes or (limits and never_fits(decision.pending, limits)):
@@ -90,8 +99,10 @@ def _with_wait(decision: JobDecision, wait: Wait, context: Context) -> JobDecisi
 
 
 def _with_nomination(decision: JobDecision, nomination: Nomination | None) -> JobDecision:
-    record = decision.record
+    record, row = decision.record, decision.row
     assert record is not None
+    if row and nomination and nomination.queue == row.queue and nomination.flavor != row.flavor:
+        decision = decision._replace(row=row._replace(flavor=nomination.flavor))
     return decision if record.nomination == nomination else decision.with_record(replace(record, nomination=nomination))
 
 

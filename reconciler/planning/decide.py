@@ -75,7 +75,7 @@ def _stages(
     cleared = clear_the_way(asking, scheduler_input(asking, observed, context), context)
     scheduler = cleared.scheduler
     result = schedule(scheduler, now, last.orders)
-    jobs = with_misdirected(admit(cleared.jobs, result, context, last.admitted), context)
+    jobs = with_misdirected(admit(cleared.jobs, result, scheduler.capacity, context, last.admitted), context)
     synced = sync_managed_objects(jobs, context)
     plan = assemble(jobs, scheduler, result, synced, observed, health, cleared, context, observing=observing)
     return Decision(

@@ -14,6 +14,7 @@ from reconciler.model.quantities import times, total
 from reconciler.model.records import PastUse, Record, Records, spans
 from reconciler.model.snapshot import Workload
 from reconciler.model.users import user_during, user_of
+from reconciler.planning.attempt_flavors import AttemptFlavors
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.attempts.observe import observe_job
 from reconciler.planning.lifecycle.lost_nodes import noting_stranded_pods
@@ -43,10 +44,11 @@ def observe_jobs(context: Context, last: Mapping[str, Observation]) -> Observed:
     """`last` has the last pass's observations. One that changed nothing holds while its record and workload do."""
     records, workloads = context.records, context.snapshot.workloads
     started = [job_id for job_id, record in records.live.items() if record.attempts]
-    jobs, failed = {}, {}
+    jobs, failed, flavors = {}, {}, AttemptFlavors(context)
     for job_id in sorted({*workloads, *started}.difference(context.set_aside)):
         try:
-            jobs[job_id] = _observed(records.find(job_id), workloads.get(job_id), last.get(job_id), context)
+            job = _observed(records.find(job_id), workloads.get(job_id), last.get(job_id), context)
+            jobs[job_id] = flavors.charged(job)
         except Exception as error:
             failed[job_id] = contain(error, job_id)
     if failed:

@@ -162,10 +162,11 @@ def _allocations(
     attempt = record.attempts[-1] if record and record.attempts and record.attempts[-1].end is None else None
     held = [each for each in context.given.unrecorded_starts if each.id == job_id]
     if workload and (attempt or _may_run(workload, record)):
-        yield _of_workload(workload, attempt.requests if attempt else {}, context)
+        allocation = _of_workload(workload, attempt.requests if attempt else {}, context)
+        yield allocation._replace(flavor=attempt.flavor or allocation.flavor) if attempt else allocation
     elif record and attempt:
         terms = attempt.queue, "", attempt.start, attempt.requests, attempt.time_limit, record.parent
-        held.append(SentStart(job_id, attempt.run, attempt.number, *terms, user=user_of(record)))
+        held.append(SentStart(job_id, attempt.run, attempt.number, *terms, flavor=attempt.flavor, user=user_of(record)))
     else:
         running = (each for each in submissions if not each.suspended and each.progress.phase not in FINAL)
         held += [

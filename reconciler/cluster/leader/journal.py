@@ -130,6 +130,7 @@ def _sent(stamp: Stamp, cluster: str, at: int) -> SentStart:
         requests=stamp.requests,
         time_limit=stamp.time_limit,
         parent=stamp.parent,
+        flavor=stamp.flavor,
         user=stamp.user,
     )
 

@@ -130,7 +130,8 @@ class Costs:
             return nodes
         result = [node for node in nodes if node.labels.get(CLUSTER_LABEL, "") not in self.autoscaled]
         for key in sorted(self.autoscaled):
-            size = total(queue.max for queue in queues if queue.cluster == key)
+            own = (queue for queue in queues if queue.cluster == key)
+            size = total({**total(quota.max for quota in queue.flavors), **queue.max} for queue in own)
             result.append(Node(qualified(key, _POOL), size | {"pods": 2**60}, {_POOL: key}))
         return tuple(result)
 

@@ -15,7 +15,7 @@ from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_r
 from reconciler.planning.lifecycle.pending import STOPPED, pending_job
 from reconciler.planning.lifecycle.runtimes import lacks_its_runtime, with_problems, with_runtime_warnings
 from reconciler.planning.lifecycle.types import JobDecision
-from reconciler.planning.lifecycle.workload import stopped
+from reconciler.planning.lifecycle.workload import charged_flavor, stopped
 from reconciler.planning.policy import Policy
 
 _ACTIVE = (Phase.STARTING, Phase.RUNNING)
@@ -126,7 +126,7 @@ def _updated(decision: JobDecision, spec: Job, record: Record, workload: Workloa
         stamp = replace(stamp, preemptible=spec.preemptible, retries=spec.retries, parent=spec.parent)
     if stamp.own_time_limit != old.own_time_limit:
         limit = _new_time_limit(spec, workload, policy)
-        if problem := limit_problem(spec, limit, policy.queue_of(workload), policy):
+        if problem := limit_problem(spec, limit, policy.queue_of(workload), policy, charged_flavor(decision, workload)):
             return decision.with_error(problem)
         if why := decision.job.extension_refused:
             return decision.with_error(f"it keeps its old timeLimit, as the new one is over the budget: {why}")

@@ -11,6 +11,7 @@ from reconciler.model.snapshot import Workload
 from reconciler.model.times import format_duration
 from reconciler.planning.lifecycle.checks import limit_problem, time_limit
 from reconciler.planning.lifecycle.types import JobDecision
+from reconciler.planning.lifecycle.workload import charged_flavor
 from reconciler.planning.policy import Policy
 
 
@@ -67,4 +68,4 @@ def _limit_problem(
         return f"it has run for longer than {format_duration(limit)}. To end it, delete it" if is_past else None
     if why := decision.job.extension_refused:
         return f"the new one is over the budget: {why}"
-    return limit_problem(spec, limit, queue, policy)
+    return limit_problem(spec, limit, queue, policy, charged_flavor(decision, workload))

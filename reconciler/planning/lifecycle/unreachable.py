@@ -126,5 +126,6 @@ def _open_attempt(record: Record, spec: Job | None, policy: Policy) -> SentStart
         requests=attempt.requests,
         time_limit=limit,
         parent=record.parent,
+        flavor=attempt.flavor,
         user=user_of(record),
     )

@@ -106,6 +106,8 @@ def with_allocation(decision: JobDecision, policy: Policy, now: int) -> JobDecis
     if not stamp.user and decision.record:
         # An earlier release started it.
         allocation = allocation._replace(user=user_of(decision.record))
+    if policy.flavors or policy.tree.flavors:
+        allocation = _in_charged_flavor(allocation, decision, workload, policy)
     if not is_stoppable(decision, workload):
         allocation = allocation._replace(preemptible=False)
     if (decision.mark or is_finishing(workload)) and not _is_left_alone(workload):
@@ -115,6 +117,19 @@ def with_allocation(decision: JobDecision, policy: Policy, now: int) -> JobDecis
         elif stranded := [written_off_at(pod) for pod in workload.pods if pod.stranded and pod.live]:
             allocation = allocation.stopped(max(allocation.gone_by(now) or now, *stranded))._replace(grace=0)
     return decision._replace(allocations=(allocation,))
+
+
+def charged_flavor(decision: JobDecision, workload: Workload) -> str:
+    """The flavor that a workload is charged to. Its record has that, also where it was not started in one."""
+    attempt = attempt_of(decision.job.observed.record, workload)
+    return attempt.flavor if attempt else workload.stamp.flavor
+
+
+def _in_charged_flavor(allocation: Allocation, decision: JobDecision, workload: Workload, policy: Policy) -> Allocation:
+    """The allocation with its flavor. It is not evicted while a broken Flavor may be the one that guarantees it."""
+    flavor = charged_flavor(decision, workload)
+    is_unknown = not flavor and any(name not in policy.flavors for name in policy.tree.flavors_of(allocation.queue))
+    return allocation._replace(flavor=flavor, preemptible=allocation.preemptible and not is_unknown)
 
 
 def _with_missing_parts(charge: Charge, workload: Workload, spec: Job, policy: Policy) -> Charge:

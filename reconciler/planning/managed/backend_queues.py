@@ -1,13 +1,14 @@
 """The objects that mirror queues in a gang scheduler: Volcano's Queues, and the scheduler plug-ins' ElasticQuotas."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from reconciler.model.clusters import qualified
 from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.objects import ASK_AGAIN_AFTER, ELASTIC_QUOTA, VOLCANO_QUEUE, Manifest, Ref
 from reconciler.model.phases import FINAL
 from reconciler.model.plan import SyncStep
-from reconciler.model.queues import Queue
+from reconciler.model.queues import Queue, whole_guarantee
 from reconciler.model.snapshot import ManagedObject
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
@@ -58,7 +59,7 @@ def _wanted(cluster: str, objects: Sequence[ManagedObject], context: Context) ->
     # A Volcano Queue with children takes no jobs, so one that is not ours must not be given any.
     foreign = {each.ref.name for each in objects if each.ref.kind == VOLCANO_QUEUE and not each.ours}
     here = {link.name: link for each in policy.queues.values() if each.cluster == cluster for link in chain(each.name)}
-    ordered = sorted(here.values(), key=lambda queue: (len(chain(queue.name)), queue.name))
+    ordered = sorted(map(_without_flavors, here.values()), key=lambda queue: (len(chain(queue.name)), queue.name))
     not_ours = {*foreign, VOLCANO_ROOT}
     tree = volcano_tree({q.name: q for q in ordered if q.backend == "volcano" and q.name not in not_ours})
     for queue in ordered:
@@ -71,6 +72,21 @@ def _wanted(cluster: str, objects: Sequence[ManagedObject], context: Context) ->
     for namespace, queues in by_namespace.items():
         ref = Ref(ELASTIC_QUOTA, namespace, backends.ELASTIC_QUOTA_NAME)
         yield ref, queues[0], backends.elastic_quota_settings(queues, offered)
+
+
+def _without_flavors(queue: Queue) -> Queue:
+    """The queue as a back end is told of it, which knows no flavors: with the sum of their guarantees as its `min`.
+
+    Their `max` is left to the reconciler. ElasticQuotas admit no more than the sum of all mins, so there a resource
+    that some flavor has no `min` of gets none.
+    """
+    if not queue.flavors:
+        return queue
+    least = whole_guarantee(queue)
+    if queue.backend == "elastic-quota":
+        in_all = {name for name in least if all(name in quota.min for quota in queue.flavors)}
+        least = {**queue.min, **{name: least[name] for name in in_all}}
+    return replace(queue, min=least)
 
 
 def _lowering(

@@ -118,6 +118,8 @@ class _Cluster:
         self._rules, self._records, self._now = rules, context.records, context.now
         self._nodes = {node.name: node for node in context.snapshot.nodes if cluster_key(node.name) == key}
         self._queues = [queue for queue in context.policy.queues.values() if queue.cluster == key]
+        self._flavors = context.policy.flavors
+        self._flavors_of = context.policy.tree.flavors_of
 
     def assessed(
         self, records: Mapping[str, NodeRecord], found: Mapping[str, Iterable[NodeFailure]]
@@ -184,15 +186,23 @@ class _Cluster:
         in_use = recent.union(job.queue for job in self._records.live.values())
         return sum(queue.name in in_use for queue in self._queues) > 1
 
+    @cached_property
+    def _selectors(self) -> list[Mapping[str, str]]:
+        """The selectors that must each keep a node: of the cluster, each flavor, each queue, and a queue's flavors."""
+        selectors: list[Mapping[str, str]] = [{}, *(flavor.node_selector for flavor in self._flavors.values())]
+        for queue in (each for each in self._queues if each.node_selector):
+            flavors = (self._flavors[name] for name in self._flavors_of(queue.name) if name in self._flavors)
+            selectors += [queue.node_selector, *({**each.node_selector, **queue.node_selector} for each in flavors)]
+        return selectors
+
     def _can_spare(self, node: Node, out_of_use: set[str]) -> bool:
-        """True if the limit has room for the node, and every queue that may use it has another node like it."""
+        """True if the limit has room for the node, and each queue and flavor that has it has another like it."""
         if len(out_of_use) >= max(1, len(self._nodes) // _ONE_NODE_IN):
             return False
         others = [each for each in self._nodes.values() if each.name not in out_of_use]
-        selectors = [{}, *(queue.node_selector for queue in self._queues)]
         return all(
             any(selector.items() <= other.labels.items() and _stands_in(other, node) for other in others)
-            for selector in selectors
+            for selector in self._selectors
             if selector.items() <= node.labels.items()
         )
 

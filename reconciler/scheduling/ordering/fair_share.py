@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from heapq import nlargest
 
-from reconciler.model.quantities import Resources, is_accelerator, larger, total
-from reconciler.model.queues import Queue
+from reconciler.model.quantities import Resources, is_accelerator
+from reconciler.model.queues import Queue, whole_guarantee
 from reconciler.model.records import PastUse
 from reconciler.model.times import DAY
 from reconciler.model.users import user_key
@@ -131,4 +131,4 @@ def _guaranteed(queue: Queue, account: Account) -> Resources:
     """How much an account may use before it has a share."""
     if account.flavor:
         return {**queue.min, **account.min}
-    return larger(queue.min, total(each.min for each in queue.flavors))
+    return whole_guarantee(queue)

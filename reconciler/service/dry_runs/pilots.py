@@ -49,7 +49,7 @@ def choose_pilots(
     def limiting(queue: str) -> str | None:
         """The highest queue with a `max` that this one counts against."""
         chain = tree.chain(queue) if queue in decision.context.policy.queues else ()
-        return next((each.name for each in reversed(chain) if each.max), None)
+        return next((each.name for each in reversed(chain) if each.max or any(f.max for f in each.flavors)), None)
 
     ahead = {limiting(rows[pilot].queue): pilot for pilot in pilots if pilot in rows}
     held = {}

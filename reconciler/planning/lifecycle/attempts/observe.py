@@ -248,7 +248,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         adopted=bool(stamp.adopted or (known and known.adopted)),
         running_since=known.running_since if known else None,
         time_limit=stamp.time_limit,
-        flavor=stamp.flavor,
+        flavor=(known.flavor if known else "") or stamp.flavor,
         user=known.user if known else stamp.user,
         author=author_of(record, known) if known else stamp.author,
         labels=labels_of(record, known) if known else stamp.labels,
