@@ -71,7 +71,7 @@ def passed_over(jobs: Iterable[PendingJob], now: int) -> tuple[frozenset[str], i
     by_user: defaultdict[str, list[PendingJob]] = defaultdict(list)
     for job in jobs:
         by_user[user_key(job.user)].append(job)
-    times = {}
+    times: dict[str, int] = {}
     for own in by_user.values():
         first_seen = sorted(job.first_seen for job in own)
         times |= {job.id: outranks_shares_at(job, first_seen) for job in own}

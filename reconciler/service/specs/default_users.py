@@ -147,7 +147,7 @@ class _Search:
         """The author for each of the tree's jobs that one of the changes adds."""
         for file, name in wanted:
             self._followed[file, tree.files[file]].add((file, name))
-        found = {}
+        found: dict[_Declared, str] = {}
         for change in self._changes:
             if not self._followed:
                 break

@@ -6,6 +6,7 @@ jobs with no flavor.
 """
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 
 from reconciler.commands.init.imported import Imported
 from reconciler.commands.init.kueue.flavors import ResourceFlavors
@@ -77,7 +78,7 @@ def _quota(holder: Holder, flavors: ResourceFlavors, accelerators: Collection[st
     entries = []
     for flavor in listed[:MAX_FLAVORS]:
         own = {resource for name, resource in keys if name == flavor}
-        entry = _bounds(holder, lambda key, flavor=flavor: key[0] == flavor)
+        entry = _bounds(holder, partial(_is_of, flavor))
         if not holder.children:
             entry["max"] |= {each: 0 for each in accelerators if each in covered - own}
         entries.append({"name": flavors.listed(flavor), **entry})
@@ -88,6 +89,10 @@ def _quota(holder: Holder, flavors: ResourceFlavors, accelerators: Collection[st
         if len({flavor for flavor, each in keys if each == resource}) > 1:
             into.leave(holder.origin, "a job with no flavor is held only to the sum of all flavors' quota")
     return plain | {"flavors": entries or None}
+
+
+def _is_of(flavor: str, key: Key) -> bool:
+    return key[0] == flavor
 
 
 def _usable(holder: Holder) -> list[Key]:

@@ -109,8 +109,8 @@ def holders_of(cluster_queues: Mapping[str, Manifest], cohorts: Mapping[str, Man
     by_name = {name: _holder("Cohort", name, spec, into) for name, spec in cohorts.items()}
     for holder in (*queues, *by_name.values()):
         names = (holder.spec.get(key) for key in ("cohortName", "cohort", "parentName", "parent"))
-        if name := next(filter(None, names), None):
-            parent = by_name.setdefault(name, Holder("Cohort", name, {}))
+        if above := next(filter(None, names), None):
+            parent = by_name.setdefault(above, Holder("Cohort", above, {}))
             if holder in parent.lineage():
                 holder.in_a_circle = True
             else:
