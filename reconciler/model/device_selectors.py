@@ -19,7 +19,9 @@ from reconciler.model.quantities import UNIT, parse_quantity
 
 MAX_LENGTH = 10 * 1024
 """The longest expression that Kubernetes takes."""
-_MAX_COST = 2_000_000
+_MAX_COST = 250_000
+_COST_OF_A_PATTERN = 2000
+"""What compiling a regular expression counts for, where one character of an expression counts for 1."""
 _MOST_PROPERTIES = 32
 """How many attributes and capacities Kubernetes lets a device have."""
 _MOST_ROUNDS = 10_000
@@ -30,7 +32,11 @@ _CALL = r"(?:\s|//[^\n]*\n)*+\("
 """What follows the name of a function that is called. A comment may come before the bracket."""
 _BINDING = re.compile(rf"\b(bind|optMap|optFlatMap|all|exists|exists_one|map|filter){_CALL}[\s(]*(\w*)")
 _GROWING = re.compile(rf"\b(replace|join|format){_CALL}")
-_UNNAMED_READ = re.compile(rf"""\b(all|exists|exists_one|map|filter|size){_CALL}|\]\s*\[\s*[^\s'"]|[+{{\\]""")
+_PATTERN = re.compile(rf"\bmatches{_CALL}")
+_LONG_REPEAT = re.compile(r"\{[\d,]*\d{3}[\d,]*\}")
+_NAMED_READ = re.compile(
+    rf"""device\.(driver|allowMultipleAllocations|(attributes|capacity)\[['"][\w.-]*['"]\]\.\??\w++(?!{_CALL}))"""
+)
 _DOMAIN = re.compile(r"""\b(attributes|capacity)\s*\[\s*["']([^"']*)["']\s*\]""")
 _ASKS_FOR_DOMAIN = re.compile(r"\bin\s+device\.(attributes|capacity)\b(?!\s*\[)")
 _SEMVER = re.compile(r"(0|[1-9]\d{0,18})\.(0|[1-9]\d{0,18})\.(0|[1-9]\d{0,18})(?:-([\w.-]+))?(?:\+[\w.-]+)?", re.ASCII)
@@ -81,8 +87,8 @@ def _reads(expression: str, name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _reads_any(expression: str) -> bool:
-    """Whether an expression can reach properties without naming them: in a loop, by counting, or by a built name."""
-    return _UNNAMED_READ.search(expression) is not None
+    """Whether an expression can reach properties without naming them, as in a loop or through a variable."""
+    return "device" in _NAMED_READ.sub("", expression)
 
 
 @lru_cache(maxsize=65536)
@@ -97,16 +103,17 @@ def _result(expression: str, driver: str, properties: tuple[Property, ...], shar
         for part, domain in _DOMAIN.findall(expression):
             device[part][domain] = {}
     try:
-        for name, kind, text in properties:
+        for name, sort, text in properties:
             domain, _, field = name.rpartition("/")
-            device["capacity" if kind == CAPACITY else "attributes"].setdefault(domain, {})[field] = _value(kind, text)
-        value = program.eval(data={"device": device}).plain_value()
-    except (RuntimeError, ValueError) as error:
+            device["capacity" if sort == CAPACITY else "attributes"].setdefault(domain, {})[field] = _value(sort, text)
+        result = program.eval(data={"device": device})
+        kind = result.type().name()
+    except (RuntimeError, TypeError, ValueError) as error:
         return f"it fails for a device of driver {driver}: {_cause(error)}"
-    if isinstance(value, bool):
-        return value
-    if isinstance(value, str) and re.match(r"[A-Z_]+: ", value):
-        return f"it fails for a device of driver {driver}: {_cause(value)}"
+    if kind == "BOOL":
+        return bool(result.value())
+    if kind == "ERROR":
+        return f"it fails for a device of driver {driver}: {_cause(result.value())}"
     return "it gives neither true nor false"
 
 
@@ -123,7 +130,7 @@ def _program(expression: str) -> Any:
     if growing := _GROWING.search(expression):
         return f"it calls {growing[1]}, whose cost has no bound"
     if _cost(expression) > _MAX_COST:
-        return "it could take too long to evaluate. Use fewer loops and bindings"
+        return "it could take too long to evaluate. Use fewer loops, bindings and patterns"
     try:
         return _environment().compile(expression)
     except (RuntimeError, TypeError) as error:
@@ -136,6 +143,8 @@ def _cost(text: str) -> int:
     A value can grow only by as many times as a variable that holds it is used, and a loop repeats what is within it.
     """
     uses, cost, rounds = Counter(_WORD.findall(text)), len(text), 1
+    if patterns := len(_PATTERN.findall(text)):
+        cost += patterns * (_MAX_COST if _LONG_REPEAT.search(text) else _COST_OF_A_PATTERN)
     longest = max(_MOST_PROPERTIES, len(text) if "split" in text or "+" in text else text.count(",") + 1)
     for macro, variable in _BINDING.findall(text):
         if macro in ("bind", "optMap", "optFlatMap", "map") or "+" in text:

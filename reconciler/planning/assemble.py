@@ -11,6 +11,7 @@ from reconciler.model.plan import Plan, Step
 from reconciler.model.records import Changes, Record, Summary, author_of, labels_of
 from reconciler.model.snapshot import OFFLINE, Snapshot
 from reconciler.model.specs import Specs
+from reconciler.planning.accounts.devices.warnings import device_warnings
 from reconciler.planning.context import Context
 from reconciler.planning.flavor_rows import flavor_plans, flavor_warnings, nodes_by_flavor
 from reconciler.planning.lifecycle.types import JobDecision
@@ -45,6 +46,7 @@ def assemble(
     found = {*context.specs.diagnostics, *synced.diagnostics, *_outage_warnings(context.snapshot)}
     found.update(warning(".", 1, str(feature)) for feature in context.snapshot.disabled)
     found.update(warning(".", 1, describe_quarantine(*each)) for each in quarantines(health.nodes).items())
+    found.update(device_warnings(context.policy.costs.devices.values()))
     found.update(set_aside_warnings(context), cleared.diagnostics)
     flavor_nodes = nodes_by_flavor(context)
     found.update(flavor_warnings(flavor_nodes, context))

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from reconciler.cluster.api import Query
+from reconciler.cluster.api import Query, Rejected
 from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model import stored
-from reconciler.model.claims import CLAIM_TEMPLATE, RESOURCE_CLAIM
+from reconciler.model.claims import CLAIM_TEMPLATE, RESOURCE_API, RESOURCE_CLAIM
 from reconciler.model.devices import DEVICE_CLASS, FOR_EXTENDED_RESOURCES, RESOURCE_SLICE
 from reconciler.model.objects import BATCH_JOB, QUEUE_LABEL, RESOURCES_ANNOTATION, Ref
 from reconciler.model.quantities import UNIT
@@ -430,3 +430,25 @@ def test_the_stored_snapshot_holds_no_uuids_nor_others_names_and_gives_the_same_
     offline = decide(specs, stored.load(Snapshot, data), records, live.context.now).plan
     assert offline.jobs == live.plan.jobs and offline.jobs["ml/next"].action == "start"
     assert "uuid, which has too many values" in offline.jobs["ml/picky"].message
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [(403, "resources: [deviceclasses, resourceslices, resourceclaimtemplates, resourceclaims]"), (404, "not serve")],
+)
+def test_where_claims_cannot_be_read_new_ones_wait_and_running_ones_stay_charged(monkeypatch, status, cause):
+    world = world_of(dra_node("n0", 8, gpus=8), template("t", request(2)), max=4)
+    declare(world, "old", "t").settle()
+    listing = world.api.list
+
+    def refusing(query):
+        if query.kind.api_version == RESOURCE_API:
+            raise Rejected(status, "no")
+        return listing(query)
+
+    monkeypatch.setattr(world.api, "list", refusing)
+    declare(world.restart(), "new", "t").running("a", "plain", gpus=2).waiting("a", "more").advance(600)
+    assert (world.phase("old"), charged(world, "old"), row(world, "more").reason) == ("Running", 2, "QuotaExceeded")
+    assert row(world, "new").reason == "UncountedClaim" and cause in row(world, "new").message
+    assert len(world.messages("warning")) == (2 if status == 403 else 1)
+    assert row(world.cluster("main", deviceClasses={"*": "uncounted"}), "new").action == "start"

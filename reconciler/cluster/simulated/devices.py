@@ -72,6 +72,7 @@ class Allocator:
         """Returns the devices that a pod would get on a node, or None if it cannot have all that it asks for."""
         grants: list[Grant] = []
         for claim in self._claims_of(pod, shape, node):
+            devices: list[Device] | None
             if claim is None:
                 return None
             if dig(claim, "status", "allocation"):

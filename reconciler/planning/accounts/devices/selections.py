@@ -1,4 +1,4 @@
-"""Which devices can serve a request, and what the request therefore costs. Raises Uncountable where that is not known."""
+"""Which devices can serve a request, and what the request therefore costs."""
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
