@@ -21,6 +21,7 @@ from reconciler.planning.jobs import decide_jobs
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.sync import sync_managed_objects
 from reconciler.planning.misdirected import with_misdirected
+from reconciler.planning.nodes.pod_rules import with_pod_rules
 from reconciler.planning.nodes.quarantine import assess_nodes, with_quarantine
 from reconciler.planning.nodes.steering import steered
 from reconciler.planning.observations import Observed, observe_jobs
@@ -71,8 +72,9 @@ def _stages(
     health = assess_nodes(observed, context)
     context = with_quarantine(context, health)
     decided = decide_jobs(observed, context, last)
-    asking = steered(decided, observed, health, context)
-    cleared = clear_the_way(asking, scheduler_input(asking, observed, context), context)
+    with_rules, charged = with_pod_rules(decided, observed, context)
+    asking = steered(with_rules, observed, health, context)
+    cleared = clear_the_way(asking, scheduler_input(asking, charged, context), context)
     scheduler = cleared.scheduler
     result = schedule(scheduler, now, last.orders)
     jobs = with_misdirected(admit(cleared.jobs, result, scheduler.capacity, context, last.admitted), context)

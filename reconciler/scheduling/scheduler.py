@@ -13,6 +13,7 @@ from reconciler.scheduling.gates import gate_key
 from reconciler.scheduling.nominations import Nominations
 from reconciler.scheduling.ordering.across_queues import QueueOrder
 from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
+from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.capacity import does_not_fit
 from reconciler.scheduling.placement.nodes import Caps
 from reconciler.scheduling.placement.shared_nodes import arrange
@@ -148,10 +149,11 @@ class SchedulingCycle:
         # A job that was served before it may have closed a gate.
         if not self._is_eligible(job, option):
             return
+        free = nominations.free_for(option.gang)
         for terms in terms_of(job, option, (), state.timetable, state.now, state.now).choices(state.free.node_index):
             is_free = terms.allows(stored.assignments, state.free, state.quota)
-            if assignments := stored.assignments if is_free else terms.place(state.free, state.quota, caps):
-                nominations.keep(self._start(job, terms, assignments, nominations.awaited_nodes(), caps))
+            if assignments := stored.assignments if is_free else terms.place(free, state.quota, caps):
+                nominations.keep(self._start(job, terms, assignments, nominations.awaited_nodes(), caps, free))
                 return
         nominations.keep(stored)
         self._nominate(Preemption(stored, ()))
@@ -288,12 +290,14 @@ class SchedulingCycle:
         assignments: tuple[NodeAssignment, ...],
         reserved: frozenset[str],
         caps: Caps | None = None,
+        free: FreeResources | None = None,
     ) -> Admission:
         """Admit the job on these nodes, or on others within the terms if its roles would be in each other's way.
 
-        `reserved` are the nodes that other jobs wait for.
+        `reserved` are the nodes that other jobs wait for. `caps` and `free` keep it out of their way.
         """
-        option, place_apart = terms.option, partial(terms.place, self.state.free, self.state.quota, caps, apart=True)
+        option = terms.option
+        place_apart = partial(terms.place, free or self.state.free, self.state.quota, caps, apart=True)
         assignments, interchangeable, first = arrange(self.state.free, option.gang, assignments, place_apart)
         admission = self.state.admit(job, option, assignments, terms.window)
         closed = frozenset[str]().union(*(window.nodes for window in terms.access.barring))
