@@ -107,14 +107,12 @@ def _result(expression: str, driver: str, properties: tuple[Property, ...], shar
             domain, _, field = name.rpartition("/")
             device["capacity" if sort == CAPACITY else "attributes"].setdefault(domain, {})[field] = _value(sort, text)
         result = program.eval(data={"device": device})
-        kind = result.type().name()
+        value = result.value() if result.type().name() in ("BOOL", "ERROR") else None
     except (RuntimeError, TypeError, ValueError) as error:
         return f"it fails for a device of driver {driver}: {_cause(error)}"
-    if kind == "BOOL":
-        return bool(result.value())
-    if kind == "ERROR":
-        return f"it fails for a device of driver {driver}: {_cause(result.value())}"
-    return "it gives neither true nor false"
+    if isinstance(value, bool):
+        return value
+    return f"it fails for a device of driver {driver}: {_cause(value)}" if value else "it gives neither true nor false"
 
 
 def _value(kind: str, text: str) -> object:

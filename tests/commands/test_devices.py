@@ -44,7 +44,9 @@ def test_a_mistake_in_a_state_file_is_named(tmp_path, mistake, cause):
     assert done.status == 2 and mistake["kind"] in done.err and cause in done.err
 
 
-@pytest.mark.parametrize("names", [{DRIVER: "gpu"}, {"GPU Class": GPU}, {"*": GPU}])
-def test_a_mistake_in_device_classes_is_an_error(tmp_path, names):
+@pytest.mark.parametrize(
+    ("names", "name"), [({DRIVER: "gpu"}, "gpu"), ({"GPU Class": GPU}, "GPU Class"), ({"*": GPU}, "*")]
+)
+def test_a_mistake_in_device_classes_is_an_error(tmp_path, names, name):
     done = call("validate", repository(tmp_path, cluster("main", deviceClasses=names)))
-    assert done.status == 1 and "specs.yaml:" in done.out + done.err and "deviceClasses" in done.out + done.err
+    assert done.status == 1 and "specs.yaml:" in done.out and f'"{name}"' in done.out

@@ -48,7 +48,7 @@ def test_an_expression_has_the_value_that_kubernetes_gives_it(expression, expect
     [
         (f"{OWN}.missing == 1", '"missing"'),
         (f"{OWN}.index", "neither true nor false"),
-        (f"{OWN}.?index", "neither true nor false"),
+        (f"{OWN}.?index", "it fails"),
         (f"{MEMORY} >= quantity('1')", "not valid CEL"),
         (f"{MEMORY}.isLessThan(quantity('80 GB'))", "not a quantity"),
         (f"{MEMORY}.isLessThan(semver('1.0.0'))", "a quantity is used with"),
