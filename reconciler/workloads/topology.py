@@ -15,6 +15,8 @@ from reconciler.specs.problems import Path, texts_in
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.live import mapping, text
 
+MAX_ROLES = 32
+"""How many of a workload's roles may have these annotations. The search for their domains grows with the square."""
 POD_SET = "kueue.x-k8s.io/podset-"
 _REQUIRED = POD_SET + "required-topology"
 _PREFERRED = POD_SET + "preferred-topology"
@@ -35,7 +37,7 @@ def pod_sets_of(adapter: Adapter, manifest: Manifest) -> tuple[PodSet, ...]:
     """A workload's pod sets, each with the topology that its template asks for."""
     pod_sets = adapter.pod_sets(manifest)
     asked = {each.role: _topology(notes) for each in adapter.templates(manifest) if (notes := _annotations(each))}
-    if not asked:
+    if not 0 < len(asked) <= MAX_ROLES:
         return pod_sets
     return tuple(each if each.pooled else replace(each, topology=asked.get(each.role)) for each in pod_sets)
 
@@ -50,10 +52,10 @@ def by_task(pod_sets: tuple[PodSet, ...]) -> tuple[PodSet, ...]:
 
 def named_levels(adapter: Adapter, manifest: Manifest) -> Iterator[tuple[Path, str]]:
     """Each node label that the annotations of a workload's pod templates name, with its path."""
-    for template in adapter.templates(manifest):
-        for key, value in _annotations(template).items():
-            if key in (_REQUIRED, _PREFERRED) and is_key(value):
-                yield _path_of(key, template, manifest), value
+    asked = {label for each in pod_sets_of(adapter, manifest) if each.topology for label in each.topology.labels}
+    for path, value in texts_in(manifest):
+        if path[-2:] in (("annotations", _REQUIRED), ("annotations", _PREFERRED)) and value in asked:
+            yield path, value
 
 
 def broken_rules(adapter: Adapter, manifest: Manifest) -> Iterator[tuple[Path, BrokenRule]]:
@@ -62,7 +64,14 @@ def broken_rules(adapter: Adapter, manifest: Manifest) -> Iterator[tuple[Path, B
     if any(each.pooled for each in adapter.pod_sets(manifest)):
         yield from _of_unknown_pods(manifest)
         return
-    for template in adapter.templates(manifest):
+    annotated = [template for template in adapter.templates(manifest) if _annotations(template)]
+    if len(annotated) > MAX_ROLES:
+        message = (
+            f"the topology of more than {MAX_ROLES} roles cannot be kept. Use fewer roles, or one topology for the job"
+        )
+        yield annotated[MAX_ROLES].path, BrokenRule(message, any(_REQUIRED in _annotations(each) for each in annotated))
+        return
+    for template in annotated:
         for key, rule in _of_template(_annotations(template) if template.count else {}):
             yield _path_of(key, template, manifest), rule
 

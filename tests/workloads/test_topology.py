@@ -66,6 +66,21 @@ def test_the_jobs_own_level_holds_around_those_of_its_roles():
     assert places(paths, manifest) == {"a": "n4 n5", "b": "n3"}
 
 
+def test_roles_that_share_a_node_do_not_get_each_others_nodes_outside_their_domains():
+    manifest = job_set(close=(3, {REQUIRED: "rack"}), free=(3, {}))
+    for job in manifest["spec"]["replicatedJobs"]:
+        job["template"]["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"][site.GPU] = 4
+    assert places(["r1", "r1", "r2"], manifest)["close"] == "n0 n1"
+
+
+@pytest.mark.parametrize(("key", "action"), [(REQUIRED, Action.WAIT), (PREFERRED, Action.START)])
+def test_too_many_roles_with_a_topology_are_not_searched_for(key, action):
+    manifest = job_set(**{f"w{number}": (1, {key: "rack"}) for number in range(33)})
+    plan = World(racks("r1", gpus=8 * 33)).queue("a").write("x", manifest).plan()
+    assert ["more than 32 roles" in each.message for each in plan.diagnostics] == [True]
+    assert (plan.jobs["ml/jobset"].action, plan.jobs["ml/jobset"].domains) == (action, ())
+
+
 def test_a_wait_names_the_role_that_no_domain_holds():
     world = World(racks("r1", "r2", "r3")).queue("a").write("x", job_set(a=(2, {REQUIRED: "rack"}), b=(1, {})))
     assert world.plan().jobs["ml/jobset"].message.startswith("its a pods must be in one rack, and the best (r1)")

@@ -12,6 +12,7 @@ from reconciler.model.pods import Demand
 from reconciler.scheduling.placement.bin_packing import FreeResources, plus_pods
 from reconciler.scheduling.placement.conflicts import between, has_conflicts
 from reconciler.scheduling.placement.nodes import NodeIndex, Nodes, Vector, pods_that_fit
+from reconciler.scheduling.placement.topology import stays_in_domains
 from reconciler.scheduling.types import Gang, NodeAssignment
 
 _Assignments = tuple[NodeAssignment, ...]
@@ -68,7 +69,8 @@ def arrange(
         if demand.role in group:
             roles[demand.role] = roles[demand.role]._replace(nodes=common & index.admitted(demand.rules))
     # Another role's node may be closed to a pod that has conflicts.
-    if not has_conflicts(gang) and not _at_risk(roles, free):
+    may_share = not has_conflicts(gang) and stays_in_domains(gang, assignments, group, common, index)
+    if may_share and not _at_risk(roles, free):
         return Arrangement(assignments, interchangeable=tuple(sorted(group)))
     if apart := place_apart():
         return Arrangement(apart)

@@ -6,7 +6,8 @@ a preference.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.model.pods import Amounts, Demand, NodeRules
@@ -40,6 +41,8 @@ def fit_in_domains(gang: Gang, room: DomainRoom, pack: Pack, caps: Caps, last: N
     """The best places that keep the gang's rules, or None. No preference is a reason to use a node of `last`."""
     rules = gang.domain_rules
     required = tuple(DomainRule(rule.demands, rule.required) for rule in rules if rule.required)
+    if len(required) > 1 and not _has_domains_for_all(required, room, caps):
+        return None
     fit = _Search(gang, required, room, pack, caps).run()
     if fit is None or required == rules:
         return fit
@@ -59,6 +62,20 @@ def keeps_required(gang: Gang, assignments: Sequence[NodeAssignment], node_index
     return True
 
 
+def stays_in_domains(
+    gang: Gang, assignments: Sequence[NodeAssignment], roles: Collection[str], nodes: Nodes, node_index: NodeIndex
+) -> bool:
+    """Whether these roles could use all these nodes, and still be in the domains that their rules have been given."""
+    for rule in gang.domain_rules:
+        own = {demand.role for demand in rule.demands}
+        if not own.isdisjoint(roles):
+            numbers = node_index.domain_numbers(*rule.finest)
+            given = {numbers.get(each.node) for each in assignments if each.role in own}
+            if not given.issuperset(map(numbers.get, nodes)):
+                return False
+    return True
+
+
 def shapes_of(demands: Sequence[Demand]) -> Sequence[Demand]:
     """The roles with those made one that differ only in name, since they count for the same room."""
     if len(demands) == 1:
@@ -67,6 +84,17 @@ def shapes_of(demands: Sequence[Demand]) -> Sequence[Demand]:
     for demand in demands:
         counts[demand.cost, demand.rules] += demand.count
     return [Demand("", count, cost, rules) for (cost, rules), count in counts.items()]
+
+
+def _has_domains_for_all(rules: Sequence[DomainRule], room: DomainRoom, caps: Caps) -> bool:
+    """Whether there is room for all roles that are alike and require one level. It saves a search that must fail."""
+    alike = Counter(
+        (rule.required, replace(rule.demands[0], role="", topology=None)) for rule in rules if len(rule.demands) == 1
+    )
+    return all(
+        sum(pods // demand.count for pods in room.at(level, demand, caps).values()) >= roles
+        for (level, demand), roles in alike.items()
+    )
 
 
 class _Search:
