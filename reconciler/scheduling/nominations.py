@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 
 from reconciler.scheduling.backfill import terms_of
 from reconciler.scheduling.cycle_state import CycleState
-from reconciler.scheduling.placement.bin_packing import Caps, FreeResources
+from reconciler.scheduling.placement.bin_packing import FreeResources
+from reconciler.scheduling.placement.nodes import Caps
 from reconciler.scheduling.types import UNKNOWN, Admission, Gang, NodeAssignment, Option, PendingJob
 
 

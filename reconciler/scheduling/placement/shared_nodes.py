@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from reconciler.model.pods import Demand
-from reconciler.scheduling.placement.bin_packing import FreeResources, plus_pods
+from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.conflicts import between, has_conflicts
-from reconciler.scheduling.placement.nodes import NodeIndex, Nodes, Vector, pods_that_fit
+from reconciler.scheduling.placement.nodes import NodeIndex, Nodes, Vector, plus_pods, pods_that_fit
 from reconciler.scheduling.placement.topology import stays_in_domains
 from reconciler.scheduling.types import Gang, NodeAssignment
 

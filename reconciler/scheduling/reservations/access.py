@@ -7,8 +7,8 @@ from typing import NamedTuple
 from reconciler.model.quantities import Resources
 from reconciler.model.reservations import FOREVER, Window
 from reconciler.model.times import DAY
-from reconciler.scheduling.placement.bin_packing import Caps, FreeResources
-from reconciler.scheduling.placement.nodes import NodeIndex, Nodes
+from reconciler.scheduling.placement.bin_packing import FreeResources
+from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes
 from reconciler.scheduling.reservations.insiders import has_accelerators, is_within
 from reconciler.scheduling.reservations.pools import Pools
 from reconciler.scheduling.types import UNKNOWN, Allocation, Gang, NodeAssignment, Option
