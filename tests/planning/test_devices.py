@@ -452,3 +452,14 @@ def test_where_claims_cannot_be_read_new_ones_wait_and_running_ones_stay_charged
     assert row(world, "new").reason == "UncountedClaim" and cause in row(world, "new").message
     assert len(world.messages("warning")) == (2 if status == 403 else 1)
     assert row(world.cluster("main", deviceClasses={"*": "uncounted"}), "new").action == "start"
+
+
+def test_a_queue_with_too_many_different_selections_takes_them_in_turns(monkeypatch):
+    monkeypatch.setattr("reconciler.planning.nodes.selected_devices.MOST_SELECTIONS", 2)
+    templates = [template(f"t{n}", request(1, f"device.attributes['{DRIVER}'].index == {n}")) for n in range(5)]
+    world = world_of(dra_node("n0", [gpu(n, attributes={"index": n}) for n in range(4)]), templates)
+    for n in range(5):
+        declare(world, f"job-{n}", f"t{n}")
+    assert [row(world, f"job-{n}").action for n in range(3)] == ["start", "start", "wait"]
+    assert [world.settle().phase(f"job-{n}") for n in range(5)] == [*["Running"] * 4, "Queued"]
+    assert row(world, "job-4").reason == "Unschedulable"

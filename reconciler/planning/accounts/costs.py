@@ -18,7 +18,7 @@ from reconciler.model.pods import (
     toleration_for,
     whole_cost,
 )
-from reconciler.model.quantities import Resources, total
+from reconciler.model.quantities import SELECTION, Resources, total
 from reconciler.model.queues import Queue
 from reconciler.model.resource_quotas import ResourceQuota, counts_objects
 from reconciler.model.snapshot import Node, Snapshot, Workload
@@ -114,7 +114,11 @@ class Costs:
 
     def capacity(self, snapshot: Snapshot, queues: Collection[Queue]) -> Capacity:
         """What the nodes offer to the gangs that have been priced. The last result is reused while that is the same."""
-        inputs = self._nodes(snapshot.nodes, queues), dict(snapshot.foreign), set(self._resources)
+        resources = set(self._resources)
+        if any(each.selections for each in self.devices.values()):
+            # A selection counts also where no node has any of it.
+            resources.update(name for node in snapshot.nodes for name in node.allocatable if SELECTION in name)
+        inputs = self._nodes(snapshot.nodes, queues), dict(snapshot.foreign), resources
         if self._capacity is None or self._capacity[0] != inputs:
             self._capacity = inputs, Capacity(NodeIndex(*inputs))
         return self._capacity[1]
@@ -180,7 +184,7 @@ class Costs:
             here = ((CLUSTER_LABEL, cluster),)
             own = tuple(replace(each, rules=replace(each.rules, selector=each.rules.selector + here)) for each in own)
         gang = Gang(own, topology, use, levels)
-        self._resources.update(gang.requests, (name for demand in own for name, _ in demand.cost))
+        self._resources.update(gang.requests)
         return gang
 
 

@@ -9,16 +9,41 @@ from dataclasses import replace
 
 from reconciler.model.clusters import cluster_key, unqualified
 from reconciler.model.devices import Held
+from reconciler.model.phases import Reason
 from reconciler.model.pods import amounts
-from reconciler.model.quantities import UNIT, Resources, times, total
+from reconciler.model.quantities import SELECTION, UNIT, Resources, times, total
 from reconciler.model.snapshot import Node, Snapshot
 from reconciler.planning.accounts.devices.names import DeviceNames
 from reconciler.planning.accounts.devices.selections import Selection
 from reconciler.planning.context import Context
+from reconciler.planning.lifecycle.pending import waiting
 from reconciler.planning.lifecycle.types import JobDecision
-from reconciler.scheduling.types import Allocation, NodeAssignment
+from reconciler.scheduling.types import Allocation, NodeAssignment, PendingJob, Wait
+
+MOST_SELECTIONS = 32
+"""How many different selections the waiting jobs of one queue may bring to the scheduler at once."""
 
 _Selections = Mapping[str, Selection]
+
+
+def within_limit(jobs: Mapping[str, JobDecision], context: Context) -> Mapping[str, JobDecision]:
+    """The decisions, in which the latest jobs of a queue that has too many different selections wait for the earlier.
+
+    Each selection slows the placement of all jobs, and a team can write any number of them.
+    """
+    if sum(len(each.selections) for each in context.policy.costs.devices.values()) <= MOST_SELECTIONS:
+        return jobs
+    result, by_queue = dict(jobs), dict[str, set[str]]()
+    for job in sorted(_waiting(jobs.values()), key=lambda job: (-job.priority, job.first_seen, job.id)):
+        known, own = by_queue.setdefault(job.options[0].queue, set()), _selections_of([job])
+        if not known or len(known | own) <= MOST_SELECTIONS or own <= known:
+            known |= own
+            continue
+        decision = jobs[job.id]._replace(pending=None, upcoming=None)
+        message = f"the jobs before it in its queue select devices in {MOST_SELECTIONS} other ways, which is the most"
+        wait = Wait(Reason.BACKOFF, message)
+        result[job.id] = waiting(decision, job.options[0], wait, context.policy) if jobs[job.id].pending else decision
+    return result
 
 
 def with_selections(
@@ -28,7 +53,7 @@ def with_selections(
     snapshot, costs = context.snapshot, context.policy.costs.devices
     if not any(each.selections for each in costs.values()):
         return snapshot, allocations
-    wanted = _resources_asked_for(jobs.values())
+    wanted = _selections_of(_waiting(jobs.values()))
     selections = {key: {n: one for n, one in each.selections.items() if n in wanted} for key, each in costs.items()}
     nodes, foreign, offered = [], dict(snapshot.foreign), {}
     for node in snapshot.nodes:
@@ -45,10 +70,13 @@ def with_selections(
     return replace(snapshot, nodes=tuple(nodes), foreign=foreign), allocations
 
 
-def _resources_asked_for(jobs: Iterable[JobDecision]) -> set[str]:
-    waiting = (each.pending or (each.upcoming and each.upcoming.job) for each in jobs)
-    gangs = {option.gang for job in waiting if job for option in job.options}
-    return {name for gang in gangs for demand in gang.demands for name, _ in demand.cost}
+def _waiting(jobs: Iterable[JobDecision]) -> Iterator[PendingJob]:
+    return filter(None, (each.pending or (each.upcoming and each.upcoming.job) for each in jobs))
+
+
+def _selections_of(jobs: Iterable[PendingJob]) -> set[str]:
+    gangs = {option.gang for job in jobs for option in job.options}
+    return {name for gang in gangs for demand in gang.demands for name, _ in demand.cost if SELECTION in name}
 
 
 def _offering(node: Node, selections: _Selections) -> Node:
