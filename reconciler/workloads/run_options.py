@@ -62,7 +62,7 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
         preemptible=spec.preemptible,
         retries=spec.retries,
         after=tuple(Dependency(a.job, a.when, document.line(("spec", "after", i))) for i, a in enumerate(spec.after)),
-        topology=spec.topology and Topology(spec.topology.required or "", tuple(spec.topology.preferred)),
+        topology=Topology(spec.topology.required or "", tuple(spec.topology.preferred)) if spec.topology else None,
         topology_lines=_lines_of_levels(document, spec) if spec.topology else _NO_LINES,
         flavors=tuple((name, document.line(("spec", "flavors", i))) for i, name in enumerate(spec.flavors)),
         max_parallel=spec.max_parallel,
