@@ -23,6 +23,7 @@ from reconciler.planning.managed.sync import sync_managed_objects
 from reconciler.planning.misdirected import with_misdirected
 from reconciler.planning.nodes.pod_rules import with_pod_rules
 from reconciler.planning.nodes.quarantine import assess_nodes, with_quarantine
+from reconciler.planning.nodes.selected_devices import within_limit
 from reconciler.planning.nodes.steering import steered
 from reconciler.planning.observations import Observed, observe_jobs
 from reconciler.planning.policy import policy_of
@@ -72,7 +73,7 @@ def _stages(
     health = assess_nodes(observed, context)
     context = with_quarantine(context, health)
     decided = decide_jobs(observed, context, last)
-    with_rules, charged = with_pod_rules(decided, observed, context)
+    with_rules, charged = with_pod_rules(within_limit(decided, context), observed, context)
     asking = steered(with_rules, observed, health, context)
     cleared = clear_the_way(asking, scheduler_input(asking, charged, context), context)
     scheduler = cleared.scheduler
