@@ -49,8 +49,10 @@ class FleetOracle:
             used = sum(self._held_of(flavor, each, gpus) for each, gpus in held)
             require(most is None or used <= most, f"over a flavor's max: {attempt.key} makes it {used} of {flavor}")
         else:
-            stated = self._known[attempt.key].get(queue.name, {}).get("spec", {})
-            require("flavors" not in stated, f"wrong flavor: {attempt.key} is bound to none")
+            # A queue whose new Flavor cannot be read stays as it was last recorded.
+            known = self._known[attempt.key]
+            has_flavors = "flavors" in known.get(queue.name, {}).get("spec", {}) and known.keys() >= set(FLAVORS)
+            require(not has_flavors, f"wrong flavor: {attempt.key} is bound to none")
 
     def judge_place(self, attempt, pod):
         """No job of these worlds has a limit that is short enough to fit before the reservation."""
@@ -60,11 +62,15 @@ class FleetOracle:
     def may_be_evicted(self, attempt):
         """Whether another queue's guarantee or the reservation is a ground for stopping the attempt now."""
         own, window = self._scenario.queue_of(self._scenario.job(attempt.job), attempt.cluster), self._scenario.window
-        others = (each for each in self._scenario.queues if each is not own and each.cluster == own.cluster)
+        others = [each for each in self._scenario.queues if each is not own and each.cluster == own.cluster]
         if any(flavor.min for each in others for flavor in each.flavors):
             return True
-        is_due = window and window.evicts and window.begins - _NOTICE <= self._clock() - START < window.ends + _LATE
-        return bool(is_due) and any(self._is_reserved_against(attempt, pod) for pod in attempt.pods.values())
+        if not window or not window.begins - _NOTICE <= self._clock() - START < window.ends + _LATE:
+            return False
+        # The reservation is a guarantee to the queues that it lists.
+        if any(each.name in window.queues for each in others):
+            return True
+        return window.evicts and any(self._is_reserved_against(attempt, pod) for pod in attempt.pods.values())
 
     def judge_at_rest(self):
         """A process that sees everything has nothing left to do, so no outsider may be at work in the reservation."""
