@@ -84,7 +84,7 @@ def _flavor_errors(reservation: Reservation, shared: SharedSpecs) -> Iterator[Di
 def _cluster_of(
     reservation: Reservation, queues: Mapping[str, Queue], clusters: Collection[str]
 ) -> tuple[str, list[Diagnostic]]:
-    """The name of the reservation's cluster, or an error. Two clusters may have nodes and racks of the same name."""
+    """The name of the reservation's cluster, or an error. It is empty if neither it nor its queues tell."""
     stated, tree = reservation.cluster, QuotaTree(queues)
     if stated and stated not in clusters:
         problem = f'unknown cluster "{stated}". {hint(stated, sorted(clusters))}'
@@ -95,9 +95,5 @@ def _cluster_of(
     used = {queues[name].cluster for name in listed} - {""}
     if stated and used and stated not in used:
         problem = f'none of its queues runs jobs in cluster "{stated}". Use one of: {", ".join(sorted(used))}'
-    elif stated or len(used) == 1:
-        return stated or min(used), []
-    else:
-        choices = ", ".join(sorted(used or clusters))
-        problem = f'it is not clear which cluster "{reservation.name}" is in. Set cluster to one of: {choices}'
-    return "", [error(reservation.file, reservation.line_of("cluster"), problem)]
+        return "", [error(reservation.file, reservation.line_of("cluster"), problem)]
+    return stated or (min(used) if len(used) == 1 else ""), []

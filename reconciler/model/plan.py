@@ -273,8 +273,6 @@ class ReservationPlan:
     """The ids of the jobs that it guarantees now."""
     used: Resources = field(default_factory=dict)
     """What those hold."""
-    doubt: str = ""
-    """Why it evicts nobody whatever it says, if that is so."""
 
 
 @dataclass(frozen=True, slots=True)

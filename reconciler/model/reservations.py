@@ -40,7 +40,7 @@ class Reservation:
     evict: bool = True
     """Whether the jobs that are in its way are evicted. If not, they are left to end."""
     cluster: str = ""
-    """The name of its cluster. It may be empty while there is only one."""
+    """The name of its cluster. If it is empty, its nodes may be in any."""
     lines: Annotated[Mapping[str, int], Field(exclude=True)] = field(default_factory=dict, compare=False)
     """The line of each field of its spec, and of each item of a list under a key like `queues.0`."""
 
@@ -64,7 +64,9 @@ class Window(NamedTuple):
     queues: frozenset[str] = frozenset()
     """Every queue whose jobs may use it. The jobs of all others are its outsiders."""
     evict: bool = True
-    """False also while the reservation is in doubt, as when its file has an error."""
+    """False also while there is a `doubt`."""
+    doubt: str = ""
+    """Why it evicts nobody whatever it says, such as an error in its file."""
     heeded_from: Instant = 0
     """The jobs that started from this time on were admitted with the window in view."""
     spared: frozenset[str] = frozenset()

@@ -367,7 +367,9 @@ class Calendar:
             if has_quota:
                 # With no time to keep to, the nodes that are ready sooner must be reserved, or they would fill again.
                 last = _nodes(each for _, each in together) if had_quota and time >= UNKNOWN else frozenset()
-                terms = terms_of(job, option, self._outlasted(binding, option, time, time), timetable, time, time)
+                # The timetable counts the jobs that are overdue to be gone until the next second.
+                start = max(time, self._now + 1)
+                terms = terms_of(job, option, self._outlasted(binding, option, time, time), timetable, start, start)
                 if assignments := terms.place_anyhow(free, quota, last):
                     slot = Slot(time, assignments, free, usage, full_account, full_limits=full_limits)
                     return slot if time < UNKNOWN else slot._replace(awaited=self._awaited(option, slot, ending))

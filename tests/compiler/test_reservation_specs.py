@@ -100,10 +100,9 @@ def test_with_several_clusters_it_is_in_the_one_that_it_names_or_that_its_queues
     reserve(world, "astray", 60, nodes=["n0"], queues=["a"], cluster="west")
     found = world.reconciler.decision().context.specs.shared.reservations
     clusters = {name: each and each.cluster for name, each in found.items()}
-    assert clusters == {"named": "west", "implied": "east", "unclear": None, "astray": None}
+    assert clusters == {"named": "west", "implied": "east", "unclear": "", "astray": None}
     assert [message.partition(".")[0] for message in world.messages("error")] == [
         'none of its queues runs jobs in cluster "west"',
-        'it is not clear which cluster "unclear" is in',
     ]
 
 

@@ -261,6 +261,9 @@ def test_a_window_takes_the_nodes_of_its_own_cluster_alone():
     world.context("west")
     world.queue("a", cluster="east").queue("b", cluster="west").running("a", "here").running("b", "there")
     assert in_the_way(reserve(world, "work", HOUR, nodes=["n0"], cluster="west")) == {"there": HOUR}
+    assert in_the_way(reserve(world, "work", HOUR, nodes=["n0"])) == {"here": None, "there": None}
+    assert any("evicts nobody until it names a cluster" in message for message in world.messages("warning"))
+    assert in_the_way(reserve(world, "work", HOUR, gpus=8, queues=["a"])) == {}
 
 
 @pytest.mark.parametrize(

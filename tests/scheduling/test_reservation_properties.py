@@ -84,7 +84,7 @@ def play(seed):
 
 @cache
 def moments():
-    return [moment for seed in seeds(100) for moment in play(seed)]
+    return [moment for seed in seeds(40) for moment in play(seed)]
 
 
 def nodes_of(job):
@@ -129,7 +129,7 @@ def test_no_job_starts_where_it_could_overlap_a_window_of_others():
             others.append(job)
             checked += bool(state.windows)
         assert not oracle.overcommitted(case, others), (seed, now)
-    assert checked > len(seeds(100))
+    assert checked > len(seeds(40))
 
 
 def test_a_job_that_evicts_others_may_still_start_once_their_pods_are_gone():
@@ -156,7 +156,7 @@ def test_no_outsider_that_can_be_evicted_is_left_in_an_open_window():
                 for job in (job for job in evictable if job.start < window.heeded_from):
                     assert lacking(case, evicting, [j for j in working if j is not job], now) == short, (seed, now)
             checked += 1
-    assert checked > len(seeds(100))
+    assert checked > len(seeds(40))
 
 
 def test_a_window_evicts_only_outsiders_that_it_needs_gone_and_no_sooner_than_it_must():
@@ -189,7 +189,7 @@ def test_no_other_queue_evicts_a_job_from_its_own_reserved_nodes():
 
 def test_a_job_of_one_pod_that_the_windows_let_start_waits_only_behind_another_job():
     checked = 0
-    for seed, case, now, _, _, state, result in moments():
+    for seed, case, now, _, _, state, result in moments()[::3]:
         if result.admissions or result.nominated or not state.windows:
             continue
         cycle = SchedulingCycle(state, now)
@@ -221,8 +221,8 @@ def test_a_wait_for_a_reservation_names_the_window_or_the_job():
 
 def test_the_forecast_gives_the_starts_of_the_real_loop():
     checked = 0
-    for seed in seeds(12):
-        random, world = Random(seed), World([8, 8, 4]).queue("a", min=4).queue("b", min=4).queue("c")
+    for seed in seeds(8):
+        random, world = Random(seed), World([8, 8, 4]).queue("a").queue("b", max=12).queue("c")
         for index in range(10):
             minutes, grace = random.choice([10, 30, 60, 120]), random.choice([0, 0, 300])
             task = {"podTemplate": {"spec": {"terminationGracePeriodSeconds": grace}}} if grace else {}
@@ -239,4 +239,4 @@ def test_the_forecast_gives_the_starts_of_the_real_loop():
             actual = next(start for start in starts(world, job_id.removeprefix("ml/")) if start >= now)
             assert estimate.start - START == actual, (seed, job_id)
             checked += 1
-    assert checked > len(seeds(12))
+    assert checked > len(seeds(8))

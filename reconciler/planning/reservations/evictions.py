@@ -20,7 +20,7 @@ from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.lifecycle.later_pods import is_pinned
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.lifecycle.workload import stopped
-from reconciler.planning.reservations.windows import doubt_about, windows_of
+from reconciler.planning.reservations.windows import windows_of
 from reconciler.scheduling.reservations.displacement import Displacement, displacements, next_review, with_evictions
 from reconciler.scheduling.reservations.insiders import with_insiders
 from reconciler.scheduling.types import Allocation, SchedulerInput
@@ -95,7 +95,7 @@ def _told(decision: JobDecision, displacement: Displacement, context: Context) -
     if at == context.now:
         return _evicted(decision, window)
     if at is None:
-        why = _why_left(displacement, decision, context)
+        why = _why_left(displacement, decision)
         message = f"it is in the way of reservation {window.name}, and is left running since {why}"
     else:
         message = f"reservation {window.name} evicts it at {format_instant(at)}, unless it has ended by then"
@@ -125,26 +125,25 @@ def _rows(
         yield ReservationPlan(
             reservation=reservation,
             window=windows.get(name),
-            in_the_way=tuple(_in_the_way(each, jobs[each.job.id], context) for each in outsiders),
+            in_the_way=tuple(_in_the_way(each, jobs[each.job.id]) for each in outsiders),
             jobs=tuple(job.id for job in own),
             used=total(job.requests for job in own),
-            doubt=doubt_about(name, context),
         )
 
 
-def _in_the_way(displacement: Displacement, decision: JobDecision, context: Context) -> InTheWay:
+def _in_the_way(displacement: Displacement, decision: JobDecision) -> InTheWay:
     job, _, at = displacement
     if at is None:
-        return InTheWay(job.id, job.requests, job.end, why_left=_why_left(displacement, decision, context))
+        return InTheWay(job.id, job.requests, job.end, why_left=_why_left(displacement, decision))
     attempt = decision.record.attempts[-1] if decision.record and decision.record.attempts else None
     lost = used(attempt, (attempt.start, at), at) if attempt else {}
     return InTheWay(job.id, job.requests, job.end, evicted_at=at, lost=lost)
 
 
-def _why_left(displacement: Displacement, decision: JobDecision, context: Context) -> str:
+def _why_left(displacement: Displacement, decision: JobDecision) -> str:
     job, window, _ = displacement
     if not window.evict:
-        return doubt_about(window.name, context) or "the reservation says evict: false"
+        return window.doubt or "the reservation says evict: false"
     if not job.preemptible:
         return _NOT_PREEMPTIBLE
     if job.id in window.spared:

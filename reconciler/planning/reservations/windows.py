@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from reconciler.model.clusters import cluster_key, unqualified
+from reconciler.model.clusters import CLUSTER_LABEL, cluster_key, unqualified
 from reconciler.model.diagnostics import Diagnostic, first_few, warning
 from reconciler.model.pods import amounts
 from reconciler.model.quantities import Resources, describe, format_quantity, is_accelerator, total
@@ -35,22 +35,42 @@ def windows_of(context: Context) -> Windows:
     found: list[Diagnostic] = []
     for reservation in coming:
         window = _window(reservation, context)
-        problems = list(_problems(reservation, window, sizes, context))
+        problems = _problems(reservation, window, sizes, context)
         found += (warning(reservation.file, line, f"reservation {window.name} {text}") for line, text in problems)
-        # More than the nodes have is likelier a slip of a digit than a wish to evict every job.
-        windows.append(window._replace(evict=False) if window.resources and problems else window)
+        doubt = _doubt_about(window, sizes, context)
+        windows.append(window._replace(evict=False, doubt=doubt) if doubt else window)
     by_name = {each.name: each for each in coming}
     for name, text in (*_shared_nodes(windows), *_overbooked(windows, sizes)):
         found.append(warning(by_name[name].file, by_name[name].line, f"reservation {name} {text}"))
     return Windows(windows, found)
 
 
-def doubt_about(name: str, context: Context) -> str:
-    """Why a reservation evicts nobody whatever it says, or nothing. A newer or a fixed file may have moved it."""
+def _doubt_about(window: Window, sizes: Mapping[str, Resources], context: Context) -> str:
+    """Why a reservation evicts nobody whatever it says, or nothing. A newer or a fixed file may say something else."""
     specs = context.specs
-    if name in specs.shared.reservations_in_doubt or specs.halted:
+    if window.name in specs.shared.reservations_in_doubt or specs.halted:
         return "the specs have an error, and its last good spec stands in"
-    return "the newest specs could not be fetched" if specs.stale else ""
+    if specs.stale:
+        return "the newest specs could not be fetched"
+    if len(_clusters_of(window)) > 1:
+        return "it does not say which cluster it is for"
+    # That is likelier a slip of a digit than a wish to evict every job.
+    return "it asks for more than there is" if _excesses(window, sizes) else ""
+
+
+def _clusters_of(window: Window) -> list[str]:
+    """The keys of the clusters in which a window takes whole nodes. Two may have nodes or racks of the same name."""
+    return [] if window.resources else sorted({cluster_key(name) for name in window.nodes})
+
+
+def _excesses(window: Window, sizes: Mapping[str, Resources]) -> list[str]:
+    """The words for each resource of which a window asks for more than its nodes have."""
+    has = total(sizes[name] for name in window.nodes) if window.resources else {}
+    return [
+        f"{describe(name, amount)}, and the nodes that it can use have only {format_quantity(name, has.get(name, 0))}"
+        for name, amount in window.resources
+        if amount > has.get(name, 0)
+    ]
 
 
 def _window(reservation: Reservation, context: Context) -> Window:
@@ -59,7 +79,8 @@ def _window(reservation: Reservation, context: Context) -> Window:
     nodes = [node for node in context.snapshot.nodes if not key or cluster_key(node.name) == key]
     if reservation.resources:
         leaves = [policy.queues[name] for name in own - policy.parents - policy.renames.keys()]
-        nodes = [] if key in policy.costs.autoscaled else _pool(reservation, nodes, leaves, policy)
+        nodes = [node for node in nodes if cluster_key(node.name) not in policy.costs.autoscaled]
+        nodes = _pool(reservation, nodes, leaves, policy)
     elif reservation.node_selector:
         nodes = [node for node in nodes if _has_labels(node, reservation.node_selector)]
     else:
@@ -73,13 +94,13 @@ def _window(reservation: Reservation, context: Context) -> Window:
         nodes=frozenset(node.name for node in nodes),
         resources=amounts(reservation.resources),
         queues=frozenset(own),
-        evict=reservation.evict and not doubt_about(reservation.name, context),
+        evict=reservation.evict,
         heeded_from=max(reservation.start, context.now + 1) if is_new else reservation.start,
     )
 
 
 def _key_of(reservation: Reservation, context: Context) -> str:
-    """The key of the reservation's cluster. It is empty while there is only one."""
+    """The key of the reservation's cluster. It is empty if there is only one, or if it may be in any."""
     return reservation.cluster if len(context.specs.shared.clusters) > 1 else ""
 
 
@@ -100,6 +121,8 @@ def _pool(reservation: Reservation, nodes: list[Node], leaves: Sequence[Queue], 
 def _selectors(queue: Queue, policy: Policy, *, with_flavors: bool) -> Iterator[frozenset[tuple[str, str]]]:
     """Each set of labels that lets a node take the queue's jobs."""
     own = frozenset(queue.node_selector.items())
+    if queue.cluster:
+        own |= {(CLUSTER_LABEL, queue.cluster)}
     names = policy.tree.flavors_of(queue.name)
     if not (with_flavors and names):
         yield own
@@ -117,9 +140,15 @@ def _problems(
 ) -> Iterator[tuple[int, str]]:
     """The line and the rest of the sentence for each thing that the reservation names, and that its cluster lacks."""
     key = _key_of(reservation, context)
-    if key in context.policy.outages:
+    keys = {key} if key else context.policy.clusters.keys()
+    if len(clusters := _clusters_of(window)) > 1:
+        yield (
+            reservation.line,
+            f"has nodes in {first_few(clusters, _NAMED)}, and evicts nobody until it names a cluster",
+        )
+    if not context.policy.outages.keys().isdisjoint(keys):
         return
-    if key in context.policy.costs.autoscaled:
+    if context.policy.costs.autoscaled.issuperset(keys):
         if reservation.resources:
             yield reservation.line_of("resources"), "keeps nothing free, since its cluster adds nodes on demand"
         return
@@ -130,12 +159,8 @@ def _problems(
     if reservation.node_selector and not present:
         labels = ", ".join(f"{label}={value}" for label, value in reservation.node_selector.items())
         yield reservation.line_of("nodeSelector"), f"reserves nothing, since no node has the labels {labels}"
-    has = total(sizes[name] for name in window.nodes) if reservation.resources else {}
-    for resource, amount in reservation.resources.items():
-        if amount > has.get(resource, 0):
-            there = format_quantity(resource, has.get(resource, 0))
-            text = f"asks for {describe(resource, amount)}, and the nodes that it can use have only {there}"
-            yield reservation.line_of("resources"), f"{text}. It keeps other jobs from starting, and evicts nobody"
+    for text in _excesses(window, sizes):
+        yield reservation.line_of("resources"), f"asks for {text}. It keeps other jobs from starting, and evicts nobody"
 
 
 def _shared_nodes(windows: Iterable[Window]) -> Iterator[tuple[str, str]]:

@@ -92,8 +92,8 @@ def reservation_sentences(change: ReservationChange, now: int) -> Iterator[str]:
         return
     if row.window.is_open(now):
         yield "It has begun."
-    if row.doubt:
-        yield f"It evicts nobody, since {row.doubt}."
+    if row.window.doubt:
+        yield f"It evicts nobody, since {row.window.doubt}."
     elif not row.reservation.evict:
         yield "It evicts nobody."
     if row.in_the_way:

@@ -50,7 +50,8 @@ class Timetable:
         """Note what a job holds from `start` until just before `end`, in place of what was noted for it."""
         if self.windows and job.assignments:
             self.count(job.id, -1)
-            self._entries[job.id] = job, start, end
+            # Pods that should be gone by now, and are not, still hold what they hold.
+            self._entries[job.id] = job, start, max(end, self._now + 1)
             self.count(job.id, 1)
 
     def count(self, job_id: str, sign: int) -> None:

@@ -75,7 +75,7 @@ class ReservationSpec(Model):
         default_factory=list, description="Who may use it, with the queues below. Default: nobody, for maintenance."
     )
     evict: bool = Field(True, description="false: the jobs that are running there are left to end.")
-    cluster: DnsLabel | None = Field(None, description="Default: that of its queues, or the only one.")
+    cluster: DnsLabel | None = Field(None, description="Default: that of its queues, or else of its nodes.")
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
