@@ -36,6 +36,10 @@ def served(site):
     site.push(queue(gpus=8, preemptLowerPriority=True))
     with site.running():
         yield site
+    # Trainer's webhook refuses every change to a TrainJob whose runtime is gone, so these have to go first.
+    for each in site.kube.list(TRAIN_JOB, "ml"):
+        site.kube.patch(TRAIN_JOB, "ml", each["metadata"]["name"], {"metadata": {"finalizers": None}})
+        site.kube.delete(TRAIN_JOB, "ml", each["metadata"]["name"])
 
 
 def reaches(site, phase, attempts=1, name="train"):
@@ -221,3 +225,19 @@ def test_a_job_whose_runtime_is_deleted_runs_on_and_can_be_stopped_once_that_is_
     install(served.kube, fragile_runtime())
     served.push(train_job(settings={"state": "stopped"}))
     reaches(served, "Terminated")
+
+
+def test_a_job_that_ends_while_its_runtime_is_gone_is_recorded_and_holds_up_nobody(served):
+    install(served.kube, fragile_runtime(4))
+    served.push(train_job())
+    reaches(served, "Running")
+    served.kube.delete(CLUSTER_TRAINING_RUNTIME, "", "torch")
+    end(served, 2)
+    reaches(served, "Succeeded")
+    served.push(job("other", gpus=8))
+    reaches(served, "Running", name="other")
+    served.finish("other")
+    reaches(served, "Succeeded", name="other")
+    eventually(lambda: not served.workload("other")["metadata"].get("finalizers"), PATIENCE)
+    install(served.kube, fragile_runtime(4))
+    eventually(lambda: not served.kube.get(TRAIN_JOB, "ml", "train")["metadata"].get("finalizers"), 2 * PATIENCE)
