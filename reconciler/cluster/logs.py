@@ -128,8 +128,8 @@ def _workloads(api: Api, namespace: str, labels: str) -> Iterator[tuple[Adapter,
 
 
 def _unlabelled_pods(api: Api, adapter: Adapter, workload: Manifest) -> Iterator[Manifest]:
-    """Yields the pods of a workload that was adopted or submitted outside Git, as if they had our labels."""
-    if adapter.kind == POD or not _stamp_of(workload).get("uid"):
+    """Yields the pods that lack our labels, such as those of a workload from outside Git, as if they had them."""
+    if adapter.kind == POD or (adapter.labels_its_pods(workload) and not _stamp_of(workload).get("uid")):
         return
     meta, selectors = workload["metadata"], [f"{key}={value}" for key, value in adapter.pod_tags(workload)]
     ours = {key: meta["labels"].get(key, "") for key in (JOB_LABEL, RUN_LABEL, ATTEMPT_LABEL)}

@@ -166,8 +166,7 @@ class _Collector:
             manifest = self._unless_invalid(document, lambda: companion_manifest(document))
             self.companions.append(companion_of(document, manifest))
         elif is_runtime(value):
-            if not self.is_outline:
-                self.runtimes.append(runtime_of(document))
+            self._add_runtime(document)
         elif _is_meant_as_native(value):
             self.specs.append(document)
             self._add_jobs(document, ("metadata", "labels", QUEUE_LABEL), _jobs_of_native)
@@ -241,6 +240,14 @@ class _Collector:
                 self.contained += self.diagnostics[known:] if value else []
             if has_name:
                 self.shared.append(SharedDeclaration(kind=kind, name=name, file=document.file, line=line, value=value))
+
+    def _add_runtime(self, document: Document) -> None:
+        """Add a Trainer runtime, and warn if its labels show that it is expected to be created."""
+        if not self.is_outline:
+            self.runtimes.append(runtime_of(document))
+        if any(dig(document.value, "metadata", "labels", key) is not None for key in (JOB_LABEL, QUEUE_LABEL)):
+            message = "a runtime is only read, and never created. Remove its label, and apply it another way"
+            self.diagnostics.append(warning(document.file, document.line(("metadata", "labels")), message))
 
     def _add_unlabelled(self, document: Document) -> None:
         """Warn of a workload with no queue label, and keep its name so that losing the label removes no job."""

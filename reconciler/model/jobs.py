@@ -10,7 +10,7 @@ from reconciler.model.clusters import qualified
 from reconciler.model.objects import Kind
 from reconciler.model.pod_traits import PodTraits
 from reconciler.model.pods import PodSet
-from reconciler.model.runtimes import DeclaredRuntime, RuntimeRef
+from reconciler.model.runtimes import JOB_SET, DeclaredRuntime, RuntimeRef
 from reconciler.model.topology import BrokenRule, Topology
 
 PRIORITIES = {"very-low": 10, "low": 50, "normal": 100, "high": 1000, "very-high": 2000}
@@ -59,6 +59,11 @@ class RenderedJob:
     def full_name(self, cluster: str, namespace: str) -> str:
         """The workload's name with its cluster, kind and namespace, as `Snapshot.taken` spells it."""
         return qualified(cluster, f"{self.kind} {namespace}/{self.name}")
+
+    def needed_names(self, cluster: str, namespace: str) -> tuple[str, ...]:
+        """Its `full_name`, and for a TrainJob that of the JobSet which its operator would take over."""
+        own = self.full_name(cluster, namespace)
+        return (own, qualified(cluster, f"{JOB_SET} {namespace}/{self.name}")) if self.runtime else (own,)
 
     def fingerprint(self) -> str:
         """A hash of the objects, which tells whether they have changed since a cluster refused them."""

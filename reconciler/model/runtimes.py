@@ -11,6 +11,8 @@ TRAINING_RUNTIME = Kind(TRAIN_JOB.api_version, "TrainingRuntime", "trainingrunti
 CLUSTER_TRAINING_RUNTIME = Kind(
     TRAIN_JOB.api_version, "ClusterTrainingRuntime", "clustertrainingruntimes", namespaced=False
 )
+JOB_SET = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
+"""What the operator makes of a TrainJob, under the same name."""
 RUNTIME_KINDS = {kind.kind: kind for kind in (CLUSTER_TRAINING_RUNTIME, TRAINING_RUNTIME)}
 
 RUNTIME_ANNOTATION = PREFIX + "runtime"

@@ -181,8 +181,8 @@ class _JobStates:
         taken, queues = self._context.snapshot.taken, self._context.policy.queues
         if not taken:
             return ()
-        names = (each.full_name(queues[each.queue].cluster, spec.namespace) for each in spec.renderings)
-        return tuple(name for name in names if name in taken)
+        names = (each.needed_names(queues[each.queue].cluster, spec.namespace) for each in spec.renderings)
+        return tuple(name for needed in names for name in needed if name in taken)
 
 
 def _record_as_observed(

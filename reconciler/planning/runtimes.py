@@ -4,6 +4,7 @@ The operator reads only the cluster's runtime, so that one always counts. One in
 cluster is known not to have it, or where no cluster is looked at.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from reconciler.model.jobs import Job, RenderedJob, RuntimeUse
 from reconciler.model.runtimes import RUNTIME_KINDS, TRAIN_JOB
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
+
+MAX_BYTES_IN_A_QUEUE = 32 * 2**20
+"""How large the runtimes of a queue's TrainJobs may be together, counted once for each job, which gets a copy."""
 
 
 class Resolved(NamedTuple):
@@ -35,6 +39,8 @@ class _Basis(NamedTuple):
     """The cluster was looked at, and serves TrainJobs."""
     unlisted: str
     """The plural of a kind that is needed and may not be listed, if there is one."""
+    is_too_large: bool
+    """It is above the job's share of `MAX_BYTES_IN_A_QUEUE`."""
 
 
 def resolve(specs: Specs, snapshot: Snapshot, last: Resolved | None, set_aside: Causes) -> Resolved:
@@ -44,12 +50,14 @@ def resolve(specs: Specs, snapshot: Snapshot, last: Resolved | None, set_aside: 
     facts = *of_clusters, snapshot.unlisted, clusters, set(set_aside)
     if last and last.declared is specs.jobs and last.facts == facts:
         return last
+    train_jobs = [job for job in specs.jobs.values() if job.renderings[0].runtime]
+    counts = Counter(rendered.queue for job in train_jobs for rendered in job.renderings)
     changed, failed = {}, {}
-    for job in specs.jobs.values():
-        if job.renderings[0].runtime and job.id not in set_aside:
+    for job in train_jobs:
+        if job.id not in set_aside:
             known = last.jobs[job.id] if last and last.declared.get(job.id) is job else job
             try:
-                changed[job.id] = _resolved(known, clusters, snapshot)
+                changed[job.id] = _resolved(known, clusters, counts, snapshot)
             except Exception as error:
                 failed[job.id] = contain(error, job.id)
     if failed:
@@ -61,21 +69,25 @@ def with_runtimes(specs: Specs, resolved: Resolved) -> Specs:
     return specs if resolved.jobs is specs.jobs else replace(specs, jobs=resolved.jobs)
 
 
-def _resolved(job: Job, clusters: Mapping[str, str], snapshot: Snapshot) -> Job:
+def _resolved(job: Job, clusters: Mapping[str, str], counts: Mapping[str, int], snapshot: Snapshot) -> Job:
+    """The job under its runtime. `clusters` and `counts` give each queue's cluster and its number of TrainJobs."""
     renderings = []
     for rendered in job.renderings:
         assert rendered.runtime is not None
-        basis = _basis_of(rendered.runtime, clusters.get(rendered.queue, ""), job.namespace, snapshot)
+        share = MAX_BYTES_IN_A_QUEUE // counts[rendered.queue]
+        basis = _basis_of(rendered.runtime, clusters.get(rendered.queue, ""), job.namespace, share, snapshot)
         renderings.append(rendered if rendered.runtime.basis == basis else _rendered(rendered.runtime, basis))
     is_the_same = all(new is old for new, old in zip(renderings, job.renderings, strict=True))
     return job if is_the_same else replace(job, renderings=tuple(renderings))
 
 
-def _basis_of(use: RuntimeUse, cluster: str, namespace: str, snapshot: Snapshot) -> _Basis:
+def _basis_of(use: RuntimeUse, cluster: str, namespace: str, share: int, snapshot: Snapshot) -> _Basis:
     needed = TRAIN_JOB, RUNTIME_KINDS[use.ref.kind]
+    outline = snapshot.runtimes.get(qualified(cluster, use.ref.key(namespace)))
     return _Basis(
+        is_too_large=max(map(len, (outline or "", *(each.outline for each in use.declared)))) > share,
         cluster=cluster,
-        outline=snapshot.runtimes.get(qualified(cluster, use.ref.key(namespace))),
+        outline=outline,
         release=snapshot.trainer_releases.get(cluster, ""),
         is_seen=cluster in snapshot.identities and qualified(cluster, str(TRAIN_JOB)) not in snapshot.unserved,
         unlisted=next((kind.plural for kind in needed if qualified(cluster, str(kind)) in snapshot.unlisted), ""),
@@ -89,6 +101,12 @@ def _rendered(use: RuntimeUse, basis: _Basis) -> RenderedJob:
     if basis.unlisted:
         wait = f"the cost of {use.ref} is not known, since the reconciler may not list {basis.unlisted} in {where}"
         return _unapplied(replace(use, wait=wait))
+    if basis.is_too_large:
+        message = (
+            f"{use.ref}, once for each TrainJob of its queue, comes to more than {MAX_BYTES_IN_A_QUEUE // 2**20} MiB. "
+            "Make it smaller, or move finished jobs to a folder under ignore"
+        )
+        return _unapplied(replace(use, errors=(message,)))
     if basis.outline is not None:
         return _with_difference(_applied(use, basis.outline, basis.release, f"in {where}"), basis, places)
     if not places:
@@ -117,7 +135,7 @@ def _with_difference(rendered: RenderedJob, basis: _Basis, places: list[str]) ->
     """The job under the cluster's runtime, with a warning if the one in Git would give it other pods."""
     use = rendered.runtime
     assert use is not None
-    if not use.is_applied or len(places) != 1:
+    if not use.is_applied or len(places) != 1 or use.declared[0].outline == basis.outline:
         return rendered
     from_git = use.render(use.declared[0].outline, basis.release)
     if isinstance(from_git, RenderedJob) and from_git.pod_sets == rendered.pod_sets:

@@ -19,6 +19,7 @@ from reconciler.model.errors import Unreachable
 from reconciler.model.jobs import Job
 from reconciler.model.objects import KUEUE_QUEUE_LABEL, OWNER_LABEL, POD, QUEUE_LABEL, Kind, Manifest, Ref, dig, ref_of
 from reconciler.model.phases import FINAL
+from reconciler.model.runtimes import TRAIN_JOB
 from reconciler.model.snapshot import Adoptable, Pod, Workload
 from reconciler.model.stamps import Stamp
 from reconciler.workloads.adapter import Adapter
@@ -162,6 +163,8 @@ def why_not_adoptable(owner: str, adapter: Adapter, manifest: Manifest) -> str:
         return f"Kueue holds it back, and would suspend it again. Remove its label {KUEUE_QUEUE_LABEL}"
     if adapter.is_suspended(manifest) and not adapter.resuming():
         return "it is suspended, and only its own operator can resume it. Resume it first"
+    if adapter.kind == TRAIN_JOB and (why := adapter.why_refused(manifest)):
+        return why
     return adapter.why_gpus_are_uncounted(manifest)
 
 

@@ -220,7 +220,7 @@ def suspend(api: Api, workload: Workload, annotations: Manifest) -> Manifest:
 def hand_back_metadata(stamp: Stamp) -> Manifest:
     """Returns the metadata patch that leaves a workload only its queue label, so that it is a submission again."""
     labels = dict.fromkeys((attempt_labels(stamp).keys() | {OWNER_LABEL}) - {QUEUE_LABEL})
-    return {"labels": labels, "annotations": {STAMP_ANNOTATION: None, MARK_ANNOTATION: None}}
+    return {"labels": labels, "annotations": dict.fromkeys((STAMP_ANNOTATION, MARK_ANNOTATION, RUNTIME_ANNOTATION))}
 
 
 def suspension_patch(adapter: Adapter) -> Manifest:

@@ -20,6 +20,7 @@ from reconciler.model.plan import Plan, Start
 from reconciler.model.snapshot import Refusal
 from reconciler.model.stamps import Stamp
 from reconciler.planning.decide import Decision, decide
+from reconciler.planning.lifecycle.runtimes import lacks_its_runtime
 from reconciler.reports.text import count
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ def _refusals(decision: Decision, apis: Mapping[str, Api]) -> dict[str, Refusal]
             cluster = context.policy.queues[rendered.queue].cluster
             if cluster not in apis:
                 unchecked["the cluster is out of reach"] += 1
+            elif lacks_its_runtime(rendered):
+                unchecked["a TrainJob's runtime is not known"] += 1
             elif context.snapshot.unserved.isdisjoint(qualified(cluster, str(kind)) for kind in rendered.needs):
                 alike.setdefault((cluster, job.parent or job.id, _likeness(job, rendered)), []).append((job, rendered))
     groups = [(key[0], group) for key, group in alike.items()]

@@ -216,17 +216,24 @@ def _obstacle(
                 return Wait(Reason.KIND_NOT_SERVED, message), now + ASK_AGAIN_AFTER
     if rendered.runtime and not rendered.runtime.is_applied:
         return Wait(Reason.RUNTIME_UNKNOWN, rendered.runtime.wait), None
-    if job.taken:
-        name = rendered.full_name(cluster, spec.namespace)
-        if name in job.taken:
-            return Wait(
-                Reason.NAME_CONFLICT, f"{name} exists and is not this repository's. {_way_out(job, spec)}"
-            ), None
+    if job.taken and (wait := _name_conflict(job, spec, rendered, cluster)):
+        return wait, None
     if (policy.verdicts.known or policy.verdicts.limit_ranges) and (wait := wait_for_its_pods(spec, rendered, policy)):
         return wait, None
     if refusal and now < refusal.until and refusal.objects in [each.fingerprint() for each in spec.renderings]:
         return Wait(refusal.reason, refusal.message), refusal.until
     return None, None
+
+
+def _name_conflict(job: JobState, spec: Job, rendered: RenderedJob, cluster: str) -> Wait | None:
+    """Why the job waits, if another object has its name, or that of the JobSet which a TrainJob would get."""
+    name, *others = rendered.needed_names(cluster, spec.namespace)
+    if name in job.taken:
+        return Wait(Reason.NAME_CONFLICT, f"{name} exists and is not this repository's. {_way_out(job, spec)}")
+    # While the last attempt is there, that JobSet is its own.
+    if others and others[0] in job.taken and job.observed.workload is None:
+        return Wait(Reason.NAME_CONFLICT, f"{others[0]} exists, and Trainer needs its name. Rename one of them")
+    return None
 
 
 def _way_out(job: JobState, spec: Job) -> str:

@@ -13,6 +13,7 @@ from reconciler.model.stamps import Stamp
 from reconciler.planning.admit import in_first_flavor
 from reconciler.planning.decide import Decision
 from reconciler.planning.lifecycle.refused_pods import lacks_pods
+from reconciler.planning.lifecycle.runtimes import lacks_its_runtime
 
 MAX_SUBJECTS = 8
 """How many jobs of one shape a webhook has to deny before all of them wait."""
@@ -59,7 +60,8 @@ class Subjects:
             by_queue: dict[tuple[str, str], list[tuple[Job, RenderedJob, Ref | None]]] = {}
             for job in specs.jobs.values():
                 for rendered in job.renderings:
-                    by_queue.setdefault((rendered.queue, rendered.pod_key), []).append((job, rendered, None))
+                    if not lacks_its_runtime(rendered):
+                        by_queue.setdefault((rendered.queue, rendered.pod_key), []).append((job, rendered, None))
             for (queue, pod_key), members in by_queue.items():
                 if queue in queues:
                     self._declared[Key(queues[queue].cluster, members[0][0].namespace, pod_key)] = members

@@ -34,9 +34,10 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
         if not (is_over(workload) and is_recorded(records.find(job_id), workload))
     }
     our_names = (
-        rendered.full_name(specs.queues[rendered.queue].cluster, job.namespace)
+        name
         for job in specs.jobs.values()
         for rendered in job.renderings
+        for name in rendered.needed_names(specs.queues[rendered.queue].cluster, job.namespace)
     )
     taken = snapshot.taken and snapshot.taken.intersection(our_names)
     # A cluster that is only slow is stored as it was last seen, or each pass that it misses would make a commit.

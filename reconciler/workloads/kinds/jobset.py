@@ -10,6 +10,7 @@ from reconciler.model.objects import BATCH_JOB, SERVICE, Kind, Manifest, dig
 from reconciler.model.phases import Phase
 from reconciler.model.pod_traits import VARIES
 from reconciler.model.pods import ExclusiveDomains, PodSet
+from reconciler.model.runtimes import JOB_SET
 from reconciler.model.snapshot import Progress
 from reconciler.specs.fields import MAX_REPLICAS
 from reconciler.specs.names import DnsLabel
@@ -100,7 +101,7 @@ def _claim_templates(manifest: Manifest) -> Iterator[tuple[Path, Manifest]]:
 class JobSet(Adapter):
     """The adapter for a JobSet. Each replicated job is a role."""
 
-    kind = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets")
+    kind = JOB_SET
     suspension = ("spec", "suspend")
     keeps_node_rules = True
     pod_labels = ("jobset.sigs.k8s.io/jobset-name",)

@@ -5,11 +5,13 @@ import json
 import pytest
 import yaml
 
+from reconciler.cluster import logs
 from reconciler.cluster.api import Query, Rejected
 from reconciler.model.objects import JOB_LABEL, POD, PREFIX, ROLE_LABEL, Ref
 from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.quantities import format_resources
 from reconciler.model.runtimes import CLUSTER_TRAINING_RUNTIME, RUNTIME_ANNOTATION, TRAIN_JOB
+from reconciler.planning import runtimes
 from reconciler.workloads.kinds.jobset import JobSet
 from tests.support.flavors import flavor, mixed_world, typed_node
 from tests.support.site import GPU, call, document, queue
@@ -222,7 +224,7 @@ BROKEN = [None, [], {"template": 3}, {"template": {"spec": {"replicatedJobs": [7
 def test_a_broken_runtime_in_git_holds_up_only_the_jobs_that_name_it(spec):
     world = cluster_with().write("torch", runtime() | {"spec": spec}).running("a", "other")
     assert world.plan().diagnostics == []
-    assert "at torch.yaml:" in world.write("train", train_job()).messages("error")[0]
+    assert "at torch.yaml:" in world.write("train", train_job(trainer={"image": "train:2"})).messages("error")[0]
 
 
 @pytest.mark.parametrize(
@@ -327,6 +329,44 @@ def test_a_required_topology_is_kept_or_is_an_error(release, stated_in):
         assert "required topology" in the_error(world)
     else:
         assert world.settle().nodes_of("train") == ["n1", "n3"]
+
+
+def test_a_job_waits_while_anothers_job_set_has_its_name():
+    world = cluster_with(runtime())
+    spec = {"suspend": True, "replicatedJobs": [replicated()]}
+    world.api.create(JobSet.kind, {"metadata": {"name": "train", "namespace": "ml"}, "spec": spec})
+    assert (row(world.write("train", train_job()).settle()).reason, live(world)) == (Reason.NAME_CONFLICT, None)
+    world.api.delete(Ref(JobSet.kind, "ml", "train"), "Background")
+    assert world.settle().phase("train") is Phase.RUNNING
+
+
+def test_a_runtime_that_many_jobs_copy_holds_up_only_their_queue(monkeypatch):
+    monkeypatch.setattr(runtimes, "MAX_BYTES_IN_A_QUEUE", 500)
+    world = cluster_with(runtime()).queue("b").write("train", train_job())
+    world.write("b1", train_job("b1", queue="b")).write("b2", train_job("b2", queue="b")).settle()
+    assert world.phase("train") is Phase.RUNNING
+    assert ["once for each TrainJob" in each for each in world.messages("error")] == [True, True]
+
+
+def test_a_runtime_with_a_jobs_label_gets_a_warning_that_it_is_not_created():
+    own = runtime(namespace="ml")
+    own["metadata"]["labels"] = {JOB_LABEL: "train"}
+    world = cluster_with().write("torch", own).write("train", train_job(runtimeRef=OWN_RUNTIME))
+    assert "never created" in world.messages("warning")[0]
+
+
+def test_a_suspended_job_whose_cost_is_not_known_is_not_adopted():
+    world, suspended = cluster_with(), submitted()
+    del suspended["metadata"]["labels"]
+    world.api.create(TRAIN_JOB, suspended)
+    world.write("train", train_job(settings={"adopt": "true"})).settle()
+    assert (row(world).reason, pods(world)) == (Reason.ADOPTION_REFUSED, [])
+
+
+@every_release
+def test_logs_find_its_pods(release):
+    world = cluster_with(runtime(), crd_of(release)).write("train", train_job()).settle()
+    assert len(logs.find(world.api, "ml", "train").containers) == 2
 
 
 def test_a_submitted_job_is_charged_by_the_clusters_runtime_whatever_it_claims():

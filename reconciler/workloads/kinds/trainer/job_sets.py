@@ -29,7 +29,7 @@ _REPLACING_RESOURCES = ("2.0", "2.1", "2.2")
 def job_set_of(train_job: Manifest) -> Manifest:
     """The JobSet of a TrainJob, without the commands and env values of its runtime. It is shared, so do not change it.
 
-    If the TrainJob has no runtime attached, this is the JobSet that the plainest runtime would give.
+    If the TrainJob has no usable runtime, this is the JobSet that the plainest runtime would give.
     """
     annotations = {RUNTIME_ANNOTATION: dig(train_job, "metadata", "annotations", RUNTIME_ANNOTATION)}
     metadata = {"name": dig(train_job, "metadata", "name"), "annotations": annotations}
@@ -63,7 +63,8 @@ def _job_set(inputs: bytes) -> Manifest:
     train_job = orjson.loads(inputs)
     spec, (runtime, release) = mapping(train_job["spec"]), attached_to(train_job)
     patches = list(patches_in(spec))
-    runtime = runtime or _plainest_runtime(patches)
+    if not jobs_of(runtime.get("template")):
+        runtime = _plainest_runtime(patches)
     template = mapping(runtime.get("template"))
     jobs = jobs_of(template)
     counts = _counts(jobs, runtime, number(dig(spec, "trainer", "numNodes"), 0))

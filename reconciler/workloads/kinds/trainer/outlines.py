@@ -34,6 +34,12 @@ class Attached(NamedTuple):
     release: str = ""
     """The release of Trainer that the cluster's CRD is from, if that is known."""
 
+    @property
+    def flaw(self) -> str:
+        """Why it tells nothing of a job's pods. Empty if it does."""
+        has_jobs = maps(dig(self.runtime, "template", "spec", "replicatedJobs"))
+        return text(self.runtime.get("unusable")) or ("" if has_jobs else "it has no template.spec.replicatedJobs")
+
 
 def runtime_ref(train_job: Manifest) -> RuntimeRef:
     stated = dig(train_job, "spec", "runtimeRef")

@@ -53,8 +53,8 @@ class TrainJob(Adapter):
         if problems or not has_runtime(manifest):
             return problems
         attached = attached_to(manifest)
-        if why := attached.runtime.get("unusable"):
-            return [Problem(RUNTIME_REF, f"{why}. Use another runtime")]
+        if attached.flaw:
+            return [Problem(RUNTIME_REF, f"{attached.flaw}. Fix it, or use another")]
         if problems := list(mismatches(manifest["spec"], attached)):
             return problems
         found = _JOB_SET.problems(job_set_of(manifest))
@@ -66,7 +66,7 @@ class TrainJob(Adapter):
             return "it belongs to MultiKueue, which runs it in another cluster"
         if not has_runtime(manifest):
             return f"its {ref.kind} is not there, or cannot be read, so its cost is not known"
-        why = attached_to(manifest).runtime.get("unusable")
+        why = attached_to(manifest).flaw
         return f"its {ref.kind} cannot be used: {why}" if why else ""
 
     def prepare(self, manifest: Manifest) -> None:
