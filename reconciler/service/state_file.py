@@ -19,7 +19,17 @@ from reconciler.model.claims import CLAIM_TEMPLATE, RESOURCE_CLAIM
 from reconciler.model.devices import DEVICE_CLASS, RESOURCE_SLICE
 from reconciler.model.diagnostics import abridged, with_detail
 from reconciler.model.errors import UsageError
-from reconciler.model.objects import BATCH_JOB, LIMIT_RANGE, NODE, POD, RUNTIME_CLASS, Manifest, dig
+from reconciler.model.objects import (
+    BATCH_JOB,
+    CLAIM,
+    LIMIT_RANGE,
+    NODE,
+    PERSISTENT_VOLUME,
+    POD,
+    RUNTIME_CLASS,
+    Manifest,
+    dig,
+)
 from reconciler.model.quantities import Resources
 from reconciler.model.resource_quotas import RESOURCE_QUOTA
 from reconciler.model.runtimes import TRAINING_RUNTIME
@@ -30,12 +40,13 @@ from reconciler.service.state_fields.devices import (
     ResourceClaimObject,
     ResourceSliceObject,
 )
+from reconciler.service.state_fields.pod_rules import Affinity, ContainerPort, VolumeClaimObject, VolumeObject
 from reconciler.specs.problems import closest, quoted
 from reconciler.specs.yaml.reading import read_values
 from reconciler.workloads.registry import adapter_for
 from reconciler.workloads.shapes import rules_of
 
-_ADVICE = "Make it with: kubectl get nodes,pods,limitranges,resourcequotas,runtimeclasses -A -o json"
+_ADVICE = "Make it with: kubectl get nodes,pods,limitranges,resourcequotas,runtimeclasses,namespaces,pvc,pv -A -o json"
 
 
 class _Taint(Part):
@@ -68,6 +79,7 @@ class _Requirements(Part):
 class _Container(Part):
     name: str = ""
     resources: _Requirements | None = None
+    ports: list[ContainerPort] | None = None
 
 
 class _ContainerStatus(_Container):
@@ -104,6 +116,8 @@ class _PodSpec(_Scheduling):
     overhead: Resources | None = None
     node_name: str | None = None
     runtime_class_name: str | None = None
+    host_network: StrictBool | None = None
+    affinity: Affinity | None = None
 
 
 class _Pod(StateObject):
@@ -180,6 +194,8 @@ _MODELS: dict[str, type[StateObject]] = {
     LIMIT_RANGE.kind: _LimitRange,
     RESOURCE_QUOTA.kind: _ResourceQuota,
     RUNTIME_CLASS.kind: _RuntimeClass,
+    PERSISTENT_VOLUME.kind: VolumeObject,
+    CLAIM.kind: VolumeClaimObject,
     DEVICE_CLASS.kind: DeviceClassObject,
     RESOURCE_SLICE.kind: ResourceSliceObject,
     RESOURCE_CLAIM.kind: ResourceClaimObject,
@@ -189,9 +205,19 @@ _MODELS: dict[str, type[StateObject]] = {
 _OF_DEVICES = (DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM, CLAIM_TEMPLATE)
 _VERSIONS = {
     each.kind: each.api_version
-    for each in (NODE, POD, LIMIT_RANGE, RESOURCE_QUOTA, RUNTIME_CLASS, BATCH_JOB, *_OF_DEVICES)
+    for each in (
+        NODE,
+        POD,
+        LIMIT_RANGE,
+        RESOURCE_QUOTA,
+        RUNTIME_CLASS,
+        BATCH_JOB,
+        PERSISTENT_VOLUME,
+        CLAIM,
+        *_OF_DEVICES,
+    )
 }
-"""The API version of each kind that takes up room or gives it."""
+"""The API version of each kind that takes up room, gives it or decides where a pod may go."""
 _LOOK_ALIKES = ("PodTemplate", "CronJob")
 
 
@@ -283,6 +309,7 @@ def _checked(item: Any, place: str) -> Manifest:
     is_namespaced = kind in (
         TRAINING_RUNTIME.kind,
         LIMIT_RANGE.kind,
+        CLAIM.kind,
         RESOURCE_QUOTA.kind,
         RESOURCE_CLAIM.kind,
         CLAIM_TEMPLATE.kind,

@@ -21,6 +21,7 @@ from reconciler.workloads.kinds.batch import BatchJob
 from reconciler.workloads.shapes import shape_of
 from tests.cluster.handler import EventHandler
 from tests.support import eventually
+from tests.support.pod_rules import away_from, mounting, port, storage
 
 HOME = "contract"
 RELEASE = {"metadata": {"finalizers": None}}
@@ -379,3 +380,19 @@ def test_a_pod_gets_a_toleration_for_each_extended_resource_where_the_server_add
     pod = cluster.create(POD, "probe", dry_run=True, spec=pod_spec({"limits": {"cpu": 1, "example.com/npu": 1}}))
     added = [each for each in shape_of(pod["spec"]).rules.tolerations if each.effect == "NoSchedule"]
     assert added == [toleration_for("example.com/npu")]
+
+
+@pytest.mark.parametrize("rule", ["port", "anti-affinity", "volume"])
+def test_a_host_port_an_anti_affinity_or_a_volume_keeps_a_pod_off_a_node(cluster, rule):
+    nodes = [node["metadata"]["name"] for node in default_objects()[:2]]
+    if rule == "volume":
+        on_last = {"matchExpressions": [{"key": o.HOSTNAME_LABEL, "operator": "In", "values": nodes[1:]}]}
+        volume, claim = storage("data", {"nodeAffinity": {"required": {"nodeSelectorTerms": [on_last]}}})
+        cluster.create(o.PERSISTENT_VOLUME, "pv-data", spec=volume["spec"])
+        cluster.create(o.CLAIM, "data", spec=claim["spec"])
+    with_port = {"containers": [port()["containers"][0] | {"image": "train"}]}
+    pod = {"port": with_port, "anti-affinity": away_from({"job-name": "train"}), "volume": mounting("data")}[rule]
+    job = cluster.job(pod=pod, parallelism=3)
+    expected = [nodes[1]] * 3 if rule == "volume" else ["", *nodes]
+    cluster.until(lambda: sorted(pod["spec"].get("nodeName", "") for pod in cluster.pods(job)) == expected)
+    cluster.until(lambda: cluster.unschedulable(job) == expected.count(""))

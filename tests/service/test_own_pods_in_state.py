@@ -8,7 +8,7 @@ from tests.support.repos import write_files
 from tests.support.site import GPU, call, job, queue
 from tests.support.world import node, write_state
 
-DOCUMENTED = "nodes,pods,limitranges,resourcequotas,runtimeclasses"
+DOCUMENTED = "nodes,pods,limitranges,resourcequotas,runtimeclasses,namespaces,pvc,pv"
 
 
 def test_a_job_is_not_blocked_by_its_own_pods_and_other_pods_keep_their_room(site, tmp_path):

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from reconciler.model.jobs import Job
 from reconciler.model.phases import Cause, Phase
+from reconciler.model.pod_traits import PodTraits, hashed
 from reconciler.model.quantities import UNIT, Resources, larger, total
 from reconciler.model.records import Record, Records
 from reconciler.model.snapshot import Snapshot, Submission, Workload
@@ -30,12 +31,14 @@ def with_adopted(
     if not adoptions:
         return snapshot
     workloads, foreign = dict(snapshot.workloads), dict(snapshot.foreign)
+    foreign_pods = dict(snapshot.foreign_pods)
     for job_id, adoption in adoptions.items():
         seen = adoption.found.workload
         if adoption.verdict != "adopt" or seen is None or seen.cluster in snapshot.outages:
             continue
         if not adoption.is_followed:
             foreign |= _without_pods_of(seen, foreign)
+            foreign_pods |= _without_traits_of(seen, foreign_pods)
         since = workloads[job_id].created if adoption.is_followed else now
         stamp = _stamp(specs.jobs[job_id], adoption, records.find(job_id), specs, policy, since, now)
         # It counts as having the finalizer, so that nothing deletes it before it is ours.
@@ -47,7 +50,7 @@ def with_adopted(
             submissions[key] = submission
         elif (record := records.live.get(other_id(submission))) and record.attempts:
             workloads[record.id] = _superseded(submission, record)
-    return replace(snapshot, workloads=workloads, foreign=foreign, submissions=submissions)
+    return replace(snapshot, workloads=workloads, foreign=foreign, foreign_pods=foreign_pods, submissions=submissions)
 
 
 def _stamp(
@@ -97,6 +100,19 @@ def _without_pods_of(workload: Workload, foreign: Mapping[str, Resources]) -> di
             freed = {name: -amount for name, amount in (*pod.cost, ("pods", UNIT))}
             left[pod.node] = total((left.get(pod.node, foreign[pod.node]), freed))
     return {node: larger(amounts, dict.fromkeys(amounts, 0)) for node, amounts in left.items()}
+
+
+def _without_traits_of(
+    workload: Workload, foreign_pods: Mapping[str, tuple[PodTraits, ...]]
+) -> dict[str, tuple[PodTraits, ...]]:
+    """Others' pods on the workload's nodes, less its own. Their controller has put its name in one of their labels."""
+    name = hashed(workload.ref.name)
+
+    def is_its_own(pod: PodTraits) -> bool:
+        return pod.namespace == workload.ref.namespace and any(value == name for _, value in pod.labels)
+
+    nodes = {pod.node for pod in workload.pods} & foreign_pods.keys()
+    return {node: tuple(each for each in foreign_pods[node] if not is_its_own(each)) for node in nodes}
 
 
 def _superseded(submission: Submission, record: Record) -> Workload:

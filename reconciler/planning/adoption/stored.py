@@ -70,7 +70,7 @@ def _known(job: Job, snapshot: Snapshot) -> Adoptable | None:
         return Adoptable(workload.ref, workload, stamp.grace, cluster=workload.cluster, queue=stamp.queue)
     for each in snapshot.submissions.values():
         if each.job_id == job.id and each.ref.kind == kind:
-            workload = replace(_as_workload(job, each.ref, each.cluster), pod_sets=each.pod_sets)
+            workload = replace(_as_workload(job, each.ref, each.cluster), pod_sets=each.pod_sets, traits=each.traits)
             workload = replace(workload, progress=each.progress, suspended=each.suspended)
             return Adoptable(each.ref, workload, each.grace, cluster=each.cluster, queue=each.queue)
     return None

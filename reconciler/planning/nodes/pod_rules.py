@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from reconciler.model.clusters import cluster_key, qualified
+from reconciler.model.clusters import cluster_key, qualified, unqualified
 from reconciler.model.jobs import RenderedJob, name_of, namespace_of
 from reconciler.model.objects import ATTEMPT_LABEL, JOB_LABEL, OWNER_LABEL, QUEUE_LABEL, ROLE_LABEL, RUN_LABEL
 from reconciler.model.pod_traits import AntiAffinityTerm, Labels, PodTraits
@@ -56,7 +56,7 @@ def with_pod_rules(
 ) -> tuple[Mapping[str, JobDecision], Observed]:
     """The decisions and the charges, with `NodeRules.limits` and `NodeRules.conflicts` filled in."""
     volumes = _Volumes(context)
-    if not (volumes.may_limit or _may_conflict(jobs, context)):
+    if not _is_any_in_use(jobs, volumes.claims, context):
         return jobs, observed
     subjects: dict[str, list[_Subject]] = {}
     for job_id, decision in jobs.items():
@@ -79,12 +79,14 @@ def is_left_to_kubernetes(rendered: RenderedJob, cluster: str, namespace: str, c
     return is_unbound or any(each.has_unseen_rules for each in rendered.traits)
 
 
-def _may_conflict(jobs: Mapping[str, JobDecision], context: Context) -> bool:
-    """False if no job's pods have a host port, and no pod has an anti-affinity that could concern a job."""
+def _is_any_in_use(jobs: Mapping[str, JobDecision], claims: set[str], context: Context) -> bool:
+    """False if no job has a host port or one of these claims, and no anti-affinity may concern a job."""
     snapshot = context.snapshot
     own = [each.traits for job in jobs.values() if job.job.spec for each in job.job.spec.renderings]
     own += [each.traits for each in snapshot.workloads.values()]
     if any(each.ports or each.anti_affinity for traits in own for each in traits):
+        return True
+    if claims and any(not claims.isdisjoint(each.claims) for traits in own for each in traits):
         return True
     others = {each for pods in snapshot.foreign_pods.values() for each in pods if each.anti_affinity}
     ours = {queue.namespace for queue in context.policy.queues.values()}
@@ -113,7 +115,8 @@ class _Volumes:
         self._observed = context.snapshot.volume_nodes
         sources = ((each.claim, each.source) for each in context.specs.shared.volumes.values() if each and each.source)
         self._declared = {claim: nodes for claim, source in sources if (nodes := volume_nodes({"spec": source}))}
-        self.may_limit = bool(self._declared) or any(each.is_bound for each in self._observed.values())
+        self.claims = {*self._declared, *(unqualified(key) for key, each in self._observed.items() if each.is_bound)}
+        """The names of the claims that set a limit in some namespace."""
         self._limits: dict[tuple[str, str, str], tuple[NodeLimit, ...]] = {}
 
     def limits(self, cluster: str, namespace: str, claim: str) -> tuple[NodeLimit, ...]:

@@ -83,8 +83,8 @@ def after_start_timeout(attempts: Sequence[Attempt]) -> Phase:
 def was_misplaced(attempts: Sequence[Attempt]) -> bool:
     """True if the nodes chosen for this run keep failing it. Once may be a race for the resources.
 
-    The job then has a rule that placement does not see, such as anti-affinity or a volume's zone, and the same choice
-    would fail for ever.
+    The job then has a rule that placement does not see, such as one that a webhook adds, and the same choice would
+    fail for ever.
     """
     return sum(each.reason == Cause.UNSCHEDULABLE for each in attempts) >= 2
 
