@@ -15,7 +15,7 @@ def test_pinned_unpinned_and_submitted_gangs_land_in_the_racks_that_the_plan_nam
         kube.add_node(name, labels={HOSTNAME_LABEL: name, **labels_of(path)})
 
     def pods(name):
-        selector = f"batch.kubernetes.io/job-name={name}" if name == "submitted" else f"{JOB_LABEL}={name}"
+        selector = f"batch.kubernetes.io/job-name={name}" if "submitted" in name else f"{JOB_LABEL}={name}"
         return [pod for pod in kube.list(POD, "ml", selector) if pod["status"]["phase"] == "Running"]
 
     def landed(name):
@@ -38,10 +38,11 @@ def test_pinned_unpinned_and_submitted_gangs_land_in_the_racks_that_the_plan_nam
     }.items():
         site.push(manifest)
         start(name)
-    submitted = submissions.batch("submitted")
-    submitted["spec"] |= batch_spec(REQUIRED)
-    kube.create(BATCH_JOB, submitted)
-    start("submitted")
+    for name, key in (("submitted", REQUIRED), ("submitted-too", PREFERRED)):
+        submitted = submissions.batch(name)
+        submitted["spec"] |= batch_spec(key)
+        kube.create(BATCH_JOB, submitted)
+        start(name)
 
     for name in ("required", "preferred", "submitted"):
         before, first = landed(name), pods(name)[0]
