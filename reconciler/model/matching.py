@@ -33,7 +33,8 @@ def could_match(labels: Mapping[str, str], rules: NodeRules) -> bool:
     terms = ([each for each in term if each.key in labels and not each.on_field] for term in rules.affinity)
     if rules.affinity and not any(all(_meets(node, each) for each in term) for term in terms):
         return False
-    return all(labels.get(key, value) == value for key, value in rules.selector)
+    selector = rules.selector if rules.step_selector is None else rules.step_selector
+    return all(labels.get(key, value) == value for key, value in selector)
 
 
 def untolerated(node: Node, rules: NodeRules) -> list[Taint]:

@@ -121,6 +121,8 @@ class NodeRules:
     """Required node affinity: a node must meet every requirement of some term."""
     tolerations: tuple[Toleration, ...] = ()
     exclusive: ExclusiveDomains | None = None
+    step_selector: tuple[tuple[str, str], ...] | None = None
+    """For a Workflow, whose `selector` is its first step's: the labels of all the steps that a flavor would bind."""
     limits: tuple[NodeLimit, ...] = ()
     conflicts: tuple[Conflict, ...] = ()
     """Only planning sets these two, from the pod's `PodTraits`."""

@@ -169,6 +169,10 @@ class Adapter(ABC):
         """Whether the labels that `editing` puts on its templates reach its pods. If not, `pod_tags` find them."""
         return True
 
+    def sample_tags(self, manifest: Manifest) -> list[tuple[str, str]]:
+        """Those of its `pod_tags` that a sample pod has in a dry run."""
+        return self.pod_tags(manifest)
+
     def why_not_suspendable(self, manifest: Manifest) -> str:
         """Why a workload from outside Git cannot be held back until it is admitted. Empty if it can."""
         return "" if self.suspension else f"a {self.kind.kind} cannot be suspended, so it runs only from Git"

@@ -27,16 +27,13 @@ def rules_by_role(stamp: Stamp, queue_selector: Mapping[str, str], roles: Sequen
 
 
 def bind_to_flavor(adapter: Adapter, manifest: Manifest, templates: Sequence[Template], stamp: Stamp) -> None:
-    """Add the stamp's flavor to the templates of the roles that it binds. They must be those of `Adapter.editing`.
-
-    A Workflow's steps share a role. Where it is plain which of them ask for accelerators, the others stay free.
-    """
+    """Add the stamp's flavor to the templates of the roles that it binds. They must be those of `Adapter.editing`."""
     if stamp.flavor_rules is None:
         return
     for role in stamp.flavor_roles:
         specs = [template.pod["spec"] for template in templates if template.role == role]
-        if len(specs) > 1 and not adapter.pod_patches(manifest):
-            specs = [spec for spec in specs if _may_use_accelerators(spec)] or specs
+        if len(specs) > 1:
+            specs = steps_to_bind(specs, adapter.pod_patches(manifest))
         for spec in specs:
             add_rules(spec, stamp.flavor_rules)
 
@@ -47,6 +44,14 @@ def bind_submission(adapter: Adapter, manifest: Manifest, stamp: Stamp, queue_se
         with adapter.editing(manifest) as templates:
             for template in templates:
                 add_rules(template.pod["spec"], rules.get(template.role, NodeRules()))
+
+
+def steps_to_bind(specs: list[Manifest], patches: Sequence[Manifest]) -> list[Manifest]:
+    """Of the pod specs that share a role, as a Workflow's steps do, those that the role's flavor binds.
+
+    Those are the ones that ask for accelerators. They are all bound if none does, or if a patch may add one to any.
+    """
+    return specs if patches else [spec for spec in specs if _may_use_accelerators(spec)] or specs
 
 
 def _may_use_accelerators(spec: Manifest) -> bool:

@@ -54,7 +54,7 @@ def samples(workloads: Iterable[tuple[Adapter, Manifest]]) -> Iterator[Sample]:
     """A pod of each role, with the labels by which its controller would tie it to its workload."""
     for adapter, manifest in workloads:
         name, namespace = manifest["metadata"]["name"], manifest["metadata"]["namespace"]
-        tags = dict(adapter.pod_tags(manifest)) | ({"job-name": name} if adapter.kind == BATCH_JOB else {})
+        tags = dict(adapter.sample_tags(manifest)) | ({"job-name": name} if adapter.kind == BATCH_JOB else {})
         owner = object_reference(Ref(adapter.kind, namespace, name, _NO_UID))
         for template in adapter.templates(manifest):
             if not template.count:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.model.objects import EVENT, PREFIX
+from reconciler.model.objects import EVENT, NODE, PREFIX
 from reconciler.model.phases import Phase
 from reconciler.model.pods import pod_cost
 from reconciler.model.quantities import format_resources, total
@@ -12,6 +12,7 @@ from reconciler.workloads.shapes import shape_of
 from tests.operators.trial import PATIENCE, kinds, sample
 from tests.support import eventually
 from tests.support.drains import outcomes_after_a_drain
+from tests.support.flavors import flavor
 from tests.support.kinds import TIME, kind_named, manifest
 from tests.support.site import job, queue
 from tests.support.statuses import tasks
@@ -124,6 +125,32 @@ def test_a_submitted_job_is_evicted_and_resumed_and_holds_nothing_once_it_has_fa
     trial.end(exit_code=3)
     trial.reaches("Failed", 2)
     assert trial.live_pods() == []
+
+
+@kinds("pytorch", "mpi2", "jobset", "ray", "spark")
+def test_a_submitted_job_is_bound_to_a_flavor_at_each_release(trial):
+    def nodes_with_gpus():
+        pods = (each["spec"] for each in trial.running_pods())
+        return {pod["nodeName"] for pod in pods if pod.get("nodeSelector")}
+
+    # The two flavors have different keys, so a selector that is left behind would keep the pods from every node.
+    trial.kube.patch(NODE, "", "n1", {"metadata": {"labels": {"gpu": "h100"}}})
+    trial.kube.patch(NODE, "", "n2", {"metadata": {"labels": {"pool": "spare"}}})
+    offered = queue(gpus=8, preemptLowerPriority=True, flavors=["h100", "spare"])
+    trial.site.push(offered, flavor("h100"), flavor("spare", nodeSelector={"pool": "spare"}))
+    eventually(
+        lambda: len(trial.site.plan().json["flavors"]) == 2 and not trial.site.plan().json["queues"][0]["fields"]
+    )
+    submit(trial)
+    trial.reaches("Running")
+    assert nodes_with_gpus() == {"n1"}
+    trial.site.push(job("urgent", gpus=8, priority="high", flavors="h100"))
+    trial.reaches("Running", name="urgent")
+    trial.site.push(offered | {"spec": offered["spec"] | {"max": {}}})
+    if trial.adapter.keeps_node_rules:
+        trial.site.finish("urgent")
+    trial.reaches("Running", 2)
+    assert nodes_with_gpus() == {"n1" if trial.adapter.keeps_node_rules else "n2"}
 
 
 @kinds("tf", "mpi", "mpi2", "jobset", "ray", "spark")

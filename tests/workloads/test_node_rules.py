@@ -2,6 +2,7 @@
 
 import pytest
 
+from reconciler.model.matching import could_match
 from reconciler.model.pods import NodeRules
 from reconciler.workloads.launch import launch
 from tests.support import kinds
@@ -36,3 +37,11 @@ def test_a_workflows_steps_without_accelerators_stay_free_beside_those_with_some
     job = rendered(kinds.manifest("argo", entrypoint="s0", templates=steps))
     spec = launch(job, stamp_for("argo", (job.pod_sets[0].role,)), "test")[0]["spec"]
     assert ["gpu" in each.get("nodeSelector", spec.get("nodeSelector", {})) for each in spec["templates"]] == bound
+
+
+@pytest.mark.parametrize(("selecting", "fits"), [(0, ["h100", "a100"]), (1, ["a100"])])
+def test_a_workflow_fits_only_the_flavors_that_its_steps_with_accelerators_allow(selecting, fits):
+    steps = [{"name": f"s{n}", "container": kinds.pod(gpus=n)["spec"]["containers"][0]} for n in (0, 1)]
+    steps[selecting]["nodeSelector"] = {"gpu": "a100"}
+    (pods,) = rendered(kinds.manifest("argo", entrypoint="s0", templates=steps)).pod_sets
+    assert [name for name in ("h100", "a100") if could_match({"gpu": name}, pods.shape.rules)] == fits

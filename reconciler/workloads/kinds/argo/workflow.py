@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from reconciler.model.objects import RESOURCES_ANNOTATION, Kind, Manifest, dig
 from reconciler.model.phases import FINAL, Phase
@@ -23,6 +24,7 @@ from reconciler.workloads.kinds.argo.steps import (
 )
 from reconciler.workloads.live import mapping, progress_by_word, readable, text
 from reconciler.workloads.merging import merge
+from reconciler.workloads.node_rules import steps_to_bind
 from reconciler.workloads.permissions.privileges import Found, under
 from reconciler.workloads.shapes import rules_of, shape_of
 
@@ -65,6 +67,13 @@ def _oversized(spec: Manifest, total: dict[str, int]) -> Iterator[Problem]:
 
 def _without_variables(entries: Manifest) -> Manifest:
     return {key: value for key, value in entries.items() if not has_variable(value)}
+
+
+def _step_selector(spec: Manifest) -> tuple[tuple[str, str], ...]:
+    """The node labels that the steps which a flavor would bind select. The flavor must agree with those."""
+    steps = [readable(pod_of(spec, template)["spec"]) for _, template in pod_templates(spec)]
+    pairs = {pair for step in steps_to_bind(steps, container_patches(spec)) for pair in rules_of(step).selector}
+    return tuple(sorted(pairs))
 
 
 def _stand_in(spec: Manifest) -> Manifest:
@@ -139,6 +148,7 @@ class Workflow(Adapter):
 
     def pod_sets(self, manifest: Manifest) -> tuple[PodSet, ...]:
         rules = rules_of(readable(self.templates(manifest)[0].pod["spec"]))
+        rules = replace(rules, step_selector=_step_selector(mapping(manifest.get("spec"))))
         claims = step_claims(mapping(manifest.get("spec")))
         shape = PodShape((Container(amounts(_total(manifest))),), rules=rules, claims=claims)
         return (PodSet(_ROLE, 1, shape, pooled=True),)

@@ -174,6 +174,10 @@ class SparkApplication(Adapter):
         local = (volume for volume in volumes if text(volume.get("name")).startswith(_LOCAL_DIRECTORY))
         return [name for volume in local if (name := text(dig(volume, "persistentVolumeClaim", "claimName")))]
 
+    def sample_tags(self, manifest: Manifest) -> list[tuple[str, str]]:
+        """None, as the operator's webhook denies a pod that names an application and that Spark has not made."""
+        return []
+
     def vital_roles(self, manifest: Manifest) -> tuple[str, ...]:
         return ("driver",)
 
