@@ -1,6 +1,7 @@
 """`explain`: why a job stands where it does, from Git alone."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
 
 from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
@@ -16,6 +17,7 @@ from reconciler.model.records import Record
 from reconciler.planning.decide import Decision
 from reconciler.planning.nodes.domains import domains_in_use
 from reconciler.reports.status.explanations import Blocker, Explained, Explanation, Guarantee
+from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.quota import Charged, QuotaUsage
 from reconciler.scheduling.types import Allocation
 from reconciler.service.wiring import open_records, wall_clock
@@ -119,17 +121,23 @@ class _Guarantees:
     """Judges each job against the other jobs that run. Those that are stopping do not count."""
 
     def __init__(self, decision: Decision) -> None:
-        self._running = {job.id: job for job in decision.scheduler.allocations if not job.terminating}
-        self._use = QuotaUsage(decision.scheduler.tree)
-        for job in self._running.values():
-            self._use.add(job)
+        state = CycleState(decision.scheduler, decision.context.now)
+        self._running = {job.id: job for job, _, _ in state.calendar.bookings.values() if not job.terminating}
+        self._use, self._jobs = state.quota.usage_after_preemption, decision.jobs
+        self._with_room = cache(lambda option: state.timetable.with_room(option, state.free))
 
     def of(self, row: JobPlan) -> Guarantee | None:
         if running := self._running.get(row.id):
+            if running.reservation:
+                return Guarantee(None, reservation=running.reservation)
             others = self._use.copy()
             others.add(running, -1)
             return _guarantee(others, running)
         if row.phase is Phase.QUEUED and row.requests:
+            pending = self._jobs[row.id].pending if row.id in self._jobs else None
+            options = (option for option in pending.options if option.queue == row.queue) if pending else ()
+            if windows := next(filter(None, map(self._with_room, options)), None):
+                return Guarantee(None, reservation=windows[0].name)
             return _guarantee(self._use, row)
         return None
 

@@ -38,13 +38,19 @@ def read_inventory(repo: str | None, state: Path | None, kubeconfig: Path | None
         known = quarantined_nodes(cluster.api, snapshot.identities[""])
     snapshot = with_counted_devices(snapshot, {"": _with_every_class(_declared(specs, context), snapshot)})
     quarantined = {name: each for name, each in (known or {}).items() if each.until > target.clock()}
+    now, own_cluster = target.clock(), _declared(specs, context).name
+    declared = (each for each in specs.shared.reservations.values() if each and not each.is_over(now))
+    reservations = [each for each in declared if not each.cluster or own_cluster in ("", each.cluster)]
+    reservations.sort(key=lambda each: (each.start, each.name))
     uses = []
     for node in snapshot.nodes:
         used = snapshot.foreign.get(node.name, {})
         free = {name: max(0, has - used.get(name, 0)) for name, has in node.allocatable.items()}
         own = [flavor for flavor in flavors if flavor.selects(node.labels)]
         names = tuple(flavor.name for flavor in own)
-        uses.append(NodeUse(node, free, quarantined.get(node.name), names, _domain_of(node, own)))
+        taken_by = [each for each in reservations if each.takes(node.name, node.labels)]
+        use = NodeUse(node, free, quarantined.get(node.name), names, _domain_of(node, own))
+        uses.append(use._replace(reservations=taken_by, reserved_now=[each for each in taken_by if each.start <= now]))
     usable = [use for use in uses if use.takes_jobs]
     with_slot = [use for use in usable if use.idle.get("pods", 0) >= UNIT]
     idle = total(use.idle for use in usable)
@@ -61,6 +67,7 @@ def read_inventory(repo: str | None, state: Path | None, kubeconfig: Path | None
         simulated=target.simulated,
         knows_quarantine=known is not None,
         flavors=[flavor.name for flavor in flavors],
+        reservations=reservations,
     )
 
 

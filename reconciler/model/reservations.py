@@ -47,6 +47,10 @@ class Reservation:
     def is_over(self, now: float) -> bool:
         return self.end is not None and self.end <= now
 
+    def takes(self, node: str, labels: Mapping[str, str]) -> bool:
+        """Whether it takes the whole of a node of its cluster."""
+        return labels.items() >= self.node_selector.items() if self.node_selector else node in self.nodes
+
     def line_of(self, key: str) -> int:
         return self.lines.get(key, self.line)
 

@@ -75,7 +75,7 @@ def admit(
         else:
             admitted[admission.job.id] = _started(decision, admission, context, nodes)
     for admission, victims in result.preemptions:
-        preempted = {victim.id: _preempted(jobs[victim.id], victim, admission) for victim in victims}
+        preempted = {victim.id: _preempted(jobs[victim.id], victim, admission, context) for victim in victims}
         preemptor = admitted.pop(admission.job.id)
         stops = tuple(stop for _, stop in preempted.values())
         admitted |= {job_id: decision for job_id, (decision, _) in preempted.items()}
@@ -131,13 +131,18 @@ def _started(decision: JobDecision, admission: Admission, context: Context, node
     return decision.with_step(_start_step(decision, admission, context, nodes))._replace(row=row)
 
 
-def _preempted(decision: JobDecision, victim: Allocation, admission: Admission) -> tuple[JobDecision, Stop]:
+def _preempted(
+    decision: JobDecision, victim: Allocation, admission: Admission, context: Context
+) -> tuple[JobDecision, Stop]:
     """A victim's decision, and the stop that becomes part of its preemptor's step."""
     preemptor, queue, workload = admission.job.id, admission.option.queue, decision.job.observed.workload
     assert workload is not None and decision.row is not None
     why = "has a higher priority" if victim.queue == queue else f"reclaims the guarantee of queue {queue}"
     if admission.option.flavor and victim.queue != queue:
         why += f" in flavor {admission.option.flavor}"
+    begun = (each for each in context.policy.reservations if each.start <= context.now)
+    if victim.queue != queue and (names := [each.name for each in begun if context.policy.may_use(queue, each)]):
+        why += f", which has reservation {names[0]}"
     unstarted = is_held_up(decision.record, workload)
     mark = Mark(Phase.QUEUED, Cause.EVICTED, f"{preemptor} {why}", by=preemptor, unstarted=unstarted)
     if sum(len(each.node) for each in admission.assignments) <= MAX_NAME_BYTES:

@@ -27,7 +27,7 @@ from reconciler.planning.nodes.selected_devices import within_limit
 from reconciler.planning.nodes.steering import steered
 from reconciler.planning.observations import Observed, observe_jobs
 from reconciler.planning.policy import policy_of
-from reconciler.planning.reservations.evictions import clear_the_way
+from reconciler.planning.reservations.evictions import clear_the_way, with_notes_on_starts
 from reconciler.planning.reuse import Reuse, still_valid
 from reconciler.planning.runtimes import resolve, with_runtimes
 from reconciler.planning.set_aside import jobs_to_set_aside, suspects_of, with_set_aside, without_set_aside
@@ -79,6 +79,7 @@ def _stages(
     scheduler = cleared.scheduler
     result = schedule(scheduler, now, last.orders)
     jobs = with_misdirected(admit(cleared.jobs, result, scheduler.capacity, context, last.admitted), context)
+    jobs = with_notes_on_starts(jobs, scheduler, result, now)
     synced = sync_managed_objects(jobs, context)
     plan = assemble(jobs, scheduler, result, synced, observed, health, cleared, context, observing=observing)
     return Decision(

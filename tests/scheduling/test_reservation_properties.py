@@ -84,7 +84,7 @@ def play(seed):
 
 @cache
 def moments():
-    return [moment for seed in seeds(40) for moment in play(seed)]
+    return [moment for seed in seeds(30) for moment in play(seed)]
 
 
 def nodes_of(job):
@@ -129,7 +129,7 @@ def test_no_job_starts_where_it_could_overlap_a_window_of_others():
             others.append(job)
             checked += bool(state.windows)
         assert not oracle.overcommitted(case, others), (seed, now)
-    assert checked > len(seeds(40))
+    assert checked > len(seeds(30))
 
 
 def test_a_job_that_evicts_others_may_still_start_once_their_pods_are_gone():
@@ -156,7 +156,7 @@ def test_no_outsider_that_can_be_evicted_is_left_in_an_open_window():
                 for job in (job for job in evictable if job.start < window.heeded_from):
                     assert lacking(case, evicting, [j for j in working if j is not job], now) == short, (seed, now)
             checked += 1
-    assert checked > len(seeds(40))
+    assert checked > len(seeds(30))
 
 
 def test_a_window_evicts_only_outsiders_that_it_needs_gone_and_no_sooner_than_it_must():

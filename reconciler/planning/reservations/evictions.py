@@ -23,7 +23,7 @@ from reconciler.planning.lifecycle.workload import stopped
 from reconciler.planning.reservations.windows import windows_of
 from reconciler.scheduling.reservations.displacement import Displacement, displacements, next_review, with_evictions
 from reconciler.scheduling.reservations.insiders import with_insiders
-from reconciler.scheduling.types import Allocation, SchedulerInput
+from reconciler.scheduling.types import Allocation, Schedule, SchedulerInput
 
 _NAMED = 5
 _NOT_PREEMPTIBLE = "it is not preemptible"
@@ -57,6 +57,29 @@ def clear_the_way(jobs: Mapping[str, JobDecision], scheduler: SchedulerInput, co
     rows = list(_rows(scheduler, found, jobs, context))
     wake_at = next_review(windows, found, now)
     return Cleared({**jobs, **told}, scheduler, rows, [*diagnostics, *_warnings(rows)], wake_at)
+
+
+def with_notes_on_starts(
+    jobs: dict[str, JobDecision], scheduler: SchedulerInput, result: Schedule, now: int
+) -> dict[str, JobDecision]:
+    """The decisions, in which each start names the reservation that it uses, and one that would evict it later.
+
+    A job with no time limit may start on nodes that are reserved more than a week ahead. Its owner should know that.
+    """
+    if not (scheduler.windows and result.admissions):
+        return jobs
+    started = {each.job.id: each.allocation(now) for each in result.admissions}
+    allocations = with_insiders([*scheduler.allocations, *started.values()], scheduler.windows, now)
+    notes = [(job.id, f"It is in reservation {job.reservation}") for job in allocations if job.reservation]
+    if any(job.end is None for job in started.values()):
+        for job, window, at in displacements(replace(scheduler, allocations=allocations), now):
+            if at is not None:
+                notes.append((job.id, f"Reservation {window.name} evicts it at {format_instant(at)} if it still runs"))
+    noted = dict(jobs)
+    for job_id, note in notes:
+        if job_id in started and (row := noted[job_id].row) and row.action is Action.START:
+            noted[job_id] = noted[job_id]._replace(row=row._replace(message=f"{row.message}. {note}"))
+    return noted
 
 
 def _is_unpinned(decision: JobDecision) -> bool:

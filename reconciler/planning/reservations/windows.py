@@ -81,11 +81,8 @@ def _window(reservation: Reservation, context: Context) -> Window:
         leaves = [policy.queues[name] for name in own - policy.parents - policy.renames.keys()]
         nodes = [node for node in nodes if cluster_key(node.name) not in policy.costs.autoscaled]
         nodes = _pool(reservation, nodes, leaves, policy)
-    elif reservation.node_selector:
-        nodes = [node for node in nodes if _has_labels(node, reservation.node_selector)]
     else:
-        names = set(reservation.nodes)
-        nodes = [node for node in nodes if unqualified(node.name) in names]
+        nodes = [node for node in nodes if reservation.takes(unqualified(node.name), node.labels)]
     is_new = context.records.summary.reservations.get(reservation.name) != reservation
     return Window(
         name=reservation.name,
@@ -111,7 +108,7 @@ def _pool(reservation: Reservation, nodes: list[Node], leaves: Sequence[Queue], 
         nodes = [node for node in nodes if any(node.allocatable.get(a) or node.devices.get(a) for a in accelerators)]
     if reservation.flavor:
         flavor = policy.flavors.get(reservation.flavor)
-        nodes = [node for node in nodes if flavor and _has_labels(node, flavor.node_selector)]
+        nodes = [node for node in nodes if flavor and flavor.selects(node.labels)]
     if not leaves:
         return nodes
     selectors = {each for queue in leaves for each in _selectors(queue, policy, with_flavors=bool(accelerators))}
@@ -129,10 +126,6 @@ def _selectors(queue: Queue, policy: Policy, *, with_flavors: bool) -> Iterator[
         return
     for flavor in filter(None, map(policy.flavors.get, names)):
         yield own.union(flavor.node_selector.items())
-
-
-def _has_labels(node: Node, selector: Mapping[str, str]) -> bool:
-    return node.labels.items() >= selector.items()
 
 
 def _problems(

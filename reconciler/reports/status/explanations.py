@@ -54,6 +54,8 @@ class Guarantee(NamedTuple):
     queue: str | None
     """The queue whose `min` covers the job. None if the job borrows."""
     why_not: str = ""
+    reservation: str = ""
+    """The name of the reservation that covers the job, in place of a queue."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +141,7 @@ def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[st
         ],
         "flavors": list(job.flavors),
         "guaranteedIn": job.guarantee.queue if job.guarantee else None,
+        "guaranteedBy": (job.guarantee and job.guarantee.reservation) or None,
         "notGuaranteed": job.guarantee.why_not if job.guarantee else "",
         "inTheWay": [blockers[each.id] for each in job.blockers],
         "inTheWayCount": job.blocker_count,
@@ -173,10 +176,8 @@ def _facts(job: Explained) -> list[str]:
     facts += _in_which_flavor(job)
     if row.domains and row.action is not Action.START:
         facts.append(f"Its pods are in {describe_domains(row.domains)}.")
-    if job.guarantee and job.guarantee.queue:
-        facts.append(f"It is guaranteed in queue {job.guarantee.queue}.")
-    elif job.guarantee:
-        facts.append(f"It is not guaranteed: {job.guarantee.why_not}.")
+    if job.guarantee:
+        facts.append(_guarantee(job.guarantee))
     facts += _whose(row, record)
     attempt = record.attempts[-1] if record and record.attempts else None
     is_adopted = attempt is not None and attempt.adopted and attempt.end is None
@@ -202,6 +203,14 @@ def _in_which_flavor(job: Explained) -> Iterator[str]:
         yield f"Flavors, in order of preference: {', '.join(job.flavors)}."
     elif job.row.flavor:
         yield f"Flavor: {job.row.flavor}."
+
+
+def _guarantee(guarantee: Guarantee) -> str:
+    if guarantee.reservation:
+        return f"It is guaranteed by reservation {guarantee.reservation}."
+    if guarantee.queue:
+        return f"It is guaranteed in queue {guarantee.queue}."
+    return f"It is not guaranteed: {guarantee.why_not}."
 
 
 def _whose(row: JobPlan, record: Record | None) -> Iterator[str]:

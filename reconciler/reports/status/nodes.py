@@ -3,16 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from reconciler.model.diagnostics import first_few
 from reconciler.model.node_health import Quarantine, describe_quarantine
 from reconciler.model.objects import SYSTEM_NAMESPACE
 from reconciler.model.quantities import UNIT, Resources, format_quantity, format_resources, is_bytes, is_extended, total
+from reconciler.model.reservations import Reservation
 from reconciler.model.snapshot import Node
 from reconciler.model.topology import Domain, describe_domains
 from reconciler.reports.parts import VERSION, quarantine_json
+from reconciler.reports.reservations import COLUMNS, reservation_cells, reservation_json
 from reconciler.reports.text import amounts, by_interest, count, footer, paragraphs, plain, table
 
 _GI = 2**30 * UNIT
 _MOST_VALUES = 12
+_NODES_NAMED = 4
 
 
 class NodeUse(NamedTuple):
@@ -25,16 +29,23 @@ class NodeUse(NamedTuple):
     """The names of the Flavors that select it."""
     domain: Domain | None = None
     """Its topology domain, at the finest of its flavor's levels that is above single nodes."""
+    reservations: Sequence[Reservation] = ()
+    """The reservations that take it whole, now or later."""
+    reserved_now: Sequence[Reservation] = ()
+    """Those of them that have begun."""
 
     @property
     def takes_jobs(self) -> bool:
-        return self.node.usable and self.quarantine is None
+        is_in_maintenance = any(not each.queues for each in self.reserved_now)
+        return self.node.usable and self.quarantine is None and not is_in_maintenance
 
     @property
     def state(self) -> str:
         if not self.node.usable:
             return "UNUSABLE"
-        return "QUARANTINED" if self.quarantine else "usable"
+        if self.quarantine:
+            return "QUARANTINED"
+        return "RESERVED" if self.reserved_now else "usable"
 
 
 class Inventory(NamedTuple):
@@ -52,6 +63,8 @@ class Inventory(NamedTuple):
     """False if the account may not read which nodes are in quarantine."""
     flavors: Sequence[str] = ()
     """The names of the repository's Flavors, if one was read."""
+    reservations: Sequence[Reservation] = ()
+    """Its Reservations for this cluster that are not over, the earliest first."""
 
 
 def nodes_json(inventory: Inventory) -> dict[str, Any]:
@@ -62,6 +75,7 @@ def nodes_json(inventory: Inventory) -> dict[str, Any]:
             "flavors": list(use.flavors),
             "domain": use.domain,
             "quarantine": use.quarantine and quarantine_json(use.node.name, use.quarantine),
+            "reservations": [each.name for each in use.reservations],
             "labels": dict(use.node.labels),
             "taints": _taints(use.node),
             "total": format_resources(use.node.allocatable),
@@ -83,6 +97,7 @@ def nodes_json(inventory: Inventory) -> dict[str, Any]:
         "simulated": inventory.simulated,
         "nodes": nodes,
         "flavors": flavors,
+        "reservations": [reservation_json(each) for each in inventory.reservations],
         "total": format_resources(inventory.total),
         "idle": format_resources(inventory.idle),
         "largestPod": {
@@ -132,12 +147,22 @@ def nodes_text(inventory: Inventory) -> str:
     return paragraphs(
         table(("NODE", "STATE", *flavor("FLAVOR"), *names, "TAINTS"), rows),
         [plain(describe_quarantine(use.node.name, use.quarantine)) for use in inventory.nodes if use.quarantine],
+        _reservations(inventory),
         table(("FLAVOR", "NODES", *names), by_flavor) if by_flavor else [],
         table(("DOMAIN", "NODES", *names), by_domain) if by_domain else [],
         table(("LABEL", "NODES", *names), by_label) if by_label else [],
         table(("LARGEST POD BY", "NODE", "REQUESTS"), largest) if largest else ["No further pod would fit."],
         [footer(legend, simulated=inventory.simulated)],
     )
+
+
+def _reservations(inventory: Inventory) -> list[str]:
+    """The table of reservations, with the nodes that each takes whole."""
+    rows = []
+    for each in inventory.reservations:
+        nodes = [use.node.name for use in inventory.nodes if each in use.reservations]
+        rows.append((*reservation_cells(each), first_few(nodes, _NODES_NAMED) if nodes else "-"))
+    return table((*map(str.upper, COLUMNS), "NODES"), rows) if rows else []
 
 
 def _by_flavor(inventory: Inventory) -> list[tuple[str, list[NodeUse]]]:

@@ -40,18 +40,21 @@ class WindowWaits:
         return access.obstacle(places) if places else None
 
     def wait(self, window: Window, option: Option) -> Wait:
-        return Wait(Reason.RESERVED, self._message(window, option))
+        """The wait of a job that this window keeps out."""
+        return Wait(Reason.RESERVED, self._message(window, option) + self._others(option, window))
 
     def with_note(self, wait: Wait, option: Option) -> Wait:
-        """The wait of a job that lacks room, with the names of the windows that keep some of its nodes from it."""
-        usable = self._empty.node_index.usable_by(option.gang) if self._empty.windows else frozenset()
-        windows = overlapped(self._empty.windows, option, self._now, self._now)
-        names = [each.name for each in windows if option.queue not in each.queues and each.nodes & usable]
-        if not names or wait.reason not in (Reason.NO_CAPACITY, Reason.FRAGMENTED):
+        """The wait of a job that lacks quota or room, with the windows that leave it less room."""
+        if not self._empty.windows or wait.reason not in (Reason.NO_CAPACITY, Reason.FRAGMENTED):
             return wait
-        return wait._replace(
-            message=f"{wait.message}. It also has to keep clear of reservation {first_few(names, _NAMED)}"
-        )
+        return wait._replace(message=wait.message + self._others(option))
+
+    def _others(self, option: Option, named: Window | None = None) -> str:
+        """A further sentence on the windows of other queues that the job would overlap on its nodes, or nothing."""
+        usable = self._empty.node_index.usable_by(option.gang)
+        windows = (each for each in overlapped(self._empty.windows, option, self._now, self._now) if each is not named)
+        names = [each.name for each in windows if option.queue not in each.queues and not each.nodes.isdisjoint(usable)]
+        return f". It also has to keep clear of reservation {first_few(names, _NAMED)}" if names else ""
 
     @cached_property
     def _idle(self) -> FreeResources:
