@@ -14,7 +14,7 @@ from reconciler.model.quantities import UNIT
 from reconciler.model.snapshot import Snapshot
 from reconciler.planning.decide import decide
 from reconciler.service.publishing.redaction import redact
-from tests.support import site
+from tests.support import site, train_jobs
 from tests.support.devices import (
     DRIVER,
     LARGE,
@@ -463,3 +463,10 @@ def test_a_queue_with_too_many_different_selections_takes_them_in_turns(monkeypa
     assert [row(world, f"job-{n}").action for n in range(3)] == ["start", "start", "wait"]
     assert [world.settle().phase(f"job-{n}") for n in range(5)] == [*["Running"] * 4, "Queued"]
     assert row(world, "job-4").reason == "Unschedulable"
+
+
+def test_a_train_job_is_charged_for_the_claims_of_its_runtime():
+    trainer = train_jobs.replicated()
+    trainer["template"]["spec"]["template"]["spec"] |= pod_claims("t")
+    world = world_of(dra_node("n0", 8), template("t", request(3)), train_jobs.runtime(trainer))
+    assert row(world.write("train", train_jobs.train_job(nodes=2)), "train").requests[GPU] == 6 * UNIT

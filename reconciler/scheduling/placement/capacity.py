@@ -126,6 +126,8 @@ def _short_of_resources(gang: Gang, free: FreeResources) -> Wait:
     for index, resource in enumerate((*free.node_index.resources, "pods"), 2):
         in_all = sum(max(0, free.by_node[node][index]) for node in usable)
         if needs.get(resource, 0) > in_all:
+            # The pods that share a claim take a share each, which may leave a sliver of a device.
+            in_all -= in_all % UNIT if is_extended(resource) else 0
             needed, has = describe(resource, needs[resource]), format_quantity(resource, in_all)
             return Wait(Reason.NO_CAPACITY, f"it needs {needed}, and the nodes it may use have {has} free")
     for demand in gang.demands:

@@ -11,7 +11,7 @@ from reconciler.model.devices import OTHER_CLASSES, UNCOUNTED, ClusterDevices
 from reconciler.model.mutations import both_affinities
 from reconciler.model.objects import JOB_LABEL, RESOURCES_ANNOTATION
 from reconciler.model.pods import Amounts, Demand, PodSet, Requirement, amounts, has_claims, pod_cost
-from reconciler.model.quantities import SELECTION, Resources, add_into, describe, is_extended, total
+from reconciler.model.quantities import SELECTION, Resources, add_into, describe, is_extended, larger, total
 from reconciler.model.queues import Queue
 from reconciler.model.snapshot import Node, Pod, Snapshot, Workload
 from reconciler.planning.accounts.devices.names import DeviceNames
@@ -109,7 +109,8 @@ class DeviceCosts:
 
     def _with_cost(self, pod: Pod, expected: Resources) -> Pod:
         held = [each for each in pod.devices if not each.as_resource and each.profile in self.names.of_profiles]
-        return replace(pod, cost=amounts(total((dict(pod.cost), self.names.held(held) if held else expected))))
+        asked = larger(dict(pod.cost), self.names.held(each for each in pod.devices if each.as_resource))
+        return replace(pod, cost=amounts(total((asked, self.names.held(held) if held else expected))))
 
     def _resolve(self, namespace: str, pod_sets: tuple[PodSet, ...]) -> Claimed:
         """The pods with all that can be counted of their claims, and the first reason why one cannot."""
