@@ -31,6 +31,11 @@ _FORMS = [
     for pattern, template in (
         # A Volcano Queue holds only names and amounts.
         (r'admission webhook "validatequeue\.volcano\.sh" denied the request: .*', r"\g<0>"),
+        (
+            r'admission webhook "validator\.trainjob\.trainer\.kubeflow\.org" denied the request: '
+            r"spec\.[rR]untimeRef: .*Runtime must be created before the TrainJob is created",
+            "Trainer's webhook refuses it while its runtime is not in the cluster. Apply the runtime",
+        ),
         (rf'(admission webhook "\w+\.volcano\.sh" denied the request:) +({_VOLCANO_QUEUE})', r"\1 \2"),
         (
             rf'(admission webhook "{_NAME}") (?:does not support|denied the request).*(?<!-)(?i:dry[ -]?run)',

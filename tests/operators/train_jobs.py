@@ -173,7 +173,7 @@ def test_a_job_ends_at_its_own_deadline(served):
 
 def test_a_runtime_that_is_only_in_git_is_refused_and_one_that_is_edited_changes_no_attempt(served):
     served.push(fragile_runtime(), train_job())
-    eventually(lambda: "must be created before" in (reaches(served, "Queued", 0)["message"] or ""), PATIENCE)
+    eventually(lambda: "its runtime is not in the cluster" in (reaches(served, "Queued", 0)["message"] or ""), PATIENCE)
     install(served.kube, fragile_runtime(2))
     before = reaches(served, "Running")
     served.kube.patch(CLUSTER_TRAINING_RUNTIME, "", "torch", {"spec": fragile_runtime(4)["spec"]})
