@@ -97,6 +97,8 @@ class PodTraits:
     """kube-scheduler holds it to a rule that placement does not follow, such as a required pod affinity."""
     namespace: str = ""
     """Only a pod that belongs to no job has this. It is left out where the pod's labels are, so no term selects it."""
+    of_daemon_set: bool = False
+    """It belongs to a DaemonSet, so its node is never without it."""
 
 
 def selects(selector: tuple[Requirement, ...], labels: Mapping[str, str]) -> bool:

@@ -93,6 +93,8 @@ class NodeLimit(NamedTuple):
     why: str
     """The cause, as a clause for a message."""
     affinity: tuple[tuple[Requirement, ...], ...]
+    may_lift: bool = False
+    """It ends with some pods, and those are not a DaemonSet's."""
 
 
 Among = Literal["all", "own", "others"]

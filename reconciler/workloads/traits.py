@@ -31,6 +31,7 @@ def traits_of_pod(pod: Manifest) -> PodTraits:
         ports=host_ports(spec),
         anti_affinity=anti_affinity(spec),
         namespace=metadata.get("namespace", ""),
+        of_daemon_set=any(each.get("kind") == "DaemonSet" for each in metadata.get("ownerReferences") or ()),
     )
 
 

@@ -4,13 +4,15 @@ The scheduler is told only the result. So a pod that no term selects needs no la
 one gang with all that have its shape.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from reconciler.model.clusters import qualified
 from reconciler.model.diagnostics import first_few
+from reconciler.model.jobs import name_of
+from reconciler.model.objects import ATTEMPT_LABELS, JOB_LABEL
 from reconciler.model.pod_traits import AntiAffinityTerm, HostPort, Labels, PodTraits, hashed, selects
 from reconciler.model.pods import Among, Conflict, NodeLimit, Requirement
 from reconciler.model.snapshot import Node
@@ -18,6 +20,8 @@ from reconciler.model.snapshot import Node
 MAX_COMPARISONS = 200_000
 """How many pods the terms of one namespace are compared with in a pass. Any further terms of it are not seen."""
 _KEYS_NAMED = 3
+_NOT_AT_HAND = ATTEMPT_LABELS - {JOB_LABEL}
+"""The labels of a job's pods that neither their traits nor the job's id tell."""
 
 
 @dataclass(eq=False)
@@ -39,6 +43,36 @@ class Pods:
     @cached_property
     def labels(self) -> dict[str, str]:
         return dict(self.traits.labels) | {key: hashed(value) for key, value in self.attempt_labels().items()}
+
+    @cached_property
+    def terms(self) -> list[AntiAffinityTerm]:
+        return [term.of_pod(self.namespace, self.labels) for term in self.traits.anti_affinity]
+
+
+class Reach:
+    """Rules out at a glance most of the pods that none of some pods' terms select."""
+
+    def __init__(self, owners: Iterable[Pods], namespace_labels: Callable[[str], Labels]) -> None:
+        self._namespace_labels = namespace_labels
+        self._labels: set[tuple[str, str]] = set()
+        """Each term that asks for a label by its value selects only pods that have one of these."""
+        self._scopes: set[AntiAffinityTerm] = set()
+        """The other terms, with nothing but their namespaces."""
+        for term in (term for each in owners for term in each.terms):
+            asked = (each for each in term.selector if each.operator == "In" and each.key not in _NOT_AT_HAND)
+            if first := next(asked, None):
+                self._labels.update((first.key, value) for value in first.values)
+            else:
+                self._scopes.add(AntiAffinityTerm("", (), term.namespaces, term.namespace_selector))
+        self._is_open: Callable[[str], bool] = cache(self._reaches)
+
+    def may_select(self, traits: PodTraits, namespace: str, job: str = "") -> bool:
+        if self._is_open(namespace) or not self._labels.isdisjoint(traits.labels):
+            return True
+        return bool(job) and (JOB_LABEL, hashed(name_of(job))) in self._labels
+
+    def _reaches(self, namespace: str) -> bool:
+        return any(scope.reaches(namespace, self._namespace_labels(namespace)) for scope in self._scopes)
 
 
 class _Rule(NamedTuple):
@@ -110,8 +144,8 @@ def _rules(pods: Sequence[Pods], index: _LabelIndex) -> dict[_Rule, list[Pods]]:
     """The pods that have each rule. The rules of pods that are on nodes come first."""
     owners: dict[_Rule, list[Pods]] = {}
     for each in sorted((each for each in pods if each.traits.anti_affinity), key=lambda each: not each.is_running):
-        for term in each.traits.anti_affinity:
-            owners.setdefault(_as_rule(term.of_pod(each.namespace, each.labels), each, index), []).append(each)
+        for term in each.terms:
+            owners.setdefault(_as_rule(term, each, index), []).append(each)
     return owners
 
 
@@ -166,17 +200,23 @@ def _described(term: AntiAffinityTerm) -> str:
 
 def _add_limits(pods: Sequence[Pods]) -> None:
     """Keep the jobs' pods away from the pods that belong to no job. Those are taken never to end."""
-    nodes: dict[str, list[Node]] = {}
+    nodes: dict[tuple[str, bool], list[Node]] = {}
     for each in (each for each in pods if not each.job):
         for conflict in each.conflicts:
-            nodes.setdefault(conflict.side, []).extend(each.nodes)
-    limit_of = cache(lambda conflict: _limit(conflict, nodes[conflict.avoids]))
+            nodes.setdefault((conflict.side, each.traits.of_daemon_set), []).extend(each.nodes)
+
+    @cache
+    def limits_of(conflict: Conflict) -> list[NodeLimit]:
+        found = ((nodes.get((conflict.avoids, of_daemon_set)), of_daemon_set) for of_daemon_set in (True, False))
+        return [_limit(conflict, where, of_daemon_set) for where, of_daemon_set in found if where]
+
     for each in (each for each in pods if each.job):
-        each.limits += (limit_of(conflict) for conflict in each.conflicts if conflict.avoids in nodes)
+        each.limits += (limit for conflict in each.conflicts for limit in limits_of(conflict))
 
 
-def _limit(conflict: Conflict, nodes: list[Node]) -> NodeLimit:
+def _limit(conflict: Conflict, nodes: list[Node], of_daemon_set: bool) -> NodeLimit:
     label = conflict.topology
     values = {node.labels[label] for node in nodes if label in node.labels} if label else {node.name for node in nodes}
     away = Requirement(label or "metadata.name", "NotIn", tuple(sorted(values)), on_field=not label)
-    return NodeLimit(f"{conflict.rule} conflicts with pods from outside Git", ((away,),))
+    whose = "the pods of a DaemonSet" if of_daemon_set else "pods from outside Git"
+    return NodeLimit(f"{conflict.rule} conflicts with {whose}", ((away,),), may_lift=not of_daemon_set)

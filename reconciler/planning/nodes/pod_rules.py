@@ -12,14 +12,14 @@ from typing import NamedTuple
 from reconciler.model.clusters import cluster_key, qualified, unqualified
 from reconciler.model.jobs import RenderedJob, name_of, namespace_of
 from reconciler.model.objects import ATTEMPT_LABEL, JOB_LABEL, OWNER_LABEL, QUEUE_LABEL, ROLE_LABEL, RUN_LABEL
-from reconciler.model.pod_traits import AntiAffinityTerm, Labels, PodTraits
+from reconciler.model.pod_traits import Labels, PodTraits
 from reconciler.model.pods import Conflict, NodeLimit, NodeRules
 from reconciler.model.snapshot import Node
 from reconciler.model.volume_nodes import VolumeNodes
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.attempts.runs import next_attempt_number
 from reconciler.planning.lifecycle.types import JobDecision
-from reconciler.planning.nodes.pod_conflicts import Pods, find_conflicts
+from reconciler.planning.nodes.pod_conflicts import Pods, Reach, find_conflicts
 from reconciler.planning.observations import Observed
 from reconciler.scheduling.types import NodeAssignment, Option, PendingJob
 from reconciler.workloads.traits import volume_nodes
@@ -131,48 +131,38 @@ class _Cluster:
 
     def __init__(self, key: str, jobs: Mapping[str, JobDecision], context: Context) -> None:
         self._key, self._jobs, self._snapshot = key, jobs, context.snapshot
-        self._foreign = [
-            (each, node)
-            for node in context.snapshot.nodes
-            if cluster_key(node.name) == key
-            for each in context.snapshot.foreign_pods.get(node.name, ())
-        ]
 
     def pods_of(self, subjects: list[_Subject], volumes: _Volumes) -> list[tuple[_Subject, Pods]]:
         """The roles of those subjects that may have limits or conflicts, with these filled in."""
-        reached, own = self._reached_namespaces(subjects), []
+        own, others = [], []
         for subject in subjects:
             namespace = namespace_of(subject.job)
             for traits in subject.traits:
                 limits = [each for claim in traits.claims for each in volumes.limits(self._key, namespace, claim)]
-                if limits or traits.ports or traits.anti_affinity or namespace in reached:
-                    labels = partial(self._attempt_labels, subject, traits.role)
-                    pods = Pods(traits, namespace, subject.job, labels, subject.queue == _RUNNING, limits=limits)
-                    own.append((subject, pods))
-        nodes: dict[PodTraits, list[Node]] = {}
-        for traits, node in self._foreign:
-            if traits.ports or traits.anti_affinity or traits.namespace in reached:
-                nodes.setdefault(traits, []).append(node)
-        foreign = [Pods(traits, traits.namespace, is_running=True, nodes=where) for traits, where in nodes.items()]
+                if limits or traits.ports or traits.anti_affinity:
+                    own.append((subject, self._pods(subject, traits, limits)))
+                else:
+                    others.append((subject, traits, namespace))
+        foreign = self._foreign_pods(Reach((pods for _, pods in own), self._namespace_labels))
+        reach = Reach([*foreign, *(pods for _, pods in own)], self._namespace_labels)
+        for subject, traits, namespace in others:
+            if reach.may_select(traits, namespace, subject.job):
+                own.append((subject, self._pods(subject, traits, [])))
         find_conflicts([*foreign, *(pods for _, pods in own)], self._key, self._namespace_labels)
         return own
 
-    def _reached_namespaces(self, subjects: list[_Subject]) -> set[str]:
-        """The namespaces whose pods some term may select, and that can matter to a job."""
-        ours = {namespace_of(each.job) for each in subjects}
-        of_jobs = {
-            _scope(term, namespace_of(subject.job))
-            for subject in subjects
-            for traits in subject.traits
-            for term in traits.anti_affinity
-        }
-        of_others = {_scope(term, traits.namespace) for traits, _ in self._foreign for term in traits.anti_affinity}
-        return {
-            name
-            for name in ours | {traits.namespace for traits, _ in self._foreign}
-            for scope in (of_jobs | of_others if name in ours else of_jobs)
-            if scope.reaches(name, self._namespace_labels(name))
-        }
+    def _pods(self, subject: _Subject, traits: PodTraits, limits: list[NodeLimit]) -> Pods:
+        labels = partial(self._attempt_labels, subject, traits.role)
+        return Pods(traits, namespace_of(subject.job), subject.job, labels, subject.queue == _RUNNING, limits=limits)
+
+    def _foreign_pods(self, of_jobs: Reach) -> list[Pods]:
+        """The pods that belong to no job, and that have a rule of their own or may be selected by a job's."""
+        nodes: dict[PodTraits, list[Node]] = {}
+        for node in (each for each in self._snapshot.nodes if cluster_key(each.name) == self._key):
+            for traits in self._snapshot.foreign_pods.get(node.name, ()):
+                if traits.ports or traits.anti_affinity or of_jobs.may_select(traits, traits.namespace):
+                    nodes.setdefault(traits, []).append(node)
+        return [Pods(traits, traits.namespace, is_running=True, nodes=where) for traits, where in nodes.items()]
 
     def _namespace_labels(self, namespace: str) -> Labels:
         return self._snapshot.namespace_labels.get(qualified(self._key, namespace), ())
@@ -198,11 +188,6 @@ class _Cluster:
             ATTEMPT_LABEL: str(attempt),
             ROLE_LABEL: role,
         }
-
-
-def _scope(term: AntiAffinityTerm, namespace: str) -> AntiAffinityTerm:
-    """A term with nothing but its namespaces."""
-    return AntiAffinityTerm("", (), term.namespaces_from(namespace), term.namespace_selector)
 
 
 def _decision_with(decision: JobDecision, added: _ByQueue, context: Context) -> JobDecision:

@@ -16,7 +16,13 @@ from reconciler.scheduling.placement.absent_nodes import absence_of, when_back
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.node_conditions import condition_of
 from reconciler.scheduling.placement.nodes import NodeIndex
-from reconciler.scheduling.placement.rule_waits import why_in_conflict, why_limited, without_conflicts, without_limits
+from reconciler.scheduling.placement.rule_waits import (
+    why_in_conflict,
+    why_limited,
+    without_conflicts,
+    without_limits,
+    without_passing_limits,
+)
 from reconciler.scheduling.placement.topology_waits import why_no_domain, why_no_label
 from reconciler.scheduling.types import Gang, Wait
 
@@ -44,7 +50,11 @@ class Capacity:
         if not self._empty.place(gang):
             if self._when_back.place(gang):
                 return Wait(Reason.UNSCHEDULABLE, self._awaited_nodes(gang))
-            return Wait(Reason.UNSCHEDULABLE, _why_never(gang, self._when_back))
+            lasting = without_passing_limits(gang)
+            reason = (
+                Reason.NO_CAPACITY if lasting is not gang and self._when_back.place(lasting) else Reason.UNSCHEDULABLE
+            )
+            return Wait(reason, _why_never(gang, self._when_back))
         if wait := self._until_quarantine_ends(gang):
             return wait
         reason, message, _ = _too_little_free(gang, self._available)
@@ -113,7 +123,7 @@ def _why_never(gang: Gang, empty: FreeResources) -> str:
         return _why_unschedulable(plain, empty)
     limited, conflict = why_limited(gang, empty.node_index), why_in_conflict(gang, empty)
     if conflict:
-        return "; ".join(filter(None, (f"{conflict} even if they were empty", limited)))
+        return "; ".join(filter(None, (f"{conflict} even if every job ended", limited)))
     if all(empty.node_index.could_hold(demand.cost, demand.rules) for demand in gang.demands):
         return f"{_why_unschedulable(without_conflicts(gang), empty)}; {limited}"
     return limited

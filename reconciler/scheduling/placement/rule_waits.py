@@ -24,6 +24,15 @@ def without_limits(gang: Gang) -> Gang:
     return gang
 
 
+def without_passing_limits(gang: Gang) -> Gang:
+    """The gang as it would be once all pods from outside Git had ended, but for those of DaemonSets."""
+    if not any(limit.may_lift for demand in gang.demands for limit in demand.rules.limits):
+        return gang
+    return _with_rules(
+        gang, lambda rules: replace(rules, limits=tuple(one for one in rules.limits if not one.may_lift))
+    )
+
+
 def why_in_conflict(gang: Gang, free: FreeResources) -> str:
     """Which conflicts keep the gang from fitting in what is free. Empty if it would not fit without them either."""
     if not has_conflicts(gang) or not free.place(without_conflicts(gang)):
@@ -73,6 +82,8 @@ def _with_other_jobs(demand: Demand, free: FreeResources) -> list[str]:
 
 
 def _within_the_job(demand: Demand, other: Demand) -> list[str]:
+    if demand is other and demand.count == 1:
+        return []
     return [
         f"{each.rule} allows one of its pods on each node"
         if not each.topology

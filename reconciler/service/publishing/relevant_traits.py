@@ -58,7 +58,7 @@ class _Relevance:
         terms = tuple(
             term for term in stated if any(self._reaches(term, *each) for each in self._ours if each[0] == cluster)
         )
-        return PodTraits(ports=pod.ports, anti_affinity=terms) if pod.ports or terms else None
+        return replace(pod, labels=(), namespace="", anti_affinity=terms) if pod.ports or terms else None
 
     def _is_selected(self, pod: PodTraits, cluster: str) -> bool:
         return any(

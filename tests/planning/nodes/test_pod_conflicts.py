@@ -8,6 +8,7 @@ from reconciler.model.objects import BATCH_JOB, JOB_LABEL, NODE, POD, QUEUE_LABE
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.times import HOUR, MINUTE
 from reconciler.planning.nodes import pod_conflicts
+from tests.support import adoption
 from tests.support.pod_rules import HOST, REQUIRED, ZONE, away_from, outsider, port, ruled, task, zoned
 from tests.support.site import job, native, scripted
 from tests.support.world import START, World
@@ -76,7 +77,7 @@ def test_pods_go_one_to_a_zone_and_a_job_with_too_many_says_why():
     assert (row(world, "y").reason, row(world, "y").message) == (
         Reason.UNSCHEDULABLE,
         f"anti-affinity by label app on {ZONE} keeps its pods on different values of that label, "
-        "so the nodes hold 2 of its 3 pods even if they were empty",
+        "so the nodes hold 2 of its 3 pods even if every job ended",
     )
 
 
@@ -116,12 +117,20 @@ def test_a_wait_names_the_port_and_the_forecast_knows_when_it_is_free():
     assert starts(world.advance(2 * HOUR), "y") == [[60]]
 
 
-def test_a_port_that_a_daemon_has_on_every_node_is_named_and_blocks_nobody():
-    world = site(*(outsider(f"agent-{n}", f"n{n}", port(9100), namespace="monitoring") for n in range(3)))
-    add(add(world, "x", port(9100)), "y", gpus=8, pods=3)
-    why = "host port 9100/TCP conflicts with pods from outside Git, which rules out 3 of the 3 nodes"
-    why += " that could hold a pod"
-    assert (row(world, "x").reason, row(world, "x").message) == (Reason.UNSCHEDULABLE, why)
+@pytest.mark.parametrize(
+    ("owner", "reason", "whose"),
+    [
+        ("DaemonSet", Reason.UNSCHEDULABLE, "the pods of a DaemonSet"),
+        ("ReplicaSet", Reason.NO_CAPACITY, "pods from outside Git"),
+    ],
+)
+def test_a_port_that_others_have_on_every_node_is_named_and_blocks_nobody(owner, reason, whose):
+    agents = [outsider(f"agent-{n}", f"n{n}", port(9100), namespace="monitoring") for n in range(3)]
+    for each in agents:
+        each["metadata"]["ownerReferences"] = [{"apiVersion": "apps/v1", "kind": owner, "name": "agent", "uid": "1"}]
+    world = add(add(site(*agents), "x", port(9100)), "y", gpus=8, pods=3)
+    why = f"host port 9100/TCP conflicts with {whose}, which rules out 3 of the 3 nodes that could hold a pod"
+    assert (row(world, "x").reason, row(world, "x").message) == (reason, why)
     assert world.phase("y") is Phase.RUNNING
 
 
@@ -300,3 +309,16 @@ SPREAD = {"maxSkew": 1, "topologyKey": ZONE, "labelSelector": {"matchLabels": WE
 )
 def test_a_job_with_a_rule_that_placement_does_not_follow_is_not_pinned(pod, is_pinned):
     assert stamp(add(site(), "x", pod, WEB, pods=2), "x").pinned is is_pinned
+
+
+@pytest.mark.parametrize("labels", [{JOB_LABEL: "first"}, {QUEUE_LABEL: "a"}, {"job-name": "first"}])
+def test_a_term_selects_another_job_by_the_labels_that_its_pods_are_given(labels):
+    world = site().write("first", ruled("first")).write("second", ruled("second", away_from(labels)))
+    assert [row(world, name).message for name in ("first", "second")] == ["on n0", "on n1"]
+
+
+def test_the_pods_of_a_job_that_is_being_adopted_count_as_that_jobs():
+    world, manifest = site(zones="a"), adoption.plain(gpus=1)
+    manifest["spec"]["template"]["spec"]["containers"][0]["ports"] = port()["containers"][0]["ports"]
+    world.write("train", adoption.exported(adoption.create(world.api, manifest))).write("x", ruled("x", port()))
+    assert row(world, "x").message == "host port 8080/TCP conflicts with other jobs on the 1 node with room for a pod"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from reconciler.cluster.api import Query, Rejected
 from reconciler.model.objects import CLAIM, PERSISTENT_VOLUME, Ref
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.times import HOUR
@@ -105,3 +106,18 @@ def test_each_cluster_has_its_own_claims():
     world.context("west", [zoned("n0", "b"), zoned("n1", "c"), *storage("data", in_zone("c"))])
     add(world.queue("a", cluster="east").queue("b", cluster="west"), "x", "data", queue="b")
     assert (list(stamp(world, "x").placement["worker"]), world.phase("x")) == (["west/n1"], Phase.RUNNING)
+
+
+def test_without_the_right_to_list_volumes_jobs_start_and_the_plan_names_the_rule():
+    world = site(*storage("data", in_zone("a")))
+    listing = world.api.list
+
+    def refusing(query):
+        if query == Query(PERSISTENT_VOLUME):
+            raise Rejected(403, "forbidden")
+        return listing(query)
+
+    world.api.list = refusing
+    assert add(world.restart(), "x", "data").phase("x") is Phase.RUNNING
+    (warning,) = world.messages("warning")
+    assert "placement does not see where volumes are" in warning and "resources: [persistentvolumes]" in warning
