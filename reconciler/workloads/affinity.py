@@ -48,6 +48,26 @@ def remove_preferred_domains(spec: Manifest, stamp: Stamp, role: str) -> None:
         spec["affinity"]["nodeAffinity"][_PREFERRED] = [each for each in stated if each not in ours]
 
 
+def add_kept_off(spec: Manifest, stamp: Stamp) -> None:
+    """Keep the pods of a workload from outside Git off the nodes that its stamp excludes."""
+    if stamp.kept_off:
+        _require(spec, [{"matchExpressions": [_rule(HOSTNAME_LABEL, "NotIn", stamp.kept_off)]}])
+
+
+def remove_kept_off(spec: Manifest, stamp: Stamp) -> None:
+    """Take from a pod spec what `add_kept_off` has added to it."""
+    ours, terms = _rule(HOSTNAME_LABEL, "NotIn", stamp.kept_off), maps(dig(spec, *REQUIRED_AFFINITY))
+    if not any(ours in maps(term.get("matchExpressions")) for term in terms):
+        return
+    for term in terms:
+        term["matchExpressions"] = [each for each in maps(term.get("matchExpressions")) if each != ours]
+    affinity, required = spec["affinity"]["nodeAffinity"], REQUIRED_AFFINITY[-2]
+    if own := [{part: rules for part, rules in term.items() if rules} for term in terms if any(term.values())]:
+        affinity[required]["nodeSelectorTerms"] = own
+    else:
+        del affinity[required]
+
+
 def _preferred_domains(stamp: Stamp, role: str) -> list[Manifest]:
     return [{"matchExpressions": _rules(term)} for term in stamp.preferred_domains.get(role, ())]
 

@@ -8,6 +8,7 @@ from reconciler.model.objects import HOSTNAME_LABEL
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.times import DAY, HOUR, MINUTE, format_instant
 from reconciler.planning.decide import decide
+from tests.support import kinds
 from tests.support.flavors import mixed_world
 from tests.support.reservations import reserve, starts
 from tests.support.site import GPU
@@ -113,6 +114,16 @@ def test_pods_that_are_not_pinned_are_kept_off_the_nodes_of_a_window_that_they_w
     (term,) = affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
     assert term["matchExpressions"] == [{"key": HOSTNAME_LABEL, "operator": "NotIn", "values": ["n0"]}]
     assert evicted(world.advance(4 * HOUR)) == {}
+
+
+@pytest.mark.parametrize(
+    ("takes", "action"),
+    [({"nodes": ["n0"]}, Action.WAIT), ({"gpus": 7}, Action.WAIT), ({"gpus": 6}, Action.START)],
+)
+def test_a_workflow_waits_if_its_total_does_not_fit_beside_a_window(takes, action):
+    world = reserve(World([8, 0]).queue("a"), "work", 0, HOUR, **takes).write("argo", kinds.manifest("argo"))
+    row = world.plan().jobs["ml/argo"]
+    assert (row.action, "reservation work" in row.message) == (action, action is Action.WAIT)
 
 
 # The listed queues

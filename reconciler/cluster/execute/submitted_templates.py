@@ -19,7 +19,7 @@ from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Stamp
 from reconciler.model.times import HOUR
 from reconciler.workloads.adapter import Adapter, Template
-from reconciler.workloads.affinity import add_preferred_domains, remove_preferred_domains
+from reconciler.workloads.affinity import add_kept_off, add_preferred_domains, remove_kept_off, remove_preferred_domains
 from reconciler.workloads.node_rules import RulesByRole, add_rules, remove_rules, rules_by_role
 from reconciler.workloads.registry import adapter_of
 
@@ -44,7 +44,7 @@ class SubmittedTemplates:
         adapter, stamp = adapter_of(start.rendered.kind), start.stamp
         if adapter.keeps_node_rules:
             # JobSet refuses a change of affinity, and a selector that stays would make a later attempt wait.
-            stamp = replace(stamp, preferred_domains={})
+            stamp = replace(stamp, preferred_domains={}, kept_off=())
         roles = [template.role for template in adapter.templates(found)]
         change, added = _binding(
             adapter, found, stamp, rules_by_role(stamp, dict(start.rendered.queue_selector), roles)
@@ -54,7 +54,7 @@ class SubmittedTemplates:
             if adapter.has_fixed_templates(found):
                 # Its pods may go anywhere, so it is charged to the flavor of the nodes that they get.
                 change, stamp = {}, replace(stamp, flavor="", flavor_rules=None, flavor_roles=())
-                stamp = replace(stamp, domains={}, preferred_domains={})
+                stamp = replace(stamp, domains={}, preferred_domains={}, kept_off=())
             else:
                 stamp = replace(stamp, added_rules=added)
         patch = admission_patch(adapter, found, stamp, self._owner)
@@ -66,7 +66,8 @@ class SubmittedTemplates:
         """Undoes what its release added to a workload that is to wait again. Returns its ref as that leaves it."""
         ref, stamp, adapter = workload.ref, workload.stamp, adapter_of(workload.ref.kind)
         waits_again = workload.suspended and workload.mark is not None and workload.mark.phase is Phase.QUEUED
-        if not (waits_again and (stamp.added_rules or stamp.preferred_domains)) or adapter.keeps_node_rules:
+        is_bound = stamp.added_rules or stamp.preferred_domains or stamp.kept_off
+        if not (waits_again and is_bound) or adapter.keeps_node_rules:
             return ref
         found = read_object(self._api, ref)
         if found is None or ref_of(ref.kind, found) != ref:
@@ -102,11 +103,12 @@ def _binding(adapter: Adapter, manifest: Manifest, stamp: Stamp, rules: RulesByR
 
     def add(template: Template) -> None:
         add_preferred_domains(template.pod["spec"], stamp, template.role)
+        add_kept_off(template.pod["spec"], stamp)
         new = add_rules(template.pod["spec"], rules.get(template.role, NodeRules()))
         if new != NodeRules():
             added[template.role] = new
 
-    return _patch_for(adapter, manifest, add) if rules or stamp.preferred_domains else {}, added
+    return _patch_for(adapter, manifest, add) if rules or stamp.preferred_domains or stamp.kept_off else {}, added
 
 
 def _unbinding(adapter: Adapter, manifest: Manifest, stamp: Stamp) -> Manifest:
@@ -115,6 +117,7 @@ def _unbinding(adapter: Adapter, manifest: Manifest, stamp: Stamp) -> Manifest:
     def remove(template: Template) -> None:
         remove_rules(template.pod["spec"], stamp.added_rules.get(template.role, NodeRules()))
         remove_preferred_domains(template.pod["spec"], stamp, template.role)
+        remove_kept_off(template.pod["spec"], stamp)
 
     return _patch_for(adapter, manifest, remove)
 

@@ -16,6 +16,9 @@ from reconciler.scheduling.types import Admission
 def unwanted_nodes(decision: JobDecision, admission: Admission, context: Context) -> Iterator[str]:
     """The names of the nodes that the attempt should stay off, the most important first."""
     yield from sorted(admission.steering.closed)
+    # The template of a job from outside Git is its owner's, and is changed for nothing less than a Reservation.
+    if decision.submission:
+        return
     yield from (node.name for node in context.snapshot.nodes if node.quarantined_until)
     if avoidance := admission.option.gang.avoidance:
         yield from sorted(avoidance.avoided)

@@ -37,13 +37,13 @@ def with_places(
     """
     assert decision.record is not None
     if context.policy.queues[stamp.queue].cluster in context.policy.costs.autoscaled:
-        off = () if decision.submission else kept_off(decision, admission, context, nodes)
-        return replace(stamp, pinned=False, kept_off=off)
+        return replace(stamp, pinned=False, kept_off=kept_off(decision, admission, context, nodes))
     chosen = admission.placement
     placement = _within_size(chosen, nodes)
     gang = admission.option.gang
     if decision.submission:
-        return with_domains(replace(stamp, placement=placement, pinned=False), gang, chosen, nodes)
+        off = kept_off(decision, admission, context, nodes)
+        return with_domains(replace(stamp, placement=placement, pinned=False, kept_off=off), gang, chosen, nodes)
     named = {name for places in placement.values() for name in places}
     stamp = replace(
         stamp,

@@ -206,6 +206,23 @@ class Access(NamedTuple):
                 return overdrawn
         return None
 
+    def obstacle_to_total(self, gang: Gang, index: NodeIndex) -> Window | None:
+        """A window that leaves too little for the pods of which only the total is known, as a Workflow's steps are.
+
+        Those hold no place, so no placement shows that they would end up on what is reserved.
+        """
+        for demand in (each for each in gang.demands if each.pooled):
+            sizes = {node: index.named(index.sizes[node]) for node in index.admitted(demand.rules)}
+            for resource, amount in demand.pooled:
+                has = {node: size[resource] for node, size in sizes.items() if size.get(resource)}
+                left = sorted(has.keys() - self.closed)
+                if sum(has[node] for node in left) < min(amount, sum(has.values())):
+                    return next((each for each in self.barring if not each.nodes.isdisjoint(has)), None)
+                anywhere = [NodeAssignment(node, ((resource, amount),), 1) for node in left[:1]]
+                if window := self.obstacle(anywhere):
+                    return window
+        return None
+
     def place(
         self, free: FreeResources, gang: Gang, caps: Caps, last: Nodes = frozenset(), *, apart: bool = False
     ) -> tuple[NodeAssignment, ...] | None:
@@ -213,6 +230,8 @@ class Access(NamedTuple):
         if self is FULL_ACCESS:
             return free.place(gang, caps, last, apart=apart)
         index, closed = free.node_index, self.closed
+        if self.obstacle_to_total(gang, index):
+            return None
         usable = index.usable_by(gang)
         if not self.preferred.isdisjoint(usable):
             last |= usable - self.preferred

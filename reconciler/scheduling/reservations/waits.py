@@ -37,7 +37,9 @@ class WindowWaits:
         if access is FULL_ACCESS or access.place(free, option.gang, {}):
             return None
         places = free.place(option.gang)
-        return access.obstacle(places) if places else None
+        if not places:
+            return None
+        return access.obstacle(places) or access.obstacle_to_total(option.gang, free.node_index)
 
     def wait(self, window: Window, option: Option) -> Wait:
         """The wait of a job that this window keeps out."""
