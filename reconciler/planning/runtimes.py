@@ -15,6 +15,7 @@ from reconciler.model.jobs import Job, RenderedJob, RuntimeUse
 from reconciler.model.runtimes import RUNTIME_KINDS, TRAIN_JOB
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
+from reconciler.specs.problems import closest
 
 MAX_BYTES_IN_A_QUEUE = 32 * 2**20
 """How large the runtimes of a queue's TrainJobs may be together, counted once for each job, which gets a copy."""
@@ -39,6 +40,8 @@ class _Basis(NamedTuple):
     """The cluster was looked at, and serves TrainJobs."""
     unlisted: str
     """The plural of a kind that is needed and may not be listed, if there is one."""
+    near_miss: str | None
+    """The name of another runtime there, if there is none of this name and that one is nearly it."""
     is_too_large: bool
     """It is above the job's share of `MAX_BYTES_IN_A_QUEUE`."""
 
@@ -88,10 +91,16 @@ def _basis_of(use: RuntimeUse, cluster: str, namespace: str, share: int, snapsho
         is_too_large=max(map(len, (outline or "", *(each.outline for each in use.declared)))) > share,
         cluster=cluster,
         outline=outline,
+        near_miss=None if outline or use.declared else _near_miss(use, cluster, namespace, snapshot),
         release=snapshot.trainer_releases.get(cluster, ""),
         is_seen=cluster in snapshot.identities and qualified(cluster, str(TRAIN_JOB)) not in snapshot.unserved,
         unlisted=next((kind.plural for kind in needed if qualified(cluster, str(kind)) in snapshot.unlisted), ""),
     )
+
+
+def _near_miss(use: RuntimeUse, cluster: str, namespace: str, snapshot: Snapshot) -> str | None:
+    prefix = qualified(cluster, use.ref._replace(name="").key(namespace))
+    return closest(use.ref.name, (key.removeprefix(prefix) for key in snapshot.runtimes if key.startswith(prefix)))
 
 
 def _rendered(use: RuntimeUse, basis: _Basis) -> RenderedJob:
@@ -110,7 +119,10 @@ def _rendered(use: RuntimeUse, basis: _Basis) -> RenderedJob:
     if basis.outline is not None:
         return _with_difference(_applied(use, basis.outline, basis.release, f"in {where}"), basis, places)
     if not places:
-        wait = f"{use.ref} is neither in {where} nor in Git. Apply it to the cluster, or fix runtimeRef"
+        advice = (
+            f'Did you mean "{basis.near_miss}"?' if basis.near_miss else "Apply it to the cluster, or fix runtimeRef"
+        )
+        wait = f"{use.ref} is neither in {where} nor in Git. {advice}"
         return _unapplied(replace(use, wait=wait, warning=wait if basis.is_seen else ""))
     if len(places) > 1:
         return _unapplied(replace(use, errors=(f"{use.ref} could be that of {' or '.join(places[:3])}. Keep one",)))

@@ -165,6 +165,8 @@ def test_a_job_waits_until_its_runtime_is_there_and_blocks_nobody():
     world = cluster_with(max=2).write("train", train_job(trainer=PER_NODE)).advance(10).running("a", "other")
     assert (row(world).reason, live(world)) == (Reason.RUNTIME_UNKNOWN, None)
     assert 'ClusterTrainingRuntime "torch" is neither in the cluster nor in Git' in world.messages("warning")[0]
+    install(world.api, runtime(name="torch2"))
+    assert 'Did you mean "torch2"?' in row(world).message
     install(world.api, runtime())
     assert world.queue("a", max=8).settle().phase("train") is Phase.RUNNING
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from reconciler.model.objects import Manifest, dig
-from reconciler.specs.documents.pods import CONTAINER_LISTS, EnvVar, PodTemplate, Requirements, checked_image
+from reconciler.specs.documents.pods import CONTAINER_LISTS, EnvVar, PodTemplate, Requirements
 from reconciler.specs.fields import MAX_REPLICAS
+from reconciler.specs.pasted import checked_image
 from reconciler.specs.problems import Problem, below, closest, hint, quoted
 from reconciler.specs.validation import Model, shown_key, validate
 from reconciler.workloads.host_names import name_problems
