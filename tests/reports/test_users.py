@@ -77,6 +77,13 @@ def test_simulate_gives_the_waits_of_each_user(team):
     assert "First 3 20m 1h 0" in lines
 
 
+def test_the_users_of_a_trace_take_turns(tmp_path):
+    rows = [f"{number} 0 0 60 1 -1 -1 1 60 -1 1 {user} -1 -1 -1 -1 -1 -1" for number, user in enumerate("778", 1)]
+    (tmp_path / "log.swf").write_text("\n".join(["; MaxProcs: 1", *rows]))
+    played = call("simulate", "--trace", tmp_path / "log.swf", "--sort-policy", "user-share", "--format", "json")
+    assert [each["attempts"][0]["start"] for each in played.json["jobs"]] == [0, 120, 60]
+
+
 def test_the_metrics_name_only_the_largest_users_of_queues_that_tell_users_apart():
     world = World([32]).queue("a", perUser={"max": {GPU: 4}}).queue("b").running("b", user="private")
     world.running("a", gpus=4, user=ODD).waiting("a", user=ODD).waiting("a")

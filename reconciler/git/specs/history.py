@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from reconciler.git.plumbing.clone import Clone
+from reconciler.git.plumbing.objects import Entry
 from reconciler.git.plumbing.process import GitFailed
 from reconciler.git.specs.trees import is_spec_path, printable
 from reconciler.model.specs import MAX_FILE_BYTES, Origin
@@ -20,7 +21,7 @@ class Change(NamedTuple):
 
     author: str
     blobs: dict[str, tuple[str, ...]]
-    """For each path, the file's blob id in each parent and then in the commit. It is "" where there is no such file."""
+    """For each path, the file's blob id in each parent and then in the commit. It is "" where it is no regular file."""
 
 
 class History:
@@ -75,8 +76,9 @@ class History:
                 # The row has a mode for each parent and the commit, then their ids, then a status. The path follows.
                 words, path = row.decode().split(), os.fsdecode(next(rows)).removeprefix(self._prefix)
                 if is_spec_path(path):
-                    ids = words[len(words) // 2 : -1]
-                    changes[-1].blobs[printable(path)] = tuple(each if each.strip("0") else "" for each in ids)
+                    count = len(words) // 2
+                    entries = map(Entry, (mode.lstrip(":") for mode in words[:count]), words[count:-1])
+                    changes[-1].blobs[printable(path)] = tuple(each.id if each.is_file else "" for each in entries)
         return changes
 
     def content(self, blob: str) -> bytes:

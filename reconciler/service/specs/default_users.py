@@ -8,11 +8,12 @@ its file, to the commit whose parents do not declare it.
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from functools import lru_cache
 
 from reconciler.compiler.file import declarations_of
 from reconciler.git.specs.history import Change, History
+from reconciler.model.containment import contain
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.jobs import name_of
 from reconciler.model.records import Records
@@ -58,6 +59,8 @@ class DefaultUsers:
             self._look_up(set(wanted.values()) - self._authors.keys(), tree, commits)
         except ReconcilerError as error:
             log.warning("Cannot tell who added the new jobs, so the last authors of their files count: %s", error)
+        except Exception as error:
+            contain(error, "the search for the users of new jobs")
         return users | {key: self._authors[each] for key, each in wanted.items() if each in self._authors}
 
     def _look_up(self, wanted: set[_Declared], tree: Tree, commits: Sequence[Tree]) -> None:
@@ -101,10 +104,9 @@ class _Versions:
     def size(self, path: str, blob: str) -> int:
         return len(self._data(path, blob))
 
-    def declared(self, path: str, blob: str, names: Collection[str]) -> set[str]:
+    def declared(self, path: str, blob: str, names: Set[str]) -> set[str]:
         """Those of the names that this version declares. In a file with a syntax error, a mention is enough."""
-        words = self._words(path, blob)
-        mentioned = {name for name in names if name in words}
+        mentioned = {word for word in self._words(path, blob) if word in names} if names else set()
         if not mentioned:
             return mentioned
         outline = declarations_of(path, blob, self._data(path, blob), expand=False)
@@ -165,20 +167,19 @@ class _Search:
             self._bytes_read[path] += self._versions.size(path, blob)
             if self._bytes_read[path] <= _MAX_FOLLOWED:
                 names = self._versions.inherited(path, blob, later, {name for _, name in jobs})
-                jobs = self._follow(jobs, names, path, blob)
+                if inherited := {job for job in jobs if job[1] in names}:
+                    self._followed[path, blob] |= inherited
+                    jobs = jobs - inherited
         return jobs
 
     def _not_moved(self, jobs: set[_Declared], files: Mapping[str, Sequence[str]]) -> set[_Declared]:
         """Follow the jobs that the same commit takes out of another file, and return the others."""
-        wanted = {name for _, name in jobs}
+        by_name: defaultdict[str, set[_Declared]] = defaultdict(set)
+        for job in jobs:
+            by_name[job[1]].add(job)
         for path, (*earlier, later) in files.items():
             for blob in filter(None, earlier):
-                if jobs and (names := self._versions.declared(path, blob, wanted)):
-                    jobs = self._follow(jobs, names - self._versions.declared(path, later, names), path, blob)
-        return jobs
-
-    def _follow(self, jobs: set[_Declared], names: Collection[str], path: str, blob: str) -> set[_Declared]:
-        """Look for the jobs of these names in that version from now on, and return the other jobs."""
-        if going := {job for job in jobs if job[1] in names}:
-            self._followed[path, blob] |= going
-        return jobs - going
+                names = self._versions.declared(path, blob, by_name.keys())
+                for name in names - self._versions.declared(path, later, names):
+                    self._followed[path, blob] |= by_name.pop(name)
+        return {job for namesakes in by_name.values() for job in namesakes}

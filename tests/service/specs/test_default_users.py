@@ -152,6 +152,13 @@ def test_the_last_author_of_the_file_stands_in_if_the_history_cannot_be_read(tea
     assert team.recorded() == {"one": "second"}
 
 
+def test_a_submodule_that_had_a_files_name_is_not_read(team):
+    team.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},one.yaml")
+    team.git("commit", "--message", "Add a submodule")
+    team.commit("first", {"one.yaml": job("one")}).commit("second", {"one.yaml": job("one", 2)})
+    assert team.recorded() == {"one": "first"}
+
+
 def test_an_authors_name_is_cut_to_size_and_loses_what_does_not_print(team):
     team.commit("Ann\u202e  \x1b[31mOther" + "x" * 500, {"one.yaml": job("one")})
     assert team.users()["one"] == ("Ann [31mOther" + "x" * 500)[:128]
