@@ -24,7 +24,7 @@ def flavor_of(document: Document, parsed: FlavorDocument) -> Flavor:
         file=document.file,
         line=document.line(("metadata", "name")),
         node_selector=spec.node_selector,
-        tolerations=tuple(Toleration(**each.model_dump()) for each in spec.tolerations),
+        tolerations=tuple(Toleration(**each.model_dump(exclude_none=True)) for each in spec.tolerations),
         topology_levels=tuple(spec.topology_levels),
         levels_line=document.line(("spec", "topologyLevels")),
         prices=spec.prices,
@@ -74,7 +74,9 @@ def usable_by_flavors(
     for index, name in enumerate(quota.name for quota in declaration.queue.flavors):
         line = declaration.lines[f"flavors.{index}"]
         if name not in shared.flavors and not shared.has_unknown_flavor:
-            found.append(error(declaration.file, line, unknown_flavor(name, shared)))
+            # The names of GPU types are so alike that the nearest would be taken for a misspelling.
+            is_gone = f'unknown flavor "{name}": its Flavor is gone. Restore that, or remove it here too'
+            found.append(error(declaration.file, line, is_gone if name in had else unknown_flavor(name, shared)))
             is_usable = False
         elif recorded and name not in had and shared.flavors.get(name) is None:
             message = f'queue "{declaration.name}" keeps its earlier spec until the Flavor "{name}" has no errors'

@@ -170,7 +170,9 @@ def _continues(queue: Queue, old: Queue, specs: Specs, records: Records) -> bool
     if (queue.namespace, queue.cluster) != (old.namespace, old.cluster):
         return False
     quota = queue.min, queue.max, queue.budget
-    if any(quota) and (*quota, queue.node_selector) == (old.min, old.max, old.budget, old.node_selector):
+    has_quota = any(quota) or any(each.min or each.max or each.budget for each in queue.flavors)
+    is_alike = (queue.flavors, queue.node_selector) == (old.flavors, old.node_selector)
+    if has_quota and is_alike and quota == (old.min, old.max, old.budget):
         return True
     jobs = (specs.jobs.get(record.id) for record in records.live.values() if record.queue == old.name)
     return any(rendered.queue == queue.name for job in jobs if job for rendered in job.renderings)

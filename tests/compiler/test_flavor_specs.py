@@ -71,6 +71,7 @@ def test_a_bad_flavor_is_named_with_its_line(spec, words):
 
 def test_a_flavor_takes_in_every_node_only_if_it_says_so():
     assert_error(load({"l4.yaml": text("Flavor", "l4", "prices: {cpu: 1}")}), "l4.yaml:", "nodeSelector is missing")
+    assert_error(load({"l4.yaml": text("Flavor", "l4", "nodeSelector: {gpu: }")}), "l4.yaml:5:", '"gpu" has no value')
     alone = {"any.yaml": flavor("any", nodeSelector={}), "q.yaml": queue("a")}
     assert not load(alone).diagnostics
     assert "empty nodeSelector" in warnings(load(alone | FLAVORS))[0]
@@ -153,7 +154,7 @@ def test_a_flavor_quota_that_cannot_be_used_gets_a_warning():
     ],
 )
 def test_a_bad_flavor_of_a_job_is_named_with_its_line(names, words):
-    files = FLAVORS | {"root.yaml": queue("root", flavors=["h100"]), "q.yaml": queue("a", parent="root")}
+    files = FLAVORS | {"root.yaml": queue("root", flavors="h100"), "q.yaml": queue("a", parent="root")}
     document = text("Job", "train", f"queue: a\n  flavors: [{names}]\n  tasks: [{{image: train}}]")
     for each in (document, native(f'"{names}"')):
         specs = load(files | {"train.yaml": each})
@@ -219,7 +220,7 @@ def test_a_flavor_with_a_mistake_keeps_its_last_good_spec(mistake, has_history):
 def test_a_removed_flavor_stays_for_as_long_as_a_queue_lists_it():
     world = mixed_world().queue("a", flavors=[quota("h100", min=8), "a100"]).running("a", "j", gpus=8)
     world.remove("h100").settle().restart().settle()
-    assert 'unknown flavor "h100"' in world.messages("error")[0]
+    assert 'unknown flavor "h100": its Flavor is gone' in world.messages("error")[0]
     assert in_force(world).keys() == {"h100", "a100"}
     world.edit("a", flavors=["a100"]).settle()
     assert (world.messages("error"), in_force(world).keys(), world.started) == ([], {"a100"}, [("j", 1)])
@@ -265,3 +266,10 @@ def test_a_slip_in_a_clusters_prices_costs_only_those():
     world = mixed_world().queue("a").cluster("east", prices={"cpu": 0.04})
     assert world.reconciler.decision().context.specs.shared.clusters["east"].prices == {"cpu": 0.04}
     assert "number" in world.cluster("east", prices={"cpu": "cheap"}).running("a").messages("error")[0]
+
+
+@pytest.mark.parametrize(("name", "renames"), [("h100", {"a": "b"}), ("a100", {})])
+def test_a_queue_whose_only_quota_is_by_flavor_is_known_by_that_under_a_new_name(name, renames):
+    world = mixed_world().queue("a", flavors=[quota("h100", max=8)]).settle()
+    world.remove("a").queue("b", flavors=[quota(name, max=8)]).settle()
+    assert world.reconciler.decision().context.policy.renames == renames

@@ -62,7 +62,7 @@ def test_the_offline_plan_gives_each_jobs_flavor_and_each_queues_use_by_flavor(f
 def test_a_change_shows_its_flavors_and_quotas_and_what_they_let_start(propose):
     files = {"l4.yaml": flavor("l4", prices={GPU: 0.5}), "a.yaml": queue(flavors=[*OFFERED, quota("l4", max=4)])}
     text = lines(propose(files))
-    assert text[0].startswith("starts now ml/third") and "Flavor: l4." in text[0]
+    assert text[0].startswith("starts now ml/third") and text[0].lower().count("flavor") == 1 and "flavor l4" in text[0]
     assert {
         "flavor l4 create",
         "nodeSelector.gpu: unset → l4",

@@ -108,11 +108,11 @@ class Entry:
         )
 
     def _flavors(self) -> Iterator[str]:
-        """The flavors that the jobs start or run in. The message of one that waits names its own."""
+        """The flavors that the jobs start or run in. The message of a job that waits or starts names its own."""
         flavors = sorted({job.row.flavor for job in self.jobs if job.row.action is not Action.WAIT} - {""})
         rows = (job.before for job in self.jobs if job.before and job.before.action is job.row.action is Action.START)
         before = sorted({row.flavor for row in rows} - {"", *flavors})
-        if flavors:
+        if before or len(flavors) > 1 or (flavors and self.effect is not Effect.STARTS):
             change = f", in place of {first_few(before, 3)}" if before else ""
             yield f"{'flavor' if len(flavors) == 1 else 'flavors'}: {first_few(flavors, 3)}{change}"
 

@@ -5,14 +5,14 @@ The docstrings and descriptions of the models here are published in the JSON Sch
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from reconciler.model.objects import HOSTNAME_LABEL
 from reconciler.specs.amounts import Prices
 from reconciler.specs.documents.queue import PlatformDocument
 from reconciler.specs.fields import LabelKey
 from reconciler.specs.names import Labels, is_key, is_label_value
-from reconciler.specs.problems import Invalid, Problem, quoted
+from reconciler.specs.problems import Invalid, Problem, quoted, refuse
 from reconciler.specs.validation import Model
 
 MAX_RULES = 16
@@ -23,7 +23,7 @@ class FlavorToleration(Model):
     key: str = ""
     operator: Literal["Equal", "Exists"] = "Equal"
     value: str = ""
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute", ""] = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = Field(None, description="Default: all.")
 
     @model_validator(mode="after")
     def _would_be_accepted(self) -> Self:
@@ -39,6 +39,16 @@ class FlavorToleration(Model):
         return self
 
 
+def _with_values(labels: object) -> object:
+    """Refuse a label with no value. Elsewhere that counts as left out, which here would take in other nodes."""
+    if isinstance(labels, dict):
+        blank = (str(key) for key, value in labels.items() if value is None)
+        refuse(
+            Problem((key,), f"the label {quoted(key)} has no value. Add the one that its nodes have") for key in blank
+        )
+    return labels
+
+
 def _finest_first(levels: list[str]) -> list[str]:
     for index, level in enumerate(levels):
         if level in levels[:index]:
@@ -49,7 +59,9 @@ def _finest_first(levels: list[str]) -> list[str]:
 
 
 class FlavorSpec(Model):
-    node_selector: Labels = Field(max_length=MAX_RULES, description="The labels of its nodes. {} means every node.")
+    node_selector: Annotated[Labels, BeforeValidator(_with_values)] = Field(
+        max_length=MAX_RULES, description="The labels of its nodes. {} means every node."
+    )
     tolerations: list[FlavorToleration] = Field(
         default_factory=list, max_length=MAX_RULES, description="Given to its pods, for the taints of its nodes."
     )

@@ -80,6 +80,9 @@ def _each_flavor_once(flavors: list[QueueFlavor]) -> list[QueueFlavor]:
 QueueFlavors = Annotated[
     list[Annotated[QueueFlavor, BeforeValidator(_named_flavor, DnsLabel | QueueFlavor)]],
     Field(max_length=MAX_FLAVORS),
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, str) else value, DnsLabel | list[DnsLabel | QueueFlavor]
+    ),
     AfterValidator(_each_flavor_once),
 ]
 
