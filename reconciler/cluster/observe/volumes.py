@@ -56,4 +56,4 @@ def _volume_view(volume: Manifest) -> _Volume | None:
     nodes = volume_nodes(volume)
     # A released volume still names its last claim, and a new claim of that name gets another volume.
     claim = None if dig(volume, "status", "phase") in ("Released", "Failed") else dig(volume, "spec", "claimRef")
-    return nodes and _Volume(nodes, (text(dig(claim, "namespace")), text(dig(claim, "name"))))
+    return _Volume(nodes, (text(dig(claim, "namespace")), text(dig(claim, "name")))) if nodes else None

@@ -18,7 +18,9 @@ from reconciler.model.pods import Among, Conflict, NodeLimit, Requirement
 from reconciler.model.snapshot import Node
 
 MAX_COMPARISONS = 200_000
-"""How many pods the terms of one namespace are compared with in a pass. Any further terms of it are not seen."""
+"""How many labels of pods the terms of one namespace may look at in a pass. Any further terms of it are not seen."""
+_MOST_NAMESAKES = 256
+"""A label that more roles than this have is not taken for the name of one job."""
 _KEYS_NAMED = 3
 _NOT_AT_HAND = ATTEMPT_LABELS - {JOB_LABEL}
 """The labels of a job's pods that neither their traits nor the job's id tell."""
@@ -92,7 +94,7 @@ def find_conflicts(pods: Sequence[Pods], cluster: str, namespace_labels: Callabl
         namespace = owners[0].namespace
         if compared.get(namespace, 0) < MAX_COMPARISONS:
             candidates = index.candidates(rule.term)
-            compared[namespace] = compared.get(namespace, 0) + len(candidates)
+            compared[namespace] = compared.get(namespace, 0) + len(candidates) * max(1, len(rule.term.selector))
             _add_sides(rule, cluster, owners, [each for each in candidates if index.is_selected(each, rule.term)])
     _add_limits(pods)
 
@@ -110,7 +112,6 @@ class _LabelIndex:
 
     def __init__(self, pods: Sequence[Pods], namespace_labels: Callable[[str], Labels]) -> None:
         self._pods, self._namespace_labels = pods, namespace_labels
-        self._by_label: dict[str, dict[str | None, list[Pods]]] = {}
         self._by_namespace: dict[str, list[Pods]] = {}
         self.by_job: dict[str, list[Pods]] = {}
         for each in pods:
@@ -118,16 +119,20 @@ class _LabelIndex:
             self.by_job.setdefault(each.job, []).append(each)
 
     def with_label(self, key: str, value: str) -> Sequence[Pods]:
-        if key not in self._by_label:
-            self._by_label[key] = {}
-            for each in self._pods:
-                self._by_label[key].setdefault(each.labels.get(key), []).append(each)
-        return self._by_label[key].get(value, ())
+        return self._by_label.get((key, value), ())
+
+    @cached_property
+    def _by_label(self) -> dict[tuple[str, str], list[Pods]]:
+        found: dict[tuple[str, str], list[Pods]] = {}
+        for each in self._pods:
+            for label in each.labels.items():
+                found.setdefault(label, []).append(each)
+        return found
 
     def candidates(self, term: AntiAffinityTerm) -> list[Pods]:
         """The fewest pods that are known to include all that the term selects."""
         namespaces = term.namespaces if term.namespace_selector is None else self._by_namespace
-        choices = [[self._by_namespace.get(name, ()) for name in dict.fromkeys(namespaces)]]
+        choices: list[list[Sequence[Pods]]] = [[self._by_namespace.get(name, ()) for name in dict.fromkeys(namespaces)]]
         for each in term.selector:
             if each.operator == "In":
                 choices.append([self.with_label(each.key, value) for value in dict.fromkeys(each.values)])
@@ -154,7 +159,9 @@ def _as_rule(term: AntiAffinityTerm, owner: Pods, index: _LabelIndex) -> _Rule:
     for requirement in term.selector:
         if owner.job and requirement.operator == "NotIn" and len(requirement.values) == 1:
             named, own = index.with_label(requirement.key, requirement.values[0]), index.by_job[owner.job]
-            is_only_its_own = all(each.job == owner.job or not index.reaches(term, each) for each in named)
+            is_only_its_own = len(named) <= _MOST_NAMESAKES and all(
+                each.job == owner.job or not index.reaches(term, each) for each in named
+            )
             if is_only_its_own and all(each.labels.get(requirement.key) in requirement.values for each in own):
                 # With no values it selects every pod, and still names the label for a message.
                 selector = tuple(replace(each, values=()) if each is requirement else each for each in term.selector)

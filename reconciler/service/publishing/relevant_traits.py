@@ -7,8 +7,9 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from reconciler.model.clusters import cluster_key, qualified
-from reconciler.model.jobs import namespace_of
-from reconciler.model.pod_traits import AntiAffinityTerm, PodTraits, selects
+from reconciler.model.jobs import name_of, namespace_of
+from reconciler.model.objects import JOB_LABEL
+from reconciler.model.pod_traits import AntiAffinityTerm, PodTraits, hashed, selects
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
 
@@ -39,14 +40,21 @@ class _Relevance:
         own = [(job.id, each.traits) for job in specs.jobs.values() for each in job.renderings]
         own += [(job_id, each.traits) for job_id, each in snapshot.workloads.items()]
         own += [(each.job_id, each.traits) for each in snapshot.submissions.values()]
-        self._terms = {
-            term.of_pod(namespace_of(job_id), {})
-            for job_id, roles in own
-            for traits in roles
-            for term in traits.anti_affinity
-            if term.namespaces or term.namespace_selector is not None
-        }
-        """The jobs' terms that may select pods outside their own namespaces."""
+        self._terms: dict[tuple[str, str] | None, set[AntiAffinityTerm]] = {}
+        """The jobs' terms that may select pods of other namespaces, by a label that those must have, or None."""
+        for job_id, roles in own:
+            for traits in roles:
+                for term in traits.anti_affinity:
+                    if term.namespaces or term.namespace_selector is not None:
+                        self._add(term, traits, job_id)
+
+    def _add(self, term: AntiAffinityTerm, traits: PodTraits, job_id: str) -> None:
+        labels = dict(traits.labels) | {JOB_LABEL: hashed(name_of(job_id))}
+        # Without these keys it selects more, and is the same for many jobs.
+        term = replace(term, mismatch_keys=()).of_pod(namespace_of(job_id), labels)
+        asked = next((each for each in term.selector if each.operator == "In"), None)
+        for label in [(asked.key, value) for value in asked.values] if asked else [None]:
+            self._terms.setdefault(label, set()).add(term)
 
     def part_of(self, pod: PodTraits, cluster: str) -> PodTraits | None:
         """All of a pod that is in a queue's namespace or that a job's term selects. Of others, what may bar a job."""
@@ -61,9 +69,10 @@ class _Relevance:
         return replace(pod, labels=(), namespace="", anti_affinity=terms) if pod.ports or terms else None
 
     def _is_selected(self, pod: PodTraits, cluster: str) -> bool:
-        return any(
+        return bool(self._terms) and any(
             self._reaches(term, cluster, pod.namespace) and selects(term.selector, dict(pod.labels))
-            for term in self._terms
+            for label in (None, *pod.labels)
+            for term in self._terms.get(label, ())
         )
 
     def _reaches(self, term: AntiAffinityTerm, cluster: str, namespace: str) -> bool:
