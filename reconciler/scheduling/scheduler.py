@@ -11,8 +11,8 @@ from reconciler.scheduling.backfill import BackfillReservation, Terms, terms_of
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.gates import gate_key
 from reconciler.scheduling.nominations import Nominations
-from reconciler.scheduling.ordering.across_queues import QueueOrder
-from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
+from reconciler.scheduling.ordering.across_queues import Prospects, QueueOrder
+from reconciler.scheduling.ordering.within_queue import OrderCache, PendingQueue
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.capacity import does_not_fit
 from reconciler.scheduling.placement.nodes import Caps
@@ -92,6 +92,17 @@ class SchedulingCycle:
         self._window_waits = WindowWaits(inputs.windows, inputs.capacity.node_index, now)
         self._awaiting_windows: set[Line] = set()
         """The lines in which a job that windows shut out has had its turn."""
+        self._ruled_out: set[Hashable] = set()
+        """The kinds of job with several flavors that were found to have no prospect in any since then."""
+        self._entitled: dict[Hashable, bool] = {}
+        """Whether each option that was asked about since then gives a ground to preempt."""
+        self._places: dict[Gang, tuple[NodeAssignment, ...] | None] = {}
+        """Where each gang that was tried since then would go."""
+        self._shut_out: set[Hashable] = set()
+        """The kinds of job that are eligible in none of their options."""
+        self._key_at_gates = gate_key()
+        self._lacking: dict[Gang, Wait | None] = {}
+        """What each gang lacks of the free resources that the cycle has left."""
         self._decided: dict[str, Wait | None] = {}
         """The ids of the nominated jobs with their waits, and of the admitted jobs with None."""
         self._aging_times: list[int | None] = []
@@ -100,7 +111,7 @@ class SchedulingCycle:
     def run(self) -> Schedule:
         """Admit, preempt and reserve. The result has no waits: the forecast needs none, and `explain` gives them."""
         self._serve_earlier_preemptors()
-        for job, option in self._order.jobs(self._is_futile, self._fits):
+        for job, option in self._order.jobs(Prospects(self._is_futile, self._is_ruled_out, self._fits)):
             # A job preempts, or else reserves, only when it could not be admitted in the last of its options either.
             is_admitted = self._admit_in_window(job, option) or self._admit(job, option)
             if not is_admitted and option is job.options[-1] and not self._preempt(job, job.options):
@@ -113,7 +124,7 @@ class SchedulingCycle:
         """Why each job that was not admitted waits, by its id. The numbers are those that the cycle has left."""
         shortfalls: dict[_Shape, Wait | None] = {}
         alike: dict[Hashable, Wait] = {}
-        waits, key_at_gates = {job_id: wait for job_id, wait in self._decided.items() if wait}, gate_key()
+        waits, key_at_gates = {job_id: wait for job_id, wait in self._decided.items() if wait}, self._key_at_gates
         # Jobs that are alike share one wait, except those about which the cycle found out something of their own.
         individual = self._decided.keys() | {job_id for job_id, _ in self._held_back}
         for job in self._inputs.pending:
@@ -171,38 +182,57 @@ class SchedulingCycle:
             if self._preempt(job, options, may_preempt=False) or (job.may_preempt and self._preempt(job, options)):
                 return
 
-    def _is_futile(self, pending: PendingQueue, entry: Entry) -> bool:
+    def _is_futile(self, pending: PendingQueue, job: PendingJob) -> bool:
         """Whether trying the job could change nothing, so that the order may skip it."""
-        job, option, _ = entry
-        if not pending.blocker:
-            # A job that free resources would not help must not decide when the next job of its queue is tried.
-            return not any(self._is_eligible(job, each) for each in job.options)
-        # From here on the job may stand for others that differ at a gate, so no gate may be asked.
-        if len(job.options) > 1:
-            return bool(option.flavor) and all(self._is_ruled_out(job, each) for each in job.options)
-        return self._is_ruled_out(job, option)
+        if pending.flavor:
+            return self._is_ruled_out(job) or self._is_shut_out(job)
+        # A job that free resources would not help must not decide when the next job of its queue is tried.
+        return self._is_ruled_out(job) if pending.blocker else self._is_shut_out(job)
 
-    def _is_ruled_out(self, job: PendingJob, option: Option) -> bool:
-        """Whether the cycle has already found that such a job can neither start, preempt nor reserve in this option."""
+    def _is_shut_out(self, job: PendingJob) -> bool:
+        """Whether the job is eligible in none of its options. That lasts for the cycle, and holds for equal jobs."""
+        key = id(job.options), self._key_at_gates(job)
+        if key not in self._shut_out and not any(self._is_eligible(job, each) for each in job.options):
+            self._shut_out.add(key)
+        return key in self._shut_out
+
+    def _is_ruled_out(self, job: PendingJob) -> bool:
+        """Whether the cycle has found that such a job can neither start, preempt nor reserve in any of its options.
+
+        The job may stand for others that differ at a gate, so no gate that tells jobs apart may be asked.
+        """
+        first = job.options[0]
+        if len(job.options) == 1:
+            return self._is_ruled_out_in(job, first)
+        key = id(job.options), job.priority, job.preemptible, job.may_preempt
+        if first.flavor and key not in self._ruled_out and all(self._is_ruled_out_in(job, o) for o in job.options):
+            self._ruled_out.add(key)
+        return key in self._ruled_out
+
+    def _is_ruled_out_in(self, job: PendingJob, option: Option) -> bool:
         pending = self._order.lines[option.queue, option.flavor]
         if not pending.blocker:
-            return bool(self._inputs.capacity.never_fits(option.gang))
+            return self._is_closed(job, option)
         if pending.queue.backfill == "none":
             return True
         cannot_start = (option.queue, option.flavor, option.gang, job.preemptible) in self._unfit
         cannot_start = cannot_start or (option, job.preemptible) in self._barred
         if option.flavor and not cannot_start:
-            if self._inputs.capacity.never_fits(option.gang):
+            if self._is_closed(job, option):
                 return True
             cannot_start = option in self._would_delay and (option, job.preemptible) in self._flavor_held_back
         return cannot_start and not self._may_find_victims(job, option)
 
+    def _is_closed(self, job: PendingJob, option: Option) -> bool:
+        """Whether no job at all is eligible in this option."""
+        return bool(self._inputs.capacity.never_fits(option.gang)) or self.state.gates.refuse_everybody(job, option)
+
     def _fits(self, job: PendingJob, option: Option) -> bool:
-        """Whether quota and free resources could take the job now, reservations aside."""
-        if (option.queue, option.flavor, option.gang, job.preemptible) in self._unfit:
+        """Whether quota and free resources could take the job now, and no reservation is known to keep it out."""
+        shape = (option.queue, option.flavor, option.gang, job.preemptible)
+        if shape in self._unfit or (job.preemptible and option in self._would_delay):
             return False
-        is_allowed = self._is_eligible(job, option) and not self.state.quota.refusal(job, option)
-        return is_allowed and self.state.free.place(option.gang) is not None
+        return self._is_eligible(job, option) and self._room_for(job, option) is not None
 
     def _is_eligible(self, job: PendingJob, option: Option) -> bool:
         """Whether only free resources and quota could keep the job out. No other job starts, preempts or reserves."""
@@ -225,10 +255,8 @@ class SchedulingCycle:
         if job.preemptible and option in self._would_delay:
             self._hold_back(job, option, self._would_delay[option])
             return False
-        at_best = job._replace(preemptible=True) if state.timetable.is_open_to(option.queue) else job
-        assignments = None if state.quota.refusal(at_best, option) else state.free.place(option.gang)
+        assignments = self._room_for(job, option)
         if not assignments:
-            self._unfit.add(shape)
             return False
         terms = self._terms(job, option)
         if not terms.reservations and terms.access is FULL_ACCESS:
@@ -248,6 +276,18 @@ class SchedulingCycle:
         enough = (each for each in terms.reservations if not fits_beside(each))
         self._hold_back(job, option, next(enough, first) if others else first)
         return False
+
+    def _room_for(self, job: PendingJob, option: Option) -> tuple[NodeAssignment, ...] | None:
+        """Where the job would go if nothing were reserved. A shape for which there is no room is noted as unfit."""
+        state, gang = self.state, option.gang
+        at_best = job._replace(preemptible=True) if state.timetable.is_open_to(option.queue) else job
+        if not state.quota.refusal(at_best, option):
+            if gang not in self._places:
+                self._places[gang] = state.free.place(gang)
+            if self._places[gang]:
+                return self._places[gang]
+        self._unfit.add((option.queue, option.flavor, gang, job.preemptible))
+        return None
 
     def _admit_in_window(self, job: PendingJob, option: Option) -> bool:
         """Admit a job with flavors in a window of its queue. That comes before its preference among them."""
@@ -342,7 +382,13 @@ class SchedulingCycle:
     def _may_find_victims(self, job: PendingJob, option: Option) -> bool:
         """Whether the job may preempt in this queue, and no search for an equal job has just failed."""
         has_failed = (option, job.priority, job.preemptible) in self._no_victims
-        return job.may_preempt and not has_failed and is_entitled(self.state, option)
+        if has_failed or not job.may_preempt:
+            return False
+        # Only a window's guarantee depends on the time limit.
+        key = option if self.state.timetable.windows else (option.queue, option.flavor, option.gang)
+        if key not in self._entitled:
+            self._entitled[key] = is_entitled(self.state, option)
+        return self._entitled[key]
 
     @cached_property
     def _possible_victims(self) -> list[Allocation]:
@@ -352,6 +398,9 @@ class SchedulingCycle:
         """Note that the job was admitted or nominated, and forget what was concluded from the state before that."""
         self._decided[job.id] = wait
         self._no_victims.clear()
+        self._ruled_out.clear()
+        self._entitled.clear()
+        self._places.clear()
         self._would_delay.clear()
         self._user_reservations.forget()
         self._barred.clear()
@@ -366,6 +415,7 @@ class SchedulingCycle:
         """Block each line in which this is the first eligible job that cannot start, and reserve as those allow."""
         self._order.done.add(job.id)
         reserving, now = [], self.state.now
+        leading = [option for option in job.options if len(job.options) == 1 or self._order.leads_in(option)]
         for option in job.options:
             pending = self._order.lines[option.queue, option.flavor]
             if pending.blocker or not self._is_eligible(job, option):
@@ -387,6 +437,7 @@ class SchedulingCycle:
             if mode == "safe" or (mode == "none" and is_overdue(job, pending.queue, now)):
                 reserving.append(option)
         if reserving:
+            reserving = [option for option in reserving if option in leading] or reserving
             self.state.calendar.reserve(job, reserving)
             self._user_reservations.forget()
             self._aging_times += self.state.calendar.review_times(job, reserving)
@@ -438,4 +489,7 @@ class SchedulingCycle:
         """What the job lacks of quota or of free resources, or None if it fits."""
         if refusal := self.state.quota.refusal(job, option):
             return refusal()
-        return None if self.state.free.place(option.gang) else does_not_fit(option.gang, self.state.free)
+        gang, free = option.gang, self.state.free
+        if gang not in self._lacking:
+            self._lacking[gang] = None if free.place(gang) else does_not_fit(gang, free)
+        return self._lacking[gang]

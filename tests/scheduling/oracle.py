@@ -1,6 +1,6 @@
 """The rules, worked out the slow and plain way. It shares no logic with the scheduler, so it cannot share a mistake.
 
-A holder is anything with a `queue`, `requests` and `assignments`.
+A holder is anything with a `queue`, a `flavor`, `requests` and `assignments`.
 """
 
 from collections import Counter
@@ -13,8 +13,15 @@ def lineage(case, name):
     return [name, *lineage(case, case.queues[name].parent)] if name else []
 
 
-def use(case, name, holders):
-    return sum((Counter(each.requests) for each in holders if name in lineage(case, each.queue)), Counter())
+def use(case, name, holders, flavor=""):
+    counted = (each for each in holders if name in lineage(case, each.queue) and flavor in ("", each.flavor))
+    return sum((Counter(each.requests) for each in counted), Counter())
+
+
+def terms(case, name, flavor):
+    """What a queue states for a job of this flavor: each with a `min`, `max` and `budget`, by the flavor it counts."""
+    queue = case.queues[name]
+    return {"": queue} | {each.name: each for each in queue.flavors if each.name == flavor}
 
 
 def free(case, holders):
@@ -31,22 +38,24 @@ def free(case, holders):
 def overcommitted(case, holders):
     """The nodes and queues that hold more than they may."""
     nodes = [name for name, left in free(case, holders).items() if min(left.values()) < 0]
-    used = {name: use(case, name, holders) for name in case.queues}
-    return nodes + [name for name in used if any(used[name][r] > most for r, most in case.queues[name].max.items())]
+    limits = [(name, "", queue.max) for name, queue in case.queues.items()]
+    limits += [(name, each.name, each.max) for name, queue in case.queues.items() for each in queue.flavors]
+    used = [(name, use(case, name, holders, flavor), most) for name, flavor, most in limits if most]
+    return nodes + [name for name, amounts, most in used if any(amounts[r] > most[r] for r in most)]
 
 
-def guaranteed(case, among, requests, others):
+def guaranteed(case, among, job, others):
     """A job that asks for an accelerator named in `min` is judged by accelerators alone, and any other by its requests.
 
     The GPU is the only accelerator of these clusters.
     """
     for name in among:
-        least, with_job = case.queues[name].min, use(case, name, others) + Counter(requests)
-        if GPU in requests and GPU in least:
-            if with_job[GPU] <= least[GPU]:
-                return True
-            continue
-        verdicts = [with_job[resource] <= least[resource] for resource in requests if resource in least]
+        queue, verdicts = case.queues[name], []
+        by_gpus = GPU in job.requests and any(GPU in each.min for each in (queue, *queue.flavors))
+        for flavor, stated in terms(case, name, job.flavor).items():
+            judged = [r for r in job.requests if r in stated.min and (r == GPU or not by_gpus)]
+            with_job = use(case, name, [*others, job], flavor) if judged else {}
+            verdicts += [with_job[resource] <= stated.min[resource] for resource in judged]
         if verdicts and all(verdicts):
             return True
     return False
@@ -61,10 +70,11 @@ def fits(case, job, option, holders):
     """For a gang of equal pods, where counting is enough."""
     requests, names = option.gang.requests, lineage(case, option.queue)
     for name in names:
-        used = use(case, name, holders)
-        if any(r in requests and used[r] + requests[r] > most for r, most in case.queues[name].max.items()):
-            return False
-    if not job.preemptible and not guaranteed(case, names, requests, holders):
+        for flavor, stated in terms(case, name, option.flavor).items():
+            used = use(case, name, holders, flavor)
+            if any(r in requests and used[r] + requests[r] > most for r, most in stated.max.items()):
+                return False
+    if not job.preemptible and not guaranteed(case, names, option, holders):
         return False
     return fits_on_nodes(case, option, holders)
 
@@ -78,8 +88,10 @@ def fits_on_nodes(case, option, holders):
     return any(count >= demand.count for count in pods.values())
 
 
-def budgeted(case, name):
-    return [each for each in lineage(case, name) if case.queues[each].budget]
+def budgeted(case, job):
+    """Each budget that a holder draws on, with its queue and the flavor that it counts."""
+    found = ((name, *each) for name in lineage(case, job.queue) for each in terms(case, name, job.flavor).items())
+    return [(name, flavor, stated.budget) for name, flavor, stated in found if stated.budget]
 
 
 def over_budget(case, past, job, others, now):
@@ -92,11 +104,13 @@ def over_budget(case, past, job, others, now):
         end = now if each.terminating else max(now, each.end)
         return each.requests.get(resource, 0) * len(range(max(each.start, midnight), min(end, midnight + DAY)))
 
-    for name in budgeted(case, job.queue):
-        below = [each for each in others if name in lineage(case, each.queue)]
-        days = [past[queue].spent["day"] for queue in past if name in lineage(case, queue)]
+    for name, flavor, budget in budgeted(case, job):
+        below = [each for each in others if name in lineage(case, each.queue) and flavor in ("", each.flavor)]
+        uses = [past[queue] for queue in past if name in lineage(case, queue)]
+        uses = [each.flavors[flavor] for each in uses if flavor in each.flavors] if flavor else uses
+        days = [each.spent["day"] for each in uses]
         for midnight in range(now - now % DAY, job.end, DAY):
-            for resource, hours in case.queues[name].budget.hours.items():
+            for resource, hours in budget.hours.items():
                 spent = sum(day.amounts.get(resource, 0) for day in days if day.since == midnight)
                 spent += sum(cost(each, resource, midnight) for each in (job, *below))
                 if cost(job, resource, midnight) and spent > hours * HOUR:

@@ -10,7 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 from reconciler.model.pods import Demand, NodeRules, Toleration, amounts
-from reconciler.model.queues import Budget, PerUser, PolicyChoice, Queue
+from reconciler.model.queues import Budget, FlavorQuota, PerUser, PolicyChoice, Queue
 from reconciler.model.records import PastUse
 from reconciler.model.snapshot import Node, Taint
 from reconciler.model.times import DAY
@@ -96,9 +96,57 @@ def user_scenario(seed):
     return case._replace(jobs=jobs)
 
 
+FLAVORS = {"h100": ("gpu", "h100"), "a100": ("gpu", "a100"), "near": ("rack", "r0")}
+"""The label of each flavor's nodes. The last overlaps the others."""
+
+
+def flavor_scenario(seed, *, budgets=True):
+    """The seed's scenario on more nodes, of two types, with quota and daily budgets by flavor in most queues."""
+    random, case = Random(f"flavors {seed}"), scenario(seed)
+    nodes = [*case.nodes, _node(random, "n5"), _node(random, "n6")]
+    nodes = [replace(node, labels=node.labels | {"gpu": ["h100", "a100"][i % 2]}) for i, node in enumerate(nodes)]
+    for name, queue in case.queues.items():
+        if random.random() < 0.75:
+            quotas = (
+                _flavor_quota(random, each, budgets) for each in random.sample(list(FLAVORS), random.randint(1, 3))
+            )
+            least = {resource: amount for resource, amount in queue.min.items() if resource != GPU}
+            case.queues[name] = replace(queue, flavors=tuple(quotas), min=least)
+    jobs = []
+    for job in case.jobs:
+        options = tuple(each for option in job.options for each in _in_flavors(random, case, option))
+        # Equal jobs share their options, as they do in the product.
+        options = random.choice(jobs).options if jobs and random.random() < 0.3 else _with_limits(case, options)
+        jobs.append(job._replace(options=options))
+    return case._replace(nodes=nodes, jobs=jobs)
+
+
+def _flavor_quota(random, name, budgets):
+    budget = Budget("day", {GPU: random.choice([250, 600])}) if budgets and random.random() < 0.15 else None
+    return FlavorQuota(name, units(random.choice([0, 2, 4, 8])), units(random.choice([0, 0, 8])), budget)
+
+
+def _in_flavors(random, case, option):
+    """The option once for each flavor that the job accepts, which is mostly all that its queue has."""
+    stated = (case.queues[name].flavors for name in oracle.lineage(case, option.queue))
+    names = [each.name for each in next(filter(None, stated), ())]
+    has_gpus, names_some = GPU in option.requests, random.random() < 0.3
+    if not names or not (has_gpus or names_some):
+        return [option]
+
+    def bound(demand, name):
+        if has_gpus and GPU not in dict(demand.cost):
+            return demand
+        return replace(demand, rules=replace(demand.rules, selector=(*demand.rules.selector, FLAVORS[name])))
+
+    accepted = random.sample(names, random.randint(1, len(names))) if names_some else names
+    gangs = (Gang(tuple(bound(each, name) for each in option.gang.demands), option.gang.topology) for name in accepted)
+    return [option._replace(gang=gang, flavor=name) for gang, name in zip(gangs, accepted, strict=True)]
+
+
 def _with_limits(case, options):
     """A job below a budget must have a time limit."""
-    if any(oracle.budgeted(case, option.queue) for option in options):
+    if any(oracle.budgeted(case, option) for option in options):
         return tuple(option._replace(time_limit=option.time_limit or 150) for option in options)
     return options
 
@@ -107,14 +155,14 @@ def moments(case):
     """Each input, time and result of the scheduler while the jobs arrive, end early or late, and are slow to stop."""
     random, now, running, waiting, ends = Random(0), 0, {}, {}, {}
     jobs = {job.id: job for job in case.jobs}
-    has_budgets, past = any(queue.budget for queue in case.queues.values()), {}
+    has_budgets, past = QuotaTree(case.queues).has_budgets, {}
     arrivals = sorted(case.jobs, key=lambda job: -job.first_seen)
     while True:
         for job in [job for job in running.values() if ends[job.id] <= now]:
             del running[job.id], ends[job.id]
-            if has_budgets or job.user:
+            if has_budgets or job.user or job.flavor:
                 use = past.get(job.queue, PastUse())
-                past[job.queue] = with_attempt(use, job.requests, job.start, now, user=job.user)
+                past[job.queue] = with_attempt(use, job.requests, job.start, now, job.flavor, job.user)
             if job.terminating:
                 waiting[job.id] = jobs[job.id]._replace(may_preempt=False)
             else:

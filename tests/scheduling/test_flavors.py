@@ -221,3 +221,14 @@ def test_in_a_cluster_that_adds_nodes_the_max_of_a_flavor_is_what_makes_a_job_fa
     world.queue("q", flavors=[quota("h100", max=8), quota("a100", max=8)]).waiting("q", count=3, gpus=8)
     rows = [(each.action, each.flavor) for _, each in sorted(world.plan().jobs.items())]
     assert rows == [("start", "h100"), ("start", "a100"), ("wait", "h100")]
+
+
+# Several queues, each ahead in another flavor
+
+
+@pytest.mark.parametrize("rival_flavors", [BOTH, ["h100", quota("a100", min=8)]])
+def test_a_job_that_is_ahead_only_in_one_flavor_cannot_reserve_another_against_its_owner(rival_flavors):
+    world = mixed_world().queue("z", flavors=[quota("h100", min=8), quota("a100", min=8)])
+    world.queue("b", flavors=rival_flavors).running("b", "borrower", gpus=8, timeLimit="1h", **H100)
+    world.running("z", "kept", gpus=8, timeLimit="9h", **A100).waiting("b", "rival", gpus=8).waiting("z", "j", gpus=8)
+    assert evicted(world) == {"borrower"}

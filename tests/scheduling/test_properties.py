@@ -11,7 +11,7 @@ from reconciler.scheduling.backfill import UNKNOWN
 from reconciler.scheduling.scheduler import SchedulingCycle, schedule
 from reconciler.scheduling.types import Allocation, Upcoming
 from tests.scheduling import oracle
-from tests.scheduling.scenarios import gated_scenario, moments, scenario, seeds, user_scenario
+from tests.scheduling.scenarios import flavor_scenario, gated_scenario, moments, scenario, seeds, user_scenario
 
 SEEDS = sorted({*seeds(120), 153, 357})
 """The last two are among the few in which a further cycle at the same instant admits more."""
@@ -22,6 +22,7 @@ def schedules():
     """Each moment of each scenario, with the scheduler's result."""
     cases = [(seed, scenario(seed)) for seed in SEEDS] + [(f"gated {seed}", gated_scenario(seed)) for seed in seeds(80)]
     cases += [(f"users {seed}", user_scenario(seed)) for seed in seeds(40)]
+    cases += [(f"flavors {seed}", flavor_scenario(seed)) for seed in seeds(60)]
     return [(seed, case, *moment) for seed, case in cases for moment in islice(moments(case), 500)]
 
 
@@ -95,7 +96,7 @@ def test_a_job_that_is_not_preemptible_never_borrows():
         others = staying(state, result.preemptions)
         for job in started(result, now):
             names = oracle.lineage(case, job.queue)
-            assert job.preemptible or oracle.guaranteed(case, names, job.requests, others), seed
+            assert job.preemptible or oracle.guaranteed(case, names, job, others), seed
             others.append(job)
             checked += not job.preemptible
     assert checked > 10
@@ -114,7 +115,7 @@ def test_no_job_starts_or_preempts_past_a_gate():
         for job, option, _, _ in chosen:
             others = [*state.allocations, *(each.allocation(now) for each in chosen if each.job is not job)]
             assert not is_gated(case, state, job, option, others, now), seed
-            checked.update(budget=bool(oracle.budgeted(case, option.queue)), matrix=bool(job.max_parallel))
+            checked.update(budget=bool(oracle.budgeted(case, option)), matrix=bool(job.max_parallel))
             checked.update(user=bool(job.user and case.queues[option.queue].per_user))
     assert min(checked["budget"], checked["matrix"], checked["user"]) > len(SEEDS)
 
@@ -165,8 +166,8 @@ def test_every_victim_is_one_that_the_rules_allow():
                 if victim.queue == option.queue:
                     assert queue.preempt_lower_priority and victim.priority < job.priority, seed
                 else:
-                    assert oracle.guaranteed(case, set(ours) - set(theirs), option.gang.requests, least), seed
-                    assert not oracle.guaranteed(case, set(theirs) - set(ours), victim.requests, most), seed
+                    assert oracle.guaranteed(case, set(ours) - set(theirs), option, least), seed
+                    assert not oracle.guaranteed(case, set(theirs) - set(ours), victim, most), seed
     assert min(checked[True], checked[False]) > 10
 
 
@@ -213,7 +214,7 @@ def test_the_first_reservation_is_for_the_earliest_time_at_which_the_job_fits():
             continue
         reserved = reservations[0].job
         job = next(job for job in state.pending if job.id == reserved.id)
-        option = next(option for option in job.options if option.queue == reserved.queue)
+        option = next(option for option in job.options if option.line == (reserved.queue, reserved.flavor))
         if oracle.is_uniform(job):
             running = there_at(now, now, state, result)
             times = sorted({now, *(each.end + each.grace for each in running if each.end is not None)})
@@ -237,6 +238,29 @@ def test_a_job_that_fits_waits_only_for_a_reservation_or_a_blocked_queue():
     assert checked > 100
 
 
+def test_a_job_starts_in_a_later_flavor_only_if_no_earlier_one_would_have_taken_it():
+    checked = 0
+    for seed, case, state, now, result, reservations in passes():
+        if reservations or any(queue.backfill == "none" for queue in case.queues.values()):
+            continue
+        running = list(state.allocations)
+        for admission in result.admissions:
+            job, chosen = admission.job, admission.option
+            if chosen.flavor and oracle.is_uniform(job) and not job.has_preempted:
+                for earlier in job.options[: job.options.index(chosen)]:
+                    is_open = not is_gated(case, state, job, earlier, running, now)
+                    assert not (is_open and oracle.fits(case, job, earlier, running)), seed
+                    checked += 1
+            running.append(admission.allocation(now))
+    assert checked > 10
+
+
+def test_no_job_holds_two_reservations_and_no_line_more_than_one():
+    for seed, _, _, _, _, reservations in passes():
+        lines = [(each.job.queue, each.job.flavor) for each in reservations if each.entitlement != "preemptor"]
+        assert (len({each.job.id for each in reservations}), len(set(lines))) == (len(reservations), len(lines)), seed
+
+
 def test_a_plan_leaves_nothing_for_the_same_instant_to_start():
     for seed, case, state, now, result in schedules():
         if result.admissions and not result.preemptions:
@@ -250,6 +274,7 @@ def test_a_fixed_set_of_jobs_settles_even_if_none_ever_ends():
     for seed, case in (
         *((each, scenario(each)) for each in SEEDS),
         *((each, user_scenario(each)) for each in seeds(40)),
+        *((each, flavor_scenario(each, budgets=False)) for each in seeds(60)),
     ):
         timeline = Timeline(case.state([], []), 0, [Upcoming(j, j.first_seen) for j in case.jobs], lambda _: None)
         assert len(list(islice(timeline, 1000))) < 1000, seed

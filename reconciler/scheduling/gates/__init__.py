@@ -69,6 +69,10 @@ class Gates:
                 return refusal
         return None
 
+    def refuse_everybody(self, job: PendingJob, option: Option) -> bool:
+        """Whether a gate that tells no jobs apart is shut in this option, and so to every job that has it."""
+        return any(gate.refusal(job, option) for gate in self._gates if not gate.job_fields)
+
     def add(self, allocation: Allocation) -> None:
         """Count an admitted or nominated job at every gate."""
         for gate in self._gates:

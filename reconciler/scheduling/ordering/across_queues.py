@@ -9,7 +9,7 @@ from reconciler.scheduling.aging import is_overdue, outranks_shares_at
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.ordering.fair_share import Shares
 from reconciler.scheduling.ordering.user_share import UserShares
-from reconciler.scheduling.ordering.within_queue import Entry, OrderCache, PendingQueue
+from reconciler.scheduling.ordering.within_queue import OrderCache, PendingQueue
 from reconciler.scheduling.quota import Charged
 from reconciler.scheduling.types import Line, Option, PendingJob, SchedulerInput
 
@@ -30,11 +30,16 @@ class _Rank(NamedTuple):
 _Key = tuple[bool, _Rank] | tuple[()]
 """Whether a line's next job borrows, and its rank. It is empty if no other queue has pending jobs."""
 
-_IsFutile = Callable[[PendingQueue, Entry], bool]
-"""Says whether a job can be skipped, because trying it could change nothing."""
 
-_Fits = Callable[[PendingJob, Option], bool]
-"""Says whether quota and free resources could take a job now."""
+class Prospects(NamedTuple):
+    """What the order asks the cycle about jobs, so that it offers none in vain."""
+
+    is_futile: Callable[[PendingQueue, PendingJob], bool]
+    """Whether a job can be skipped in a line, because trying it could change nothing."""
+    is_ruled_out: Callable[[PendingJob], bool]
+    """Whether that holds for every job with its options, priority and right to preempt, whatever the gates."""
+    fits: Callable[[PendingJob, Option], bool]
+    """Whether a job could start in an option now, for all that the cycle knows."""
 
 
 class QueueOrder:
@@ -68,19 +73,19 @@ class QueueOrder:
             if pending.shares_by_user:
                 pending.take_turns(self._user_shares)
 
-    def jobs(self, is_futile: _IsFutile, fits: _Fits) -> Iterator[tuple[PendingJob, Option]]:
-        """Each job with the option in which to try it next, leaving out the jobs that `is_futile` is true of.
+    def jobs(self, prospects: Prospects) -> Iterator[tuple[PendingJob, Option]]:
+        """Each job with the option in which to try it next, leaving out the jobs that have no prospects.
 
         The functions are not stored. They would tie the cycle into a reference loop, and collecting those is slow.
         """
         for line in self.lines:
-            self._advance(line, is_futile)
+            self._advance(line, prospects)
         has_several_lines = len(self.lines) > len(self._lines_of)
         while self._keys:
             # If every line is paused for another queue, the best of them goes anyway.
             ready = self._keys.keys() - self._paused if self._paused else self._keys
             best = self._best(ready or self._keys)
-            job = self._next_job(self._in_turn(best, fits) if has_several_lines and ready else best)
+            job = self._next_job(self._in_turn(best, prospects) if has_several_lines and ready else best)
             tries = self._tries.get(job.id, 0)
             self._tries[job.id] = tries + 1
             option = job.options[tries]
@@ -94,7 +99,7 @@ class QueueOrder:
                 # It goes on to another flavor, and every line keeps its next job and its key.
                 continue
             for line in changed:
-                self._advance(line, is_futile)
+                self._advance(line, prospects)
 
     def usage_changed(self, *jobs: Charged) -> None:
         """Have every line in one tree with any of these jobs ranked again, since its share or guarantee may differ."""
@@ -124,42 +129,86 @@ class QueueOrder:
         best = min(among, key=self._keys.__getitem__)
         return self._overdue_rival(best) or best
 
-    def _in_turn(self, best: Line, fits: _Fits) -> Line:
+    def _in_turn(self, best: Line, prospects: Prospects) -> Line:
         """The line to serve so that the best one gets its turn.
 
         A queue's jobs are tried in the queue's order whatever their flavors, since they share its limits. So the best
         line may have to wait for another of its queue, and that one for other queues that are ahead in its flavor.
-        Where this leads in a circle, a try that is bound to fail goes first, as it takes nothing from anybody. Failing
-        that, the order within a flavor outranks that within a queue.
         """
         leaders, fronts = [best], []
-        while (front := self._front(leaders[-1])) != leaders[-1]:
-            if front in fronts:
-                return self._out_of_turn(leaders, fronts, fits)
+        while (front := self._front(leaders[-1])) not in fronts:
+            ahead = self._ahead_of(front, prospects) if self.has_rivals else None
+            if ahead is None:
+                return front
             fronts.append(front)
-            leaders.append(self._best([front, *self._rivals(front)]) if self.has_rivals else front)
-        return front
+            leaders.append(ahead)
+        return self._out_of_turn(leaders, fronts, prospects)
 
-    def _out_of_turn(self, leaders: list[Line], fronts: list[Line], fits: _Fits) -> Line:
-        """The line that goes first where the best line of each flavor waits for the first line of its queue."""
-        for line in fronts:
-            job = self._next_job(line)
-            if self._due(job) is not job.options[-1] and not fits(job, self._due(job)):
+    def _ahead_of(self, line: Line, prospects: Prospects) -> Line | None:
+        """A line of another queue that is to be served before this line's next job, in a flavor that the job needs.
+
+        A job that may start needs the flavor in which it would. One that can start in none may reserve in any.
+        """
+        job = self._next_job(line)
+        self._skip_unfit_flavors(job, prospects)
+        if self._fits_nowhere(job, prospects):
+            return next(filter(None, (self._unblocked_leader(each.line) for each in job.options)), None)
+        due = self._due(job).line
+        own = due if due in self._keys else line
+        leader = self._best([own, *self._rivals(own)])
+        return leader if leader != own else None
+
+    def _skip_unfit_flavors(self, job: PendingJob, prospects: Prospects) -> None:
+        """Move the job on past the flavors in which it does not fit, as far as the last of its present queue.
+
+        A try that fails takes nothing from anybody, so it need not wait for its turn.
+        """
+        options, tries = job.options, self._tries.get(job.id, 0)
+        while tries + 1 < len(options) and options[tries + 1].queue == options[tries].queue:
+            if prospects.fits(job, options[tries]):
+                break
+            tries = self._tries[job.id] = tries + 1
+
+    def _fits_nowhere(self, job: PendingJob, prospects: Prospects) -> bool:
+        """Whether a job with several flavors has come to its last option, and does not fit there either."""
+        due = self._due(job)
+        return len(job.options) > 1 and bool(due.flavor) and due is job.options[-1] and not prospects.fits(job, due)
+
+    def _unblocked_leader(self, line: Line) -> Line | None:
+        """The best line of another queue that is ahead of this one, if neither has had its first job reserve yet."""
+        if line not in self._keys or self.lines[line].blocker:
+            return None
+        leader = self._best([line, *(each for each in self._rivals(line) if not self.lines[each].blocker)])
+        return leader if leader != line else None
+
+    def leads_in(self, option: Option) -> bool:
+        """Whether a job may reserve in this option without passing another queue that is ahead in its flavor."""
+        return not (option.flavor and self.has_rivals and self._unblocked_leader(option.line))
+
+    def _out_of_turn(self, leaders: list[Line], fronts: list[Line], prospects: Prospects) -> Line:
+        """The line that goes first where each waits for another in a circle.
+
+        The order within a flavor outranks that within a queue. Next comes a job that fits nowhere, since it reserves
+        only where it leads. What is left are jobs that each fit in a flavor which they prefer to the one they lead in.
+        """
+        free = [line for line in leaders if self._is_next_in_all(self._next_job(line))]
+        for line in free:
+            if self._ahead_of(line, prospects) is None:
                 return line
-        for line in leaders:
-            if self._due(self._next_job(line)).line == line:
+        for line in free:
+            if self._fits_nowhere(self._next_job(line), prospects):
                 return line
-        # A job that has been tried somewhere is finished with, so that none passes it there before it has reserved.
-        return min(fronts, key=lambda line: (self._next_job(line).id not in self._tries, self._keys[line]))
+        return min(fronts, key=self._keys.__getitem__)
+
+    def _is_next_in_all(self, job: PendingJob) -> bool:
+        """Whether the job would pass nobody in its own lines, if it went now."""
+        lines = (option.line for option in job.options if option.queue == self._due(job).queue)
+        return all(self._next_job(line) is job for line in lines if line in self._keys)
 
     def _front(self, line: Line) -> Line:
-        """The line of the same queue that has the queue's first job next. Of several, the one where that is due."""
-
-        def order(each: Line) -> tuple[int, bool]:
-            return self.lines[each].place_of_next(), self._due(self._next_job(each)).flavor != each[1]
-
+        """A line of the same queue that has the queue's first job next."""
         active = (each for each in self._lines_of[line[0]] if each in self._keys and each not in self._paused)
-        return min(active, key=order)
+        return min(active, key=lambda each: self.lines[each].place_of_next())
 
     def _rivals(self, line: Line) -> Iterator[Line]:
         """The lines of other queues that compete with this one, and are not paused."""
@@ -221,15 +270,15 @@ class QueueOrder:
     def _user_shares(self) -> UserShares:
         return UserShares(self._inputs, self._now)
 
-    def _advance(self, line: Line, is_futile: _IsFutile) -> None:
+    def _advance(self, line: Line, prospects: Prospects) -> None:
         """Move on to the line's next job that is worth trying, and rank the line by that job."""
         pending = self.lines[line]
         entries = pending.entries
-        if pending.blocker and all(is_futile(pending, entry) for entry in pending.representatives):
+        if entries and (pending.blocker or pending.flavor) and pending.is_hopeless(prospects.is_ruled_out):
             pending.clear()
         if pending.turns:
             pending.turns.update()
-        while entries and (entries[-1].job.id in self.done or is_futile(pending, entries[-1])):
+        while entries and (entries[-1].job.id in self.done or prospects.is_futile(pending, entries[-1].job)):
             skipped = entries.pop()
             if pending.turns:
                 pending.turns.update()

@@ -47,6 +47,7 @@ class PendingQueue:
         A line is given up once none of these can start or preempt. A gate can only refuse more, so it has no part in
         the key, where it would multiply the entries by the number of matrices.
         """
+        self._hopeful = 0
         self.first_seen = sorted(job.first_seen for job in jobs)
         """When each job was first seen, in ascending order."""
         timed = [policy for policy in self._policies if type(policy).changes_at is not SortPolicy.changes_at]
@@ -88,6 +89,15 @@ class PendingQueue:
         """Let the users take turns in this line, whose entries are sorted by the named method of each policy."""
         self._shares, share_of = shares, partial(shares.of, self.queue.name)
         self.turns = Turns(self.entries, self._key_before_users(method), share_of, self._overdue)
+
+    def is_hopeless(self, is_ruled_out: Callable[[PendingJob], bool]) -> bool:
+        """Whether every job of the line is ruled out. The search begins where the last found one that was not."""
+        count = len(self.representatives)
+        for index in range(self._hopeful, self._hopeful + count):
+            if not is_ruled_out(self.representatives[index % count].job):
+                self._hopeful = index % count
+                return False
+        return True
 
     def clear(self) -> None:
         """Give up the jobs that are left."""

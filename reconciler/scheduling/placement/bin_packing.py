@@ -94,7 +94,7 @@ class FreeResources:
             fit = self._tightest(gang, gang.demands, {}, caps, apart=apart)
         if fit is None:
             return None
-        tiers = [self.by_node.keys() - last, set(last)] if last else self._tiers(gang)
+        tiers = [self.by_node.keys() - last, set(last)] if last else self._tiers(gang, caps)
         return (tiers and self._packer(gang)(fit.order, fit.within, caps, tiers, apart=apart)) or fit.assignments
 
     def holds(self, gang: Gang, assignments: Sequence[NodeAssignment]) -> bool:
@@ -152,9 +152,13 @@ class FreeResources:
                 return found
         return None
 
-    def _tiers(self, gang: Gang) -> Sequence[set[str]]:
+    def _tiers(self, gang: Gang, caps: Caps) -> Sequence[set[str]]:
         """The nodes in sets of equal contention, the least first. It is empty where contention does not matter."""
-        return self.contention.tiers(self.by_node) if self.contention and self._has_gpus(gang.demands) else ()
+        if self.contention is None or not self._has_gpus(gang.demands):
+            return ()
+        # Caps and earlier roles change how tight a node is, but not how contended.
+        matters = caps or len(gang.demands) > 1 or self.contention.tells_apart(self.node_index.usable_by(gang))
+        return self.contention.tiers(self.by_node) if matters else ()
 
     def _has_gpus(self, demands: Iterable[Demand]) -> bool:
         return any(self.node_index.pod(demand.cost)[GPUS] for demand in demands)

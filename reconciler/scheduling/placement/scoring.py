@@ -37,6 +37,13 @@ class Contention:
     def __init__(self, node_index: NodeIndex, assignments: Iterable[NodeAssignment], pending: Iterable[Gang]) -> None:
         """The assignments and the gangs are read once, and only if a pod with a GPU is placed."""
         self._node_index, self._assignments, self._pending = node_index, assignments, pending
+        self._told_apart: dict[Nodes, bool] = {}
+
+    def tells_apart(self, nodes: Nodes) -> bool:
+        """Whether some pods may use only a part of these nodes. If not, contention orders them as tightness does."""
+        if nodes not in self._told_apart:
+            self._told_apart[nodes] = sum(not nodes.isdisjoint(part) for part in self._parts.values()) > 1
+        return self._told_apart[nodes]
 
     def tiers(self, free: Mapping[str, Vector]) -> list[set[str]]:
         """The nodes with free GPUs, in sets of equal contention, the least first.
