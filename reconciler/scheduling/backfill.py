@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 
 from reconciler.model.reservations import Window
 from reconciler.scheduling.aging import is_overdue, next_review_at, overdue_at, seems_endless
-from reconciler.scheduling.placement.bin_packing import FreeResources, plus_pods
-from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes
+from reconciler.scheduling.placement.bin_packing import FreeResources
+from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes, plus_pods
 from reconciler.scheduling.quota import Account, Quota, QuotaUsage
 from reconciler.scheduling.reservations.access import FULL_ACCESS, Access, Timetable
 from reconciler.scheduling.types import (

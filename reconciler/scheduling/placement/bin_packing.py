@@ -13,9 +13,16 @@ from itertools import chain
 from reconciler.model.pods import Demand
 from reconciler.scheduling.placement.conflicts import Occupancy, has_conflicts, is_in_the_way
 from reconciler.scheduling.placement.domain_room import NO_DOMAIN, DomainRoom
-from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Nodes, Vector, by_value, pods_that_fit
-from reconciler.scheduling.placement.nodes import Caps as Caps
-from reconciler.scheduling.placement.nodes import plus_pods as plus_pods
+from reconciler.scheduling.placement.nodes import (
+    GPUS,
+    Caps,
+    NodeIndex,
+    Nodes,
+    Vector,
+    by_value,
+    plus_pods,
+    pods_that_fit,
+)
 from reconciler.scheduling.placement.scoring import Contention
 from reconciler.scheduling.placement.topology import Fit, Within, fit_in_domains, keeps_required
 from reconciler.scheduling.types import Avoidance, Gang, NodeAssignment
