@@ -267,8 +267,9 @@ class ClusterCache:
                 others[pod.node, pod.cost] += 1
                 if traits:
                     traits_on.setdefault(pod.node, []).append(traits)
-        adopted = {tag: job_id for tag, job_id in tagged.items() if index.workloads[job_id].stamp.adopted}
-        self._disrupted.add_those_gone(own, attempts, copies, adopted)
+        stamps = ((tag, index.workloads[job_id].stamp) for tag, job_id in tagged.items())
+        from_git = {tag: stamp.id for tag, stamp in stamps if stamp.adopted or not stamp.admitted}
+        self._disrupted.add_those_gone(own, attempts, copies, from_git)
         foreign: dict[str, dict[str, int]] = {}
         for (node, cost), count in others.items():
             add_into(foreign.setdefault(node, {}), {**dict(cost), "pods": UNIT}, count)

@@ -138,6 +138,23 @@ def test_an_evicted_job_goes_on_with_the_spec_that_it_started_with():
     assert live(world)["metadata"]["labels"]["team"] == "new"
 
 
+@pytest.mark.parametrize("release", ["2.0", "2.3"])
+def test_a_lost_node_costs_a_job_no_retry(release):
+    world = cluster_with(fragile_runtime(4), crd_of(release)).write("train", train_job()).settle()
+    lost = pods(world)[0]["spec"]["nodeName"]
+    world.nodes.delete(lost)
+    attempts = world.advance(900).record("train").attempts
+    assert (world.phase("train"), len(attempts)) == (Phase.RUNNING, 2)
+    assert lost not in [each["spec"]["nodeName"] for each in pods(world)]
+
+
+@pytest.mark.parametrize("hard", [{f"requests.{GPU}": "1"}, {"count/jobs.batch": "0"}])
+def test_a_job_waits_whole_for_a_resource_quota(hard):
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q", "namespace": "ml"}}
+    world = cluster_with(runtime(), quota | {"spec": {"hard": hard}}).write("train", train_job()).settle()
+    assert (live(world), "ResourceQuota" in row(world).message) == (None, True)
+
+
 def test_its_own_deadline_is_its_time_limit():
     world = cluster_with(runtime(), defaultTimeLimit="5m").write("train", train_job(activeDeadlineSeconds=900))
     assert world.advance(800).phase("train") is Phase.RUNNING

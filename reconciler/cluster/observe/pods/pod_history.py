@@ -75,7 +75,7 @@ class DisruptedPods:
         self._by_attempt: dict[tuple[AttemptKey, str], Pod] = {}
         """By attempt and controller."""
         self._by_tag: dict[Tag, Pod] = {}
-        """The pods of adopted workloads, which lack our labels."""
+        """The pods that lack our labels, as those of an adopted workload do."""
 
     def note(self, view: PodView) -> None:
         if view.attempt:
@@ -88,11 +88,11 @@ class DisruptedPods:
         pods: dict[str, list[Pod]],
         attempts: Collection[AttemptKey],
         copies: Collection[str],
-        adopted: Mapping[Tag, str],
+        tagged: Mapping[Tag, str],
     ) -> None:
         """Adds each remembered pod to the `pods` of its job, and forgets those of all but these attempts.
 
-        `copies` are controllers to ignore, and `adopted` has the ids of the adopted jobs.
+        `copies` are controllers to ignore, and `tagged` has the ids of the jobs from Git whose pods lack our labels.
         """
         for (attempt, controller), pod in list(self._by_attempt.items()):
             if attempt in attempts and controller not in copies:
@@ -100,8 +100,8 @@ class DisruptedPods:
             else:
                 self._by_attempt.pop((attempt, controller), None)
         for tag, pod in list(self._by_tag.items()):
-            if tag in adopted:
-                _add_if_gone(pods.setdefault(adopted[tag], []), pod)
+            if tag in tagged:
+                _add_if_gone(pods.setdefault(tagged[tag], []), pod)
             else:
                 self._by_tag.pop(tag, None)
 
