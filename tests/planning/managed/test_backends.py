@@ -11,6 +11,7 @@ from reconciler.model.errors import ReconcilerError
 from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_COMMAND, VOLCANO_QUEUE, Ref, ref_of
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.times import DAY
+from tests.support.flavors import mixed_world, quota
 from tests.support.objects import MOUNTS, volume
 from tests.support.site import GPU
 from tests.support.world import World
@@ -43,6 +44,16 @@ def test_a_renamed_queue_stays_in_volcano_while_a_pod_group_needs_it():
     world.remove("a").queue("b", backend="volcano").edit("train", queue="b").advance(60)
     assert world.api.get(A)
     assert world.advance(DAY).api.get(A) is None
+
+
+def test_a_back_end_is_given_the_sum_of_the_flavors_guarantees_and_none_of_their_limits():
+    flavors = [quota("h100", min=2, max=4), quota("a100", min=3, max=4)]
+    world = mixed_world().queue("a", backend="volcano", flavors=flavors)
+    spec = world.queue("b", backend="elastic-quota", flavors=flavors).settle().api.get(A)["spec"]
+    assert (spec["deserved"], spec["capability"]) == ({GPU: "5"}, {})
+    assert world.api.get(QUOTA)["spec"]["min"][GPU] == "5"
+    spec = world.edit("b", flavors=[flavors[0], "a100"]).settle().api.get(QUOTA)["spec"]
+    assert spec["min"][GPU] == spec["max"][GPU]
 
 
 def test_anothers_queue_is_neither_changed_nor_given_children():

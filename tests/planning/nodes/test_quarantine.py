@@ -7,6 +7,7 @@ from reconciler.model.node_health import quarantines
 from reconciler.model.objects import NODE
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.times import DAY, HOUR, MINUTE
+from tests.support.flavors import mixed_world, typed_node
 from tests.support.site import GPU
 from tests.support.world import World, node
 
@@ -134,6 +135,12 @@ def test_the_last_usable_node_of_its_kind_is_never_quarantined(other, selector):
     world = World(nodes=filter(None, [labelled("n0", pool="x"), other])).queue("a", nodeSelector=selector)
     assert quarantined(refusing(world, "n0")) == {}
     assert len(world.store.records().summary.nodes["n0"].failures) >= 3
+
+
+@pytest.mark.parametrize(("second", "expected"), [("a100", []), ("h100", ["n0"])])
+def test_the_last_usable_node_of_a_flavor_is_never_quarantined(second, expected):
+    world = mixed_world([typed_node("n0", "h100"), typed_node("n1", second)]).queue("a", flavors=["h100", "a100"])
+    assert list(quarantined(refusing(world, "n0"))) == expected
 
 
 def test_a_quarantine_is_suspended_while_the_other_nodes_are_down():
