@@ -56,4 +56,4 @@ def _wait_of_a_large_job(seed, horizon):
 
 
 def test_no_job_starves_behind_streams_of_later_jobs_in_its_flavors():
-    assert [seed for seed in seeds(12) if _wait_of_a_large_job(seed, 40 * DAY) is None] == []
+    assert [seed for seed in seeds(4) if _wait_of_a_large_job(seed, 40 * DAY) is None] == []

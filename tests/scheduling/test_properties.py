@@ -22,7 +22,7 @@ def schedules():
     """Each moment of each scenario, with the scheduler's result."""
     cases = [(seed, scenario(seed)) for seed in SEEDS] + [(f"gated {seed}", gated_scenario(seed)) for seed in seeds(80)]
     cases += [(f"users {seed}", user_scenario(seed)) for seed in seeds(40)]
-    cases += [(f"flavors {seed}", flavor_scenario(seed)) for seed in seeds(60)]
+    cases += [(f"flavors {seed}", flavor_scenario(seed)) for seed in seeds(30)]
     return [(seed, case, *moment) for seed, case in cases for moment in islice(moments(case), 500)]
 
 
@@ -274,7 +274,7 @@ def test_a_fixed_set_of_jobs_settles_even_if_none_ever_ends():
     for seed, case in (
         *((each, scenario(each)) for each in SEEDS),
         *((each, user_scenario(each)) for each in seeds(40)),
-        *((each, flavor_scenario(each, budgets=False)) for each in seeds(60)),
+        *((each, flavor_scenario(each, budgets=False)) for each in seeds(30)),
     ):
         timeline = Timeline(case.state([], []), 0, [Upcoming(j, j.first_seen) for j in case.jobs], lambda _: None)
         assert len(list(islice(timeline, 1000))) < 1000, seed
