@@ -17,7 +17,7 @@ from reconciler.scheduling.gates import GATES
 from reconciler.workloads.launch import launch
 from tests.faults.memory_host import MemoryHost
 from tests.faults.node_faults import NodeFault
-from tests.faults.scenarios import EVICTION, RETRIES, TTL, TWO_CLUSTERS, Job, Queue, Scenario
+from tests.faults.scenarios import EVICTION, RETRIES, TTL, TWO_CLUSTERS, FlavorQuota, Job, Queue, Scenario, Window
 from tests.faults.schedule import Schedule
 from tests.faults.violation import Violation
 
@@ -76,6 +76,15 @@ NO_AVOIDANCE = {"planning.nodes.avoidance.avoided_nodes": lambda *_: frozenset()
 ONE_JOB, LONG_JOB = world(Job("x")), world(Job("x", gpus=2, runtime=600), Job("y", gpus=2, arrives=1))
 TWO_JOBS = world(Job("x"), Job("y"), quarantine_after=2)
 FOUR_JOBS = world(*(Job(name) for name in "wxyz"), max=4, quarantine_after=2)
+FLAVORED = Scenario(
+    "guard",
+    (Queue("a", 4, flavors=(FlavorQuota("h100", max=1), FlavorQuota("a100"))),),
+    TWO_JOBS.jobs,
+    4,
+    flavors_arrive=0,
+)
+ONE_USER = Scenario("guard", (Queue("a", 2, user_jobs=1),), (Job("x", user="first"), Job("y", user="first")))
+MAINTENANCE = world(Job("x", runtime=600), window=Window(("east0",), begins=300, ends=500))
 REFUSES, CUT_OFF = NodeFault("refuses", 0), NodeFault("cut off", 1)
 
 GUARDS = {
@@ -203,6 +212,21 @@ GUARDS = {
         gates_but("ResourceQuotas") | {"scheduling.resource_quotas.LimitUsage.exceeded": lambda *_: []},
         "over the ResourceQuota",
         world(Job("x"), Job("y"), resource_quota=1),
+    ),
+    "a flavor: its own account": Guard(
+        {"scheduling.quota.QuotaTree._accounts": lambda tree, name, _: (tree.account(name, ""),)},
+        "over a flavor's max",
+        FLAVORED,
+    ),
+    "a flavor: binding the pods": Guard({"workloads.launch.bind_to_flavor": nothing}, "wrong flavor", FLAVORED),
+    "a user: the gate": Guard(gates_but("UserLimits"), "over perUser", ONE_USER),
+    "a reservation: keeping jobs off its nodes": Guard(
+        {"planning.reservations.evictions.windows_of": lambda _: ((), ())}, "reservation ignored", MAINTENANCE
+    ),
+    "a reservation: evicting the jobs in its way": Guard(
+        {"planning.reservations.evictions.displacements": lambda *_: []},
+        "reservation not cleared",
+        replace(MAINTENANCE, window=replace(MAINTENANCE.window, arrives=1)),
     ),
     "a dependency: waiting for it": Guard(
         {"planning.dependencies.Dependencies.status": lambda *_: DependencyStatus()},

@@ -18,11 +18,12 @@ from tests.faults.memory_host import MemoryHost
 from tests.faults.node_faults import NodeFault
 from tests.faults.real_host import RealHost
 from tests.faults.scenarios import EVICTION, SCENARIOS, TTL, Job, Queue, Scenario
-from tests.faults.schedule import Schedule
+from tests.faults.schedule import FIRST_FLEET_SEED, Schedule
 from tests.faults.seeds import play
 from tests.support.world import World
 
 SEEDS = range(*map(int, os.environ.get("FAULT_SEEDS", "0:1800:9").split(":")))
+FLEET_SEEDS = [FIRST_FLEET_SEED + seed for seed in SEEDS[:100]]
 REAL_GIT_SEEDS = range(*map(int, os.environ.get("REAL_GIT_SEEDS", "10:40:10").split(":")))
 LOST_NODE = (
     Scenario("lost node", (Queue("a", 1),), (Job("x", runtime=45),)),
@@ -50,6 +51,7 @@ RARE = {
     "an attempt ends while its queue can be read neither from Git nor from the records": 76328,
     "a Job fails and is stopping its pod before the watch of pods has shown that pod": 86532,
     "a pod succeeds and is drained unseen while another cannot start, and the job is edited": 95699,
+    "a job is adopted in the pass in which another would start in the flavor of its nodes": 1000225,
 }
 """Schedules with a mix of faults that few others have."""
 
@@ -83,13 +85,19 @@ def test_no_mix_of_faults_breaks_a_promise(shortcuts):
     assert play(SEEDS).violations == {}
 
 
+def test_nor_with_flavors_users_and_reservations(shortcuts):
+    tally = play(FLEET_SEEDS)
+    assert tally.violations == {}
+    assert all(tally.worlds[feature] for feature in ("flavors", "perUser", "a reservation"))
+
+
 @pytest.mark.parametrize("seed", RARE.values(), ids=RARE)
 def test_nor_does_a_rare_mix(shortcuts, seed):
     assert play([seed]).violations == {}
 
 
 def test_under_faults_a_pass_gives_the_same_plan_with_the_last_ones_results_and_without(shortcuts, reuse_checked):
-    assert play(SEEDS[:80]).violations == {}
+    assert play([*SEEDS[:50], *FLEET_SEEDS[:30]]).violations == {}
 
 
 @pytest.mark.parametrize("seed", REAL_GIT_SEEDS)
