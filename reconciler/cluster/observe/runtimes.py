@@ -6,8 +6,9 @@ from typing import Any
 import orjson
 
 from reconciler.cluster.api import Query
+from reconciler.cluster.observe import views
 from reconciler.cluster.observe.informer import Informer
-from reconciler.cluster.observe.views import WorkloadView, workload_view
+from reconciler.cluster.observe.views import WorkloadView
 from reconciler.model.objects import Kind, Manifest
 from reconciler.model.runtimes import RUNTIME_KINDS, TRAIN_JOB, TRAINER_GROUP, RuntimeRef
 from reconciler.workloads.adapter import Adapter
@@ -25,7 +26,7 @@ AddInformer = Callable[[Query, Callable[[Manifest], Any], str], Informer[Any]]
 
 def view_for_runtimes(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadView:
     """Returns a workload's view, with what `RuntimeObserver` needs of a submitted TrainJob and of its JobSet."""
-    view = workload_view(owner, adapter, manifest)
+    view = views.workload_view(owner, adapter, manifest)
     if adapter.kind == TRAIN_JOB and view.submission:
         return view._replace(train_job=orjson.dumps(manifest))
     if adapter.kind == JobSet.kind:
@@ -84,7 +85,7 @@ class RuntimeObserver:
             if data in known and known[data][0] == basis:
                 self._views[data] = known[data]
             else:
-                self._views[data] = basis, workload_view(self._owner, adapter_of(TRAIN_JOB), manifest)
+                self._views[data] = basis, views.workload_view(self._owner, adapter_of(TRAIN_JOB), manifest)
         return [self._views[view.train_job][1] if view.train_job else view for view in submitted]
 
     def _outline_for(self, train_job: Manifest) -> str | None:
