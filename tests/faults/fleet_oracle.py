@@ -3,6 +3,8 @@
 A process may rightly act on an older commit, so an attempt is held to the files of the commit that it names.
 """
 
+from contextlib import contextmanager
+
 import orjson
 
 from reconciler.model.objects import STAMP_ANNOTATION
@@ -72,15 +74,21 @@ class FleetOracle:
             return True
         return window.evicts and any(self._is_reserved_against(attempt, pod) for pod in attempt.pods.values())
 
-    def judge_at_rest(self):
-        """A process that sees everything has nothing left to do, so no outsider may be at work in the reservation."""
-        window = self._scenario.window
-        if window and window.evicts and window.begins <= self._clock() - START < window.ends:
-            for attempt in self._attempts:
-                is_adopted = self._scenario.job(attempt.job).adopted and attempt.number == 1
-                if attempt.objects and not (is_adopted or attempt.marked or attempt.decided or attempt.events):
-                    for pod in attempt.running_pods():
-                        require(not self._is_reserved_against(attempt, pod), f"reservation not cleared: {attempt.key}")
+    @contextmanager
+    def at_rest(self):
+        """A process that sees everything waits for a change. No outsider may work in the reservation meanwhile."""
+        window, since = self._scenario.window, self._clock() - START
+        outsiders = [each.key for each in self._attempts if self._is_in_the_way(each)]
+        yield
+        if outsiders and window.evicts and since < window.ends and window.begins < self._clock() - START:
+            require(False, f"reservation not cleared: {outsiders}")
+
+    def _is_in_the_way(self, attempt):
+        """Whether it works on reserved nodes, could be evicted, and has no end in sight."""
+        is_adopted = self._scenario.job(attempt.job).adopted and attempt.number == 1
+        if not attempt.objects or is_adopted or attempt.marked or attempt.decided or attempt.events:
+            return False
+        return any(self._is_reserved_against(attempt, pod) for pod in attempt.running_pods())
 
     def _held_of(self, flavor, attempt, gpus):
         """An attempt that is bound to no flavor counts with its pods on the flavor's nodes."""

@@ -250,8 +250,8 @@ class Schedule:
                 self._files.set_image(self.oracle.image_of(name), only=self.scenario.job(name).name)
                 self._commit()
                 return False
-        self.oracle.fleet.judge_at_rest()
-        return not self._clusters.wait_for_a_change(done.plan.wake_at)
+        with self.oracle.fleet.at_rest():
+            return not self._clusters.wait_for_a_change(done.plan.wake_at)
 
     def _reconcile(self):
         before = {attempt.key for attempt in self.oracle.attempts}
