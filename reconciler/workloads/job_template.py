@@ -19,7 +19,7 @@ from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.model.topology import BrokenRule
 from reconciler.specs.documents import native
 from reconciler.specs.documents.job import JobDocument, JobMetadata, JobSpec, Mount, Task, job_value
-from reconciler.specs.documents.matrix import unknown_placeholders, without_values
+from reconciler.specs.documents.matrix import BY_TRIAL, unknown_placeholders, without_values
 from reconciler.specs.fields import SIMULATE
 from reconciler.specs.names import MAX_NAME, shortened
 from reconciler.specs.problems import Invalid, Path, Problem, refuse
@@ -40,7 +40,7 @@ from reconciler.workloads.topology import POD_SET, broken_rules, may_state_rules
 
 MAX_MANIFEST_BYTES = 2**20
 
-_NOT_IN_DIGEST = ("queue", "flavors", "run", "state", "priority", "timeLimit", "maxParallel", "trialRuns", "user")
+_NOT_IN_DIGEST = ("queue", "flavors", "run", "state", "priority", "timeLimit", "maxParallel", "user", *BY_TRIAL)
 """The fields of a Job that can change without the job counting as edited."""
 _ANNOTATIONS_IN_DIGEST = (
     native.AFTER_ANNOTATION,
@@ -103,7 +103,7 @@ def template_of_job(document: Document) -> JobTemplate:
     spec = value.get("spec")
     job_template = _checked_template(document, value)
     refuse(unknown_placeholders(value, {}))
-    for_trials = (key for key in ("maxParallel", "trialRuns") if spec and spec.get(key))
+    for_trials = (key for key in ("maxParallel", *BY_TRIAL) if spec and spec.get(key))
     refuse(Problem(("spec", key), f"{key} is for the trials of a matrix. Add one") for key in for_trials)
     return job_template
 

@@ -57,7 +57,7 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
         run=max([spec.run, *spec.trial_runs.values()]),
         matrix_run=spec.run,
         trial_run=max(spec.trial_runs.values(), default=0),
-        state=spec.state,
+        state=_state(spec),
         time_limit=spec.time_limit,
         preemptible=spec.preemptible,
         retries=spec.retries,
@@ -69,6 +69,13 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
         min_available=spec.min_available,
         user=spec.user or "",
     )
+
+
+def _state(spec: JobSpec) -> fields.JobState:
+    """The job's state. A trial's entry in `trialStates` takes the place of its matrix's, unless that is stopped."""
+    if spec.state == "stopped" or not spec.trial_states:
+        return spec.state
+    return next(iter(spec.trial_states.values()))
 
 
 def native_run_options(document: Document, annotations: Mapping[str, str]) -> RunOptions:

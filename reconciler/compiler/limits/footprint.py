@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.objects import QUEUE_LABEL, dig
 from reconciler.specs.documents.job import MAX_QUEUES
-from reconciler.specs.documents.matrix import MAX_TRIALS, filled_length, trial_count
+from reconciler.specs.documents.matrix import BY_TRIAL, MAX_TRIALS, filled_length, trial_count
 from reconciler.specs.documents.native import AFTER_ANNOTATION
 from reconciler.specs.fields import API_VERSION, MAX_REPLICAS
 from reconciler.specs.yaml.reading import MAX_DOCUMENTS, Document, Reading
@@ -144,7 +144,7 @@ def _one_trial(document: Document) -> tuple[int, int]:
     for key, choices in matrix.items() if isinstance(matrix, dict) else ():
         lengths[key] = document.extent(("spec", "matrix", key))[1] // max(_length(choices), 1)
     values, characters = document.extent((), lambda text: filled_length(text, lengths))
-    for shared in ("matrix", "trialRuns"):
+    for shared in ("matrix", *BY_TRIAL):
         its_values, its_characters = document.extent(("spec", shared), lambda text: filled_length(text, lengths))
         values, characters = values - its_values, characters - its_characters
     # Each trial is named by a hash of its keys and values, also of those that no placeholder uses.

@@ -182,6 +182,9 @@ class JobSpec(Model):
     matrix: dict[str, list[Text]] | None = Field(None, description="One job for each combination of the values.")
     max_parallel: int | None = Field(None, ge=1, description="How many trials of the matrix may run at once.")
     trial_runs: dict[JobName, Run] = Field(default_factory=dict, description="A higher run for single trials, by name.")
+    trial_states: dict[JobName, JobState] = Field(
+        default_factory=dict, description="The state of single trials, by name. A stopped matrix stops them all."
+    )
     topology: Topology | None = None
     min_available: int | None = Field(None, ge=1, description="How many pods must run for a start. Default: all.")
     framework: Literal["single", "pytorch", "tensorflow", "paddle"] = "single"

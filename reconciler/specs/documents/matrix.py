@@ -13,6 +13,8 @@ from reconciler.specs.names import MAX_NAME
 from reconciler.specs.problems import Invalid, Path, Problem, hint, quoted, refuse, texts_in
 
 MAX_TRIALS = 10_000
+BY_TRIAL = ("trialRuns", "trialStates")
+"""The fields that say something of single trials, by their names."""
 
 _PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\.([\w-]*)\s*\}\}")
 _NEARLY_A_PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\b|(\{\{|\$[{(])\s*matrix\.[\w-]+\s*[})]", re.IGNORECASE)
@@ -78,13 +80,14 @@ def expand(job: Manifest) -> Iterator[tuple[str, Manifest]]:
     hashes = _by_name(name, combinations.keys())
     for own, trial in hashes.items():
         yield trial, _document(job, combinations[trial], own)
-    runs = job["spec"].get("trialRuns")
-    if isinstance(runs, dict) and runs:
-        known = {form(name, trial) for trial in combinations for form in (short_name, long_name)}
-        for stated in runs:
-            if stated not in known:
-                message = f"{quoted(stated)} is no trial. {hint(stated, hashes)}"
-                raise Invalid([Problem(("spec", "trialRuns", stated), message)])
+    for field in BY_TRIAL:
+        entries = job["spec"].get(field)
+        if isinstance(entries, dict) and entries:
+            known = {form(name, trial) for trial in combinations for form in (short_name, long_name)}
+            for stated in entries:
+                if stated not in known:
+                    message = f"{quoted(stated)} is no trial. {hint(stated, hashes)}"
+                    raise Invalid([Problem(("spec", field, stated), message)])
 
 
 def _by_name(name: str, hashes: Collection[str]) -> dict[str, str]:
@@ -113,18 +116,19 @@ def _combinations(job: Manifest) -> dict[str, dict[str, str]]:
 
 
 def _without_matrix(job: Manifest) -> Manifest:
-    return job | {"spec": {key: value for key, value in job["spec"].items() if key not in ("matrix", "trialRuns")}}
+    return job | {"spec": {key: value for key, value in job["spec"].items() if key not in ("matrix", *BY_TRIAL)}}
 
 
 def _document(job: Manifest, values: Mapping[str, str], name: str) -> Manifest:
     """The document of one trial: the Job with its placeholders filled, under the trial's name."""
     trial: Manifest = _filled(_without_matrix(job), values, "")
     trial["metadata"]["name"] = name
-    runs = job["spec"].get("trialRuns")
-    # Only its own entry, or a long list would be validated once for each trial. What is no map stays, to be refused.
-    if isinstance(runs, dict) or runs is None:
-        runs = {name: runs[name]} if runs and name in runs else {}
-    trial["spec"]["trialRuns"] = runs
+    for field in BY_TRIAL:
+        entries = job["spec"].get(field)
+        # Only its own entry, or a long list would be validated for each trial. What is no map stays, to be refused.
+        if isinstance(entries, dict) or entries is None:
+            entries = {name: entries[name]} if entries and name in entries else {}
+        trial["spec"][field] = entries
     return trial
 
 
