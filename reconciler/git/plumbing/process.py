@@ -1,4 +1,4 @@
-"""Runs Git with a time limit, with none of the repository's hooks, and with no secret in its errors.
+"""Runs Git with a time limit, with no hooks unless they are asked for, and with no secret in its errors.
 
 GitPython starts the processes. They are ended here, because its timeout does not reach a process group. A command that
 talks to a remote may take any time, as long as it does not fall silent.
@@ -32,11 +32,13 @@ _PROGRESS = re.compile(
 )
 """The lines of Git's progress meter, which would bury the reason for a failure."""
 
-_SETTINGS = (
+_NO_HOOKS = (
     f"core.hooksPath={os.devnull}",
     # A hook can be declared in the configuration too. These are the two that our commands would fire.
     "hook.reference-transaction.enabled=false",
     "hook.pre-auto-gc.enabled=false",
+)
+_SETTINGS = (
     "core.fsmonitor=false",
     "protocol.ext.allow=never",
     "gc.auto=0",
@@ -60,9 +62,12 @@ class NoAnswer(Unreachable):
 class Git:
     """Runs Git commands with fixed options. `name` is the repository's name in errors."""
 
-    def __init__(self, name: str, options: tuple[str, ...], environment: Mapping[str, str] = {}) -> None:
-        self._name = name
-        self._options = (*(word for setting in _SETTINGS for word in ("-c", setting)), *options)
+    def __init__(
+        self, name: str, options: tuple[str, ...], environment: Mapping[str, str] = {}, *, hooks: bool = False
+    ) -> None:
+        self._name, self._given = name, options
+        settings = _SETTINGS if hooks else (*_NO_HOOKS, *_SETTINGS)
+        self._options = (*(word for setting in settings for word in ("-c", setting)), *options)
         self._environment = {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_LITERAL_PATHSPECS": "1", **environment}
         self._running: dict[subprocess.Popen[bytes], bool] = {}
         """The processes that are being waited for, each with whether it may prompt on our terminal."""
@@ -70,6 +75,10 @@ class Git:
         self._fetches = True
         self.on_progress: list[Callable[[], None]] = []
         """Called again and again while a transfer that has lasted for over half its `silence` keeps moving."""
+
+    def with_hooks(self) -> "Git":
+        """The same repository with its hooks, for what is done in its user's name. They may use globs as usual."""
+        return Git(self._name, self._given, self._environment | {"GIT_LITERAL_PATHSPECS": "0"}, hooks=True)
 
     def start(self, *args: str, prompt: bool = False, environment: Mapping[str, str] = {}) -> Any:
         """Start a command, and return GitPython's handle for it.

@@ -44,10 +44,17 @@ class Source:
     """
 
     def __init__(
-        self, location: str, ref: str | None = None, *, commits_only: bool = False, upstream: str | None = None
+        self,
+        location: str,
+        ref: str | None = None,
+        *,
+        commits_only: bool = False,
+        upstream: str | None = None,
+        opened: Repository | None = None,
     ) -> None:
-        self.repository = Repository.open(location, cache_folder())
-        if not is_url(location) and (root := root_above(Path(location), self.repository)):
+        """`opened` is the location's repository, if the caller has it and knows its folder to be the specs' root."""
+        self.repository = opened or Repository.open(location, cache_folder())
+        if not opened and not is_url(location) and (root := root_above(Path(location), self.repository)):
             log.info("Reading all of %s, the root of the specs. Files are named from there", root)
             if self.repository:
                 self.repository.close()

@@ -1,0 +1,109 @@
+"""Makes a change on the remote's tip, checks it, asks if need be, and pushes it.
+
+The commit is written straight into the clone's objects. So until it has arrived, nothing that the user works on has
+been touched, and a command that fails or is interrupted has nothing to undo.
+"""
+
+import random
+import time
+from dataclasses import replace
+
+from reconciler.commands.changes.checks import Verdict, check
+from reconciler.commands.changes.proposing import propose
+from reconciler.commands.changes.types import Base, Change, Console, Edit, Outcome
+from reconciler.commands.changes.workspace import Workspace, open_workspace
+from reconciler.git.editing.branch import Pushed
+from reconciler.git.editing.checkout import Submitted, fast_forward
+from reconciler.git.editing.commits import diff_text, draft_commit, final_commit
+from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
+from reconciler.reports.review.effects import entries_by_effect
+from reconciler.reports.text import count, diagnostic_lines
+
+MAX_TRIES = 100
+"""How often a change is made before the command gives up. Each lost race is one that another push has won."""
+_LONGEST_PAUSE = 20.0
+_MOST_SHOWN = 10
+
+
+def make_change(edit: Edit, location: str, console: Console, *, pr: bool = False, dry_run: bool = False) -> Outcome:
+    """Commit what `edit` returns, in the clone around `location`. Raises ReconcilerError if nothing was pushed."""
+    with open_workspace(location, console) as workspace:
+        if pr and workspace.repository.remote is None:
+            raise UsageError("This clone has no remote to open a pull request on. Leave out --pr.")
+        clone, branch = workspace.clone, workspace.branch
+        shown: set[str] = set()
+        agreed: set[str] = set()
+        for tries in range(1, MAX_TRIES + 1):
+            began = time.monotonic()
+            base = workspace.base()
+            change = edit(base)
+            outcome = Outcome(change, branch.name, workspace.location)
+            draft = _draft(base, change)
+            if clone.objects.root(draft) == clone.objects.root(base.commit):
+                console.say(*change.notes)
+                return outcome
+            verdict = check(base, change, workspace.specs_at(draft, base.records))
+            lines = [*change.notes, *_plan_lines(verdict), *diagnostic_lines(verdict.diagnostics)]
+            console.say(*(line for line in lines if line not in shown))
+            shown.update(lines)
+            if errors := sum(each.severity == "error" for each in verdict.diagnostics):
+                raise ReconcilerError(f"the change has {count(errors, 'error')}, so nothing was committed.")
+            if dry_run:
+                console.say(*change.questions, *verdict.endings.values())
+                return replace(outcome, diff=diff_text(clone, base.commit, draft))
+            questions = {each: each for each in change.questions} | verdict.endings
+            if new := [text for key, text in questions.items() if key not in agreed]:
+                console.confirm(new)
+                agreed.update(questions)
+                began = time.monotonic()
+            commit = final_commit(clone, base.commit, draft, change.message)
+            pushed = Pushed.PROTECTED if pr else _push(workspace, commit, _submitted(base, change), console)
+            if pushed is Pushed.PROTECTED:
+                return propose(workspace, replace(outcome, commit=commit), console)
+            if pushed is Pushed.ARRIVED:
+                _catch_up(workspace, _submitted(base, change), console)
+                return replace(outcome, commit=commit)
+            # The pause grows with the time that a try takes, so that many users at once come to take turns.
+            time.sleep(random.uniform(0, min(_LONGEST_PAUSE, (time.monotonic() - began) * (2 ** min(tries, 4) - 2))))
+            branch.fetch()
+    raise Unreachable(f"Other pushes came first {MAX_TRIES} times, so nothing was pushed. Try again, or use --pr.")
+
+
+def _draft(base: Base, change: Change) -> str:
+    files = {base.full_path(path): content for path, content in change.files.items()}
+    executable = {base.full_path(path): True for path in change.executable}
+    return draft_commit(base.repository.clone, base.commit, files, executable)
+
+
+def _submitted(base: Base, change: Change) -> Submitted:
+    return {base.full_path(path): content for path, content in change.submitted.items()}
+
+
+def _plan_lines(verdict: Verdict) -> list[str]:
+    """A line for each of the first few jobs that the change has an effect on."""
+    effects = entries_by_effect(verdict.review) if verdict.review else {}
+    lines = [
+        "  ".join(filter(None, (effect, entry.name, entry.requests, entry.details)))
+        for effect, entries in effects.items()
+        for entry in entries
+    ]
+    return lines if len(lines) <= _MOST_SHOWN else [*lines[:_MOST_SHOWN], f"and {len(lines) - _MOST_SHOWN:,} more"]
+
+
+def _push(workspace: Workspace, commit: str, submitted: Submitted, console: Console) -> Pushed:
+    try:
+        return workspace.branch.push(commit, submitted)
+    except KeyboardInterrupt:
+        console.say(workspace.branch.doubt(commit))
+        raise
+
+
+def _catch_up(workspace: Workspace, submitted: Submitted, console: Console) -> None:
+    """Fast-forward the default branch if it is checked out here, or else say to pull."""
+    clone, name = workspace.clone, workspace.branch.name
+    if workspace.top is None or workspace.repository.remote is None:
+        return
+    if clone.git.ask("symbolic-ref", "--quiet", "HEAD") != f"refs/heads/{name}":
+        console.say(f"{name} is not checked out here. Run `git pull` on it to get the commit.")
+    elif obstacle := fast_forward(clone, workspace.top, name, workspace.branch.tip, submitted):
+        console.say(f"Your {name} was left as it is: {obstacle}. Run `git pull` to get the commit.")
