@@ -15,6 +15,7 @@ from reconciler.model.phases import FINAL, Phase
 from reconciler.model.quantities import Resources, add_into
 from reconciler.model.queues import Queue
 from reconciler.model.reservations import Reservation
+from reconciler.model.results import Result
 from reconciler.model.stamps import Nomination
 from reconciler.model.times import Duration, Instant, Period, overlap
 
@@ -110,6 +111,10 @@ class Attempt:
     """The stages before the present one, oldest first."""
     resource_hours: Mapping[str, float] = field(default_factory=dict)
     """What it used in all, once it has ended. Bytes count in GiB."""
+    result: Result = field(default_factory=dict)
+    """The numbers that its pods have reported."""
+    result_note: str = ""
+    """Why something that they reported is left out, in fixed wording."""
     pods: tuple[PodRecord, ...] = ()
 
 
@@ -187,6 +192,16 @@ class Record:
     """The unreadable or misplaced files that appeared when the job vanished from Git."""
     removed: bool = False
     """It was removed from Git on purpose. Another team's file that declares its name later is then no move."""
+
+    @property
+    def result(self) -> Result:
+        """The numbers that the latest attempt of this run has reported."""
+        return self.attempts[-1].result if self.attempts and self.attempts[-1].run == self.run else {}
+
+    @property
+    def result_note(self) -> str:
+        """Why something that this attempt reported is left out."""
+        return self.attempts[-1].result_note if self.attempts and self.attempts[-1].run == self.run else ""
 
     def has_reached(self, run: int, attempt: int) -> bool:
         """Whether the record holds that attempt of that run, or a later one."""

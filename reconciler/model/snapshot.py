@@ -125,6 +125,10 @@ class Pod:
     """Its UID, if it was deleted and has ended, and its node went down before the kubelet could remove it."""
     devices: tuple[Held, ...] = ()
     """The DRA devices that its claims hold. Those of a shared claim count for the first pod of its workload."""
+    result: tuple[tuple[str, int | float], ...] = ()
+    """The numbers that its containers reported as they ended."""
+    result_note: str = ""
+    """Why something that they reported is left out, in fixed wording."""
     written_off: bool = False
     """It has been stranded for so long that it no longer counts as holding anything. Only planning sets this."""
 

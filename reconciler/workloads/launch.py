@@ -22,6 +22,9 @@ from reconciler.workloads.merging import within
 from reconciler.workloads.node_rules import bind_to_flavor
 from reconciler.workloads.registry import workloads_in
 
+_RESULT = "RECONCILER_RESULT"
+_DEFAULT_MESSAGE_PATH = "/dev/termination-log"
+
 
 def launch(rendered: RenderedJob, stamp: Stamp, owner: str) -> list[Manifest]:
     """The objects to create for an attempt, labelled as the installation `owner`'s.
@@ -51,6 +54,7 @@ def identify(rendered: RenderedJob, stamp: Stamp, extra_labels: dict[str, str]) 
             for template in templates:
                 within(template.pod, "metadata", "labels").update(labels, **{ROLE_LABEL: template.role})
                 _add_variables(template.pod["spec"], stamp)
+                _add_result_path(template.pod["spec"])
                 _wait_for_the_node(template.pod["spec"])
                 add_affinity(template.pod["spec"], stamp, template.role, pooled=template.role in pooled)
     return manifests
@@ -74,6 +78,14 @@ def _add_variables(spec: Manifest, stamp: Stamp) -> None:
         # Ours come first, because $(NAME) expands only earlier entries.
         own = [entry for entry in container.get("env") or () if entry.get("name") not in values]
         container["env"] = [*({"name": name, "value": str(value)} for name, value in values.items()), *own]
+
+
+def _add_result_path(spec: Manifest) -> None:
+    """Tell each ordinary container where to write its result: in the file that becomes its termination message."""
+    for container in spec["containers"]:
+        if all(entry.get("name") != _RESULT for entry in container["env"]):
+            path = container.get("terminationMessagePath") or _DEFAULT_MESSAGE_PATH
+            container["env"].insert(0, {"name": _RESULT, "value": path})
 
 
 def _wait_for_the_node(spec: Manifest) -> None:

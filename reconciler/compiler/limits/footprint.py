@@ -140,15 +140,16 @@ def _beyond_its_text(document: Document) -> Footprint:
 def _one_trial(document: Document) -> tuple[int, int]:
     """The values and the bytes of a document's average trial, or of the job if it has no matrix."""
     matrix = document.value["spec"].get("matrix")
-    lengths = {}
+    lengths, in_maps = {}, 0
     for key, choices in matrix.items() if isinstance(matrix, dict) else ():
         lengths[key] = document.extent(("spec", "matrix", key))[1] // max(_length(choices), 1)
+        in_maps += len(choices[0]) if _length(choices) and isinstance(choices[0], dict) else 0
     values, characters = document.extent((), lambda text: filled_length(text, lengths))
     for shared in ("matrix", *BY_TRIAL):
         its_values, its_characters = document.extent(("spec", shared), lambda text: filled_length(text, lengths))
         values, characters = values - its_values, characters - its_characters
     # Each trial is named by a hash of its keys and values, also of those that no placeholder uses.
-    values, characters = values + len(lengths), characters + sum(map(len, lengths)) + sum(lengths.values())
+    values, characters = values + len(lengths) + in_maps, characters + sum(map(len, lengths)) + sum(lengths.values())
     return values, characters + _PUNCTUATION * values
 
 
@@ -179,6 +180,7 @@ def _most_replicas(stated: object, matrix: object) -> int:
     choices = [stated]
     if isinstance(stated, str) and isinstance(matrix, dict):
         choices = [each for key, listed in matrix.items() if key in stated and _length(listed) for each in listed]
+        choices = [value for each in choices for value in (each.values() if isinstance(each, dict) else (each,))]
     texts = (str(each) for each in choices if isinstance(each, int | str))
     numbers = (int(text) for text in texts if text.isdecimal() and len(text) < 10)
     return min(max(numbers, default=1), MAX_REPLICAS)

@@ -179,7 +179,9 @@ class JobSpec(Model):
     preemptible: bool = Field(True, description="false: never evicted, so it starts only within a guarantee.")
     retries: int = Field(0, ge=0, le=MAX_RETRIES, description="How often the whole job restarts after a failure.")
     after: list[AfterItem] = Field(default_factory=list, description="Jobs of its namespace that must end first.")
-    matrix: dict[str, list[Text]] | None = Field(None, description="One job for each combination of the values.")
+    matrix: dict[str, list[Text] | list[dict[str, Text]]] | None = Field(
+        None, description="One job for each combination of the values. The values of a map go together."
+    )
     max_parallel: int | None = Field(None, ge=1, description="How many trials of the matrix may run at once.")
     trial_runs: dict[JobName, Run] = Field(default_factory=dict, description="A higher run for single trials, by name.")
     trial_states: dict[JobName, JobState] = Field(

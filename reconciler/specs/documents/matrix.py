@@ -5,7 +5,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 from reconciler.model.objects import Manifest
@@ -16,8 +16,10 @@ MAX_TRIALS = 10_000
 BY_TRIAL = ("trialRuns", "trialStates")
 """The fields that say something of single trials, by their names."""
 
-_PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\.([\w-]*)\s*\}\}")
-_NEARLY_A_PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\b|(\{\{|\$[{(])\s*matrix\.[\w-]+\s*[})]", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\.([\w-]*(?:\.[\w-]+)?)\s*\}\}")
+_NEARLY_A_PLACEHOLDER = re.compile(r"\$\{\{\s*matrix\b|(\{\{|\$[{(])\s*matrix\.[\w-]+(\.[\w-]+)?\s*[})]", re.IGNORECASE)
+_KEY = re.compile(r"[\w-]+")
+_ONLY_KEY_CHARACTERS = "a matrix key has only letters, digits, - and _"
 _WHOLE_NUMBERS = ("replicas", "retries", "minAvailable")
 """The fields in which a filled placeholder becomes a number."""
 _TEXT_MAPS = ("env", "labels", "annotations", "nodeSelector")
@@ -64,14 +66,14 @@ def trial_count(matrix: object) -> int:
 
 def filled_length(text: str, lengths: Mapping[str, int]) -> int:
     """About the length of a text once its placeholders are filled with values of these lengths, by key."""
-    return len(text) + sum(lengths.get(key, 0) for key in _PLACEHOLDER.findall(text))
+    return len(text) + sum(lengths.get(key.partition(".")[0], 0) for key in _PLACEHOLDER.findall(text))
 
 
 def expand(job: Manifest) -> Iterator[tuple[str, Manifest]]:
     """The hash and the document of each trial, for a Job with a valid name and its matrix as typed. Raises Invalid."""
     matrix, name = job["spec"]["matrix"], job["metadata"]["name"]
     refuse(_problems(matrix))
-    refuse(unknown_placeholders(_without_matrix(job), matrix))
+    refuse(unknown_placeholders(_without_matrix(job), _values([choices[0] for choices in _choices(matrix)])))
     if len(name) > MAX_MATRIX_NAME:
         raise Invalid([name_too_long(MAX_MATRIX_NAME)])
     if _PLACEHOLDER.search(str(job["spec"].get("queue"))):
@@ -103,16 +105,35 @@ def trial_under(name: str, job: Manifest, trial: str) -> Manifest:
 
 def widest_trial(job: Manifest, name: str) -> Manifest:
     """The trial with the longest values and highest numbers, if the matrix had that name. It has the most pods."""
-    matrix = job["spec"]["matrix"]
-    values = {key: max(matrix[key], key=lambda value: (len(value), value)) for key in matrix}
+    values = {
+        key: max((each[key] for each in choices), key=lambda value: (len(value), value))
+        for choices in _choices(job["spec"]["matrix"])
+        for key in choices[0]
+    }
     return _document(job, values, short_name(name, trial_hash(values)))
+
+
+def trial_values(job: Manifest) -> dict[str, dict[str, str]]:
+    """The values of each trial by its hash, or nothing if the matrix has a mistake."""
+    return {} if any(_problems(job["spec"]["matrix"])) else _combinations(job)
 
 
 def _combinations(job: Manifest) -> dict[str, dict[str, str]]:
     """The values of each trial, by its hash."""
-    matrix = job["spec"]["matrix"]
-    combinations = (dict(zip(matrix, each, strict=True)) for each in product(*matrix.values()))
+    combinations = map(_values, product(*_choices(job["spec"]["matrix"])))
     return {trial_hash(values): values for values in combinations}
+
+
+def _choices(matrix: Manifest) -> list[list[dict[str, str]]]:
+    """For each key, the values that each of its entries stands for. Those of a map are named like `shape.lr`."""
+    return [
+        [{key: each} if isinstance(each, str) else {f"{key}.{k}": v for k, v in each.items()} for each in entries]
+        for key, entries in matrix.items()
+    ]
+
+
+def _values(chosen: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    return {key: value for each in chosen for key, value in each.items()}
 
 
 def _without_matrix(job: Manifest) -> Manifest:
@@ -142,13 +163,25 @@ def unknown_placeholders(value: Any, matrix: Mapping[str, object], path: Path = 
             return
         for key in _PLACEHOLDER.findall(value):
             if key not in matrix:
-                advice = hint(key, matrix) if matrix else "Add a matrix"
-                yield Problem(path, f"the matrix has no key {quoted(key)}. {advice}")
+                yield Problem(path, _why_unknown(key, matrix))
         if matrix and _NEARLY_A_PLACEHOLDER.search(_PLACEHOLDER.sub("", value)):
             yield Problem(path, "a placeholder here would not be filled. Write it like ${{ matrix.lr }}")
     elif isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from unknown_placeholders(item, matrix, (*path, step))
+
+
+def _why_unknown(key: str, known: Collection[str]) -> str:
+    """Why a placeholder names no value. The keys of a map are not told: one may be a value that was typed in braces."""
+    outer, _, inner = key.partition(".")
+    outer_keys = dict.fromkeys(each.partition(".")[0] for each in known)
+    if outer not in outer_keys:
+        return f"the matrix has no key {quoted(outer)}. {hint(outer, outer_keys) if known else 'Add a matrix'}"
+    if outer in known:
+        return f"the values of {quoted(outer)} are no maps, so this would not be filled. Remove {quoted('.' + inner)}"
+    if inner:
+        return f"the maps of {quoted(outer)} have no key {quoted(inner)}. Name one that they have"
+    return f"the values of {quoted(outer)} are maps. Name one of their keys, like ${{{{ matrix.{outer}.KEY }}}}"
 
 
 def without_values(problems: Iterable[Problem], job: Manifest, trial: Manifest) -> Iterator[Problem]:
@@ -169,10 +202,13 @@ def name_too_long(most: int) -> Problem:
 def _problems(matrix: object) -> Iterator[Problem]:
     """The mistakes in the matrix itself."""
     if not isinstance(matrix, dict) or not matrix:
-        raise Invalid([Problem(_MATRIX, "matrix must be a map of lists, like {lr: [0.1, 0.01]}")])
+        yield Problem(_MATRIX, "matrix must be a map of lists, like {lr: [0.1, 0.01]}")
+        return
     for key, values in matrix.items():
-        if not re.fullmatch(r"[\w-]+", key):
-            yield Problem((*_MATRIX, key), "a matrix key has only letters, digits, - and _")
+        if not _KEY.fullmatch(key):
+            yield Problem((*_MATRIX, key), _ONLY_KEY_CHARACTERS)
+        elif isinstance(values, list) and any(isinstance(value, dict) for value in values):
+            yield from islice(_problems_of_maps(key, values), 1)
         elif not (isinstance(values, list) and values and all(isinstance(value, str) for value in values)):
             yield Problem((*_MATRIX, key), f"{quoted(key)} must be a list of plain values, like [0.1, 0.01]")
         elif len(set(values)) < len(values):
@@ -181,6 +217,25 @@ def _problems(matrix: object) -> Iterator[Problem]:
     if count > MAX_TRIALS:
         amount = f"more than {_COUNTLESS:,}" if count > _COUNTLESS else f"{count:,}"
         yield Problem(_MATRIX, f"the matrix has {amount} combinations, and the limit is {MAX_TRIALS:,}. Split it")
+
+
+def _problems_of_maps(key: str, entries: list[Any]) -> Iterator[Problem]:
+    """The mistakes in a list whose values go together, each set of them in a map."""
+    seen = set()
+    for index, entry in enumerate(entries):
+        path = (*_MATRIX, key, index)
+        if not (isinstance(entry, dict) and entry and all(isinstance(value, str) for value in entry.values())):
+            yield Problem(
+                path, f"each entry of {quoted(key)} must be a map of plain values, like {{lr: 0.1, batch: 32}}"
+            )
+        elif not all(map(_KEY.fullmatch, entry)):
+            yield Problem(path, _ONLY_KEY_CHARACTERS)
+        elif entry.keys() != set(entries[0]):
+            yield Problem(path, f"this entry of {quoted(key)} has other keys than the first. Give all the same keys")
+        elif frozenset(entry.items()) in seen:
+            yield Problem(path, f"{quoted(key)} has a value twice. Remove one")
+        else:
+            seen.add(frozenset(entry.items()))
 
 
 def _filled(value: Any, values: Mapping[str, str], field: str) -> Any:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.cluster.observe.pods.pod_causes import cause_of
+from reconciler.cluster.observe.pods.results import reported_by
 from reconciler.cluster.observe.submissions import bare_pod_submission
 from reconciler.model.objects import (
     ATTEMPT_LABEL,
@@ -118,6 +119,8 @@ def pod_view(owner: str, tag_keys: frozenset[str], manifest: Manifest) -> PodVie
         terminating=None if has_ended else termination,
         awaits_removal=termination.uid if has_ended and termination and not termination.forced else "",
     )
+    if any(reported := reported_by(manifest)):
+        pod = replace(pod, result=reported.numbers, result_note=reported.note)
     if phase in ("Pending", "Running") and status.get("initContainerStatuses"):
         pod = _with_init_containers(pod, manifest)
     attempt, controller = attempt_key(manifest) if ours else None, owners[0]["uid"] if owners else ""

@@ -15,6 +15,7 @@ from reconciler.planning.lifecycle.attempts.causes import trouble, why_not_start
 from reconciler.planning.lifecycle.attempts.end_times import ended_at
 from reconciler.planning.lifecycle.attempts.outcomes import ending, is_over
 from reconciler.planning.lifecycle.attempts.requeue import after_attempt, ended
+from reconciler.planning.lifecycle.attempts.results import with_result
 from reconciler.planning.lifecycle.attempts.stages import (
     stage_began,
     with_present_stage,
@@ -268,7 +269,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         unserved_since=None,
         labels=stamp.labels,
         user=stamp.user or record.user,
-        attempts=(*earlier, attempt),
+        attempts=(*earlier, with_result(attempt, workload, known)),
     )
 
 

@@ -1,0 +1,14 @@
+"""The numbers that a job's pods report of their work, such as a loss."""
+
+from collections.abc import Mapping
+
+Result = Mapping[str, int | float]
+"""Finite numbers by name."""
+
+MAX_NUMBERS = 64
+MAX_NAME_LENGTH = 64
+
+
+def describe_result(result: Result) -> str:
+    """The numbers in a line, such as `accuracy=0.913, steps=4000`. Fractions are rounded to six digits."""
+    return ", ".join(f"{name}={n:.6g}" if isinstance(n, float) else f"{name}={n}" for name, n in result.items())
