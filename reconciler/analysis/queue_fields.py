@@ -22,6 +22,7 @@ _DURATIONS = (
     "max_time_limit",
     "start_timeout",
     "node_loss_timeout",
+    "keep_logs",
     *_SPELLINGS,
 )
 

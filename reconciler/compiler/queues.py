@@ -41,6 +41,7 @@ _INHERITED_AS_NAMED = (
     "start_timeout",
     "node_loss_timeout",
     "on_remove",
+    "keep_logs",
     "backend",
 )
 """The inherited settings that have the same name and value in the document and in `Queue`."""

@@ -127,6 +127,8 @@ class Queue:
     """How long the objects of a job that succeeded stay in the cluster."""
     keep_failed: Duration = 3 * DAY
     """How long the objects of a job that failed stay in the cluster."""
+    keep_logs: Duration = 7 * DAY
+    """How long the end of each container's log is kept after its pod has ended. With 0, none is kept."""
     permissions: Permissions = Permissions()
     backend: Backend = "none"
     """The gang scheduler that gets a queue of its own for this one."""

@@ -139,6 +139,9 @@ class QueueSpec(Model):
     )
     on_remove: Literal["finish", "stop"] = Field("finish", description="For a running job whose file is removed.")
     keep_finished: KeepFinished = Field(default_factory=KeepFinished)
+    keep_logs: Duration = Field(
+        default_factory=lambda: 7 * DAY, description="How long the end of each log is kept. Default: 7d. 0s keeps none."
+    )
     permissions: QueuePermissions = Field(default_factory=lambda: QueuePermissions.model_validate({}))
     backend: Backend = Field("none", description="A gang scheduler to mirror the queue to.")
     pod_defaults: PodPatch = Field(default_factory=dict, description="A pod template that is merged under every pod.")
