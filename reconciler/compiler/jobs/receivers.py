@@ -26,4 +26,6 @@ def receiver_diagnostics(job: JobDeclaration, queues: Sequence[Queue]) -> Iterat
                 match = closest(name, allowed)
                 otherwise = f"Use {' or '.join(allowed)}, or have it added to the Queue's notify.to"
                 advice = f'Did you mean "{match}"?' if match else otherwise
-                yield error(job.file, line, f'unknown receiver "{name}": queue "{queue.name}" does not list it. {advice}')
+                yield error(
+                    job.file, line, f'unknown receiver "{name}": queue "{queue.name}" does not list it. {advice}'
+                )

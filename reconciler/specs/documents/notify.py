@@ -3,7 +3,6 @@
 The docstrings and descriptions of the models here are published in the JSON Schema.
 """
 
-from collections.abc import Mapping
 from typing import Annotated, cast, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
@@ -85,16 +84,3 @@ class NotifySpec(Model):
             events=None if self.events is None else tuple(dict.fromkeys(self.events)),
             to=None if self.to is None else tuple(dict.fromkeys(self.to)),
         )
-
-
-def annotated_notify(annotations: Mapping[str, str]) -> Notify | None:
-    """What a workload's annotations say, or None if it has neither. Raises ValueError, with the key, for a bad one."""
-    if EVENTS_ANNOTATION not in annotations and TO_ANNOTATION not in annotations:
-        return None
-    key = EVENTS_ANNOTATION
-    try:
-        events = parse_events(annotations[key]) if key in annotations else None
-        key = TO_ANNOTATION
-        return Notify(events, parse_receivers(annotations[key]) if key in annotations else None)
-    except ValueError as error:
-        raise ValueError(f"{key} {error}") from None
