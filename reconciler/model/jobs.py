@@ -7,6 +7,7 @@ from typing import Literal
 
 from reconciler.model.adoption import Handover
 from reconciler.model.clusters import qualified
+from reconciler.model.notifications import Notify
 from reconciler.model.objects import Kind
 from reconciler.model.pod_traits import PodTraits
 from reconciler.model.pods import PodSet
@@ -153,6 +154,8 @@ class Job:
     """The flavors that it accepts, in order of preference. With none, it accepts those of its queue."""
     user: str = ""
     """Whose job it is, if its spec says."""
+    notify: Notify | None = None
+    """Who is told what about it, if its spec says."""
     parent: str = ""
     """The id of the matrix that it is a trial of."""
     trial: str = ""

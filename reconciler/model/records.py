@@ -11,6 +11,7 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import name_of
 from reconciler.model.node_health import Blame, NodeRecord, QuarantineRules
+from reconciler.model.notifications import Notify
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.quantities import Resources, add_into
 from reconciler.model.queues import Queue
@@ -190,6 +191,8 @@ class Record:
     """The files that declare the objects it brings along. While one of them cannot be read, the job is frozen."""
     frozen_by: tuple[str, ...] = ()
     """The unreadable or misplaced files that appeared when the job vanished from Git."""
+    notify: Notify | None = None
+    """What its spec last said of notifications, which holds on if its file is broken or removed."""
     removed: bool = False
     """It was removed from Git on purpose. Another team's file that declares its name later is then no move."""
 

@@ -12,6 +12,7 @@ from reconciler.model.devices import ClusterDevices, Held
 from reconciler.model.features import DisabledFeature
 from reconciler.model.limit_ranges import LimitRange
 from reconciler.model.mutations import PodVerdict
+from reconciler.model.notifications import Notify
 from reconciler.model.objects import Manifest, Ref
 from reconciler.model.phases import NodeFault, Phase, Reason
 from reconciler.model.pod_traits import Labels, PodTraits
@@ -326,6 +327,8 @@ class Submission:
     """The user that its annotation states."""
     flavors: tuple[str, ...] = ()
     """The flavors that its annotation names."""
+    notify: Notify | None = None
+    """What its annotations say of notifications."""
     progress: Progress = Progress()
     started: Instant | None = None
     """When it last began to run, if its status tells."""

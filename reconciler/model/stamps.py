@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from reconciler.model.mutations import PodMutation
 from reconciler.model.node_health import Blame
+from reconciler.model.notifications import Notify
 from reconciler.model.phases import Phase
 from reconciler.model.pods import NodeRules
 from reconciler.model.quantities import Resources
@@ -119,6 +120,8 @@ class Stamp:
     added_rules: Mapping[str, NodeRules] = field(default_factory=dict)
     """For a job from outside Git, what its release added to the pods of each role, so that it can be taken back."""
     user: str = ""
+    notify: Notify | None = None
+    """As it was at the start. An edit goes to the record alone."""
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     """A hash of each of the user's annotations, which is enough to see a change and is safe to store."""

@@ -38,6 +38,7 @@ from reconciler.workloads.registry import adapter_for, adapter_of
 from reconciler.workloads.run_options import (
     own_deadline,
     stated_flavors,
+    stated_notify,
     stated_run_options,
     stated_topology,
     stated_user,
@@ -68,10 +69,11 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         return None
     trouble = user = ""
     flavors: tuple[str, ...] = ()
-    topology = None
+    topology = notify = None
     try:
         user = stated_user(annotations)
         flavors, topology = stated_flavors(annotations), stated_topology(annotations)
+        notify = stated_notify(annotations)
         priority, time_limit, preemptible = stated_run_options(annotations)
     except ValueError as error:
         trouble, priority, time_limit, preemptible = str(error), PRIORITIES["normal"], None, True
@@ -98,6 +100,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         labels=_own_labels(manifest),
         user=user,
         flavors=flavors,
+        notify=notify,
         topology=topology,
         broken_rules=broken_rules_of_submission(adapter, manifest) if pod_sets and is_held else (),
         progress=progress,

@@ -1,7 +1,10 @@
 """The decision about one job: one state goes in, and one value comes out."""
 
+from dataclasses import replace
+
 from reconciler.model.attention import disruption_warning
 from reconciler.model.diagnostics import warning
+from reconciler.model.phases import FINAL
 from reconciler.planning.lifecycle.adoption import adopted, is_adopted_now
 from reconciler.planning.lifecycle.deadlines import enforce_deadlines
 from reconciler.planning.lifecycle.declared import reconcile_declared
@@ -23,7 +26,7 @@ def decide_job(job: JobState, policy: Policy, now: int) -> JobDecision:
     """
     decision = JobDecision(job, job.observed.record)
     if job.adoption and is_adopted_now(decision):
-        return adopted(decision, policy, now)
+        return _with_notify(adopted(decision, policy, now))
     decision = reconcile_unreachable(decision, policy, now)
     decision = reconcile_workload(decision, policy, now)
     decision = reconcile_submissions(decision, policy, now)
@@ -34,7 +37,17 @@ def decide_job(job: JobState, policy: Policy, now: int) -> JobDecision:
     decision = end_if_pods_are_refused(decision, now)
     decision = enforce_deadlines(decision, policy, now)
     decision = reconcile_lost_nodes(decision, policy, now)
-    return with_allocation(_with_disruption_warning(decision), policy, now)
+    return with_allocation(_with_disruption_warning(_with_notify(decision)), policy, now)
+
+
+def _with_notify(decision: JobDecision) -> JobDecision:
+    """Copy the spec's `notify` to the record. One whose end is recorded has nothing more to tell, and is left alone."""
+    record, spec = decision.record, decision.job.spec
+    if record is None or spec is None or record.notify == spec.notify:
+        return decision
+    if record.phase in FINAL and record == decision.job.observed.recorded:
+        return decision
+    return decision.with_record(replace(record, notify=spec.notify))
 
 
 def _with_disruption_warning(decision: JobDecision) -> JobDecision:

@@ -124,6 +124,7 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
         preemptible=submission.preemptible,
         labels=submission.labels,
         user=record.user,
+        notify=submission.notify,
     )
     decision = decision._replace(job=decision.job._replace(spec=spec), submission=submission)
     options = options_of(spec, before, policy)
