@@ -40,7 +40,18 @@ from reconciler.workloads.topology import POD_SET, broken_rules, may_state_rules
 
 MAX_MANIFEST_BYTES = 2**20
 
-_NOT_IN_DIGEST = ("queue", "flavors", "run", "state", "priority", "timeLimit", "maxParallel", "user", *BY_TRIAL)
+_NOT_IN_DIGEST = (
+    "queue",
+    "flavors",
+    "run",
+    "state",
+    "priority",
+    "timeLimit",
+    "maxParallel",
+    "user",
+    "notify",
+    *BY_TRIAL,
+)
 """The fields of a Job that can change without the job counting as edited."""
 _ANNOTATIONS_IN_DIGEST = (
     native.AFTER_ANNOTATION,

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from reconciler.model.jobs import Dependency
+from reconciler.model.notifications import Notify
 from reconciler.model.objects import Manifest, dig
 from reconciler.model.topology import Topology
 from reconciler.specs import fields
 from reconciler.specs.documents import native
 from reconciler.specs.documents.job import JobSpec
+from reconciler.specs.documents.notify import EVENTS_ANNOTATION, TO_ANNOTATION
 from reconciler.specs.problems import Path
 from reconciler.specs.yaml.reading import Document
 
@@ -47,6 +49,9 @@ class RunOptions:
     trial_run: int = 0
     """The run that `trialRuns` asks of this trial, or 0."""
     user: str = ""
+    notify: Notify | None = None
+    notify_lines: tuple[int, ...] = ()
+    """The line of `notify`, and then that of each of its receivers."""
 
 
 def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
@@ -68,6 +73,8 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
         max_parallel=spec.max_parallel,
         min_available=spec.min_available,
         user=spec.user or "",
+        notify=spec.notify.stated() if spec.notify else None,
+        notify_lines=_lines_of_notify(document, spec.notify.to or []) if spec.notify else (),
     )
 
 
@@ -83,6 +90,7 @@ def native_run_options(document: Document, annotations: Mapping[str, str]) -> Ru
     priority, time_limit, preemptible = stated_run_options(annotations)
     after, topology = annotations.get(native.AFTER_ANNOTATION), stated_topology(annotations)
     line = document.line(("metadata", "annotations", native.AFTER_ANNOTATION))
+    notify = stated_notify(annotations)
     return RunOptions(
         priority=priority,
         priority_line=document.line(("metadata", "annotations", native.PRIORITY_ANNOTATION)),
@@ -91,6 +99,8 @@ def native_run_options(document: Document, annotations: Mapping[str, str]) -> Ru
         time_limit=time_limit,
         deadline=own_deadline(document.value),
         user=stated_user(annotations),
+        notify=notify,
+        notify_lines=_lines_of_annotated_notify(document, notify) if notify else (),
         preemptible=preemptible,
         flavors=tuple(
             (name, document.line(("metadata", "annotations", native.FLAVORS_ANNOTATION)))
@@ -130,6 +140,22 @@ def _lines_of_levels(document: Document, spec: JobSpec) -> Mapping[str, int]:
 def _lines_of_annotated_levels(document: Document, topology: Topology) -> Mapping[str, int]:
     required, preferred = (document.line(("metadata", "annotations", key)) for key in _TOPOLOGY_ANNOTATIONS)
     return {label: required if label == topology.required else preferred for label in topology.labels}
+
+
+def _lines_of_notify(document: Document, receivers: list[str]) -> tuple[int, ...]:
+    lines = (document.line(("spec", "notify", "to", receivers.index(name))) for name in dict.fromkeys(receivers))
+    return document.line(("spec", "notify")), *lines
+
+
+def _lines_of_annotated_notify(document: Document, notify: Notify) -> tuple[int, ...]:
+    events, to = (document.line(("metadata", "annotations", key)) for key in (EVENTS_ANNOTATION, TO_ANNOTATION))
+    return events, *(to for _ in notify.to or ())
+
+
+def stated_notify(annotations: Mapping[str, str]) -> Notify | None:
+    """What a workload's annotations say of notifications, if anything. Raises ValueError for a bad one."""
+    events, to = _parsed(annotations, EVENTS_ANNOTATION), _parsed(annotations, TO_ANNOTATION)
+    return None if events is None and to is None else Notify(events, to)
 
 
 def stated_flavors(annotations: Mapping[str, str]) -> tuple[str, ...]:

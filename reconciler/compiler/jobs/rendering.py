@@ -151,6 +151,7 @@ def _assembled(
         trial=job.trial,
         max_parallel=run_options.max_parallel,
         user=run_options.user,
+        notify=run_options.notify,
         handover=job_template.handover,
         companion_files=tuple(sorted({each.file for each in companions})),
         labels=job_template.labels,

@@ -13,6 +13,7 @@ from reconciler.model.objects import Manifest, dig
 from reconciler.model.topology import MAX_LEVELS
 from reconciler.specs.amounts import Amounts, Bytes
 from reconciler.specs.documents.env import Env, EnvFrom
+from reconciler.specs.documents.notify import NotifySpec
 from reconciler.specs.documents.pods import PodPatch
 from reconciler.specs.fields import (
     MAX_FLAVORS,
@@ -187,6 +188,7 @@ class JobSpec(Model):
     trial_states: dict[JobName, JobState] = Field(
         default_factory=dict, description="The state of single trials, by name. A stopped matrix stops them all."
     )
+    notify: NotifySpec | None = None
     topology: Topology | None = None
     min_available: int | None = Field(None, ge=1, description="How many pods must run for a start. Default: all.")
     framework: Literal["single", "pytorch", "tensorflow", "paddle"] = "single"

@@ -12,6 +12,7 @@ from reconciler.model.adoption import ADOPT_ANNOTATION
 from reconciler.model.objects import JOB_LABEL, PREFIX, QUEUE_LABEL, RESOURCES_ANNOTATION, Manifest, dig
 from reconciler.specs import fields
 from reconciler.specs.amounts import parse_total
+from reconciler.specs.documents.notify import NOTIFY_ANNOTATIONS
 from reconciler.specs.names import (
     Annotations,
     DnsLabel,
@@ -50,6 +51,7 @@ ANNOTATIONS: Rules = {
     FLAVORS_ANNOTATION: fields.parse_flavors,
     RESOURCES_ANNOTATION: parse_total,
     ADOPT_ANNOTATION: fields.parse_flag,
+    **NOTIFY_ANNOTATIONS,
 }
 """The annotations of a native manifest, each with its parser. Most stand for the fields of a Job."""
 _SET_BY_SERVER = (
