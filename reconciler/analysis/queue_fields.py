@@ -13,6 +13,7 @@ from reconciler.model.views import FieldChange
 
 _APART = ("file", "line", "has_pod_defaults", "pod_defaults")
 _SPELLINGS = {"keep_succeeded": "keepFinished.succeeded", "keep_failed": "keepFinished.failed"}
+_NOTIFY_SPELLINGS = {"notify_events": "notify.events", "notify_to": "notify.to"}
 _AMOUNTS = ("min", "max", "hours")
 _DURATIONS = (
     "reserve_after",
@@ -47,7 +48,7 @@ def changed_fields(before: Queue | None, after: Queue) -> list[FieldChange]:
 def _spelt(holder: object, prefix: str = "") -> Iterator[tuple[str, str]]:
     assert is_dataclass(holder)
     for name in (each.name for each in fields(holder) if each.name not in _APART):
-        value, path = getattr(holder, name), prefix + _SPELLINGS.get(name, to_camel(name))
+        value, path = getattr(holder, name), prefix + (_SPELLINGS | _NOTIFY_SPELLINGS).get(name, to_camel(name))
         if value is None and name in ("reserve_after", "node_loss_timeout"):
             yield path, "never"
         if value is None:

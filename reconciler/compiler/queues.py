@@ -14,6 +14,7 @@ from reconciler.compiler.flavors import usable_by_flavors
 from reconciler.compiler.quotas import Fault, quota_faults, quota_problems, quota_warnings
 from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error, warning
+from reconciler.model.notifications import DEFAULT_EVENTS
 from reconciler.model.objects import Manifest
 from reconciler.model.quantities import parse_resources
 from reconciler.model.queues import Budget, FlavorQuota, Permissions, PerUser, PolicyChoice, Queue
@@ -52,6 +53,8 @@ _INHERITED = (
     "has_pod_defaults",
     "keep_succeeded",
     "keep_failed",
+    "notify_events",
+    "notify_to",
 )
 _PERMISSIONS = ("paths", "max_priority", "allow")
 
@@ -276,7 +279,7 @@ def queue_of(document: Document) -> tuple[Queue, frozenset[str]]:
     """The queue as if it had no parent, and the names of the fields that it states. Raises Invalid."""
     parsed = validated(QueueDocument, document.value)
     spec, permissions = parsed.spec, parsed.spec.permissions
-    defaults = merge({}, spec.pod_defaults)
+    defaults, notify = merge({}, spec.pod_defaults), spec.notify.stated()
     queue = Queue(
         name=parsed.metadata.name,
         namespace=spec.namespace or parsed.metadata.name,
@@ -297,6 +300,8 @@ def queue_of(document: Document) -> tuple[Queue, frozenset[str]]:
         sort_policies=tuple(PolicyChoice(policy.name, policy.arguments) for policy in spec.sort_policies),
         keep_succeeded=spec.keep_finished.succeeded,
         keep_failed=spec.keep_finished.failed,
+        notify_events=DEFAULT_EVENTS if notify.events is None else notify.events,
+        notify_to=notify.to or (),
         permissions=Permissions(
             paths=None if permissions.paths is None else tuple(permissions.paths),
             max_priority=permissions.max_priority,
@@ -330,8 +335,9 @@ def _inherit(queue: Queue, stated: frozenset[str], parent: Queue) -> Queue:
 def _stated(spec: QueueSpec) -> frozenset[str]:
     """The settings that a document states, under their names in `Queue` and `Permissions`."""
     keeps = (f"keep_{name}" for name in spec.keep_finished.model_fields_set)
+    notifies = (f"notify_{name}" for name in spec.notify.model_fields_set)
     defaults = ["has_pod_defaults"] if "pod_defaults" in spec.model_fields_set else []
-    return frozenset((*spec.model_fields_set, *spec.permissions.model_fields_set, *keeps, *defaults))
+    return frozenset((*spec.model_fields_set, *spec.permissions.model_fields_set, *keeps, *notifies, *defaults))
 
 
 def _problems(queue: Queue, defaults: Manifest) -> Iterator[Problem]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from reconciler.model.notifications import DEFAULT_EVENTS, Event
 from reconciler.model.quantities import Resources, total
 from reconciler.model.times import DAY, HOUR, MINUTE, Duration, Period
 
@@ -129,6 +130,10 @@ class Queue:
     """How long the objects of a job that failed stay in the cluster."""
     keep_logs: Duration = 7 * DAY
     """How long the end of each container's log is kept after its pod has ended. With 0, none is kept."""
+    notify_events: tuple[Event, ...] = DEFAULT_EVENTS
+    """The events that are told of a job which names none."""
+    notify_to: tuple[str, ...] = ()
+    """The receivers that its jobs may name, and that are told of one which names none."""
     permissions: Permissions = Permissions()
     backend: Backend = "none"
     """The gang scheduler that gets a queue of its own for this one."""

@@ -15,6 +15,7 @@ from reconciler.compiler.file import not_compiled
 from reconciler.compiler.flavors import job_flavor_errors
 from reconciler.compiler.jobs.companions import JobsById, assign_companions
 from reconciler.compiler.jobs.matrix import TrialNames
+from reconciler.compiler.jobs.receivers import receiver_diagnostics
 from reconciler.compiler.jobs.rendering import Render, Scope, scope_of
 from reconciler.compiler.jobs.strays import is_misplaced, strays_of, without_taken_names
 from reconciler.compiler.queues import Queues
@@ -193,6 +194,8 @@ class _JobCompiler:
             jobs.diagnostics += found
             if not (self.files[declaration.file].bad or any(each.severity == "error" for each in found)):
                 valid[declaration] = result
+            if result.notify and not self._has_usable_receivers(jobs, result, declaration):
+                valid.pop(declaration, None)
         subject = f"job {job_id}"
         # Finished records are slow to look up, and are needed only to choose between duplicates.
         owning_file = self.records.file_of(job_id) if len(declarations) > 1 else self._unreadable_owners.get(job_id, "")
@@ -222,6 +225,17 @@ class _JobCompiler:
             case "started":
                 return [warning(each.file, each.line, each.message) for each in errors]
         return errors
+
+    def _has_usable_receivers(self, jobs: Jobs, job: Job, declaration: JobDeclaration) -> bool:
+        """Report what is wrong with a job's receivers, and return whether it stays in force.
+
+        A run that has started does, with its retries, and that receiver is not told. One that has ended gets no error.
+        """
+        found = list(receiver_diagnostics(declaration, [self.queues.in_force[name] for name in declaration.queues]))
+        progress = self.records.progress_of(job.id, job.run) if found else "ended"
+        if progress != "ended":
+            jobs.diagnostics += found
+        return progress != "new" or all(each.severity == "warning" for each in found)
 
     @cached_property
     def _tree(self) -> QuotaTree:

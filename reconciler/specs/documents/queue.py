@@ -11,6 +11,7 @@ from reconciler.model.objects import SYSTEM_NAMESPACE
 from reconciler.model.queues import Backend, Backfill
 from reconciler.model.times import DAY, HOUR, MINUTE, Period
 from reconciler.specs.amounts import Amounts, Hours
+from reconciler.specs.documents.notify import NotifySpec
 from reconciler.specs.documents.pods import PodPatch
 from reconciler.specs.fields import (
     MAX_FLAVORS,
@@ -142,6 +143,7 @@ class QueueSpec(Model):
     keep_logs: Duration = Field(
         default_factory=lambda: 7 * DAY, description="How long the end of each log is kept. Default: 7d. 0s keeps none."
     )
+    notify: NotifySpec = Field(default_factory=lambda: NotifySpec.model_validate({}))
     permissions: QueuePermissions = Field(default_factory=lambda: QueuePermissions.model_validate({}))
     backend: Backend = Field("none", description="A gang scheduler to mirror the queue to.")
     pod_defaults: PodPatch = Field(default_factory=dict, description="A pod template that is merged under every pod.")
