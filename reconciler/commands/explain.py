@@ -1,15 +1,14 @@
 """`explain`: why a job stands where it does, from Git alone."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 
 from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
+from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import Offline, decide_offline, finished_records
-from reconciler.compiler.dependencies import matrices_of
 from reconciler.model.clusters import cluster_key
-from reconciler.model.errors import Unreachable, UsageError
-from reconciler.model.jobs import name_of
+from reconciler.model.errors import Unreachable
 from reconciler.model.node_health import quarantines
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import JobPlan, row_of
@@ -21,7 +20,6 @@ from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.quota import Charged, QuotaUsage
 from reconciler.scheduling.types import Allocation
 from reconciler.service.wiring import open_records, wall_clock
-from reconciler.specs.problems import closest
 
 MAX_BLOCKERS = 50
 
@@ -41,7 +39,7 @@ def explain(
     """`finished` reads all of history, so it is called only for a name that is found nowhere else."""
     decision = offline.decision
     context, plan = decision.context, forecast(decision)
-    name, ids = _resolve(decision, wanted, finished)
+    name, ids = resolve(wanted, decision.plan.jobs, context.specs, context.records, finished)
     queues = {row.queue.name: row for row in plan.queues}
     allocations = {each.id: each for each in decision.scheduler.allocations}
     in_the_way, guarantees = Blockers(decision), _Guarantees(decision)
@@ -86,35 +84,6 @@ def _blocker(allocation: Allocation | None, row: JobPlan | None) -> Blocker | No
     if allocation:
         return Blocker(allocation.id, allocation.queue, allocation.requests, True, allocation.end)
     return Blocker(row.id, row.queue, row.requests, False) if row else None
-
-
-def _resolve(decision: Decision, wanted: str, finished: Callable[[], Iterable[Record]]) -> tuple[str, list[str]]:
-    """The id of the job or matrix that is meant, and the ids of its jobs."""
-    specs, records, name = decision.context.specs, decision.context.records, wanted.rpartition("/")[2]
-    known: dict[str, Sequence[str]] = {
-        job_id: [job_id] for job_id in (*decision.plan.jobs, *records.finished.named(name))
-    }
-    known |= {**matrices_of(records.live.values()), **specs.matrices}
-    if not _meant(known, wanted):
-        if file := specs.frozen.get(name):
-            problems = "; ".join(str(each) for each in specs.diagnostics if each.file == file)
-            raise UsageError(f"{wanted} is declared in {file}, which has to be fixed first: {problems}")
-        history = list(finished())
-        known = {**{record.id: [record.id] for record in history}, **matrices_of(history), **known}
-    match _meant(known, wanted):
-        case [one]:
-            return one, sorted(known[one])
-        case []:
-            by_spelling = {key if "/" in wanted else name_of(key): key for key in known}
-            close = closest(wanted, by_spelling)
-            hint = f"Did you mean {by_spelling[close]}?" if close else "`reconciler status` lists the jobs."
-            raise UsageError(f"No job {wanted} is committed or recorded. {hint}")
-        case several:
-            raise UsageError(f"Several jobs are named {wanted}. Give one of: {', '.join(several)}.")
-
-
-def _meant(known: Iterable[str], wanted: str) -> list[str]:
-    return sorted(key for key in known if wanted in (key, name_of(key)))
 
 
 class _Guarantees:
