@@ -7,7 +7,8 @@ so none runs again.
 from collections.abc import Collection
 
 from reconciler.commands.archive.choice import choose
-from reconciler.commands.archive.places import Archive
+from reconciler.commands.archive.committed import CommittedFiles
+from reconciler.commands.archive.places import Places
 from reconciler.commands.changes.types import Base, Change
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.reports.text import count
@@ -23,14 +24,15 @@ def archive(base: Base, *, older_than: int = 0, queues: Collection[str] = ()) ->
     for name in queues:
         if name not in base.specs.queues:
             raise UsageError(f'--queue: no queue "{name}" is declared. {hint(name, sorted(base.specs.queues))}')
-    choice, place = choose(base, base.now - older_than, queues), Archive(base)
+    committed = CommittedFiles(base)
+    choice, places = choose(base, committed, older_than, queues), Places(committed, base.specs.queues)
     files: dict[str, bytes | None] = {}
     moves, executable = [], []
     for bundle in choice.bundles:
-        for path, new_path in place.paths_for(bundle).items():
-            files |= {path: None, new_path: base.read(path)}
+        for path, new_path in places.paths_for(bundle).items():
+            files |= {path: None, new_path: committed.read(path)}
             moves.append(f"{path} goes to {new_path}.")
-            if base.is_executable(path):
+            if committed.entries[path].mode == "100755":
                 executable.append(new_path)
     notes = [*_first_lines(moves), *_first_lines([f"{name} stays: {why}." for name, why in choice.kept.items()])]
     if moves and base.simulated:

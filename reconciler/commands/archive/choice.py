@@ -4,12 +4,14 @@ It starts from all the jobs that have ended, and takes out those that something 
 further jobs, so it goes on until nothing more is taken out.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
+from reconciler.commands.archive.committed import CommittedFiles
 from reconciler.commands.archive.entries import Entry, entries_of
 from reconciler.commands.changes.types import Base
 from reconciler.commands.edit.controls import queues_of
@@ -34,16 +36,18 @@ class Choice(NamedTuple):
     """Why each job stays that has ended long enough ago, by id."""
 
 
-def choose(base: Base, ended_by: int, queues: Collection[str]) -> Choice:
-    """The bundles of the jobs that had ended by that time, in these queues and those below them, or in all."""
+def choose(base: Base, committed: CommittedFiles, older_than: int, queues: Collection[str]) -> Choice:
+    """The bundles of the jobs that ended that many seconds ago, in these queues and those below them, or in all."""
     entries = entries_of(base)
+    # With no age asked for, it must not matter whether this machine's clock is behind the cluster's.
+    ended_by = base.now - older_than if older_than else math.inf
     going = {
         each.id: each
         for each in entries
         if each.ended is not None and each.ended <= ended_by and (not queues or _is_in(base, each, queues))
     }
     in_doubt = _InDoubt(base)
-    other_content = cache(partial(_other_content, base))
+    other_content = cache(partial(_other_content, committed))
     kept = {}
     for entry in going.values():
         reasons = (in_doubt.needs(entry), *map(other_content, entry.spec_files))
@@ -124,9 +128,9 @@ class _InDoubt:
         return any(part in self._by_word for part in path.split("/")[-2:])
 
 
-def _other_content(base: Base, file: str) -> str | None:
+def _other_content(committed: CommittedFiles, file: str) -> str | None:
     """Why the file stays, if it holds more than jobs and their companions, or is a link."""
-    data = base.read(file)
+    data = committed.read(file)
     if data is None:
         return f"{file} is no regular file"
     for document in read(file, data).documents:
