@@ -1,6 +1,7 @@
-"""The commands that only read what has happened: `status`, `explain`, `usage`, `logs` and `nodes`."""
+"""The commands that only read what has happened: `status`, `wait`, `explain`, `usage`, `logs` and `nodes`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
@@ -17,8 +18,9 @@ from reconciler.cli.options import (
     Simulated,
     State,
     not_empty,
+    seconds_of,
 )
-from reconciler.cli.output import emit, emit_quoted, say
+from reconciler.cli.output import emit, emit_quoted, say, show_each
 from reconciler.model.errors import UsageError
 from reconciler.model.phases import Phase
 from reconciler.reports.logs import line_json, line_text, logs_json
@@ -26,6 +28,13 @@ from reconciler.reports.set_aside import render_status
 from reconciler.reports.status.records import status_json, status_text
 
 _PAGE_SIZE = 100
+
+Sort = Annotated[
+    str | None,
+    Option(
+        metavar="result.KEY", callback=not_empty, help="Order by this number, or by -result.KEY for the highest first."
+    ),
+]
 
 
 def status(
@@ -46,22 +55,55 @@ def status(
     users: Annotated[
         list[str] | None, Option("--user", metavar="NAME", help="Only this user's jobs. Repeatable.")
     ] = None,
+    mine: Annotated[bool, Option("--mine", help="Only your own jobs, going by your name in Git.")] = False,
+    sort: Sort = None,
+    watch: Annotated[bool, Option("--watch", help="Keep it current, until Ctrl-C.")] = False,
     simulated: Simulated = False,
     ref: Ref = None,
     output: Output = "text",
 ) -> None:
     """Show every job's record, and when those that wait should start. From Git alone.
 
-    Example: `reconciler status -l project=atlas`
+    Example: `reconciler status --mine --watch`
     """
-    from reconciler.commands.status import read_status
+    from reconciler.commands.shared.result_order import ResultOrder
+    from reconciler.commands.status import Choice, read_status, watch_status
 
-    result, forecast = read_status(
-        repo, ref, simulated=simulated, labels=labels or (), queues=queues or (), phases=phases or (), users=users or ()
-    )
-    emit(render_status(status_json if output == "json" else status_text, result, forecast))
+    order = ResultOrder.parse(sort) if sort else None
+    choice = Choice(labels or (), queues or (), phases or (), users or (), mine, order)
+    render = partial(render_status, status_json if output == "json" else status_text)
+    if watch:
+        show_each(render(*each) for each in watch_status(repo, ref, simulated=simulated, choice=choice))
+        return
+    result, forecast = read_status(repo, ref, simulated=simulated, choice=choice)
+    emit(render(result, forecast))
     if forecast.failure:
         raise forecast.failure
+
+
+def wait(
+    jobs: Annotated[list[str], Argument(metavar="ID...", help="NAME or NAMESPACE/NAME of a job or a matrix.")],
+    timeout: Annotated[
+        str | None, Option(metavar="DURATION", help="Give up after this long, with exit status 5. The jobs go on.")
+    ] = None,
+    repo: RepoOption = ".",
+    simulated: Annotated[bool, Option("--simulated", help="Wait for the records of a simulated run.")] = False,
+    ref: Ref = None,
+    output: Output = "text",
+) -> None:
+    """Wait until the declared runs have ended. Exits with 0 if all have succeeded, and else with 1. From Git alone.
+
+    Example: `reconciler wait vision/resnet --timeout 2h`
+    """
+    from reconciler.commands.wait import wait_for
+    from reconciler.reports.status.waiting import progress_text, waited_json, waited_text
+
+    seconds = None if timeout is None else seconds_of("--timeout", timeout)
+    waited = wait_for(
+        repo, ref, jobs, simulated=simulated, timeout=seconds, on_change=lambda each: say(progress_text(each))
+    )
+    emit((waited_json if output == "json" else waited_text)(waited))
+    raise Exit(waited.exit_status)
 
 
 def explain(
@@ -69,6 +111,7 @@ def explain(
         str, Argument(metavar="ID", callback=not_empty, help="NAME or NAMESPACE/NAME of a job or a matrix.")
     ],
     repo: RepoOption = ".",
+    sort: Sort = None,
     simulated: Simulated = False,
     ref: Ref = None,
     output: Output = "text",
@@ -78,9 +121,11 @@ def explain(
     Example: `reconciler explain vision/resnet`
     """
     from reconciler.commands.explain import read_explanation
+    from reconciler.commands.shared.result_order import ResultOrder
     from reconciler.reports.status.explanations import explanation_json, explanation_text
 
-    result, outage = read_explanation(repo, ref, job, simulated=simulated)
+    order = ResultOrder.parse(sort) if sort else None
+    result, outage = read_explanation(repo, ref, job, simulated=simulated, order=order)
     emit((explanation_json if output == "json" else explanation_text)(result))
     if outage:
         raise outage

@@ -77,6 +77,7 @@ for command in (
     operating.apply,
     operating.run,
     inspecting.status,
+    inspecting.wait,
     inspecting.explain,
     inspecting.usage,
     inspecting.logs,

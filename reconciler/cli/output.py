@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -30,6 +30,7 @@ from reconciler.reports.text import diagnostic_lines, plain
 _FIELDS = ("job", "queue", "action", "phase", "reason", "file", "work")
 """The attributes of a log record that become keys of a JSON log line."""
 _WIDEST, _NARROWEST = 100, 40
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 
 def emit(result: object) -> bool:
@@ -51,6 +52,27 @@ def say(*messages: object) -> None:
     """Print each message on one line of stderr."""
     for message in messages:
         _write(log_line(plain(str(message))), sys.stderr)
+
+
+def show_each(results: Iterable[object]) -> None:
+    """Print each result that differs from the last, until Ctrl-C or until the reader leaves.
+
+    On a terminal, text takes the place of the last. JSON comes as one line for each result.
+    """
+    last = None
+    with suppress(KeyboardInterrupt):
+        for result in results:
+            if result == last:
+                continue
+            if not isinstance(result, str):
+                is_read = emit_quoted(orjson.dumps(result).decode())
+            elif sys.stdout.isatty():
+                is_read = _write(_CLEAR_SCREEN + log_line(result), sys.stdout)
+            else:
+                is_read = emit(f"{result}\n")
+            if not is_read:
+                return
+            last = result
 
 
 def _write(text: str, stream: TextIO) -> bool:

@@ -1,12 +1,15 @@
 """`explain`: why a job stands where it does, from Git alone."""
 
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from functools import cache
 
 from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
 from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import Offline, decide_offline, finished_records
+from reconciler.commands.shared.result_order import ResultOrder
+from reconciler.commands.shared.trial_values import values_of
 from reconciler.model.clusters import cluster_key
 from reconciler.model.errors import Unreachable
 from reconciler.model.node_health import quarantines
@@ -25,12 +28,17 @@ MAX_BLOCKERS = 50
 
 
 def read_explanation(
-    repo: str, ref: str | None, wanted: str, *, simulated: bool
+    repo: str, ref: str | None, wanted: str, *, simulated: bool, order: ResultOrder | None = None
 ) -> tuple[Explanation, Unreachable | None]:
     """The explanation of a job or a matrix, and the Git outage if it rests on an earlier fetch."""
     with open_records(repo, ref, simulated=simulated) as (source, store, simulated):
         offline = decide_offline(source, store, wall_clock())
-        return explain(offline, wanted, lambda: finished_records(store), simulated=simulated), source.outage
+        explanation = explain(offline, wanted, lambda: finished_records(store), simulated=simulated)
+        specs, jobs = offline.decision.context.specs, explanation.jobs
+        values = values_of(filter(None, (specs.jobs.get(job.row.id) or job.record for job in jobs)), source.tree())
+    if order:
+        jobs = order.applied_to(jobs, lambda job: job.record.result if job.record else {})
+    return replace(explanation, jobs=jobs, values=values, is_sorted=bool(order)), source.outage
 
 
 def explain(

@@ -383,6 +383,10 @@ class Status:
     hidden_queues: frozenset[str] = frozenset()
     hidden_files: frozenset[str] = frozenset()
     """The queues that were not asked for, and the files that declare nothing but those and their jobs."""
+    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The matrix values of each trial, by id. They come from the specs, and are never stored."""
+    is_sorted: bool = False
+    """The jobs are in an order that was asked for, and not by id."""
 
 
 _DIGEST_LENGTH = 6

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.cluster.simulated import default_objects
-from reconciler.commands.status import read_status
+from reconciler.commands.status import Choice, read_status
 from reconciler.model.errors import UsageError
 from tests.support import ROOT
 from tests.support.client import write_kubeconfig
@@ -121,7 +121,7 @@ def test_an_unreachable_cluster_exits_with_3_and_is_not_simulated(folder, tmp_pa
 @pytest.mark.parametrize("selector", ["!team", "team!=x", "team in (x)", "=x", "team=x,"])
 def test_a_selector_that_is_not_supported_is_refused_rather_than_matching_nothing(folder, selector):
     with pytest.raises(UsageError):
-        read_status(str(folder), None, simulated=False, labels=[selector])
+        read_status(str(folder), None, simulated=False, choice=Choice(labels=[selector]))
 
 
 def test_a_closed_pipe_leaves_the_exit_status_as_it_is(folder):

@@ -30,11 +30,14 @@ class NoSnapshot(ReconcilerError):
     """The status branch has no snapshot, since nothing has been applied yet."""
 
 
-def decide_offline(source: Source, store: RecordStore, now: int) -> Offline:
-    """Decide from the source's specs and the pushed records and snapshot. Raises NoSnapshot or BadSnapshot."""
+def decide_offline(source: Source, store: RecordStore, now: int, generation: int = 0) -> Offline:
+    """Decide from the source's specs and the pushed records and snapshot. Raises NoSnapshot or BadSnapshot.
+
+    A source that is used with one store after another is given a new `generation` for each.
+    """
     dated, records = stored_snapshot(store), store.pushed().records
     records = replace(records, summary=source.identity(records.summary))
-    return decide_from(source.specs(records), dated, records, now)
+    return decide_from(source.specs(records, generation), dated, records, now)
 
 
 def stored_snapshot(store: RecordStore) -> Dated:

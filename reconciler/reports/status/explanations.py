@@ -30,6 +30,7 @@ from reconciler.reports.parts import (
     row_json,
     time_json,
 )
+from reconciler.reports.status.trials import MOST_RESULTS, result_text, table_of_columns, trial_json, values_text
 from reconciler.reports.text import amounts, by_interest, count, diagnostic_lines, footer, paragraphs, plain, table
 
 _LISTED = 10
@@ -93,6 +94,10 @@ class Explanation:
     simulated: bool
     quarantines: Mapping[str, Quarantine] = field(default_factory=dict)
     """The nodes of those jobs' clusters that are in quarantine."""
+    values: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The matrix values of each trial, by id."""
+    is_sorted: bool = False
+    """The jobs are in an order that was asked for, and all are listed."""
 
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:
@@ -105,7 +110,10 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
         "revision": explanation.revision,
         "simulated": explanation.simulated,
         "snapshot": age_json(explanation.age),
-        "jobs": [_job_json(job, blockers) for job in explanation.jobs],
+        "jobs": [
+            _job_json(job, blockers) | trial_json(explanation.values.get(job.row.id), job.record)
+            for job in explanation.jobs
+        ],
         "quarantine": [quarantine_json(node, each) for node, each in explanation.quarantines.items()],
         "diagnostics": diagnostics_json(explanation.diagnostics),
     }
@@ -113,7 +121,7 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
 
 def explanation_text(explanation: Explanation) -> str:
     jobs = explanation.jobs
-    parts = _job_parts(jobs[0]) if jobs[0].row.id == explanation.id else _matrix_parts(explanation.id, jobs)
+    parts = _job_parts(jobs[0], explanation) if jobs[0].row.id == explanation.id else _matrix_parts(explanation)
     last = footer(age_text(explanation.age), simulated=explanation.simulated)
     nodes = [plain(describe_quarantine(node, each)) for node, each in explanation.quarantines.items()]
     return paragraphs(*parts, nodes, diagnostic_lines(explanation.diagnostics), [last])
@@ -149,20 +157,39 @@ def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[st
     }
 
 
-def _matrix_parts(name: str, jobs: Sequence[Explained]) -> Iterator[list[str]]:
+def _matrix_parts(explanation: Explanation) -> Iterator[list[str]]:
     """The paragraphs for a matrix: its trials by phase, and then the trial that is next to start in full."""
+    jobs = explanation.jobs
     phases = ", ".join(f"{number} {phase}" for phase, number in sorted(Counter(j.row.phase for j in jobs).items()))
-    yield [plain(f"{name} is a matrix of {count(len(jobs), 'job')}: {phases}.")]
-    shown, rows = Counter[Phase](), []
-    for job in sorted(jobs, key=lambda job: (job.row.phase, job.estimate.position if job.estimate else 0)):
-        row = job.row
-        shown[row.phase] += 1
-        if shown[row.phase] <= _LISTED or row.phase in _UNSUCCESSFUL:
-            rows.append((row.id, row.phase, _expected(job.estimate) if job.estimate else "", _why(row)))
-    more = [f"and {len(jobs) - len(rows):,} more: `--format json` has them all"] if len(rows) < len(jobs) else []
-    yield table(("JOB", "PHASE", "EXPECTED START", "WHY"), rows) + more
+    yield [plain(f"{explanation.id} is a matrix of {count(len(jobs), 'job')}: {phases}.")]
+    listed = jobs if explanation.is_sorted else list(_first_of_each_phase(jobs))
+    columns = {
+        "JOB": [job.row.id for job in listed],
+        "PHASE": [job.row.phase for job in listed],
+        "VALUES": [values_text(explanation.values.get(job.row.id, {})) for job in listed],
+        "RESULT": [result_text(job.record) for job in listed],
+        "EXPECTED START": [_expected(job.estimate) if job.estimate else "" for job in listed],
+        "WHY": [_why(job.row) for job in listed],
+    }
+    left = len(jobs) - len(listed)
+    more = [f"and {left:,} more: `--format json` or `--sort result.KEY` has them all"] if left else []
+    yield table_of_columns(columns) + more
     if waiting := [job for job in jobs if job.estimate]:
-        yield from _job_parts(min(waiting, key=lambda job: job.estimate.position if job.estimate else 0))
+        yield from _job_parts(min(waiting, key=_position), explanation)
+
+
+def _first_of_each_phase(jobs: Sequence[Explained]) -> Iterator[Explained]:
+    """The trials to list. Those with a result are what a sweep is run for, so more of them are."""
+    shown = Counter[Phase]()
+    for job in sorted(jobs, key=lambda job: (job.row.phase, _position(job))):
+        shown[job.row.phase] += 1
+        most = MOST_RESULTS if job.record and job.record.result else _LISTED
+        if shown[job.row.phase] <= most or job.row.phase in _UNSUCCESSFUL:
+            yield job
+
+
+def _position(job: Explained) -> int:
+    return job.estimate.position if job.estimate else 0
 
 
 def _facts(job: Explained) -> list[str]:
@@ -229,10 +256,11 @@ def _avoided(record: Record) -> list[str]:
     return [f"Its next attempt avoids {first_few(nodes, _LISTED)}, if it fits elsewhere."]
 
 
-def _job_parts(job: Explained) -> Iterator[list[str]]:
+def _job_parts(job: Explained, explanation: Explanation) -> Iterator[list[str]]:
     """The paragraphs for one job: its facts, its quotas, the jobs in its way, its attempts and its pods."""
     row, record = job.row, job.record
-    yield _facts(job)
+    of_trial = {"Values": values_text(explanation.values.get(row.id, {})), "Result": result_text(record)}
+    yield _facts(job) + [plain(f"{label}: {text}.") for label, text in of_trial.items() if text]
     if quota := [cells for link in job.chain for cells in _quota_cells(link, row)]:
         yield table(("QUEUE", "RESOURCE", "USED", "MIN", "MAX"), quota)
     if job.blockers:

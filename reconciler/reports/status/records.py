@@ -29,6 +29,7 @@ from reconciler.reports.parts import (
 )
 from reconciler.reports.status.flavors import flavor_of, use_by_flavor
 from reconciler.reports.status.lineage import lineage
+from reconciler.reports.status.trials import MOST_RESULTS, result_text, table_of_columns, trial_json, values_text
 from reconciler.reports.status.users import UserLoad, are_users_shown, load_cells, load_json, user_loads
 from reconciler.reports.text import amounts, count, diagnostic_lines, footer, paragraphs, plain, table
 
@@ -58,6 +59,7 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
             "flavor": flavor_of(job) or None,
             "reason": job.reason or None,
             "message": job.message,
+            **trial_json(status.values.get(job.id), job),
             **estimate_json(forecast.plan.estimates.get(job.id) if job.phase is Phase.QUEUED else None),
         }
         for job in (_explained(record, forecast) for record in status.jobs)
@@ -84,14 +86,7 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     records, used = status.records, used_by_queue(status.records)
     if records.summary.revision is None:
         return "There are no records yet. `reconciler apply` or `run` writes them."
-    explained = (_explained(record, forecast) for record in status.jobs)
-    lines = _folded(sorted(explained, key=lambda job: job.phase not in FINAL), forecast)
-    with_user = are_users_shown(records, status.jobs)
-    with_flavor = any(map(flavor_of, status.jobs))
-    rows = [_cells(jobs, forecast, with_flavor=with_flavor, with_user=with_user) for jobs in lines]
-    optional = [name for name, is_shown in (("FLAVOR", with_flavor), ("USER", with_user)) if is_shown]
-    header = ("JOB", "PHASE", "RUN", "QUEUE", *optional, "SINCE", "WHY")
-    jobs = table(header, rows) if rows else []
+    jobs = _job_table(status, forecast) if status.jobs else []
     loads = _user_loads(status)
     users = table(("USER", "QUEUE", "USED", "RUNNING", "WAITING"), map(load_cells, loads)) if loads else []
     specs = ((record.spec, record.state) for _, record in _queues(status))
@@ -107,6 +102,21 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     attention = ["NEEDS ATTENTION", *map(plain, messages)] if messages else []
     others = [each for each in _diagnostics(status) if each.message not in messages]
     return paragraphs(attention, jobs, queues, flavors, users, diagnostic_lines(others), [last])
+
+
+def _job_table(status: Status, forecast: Forecast) -> list[str]:
+    explained = [_explained(record, forecast) for record in status.jobs]
+    if status.is_sorted:
+        lines = [[job] for job in explained]
+    else:
+        lines = _folded(sorted(explained, key=lambda job: job.phase not in FINAL), forecast)
+    rows = [_cells(jobs, status, forecast) for jobs in lines]
+    columns = {heading: [row[heading] for row in rows] for heading in rows[0]}
+    if not any(map(flavor_of, status.jobs)):
+        del columns["FLAVOR"]
+    if not are_users_shown(status.records, status.jobs):
+        del columns["USER"]
+    return table_of_columns(columns)
 
 
 def _queues(status: Status) -> list[tuple[str, QueueRecord]]:
@@ -177,11 +187,13 @@ def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
 
     lines = []
     for trials in alike.values():
-        lines += [sorted(trials, key=position)] if len(trials) > _MOST_TRIALS else [[each] for each in trials]
+        most = MOST_RESULTS if any(each.result for each in trials) else _MOST_TRIALS
+        lines += [sorted(trials, key=position)] if len(trials) > most else [[each] for each in trials]
     return lines
 
 
-def _cells(jobs: Sequence[Record], forecast: Forecast, *, with_flavor: bool, with_user: bool) -> tuple[str, ...]:
+def _cells(jobs: Sequence[Record], status: Status, forecast: Forecast) -> dict[str, str]:
+    """The line of one job, or of many trials that fare alike, by heading."""
     job, name = jobs[0], jobs[0].id if len(jobs) == 1 else f"{jobs[0].parent} ({count(len(jobs), 'trial')})"
     last = job.attempts[-1] if job.attempts and job.attempts[-1].run == job.run else None
     since = job.first_seen if last is None else last.end or last.start
@@ -192,6 +204,15 @@ def _cells(jobs: Sequence[Record], forecast: Forecast, *, with_flavor: bool, wit
     if waits and (estimate := forecast.plan.estimates.get(job.id)):
         when = f"unknown: {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
         why += f". Position {estimate.position}, expected start {when}"
-    flavors = [flavor_of(job) or "-"] if with_flavor else []
-    users = [user_of(job) or "-"] if with_user else []
-    return name, job.phase, str(job.run), job.queue, *flavors, *users, format_instant(since), why
+    return {
+        "JOB": name,
+        "PHASE": job.phase,
+        "RUN": str(job.run),
+        "QUEUE": job.queue,
+        "FLAVOR": flavor_of(job) or "-",
+        "USER": user_of(job) or "-",
+        "VALUES": values_text(status.values.get(job.id, {})) if len(jobs) == 1 else "",
+        "RESULT": result_text(job) if len(jobs) == 1 else "",
+        "SINCE": format_instant(since),
+        "WHY": why,
+    }
