@@ -5,8 +5,8 @@ import json
 import pytest
 
 from reconciler.commands.apply import apply
-from reconciler.service.specs.source import Source
 from reconciler.service import wiring
+from reconciler.service.specs.source import Source
 from tests.support.repos import Remote
 from tests.support.site import call, job, queue, scripted
 from tests.support.world import node, write_state
