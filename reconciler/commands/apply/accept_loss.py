@@ -23,8 +23,8 @@ from reconciler.service.reconciler import BRANCH_KEEPS_CHANGING, Reconciler
 log = logging.getLogger(__name__)
 
 _OUTCOME_KNOWN = "its record was lost, and the cluster remembered only this outcome"
-_STARTED = "its record was lost after it had started. To run it again, raise its run"
-_UNKNOWN = "records were lost, and nothing tells whether it has run. To run it, raise its run"
+_STARTED = "its record was lost after it had started. To run it again, use `reconciler rerun`"
+_UNKNOWN = "records were lost, and nothing tells whether it has run. To run it, use `reconciler rerun`"
 
 
 def accept_loss(reconciler: Reconciler) -> None:

@@ -2,11 +2,12 @@
 
 import json
 
-from reconciler.model.objects import SIMULATE_RESULT, SIMULATE_RUNTIME
+from reconciler.model.objects import BATCH_JOB, SIMULATE_RESULT, SIMULATE_RUNTIME
 from reconciler.model.phases import Phase
 from reconciler.model.times import MINUTE
 from reconciler.specs.documents.matrix import short_name, trial_hash
 from tests.support.site import job, native
+from tests.support.submissions import batch
 
 TRAIN = """\
 # The baseline.
@@ -110,11 +111,13 @@ def test_a_state_that_a_merge_key_supplies_is_overridden_and_its_anchor_is_never
 
 def test_a_job_that_cannot_be_edited_is_refused_with_the_cause(world):
     world.running("a", "removed").finished("a", "gone").running("a", "broken")
+    world.api.create(BATCH_JOB, batch("direct", gpus=1))
     world.remove("removed", "gone").edit("broken", retries="many").settle()
     for arguments, status, words in [
         (("stop", "brokne"), 2, "Did you mean ml/broken?"),
         (("stop", "broken"), 1, "broken.yaml:"),
         (("stop", "removed"), 1, "Put it back in removed.yaml"),
+        (("stop", "direct"), 1, "submitted outside Git"),
         (("rerun", "gone"), 1, "It was in gone.yaml"),
     ]:
         assert words in world.command(*arguments, "--yes", status=status).err
