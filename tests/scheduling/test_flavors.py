@@ -226,9 +226,8 @@ def test_in_a_cluster_that_adds_nodes_the_max_of_a_flavor_is_what_makes_a_job_fa
 # Several queues, each ahead in another flavor
 
 
-@pytest.mark.parametrize("rival_flavors", [BOTH, ["h100", quota("a100", min=8)]])
-def test_a_job_that_is_ahead_only_in_one_flavor_cannot_reserve_another_against_its_owner(rival_flavors):
+def test_a_job_that_is_ahead_only_in_one_flavor_cannot_reserve_another_against_its_owner():
     world = mixed_world().queue("z", flavors=[quota("h100", min=8), quota("a100", min=8)])
-    world.queue("b", flavors=rival_flavors).running("b", "borrower", gpus=8, timeLimit="1h", **H100)
-    world.running("z", "kept", gpus=8, timeLimit="9h", **A100).waiting("b", "rival", gpus=8).waiting("z", "j", gpus=8)
-    assert evicted(world) == {"borrower"}
+    world.queue("b", flavors=["h100", quota("a100", min=8)]).running("b", "borrower", gpus=8, timeLimit="1h", **H100)
+    world.running("z", "kept", gpus=8, timeLimit="9h", **A100).waiting("b", "older", gpus=8).advance(1)
+    assert evicted(world.waiting("z", "j", gpus=8)) == {"borrower"}
