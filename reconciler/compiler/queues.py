@@ -66,6 +66,8 @@ class Queues:
     """A file that cannot be read seems to declare more queues."""
     frozen: frozenset[str]
     """Recorded queues that are not in force and not removed either: a Queue with an error may be their new name."""
+    in_doubt: frozenset[str]
+    """The queues whose declared spec an error keeps from being in force or from being known."""
     diagnostics: list[Diagnostic]
 
 
@@ -95,6 +97,7 @@ def compile_queues(
     still_wanted = (*by_name, *_possibly_declared(files, unreadable, records))
     fallbacks = {name: as_recorded(name, records) for name in still_wanted if name in recorded}
     in_force, errors = _resolve_hierarchy(valid, fallbacks, recorded, set(by_name), list(shared.clusters))
+    as_declared = {name for name, queue in in_force.items() if queue is not fallbacks.get(name)}
     for name in permissions.keys() & in_force.keys():
         in_force[name] = replace(in_force[name], permissions=permissions[name])
 
@@ -111,6 +114,7 @@ def compile_queues(
         declared=frozenset(by_name),
         hidden=any(declared.hides_queue for declared in unreadable.values()),
         frozen=frozenset(frozen),
+        in_doubt=frozenset({*by_name, *in_force, *frozen} - as_declared),
         diagnostics=diagnostics,
     )
 

@@ -89,6 +89,7 @@ def compile_tree(
         queues=queues.in_force,
         vanished=frozenset(queues.in_force.keys() - queues.declared),
         frozen_queues=queues.frozen,
+        queues_in_doubt=queues.in_doubt,
         jobs=jobs.in_force,
         matrices=jobs.matrices,
         shared=shared,

@@ -279,6 +279,8 @@ class Summary:
     """The last good spec of each Flavor that is in force, by name."""
     reservations: Mapping[str, Reservation] = field(default_factory=dict)
     """The same for each Reservation."""
+    cleared_reservations: tuple[str, ...] = ()
+    """The open Reservations for which all evictions have been made. Kept only while one of `resources` is open."""
     use_of_hidden_queues: Mapping[str, PastUse] = field(default_factory=dict)
     """What was used in each queue that has no record yet, and that a mistake in the specs may hide, by name."""
     diagnostics: tuple[Diagnostic, ...] = ()

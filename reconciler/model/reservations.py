@@ -73,6 +73,8 @@ class Window(NamedTuple):
     """Why it evicts nobody whatever it says, such as an error in its file."""
     heeded_from: Instant = 0
     """The jobs that started from this time on were admitted with the window in view."""
+    is_cleared: bool = False
+    """An earlier pass saw it open, with no job left to evict for any reserved resources."""
     spared: frozenset[str] = frozenset()
     """The ids of the running jobs that evicting would not get out of its way."""
 

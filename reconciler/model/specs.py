@@ -156,6 +156,8 @@ class Specs:
     """Those of `queues` that no file names. They stay in force because one that cannot be read might."""
     frozen_queues: frozenset[str] = frozenset()
     """Recorded queues that are not in force and not removed either: a Queue with an error may be their new name."""
+    queues_in_doubt: frozenset[str] = frozenset()
+    """The queues whose declared spec an error keeps from being in force or from being known."""
     jobs: Mapping[str, Job] = field(default_factory=dict)
     """The jobs that are free of errors, by id. Each comes after those that it depends on."""
     matrices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

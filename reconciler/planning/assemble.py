@@ -75,7 +75,7 @@ def assemble(
         changes=Changes(
             changed,
             queue_changes(observed.past, removed, context),
-            _summary(diagnostics, observed, health, context, observing),
+            _summary(diagnostics, observed, health, cleared, context, observing),
         ),
         wake_at=min((time for time in wake_times if time is not None and time > context.now), default=None),
         reservations=cleared.rows,
@@ -121,7 +121,12 @@ def _strays_by_file(specs: Specs) -> dict[str, tuple[str, ...]]:
 
 
 def _summary(
-    diagnostics: list[Diagnostic], observed: Observed, health: NodeHealth, context: Context, observing: bool
+    diagnostics: list[Diagnostic],
+    observed: Observed,
+    health: NodeHealth,
+    cleared: Cleared,
+    context: Context,
+    observing: bool,
 ) -> Summary | None:
     """What is to be remembered of the repository as a whole, or None if that is as recorded."""
     specs, before, seen = context.specs, context.records.summary, context.snapshot.identities
@@ -140,6 +145,7 @@ def _summary(
         team_sizes=before.team_sizes if specs.halted else specs.shared.team_sizes,
         flavors=before.flavors if specs.halted else context.policy.flavors,
         reservations=before.reservations if specs.halted else reservations,
+        cleared_reservations=before.cleared_reservations if specs.halted else cleared.finished,
         nodes=health.nodes,
         quarantine_rules=health.rules,
         use_of_hidden_queues=use_of_hidden_queues(observed.past, context),

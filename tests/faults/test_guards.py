@@ -221,7 +221,7 @@ GUARDS = {
     "a flavor: binding the pods": Guard({"workloads.launch.bind_to_flavor": nothing}, "wrong flavor", FLAVORED),
     "a user: the gate": Guard(gates_but("UserLimits"), "over perUser", ONE_USER),
     "a reservation: keeping jobs off its nodes": Guard(
-        {"planning.reservations.evictions.windows_of": lambda _: ((), ())}, "reservation ignored", MAINTENANCE
+        {"planning.reservations.evictions.windows_of": lambda *_: ((), ())}, "reservation ignored", MAINTENANCE
     ),
     "a reservation: evicting the jobs in its way": Guard(
         {"planning.reservations.evictions.displacements": lambda *_: []},

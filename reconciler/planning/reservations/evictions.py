@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from reconciler.model.clusters import cluster_key
 from reconciler.model.diagnostics import Diagnostic, first_few, warning
 from reconciler.model.phases import Action, Cause, Phase
 from reconciler.model.plan import InTheWay, ReservationPlan
@@ -39,13 +40,15 @@ class Cleared(NamedTuple):
     rows: Sequence[ReservationPlan] = ()
     diagnostics: Sequence[Diagnostic] = ()
     wake_at: Instant | None = None
+    finished: tuple[str, ...] = ()
+    """The names of the open windows for which no later pass has anybody to evict. See `Window.is_cleared`."""
 
 
 def clear_the_way(jobs: Mapping[str, JobDecision], scheduler: SchedulerInput, context: Context) -> Cleared:
     """Give the scheduler the windows, and stop each job whose pods would otherwise not be gone when one opens."""
     if not context.specs.shared.reservations:
         return Cleared(jobs, scheduler)
-    now, (windows, diagnostics) = context.now, windows_of(context)
+    now, (windows, diagnostics) = context.now, windows_of(context, scheduler.allocations)
     movable = [each for each in scheduler.allocations if each.preemptible and _is_unpinned(jobs[each.id])]
     windows = [window._replace(spared=_spared(window, movable, jobs)) for window in windows]
     scheduler = replace(scheduler, windows=windows)
@@ -56,7 +59,8 @@ def clear_the_way(jobs: Mapping[str, JobDecision], scheduler: SchedulerInput, co
     scheduler = with_evictions(scheduler, found, now)
     rows = list(_rows(scheduler, found, jobs, context))
     wake_at = next_review(windows, found, now)
-    return Cleared({**jobs, **told}, scheduler, rows, [*diagnostics, *_warnings(rows)], wake_at)
+    finished = _finished(windows, found, context)
+    return Cleared({**jobs, **told}, scheduler, rows, [*diagnostics, *_warnings(rows)], wake_at, finished)
 
 
 def with_notes_on_starts(
@@ -80,6 +84,18 @@ def with_notes_on_starts(
         if job_id in started and (row := noted[job_id].row) and row.action is Action.START:
             noted[job_id] = noted[job_id]._replace(row=row._replace(message=f"{row.message}. {note}"))
     return noted
+
+
+def _finished(windows: Sequence[Window], found: Sequence[Displacement], context: Context) -> tuple[str, ...]:
+    """The names of all open windows if this pass can tell that nobody has to go. Otherwise, of those that were so."""
+    open_windows = [each for each in windows if each.is_open(context.now)]
+    pools = [each for each in open_windows if each.resources]
+    if not pools:
+        return ()
+    outages = context.policy.outages
+    is_unsure = any(each.doubt or (outages and outages.keys() & set(map(cluster_key, each.nodes))) for each in pools)
+    is_done = not is_unsure and not any(each.window.resources and each.at == context.now for each in found)
+    return tuple(each.name for each in open_windows if is_done or each.is_cleared)
 
 
 def _is_unpinned(decision: JobDecision) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from reconciler.model.clusters import CLUSTER_LABEL, cluster_key, unqualified
+from reconciler.model.clusters import CLUSTER_LABEL, called, cluster_key, unqualified
 from reconciler.model.diagnostics import Diagnostic, first_few, warning
 from reconciler.model.pods import amounts
 from reconciler.model.quantities import Resources, describe, format_quantity, is_accelerator, total
@@ -15,6 +15,7 @@ from reconciler.planning.context import Context
 from reconciler.planning.policy import Policy
 from reconciler.scheduling.reservations.displacement import whole_resources
 from reconciler.scheduling.reservations.pools import Pools, Use
+from reconciler.scheduling.types import Allocation
 
 _NAMED = 4
 
@@ -26,8 +27,8 @@ class Windows(NamedTuple):
     diagnostics: Sequence[Diagnostic] = ()
 
 
-def windows_of(context: Context) -> Windows:
-    """The windows of a pass."""
+def windows_of(context: Context, allocations: Sequence[Allocation]) -> Windows:
+    """The windows of a pass, in which these jobs run."""
     coming = context.policy.reservations
     if not coming:
         return Windows()
@@ -37,7 +38,7 @@ def windows_of(context: Context) -> Windows:
         window = _window(reservation, context)
         problems = _problems(reservation, window, sizes, context)
         found += (warning(reservation.file, line, f"reservation {window.name} {text}") for line, text in problems)
-        doubt = _doubt_about(window, sizes, context)
+        doubt = _doubt_about(window, sizes, context) or _queue_in_doubt(reservation, window, allocations, context)
         windows.append(window._replace(evict=False, doubt=doubt) if doubt else window)
     by_name = {each.name: each for each in coming}
     for name, text in (*_shared_nodes(windows), *_overbooked(windows, sizes)):
@@ -54,8 +55,37 @@ def _doubt_about(window: Window, sizes: Mapping[str, Resources], context: Contex
         return "the newest specs could not be fetched"
     if len(_clusters_of(window)) > 1:
         return "it does not say which cluster it is for"
+    if unseen := _unseen_cluster(window, context):
+        return f"{called(unseen)} is out of reach, and it may be for that one too"
     # That is likelier a slip of a digit than a wish to evict every job.
     return "it asks for more than there is" if _excesses(window, sizes) else ""
+
+
+def _unseen_cluster(window: Window, context: Context) -> str:
+    """The key of a cluster in which the window may have nodes, and whose nodes are not known, or nothing."""
+    reservation, outages = context.specs.shared.reservations[window.name], context.policy.outages
+    if not outages or (reservation and reservation.cluster):
+        return ""
+    return min(outages.keys() - {cluster_key(node.name) for node in context.snapshot.nodes}, default="")
+
+
+def _queue_in_doubt(
+    reservation: Reservation, window: Window, allocations: Sequence[Allocation], context: Context
+) -> str:
+    """The words for a queue whose error hides who may use the window, or nothing.
+
+    That is one of its own, or the queue of a job on its nodes, whose new name or parent may be among its own.
+    """
+    if not reservation.queues:
+        return ""
+    tree, in_doubt = context.policy.tree, context.specs.queues_in_doubt
+    suspects = (job for job in allocations if job.preemptible and (in_doubt or job.queue not in tree.queues))
+    there = {job.queue for job in suspects if any(each.node in window.nodes for each in job.assignments)}
+    if unknown := there - tree.queues.keys() - in_doubt:
+        return f"queue {min(unknown)} is not known"
+    above = (queue.name for name in there for queue in tree.chain(name))
+    broken = in_doubt.intersection((*reservation.queues, *window.queues, *there, *above))
+    return f"queue {min(broken)} has an error" if broken else ""
 
 
 def _clusters_of(window: Window) -> list[str]:
@@ -93,6 +123,7 @@ def _window(reservation: Reservation, context: Context) -> Window:
         queues=frozenset(own),
         evict=reservation.evict,
         heeded_from=max(reservation.start, context.now + 1) if is_new else reservation.start,
+        is_cleared=not is_new and reservation.name in context.records.summary.cleared_reservations,
     )
 
 

@@ -53,6 +53,9 @@ def displacements(state: SchedulerInput, now: int) -> list[Displacement]:
                 found += _displaced(outsiders, window, time, now, evicted)
         # Whole nodes that are taken at this time leave less for the resources that were reserved earlier.
         open_windows = [each for each in windows if each.is_open(time) and (each.evict or not each.resources)]
+        # What the pools lack later is due to nodes or devices that have gone, often only while a driver restarts.
+        if all(each.is_cleared for each in open_windows):
+            continue
         for window in (each for each in open_windows if each.resources):
             staying = [job for job in running if job.id not in evicted and _outlasts(job, time)]
             # An outsider that was admitted beside the window is not in its way. Evicting one could go on for ever.
