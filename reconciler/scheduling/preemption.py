@@ -64,6 +64,9 @@ def _preemption(
         among = ()
     nodes = state.free.node_index.usable_by(option.gang)
     limiting = {each for each in state.tree.accounts(*option.line) if each.max or not job.preemptible}
+    if window:
+        nodes &= window.nodes
+        limiting = limiting if state.quota.usage.over_max(option) else set()
 
     def frees_something(victim: Allocation) -> bool:
         frees_nodes = any(assignment.node in nodes for assignment in victim.assignments)
@@ -83,6 +86,9 @@ def _preemption(
     candidates.sort(key=lambda victim: victim.queue == option.queue)
     latest_start = max([state.calendar.terminations_end(), *(state.now + victim.grace for victim in candidates)])
     trial = _Trial(state, job, option, latest_start, window)
+    # A window may keep the job out whoever goes, and a search would find that out once for each of its orders.
+    if state.timetable.windows and not trial.fits_without(candidates):
+        return None
     found = trial.search(candidates)
     return found and (_with_smaller_victims(found, candidates, trial, state.now) or found)
 
@@ -127,6 +133,15 @@ class _Trial:
         by_node = _orders(candidates, self._free.node_index.usable_by(gang))
         orders = chain(by_node, orders_by_domain(candidates, gang, self._free))
         return next(filter(None, map(self._try, orders)), None)
+
+    def fits_without(self, candidates: list[Allocation]) -> bool:
+        """Whether the job would fit if all of these went."""
+        for victim in candidates:
+            self._count(victim, -1)
+        fits = self._place() is not None
+        for victim in candidates:
+            self._count(victim, 1)
+        return fits
 
     def _try(self, candidates: list[Allocation]) -> Preemption | None:
         """Remove candidates in this order until the job fits, and spare those that it does not need. Then undo it."""

@@ -43,6 +43,7 @@ class Timetable:
         self._open_to = frozenset[str]().union(*(window.queues for window in self.windows if window.is_open(now)))
         self._entries: dict[str, tuple[Allocation, int, int]] = {}
         """Each job with the start and the end of its use, by its id."""
+        self._with_room: dict[Option, list[Window]] = {}
         self._pools: dict[tuple[Window, ...], Pools] = {}
         """The pools of each set of windows that are open together. They are made when they are first asked for."""
 
@@ -53,6 +54,7 @@ class Timetable:
             # Pods that should be gone by now, and are not, still hold what they hold.
             self._entries[job.id] = job, start, max(end, self._now + 1)
             self.count(job.id, 1)
+            self._with_room.clear()
 
     def count(self, job_id: str, sign: int) -> None:
         """Leave a job out of the pools with a sign of -1, or put it back with 1."""
@@ -111,9 +113,17 @@ class Timetable:
         )
 
     def with_room(self, option: Option, free: FreeResources) -> list[Window]:
-        """The open windows of a job's queue that have room for it now, going by their sums alone."""
+        """The open windows of a job's queue that have room for it now, going by their sums alone.
+
+        `free` must change only with the jobs that are entered here, since the answer is kept until the next one.
+        """
         if not self.is_open_to(option.queue):
             return []
+        if option not in self._with_room:
+            self._with_room[option] = self._find_room(option, free)
+        return self._with_room[option]
+
+    def _find_room(self, option: Option, free: FreeResources) -> list[Window]:
         access, requests = self.access(option, self._now, self._now), option.gang.requests
         usable = self.node_index.usable_by(option.gang) - access.closed
 
@@ -243,7 +253,7 @@ class Access(NamedTuple):
                 return found
             # It takes as little of the pool as it can, and failing that none of it.
             pool = window.nodes & usable
-            if usable <= pool | closed:
+            if pool <= closed or usable <= pool | closed:
                 return None
             if pool <= last:
                 closed |= pool

@@ -46,10 +46,14 @@ class WindowWaits:
         return Wait(Reason.RESERVED, self._message(window, option) + self._others(option, window))
 
     def with_note(self, wait: Wait, option: Option) -> Wait:
-        """The wait of a job that lacks quota or room, with the windows that leave it less room."""
-        if not self._empty.windows or wait.reason not in (Reason.NO_CAPACITY, Reason.FRAGMENTED):
+        """The wait of a job that lacks quota or room, with the windows that give it more or leave it less."""
+        if not self._empty.windows:
             return wait
-        return wait._replace(message=wait.message + self._others(option))
+        own = next((each for each in self._empty.windows if option.queue in each.queues), None)
+        note = f". Its queue has reservation {own.name} {own.period}" if own else ""
+        if wait.reason in (Reason.NO_CAPACITY, Reason.FRAGMENTED):
+            note += self._others(option)
+        return wait._replace(message=wait.message + note)
 
     def _others(self, option: Option, named: Window | None = None) -> str:
         """A further sentence on the windows of other queues that the job would overlap on its nodes, or nothing."""
