@@ -7,6 +7,7 @@ from reconciler.model.plan import JobPlan
 from reconciler.planning.decide import Decision
 from reconciler.scheduling.gates import Gates, gate_key
 from reconciler.scheduling.placement.conflicts import has_conflicts, is_in_the_way
+from reconciler.scheduling.quota import Quota, QuotaUsage
 from reconciler.scheduling.resource_quotas import LimitUsage
 from reconciler.scheduling.types import Allocation, Option, PendingJob
 
@@ -48,8 +49,17 @@ def in_the_way(decision: Decision, job: PendingJob, among: Sequence[Allocation])
     """The allocations that hold something that the job needs, on its nodes or under its quota, soonest to end first."""
     accounts, node_index = decision.scheduler.tree.accounts, decision.scheduler.capacity.node_index
     is_over_quota = decision.plan.jobs[job.id].reason == Reason.QUOTA_EXCEEDED
+    usage = QuotaUsage(decision.scheduler.tree)
+    if any(option.flavor for option in job.options):
+        for other in decision.scheduler.allocations:
+            usage.hold(other)
     found: dict[str, Allocation] = {}
     for option in job.options:
+        if option.flavor:
+            # The job's reason is that of its first flavor, and each of the others has its own.
+            if decision.scheduler.capacity.never_fits(option.gang):
+                continue
+            is_over_quota = Quota(usage, usage).refusal(job, option) is not None
         nodes = node_index.usable_by(option.gang)
         limiting = {account for account in accounts(*option.line) if account.max or not job.preemptible}
         under_its_quota = [other for other in among if not limiting.isdisjoint(accounts(other.queue, other.flavor))]

@@ -207,6 +207,8 @@ class QuotaUsage:
         return self._numbers(account, resource, "max", job) if resource else ""
 
     def _numbers(self, account: Account, resource: str, bound: str, job: Charged) -> str:
+        if bound == "min" and resource not in account.min:
+            return f"{account} has no min of {resource}" + ("" if account.flavor else " for a job with no flavor")
         amounts = self._used.get(account, _NOTHING), account.min if bound == "min" else account.max
         used, limit = (format_quantity(resource, each.get(resource, 0)) for each in amounts)
         needs = describe(resource, job.requests[resource])

@@ -1,6 +1,6 @@
 """The scheduling cycle: take the pending jobs in order, and for each one admit it, preempt for it or reserve for it."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -272,10 +272,18 @@ class SchedulingCycle:
             self._barred.add((option, job.preemptible))
             return False
         # The wait names a reservation that is enough by itself to keep the job out, if there is one.
-        first, *others = terms.reservations
-        enough = (each for each in terms.reservations if not fits_beside(each))
+        first, *others = suspects = self._touching(option, terms.reservations)
+        enough = (each for each in suspects if not fits_beside(each))
         self._hold_back(job, option, next(enough, first) if others else first)
         return False
+
+    def _touching(self, option: Option, reservations: Sequence[BackfillReservation]) -> Sequence[BackfillReservation]:
+        """The reservations without those that have only other flavors' nodes, and that leave the option its quota."""
+        if not option.flavor:
+            return reservations
+        nodes = self.state.free.node_index.usable_by(option.gang)
+        own = [each for each in reservations if not (nodes.isdisjoint(each.free) and each.leaves_quota_for(option))]
+        return own or reservations
 
     def _room_for(self, job: PendingJob, option: Option) -> tuple[NodeAssignment, ...] | None:
         """Where the job would go if nothing were reserved. A shape for which there is no room is noted as unfit."""
