@@ -3,7 +3,7 @@
 from itertools import filterfalse
 
 from reconciler.model.reservations import Window
-from reconciler.scheduling.backfill import Calendar
+from reconciler.scheduling.calendar import Calendar
 from reconciler.scheduling.gates import Gates
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.scoring import Contention

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from reconciler.model.objects import HOSTNAME_LABEL
+from reconciler.model.objects import HOSTNAME_LABEL, NODE
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.times import DAY, HOUR, MINUTE, format_instant
 from reconciler.planning.decide import decide
@@ -250,6 +250,14 @@ def test_a_reservation_in_doubt_keeps_jobs_off_and_evicts_nobody(mistake):
     mistake(world).waiting("a", "new").advance(2 * HOUR)
     assert (evicted(world), starts(world, "new")) == ({}, [])
     assert any("ml/j is left running" in message for message in world.messages("warning"))
+
+
+def test_a_late_window_evicts_once_its_doubt_is_lifted_though_it_is_no_longer_new():
+    world = World([8, 8]).queue("a").advance(MINUTE).running("a", gpus=8, count=2)
+    reserve(world, "work", 0, 2 * HOUR, gpus=24).advance(MINUTE)
+    assert evicted(world) == {}
+    world.api.create(NODE, node("n2", 8))
+    assert len(evicted(world.advance(MINUTE))) == 2
 
 
 def test_stale_specs_evict_nobody():

@@ -114,6 +114,7 @@ def _window(reservation: Reservation, context: Context) -> Window:
     else:
         nodes = [node for node in nodes if reservation.takes(unqualified(node.name), node.labels)]
     is_new = context.records.summary.reservations.get(reservation.name) != reservation
+    is_cleared = not is_new and reservation.name in context.records.summary.cleared_reservations
     return Window(
         name=reservation.name,
         start=reservation.start,
@@ -122,8 +123,8 @@ def _window(reservation: Reservation, context: Context) -> Window:
         resources=amounts(reservation.resources),
         queues=frozenset(own),
         evict=reservation.evict,
-        heeded_from=max(reservation.start, context.now + 1) if is_new else reservation.start,
-        is_cleared=not is_new and reservation.name in context.records.summary.cleared_reservations,
+        heeded_from=reservation.start if is_cleared else max(reservation.start, context.now + 1),
+        is_cleared=is_cleared,
     )
 
 

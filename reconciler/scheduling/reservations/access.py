@@ -1,5 +1,6 @@
 """Where the reservations let a job start: off the nodes and the resources of others, and in its own ones first."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from reconciler.model.quantities import Resources
 from reconciler.model.reservations import FOREVER, Window
 from reconciler.model.times import DAY
 from reconciler.scheduling.placement.bin_packing import FreeResources
-from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes
+from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes, pods_that_fit
 from reconciler.scheduling.reservations.insiders import has_accelerators, is_within
 from reconciler.scheduling.reservations.pools import Pools
 from reconciler.scheduling.types import UNKNOWN, Allocation, Gang, NodeAssignment, Option
@@ -245,6 +246,9 @@ class Access(NamedTuple):
         usable = index.usable_by(gang)
         if not self.preferred.isdisjoint(usable):
             last |= usable - self.preferred
+        # Closing most nodes one by one costs far more than seeing that the few others are full.
+        if 2 * len(closed) > len(usable) and not _has_room_for_each_role(free, gang, usable - closed):
+            return None
         while True:
             left = {**caps, **dict.fromkeys(closed & usable, index.nothing)}
             found = free.place(gang, left, last, apart=apart)
@@ -258,6 +262,15 @@ class Access(NamedTuple):
             if pool <= last:
                 closed |= pool
             last |= pool
+
+
+def _has_room_for_each_role(free: FreeResources, gang: Gang, nodes: Nodes) -> bool:
+    amounts = Counter(free.by_node[node] for node in nodes)
+    for demand in gang.demands:
+        pod = free.node_index.pod(demand.cost)
+        if sum(pods_that_fit(left, pod) * count for left, count in amounts.items()) < demand.count:
+            return False
+    return True
 
 
 FULL_ACCESS = Access()
