@@ -5,12 +5,12 @@ has since been renamed or removed. The result is kept in the record, from which 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from reconciler.model.flavors import Flavor
-from reconciler.model.pods import Amounts
-from reconciler.model.quantities import is_accelerator
+from reconciler.model.pods import Amounts, amounts
+from reconciler.model.quantities import add_into, is_accelerator
 from reconciler.model.records import Attempt
 from reconciler.model.snapshot import Node, Workload
 from reconciler.planning.context import Context
@@ -37,6 +37,8 @@ class AttemptFlavors:
         if attempt is None or (attempt.end is not None and _has_ended(attempt_of(job.recorded, workload))):
             return job
         flavor = self._flavor_of(attempt, workload)
+        if (elsewhere := self._elsewhere(job, attempt.queue, flavor)) != job.elsewhere:
+            job = job._replace(elsewhere=elsewhere)
         if flavor == attempt.flavor:
             return job
         attempts = tuple(replace(each, flavor=flavor) if each is attempt else each for each in record.attempts)
@@ -55,9 +57,21 @@ class AttemptFlavors:
             if labels is None:
                 held[attempt.flavor] += amount
             else:
-                matching = (each.name for each in preferred if each.node_selector.items() <= labels.items())
-                held[next(matching, "")] += amount
+                held[_first_matching(preferred, labels)] += amount
         return max((each.name for each in preferred if held[each.name]), key=held.__getitem__, default=attempt.flavor)
+
+    def _elsewhere(self, job: Observation, queue: str, flavor: str) -> tuple[tuple[str, Amounts], ...]:
+        """The accelerators that an attempt holds in flavors other than the one it is charged to, by flavor."""
+        assert job.workload is not None
+        if job.charge is None or flavor in ("", job.workload.stamp.flavor):
+            return ()
+        held: dict[str, dict[str, int]] = {}
+        for each in (each for each in job.charge.assignments if each.node in self._nodes):
+            cost = {name: amount for name, amount in each.cost if is_accelerator(name) and name in job.charge.requests}
+            other = _first_matching(self._preferred(queue), self._nodes[each.node].labels)
+            if cost and other not in ("", flavor):
+                add_into(held.setdefault(other, {}), cost, each.pods)
+        return tuple((name, amounts(held[name])) for name in sorted(held))
 
     def _holdings(self, workload: Workload) -> Iterator[tuple[Mapping[str, str] | None, int]]:
         """The labels of each node that the workload holds, or None if it is gone, with how much it holds there.
@@ -86,6 +100,10 @@ class AttemptFlavors:
             others = sorted(flavors.keys() - own, key=lambda name: (-len(flavors[name].node_selector), name))
             self._preferences[queue] = [flavors[name] for name in (*own, *others)]
         return self._preferences[queue]
+
+
+def _first_matching(flavors: Iterable[Flavor], labels: Mapping[str, str]) -> str:
+    return next((each.name for each in flavors if each.selects(labels)), "")
 
 
 def _has_ended(attempt: Attempt | None) -> bool:

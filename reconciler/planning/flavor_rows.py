@@ -24,9 +24,10 @@ def nodes_by_flavor(context: Context) -> NodesByFlavor:
 def flavor_plans(nodes: NodesByFlavor, allocations: Sequence[Allocation], context: Context) -> list[FlavorPlan]:
     """A row for each Flavor that is in force."""
     rows = []
+    parts = [part for each in allocations for part in (each.by_flavor() if each.elsewhere else [each])]
     for name, own in nodes.items():
         usable = [node for node in own if node.usable]
-        used = total(each.requests for each in allocations if each.flavor == name)
+        used = total(each.requests for each in parts if each.flavor == name)
         rows.append(FlavorPlan(context.policy.flavors[name], len(usable), total(n.allocatable for n in usable), used))
     return rows
 

@@ -46,6 +46,8 @@ class Policy:
     """The declared clusters, by key."""
     flavors: Mapping[str, Flavor]
     """The flavors that are in force, by name."""
+    flavors_with_no_node: frozenset[str]
+    """The names of those that select no node. It is empty if a cluster adds nodes on demand."""
     reservations: tuple[Reservation, ...]
     """The reservations that are in force and not over, the earliest first."""
     halted: bool
@@ -110,6 +112,9 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records, now: int = 0) 
             queues[name] = replace(queue, parent=renames[queue.parent])
     clusters = by_key(specs.shared.clusters)
     reservations = (each for each in specs.shared.reservations.values() if each and not each.is_over(now))
+    flavors = {name: flavor for name, flavor in specs.shared.flavors.items() if flavor}
+    costs = costs_of(snapshot, clusters, queues.values())
+    unused = (name for name, each in flavors.items() if not any(each.selects(node.labels) for node in snapshot.nodes))
     return Policy(
         queues=queues,
         declared=frozenset(specs.queues),
@@ -119,7 +124,8 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records, now: int = 0) 
         renames=renames,
         new_renames=new,
         clusters=clusters,
-        flavors={name: flavor for name, flavor in specs.shared.flavors.items() if flavor},
+        flavors=flavors,
+        flavors_with_no_node=frozenset(() if costs.autoscaled else unused),
         reservations=tuple(sorted(reservations, key=lambda each: (each.start, each.name))),
         halted=bool(specs.halted),
         stale=specs.stale,
@@ -129,7 +135,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records, now: int = 0) 
         unserved=snapshot.unserved,
         unlisted=snapshot.unlisted,
         terminating_namespaces=snapshot.terminating_namespaces,
-        costs=costs_of(snapshot, clusters, queues.values()),
+        costs=costs,
         verdicts=PodVerdicts(snapshot.limit_ranges, snapshot.pod_verdicts),
         tree=QuotaTree(queues, snapshot.resource_quotas),
     )

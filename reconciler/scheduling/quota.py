@@ -155,6 +155,10 @@ class QuotaUsage:
 
     def add(self, job: Charged, sign: int = 1) -> None:
         """Count the job in its queue and its ancestors. A sign of -1 undoes that."""
+        if isinstance(job, Allocation) and job.elsewhere:
+            for part in job.by_flavor():
+                self.add(part, sign)
+            return
         requests = job.requests
         for account in self.tree.accounts(job.queue, job.flavor):
             add_into(self._used.setdefault(account, {}), requests, sign)
@@ -181,6 +185,9 @@ class QuotaUsage:
 
     def guarantor(self, among: Iterable[Queue], job: Charged, *, counted: bool = False) -> Queue | None:
         """The first of the queues in which a job is guaranteed. `counted` says that the usage includes the job."""
+        if isinstance(job, Allocation) and job.elsewhere:
+            parts = job.by_flavor()
+            return next((q for q in among if all(self.guarantor([q], part, counted=counted) for part in parts)), None)
         for queue in among:
             if queue.min or queue.flavors:
                 least = self.tree.deciding_min(queue.name, job)

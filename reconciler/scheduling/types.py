@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from reconciler.model.phases import Reason
 from reconciler.model.pods import Amounts, Demand, NodeRules, whole_cost
-from reconciler.model.quantities import Resources
+from reconciler.model.quantities import Resources, times, total
 from reconciler.model.records import PastUse
 from reconciler.model.reservations import Window
 from reconciler.model.snapshot import SentStart
@@ -230,6 +230,14 @@ class Allocation(NamedTuple):
     """Whose job it is, if that is known."""
     reservation: str = ""
     """The name of the reservation that guarantees it. Each cycle works that out for itself."""
+    elsewhere: tuple[tuple[str, Amounts], ...] = ()
+    """Each other flavor on whose nodes it holds accelerators, with those. It was started in no flavor."""
+
+    def by_flavor(self) -> list["Allocation"]:
+        """The job as one part for each flavor in which it holds something. Its own has all that is in no other."""
+        parts = [self._replace(flavor=name, requests=dict(held), elsewhere=()) for name, held in self.elsewhere]
+        rest = total((self.requests, *(times(part.requests, -1) for part in parts)))
+        return [self._replace(requests=rest, elsewhere=()), *parts]
 
     @classmethod
     def of_workload(

@@ -2,10 +2,13 @@
 
 import pytest
 
+from reconciler.model.objects import NODE
 from reconciler.model.phases import Phase
+from reconciler.model.quantities import UNIT
 from tests.scheduling.plans import evicted, reason, starts
 from tests.support import adoption
 from tests.support.flavors import flavor, mixed_world, quota, typed_node
+from tests.support.site import GPU
 from tests.support.submissions import batch
 from tests.support.world import World
 
@@ -118,3 +121,22 @@ def test_a_job_in_a_cluster_that_is_out_of_reach_still_counts_in_its_flavor():
     east.down = True
     world.edit("east", state="offline").waiting("near", "new", gpus=8).settle()
     assert reason(world, "new") == "QuotaExceeded"
+
+
+def test_a_job_on_nodes_of_two_flavors_has_the_guarantee_and_the_max_of_each():
+    nodes = [typed_node("h1", "h100"), typed_node("a1", "a100")]
+    world = World(nodes).queue("q", min=16).queue("r").running("q", "old", gpus=8, task={"replicas": 2})
+    world.api.create(NODE, typed_node("a2", "a100"))
+    with_flavors(world, "h100", "a100").queue("q", flavors=[quota("h100", min=8), quota("a100", min=8, max=8)])
+    world.queue("r", flavors=[quota("h100", min=8)]).waiting("r", "rival", gpus=8).waiting("q", "new", flavors="a100")
+    assert not evicted(world)
+    assert reason(world, "new") == "QuotaExceeded"
+    assert [each.used[GPU] for each in world.plan().flavors] == [8 * UNIT, 8 * UNIT]
+    assert evicted(world.queue("q", flavors=["h100", quota("a100", min=16)]))
+
+
+def test_a_slip_in_the_selector_of_a_new_flavor_costs_no_job_its_guarantee():
+    world = World([typed_node("h", "h100")]).queue("q", min=8).queue("r", min=8).running("q", "old", gpus=8)
+    world.waiting("r", "rival", gpus=8).write("h100", flavor("h100", nodeSelector={"gpu": "H100"}))
+    assert not evicted(world.queue("q", flavors=[quota("h100", min=8)]))
+    assert evicted(world.queue("q", flavors=["h100"]))

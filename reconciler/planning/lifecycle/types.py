@@ -8,6 +8,7 @@ from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.jobs import Dependency, Job
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import JobPlan, Step, row_of
+from reconciler.model.pods import Amounts
 from reconciler.model.quantities import Resources
 from reconciler.model.records import Record
 from reconciler.model.snapshot import Adoptable, Refusal, SentStart, Submission, Workload
@@ -32,6 +33,8 @@ class Observation(NamedTuple):
     """What the workload holds. None if there is no workload, or if it is over."""
     unreachable: bool = False
     """True if the record's open attempt is in a cluster that does not answer, so that nothing new is known of it."""
+    elsewhere: tuple[tuple[str, Amounts], ...] = ()
+    """As in `Allocation`."""
 
 
 class DependencyStatus(NamedTuple):

@@ -6,7 +6,7 @@ from reconciler.model.jobs import Job
 from reconciler.model.objects import POD
 from reconciler.model.phases import Action, Cause, Phase
 from reconciler.model.plan import Adopt, CleanUp, ForceDelete, Halt, Hold, Stop, Update
-from reconciler.model.quantities import total
+from reconciler.model.quantities import is_accelerator, total
 from reconciler.model.records import Record
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
@@ -128,8 +128,19 @@ def charged_flavor(decision: JobDecision, workload: Workload) -> str:
 def _in_charged_flavor(allocation: Allocation, decision: JobDecision, workload: Workload, policy: Policy) -> Allocation:
     """The allocation with its flavor. It is not evicted while a broken Flavor may be the one that guarantees it."""
     flavor = charged_flavor(decision, workload)
-    is_unknown = not flavor and any(name not in policy.flavors for name in policy.tree.flavors_of(allocation.queue))
-    return allocation._replace(flavor=flavor, preemptible=allocation.preemptible and not is_unknown)
+    is_unknown = not flavor and _may_have_lost_its_guarantee(allocation, policy)
+    return allocation._replace(
+        flavor=flavor, elsewhere=decision.job.observed.elsewhere, preemptible=allocation.preemptible and not is_unknown
+    )
+
+
+def _may_have_lost_its_guarantee(allocation: Allocation, policy: Policy) -> bool:
+    """Whether a job with no flavor might be in one that has no good spec, or whose selector has a slip."""
+    if any(name not in policy.flavors for name in policy.tree.flavors_of(allocation.queue)):
+        return True
+    quotas = (each for queue in policy.tree.chain(allocation.queue) for each in queue.flavors)
+    guaranteed = (name for each in quotas if each.name in policy.flavors_with_no_node for name in each.min)
+    return any(is_accelerator(name) and name in allocation.requests for name in guaranteed)
 
 
 def _with_missing_parts(charge: Charge, workload: Workload, spec: Job, policy: Policy) -> Charge:
