@@ -1,5 +1,6 @@
 """Where the reservations let a job start: off the nodes and the resources of others, and in its own ones first."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from reconciler.model.quantities import Resources
 from reconciler.model.reservations import FOREVER, Window
 from reconciler.model.times import DAY
 from reconciler.scheduling.placement.bin_packing import FreeResources
-from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes
+from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes, pods_that_fit
 from reconciler.scheduling.reservations.insiders import has_accelerators, is_within
 from reconciler.scheduling.reservations.pools import Pools
 from reconciler.scheduling.types import UNKNOWN, Allocation, Gang, NodeAssignment, Option
@@ -43,6 +44,7 @@ class Timetable:
         self._open_to = frozenset[str]().union(*(window.queues for window in self.windows if window.is_open(now)))
         self._entries: dict[str, tuple[Allocation, int, int]] = {}
         """Each job with the start and the end of its use, by its id."""
+        self._with_room: dict[Option, list[Window]] = {}
         self._pools: dict[tuple[Window, ...], Pools] = {}
         """The pools of each set of windows that are open together. They are made when they are first asked for."""
 
@@ -53,6 +55,7 @@ class Timetable:
             # Pods that should be gone by now, and are not, still hold what they hold.
             self._entries[job.id] = job, start, max(end, self._now + 1)
             self.count(job.id, 1)
+            self._with_room.clear()
 
     def count(self, job_id: str, sign: int) -> None:
         """Leave a job out of the pools with a sign of -1, or put it back with 1."""
@@ -111,9 +114,17 @@ class Timetable:
         )
 
     def with_room(self, option: Option, free: FreeResources) -> list[Window]:
-        """The open windows of a job's queue that have room for it now, going by their sums alone."""
+        """The open windows of a job's queue that have room for it now, going by their sums alone.
+
+        `free` must change only with the jobs that are entered here, since the answer is kept until the next one.
+        """
         if not self.is_open_to(option.queue):
             return []
+        if option not in self._with_room:
+            self._with_room[option] = self._find_room(option, free)
+        return self._with_room[option]
+
+    def _find_room(self, option: Option, free: FreeResources) -> list[Window]:
         access, requests = self.access(option, self._now, self._now), option.gang.requests
         usable = self.node_index.usable_by(option.gang) - access.closed
 
@@ -235,6 +246,9 @@ class Access(NamedTuple):
         usable = index.usable_by(gang)
         if not self.preferred.isdisjoint(usable):
             last |= usable - self.preferred
+        # Closing most nodes one by one costs far more than seeing that the few others are full.
+        if 2 * len(closed) > len(usable) and not _has_room_for_each_role(free, gang, usable - closed):
+            return None
         while True:
             left = {**caps, **dict.fromkeys(closed & usable, index.nothing)}
             found = free.place(gang, left, last, apart=apart)
@@ -243,11 +257,20 @@ class Access(NamedTuple):
                 return found
             # It takes as little of the pool as it can, and failing that none of it.
             pool = window.nodes & usable
-            if usable <= pool | closed:
+            if pool <= closed or usable <= pool | closed:
                 return None
             if pool <= last:
                 closed |= pool
             last |= pool
+
+
+def _has_room_for_each_role(free: FreeResources, gang: Gang, nodes: Nodes) -> bool:
+    amounts = Counter(free.by_node[node] for node in nodes)
+    for demand in gang.demands:
+        pod = free.node_index.pod(demand.cost)
+        if sum(pods_that_fit(left, pod) * count for left, count in amounts.items()) < demand.count:
+            return False
+    return True
 
 
 FULL_ACCESS = Access()
