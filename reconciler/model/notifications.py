@@ -36,8 +36,7 @@ class Message:
     commit: str = ""
     """The commit that asked for the run."""
     attempt: int = 0
-    series: str = ""
-    """The id of the schedule that the subject is one time of."""
+    """The number of the attempt, unless the message is about an end."""
 
     @property
     def title(self) -> str:

@@ -11,6 +11,7 @@ from reconciler.model.phases import Phase
 from reconciler.model.records import Attempt, Record
 from reconciler.model.results import describe_result
 from reconciler.model.times import format_duration
+from reconciler.reports.escaping import markdown_text
 from reconciler.reports.text import count, plain
 
 MAX_TRIALS_SHOWN = 10
@@ -99,8 +100,23 @@ def as_plain_text(message: Message) -> tuple[str, str]:
     A service may look for markup, mentions and addresses even in plain text, so the details are left with none. The
     title and the command hold only fixed words and a job's id.
     """
-    details = [_LINKABLE.sub(rf"\g<0>{_JOINER}", line.translate(_LOOK_ALIKES)) for line in message.details]
-    return message.title, "\n".join([message.title, *details, f"More: {message.command}"])
+    return message.title, "\n".join([message.title, *map(_inert, message.details), f"More: {message.command}"])
+
+
+def as_comment_line(message: Message) -> tuple[str, str]:
+    """The start by which a job's line in a comment is found again, and the whole line, in Markdown."""
+    start = f"- `{message.subject}` "
+    details = [*map(markdown_text, message.details), f"`{message.command}`"]
+    return start, "<br>".join([f"{start}**{markdown_text(message.headline)}**", *details])
+
+
+def as_description(message: Message) -> str:
+    """The text of a commit status."""
+    return ". ".join(map(_inert, (message.headline.capitalize(), *message.details)))
+
+
+def _inert(text: str) -> str:
+    return _LINKABLE.sub(rf"\g<0>{_JOINER}", text.translate(_LOOK_ALIKES))
 
 
 def _trial_line(trial: Record) -> str:

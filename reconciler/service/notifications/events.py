@@ -72,7 +72,7 @@ def outcome_of(record: Record) -> Event | None:
     if record.phase is Phase.SUCCEEDED:
         return "succeeded"
     if record.phase is Phase.SKIPPED:
-        return "failed" if record.skipped_for or record.reason == Reason.DEPENDENCY else None
+        return "failed" if record.reason == Reason.DEPENDENCY else None
     return None if record.phase is Phase.TERMINATED and record.reason in _ASKED_FOR else "failed"
 
 
