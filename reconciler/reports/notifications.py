@@ -38,7 +38,9 @@ def attempt_message(event: Event, record: Record, attempt: Attempt) -> Message:
         headline, why = "was evicted", _why(attempt.reason, attempt.message)
     facts = [f"Queue {attempt.queue}", f"run {attempt.run}", f"attempt {attempt.number}", *_user(record)]
     command = f"reconciler {'logs --follow' if event == 'started' else 'explain'} {record.id}"
-    return Message(record.id, "pending", headline, _lines(why, ", ".join(facts)), command, record.commit, attempt.number)
+    return Message(
+        record.id, "pending", headline, _lines(why, ", ".join(facts)), command, record.commit, attempt.number
+    )
 
 
 def end_message(event: Event | None, record: Record) -> Message:
@@ -66,7 +68,9 @@ def matrix_summary(
     events = set(outcomes.values())
     overall: Event | None = "failed" if "failed" in events else "succeeded" if "succeeded" in events else None
     phases = Counter(each.phase for each in trials)
-    tally = ", ".join(f"{phases[phase]:,} {words.removeprefix('was ')}" for phase, words in _ENDS.items() if phases[phase])
+    tally = ", ".join(
+        f"{phases[phase]:,} {words.removeprefix('was ')}" for phase, words in _ENDS.items() if phases[phase]
+    )
     notable = [each for each in trials if outcomes[each.id] == "failed"]
     notable += [each for each in trials if outcomes[each.id] != "failed" and each.result]
     lines = [_trial_line(each) for each in notable[:MAX_TRIALS_SHOWN]]

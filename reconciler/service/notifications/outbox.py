@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import orjson
@@ -13,6 +14,7 @@ from reconciler.git.status.branch import StatusBranch
 from reconciler.model.containment import contain
 from reconciler.model.errors import Unreachable
 from reconciler.model.notifications import PULL_REQUEST, Message, Notice, OpenMatrix, Outbox
+from reconciler.model.queues import Queue
 from reconciler.model.records import Record, Records
 from reconciler.model.stored import dump, load
 from reconciler.model.times import DAY
@@ -35,9 +37,17 @@ class OutboxFile:
 
     def __init__(self, receipts: Receipts) -> None:
         self.receipts = receipts
-        self.records_were_lost = False
-        """Set while `apply --accept-loss` pushes records that stand for old runs, which are no news."""
+        self._told_of_loss: tuple[str, ...] | None = None
         self._read: tuple[bytes | None, Outbox] = None, Outbox()
+
+    @contextmanager
+    def replacing_lost_records(self, queues: Iterable[Queue]) -> Iterator[None]:
+        """Within this, a commit's records stand for old runs, which are no news. Each receiver is told of the loss."""
+        self._told_of_loss = _receivers_of(queues)
+        try:
+            yield
+        finally:
+            self._told_of_loss = None
 
     def at(self, branch: StatusBranch, commit: str | None) -> Outbox:
         """The outbox of a commit. A damaged one reads as empty, since it must not keep records from being pushed."""
@@ -61,8 +71,8 @@ class OutboxFile:
                 taken = self.receipts.known
             except Unreachable:
                 taken = None
-        if self.records_were_lost:
-            messages, matrices = [Addressed(_all_receivers(commit), records_lost_message())], before.matrices
+        if self._told_of_loss is not None:
+            messages, matrices = [Addressed(self._told_of_loss, records_lost_message())], before.matrices
         else:
             messages, matrices = _news(commit, before.matrices)
         notices = [*_unsent(before.notices, taken or ()), *_notices(messages, commit)]
@@ -124,8 +134,8 @@ def _message(happening: Happening) -> Message:
     return attempt_message(event, record, attempt) if event and attempt else end_message(event, record)
 
 
-def _all_receivers(commit: Commit) -> tuple[str, ...]:
-    return tuple(sorted({name for each in commit.records.queues.values() for name in each.spec.notify_to}))
+def _receivers_of(queues: Iterable[Queue]) -> tuple[str, ...]:
+    return tuple(sorted({name for queue in queues for name in queue.notify_to}))
 
 
 def _notices(messages: Iterable[Addressed], commit: Commit) -> Iterator[Notice]:
@@ -159,7 +169,7 @@ def _bounded(notices: Sequence[Notice], commit: Commit) -> list[Notice]:
         if to:
             kept.append(notice if to == notice.to else replace(notice, to=to))
     counts = {each.to[0]: each for each in notices if each.left_out}
-    listed = _all_receivers(commit) if counts else ()
+    listed = _receivers_of(each.spec for each in commit.records.queues.values()) if counts else ()
     # The count waits for as long as a queue lists its receiver.
     counts = {name: each for name, each in counts.items() if name in listed or commit.now - each.at <= MAX_AGE}
     for name, number in sorted(given_up.items()):

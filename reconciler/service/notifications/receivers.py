@@ -39,7 +39,9 @@ class Receivers:
         if name == PULL_REQUEST:
             from reconciler.service.notifications.pull_requests import PullRequests
 
-            self._pull_requests = self._pull_requests or PullRequests(self._source, self._source.installation.known_name)
+            self._pull_requests = self._pull_requests or PullRequests(
+                self._source, self._source.installation.known_name
+            )
             self._pull_requests.send(message, _key_of(name))
             return
         address = _key_of(name)
