@@ -2,7 +2,8 @@
 
 The App's key signs a JWT, and GitHub trades that for a token that lasts an hour. Whoever receives the JWT can do the
 same, so it goes only to the host that the App was configured for, and never to one that a repository's URL names. Each
-token is for the contents of one repository, whatever else the App may do, and is kept only in memory.
+token is for one repository's contents, or for reporting its jobs, whatever else the App may do. It is kept only in
+memory.
 """
 
 import logging
@@ -66,6 +67,8 @@ class InstallationTokens:
 
     def __init__(self, app_id: str, key_file: Path, api: str, owner: str, name: str) -> None:
         self._app_id, self._key_file, self._api, self._owner, self._name = app_id, key_file, api, owner, name
+        self.permissions: dict[str, str] | None = None
+        """What the tokens may do, if they are not for Git. Those of the App that are not named here are left out."""
         self._token = ""
         self._issued = self._expires = self._renew_at = 0.0
         self._limited_until, self._failure = 0.0, ""
@@ -102,7 +105,10 @@ class InstallationTokens:
         if access not in ("read", "write"):
             raise Unreachable("The GitHub App may not read the repository. Give it the permission Contents: write.")
         url = f"{self._api}/app/installations/{installation.get('id')}/access_tokens"
-        answer = self._body_of(_send(url, signed, scope | {"permissions": {"contents": access}}))
+        permissions = self.permissions or {"contents": access}
+        if self.permissions and any(dig(installation, "permissions", name) != "write" for name in permissions):
+            raise Unreachable(f"The GitHub App needs the permissions {' and '.join(permissions)}, to write. Add them.")
+        answer = self._body_of(_send(url, signed, scope | {"permissions": permissions}))
         try:
             token, expires = answer["token"].strip(), parse_instant(answer["expires_at"])
         except (AttributeError, KeyError, ValueError):

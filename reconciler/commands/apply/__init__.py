@@ -15,6 +15,7 @@ from reconciler.model.plan import Evict, Plan, Start, SyncStep, job_of
 from reconciler.model.snapshot import OFFLINE
 from reconciler.model.views import Review
 from reconciler.planning.context import context_without_clusters
+from reconciler.service.notifications.couriers import couriers_for
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.specs.source import Source
 from reconciler.service.target import Target
@@ -24,6 +25,8 @@ _MAX_FRUITLESS_PASSES = 3
 _MAX_PASSES = 1000
 _MAX_WAITS_FOR_A_NAME = 20
 """How many of the shortest pauses a deleted workload gets to go, so that one command starts its next attempt."""
+_NOTIFYING = 30.0
+"""The most seconds that notifications get once all is applied. The next command sends the rest."""
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 10.0
 
 
@@ -52,6 +55,8 @@ def apply_commit(
             go_on_after_loss(reconciler)
         before, now = reconciler.store.records(), reconciler.clock()
         plan, failures = apply(reconciler, time.sleep, partial(_let_controllers_work, target))
+        if couriers := couriers_for(reconciler, source):
+            couriers.finish(_NOTIFYING)
         specs = reconciler.source.specs(before, reconciler.store.generation)
         if source.differs_from_folder():
             say(f"note: the folder differs from commit {(plan.revision or '')[:12]} as applied. Commit and push.")

@@ -15,6 +15,7 @@ from reconciler.model.errors import Unreachable
 from reconciler.model.snapshot import OFFLINE
 from reconciler.service.daemon.relay import Relay
 from reconciler.service.daemon.workers import FIRST_RETRY, LAST_RETRY, Workers
+from reconciler.service.notifications.couriers import couriers_for
 from reconciler.service.reconciler import Pass, Reconciler
 from reconciler.service.specs.source import Source
 from reconciler.service.subscribers.metrics import Metrics
@@ -32,6 +33,8 @@ SNAPSHOT_SECONDS = 300
 HEARTBEAT = 60.0
 """An idle loop still makes a pass this often, so that the age of its snapshot tells of trouble."""
 _OUTAGE_RETRY = 2.0
+_LAST_NOTIFICATIONS = 5.0
+"""The seconds that notifications get after the last push. The next leader sends the rest."""
 _WEBHOOK_GAP = 1.0
 """However many deliveries arrive, they cause at most one fetch in this many seconds."""
 
@@ -57,6 +60,10 @@ class Loop:
         source.missing_commits.on_wanted = self._fetch_due.set
         self._workers, self._metrics = workers, metrics
         self._subscribers = Subscribers(reconciler, metrics, simulated=target.simulated)
+        self._couriers, self._notify_due = couriers_for(reconciler, source), threading.Event()
+        metrics.notifier = self._couriers.notifier if self._couriers else None
+        self._published: int | None = None
+        """The generation of the records that this process last pushed, or found to be the branch's newest."""
         self._push_limit = PushRateLimit()
         self._synced_at = time.monotonic()
         """When the status branch was last fetched. Minus infinity asks for a fetch before the next push."""
@@ -76,6 +83,7 @@ class Loop:
         publisher = workers.spawn(workers.repeat, "publish", self._publish, self._publish_due)
         workers.spawn(workers.repeat, "fetch", self._fetch, self._fetch_due)
         workers.spawn(workers.repeat, "events", self._subscribers.events.send, threading.Event())
+        workers.spawn(workers.repeat, "notify", self._notify, self._notify_due)
         workers.spawn(self._tick)
         if self._relay:
             workers.spawn(workers.repeat, "relay", self._relay.exchange, threading.Event())
@@ -93,6 +101,8 @@ class Loop:
             raise workers.crash
         if self._reconciler.leads():
             workers.attempt("publish", self._reconciler.publish)
+            if self._couriers and self._published == self._reconciler.store.generation:
+                self._couriers.finish(_LAST_NOTIFICATIONS)
 
     def on_delivery(self) -> None:
         """Have the specs fetched for a webhook, by this process and by the leader."""
@@ -217,13 +227,21 @@ class Loop:
     def _push(self) -> None:
         """Publish the records. A commit counts against the rate limit even if a later part of publishing fails."""
         store = self._reconciler.store
-        before = store.pushed().commit
+        before, generation = store.pushed().commit, store.generation
         try:
             if self._reconciler.publish(SNAPSHOT_SECONDS):
                 self._pass_due.set()
+            self._published = generation
         finally:
             if store.pushed().commit != before:
                 self._push_limit.count(time.monotonic())
+                self._published = generation
+            self._notify_due.set()
+
+    def _notify(self) -> None:
+        """Hand the pushed notifications to their receivers' threads. Older records would repeat what was sent."""
+        if self._couriers and self._reconciler.leads() and self._published == self._reconciler.store.generation:
+            self._couriers.dispatch()
 
     def _tick(self) -> None:
         """Each second, check the lease's thread, notice another leader, and fetch for a delivery that was put off."""

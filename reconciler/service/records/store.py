@@ -18,6 +18,7 @@ from reconciler.model.jobs import name_of
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Finished, Record, Records, merged
 from reconciler.reports.commits import commit_message, snapshot_message
+from reconciler.service.notifications.outbox import OutboxFile
 from reconciler.service.publishing.dashboard import Commit, PassInputs, dashboard_files
 from reconciler.service.publishing.stored_snapshot import snapshot_difference
 
@@ -34,6 +35,8 @@ class RecordStore:
         self.branch = branch
         self.place = ""
         """A hash that tells which repository a status anchor belongs to. It is empty if no cluster needs to know."""
+        self.outbox: OutboxFile | None = None
+        """What adds notifications to each commit. Simulated records have none."""
         self.lock = threading.RLock()
         """Held from reading the records to recording what was decided from them. Never held while Git is waited for."""
         self.generation = 0
@@ -142,8 +145,9 @@ class RecordStore:
         """Push the commit with its snapshot and dashboard, unless it holds nothing that is worth one yet."""
         base, batch, inputs, now = commit.base, commit.changes, commit.inputs, commit.now
         if inputs is None:
-            pages = dashboard_files(branch, commit) if _alters(base.records, batch) else {}
-            return branch.write(base, batch, _message(base.records, batch), now, pages)
+            is_news = _alters(base.records, batch)
+            files = {**dashboard_files(branch, commit), **self._notices(branch, commit)} if is_news else {}
+            return branch.write(base, batch, _message(base.records, batch), now, files)
         difference = snapshot_difference(branch.snapshots, commit, inputs)
         if difference.nodes_changed:
             # No commit may follow this one, and estimates for other nodes are simply wrong.
@@ -157,10 +161,14 @@ class RecordStore:
             message = snapshot_message(base.records, nodes_changed=difference.nodes_changed)
         else:
             return base
-        stored = branch.write(base, batch, message, now, {**difference.files, **dashboard_files(branch, commit)})
+        files = {**difference.files, **dashboard_files(branch, commit), **self._notices(branch, commit)}
+        stored = branch.write(base, batch, message, now, files)
         branch.snapshots.wrote(stored.commit, difference)
         self._stored_inputs, self._committed_at = inputs, now
         return stored
+
+    def _notices(self, branch: StatusBranch, commit: Commit) -> dict[str, bytes | None]:
+        return self.outbox.files(branch, commit, self.generation) if self.outbox else {}
 
     def _rebase(self, stored: Stored, without: Collection[str] = ()) -> None:
         """Go on from these records, and drop the unpushed changes."""

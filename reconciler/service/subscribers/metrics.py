@@ -1,6 +1,7 @@
 """The Prometheus metrics of `run`.
 
-Labels name queues, flavors, resources, reasons, clusters and nodes. None names a job, so no backlog adds series.
+Labels name queues, flavors, resources, reasons, clusters, nodes and receivers.
+None names a job, so no backlog adds series.
 """
 
 import time
@@ -19,7 +20,9 @@ from reconciler.model.plan import Plan
 from reconciler.model.records import Records
 from reconciler.model.snapshot import OFFLINE
 from reconciler.model.transitions import Change
+from reconciler.service.notifications.notifier import Notifier
 from reconciler.service.subscribers.flavor_metrics import flavor_gauges
+from reconciler.service.subscribers.notification_metrics import notification_gauges
 from reconciler.service.subscribers.report import PassReport
 from reconciler.service.subscribers.reservation_metrics import reservation_gauges
 from reconciler.service.subscribers.user_metrics import user_gauges
@@ -45,6 +48,7 @@ class Metrics:
         self._reachable: Mapping[str, bool] = {}
         self._succeeded = dict.fromkeys(_AGES, clock())
         self._leads = False
+        self.notifier: Notifier | None = None
         self._passes = Histogram("reconciler_pass_seconds", "Time of a pass.", buckets=_PASS_BUCKETS, registry=registry)
         self._waits = Histogram(
             "reconciler_wait_seconds",
@@ -117,6 +121,7 @@ class Metrics:
             yield _gauge(f"{what}_age_seconds", meaning, [], {(): age} if self._leads or what == "fetch" else {})
         yield from _plan_gauges(*self._last, self._clock())
         yield from (_gauge(*each) for each in flavor_gauges(self._last[0]))
+        yield from (_gauge(*each) for each in notification_gauges(self.notifier, self._clock()))
         yield from (_gauge(*each) for each in user_gauges(self._last[1]))
         yield from (_gauge(*each) for each in reservation_gauges(self._last[0], self._clock()))
 

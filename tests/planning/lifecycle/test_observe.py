@@ -2,6 +2,7 @@
 
 from dataclasses import fields, replace
 
+from reconciler.model.notifications import Notify
 from reconciler.model.phases import Phase
 from reconciler.model.records import Outcome, Record
 from reconciler.model.stamps import Nomination
@@ -12,7 +13,13 @@ FROM_THE_WORKLOAD = {
     *("id", "phase", "run", "queue", "first_seen", "status", "file", "commit", "author", "revision", "digest"),
     *("submitted", "parent", "labels", "attempts", "kind", "user"),
 }
-COPIED = {"trial": "abc", "matrix_run": 1, "companion_files": ("data.yaml",), "frozen_by": ("broken.yaml",)}
+COPIED = {
+    "notify": Notify(to=("chat",)),
+    "trial": "abc",
+    "matrix_run": 1,
+    "companion_files": ("data.yaml",),
+    "frozen_by": ("broken.yaml",),
+}
 ONLY_UNTIL_A_START = {
     "reason": "NoCapacity",
     "message": "it waits",
