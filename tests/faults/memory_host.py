@@ -1,6 +1,6 @@
 """A stand-in for the Git host and the clone, quick enough for thousands of schedules. `real_host` is the real thing.
 
-The product's own `Source` runs on it. Its status commits hold records alone: no snapshot and no dashboard.
+The product's own `Source` runs on it. Its status commits hold records and the outbox: no snapshot and no dashboard.
 """
 
 from dataclasses import replace
@@ -27,6 +27,8 @@ class MemoryHost:
         self.branches = {"main": None, "status": None}
         self.ancestry, self.contents = {None: []}, {None: {}}
         """By commit. It holds texts by path on `main`, and the jobs and their Records on `status`."""
+        self.files = {None: {}}
+        """The files of each status commit that are no records."""
         self.served = set()
         self._clone = _Clone()
 
@@ -186,6 +188,9 @@ class _StatusBranch:
     def read(self, commit):
         return Stored(commit, self._host.contents[commit][1] if commit else Records())
 
+    def file(self, commit, path):
+        return self._host.files[commit].get(path)
+
     def contains(self, tip, commit):
         return commit in self._host.ancestry[tip]
 
@@ -211,6 +216,7 @@ class _StatusBranch:
             summary=changes.summary or old.summary,
         )
         commit = self._host.new_commit(base.commit, (jobs, records))
+        self._host.files[commit] = self._host.files[base.commit] | (files or {})
         self._advance(base.commit, commit)
         return Stored(commit, records)
 
