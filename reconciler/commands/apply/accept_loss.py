@@ -5,6 +5,7 @@ Lost records are replaced from what the status anchors remember, so that no job 
 
 import logging
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 
 from reconciler.cluster.leader.status_anchor import StatusAnchor
@@ -57,8 +58,9 @@ def _replace_lost_records(reconciler: Reconciler, specs: Specs, snapshot: Snapsh
     lost = [anchor for anchor in anchors.values() if not store.contains(anchor.commit)]
     jobs = _replacements(lost, specs, snapshot, store.records(), now)
     store.record(Changes(jobs, summary=reconciler.source.identity(store.records().summary)))
-    if not store.push(now):
-        raise Unreachable(BRANCH_KEEPS_CHANGING)
+    with store.outbox.replacing_lost_records(specs.queues.values()) if store.outbox else nullcontext():
+        if not store.push(now):
+            raise Unreachable(BRANCH_KEEPS_CHANGING)
     commit = store.pushed().commit
     for cluster, anchor in anchors.items():
         cluster.move_anchor(store.noted_in(anchor, commit), commit)
