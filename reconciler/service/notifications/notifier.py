@@ -29,7 +29,7 @@ class Backlog(NamedTuple):
 
 
 class Notifier:
-    """Knows what each receiver is still to get. One thread may call `refresh`, and one for each receiver `send_next`."""
+    """Knows what each receiver is still to get. One thread may call `refresh`, and one per receiver `send_next`."""
 
     def __init__(self, reconciler: Reconciler, outbox: OutboxFile, send: Send) -> None:
         self._reconciler, self._outbox, self._receipts, self._send = reconciler, outbox, outbox.receipts, send

@@ -46,7 +46,7 @@ class PullRequests:
         self._status_set_for: Message | None = None
 
     def send(self, message: Message, token: str) -> None:
-        """Set the status and write the comment. `token` is that of the Secret, if it has one. Raises ReconcilerError."""
+        """Set the status and write the comment. `token` is the Secret's, or empty. Raises ReconcilerError."""
         if not COMMIT_ID.fullmatch(message.commit):
             return
         commits = self._commits(token)
