@@ -30,7 +30,7 @@ class MemoryHost:
         self.files = {None: {}}
         """The files of each status commit that are no records."""
         self.served = set()
-        self._clone = _Clone()
+        self._pushed, self._clone = set(), _Clone()
 
     def commit(self, texts):
         if texts != self.contents[self.branches["main"]]:
@@ -54,6 +54,10 @@ class MemoryHost:
     def records(self):
         return self.contents[self.branches["status"]][0]
 
+    def served_records(self):
+        """The records of every status commit that was ever pushed, the newest first."""
+        return (self.contents[commit][0] for commit in reversed(self.files) if commit in self._pushed)
+
     def source(self, folder, faults, wiped):
         if wiped:
             self._clone = _Clone()
@@ -74,6 +78,7 @@ class MemoryHost:
         if self.branches["status"] != old:
             raise GitFailed("the branch is not where the lease says")
         self._set("status", new)
+        self._pushed.add(new)
 
     def _set(self, branch, commit):
         self.branches[branch] = commit

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from tests.faults.memory_host import MemoryHost
+from tests.faults.notifying import FIRST_NOTIFYING_SEED, NotifyingSchedule
 from tests.faults.schedule import Schedule
 from tests.faults.violation import Violation
 
@@ -20,7 +21,7 @@ class Tally(NamedTuple):
 def play(seeds):
     tally = Tally({}, Counter(), Counter())
     for seed in seeds:
-        schedule = Schedule.seeded(seed, MemoryHost())
+        schedule = (NotifyingSchedule if seed >= FIRST_NOTIFYING_SEED else Schedule).seeded(seed, MemoryHost())
         try:
             schedule.run()
         except Violation as violation:

@@ -21,6 +21,10 @@ class SpecFiles:
     def add(self, documents):
         self._documents |= {each["metadata"]["name"]: each for each in documents}
 
+    def documents(self):
+        """All documents by name, to be edited in place."""
+        return self._documents
+
     def set_image(self, image, only=None):
         """Edit every job, or one, and leave its `run` as it is."""
         for name, document in self._documents.items():
