@@ -19,7 +19,12 @@ CHAT_IS_DOWN = {number: {"chat down"} for number in range(8)}
 
 def test_with_no_fault_each_event_is_told_once_and_in_order(shortcuts):
     told = NotifyingSchedule(EVICTION, MemoryHost()).run().told[CHAT]
-    assert [each.title for each in told] == ["ml/low started", "ml/low was evicted", "ml/low started", "ml/low succeeded"]
+    assert [each.title for each in told] == [
+        "ml/low started",
+        "ml/low was evicted",
+        "ml/low started",
+        "ml/low succeeded",
+    ]
 
 
 def test_a_crash_before_or_after_any_write_loses_no_notification(shortcuts):
