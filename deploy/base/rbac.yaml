@@ -32,8 +32,9 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [trainjobs.trainer.kubeflow.org]
     verbs: [list, watch]
-  # `logs`.
+  # Logs, and the copies of their ends that outlive the pods. Only `logs` needs to get one of those.
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get, list, create, delete]}
   # What a job is fitted to.
   - {apiGroups: [""], resources: [nodes, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}

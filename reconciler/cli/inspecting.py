@@ -1,6 +1,5 @@
-"""The commands that only read what has happened: `status`, `wait`, `explain`, `usage`, `logs` and `nodes`."""
+"""The commands that only read what has happened: `status`, `wait`, `explain`, `usage` and `nodes`."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Literal
 
@@ -20,14 +19,11 @@ from reconciler.cli.options import (
     not_empty,
     seconds_of,
 )
-from reconciler.cli.output import emit, emit_quoted, say, show_each
+from reconciler.cli.output import emit, say, show_each
 from reconciler.model.errors import UsageError
 from reconciler.model.phases import Phase
-from reconciler.reports.logs import line_json, line_text, logs_json
 from reconciler.reports.set_aside import render_status
 from reconciler.reports.status.records import status_json, status_text
-
-_PAGE_SIZE = 100
 
 Sort = Annotated[
     str | None,
@@ -166,43 +162,6 @@ def usage(
     emit({"text": usage_text, "json": usage_json, "csv": usage_csv}[output](result))
     if outage:
         raise outage
-
-
-def logs(
-    job: Annotated[str, Argument(metavar="ID", help="NAME or NAMESPACE/NAME of a job or a matrix.")],
-    role: Annotated[str | None, Option(metavar="NAME", callback=not_empty, help="Only pods of this role.")] = None,
-    follow: Annotated[bool, Option("--follow", "-f", help="Go on until the job ends.")] = False,
-    tail: Annotated[int | None, Option(metavar="N", min=0, max=10**9, help="The last lines of each container.")] = None,
-    page: Annotated[
-        int | None, Option(metavar="N", min=1, max=10**9, help="This page of each container's log.")
-    ] = None,
-    page_size: Annotated[
-        int | None, Option(metavar="N", min=1, max=10_000, help=f"Lines on a page. Default: {_PAGE_SIZE}.")
-    ] = None,
-    start: Annotated[Literal["begin", "end"] | None, Option("--from", help="Where page 1 is. Default: begin.")] = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-    output: Output = "text",
-) -> None:
-    """Print the logs of every pod and container of a job's latest attempt.
-
-    Example: `reconciler logs vision/resnet --role worker --follow`
-    """
-    from reconciler.commands.logs import Page, open_logs
-
-    paging = Page(page or 1, page_size or _PAGE_SIZE, from_end=start == "end") if page or page_size or start else None
-    if paging and (follow or tail is not None):
-        raise UsageError("Leave out either --page, --page-size and --from, or --follow and --tail.")
-    with open_logs(job, role, kubeconfig, context, follow=follow, tail=tail, page=paging) as (reader, lines):
-        texts: Iterator[str] = map(line_json if output == "json" else line_text, lines)
-        if output == "json" and not follow:
-            texts = logs_json(reader.id, lines, lambda: reader.has_next_page, reader.may_be_rotated)
-        if not all(map(emit_quoted if output == "json" else emit, texts)):
-            return
-    if paging and output == "text":
-        say(f"There is more: --page {paging.number + 1}" if reader.has_next_page else "There is no next page.")
-    say(*(f"error: {failure}" for failure in reader.failures))
-    raise Exit(max((failure.exit_status for failure in reader.failures), default=0))
 
 
 def nodes(

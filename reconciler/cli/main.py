@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from reconciler.cli import authoring, editing, inspecting, operating
+from reconciler.cli import authoring, editing, inspecting, logs, operating
 from reconciler.cli.output import emit, say, start_logging
 from reconciler.model.errors import ReconcilerError
 from reconciler.reports.escaping import log_line
@@ -80,7 +80,7 @@ for command in (
     inspecting.wait,
     inspecting.explain,
     inspecting.usage,
-    inspecting.logs,
+    logs.logs,
     inspecting.nodes,
     authoring.simulate,
     authoring.init,

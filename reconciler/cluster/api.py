@@ -4,7 +4,7 @@ The real and the simulated cluster both implement it. Everything above it is sha
 acted on differently.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple, Protocol
 
@@ -40,6 +40,8 @@ class Query(NamedTuple):
     labels: str = ""
     fields: str = ""
     """Like `labels`, selectors of the forms `a=b` and `a!=b`, joined by commas. A label may also be just `a`."""
+    metadata_only: bool = False
+    """Whether a list may leave out all but the objects' metadata."""
 
 
 class Listing(NamedTuple):
@@ -104,6 +106,18 @@ class Api(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+class LogApi(Api, Protocol):
+    """An `Api` that can also read logs, which only a real cluster has."""
+
+    def log(
+        self, pod: Ref, container: str, *, follow: bool, tail: int | None, since: str
+    ) -> Generator[bytes, None, None]:
+        """Yields pieces of a log whose lines start with their time. `since` counts in whole seconds.
+
+        The first piece is empty, and comes as soon as the request has been answered.
+        """
 
 
 @contextmanager

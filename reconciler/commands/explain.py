@@ -12,13 +12,16 @@ from reconciler.commands.shared.result_order import ResultOrder
 from reconciler.commands.shared.trial_values import values_of
 from reconciler.model.clusters import cluster_key
 from reconciler.model.errors import Unreachable
+from reconciler.model.features import LOGS_NOT_KEPT
 from reconciler.model.node_health import quarantines
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import JobPlan, row_of
+from reconciler.model.queues import Queue
 from reconciler.model.records import Record
 from reconciler.planning.decide import Decision
 from reconciler.planning.nodes.domains import domains_in_use
 from reconciler.reports.status.explanations import Blocker, Explained, Explanation, Guarantee
+from reconciler.reports.status.kept_logs import LogKeeping
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.quota import Charged, QuotaUsage
 from reconciler.scheduling.types import Allocation
@@ -70,7 +73,8 @@ def explain(
         estimate, guarantee, own = plan.estimates.get(job_id), guarantees.of(row), allocations.get(job_id)
         ends = own.end if own and not own.terminating else None
         first, flavors = blockers[:MAX_BLOCKERS], _flavors(decision, job_id)
-        jobs.append(Explained(row, record, estimate, chain, first, len(blockers), ends, guarantee, flavors))
+        logs = _log_keeping(decision, chain[0].queue) if chain and not simulated else None
+        jobs.append(Explained(row, record, estimate, chain, first, len(blockers), ends, guarantee, flavors, logs))
         job = context.specs.jobs.get(job_id)
         files.add(job.file if job else context.specs.frozen.get(job_id) or (record.file if record else ""))
     diagnostics = [each for each in plan.diagnostics if each.file in files]
@@ -85,6 +89,12 @@ def _flavors(decision: Decision, job_id: str) -> list[str]:
     decided = decision.jobs.get(job_id)
     options = decided.pending.options if decided and decided.pending else ()
     return list(dict.fromkeys(option.flavor for option in options if option.flavor))
+
+
+def _log_keeping(decision: Decision, queue: Queue) -> LogKeeping:
+    disabled = decision.context.snapshot.disabled
+    is_refused = any((each.effect, each.cluster) == (LOGS_NOT_KEPT, queue.cluster) for each in disabled)
+    return LogKeeping(queue.keep_logs, is_refused, decision.context.now)
 
 
 def _blocker(allocation: Allocation | None, row: JobPlan | None) -> Blocker | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.cluster.execute.uninstall import release_all, remove_lease
+from reconciler.cluster.execute.uninstall import release_all, remove_kept_logs, remove_lease
 from reconciler.cluster.leader.lease import RELEASE_DELAY, NotLeader
 from reconciler.cluster.namespaces import own_ref
 from reconciler.model.clusters import by_key, called
@@ -88,6 +88,11 @@ def _release(reconciler: Reconciler, source: Source, target: Target, force: bool
         except ReconcilerError as error:
             troubles[key] = str(error)
     failures = [f"finalizers remain in {called(key)}: {why}" for key, why in sorted(troubles.items())]
+    for key in cleared:
+        try:
+            remove_kept_logs(fleet.clusters()[key].api, owner)
+        except ReconcilerError as error:
+            failures.append(f"kept logs remain in {called(key)}: {error}")
     fleet.close()
     leadership.close()
     if not failures:

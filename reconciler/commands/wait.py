@@ -33,21 +33,26 @@ def wait_for(
     with closing(Source(repo, ref, commits_only=True)) as source:
         polling = Polling(source, simulated=simulated)
         specs, records = polling.specs(), polling.store.pushed().records
-        present = (*specs.jobs, *(key for key in specs.frozen if "/" in key), *records.live)
+        present = present_ids(specs, records)
         named = dict(
             resolve(each, present, specs, records, partial(finished_records, polling.store)) for each in wanted
         )
-        waited, told = _standing(named, specs, records, simulated=simulated), None
+        waited, told = standing_of(named, specs, records, simulated=simulated), None
         while not waited.is_over and (left := deadline - time.monotonic()) > 0:
             if waited != told:
                 on_change(told := waited)
             time.sleep(min(polling.pause(), left))
             if polling.fetch():
-                waited = _standing(named, polling.specs(), polling.store.pushed().records, simulated=simulated)
+                waited = standing_of(named, polling.specs(), polling.store.pushed().records, simulated=simulated)
         return waited
 
 
-def _standing(named: dict[str, list[str]], specs: Specs, records: Records, *, simulated: bool) -> Waited:
+def present_ids(specs: Specs, records: Records) -> tuple[str, ...]:
+    """The ids of the jobs that are declared, with or without an error, or have yet to end."""
+    return (*specs.jobs, *(key for key in specs.frozen if "/" in key), *records.live)
+
+
+def standing_of(named: dict[str, list[str]], specs: Specs, records: Records, *, simulated: bool) -> Waited:
     """`named` has the jobs that each name stood for at first. A matrix stands for the trials that it has now."""
     ids = {
         job_id for name, first in named.items() for job_id in specs.matrices.get(name) or _trials(name, specs) or first

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from reconciler.model.clusters import called
 from reconciler.model.objects import Kind
 
+LOGS_NOT_KEPT = "logs are not kept after their pods are gone"
+"""The `effect` of the missing rights for kept logs, by which `explain` knows of them."""
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class DisabledFeature:

@@ -59,6 +59,9 @@ class PerUser:
     max_jobs: int | None = None
 
 
+KEPT_LOG_BYTES = 16 * 2**20
+"""The room that each queue has for the logs that it keeps, as they are stored."""
+
 USER_SHARE = "user-share"
 """The name of the sort policy that puts the user with less recent use first."""
 

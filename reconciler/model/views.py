@@ -265,6 +265,17 @@ class Writer(NamedTuple):
     role: str
     pod: str
     container: str
+    run: int = 0
+    attempt: int = 0
+
+
+class KeptCopy(NamedTuple):
+    """What a container's kept log lacks."""
+
+    is_cut: bool
+    """Its earlier lines."""
+    may_end_early: bool
+    """Perhaps its last lines."""
 
 
 class Line(NamedTuple):
@@ -274,3 +285,5 @@ class Line(NamedTuple):
     time: str
     """When its node received it, to the nanosecond."""
     text: str
+    is_unfinished: bool = False
+    """The container is still writing it, as it does a progress bar. It will come again."""

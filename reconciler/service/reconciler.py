@@ -29,6 +29,7 @@ from reconciler.planning.lifecycle.attempts.observe import is_recorded
 from reconciler.planning.reuse import Reuse
 from reconciler.service.dry_runs.rounds import PodDryRuns
 from reconciler.service.dry_runs.stored import stored_summary, with_stored_tolerations
+from reconciler.service.kept_logs import KeptLogs
 from reconciler.service.publishing.dashboard import PassInputs
 from reconciler.service.records.journal_keeper import JournalKeeper
 from reconciler.service.records.store import RecordStore
@@ -90,6 +91,8 @@ class Reconciler:
         """Whether to write status only, and change nothing in the cluster."""
         self.dry_runs: PodDryRuns | None = None
         """What tries jobs' pods in real clusters. A simulated one holds no surprise."""
+        self.logs: KeptLogs | None = None
+        """What keeps the ends of jobs' logs, where this process acts on real clusters."""
         self.pod_verdicts: Mapping[str, Mapping[str, PodVerdict]] = {}
         """What a simulation takes over from the real clusters instead."""
         self._stored_for: int | None = None
@@ -212,6 +215,8 @@ class Reconciler:
         snapshot = self._unwritable.added_to(snapshot)
         snapshot = _held_until_pushed(snapshot, self.store.pushed().records)
         snapshot = self._with_missing_namespaces(snapshot, specs.queues.values())
+        if self.logs and not self.observing:
+            snapshot = self.logs.observe(snapshot, self.fleet.clusters(), specs, records)
 
         def decide_on(seen: Snapshot) -> Decision:
             decision = decide(specs, seen, records, self.clock(), observing=self.observing, reuse=self._reuse)
@@ -267,6 +272,8 @@ class Reconciler:
     def _apply(self, steps: Sequence[Step]) -> Applied:
         """Apply the steps, except for the starts that could not be written to the journal first."""
         held_back = self.journal.write_ahead(steps, self._snapshot, self.store.pushed().records, self.clock())
+        if self.logs:
+            self.logs.before(steps)
         applied = self.fleet.apply([step for step in steps if job_of(step) not in held_back])
         return Applied(applied.done, applied.failures | held_back)
 

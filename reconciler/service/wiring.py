@@ -15,6 +15,7 @@ from reconciler.cluster.simulated import default_objects
 from reconciler.model.errors import NoContext, Unreachable, UsageError
 from reconciler.service.dry_runs.rounds import PodDryRuns
 from reconciler.service.dry_runs.stored import Learnt, learnt_from_real_clusters
+from reconciler.service.kept_logs import KeptLogs
 from reconciler.service.own_objects import own_objects
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.installation import CannotTellYet, find_installation, find_simulated_installation
@@ -134,6 +135,8 @@ def open_reconciler(
             reconciler.pod_verdicts = learnt.pod_verdicts
         else:
             reconciler.dry_runs = PodDryRuns(target.clock, Background(on_change), writes=writes)
+            if writes:
+                reconciler.logs = stack.enter_context(closing(KeptLogs(owner, target.clock)))
         yield reconciler
 
 

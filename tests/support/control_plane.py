@@ -12,6 +12,7 @@ import subprocess
 import urllib3
 
 from reconciler.cluster.leader import fence
+from reconciler.cluster.logs.kept import KEPT_LOG
 from reconciler.model.claims import CLAIM_TEMPLATE, RESOURCE_CLAIM
 from reconciler.model.devices import DEVICE_CLASS, RESOURCE_SLICE
 from reconciler.model.objects import (
@@ -56,6 +57,7 @@ _CLEANED = (
     DEVICE_CLASS,
     NODE,
     CONFIG_MAP,
+    KEPT_LOG,
     LEASE,
     LIMIT_RANGE,
     RESOURCE_QUOTA,

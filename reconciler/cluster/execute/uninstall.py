@@ -1,14 +1,18 @@
-"""Removes an installation's finalizers and Lease from one cluster.
+"""Removes an installation's finalizers, kept logs and Lease from one cluster.
 
 It lists the workloads afresh, because a snapshot leaves out copies of them, and a copy has the finalizer too.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
+from reconciler.cluster.logs.kept import KEPT_LOG, LOG_LABEL
 from reconciler.cluster.namespaces import own_ref
 from reconciler.model.objects import FINALIZER, LEASE, OWNER_LABEL, Kind, Manifest, dig, ref_of
 from reconciler.workloads.registry import adapters
 
 _TRIES = 5
+_WRITERS = 4
 
 
 def release_all(api: Api, owner: str) -> int:
@@ -19,6 +23,13 @@ def release_all(api: Api, owner: str) -> int:
         found = list_or_empty(api, Query(adapter.kind, labels=f"{OWNER_LABEL}={owner}"), *absent)
         released += sum(_release(api, adapter.kind, manifest) for manifest in found)
     return released
+
+
+def remove_kept_logs(api: Api, owner: str) -> None:
+    """Deletes the installation's kept logs, as nothing would end their time. Without the right to list, it has none."""
+    found = list_or_empty(api, Query(KEPT_LOG, labels=f"{OWNER_LABEL}={owner},{LOG_LABEL}", metadata_only=True), 403)
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(lambda each: api.delete(ref_of(KEPT_LOG, each), "Background"), found))
 
 
 def remove_lease(api: Api, owner: str) -> None:

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from reconciler.cluster.logs import LogApi
+from reconciler.cluster.api import LogApi
 from reconciler.model.errors import UsageError
 
 _OIDC_TOKEN = re.compile(rb"^ *(id|refresh)-token: .*\n", re.MULTILINE)

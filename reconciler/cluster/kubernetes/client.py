@@ -74,6 +74,7 @@ class KubernetesApi:
         }
         response = self._transport.stream(path_of(pod.kind, pod.namespace, pod.name) + "/log", parameters)
         try:
+            yield b""
             yield from self._transport.chunks(response)
         finally:
             response.close()

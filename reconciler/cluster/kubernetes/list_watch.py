@@ -11,11 +11,12 @@ from urllib3 import BaseHTTPResponse
 
 from reconciler.cluster.api import EventHandler, Listing, Query, Rejected, ignoring
 from reconciler.cluster.kubernetes.pauses import LONGEST_PAUSE
-from reconciler.cluster.kubernetes.transport import Transport, path_of, tidy
+from reconciler.cluster.kubernetes.transport import JSON, Transport, path_of, tidy
 from reconciler.cluster.messages import safe_message
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.objects import Manifest, dig
 
+_METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _EXPIRED = 410
 _LIST_TRIES = 3
 _FIRST_DELAY = 0.05
@@ -35,8 +36,9 @@ def list_all(transport: Transport, query: Query) -> Listing:
 def _read_pages(transport: Transport, query: Query) -> Listing:
     items: list[Manifest] = []
     parameters = _selectors(query) | {"limit": transport.limits.page_size}
+    accept = _METADATA if query.metadata_only else JSON
     while True:
-        page = transport.call("GET", path_of(query.kind, query.namespace), parameters)
+        page = transport.call("GET", path_of(query.kind, query.namespace), parameters, accept=accept)
         version = dig(page, "metadata", "resourceVersion")
         if not version or "items" not in page:
             raise Unreachable(f"The cluster's answer is not a list of {query.kind.plural}. Check the server's address.")

@@ -17,7 +17,8 @@ from urllib3.util import Url, create_urllib3_context, parse_url
 
 from reconciler.model.errors import UsageError
 
-_CONNECTIONS = 32
+_CONNECTIONS = 400
+"""The most that are open at once, as a rule: the watches, the writers and the logs that are followed."""
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 """The schemes that a proxy may have, with their default ports."""
 

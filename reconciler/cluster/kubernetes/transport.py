@@ -22,6 +22,7 @@ from reconciler.cluster.urgency import urgent_limit
 from reconciler.model.errors import Unreachable
 from reconciler.model.objects import KUEUE, Kind, Manifest, dig
 
+JSON = "application/json"
 Parameters = Mapping[str, str | int]
 _UNSETTLED = {401: "refused the credentials", 408: "timed out", 429: "is overloaded"}
 """The 4xx statuses that say nothing about the request itself, and so count as no answer."""
@@ -44,9 +45,11 @@ class Transport:
         proxy = self._sessions.proxy
         self._name = f"The cluster at {self._sessions.address}" + (f" (by the proxy {proxy.netloc})" if proxy else "")
 
-    def call(self, method: str, path: str, parameters: Parameters, body: Manifest | None = None) -> Manifest:
+    def call(
+        self, method: str, path: str, parameters: Parameters, body: Manifest | None = None, *, accept: str = JSON
+    ) -> Manifest:
         """Sends one request and returns its answer. Raises Rejected for a definite no, and otherwise Unreachable."""
-        response = self._open(method, path, parameters, body, stream=False)
+        response = self._open(method, path, parameters, body, stream=False, accept=accept)
         answer = _parse(response.data)
         if not answer:
             raise Unreachable(f"{self._name} did not answer as Kubernetes does. Check the server's address.")
@@ -54,7 +57,7 @@ class Transport:
 
     def stream(self, path: str, parameters: Parameters) -> BaseHTTPResponse:
         """Opens a GET whose body the caller reads through `chunks`, and then closes."""
-        return self._open("GET", path, parameters, None, stream=True)
+        return self._open("GET", path, parameters, None, stream=True, accept=JSON)
 
     def chunks(self, response: BaseHTTPResponse) -> Iterator[bytes]:
         """Yields a streamed body as it arrives. Raises Unreachable if the connection breaks or falls silent."""
@@ -81,7 +84,7 @@ class Transport:
         self._sessions.close()
 
     def _open(
-        self, method: str, path: str, parameters: Parameters, body: Manifest | None, *, stream: bool
+        self, method: str, path: str, parameters: Parameters, body: Manifest | None, *, stream: bool, accept: str
     ) -> BaseHTTPResponse:
         """Returns the successful response to a request. None is sent during a pause, unless it is urgent.
 
@@ -89,20 +92,20 @@ class Transport:
         does a watch, whose handler has to learn that it is behind.
         """
         if urgent_limit() is not None:
-            return self._exchange(method, path, parameters, body, stream=stream)
+            return self._exchange(method, path, parameters, body, stream=stream, accept=accept)
         waits = (method == "GET" and "watch" not in parameters) or parameters.get("dryRun")
         give_up_at = time.monotonic() + (self.limits.patience_seconds if waits else 0)
         while True:
             try:
                 self._pauses.check(method, path)
-                return self._exchange(method, path, parameters, body, stream=stream)
+                return self._exchange(method, path, parameters, body, stream=stream, accept=accept)
             except Unreachable as failure:
                 pause = failure.retry_after
                 if not pause or time.monotonic() + pause > give_up_at or self._closed.wait(pause):
                     raise
 
     def _exchange(
-        self, method: str, path: str, parameters: Parameters, body: Manifest | None, *, stream: bool
+        self, method: str, path: str, parameters: Parameters, body: Manifest | None, *, stream: bool, accept: str
     ) -> BaseHTTPResponse:
         """Sends a request, and once more with fresh credentials after a 401. Raises unless it succeeds."""
         query = urlencode({key: value for key, value in parameters.items() if value})
@@ -110,10 +113,10 @@ class Transport:
         data = None if body is None else orjson.dumps(body)
         session = self._session(refused=None)
         try:
-            response = self._send(session, method, url, data, stream=stream)
+            response = self._send(session, method, url, data, stream=stream, accept=accept)
             if response.status == 401:
                 response.drain_conn()
-                response = self._send(self._session(refused=session), method, url, data, stream=stream)
+                response = self._send(self._session(refused=session), method, url, data, stream=stream, accept=accept)
             if response.status != 401:
                 self._sessions.note_accepted()
             if 200 <= response.status < 300:
@@ -144,10 +147,12 @@ class Transport:
             problem = "refused the credentials" if refused else "needs credentials"
             raise Unreachable(f"{self._name} {problem}. {error}") from None
 
-    def _send(self, session: Session, method: str, url: str, data: bytes | None, *, stream: bool) -> BaseHTTPResponse:
+    def _send(
+        self, session: Session, method: str, url: str, data: bytes | None, *, stream: bool, accept: str
+    ) -> BaseHTTPResponse:
         headers = {
-            "Accept": "application/json",
-            "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+            "Accept": accept,
+            "Content-Type": "application/merge-patch+json" if method == "PATCH" else JSON,
             "User-Agent": "gitops-reconciler",
         }
         if session.authorization:

@@ -7,10 +7,11 @@ A process can also be paused between the check and the send. So each workload na
 admission policy in `deploy/` has the API server refuse a workload that names anyone but the current holder.
 """
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import nullcontext
+from typing import cast
 
-from reconciler.cluster.api import Api, EventHandler, Listing, Propagation, Query, Rejected, Watch
+from reconciler.cluster.api import Api, EventHandler, Listing, LogApi, Propagation, Query, Rejected, Watch
 from reconciler.cluster.leader.lease import Lease, NotLeader
 from reconciler.model.objects import HOLDER_ANNOTATION, STAMP_ANNOTATION, Kind, Manifest, Ref, dig
 
@@ -36,6 +37,12 @@ class Fenced:
 
     def get(self, ref: Ref) -> Manifest | None:
         return self._api.get(ref)
+
+    def log(
+        self, pod: Ref, container: str, *, follow: bool, tail: int | None, since: str
+    ) -> Generator[bytes, None, None]:
+        """Reads a log. Only the `Api` of a real cluster is asked for one."""
+        return cast(LogApi, self._api).log(pod, container, follow=follow, tail=tail, since=since)
 
     def create(self, kind: Kind, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
         """Creates an object. A workload also gets the holder's name, and the lease is told while it is in flight."""

@@ -64,6 +64,8 @@ class ClusterCache:
         """With `on_change`, the cluster is watched, and it is called whenever the snapshot would differ."""
         self._api, self._owner, self._clock, self._on_change = api, owner, clock, on_change
         self._tag_keys = frozenset(key for adapter in adapters() for key in adapter.pod_labels)
+        self.on_pod_ending: Callable[[str, PodView], None] = lambda namespace, view: None
+        """Called, on the watch's thread, with each report of a pod that may be a job's and has ended or is deleted."""
         self._informers: list[Informer[Any]] = []
         """Every informer, in the order in which they list."""
         # Workloads are listed before pods, so that no workload is seen to have ended with its pods still to come.
@@ -85,7 +87,8 @@ class ClusterCache:
         self.quotas = QuotaObserver(self._add_informer)
         self._volumes = VolumeObserver(self._add_informer)
         self._tolerations = TolerationProbe(api, on_change)
-        self._last = Snapshot()
+        self.last = Snapshot()
+        """The last snapshot."""
         self._runtime_classes = self._add_informer(Query(RUNTIME_CLASS), views.runtime_class_view)
         self._events = self._add_informer(Query(EVENT, fields="reason=FailedCreate"), views.event_view)
         self._pod_events = self._add_informer(POD_WARNINGS, self._reduce_pod_event)
@@ -145,7 +148,7 @@ class ClusterCache:
         added_tolerations = self._tolerations.ask(nodes, generations[0], now, self._devices.resources())
         disabled = [self._tolerations.disabled(), *(informer.disabled for informer in self._informers)]
         release = self.runtimes.release()
-        self._last = Snapshot(
+        self.last = Snapshot(
             owner=self._owner,
             identities={"": system.uid if system else ""},
             nodes=nodes,
@@ -171,11 +174,14 @@ class ClusterCache:
             fixtures=tuple(map(self._with_state, managed)),
             set_aside=tuple(sorted({*unjoined, *self._unread(index)})),
         )
-        return self._last
+        return self.last
+
+    def pod(self, namespace: str, name: str) -> PodView | None:
+        return self._pods.get(namespace, name)
 
     def pod_defaults(self, namespace: str) -> PodDefaults:
         """Returns what the last snapshot predicts a namespace's pods from."""
-        last = self._last
+        last = self.last
         return PodDefaults(last.limit_ranges.get(namespace, LimitRange()), last.runtime_classes, last.added_tolerations)
 
     def note(self, ref: Ref, reply: Manifest | None) -> None:
@@ -242,6 +248,8 @@ class ClusterCache:
                 view = as_first_seen(view, self._pods.get(manifest["metadata"]["namespace"], view.pod.name))
             self._history.note(view)
             self._disrupted.note(view)
+            if view.deleted or not view.pod.live:
+                self.on_pod_ending(manifest["metadata"]["namespace"], view)
         return view
 
     def _reduce_pod_event(self, manifest: Manifest) -> PodEvent | None:

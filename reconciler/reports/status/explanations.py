@@ -30,6 +30,7 @@ from reconciler.reports.parts import (
     row_json,
     time_json,
 )
+from reconciler.reports.status.kept_logs import LogKeeping, kept_logs_text
 from reconciler.reports.status.trials import MOST_RESULTS, result_text, table_of_columns, trial_json, values_text
 from reconciler.reports.text import amounts, by_interest, count, diagnostic_lines, footer, paragraphs, plain, table
 
@@ -78,6 +79,8 @@ class Explained:
     """None for a job that neither runs nor waits."""
     flavors: Sequence[str] = ()
     """If it waits, the flavors in which it could start, in order of preference."""
+    logs: LogKeeping | None = None
+    """None where there are no logs, as in a simulation."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +141,7 @@ def _blocker_json(blocker: Blocker) -> dict[str, Any]:
 
 
 def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    attempts = job.record.attempts if job.record else ()
     return {
         **row_json(job.row),
         **estimate_json(job.estimate),
@@ -153,7 +157,8 @@ def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[st
         "notGuaranteed": job.guarantee.why_not if job.guarantee else "",
         "inTheWay": [blockers[each.id] for each in job.blockers],
         "inTheWayCount": job.blocker_count,
-        "attempts": [stored.dump(attempt) for attempt in job.record.attempts] if job.record else [],
+        "attempts": [stored.dump(attempt) for attempt in attempts],
+        "logsKeptUntil": [time_json(job.logs.until(each) if job.logs else None) for each in attempts],
     }
 
 
@@ -277,6 +282,8 @@ def _job_parts(job: Explained, explanation: Explanation) -> Iterator[list[str]]:
                 for p, code in zip(pods, codes, strict=True)
             )
             yield table(("POD", "NODE", "PHASE", "EXIT CODE", "WHY"), lines)
+        if job.logs:
+            yield [plain(sentence) for sentence in kept_logs_text(record, job.logs)]
 
 
 def _why(row: JobPlan) -> str:

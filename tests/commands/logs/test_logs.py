@@ -15,9 +15,9 @@ def running(site, number):
     return eventually(names)
 
 
-def start(site, *jobs):
+def start(site, *jobs, **of_queue):
     site.kube.add_namespace("ml")
-    site.push(queue(), *jobs)
+    site.push(queue(**of_queue), *jobs)
     site.apply()
 
 
@@ -83,8 +83,9 @@ def test_following_takes_in_late_pods_repeats_nothing_and_ends_with_the_job(site
 
 
 def test_the_record_keeps_the_exit_code_and_reason_when_the_pods_are_gone(site, prints):
-    start(site, job("train"))
+    start(site, job("train"), keepLogs="0s")
     (pod,) = running(site, 1)
+    prints(pod, "not to be kept")
     site.finish("train", 137, "OOMKilled")
     site.settle(train="Failed")
     site.kube.delete(POD, "ml", pod, grace=0)
