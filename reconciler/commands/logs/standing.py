@@ -97,7 +97,7 @@ class Standings:
         return job.phase in FINAL or bool(job.why_never)
 
     def _why(self, name: str, waited: Waited) -> tuple[str, object]:
-        """How the jobs stand in words, and the gist of that. Only a decision gives the numbers and an expected start."""
+        """How the jobs stand in words, and the gist of that. Only a decision gives amounts and an expected start."""
         if not waited.jobs:
             return f"{name} has no job yet.", name
         gist = tuple((job.phase, job.record.reason, len(job.record.attempts)) for job in waited.jobs if job.record)
