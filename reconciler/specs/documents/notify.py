@@ -19,6 +19,8 @@ MAX_RECEIVERS = 16
 
 
 def _event(value: object) -> Event:
+    if not isinstance(value, str):
+        raise ValueError(f"must be the name of an event. {hint('', get_args(Event))}")
     if value not in get_args(Event):
         raise ValueError(f"has the unknown event {quoted(value)}. {hint(str(value), get_args(Event))}")
     return cast(Event, value)
