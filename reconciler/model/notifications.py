@@ -20,6 +20,19 @@ class Notify:
     to: tuple[str, ...] | None = None
 
 
+def completed(own: Notify | None, default_events: tuple[Event, ...], listed: tuple[str, ...]) -> Notify | None:
+    """A job's `notify` with its queue's defaults filled in, or None if neither says anything.
+
+    A receiver that the queue does not list is left out here too, since a job from outside Git is never compiled.
+    """
+    if own is None:
+        return Notify(default_events, listed) if listed else None
+    to = listed if own.to is None else tuple(name for name in own.to if name in listed or name == PULL_REQUEST)
+    if own.events is not None:
+        return Notify(own.events, to)
+    return Notify(default_events or (DEFAULT_EVENTS if own.to else ()), to)
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     """What a notification says, as plain text that each receiver still has to escape. It is stored in its `Notice`."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.model.notifications import DEFAULT_EVENTS, PULL_REQUEST, Event, Notify
+from reconciler.model.notifications import DEFAULT_EVENTS, PULL_REQUEST, Event, completed
 from reconciler.model.phases import FINAL, Cause, Phase, Reason
 from reconciler.model.records import Attempt, QueueRecord, Record
 from reconciler.model.transitions import Change, transitions
@@ -47,17 +47,14 @@ class Audience(NamedTuple):
 def audience_of(record: Record, *queues: Mapping[str, QueueRecord]) -> Audience:
     """Who is told what about a job. Its queue is looked up in each of `queues` in turn.
 
-    A receiver that the queue does not list is left out here too, since a job from outside Git is never compiled.
+    A queue has no record only if that was lost and its file is broken. The job's record is then from its stamp, which
+    has what the queue said at the start.
     """
     queue = next((each[record.queue].spec for each in queues if record.queue in each), None)
-    listed, events = (queue.notify_to, queue.notify_events) if queue else ((), DEFAULT_EVENTS)
-    own = record.notify or Notify()
-    if own.events is not None:
-        events = own.events
-    elif own.to and not events:
-        events = DEFAULT_EVENTS
-    to = listed if own.to is None else tuple(name for name in own.to if name in listed or name == PULL_REQUEST)
-    return Audience(events, to) if events else Audience()
+    notify = completed(record.notify, queue.notify_events, queue.notify_to) if queue else record.notify
+    if notify is None or notify.events == ():
+        return Audience()
+    return Audience(notify.events or DEFAULT_EVENTS, notify.to or ())
 
 
 def happenings(before: Record | None, after: Record) -> list[Happening]:
