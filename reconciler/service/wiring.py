@@ -16,6 +16,8 @@ from reconciler.model.errors import NoContext, Unreachable, UsageError
 from reconciler.service.dry_runs.rounds import PodDryRuns
 from reconciler.service.dry_runs.stored import Learnt, learnt_from_real_clusters
 from reconciler.service.kept_logs import KeptLogs
+from reconciler.service.notifications.outbox import OutboxFile
+from reconciler.service.notifications.receipts import Receipts
 from reconciler.service.own_objects import own_objects
 from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.installation import CannotTellYet, find_installation, find_simulated_installation
@@ -126,6 +128,7 @@ def open_reconciler(
                 store = open_record_store(source, tolerant=True) if source.outage is None else store
         if writes and store.branch and not target.simulated:
             store.place = source.installation.place(store.branch)
+            store.outbox = OutboxFile(Receipts(target.home, owner))
         if isinstance(target, Simulation):
             specs = partial(source.specs, store.records(), store.generation)
             target.left_out = own_objects(target.objects, source, specs, owner)
