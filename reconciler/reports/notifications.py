@@ -27,7 +27,7 @@ _ENDS = {
 }
 _JOINER = "\u2060"
 _LOOK_ALIKES = str.maketrans("<>[]`*~|", "\u2039\u203a()'\u2217\u223c\u00a6")
-_LINKABLE = re.compile(r"[@#](?=\S)|:(?=//)|\bwww(?=\.)|\.(?=[\w-]+/)", re.IGNORECASE)
+_LINKABLE = re.compile(r"[@#](?=\S)|:(?=//)|\.(?=[^\W\d_]{2}|\d+/)", re.IGNORECASE)
 
 
 def attempt_message(event: Event, record: Record, attempt: Attempt) -> Message:

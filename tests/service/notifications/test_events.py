@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.notifications import Notify
 from reconciler.model.objects import BATCH_JOB
 from reconciler.model.phases import Phase
@@ -107,7 +108,9 @@ def test_a_pull_request_that_may_show_a_job_as_pending_hears_of_any_end(world):
 def test_a_job_from_outside_git_reaches_only_the_receivers_of_its_queue(world, suspend):
     world.queue("a", notify={"to": ["chat", "mail"]}).finished("a", "first", notify={"to": []})
     annotations = site.scripted("1m")["annotations"] | {"reconciler.gitops/notify-to": "chat, other, pull-request"}
-    world.api.create(BATCH_JOB, site.native("x", {"namespace": "ml", "annotations": annotations}, suspend=suspend))
+    SimulatedApi.create(
+        world.api, BATCH_JOB, site.native("x", {"namespace": "ml", "annotations": annotations}, suspend=suspend)
+    )
     world.settle().advance(120)
     assert [world.told(each) for each in ("chat", "mail", "other", "pull-request")] == [["ml/x succeeded"], [], [], []]
 

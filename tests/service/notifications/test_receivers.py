@@ -31,7 +31,7 @@ def test_a_users_text_is_no_mention_link_markup_or_further_line(chat):
     assert (taken["title"], taken["type"]) == ("ml/x failed", "failure")
     assert taken["message"].splitlines()[::3] == ["ml/x failed", "More: reconciler explain ml/x"]
     assert "channel" in taken["message"]
-    assert not any(each in taken["message"] for each in ("@here", "<", "](", "://", "*", "www.", "@a", "example/"))
+    assert not any(each in taken["message"] for each in ("@here", "<", "](", "://", "*", "@a", ".example"))
 
 
 def test_neither_an_error_nor_a_log_holds_the_address(chat, secret, caplog):
