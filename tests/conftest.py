@@ -27,7 +27,7 @@ settings.load_profile("seeded")
 
 # The suite may itself run in CI, whose pull request, token and summary are not the tests' to use.
 _FOREIGN = ("KUBECONFIG", "KUBERNETES_SERVICE_", "RECONCILER_", "GIT_", "GITHUB_", "GITLAB_", "CI_")
-_FOREIGN += ("GITEA_", "FORGEJO_")
+_FOREIGN += ("GITEA_", "FORGEJO_", "GH_")
 
 
 def pytest_configure():

@@ -3,13 +3,14 @@
 import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from reconciler.cli.options import not_empty
 from reconciler.cli.output import emit, say
-from reconciler.model.errors import ReconcilerError
+from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.reports.text import plain
 
 if TYPE_CHECKING:
@@ -19,10 +20,10 @@ Clone = Annotated[
     str,
     Option(metavar="REPO", envvar="RECONCILER_REPO", callback=not_empty, help="A folder of your clone, or a Git URL."),
 ]
-Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask before ending a running job.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask before ending a running job.")]
 Pr = Annotated[bool, Option("--pr", help="Open a pull request, which merges once its checks pass.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the diff, and commit nothing.")]
-Follow = Annotated[bool, Option("--follow", "-f", help="Go on to the logs, and exit with the outcome.")]
+Follow = Annotated[bool, Option("--follow", help="Go on to the logs, and exit with the outcome.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n|$)")
 
@@ -48,18 +49,47 @@ class _Terminal:
 
 
 def run_change(
-    edit: "Edit", repo: str, *, yes: bool, pr: bool, dry_run: bool, follow: bool = False, output: str = "text"
+    edit: "Edit",
+    repo: str,
+    *,
+    yes: bool,
+    pr: bool,
+    dry_run: bool,
+    follow: bool = False,
+    output: str = "text",
+    cluster: tuple[Path | None, str | None] = (None, None),
 ) -> None:
-    """Make a change, and print what became of it."""
+    """Make a change, and print what became of it. `cluster` has the kubeconfig and the context for `follow`."""
     from reconciler.commands.changes.making import make_change
 
-    outcome = make_change(edit, repo, _Terminal(yes=yes), pr=pr, dry_run=dry_run)
+    if follow and output == "json":
+        raise UsageError("--follow prints logs. Leave out either it, or --format json.")
+    terminal = _Terminal(yes=yes)
+    outcome = make_change(edit, repo, terminal, pr=pr, dry_run=dry_run)
     if output == "json":
         emit(_json(outcome))
     elif outcome.diff:
         emit(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], outcome.diff.removesuffix("\n")))
     else:
         (say if follow else emit)(_summary(outcome))
+    if follow and not dry_run:
+        raise Exit(_follow(outcome, terminal, cluster))
+
+
+def _follow(outcome: "Outcome", terminal: _Terminal, cluster: tuple[Path | None, str | None]) -> int:
+    """Print the logs of the change's jobs, one after another. Returns 0 if all of them succeed, and else 1."""
+    from reconciler.cli.logs import follow_job
+
+    try:
+        if outcome.is_proposed:
+            from reconciler.commands.changes.proposing import await_merge
+
+            await_merge(outcome, terminal)
+        statuses = [follow_job(job, outcome.location, None, *cluster) for job in outcome.change.jobs]
+    except KeyboardInterrupt:
+        say("Only the watching has ended. To end a job, use `reconciler stop`.")
+        raise
+    return max(statuses, default=0)
 
 
 def _summary(outcome: "Outcome") -> str:

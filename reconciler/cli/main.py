@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from reconciler.cli import authoring, editing, inspecting, logs, operating
+from reconciler.cli import authoring, editing, inspecting, logs, operating, submitting
 from reconciler.cli.output import emit, say, start_logging
 from reconciler.model.errors import ReconcilerError
 from reconciler.reports.escaping import log_line
@@ -69,6 +69,7 @@ for command in (
     authoring.validate,
     authoring.plan,
     authoring.render,
+    submitting.submit,
     editing.rerun,
     editing.stop,
     editing.hold,

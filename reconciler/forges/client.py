@@ -53,7 +53,11 @@ class Client:
     """The environment variable that the token came from. Messages name it in place of the token."""
     tls: ssl.SSLContext | None = None
     """The TLS settings, if they are not those of `tls_context`."""
+    scheme: str = "Bearer"
+    """The word before the token in the `Authorization` header."""
     waited: float = 0
+    status: int = 0
+    """The HTTP status of the last answer, or 0 if the last request got none."""
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         """Returns the parsed answer to one request, or None if the answer is not JSON."""
@@ -80,7 +84,9 @@ class Client:
     def _answer(self, method: str, path: str, body: object) -> BaseHTTPResponse:
         """Returns a successful answer, after any redirects within the API and any retries that are safe."""
         for tries in range(1, MAX_TRIES + 1):
+            self.status = 0
             answer = self._send(method, path, body)
+            self.status = answer.status
             location = answer.headers.get("location", "")
             # GitHub answers so for a repository that was renamed or transferred.
             if answer.status in _REDIRECTS and location.startswith(f"{self.url}/"):
@@ -121,7 +127,7 @@ class Client:
         """Sends one request, and returns the answer whatever its status."""
         # No API version is named: GitHub refuses one that it has retired, and gives its oldest by default.
         headers = {
-            "Authorization": f"Bearer {self.token}",
+            **({"Authorization": f"{self.scheme} {self.token}"} if self.token else {}),
             "Accept": "application/json",
             "Content-Type": "application/json",
             "User-Agent": "gitops-reconciler",

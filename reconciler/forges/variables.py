@@ -41,7 +41,7 @@ def _pull_request(environ: Mapping[str, str]) -> Request:
     number = _number_in_event(_required(environ, "GITHUB_EVENT_PATH"))
     if number is None:
         raise NoComment(_NO_REQUEST)
-    url, repository = _address(environ, "GITHUB_API_URL"), quote(_required(environ, "GITHUB_REPOSITORY"))
+    url, repository = api_address(environ, "GITHUB_API_URL"), quote(_required(environ, "GITHUB_REPOSITORY"))
     # GitHub's own API is at the root of its host, or on Enterprise Server at /api/v3.
     if url.endswith("/api/v1"):
         host = "Forgejo" if environ.get("FORGEJO_ACTIONS") else "Gitea"
@@ -49,7 +49,7 @@ def _pull_request(environ: Mapping[str, str]) -> Request:
         variable = next((name for name in names if environ.get(name)), names[0])
         return Gitea(Client(host, url, _token(environ, variable), variable), repository, number)
     client = Client("GitHub", url, _token(environ, "GITHUB_TOKEN"), "GITHUB_TOKEN")
-    graphql_url = _address(environ, "GITHUB_GRAPHQL_URL") if environ.get("GITHUB_GRAPHQL_URL") else ""
+    graphql_url = api_address(environ, "GITHUB_GRAPHQL_URL") if environ.get("GITHUB_GRAPHQL_URL") else ""
     return GitHub(client, repository, number, graphql_url)
 
 
@@ -64,7 +64,7 @@ def _merge_request(environ: Mapping[str, str]) -> Request:
     # In a fork's pipeline CI_PROJECT_ID is the fork, which does not hold the merge request.
     project = environ.get("CI_MERGE_REQUEST_PROJECT_ID") or _required(environ, "CI_PROJECT_ID")
     advice = _PROTECTED if environ.get("CI_PROJECT_ID", project) == project else "A fork's pipeline does not get it."
-    url, token = _address(environ, "CI_API_V4_URL"), _token(environ, "GITLAB_TOKEN", advice)
+    url, token = api_address(environ, "CI_API_V4_URL"), _token(environ, "GITLAB_TOKEN", advice)
     return GitLab(
         Client("GitLab", url, token, "GITLAB_TOKEN", _runners_tls(environ)), quote(project, safe=""), int(iid)
     )
@@ -98,7 +98,7 @@ def _required(environ: Mapping[str, str], name: str) -> str:
     return environ[name]
 
 
-def _address(environ: Mapping[str, str], name: str) -> str:
+def api_address(environ: Mapping[str, str], name: str) -> str:
     """Returns the address of an API. The error does not quote it, since it may hold a password."""
     url = environ[name].rstrip("/")
     if not re.fullmatch(r"https?://[^@?#\s]+", url):

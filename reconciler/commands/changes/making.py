@@ -6,10 +6,10 @@ been touched, and a command that fails or is interrupted has nothing to undo.
 
 import random
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.commands.changes.checks import Verdict, check
-from reconciler.commands.changes.proposing import propose
 from reconciler.commands.changes.types import Base, Change, Console, Edit, Outcome
 from reconciler.commands.changes.workspace import Workspace, open_workspace
 from reconciler.git.editing.branch import Pushed
@@ -26,7 +26,7 @@ _MOST_SHOWN = 10
 
 
 def make_change(edit: Edit, location: str, console: Console, *, pr: bool = False, dry_run: bool = False) -> Outcome:
-    """Commit what `edit` returns, in the clone around `location`. Raises ReconcilerError if nothing was pushed."""
+    """Commit what `edit` returns, in the clone around `location`. Raises ReconcilerError if it was not pushed."""
     with open_workspace(location, console) as workspace:
         if pr and workspace.repository.remote is None:
             raise UsageError("This clone has no remote to open a pull request on. Leave out --pr.")
@@ -58,15 +58,28 @@ def make_change(edit: Edit, location: str, console: Console, *, pr: bool = False
                 began = time.monotonic()
             commit = final_commit(clone, base.commit, draft, change.message)
             pushed = Pushed.PROTECTED if pr else _push(workspace, commit, _submitted(base, change), console)
-            if pushed is Pushed.PROTECTED:
-                return propose(workspace, replace(outcome, commit=commit), console)
-            if pushed is Pushed.ARRIVED:
-                _catch_up(workspace, _submitted(base, change), console)
-                return replace(outcome, commit=commit)
+            if pushed is not Pushed.RACED:
+                return _finish(workspace, base, replace(outcome, commit=commit), pushed, console)
             # The pause grows with the time that a try takes, so that many users at once come to take turns.
             time.sleep(random.uniform(0, min(_LONGEST_PAUSE, (time.monotonic() - began) * (2 ** min(tries, 4) - 2))))
             branch.fetch()
     raise Unreachable(f"Other pushes came first {MAX_TRIES} times, so nothing was pushed. Try again, or use --pr.")
+
+
+def _finish(workspace: Workspace, base: Base, outcome: Outcome, pushed: Pushed, console: Console) -> Outcome:
+    """Propose a commit that may not go straight to the default branch, or bring the clone up to one that has."""
+    if pushed is Pushed.PROTECTED:
+        from reconciler.commands.changes.proposing import propose
+
+        if workspace.branch.refusal:
+            console.say(f"{outcome.branch} takes no direct push. {workspace.branch.refusal}")
+        outcome = propose(workspace, outcome, console)
+    else:
+        _catch_up(workspace, _submitted(base, outcome.change), console)
+    # The commit is on the remote, so nothing may fail the command any more: its user would repeat it.
+    with suppress(OSError, ReconcilerError):
+        outcome.change.on_pushed()
+    return outcome
 
 
 def _draft(base: Base, change: Change) -> str:
@@ -107,3 +120,5 @@ def _catch_up(workspace: Workspace, submitted: Submitted, console: Console) -> N
         console.say(f"{name} is not checked out here. Run `git pull` on it to get the commit.")
     elif obstacle := fast_forward(clone, workspace.top, name, workspace.branch.tip, submitted):
         console.say(f"Your {name} was left as it is: {obstacle}. Run `git pull` to get the commit.")
+        if submitted:
+            console.say("If Git finds your copy of a submitted file in the way, discard that copy: the commit has it.")

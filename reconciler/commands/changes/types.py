@@ -4,13 +4,16 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from reconciler.git.editing.commits import as_committed
 from reconciler.git.repository import Repository
 from reconciler.model.records import Records
 from reconciler.model.specs import Specs, Tree
 from reconciler.service.records.store import RecordStore
+
+if TYPE_CHECKING:
+    from reconciler.forges.pulls import Pull, Pulls
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class Change:
     """The files that are to be executable. Any other keeps its mode."""
     submitted: Mapping[str, bytes] = field(default_factory=dict)
     """The files on disk whose content it takes in, as `as_committed` gave them. A fast-forward may replace those."""
+    on_pushed: Callable[[], None] = lambda: None
+    """Called once the commit is on the remote."""
 
 
 Edit = Callable[[Base], Change]
@@ -105,5 +110,9 @@ class Outcome:
     """For a dry run, the change as a patch."""
     is_proposed: bool = False
     """The commit is on a branch of its own, and has yet to be merged."""
-    request_url: str = ""
-    """The page of its pull request, if one was opened."""
+    request: "tuple[Pulls, Pull] | None" = None
+    """Its pull request, if one was opened, and the API that has it."""
+
+    @property
+    def request_url(self) -> str:
+        return self.request[1].url if self.request else ""

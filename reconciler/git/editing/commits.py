@@ -11,6 +11,7 @@ from reconciler.model.errors import ReconcilerError, UsageError
 
 PATIENCE = 600.0
 """How many seconds a hook or a prompt for a passphrase may stay silent."""
+_RUN_HOOK = 'alias.commit-msg=!run() { "$@"; }; run'
 
 
 def author_name(clone: Clone) -> str:
@@ -90,7 +91,7 @@ def _after_hook(clone: Clone, message: bytes) -> bytes:
         file.write_bytes(message)
         try:
             # An alias runs it at the top of the work tree, as `git commit` does. `git hook run` needs Git 2.36.
-            git.transfer("-c", "alias.commit-msg=!exec", "commit-msg", str(hook), str(file), silence=PATIENCE)
+            git.transfer("-c", _RUN_HOOK, "commit-msg", str(hook), str(file), silence=PATIENCE)
         except GitFailed as error:
             raise ReconcilerError(f"Your commit-msg hook refuses the commit, so nothing was pushed. {error}") from None
         return file.read_bytes()
