@@ -3,7 +3,7 @@
 A document with errors still declares its name. That keeps a mistake from reading as a removal.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
@@ -14,6 +14,7 @@ from reconciler.model.flavors import Flavor
 from reconciler.model.queues import Queue
 from reconciler.model.reservations import Reservation
 from reconciler.model.runtimes import DeclaredRuntime
+from reconciler.model.schedules import Schedule
 from reconciler.model.specs import Volume
 from reconciler.specs.yaml.reading import Document
 from reconciler.workloads.job_template import JobTemplate
@@ -33,6 +34,14 @@ class Declaration:
     line: int
 
 
+class Scheduled(NamedTuple):
+    """The schedule of a document, which all its trials share."""
+
+    schedule: Schedule
+    jobs_under: Callable[[str], Mapping[str, "JobDeclaration"]]
+    """Gives the jobs that the document would stand for under another name, by the hashes of their trials."""
+
+
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class JobDeclaration(Declaration):
     """One job, or one trial of a matrix. Its kind is "Job", for a native manifest too."""
@@ -48,6 +57,7 @@ class JobDeclaration(Declaration):
     """For a trial, the full hash of its matrix values."""
     matrix: Document | None = field(default=None, repr=False)
     """For a trial, the document of its matrix, from which it can be rendered under another name."""
+    scheduled: Scheduled | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -141,7 +151,7 @@ class Declarations:
         """The file with this error, and with nothing left to render. A matrix then declares only its own name."""
         by_document = {(job.parent or job.name, job.line): job for job in self.jobs}
         jobs = tuple(
-            replace(job, name=name, job_template=None, parent="", trial="", matrix=None)
+            replace(job, name=name, job_template=None, parent="", trial="", matrix=None, scheduled=None)
             for (name, _), job in by_document.items()
         )
         return replace(self, jobs=jobs, diagnostics=(*self.diagnostics, why), bad=True, is_refused=True)

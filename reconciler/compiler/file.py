@@ -19,6 +19,7 @@ from reconciler.compiler.declarations import (
 )
 from reconciler.compiler.jobs.companions import companion_manifest, companion_of
 from reconciler.compiler.jobs.matrix import trials_of
+from reconciler.compiler.jobs.schedules import scheduled_or_not
 from reconciler.compiler.limits.footprint import Measured, of_documents
 from reconciler.compiler.queues import lines_of, queue_of
 from reconciler.compiler.runtimes import is_runtime, runtime_of
@@ -212,7 +213,7 @@ class _Collector:
             queues=tuple(map(sys.intern, queues)) if all(map(is_dns_label, queues)) else (),
             queue_line=document.line(queue_path),
         )
-        jobs = self._unless_invalid(document, lambda: jobs_of(document, bare))
+        jobs = self._unless_invalid(document, lambda: scheduled_or_not(jobs_of, document, bare))
         if is_job_name(bare.name):
             self.jobs += jobs or [bare]
         else:

@@ -86,8 +86,8 @@ class RecordFacts:
 
     @_remembered
     def file_of(self, job_id: str) -> str:
-        """The file of a live or finished job, or "" if it has no record."""
-        record = self._records.find(job_id)
+        """The file of a live or finished job or of a schedule, or "" if it has no record."""
+        record = self._records.summary.schedules.get(job_id) or self._records.find(job_id)
         return record.file if record else ""
 
     @_remembered

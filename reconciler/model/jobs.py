@@ -12,6 +12,8 @@ from reconciler.model.objects import Kind
 from reconciler.model.pod_traits import PodTraits
 from reconciler.model.pods import PodSet
 from reconciler.model.runtimes import JOB_SET, DeclaredRuntime, RuntimeRef
+from reconciler.model.schedules import Schedule
+from reconciler.model.times import Instant
 from reconciler.model.topology import BrokenRule, Topology
 
 PRIORITIES = {"very-low": 10, "low": 50, "normal": 100, "high": 1000, "very-high": 2000}
@@ -162,6 +164,14 @@ class Job:
     """For a trial, a hash of its matrix values that is too long to be shared by chance, as its name can be."""
     max_parallel: int | None = None
     """For a trial, how many trials of its matrix may run at once."""
+    schedule: Schedule | None = None
+    """If it has one, it never runs itself. It is the template of a job for each time."""
+    render_at: Callable[[Instant], tuple[RenderedJob, ...]] | None = field(default=None, compare=False, repr=False)
+    """For a template, gives its `renderings` under the name of one time."""
+    time_of: str = ""
+    """The id of the schedule that it is a time of."""
+    replaced_because: str = ""
+    """For a time that is stopped although its spec does not say so, the reason."""
     handover: Handover | None = None
     """For a native manifest that stands for a live object, which object that is."""
     companion_files: tuple[str, ...] = ()

@@ -46,11 +46,11 @@ class NodeFailure:
     queue: str
     fault: NodeFault
     parent: str = ""
-    """The id of the matrix that the job is a trial of."""
+    """The id of the schedule that the job is a time of, or else of the matrix that it is a trial of."""
 
     @property
     def owner(self) -> str:
-        """The job that it counts as. All the trials of a matrix are one."""
+        """The job that it counts as. All the trials of a matrix are one, and so are all the times of a schedule."""
         return self.parent or self.job
 
 

@@ -70,6 +70,8 @@ class Cause(StrEnum):
     CUT_OFF = "CutOff"
     ROLE_FAILED = "RoleFailed"
     POD_DELETED = "PodDeleted"
+    MISSED = "Missed"
+    OVERLAP = "Overlap"
 
 
 class PodReason(StrEnum):

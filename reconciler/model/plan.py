@@ -15,6 +15,7 @@ from reconciler.model.quantities import Resources, larger
 from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.records import Changes, Record
 from reconciler.model.reservations import Reservation, Window
+from reconciler.model.schedules import Schedule, ScheduleState
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import Instant
@@ -275,6 +276,28 @@ class ReservationPlan:
     """What those hold."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SchedulePlan:
+    """A schedule's row in a plan. The jobs of its times have rows of their own."""
+
+    id: str
+    schedule: Schedule
+    state: ScheduleState
+    next: Instant | None
+    """Its next time. None while it is held or stopped."""
+    last: Instant | None
+    """The latest time that has become a job."""
+    queue: str
+    requests: Resources
+    """What its job asks for, or the largest of its trials."""
+    cost: Resources | None
+    """The most that one time can use, in thousandths times seconds. None with no time limit."""
+    trials: int
+    """How many trials each time has, or 0 if it has no matrix."""
+    file: str
+    line: int
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     """All that one pass decides."""
@@ -296,6 +319,8 @@ class Plan:
     reservations: Sequence[ReservationPlan] = ()
     """A row for each Reservation that is in force, the earliest first."""
     flavors: Sequence[FlavorPlan] = ()
+    schedules: Sequence[SchedulePlan] = ()
+    """A row for each schedule that is in force, sorted by id."""
 
     @property
     def sync_steps(self) -> list[SyncStep]:

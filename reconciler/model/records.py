@@ -17,6 +17,7 @@ from reconciler.model.quantities import Resources, add_into
 from reconciler.model.queues import Queue
 from reconciler.model.reservations import Reservation
 from reconciler.model.results import Result
+from reconciler.model.schedules import ScheduleRecord
 from reconciler.model.stamps import Nomination
 from reconciler.model.times import Duration, Instant, Period, overlap
 
@@ -174,6 +175,10 @@ class Record:
     """The id of the matrix that it is a trial of."""
     trial: str = ""
     """For a trial, a hash of its matrix values that is too long to be shared by chance, as its name can be."""
+    time_of: str = ""
+    """The id of the schedule that it is a time of."""
+    skipped_until: Instant | None = None
+    """For a time that never had a job, the last of the times in a row that this record stands for."""
     matrix_run: int = 0
     """For a trial whose run was asked for through `trialRuns`, the lower `run` that its matrix had then."""
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -299,6 +304,8 @@ class Summary:
     """The same for each Reservation."""
     cleared_reservations: tuple[str, ...] = ()
     """The open Reservations for which all evictions have been made. Kept only while one of `resources` is open."""
+    schedules: Mapping[str, ScheduleRecord] = field(default_factory=dict)
+    """How far each schedule has come, by id."""
     use_of_hidden_queues: Mapping[str, PastUse] = field(default_factory=dict)
     """What was used in each queue that has no record yet, and that a mistake in the specs may hide, by name."""
     diagnostics: tuple[Diagnostic, ...] = ()

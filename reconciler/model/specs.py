@@ -19,6 +19,8 @@ MAX_FILE_BYTES = 16 * 2**20
 """The size of the largest spec file that is read."""
 SOURCES = ("nfs", "csi", "hostPath", "local", "iscsi", "fc", "cephfs", "azureFile")
 """The fields of a PersistentVolume that say where its data is."""
+AbsentTime = Literal["coming", "passed"]
+"""Why a time of a schedule has no job."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,6 +188,12 @@ class Specs:
     """The last commit that changed each file, by path."""
     default_users: Mapping[str, str] = field(default_factory=dict)
     """The user of each job that has none by its spec or its record, by its id or by that of its matrix."""
+    earlier_specs: Mapping[str, Job] = field(default_factory=dict)
+    """The template that a job of a schedule came with, by the job's id, where Git now declares another or none."""
+    absent_times: Mapping[str, AbsentTime] = field(default_factory=dict)
+    """The times that some `after` names and that have no job, by id. Planning fills this in."""
+    declared: "Specs | None" = field(default=None, compare=False, repr=False)
+    """The specs as they were compiled, if planning has put the jobs of schedules' times in place of their templates."""
 
     @property
     def has_errors(self) -> bool:
@@ -193,7 +201,8 @@ class Specs:
 
     def default_user(self, job: Job) -> str:
         """The user of a job that has none by its spec or its record, or "" if that is not known."""
-        return self.default_users.get(job.parent or job.id) or user_name(self.origins.get(job.file, _UNKNOWN).author)
+        user = self.default_users.get(job.time_of or job.parent or job.id)
+        return user or user_name(self.origins.get(job.file, _UNKNOWN).author)
 
     def is_frozen(self, job_id: str) -> bool:
         """True if a file with a mistake declares a job of this id, or of this name and an unknown queue."""

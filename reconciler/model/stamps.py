@@ -62,6 +62,7 @@ class Stamp:
     """It was held back by kube-queue's annotation."""
     parent: str = ""
     trial: str = ""
+    time_of: str = ""
     grace: Duration = 0
     """The longest grace period that one of its pods states."""
     preemptible: bool = True

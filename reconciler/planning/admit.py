@@ -173,6 +173,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         digest=spec.digest,
         parent=spec.parent,
         trial=spec.trial,
+        time_of=spec.time_of,
         notify=spec.notify,
         grace=rendered.grace,
         preemptible=spec.preemptible,

@@ -30,6 +30,8 @@ from reconciler.planning.policy import policy_of
 from reconciler.planning.reservations.evictions import clear_the_way, with_notes_on_starts
 from reconciler.planning.reuse import Reuse, still_valid
 from reconciler.planning.runtimes import resolve, with_runtimes
+from reconciler.planning.schedules.expansion import expand
+from reconciler.planning.schedules.recording import with_schedules
 from reconciler.planning.set_aside import jobs_to_set_aside, suspects_of, with_set_aside, without_set_aside
 from reconciler.scheduling.scheduler import schedule
 from reconciler.scheduling.types import Schedule, SchedulerInput
@@ -55,6 +57,7 @@ def decide(
     `observing` is only noted in the records, for a reconciler that writes status and takes no step. A job or a node
     that makes a stage raise is set aside, and the stages start again without it.
     """
+    specs = specs.declared or specs
     stages = partial(_stages, specs, snapshot, records, now, observing, reuse)
     likely = reuse.context.set_aside if reuse and reuse.context else ()
     return isolated(stages, partial(suspects_of, specs, snapshot, records), likely)
@@ -64,9 +67,10 @@ def _stages(
     specs: Specs, snapshot: Snapshot, records: Records, now: int, observing: bool, reuse: Reuse | None, causes: Causes
 ) -> Decision:
     set_aside = jobs_to_set_aside(causes, specs, snapshot, records)
-    resolved = resolve(specs, snapshot, reuse.resolved if reuse else None, set_aside)
-    specs = with_runtimes(specs, resolved)
     last = still_valid(reuse, policy_of(specs, snapshot, records, now), now)
+    expansion = expand(specs, snapshot, records, last.policy, now, last.expansion, set_aside)
+    resolved = resolve(expansion.specs, snapshot, reuse.resolved if reuse else None, set_aside)
+    specs = with_runtimes(expansion.specs, resolved)
     context = context_of(specs, without_set_aside(snapshot, set_aside, causes), records, now, last.policy)
     context = with_set_aside(context, set_aside, snapshot)
     observed = observe_jobs(context, last.observed)
@@ -82,17 +86,19 @@ def _stages(
     jobs = with_notes_on_starts(jobs, scheduler, result, now)
     synced = sync_managed_objects(jobs, context)
     plan = assemble(jobs, scheduler, result, synced, observed, health, cleared, context, observing=observing)
-    return Decision(
-        context, jobs, scheduler, result, plan, last.followed_by(context, observed.jobs, decided, jobs, resolved)
-    )
+    following = last.followed_by(context, observed.jobs, decided, jobs, resolved, expansion)
+    return Decision(context, jobs, scheduler, result, with_schedules(plan, expansion, context), following)
 
 
 def diagnose(specs: Specs, records: Records) -> list[Diagnostic]:
     """The diagnostics of a plan, as far as they need no cluster."""
 
-    def decided(causes: Causes) -> dict[str, JobDecision]:
-        context = context_without_clusters(with_runtimes(specs, resolve(specs, Snapshot(), None, causes)), records, 0)
-        return decide_jobs(Observed({}, {}, {}, {}), context._replace(set_aside=causes), Reuse(context.policy))
+    def found(causes: Causes) -> set[Diagnostic]:
+        context = context_without_clusters(specs, records, 0)
+        expanded = expand(specs, Snapshot(), records, context.policy, 0, None, causes).specs
+        resolved = with_runtimes(expanded, resolve(expanded, Snapshot(), None, causes))
+        context = context._replace(specs=resolved, set_aside=causes)
+        jobs = decide_jobs(Observed({}, {}, {}, {}), context, Reuse(context.policy))
+        return {*expanded.diagnostics, *(diagnostic for job in jobs.values() for diagnostic in job.diagnostics)}
 
-    jobs = isolated(decided, partial(suspects_of, specs, Snapshot(), records))
-    return sorted({*specs.diagnostics, *(diagnostic for job in jobs.values() for diagnostic in job.diagnostics)})
+    return sorted(isolated(found, partial(suspects_of, specs, Snapshot(), records)))

@@ -80,6 +80,11 @@ class Dependencies:
     def _standing(self, name: str) -> _Standing | None:
         """How the jobs stand that a name in `after` stands for. None if there are none."""
         specs, pending, unsuccessful = self._specs, [], None
+        match specs.absent_times.get(name):
+            case "coming":
+                return _Standing(Awaited(name, frozenset({name})), name, None)
+            case "passed":
+                return _Standing(None, "", Record(name, Phase.SKIPPED, 1, "", 0))
         targets = list(self._targets(name))
         for target in targets:
             record, declared = self._record_of(target), specs.jobs.get(target)
@@ -102,18 +107,29 @@ class Dependencies:
             yield target
 
     def _no_such_job(self, spec: Job, dependency: Dependency) -> str:
+        if any(
+            job.schedule and (job.parent or job.id) == f"{spec.namespace}/{dependency.name}" for job in self._templates
+        ):
+            return (
+                f'it is to run after "{dependency.name}", which has a schedule and so never ends. Give this job a '
+                f"schedule too, or name one time, like {dependency.name}-YYYYMMDD-HHMM"
+            )
         # Each guess reads every name, so only a namespace's first few unknown names get one.
         guesses = self._guesses.setdefault(spec.namespace, {})
         if dependency.name not in guesses and len(guesses) < _MAX_GUESSES:
             own = name_of(spec.parent or spec.id)
             guesses[dependency.name] = closest(
-                dependency.name, (name for name in self._names[spec.namespace] if name != own)
+                dependency.name, (name for name in self._names.get(spec.namespace, ()) if name != own)
             )
         match = guesses.get(dependency.name)
         advice = (
             f'Did you mean "{match}"?' if match and match != dependency.name else "Declare it, or remove it from after"
         )
         return f'it is to run after "{dependency.name}", and namespace {spec.namespace} has no such job. {advice}'
+
+    @cached_property
+    def _templates(self) -> list[Job]:
+        return [job for job in (self._specs.declared or self._specs).jobs.values() if job.schedule]
 
     @cached_property
     def _names(self) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from reconciler.model.records import Record
 from reconciler.model.specs import damage_error_for
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import MissingSpec
-from reconciler.planning.namesakes import freezing_file, is_out_of_reach, moved_into
+from reconciler.planning.namesakes import freezing_file, is_out_of_reach, moved_into, namesake_in
 from reconciler.planning.observations import Observed
 
 
@@ -37,7 +37,7 @@ class MissingSpecs:
 
     def predecessor(self, spec: Job, record: Record | None) -> Record | None:
         """The undeclared record that a new job would repeat: the same job, in the namespace that it had before."""
-        if record and not _is_new(spec, record):
+        if spec.time_of or (record and not _is_new(spec, record)):
             return None
         specs = self._specs
         for other in (*self._undeclared.get(spec.name, ()), *self._records.finished.named(spec.name).values()):
@@ -112,6 +112,8 @@ class MissingSpecs:
             return specs.halted
         if specs.stale:
             return "Git is out of reach, and a newer commit may declare it"
+        if record.time_of and record.attempts and namesake_in(record.file, record.time_of, self._schedules):
+            return "its schedule has moved to another namespace"
         if suspected:
             return f"{suspected} has a mistake"
         readable = (each for each in suspects if each not in specs.unreadable and each not in specs.damage_errors)
@@ -121,12 +123,28 @@ class MissingSpecs:
         return f"it may have moved to {suspects[0]}, which cannot be read" if suspects else ""
 
     def _freezing_file(self, record: Record) -> str:
-        return freezing_file(record.id, record, self._specs) or freezing_file(record.parent, record, self._specs)
+        specs = self._specs
+        file = freezing_file(record.id, record, specs) or freezing_file(record.parent, record, specs)
+        if file or not record.time_of:
+            return file
+        # A frozen schedule may have been pointed at a queue in another namespace.
+        is_frozen = namesake_in(record.file, record.time_of, specs.frozen)
+        return record.file if is_frozen else freezing_file(record.time_of, record, specs)
 
     def _mistake_in(self, file: str) -> str:
         if file in self._faulty_files:
             return f"{file} has a mistake"
         return f"a queue, Size or Volume that {file} names has a mistake"
+
+    @cached_property
+    def _schedules(self) -> dict[str, str]:
+        """The file of each schedule that is in force, by id."""
+        jobs = (self._specs.declared or self._specs).jobs.values()
+        return {
+            job.parent or job.id: job.file
+            for job in jobs
+            if job.schedule and not self._specs.is_frozen(job.parent or job.id)
+        }
 
     @cached_property
     def _faulty_files(self) -> set[str]:

@@ -4,7 +4,7 @@ A stray has only a name to go by, and another team may use the same one. So it c
 could hold that job.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from reconciler.model.jobs import name_of, namespace_of
 from reconciler.model.records import Record, Summary
@@ -33,12 +33,18 @@ def moved_into(record: Record, specs: Specs, summary: Summary) -> set[str]:
     """
     return {
         stray.file
-        for job_id in (record.id, record.parent)
+        for job_id in (record.id, record.parent, record.time_of)
         for stray in _strays(job_id, record, specs)
         if stray.file in record.frozen_by or stray.name not in summary.strays.get(stray.file, ())
         if record.queue in stray.queues or not is_out_of_reach(stray.file, record, specs)
         if not record.removed
     }
+
+
+def namesake_in(file: str, job_id: str, files: Mapping[str, str]) -> bool:
+    """Whether the file has a job of this name in any namespace. `files` has the file of some jobs, by id."""
+    name = name_of(job_id)
+    return any(each == file and name_of(key) == name for key, each in files.items())
 
 
 def is_out_of_reach(file: str, record: Record, specs: Specs) -> bool:

@@ -180,5 +180,5 @@ def _continues(queue: Queue, old: Queue, specs: Specs, records: Records) -> bool
     is_alike = (queue.flavors, queue.node_selector) == (old.flavors, old.node_selector)
     if has_quota and is_alike and quota == (old.min, old.max, old.budget):
         return True
-    jobs = (specs.jobs.get(record.id) for record in records.live.values() if record.queue == old.name)
+    jobs = (specs.jobs.get(record.time_of or record.id) for record in records.live.values() if record.queue == old.name)
     return any(rendered.queue == queue.name for job in jobs if job for rendered in job.renderings)

@@ -12,6 +12,7 @@ from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision, Observation
 from reconciler.planning.policy import Policy
 from reconciler.planning.runtimes import Resolved
+from reconciler.planning.schedules.expansion import Expansion
 from reconciler.scheduling.ordering.within_queue import OrderCache
 
 _SPARE_SHAPES = 128
@@ -34,6 +35,8 @@ class Reuse:
     """How many shapes of jobs were priced by the first pass, which had nothing to reuse."""
     resolved: Resolved | None = None
     """The result of `resolve`, which holds under any policy."""
+    expansion: Expansion | None = None
+    """The result of `expand`."""
 
     def changed_jobs(self, context: Context) -> set[str]:
         """The jobs whose spec, live record or workload is another object now.
@@ -59,11 +62,12 @@ class Reuse:
         decided: Mapping[str, JobDecision],
         admitted: Mapping[str, JobDecision],
         resolved: Resolved,
+        expansion: Expansion,
     ) -> "Reuse":
         """What the pass that was given these results leaves in its turn."""
         needed = self.shapes_needed if self.context else _shapes(self.policy)
         inputs = context._replace(records=Records(context.records.live))
-        return Reuse(self.policy, inputs, observed, decided, admitted, self.orders, needed, resolved)
+        return Reuse(self.policy, inputs, observed, decided, admitted, self.orders, needed, resolved, expansion)
 
 
 def still_valid(last: Reuse | None, policy: Policy, now: int) -> Reuse:

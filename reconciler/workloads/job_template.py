@@ -48,6 +48,7 @@ _NOT_IN_DIGEST = (
     "priority",
     "timeLimit",
     "maxParallel",
+    "schedule",
     "user",
     "notify",
     *BY_TRIAL,

@@ -29,7 +29,7 @@ RUNNING = Records(
         (job({"env": {"TOKEN=hunter2": ""}}), "name of a variable"),
         (job({"podTemplate": {"metadata": {"labels": {"reconciler.gitops/owner": "x"}}}}), "reconciler alone"),
         (native(nodeName="n"), "bypass the scheduler"),
-        (native() | {"kind": "CronJob"}, "cannot be a job"),
+        (native() | {"kind": "Deployment"}, "cannot be a job"),
     ],
 )
 def test_a_mistake_freezes_its_job_and_says_how_to_fix_it(document, advice):

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from reconciler.cluster.simulated import default_objects
+from reconciler.commands.simulate.endless import cut_short, last_time
 from reconciler.commands.simulate.period import HORIZON, Period, period_of
 from reconciler.commands.simulate.virtual_time import VirtualClock, instants
 from reconciler.model.clusters import by_key
@@ -21,6 +22,7 @@ from reconciler.model.phases import FINAL, Cause, Phase, Reason
 from reconciler.model.plan import Plan
 from reconciler.model.quantities import total
 from reconciler.model.records import Attempt, Records, Summary
+from reconciler.model.schedules import parse_time_name
 from reconciler.model.specs import Specs
 from reconciler.model.times import parse_duration
 from reconciler.model.views import History, SimulatedJob, Span
@@ -64,7 +66,7 @@ def simulate_repository(
         run = _Run(specs, objects, left_out, learnt, period)
         for plan in run.plans():
             run.note(plan)
-            ended = sum(row.phase in FINAL for row in plan.jobs.values())
+            ended = sum(row.phase in FINAL and row.id in specs.jobs for row in plan.jobs.values())
             progress(ended, len(specs.jobs))
             if ended == len(specs.jobs):
                 break
@@ -85,12 +87,17 @@ class _Arrivals:
         self._all = self._present = replace(specs, queues=queues)
         self._elapsed = 0
         self.times = {key: parse_duration(j.annotations.get(SIMULATE_SUBMIT, "0s")) for key, j in specs.jobs.items()}
+        self.suspensions: dict[str, int] = {}
+        """The seconds after which each template's schedule gets no further time."""
 
     def advance(self, elapsed: int) -> None:
         """Make present the jobs that are submitted within `elapsed` seconds of the start."""
         jobs, self._elapsed = self._all.jobs, elapsed
         coming = {key: job.file for key, job in jobs.items() if self.times[key] > elapsed}
         present = {key: job for key, job in jobs.items() if key not in coming}
+        for key in (key for key, time in self.suspensions.items() if time <= elapsed and key in present):
+            schedule = present[key].schedule
+            present[key] = replace(present[key], schedule=schedule and replace(schedule, suspended=True))
         self._present = replace(self._all, jobs=present, frozen={**self._all.frozen, **coming})
 
     def hold(self, job_id: str) -> None:
@@ -123,12 +130,24 @@ class _Run:
         self._given_up: dict[str, str] = {}
         self._nodes: dict[str, set[str]] = defaultdict(set)
         """The nodes of each attempt that has more pods than its record lists, by the UID of its workload."""
+        self._times_of_schedules: set[str] = set()
+        """The ids of the jobs that were not declared as such."""
+        if self._length == HORIZON:
+            self._end_the_schedules()
+
+    def _end_the_schedules(self) -> None:
+        for key, job in self._specs.jobs.items():
+            if job.schedule:
+                last = last_time(job, self._start + self._source.times[key])
+                self._source.suspensions[key] = last - self._start + 1
+                self._diagnostics.add(cut_short(job, last))
 
     def plans(self) -> Iterator[Plan]:
         """The plan of each instant, from each submission on to the next."""
         reconciler = Reconciler(self._source, self._store, self._fleet, self._clock)
         reconciler.pod_verdicts = self._pod_verdicts
-        times = sorted(time for time in {0, *self._source.times.values()} if time < self._length)
+        changes = {0, *self._source.times.values(), *self._source.suspensions.values()}
+        times = sorted(time for time in changes if time < self._length)
         for elapsed, following in zip(times, [*times[1:], self._length], strict=True):
             self._clock.now = self._start + elapsed
             self._source.advance(elapsed)
@@ -141,6 +160,8 @@ class _Run:
     def note(self, plan: Plan) -> None:
         """Keep a plan's diagnostics, and give up the jobs that were refused or found no node too often."""
         self._diagnostics.update(plan.diagnostics)
+        if plan.schedules:
+            self._times_of_schedules |= plan.jobs.keys() - self._specs.jobs.keys()
         if any(row.reason in (Reason.REFUSED, Reason.NAME_CONFLICT) for row in plan.jobs.values()):
             for job_id, refusal in self._fleet.snapshot().refusals.items():
                 self._refusals[job_id].add(refusal.until)
@@ -156,7 +177,9 @@ class _Run:
     def history(self) -> History:
         nodes = with_counted_devices(self._fleet.snapshot(), by_key(self._specs.shared.clusters)).nodes
         capacity = total(node.allocatable for node in nodes if node.usable)
-        jobs = [self._result(key) for key in sorted(self._specs.jobs)]
+        times = filter(self._store.records().find, self._times_of_schedules)
+        plain = (key for key, job in self._specs.jobs.items() if not job.schedule)
+        jobs = [self._result(key) for key in sorted({*plain, *times})]
         until = self._length if self._length < HORIZON else None
         reservations = sorted(filter(None, self._specs.shared.reservations.values()), key=lambda each: each.start)
         diagnostics = sorted(self._diagnostics)
@@ -167,15 +190,21 @@ class _Run:
             self._nodes[workload.ref.uid].update(pod.node for pod in workload.pods)
 
     def _give_up(self, job_id: str, reason: str, why: str) -> None:
-        if job_id not in self._given_up and (job := self._specs.jobs.get(job_id)):
+        record = self._store.records().find(job_id)
+        key = record.time_of if record and record.time_of else job_id
+        ids = self._specs.matrices.get(key, (key,))
+        if job_id not in self._given_up and (job := self._specs.jobs.get(ids[0])):
             self._given_up[job_id] = reason
-            self._source.hold(job_id)
+            for each in ids:
+                self._source.hold(each)
             message = f"{job.parent or job_id}: the simulation gave it up after {MAX_TRIES} tries: {why}"
             self._diagnostics.add(warning(job.file, job.line, message))
 
     def _result(self, job_id: str) -> SimulatedJob:
         """What became of a job. Attempts whose pods never ran are left out."""
-        submit, record = self._source.times[job_id], self._store.records().find(job_id)
+        record = self._store.records().find(job_id)
+        time = parse_time_name(job_id) if record and record.time_of else None
+        submit = time[1] - self._start if time else self._source.times[job_id]
         if record is None:
             reason = Reason.INVALID_SPEC if submit < self._length else ""
             spec = self._specs.jobs[job_id]

@@ -70,6 +70,8 @@ def assign_companions(
         ids = _nearest(companion, namesakes[companion.job])
         if len(ids) != 1 and companion.job in matrices:
             message: str | None = "the trials of a matrix cannot share a companion"
+        elif len(ids) == 1 and any(each.scheduled for each in jobs[ids[0]]):
+            message = "the times of a schedule cannot share a companion. Remove its label, and apply it another way"
         else:
             message = _refusal(companion, ids, jobs, queues)
         if message:

@@ -13,6 +13,7 @@ import orjson
 
 from reconciler.compiler.confinement import paths_refusal
 from reconciler.compiler.declarations import Companion, JobDeclaration
+from reconciler.compiler.jobs.schedules import at_time
 from reconciler.compiler.runtimes import nearest_runtimes
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Job, RenderedJob, RuntimeUse
@@ -57,6 +58,9 @@ def render_job(
 ) -> JobOrErrors:
     """The job with the objects that it becomes in each of its queues, or the errors that keep it from running."""
     result = _rendered(job, queues, scope, companions)
+    if job.scheduled and isinstance(result, Job):
+        render_at = partial(_rendered_at, job, queues, scope)
+        result = replace(result, schedule=job.scheduled.schedule, render_at=render_at)
     if not (isinstance(result, Job) and job.job_template and job.job_template.runtime):
         return result
     (ref, line), renderings = job.job_template.runtime, []
@@ -65,6 +69,13 @@ def render_job(
         render = partial(_under_runtime, job, queue, scope, companions)
         renderings.append(replace(rendered, runtime=RuntimeUse(ref=ref, line=line, declared=declared, render=render)))
     return replace(result, renderings=tuple(renderings))
+
+
+def _rendered_at(job: JobDeclaration, queues: Sequence[Queue], scope: Scope, time: int) -> tuple[RenderedJob, ...]:
+    """A schedule's template under the name of one time. It has passed every check under a name as long as that."""
+    result = render_job(at_time(job, time), queues, scope, ())
+    assert isinstance(result, Job)
+    return result.renderings
 
 
 def _under_runtime(
@@ -285,6 +296,7 @@ def as_started(
         renderings=tuple(_with_metadata_of(job, earlier, rendered) for rendered in earlier.renderings),
         digest=earlier.digest,
         edited_digest=job.digest,
+        render_at=earlier.render_at and partial(_earlier_at, job, earlier),
         deadline=earlier.deadline,
         preemptible=earlier.preemptible,
         retries=earlier.retries,
@@ -292,6 +304,12 @@ def as_started(
         topology=earlier.topology,
         companion_files=earlier.companion_files,
     )
+
+
+def _earlier_at(job: Job, earlier: Job, time: int) -> tuple[RenderedJob, ...]:
+    """An earlier template under the name of one time, with the labels and annotations that the job has now."""
+    assert earlier.render_at is not None
+    return tuple(_with_metadata_of(job, earlier, rendered) for rendered in earlier.render_at(time))
 
 
 def _with_metadata_of(job: Job, earlier: Job, rendered: RenderedJob) -> RenderedJob:

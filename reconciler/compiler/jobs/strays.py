@@ -76,7 +76,7 @@ class _Holders:
         """The queue of the live job that has an id, by that id and each other team's file that declares it."""
         holders: dict[tuple[str, str], str] = {}
         for record in records.live.values():
-            for key in (record.id, record.parent):
+            for key in (record.id, record.parent, record.time_of):
                 files = self.files.get(key)
                 if files and (len(files) > 1 or record.file not in files):
                     holders |= {(key, file): record.queue for file in self._others(key, files, record, records)}

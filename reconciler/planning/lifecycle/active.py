@@ -12,7 +12,7 @@ from reconciler.model.stamps import Mark, Stamp
 from reconciler.planning.lifecycle.attempts.runs import is_edited
 from reconciler.planning.lifecycle.checks import limit_problem, options_of, queue_block, time_limit
 from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
-from reconciler.planning.lifecycle.pending import STOPPED, pending_job
+from reconciler.planning.lifecycle.pending import pending_job, stop_mark
 from reconciler.planning.lifecycle.runtimes import lacks_its_runtime, with_problems, with_runtime_warnings
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.lifecycle.workload import charged_flavor, stopped
@@ -61,7 +61,7 @@ def stopped_if_asked(decision: JobDecision, spec: Job, record: Record, policy: P
     """Stop a running job whose spec says so. Stale specs stop nothing, since a newer commit may say otherwise."""
     workload = decision.job.observed.workload
     if spec.state == "stopped" and record.phase in _ACTIVE and workload and not policy.stale:
-        return stopped(decision, record, workload, STOPPED)
+        return stopped(decision, record, workload, stop_mark(spec))
     return decision
 
 

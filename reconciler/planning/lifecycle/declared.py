@@ -49,6 +49,8 @@ def reconcile_declared(decision: JobDecision, spec: Job, policy: Policy, now: in
 
 def _with_advice_to_run_again(decision: JobDecision, spec: Job, record: Record, is_pending: bool) -> JobDecision:
     """With a warning for each thing that only a higher `run` would put right."""
+    if spec.time_of:
+        return decision
     job = decision.job
     if problem := _ignored_change(decision, spec, record, is_pending):
         decision = decision.with_warning(f"{problem}, {how_to_run_again(record, job.matrix)}")

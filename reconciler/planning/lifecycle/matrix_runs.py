@@ -69,6 +69,8 @@ def is_passed_over(spec: Job, record: Record) -> bool:
 
 def how_to_run_again(record: Record, matrix: MatrixRuns | None) -> str:
     """The advice that ends a message about a job, or a trial, that will not run again as it is declared."""
+    if record.time_of:
+        return "end this time with state: stopped, and leave that to the next"
     if matrix is None:
         return f"set run to {record.run + 1}"
     return f"set run to {matrix.run_for_all}, which repeats every trial, or name some in trialRuns"

@@ -46,10 +46,9 @@ def reconcile_pending(decision: JobDecision, spec: Job, policy: Policy, now: int
     job, dependencies = decision.job, decision.job.dependencies
     record = queued_record(job, spec, decision.record, policy, now)
     if spec.state == "stopped":
-        decision = decision.showing(record, Action.STOP, STOPPED.reason, STOPPED.message)
-        return decision.with_record(
-            replace(record, phase=STOPPED.phase, reason=STOPPED.reason, message=STOPPED.message)
-        )
+        mark = stop_mark(spec)
+        decision = decision.showing(record, Action.STOP, mark.reason, mark.message)
+        return decision.with_record(replace(record, phase=mark.phase, reason=mark.reason, message=mark.message))
     options = options_of(spec, decision.record, policy)
     if not options.usable:
         decision = with_problems(decision, spec, options.problems)
@@ -66,6 +65,11 @@ def reconcile_pending(decision: JobDecision, spec: Job, policy: Policy, now: int
         record = replace(record, phase=Phase.SKIPPED, reason=Reason.DEPENDENCY, message=message, skipped_for=cause.id)
         return decision.with_record(record).showing(record)
     return enqueued(decision, spec, record, options.usable, policy, now)
+
+
+def stop_mark(spec: Job) -> Mark:
+    """How a job ends whose state is `stopped`."""
+    return Mark(Phase.TERMINATED, Cause.REPLACED, spec.replaced_because) if spec.replaced_because else STOPPED
 
 
 def enqueued(
@@ -314,6 +318,7 @@ def queued_record(job: JobState, spec: Job, record: Record | None, policy: Polic
         digest=spec.digest,
         parent=spec.parent,
         trial=spec.trial,
+        time_of=spec.time_of,
         matrix_run=matrix_run_for(spec, run),
         labels=spec.labels,
         companion_files=spec.companion_files,

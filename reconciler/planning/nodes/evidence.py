@@ -43,7 +43,13 @@ def evidence_in(record: Record, workload: Workload | None) -> Iterator[Evidence]
             times = []
         if times:
             failure = NodeFailure(
-                attempt.end, record.id, attempt.run, attempt.number, attempt.queue, blame.fault, record.parent
+                attempt.end,
+                record.id,
+                attempt.run,
+                attempt.number,
+                attempt.queue,
+                blame.fault,
+                record.time_of or record.parent,
             )
             yield Evidence(blame.nodes[0], failure, min(times))
 

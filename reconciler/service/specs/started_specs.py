@@ -10,10 +10,10 @@ from reconciler.compiler.jobs.matrix import under_name
 from reconciler.compiler.jobs.rendering import Scope, as_started, scope_of
 from reconciler.model.containment import contain
 from reconciler.model.errors import ReconcilerError
-from reconciler.model.jobs import Job, name_of
+from reconciler.model.jobs import Job, name_of, namespace_of
 from reconciler.model.records import Record, Records
 from reconciler.model.specs import Specs, Tree
-from reconciler.planning.lifecycle.attempts.runs import is_edited
+from reconciler.planning.lifecycle.attempts.runs import has_run, is_edited
 from reconciler.specs.documents.matrix import long_name, short_name
 
 log = logging.getLogger(__name__)
@@ -39,8 +39,8 @@ class StartedSpecs:
 
     def applied_to(self, declared: Specs, tree: Tree, records: Records) -> Specs:
         """The specs of `tree` with each edited job as its run started. One that cannot be found stays as declared."""
-        started = (record for record in records.live.values() if record.attempts and record.id in declared.jobs)
-        edited = {(each.id, each.digest): each for each in started if is_edited(declared.jobs[each.id], each)}
+        started = (record for record in records.live.values() if record.attempts or record.time_of)
+        edited = {(each.id, each.digest): each for each in started if _to_look_up(each, declared)}
         if declared is not self._declared:
             self._declared, self._found, self._result = declared, {}, None
         if self._result is None or edited.keys() != self._found.keys():
@@ -55,8 +55,10 @@ class StartedSpecs:
         scope = scope_of(declared.queues, declared.shared)
         for key in edited.keys() - self._found.keys():
             record = edited[key]
+            job = _to_look_up(record, declared)
+            assert job is not None
             try:
-                self._found[key] = self._find(declared.jobs[record.id], record, declared, scope, tree)
+                self._found[key] = self._find(job, record, declared, scope, tree)
             except ReconcilerError as error:
                 # Nothing is kept of a read that failed, so the next pass tries again.
                 log.warning("%s: cannot read the spec that run %d started with: %s", record.id, record.run, error)
@@ -64,7 +66,15 @@ class StartedSpecs:
                 # The job then waits with SpecChanged if it is due a further attempt.
                 contain(error, record.id)
                 self._found[key] = None
-        jobs = {job.id: job for job in self._found.values() if job}
+        jobs, templates = {}, {}
+        for key, job in self._found.items():
+            record = edited[key]
+            if job and record.time_of:
+                templates |= {record.id: job} if job.render_at else {}
+            elif job:
+                (templates if job.schedule else jobs)[record.id] = job
+        if templates:
+            declared = replace(declared, earlier_specs=templates)
         return replace(declared, jobs={**declared.jobs, **jobs}) if jobs else declared
 
     def _find(self, job: Job, record: Record, declared: Specs, scope: Scope, tree: Tree) -> Job | None:
@@ -79,6 +89,26 @@ class StartedSpecs:
                 if found := as_started(job, record.digest, declaration, companions, declared.queues, scope):
                     return replace(found, revision=revision)
         return None
+
+
+def _to_look_up(record: Record, declared: Specs) -> Job | None:
+    """The declared job whose earlier spec a record needs, if it needs one.
+
+    For a time of a schedule, that is its template. If the document no longer has that, another of its jobs stands in.
+    """
+    if not record.time_of:
+        job = declared.jobs.get(record.id)
+        # A job that has got a schedule since takes up no higher `run`.
+        return job if job and is_edited(replace(job, run=1) if job.schedule else job, record) else None
+    key = short_name(record.time_of, record.trial) if record.trial else record.time_of
+    job = declared.jobs.get(key) or declared.jobs.get(
+        f"{namespace_of(key)}/{long_name(name_of(record.time_of), record.trial)}"
+    )
+    if job and job.schedule:
+        return job if job.digest != record.digest and has_run(record) else None
+    ids = (record.time_of, *declared.matrices.get(record.time_of, ())[:1])
+    other = next(filter(None, map(declared.jobs.get, ids)), None)
+    return other and replace(other, id=key, trial=record.trial, parent=record.time_of if record.trial else "")
 
 
 def _revisions(record: Record) -> list[str]:

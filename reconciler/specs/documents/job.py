@@ -15,6 +15,7 @@ from reconciler.specs.amounts import Amounts, Bytes
 from reconciler.specs.documents.env import Env, EnvFrom
 from reconciler.specs.documents.notify import NotifySpec
 from reconciler.specs.documents.pods import PodPatch
+from reconciler.specs.documents.schedule import ScheduleField
 from reconciler.specs.fields import (
     MAX_FLAVORS,
     MAX_REPLICAS,
@@ -180,6 +181,7 @@ class JobSpec(Model):
     preemptible: bool = Field(True, description="false: never evicted, so it starts only within a guarantee.")
     retries: int = Field(0, ge=0, le=MAX_RETRIES, description="How often the whole job restarts after a failure.")
     after: list[AfterItem] = Field(default_factory=list, description="Jobs of its namespace that must end first.")
+    schedule: ScheduleField | None = Field(None, description="One job for each time, as NAME-YYYYMMDD-HHMM in UTC.")
     matrix: dict[str, list[Text] | list[dict[str, Text]]] | None = Field(
         None, description="One job for each combination of the values. The values of a map go together."
     )

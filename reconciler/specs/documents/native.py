@@ -13,6 +13,7 @@ from reconciler.model.objects import JOB_LABEL, PREFIX, QUEUE_LABEL, RESOURCES_A
 from reconciler.specs import fields
 from reconciler.specs.amounts import parse_total
 from reconciler.specs.documents.notify import NOTIFY_ANNOTATIONS
+from reconciler.specs.documents.schedule import parse_cron, parse_overlap, parse_zone
 from reconciler.specs.names import (
     Annotations,
     DnsLabel,
@@ -32,6 +33,9 @@ TIME_LIMIT_ANNOTATION = PREFIX + "time-limit"
 AFTER_ANNOTATION = PREFIX + "after"
 RETRIES_ANNOTATION = PREFIX + "retries"
 PREEMPTIBLE_ANNOTATION = PREFIX + "preemptible"
+SCHEDULE_ANNOTATION = PREFIX + "schedule"
+TIME_ZONE_ANNOTATION = PREFIX + "time-zone"
+OVERLAP_ANNOTATION = PREFIX + "overlap"
 USER_ANNOTATION = PREFIX + "user"
 FLAVORS_ANNOTATION = PREFIX + "flavors"
 TOPOLOGY_ANNOTATION = PREFIX + "topology"
@@ -46,6 +50,9 @@ ANNOTATIONS: Rules = {
     RETRIES_ANNOTATION: fields.parse_retries,
     PREEMPTIBLE_ANNOTATION: fields.parse_flag,
     USER_ANNOTATION: fields.parse_user,
+    SCHEDULE_ANNOTATION: parse_cron,
+    TIME_ZONE_ANNOTATION: parse_zone,
+    OVERLAP_ANNOTATION: parse_overlap,
     TOPOLOGY_ANNOTATION: fields.parse_label_key,
     PREFERRED_TOPOLOGY_ANNOTATION: fields.parse_levels,
     FLAVORS_ANNOTATION: fields.parse_flavors,

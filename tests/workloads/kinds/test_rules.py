@@ -130,10 +130,10 @@ def test_a_group_that_the_operator_makes_is_in_the_back_ends_queue(name, path, g
     assert dig(objects(manifest(name))[0]["spec"], *path, "queue") is None
 
 
-def test_a_cron_job_with_the_queue_label_is_an_error():
+def test_a_deployment_with_the_queue_label_is_an_error():
     metadata = {"name": "nightly", "labels": {QUEUE_LABEL: "a"}}
     (error,) = errors(
-        load({"job.yaml": {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata, "spec": {}}})
+        load({"job.yaml": {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {}}})
     )
     assert error.startswith("job.yaml:3:")
     assert "cannot be a job" in error

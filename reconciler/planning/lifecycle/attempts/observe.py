@@ -231,6 +231,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
             revision=stamp.revision,
             digest=stamp.digest,
             parent=stamp.parent,
+            time_of=stamp.time_of or (record.time_of if record else ""),
             trial=stamp.trial or (record.trial if record else ""),
             matrix_run=record.matrix_run if record and record.run == stamp.run else 0,
             submitted=workload.ref.uid if stamp.admitted else "",
