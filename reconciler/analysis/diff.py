@@ -224,6 +224,9 @@ def _lost(head: Side, row: JobPlan) -> Resources:
     record = head.record(row.id) if row.action in (Action.EVICT, Action.STOP) else None
     if record is None or not record.attempts or (attempt := record.attempts[-1]).end is not None:
         return {}
+    spec = head.context.specs.jobs.get(row.id)
+    if row.action is Action.EVICT and spec and spec.total_time:
+        return {}
     return used(attempt, (attempt.start, head.context.now), head.context.now)
 
 
@@ -237,7 +240,7 @@ def _cost(context: Context, job: Job, row: JobPlan) -> Resources | None:
         return times(row.requests, job.time_limit) if job.time_limit and row.action is Action.WAIT else None
     if queue is None or row.phase is not Phase.QUEUED or row.action not in (Action.START, Action.WAIT):
         return None
-    limit = time_limit(job, queue)
+    limit = time_limit(job, queue, context.records.find(job.id) if job.total_time else None)
     return None if limit is None else times(row.requests, limit)
 
 

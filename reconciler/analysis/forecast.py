@@ -74,7 +74,8 @@ def _timeline(decision: Decision) -> Timeline:
     def run_of(job_id: str) -> Run:
         job = decision.jobs[job_id]
         attempts = attempts_of_run(job.record) if job.record else ()
-        return Run(attempts, job.job.spec.retries if job.job.spec else 0, job.mark, job.if_requeued)
+        spec = job.job.spec
+        return Run(attempts, spec.retries if spec else 0, job.mark, job.if_requeued, spec.total_time if spec else None)
 
     upcoming = (job.upcoming for job in decision.jobs.values() if job.upcoming)
     state = decision.scheduler

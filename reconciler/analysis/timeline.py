@@ -15,6 +15,7 @@ from reconciler.model.stamps import Mark
 from reconciler.model.times import DAY
 from reconciler.planning.lifecycle.attempts.causes import time_limit_mark
 from reconciler.planning.lifecycle.attempts.requeue import Requeue, after_attempt, ended
+from reconciler.planning.lifecycle.attempts.resuming import at_time_limit, time_used
 from reconciler.scheduling.ordering.fair_share import with_attempt
 from reconciler.scheduling.ordering.within_queue import OrderCache
 from reconciler.scheduling.placement.capacity import Capacity
@@ -36,6 +37,14 @@ class Run(NamedTuple):
     """How its open attempt ends, if that is decided."""
     if_requeued: PendingJob | None = None
     """For a job that runs, what it would ask for next. None if it could not start again."""
+    total_time: int | None = None
+    """If it resumes, what its attempts may add up to."""
+
+
+def _with_time_left(job: PendingJob, left: int) -> PendingJob | None:
+    """A job that resumes, with no limit above what is left of its total time. None if that is used up."""
+    options = tuple(option._replace(time_limit=min(option.time_limit or left, left)) for option in job.options)
+    return job._replace(options=options) if left > 0 else None
 
 
 class _Dependents:
@@ -168,7 +177,8 @@ class Timeline:
             if job is None or job.start != start or job.terminating:
                 continue
             if job.end is not None and job.end <= self.now:
-                self._mark(job_id, time_limit_mark(job.end - job.start))
+                run, limit = self._run(job_id), job.end - job.start
+                self._mark(job_id, at_time_limit(time_limit_mark(limit), limit, run.attempts, run.total_time))
                 if job.grace:
                     self.running[job_id] = job.stopped(job.end)
                     continue
@@ -232,10 +242,13 @@ class Timeline:
         mark, again = run.mark or _SUCCEEDED, self._jobs.get(job.id) or run.if_requeued
         earlier = tuple(attempt for attempt in run.attempts if attempt.end is not None)
         simulated = Attempt(1, earlier[-1].number + 1 if earlier else 1, job.queue, job.start)
+        simulated = replace(simulated, time_limit=job.end - job.start if job.end else None)
         attempt = next((each for each in run.attempts if each.end is None), simulated)
         attempts = (*earlier, ended(attempt, mark, self.now))
         self._runs[job.id] = run._replace(attempts=attempts, mark=None)
         terms = after_attempt(attempts, mark, run.retries)
+        if again and run.total_time:
+            again = _with_time_left(again, run.total_time - time_used(attempts))
         if terms and again:
             self._requeue(again, terms)
         else:
@@ -243,7 +256,7 @@ class Timeline:
 
     def _requeue(self, job: PendingJob, terms: Requeue) -> None:
         job = job._replace(may_preempt=not terms.restrained, has_preempted=False, resumes_until=terms.resumes_until)
-        self._jobs[job.id] = job
+        job = self._jobs[job.id] = job._replace(first_seen=max(job.first_seen, terms.in_line_since))
         if terms.restrained:
             self._restrained.add(job.id)
         if self.now < terms.not_before:

@@ -141,6 +141,10 @@ class Job:
     """The seconds that an attempt may take, if the spec says."""
     deadline: int | None = None
     """The limit in seconds that a native manifest gives itself. It stands in for its queue's default limit."""
+    total_time: int | None = None
+    """If it resumes, the seconds that the attempts of a run may add up to."""
+    not_before: int = 0
+    """The instant before which no attempt of it starts."""
     preemptible: bool = True
     """Whether it may be evicted for another job."""
     retries: int = 0

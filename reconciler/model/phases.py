@@ -26,6 +26,7 @@ class Reason(StrEnum):
 
     QUEUE_HELD = "QueueHeld"
     JOB_HELD = "JobHeld"
+    NOT_BEFORE = "NotBefore"
     DEPENDENCY = "Dependency"
     QUOTA_EXCEEDED = "QuotaExceeded"
     BUDGET_EXCEEDED = "BudgetExceeded"
@@ -65,6 +66,7 @@ class Cause(StrEnum):
     EVICTED = "Evicted"
     DISRUPTED = "Disrupted"
     TIME_LIMIT = "TimeLimit"
+    YIELDED = "Yielded"
     START_TIMEOUT = "StartTimeout"
     UNSCHEDULABLE = "Unschedulable"
     CUT_OFF = "CutOff"

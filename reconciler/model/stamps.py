@@ -80,6 +80,12 @@ class Stamp:
 
     Only a change of this moves the limit, so a queue's new default ends no running job.
     """
+    limit_ends: Instant | None = None
+    """When its time limit was to end as it was admitted. Its pods are told this."""
+    total_time: Duration | None = None
+    """If it resumes, what the attempts of its run may add up to."""
+    time_used: Duration = 0
+    """If it resumes, what the earlier ones count for."""
     deadline: Duration | None = None
     """For a job from outside Git, the limit that its manifest gave itself, so that an edit of that can be seen."""
     requests: Resources = field(default_factory=dict)

@@ -11,13 +11,15 @@ from reconciler.model.quantities import is_accelerator
 from reconciler.model.reasons import AWAITS_NODES
 from reconciler.model.snapshot import Node
 from reconciler.model.stamps import MAX_NAME_BYTES, Mark, Nomination, Stamp
+from reconciler.model.times import LAST_INSTANT
 from reconciler.model.topology import describe_domains
 from reconciler.planning.accounts.flavors import bound_roles, contradicts, rules_of
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.active import restamp
 from reconciler.planning.lifecycle.adoption import released
 from reconciler.planning.lifecycle.attempts.observe import is_held_up
-from reconciler.planning.lifecycle.attempts.runs import next_attempt_number
+from reconciler.planning.lifecycle.attempts.resuming import time_used
+from reconciler.planning.lifecycle.attempts.runs import attempts_of_run, next_attempt_number
 from reconciler.planning.lifecycle.pending import last_attempt_in_the_way, rendered_for, waiting
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.namespaces import note_on_start
@@ -197,6 +199,9 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
     if submission := decision.submission:
         stamp = replace(stamp, file="", admitted=context.now, annotated=submission.annotated, deadline=spec.deadline)
         return Start(rendered, stamp, cluster=cluster, submission=submission.ref)
+    if option.time_limit is not None:
+        used = time_used(attempts_of_run(record)) if spec.total_time else 0
+        stamp = replace(stamp, limit_ends=min(context.now + option.time_limit, LAST_INSTANT), time_used=used)
     replaces = last.ref if last and last.cluster == cluster and not last.stamp.admitted else None
     return Start(rendered, stamp, replaces, cluster)
 

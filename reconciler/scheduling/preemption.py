@@ -33,14 +33,17 @@ def _guaranteeing(state: CycleState, option: Option) -> list[Window]:
 
 
 def possible_victims(state: CycleState, allocations: Iterable[Allocation]) -> list[Allocation]:
-    """The preemptible jobs that have had their `minRuntime`: the lowest priority first, then the latest started."""
+    """The preemptible jobs that have had their `minRuntime`.
+
+    The lowest priority is first, then those that resume, and then the latest started.
+    """
     queues = state.tree.queues
     jobs = [job for job in allocations if job.preemptible and not job.terminating]
     if state.timetable.windows:
         # Only the cycle's own allocations say which jobs a reservation guarantees.
         jobs = [state.calendar.bookings[job.id].allocation for job in jobs]
     jobs = [job for job in jobs if job.queue not in queues or job.start + queues[job.queue].min_runtime <= state.now]
-    return sorted(jobs, key=lambda job: (-job.priority, job.start, job.id), reverse=True)
+    return sorted(jobs, key=lambda job: (-job.priority, job.resumes, job.start, job.id), reverse=True)
 
 
 def find_preemption(
@@ -235,5 +238,5 @@ def _with_smaller_victims(
 
 def _work_lost(preemption: Preemption, now: int) -> Resources:
     """What the victims have used so far, of CPU and of each accelerator. These have no rate of exchange."""
-    used = total(times(job.requests, now - job.start) for job in preemption.victims)
+    used = total(times(job.requests, now - job.start) for job in preemption.victims if not job.resumes)
     return {name: amount for name, amount in used.items() if name == "cpu" or is_accelerator(name)}

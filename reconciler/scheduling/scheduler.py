@@ -347,8 +347,12 @@ class SchedulingCycle:
         option = terms.option
         place_apart = partial(terms.place, free or self.state.free, self.state.quota, caps, apart=True)
         assignments, interchangeable, first = arrange(self.state.free, option.gang, assignments, place_apart)
-        admission = self.state.admit(job, option, assignments, terms.window)
-        closed = frozenset[str]().union(*(window.nodes for window in terms.access.barring))
+        timetable, now = self.state.timetable, self.state.now
+        granted, access = timetable.cut_short(option, assignments), terms.access
+        if option.resumes:
+            access = timetable.access(granted._replace(resumes=False), now, now)
+        admission = self.state.admit(job, granted, assignments, terms.window)
+        closed = frozenset[str]().union(*(window.nodes for window in access.barring))
         if interchangeable or first or reserved or closed:
             admission = admission._replace(
                 steering=Steering(first or admission.steering.fills, interchangeable, reserved, closed)

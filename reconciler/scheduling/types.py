@@ -131,6 +131,8 @@ class Option(NamedTuple):
     """How many seconds its pods may take to stop, if they state that."""
     flavor: str = ""
     """The flavor that it would run in, if any."""
+    resumes: bool = False
+    """It carries on from what it has saved, so it may be given less time than its limit."""
 
     @property
     def line(self) -> Line:
@@ -149,6 +151,7 @@ class PendingJob(NamedTuple):
     """One option for each queue and flavor that the job may run in, best first. A queue's options are adjacent."""
     priority: int
     first_seen: Instant
+    """Since when it is in line. That is later than its record says after a `notBefore`, or a turn that it has had."""
     preemptible: bool = True
     may_preempt: bool = True
     has_preempted: bool = False
@@ -219,6 +222,8 @@ class Allocation(NamedTuple):
     grace: int
     """How many seconds its pods may take to stop, if they state that."""
     preemptible: bool
+    resumes: bool
+    """True if it carries on from what it has saved, so that an eviction loses none of its work."""
     terminating: bool
     """True if it has been told to stop. It holds its resources until its pods are gone."""
     parent: str
@@ -261,6 +266,7 @@ class Allocation(NamedTuple):
             end=None if stamp.time_limit is None else start + stamp.time_limit,
             grace=stamp.grace,
             preemptible=stamp.preemptible,
+            resumes=stamp.total_time is not None,
             terminating=False,
             parent=stamp.parent,
             namespace_use=namespace_use,
@@ -281,6 +287,7 @@ class Allocation(NamedTuple):
             end=None if sent.time_limit is None else sent.at + sent.time_limit,
             grace=0,
             preemptible=False,
+            resumes=False,
             terminating=False,
             parent=sent.parent,
             namespace_use=NO_USE,
@@ -303,6 +310,7 @@ class Allocation(NamedTuple):
             end=None if option.time_limit is None else start + option.time_limit,
             grace=option.grace,
             preemptible=job.preemptible,
+            resumes=option.resumes,
             terminating=False,
             parent=job.parent,
             namespace_use=option.gang.namespace_use,
@@ -323,6 +331,7 @@ class Allocation(NamedTuple):
             end=now,
             grace=0,
             preemptible=False,
+            resumes=False,
             terminating=True,
             parent="",
             namespace_use=NamespaceUse(use, {}),

@@ -6,13 +6,14 @@ rest of a sentence that starts with the field's name.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, WithJsonSchema
 
 from reconciler.model.jobs import PRIORITIES
 from reconciler.model.objects import HOSTNAME_LABEL, SIMULATE_RESULT, SIMULATE_RUNTIME, SIMULATE_SUBMIT
-from reconciler.model.times import parse_duration
+from reconciler.model.times import LAST_INSTANT, parse_duration
 from reconciler.model.topology import MAX_LEVELS
 from reconciler.model.users import MAX_USER, user_name
 from reconciler.specs.names import Rules, as_text, is_dns_label, is_job_name, is_key
@@ -27,6 +28,7 @@ _LARGEST = 1_000_000_000
 ApiVersion = Literal["reconciler.gitops/v1"]
 JobState = Literal["active", "held", "stopped"]
 When = Literal["succeeded", "finished"]
+_LIKE_A_TIME = "Write it like 2027-01-12T09:00:00Z, or 2027-01-12T10:00:00+01:00"
 
 
 def _whole(value: object) -> int | None:
@@ -61,6 +63,24 @@ def _duration_or_never(value: object) -> int | None:
         return _duration(value)
     except ValueError as error:
         raise ValueError(f"{error}, or write never") from None
+
+
+def parse_zoned_time(value: object) -> int:
+    """The instant of a time that says which zone it is in. A guess at the zone could be hours out."""
+    if not isinstance(value, str):
+        raise ValueError(f"is not a time. {_LIKE_A_TIME}")
+    try:
+        moment = datetime.fromisoformat(value.strip().upper().replace(" UTC", "Z"))
+    except ValueError:
+        raise ValueError(
+            f"{quoted(value)} is not a date and time with a zone as Z or an offset. {_LIKE_A_TIME}"
+        ) from None
+    if moment.tzinfo is None:
+        lacks = "no time zone" if ":" in value else "no time of day and no time zone"
+        raise ValueError(f"{quoted(value)} has {lacks}. {_LIKE_A_TIME}")
+    if not 0 <= moment.timestamp() <= LAST_INSTANT:
+        raise ValueError(f"{quoted(value)} is not within the years 1970 to 9999. {_LIKE_A_TIME}")
+    return int(moment.timestamp())
 
 
 def parse_time_limit(value: object) -> int:
@@ -176,6 +196,9 @@ Run = Annotated[int, BeforeValidator(parse_run), WithJsonSchema({"type": "intege
 Duration = Annotated[int, BeforeValidator(_duration), WithJsonSchema({"type": "string", "examples": ["1h30m", "2d"]})]
 DurationOrNever = Annotated[
     int | None, BeforeValidator(_duration_or_never), WithJsonSchema({"type": "string", "examples": ["2h", "never"]})
+]
+ZonedTime = Annotated[
+    int, BeforeValidator(parse_zoned_time), WithJsonSchema({"type": "string", "examples": ["2027-01-12T09:00:00Z"]})
 ]
 TimeLimit = Annotated[int, BeforeValidator(parse_time_limit), WithJsonSchema({"type": "string", "examples": ["2h"]})]
 LabelKey = Annotated[str, BeforeValidator(parse_label_key)]

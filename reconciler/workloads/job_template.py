@@ -47,6 +47,8 @@ _NOT_IN_DIGEST = (
     "state",
     "priority",
     "timeLimit",
+    "resume",
+    "notBefore",
     "maxParallel",
     "schedule",
     "user",

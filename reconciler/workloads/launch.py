@@ -72,8 +72,10 @@ def annotation(value: Stamp | Mark | Halted) -> str:
 
 
 def _add_variables(spec: Manifest, stamp: Stamp) -> None:
-    """Tell every container of a pod its job, run and attempt."""
+    """Tell every container of a pod its job, run and attempt, and when its time limit ends."""
     values = {"RECONCILER_JOB": stamp.id, "RECONCILER_RUN": stamp.run, "RECONCILER_ATTEMPT": stamp.attempt}
+    if stamp.limit_ends is not None:
+        values["RECONCILER_DEADLINE"] = stamp.limit_ends
     for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
         # Ours come first, because $(NAME) expands only earlier entries.
         own = [entry for entry in container.get("env") or () if entry.get("name") not in values]

@@ -45,6 +45,8 @@ class RunOptions:
     min_available: int | None = None
     deadline: int | None = None
     """The seconds that a native manifest gives itself. See `own_deadline`."""
+    total_time: int | None = None
+    not_before: int = 0
     matrix_run: int = 1
     trial_run: int = 0
     """The run that `trialRuns` asks of this trial, or 0."""
@@ -64,6 +66,8 @@ def job_run_options(document: Document, spec: JobSpec) -> RunOptions:
         trial_run=max(spec.trial_runs.values(), default=0),
         state=_state(spec),
         time_limit=spec.time_limit,
+        total_time=spec.resume.total_time if spec.resume else None,
+        not_before=spec.not_before or 0,
         preemptible=spec.preemptible,
         retries=spec.retries,
         after=tuple(Dependency(a.job, a.when, document.line(("spec", "after", i))) for i, a in enumerate(spec.after)),
@@ -98,6 +102,8 @@ def native_run_options(document: Document, annotations: Mapping[str, str]) -> Ru
         state=cast(fields.JobState, annotations.get(native.STATE_ANNOTATION, "active")),
         time_limit=time_limit,
         deadline=own_deadline(document.value),
+        total_time=_parsed(annotations, native.RESUME_ANNOTATION),
+        not_before=_parsed(annotations, native.NOT_BEFORE_ANNOTATION) or 0,
         user=stated_user(annotations),
         notify=notify,
         notify_lines=_lines_of_annotated_notify(document, notify) if notify else (),

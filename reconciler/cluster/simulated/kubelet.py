@@ -43,8 +43,10 @@ def script_of(workload: Manifest) -> Script:
     except orjson.JSONDecodeError:
         # A real cluster runs a workload whatever its stamp says.
         stamp = {}
-    runtime = annotations.get(SIMULATE_RUNTIME) or dig(stamp, "timeLimit") or _DEFAULT_RUNTIME
-    return Script(parse_duration(runtime), annotations.get(SIMULATE_RESULT) == "failed", dig(stamp, "placement") or {})
+    whole = annotations.get(SIMULATE_RUNTIME) or dig(stamp, "totalTime") or dig(stamp, "timeLimit") or _DEFAULT_RUNTIME
+    # A job that resumes keeps what its earlier attempts have done.
+    runtime = max(0, parse_duration(whole) - parse_duration(dig(stamp, "timeUsed") or "0s"))
+    return Script(runtime, annotations.get(SIMULATE_RESULT) == "failed", dig(stamp, "placement") or {})
 
 
 def is_bare_pod(manifest: Manifest) -> bool:

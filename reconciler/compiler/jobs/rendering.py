@@ -151,6 +151,8 @@ def _assembled(
         state=run_options.state,
         time_limit=run_options.time_limit,
         deadline=run_options.deadline,
+        total_time=run_options.total_time,
+        not_before=run_options.not_before,
         preemptible=run_options.preemptible,
         retries=run_options.retries,
         min_available=run_options.min_available,

@@ -24,6 +24,7 @@ _UPDATED_IN_PLACE = {
     "priority": "priority",
     "user": "user",
     "own_time_limit": "timeLimit",
+    "total_time": "resume",
     "preemptible": "preemptible",
     "retries": "retries",
     "parent": "matrix",
@@ -74,6 +75,7 @@ def restamp(stamp: Stamp, spec: Job, limit: int | None) -> Stamp:
         user=spec.user or stamp.user,
         time_limit=limit,
         own_time_limit=spec.time_limit,
+        total_time=spec.total_time,
         labels=spec.labels,
         annotations=hashes,
     )
@@ -125,7 +127,7 @@ def _updated(decision: JobDecision, spec: Job, record: Record, workload: Workloa
         # Someone removed the stamp, and the labels that stand in for it do not say these.
         stamp = replace(stamp, preemptible=spec.preemptible, retries=spec.retries, parent=spec.parent)
     if stamp.own_time_limit != old.own_time_limit:
-        limit = _new_time_limit(spec, workload, policy)
+        limit = _new_time_limit(spec, record, workload, policy)
         if problem := limit_problem(spec, limit, policy.queue_of(workload), policy, charged_flavor(decision, workload)):
             return decision.with_error(problem)
         if why := decision.job.extension_refused:
@@ -144,14 +146,14 @@ def _updated(decision: JobDecision, spec: Job, record: Record, workload: Workloa
     return decision.showing(record, Action.UPDATE, message=f"updated in place: {fields}")
 
 
-def _new_time_limit(spec: Job, workload: Workload, policy: Policy) -> int | None:
+def _new_time_limit(spec: Job, record: Record, workload: Workload, policy: Policy) -> int | None:
     """The limit of a running job whose own `timeLimit` has changed.
 
     Nobody removes that line to end a job sooner, so a shorter default does not take its place in this attempt.
     """
     if workload.stamp.adopted:
         return spec.time_limit
-    limit, before = time_limit(spec, policy.queue_of(workload)), workload.stamp.time_limit
+    limit, before = time_limit(spec, policy.queue_of(workload), record), workload.stamp.time_limit
     if spec.time_limit is None and limit is not None and before is not None:
         return max(limit, before)
     return limit

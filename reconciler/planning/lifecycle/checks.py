@@ -16,6 +16,8 @@ from reconciler.model.records import Record
 from reconciler.model.times import format_duration
 from reconciler.planning.accounts.flavors import bound_roles, bound_to, contradicts
 from reconciler.planning.accounts.namespace_use import Objects
+from reconciler.planning.lifecycle.attempts.resuming import time_used
+from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.lifecycle.runtimes import lacks_its_runtime
 from reconciler.planning.policy import Policy
 from reconciler.scheduling.quota import Account, QuotaUsage, excess
@@ -31,9 +33,21 @@ class Options(NamedTuple):
     """Why each of the other queues could never start it."""
 
 
-def time_limit(spec: Job, queue: Queue) -> int | None:
-    """A job's limit in a queue: its own, else its manifest's deadline, else the queue's default, else its maximum."""
+def time_left(spec: Job, record: Record | None) -> int | None:
+    """What the ended attempts of the run that a job asks for have left of its total time. None unless it resumes."""
+    if spec.total_time is None:
+        return None
+    return spec.total_time - (time_used(attempts_of_run(record)) if record and record.run >= spec.run else 0)
+
+
+def time_limit(spec: Job, queue: Queue, record: Record | None = None) -> int | None:
+    """A job's limit in a queue: its own, else its manifest's deadline, else the queue's default, else its maximum.
+
+    For a job that resumes, what is left of its total time stands in for the default, and no limit is above that.
+    """
     deadline = spec.deadline and min(spec.deadline, queue.max_time_limit or spec.deadline)
+    if (left := time_left(spec, record)) is not None:
+        return max(1, min(left, spec.time_limit or deadline or queue.max_time_limit or left))
     return spec.time_limit or deadline or queue.default_time_limit or queue.max_time_limit
 
 
@@ -41,7 +55,8 @@ def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
     """The job as it would run in each queue and flavor that could start it, in its order of preference."""
     shapes = tuple([(each.queue, policy.pod_sets(spec, each), each.grace) for each in spec.renderings])
     objects = _objects(spec, policy) if policy.costs.resource_quotas else {}
-    key = shapes, spec.time_limit, spec.deadline, spec.topology, spec.preemptible, spec.flavors, *objects.values()
+    limits = spec.time_limit, spec.deadline, time_left(spec, record)
+    key = shapes, limits, spec.topology, spec.preemptible, spec.flavors, *objects.values()
     # The pods of a TrainJob with no runtime are only presumed, so what is found for it holds for no other job.
     is_presumed = spec.renderings[0].runtime is not None and any(map(lacks_its_runtime, spec.renderings))
     if not is_presumed and (known := policy.known_options.get(key)):
@@ -52,7 +67,7 @@ def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
         chain = policy.tree.chain(rendered.queue)
         own_objects = objects.get(rendered.queue, ())
         gang = policy.costs.gang(chain[0].cluster, spec.namespace, pod_sets, spec.topology, own_objects)
-        limit = time_limit(spec, chain[0])
+        limit = time_limit(spec, chain[0], record)
         if rendered.runtime and not rendered.runtime.is_applied:
             problems += rendered.runtime.errors
             usable += [] if rendered.runtime.errors else [Option(rendered.queue, gang, limit)]
@@ -65,7 +80,7 @@ def options_of(spec: Job, record: Record | None, policy: Policy) -> Options:
             or _too_slow_to_stop(spec, rendered, chain[0])
             or _unbounded(policy.tree.accounts(rendered.queue, ""), limit)
         )
-        option = Option(rendered.queue, gang, limit, rendered.grace)
+        option = Option(rendered.queue, gang, limit, rendered.grace, resumes=spec.total_time is not None)
         found = Options((), [problem]) if problem else _in_flavors(spec, option, pod_sets, own_objects, policy)
         if found.usable and (closed := _closed_to(spec, record, chain)):
             found = Options((), [closed])

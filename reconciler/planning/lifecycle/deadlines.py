@@ -12,6 +12,7 @@ from reconciler.model.times import MINUTE, Instant, format_duration
 from reconciler.planning.lifecycle.attempts.causes import blame_for, ending_at_time_limit, why_not_started
 from reconciler.planning.lifecycle.attempts.outcomes import disruption
 from reconciler.planning.lifecycle.attempts.requeue import after_start_timeout
+from reconciler.planning.lifecycle.attempts.resuming import at_time_limit
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.lifecycle.later_pods import cannot_start_a_pod, has_done_work, way_out_of
 from reconciler.planning.lifecycle.types import DeadEnd, JobDecision
@@ -55,7 +56,11 @@ def _deadlines(
 ) -> Iterator[tuple[Instant, Mark | None]]:
     """Each time that matters to the attempt, with how it then ends. With no mark, it is only looked at again."""
     if stamp.time_limit is not None:
-        yield workload.created + stamp.time_limit, ending_at_time_limit(workload, stamp.time_limit - stamp.limit_offset)
+        limit = stamp.time_limit - stamp.limit_offset
+        mark = ending_at_time_limit(workload, limit)
+        if stamp.total_time:
+            mark = at_time_limit(mark, limit, attempts_of_run(record), stamp.total_time)
+        yield workload.created + stamp.time_limit, mark
     if stamp.adopted:
         # It may have worked for days, and neither its nodes nor the time of its start were our choice.
         return

@@ -13,10 +13,11 @@ from reconciler.model.stamps import Mark
 from reconciler.model.times import Instant, format_duration, format_instant
 from reconciler.model.users import user_of
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
-from reconciler.planning.lifecycle.attempts.requeue import terms_after
+from reconciler.planning.lifecycle.attempts.requeue import Requeue, terms_after
+from reconciler.planning.lifecycle.attempts.resuming import used_up
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run, has_run, is_edited
 from reconciler.planning.lifecycle.broken_rules import barring_rules, with_broken_rules
-from reconciler.planning.lifecycle.checks import options_of, queue_block
+from reconciler.planning.lifecycle.checks import options_of, queue_block, time_left
 from reconciler.planning.lifecycle.lost_nodes import node_in_the_way
 from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
 from reconciler.planning.lifecycle.refused_pods import wait_for_its_pods, with_refusal_reported
@@ -30,6 +31,7 @@ from reconciler.scheduling.types import Option, PendingJob, Upcoming, Wait
 STOPPED = Mark(Phase.TERMINATED, Cause.STOPPED, "its spec says state: stopped")
 KEEPS_ITS_TURN = 20
 """For how many seconds a further attempt keeps others from its nodes while the last one is recorded or deleted."""
+_NO_TERMS = Requeue()
 _FROM_THE_CLUSTER = (
     Reason.REFUSED,
     Reason.AWAITING_DRY_RUN,
@@ -49,6 +51,10 @@ def reconcile_pending(decision: JobDecision, spec: Job, policy: Policy, now: int
         mark = stop_mark(spec)
         decision = decision.showing(record, Action.STOP, mark.reason, mark.message)
         return decision.with_record(replace(record, phase=mark.phase, reason=mark.reason, message=mark.message))
+    if spec.total_time and (time_left(spec, record) or 0) <= 0:
+        mark = used_up(spec.total_time)
+        record = replace(record, phase=mark.phase, reason=mark.reason, message=mark.message)
+        return decision.with_record(record).showing(record)
     options = options_of(spec, decision.record, policy)
     if not options.usable:
         decision = with_problems(decision, spec, options.problems)
@@ -100,7 +106,9 @@ def enqueued(
     if in_the_way := node_in_the_way(record, job.observed.workload, policy):
         wait, until = in_the_way
         if until and usable:
-            upcoming = Upcoming(pending_job(job, spec, record, tuple(usable)), until, job.dependencies.pending)
+            upcoming = Upcoming(
+                pending_job(job, spec, record, tuple(usable)), max(until, spec.not_before), job.dependencies.pending
+            )
             decision = decision._replace(upcoming=upcoming)
         return waiting(decision, options[0], wait, policy)
     if wait := _awaits_first_choice(spec, policy):
@@ -117,11 +125,12 @@ def enqueued(
 
 def pending_job(job: JobState, spec: Job, record: Record, options: tuple[Option, ...]) -> PendingJob:
     """The job as the scheduler sees it."""
+    terms = terms_after(attempts_of_run(record)) if record.attempts else _NO_TERMS
     return PendingJob(
         id=spec.id,
         options=options,
         priority=spec.priority,
-        first_seen=record.first_seen,
+        first_seen=max(record.first_seen, spec.not_before, terms.in_line_since),
         preemptible=spec.preemptible,
         may_preempt=not record.restrained,
         has_preempted=record.reason == Reason.AWAITING_EVICTION or job.has_victims,
@@ -129,7 +138,7 @@ def pending_job(job: JobState, spec: Job, record: Record, options: tuple[Option,
         parent=spec.parent,
         max_parallel=spec.max_parallel,
         user=job.user(record),
-        resumes_until=terms_after(attempts_of_run(record)).resumes_until if record.attempts else 0,
+        resumes_until=terms.resumes_until,
         has_objects=bool(job.observed.workload or record.submitted or job.adoption),
     )
 
@@ -171,12 +180,16 @@ def rendered_for(spec: Job, option: Option) -> RenderedJob:
 
 
 def _now_or_later(decision: JobDecision, record: Record, pending: PendingJob, policy: Policy, now: int) -> JobDecision:
-    """Make a job pending, unless its dependencies, its backoff or its last attempt come first."""
+    """Make a job pending, unless its dependencies, its `notBefore`, its backoff or its last attempt come first."""
     dependencies, workload = decision.job.dependencies, decision.job.observed.workload
     not_before = terms_after(attempts_of_run(record)).not_before if record.attempts else 0
+    earliest = decision.job.spec.not_before if decision.job.spec else 0
     if dependencies.pending:
         first = min(each.first for each in dependencies.pending)
-        not_before, wait = now, Wait(Reason.DEPENDENCY, dependencies.message, first)
+        not_before, wait = max(now, earliest), Wait(Reason.DEPENDENCY, dependencies.message, first)
+    elif max(now, not_before) < earliest:
+        not_before, wait = earliest, Wait(Reason.NOT_BEFORE, f"its spec says notBefore: {format_instant(earliest)}")
+        decision = decision.waking_at(earliest)
     elif now < not_before:
         why = record.attempts[-1].message or record.attempts[-1].reason
         wait = Wait(Reason.BACKOFF, f"{why}. It tries again at {format_instant(not_before)}")

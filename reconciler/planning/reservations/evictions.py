@@ -175,7 +175,7 @@ def _in_the_way(displacement: Displacement, decision: JobDecision) -> InTheWay:
     if at is None:
         return InTheWay(job.id, job.requests, job.end, why_left=_why_left(displacement, decision))
     attempt = decision.record.attempts[-1] if decision.record and decision.record.attempts else None
-    lost = used(attempt, (attempt.start, at), at) if attempt else {}
+    lost = used(attempt, (attempt.start, at), at) if attempt and not job.resumes else {}
     return InTheWay(job.id, job.requests, job.end, evicted_at=at, lost=lost)
 
 

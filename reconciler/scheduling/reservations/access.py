@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reconciler.model.quantities import Resources
 from reconciler.model.reservations import FOREVER, Window
-from reconciler.model.times import DAY
+from reconciler.model.times import DAY, MINUTE
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.nodes import Caps, NodeIndex, Nodes, pods_that_fit
 from reconciler.scheduling.reservations.insiders import has_accelerators, is_within
@@ -19,13 +19,15 @@ LOOK_AHEAD = 7 * DAY
 
 Nor does a blocked job count on the end of a window that is further off. It would keep nodes idle until then.
 """
+SHORTEST_TURN = MINUTE
+"""A job that resumes starts before a window if it can work for at least this long. Its limit is then cut short."""
 
 
 def overlap_ends(option: Option, start: int) -> int:
     """The first time at which a window may begin without a job that starts at `start` overlapping it."""
     if option.time_limit is None:
         return start + max(LOOK_AHEAD, option.grace) + 1
-    return start + option.time_limit + option.grace
+    return start + (min(option.time_limit, SHORTEST_TURN) if option.resumes else option.time_limit) + option.grace
 
 
 def overlapped(windows: Iterable[Window], option: Option, since: int, start: int) -> list[Window]:
@@ -96,7 +98,9 @@ class Timetable:
             windows = overlapped(self.windows, option, since, start)
         else:
             windows = [window for window in self.windows if self._is_open(window, since)]
-        if not windows:
+        later = overlapped(self.windows, option._replace(resumes=False), since, start) if option.resumes else ()
+        cutting = frozenset[str]().union(*(w.nodes for w in later if not w.resources and option.queue not in w.queues))
+        if not (windows or cutting):
             return FULL_ACCESS
         own = [window for window in windows if option.queue in window.queues]
         barring = [window for window in windows if not window.resources and option.queue not in window.queues]
@@ -111,7 +115,19 @@ class Timetable:
             own=[window for window in own if self._is_open(window, since) and self._is_open(window, start)],
             closed=frozenset[str]().union(*(window.nodes for window in barring)),
             preferred=frozenset[str]().union(*(window.nodes for window in own)),
+            cutting=cutting,
         )
+
+    def cut_short(self, option: Option, assignments: Sequence[NodeAssignment]) -> Option:
+        """The option of a job that starts here now. One that resumes ends before any window that is against it."""
+        if not option.resumes or option.time_limit is None:
+            return option
+        for limit in sorted({window.start - self._now - option.grace for window in self.windows}):
+            if 0 < limit < option.time_limit:
+                access = self.access(option._replace(time_limit=limit + 1, resumes=False), self._now, self._now)
+                if not access.allows(assignments) or access.obstacle_to_total(option.gang, self.node_index):
+                    return option._replace(time_limit=limit)
+        return option
 
     def with_room(self, option: Option, free: FreeResources) -> list[Window]:
         """The open windows of a job's queue that have room for it now, going by their sums alone.
@@ -181,6 +197,8 @@ class Access(NamedTuple):
     closed: Nodes = frozenset()
     preferred: Nodes = frozenset()
     """The nodes of the windows of its queue that it overlaps."""
+    cutting: Nodes = frozenset()
+    """If it resumes, the nodes on which a window would cut its limit short. It takes those last."""
 
     def has_unused(self, window: Window, requests: Resources) -> bool:
         """Whether the jobs that are in one of its own windows leave enough of the reserved resources for it."""
@@ -244,6 +262,7 @@ class Access(NamedTuple):
         if self.obstacle_to_total(gang, index):
             return None
         usable = index.usable_by(gang)
+        last |= self.cutting & usable
         if not self.preferred.isdisjoint(usable):
             last |= usable - self.preferred
         # Closing most nodes one by one costs far more than seeing that the few others are full.

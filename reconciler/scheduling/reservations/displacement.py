@@ -197,4 +197,4 @@ class _Shortage:
     def _work(self, job: Allocation) -> int:
         """The work that the job would lose, in accelerators or else in CPUs, times seconds."""
         accelerators = sum(amount for name, amount in job.requests.items() if is_accelerator(name))
-        return (accelerators or job.requests.get("cpu", 0)) * (self._time - job.start)
+        return 0 if job.resumes else (accelerators or job.requests.get("cpu", 0)) * (self._time - job.start)

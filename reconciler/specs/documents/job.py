@@ -30,6 +30,7 @@ from reconciler.specs.fields import (
     TimeLimit,
     User,
     When,
+    ZonedTime,
     misplaced_levels,
     refuse_repeated_flavors,
 )
@@ -98,6 +99,12 @@ class Task(Model):
         if len({mount.path for mount in self.mounts}) < len(self.mounts):
             raise ValueError("has two mounts at one path. Move one")
         return self
+
+
+class Resume(Model):
+    """The program saves its state on SIGTERM, and carries on from it. At its time limit the job is queued again."""
+
+    total_time: TimeLimit = Field(description="What the attempts of a run may add up to.")
 
 
 class After(Model):
@@ -178,6 +185,8 @@ class JobSpec(Model):
     run: Run = Field(1, description="Raise it to run the job again.")
     state: JobState = Field("active", description="held: do not start. stopped: end it.")
     time_limit: TimeLimit | None = Field(None, description="For each attempt. Default: the queue's.")
+    resume: Resume | None = None
+    not_before: ZonedTime | None = Field(None, description="It does not start before this time, which needs a zone.")
     preemptible: bool = Field(True, description="false: never evicted, so it starts only within a guarantee.")
     retries: int = Field(0, ge=0, le=MAX_RETRIES, description="How often the whole job restarts after a failure.")
     after: list[AfterItem] = Field(default_factory=list, description="Jobs of its namespace that must end first.")

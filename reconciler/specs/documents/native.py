@@ -30,6 +30,8 @@ PRIORITY_ANNOTATION = PREFIX + "priority"
 RUN_ANNOTATION = PREFIX + "run"
 STATE_ANNOTATION = PREFIX + "state"
 TIME_LIMIT_ANNOTATION = PREFIX + "time-limit"
+RESUME_ANNOTATION = PREFIX + "resume"
+NOT_BEFORE_ANNOTATION = PREFIX + "not-before"
 AFTER_ANNOTATION = PREFIX + "after"
 RETRIES_ANNOTATION = PREFIX + "retries"
 PREEMPTIBLE_ANNOTATION = PREFIX + "preemptible"
@@ -46,6 +48,8 @@ ANNOTATIONS: Rules = {
     RUN_ANNOTATION: fields.parse_run,
     STATE_ANNOTATION: fields.parse_state,
     TIME_LIMIT_ANNOTATION: fields.parse_time_limit,
+    RESUME_ANNOTATION: fields.parse_time_limit,
+    NOT_BEFORE_ANNOTATION: fields.parse_zoned_time,
     AFTER_ANNOTATION: fields.parse_after,
     RETRIES_ANNOTATION: fields.parse_retries,
     PREEMPTIBLE_ANNOTATION: fields.parse_flag,

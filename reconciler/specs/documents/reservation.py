@@ -4,37 +4,20 @@ The docstrings and descriptions of the models here are published in the JSON Sch
 """
 
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from reconciler.model.quantities import parse_resources
-from reconciler.model.times import LAST_INSTANT, format_instant
+from reconciler.model.times import format_instant
 from reconciler.specs.amounts import Amounts
 from reconciler.specs.documents.queue import PlatformDocument
+from reconciler.specs.fields import ZonedTime
 from reconciler.specs.names import DnsLabel, Selector, is_node_name
 from reconciler.specs.problems import Problem, quoted, refuse
 from reconciler.specs.validation import Model
 
 MAX_NODES = 10_000
-_EXAMPLE = "Write it like 2027-01-12T09:00:00Z, or 2027-01-12T10:00:00+01:00"
-
-
-def _zoned_time(value: object) -> int:
-    """The instant of a time that says which zone it is in. A guess at the zone could end jobs hours too soon."""
-    if not isinstance(value, str):
-        raise ValueError(f"is not a time. {_EXAMPLE}")
-    try:
-        moment = datetime.fromisoformat(value.strip().upper().replace(" UTC", "Z"))
-    except ValueError:
-        raise ValueError(f"{quoted(value)} is not a date and time with a zone as Z or an offset. {_EXAMPLE}") from None
-    if moment.tzinfo is None:
-        lacks = "no time zone" if ":" in value else "no time of day and no time zone"
-        raise ValueError(f"{quoted(value)} has {lacks}. {_EXAMPLE}")
-    if not 0 <= moment.timestamp() <= LAST_INSTANT:
-        raise ValueError(f"{quoted(value)} is not within the years 1970 to 9999. {_EXAMPLE}")
-    return int(moment.timestamp())
 
 
 def _node_name(name: str) -> str:
@@ -51,11 +34,6 @@ def _with_every_value(selector: object) -> object:
         lost = (key for key, value in selector.items() if value is None)
         refuse(Problem((key,), f"the label {quoted(key)} has no value. Give one, or remove it") for key in lost)
     return selector
-
-
-ZonedTime = Annotated[
-    int, BeforeValidator(_zoned_time), WithJsonSchema({"type": "string", "examples": ["2027-01-12T09:00:00Z"]})
-]
 
 
 class ReservationSpec(Model):

@@ -13,7 +13,14 @@ from reconciler.model.phases import FINAL, Cause, NodeFault, Phase
 from reconciler.model.snapshot import Pod, Workload
 from reconciler.model.stamps import Mark
 from reconciler.model.times import MINUTE
-from reconciler.planning.lifecycle.attempts.causes import blame_for, failure, failure_order, false_success
+from reconciler.planning.lifecycle.attempts.causes import (
+    blame_for,
+    failure,
+    failure_order,
+    false_success,
+    first_failure,
+)
+from reconciler.planning.lifecycle.attempts.resuming import ASKS_TO_RESUME
 from reconciler.planning.lifecycle.attempts.suspensions import suspension_mark
 
 _VERDICT_TAKES = 10 * MINUTE
@@ -195,14 +202,29 @@ def _outcome_of_pods(workload: Workload) -> Phase | None:
 def _own_ending(workload: Workload, phase: Phase) -> Mark:
     """The mark for an outcome that is the workload's own doing. A failure names the pod that failed."""
     if phase is Phase.SUCCEEDED:
-        return false_success(workload) or _success(workload)
+        return _unless_it_resumes(false_success(workload) or _success(workload), workload)
     if phase is not Phase.FAILED:
         return Mark(phase, "")
     disrupted = [pod for pod in workload.pods if pod.disrupted]
     if workload.stamp.admitted and disrupted and _failed_through_the_cluster(workload, disrupted):
         # Only its owner can create it again, so it stays failed.
         return replace(disruption(disrupted), phase=Phase.FAILED)
-    return failure(workload)
+    return _unless_it_resumes(failure(workload), workload)
+
+
+def _unless_it_resumes(mark: Mark, workload: Workload) -> Mark:
+    """The mark, or one that queues a job with `resume` again: it has asked to, or a pod was told to stop."""
+    if workload.stamp.total_time is None or mark.phase is not Phase.FAILED:
+        return mark
+    if mark.reason == Cause.POD_DELETED:
+        return Mark(Phase.QUEUED, mark.reason, mark.message)
+    failed = [pod for pod in (*workload.pods, *workload.past_pods) if pod.phase == "Failed" and not pod.interrupted]
+    first = first_failure(failed)
+    # Its peers may fail within the same second, because it has left.
+    asking = (pod for pod in failed if pod.exit_code == ASKS_TO_RESUME and first and pod.ended == first.ended)
+    if pod := next(asking, None):
+        return Mark(Phase.QUEUED, Cause.YIELDED, f"pod {pod.name} exited with {ASKS_TO_RESUME}, to be queued again")
+    return mark
 
 
 def _success(workload: Workload) -> Mark:

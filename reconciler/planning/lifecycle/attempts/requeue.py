@@ -13,6 +13,7 @@ from reconciler.model.phases import Cause, Phase
 from reconciler.model.records import Attempt
 from reconciler.model.stamps import Mark
 from reconciler.model.times import HOUR, MINUTE, Instant
+from reconciler.planning.lifecycle.attempts.resuming import back_in_line_at
 
 START_TIMEOUTS = 3
 """How many attempts in a row may fail to start before the job has failed."""
@@ -20,6 +21,7 @@ RESUMES_FOR = MINUTE
 """For how long after a disruption a job outranks lower shares, so that one lost node does not cost it the others."""
 _FIRST_BACKOFF, _LAST_BACKOFF = MINUTE, 32 * MINUTE
 _FREE_DISRUPTIONS = 2
+_EARLY: dict[str, int] = {Cause.DISRUPTED: HOUR, Cause.YIELDED: MINUTE}
 _NOT_RETRIED = (Cause.TIME_LIMIT, Cause.START_TIMEOUT)
 _FAILED_STARTS = (Cause.START_TIMEOUT, Cause.UNSCHEDULABLE, Cause.INCOMPLETE, Cause.PODS_REFUSED)
 
@@ -33,6 +35,8 @@ class Requeue(NamedTuple):
     """Until when it goes before queues with lower shares."""
     restrained: bool = False
     """True if it was preempted. It may then preempt nobody until a job has finished or a queue has changed."""
+    in_line_since: Instant = 0
+    """When it went to the back of its line, if it resumes and has had its turn."""
 
 
 def ended(attempt: Attempt, mark: Mark, end: Instant) -> Attempt:
@@ -60,17 +64,19 @@ def after_attempt(attempts: Sequence[Attempt], mark: Mark, retries: int) -> Requ
 def terms_after(attempts: Sequence[Attempt]) -> Requeue:
     """The terms for a job that waits. They follow from its attempts alone, so they need not be stored.
 
-    A job backs off if it could not start, or if it keeps losing its pods. The pause doubles each time.
+    A job backs off if it could not start, keeps losing its pods, or keeps asking at once to be queued again. The pause
+    doubles each time.
     """
     if not attempts or attempts[-1].end is None:
         return Requeue()
     last, end = attempts[-1], attempts[-1].end
     failed_starts = _in_a_row(attempts, lambda attempt: attempt.reason in _FAILED_STARTS)
-    count = failed_starts or _in_a_row(attempts, _was_disrupted_early) - _FREE_DISRUPTIONS
+    count = failed_starts or _in_a_row(attempts, _ended_early) - _FREE_DISRUPTIONS
     return Requeue(
         not_before=end + min(_FIRST_BACKOFF << (count - 1), _LAST_BACKOFF) if count > 0 else 0,
         resumes_until=(last.noticed or end) + RESUMES_FOR if last.reason == Cause.DISRUPTED else 0,
         restrained=bool(last.evicted_by),
+        in_line_since=back_in_line_at(attempts),
     )
 
 
@@ -89,9 +95,9 @@ def was_misplaced(attempts: Sequence[Attempt]) -> bool:
     return sum(each.reason == Cause.UNSCHEDULABLE for each in attempts) >= 2
 
 
-def _was_disrupted_early(attempt: Attempt) -> bool:
-    """A job may itself drive its node into evicting it. One that ran for long first is more likely unlucky."""
-    return attempt.reason == Cause.DISRUPTED and (attempt.end or 0) - attempt.start < HOUR
+def _ended_early(attempt: Attempt) -> bool:
+    """A job may itself drive its node into evicting it, or exit with 75 for ever. One that ran for long did neither."""
+    return (attempt.end or 0) - attempt.start < _EARLY.get(attempt.reason, 0)
 
 
 def _in_a_row(attempts: Sequence[Attempt], counts: Callable[[Attempt], bool]) -> int:
