@@ -8,13 +8,14 @@ from reconciler.compiler.file import declarations_of
 from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Record, Records
+from reconciler.model.schedules import job_name_at, parse_time_name
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.lifecycle.matrix_runs import is_passed_over
 
 
 @dataclass
 class Entry:
-    """One document that declares a job or a matrix."""
+    """One document that declares a job, a matrix or a schedule."""
 
     id: str
     file: str
@@ -52,20 +53,46 @@ def entries_of(base: Base) -> list[Entry]:
     entries: dict[str, Entry] = {}
     for job in base.specs.jobs.values():
         key = job.parent or job.id
-        entry = entries.setdefault(key, Entry(key, job.file, is_group=bool(job.parent)))
+        entry = entries.setdefault(key, Entry(key, job.file, is_group=bool(job.parent or job.schedule)))
         entry.queues.update(each.queue for each in job.renderings)
         entry.names.update((key, job.id))
-        entry.after.update(f"{job.namespace}/{each.name}" for each in job.after)
+        entry.after.update(name for each in job.after for name in _with_its_schedule(f"{job.namespace}/{each.name}"))
         entry.companion_files.update(job.companion_files)
-        record = base.records.find(job.id)
-        entry.add(record, record is not None and _has_ended(job, record, base.records))
+        if job.schedule:
+            _add_template(entry, job, base.records)
+        else:
+            record = base.records.find(job.id)
+            entry.add(record, record is not None and _has_ended(job, record, base.records))
     for record in _outlived(base):
         key = record.parent or record.id
         entry = entries.setdefault(key, Entry(key, record.file, is_group=bool(record.parent)))
         entry.names.update((key, record.id))
         entry.companion_files.update(record.companion_files)
         entry.add(record, has_ended=True)
+    # A time, or a trial that is no longer in its matrix, would count as removed with the file.
+    for record in base.records.live.values():
+        if unfinished := entries.get(record.time_of or record.parent or record.id):
+            unfinished.ended = None
     return list(entries.values())
+
+
+def _with_its_schedule(job_id: str) -> list[str]:
+    """The id, and that of its schedule if it has the form of a time's."""
+    time = parse_time_name(job_id)
+    return [job_id, time[0]] if time else [job_id]
+
+
+def _add_template(entry: Entry, template: Job, records: Records) -> None:
+    """Count a job of a schedule. That has ended only once its stop is recorded, after which no time can come."""
+    record = records.summary.schedules.get(entry.id)
+    if entry.ended is None or template.state != "stopped" or record is None or record.state != "stopped":
+        entry.ended = None
+        return
+    entry.ended = max(entry.ended, record.settled)
+    trial = template.id if template.trial else ""
+    last = records.find(job_name_at(entry.id, record.last, trial)) if record.last else None
+    if last:
+        entry.add(last, last.phase in FINAL)
 
 
 def _has_ended(job: Job, record: Record, records: Records) -> bool:

@@ -30,6 +30,8 @@ class Controls:
     """The new `run`, if it is raised."""
     trial_runs: dict[str, int] = field(default_factory=dict)
     """The entries of `trialRuns` that are raised."""
+    ends_suspension: bool = False
+    """It is a CronJob whose own `suspend` is to become false."""
 
     def __post_init__(self) -> None:
         self.state, self.trial_states = self._committed()
@@ -54,10 +56,13 @@ class Controls:
         old_state, old_entries = self._committed()
         fields: dict[str, Any] = {} if self.run is None else {"run": self.run}
         if self.state != old_state:
-            fields["state"] = None if removes and self.state == "active" else self.state
+            is_default = self.state == "active" and self._inner_state() == "active"
+            fields["state"] = None if removes and is_default else self.state
         if not is_meant_as_spec(self.value):
             keys = {"run": RUN_ANNOTATION, "state": STATE_ANNOTATION}
-            return {"metadata": {"annotations": {keys[key]: value and str(value) for key, value in fields.items()}}}
+            annotations = {keys[key]: None if value is None else str(value) for key, value in fields.items()}
+            spec = {"suspend": False} if self.ends_suspension else {}
+            return {"metadata": {"annotations": annotations}, "spec": spec}
         entries = dict.fromkeys(old_entries, None if removes else self.state) | self.trial_states
         return {"spec": fields | {"trialRuns": self.trial_runs, "trialStates": entries}}
 
@@ -65,7 +70,11 @@ class Controls:
         """The document's own `state` and `trialStates`."""
         if is_meant_as_spec(self.value):
             return dig(self.value, "spec", "state") or "active", dict(dig(self.value, "spec", "trialStates") or {})
-        return dig(self.value, "metadata", "annotations", STATE_ANNOTATION) or "active", {}
+        return dig(self.value, "metadata", "annotations", STATE_ANNOTATION) or self._inner_state(), {}
+
+    def _inner_state(self) -> str:
+        """The state in a CronJob's job template, which holds unless the CronJob has one itself."""
+        return dig(self.value, "spec", "jobTemplate", "metadata", "annotations", STATE_ANNOTATION) or "active"
 
 
 def queues_of(value: Manifest) -> list[str]:

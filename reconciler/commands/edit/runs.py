@@ -14,11 +14,7 @@ from reconciler.model.records import Records
 def rerun(ids: Sequence[str], base: Base, *, failed: bool = False) -> Change:
     """The change that runs these jobs again, or with `failed` only those of them that have failed."""
     selection = Selection(base, ids)
-    for job_id, record in selection.undeclared.items():
-        raise ReconcilerError(
-            f"{job_id} is no longer declared. It was in {record.file}: move that file back, which runs nothing, "
-            "and then try again."
-        )
+    _refuse_what_cannot_be_repeated(selection)
     repeated: list[str] = []
     for target in selection.targets:
         jobs = _failed(selection, target) if failed else target.jobs
@@ -38,6 +34,22 @@ def rerun(ids: Sequence[str], base: Base, *, failed: bool = False) -> Change:
 def next_run(jobs: Iterable[Job], records: Records) -> int:
     """The lowest `run` that repeats all these jobs: above what each one asks for, and above what it has had."""
     return 1 + max(max(job.run, _recorded_run(job, records)) for job in jobs)
+
+
+def _refuse_what_cannot_be_repeated(selection: Selection) -> None:
+    by_itself = "each of whose times runs once. To run it now, submit a copy with another name and no schedule."
+    for job_id, record in selection.undeclared.items():
+        if record.time_of:
+            raise ReconcilerError(f"{job_id} belongs to the schedule {record.time_of}, {by_itself}")
+        raise ReconcilerError(
+            f"{job_id} is no longer declared. It was in {record.file}: move that file back, which runs nothing, "
+            "and then try again."
+        )
+    for target in selection.targets:
+        if target.is_schedule:
+            resume = f" To let its times come again: reconciler release {target.id}"
+            is_active = all(job.state == "active" for job in target.jobs)
+            raise ReconcilerError(f"{target.id} has a schedule, {by_itself}{'' if is_active else resume}")
 
 
 def _recorded_run(job: Job, records: Records) -> int:

@@ -26,7 +26,7 @@ def release(ids: Sequence[str], base: Base) -> Change:
 
 def _for_each(verb: str, edit: Callable[[Selection, Target], bool], selection: Selection) -> Change:
     """`edit` returns whether it has changed anything for its target."""
-    selection.notes += [f"{job_id} has ended, and is no longer declared." for job_id in selection.undeclared]
+    selection.notes += [f"{job_id} has ended already." for job_id in selection.undeclared]
     return selection.change(verb, [target.id for target in selection.targets if edit(selection, target)])
 
 
@@ -39,6 +39,8 @@ def _stop(selection: Selection, target: Target) -> bool:
         selection.notes.append(f"{target.id} has ended already.")
         return False
     _set_state(target, "stopped")
+    if target.is_schedule:
+        selection.notes.append(f"The times of {target.id} are skipped until: reconciler release {target.id}")
     return True
 
 
@@ -51,7 +53,9 @@ def _hold(selection: Selection, target: Target) -> bool:
     _set_state(target, "held")
     if not target.is_trial:
         controls.drop_entries("active")
-    if _has_ended(selection, target):
+    if target.is_schedule:
+        selection.notes.append(f"No time of {target.id} starts until: reconciler release {target.id}")
+    elif _has_ended(selection, target):
         selection.notes.append(f"{target.id} has ended, so this holds only a further run.")
     elif was == "stopped":
         selection.notes.append(_stop_is_called_off(target))
@@ -63,7 +67,13 @@ def _hold(selection: Selection, target: Target) -> bool:
 def _release(selection: Selection, target: Target) -> bool:
     controls, was = target.controls, _state(target)
     _refuse_trial_of_stopped_matrix(target)
-    if was == "active" and (target.is_trial or "held" not in controls.trial_states.values()):
+    schedule = target.jobs[0].schedule
+    controls.ends_suspension = bool(schedule and schedule.suspended)
+    if (
+        was == "active"
+        and not controls.ends_suspension
+        and (target.is_trial or "held" not in controls.trial_states.values())
+    ):
         selection.notes.append(f"{target.id} is not held.")
         return False
     _set_state(target, "active")
@@ -72,7 +82,7 @@ def _release(selection: Selection, target: Target) -> bool:
         controls.drop_entries("held", "active")
     if _has_ended(selection, target):
         selection.notes.append(f"{target.id} has ended. To run it again: reconciler rerun {target.id}")
-    elif was == "stopped":
+    elif was == "stopped" and not target.is_schedule:
         selection.notes.append(_stop_is_called_off(target))
     return True
 
@@ -105,4 +115,5 @@ def _stop_is_called_off(target: Target) -> str:
 def _refuse_trial_of_stopped_matrix(target: Target) -> None:
     if target.is_trial and target.controls.state == "stopped":
         matrix = target.jobs[0].parent
-        raise ReconcilerError(f"{matrix} is stopped as a whole. To run this trial: reconciler rerun {target.id}")
+        command = f"release {matrix}" if target.is_schedule else f"rerun {target.id}"
+        raise ReconcilerError(f"{matrix} is stopped as a whole. To run this trial: reconciler {command}")

@@ -29,6 +29,10 @@ class Target(NamedTuple):
     def is_trial(self) -> bool:
         return self.jobs[0].id == self.id and bool(self.jobs[0].parent)
 
+    @property
+    def is_schedule(self) -> bool:
+        return self.jobs[0].schedule is not None
+
 
 class Selection:
     """The targets of one command on one commit. Those of one document share their `Controls`."""
@@ -53,8 +57,8 @@ class Selection:
         self.targets.sort(key=lambda target: target.is_trial)
 
     def has_ended(self, job: Job) -> bool:
-        """True if the run that the job's spec asks for is recorded as ended."""
-        record = self.record_of(job.id)
+        """True if the run that the job's spec asks for is recorded as ended. A schedule has no end."""
+        record = None if job.schedule else self.record_of(job.id)
         return record is not None and record.phase in FINAL and record.run >= job.run
 
     def change(self, verb: str, ids: Sequence[str]) -> Change:
@@ -75,6 +79,8 @@ class Selection:
         damaged = (record.file for record in records if record.file in specs.bad_files or record.frozen_by)
         if records and records[0].submitted:
             raise ReconcilerError(_submitted(records[0]))
+        if records and records[0].time_of and any(record.phase not in FINAL for record in records):
+            raise ReconcilerError(_one_time(job_id, records[0].time_of))
         if file := next(filter(None, frozen), None) or next(damaged, None):
             raise ReconcilerError(self._frozen(job_id, file))
         if live := next((record for record in records if record.phase not in FINAL), None):
@@ -108,4 +114,11 @@ def _submitted(record: Record) -> str:
     return (
         f"{record.id} was submitted outside Git, so it has no spec to edit. With kubectl, delete its workload in "
         f"namespace {namespace_of(record.id)} to stop it, and create it again to run it again."
+    )
+
+
+def _one_time(job_id: str, schedule: str) -> str:
+    return (
+        f"{job_id} belongs to the schedule {schedule}, and has no spec of its own. To end it, run "
+        f"`reconciler stop {schedule}`. Once it has ended, `reconciler release {schedule}` lets the later times come."
     )

@@ -46,7 +46,7 @@ class MatrixRuns:
             return None
         return (
             f"run {self._trial.matrix_run} would not repeat {first_few(sorted(passed_over), 3)}, which had that run "
-            f"already. To run every trial again, set run to {self.run_for_all}"
+            f"already. To run every trial again, use `reconciler rerun` to set run to {self.run_for_all}"
         )
 
     @cached_property
@@ -70,10 +70,10 @@ def is_passed_over(spec: Job, record: Record) -> bool:
 def how_to_run_again(record: Record, matrix: MatrixRuns | None) -> str:
     """The advice that ends a message about a job, or a trial, that will not run again as it is declared."""
     if record.time_of:
-        return "end this time with state: stopped, and leave that to the next"
+        return "end this time with `reconciler stop` and `release` on its schedule, and leave that to the next"
     if matrix is None:
-        return f"set run to {record.run + 1}"
-    return f"set run to {matrix.run_for_all}, which repeats every trial, or name some in trialRuns"
+        return f"use `reconciler rerun` to set run to {record.run + 1}"
+    return f"use `reconciler rerun` on single trials, or on the matrix to set run to {matrix.run_for_all}"
 
 
 def _is_ahead(trial: Job, record: Record, earliest_end: int | None) -> bool:

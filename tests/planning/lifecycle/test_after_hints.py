@@ -75,7 +75,10 @@ def test_a_job_skipped_for_a_value_that_is_removed_is_told_how_to_run_and_that_w
     world = sweep_of("succeeded", "failed").advance(HOUR)
     assert (world.phase("report"), world.messages("warning")) == (Phase.SKIPPED, [])
     (found,) = review(world, lambda w: w.edit("sweep", matrix={"result": ["succeeded"], "seed": [1]})).diagnostics
-    assert (found.file, found.message.endswith("To run it, set run to 2")) == ("report.yaml", True)
+    assert (found.file, found.message.endswith("To run it, use `reconciler rerun` to set run to 2")) == (
+        "report.yaml",
+        True,
+    )
     assert world.advance(DAY).restart().messages("warning") == [found.message]
     world.edit("report", run=2).advance(HOUR)
     assert (world.phase("report"), world.phase("mail")) == (Phase.SUCCEEDED, Phase.RUNNING)
@@ -92,7 +95,7 @@ def test_it_is_told_of_another_failed_trial_that_would_skip_it_again():
 def test_a_job_skipped_for_one_whose_file_is_removed_is_told_to_take_it_out_of_after():
     world = World().queue("a").finished("a", "prep", fails=True).waiting("a", "train", after=["prep"]).settle()
     (message,) = world.remove("prep").settle().messages("warning")
-    assert "out of after, and set run to 2" in message
+    assert "out of after, and use `reconciler rerun` to set run to 2" in message
     assert world.edit("train", after=[], run=2).settle().phase("train") is Phase.RUNNING
 
 

@@ -118,7 +118,7 @@ def test_a_job_whose_first_spec_is_gone_waits_until_the_edit_is_undone(world):
     world.restart().advance(HOUR)
     row = world.plan().jobs["ml/train"]
     assert (row.reason, attempts(world)) == (Reason.SPEC_CHANGED, [(1, 1)])
-    assert "Undo the edit to go on, or set run to 2" in row.message
+    assert "Undo the edit to go on, or use `reconciler rerun` to set run to 2" in row.message
     world.edit("train", tasks=task("old")).advance(MINUTE)
     assert (attempts(world), image(world)) == ([(1, 1), (1, 2)], "old")
 
