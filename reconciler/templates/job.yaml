@@ -5,7 +5,7 @@ metadata:
   name: hello
 spec:
   queue: research
-  run: 1  # a job runs once: raise this to run it again
+  run: 1  # a job runs once: `reconciler rerun` raises this to run it again
   timeLimit: 5m
   tasks:
     - image: busybox:1.37

@@ -11,6 +11,8 @@ from reconciler.commands.shared.offline import NoSnapshot, decide_from, stored_s
 from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.phases import Action, Phase
+from reconciler.model.records import Record
+from reconciler.model.schedules import TRIAL_SUFFIX
 from reconciler.model.specs import Specs
 from reconciler.model.views import Review
 from reconciler.planning.decide import diagnose
@@ -64,14 +66,22 @@ def _ended_by_their_specs(base: Base, specs: Specs) -> Iterator[tuple[str, str]]
     for job_id, record in base.records.live.items():
         if record.phase not in _AT_WORK or record.submitted:
             continue
-        old, new = base.specs.jobs.get(job_id), specs.jobs.get(job_id)
+        key = _declared_as(record)
+        old, new = base.specs.jobs.get(key), specs.jobs.get(key)
         if new is None:
-            if (old or base.specs.is_frozen(job_id)) and not specs.is_frozen(job_id):
+            if (old or base.specs.is_frozen(key)) and not specs.is_frozen(key):
                 yield job_id, f"{job_id} is running, and would be ended: its spec is removed."
         elif new.state == "stopped" and (old is None or old.state != "stopped"):
             yield job_id, f"{job_id} is running, and would be stopped."
-        elif new.run > max(record.run, old.run if old else 0):
+        elif not record.time_of and new.run > max(record.run, old.run if old else 0):
             yield job_id, f"{job_id} is running, and would be ended for run {new.run} to start."
+
+
+def _declared_as(record: Record) -> str:
+    """The id under which the specs have a job. For a time of a schedule, that is its template's."""
+    if not record.time_of:
+        return record.id
+    return f"{record.time_of}-{record.id[-TRIAL_SUFFIX:]}" if record.parent else record.time_of
 
 
 def _ended_by_the_plan(review: Review, before: Side) -> dict[str, str]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from reconciler.commands.changes.types import Base, Change
 from reconciler.commands.edit.targets import Selection, Target
+from reconciler.model.diagnostics import first_few
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.jobs import name_of
 from reconciler.model.phases import Phase
@@ -31,6 +32,8 @@ def _for_each(verb: str, edit: Callable[[Selection, Target], bool], selection: S
 
 
 def _stop(selection: Selection, target: Target) -> bool:
+    if left := _undeclared_trials(selection, target):
+        selection.notes.append(f"This does not end {first_few(left, 3)}, whose values are no longer in the matrix.")
     if _state(target) == "stopped":
         selection.notes.append(f"{target.id} is stopped already.")
         return False
@@ -106,6 +109,12 @@ def _in_phase(selection: Selection, target: Target, *phases: Phase) -> bool:
     """True if any of the target's jobs is recorded in one of these phases."""
     records = (selection.record_of(job.id) for job in target.jobs)
     return any(record and record.phase in phases for record in records)
+
+
+def _undeclared_trials(selection: Selection, target: Target) -> list[str]:
+    """The trials that were taken out of a matrix, and are left to finish."""
+    live, declared = selection.base.records.live, selection.base.specs.jobs
+    return sorted(key for key, record in live.items() if record.parent == target.id and key not in declared)
 
 
 def _stop_is_called_off(target: Target) -> str:

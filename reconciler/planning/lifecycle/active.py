@@ -32,7 +32,7 @@ _UPDATED_IN_PLACE = {
     "annotations": "annotations",
 }
 """The fields of a stamp that can change while its job runs, each with the word that users know it by."""
-_HELD = "state: held only keeps it from starting again. To end it, set state: stopped"
+_HELD = "state: held only keeps it from starting again. To end it, use `reconciler stop`"
 
 
 def reconcile_started(decision: JobDecision, spec: Job, record: Record, policy: Policy, now: int) -> JobDecision:
