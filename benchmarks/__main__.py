@@ -5,7 +5,7 @@ import gc
 import sys
 from pathlib import Path
 
-from benchmarks import fleet, live, placement, release, scale
+from benchmarks import fleet, live, placement, release, scale, submit
 from benchmarks.figures import HEADER
 from benchmarks.peer import Peer
 from reconciler.cli.main import GC_THRESHOLDS
@@ -25,6 +25,7 @@ def main() -> None:
         "starts": lambda: live.starts(peer),
         "backlog": lambda: live.backlog(peer),
         "plan": live.plan,
+        "submit": submit.latency,
         "growth": scale.growth,
         "fleet": fleet.plans,
         "history": scale.history,

@@ -20,7 +20,7 @@ from tests.support.control_plane import ControlPlane, free_ports
 from tests.support.repos import Remote, git
 from tests.support.site import command
 
-_SECRET = "benchmark"
+SECRET = "benchmark"
 _SAMPLES, _IDLE_SECONDS = 30, 60
 
 
@@ -29,7 +29,7 @@ def starts(peer: kueue.Peer | None, jobs: int = 2000) -> Iterator[Figure]:
     manifests = _rendered(jobs)
     with api_server() as kube:
         floor = _timed(lambda: create_all(kube, BATCH_JOB, manifests))
-    with api_server() as kube, _running(kube, jobs) as (remote, _, push):
+    with api_server() as kube, running(kube, jobs) as (remote, _, push):
         began = push(job_files(jobs))
         until(lambda: count(kube, BATCH_JOB) == jobs)
         seconds, written = time.monotonic() - began, writes(kube, "jobs")
@@ -48,9 +48,9 @@ def starts(peer: kueue.Peer | None, jobs: int = 2000) -> Iterator[Figure]:
 
 def backlog(peer: kueue.Peer | None, jobs: int = 10_000, fit: int = 600) -> Iterator[Figure]:
     """The costs of a backlog of which only `fit` jobs can run: time, writes, memory, handover and idling."""
-    with api_server() as kube, _running(kube, fit // QUEUES) as (remote, process, push):
+    with api_server() as kube, running(kube, fit // QUEUES) as (remote, process, push):
         before, began = writes(kube), push(job_files(jobs))
-        until(lambda: count(kube, BATCH_JOB) == fit and _records(remote) == jobs, pause=0.25)
+        until(lambda: count(kube, BATCH_JOB) == fit and recorded(remote) == jobs, pause=0.25)
         seconds, written, others = time.monotonic() - began, writes(kube, "jobs"), writes(kube) - before
         time.sleep(3)
         delays = handovers(kube, kube.list(BATCH_JOB)[:: fit // _SAMPLES], lambda kind, _: kind == "ADDED")
@@ -106,14 +106,14 @@ def _timed(work: Callable[[], object]) -> float:
     return time.monotonic() - began
 
 
-def _environment(folder: Path) -> dict[str, str]:
+def environment(folder: Path) -> dict[str, str]:
     own = {key: value for key, value in os.environ.items() if not key.startswith(("KUBECONFIG", "KUBERNETES_SERVICE_"))}
-    return own | {"RECONCILER_CACHE": tempfile.mkdtemp(dir=folder), "RECONCILER_WEBHOOK_SECRET": _SECRET}
+    return own | {"RECONCILER_CACHE": tempfile.mkdtemp(dir=folder), "RECONCILER_WEBHOOK_SECRET": SECRET}
 
 
 def _reconciler(folder: Path, *arguments: object) -> str:
     line = command(*arguments, "--format", "json")
-    return subprocess.run(line, env=_environment(folder), capture_output=True, text=True, check=True).stdout
+    return subprocess.run(line, env=environment(folder), capture_output=True, text=True, check=True).stdout
 
 
 @cache
@@ -125,13 +125,13 @@ def _rendered(jobs: int) -> list[Manifest]:
         return manifests
 
 
-def _records(remote: Remote) -> int:
+def recorded(remote: Remote) -> int:
     """The number of records of unfinished jobs on the status branch."""
     return len(remote.git("ls-tree", "-r", "--name-only", "status", "jobs").splitlines())
 
 
 @contextmanager
-def _running(
+def running(
     kube: ControlPlane, cpus: int
 ) -> Iterator[tuple[Remote, subprocess.Popen[bytes], Callable[[dict[str, str]], float]]]:
     """`run` on a repository of queues, and a function that pushes files, sends the webhook and says when."""
@@ -140,12 +140,12 @@ def _running(
 
     def push(files: dict[str, str]) -> float:
         remote.commit(files)
-        began, headers = time.monotonic(), {"X-Gitlab-Token": _SECRET, "X-Gitlab-Event": "Push Hook"}
+        began, headers = time.monotonic(), {"X-Gitlab-Token": SECRET, "X-Gitlab-Event": "Push Hook"}
         urllib.request.urlopen(urllib.request.Request(f"http://{address}/webhook", b"{}", headers)).close()
         return began
 
     line = command("run", remote.url, "--kubeconfig", kube.kubeconfig, "--listen", address)
-    with subprocess.Popen(line, env=_environment(kube.folder), stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(line, env=environment(kube.folder), stderr=subprocess.DEVNULL) as process:
         try:
             until(lambda: remote.tip("status"), timeout=60)
             time.sleep(1)

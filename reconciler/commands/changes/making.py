@@ -44,6 +44,7 @@ def make_change(edit: Edit, location: str, console: Console, *, pr: bool = False
                 return outcome
             verdict = check(base, change, workspace.specs_at(draft, base.records))
             lines = [*change.notes, *_plan_lines(verdict), *diagnostic_lines(verdict.diagnostics)]
+            lines += [f"warning: no job starts for now: {base.specs.halted}"] if base.specs.halted else []
             console.say(*(line for line in lines if line not in shown))
             shown.update(lines)
             if errors := sum(each.severity == "error" for each in verdict.diagnostics):

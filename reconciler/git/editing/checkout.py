@@ -12,7 +12,8 @@ from pathlib import Path
 from reconciler.git.editing.commits import draft_commit
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry
-from reconciler.git.plumbing.process import Git, GitFailed, at
+from reconciler.git.plumbing.process import Git, at
+from reconciler.model.errors import ReconcilerError
 
 Submitted = Mapping[str, bytes]
 """The files on disk that a commit has taken in, by path from the top of the repository, as Git would store them."""
@@ -50,7 +51,7 @@ def fast_forward(clone: Clone, folder: Path, branch: str, commit: str, submitted
         if not clone.contains(head, commit):
             _check_idle(clone, git, head, commit)
             _move(clone, git, branch, head, commit, _replaceable(clone, git, folder, head, commit, submitted))
-    except (_InTheWay, GitFailed) as why:
+    except (_InTheWay, ReconcilerError, OSError) as why:
         return str(why)
     return None
 

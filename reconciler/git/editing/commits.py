@@ -33,9 +33,10 @@ def draft_commit(clone: Clone, parent: str, files: Mapping[str, bytes | None], e
     """
     ident = clone.git.run("var", "GIT_AUTHOR_IDENT")
     stream = [b"commit refs/reconciler/new\nmark :1\ncommitter %bdata 0\nfrom %b\n" % (ident, parent.encode())]
-    before = dict(clone.files(parent))
-    for path, content in sorted(files.items(), key=lambda item: item[1] is not None):
+    for path in files:
         _check_path(path)
+    before = dict(clone.files(parent, os.path.commonpath(list(files)))) if files else {}
+    for path, content in sorted(files.items(), key=lambda item: item[1] is not None):
         old = before.get(path)
         if old and not old.is_file:
             raise ReconcilerError(f"{path} is a link or a submodule, so it is not edited. Change what it leads to.")

@@ -81,9 +81,9 @@ class Remote:
         elif current is None:
             self._clone.prepare_for(wanted)
             self._delete_conflicting_refs(target)
-            self._fetch([f"+{source}:{target}"], *(() if history else ("--depth=1",)))
+            self._fetch_ref(source, target, current, *(() if history else ("--depth=1",)))
         elif current != wanted:
-            self._fetch([f"+{source}:{target}"])
+            self._fetch_ref(source, target, current)
         else:
             # A clone that is damaged fails here, while it can still be repaired.
             self._clone.objects.entries(self._clone.objects.root(wanted))
@@ -145,6 +145,16 @@ class Remote:
             "rev-list", "--objects", "--no-object-names", "--no-walk", "--missing=print", commit, "--"
         )
         return [row.removeprefix("?") for row in rows if row.startswith("?")]
+
+    def _fetch_ref(self, source: str, target: str, current: str | None, *options: str) -> None:
+        """Fetch one ref. Git fails if another command in this clone moves it meanwhile, so then it is asked again."""
+        try:
+            self._fetch([f"+{source}:{target}"], *options)
+        except GitFailed:
+            moved = self._clone.ref(target)
+            if moved == current:
+                raise
+            self._fetch_ref(source, target, moved, *options)
 
     def _fetch(self, refspecs: Collection[str], *options: str, settings: tuple[str, ...] = ()) -> None:
         stdin = os.fsencode("".join(f"{refspec}\n" for refspec in refspecs))
