@@ -141,7 +141,10 @@ class Capture:
                 self._read(api, log, streams, wake)
                 log.is_final = has_ended(pod)
             except (Rejected, Unreachable) as error:
-                failures.append(error)
+                # It is usual for a log to be dropped once its stream has ended.
+                log.is_final = isinstance(error, Rejected) and log.reaches_end and has_ended(pod)
+                if not log.is_final:
+                    failures.append(error)
         if failures:
             raise failures[0]
         self._is_over = has_ended(pod) and all(each.is_final for each in self._containers.values())

@@ -113,8 +113,10 @@ def _attempts(
         # Shorter names go first, so that worker-2 comes before worker-10.
         own = sorted(containers.get(key, ()), key=lambda each: (len(each.pod.name), each.pod.name))
         has_ended = all(each.ended for each in own)
-        over, is_followed = _state(*by_attempt[key], has_ended=has_ended) if key in by_attempt else (has_ended, False)
-        is_followed = is_followed or any(each.kept.is_requeued for each in own if each.kept)
+        if key in by_attempt:
+            over, is_followed = _state(*by_attempt[key], has_ended=has_ended)
+        else:
+            over, is_followed = has_ended, all(each.kept and each.kept.is_requeued for each in own)
         jobs.setdefault(key[0], {})[key[1]] = FoundAttempt(own, over, is_followed)
     return jobs
 
@@ -122,12 +124,13 @@ def _attempts(
 def _state(adapter: Adapter, workload: Manifest, *, has_ended: bool) -> tuple[bool, bool]:
     """Returns whether a workload's attempt is over, and whether another is to come. `has_ended` is about its pods."""
     phase, mark, stamp = adapter.progress(workload).phase, _annotation(workload, MARK_ANNOTATION), _stamp_of(workload)
-    if mark or workload["metadata"].get("deletionTimestamp"):
+    if mark:
         # A program that is told to stop goes on printing through its grace period, whatever its controller says.
         return has_ended, mark.get("phase") == Phase.QUEUED
     retries = stamp.get("retries")
     is_retried = phase is Phase.FAILED and isinstance(retries, int) and attempt_of(workload)[1][1] <= retries
-    return phase in FINAL, is_retried
+    is_going = has_ended and "deletionTimestamp" in workload["metadata"]
+    return phase in FINAL or is_going, is_retried
 
 
 def _workloads(api: Api, namespace: str, labels: str) -> Iterator[tuple[Adapter, Manifest]]:

@@ -34,6 +34,7 @@ _SHARED_BYTES = 4 * 2**20
 """What the pods of one attempt, or of all the trials of a matrix, share among them within those bounds."""
 _TICK, _VISITS_PER_TICK = 0.05, 4
 _VISITS_AT_ONCE, _VISITS_PER_NODE = 64, 4
+_TAKEN_FROM_BACKLOG = 256
 _REMEMBERED_PODS = 200_000
 _DEFAULT_KEEP = Queue("", "").keep_logs
 _POD_LOGS = Kind("v1", "Pod", "pods/log")
@@ -62,8 +63,11 @@ class LogKeeper:
         self._owners: dict[tuple[str, str], _Owner] = {}
         """The owner of each of their pods, by namespace and name."""
         self._captures: dict[str, Capture] = {}
+        """The pods that are being read, by UID."""
+        self._backlog: dict[str, Capture] = {}
+        """Those that have ended and are in no danger, and so wait their turn. A first start may find thousands."""
         self._finished: dict[str, None] = {}
-        """The pods that are being read, and the last of those that have been, by UID."""
+        """The UIDs of the last pods that have been read."""
         self._may_read = True
         self._streams, self._lock = threading.Semaphore(MAX_STREAMS), threading.Lock()
         self._wake, self._closed = threading.Event(), threading.Event()
@@ -120,7 +124,8 @@ class LogKeeper:
     def is_busy(self) -> bool:
         """True if a log is being read or written. What has failed, and waits for another try, does not count."""
         with self._lock:
-            is_reading = any(not each.failures or each.is_done() for each in self._captures.values())
+            captures = self._captures.values()
+            is_reading = bool(self._backlog) or any(not each.failures or each.is_done() for each in captures)
         return (is_reading and self.store.is_listed) or self.store.is_busy()
 
     def stop_reading(self) -> None:
@@ -166,13 +171,18 @@ class LogKeeper:
         with self._lock:
             if view.uid in self._finished or self._closed.is_set():
                 return None
-            capture = self._captures.get(view.uid)
+            capture = self._captures.get(view.uid) or self._backlog.pop(view.uid, None)
             if capture is None:
                 about = (stamp.id, stamp.run, stamp.attempt, stamp.queue, pod.name, view.uid)
                 log = KeptLog(*about, role=pod.role, parent=stamp.parent, ended=pod.ended or 0, keep=keep)
-                capture = self._captures[view.uid] = Capture(log, owner.size, pod.node, owner.rank)
+                is_retried = pod.phase == "Failed" and stamp.attempt <= stamp.retries
+                mark = owner.workload.mark
+                log = replace(log, is_requeued=mark.phase is Phase.QUEUED if mark else is_retried)
+                capture = Capture(log, owner.size, pod.node, owner.rank)
             if expects_stop or view.deleted:
                 capture.expect_stop()
+            is_begun = capture.is_urgent or view.uid in self._captures
+            (self._captures if is_begun else self._backlog)[view.uid] = capture
         self._wake.set()
         return capture
 
@@ -190,17 +200,19 @@ class LogKeeper:
 
     def _dispatch(self) -> float | None:
         """Finishes what is done, and begins a few visits. Returns the seconds until more may be due, if any may."""
-        for capture in list(self._captures.values()):
-            is_stored = not capture.visits and self.store.has(capture.log.ref.namespace, capture.log.uid)
-            if capture.is_done() or (is_stored and not capture.is_visiting):
-                self._finish(capture)
-        now, captures = time.monotonic(), self._captures.values()
+        for capture in [each for each in self._captures.values() if each.is_done()]:
+            self._finish(capture)
         # Until the store has been listed, a pod that has long ended may turn out to have been read already.
-        due = [each for each in captures if each.is_due(now) and (each.is_urgent or self.store.is_listed)]
+        while self._backlog and self.store.is_listed and len(self._captures) < _TAKEN_FROM_BACKLOG:
+            uid, capture = self._backlog.popitem()
+            if not self.store.has(capture.log.ref.namespace, uid):
+                self._captures[uid] = capture
+        now, captures = time.monotonic(), self._captures.values()
+        due = [each for each in captures if each.is_due(now)]
         for capture in _next_visits(due, Counter(each.node for each in captures if each.is_visiting)):
             capture.is_visiting = True
             threading.Thread(target=self._visit, args=(capture,), name="logs", daemon=True).start()
-        if not captures:
+        if not (captures or self._backlog):
             return None
         return 0 if due else 5 * _TICK
 

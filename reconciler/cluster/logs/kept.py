@@ -63,7 +63,7 @@ class KeptLog:
     is_interim: bool = False
     """The reconciler ended before the pod did, and the next one is to read the log again."""
     is_requeued: bool = False
-    """The pod was stopped for its job to be queued again, so that one who follows the log should wait for more."""
+    """The pod was stopped for its job to be queued again, or failed with a retry left. `--follow` then waits on."""
     size: int = 0
     """The bytes that it counts for in its queue."""
     name: str = ""

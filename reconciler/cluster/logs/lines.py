@@ -38,7 +38,7 @@ def split_lines(writer: Writer, pieces: Iterable[bytes], *, is_growing: bool) ->
         yield from (_line(writer, _shortened(line)) for line in lines)
         # Until its time has come whole, a line cannot be told from one that was shown.
         if is_growing and b" " in rest:
-            yield _line(writer, rest)._replace(is_unfinished=True)
+            yield _line(writer, without_old_frames(rest))._replace(is_unfinished=True)
     if rest and not is_growing:
         yield _line(writer, rest)
 

@@ -70,6 +70,8 @@ class LogStore:
         self._logs: dict[tuple[str, str], KeptLog] = {}
         """What is stored, by namespace and name."""
         self._unwritten: deque[_Unwritten] = deque()
+        self._added, self._taken = 0, 0
+        """The bytes that have gone into that backlog, and out of it. Each has one thread that changes it."""
         self._surplus: deque[KeptLog] = deque()
         """What has yet to be deleted."""
         self._list_at, self._expire_at = 0.0, 0.0
@@ -94,7 +96,8 @@ class LogStore:
 
     def add(self, kept: KeptLog, manifest: Manifest) -> None:
         """Has a log written soon, unless too much waits already."""
-        if sum(each.log.size for each in self._unwritten.copy()) < _BACKLOG_BYTES:
+        if self._added - self._taken < _BACKLOG_BYTES:
+            self._added += kept.size
             self._unwritten.append(_Unwritten(kept, manifest))
             self._wake.set()
 
@@ -183,7 +186,7 @@ class LogStore:
             self._expire_at = min(self._expire_at, self._expiry(new))
             for each in (*outdated, *surplus):
                 self._drop(each)
-        self._unwritten.popleft()
+        self._taken += self._unwritten.popleft().log.size
 
     def _request(self, verb: str, send: Callable[[], object], namespace: str = "") -> bool:
         """Sends a write, and returns whether it was taken. A refusal is noted, and no answer raises Unreachable."""

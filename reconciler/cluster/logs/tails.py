@@ -3,6 +3,9 @@
 Logs come from the kubelet as lines that each begin with their time, in a form that sorts as text.
 """
 
+import re
+
+_TIME = re.compile(rb"\d{4}-\d\d-\d\dT\S{9,30}(?= |$)")
 _SHORTEST_LINE = 30
 """A line is no shorter than its time."""
 _LAST_FRAMES = 1024
@@ -21,8 +24,8 @@ def without_old_frames(line: bytes) -> bytes:
 
 def _time_of(line: bytes) -> bytes:
     """Returns a line's time. The kubelet's own complaints, such as that a container is gone, have none."""
-    time = line[: 2 * _SHORTEST_LINE].partition(b" ")[0]
-    return time if time[:1].isdigit() and time.endswith((b"Z", b":00", b":30", b":45")) else b""
+    match = _TIME.match(line)
+    return match[0] if match else b""
 
 
 class Tail:
@@ -62,8 +65,10 @@ class Tail:
         # A read that broke off early has less than there is already.
         if not new or (old and _time_of(new[-1]) < _time_of(old[-1])):
             return self
+        if later.is_cut:
+            return later
         whole, begins = Tail(self.size), _time_of(new[0])
-        whole.is_cut = self.is_cut or later.is_cut
+        whole.is_cut = self.is_cut
         whole._text = whole._trimmed(b"\n".join([*(line for line in old if _time_of(line) < begins), *new]))
         return whole
 

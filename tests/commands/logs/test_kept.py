@@ -77,7 +77,7 @@ def test_what_is_printed_after_sigterm_is_kept_and_followed_into_the_next_attemp
             prints(first, "working")
             assert follower.stdout.readline().endswith("working\n")
             with kubelet.linger():
-                site.push(job("high", priority=10))
+                site.push(job("high", priority="high"))
                 eventually(lambda: "deletionTimestamp" in site.kube.get(POD, "ml", first)["metadata"])
                 prints.exits(first, "saving", "saved")
             until_gone(site, first)
