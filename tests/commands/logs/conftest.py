@@ -37,7 +37,7 @@ class Endpoint(BaseHTTPRequestHandler):
     def _stream(self, key, sent):
         node = self.server.node
         with node.changed:
-            node.followed.add(key[0])
+            node.followed.append(key[0])
             while True:
                 self.wfile.write(node.logs[key][sent:].encode())
                 sent = len(node.logs[key])
@@ -55,8 +55,8 @@ class NodeLogs:
     def __init__(self):
         self.logs, self.changed, self._ticks = defaultdict(str), threading.Condition(), count()
         self.streams = self.hangs = False
-        self.followed, self.dropped = set(), set()
-        """The pods whose logs have been followed, and those whose logs are gone."""
+        self.followed, self.dropped = [], set()
+        """The pod of each stream that has been opened, and the pods whose logs are gone."""
 
     def __call__(self, pod, *texts, container="main", end="\n"):
         with self.changed:

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from reconciler.cluster.execute.replacing import delete_workload
 from reconciler.cluster.logs.kept import KEPT_LOG
 from reconciler.model.objects import BATCH_JOB, POD, QUEUE_LABEL, Kind
 from tests.commands.logs.test_logs import logs, running, start
@@ -79,6 +80,7 @@ def test_what_is_printed_after_sigterm_is_kept_and_followed_into_the_next_attemp
             with kubelet.linger():
                 site.push(job("high", priority="high"))
                 eventually(lambda: "deletionTimestamp" in site.kube.get(POD, "ml", first)["metadata"])
+                eventually(lambda: prints.followed.count(first) == 2)
                 prints.exits(first, "saving", "saved")
             until_gone(site, first)
             eventually(lambda: site.kube.list(KEPT_LOG))
@@ -98,6 +100,24 @@ def test_what_is_printed_after_sigterm_is_kept_and_followed_into_the_next_attemp
         finally:
             follower.kill()
     assert "saved" not in (site.folder / "run.log").read_text()
+
+
+def test_a_log_is_opened_before_its_job_is_deleted(site, prints, monkeypatch):
+    monkeypatch.setattr("reconciler.service.kept_logs.PATIENCE", 60)
+    monkeypatch.setattr("reconciler.service.kept_logs._LAST_READS", 60)
+    prints.streams = True
+    start(site, job("train"))
+    (pod,) = running(site, 1)
+
+    def delete_and_exit(api, workload, propagation):
+        prints.exits(pod, "last words")
+        return delete_workload(api, workload, propagation)
+
+    monkeypatch.setattr("reconciler.cluster.execute.executor.delete_workload", delete_and_exit)
+    site.push(job("train", state="stopped"))
+    site.apply()
+    until_gone(site, pod)
+    assert texts(logs(site, "train")) == ["last words"]
 
 
 def test_a_node_that_hangs_keeps_no_job_from_being_stopped(site, prints, monkeypatch):
