@@ -114,3 +114,5 @@ class Action(StrEnum):
 
 EXIT_CODES_OF_A_KILL = (137, 143)
 """The exit codes for SIGKILL and SIGTERM, which a container gets when it is stopped from outside."""
+ASKS_TO_RESUME = 75
+"""The exit code by which a program asks to be queued again. It is EX_TEMPFAIL of sysexits.h."""

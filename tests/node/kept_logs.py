@@ -1,7 +1,11 @@
 """Logs outlive their pods on a real kubelet, which drops a deleted pod's log as soon as its containers have ended."""
 
+import pytest
+
 from tests.node.on_a_kubelet import FOR_EVER, job, log_of
 from tests.support import eventually
+
+pytestmark = pytest.mark.timeout(900, func_only=True)
 
 
 def lines_of(node, name, *flags):

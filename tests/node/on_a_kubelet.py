@@ -4,14 +4,13 @@ The reconciler runs as its Deployment, with only its own rights. The tests push 
 """
 
 import json
-import os
 from functools import partial
 
 import pytest
 
 from reconciler.model.objects import SYSTEM_NAMESPACE
-from tests.node.real_node import IN_SYSTEM, RealNode, ToolError
-from tests.support import ROOT, site
+from tests.node.real_node import IN_SYSTEM, ToolError
+from tests.support import site
 
 pytestmark = pytest.mark.timeout(900, func_only=True)
 
@@ -19,23 +18,6 @@ SECRET = "hunter2"
 """What stands in the jobs' commands and names, and must reach no record."""
 UNTIL_RELEASED = "until [ -e /tmp/go ]; do sleep 1; done; sleep 1"
 FOR_EVER = "sleep 86400 & wait"
-
-
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    node = RealNode(os.environ["NODE_TOOL"], tmp_path_factory.mktemp("node"))
-    try:
-        node.tool("up")
-    except (ToolError, OSError) as error:
-        pytest.exit(f"test-node is skipped, as no node can start here: {str(error).splitlines()[-1]}", returncode=0)
-    try:
-        if not os.environ.get("NODE_KEEP_IMAGE"):
-            node.tool("image", ROOT)
-        node.push(site.queue(onRemove="stop", permissions={"allow": ["hostPath", "privileged"]}))
-        node.install()
-        yield node
-    finally:
-        node.tool("down")
 
 
 def job(name, script, pod=None, task=None, **spec):

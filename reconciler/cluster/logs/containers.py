@@ -23,6 +23,7 @@ class Container(NamedTuple):
     started: int | None = None
     finished: int | None = None
     """When the run whose log is served began and ended, as far as its status tells."""
+    exit_code: int | None = None
     is_init: bool = False
     kept: KeptLog | None = None
     """Its pod's kept log, if that has this container's."""
@@ -64,6 +65,7 @@ def containers_of(pod: Manifest, kept: KeptLog | None = None) -> Iterator[Contai
             restarts=report.get("restartCount", 0),
             started=instant(served.get("startedAt")),
             finished=instant(served.get("finishedAt")),
+            exit_code=served.get("exitCode"),
             is_init=spec not in pod["spec"]["containers"],
             kept=kept if spec["name"] in kept_names else None,
         )

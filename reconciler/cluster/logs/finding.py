@@ -26,7 +26,7 @@ from reconciler.model.objects import (
     Manifest,
     dig,
 )
-from reconciler.model.phases import FINAL, Phase
+from reconciler.model.phases import ASKS_TO_RESUME, FINAL, Phase
 from reconciler.workloads.adapter import Adapter
 from reconciler.workloads.live import mapping
 from reconciler.workloads.registry import adapters
@@ -112,25 +112,27 @@ def _attempts(
     for key in sorted(containers.keys() | by_attempt.keys()):
         # Shorter names go first, so that worker-2 comes before worker-10.
         own = sorted(containers.get(key, ()), key=lambda each: (len(each.pod.name), each.pod.name))
-        has_ended = all(each.ended for each in own)
         if key in by_attempt:
-            over, is_followed = _state(*by_attempt[key], has_ended=has_ended)
+            over, is_followed = _state(*by_attempt[key], own)
         else:
-            over, is_followed = has_ended, all(each.kept and each.kept.is_requeued for each in own)
+            over = all(each.ended for each in own)
+            is_followed = all(each.kept and each.kept.is_requeued for each in own)
         jobs.setdefault(key[0], {})[key[1]] = FoundAttempt(own, over, is_followed)
     return jobs
 
 
-def _state(adapter: Adapter, workload: Manifest, *, has_ended: bool) -> tuple[bool, bool]:
-    """Returns whether a workload's attempt is over, and whether another is to come. `has_ended` is about its pods."""
+def _state(adapter: Adapter, workload: Manifest, containers: list[Container]) -> tuple[bool, bool]:
+    """Returns whether a workload's attempt is over, and whether another is to come."""
     phase, mark, stamp = adapter.progress(workload).phase, _annotation(workload, MARK_ANNOTATION), _stamp_of(workload)
+    has_ended = all(each.ended for each in containers)
     if mark:
         # A program that is told to stop goes on printing through its grace period, whatever its controller says.
         return has_ended, mark.get("phase") == Phase.QUEUED
     retries = stamp.get("retries")
     is_retried = phase is Phase.FAILED and isinstance(retries, int) and attempt_of(workload)[1][1] <= retries
+    resumes = "totalTime" in stamp and any(each.exit_code == ASKS_TO_RESUME for each in containers)
     is_going = has_ended and "deletionTimestamp" in workload["metadata"]
-    return phase in FINAL or is_going, is_retried
+    return phase in FINAL or is_going, is_retried or resumes
 
 
 def _workloads(api: Api, namespace: str, labels: str) -> Iterator[tuple[Adapter, Manifest]]:

@@ -21,9 +21,9 @@ from reconciler.model.containment import contain
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.features import LOGS_NOT_KEPT, DisabledFeature, missing_rule
 from reconciler.model.objects import Kind
-from reconciler.model.phases import Phase
+from reconciler.model.phases import ASKS_TO_RESUME, Phase
 from reconciler.model.queues import Queue
-from reconciler.model.snapshot import Workload
+from reconciler.model.snapshot import Pod, Workload
 from reconciler.model.stamps import Mark
 
 MAX_STREAMS = 256
@@ -175,9 +175,7 @@ class LogKeeper:
             if capture is None:
                 about = (stamp.id, stamp.run, stamp.attempt, stamp.queue, pod.name, view.uid)
                 log = KeptLog(*about, role=pod.role, parent=stamp.parent, ended=pod.ended or 0, keep=keep)
-                is_retried = pod.phase == "Failed" and stamp.attempt <= stamp.retries
-                mark = owner.workload.mark
-                log = replace(log, is_requeued=mark.phase is Phase.QUEUED if mark else is_retried)
+                log = replace(log, is_requeued=_is_requeued(owner.workload, pod))
                 capture = Capture(log, owner.size, pod.node, owner.rank)
             if expects_stop or view.deleted:
                 capture.expect_stop()
@@ -244,6 +242,15 @@ class LogKeeper:
         if result := capture.result():
             log, texts = result
             self.store.add(*packed(replace(log, ended=min(log.ended or now, now)), texts, self._owner, now))
+
+
+def _is_requeued(workload: Workload, pod: Pod) -> bool:
+    """True if another attempt is to follow that of a pod, as far as that can be told without the job's record."""
+    stamp = workload.stamp
+    if workload.mark:
+        return workload.mark.phase is Phase.QUEUED
+    resumes = stamp.total_time is not None and pod.exit_code == ASKS_TO_RESUME
+    return resumes or (pod.phase == "Failed" and stamp.attempt <= stamp.retries)
 
 
 def _next_visits(due: Iterable[Capture], busy: Counter[str]) -> list[Capture]:

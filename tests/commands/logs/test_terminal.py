@@ -74,7 +74,7 @@ def test_following_shows_a_bar_as_it_moves(site, prints):
     (pod,) = running(site, 1)
     ours, theirs = pty.openpty()
     arguments, seen = command("logs", "train", "--follow", "--kubeconfig", site.kubeconfig), b""
-    with subprocess.Popen(arguments, stdout=theirs) as process, open(ours, "rb", buffering=0) as terminal:
+    with subprocess.Popen(arguments, stdout=theirs) as process, os.fdopen(ours, "rb", buffering=0) as terminal:
         try:
             os.close(theirs)
             for frame in ("\r10%", "\r50%"):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reconciler.model.objects import POD
-from reconciler.model.phases import FINAL, Cause, NodeFault, Phase
+from reconciler.model.phases import ASKS_TO_RESUME, FINAL, Cause, NodeFault, Phase
 from reconciler.model.snapshot import Pod, Workload
 from reconciler.model.stamps import Mark
 from reconciler.model.times import MINUTE
@@ -20,7 +20,6 @@ from reconciler.planning.lifecycle.attempts.causes import (
     false_success,
     first_failure,
 )
-from reconciler.planning.lifecycle.attempts.resuming import ASKS_TO_RESUME
 from reconciler.planning.lifecycle.attempts.suspensions import suspension_mark
 
 _VERDICT_TAKES = 10 * MINUTE

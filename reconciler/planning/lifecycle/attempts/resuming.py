@@ -10,8 +10,6 @@ from reconciler.model.records import Attempt
 from reconciler.model.stamps import Mark
 from reconciler.model.times import Instant, format_duration
 
-ASKS_TO_RESUME = 75
-"""The exit code by which a program asks to be queued again. It is EX_TEMPFAIL of sysexits.h."""
 _GIVES_UP_ITS_TURN = (Cause.TIME_LIMIT, Cause.YIELDED)
 
 
