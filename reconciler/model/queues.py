@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from reconciler.model.notifications import DEFAULT_EVENTS, Event
+from reconciler.model.notifications import DEFAULT_EVENTS, Event, Notify, completed
 from reconciler.model.quantities import Resources, total
 from reconciler.model.times import DAY, HOUR, MINUTE, Duration, Period
 
@@ -144,6 +144,10 @@ class Queue:
     """Whether `pod_defaults` was declared, which a recorded queue could not otherwise tell."""
     pod_defaults: Annotated[bytes, Field(exclude=True)] = field(default=b"", repr=False, compare=False)
     """A pod template as JSON. It may hold env values, so it is never stored: a recorded queue comes back without it."""
+
+    def notify_of(self, own: Notify | None) -> Notify | None:
+        """Who is told what about a job in this queue, given its own `notify`."""
+        return completed(own, self.notify_events, self.notify_to)
 
     @property
     def tells_users_apart(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from reconciler.model.notifications import DEFAULT_EVENTS, PULL_REQUEST, Event, completed
+from reconciler.model.notifications import DEFAULT_EVENTS, PULL_REQUEST, Event
 from reconciler.model.phases import FINAL, Cause, Phase, Reason
 from reconciler.model.records import Attempt, QueueRecord, Record
 from reconciler.model.transitions import Change, transitions
@@ -51,7 +51,7 @@ def audience_of(record: Record, *queues: Mapping[str, QueueRecord]) -> Audience:
     has what the queue said at the start.
     """
     queue = next((each[record.queue].spec for each in queues if record.queue in each), None)
-    notify = completed(record.notify, queue.notify_events, queue.notify_to) if queue else record.notify
+    notify = queue.notify_of(record.notify) if queue else record.notify
     if notify is None or notify.events == ():
         return Audience()
     return Audience(notify.events or DEFAULT_EVENTS, notify.to or ())
