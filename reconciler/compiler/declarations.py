@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from reconciler.compiler.limits.footprint import Footprint
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.files import JobFiles
 from reconciler.model.flavors import Flavor
 from reconciler.model.queues import Queue
 from reconciler.model.reservations import Reservation
@@ -58,6 +59,8 @@ class JobDeclaration(Declaration):
     matrix: Document | None = field(default=None, repr=False)
     """For a trial, the document of its matrix, from which it can be rendered under another name."""
     scheduled: Scheduled | None = field(default=None, repr=False)
+    files: JobFiles | None = field(default=None, repr=False)
+    """The files that it lists. They are put in just before it is rendered, since they change without its own file."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -118,6 +121,8 @@ class Declarations:
     companions: tuple[Companion, ...] = ()
     unlabelled: tuple[str, ...] = ()
     """The names of workloads that have no queue label."""
+    listed: tuple[str, ...] = ()
+    """The files and folders that its jobs list under `files`, from the root of the specs."""
     unmanaged: tuple[Unmanaged, ...] = ()
     runtimes: tuple[DeclaredRuntime, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()

@@ -3,6 +3,7 @@
 A file is judged by its own text alone, so that the result can be cached until the file changes.
 """
 
+import posixpath
 import re
 import sys
 from collections.abc import Callable
@@ -30,6 +31,7 @@ from reconciler.model.diagnostics import Diagnostic, error, warning
 from reconciler.model.objects import JOB_LABEL, QUEUE_LABEL, Manifest, dig
 from reconciler.model.runtimes import DeclaredRuntime
 from reconciler.model.specs import Unreadable
+from reconciler.specs.documents.files import stated_files
 from reconciler.specs.documents.job import suspicious_commands
 from reconciler.specs.documents.native import companion_kind, declared_name
 from reconciler.specs.kinds import DOCUMENTS, is_meant_as_spec, kind_problem, meant_kind, mentions_product
@@ -114,6 +116,7 @@ def _collected(
         shared=tuple(found.shared),
         companions=tuple(found.companions),
         unlabelled=tuple(found.unlabelled),
+        listed=tuple(posixpath.join(posixpath.dirname(file), path) for path in sorted(found.listed)),
         unmanaged=tuple(found.unmanaged),
         runtimes=tuple(found.runtimes),
         diagnostics=tuple(found.diagnostics),
@@ -139,6 +142,7 @@ class _Collector:
     jobs: list[JobDeclaration] = field(default_factory=list)
     queues: list[QueueDeclaration] = field(default_factory=list)
     unlabelled: list[str] = field(default_factory=list)
+    listed: set[str] = field(default_factory=set)
     unmanaged: list[Unmanaged] = field(default_factory=list)
     runtimes: list[DeclaredRuntime] = field(default_factory=list)
     shared: list[SharedDeclaration] = field(default_factory=list)
@@ -214,6 +218,10 @@ class _Collector:
             queue_line=document.line(queue_path),
         )
         jobs = self._unless_invalid(document, lambda: scheduled_or_not(jobs_of, document, bare))
+        if not jobs:
+            self.listed.update(stated_files(document))
+        elif jobs[0].job_template and jobs[0].job_template.files:
+            self.listed.update(each.path for job in jobs if job.job_template for each in job.job_template.files)
         if is_job_name(bare.name):
             self.jobs += jobs or [bare]
         else:

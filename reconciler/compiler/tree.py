@@ -2,6 +2,7 @@
 
     each file, parsed alone (file.py)
       -> files that are templates, or damaged, become errors     templates.py, damaged_files.py
+      -> files that jobs list are not read as specs              files/
       -> which files may declare what                            confinement.py
       -> Sizes, Volumes, Clusters and Flavors                    shared.py, flavors.py, last_good.py
       -> queues                                                  queues.py, quotas.py
@@ -19,6 +20,9 @@ from dataclasses import dataclass, replace
 from reconciler.compiler.confinement import Confinement
 from reconciler.compiler.damaged_files import FindDamage, damage_errors_of, with_damage
 from reconciler.compiler.declarations import Files
+from reconciler.compiler.files.finding import Finder
+from reconciler.compiler.files.listed import without_listed
+from reconciler.compiler.files.reading import FileCache
 from reconciler.compiler.flavors import with_flavors_in_use
 from reconciler.compiler.jobs.in_force import compile_jobs
 from reconciler.compiler.jobs.matrix import TrialNames
@@ -33,16 +37,17 @@ from reconciler.compiler.templates import with_templates
 from reconciler.compiler.unmanaged import unmanaged_warnings
 from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.queues import Permissions
-from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Unreadable
+from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree, Unreadable
 
 _NOTHING_DECLARED = "no file declares a queue or a job"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ParsedTree:
-    """Everything that the compiler needs of one commit or folder, already read."""
+    """Everything that the compiler needs of one commit or folder. All is read already, but what jobs list."""
 
     revision: str | None
+    source: Tree
     files: Files
     """The files that are not ignored, in the order of their paths."""
     teams: Teams
@@ -59,7 +64,12 @@ class ParsedTree:
 
 
 def compile_tree(
-    tree: ParsedTree, records: RecordFacts, find_damage: FindDamage, trial_names: TrialNames, render: Render
+    tree: ParsedTree,
+    records: RecordFacts,
+    find_damage: FindDamage,
+    trial_names: TrialNames,
+    render: Render,
+    file_cache: FileCache,
 ) -> Specs:
     """The specs of a tree, with a diagnostic for each mistake in it.
 
@@ -69,11 +79,17 @@ def compile_tree(
     damage_errors = damage_errors_of(files, {path: why.message for path, why in tree.unread_folders.items()})
     damaged = find_damage(files, damage_errors)
     files = with_damage(files, damage_errors, damaged, records)
+    finder = None
+    if any(declared.listed for declared in files.values()):
+        files, listed_specs = without_listed(files, damaged, tree.source, records)
+        finder = Finder(tree.source.listings, listed_specs)
     confinement = Confinement(files, tree.settings, records, tree.permissions)
     shared, shared_errors = compile_shared(files, confinement, records)
     queues = compile_queues(files, confinement, records, shared, tree.permissions)
     shared = with_flavors_in_use(shared, queues.in_force.values(), records)
-    files = within_limits(files, queues.in_force, shared, tree.teams)
+    files = within_limits(files, queues.in_force, shared, tree.teams, finder.size_for if finder else None)
+    if finder:
+        render = file_cache.renderer(files, finder, tree.source.listings, render)
     jobs = compile_jobs(files, queues, shared, records, trial_names, render)
     shared, reservation_errors = with_reservations_checked(shared, queues.in_force, files, confinement, records)
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from reconciler.model.adoption import Handover
 from reconciler.model.clusters import qualified
+from reconciler.model.files import FilesConfigMap
 from reconciler.model.notifications import Notify
 from reconciler.model.objects import Kind
 from reconciler.model.pod_traits import PodTraits
@@ -45,6 +46,8 @@ class RenderedJob:
     """A JSON list of the PersistentVolumes and PersistentVolumeClaims that must exist before it starts."""
     objects: bytes = field(default=b"[]", repr=False)
     """A JSON list of manifests, not yet stamped. It holds env values: only the cluster and `render` may see it."""
+    files: FilesConfigMap | None = field(default=None, repr=False)
+    """What goes into the one of `objects` that carries its files. That has a hash of them in its name."""
     references: tuple[tuple[str, str], ...] = ()
     """The kind and the name of each ConfigMap, Secret, ServiceAccount and claim that it names and does not bring."""
     queue_selector: tuple[tuple[str, str], ...] = ()
@@ -180,6 +183,8 @@ class Job:
     """For a native manifest that stands for a live object, which object that is."""
     companion_files: tuple[str, ...] = ()
     """The files that declare objects which the job brings along, such as ConfigMaps."""
+    files: tuple[str, ...] = ()
+    """The files that its `files` stand for, by their paths from the folder of its spec."""
     labels: Mapping[str, str] = field(default_factory=dict)
     """The user's own labels."""
     annotations: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -1,11 +1,12 @@
 """Everything that one revision of a repository declares, and what could not be made out."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from reconciler.model.clusters import DeclaredCluster
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.files import ListedFile, Listing, Refused
 from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import Job, name_of
 from reconciler.model.objects import Manifest
@@ -88,6 +89,18 @@ class Unreadable:
     """Its bytes, where those are there and must not be parsed. They still hint at what it declares."""
 
 
+class Listings(Protocol):
+    """The files of any kind in a commit or a folder, for the jobs that list them under `files`."""
+
+    @property
+    def asked(self) -> Mapping[str, Listing]:
+        """Every answer that `of` has given, by path."""
+
+    def of(self, path: str) -> Listing: ...
+
+    def read(self, files: Sequence[ListedFile]) -> list[bytes | Refused]: ...
+
+
 class Tree(Protocol):
     """The spec files of a commit or of a folder."""
 
@@ -101,6 +114,9 @@ class Tree(Protocol):
 
         A link or a submodule that stands where a folder could is listed too. Its path ends in a slash.
         """
+
+    @property
+    def listings(self) -> Listings: ...
 
     def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]: ...
 

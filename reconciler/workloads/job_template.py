@@ -18,6 +18,7 @@ from reconciler.model.runtimes import TRAIN_JOB, RuntimeRef
 from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.model.topology import BrokenRule
 from reconciler.specs.documents import native
+from reconciler.specs.documents.files import ANNOTATION_PATH, FILES_ANNOTATION, FILES_PATH, FileEntry, parse_files
 from reconciler.specs.documents.job import JobDocument, JobMetadata, JobSpec, Mount, Task, job_value
 from reconciler.specs.documents.matrix import BY_TRIAL, unknown_placeholders, without_values
 from reconciler.specs.fields import SIMULATE
@@ -31,6 +32,7 @@ from reconciler.workloads.engines.distributed import Paddle, PyTorch, TensorFlow
 from reconciler.workloads.engines.framework import Framework
 from reconciler.workloads.engines.operator import PADDLE_JOB, PYTORCH_JOB, TF_JOB
 from reconciler.workloads.exports import handover_of, without_live_state
+from reconciler.workloads.files import WORKSPACE, mount_problems
 from reconciler.workloads.kinds.trainer.outlines import runtime_ref
 from reconciler.workloads.merging import MAIN, added_to, merge, within
 from reconciler.workloads.permissions.restrictions import Restriction
@@ -53,9 +55,10 @@ _NOT_IN_DIGEST = (
     "schedule",
     "user",
     "notify",
+    "files",
     *BY_TRIAL,
 )
-"""The fields of a Job that can change without the job counting as edited."""
+"""The fields of a Job that can change without the job counting as edited. What `files` stand for is added later."""
 _ANNOTATIONS_IN_DIGEST = (
     native.AFTER_ANNOTATION,
     native.RETRIES_ANNOTATION,
@@ -98,6 +101,7 @@ class JobTemplate:
     """The PersistentVolumeClaims that the job mounts directly, and not through a Volume."""
     references: tuple[tuple[str, str, int], ...] = ()
     """The kind, name and line of each Size and Volume that the job names."""
+    files: tuple[FileEntry, ...] = ()
     distributed: bool = False
     """Whether the job's framework has its pods find each other by name."""
     handover: Handover | None = None
@@ -153,8 +157,22 @@ def _checked_template(document: Document, value: Manifest) -> JobTemplate:
         lambda manifest, path: document.line(source(manifest, path)),
         distributed=job.spec.framework != "single",
     )
+    if job.spec.files:
+        job_template = replace(job_template, files=_file_entries(document, job.spec, manifests))
     references = tuple(_references(document, job))
     return replace(job_template, text=to_json(value), references=references) if references else job_template
+
+
+def _file_entries(document: Document, spec: JobSpec, manifests: list[Manifest]) -> tuple[FileEntry, ...]:
+    """The entries of a Job's `files`. Raises Invalid if its pods have no place for them."""
+    refuse(mount_problems(workloads_in(manifests), FILES_PATH))
+    refuse(
+        Problem(("spec", "tasks", index, "mounts", number), f"files are mounted at {WORKSPACE}. Use another path")
+        for index, task in enumerate(spec.tasks)
+        for number, mount in enumerate(task.mounts)
+        if mount.path.rstrip("/") == WORKSPACE
+    )
+    return tuple(FileEntry(path, document.line((*FILES_PATH, index))) for index, path in enumerate(spec.files))
 
 
 def _references(document: Document, job: JobDocument) -> Iterator[tuple[str, str, int]]:
@@ -227,6 +245,12 @@ def template_of_manifest(document: Document, adapter: Adapter) -> JobTemplate:
         refuse(_total_problems(annotations, pooled=any(pod_set.pooled for pod_set in adapter.pod_sets(manifest))))
     run_options = native_run_options(document, annotations)
     job_template = _assemble([manifest], envelope.metadata, digest, run_options, lambda _, path: document.line(path))
+    if FILES_ANNOTATION in annotations:
+        refuse(mount_problems([(adapter, manifest)], ANNOTATION_PATH))
+        entries = (
+            FileEntry(path, document.line(ANNOTATION_PATH)) for path in parse_files(annotations[FILES_ANNOTATION])
+        )
+        job_template = replace(job_template, files=tuple(entries))
     if adapter.kind == TRAIN_JOB:
         runtime = runtime_ref(manifest), document.line(("spec", "runtimeRef", "name"))
         job_template = replace(job_template, runtime=runtime)

@@ -18,6 +18,7 @@ from reconciler.model.objects import (
 )
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.workloads.affinity import add_affinity
+from reconciler.workloads.files import fill
 from reconciler.workloads.merging import within
 from reconciler.workloads.node_rules import bind_to_flavor
 from reconciler.workloads.registry import workloads_in
@@ -44,6 +45,8 @@ def launch(rendered: RenderedJob, stamp: Stamp, owner: str) -> list[Manifest]:
 def identify(rendered: RenderedJob, stamp: Stamp, extra_labels: dict[str, str]) -> list[Manifest]:
     """A job's objects with the labels, variables and nodes of an attempt, but with no stamp or finalizer."""
     manifests: list[Manifest] = orjson.loads(rendered.objects)
+    if rendered.files:
+        fill(manifests, rendered.files)
     labels = attempt_labels(stamp) | extra_labels
     for manifest in manifests:
         within(manifest, "metadata", "labels").update(labels)

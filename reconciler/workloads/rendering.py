@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import orjson
 
+from reconciler.model.files import FilesConfigMap
 from reconciler.model.jobs import RenderedJob
 from reconciler.model.objects import ON_REMOVE_ANNOTATION, VOLUME_LABEL, Manifest
 from reconciler.model.pods import PodSet
@@ -17,6 +18,7 @@ from reconciler.specs.problems import Invalid, Problem, refuse
 from reconciler.workloads import backends
 from reconciler.workloads.adapter import Adapter, Template
 from reconciler.workloads.claims import with_own_claims
+from reconciler.workloads.files import mount
 from reconciler.workloads.job_template import JobTemplate, manifests_of, to_json
 from reconciler.workloads.merging import with_defaults
 from reconciler.workloads.permissions.pod_defaults import misuse_errors
@@ -37,6 +39,7 @@ def render_for_queue(
     shared_specs: SharedSpecs,
     volumes: Sequence[Volume] = (),
     companions: Sequence[bytes] = (),
+    files: FilesConfigMap | None = None,
 ) -> RenderedJob:
     """A job's objects and pod sets in one queue.
 
@@ -45,6 +48,8 @@ def render_for_queue(
     """
     manifests = manifests_of(job_template, shared_specs)
     workloads = workloads_in(manifests)
+    if files:
+        manifests.append(mount(workloads, files, queue.pod_defaults))
     for adapter, manifest in workloads:
         _apply_queue(job_template, adapter, manifest, queue, volumes)
     pod_sets, broken = _pods_and_broken_rules(job_template, queue, workloads)
@@ -75,6 +80,7 @@ def render_for_queue(
         grace=max(adapter.grace_period(manifest) for adapter, manifest in workloads),
         volumes=tuple(volume.name for volume in volumes),
         objects=objects,
+        files=files,
         storage=to_json(storage) if storage else b"[]",
         references=references,
         pod_key=key,

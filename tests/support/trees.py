@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+from reconciler.model.files import ListedFile
 from reconciler.model.records import Records
 from reconciler.service.specs.cache import SpecCache
 
@@ -15,6 +16,21 @@ def text_of(content):
     return content if isinstance(content, str) else json.dumps(content, indent=1)
 
 
+class _Listings:
+    """The files of a MemoryTree, for the jobs that list them."""
+
+    def __init__(self, data, ids):
+        self._data, self._ids, self.asked = data, ids, {}
+
+    def of(self, path):
+        paths = sorted(each for each in self._data if f"{each}/".startswith(f"{path}/"))
+        self.asked[path] = tuple(ListedFile(each, self._ids[each], len(self._data[each]), False) for each in paths)
+        return self.asked[path]
+
+    def read(self, files):
+        return [self._data[file.path] for file in files]
+
+
 class MemoryTree:
     """A spec tree in memory. `data` has the bytes of each file, and `files` has their hashes."""
 
@@ -22,6 +38,7 @@ class MemoryTree:
         self.revision = revision
         self.data = {path: text_of(content).encode() for path, content in files.items()}
         self.files = {path: hashlib.sha1(data).hexdigest() for path, data in self.data.items()}
+        self.listings = _Listings(self.data, self.files)
 
     def read(self, paths):
         return ((path, self.data[path]) for path in paths)

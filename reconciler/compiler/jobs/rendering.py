@@ -22,6 +22,7 @@ from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.specs.documents.queue import RESERVED_NAMESPACES
 from reconciler.specs.problems import Invalid, hint
+from reconciler.workloads.files import config_map_for
 from reconciler.workloads.job_template import JobTemplate
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.rendering import render_for_queue
@@ -118,10 +119,10 @@ def _rendered(
     manifests = [each.manifest for each in companions if each.manifest]
     if errors or len(manifests) < len(companions) or _lacks_an_input(job_template, queues, scope.shared):
         return errors
-    renderings = []
+    renderings, files = [], config_map_for(job.name, job.files) if job.files else None
     for queue in queues:
         try:
-            renderings.append(render_for_queue(job_template, queue, scope.shared, volumes, manifests))
+            renderings.append(render_for_queue(job_template, queue, scope.shared, volumes, manifests, files))
         except Invalid as invalid:
             lead = f'with the settings of queue "{queue.name}",'
             return tuple(error(job.file, job.queue_line, f"{lead} {each.message}") for each in invalid.problems)
@@ -138,12 +139,15 @@ def _assembled(
     companions: Sequence[Companion],
 ) -> Job:
     run_options = job_template.run_options
+    digest = _digest(job_template.digest, [each.manifest for each in companions if each.manifest])
+    if job.files:
+        digest = hashlib.sha256(f"{digest} {job.files.digest}".encode()).hexdigest()[:32]
     return Job(
         id=f"{namespace}/{job.name}",
         file=job.file,
         line=job.line,
         renderings=tuple(renderings),
-        digest=_digest(job_template.digest, [each.manifest for each in companions if each.manifest]),
+        digest=digest,
         priority=run_options.priority,
         run=run_options.run,
         matrix_run=run_options.matrix_run,
@@ -167,6 +171,7 @@ def _assembled(
         notify=run_options.notify,
         handover=job_template.handover,
         companion_files=tuple(sorted({each.file for each in companions})),
+        files=job.files.paths if job.files else (),
         labels=job_template.labels,
         annotations=job_template.annotations,
     )

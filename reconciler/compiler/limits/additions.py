@@ -1,10 +1,10 @@
-"""Refuses the files whose jobs are over a limit once podDefaults, Sizes and Volumes are copied into each of them."""
+"""Refuses the files whose jobs are over a limit once podDefaults, Sizes, Volumes and `files` are copied into each."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import orjson
 
-from reconciler.compiler.declarations import Declarations, Files
+from reconciler.compiler.declarations import Declarations, Files, JobDeclaration
 from reconciler.compiler.limits.footprint import FILE_LIMITS, too_much
 from reconciler.compiler.limits.teams import Teams
 from reconciler.model.diagnostics import error
@@ -12,25 +12,39 @@ from reconciler.model.queues import Queue
 from reconciler.model.specs import SharedSpecs
 
 _COUNTING = "podDefaults, Sizes and Volumes in each job"
+_WITH_FILES = "files, podDefaults, Sizes and Volumes in each job"
 
 
-def within_limits(files: Files, queues: Mapping[str, Queue], shared: SharedSpecs, teams: Teams) -> Files:
-    """The files, with an error in each that those additions take over its own or its team's limit."""
+def within_limits(
+    files: Files,
+    queues: Mapping[str, Queue],
+    shared: SharedSpecs,
+    teams: Teams,
+    size_of_files: Callable[[JobDeclaration], int] | None,
+) -> Files:
+    """The files, with an error in each that those additions take over its own or its team's limit.
+
+    `size_of_files` gives the bytes that a job's `files` add. It is None if no job lists any.
+    """
     additions = _Additions(queues, shared)
-    if additions.are_none():
+    if additions.are_none() and size_of_files is None:
         return files
+    counting = _WITH_FILES if size_of_files else _COUNTING
     footprints, messages = {}, {}
     for file, declared in files.items():
         if declared.is_refused:
             continue
         footprint = declared.footprint
-        if added := additions.to(declared):
+        added = additions.to(declared)
+        if size_of_files and declared.listed:
+            added += sum(map(size_of_files, declared.jobs))
+        if added:
             footprint = footprint._replace(size=footprint.size + added)
         if footprint.size > FILE_LIMITS.size:
-            messages[file] = too_much(footprint, "size", _COUNTING)
+            messages[file] = too_much(footprint, "size", counting)
         else:
             footprints[file] = footprint
-    messages |= teams.refusals(footprints, f"with {_COUNTING}, ")
+    messages |= teams.refusals(footprints, f"with {counting}, ")
     refused = {file: files[file].refused(error(file, files[file].line, text)) for file, text in messages.items()}
     return {**files, **refused} if refused else files
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry
 from reconciler.git.plumbing.process import GitFailed
+from reconciler.git.specs.listings import LFS_POINTER, CommitListings, FolderListings
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import MAX_FILE_BYTES, Tree, Unreadable
 
@@ -38,7 +39,6 @@ SUBMODULE = Unreadable(
 )
 CHANGED = Unreadable("the file was changed while it was being read. Try again")
 
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MAX_LINKS = 40
 _MAX_HELD = 64 * 2**20
 """How many bytes of a folder's files are held in memory. The others are read again when they are wanted."""
@@ -68,7 +68,7 @@ def _unless_lfs_pointer(content: bytes) -> bytes | Unreadable:
 
     A pointer is valid YAML that declares nothing, so it would read as the removal of the file's jobs.
     """
-    return IN_LFS if content.startswith(_LFS_POINTER) else content
+    return IN_LFS if content.startswith(LFS_POINTER) else content
 
 
 def _listed_as(path: str) -> str | None:
@@ -125,8 +125,9 @@ class CommitTree:
         self.files: dict[str, str] = dict(previous.files) if previous else {}
         self._links: set[str] = set(previous._links) if previous else set()
         self._refused: dict[str, Unreadable] = dict(previous._refused) if previous else {}
-        entries = clone.diff(previous.revision, commit, prefix) if previous else clone.files(commit, prefix)
+        self.listings: CommitListings = CommitListings(clone, prefix, commit)
         try:
+            entries = list(clone.diff(previous.revision, commit, prefix) if previous else clone.files(commit, prefix))
             for full_path, entry in entries:
                 path = full_path.removeprefix(prefix)
                 if is_spec_path(path):
@@ -136,6 +137,8 @@ class CommitTree:
         except GitFailed:
             clone.note_failed_read()
             raise
+        if previous:
+            self.listings.inherit(previous.listings, (path for path, _ in entries))
         self._follow_links()
         # With no prefix, the folders that a link can lead to are read already.
         if prefix:
@@ -221,8 +224,10 @@ _Reader = Callable[[], bytes | Unreadable]
 class _FolderTree:
     """A `Tree` of files on disk. It is given a function that reads each, or the reason why it is not read."""
 
-    def __init__(self, revision: str | None, sources: Mapping[str, _Reader | Unreadable]) -> None:
-        self.revision = revision
+    def __init__(
+        self, revision: str | None, sources: Mapping[str, _Reader | Unreadable], listings: FolderListings
+    ) -> None:
+        self.revision, self.listings = revision, listings
         self.files: dict[str, str] = {}
         self._contents: dict[str, bytes | Unreadable | _Reader] = {}
         room = _MAX_HELD
@@ -274,7 +279,7 @@ def working_tree(path: Path, revision: str | None = None) -> Tree:
                 contents[printable(name)] = partial(_content, path, name, entry)
             elif entry.is_symlink() and (listed := _listed_as(name)):
                 contents[listed] = LINKED_SPECS if _leads_to_other_specs(path, name) else LINKED_FOLDER
-    return _FolderTree(revision, contents)
+    return _FolderTree(revision, contents, FolderListings(path, submodules))
 
 
 def _are_apart(first: Path, second: Path) -> bool:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from reconciler.compiler.declarations import Companion, JobDeclaration
 from reconciler.compiler.file import declarations_of
+from reconciler.compiler.files.reading import FileCache
 from reconciler.compiler.jobs.matrix import TrialNames
 from reconciler.compiler.jobs.rendering import JobOrErrors, Scope, render_inputs, render_job
 from reconciler.compiler.record_facts import RecordFacts
@@ -61,6 +62,7 @@ class SpecCache:
         self._ignored: dict[str, bool] = {}
         """Whether the globs in `_ignore` match each path."""
         self._files = ParsedFiles()
+        self._listed_files = FileCache()
         self._rendered: tuple[_RenderedJobs, _QueueInputs] = {}, {}
         self._trial_names = TrialNames(self._earlier.trial_hash)
         self._last: _Compiled | None = None
@@ -90,7 +92,7 @@ class SpecCache:
         self._trial_names.keep_only(parsed.files.values())
         rendered = _RenderCache(*self._rendered)
         find_damage = partial(self._earlier.find_damage, tree, facts)
-        specs = compile_tree(parsed, facts, find_damage, self._trial_names, rendered.render)
+        specs = compile_tree(parsed, facts, find_damage, self._trial_names, rendered.render, self._listed_files)
         self._rendered = rendered.jobs, rendered.inputs
         return specs
 
@@ -107,6 +109,7 @@ class SpecCache:
         folders = [path for path in listed if path.endswith("/")]
         return ParsedTree(
             revision=tree.revision,
+            source=tree,
             files=files,
             teams=teams,
             paths=blobs,

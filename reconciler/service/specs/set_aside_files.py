@@ -6,7 +6,7 @@ from functools import cached_property
 
 from reconciler.compiler.file import not_compiled
 from reconciler.model.containment import Causes, Suspect, isolated
-from reconciler.model.specs import SETTINGS_FILE, Specs, Tree, Unreadable
+from reconciler.model.specs import SETTINGS_FILE, Listings, Specs, Tree, Unreadable
 
 
 def compiled_in_isolation(tree: Tree, compile_tree: Callable[[Tree], Specs]) -> Specs:
@@ -33,6 +33,10 @@ class _Without:
             path: f"{blob} {self._causes[path]}" if path in self._causes else blob
             for path, blob in self._tree.files.items()
         }
+
+    @property
+    def listings(self) -> Listings:
+        return self._tree.listings
 
     def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]:
         for path, data in self._tree.read(paths):

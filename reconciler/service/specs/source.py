@@ -10,6 +10,7 @@ from reconciler.git.repository import Repository
 from reconciler.git.specs.trees import working_tree
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import Unreachable, UsageError
+from reconciler.model.files import Refused
 from reconciler.model.records import Records, Summary
 from reconciler.model.specs import Settings, Specs, Tree
 from reconciler.service.records.identity import Identity
@@ -104,7 +105,7 @@ class Source:
     def refresh(self) -> bool:
         """Move to the commit last fetched, or to the folder as it is now. Returns whether that is a change."""
         before, tree = self._tree, self._read()
-        if before is None or (before.revision, before.files) != (tree.revision, tree.files):
+        if before is None or (tree is not before and _differ(before, tree)):
             self._tree = tree
         return self._tree is not before
 
@@ -149,7 +150,9 @@ class Source:
         paths = [path for path, blob in commit.files.items() if folder.files.get(path, blob) != blob]
         # Links that Git ignores, as to a data set, are no specs.
         unshared = (path for path in commit.files.keys() ^ folder.files.keys() if not path.endswith("/"))
-        return any(unshared) or _lines(commit, paths) != _lines(folder, paths)
+        if any(unshared) or _lines(commit, paths) != _lines(folder, paths):
+            return True
+        return any(_listed_lines(commit, path) != _listed_lines(folder, path) for path in commit.listings.asked)
 
     def identity(self, recorded: Summary) -> Summary:
         """The summary with the installation's name, and the branch and folder that are read. Raises BadRecords."""
@@ -191,6 +194,22 @@ class Source:
 
     def _new_spec_cache(self) -> SpecCache:
         return SpecCache(self.tree_at, self.repository.history.versions) if self.repository else SpecCache()
+
+
+def _differ(before: Tree, tree: Tree) -> bool:
+    """Whether two trees differ in their commit, their specs, or something that a job has listed in `before`."""
+    if (before.revision, before.files) != (tree.revision, tree.files):
+        return True
+    return any(tree.listings.of(path) != listing for path, listing in before.listings.asked.items())
+
+
+def _listed_lines(tree: Tree, path: str) -> object:
+    """The lines of each file that a job would get by listing this path."""
+    listing = tree.listings.of(path)
+    if isinstance(listing, Refused):
+        return listing
+    contents = zip(listing, tree.listings.read(listing), strict=True)
+    return {file.path: data.splitlines() if isinstance(data, bytes) else data for file, data in contents}
 
 
 def _lines(tree: Tree, paths: list[str]) -> dict[str, object]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from reconciler.compiler.declarations import Companion, Declarations, JobDeclaration
 from reconciler.compiler.file import declarations_of
+from reconciler.compiler.files.reading import with_its_files
 from reconciler.compiler.jobs.matrix import under_name
 from reconciler.compiler.jobs.rendering import Scope, as_started, scope_of
 from reconciler.model.containment import contain
@@ -154,8 +155,10 @@ class _Commit:
         recorded = [each for each in labelled if each.file in record.companion_files]
         for declaration in self._jobs.get(job.name, ()):
             named, _ = under_name(declaration, job.name)
-            yield named, recorded
-            yield named, labelled
+            lists_files = named.job_template and named.job_template.files
+            if whole := with_its_files(named, self._tree.listings) if lists_files else named:
+                yield whole, recorded
+                yield whole, labelled
 
     def _parse(self, paths: Iterable[str]) -> None:
         unread = sorted(path for path in paths if path in self._tree.files and path not in self._files)

@@ -13,6 +13,7 @@ from reconciler.model.objects import Manifest, dig
 from reconciler.model.topology import MAX_LEVELS
 from reconciler.specs.amounts import Amounts, Bytes
 from reconciler.specs.documents.env import Env, EnvFrom
+from reconciler.specs.documents.files import FILES_PATH, FilesField
 from reconciler.specs.documents.notify import NotifySpec
 from reconciler.specs.documents.pods import PodPatch
 from reconciler.specs.documents.schedule import ScheduleField
@@ -205,6 +206,9 @@ class JobSpec(Model):
     framework: Literal["single", "pytorch", "tensorflow", "paddle"] = "single"
     engine: Literal["builtin", "operator"] = Field("builtin", description="operator: run it as a Kubeflow kind.")
     workload_template: WorkloadTemplate | None = None
+    files: FilesField = Field(
+        default_factory=list, description="Files and folders beside this file, to mount at /workspace. 1 MiB in all."
+    )
     tasks: list[Task] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -248,6 +252,8 @@ def job_value(document: Document) -> Manifest:
     spec = document.value["spec"] | {"tasks": typed}
     if spec.get("matrix") is not None:
         spec["matrix"] = document.as_typed(("spec", "matrix"))
+    if spec.get("files") is not None:
+        spec["files"] = document.as_typed(FILES_PATH)
     if spec.get("user") is not None:
         spec["user"] = document.as_typed(("spec", "user"))
     return document.value | {"spec": spec}

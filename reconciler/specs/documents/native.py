@@ -12,6 +12,7 @@ from reconciler.model.adoption import ADOPT_ANNOTATION
 from reconciler.model.objects import JOB_LABEL, PREFIX, QUEUE_LABEL, RESOURCES_ANNOTATION, Manifest, dig
 from reconciler.specs import fields
 from reconciler.specs.amounts import parse_total
+from reconciler.specs.documents.files import FILES_ANNOTATION, parse_files
 from reconciler.specs.documents.notify import NOTIFY_ANNOTATIONS
 from reconciler.specs.documents.schedule import parse_cron, parse_overlap, parse_zone
 from reconciler.specs.names import (
@@ -60,6 +61,7 @@ ANNOTATIONS: Rules = {
     TOPOLOGY_ANNOTATION: fields.parse_label_key,
     PREFERRED_TOPOLOGY_ANNOTATION: fields.parse_levels,
     FLAVORS_ANNOTATION: fields.parse_flavors,
+    FILES_ANNOTATION: parse_files,
     RESOURCES_ANNOTATION: parse_total,
     ADOPT_ANNOTATION: fields.parse_flag,
     **NOTIFY_ANNOTATIONS,
