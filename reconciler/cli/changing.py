@@ -85,7 +85,10 @@ def _follow(outcome: "Outcome", terminal: _Terminal, cluster: tuple[Path | None,
             from reconciler.commands.changes.proposing import await_merge
 
             await_merge(outcome, terminal)
-        statuses = [follow_job(job, outcome.location, None, *cluster) for job in outcome.change.jobs]
+        for job in outcome.scheduled:
+            say(f"{job} has a schedule, so there is no one run to follow. For its next time: reconciler explain {job}")
+        followed = (job for job in outcome.change.jobs if job not in outcome.scheduled)
+        statuses = [follow_job(job, outcome.location, None, *cluster) for job in followed]
     except KeyboardInterrupt:
         say("Only the watching has ended. To end a job, use `reconciler stop`.")
         raise

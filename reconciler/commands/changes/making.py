@@ -16,6 +16,7 @@ from reconciler.git.editing.branch import Pushed
 from reconciler.git.editing.checkout import Submitted, fast_forward
 from reconciler.git.editing.commits import diff_text, draft_commit, final_commit
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
+from reconciler.model.specs import Specs
 from reconciler.reports.review.effects import entries_by_effect
 from reconciler.reports.text import count, diagnostic_lines
 
@@ -30,41 +31,59 @@ def make_change(edit: Edit, location: str, console: Console, *, pr: bool = False
     with open_workspace(location, console) as workspace:
         if pr and workspace.repository.remote is None:
             raise UsageError("This clone has no remote to open a pull request on. Leave out --pr.")
-        clone, branch = workspace.clone, workspace.branch
-        shown: set[str] = set()
-        agreed: set[str] = set()
+        clone, branch, dialogue = workspace.clone, workspace.branch, _Dialogue(console)
         for tries in range(1, MAX_TRIES + 1):
             began = time.monotonic()
             base = workspace.base()
             change = edit(base)
-            outcome = Outcome(change, branch.name, workspace.location)
             draft = _draft(base, change)
-            if clone.objects.root(draft) == clone.objects.root(base.commit):
+            is_empty = clone.objects.root(draft) == clone.objects.root(base.commit)
+            specs = base.specs if is_empty else workspace.specs_at(draft, base.records)
+            scheduled = [each for each in change.jobs if each in specs.jobs and specs.jobs[each].schedule]
+            outcome = Outcome(change, branch.name, workspace.location, scheduled=scheduled)
+            if is_empty:
                 console.say(*change.notes)
                 return outcome
-            verdict = check(base, change, workspace.specs_at(draft, base.records))
-            lines = [*change.notes, *_plan_lines(verdict), *diagnostic_lines(verdict.diagnostics)]
-            lines += [f"warning: no job starts for now: {base.specs.halted}"] if base.specs.halted else []
-            console.say(*(line for line in lines if line not in shown))
-            shown.update(lines)
-            if errors := sum(each.severity == "error" for each in verdict.diagnostics):
-                raise ReconcilerError(f"the change has {count(errors, 'error')}, so nothing was committed.")
+            verdict = check(base, change, specs)
+            dialogue.report(change, verdict, specs)
             if dry_run:
                 console.say(*change.questions, *verdict.endings.values())
                 return replace(outcome, diff=diff_text(clone, base.commit, draft))
-            questions = {each: each for each in change.questions} | verdict.endings
-            if new := [text for key, text in questions.items() if key not in agreed]:
-                console.confirm(new)
-                agreed.update(questions)
-                began = time.monotonic()
+            took = time.monotonic() - began
+            dialogue.confirm(change, verdict)
             commit = final_commit(clone, base.commit, draft, change.message)
             pushed = Pushed.PROTECTED if pr else _push(workspace, commit, _submitted(base, change), console)
             if pushed is not Pushed.RACED:
                 return _finish(workspace, base, replace(outcome, commit=commit), pushed, console)
             # The pause grows with the time that a try takes, so that many users at once come to take turns.
-            time.sleep(random.uniform(0, min(_LONGEST_PAUSE, (time.monotonic() - began) * (2 ** min(tries, 4) - 2))))
+            time.sleep(random.uniform(0, min(_LONGEST_PAUSE, took * (2 ** min(tries, 5) - 2))))
             branch.fetch()
     raise Unreachable(f"Other pushes came first {MAX_TRIES} times, so nothing was pushed. Try again, or use --pr.")
+
+
+class _Dialogue:
+    """Tells and asks the user. A change that is made again repeats no line, and no question that has had its yes."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._shown: set[str] = set()
+        self._agreed: set[str] = set()
+
+    def report(self, change: Change, verdict: Verdict, specs: Specs) -> None:
+        """Say what the change would do. Raises ReconcilerError if it has errors."""
+        lines = [*change.notes, *_plan_lines(verdict), *diagnostic_lines(verdict.diagnostics)]
+        if specs.halted:
+            lines.append(f"warning: no job starts for now: {specs.halted}")
+        self._console.say(*(line for line in lines if line not in self._shown))
+        self._shown.update(lines)
+        if errors := sum(each.severity == "error" for each in verdict.diagnostics):
+            raise ReconcilerError(f"the change has {count(errors, 'error')}, so nothing was committed.")
+
+    def confirm(self, change: Change, verdict: Verdict) -> None:
+        questions = {each: each for each in change.questions} | verdict.endings
+        if new := [text for key, text in questions.items() if key not in self._agreed]:
+            self._console.confirm(new)
+            self._agreed.update(questions)
 
 
 def _finish(workspace: Workspace, base: Base, outcome: Outcome, pushed: Pushed, console: Console) -> Outcome:

@@ -108,6 +108,8 @@ class Outcome:
     """None if nothing was pushed: there was nothing to change, or it was a dry run."""
     diff: str = ""
     """For a dry run, the change as a patch."""
+    scheduled: Collection[str] = ()
+    """Those of the change's jobs that have a schedule, and so no outcome of their own."""
     is_proposed: bool = False
     """The commit is on a branch of its own, and has yet to be merged."""
     request: "tuple[Pulls, Pull] | None" = None

@@ -125,7 +125,7 @@ def _fields(request: Request, queue: Queue, user: str, run: int) -> tuple[dict[s
 
 def _gpu_of(queue: Queue) -> str:
     """The resource that `--gpus` means: the one kind of GPU that the queue has limits on, or else NVIDIA's."""
-    limited = (name for each in (queue, *queue.flavors) for name in (*each.min, *each.max))
+    limited = [*queue.min, *queue.max, *(name for each in queue.flavors for name in (*each.min, *each.max))]
     kinds = {name for name in limited if name.endswith("/gpu")}
     return kinds.pop() if len(kinds) == 1 else _USUAL_GPU
 

@@ -52,7 +52,9 @@ def folder_to_open(specs: Sequence[LocalFile]) -> str:
 
 def files_change(specs: Sequence[LocalFile], base: Base) -> Change:
     """The change that brings the user's edits of these specs, and of their jobs' files, to the default branch."""
-    merge, ids, notes = _Merge(base), [], []
+    merge = _Merge(base)
+    ids: list[str] = []
+    notes: list[str] = []
     for spec in specs:
         jobs = jobs_in(spec.path.name, spec.content)
         listed = _listed(spec, jobs)
@@ -157,7 +159,7 @@ def _with_user(path: str, text: bytes, names: set[str], user: str) -> bytes:
 
 def _listed(spec: LocalFile, jobs: Sequence[JobText]) -> dict[str, LocalFile]:
     """The files on disk that the jobs list, by their path from the spec. The plan reports any that is nowhere."""
-    found = {}
+    found: dict[str, LocalFile] = {}
     for job in jobs:
         bundle = Bundle()
         for entry in (posixpath.normpath(each) for each in job.files if not each.startswith("/")):

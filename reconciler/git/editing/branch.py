@@ -76,7 +76,7 @@ class DefaultBranch:
             if self.tip != parent:
                 return Pushed.ARRIVED if self._clone.contains(self.tip, commit) else Pushed.RACED
             if _PROTECTED.search(failure) and "remote" in failure:
-                self.refusal = failure
+                self.refusal = failure.partition("failed: ")[2]
                 return Pushed.PROTECTED
             if not _PASSING.search(failure):
                 raise Unreachable(f"{failure}. Nothing was pushed.")

@@ -1,19 +1,16 @@
 """What every command that edits does with the user's clone and the remote, shown with `submit`."""
 
 import io
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from reconciler.commands.changes.making import make_change
-from reconciler.commands.submit.spec_files import files_change, read_specs
 from tests.commands.submit.clones import QUEUE, Lab, hook, run, spec, state_of, submit
 from tests.support.repos import git, write_files
-from tests.support.site import call, job, queue, scripted
+from tests.support.site import call, cli, job, queue, scripted
 
 JOB = "teams/a/train/job.yaml"
 ONE_CPU = {"resources": {"cpu": 1}}
@@ -181,18 +178,18 @@ def test_evicting_another_job_needs_a_yes_too(lab):
     submit("high.yaml", "--yes")
 
 
-def test_twenty_users_who_submit_at_once_all_get_in(lab):
-    console = SimpleNamespace(say=lambda *_: None)
+def test_users_who_submit_at_once_all_get_in(lab):
+    """`make test-crowd` runs this with twenty."""
 
     def submit_as(user):
-        folder = lab.folder / user
-        make_change(partial(files_change, read_specs([folder / f"teams/a/{user}.yaml"])), str(folder), console)
+        flags = ("--queue", "a", "--image", "train:1", "--name", user, "--file", "run.sh")
+        return cli("submit", *flags, "--", "sh", "run.sh", cwd=lab.folder / user)
 
-    users = [f"user{number}" for number in range(20)]
+    users = [f"user{number}" for number in range(int(os.environ.get("CROWD", "3")))]
     for user in users:
-        write_files(lab.clone(user), {f"teams/a/{user}.yaml": spec(user)})
+        write_files(lab.clone(user), {"run.sh": f"echo {user}\n"})
     with ThreadPoolExecutor(len(users)) as pool:
-        list(pool.map(submit_as, users))
-    assert lab.paths() == {"queue.yaml", "notes.txt", *(f"teams/a/{user}.yaml" for user in users)}
+        assert [done for done in pool.map(submit_as, users) if done.status] == []
+    assert [lab.text(f"teams/a/{user}/run.sh") for user in users] == [f"echo {user}\n" for user in users]
     history = lab.remote.git("log", "--format=%an %s", "main").splitlines()[:-1]
     assert sorted(history) == sorted(f"{user} Submit ml/{user}" for user in users)
