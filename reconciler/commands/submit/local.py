@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from reconciler.git.editing.local_files import unignored_files
 from reconciler.model.errors import UsageError
-
-MAX_BYTES = 2**20
+from reconciler.model.files import MAX_BYTES
 
 
 class LocalFile(NamedTuple):
