@@ -128,7 +128,7 @@ class Stamp:
     """For a job from outside Git, what its release added to the pods of each role, so that it can be taken back."""
     user: str = ""
     notify: Notify | None = None
-    """As it was at the start. An edit goes to the record alone."""
+    """As it was at the start, with its queue's defaults. An edit goes to the record alone."""
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     """A hash of each of the user's annotations, which is enough to see a change and is safe to store."""

@@ -176,7 +176,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         parent=spec.parent,
         trial=spec.trial,
         time_of=spec.time_of,
-        notify=spec.notify,
+        notify=context.policy.queues[option.queue].notify_of(spec.notify),
         grace=rendered.grace,
         preemptible=spec.preemptible,
         retries=spec.retries,

@@ -117,6 +117,7 @@ def _stamp(job_id: str, submission: Submission, record: Record | None, last: Att
         preemptible=False,
         labels=submission.labels,
         user=submission.user,
+        notify=submission.notify,
     )
 
 

@@ -85,6 +85,7 @@ def _stamp(
         grace=found.grace,
         preemptible=bool(spec.handover and spec.handover.evictable),
         retries=spec.retries,
+        notify=policy.queues[adoption.queue].notify_of(spec.notify),
         volumes=rendered.volumes,
         requests=policy.costs.gang(found.cluster, spec.namespace, pod_sets).requests,
         pinned=False,

@@ -2,7 +2,6 @@
 
 from dataclasses import fields, replace
 
-from reconciler.model.notifications import Notify
 from reconciler.model.phases import Phase
 from reconciler.model.records import Outcome, Record
 from reconciler.model.stamps import Nomination
@@ -11,10 +10,9 @@ from tests.support.world import World
 
 FROM_THE_WORKLOAD = {
     *("id", "phase", "run", "queue", "first_seen", "status", "file", "commit", "author", "revision", "digest"),
-    *("submitted", "parent", "labels", "attempts", "kind", "user"),
+    *("submitted", "parent", "labels", "attempts", "kind", "user", "notify"),
 }
 COPIED = {
-    "notify": Notify(to=("chat",)),
     "trial": "abc",
     "matrix_run": 1,
     "companion_files": ("data.yaml",),

@@ -235,7 +235,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
             trial=stamp.trial or (record.trial if record else ""),
             matrix_run=record.matrix_run if record and record.run == stamp.run else 0,
             submitted=workload.ref.uid if stamp.admitted else "",
-            notify=record.notify if record and record.run == stamp.run else stamp.notify,
+            notify=stamp.notify,
             companion_files=record.companion_files if record else (),
             frozen_by=record.frozen_by if record else (),
         )
