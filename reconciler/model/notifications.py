@@ -8,6 +8,8 @@ from reconciler.model.times import Instant
 
 Event = Literal["failed", "succeeded", "started", "evicted"]
 DEFAULT_EVENTS: tuple[Event, ...] = ("failed", "succeeded")
+State = Literal["pending", "success", "failure", "error"]
+"""How a job stands, in the words of a commit status. `error` is an end that is neither a success nor a failure."""
 PULL_REQUEST = "pull-request"
 """The receiver that stands for the request which merged the job. Any job may name it."""
 
@@ -39,8 +41,7 @@ class Message:
 
     subject: str
     """The id of the job or the matrix. It is empty in a message about notifications that were left out."""
-    state: Literal["pending", "success", "failure", "error"]
-    """How the subject stands, in the words of a commit status. `error` is an end that is no failure of its own."""
+    state: State
     headline: str
     """The rest of a sentence that starts with the subject, such as `failed`."""
     details: tuple[str, ...] = ()
@@ -50,6 +51,8 @@ class Message:
     """The commit that asked for the run."""
     attempt: int = 0
     """The number of the attempt, unless the message is about an end."""
+    schedule: str = ""
+    """The id of the schedule that the subject is a time of. Its times share one commit status and one line."""
 
     @property
     def title(self) -> str:

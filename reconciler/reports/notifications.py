@@ -3,10 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from dataclasses import replace
 
 from reconciler.model.jobs import name_of
-from reconciler.model.notifications import Event, Message
+from reconciler.model.notifications import Event, Message, State
 from reconciler.model.phases import Phase
 from reconciler.model.records import Attempt, Record
 from reconciler.model.results import describe_result
@@ -17,7 +17,7 @@ from reconciler.reports.text import count, plain
 MAX_TRIALS_SHOWN = 10
 MAX_LINE = 400
 
-_STATES: dict[Event | None, Literal["success", "failure"]] = {"succeeded": "success", "failed": "failure"}
+_STATES: dict[Event | None, State] = {"succeeded": "success", "failed": "failure"}
 _ENDS = {
     Phase.SUCCEEDED: "succeeded",
     Phase.FAILED: "failed",
@@ -37,10 +37,9 @@ def attempt_message(event: Event, record: Record, attempt: Attempt) -> Message:
     else:
         headline, why = "was evicted", _why(attempt.reason, attempt.message)
     facts = [f"Queue {attempt.queue}", f"run {attempt.run}", f"attempt {attempt.number}", *_user(record)]
-    command = f"reconciler {'logs --follow' if event == 'started' else 'explain'} {record.id}"
-    return Message(
-        record.id, "pending", headline, _lines(why, ", ".join(facts)), command, record.commit, attempt.number
-    )
+    message = _about(record, record.id, "pending", headline, _lines(why, ", ".join(facts)))
+    command = f"reconciler logs --follow {record.id}" if event == "started" else message.command
+    return replace(message, command=command, attempt=attempt.number)
 
 
 def end_message(event: Event | None, record: Record) -> Message:
@@ -52,13 +51,12 @@ def end_message(event: Event | None, record: Record) -> Message:
         facts.append(f"{format_duration(seconds)} in {count(len(attempts), 'attempt')}")
     result = f"Result: {describe_result(record.result)}" if record.result else ""
     details = _lines(_why(record.reason, record.message), result, ", ".join(facts))
-    command = f"reconciler explain {record.id}"
-    return Message(record.id, _STATES.get(event, "error"), _ENDS[record.phase], details, command, record.commit)
+    return _about(record, record.id, _STATES.get(event, "error"), _ENDS[record.phase], details)
 
 
 def matrix_started(matrix_id: str, trials: int, first: Record) -> Message:
     facts = ", ".join([f"A matrix of {count(trials, 'trial')} in queue {first.queue}", *_user(first)])
-    return Message(matrix_id, "pending", "started", _lines(facts), f"reconciler explain {matrix_id}", first.commit)
+    return _about(first, matrix_id, "pending", "started", _lines(facts))
 
 
 def matrix_summary(
@@ -77,14 +75,8 @@ def matrix_summary(
     if len(notable) > MAX_TRIALS_SHOWN:
         lines.append(f"and {len(notable) - MAX_TRIALS_SHOWN:,} more")
     facts = [f"Queue {latest.queue}", *_user(latest), *([count(evictions, "eviction")] if evictions else [])]
-    return Message(
-        subject=matrix_id,
-        state=_STATES.get(overall, "error"),
-        headline=f"ended: {tally}",
-        details=_lines(*lines, ", ".join(facts)),
-        command=f"reconciler explain {matrix_id}",
-        commit=latest.commit,
-    )
+    details = _lines(*lines, ", ".join(facts))
+    return _about(latest, matrix_id, _STATES.get(overall, "error"), f"ended: {tally}", details)
 
 
 def left_out_message(number: int) -> Message:
@@ -109,9 +101,10 @@ def as_plain_text(message: Message) -> tuple[str, str]:
 
 def as_comment_line(message: Message) -> tuple[str, str]:
     """The start by which a job's line in a comment is found again, and the whole line, in Markdown."""
-    start = f"- `{message.subject}` "
+    start = f"- `{message.schedule or message.subject}` "
+    time = f"`{name_of(message.subject)}` " if message.schedule else ""
     details = [*map(markdown_text, message.details), f"`{message.command}`"]
-    return start, "<br>".join([f"{start}**{markdown_text(message.headline)}**", *details])
+    return start, "<br>".join([f"{start}{time}**{markdown_text(message.headline)}**", *details])
 
 
 def as_description(message: Message) -> str:
@@ -121,6 +114,12 @@ def as_description(message: Message) -> str:
 
 def _inert(text: str) -> str:
     return _LINKABLE.sub(rf"\g<0>{_JOINER}", text.translate(_LOOK_ALIKES))
+
+
+def _about(record: Record, subject: str, state: State, headline: str, details: tuple[str, ...]) -> Message:
+    """A message about a job, or about the matrix that it is a trial of."""
+    command = f"reconciler explain {subject}"
+    return Message(subject, state, headline, details, command, record.commit, schedule=record.time_of)
 
 
 def _trial_line(trial: Record) -> str:
