@@ -30,7 +30,18 @@ class _OnThisThread:
         pass
 
 
+class _NoKeptLogs:
+    """Stands for no keeper of logs, which has threads of its own. Simulated pods write none."""
+
+    def __bool__(self):
+        return False
+
+    def close(self):
+        pass
+
+
 def use_one_thread(patch):
+    patch.setattr("reconciler.service.wiring.KeptLogs", lambda *_: _NoKeptLogs())
     patch.setattr("reconciler.cluster.multicluster.connection.ThreadPoolExecutor", _OnThisThread)
 
 
