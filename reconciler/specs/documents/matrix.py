@@ -78,6 +78,8 @@ def expand(job: Manifest) -> Iterator[tuple[str, Manifest]]:
         raise Invalid([name_too_long(MAX_MATRIX_NAME)])
     if _PLACEHOLDER.search(str(job["spec"].get("queue"))):
         raise Invalid([Problem(("spec", "queue"), "all trials share their queue. Name it, or write a job for each")])
+    if _PLACEHOLDER.search(str(job["spec"].get("notify"))):
+        raise Invalid([Problem(("spec", "notify"), "all trials share one summary. Name its receivers and events")])
     combinations = _combinations(job)
     hashes = _by_name(name, combinations.keys())
     for own, trial in hashes.items():
