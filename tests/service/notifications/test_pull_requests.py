@@ -40,7 +40,7 @@ def statuses(repository, commit):
 def test_on_gitea_a_request_has_one_comment_for_its_jobs_and_a_pushed_job_only_a_status(
     gitea, secret, tmp_path, style, scopes
 ):
-    repository = gitea.add_repository(tmp_path / "clone")
+    repository = gitea.add_repository(tmp_path / "clone", {"README.md": "Jobs"})
     bot = repository.add_collaborator("bot")
     pull = repository.open_pull({"x.yaml": "a: 1"})
     pull.push({"y.yaml": "a: 2"})

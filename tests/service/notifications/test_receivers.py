@@ -58,6 +58,7 @@ def test_apply_and_run_send_each_message_once_and_apply_leaves_one_that_is_refus
     def titles():
         return [each["title"] for each in chat.taken]
 
+    site.kube.add_node("n0", gpus=8)
     site.push(queue(notify={"to": "chat", "events": ["started", "failed"]}), job("x"))
     site.settle(x="Running")
     assert titles() == ["ml/x started"]
