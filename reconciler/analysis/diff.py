@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from reconciler.analysis.flavor_changes import flavor_changes
 from reconciler.analysis.queue_fields import changed_fields
 from reconciler.analysis.reservation_changes import against_base, against_records, differently_displaced
+from reconciler.analysis.schedule_changes import schedules_against_base, schedules_against_records
 from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Job
@@ -68,6 +69,7 @@ def whole(head: Side) -> Review:
         queues=queues,
         sync_steps=plan.sync_steps,
         diagnostics=plan.diagnostics,
+        schedules=schedules_against_records(plan, context.records.summary.schedules),
         reservations=against_records(plan, context.records.summary.reservations),
         flavors=() if context.specs.halted else flavor_changes(plan, context.records.summary.flavors),
     )
@@ -76,6 +78,7 @@ def whole(head: Side) -> Review:
 def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable[Diagnostic] = ()) -> Review:
     """The review of a change. `touched` has the files that it edits, and `breaches` what the base's rules refuse."""
     jobs = _in_order(_with_evictions(_concerned(head, base), head.plan))
+    schedules = schedules_against_base(head.plan, base.plan, head.context.specs, base.context.specs, _own_spec)
     futile = {*_reused_ids(head, base.context.specs), *_unschedulable(jobs)}
     superseded = {(each.file, each.line, "warning") for each in futile}
     found = {d for d in (*head.plan.diagnostics, *breaches) if (d.file, d.line, d.severity) not in superseded}
@@ -91,6 +94,7 @@ def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable
         diagnostics=sorted((found - inherited) | futile),
         inherited=sorted(inherited),
         base=base.plan.revision,
+        schedules=schedules,
         reservations=against_base(head.plan, base.plan),
         flavors=[each for each in flavor_changes(head.plan, base.context.policy.flavors) if each.action != "none"],
     )
@@ -250,6 +254,8 @@ def _reused_ids(head: Side, base: Specs) -> Iterator[Diagnostic]:
     Once merged it would never run, and its author would take the other job's outcome for its own.
     """
     for job in head.context.specs.jobs.values():
+        if job.time_of:
+            continue
         old = base.jobs.get(job.id)
         if (old and (old.file == job.file or old.digest == job.digest)) or base.frozen.get(job.id) == job.file:
             continue

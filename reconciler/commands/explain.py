@@ -9,15 +9,17 @@ from reconciler.analysis.forecast import forecast
 from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import Offline, decide_offline, finished_records
 from reconciler.commands.shared.result_order import ResultOrder
+from reconciler.commands.shared.schedule_ids import jobs_at
 from reconciler.commands.shared.trial_values import values_of
 from reconciler.model.clusters import cluster_key
 from reconciler.model.errors import Unreachable
 from reconciler.model.features import LOGS_NOT_KEPT
 from reconciler.model.node_health import quarantines
 from reconciler.model.phases import Action, Phase
-from reconciler.model.plan import JobPlan, row_of
+from reconciler.model.plan import JobPlan, SchedulePlan, row_of
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record
+from reconciler.model.schedules import parse_time_name, time_name
 from reconciler.planning.decide import Decision
 from reconciler.planning.nodes.domains import domains_in_use
 from reconciler.reports.status.explanations import Blocker, Explained, Explanation, Guarantee
@@ -50,12 +52,19 @@ def explain(
     """`finished` reads all of history, so it is called only for a name that is found nowhere else."""
     decision = offline.decision
     context, plan = decision.context, forecast(decision)
-    name, ids = resolve(wanted, decision.plan.jobs, context.specs, context.records, finished)
+    schedules = {row.id: row for row in plan.schedules}
+    name, ids = resolve(wanted, (*decision.plan.jobs, *schedules), context.specs, context.records, finished)
+    if name not in schedules and not any(key in plan.jobs or context.records.find(key) for key in ids):
+        # It is a time that has no job, so its schedule is all that there is to tell of.
+        name, _ = parse_time_name(name) or (name, 0)
+    schedule = schedules.get(name)
+    if schedule:
+        ids = _latest_jobs(schedule, decision)
     queues = {row.queue.name: row for row in plan.queues}
     allocations = {each.id: each for each in decision.scheduler.allocations}
     in_the_way, guarantees = Blockers(decision), _Guarantees(decision)
     by_name = {node.name: node for node in context.snapshot.nodes}
-    jobs, files = [], set()
+    jobs, files = [], {schedule.file} if schedule else set()
     found: dict[Hashable, list[Blocker]] = {None: []}
     for job_id in ids:
         record = context.records.find(job_id)
@@ -81,7 +90,20 @@ def explain(
     clusters = {link.queue.cluster for job in jobs for link in job.chain[:1]}
     nodes = quarantines((plan.changes.summary or context.records.summary).nodes)
     nodes = {node: each for node, each in nodes.items() if cluster_key(node) in clusters}
-    return Explanation(name, plan.revision, jobs, diagnostics, offline.age, simulated, nodes)
+    return Explanation(
+        name, plan.revision, jobs, diagnostics, offline.age, simulated, nodes, schedule=schedule, now=context.now
+    )
+
+
+def _latest_jobs(row: SchedulePlan, decision: Decision) -> list[str]:
+    """The ids of the jobs of a schedule's open times, of its latest time, and of the record of those skipped since."""
+    specs, records = decision.context.specs, decision.context.records
+    ids = {job.id for job in specs.jobs.values() if row.id in (job.time_of, job.parent, job.id)}
+    if row.record.last:
+        ids.update(jobs_at(row.id, row.record.last, specs, records))
+    if row.record.skipped:
+        ids.add(time_name(row.id, row.record.skipped))
+    return sorted(ids)
 
 
 def _flavors(decision: Decision, job_id: str) -> list[str]:

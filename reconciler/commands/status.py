@@ -16,6 +16,7 @@ from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.errors import BadRecords, UsageError
 from reconciler.model.phases import Phase
 from reconciler.model.records import Record, Status
+from reconciler.model.schedules import ScheduleRecord
 from reconciler.model.times import MINUTE
 from reconciler.model.users import user_key, user_name, user_of
 from reconciler.reports.status.records import Forecast
@@ -86,7 +87,15 @@ def _status(
     result = _forecast(source, store, generation) if any(job.phase is Phase.QUEUED for job in jobs) else Forecast()
     values = values_of(jobs, source.tree())
     status = Status(records, jobs, simulated, hidden_queues, frozenset(hidden_files), values, bool(choice.order))
-    return status, replace(result, failure=result.failure or source.outage)
+    schedules = {
+        key: each
+        for key, each in records.summary.schedules.items()
+        if each.state != "removed" and each.queue not in hidden_queues and not choice.phases
+        if _matches(each, wanted) and (not keys or user_key(each.user) in keys)
+    }
+    return replace(status, schedules=schedules, now=wall_clock()), replace(
+        result, failure=result.failure or source.outage
+    )
 
 
 def _own_name(source: Source) -> str:
@@ -120,5 +129,5 @@ def _selector(term: str) -> tuple[str, str | None]:
     return match[1], match[2]
 
 
-def _matches(record: Record, wanted: list[tuple[str, str | None]]) -> bool:
+def _matches(record: Record | ScheduleRecord, wanted: list[tuple[str, str | None]]) -> bool:
     return all(key in record.labels and value in (None, record.labels[key]) for key, value in wanted)

@@ -9,11 +9,13 @@ from math import inf
 from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import finished_records
 from reconciler.commands.shared.polling import Polling
+from reconciler.commands.shared.schedule_ids import is_passed_over, refuse_schedule, times_named
 from reconciler.model.phases import FINAL, Phase, Reason
 from reconciler.model.records import Record, Records
 from reconciler.model.specs import Specs
 from reconciler.reports.status.waiting import Awaited, Waited
 from reconciler.service.specs.source import Source
+from reconciler.service.wiring import wall_clock
 
 
 def wait_for(
@@ -54,6 +56,9 @@ def present_ids(specs: Specs, records: Records) -> tuple[str, ...]:
 
 def standing_of(named: dict[str, list[str]], specs: Specs, records: Records, *, simulated: bool) -> Waited:
     """`named` has the jobs that each name stood for at first. A matrix stands for the trials that it has now."""
+    for name in named:
+        refuse_schedule(name, specs, records, wall_clock())
+    named = named | {key: ids for name in named for key, ids in times_named(name, specs, records).items()}
     ids = {
         job_id for name, first in named.items() for job_id in specs.matrices.get(name) or _trials(name, specs) or first
     }
@@ -69,7 +74,7 @@ def _trials(name: str, specs: Specs) -> list[str]:
 def _awaited(job_id: str, specs: Specs, records: Records) -> Awaited:
     spec, record = specs.jobs.get(job_id), records.find(job_id)
     if spec is None:
-        return _undeclared(job_id, record, specs)
+        return _undeclared(job_id, record, specs, records)
     is_current = records.summary.revision == specs.revision
     own = record if record and record.run >= spec.run else None
     # A job that was skipped runs after all if a newer commit repeats the job that it depends on.
@@ -82,7 +87,7 @@ def _awaited(job_id: str, specs: Specs, records: Records) -> Awaited:
     return Awaited(job_id, spec.run, own)
 
 
-def _undeclared(job_id: str, record: Record | None, specs: Specs) -> Awaited:
+def _undeclared(job_id: str, record: Record | None, specs: Specs, records: Records) -> Awaited:
     """A job that has an error, was removed, or was submitted outside Git. An attempt that runs is still waited for."""
     run = record.run if record else 1
     is_running = record is not None and record.phase not in (*FINAL, Phase.QUEUED)
@@ -91,4 +96,7 @@ def _undeclared(job_id: str, record: Record | None, specs: Specs) -> Awaited:
         errors = [each for each in specs.diagnostics if each.severity == "error"]
         first = next((each for each in errors if each.file == file), errors[0] if errors else "")
         return Awaited(job_id, run, None, why_never=f"which run is declared cannot be told: {first}")
+    is_passed = None if record else is_passed_over(job_id, specs, records)
+    if is_passed is not None:
+        return Awaited(job_id, run, None, why_never="its time was skipped" if is_passed else "")
     return Awaited(job_id, run, record, why_never="" if record else "it was removed before it started")

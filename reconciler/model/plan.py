@@ -15,7 +15,7 @@ from reconciler.model.quantities import Resources, larger
 from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.records import Changes, Record
 from reconciler.model.reservations import Reservation, Window
-from reconciler.model.schedules import Schedule, ScheduleState
+from reconciler.model.schedules import Schedule, ScheduleRecord
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import Instant
@@ -282,12 +282,10 @@ class SchedulePlan:
 
     id: str
     schedule: Schedule
-    state: ScheduleState
+    record: ScheduleRecord
+    """Its record, with the plan's changes made."""
     next: Instant | None
-    """Its next time. None while it is held or stopped."""
-    last: Instant | None
-    """The latest time that has become a job."""
-    queue: str
+    """Its next time. None while it is held or stopped, or has an error."""
     requests: Resources
     """What its job asks for, or the largest of its trials."""
     cost: Resources | None

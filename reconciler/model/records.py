@@ -396,6 +396,10 @@ class Status:
     """The matrix values of each trial, by id. They come from the specs, and are never stored."""
     is_sorted: bool = False
     """The jobs are in an order that was asked for, and not by id."""
+    schedules: Mapping[str, ScheduleRecord] = field(default_factory=dict)
+    """The schedules that were asked for, by id."""
+    now: Instant = 0
+    """The time from which their next times count."""
 
 
 _DIGEST_LENGTH = 6

@@ -1,7 +1,8 @@
 """A job's schedule, what is remembered of it, and the names of its times."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Literal
@@ -44,12 +45,16 @@ class ScheduleRecord:
     skipped: Instant | None = None
     """The first of the times that have been skipped in a row since. Its record stands for all of them."""
     state: ScheduleState = "active"
+    frozen: bool = False
+    """An error keeps its times from coming."""
     file: str = ""
     queue: str = ""
+    user: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     def next_time(self, now: Instant) -> Instant | None:
         """The first time that is still to come, or None while none would run."""
-        return self.cron.after(max(now, self.settled)) if self.state == "active" else None
+        return self.cron.after(max(now, self.settled)) if self.state == "active" and not self.frozen else None
 
 
 def time_name(schedule: str, time: Instant) -> str:

@@ -13,7 +13,17 @@ from typing import Literal, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.phases import Action, Phase
-from reconciler.model.plan import Estimate, FlavorPlan, JobPlan, Plan, QueueAction, QueuePlan, ReservationPlan, SyncStep
+from reconciler.model.plan import (
+    Estimate,
+    FlavorPlan,
+    JobPlan,
+    Plan,
+    QueueAction,
+    QueuePlan,
+    ReservationPlan,
+    SchedulePlan,
+    SyncStep,
+)
 from reconciler.model.quantities import Resources
 from reconciler.model.reservations import Reservation
 from reconciler.model.times import Instant
@@ -92,6 +102,17 @@ class ReservationChange:
 
 
 @dataclass(frozen=True, slots=True)
+class ScheduleChange:
+    """One schedule in a review: its row in the plan, and what the change does to its spec."""
+
+    row: SchedulePlan
+    change: SpecChange
+    before: SchedulePlan | None = None
+    """Its row without the change."""
+    raises_run: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Review:
     """All that `plan` or `apply` shows."""
 
@@ -114,6 +135,7 @@ class Review:
     """For an offline plan, when its snapshot was taken."""
     reservations: Sequence[ReservationChange] = ()
     flavors: Sequence[FlavorChange] = ()
+    schedules: Sequence[ScheduleChange] = ()
 
     @property
     def pending(self) -> bool:
@@ -121,6 +143,7 @@ class Review:
         acts = any(job.row.action not in (Action.WAIT, Action.NONE) for job in self.jobs)
         acts = acts or any(each.change not in ("none", "affected") for each in self.reservations)
         acts = acts or any(each.action != "none" for each in self.flavors)
+        acts = acts or any(each.change != "none" for each in self.schedules)
         return acts or bool(self.sync_steps) or any(queue.row.action != "none" for queue in self.queues)
 
 

@@ -87,7 +87,9 @@ def _stages(
     synced = sync_managed_objects(jobs, context)
     plan = assemble(jobs, scheduler, result, synced, observed, health, cleared, context, observing=observing)
     following = last.followed_by(context, observed.jobs, decided, jobs, resolved, expansion)
-    return Decision(context, jobs, scheduler, result, with_schedules(plan, expansion, context), following)
+    return Decision(
+        context, jobs, scheduler, result, with_schedules(plan, expansion, scheduler.capacity, context), following
+    )
 
 
 def diagnose(specs: Specs, records: Records) -> list[Diagnostic]:

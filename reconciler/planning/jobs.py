@@ -25,6 +25,7 @@ from reconciler.planning.missing_specs import MissingSpecs
 from reconciler.planning.nodes.dead_ends import dead_ends
 from reconciler.planning.observations import Observed
 from reconciler.planning.reuse import Reuse
+from reconciler.planning.schedules.history import of_older_times
 from reconciler.planning.set_aside import clear_of_unread_nodes, set_aside_decisions
 from reconciler.planning.time_limit_change import with_budgeted_extensions
 
@@ -109,6 +110,8 @@ class _JobStates:
         in_order = sorted(victims, key=lambda each: (each.deleted or context.now, each.stamp.id))
         self._preemptors = {each.mark.by: each.mark.nomination for each in in_order if each.mark}
         self._dead_ends = dead_ends(clear_of_unread_nodes(observed.jobs, snapshot), snapshot.nodes)
+        times = (job_id for job_id, each in snapshot.workloads.items() if each.stamp.time_of)
+        self._old_times = of_older_times(times, context.records.summary.schedules)
         self._submissions: dict[str, tuple[Submission, ...]] = {}
         for each in snapshot.submissions.values():
             self._submissions[each.job_id] = (*self._submissions.get(each.job_id, ()), each)
@@ -150,7 +153,8 @@ class _JobStates:
 
     def undeclared(self, job_id: str) -> JobState:
         job = self._state(job_id)
-        return job._replace(missing=self._missing.why(job_id, job.observed.record))
+        missing = self._missing.why(job_id, job.observed.record)
+        return job._replace(missing=missing, is_old_time=job_id in self._old_times)
 
     def _state(self, job_id: str) -> JobState:
         observed = self._observed.jobs.get(job_id)

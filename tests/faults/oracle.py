@@ -50,7 +50,8 @@ class Oracle:
             self._judge_dependencies(job, attempt)
             self._judge_budget(job, attempt, held)
         if job.max_parallel:
-            trials = {each.job for each, _ in held if self._scenario.job(each.job) is job}
+            matrix = attempt.job.rpartition("-")[0]
+            trials = {each.job for each, _ in held if each.job.rpartition("-")[0] == matrix}
             require(len(trials) <= job.max_parallel, f"over maxParallel: {sorted(trials)}")
 
     def deleted(self, attempt, workload):

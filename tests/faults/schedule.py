@@ -37,13 +37,15 @@ _LASTING = ("cluster down", "second cluster down", "git down", "stale watch", "n
 class Schedule:
     """`planned` gives faults by the number of the write, and `mishaps` a set of them by the number of the round."""
 
+    oracle_class = Oracle
+
     def __init__(self, scenario, host, planned=None, mishaps=None, seed=0, node_faults=()):
         self.scenario, self.faults = scenario, Faults(planned or {})
         self._host, self._mishaps, self._random = host, mishaps or {}, random.Random(seed)
         self._clock = VirtualClock(START)
         self._clusters = Clusters(scenario, self._clock, self.faults)
         self._breakdowns = Breakdowns(self._clusters.by_name, node_faults, self._random, self.faults.struck)
-        self.oracle = Oracle(self._clusters.by_name, self._clock, scenario)
+        self.oracle = self.oracle_class(self._clusters.by_name, self._clock, scenario)
         self._clusters.report_listings(self.oracle.note_a_fresh_look)
         self._files = SpecFiles("specs" if seed % 3 else "")
         self._folder = self._files.folder

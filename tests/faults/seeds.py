@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from tests.faults.cron_schedule import FIRST_CRON_SEED, CronSchedule
 from tests.faults.memory_host import MemoryHost
 from tests.faults.notifying import FIRST_NOTIFYING_SEED, NotifyingSchedule
 from tests.faults.schedule import Schedule
@@ -18,10 +19,16 @@ class Tally(NamedTuple):
     """How many schedules had each feature."""
 
 
+def _kind_of(seed):
+    if seed >= FIRST_NOTIFYING_SEED:
+        return NotifyingSchedule
+    return CronSchedule if seed >= FIRST_CRON_SEED else Schedule
+
+
 def play(seeds):
     tally = Tally({}, Counter(), Counter())
     for seed in seeds:
-        schedule = (NotifyingSchedule if seed >= FIRST_NOTIFYING_SEED else Schedule).seeded(seed, MemoryHost())
+        schedule = _kind_of(seed).seeded(seed, MemoryHost())
         try:
             schedule.run()
         except Violation as violation:

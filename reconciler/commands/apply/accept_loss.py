@@ -4,11 +4,12 @@ Lost records are replaced from what the status anchors remember, so that no job 
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
 from reconciler.cluster.leader.status_anchor import StatusAnchor
+from reconciler.commands.apply.lost_times import latest_times, settled_after_loss, times_in_doubt
 from reconciler.model.clusters import by_key
 from reconciler.model.errors import BadRecords, Unreachable
 from reconciler.model.phases import FINAL, Cause, Phase
@@ -57,7 +58,10 @@ def _replace_lost_records(reconciler: Reconciler, specs: Specs, snapshot: Snapsh
     anchors = {cluster: cluster.anchor() for cluster in reconciler.fleet.clusters().values()}
     lost = [anchor for anchor in anchors.values() if not store.contains(anchor.commit)]
     jobs = _replacements(lost, specs, snapshot, store.records(), now)
-    store.record(Changes(jobs, summary=reconciler.source.identity(store.records().summary)))
+    summary = reconciler.source.identity(store.records().summary)
+    latest = latest_times(job_id for anchor in lost for job_id in anchor.remembered().runs)
+    schedules = settled_after_loss(summary.schedules, latest, now, is_complete=all(map(_remembers_all, lost)))
+    store.record(Changes(jobs, summary=replace(summary, schedules=schedules)))
     with store.outbox.replacing_lost_records(specs.queues.values()) if store.outbox else nullcontext():
         if not store.push(now):
             raise Unreachable(BRANCH_KEEPS_CHANGING)
@@ -66,8 +70,13 @@ def _replace_lost_records(reconciler: Reconciler, specs: Specs, snapshot: Snapsh
         cluster.move_anchor(store.noted_in(anchor, commit), commit)
 
 
+def _remembers_all(anchor: StatusAnchor) -> bool:
+    remembered = anchor.remembered()
+    return remembered.commit == anchor.commit and remembered.complete
+
+
 def _replacements(
-    anchors: Iterable[StatusAnchor], specs: Specs, snapshot: Snapshot, records: Records, now: int
+    anchors: Sequence[StatusAnchor], specs: Specs, snapshot: Snapshot, records: Records, now: int
 ) -> dict[str, Record | None]:
     """A final record for each run that the records lack, from the status anchors whose commits were lost.
 
@@ -81,7 +90,8 @@ def _replacements(
         for job_id, last in remembered.runs.items():
             known[job_id] = max(last, known.get(job_id, last), key=lambda each: (each.run, each.phase != Phase.LOST))
         if not (is_current and remembered.complete):
-            unknown |= _as_if_started(specs, but=remembered.runs if is_current else ())
+            unknown |= _as_if_started(specs, records, but=remembered.runs if is_current else ())
+    unknown |= times_in_doubt(records, latest_times(known), is_complete=all(map(_remembers_all, anchors)))
     unknown = {job_id: last for job_id, last in unknown.items() if job_id not in known or known[job_id].run < last.run}
 
     changes: dict[str, Record | None] = {}
@@ -125,7 +135,7 @@ def _overtaken(snapshot: Snapshot, records: Records) -> dict[str, Record | None]
     return closed
 
 
-def _as_if_started(specs: Specs, but: Iterable[str]) -> dict[str, LastRun]:
+def _as_if_started(specs: Specs, records: Records, but: Iterable[str]) -> dict[str, LastRun]:
     """A Lost run for each declared job that is not in `but`, for when an anchor does not remember every run."""
     if specs.halted or specs.frozen or specs.unreadable:
         raise BadRecords(
@@ -133,7 +143,9 @@ def _as_if_started(specs: Specs, but: Iterable[str]) -> dict[str, LastRun]:
             "needs specs with no errors: fix those that `reconciler validate` shows, and accept the loss again."
         )
     skipped = set(but)
-    jobs = (job for job in specs.jobs.values() if job.id not in skipped)
+    jobs = (
+        job for job in specs.jobs.values() if job.id not in skipped and (not job.schedule or job.id in records.live)
+    )
     return {job.id: LastRun(job.run, job.renderings[0].queue, Phase.LOST) for job in jobs}
 
 
@@ -162,6 +174,8 @@ def _replacement(job_id: str, last: LastRun, message: str, record: Record | None
         attempts=closed.attempts if closed else (),
         user=closed.user if closed else "",
     )
+    if closed and closed.time_of:
+        return replace(result, file=closed.file, parent=closed.parent, trial=closed.trial, time_of=closed.time_of)
     if job := specs.jobs.get(job_id):
         return replace(result, file=job.file, parent=job.parent, trial=job.trial, labels=job.labels)
     return result

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +12,18 @@ from reconciler.analysis.forecast import forecast
 from reconciler.cluster.api import Api
 from reconciler.cluster.execute.creates import RETRY_REFUSED_AFTER
 from reconciler.cluster.execute.dry_run import DryRun
+from reconciler.commands.shared.schedule_ids import templates_of
 from reconciler.model.clusters import qualified
 from reconciler.model.diagnostics import error
 from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.phases import Action, Phase, Reason
 from reconciler.model.plan import Plan, Start
+from reconciler.model.schedules import job_name_at
 from reconciler.model.snapshot import Refusal
 from reconciler.model.stamps import Stamp
 from reconciler.planning.decide import Decision, decide
 from reconciler.planning.lifecycle.runtimes import lacks_its_runtime
+from reconciler.planning.schedules.jobs_of_times import Maker, Terms
 from reconciler.reports.text import count
 
 log = logging.getLogger(__name__)
@@ -32,23 +35,36 @@ _FREE_TEXT = ("value", "command", "args")
 def plan_with_dry_run(decision: Decision, apis: Mapping[str, Api]) -> Plan:
     """`apis` has the clusters that answer, by key."""
     context = decision.context
-    refusals = _refusals(decision, apis)
+    samples = {job.id: job for job in _next_times(decision)}
+    refusals = _refusals(decision, samples.values(), apis)
     if not refusals:
         return forecast(decision)
     snapshot = replace(context.given, refusals={**context.given.refusals, **refusals})
     plan = forecast(decide(context.specs, snapshot, context.records, context.now))
     errors = {
-        error(job.file, job.line, f"{job.parent or job.id}: the cluster refuses {refusals[job.id].message}")
-        for job in (context.specs.jobs[job_id] for job_id in refusals)
+        error(
+            job.file, job.line, f"{job.time_of or job.parent or job.id}: the cluster refuses {refusals[job.id].message}"
+        )
+        for job in (samples.get(job_id) or context.specs.jobs[job_id] for job_id in refusals)
     }
     return replace(plan, diagnostics=sorted({*plan.diagnostics, *errors}))
 
 
-def _refusals(decision: Decision, apis: Mapping[str, Api]) -> dict[str, Refusal]:
+def _next_times(decision: Decision) -> Iterator[Job]:
+    """A job of each schedule's next time, so that a refusal shows before that time comes."""
+    for row in decision.plan.schedules:
+        if row.next is not None:
+            template = templates_of(row.id, decision.context.specs)[0]
+            job_id = job_name_at(row.id, row.next, template.id if template.trial else "")
+            yield Maker({}).job(job_id, row.id, row.next, template, Terms(template.after))
+
+
+def _refusals(decision: Decision, samples: Iterable[Job], apis: Mapping[str, Api]) -> dict[str, Refusal]:
     context = decision.context
     alike: dict[tuple[str, str, bytes], list[tuple[Job, RenderedJob]]] = {}
     unchecked: Counter[str] = Counter()
-    for job in sorted(_new_jobs(decision), key=lambda job: decision.plan.jobs[job.id].action is not Action.START):
+    new = sorted(_new_jobs(decision), key=lambda job: decision.plan.jobs[job.id].action is not Action.START)
+    for job in (*new, *samples):
         for rendered in job.renderings:
             cluster = context.policy.queues[rendered.queue].cluster
             if cluster not in apis:

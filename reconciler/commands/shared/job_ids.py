@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from reconciler.commands.shared.schedule_ids import times_named
 from reconciler.compiler.dependencies import matrices_of
 from reconciler.model.errors import UsageError
 from reconciler.model.jobs import name_of
@@ -20,7 +21,7 @@ def resolve(
     """
     name = wanted.rpartition("/")[2]
     known: dict[str, Sequence[str]] = {job_id: [job_id] for job_id in (*present, *records.finished.named(name))}
-    known |= {**matrices_of(records.live.values()), **specs.matrices}
+    known |= {**matrices_of(records.live.values()), **specs.matrices, **times_named(wanted, specs, records)}
     if not _meant(known, wanted):
         if file := specs.frozen.get(name):
             problems = "; ".join(str(each) for each in specs.diagnostics if each.file == file)

@@ -19,7 +19,8 @@ def values_of(jobs: Iterable[Job | Record], tree: Tree) -> dict[str, Mapping[str
     }
     found = {}
     for job in trials:
-        for trial, values in declared.get(job.file, {}).get(name_of(job.id), ()):
+        name = short_name(name_of(job.time_of), job.trial) if job.time_of else name_of(job.id)
+        for trial, values in declared.get(job.file, {}).get(name, ()):
             # A record of the first release has no hash.
             if job.trial in (trial, ""):
                 found[job.id] = values

@@ -131,6 +131,8 @@ class JobState(NamedTuple):
     """An attempt that was sent to a cluster which does not answer, and that its record does not have."""
     sent_to: str = ""
     """The key of that cluster, if it is known."""
+    is_old_time: bool = False
+    """True if so many later times of its schedule have workloads that its own is not kept once it has ended."""
     extension_refused: str = ""
     """Why the budget does not allow the longer time limit that its spec asks for."""
 

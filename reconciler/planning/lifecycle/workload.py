@@ -261,7 +261,7 @@ def _cleaned_up(decision: JobDecision, workload: Workload, policy: Policy, now: 
         return decision.with_step(CleanUp(workload)) if is_done_with else decision
     attempt, queue = attempt_of(record, workload), policy.queue_of(workload)
     keep = queue.keep_succeeded if attempt and attempt.outcome is Phase.SUCCEEDED else queue.keep_failed
-    due = ((attempt and attempt.end) or workload.created) + keep
+    due = ((attempt and attempt.end) or workload.created) + (0 if decision.job.is_old_time else keep)
     return decision.waking_at(due) if now < due else decision.with_step(CleanUp(workload))
 
 

@@ -54,8 +54,9 @@ def expand(
     known = KnownTimes(snapshot, records, policy, now, aside)
     expander = _Expander(specs, declared, known, records, policy, now, last or Expansion(specs, declared))
     for key, templates in declared.schedules.items():
-        if key in specs.frozen or (aside and any(job.id in aside for job in templates.jobs)):
-            expander.freeze(templates)
+        cause = next((aside[job.id] for job in templates.jobs if job.id in aside), "") if aside else ""
+        if key in specs.frozen or cause:
+            expander.freeze(templates, cause)
         else:
             expander.add(templates)
     for key in known.by_schedule.keys() - declared.schedules.keys() - specs.frozen.keys():
@@ -87,18 +88,25 @@ class _Expander:
         self._diagnostics: set[Diagnostic] = set()
         self._left_out = frozenset(job.id for job in declared.namesakes if self._gives_way(job))
 
-    def freeze(self, templates: Templates) -> None:
-        """Leave a schedule and its times as they are."""
-        self._jobs[templates.id], self._frozen[templates.id] = {}, templates.jobs[0].file
+    def freeze(self, templates: Templates, cause: str) -> None:
+        """Leave a schedule and its times as they are. `cause` is the exception that it has raised, if any."""
+        first = templates.jobs[0]
+        self._jobs[templates.id], self._frozen[templates.id] = {}, first.file
+        if cause:
+            message = f"{templates.id}: its schedule is left as it is, because of {cause}. The log has its traceback"
+            self._diagnostics.add(error(first.file, first.line, message))
 
     def add(self, templates: Templates) -> None:
         """Declare the open times of a schedule that is in force, and the one that has come."""
         key, overlap = templates.id, templates.schedule.overlap
         verdict = self._checked[key] = checked(templates, self._policy, self._now, self._last.checked.get(key))
         self._diagnostics |= verdict.diagnostics
-        can_start = self._knows_its_dependencies(templates) and verdict.can_start
+        is_sound = self._knows_its_dependencies(templates) and bool(verdict.options)
         before, times = self._records.summary.schedules.get(key), dict(self._known.by_schedule.get(key, {}))
-        found = due(before, templates.schedule, templates.state, times, self._now, can_start=can_start)
+        found = due(
+            before, templates.schedule, templates.state, times, self._now, can_start=is_sound and verdict.is_reachable
+        )
+        found = found._replace(record=replace(found.record, frozen=not is_sound))
         for time in times:
             times[time] = self._with_other_trials(templates, time, times[time], before.settled if before else 0)
         plain = {job.id: self._known.observed(job.id) for job in templates.jobs if self._is_plain_run(job.id)}

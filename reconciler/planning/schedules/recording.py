@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from reconciler.model.diagnostics import Diagnostic, warning
 from reconciler.model.jobs import Job
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.plan import JobPlan, Plan, SchedulePlan, row_of
@@ -14,11 +15,12 @@ from reconciler.planning.namesakes import freezing_file, namesake_in
 from reconciler.planning.schedules.due import LONGEST_STEP_BACK, Due, Skip
 from reconciler.planning.schedules.expansion import Expansion
 from reconciler.planning.schedules.templates import Checked, Templates
+from reconciler.scheduling.placement.capacity import Capacity
 
 _NAMES_TRIED = 10
 
 
-def with_schedules(plan: Plan, expansion: Expansion, context: Context) -> Plan:
+def with_schedules(plan: Plan, expansion: Expansion, capacity: Capacity, context: Context) -> Plan:
     """The plan with what has become of each schedule, and with the next of their times as a time to wake up."""
     before = context.records.summary.schedules
     if not (before or expansion.due):
@@ -30,6 +32,7 @@ def with_schedules(plan: Plan, expansion: Expansion, context: Context) -> Plan:
     for key in before.keys() - records.keys():
         if kept := _not_in_force(key, before[key], expansion, context):
             records[key] = kept
+    misfits = {_misfit(each) for each in expansion.checked.values() if _never_fits(each, capacity)}
     summary = plan.changes.summary
     if records != before:
         summary = replace(summary or context.records.summary, schedules=dict(sorted(records.items())))
@@ -39,6 +42,7 @@ def with_schedules(plan: Plan, expansion: Expansion, context: Context) -> Plan:
         changes=replace(plan.changes, jobs=recorder.changes, summary=summary),
         wake_at=min(filter(None, wake_times), default=None),
         schedules=rows,
+        diagnostics=sorted({*plan.diagnostics, *misfits}) if misfits else plan.diagnostics,
     )
 
 
@@ -69,7 +73,9 @@ class _Recorder:
         last = due.time or record.last
         if skipped and last and skipped < last:
             skipped = None
-        return replace(record, last=last, skipped=skipped, file=first.file, queue=first.renderings[0].queue)
+        user = first.user or self._context.specs.default_user(first)
+        queue = first.renderings[0].queue
+        return replace(record, last=last, skipped=skipped, file=first.file, queue=queue, user=user, labels=first.labels)
 
     def _extended(self, key: str, first: Instant, skip: Skip) -> Instant | None:
         """Add the times to the record of those before them. Returns its time, or None if there is no such record."""
@@ -120,6 +126,18 @@ class _Recorder:
         return self.changes.get(job_id) or self._context.records.find(job_id)
 
 
+def _never_fits(verdict: Checked, capacity: Capacity) -> bool:
+    """Whether one of an active schedule's jobs would not fit even on empty nodes."""
+    if verdict.templates.state != "active" or not verdict.is_reachable:
+        return False
+    return any(all(capacity.never_fits(option.gang) for option in options) for options in verdict.options)
+
+
+def _misfit(verdict: Checked) -> Diagnostic:
+    first, message = verdict.templates.jobs[0], "it would not fit even on empty nodes, so its times will wait"
+    return warning(first.file, first.line, f"{verdict.templates.id}: {message}. Ask for less, or add nodes")
+
+
 def _wake_time(record: ScheduleRecord, now: Instant) -> Instant | None:
     """The next time at which the schedule gets a job, or its first skipped time while it is stopped."""
     if record.state == "active" or (record.state == "stopped" and record.skipped is None):
@@ -134,7 +152,7 @@ def _not_in_force(key: str, record: ScheduleRecord, expansion: Expansion, contex
     is_damaged = record.file in specs.bad_files or damage_error_for(record.file, specs.damage_errors)
     is_frozen = freezing_file(key, None, specs) or namesake_in(record.file, key, specs.frozen)
     if record.state != "removed" and (specs.halted or specs.stale or is_damaged or is_frozen):
-        return record
+        return replace(record, frozen=True)
     if known or context.now <= max(record.settled, record.last or 0) + LONGEST_STEP_BACK:
         return replace(record, state="removed")
     return None
@@ -145,10 +163,8 @@ def _row(verdict: Checked, record: ScheduleRecord, context: Context) -> Schedule
     return SchedulePlan(
         id=templates.id,
         schedule=templates.schedule,
-        state=record.state,
+        record=record,
         next=record.next_time(context.now),
-        last=record.last,
-        queue=record.queue,
         requests=verdict.requests,
         cost=verdict.cost,
         trials=len(templates.jobs) if first.trial else 0,

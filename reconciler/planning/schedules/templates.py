@@ -15,6 +15,7 @@ from reconciler.planning.lifecycle.decide_job import decide_job
 from reconciler.planning.lifecycle.types import JobState, Observation
 from reconciler.planning.lifecycle.unreachable import outage_of
 from reconciler.planning.policy import Policy
+from reconciler.scheduling.types import Option
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,10 @@ class Checked(NamedTuple):
 
     templates: Templates
     diagnostics: frozenset[Diagnostic]
-    can_start: bool
-    """One of them would be queued, and a cluster that it may start in answers."""
+    options: tuple[tuple[Option, ...], ...]
+    """The ways in which each could start, with equal ones given once. It is empty if all would be refused."""
+    is_reachable: bool
+    """A cluster that one of them may start in answers."""
     requests: Resources
     """What the largest asks for."""
     cost: Resources | None
@@ -100,15 +103,19 @@ def checked(templates: Templates, policy: Policy, now: int, last: Checked | None
     diagnostics: set[Diagnostic] = set()
     requests: Resources = {}
     cost: dict[str, int] = {}
-    can_start, is_bounded = False, True
+    shapes: dict[int, tuple[Option, ...]] = {}
+    is_bounded = True
     for job in templates.jobs:
         spec = replace(job, state="active")
         decision = decide_job(JobState(job.id, Observation(None, None), spec), policy, now)
         diagnostics.update(decision.diagnostics)
         options = options_of(spec, None, policy).usable if decision.record else ()
-        can_start |= any(outage_of(option.queue, policy) is None for option in options)
+        if options:
+            shapes[id(options)] = options
         if options and job.state != "stopped":
             requests = larger(requests, options[0].gang.requests)
             add_into(cost, options[0].gang.requests, options[0].time_limit or 0)
             is_bounded &= options[0].time_limit is not None
-    return Checked(templates, frozenset(diagnostics), can_start, requests, cost if is_bounded and requests else None)
+    is_reachable = any(outage_of(option.queue, policy) is None for options in shapes.values() for option in options)
+    most = cost if is_bounded and requests else None
+    return Checked(templates, frozenset(diagnostics), tuple(shapes.values()), is_reachable, requests, most)

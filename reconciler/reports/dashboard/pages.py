@@ -25,13 +25,15 @@ from reconciler.model.quantities import (
 from reconciler.model.queues import Budget, FlavorQuota, Queue
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Record, Records, used
-from reconciler.model.times import HOUR, bounds
+from reconciler.model.times import HOUR, LAST_INSTANT, bounds
 from reconciler.model.users import user_of
 from reconciler.model.views import DashboardState, Ending
 from reconciler.reports.charts.usage import use_chart
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.parts import resources_to_show
 from reconciler.reports.reservations import COLUMNS, reservation_cells
+from reconciler.reports.schedules import COLUMNS as SCHEDULE_COLUMNS
+from reconciler.reports.schedules import schedule_cells
 from reconciler.reports.status.flavors import flavor_of, use_by_flavor
 from reconciler.reports.status.lineage import lineage
 from reconciler.reports.status.records import open_attempts, used_by_queue
@@ -132,6 +134,7 @@ class Dashboard:
             _section("Spec errors", ("Where", "Error"), rows, len(errors), "validate") if errors else "",
             self._queues(self._records.queues, ""),
             self._flavors(self._records.queues),
+            self._schedules(None),
             self._reservations(),
             self._users(self._records.queues.keys()),
             f"![Use over time]({CHART})",
@@ -152,6 +155,7 @@ class Dashboard:
             self._attention([each for each in self._concerns if each.queue in self._subtree[name]]),
             self._queues(self._subtree[name], folder),
             self._flavors(self._subtree[name]),
+            self._schedules(self._subtree[name]),
             self._reservations(),
             self._users({*self._subtree[name], *lineage(self._records, name)}),
             *self._jobs(set(self._subtree[name]), folder),
@@ -179,6 +183,16 @@ class Dashboard:
         ]
         header = ("Queue", "Flavor", "In use", "Min", "Max", "Budget spent")
         return _section("Flavors", header, rows, len(uses)) if rows else ""
+
+    def _schedules(self, queues: Collection[str] | None) -> str:
+        """The table of the schedules in these queues, or in all, with the next to come first."""
+        found = [
+            (each.next_time(self._now) or LAST_INSTANT, key, each)
+            for key, each in self._records.summary.schedules.items()
+            if each.state != "removed" and (queues is None or each.queue in queues)
+        ]
+        rows = [list(map(_text, schedule_cells(key, each, self._now))) for _, key, each in nsmallest(MAX_LINES, found)]
+        return _section("Schedules", SCHEDULE_COLUMNS, rows, len(found)) if rows else ""
 
     def _reservations(self) -> str:
         """The table of the reservations that are not over. Any of them may bear on any queue."""

@@ -231,7 +231,10 @@ def headline(review: Review) -> str:
     outcomes = Counter(job.row.phase for job in review.jobs if effect_of(job, review.now) is Effect.FINISHED)
     acts = [_counted(effect, counts[effect]) for effect in Effect if counts[effect] and effect is not Effect.FINISHED]
     finished = "".join(f"; {number:,} {phase}" for phase, number in sorted(outcomes.items()))
-    return f"Jobs: {', '.join(acts) or 'nothing to do'}{finished}. {tally(review.diagnostics)}."
+    changes = Counter(each.change for each in review.schedules if each.change != "none")
+    edits = ", ".join(f"{number:,} {change}" for change, number in sorted(changes.items()))
+    schedules = f" Schedules: {edits}." if edits else ""
+    return f"Jobs: {', '.join(acts) or 'nothing to do'}{finished}.{schedules} {tally(review.diagnostics)}."
 
 
 def provenance(review: Review) -> str:

@@ -35,6 +35,7 @@ from reconciler.reports.parts import (
 from reconciler.reports.review.effects import snapshot_age, start_shift, victims_by_job
 from reconciler.reports.review.flavors import FlavorJson, flavor_json
 from reconciler.reports.review.reservations import ReservationRowJson, reservation_row_json
+from reconciler.reports.review.schedules import ScheduleRowJson, schedule_row_json
 
 Hours = dict[str, Annotated[float, Field(ge=0)]]
 
@@ -115,6 +116,7 @@ class PlanJson(TypedDict):
     queues: list[QueueJson]
     flavors: list[FlavorJson]
     reservations: list[ReservationRowJson]
+    schedules: list[ScheduleRowJson]
     objects: list[ObjectJson]
     diagnostics: list[DiagnosticJson]
     inherited: list[DiagnosticJson]
@@ -140,6 +142,7 @@ def review_json(review: Review) -> PlanJson:
         "queues": [_queue_json(change) for change in review.queues],
         "flavors": [flavor_json(change) for change in review.flavors],
         "reservations": [reservation_row_json(change, review.now) for change in review.reservations],
+        "schedules": [schedule_row_json(change, review.now) for change in review.schedules],
         "objects": [_object_json(step) for step in review.sync_steps],
         "diagnostics": diagnostics_json(review.diagnostics),
         "inherited": diagnostics_json(review.inherited),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import total
-from reconciler.model.views import FieldChange, FlavorChange, QueueChange, ReservationChange, Review
+from reconciler.model.views import FieldChange, FlavorChange, QueueChange, ReservationChange, Review, ScheduleChange
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.review.effects import (
     DESTRUCTIVE,
@@ -25,6 +25,7 @@ from reconciler.reports.review.effects import (
 )
 from reconciler.reports.review.flavors import changed_flavors, flavor_sentence
 from reconciler.reports.review.reservations import change_word, reservation_sentences
+from reconciler.reports.review.schedules import schedule_sentences
 from reconciler.reports.text import count, markdown_row, markdown_table, rolled_up
 
 # GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.
@@ -78,6 +79,8 @@ def _sections(review: Review) -> Iterator[_Section]:
     yield _Section("Reservations", ("Reservation", "Change", "Details"), reserved, len(review.reservations))
     for effect, found in by_effect.items():
         yield _jobs(effect, found)
+    schedules = map(_schedule_cells, sorted(review.schedules, key=lambda change: change.change == "none"))
+    yield _Section("Schedules", ("Schedule", "Change", "Details"), schedules, len(review.schedules))
     flavors = changed_flavors(review)
     yield _Section("Flavors", ("Flavor", "Change", "Details"), map(_flavor_cells, flavors), len(flavors))
     columns = ("Queue", "Change", "Use, before → after")
@@ -103,6 +106,11 @@ def _diagnostics(title: str, diagnostics: Sequence[Diagnostic]) -> _Section:
 def _reservation_cells(change: ReservationChange, now: int) -> list[str]:
     details = "<br>".join(map(_text, reservation_sentences(change, now)))
     return [f"**{_text(change.row.reservation.name)}**", change_word(change), details]
+
+
+def _schedule_cells(change: ScheduleChange) -> list[str]:
+    details = "<br>".join(map(_text, schedule_sentences(change)))
+    return [f"**{_text(change.row.id)}**", "" if change.change == "none" else change.change, details]
 
 
 def _field_lines(fields: Sequence[FieldChange]) -> list[str]:

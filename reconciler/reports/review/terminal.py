@@ -19,6 +19,7 @@ from reconciler.reports.review.effects import (
 )
 from reconciler.reports.review.flavors import changed_flavors, flavor_sentence
 from reconciler.reports.review.reservations import change_word, reservation_sentences
+from reconciler.reports.review.schedules import schedule_sentences
 from reconciler.reports.text import paragraphs, plain, rolled_up, table
 
 Paint = Callable[[str, str], str]
@@ -49,6 +50,7 @@ def review_text(review: Review, width: int | None = None, paint: Paint = lambda 
     object_rows = table(("OBJECT", "ACTION", "WHY"), sync_steps) if sync_steps else []
     return paragraphs(
         *(view.jobs(effect, found) for effect, found in entries_by_effect(review).items()),
+        view.schedules(review),
         view.reservations(review),
         view.flavors(review),
         view.queues(review),
@@ -98,6 +100,16 @@ class _View:
             yield from self.wrap(entry.details, gutter, gutter)
         if cut := len(entries) - len(shown):
             yield f"{label}and {cut:,} more. Pipe the output to see them all."
+
+    def schedules(self, review: Review) -> Iterator[str]:
+        changes = sorted(review.schedules, key=lambda change: change.change == "none")
+        shown = changes if self._width is None else changes[:_SCREENFUL]
+        for change in shown:
+            word = "" if change.change == "none" else f"  {self._paint(change.change, 'cyan')}"
+            yield f"schedule {self._paint(plain(change.row.id), 'bold')}{word}"
+            yield from self.wrap(" ".join(schedule_sentences(change)), "  ", "  ")
+        if cut := len(changes) - len(shown):
+            yield f"and {cut:,} more. Pipe the output to see them all."
 
     def reservations(self, review: Review) -> Iterator[str]:
         for change in review.reservations:

@@ -9,7 +9,7 @@ from reconciler.model import stored
 from reconciler.model.diagnostics import Diagnostic, first_few, with_detail
 from reconciler.model.node_health import Quarantine, describe_quarantine
 from reconciler.model.phases import Action, Phase
-from reconciler.model.plan import Estimate, JobPlan, QueuePlan
+from reconciler.model.plan import Estimate, JobPlan, QueuePlan, SchedulePlan
 from reconciler.model.quantities import Resources, format_quantity, format_resources
 from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.reasons import reason_text
@@ -30,6 +30,7 @@ from reconciler.reports.parts import (
     row_json,
     time_json,
 )
+from reconciler.reports.schedules import next_time_sentence, overlap_sentence, planned_json, terms
 from reconciler.reports.status.kept_logs import LogKeeping, kept_logs_text
 from reconciler.reports.status.trials import MOST_RESULTS, result_text, table_of_columns, trial_json, values_text
 from reconciler.reports.text import amounts, by_interest, count, diagnostic_lines, footer, paragraphs, plain, table
@@ -101,6 +102,9 @@ class Explanation:
     """The matrix values of each trial, by id."""
     is_sorted: bool = False
     """The jobs are in an order that was asked for, and all are listed."""
+    schedule: SchedulePlan | None = None
+    """If a schedule is explained, its row. `jobs` then has its open times, and the latest that ran or was skipped."""
+    now: Instant = 0
 
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:
@@ -113,6 +117,7 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
         "revision": explanation.revision,
         "simulated": explanation.simulated,
         "snapshot": age_json(explanation.age),
+        "schedule": explanation.schedule and planned_json(explanation.schedule, explanation.now),
         "jobs": [
             _job_json(job, blockers) | trial_json(explanation.values.get(job.row.id), job.record)
             for job in explanation.jobs
@@ -124,7 +129,12 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
 
 def explanation_text(explanation: Explanation) -> str:
     jobs = explanation.jobs
-    parts = _job_parts(jobs[0], explanation) if jobs[0].row.id == explanation.id else _matrix_parts(explanation)
+    if explanation.schedule:
+        parts = _schedule_parts(explanation.schedule, jobs)
+    elif jobs[0].row.id == explanation.id:
+        parts = _job_parts(jobs[0], explanation)
+    else:
+        parts = _matrix_parts(explanation)
     last = footer(age_text(explanation.age), simulated=explanation.simulated)
     nodes = [plain(describe_quarantine(node, each)) for node, each in explanation.quarantines.items()]
     return paragraphs(*parts, nodes, diagnostic_lines(explanation.diagnostics), [last])
@@ -160,6 +170,16 @@ def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[st
         "attempts": [stored.dump(attempt) for attempt in attempts],
         "logsKeptUntil": [time_json(job.logs.until(each) if job.logs else None) for each in attempts],
     }
+
+
+def _schedule_parts(row: SchedulePlan, jobs: Sequence[Explained]) -> Iterator[list[str]]:
+    """The paragraphs for a schedule: its terms, its next time, and its latest jobs."""
+    opening = f"{row.id} runs in queue {row.record.queue} on the schedule {terms(row.schedule)}."
+    yield [plain(opening), plain(next_time_sentence(row)), overlap_sentence(row.schedule)]
+    if jobs:
+        rows = [(job.row.id, job.row.phase, _why(job.row)) for job in jobs[-3 * _LISTED :]]
+        more = [f"and {len(jobs) - len(rows):,} more: `--format json` has them all"] if len(rows) < len(jobs) else []
+        yield table(("JOB", "PHASE", "WHY"), rows) + more
 
 
 def _matrix_parts(explanation: Explanation) -> Iterator[list[str]]:

@@ -27,6 +27,8 @@ from reconciler.reports.parts import (
     quota_json,
     resources_to_show,
 )
+from reconciler.reports.schedules import COLUMNS as SCHEDULE_COLUMNS
+from reconciler.reports.schedules import schedule_cells, schedule_json
 from reconciler.reports.status.flavors import flavor_of, use_by_flavor
 from reconciler.reports.status.lineage import lineage
 from reconciler.reports.status.trials import MOST_RESULTS, result_text, table_of_columns, trial_json, values_text
@@ -46,6 +48,8 @@ class Forecast:
 
 _NO_FORECAST = Forecast()
 _MOST_TRIALS = 10
+_LATEST_TIMES = 3
+"""How many of a schedule's jobs that ended alike keep a line of their own, where the earlier ones share one."""
 
 
 def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, Any]:
@@ -77,6 +81,7 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
             {**quota_json(q.spec, used[n]), "state": q.state, "flavors": list(map(flavor_quota_json, by_flavor[n]))}
             for n, q in _queues(status)
         ],
+        "schedules": [schedule_json(key, each, status.now) for key, each in status.schedules.items()],
         "users": [load_json(load) for load in _user_loads(status)],
         "diagnostics": diagnostics_json(_diagnostics(status)),
     }
@@ -101,7 +106,9 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     messages = [each.message for each in _concerns(status)]
     attention = ["NEEDS ATTENTION", *map(plain, messages)] if messages else []
     others = [each for each in _diagnostics(status) if each.message not in messages]
-    return paragraphs(attention, jobs, queues, flavors, users, diagnostic_lines(others), [last])
+    scheduled = [schedule_cells(key, each, status.now) for key, each in status.schedules.items()]
+    schedules = table([heading.upper() for heading in SCHEDULE_COLUMNS], scheduled) if scheduled else []
+    return paragraphs(attention, jobs, schedules, queues, flavors, users, diagnostic_lines(others), [last])
 
 
 def _job_table(status: Status, forecast: Forecast) -> list[str]:
@@ -179,7 +186,15 @@ def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
     """
     alike: dict[object, list[Record]] = {}
     for job in jobs:
-        key = job.parent or job.id, job.phase, job.run, job.queue, flavor_of(job), job.reason, user_key(user_of(job))
+        key = (
+            (job.time_of if job.phase in FINAL else "") or job.parent or job.id,
+            job.phase,
+            job.run,
+            job.queue,
+            flavor_of(job),
+            job.reason,
+            user_key(user_of(job)),
+        )
         alike.setdefault(key, []).append(job)
 
     def position(job: Record) -> int:
@@ -188,13 +203,18 @@ def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
     lines = []
     for trials in alike.values():
         most = MOST_RESULTS if any(each.result for each in trials) else _MOST_TRIALS
-        lines += [sorted(trials, key=position)] if len(trials) > most else [[each] for each in trials]
+        if trials[0].time_of and trials[0].phase in FINAL and len(trials) > most:
+            lines += [trials[:-_LATEST_TIMES], *([each] for each in trials[-_LATEST_TIMES:])]
+        else:
+            lines += [sorted(trials, key=position)] if len(trials) > most else [[each] for each in trials]
     return lines
 
 
 def _cells(jobs: Sequence[Record], status: Status, forecast: Forecast) -> dict[str, str]:
     """The line of one job, or of many trials that fare alike, by heading."""
     job, name = jobs[0], jobs[0].id if len(jobs) == 1 else f"{jobs[0].parent} ({count(len(jobs), 'trial')})"
+    if len(jobs) > 1 and job.time_of and job.phase in FINAL:
+        name = f"{job.time_of} ({count(len(jobs), 'earlier job')})"
     last = job.attempts[-1] if job.attempts and job.attempts[-1].run == job.run else None
     since = job.first_seen if last is None else last.end or last.start
     row, waits = forecast.plan.jobs.get(job.id), job.phase is Phase.QUEUED

@@ -16,6 +16,7 @@ from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import BadRecords, ReconcilerError
 from reconciler.model.jobs import name_of
 from reconciler.model.records import Record, Records, Summary
+from reconciler.model.schedules import ScheduleRecord
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
 from reconciler.service.specs.cache import SpecCache
 from reconciler.specs.documents.settings import parse_settings
@@ -196,13 +197,18 @@ def _declared(tree: Tree | None) -> Specs:
     return SpecCache().specs(tree, Records()) if tree else Specs()
 
 
-def _recorded_jobs(specs: Specs, records: Records) -> dict[str, Record]:
-    """The records of the declared jobs, by id. A job whose namespace cannot be made out is matched by its name."""
+def _recorded_jobs(specs: Specs, records: Records) -> dict[str, Record | ScheduleRecord]:
+    """The records of the declared jobs and schedules, by id.
+
+    A job whose namespace cannot be made out is matched by its name.
+    """
     found = [records.find(job_id) for job_id in (*specs.jobs, *specs.frozen) if "/" in job_id]
     names = {name for name in specs.frozen if "/" not in name}
     found += [record for record in records.live.values() if name_of(record.id) in names]
     found += [record for name in names for record in records.finished.named(name).values()]
-    return {record.id: record for record in found if record}
+    declared = {*specs.jobs, *specs.matrices, *specs.frozen}
+    schedules = {key: each for key, each in records.summary.schedules.items() if {key, name_of(key)} & declared}
+    return {**schedules, **{record.id: record for record in found if record}}
 
 
 def _similarity(specs: Specs, records: Records) -> int:

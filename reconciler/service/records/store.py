@@ -17,6 +17,7 @@ from reconciler.model.errors import BadRecords
 from reconciler.model.jobs import name_of
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Finished, Record, Records, merged
+from reconciler.planning.schedules.history import of_older_times
 from reconciler.reports.commits import commit_message, snapshot_message
 from reconciler.service.notifications.outbox import OutboxFile
 from reconciler.service.publishing.dashboard import Commit, PassInputs, dashboard_files
@@ -98,7 +99,10 @@ class RecordStore:
         if not (self.branch and self.place and commit):
             return anchor
         if anchor.runs_commit != commit:
-            anchor = anchor.remembering(self.branch.runs_at(commit, anchor.remembered()))
+            remembered = self.branch.runs_at(commit, anchor.remembered())
+            older = of_older_times(remembered.runs, self._base.records.summary.schedules)
+            runs = {job_id: last for job_id, last in remembered.runs.items() if job_id not in older}
+            anchor = anchor.remembering(replace(remembered, runs=runs))
         return anchor.noting_quarantine(self._base.records.summary)._replace(place=self.place)
 
     def drop_unpushed(self) -> None:

@@ -259,3 +259,9 @@ def test_a_time_that_the_clocks_repeat_runs_once():
     world.clock.now = parse_instant("2027-10-30T12:00")
     world.waiting("a", "tick", runtime="1m", schedule={"cron": "30 2 * * *", "timeZone": "Europe/Berlin"})
     assert started(world.advance(2 * DAY)) == ["tick-20271031-0030", "tick-20271101-0130"]
+
+
+def test_only_the_workloads_of_the_latest_times_are_kept(monkeypatch):
+    monkeypatch.setattr("reconciler.planning.schedules.history.KEPT_TIMES", 2)
+    world = scheduled("* * * * *", "10s", fails=True).advance(4 * MINUTE + 30)
+    assert sorted(world.reconciler.fleet.snapshot().workloads) == [f"ml/{at('0803')}", f"ml/{at('0804')}"]
