@@ -9,9 +9,10 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, partial
+from posixpath import dirname
 from typing import NamedTuple
 
-from reconciler.commands.archive.committed import CommittedFiles
+from reconciler.commands.archive.committed import CommittedFiles, folders_above
 from reconciler.commands.archive.entries import Entry, entries_of
 from reconciler.commands.changes.types import Base
 from reconciler.commands.edit.controls import queues_of
@@ -62,7 +63,7 @@ def choose(base: Base, committed: CommittedFiles, older_than: int, queues: Colle
                 staying.append(other)
     still_listed = {path for entry in staying for path in entry.listed_files}
     moved = [each for each in going.values() if each.id not in kept]
-    stays = {path for entry in moved for path in entry.listed_files if path in still_listed or in_doubt.names(path)}
+    stays = {path for entry in moved for path in entry.listed_files if path in still_listed or in_doubt.may_list(path)}
     return Choice(_bundles(moved, stays), dict(sorted(kept.items())))
 
 
@@ -90,9 +91,9 @@ class _Needs:
             for other in self._by_file.pop(file, ()):
                 yield other, f"it shares {file} with {entry.id}, which stays"
         for name in sorted(entry.after):
-            other = self._by_name.get(name)
-            if other and (entry.ended is None or entry.is_skipped or other.is_group):
-                yield other, f"{entry.id} names it in after"
+            named = self._by_name.get(name)
+            if named and (entry.ended is None or entry.is_skipped or named.is_group):
+                yield named, f"{entry.id} names it in after"
         for name in sorted(entry.names):
             for other in self._skipped_after.get(name, ()):
                 yield other, f"it was skipped, and comes back if {entry.id} runs again"
@@ -111,10 +112,13 @@ class _InDoubt:
         self._broken = frozenset(files)
         files.update(job.file for job in specs.jobs.values() if job.edited_digest)
         self._by_word: dict[str, str] = {}
+        self._texts: dict[str, str] = defaultdict(str)
+        """The text of all such files in each folder."""
         for file, data in base.tree.read(sorted(files & base.tree.files.keys())):
             # Without its zero bytes, ASCII text in UTF-16 reads as in UTF-8.
             text = (data if isinstance(data, bytes) else data.text).replace(b"\0", b"").decode(errors="replace")
             self._by_word |= dict.fromkeys(re.findall(r"[\w.-]+", text), file)
+            self._texts[dirname(file)] += text
 
     def needs(self, entry: Entry) -> str | None:
         """Why such a file keeps this job, if one does."""
@@ -123,9 +127,10 @@ class _InDoubt:
         file = next(filter(None, (self._by_word.get(name_of(each)) for each in sorted(entry.names))), None)
         return file and f"{file} mentions it, and has an error or an edit that its job has not taken up"
 
-    def names(self, path: str) -> bool:
-        """True if such a file may list this one, by its name or by that of its folder."""
-        return any(part in self._by_word for part in path.split("/")[-2:])
+    def may_list(self, path: str) -> bool:
+        """True if such a file may have this one in its `files`, which start from its own folder."""
+        first_steps = zip(folders_above(path), path.split("/"), strict=True)
+        return any(step in self._texts.get(folder, "") for folder, step in first_steps)
 
 
 def _other_content(committed: CommittedFiles, file: str) -> str | None:

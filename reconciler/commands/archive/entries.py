@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from posixpath import dirname, join
 
 from reconciler.commands.changes.types import Base
 from reconciler.compiler.file import declarations_of
@@ -58,6 +59,7 @@ def entries_of(base: Base) -> list[Entry]:
         entry.names.update((key, job.id))
         entry.after.update(name for each in job.after for name in _with_its_schedule(f"{job.namespace}/{each.name}"))
         entry.companion_files.update(job.companion_files)
+        entry.listed_files.update(join(dirname(job.file), path) for path in job.files)
         if job.schedule:
             _add_template(entry, job, base.records)
         else:

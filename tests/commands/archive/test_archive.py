@@ -87,6 +87,17 @@ def test_a_team_archives_within_its_own_paths_and_overwrites_nothing(world, sett
     assert changed == [f"A\t{place}/2/x/job.yaml", "D\tteams/a/x/job.yaml"]
 
 
+def test_a_jobs_files_go_with_it_unless_another_job_may_still_list_them(world):
+    files = {"t/own.py": "1", "t/lib/a/b.py": "2", "t/shared.py": "3", "t/conf/a/c.yaml": "lr: 1\n"}
+    world.files |= files
+    world.write(".reconciler", IGNORED).write("t/old", short("old", files=["own.py", "lib/", "shared.py", "conf/"]))
+    world.write("t/long", job("long", metadata=scripted("30d"), files=["shared.py"]))
+    world.write("t/broken", job("broken", files=["conf/"], retries="many")).advance(MINUTE)
+    world.command("archive")
+    assert archived(world) == ["t/lib/a/b.py", "t/old", "t/own.py"]
+    assert world.phase("long") is Phase.RUNNING and len(world.started) == 2
+
+
 def test_a_job_whose_queue_is_gone_is_archived_as_its_warning_asks(world):
     world.write(".reconciler", IGNORED).queue("b").finished("b", "old").remove("b").settle()
     assert "Archive it" in world.messages("warning")[0]

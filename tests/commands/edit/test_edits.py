@@ -2,6 +2,7 @@
 
 import json
 
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import BATCH_JOB, SIMULATE_RESULT, SIMULATE_RUNTIME
 from reconciler.model.phases import Phase
 from reconciler.model.times import MINUTE
@@ -111,7 +112,7 @@ def test_a_state_that_a_merge_key_supplies_is_overridden_and_its_anchor_is_never
 
 def test_a_job_that_cannot_be_edited_is_refused_with_the_cause(world):
     world.running("a", "removed").finished("a", "gone").running("a", "broken")
-    world.api.create(BATCH_JOB, batch("direct", gpus=1))
+    SimulatedApi.create(world.api, BATCH_JOB, batch("direct", gpus=1))
     world.remove("removed", "gone").edit("broken", retries="many").settle()
     for arguments, status, words in [
         (("stop", "brokne"), 2, "Did you mean ml/broken?"),
