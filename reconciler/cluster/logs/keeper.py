@@ -33,7 +33,7 @@ MOST_BYTES, LEAST_BYTES = 128 * 1024, 4 * 1024
 _SHARED_BYTES = 4 * 2**20
 """What the pods of one attempt, or of all the trials of a matrix, share among them within those bounds."""
 _TICK, _VISITS_PER_TICK = 0.05, 4
-_VISITS_AT_ONCE, _VISITS_PER_NODE = 64, 4
+_VISITS_AT_ONCE, _VISITS_PER_NODE = 64, 8
 _TAKEN_FROM_BACKLOG = 256
 _REMEMBERED_PODS = 200_000
 _DEFAULT_KEEP = Queue("", "").keep_logs
@@ -175,7 +175,7 @@ class LogKeeper:
             if capture is None:
                 about = (stamp.id, stamp.run, stamp.attempt, stamp.queue, pod.name, view.uid)
                 log = KeptLog(*about, role=pod.role, parent=stamp.parent, ended=pod.ended or 0, keep=keep)
-                log = replace(log, is_requeued=_is_requeued(owner.workload, pod))
+                log = replace(log, time_of=stamp.time_of, is_requeued=_is_requeued(owner.workload, pod))
                 capture = Capture(log, owner.size, pod.node, owner.rank)
             if expects_stop or view.deleted:
                 capture.expect_stop()

@@ -56,6 +56,8 @@ class KeptLog:
     role: str = ""
     parent: str = ""
     """The id of the matrix that the job is a trial of."""
+    time_of: str = ""
+    """The id of the job with a schedule that the job is one time of."""
     ended: Instant = 0
     """When the pod ended, from which its log's age is counted."""
     keep: int = 0
@@ -78,6 +80,11 @@ class KeptLog:
     def family(self) -> str:
         """The id of its job's matrix, or else that of its job."""
         return self.parent or self.job
+
+    @property
+    def source(self) -> str:
+        """The id of the schedule, matrix or job whose part of its queue's room it takes."""
+        return self.time_of or self.family
 
 
 def packed(log: KeptLog, texts: Mapping[str, bytes], owner: str, now: Instant) -> tuple[KeptLog, Manifest]:

@@ -21,8 +21,8 @@ from reconciler.model.queues import KEPT_LOG_BYTES
 log = logging.getLogger(__name__)
 
 WRITES_PER_SECOND = 20
-_FAMILY_BYTES = KEPT_LOG_BYTES // 2
-"""The most that one job or matrix may take of its queue's room, so that it cannot push out all the others' logs."""
+_SOURCE_BYTES = KEPT_LOG_BYTES // 2
+"""The most that one job, matrix or schedule may take of its queue's room, so that it cannot push out all the rest."""
 _BACKLOG_BYTES = 64 * 2**20
 """The most that waits in memory to be written."""
 _LIST_EVERY = 3600
@@ -30,17 +30,17 @@ _RETRY_AFTER = 15
 _MAX_TRIES = 4
 
 
-def without_room(logs: Collection[KeptLog], family: str) -> list[KeptLog]:
-    """Returns those of a queue's logs that have to go, now that one job or matrix has got another.
+def without_room(logs: Collection[KeptLog], source: str) -> list[KeptLog]:
+    """Returns those of a queue's logs that have to go, now that one job, matrix or schedule has got another.
 
     Its own oldest go until it is within its part, and then the oldest of all.
     """
     newest_first = sorted(logs, key=lambda each: (each.ended, each.name), reverse=True)
-    surplus, of_family, of_all = [], 0, 0
+    surplus, of_source, of_all = [], 0, 0
     for each in newest_first:
-        if each.family == family:
-            of_family += each.size
-            if of_family > _FAMILY_BYTES:
+        if each.source == source:
+            of_source += each.size
+            if of_source > _SOURCE_BYTES:
                 surplus.append(each)
                 continue
         of_all += each.size
@@ -178,7 +178,7 @@ class LogStore:
         new, namespace = item.log, namespace_of(item.log.job)
         beside = [each for (ns, _), each in self._logs.items() if ns == namespace and each.queue == new.queue]
         outdated = [each for each in beside if each.uid == new.uid and each.name != new.name]
-        surplus = without_room([new, *(each for each in beside if each.uid != new.uid)], new.family)
+        surplus = without_room([new, *(each for each in beside if each.uid != new.uid)], new.source)
         item.tries += 1
         is_wanted = new not in surplus and item.tries <= _MAX_TRIES and self._expiry(new) > self._clock()
         if is_wanted and self._request("create", lambda: self._api.create(KEPT_LOG, item.manifest), namespace):

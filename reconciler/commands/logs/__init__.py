@@ -43,6 +43,8 @@ def _look_where_git_says(logs: Logs, where: Where, missing: NoLogs) -> None:
     """Look in the cluster that the job's record names. Raises NoLogs, with how the job stands, if that fails too."""
     with open_standings(where.repo, where.ref, logs.choice.name, logs.choice.run) as standings:
         standing = standings.last if standings else None
+    if standings and standing is None and standings.unknown:
+        raise NoLogs(f"The cluster has no log of {logs.id}. {standings.unknown}")
     if standing is None:
         raise missing
     try:

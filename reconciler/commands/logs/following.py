@@ -28,6 +28,7 @@ _BUFFERED_LINES = 1000
 _MAX_FAILED_POLLS = 15
 _LOOKS_FOR_A_KEPT_LOG = 3
 """A log is stored a moment after its pod has gone, so it may be missing when the job's end is first seen."""
+_NOT_HERE = "This cluster has no pod or log of it. If it runs in another, name that with --context."
 _WITHOUT_GIT = "Give --repo to be told why, and to stop waiting if it is stopped."
 
 
@@ -61,7 +62,8 @@ class _Stream:
             self.unfinished = None
         if line.time > self.time:
             self.time, self.shown, self.repeats = line.time, 0, 0
-        elif line.time and self.repeats:
+        elif self.repeats:
+            # A line with no time is then the kubelet's word that it has dropped the log since.
             self.repeats -= line.time == self.time
             return False
         self.shown += line.time == self.time
@@ -170,7 +172,8 @@ class Follower:
             return True
         if standing:
             if not standing.is_over:
-                self._say(standing.text, standing.gist)
+                is_elsewhere = standing.has_started and not (view.found.ids or self._latest)
+                self._say(f"{standing.text} {_NOT_HERE}" if is_elsewhere else standing.text, standing.gist)
             return standing.is_over
         unknown = self._standings.unknown if self._standings else None
         if unknown and not is_submitted(self._logs.clusters.api, *name.rpartition("/")[::2]):
@@ -227,6 +230,7 @@ class Follower:
         gone = [stream for key, stream in self._streams.items() if key not in present]
         while any(stream.is_open for stream in gone):
             yield from self._take(_POLL_SECONDS)
+        failed = {}
         for container in self._logs.started(view.containers):
             stream = self._stream(container)
             yield from self._catch_up(stream, container, None)
@@ -234,7 +238,16 @@ class Follower:
             while stream.failure and stream.is_open:
                 yield from self._take(_POLL_SECONDS)
             if stream.failure:
-                self._logs.fail(container, stream.failure)
+                failed[_key(container)] = container
+        if failed:
+            # So has its kept log, in a moment.
+            time.sleep(_POLL_SECONDS)
+            for container in self._look_again().containers:
+                if container.kept and _key(container) in failed:
+                    yield from self._catch_up(self._stream(container), container, None)
+        for key, container in failed.items():
+            if failure := self._streams[key].failure:
+                self._logs.fail(container, failure)
         for stream in self._streams.values():
             yield from _last_words(stream)
 

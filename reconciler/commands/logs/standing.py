@@ -73,6 +73,12 @@ class Standings:
                 self.unknown = error
                 return None
         name, ids = self._named
+        if name in specs.jobs and specs.jobs[name].schedule:
+            self.unknown = UsageError(
+                f"{name} has a schedule, and each of its times is a job of its own: give {name}-YYYYMMDD-HHMM. "
+                f"`reconciler explain {name}` names the next time, and `reconciler status` the past ones."
+            )
+            return None
         waited = standing_of({name: ids}, specs, records, simulated=False)
         started = [records.find(job.id) for job in waited.jobs]
         left = [job for job in waited.jobs if not self._has_ended(job)]

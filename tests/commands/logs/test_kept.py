@@ -217,7 +217,8 @@ def test_the_built_in_roles_that_read_logs_read_kept_ones_and_cannot_forge_them(
     assert "controllerrevisions.apps" in logs(site, "train").err
 
 
-def test_following_a_name_that_git_does_not_know_is_an_error(site, prints):
-    start(site, job("train"))
+def test_following_a_name_that_will_never_run_is_an_error(site):
+    site.push(queue(), job("train"), job("nightly", schedule={"cron": "0 2 * * *"}))
+    assert "nightly-YYYYMMDD-HHMM" in logs(site, "nightly", "--follow", "--repo", site.remote.url).err
     done = logs(site, "trian", "--follow", "--repo", site.remote.url)
     assert (done.status, "Did you mean ml/train?" in done.err) == (2, True)
