@@ -216,6 +216,5 @@ def _left_behind(base: Base, old: JobText | None, file: str) -> list[str]:
     if old is None:
         return []
     folder = posixpath.dirname(old.document.file)
-    listed = [posixpath.normpath(posixpath.join(folder, each)) for each in old.files]
-    own = [each for each in listed if each.startswith(f"{folder}/")] if _has_own_folder(base, old) else []
+    own = [posixpath.join(folder, each) for each in old.files] if _has_own_folder(base, old) else []
     return [*(path for each in own for path in base.files_in(each)), *({old.document.file} - {file})]

@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from reconciler.commands.changes.types import Base
-from reconciler.model.objects import PREFIX, QUEUE_LABEL, dig
+from reconciler.model.objects import QUEUE_LABEL, dig
+from reconciler.specs.documents.files import ANNOTATION_PATH, FILES_PATH, stated_files
 from reconciler.specs.documents.native import RUN_ANNOTATION, USER_ANNOTATION, declared_name
 from reconciler.specs.fields import API_VERSION
 from reconciler.specs.problems import Path
@@ -37,19 +38,12 @@ class JobText(NamedTuple):
 
     @property
     def files_line(self) -> int:
-        return self.document.line(
-            ("metadata", "annotations", f"{PREFIX}files") if self.is_native else ("spec", "files")
-        )
+        return self.document.line(ANNOTATION_PATH if self.is_native else FILES_PATH)
 
     @property
     def files(self) -> list[str]:
-        """The entries of its `files`."""
-        if self.is_native:
-            text = dig(self.document.value, "metadata", "annotations", f"{PREFIX}files")
-            entries = [each.strip() for each in text.split(",")] if isinstance(text, str) else None
-        else:
-            entries = self.document.as_typed(("spec", "files"))
-        return [each for each in entries if each and isinstance(each, str)] if isinstance(entries, list) else []
+        """The sound entries of its `files`, each a plain path below its folder."""
+        return stated_files(self.document)
 
     def id_in(self, base: Base) -> str:
         """Its id, or its name alone if the default branch lacks its queue."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reconciler.git.editing.local_files import unignored_files
 from reconciler.model.errors import UsageError
-from reconciler.model.files import MAX_BYTES
+from reconciler.model.files import MAX_BYTES, MAX_FILES
 
 
 class LocalFile(NamedTuple):
@@ -38,6 +38,8 @@ class Bundle:
             if known.path.resolve() != path.resolve():
                 raise UsageError(f"{known.path} and {path} would both be {name} in the job. Rename one.")
             return
+        if len(self.files) == MAX_FILES:
+            raise UsageError(f"With {path}, the job has more than {MAX_FILES:,} files. Put them in the image.")
         file = read_file(path, self._room)
         if file is None:
             raise UsageError(

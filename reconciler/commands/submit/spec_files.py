@@ -62,11 +62,9 @@ def files_change(specs: Sequence[LocalFile], base: Base) -> Change:
         merge.add(path, spec, is_spec=True)
         folder = posixpath.dirname(path)
         for name, file in listed.items():
-            # The plan reports a file that lies outside the specs, with the line that lists it.
-            if not (target := posixpath.normpath(posixpath.join(folder, name))).startswith("../"):
-                merge.add(target, file)
+            merge.add(posixpath.join(folder, name), file)
         for entry in (entry for job in jobs for entry in job.files):
-            merge.drop_deleted(spec.path.parent / entry, posixpath.normpath(posixpath.join(folder, entry)))
+            merge.drop_deleted(spec.path.parent / entry, posixpath.join(folder, entry))
         ids += [job.id_in(base) for job in jobs]
         notes += _ended(base, jobs)
     subject = first_few(ids or [spec.path.name for spec in specs], 3)
@@ -86,6 +84,8 @@ class _Merge:
 
     def __init__(self, base: Base) -> None:
         self._base, self._ancestors = base, Ancestors(base)
+        self._has_modes = base.repository.clone.git.ask("config", "--type=bool", "core.fileMode") != "false"
+        """False on a disk where every file looks executable."""
         self.files: dict[str, bytes | None] = {}
         self.executable: list[str] = []
         self.submitted: dict[str, bytes] = {}
@@ -106,16 +106,20 @@ class _Merge:
             ancestor = ancestor and _with_user(path, ancestor, own, base.user)
         result = _merged(path, ours, ancestor, theirs)
         self._taken[path] = file.path, on_disk, result
-        if result != theirs:
+        becomes_executable = file.is_executable and not is_spec and self._has_modes and not base.is_executable(path)
+        if becomes_executable:
+            self.executable.append(path)
+        if becomes_executable or result != theirs:
             self.files[path] = result
-            self.executable += [path] if file.is_executable and not is_spec else []
         if file.path == base.root / path:
             self.submitted[path] = on_disk
 
     def drop_deleted(self, on_disk: Path, folder: str) -> None:
         """Delete the files that the user has deleted from a listed folder."""
-        for path in self._base.files_in(folder) if on_disk.is_dir() and not folder.startswith("..") else ():
-            file = Path(os.path.normpath(on_disk / posixpath.relpath(path, folder)))
+        if not on_disk.is_dir():
+            return
+        for path in self._base.files_in(folder):
+            file = on_disk / posixpath.relpath(path, folder)
             if not os.path.lexists(file) and (ancestor := self._ancestors.content(file, path)) is not None:
                 if ancestor != self._base.read(path):
                     raise _conflict(path, "has changed, and you have deleted it")
@@ -162,9 +166,11 @@ def _listed(spec: LocalFile, jobs: Sequence[JobText]) -> dict[str, LocalFile]:
     found: dict[str, LocalFile] = {}
     for job in jobs:
         bundle = Bundle()
-        for entry in (posixpath.normpath(each) for each in job.files if not each.startswith("/")):
-            path = Path(os.path.normpath(spec.path.parent / entry))
+        for entry in job.files:
+            path = spec.path.parent / entry
             try:
+                if path.parent.resolve() != path.parent:
+                    raise UsageError(f"{entry} lies behind a symbolic link. Put the file itself here.")
                 if os.path.lexists(path):
                     bundle.add(entry, path)
             except UsageError as error:

@@ -115,7 +115,9 @@ def test_listed_files_go_along_with_their_edits_and_deletions(lab):
     assert lab.paths() == {"queue.yaml", "notes.txt", FILE, *(f"teams/a/{name}" for name in files)}
     lab.push({"teams/a/conf/theirs.txt": "c\n"})
     write_files(Path("teams/a"), {"run.sh": "echo 2\n", "conf/b.txt": None})
+    Path("teams/a/conf/a.yaml").chmod(0o755)
     submit(FILE)
     assert lab.text("teams/a/run.sh") == "echo 2\n"
+    assert lab.remote.git("ls-tree", "main", "teams/a/conf/a.yaml").startswith("100755")
     assert {path for path in lab.paths() if "conf/" in path} == {"teams/a/conf/a.yaml", "teams/a/conf/theirs.txt"}
     assert git(".", "rev-parse", "HEAD") == lab.remote.tip("main")
