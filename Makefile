@@ -7,7 +7,7 @@ NODE_TOOL ?= ../shared/node/node
 # Without cached bytecode, every process that a test starts would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo test test-crowd test-fast test-faults test-fuzz test-month test-soak test-frameworks test-node test-operators lint
+.PHONY: bench demo test test-submit test-fast test-faults test-fuzz test-month test-soak test-frameworks test-node test-operators lint
 
 demo: .venv-demo/installed
 	.venv-demo/bin/reconciler demo
@@ -25,8 +25,8 @@ test-faults: .venv/installed
 test-fuzz: .venv/installed
 	FUZZ_SEEDS=$(FUZZ_SEEDS) .venv/bin/pytest -n auto --timeout 0 tests/fuzz
 
-test-crowd: .venv/installed
-	CROWD=20 .venv/bin/pytest tests/commands/submit -k submit_at_once
+test-submit: .venv/installed
+	SUBMIT_IN_FULL=1 .venv/bin/pytest tests/commands/submit
 
 test-month: .venv/installed
 	MONTH=$(MONTH) .venv/bin/pytest -s tests/faults/test_month.py

@@ -3,6 +3,7 @@
 It goes by the remote's tip, since the branch that is checked out may have other files or none.
 """
 
+import logging
 import os
 from collections.abc import Collection
 from pathlib import PurePosixPath
@@ -15,6 +16,8 @@ from reconciler.git.status.branch import StatusBranch
 from reconciler.model.errors import UsageError
 from reconciler.model.specs import SETTINGS_FILE, Settings
 from reconciler.specs.globs import matches
+
+log = logging.getLogger(__name__)
 
 _PARTS_OF_A_ROOT = ("queues", "platform")
 """The usual names of folders that hold queues, and are no root."""
@@ -36,7 +39,7 @@ def specs_folder(repository: Repository, commit: str, status: StatusBranch) -> s
     if len(roots) > 1:
         names = ", ".join(sorted(roots))
         raise UsageError(f"This repository has specs in several folders: {names}. Go to one, or name it with --repo.")
-    return roots.pop() if roots else _guessed(repository, commit, paths)
+    return roots.pop() if roots else _guessed(repository, commit)
 
 
 def default_status_branch(repository: Repository) -> StatusBranch:
@@ -54,7 +57,7 @@ def _recorded(status: StatusBranch, paths: Collection[str]) -> str | None:
     return records.summary.folder if any(file in paths for file in files) else None
 
 
-def _guessed(repository: Repository, commit: str, paths: Collection[str]) -> str:
+def _guessed(repository: Repository, commit: str) -> str:
     """The root where nothing states it: the lowest folder with every queue and job that suits the queues' paths."""
     tree = repository.tree_in("", commit)
     folders, globs = [], []
@@ -67,10 +70,13 @@ def _guessed(repository: Repository, commit: str, paths: Collection[str]) -> str
             folders.append(file.rpartition("/")[0])
     candidates = _upwards(os.path.commonpath(folders)) if folders else [""]
     for folder in candidates:
-        below = [os.path.relpath(path, folder or ".") for path in paths if path.startswith(f"{folder}/") or not folder]
+        below = [os.path.relpath(path, folder or ".") for path, _ in repository.clone.files(commit, folder)]
         if any(matches(each, path) for each in globs for path in below):
             return folder
-    return next(folder for folder in candidates if set(folder.split("/")[-2:]).isdisjoint(_PARTS_OF_A_ROOT))
+    root = next(folder for folder in candidates if set(folder.split("/")[-2:]).isdisjoint(_PARTS_OF_A_ROOT))
+    if root and globs:
+        log.warning("Taking %s for the root of the specs. If it is another folder, put a %s there", root, SETTINGS_FILE)
+    return root
 
 
 def _upwards(folder: str) -> list[str]:

@@ -39,14 +39,16 @@ class DefaultBranch:
     def fetch(self) -> None:
         """Learn the branch's name and its tip. Commits that the user has not pushed are no part of it."""
         self._repository.fetch(None)
-        self._repository.resolve(None)
+        try:
+            self._repository.resolve(None)
+        except UsageError:
+            raise self._absent() from None
         name = self._repository.revisions.default_branch("", None)
         if name == "HEAD":
             name = self._clone.git.ask("symbolic-ref", "--quiet", "--short", "HEAD") or name
         tip = self._clone.ref(self._remote.tracking(name) if self._remote else f"refs/heads/{name}")
         if tip is None:
-            fix = "Push the queues' specs first" if self._remote else "Switch to the branch that has the specs"
-            raise UsageError(f"There is no default branch to commit on. {fix}.")
+            raise self._absent()
         self.name, self.tip = name, tip
 
     def push(self, commit: str, submitted: Submitted) -> Pushed:
@@ -97,6 +99,10 @@ class DefaultBranch:
         except (GitFailed, NoAnswer):
             if self._remote.tip(branch) != commit:
                 raise
+
+    def _absent(self) -> UsageError:
+        fix = "Push the queues' specs first" if self._remote else "Commit the queues' specs on a branch first"
+        return UsageError(f"There is no default branch to commit on. {fix}.")
 
     def _send(self, remote: Remote, commit: str, branch: str, old: str) -> None:
         """Push as the user would, with any `pre-push` hook. The lease keeps dropped commits from coming back."""

@@ -19,6 +19,7 @@ Submitted = Mapping[str, bytes]
 """The files on disk that a commit has taken in, by path from the top of the repository, as Git would store them."""
 
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-apply", "rebase-merge")
+_ABSENT = "000000"
 
 
 class _InTheWay(Exception):
@@ -74,7 +75,8 @@ def _replaceable(clone: Clone, git: Git, folder: Path, head: str, commit: str, s
     for path, new in clone.diff(head, commit):
         file, state = folder / path, states.get(path, "")
         is_untracked = path in added and (file.is_file() or file.is_symlink())
-        if not (is_untracked or state):
+        is_deleted_in_both = new.mode == _ABSENT and not os.path.lexists(file)
+        if is_deleted_in_both or not (is_untracked or state):
             continue
         # A staged version that differs from the one on disk is work that the commit does not have.
         has_one_version = " " in state or not state

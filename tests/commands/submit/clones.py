@@ -1,5 +1,6 @@
 """Users' clones of one remote, and ways to look at both."""
 
+import os
 from pathlib import Path
 
 import yaml
@@ -7,6 +8,7 @@ import yaml
 from tests.support.repos import Remote, git
 from tests.support.site import call, queue
 
+IN_FULL = bool(os.environ.get("SUBMIT_IN_FULL"))
 QUEUE = queue(gpus=8, permissions={"paths": ["teams/a/**"]})
 SPEC = """\
 apiVersion: reconciler.gitops/v1
@@ -23,6 +25,11 @@ spec:
     - image: train:1
       resources: {{cpu: 1}}
 """
+
+
+def cases(quick, *more):
+    """The cases of a test. Each takes many runs of Git, so only `make test-submit` goes beyond the quick ones."""
+    return [*quick, *more] if IN_FULL else quick
 
 
 def spec(name="train"):

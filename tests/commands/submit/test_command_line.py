@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.commands.submit.clones import run, spec, submit
+from tests.commands.submit.clones import cases, run, spec, submit
 from tests.support.repos import write_files
 from tests.support.site import call, job, native, queue
 
@@ -99,13 +99,15 @@ def test_a_job_that_no_command_line_stands_for_is_not_replaced(lab, document):
 
 @pytest.mark.parametrize(
     ("paths", "folder"),
-    [
-        (None, "jobs/a/train"),
+    cases(
+        [
+            (None, "jobs/a/train"),
+        ],
         (["/teams/a/"], "teams/a/train"),
         (["shared/*.yaml", "teams/*/jobs/**"], "teams/a/jobs/train"),
         (["teams/a/**/*.yaml"], "teams/a/train"),
         (["teams/a/*.yaml"], None),
-    ],
+    ),
 )
 def test_the_folder_is_one_that_the_queue_permits(lab, paths, folder):
     lab.push({"queue.yaml": queue(permissions={"paths": paths}) if paths else queue()})

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reconciler.forges.discovery import NoApi, find_pulls
-from tests.commands.submit.clones import QUEUE, hook, run, sign_in, state_of
+from tests.commands.submit.clones import QUEUE, cases, hook, run, sign_in, state_of
 from tests.support import eventually
 from tests.support.repos import git
 from tests.support.stand_in import Exchange, serving
@@ -82,12 +82,14 @@ def github(refusal=""):
 
 @pytest.mark.parametrize(
     ("refusal", "said"),
-    [
-        ("", "will merge"),
-        ("Pull request is in clean status", "will merge"),
+    cases(
+        [
+            ("", "will merge"),
+            ("Pull request is in clean status", "will merge"),
+        ],
         ("Pull request is in unstable status", "checks have not passed"),
         ("Auto merge is not allowed for this repository", "Allow auto-merge"),
-    ],
+    ),
 )
 def test_github_merges_at_once_only_what_has_no_check_to_wait_for(lab, monkeypatch, refusal, said):
     with host(monkeypatch, "github", github(refusal)) as sent:

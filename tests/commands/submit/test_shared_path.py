@@ -1,14 +1,13 @@
 """What every command that edits does with the user's clone and the remote, shown with `submit`."""
 
 import io
-import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from tests.commands.submit.clones import QUEUE, Lab, hook, run, spec, state_of, submit
+from tests.commands.submit.clones import IN_FULL, QUEUE, Lab, cases, hook, run, spec, state_of, submit
 from tests.support.repos import git, write_files
 from tests.support.site import call, cli, job, queue, scripted
 
@@ -38,7 +37,7 @@ def test_only_the_change_is_committed_by_its_user_and_the_clone_follows_around_o
     assert "retrys" not in done.err and "pull" not in done.err
 
 
-@pytest.mark.parametrize("obstacle", ["edit", "ignored", "unpushed", "branch", "detached", "locked"])
+@pytest.mark.parametrize("obstacle", cases(["edit", "ignored", "unpushed"], "branch", "detached", "locked"))
 def test_a_clone_that_cannot_follow_stays_as_it_is_and_is_told_to_pull(lab, obstacle):
     lab.push({"notes.txt": "two\n", "data.bin": "theirs"})
     write_files(Path(), {"teams/a/mine.yaml": spec("mine")})
@@ -56,7 +55,9 @@ def test_a_clone_that_cannot_follow_stays_as_it_is_and_is_told_to_pull(lab, obst
     assert lab.remote.subjects("main") == ["Submit ml/mine", "Change the specs", "Change the specs"]
 
 
-@pytest.mark.parametrize("failure", ["invalid", "pre-push", "commit-msg", "refused", "down", "interrupted", "dry run"])
+@pytest.mark.parametrize(
+    "failure", cases(["invalid", "interrupted", "dry run"], "pre-push", "commit-msg", "refused", "down")
+)
 def test_a_command_that_pushes_nothing_changes_nothing(lab, failure, monkeypatch):
     work_in_progress()
     write_files(Path(), {JOB: spec().replace("retries", "retrys") if failure == "invalid" else spec()})
@@ -80,12 +81,12 @@ def test_a_command_that_pushes_nothing_changes_nothing(lab, failure, monkeypatch
     assert said.get(failure, "not today") in done.out + done.err
 
 
-@pytest.mark.parametrize("evidence", [{}, {"ml/.reconciler.yaml": "statusBranch: records\n"}])
+@pytest.mark.parametrize("evidence", cases([{}], {"ml/.reconciler.yaml": "statusBranch: records\n"}))
 def test_specs_in_a_sub_folder_are_found_from_any_folder(tmp_path, monkeypatch, evidence):
     lab = Lab(tmp_path)
     lab.remote.commit({"ml/queues/a.yaml": QUEUE, "src/model.py": "", **evidence})
     clone = lab.clone("first")
-    for number, folder in enumerate(("src", "", "ml/queues")):
+    for number, folder in enumerate(cases(["src"], "", "ml/queues")):
         monkeypatch.chdir(clone / folder)
         run(name=f"j{number}")
         assert f"ml/teams/a/j{number}/job.yaml" in lab.paths()
@@ -139,7 +140,7 @@ def test_a_lost_race_makes_the_change_again_on_the_new_tip(lab):
     assert lab.remote.subjects("main")[:2] == ["Submit ml/train as run 6", "Come first"]
 
 
-@pytest.mark.parametrize("arrives", [True, False])
+@pytest.mark.parametrize("arrives", cases([True], False))
 def test_a_push_whose_connection_breaks_raises_the_run_once(lab, arrives):
     run()
     hook(lab.remote.path, "post-receive" if arrives else "pre-receive", 'rm "$0"; kill -9 $PPID')
@@ -179,13 +180,11 @@ def test_evicting_another_job_needs_a_yes_too(lab):
 
 
 def test_users_who_submit_at_once_all_get_in(lab):
-    """`make test-crowd` runs this with twenty."""
-
     def submit_as(user):
         flags = ("--queue", "a", "--image", "train:1", "--name", user, "--file", "run.sh")
         return cli("submit", *flags, "--", "sh", "run.sh", cwd=lab.folder / user)
 
-    users = [f"user{number}" for number in range(int(os.environ.get("CROWD", "3")))]
+    users = [f"user{number}" for number in range(20 if IN_FULL else 2)]
     for user in users:
         write_files(lab.clone(user), {"run.sh": f"echo {user}\n"})
     with ThreadPoolExecutor(len(users)) as pool:

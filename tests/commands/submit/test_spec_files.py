@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.commands.submit.clones import spec, state_of, submit
+from tests.commands.submit.clones import cases, spec, state_of, submit
 from tests.support.repos import git, write_files
 from tests.support.site import native
 
@@ -92,13 +92,15 @@ def test_a_file_from_elsewhere_is_copied_to_a_folder_that_its_queue_permits(lab)
 
 @pytest.mark.parametrize(
     ("path", "text", "status", "said"),
-    [
-        ("teams/b/train.yaml", spec(), 1, "only from teams/a/**"),
+    cases(
+        [
+            ("teams/b/train.yaml", spec(), 1, "only from teams/a/**"),
+        ],
         ("teams/a/.old/train.yaml", spec(), 2, "would not be read"),
         ("teams/a/conf.yaml", "lr: 0.1\n", 2, "declares no job"),
         ("teams/a/train.py", "", 2, "`files`"),
         (FILE, spec().replace("  tasks:", "tasks: ["), 1, f"{FILE}:"),
-    ],
+    ),
 )
 def test_a_file_that_would_not_run_is_refused(lab, path, text, status, said):
     write_files(Path(), {path: text})
