@@ -54,7 +54,11 @@ def _with_times(specs: Specs, wanted: str | None) -> Specs:
     for job in specs.jobs.values():
         key = job.parent or job.id
         if job.schedule and (wanted is None or name_of(key) in wanted):
-            time = named[1] if named and named[0] in (key, name_of(key)) else job.schedule.cron.after(now)
+            time = (
+                named[1]
+                if named and named[0] in (key, name_of(key))
+                else job.schedule.cron.after(max(now, job.not_before - 1))
+            )
             job_id = job_name_at(key, time, job.id if job.trial else "")
             jobs[job_id] = Maker({}).job(job_id, key, time, job, Terms(job.after))
         else:

@@ -44,6 +44,8 @@ class ScheduleRecord:
     """The latest time that has become a job."""
     skipped: Instant | None = None
     """The first of the times that have been skipped in a row since. Its record stands for all of them."""
+    not_before: Instant = 0
+    """The `notBefore` of its spec. Earlier times do not come, and are not skipped either."""
     state: ScheduleState = "active"
     frozen: bool = False
     """An error keeps its times from coming."""
@@ -52,9 +54,13 @@ class ScheduleRecord:
     user: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
 
+    def first_after(self, now: Instant) -> Instant:
+        """The first unsettled time that is still to come."""
+        return self.cron.after(max(now, self.settled, self.not_before - 1))
+
     def next_time(self, now: Instant) -> Instant | None:
-        """The first time that is still to come, or None while none would run."""
-        return self.cron.after(max(now, self.settled)) if self.state == "active" and not self.frozen else None
+        """The same, or None while no time would run."""
+        return self.first_after(now) if self.state == "active" and not self.frozen else None
 
 
 def time_name(schedule: str, time: Instant) -> str:

@@ -16,7 +16,7 @@ from tests.support.repos import Remote, git
 from tests.support.schedules import HOURLY, at, scheduled
 from tests.support.site import GPU, call, job, queue, scripted
 from tests.support.trees import text_of
-from tests.support.world import World
+from tests.support.world import World, node, write_state
 
 
 def reviewed(world, change):
@@ -96,8 +96,8 @@ def test_status_render_and_a_simulation_with_no_end(tmp_path):
     simulation = call("simulate", repo, "--start", "2027-01-03", "--format", "json").json
     assert [each["id"] for each in simulation["jobs"]] == ["ml/tick-20270104-0200", "ml/tick-20270107-0200"]
     assert "Set --until" in simulation["diagnostics"][0]["message"]
-    assert "name: tick-20270107-0200" in call("render", "tick-20270107-0200", "--repo", repo).stdout
-    call("apply", repo, "--simulated")
+    assert "name: tick-20270107-0200" in call("render", repo, "--job", "tick-20270107-0200").out
+    assert call("apply", repo, "--state", write_state(tmp_path / "state.json", [node("n0", 8)])).status == 0
     (row,) = call("status", repo, "--simulated", "--format", "json").json["schedules"]
-    assert row["next"] in call("status", repo, "--simulated").stdout
+    assert row["next"] in call("status", repo, "--simulated").out
     assert row["next"].endswith("T02:00:00Z")

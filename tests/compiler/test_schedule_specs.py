@@ -38,7 +38,7 @@ spec:
 
 
 def compiled(*documents):
-    return load({f"{number}.yaml": each for number, each in enumerate(documents)})
+    return load({"q.yaml": site.queue("a", 8)} | {f"{number}.yaml": each for number, each in enumerate(documents)})
 
 
 def typed(name="tick", cron='"0 2 * * *"', zone="UTC", replicas=1):

@@ -24,13 +24,15 @@ class CronOracle(Oracle):
     def __init__(self, clusters, clock, scenario):
         super().__init__(clusters, clock, scenario)
         self.done = set()
+        self.most_behind = 0
+        """By how many seconds the reconciler's clock has been behind. It may first have seen a schedule then."""
         self.calm = None
         """From when to when there was no fault, with the reconciler up."""
 
     def created(self, attempt, workload, cluster):
         job, time = self._scenario.job(attempt.job), time_of(attempt.job)
         require(attempt.run == 1, f"started twice: {attempt.key} repeats its time")
-        require(START < time <= self._clock(), f"wrong time: {attempt.key} is not due")
+        require(START - self.most_behind < time <= self._clock(), f"wrong time: {attempt.key} is not due")
         stamp = workload["metadata"].get("annotations", {}).get(STAMP_ANNOTATION)
         is_first = all(each is attempt for each in self._attempts_at(job, time))
         if self._has_its_line() and stamp and is_first:

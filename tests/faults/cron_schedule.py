@@ -60,6 +60,7 @@ class CronSchedule(Schedule):
 
     def _round(self, mishaps):
         self._behind += _STEP_BACK if CLOCK_BACK in mishaps else 0
+        self.oracle.most_behind = self._behind
         super()._round(mishaps)
         self.faults.land()
         self._clusters.pass_time(_LONGER_ROUND)

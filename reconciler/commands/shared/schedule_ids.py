@@ -44,7 +44,7 @@ def refuse_schedule(key: str, specs: Specs, records: Records, now: Instant) -> N
     assert templates[0].schedule is not None
     record = records.summary.schedules.get(key)
     latest = f"the latest is {time_name(key, record.last)}, and " if record and record.last else ""
-    coming = time_name(key, templates[0].schedule.cron.after(now))
+    coming = time_name(key, templates[0].schedule.cron.after(max(now, templates[0].not_before - 1)))
     raise UsageError(f"{key} has a schedule, and so never ends. Name one of its times: {latest}the next is {coming}.")
 
 

@@ -11,7 +11,7 @@ MOST_TIMES = 100
 def last_time(template: Job, seen: Instant) -> Instant:
     """The last time to play of a schedule that is first seen then. Its first is played however late that is."""
     assert template.schedule is not None
-    cron = template.schedule.cron
+    cron, seen = template.schedule.cron, max(seen, template.not_before - 1)
     last = cron.after(seen)
     for _ in range(MOST_TIMES - 1):
         if cron.after(last) > seen + PLAYED_FOR:

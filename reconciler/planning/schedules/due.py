@@ -45,6 +45,7 @@ def due(
     now: Instant,
     *,
     can_start: bool,
+    not_before: Instant,
 ) -> Due:
     """What has become due. `known` has the times that have jobs, which a crash may have kept from the record.
 
@@ -53,6 +54,11 @@ def due(
     known = [time for time in known if time <= now + LONGEST_STEP_BACK]
     old = _as_last_seen(before, schedule.cron, known, now)
     record = replace(old, cron=schedule.cron, state=state, last=max(filter(None, (old.last, *known)), default=None))
+    if now < not_before == old.not_before:
+        return Due(record)
+    # Lowering `notBefore` brings back no time that it has kept out.
+    old = replace(old, settled=max(old.settled, min(now, max(not_before, old.not_before) - 1)))
+    record = replace(record, settled=old.settled, not_before=not_before)
     is_edited, was_stopped = old.cron != schedule.cron, old.state == "stopped"
     may_run = state == "active" and can_start
     is_paused = not (may_run or was_stopped or state == "stopped")

@@ -104,7 +104,13 @@ class _Expander:
         is_sound = self._knows_its_dependencies(templates) and bool(verdict.options)
         before, times = self._records.summary.schedules.get(key), dict(self._known.by_schedule.get(key, {}))
         found = due(
-            before, templates.schedule, templates.state, times, self._now, can_start=is_sound and verdict.is_reachable
+            before,
+            templates.schedule,
+            templates.state,
+            times,
+            self._now,
+            can_start=is_sound and verdict.is_reachable,
+            not_before=templates.not_before,
         )
         found = found._replace(record=replace(found.record, frozen=not is_sound))
         for time in times:

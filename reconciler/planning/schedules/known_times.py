@@ -8,7 +8,7 @@ from reconciler.model.records import Record, Records
 from reconciler.model.schedules import parse_time_name
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.times import Instant
-from reconciler.planning.lifecycle.attempts.observe import observe_job
+from reconciler.planning.lifecycle.attempts.observe import attempt_of, observe_job
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
 from reconciler.planning.policy import Policy
 
@@ -37,7 +37,7 @@ class KnownTimes:
         record, workload = self._records.find(job_id), self._snapshot.workloads.get(job_id)
         if workload is None or workload.cluster in self._snapshot.outages or job_id in self._set_aside:
             return record
-        if record and not is_over(workload):
+        if record and attempt_of(record, workload) and not is_over(workload):
             return record
         return observe_job(record, workload, self._policy, self._now).record
 

@@ -45,7 +45,11 @@ class Pairing:
             if templates and (trials := tuple(filter(self._records.find, templates.at(time)))):
                 matrices[key] = trials
             else:
-                is_to_come = record is not None and record.settled < time and record.state not in ("stopped", "removed")
+                is_to_come = (
+                    record is not None
+                    and max(record.settled, record.not_before - 1) < time
+                    and record.state not in ("stopped", "removed")
+                )
                 is_frozen = time in self._known.by_schedule.get(schedule, ())
                 absent[key] = "coming" if is_to_come or is_frozen else "passed"
         return matrices, absent

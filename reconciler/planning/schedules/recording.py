@@ -141,7 +141,7 @@ def _misfit(verdict: Checked) -> Diagnostic:
 def _wake_time(record: ScheduleRecord, now: Instant) -> Instant | None:
     """The next time at which the schedule gets a job, or its first skipped time while it is stopped."""
     if record.state == "active" or (record.state == "stopped" and record.skipped is None):
-        return record.cron.after(max(now, record.settled))
+        return record.first_after(now)
     return None
 
 

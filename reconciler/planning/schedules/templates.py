@@ -34,6 +34,10 @@ class Templates:
             return "stopped"
         return "active" if "active" in states and not self.schedule.suspended else "held"
 
+    @cached_property
+    def not_before(self) -> Instant:
+        return min(job.not_before for job in self.jobs)
+
     def at(self, time: Instant) -> dict[str, Job]:
         """The templates, by the ids of their jobs at one time."""
         return {job_name_at(self.id, time, job.id if job.trial else ""): job for job in self.jobs}

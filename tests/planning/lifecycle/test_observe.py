@@ -10,7 +10,7 @@ from tests.support.world import World
 
 FROM_THE_WORKLOAD = {
     *("id", "phase", "run", "queue", "first_seen", "status", "file", "commit", "author", "revision", "digest"),
-    *("submitted", "parent", "labels", "attempts", "kind", "user", "notify"),
+    *("submitted", "parent", "labels", "attempts", "kind", "user", "notify", "time_of"),
 }
 COPIED = {
     "trial": "abc",
@@ -26,6 +26,7 @@ ONLY_UNTIL_A_START = {
     "restrained": True,
     "nomination": Nomination("a", {"worker": {"n0": 1}}),
     "skipped_for": "ml/other",
+    "skipped_until": 5,
     "unserved_since": 5,
     "unadopted": "uid",
     "removed": True,

@@ -265,3 +265,34 @@ def test_only_the_workloads_of_the_latest_times_are_kept(monkeypatch):
     monkeypatch.setattr("reconciler.planning.schedules.history.KEPT_TIMES", 2)
     world = scheduled("* * * * *", "10s", fails=True).advance(4 * MINUTE + 30)
     assert sorted(world.reconciler.fleet.snapshot().workloads) == [f"ml/{at('0803')}", f"ml/{at('0804')}"]
+
+
+def test_no_time_comes_before_not_before_and_lowering_it_brings_none_back():
+    world = scheduled(notBefore="2027-01-15T11:00:00Z").advance(90 * MINUTE)
+    assert (world.plan().schedules[0].next, bool(world.plan().changes)) == (START + 3 * HOUR, False)
+    assert started(world.edit("tick", notBefore=None).advance(HOUR)) == ["tick-1000"]
+    assert world.record(at("0900")) is None
+    assert started(world.edit("tick", notBefore="2027-01-15T12:00:00Z").advance(90 * MINUTE))[1:] == ["tick-1200"]
+
+
+def test_each_time_has_its_own_files():
+    world = World().queue("a").waiting("a", "tick", schedule={"cron": HOURLY, "overlap": "wait"}, runtime="1m")
+    world.edit("tick", files=["train.sh"]).files["train.sh"] = "echo 1"
+    world.advance(2 * HOUR)
+    volumes = (world.workload(at(clock))["spec"]["template"]["spec"]["volumes"] for clock in ("0900", "1000"))
+    assert len({each[0]["configMap"]["name"] for each in volumes}) == 2
+
+
+def test_a_schedule_that_raises_an_exception_is_left_as_it_is_and_others_go_on(monkeypatch, contained):
+    world = scheduled(runtime="30d", overlap="replace").advance(HOUR).waiting("a", "other")
+    monkeypatch.setattr("reconciler.compiler.jobs.rendering.at_time", lambda *_: 1 / 0)
+    world.sleep(HOUR).settle()
+    assert (world.phase(at("0900")), world.phase("other")) == (Phase.RUNNING, Phase.RUNNING)
+    assert any("its schedule is left as it is" in each for each in world.messages("error"))
+
+
+def test_the_times_of_a_schedule_are_one_job_as_evidence_against_a_node():
+    world = scheduled("*/5 * * * *", "1m", nodes=(8, 8))
+    world.nodes.refuse("n0")
+    node = world.advance(16 * MINUTE).store.records().summary.nodes["n0"]
+    assert (len(node.failures), {each.owner for each in node.failures}, node.quarantine) == (3, {"ml/tick"}, None)
