@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from reconciler.cli.changing import Clone, DryRun, Follow, Pr, Yes, run_change
-from reconciler.cli.options import Output, Queues
+from reconciler.cli.options import Context, Kubeconfig, Output, Queues
 from reconciler.model.errors import UsageError
 from reconciler.model.times import parse_duration
 
@@ -23,19 +23,27 @@ def rerun(
     pr: Pr = False,
     dry_run: DryRun = False,
     follow: Follow = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
     output: Output = "text",
 ) -> None:
-    """Run jobs again, by a commit that raises their run."""
+    """Run jobs again, by a commit that raises their run.
+
+    Example: `reconciler rerun vision/sweep --failed`
+    """
     from reconciler.commands.edit import runs
 
     edit = partial(runs.rerun, ids, failed=failed)
-    run_change(edit, repo, yes=yes, pr=pr, dry_run=dry_run, follow=follow, output=output)
+    run_change(edit, repo, yes=yes, pr=pr, dry_run=dry_run, follow=follow, output=output, cluster=(kubeconfig, context))
 
 
 def stop(
     ids: Ids, repo: Clone = ".", yes: Yes = False, pr: Pr = False, dry_run: DryRun = False, output: Output = "text"
 ) -> None:
-    """End jobs that wait or run, by a commit."""
+    """End jobs that wait or run, by a commit.
+
+    Example: `reconciler stop vision/train`
+    """
     from reconciler.commands.edit import states
 
     run_change(partial(states.stop, ids), repo, yes=yes, pr=pr, dry_run=dry_run, output=output)
@@ -44,7 +52,10 @@ def stop(
 def hold(
     ids: Ids, repo: Clone = ".", yes: Yes = False, pr: Pr = False, dry_run: DryRun = False, output: Output = "text"
 ) -> None:
-    """Keep jobs from starting, by a commit."""
+    """Keep jobs from starting, by a commit.
+
+    Example: `reconciler hold vision/train`
+    """
     from reconciler.commands.edit import states
 
     run_change(partial(states.hold, ids), repo, yes=yes, pr=pr, dry_run=dry_run, output=output)
@@ -57,12 +68,26 @@ def release(
     pr: Pr = False,
     dry_run: DryRun = False,
     follow: Follow = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
     output: Output = "text",
 ) -> None:
-    """Let held jobs start, by a commit."""
+    """Let held jobs start, by a commit.
+
+    Example: `reconciler release vision/train`
+    """
     from reconciler.commands.edit import states
 
-    run_change(partial(states.release, ids), repo, yes=yes, pr=pr, dry_run=dry_run, follow=follow, output=output)
+    run_change(
+        partial(states.release, ids),
+        repo,
+        yes=yes,
+        pr=pr,
+        dry_run=dry_run,
+        follow=follow,
+        output=output,
+        cluster=(kubeconfig, context),
+    )
 
 
 def archive(
@@ -76,7 +101,10 @@ def archive(
     dry_run: DryRun = False,
     output: Output = "text",
 ) -> None:
-    """Move the specs of finished jobs out of the way, by a commit."""
+    """Move the specs of finished jobs out of the way, by a commit.
+
+    Example: `reconciler archive --older-than 30d`
+    """
     from reconciler.commands import archive as archiving
 
     try:
