@@ -52,7 +52,12 @@ class Message:
     attempt: int = 0
     """The number of the attempt, unless the message is about an end."""
     schedule: str = ""
-    """The id of the schedule that the subject is a time of. Its times share one commit status and one line."""
+    """The id of the schedule that the subject is a time of."""
+
+    @property
+    def topic(self) -> str:
+        """What it is the latest news of. The times of a schedule share one commit status and one line of a comment."""
+        return self.schedule or self.subject
 
     @property
     def title(self) -> str:

@@ -101,7 +101,7 @@ def as_plain_text(message: Message) -> tuple[str, str]:
 
 def as_comment_line(message: Message) -> tuple[str, str]:
     """The start by which a job's line in a comment is found again, and the whole line, in Markdown."""
-    start = f"- `{message.schedule or message.subject}` "
+    start = f"- `{message.topic}` "
     time = f"`{name_of(message.subject)}` " if message.schedule else ""
     details = [*map(markdown_text, message.details), f"`{message.command}`"]
     return start, "<br>".join([f"{start}{time}**{markdown_text(message.headline)}**", *details])

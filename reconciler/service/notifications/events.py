@@ -99,7 +99,8 @@ def _ends(before: Record | None, after: Record) -> Iterator[Record]:
         message = attempt.message if attempt and attempt.reason == previous.reason else ""
         yield replace(_as_of(after, previous.run, previous.phase, previous.reason, message), commit=previous.commit)
     for run, attempt in last_attempts.items():
-        if attempt.outcome and not was_evicted(attempt):
+        # A run whose last attempt was only interrupted has been replaced while it waited, and has no outcome.
+        if attempt.outcome and attempt.outcome is not Phase.TERMINATED:
             ended = _as_of(after, run, attempt.outcome, attempt.reason, attempt.message)
             yield replace(ended, commit=before.commit) if before and before.run == run else ended
     if any(each.change is Change.FINISHED for each in transitions(before, after)):

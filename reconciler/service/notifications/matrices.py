@@ -49,12 +49,16 @@ def matrix_news(
         return MatrixNews(messages, OpenMatrix(trials, known.has_started or first is not None))
     if records:
         # The record that changed last has the matrix's present `notify`.
-        latest = next((each for each in records if each.id in news), records[0])
+        latest = max(records, key=lambda each: (each.id in news, _ended_at(each)))
         outcomes = {each.id: outcome_of(each) for each in records}
         events: Counter[Event | None] = Counter([*outcomes.values(), *_evictions(records)])
         to = audience_of(latest, after.queues, before.queues).of_end(set(events))
         messages.append(Addressed(to, matrix_summary(matrix_id, records, outcomes, events["evicted"], latest)))
     return MatrixNews(messages, None)
+
+
+def _ended_at(trial: Record) -> int:
+    return max((each.end or 0 for each in trial.attempts), default=trial.first_seen)
 
 
 def _evictions(trials: Sequence[Record]) -> Iterator[Event]:

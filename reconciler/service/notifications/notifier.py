@@ -78,7 +78,7 @@ class Notifier:
         which can never be taken holds up no other.
         """
         failures = self._failures.setdefault(receiver, Counter())
-        notice = min(self._pending().get(receiver, ()), key=lambda each: failures[each.message.subject], default=None)
+        notice = min(self._pending().get(receiver, ()), key=lambda each: failures[each.message.topic], default=None)
         if notice is None:
             failures.clear()
             self.errors.pop(receiver, None)
@@ -87,11 +87,11 @@ class Notifier:
             if self.errors.get(receiver) != error:
                 log.warning("Receiver %s has not taken a notification, which is kept: %s", receiver, error)
             self.errors[receiver] = error
-            failures[notice.message.subject] += 1
+            failures[notice.message.topic] += 1
             return False
         self._receipts.add((receiver, notice.key))
         self.sent[receiver] += 1
-        del failures[notice.message.subject]
+        del failures[notice.message.topic]
         if self.errors.pop(receiver, None):
             log.info("Receiver %s takes notifications again", receiver)
         return True

@@ -12,7 +12,7 @@ import orjson
 from reconciler.cluster.leader.receipts import Receipt
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.containment import contain
-from reconciler.model.errors import Unreachable
+from reconciler.model.errors import ReconcilerError
 from reconciler.model.notifications import PULL_REQUEST, Message, Notice, OpenMatrix, Outbox
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record, Records
@@ -69,7 +69,7 @@ class OutboxFile:
             try:
                 self.receipts.load(generation)
                 taken = self.receipts.known
-            except Unreachable:
+            except ReconcilerError:
                 taken = None
         if self._told_of_loss is not None:
             messages, matrices = [Addressed(self._told_of_loss, records_lost_message())], before.matrices
@@ -142,8 +142,11 @@ def _notices(messages: Iterable[Addressed], commit: Commit) -> Iterator[Notice]:
     """A notice for each message that someone is to get. A job from outside Git has no commit, and so no request."""
     for to, message in messages:
         to = tuple(name for name in to if message.commit or name != PULL_REQUEST)
-        if to:
-            yield Notice(_key(commit, to, message), commit.now, to, message)
+        try:
+            if to:
+                yield Notice(_key(commit, to, message), commit.now, to, message)
+        except Exception as error:
+            contain(error, f"the notifications of {message.subject}")
 
 
 def _key(commit: Commit, to: Sequence[str], message: Message) -> str:

@@ -82,8 +82,7 @@ class PullRequests:
         if message.attempt > _LAST_PENDING_ATTEMPT:
             return False
         if message is not self._status_set_for:
-            context = f"reconciler/{message.schedule or message.subject}"
-            commits.set_status(commit, context, message.state, as_description(message))
+            commits.set_status(commit, f"reconciler/{message.topic}", message.state, as_description(message))
             self._status_set_for = message
         return True
 

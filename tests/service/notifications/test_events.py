@@ -57,6 +57,20 @@ def test_a_retry_is_no_failure_and_a_stop_is_none_but_a_deletion_and_a_skip_are(
     assert world.advance(90).told() == ["ml/flaky failed", "ml/next was skipped"]
 
 
+def test_an_attempt_that_resumes_is_no_failure_even_if_a_further_run_then_takes_its_place(world):
+    world.queue("a", notify=CHAT | {"events": ["failed", "evicted"]})
+    world.running("a", "x", timeLimit="1h", resume={"totalTime": "3h"}).advance(3700).edit("x", state="held")
+    assert world.advance(3600).edit("x", run=2).settle().record("x").run == 2
+    assert (len(world.started), world.told()) == (2, [])
+
+
+def test_each_time_of_a_schedule_is_told_of_under_one_topic_and_a_skipped_one_is_not(world):
+    world.queue("a", notify=CHAT).waiting("a", "x", runtime="90m", schedule={"cron": "30 * * * *"})
+    told = world.advance(5 * 3600).told()
+    assert told == [f"ml/{name} succeeded" for name, _ in world.started[:2]]
+    assert {each.topic for each in world.messages.values()} == {"ml/x"}
+
+
 def test_an_eviction_names_the_job_that_it_was_for(world):
     world.queue("a", max=1, preemptLowerPriority=True, notify=CHAT | {"events": ["evicted"]})
     world.running("a", "low", priority="low").waiting("a", "high", priority="high").advance(60)
@@ -141,6 +155,11 @@ def test_the_summary_counts_every_trial_although_the_file_is_broken_or_gone(worl
 def test_a_matrix_whose_last_waiting_trials_are_dropped_still_gives_its_summary(world):
     sweep(world.queue("a", notify=CHAT), maxParallel=1).advance(30).edit("sweep", state="held").advance(60)
     assert world.remove("sweep").settle().told() == ["ml/sweep ended: 1 succeeded"]
+
+
+def test_no_summary_is_sent_once_the_matrix_has_asked_for_none(world):
+    sweep(world.queue("a", notify=CHAT), maxParallel=1).advance(150)
+    assert world.edit("sweep", notify={"to": []}).advance(60).told() == []
 
 
 def test_a_message_has_the_result_and_a_summary_those_of_the_first_trials():
