@@ -1,6 +1,7 @@
 # The Secret `reconciler` is yours to make. Its keys: `repo`; `ssh-key` and `known-hosts` for SSH, `git-credentials` for
 # HTTPS, or `github-app-id` and `github-app-key` for a GitHub App, with `github-app-host` unless that is github.com; and
-# `webhook-secret` if the Git host is to announce pushes.
+# `webhook-secret` if the Git host is to announce pushes. A key `notify-NAME` holds the address of a receiver of
+# notifications.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
