@@ -48,6 +48,10 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "An internal error keeps a job from being started, stopped or recorded. See the log."}
+      - alert: ReconcilerNotificationsAreLate
+        expr: reconciler_notifications_oldest_seconds > 3600
+        labels: {severity: warning}
+        annotations: {summary: "Receiver {{ $labels.receiver }} has not taken a notification for an hour. See the log."}
       - alert: ReconcilerSpecsHaveErrors
         expr: reconciler_spec_errors > 0
         for: 1h
