@@ -17,7 +17,9 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
 from reconciler.forges import github_app
 from reconciler.model.errors import Unreachable, UsageError
+from reconciler.model.notifications import Message
 from reconciler.model.times import MINUTE, format_instant
+from reconciler.service.notifications.receivers import Receivers
 from reconciler.service.specs.source import Source
 from tests.git.steps import configure, script
 from tests.support import ROOT
@@ -48,6 +50,8 @@ class GitHub:
         self.permissions = {"contents": "write", "issues": "write"}
         self.tokens, self.asked, self.used, self.api_requests = {}, [], [], 0
         self.api_fault = self.git_fault = None
+        self.reported = []
+        """The paths of the API that were asked with an installation's token."""
 
     def time(self):
         return self.now
@@ -73,6 +77,9 @@ class GitHub:
 
     def _api(self, exchange):
         signed = exchange.headers["Authorization"].removeprefix("Bearer ")
+        if signed in self.tokens:
+            self.reported.append(exchange.path)
+            return 200, []
         if not self._is_the_app(signed):
             return 401, {"message": f"Bad credentials: {signed}"}
         request = exchange.command, exchange.path.removeprefix("/api/v3")
@@ -133,6 +140,24 @@ def test_apply_fetches_and_pushes_with_one_narrow_token_that_shows_nowhere(githu
     assert b"credential." in (tmp_path / "arguments").read_bytes()
     assert b"git-remote-https" in (tmp_path / "trace").read_bytes()
     assert [text for text in (*files, repr(done).encode()) if github.used[0].encode() in text] == []
+
+
+def test_a_job_is_reported_with_a_token_of_its_own_once_the_app_has_those_permissions(
+    github, remote, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("RECONCILER_SECRET_DIR", str(tmp_path))
+    commit = remote.commit({"a.yaml": queue()})
+    message = Message("ml/x", "success", "succeeded", commit=commit)
+    with closing(Source(github.url, commits_only=True)) as source:
+        source.fetch()
+        with pytest.raises(Unreachable, match="statuses and pull_requests"):
+            Receivers(source).send("pull-request", message)
+        github.permissions |= {"statuses": "write", "pull_requests": "write"}
+        Receivers(source).send("pull-request", message)
+    assert github.asked[-1]["permissions"] == {"statuses": "write", "pull_requests": "write"}
+    assert github.reported == [
+        f"/api/v3/repos/ml/remote/{path}" for path in (f"statuses/{commit}", f"commits/{commit}/pulls")
+    ]
 
 
 def test_the_deployment_signs_in_with_the_secret_that_the_docs_describe(github, remote, key, tmp_path, monkeypatch):

@@ -3,17 +3,16 @@
 import hashlib
 import logging
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from urllib.parse import urlsplit
 
-from reconciler.forges.client import Forbidden
+from reconciler.forges.client import Client, Forbidden
 from reconciler.forges.discovery import NoApi, find_pulls
-from reconciler.forges.github_app import InstallationTokens, tokens_for
+from reconciler.forges.github_app import InstallationTokens, api_url, tokens_for
 from reconciler.forges.outcomes import Commits, GiteaCommits, GitHubCommits, GitLabCommits, NeverTaken, put_line
 from reconciler.forges.pulls import GiteaPulls, GitHubPulls, GitLabPulls
 from reconciler.git.editing.login import login_for
-from reconciler.git.repository import Repository
 from reconciler.git.specs.landing import landing_and_later
 from reconciler.git.specs.revisions import COMMIT_ID
 from reconciler.model.errors import ReconcilerError
@@ -95,34 +94,37 @@ class PullRequests:
 
     def _commits(self, stated: str) -> Commits:
         """The host's API with the Secret's token, or else the GitHub App's, or else what `submit` would use."""
-        token = stated or (self._app.token() if self._app else "")
-        if not (token.isascii() and token.isprintable()) or " " in token or "://" in token:
+        if not stated and self._app:
+            url = urlsplit(self._url())
+            api = api_url(url.netloc.lower().removesuffix(":443"))
+            client = Client("GitHub", api, self._app.token(), "the GitHub App")
+            return GitHubCommits(client, url.path.strip("/").removesuffix(".git"))
+        if not (stated.isascii() and stated.isprintable()) or " " in stated or "://" in stated:
             raise ReconcilerError(f"the key {_KEY} must hold a token of the Git host, and nothing else")
-        if self._found is None or self._found[0] != token:
-            self._found = token, _find(self._repository, token, f"the key {_KEY}" if stated else "the GitHub App")
+        if self._found is None or self._found[0] != stated:
+            self._found = stated, self._find(stated)
         commits = self._found[1]
         # A client's patience with rate limits is for one message.
         return replace(commits, client=replace(commits.client, waited=0))
 
+    def _find(self, token: str) -> Commits:
+        url = self._url()
+        environ = {**os.environ, **dict.fromkeys(_TOKEN_VARIABLES, token)} if token else os.environ
+        try:
+            pulls = find_pulls(url, lambda: None if token else login_for(self._repository.clone, url), environ)
+        except NoApi as error:
+            if str(error).startswith("there is no token"):
+                raise ReconcilerError(f"the Secret has no key {_KEY}. Add it, with a token of the Git host") from None
+            raise
+        client = replace(pulls.client, token_variable=f"the key {_KEY}") if token else pulls.client
+        return _COMMITS[type(pulls)](client, pulls.repository)
+
+    def _url(self) -> str:
+        return self._repository.remote.url() if self._repository.remote else ""
+
     @cached_property
     def _app(self) -> InstallationTokens | None:
-        remote = self._repository.remote
-        tokens = tokens_for(remote.url()) if remote else None
+        tokens = tokens_for(self._url())
         if tokens:
             tokens.permissions = _APP_PERMISSIONS
         return tokens
-
-
-def _find(repository: Repository, token: str, called: str) -> Commits:
-    url = repository.remote.url() if repository.remote else ""
-    login: Callable[[], tuple[str, str] | None] = partial(login_for, repository.clone, url)
-    try:
-        if token:
-            pulls = find_pulls(url, lambda: None, {**os.environ, **dict.fromkeys(_TOKEN_VARIABLES, token)})
-            return _COMMITS[type(pulls)](replace(pulls.client, token_variable=called), pulls.repository)
-        pulls = find_pulls(url, login, os.environ)
-    except NoApi as error:
-        if str(error).startswith("there is no token"):
-            raise ReconcilerError(f"the Secret has no key {_KEY}. Add it, with a token of the Git host") from None
-        raise
-    return _COMMITS[type(pulls)](pulls.client, pulls.repository)
