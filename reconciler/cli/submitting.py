@@ -1,5 +1,6 @@
 """The command `submit`."""
 
+import sys
 from functools import partial
 from typing import Annotated
 
@@ -19,9 +20,12 @@ def submit(
     invocation: typer.Context,
     arguments: Annotated[
         list[str] | None,
-        Argument(metavar="FILE... | -- COMMAND", help="Spec files or folders. With --image, the command to run."),
+        Argument(
+            metavar="FILE... | - | -- COMMAND",
+            help="Spec files or folders, or - for manifests on stdin. With --image, the command to run.",
+        ),
     ] = None,
-    queue: Annotated[str | None, _text("NAME", "The queue to run the command in.")] = None,
+    queue: Annotated[str | None, _text("NAME", "The queue for a command, or for manifests on stdin.")] = None,
     image: Annotated[str | None, _text("IMAGE", "The image to run the command in.")] = None,
     name: Annotated[
         str | None, _text("NAME", "The job's name. An existing job is run again. Default: a new one.")
@@ -51,6 +55,17 @@ def submit(
     run = partial(
         run_change, yes=yes, pr=pr, dry_run=dry_run, follow=follow, output=output, cluster=(kubeconfig, context)
     )
+    if image is None and "-" in words:
+        from reconciler.commands.submit.piped import piped_change
+        from reconciler.commands.submit.stream import sorted_stream
+        from reconciler.model.specs import MAX_FILE_BYTES
+
+        if stated := given(invocation, "name", "gpus", "cpu", "memory", "flavor", "time", "file"):
+            raise UsageError(f"--{stated[0]} goes with a command. State it in the manifests.")
+        if queue is None or len(words) > 1 or not sys.stdin or sys.stdin.isatty():
+            raise UsageError("- takes manifests from a pipe, like: helm template CHART | reconciler submit --queue Q -")
+        run(partial(piped_change, sorted_stream(sys.stdin.buffer.read(MAX_FILE_BYTES + 1)), queue), repo)
+        return
     if image is None:
         from reconciler.commands.submit.spec_files import files_change, folder_to_open, read_specs
 
