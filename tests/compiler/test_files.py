@@ -145,7 +145,8 @@ def test_a_listed_spec_is_an_error_in_the_job_that_lists_it_and_counts_as_before
 @pytest.mark.parametrize("engine", ["builtin", "operator"])
 @pytest.mark.parametrize(("framework", "role"), [("pytorch", "master"), ("tensorflow", "ps"), ("paddle", "pserver")])
 def test_every_task_gets_them_on_every_engine(engine, framework, role):
-    tasks = [{"image": "x", "role": role, "workingDir": "/tmp"}, {"image": "x", "replicas": 2, "size": "s"}]
+    worker = {"image": "x", "command": ["train"], "replicas": 2, "size": "s"}
+    tasks = [{"image": "x", "role": role, "workingDir": "/tmp"}, worker]
     spec = job(files=["a.py"], engine=engine, framework=framework, tasks=tasks)
     specs = load({SPEC: spec, "t/a.py": "1", "s.yaml": document("Size", "s", resources={"cpu": 1})})
     assert workspace(specs.jobs["a/train"]) == {"a.py": (b"1", 0o644)}

@@ -14,7 +14,7 @@ from pathlib import Path
 from reconciler.model.objects import JOB_LABEL, SYSTEM_NAMESPACE
 from tests.support import ROOT
 from tests.support.repos import git, write_files
-from tests.support.site import call
+from tests.support.site import Done, call, command
 
 IN_SYSTEM = ("--namespace", SYSTEM_NAMESPACE)
 _PATIENCE = 300
@@ -32,8 +32,8 @@ class RealNode:
 
     def __init__(self, tool, folder):
         self._tool, self._folder = tool, folder
-        self._work, self._mirror = folder / "work", folder / "mirror.git"
-        git(folder, "init", "--initial-branch", "main", self._work)
+        self.work, self._mirror = folder / "work", folder / "mirror.git"
+        git(folder, "init", "--initial-branch", "main", self.work)
         git(folder, "init", "--bare", "--initial-branch", "main", self._mirror)
 
     def tool(self, *arguments):
@@ -84,11 +84,22 @@ class RealNode:
     def push(self, *documents, **files):
         """Commit and push each document as NAME.yaml, and return the commit. A keyword of None removes that file."""
         named = {each["metadata"]["name"]: each for each in documents} | files
-        write_files(self._work, {f"{name}.yaml": content for name, content in named.items()})
-        git(self._work, "add", "--all")
-        git(self._work, "commit", "--message", "Change the jobs")
-        self.tool("exec", "git", "-C", self._work, "push", self._variable("NODE_GIT_URL"), "main")
-        return git(self._work, "rev-parse", "HEAD")
+        write_files(self.work, {f"{name}.yaml": content for name, content in named.items()})
+        git(self.work, "add", "--all")
+        git(self.work, "commit", "--message", "Change the jobs")
+        self.tool("exec", "git", "-C", self.work, "push", self._variable("NODE_GIT_URL"), "main")
+        return git(self.work, "rev-parse", "HEAD")
+
+    def as_user(self, *arguments):
+        """Run the checkout's `reconciler` in the clone `work`, whose remote is the node's repository."""
+        git(self.work, "config", "remote.origin.url", self._variable("NODE_GIT_URL"))
+        git(self.work, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
+        git(self.work, "config", "user.name", "first")
+        git(self.work, "config", "user.email", "first@example.com")
+        options = {"cwd": self.work, "env": _ENVIRONMENT, "stdin": subprocess.DEVNULL, "timeout": _PATIENCE}
+        line = [self._tool, "exec", *command(*arguments)]
+        done = subprocess.run(line, capture_output=True, text=True, check=False, **options)
+        return Done(done.returncode, done.stdout, done.stderr)
 
     def git(self, *arguments):
         """Run git in an up-to-date copy of the node's repository."""
