@@ -80,6 +80,9 @@ def submit(
 
     if queue is None or not words or not words[0]:
         raise UsageError("--image needs a queue and a command: --queue Q --image I -- COMMAND.")
+    # The parser drops the `--`, and would take a second path after --file for the start of the command.
+    if sys.argv[-len(words) - 1 :] != ["--", *words]:
+        raise UsageError("The command goes after --, and only flags before that. Give each path a --file of its own.")
     if "" in (file or ()):
         raise UsageError("--file is empty. Give a path, or leave it out.")
     if any("\ud800" <= char <= "\udfff" for word in (*words, image, *(file or ())) for char in word):

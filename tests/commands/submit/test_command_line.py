@@ -121,6 +121,7 @@ def test_the_folder_is_one_that_the_queue_permits(lab, paths, folder):
         (["--file", "missing.py"], "missing.py: No such file"),
         (["--file", "large.bin"], "larger than 1 MiB"),
         (["--file", "link"], "symbolic link"),
+        (["--file", "notes.txt", "queue.yaml"], "a --file of its own"),
         (["--name", "My Job"], "--name"),
         (["--time", "soon"], "--time"),
         (["--queue", "aa"], 'no queue "aa"'),
