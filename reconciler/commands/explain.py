@@ -57,6 +57,7 @@ def explain(
     if name not in schedules and not any(key in plan.jobs or context.records.find(key) for key in ids):
         # It is a time that has no job, so its schedule is all that there is to tell of.
         name, _ = parse_time_name(name) or (name, 0)
+        ids = [name]
     schedule = schedules.get(name)
     if schedule:
         ids = _latest_jobs(schedule, decision)

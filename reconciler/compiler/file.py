@@ -260,7 +260,8 @@ class _Collector:
 
     def _add_unlabelled(self, document: Document) -> None:
         """Warn of a workload with no queue label, and keep its name so that losing the label removes no job."""
-        advice = "Add the label to run it" if adapter_for(document.value) else "Its kind cannot be a job"
+        can_run = adapter_for(document.value) or document.value["kind"] == "CronJob"
+        advice = "Add the label to run it" if can_run else "Its kind cannot be a job"
         message = (
             f"this {quoted(document.value['kind'])} has no label {QUEUE_LABEL}, so it is left alone. {advice}; "
             "list the file under ignore to silence this"

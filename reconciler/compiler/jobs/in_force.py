@@ -143,7 +143,7 @@ class _JobCompiler:
 
     def _finished_record(self, job: JobDeclaration) -> JobFacts | None:
         """The record which shows that the run this declaration asks for has ended, if there is one."""
-        if job.job_template is None or (job.name, job.file) in self._live_without_queue:
+        if job.job_template is None or job.scheduled or (job.name, job.file) in self._live_without_queue:
             return None
         run = job.job_template.run_options.run
         return next((r for r in self.records.finished(job.name) if r.file == job.file and r.run >= run), None)

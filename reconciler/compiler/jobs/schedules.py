@@ -31,7 +31,7 @@ JobsOf = Callable[[Document, JobDeclaration], list[JobDeclaration]]
 """Gives the jobs that a document stands for, from a declaration with only its name and queues. Raises Invalid."""
 
 _NAME: Path = ("metadata", "name")
-_ANNOTATIONS: Path = ("metadata", "annotations")
+_ANNOTATIONS = ("metadata", "annotations")
 
 
 def scheduled_or_not(jobs_of: JobsOf, document: Document, bare: JobDeclaration) -> list[JobDeclaration]:

@@ -95,7 +95,7 @@ def _as_last_seen(
         return before
     settled = before.settled if before else 0
     since = min((time for time in known if settled < time <= now), default=now)
-    return ScheduleRecord(cron=cron, settled=max(since, settled), last=before and before.last)
+    return ScheduleRecord(cron=cron, settled=max(since, settled), last=before.last if before else None)
 
 
 def _between(old: ScheduleRecord, until: Instant, known: Collection[Instant], reason: str, why: str) -> Iterator[Skip]:

@@ -8,7 +8,7 @@ from reconciler.model.containment import Causes
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Dependency, Job, name_of
 from reconciler.model.phases import FINAL, Cause
-from reconciler.model.records import Records
+from reconciler.model.records import Record, Records
 from reconciler.model.schedules import parse_time_name, time_name
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
@@ -41,6 +41,8 @@ class Expansion(NamedTuple):
     """The jobs that take the place of each schedule's templates."""
     left_out: frozenset[str] = frozenset()
     """The ids of the jobs that have the name of a time."""
+    ended: Mapping[str, Record] = {}
+    """The records of the open times' trials that have ended, which are slow to look up."""
 
 
 def expand(
@@ -85,6 +87,7 @@ class _Expander:
         self._due: dict[str, Due] = {}
         self._jobs: dict[str, dict[str, Job]] = {}
         self._frozen: dict[str, str] = {}
+        self._ended: dict[str, Record] = {}
         self._diagnostics: set[Diagnostic] = set()
         self._left_out = frozenset(job.id for job in declared.namesakes if self._gives_way(job))
 
@@ -100,9 +103,11 @@ class _Expander:
         """Declare the open times of a schedule that is in force, and the one that has come."""
         key, overlap = templates.id, templates.schedule.overlap
         verdict = self._checked[key] = checked(templates, self._policy, self._now, self._last.checked.get(key))
-        self._diagnostics |= verdict.diagnostics
+        if templates.state != "stopped":
+            self._diagnostics |= verdict.diagnostics
         is_sound = self._knows_its_dependencies(templates) and bool(verdict.options)
-        before, times = self._records.summary.schedules.get(key), dict(self._known.by_schedule.get(key, {}))
+        before = self._records.summary.schedules.get(key)
+        times: dict[Instant, Jobs] = dict(self._known.by_schedule.get(key, {}))
         found = due(
             before,
             templates.schedule,
@@ -139,7 +144,8 @@ class _Expander:
         """Declare the open times of a job that has lost its schedule. Those of a job that was removed stay out."""
         ids = (key, *self._specs.matrices.get(key, ()))
         if other := next(filter(None, map(self._specs.jobs.get, ids)), None):
-            jobs, ahead = self._jobs.setdefault(key, {}), []
+            jobs = self._jobs.setdefault(key, {})
+            ahead: list[str] = []
             for time, own in sorted(self._known.by_schedule[key].items()):
                 jobs |= self._jobs_at(key, time, own, {}, other, ahead, "")
                 ahead = [*ahead, time_name(key, time)] if is_open(own) else ahead
@@ -168,7 +174,9 @@ class _Expander:
             diagnostics=tuple(sorted({*specs.diagnostics, *self._diagnostics})),
         )
         known, made = self._known.by_schedule, self._maker.made
-        return Expansion(expanded, self._declared, self._checked, self._due, known, made, self._jobs, self._left_out)
+        return Expansion(
+            expanded, self._declared, self._checked, self._due, known, made, self._jobs, self._left_out, self._ended
+        )
 
     def _all_jobs(self) -> dict[str, Job]:
         """The declared jobs in their order, with each schedule's own jobs where its templates were."""
@@ -207,8 +215,15 @@ class _Expander:
             return known
         declared = templates.at(time)
         is_unrecorded = time > settled and known.keys() <= declared.keys()
-        others = {job_id: self._records.find(job_id) for job_id in declared if job_id not in known}
-        return {**known, **{job_id: record for job_id, record in others.items() if record or is_unrecorded}}
+        jobs = dict(known)
+        for job_id in declared:
+            if job_id in known:
+                continue
+            if record := self._last.ended.get(job_id) or self._records.find(job_id):
+                jobs[job_id] = self._ended[job_id] = record
+            elif is_unrecorded:
+                jobs[job_id] = None
+        return jobs
 
     def _unless_in_the_way(self, found: Due, templates: Templates, earlier: list[str]) -> Due:
         """What is due, less the time that has come if its name is taken or `earlier` times keep it out."""

@@ -61,7 +61,8 @@ class _Recorder:
             jobs = {job_id: self.changes.get(job_id) for job_id in templates.at(due.time)}
             if not any(jobs.values()):
                 # Its jobs were refused or set aside, so the time is still to come.
-                due, record = Due(record, due.skips), replace(record, settled=due.time - 1)
+                record = replace(record, settled=due.time - 1)
+                due = Due(record, due.skips)
             elif all(job and job.phase is Phase.SKIPPED for job in jobs.values()):
                 due = due.skipping(Reason.DEPENDENCY, next(filter(None, jobs.values())).message)
                 self.changes = {job_id: each for job_id, each in self.changes.items() if job_id not in jobs}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.jobs import Job
 from reconciler.model.quantities import Resources, add_into, larger
-from reconciler.model.schedules import Schedule, ScheduleState, job_name_at, parse_time_name
+from reconciler.model.schedules import TRIAL_SUFFIX, Schedule, ScheduleState, parse_time_name, time_name
 from reconciler.model.times import Instant
 from reconciler.planning.lifecycle.checks import options_of
 from reconciler.planning.lifecycle.decide_job import decide_job
@@ -40,7 +40,8 @@ class Templates:
 
     def at(self, time: Instant) -> dict[str, Job]:
         """The templates, by the ids of their jobs at one time."""
-        return {job_name_at(self.id, time, job.id if job.trial else ""): job for job in self.jobs}
+        own = time_name(self.id, time)
+        return {f"{own}-{job.id[-TRIAL_SUFFIX:]}" if job.trial else own: job for job in self.jobs}
 
 
 class Declared(NamedTuple):

@@ -67,13 +67,16 @@ class StartedSpecs:
                 # The job then waits with SpecChanged if it is due a further attempt.
                 contain(error, record.id)
                 self._found[key] = None
-        jobs, templates = {}, {}
+        jobs: dict[str, Job] = {}
+        templates: dict[str, Job] = {}
         for key, job in self._found.items():
             record = edited[key]
-            if job and record.time_of:
-                templates |= {record.id: job} if job.render_at else {}
-            elif job:
-                (templates if job.schedule else jobs)[record.id] = job
+            if job is None or (record.time_of and job.render_at is None):
+                continue
+            if record.time_of or job.schedule:
+                templates[record.id] = job
+            else:
+                jobs[record.id] = job
         if templates:
             declared = replace(declared, earlier_specs=templates)
         return replace(declared, jobs={**declared.jobs, **jobs}) if jobs else declared

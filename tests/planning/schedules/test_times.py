@@ -188,6 +188,12 @@ def test_a_job_that_gets_a_schedule_runs_to_its_end_first():
     assert world.edit("tick", schedule=None, run=1).advance(2 * HOUR).started[2:] == []
 
 
+def test_a_wrong_queue_is_no_removal_of_a_schedule_whose_job_once_ran_without_it():
+    world = World().queue("a", onRemove="stop").finished("a", "tick")
+    world.waiting("a", "tick", schedule={"cron": HOURLY}).advance(HOUR).edit("tick", queue="b").advance(MINUTE)
+    assert world.phase(at("0900")) is Phase.RUNNING
+
+
 def test_a_new_job_may_not_take_the_name_of_a_time():
     world = scheduled(runtime="30d").advance(HOUR).waiting("a", at("0900"), state="stopped").waiting("a", at("1000"))
     assert world.advance(MINUTE).phase(at("0900")) is Phase.RUNNING
