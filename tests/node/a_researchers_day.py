@@ -58,5 +58,5 @@ def test_a_job_that_resumes_carries_a_counter_across_three_time_limits(node):
     record = node.ended("counter")
     assert (record["phase"], [each["reason"] for each in record["attempts"][:-1]]) == ("Succeeded", ["TimeLimit"] * 3)
     for count, attempt in enumerate(record["attempts"]):
-        deadline = int(datetime.fromisoformat(attempt["admitted"]).timestamp()) + 60
+        deadline = int(datetime.fromisoformat(attempt["start"]).timestamp()) + 60
         assert f"count {count} until {deadline}" in log_of(node, "counter", "--attempt", count + 1)
