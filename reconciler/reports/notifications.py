@@ -138,4 +138,5 @@ def _user(record: Record) -> Iterator[str]:
 
 def _lines(*texts: str) -> tuple[str, ...]:
     """The texts that are not empty, each on one line and of bounded length."""
-    return tuple(line if len(line) <= MAX_LINE else f"{line[: MAX_LINE - 1]}…" for line in map(plain, texts) if line)
+    lines = (plain(text).encode(errors="replace").decode() for text in texts if text)
+    return tuple(line if len(line) <= MAX_LINE else f"{line[: MAX_LINE - 1]}…" for line in lines)

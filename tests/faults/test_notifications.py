@@ -9,7 +9,7 @@ from reconciler.service.notifications.notifier import Notifier
 from tests.faults.injection import CRASHES
 from tests.faults.memory_host import MemoryHost
 from tests.faults.notifying import CHAT, FIRST_NOTIFYING_SEED, NotifyingSchedule
-from tests.faults.scenarios import EVICTION, RETRIES
+from tests.faults.scenarios import EVICTION, RETRIES, TTL
 from tests.faults.seeds import play
 from tests.faults.violation import Violation
 
@@ -32,6 +32,15 @@ def test_a_crash_before_or_after_any_write_loses_no_notification(shortcuts):
         for crash in CRASHES:
             told = NotifyingSchedule(RETRIES, MemoryHost(), {number: crash}).run().told[CHAT]
             assert 3 <= len(told) <= 4
+
+
+def test_a_branch_that_is_restored_or_given_up_sends_no_history(shortcuts):
+    lost_for_good = {7: {"mirrored", "collected", "killed"}}
+    schedules = [NotifyingSchedule(TTL, MemoryHost(), mishaps=lost_for_good, seed=seed).run() for seed in range(8)]
+    assert {each.oracle.loss_accepted for each in schedules} == {False, True}
+    for each in schedules:
+        last = ["Notifications may be missing"] if each.oracle.loss_accepted else []
+        assert [message.title for message in each.told[CHAT]] == ["ml/x started", "ml/x succeeded", *last]
 
 
 def test_no_mix_of_faults_loses_one(shortcuts):

@@ -33,8 +33,7 @@ class Notifier:
 
     def __init__(self, reconciler: Reconciler, outbox: OutboxFile, send: Send) -> None:
         self._reconciler, self._outbox, self._receipts, self._send = reconciler, outbox, outbox.receipts, send
-        self.sent = Counter[str]()
-        self.errors: dict[str, str] = {}
+        self._errors: dict[str, str] = {}
         """Why each receiver did not take the last message that it was given."""
         self._notices: tuple[Notice, ...] = ()
         self._generation: int | None = None
@@ -81,18 +80,17 @@ class Notifier:
         notice = min(self._pending().get(receiver, ()), key=lambda each: failures[each.message.topic], default=None)
         if notice is None:
             failures.clear()
-            self.errors.pop(receiver, None)
+            self._errors.pop(receiver, None)
             return None
         if error := self._error_of(receiver, notice.message):
-            if self.errors.get(receiver) != error:
+            if self._errors.get(receiver) != error:
                 log.warning("Receiver %s has not taken a notification, which is kept: %s", receiver, error)
-            self.errors[receiver] = error
+            self._errors[receiver] = error
             failures[notice.message.topic] += 1
             return False
         self._receipts.add((receiver, notice.key))
-        self.sent[receiver] += 1
         del failures[notice.message.topic]
-        if self.errors.pop(receiver, None):
+        if self._errors.pop(receiver, None):
             log.info("Receiver %s takes notifications again", receiver)
         return True
 

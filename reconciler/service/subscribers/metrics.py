@@ -121,7 +121,7 @@ class Metrics:
             yield _gauge(f"{what}_age_seconds", meaning, [], {(): age} if self._leads or what == "fetch" else {})
         yield from _plan_gauges(*self._last, self._clock())
         yield from (_gauge(*each) for each in flavor_gauges(self._last[0]))
-        yield from (_gauge(*each) for each in notification_gauges(self.notifier, self._clock()))
+        yield from (_gauge(*each) for each in notification_gauges(self.notifier, self._last[0], self._clock()))
         yield from (_gauge(*each) for each in user_gauges(self._last[1]))
         yield from (_gauge(*each) for each in reservation_gauges(self._last[0], self._clock()))
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 
+from reconciler.model.plan import Plan
 from reconciler.service.notifications.notifier import Notifier
 
 _Gauge = tuple[str, str, list[str], Mapping[tuple[str], float]]
 
 
-def notification_gauges(notifier: Notifier | None, now: float) -> Iterator[_Gauge]:
-    """The name, meaning, labels and values of each gauge. A receiver that has all its messages stays, at zero."""
+def notification_gauges(notifier: Notifier | None, plan: Plan, now: float) -> Iterator[_Gauge]:
+    """The name, meaning, labels and values of each gauge. A receiver that a queue lists has them from the start."""
     backlogs = notifier.backlogs() if notifier else {}
-    zeros = {(name,): 0 for name in notifier.sent.copy()} if notifier else {}
+    zeros = {(name,): 0 for row in plan.queues for name in row.queue.notify_to}
     pending = {(name,): each.notices for name, each in backlogs.items()}
     ages = {(name,): max(0, now - each.since) for name, each in backlogs.items()}
     left_out = {(name,): each.left_out for name, each in backlogs.items()}

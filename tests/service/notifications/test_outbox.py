@@ -37,7 +37,6 @@ def test_a_receiver_that_is_down_shows_in_the_metrics_and_gets_its_messages_from
     metrics.notifier = world.notifier
     assert {
         b'reconciler_notifications_pending{receiver="mail"} 2.0',
-        b'reconciler_notifications_pending{receiver="chat"} 0.0',
         b'reconciler_notifications_oldest_seconds{receiver="mail"} 60.0',
     } <= set(metrics.text().splitlines())
     world.down = set()

@@ -58,7 +58,7 @@ def test_a_process_that_loses_the_lead_says_no_more_of_queues():
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule["alert"])
 def test_each_alert_names_metrics_that_exist_and_is_documented(rule):
-    served = {key[0] for key in Process(contended()).passes().scrape()}
+    served = {key[0] for key in Process(contended().edit("a", notify={"to": "chat"})).passes().scrape()}
     named = set(re.findall(r"reconciler_(\w+)", rule["expr"]))
     assert named
     assert named <= served
