@@ -84,7 +84,8 @@ class CronOracle(Oracle):
             own = [record for first, last, record in rows if first <= time <= last]
             if time % (job.every * _MINUTE) == 0:
                 require(own, f"time lost: nothing is recorded of {job.name} at {time - START}")
-                is_missed = all(each.reason == "Missed" for each in own)
+                # The last edit may meet a time, which is then missed and gives its reason to a row of skipped ones.
+                is_missed = all(each.reason == "Missed" and each.skipped_until < ended for each in own)
                 require(time < began or not is_missed, f"time lost: {job.name} missed {time - START} with no fault")
 
     def _judge_dependencies(self, job, attempt):

@@ -17,6 +17,7 @@ from tests.faults.test_guards import NO_FINALIZER, nothing
 from tests.faults.violation import Violation
 
 QUICK, SLOW = CronJob("w", runtime=20), CronJob("w", runtime=150, overlap="wait")
+RARE = {"a schedule's folder is moved while its file is damaged": 2_000_802}
 DOWN = {number: {"cluster down"} for number in range(3, 7)}
 
 
@@ -59,7 +60,7 @@ GUARDS = {
 
 
 def test_no_seeded_schedule_of_faults_repeats_or_loses_a_time(shortcuts):
-    assert play(range(FIRST_CRON_SEED, FIRST_CRON_SEED + 132, 11)).violations == {}
+    assert play([*range(FIRST_CRON_SEED, FIRST_CRON_SEED + 110, 11), *RARE.values()]).violations == {}
 
 
 @pytest.mark.parametrize(("without", "reported", "job", "mishaps"), GUARDS.values(), ids=GUARDS)

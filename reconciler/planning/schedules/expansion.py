@@ -7,9 +7,9 @@ from typing import NamedTuple
 from reconciler.model.containment import Causes
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Dependency, Job, name_of
-from reconciler.model.phases import FINAL, Cause
+from reconciler.model.phases import FINAL, Cause, Reason
 from reconciler.model.records import Record, Records
-from reconciler.model.schedules import parse_time_name, time_name
+from reconciler.model.schedules import ScheduleRecord, parse_time_name, time_name
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
 from reconciler.model.times import Instant
@@ -161,9 +161,8 @@ class _Expander:
         for job in self._declared.dependants:
             for each in job.after:
                 self._pairing.note(f"{job.namespace}/{each.name}")
-        settled = {**self._records.summary.schedules, **{key: each.record for key, each in self._due.items()}}
         own_ids = {key: None for own in self._jobs.values() for job in own.values() for key in (job.id, job.parent)}
-        ended, absent = self._pairing.undeclared(own_ids, settled)
+        ended, absent = self._pairing.undeclared(own_ids, self._settled())
         expanded = replace(
             specs,
             declared=specs,
@@ -226,18 +225,35 @@ class _Expander:
         return jobs
 
     def _unless_in_the_way(self, found: Due, templates: Templates, earlier: list[str]) -> Due:
-        """What is due, less the time that has come if its name is taken or `earlier` times keep it out."""
+        """What is due, less the time that has come if it cannot run, or if `earlier` times keep it out."""
         if found.time is None:
             return found
         ids = (time_name(templates.id, found.time), *templates.at(found.time))
         if any(self._records.find(each) or self._known.has(each) for each in ids):
             return found.skipping(Cause.MISSED, "another job had its name")
+        if failed := self._failed_dependency(templates, found.time):
+            return found.skipping(Reason.DEPENDENCY, f"it was to run after {failed}, which did not succeed")
         if earlier and templates.schedule.overlap == "skip":
             return found.skipping(Cause.OVERLAP, f"{name_of(earlier[-1])} had yet to end")
         most = max(2, min(MAX_OPEN_TIMES, MAX_OPEN_JOBS // len(templates.jobs)))
         if len(earlier) >= most:
             return found.skipping(Cause.OVERLAP, f"{len(earlier)} earlier times had yet to end")
         return found
+
+    def _failed_dependency(self, templates: Templates, time: Instant) -> str:
+        """A time that this one needs and that cannot succeed any more. Then this one must not replace an earlier."""
+        first = templates.jobs[0]
+        if not first.after or any(job.after != first.after for job in templates.jobs):
+            return ""
+        settled = self._settled()
+        new = {time_name(key, each.time) for key, each in self._due.items() if each.time}
+        after = self._pairing.at(time, first.namespace, first.after)
+        needed = (f"{first.namespace}/{each.name}" for each in after if each.when == "succeeded")
+        return next((key for key in needed if key not in new and self._pairing.without_success(key, settled)), "")
+
+    def _settled(self) -> dict[str, ScheduleRecord]:
+        """The record of each schedule, as far as this pass has come."""
+        return {**self._records.summary.schedules, **{key: each.record for key, each in self._due.items()}}
 
     def _is_plain_run(self, job_id: str) -> bool:
         """Whether a template's own id has a run from before it had a schedule, whose end is yet to be recorded."""
@@ -259,7 +275,10 @@ class _Expander:
     def _is_declared(self, job_id: str) -> bool:
         parsed = parse_time_name(job_id)
         is_time = parsed is not None and parsed[0] in self._declared.schedules
-        return is_time or job_id in self._specs.jobs or job_id in self._specs.matrices
+        # A schedule whose file cannot be read is known only by its record.
+        record = self._records.summary.schedules.get(job_id)
+        is_schedule = record is not None and record.state != "removed"
+        return is_time or is_schedule or job_id in self._specs.jobs or job_id in self._specs.matrices
 
     def _gives_way(self, job: Job) -> bool:
         """Whether a job with the name of a time is refused, with an error. One that had the name first keeps it."""

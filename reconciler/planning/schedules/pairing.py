@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from reconciler.model.jobs import Dependency, name_of
+from reconciler.model.phases import FINAL, Phase
 from reconciler.model.records import Records
 from reconciler.model.schedules import ScheduleRecord, parse_time_name, time_name
 from reconciler.model.specs import AbsentTime, Specs
@@ -38,21 +39,37 @@ class Pairing:
         matrices: dict[str, tuple[str, ...]] = {}
         absent: dict[str, AbsentTime] = {}
         for schedule, time in sorted(self._named):
-            key, record = time_name(schedule, time), settled.get(schedule)
+            key = time_name(schedule, time)
             if key in declared or self._records.find(key):
                 continue
-            templates = self._schedules.get(schedule)
-            if templates and (trials := tuple(filter(self._records.find, templates.at(time)))):
+            if trials := self._recorded_trials(schedule, time):
                 matrices[key] = trials
             else:
-                is_to_come = (
-                    record is not None
-                    and max(record.settled, record.not_before - 1) < time
-                    and record.state not in ("stopped", "removed")
-                )
-                is_frozen = time in self._known.by_schedule.get(schedule, ())
-                absent[key] = "coming" if is_to_come or is_frozen else "passed"
+                absent[key] = "coming" if self._is_coming(schedule, time, settled.get(schedule)) else "passed"
         return matrices, absent
+
+    def without_success(self, job_id: str, settled: Mapping[str, ScheduleRecord]) -> bool:
+        """Whether an entry of `after` is a time that has ended without success, or that never will have a job."""
+        parsed = parse_time_name(job_id)
+        if parsed is None or parsed not in self._named:
+            return False
+        schedule, time = parsed
+        records = list(filter(None, map(self._records.find, (job_id, *self._recorded_trials(schedule, time)))))
+        if records:
+            return any(each.phase in FINAL and each.phase is not Phase.SUCCEEDED for each in records)
+        return not self._is_coming(schedule, time, settled.get(schedule))
+
+    def _recorded_trials(self, schedule: str, time: Instant) -> tuple[str, ...]:
+        templates = self._schedules.get(schedule)
+        return tuple(filter(self._records.find, templates.at(time))) if templates else ()
+
+    def _is_coming(self, schedule: str, time: Instant, record: ScheduleRecord | None) -> bool:
+        """Whether a time that has no record may yet get one."""
+        if time in self._known.by_schedule.get(schedule, ()):
+            return True
+        if record is None or record.state in ("stopped", "removed"):
+            return False
+        return max(record.settled, record.not_before - 1) < time
 
     def _paired(self, dependency: Dependency, target: str, time: Instant) -> Dependency:
         templates, record = self._schedules.get(target), self._records.summary.schedules.get(target)

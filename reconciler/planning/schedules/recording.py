@@ -16,6 +16,7 @@ from reconciler.planning.schedules.due import LONGEST_STEP_BACK, Due, Skip
 from reconciler.planning.schedules.expansion import Expansion
 from reconciler.planning.schedules.templates import Checked, Templates
 from reconciler.scheduling.placement.capacity import Capacity
+from reconciler.specs.folders import is_another_teams
 
 _NAMES_TRIED = 10
 
@@ -152,11 +153,21 @@ def _not_in_force(key: str, record: ScheduleRecord, expansion: Expansion, contex
     record = replace(record, last=max(filter(None, (record.last, *known)), default=None))
     is_damaged = record.file in specs.bad_files or damage_error_for(record.file, specs.damage_errors)
     is_frozen = freezing_file(key, None, specs) or namesake_in(record.file, key, specs.frozen)
-    if record.state != "removed" and (specs.halted or specs.stale or is_damaged or is_frozen):
+    if record.state != "removed" and (
+        specs.halted or specs.stale or is_damaged or is_frozen or _may_have_moved(record, context)
+    ):
         return replace(record, frozen=True)
     if known or context.now <= max(record.settled, record.last or 0) + LONGEST_STEP_BACK:
         return replace(record, state="removed")
     return None
+
+
+def _may_have_moved(record: ScheduleRecord, context: Context) -> bool:
+    """Whether a schedule may lie in a file of its team that cannot be read, and that changed as it vanished."""
+    specs, before = context.specs, context.records.summary.unreadable
+    queue = specs.queues.get(record.queue)
+    suspects = (file for file, blob in specs.unreadable.items() if record.frozen or before.get(file) != blob)
+    return any(queue is None or not is_another_teams(file, queue, specs.queues.values()) for file in suspects)
 
 
 def _row(verdict: Checked, record: ScheduleRecord, context: Context) -> SchedulePlan:

@@ -37,6 +37,11 @@ def test_the_times_after_skipped_ones_are_skipped_as_one():
     assert world.record(at("1000", "then")) is None
 
 
+def test_a_time_whose_pair_is_skipped_replaces_no_earlier_one():
+    world = followed(scheduled(runtime="90m"), overlap="replace").advance(160 * MINUTE)
+    assert started(world) == ["tick-0900", "then-0900"]
+
+
 def test_a_time_that_only_has_to_finish_may_be_skipped():
     world = followed(scheduled(state="stopped"), after={"job": "tick", "when": "finished"}).advance(HOUR)
     assert started(world) == ["then-0900"]
@@ -45,7 +50,9 @@ def test_a_time_that_only_has_to_finish_may_be_skipped():
 def test_a_time_waits_while_the_file_of_the_other_is_damaged():
     world = followed(scheduled())
     spec = world.files["tick.yaml"]
-    world.write("tick", "404: Not Found").advance(70 * MINUTE).write("tick", spec).advance(20 * MINUTE)
+    world.write("tick", "404: Not Found").advance(70 * MINUTE)
+    assert world.record(at("0900", "then")).reason == Reason.DEPENDENCY
+    world.write("tick", spec).advance(20 * MINUTE)
     assert started(world) == ["tick-0900", "then-0900"]
 
 
