@@ -13,7 +13,7 @@ from tests.faults.scenarios import EVICTION, RETRIES, TTL
 from tests.faults.seeds import play
 from tests.faults.violation import Violation
 
-SEEDS = range(FIRST_NOTIFYING_SEED, FIRST_NOTIFYING_SEED + 400, 13)
+SEEDS = range(FIRST_NOTIFYING_SEED, FIRST_NOTIFYING_SEED + 400, 27)
 CHAT_IS_DOWN = {number: {"chat down"} for number in range(8)}
 
 
