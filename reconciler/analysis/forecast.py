@@ -112,7 +112,9 @@ class _Unknown:
         self._resource_quotas = ResourceQuotas(decision.scheduler.tree, (), {}, decision.context.now)
         self._user_limits = UserLimits(decision.scheduler.tree, self._endless, {}, decision.context.now)
         endless = [window for window in decision.scheduler.windows if window.end == FOREVER]
-        self._window_waits = WindowWaits(endless, decision.scheduler.capacity.node_index, timeline.now)
+        self._window_waits = WindowWaits(
+            endless, decision.scheduler.capacity.node_index, decision.scheduler.tree, timeline.now
+        )
         self._known: dict[tuple[Option, ...], str] = {}
         self._unstarted: dict[Awaited, str] = {}
         """What a message calls those of a group that got no start either, or "" if all did."""

@@ -89,7 +89,7 @@ class SchedulingCycle:
         """The options, with preemptibility, that fit and that windows have kept out since the state last changed."""
         self._not_inside: set[Option] = set()
         """The options for which no window of their queue has had room since then."""
-        self._window_waits = WindowWaits(inputs.windows, inputs.capacity.node_index, now)
+        self._window_waits = WindowWaits(inputs.windows, inputs.capacity.node_index, inputs.tree, now)
         self._awaiting_windows: set[Line] = set()
         """The lines in which a job that windows shut out has had its turn."""
         self._ruled_out: set[Hashable] = set()
@@ -191,7 +191,7 @@ class SchedulingCycle:
 
     def _is_shut_out(self, job: PendingJob) -> bool:
         """Whether the job is eligible in none of its options. That lasts for the cycle, and holds for equal jobs."""
-        key = id(job.options), self._key_at_gates(job)
+        key = id(job.options), job.preemptible, self._key_at_gates(job)
         if key not in self._shut_out and not any(self._is_eligible(job, each) for each in job.options):
             self._shut_out.add(key)
         return key in self._shut_out
@@ -239,7 +239,8 @@ class SchedulingCycle:
         pending = self._order.lines[option.queue, option.flavor]
         if pending.blocker and pending.queue.backfill == "none":
             return False
-        if self._awaiting_windows and option.line in self._awaiting_windows and self._window_waits.shutting_out(option):
+        awaiting_lines = self._awaiting_windows
+        if awaiting_lines and option.line in awaiting_lines and self._window_waits.is_awaiting(job, option):
             return False
         if self.state.gates.refusal(job, option) or self._inputs.capacity.never_fits(option.gang):
             return False
@@ -429,7 +430,7 @@ class SchedulingCycle:
             if pending.blocker or not self._is_eligible(job, option):
                 continue
             self._aging_times += self.state.timetable.too_late_times(option)
-            if self._window_waits.shutting_out(option):
+            if self._window_waits.is_awaiting(job, option):
                 # No job's end would let it start, so it blocks no line. It only keeps its place for after the window.
                 self._awaiting_windows.add(option.line)
                 if pending.queue.backfill != "any":

@@ -147,6 +147,20 @@ def test_a_job_is_guaranteed_in_its_reservation_and_only_there_and_then(takes):
     assert list(evicted(world)) == ["outside"]
 
 
+@pytest.mark.parametrize("start", [HOUR, 30 * DAY])
+def test_a_job_that_only_a_coming_window_guarantees_does_not_block_its_queue(start):
+    world = reserve(World().queue("b", backfill="none"), "paper", start, 31 * DAY, gpus=8, queues=["b"])
+    world.waiting("b", "firm", preemptible=False).advance(1).waiting("b", "next", runtime="1m", timeLimit="5m")
+    assert "reservation paper" in world.plan().jobs["ml/firm"].message
+    assert [starts(world.advance(30 * DAY), name) for name in ("next", "firm")] == [[1], [start]]
+
+
+def test_a_reservation_in_another_flavor_is_no_guarantee():
+    world = reserve(mixed_world().queue("b", flavors=["h100", "a100"]), "paper", 0, gpus=8, flavor="h100", queues=["b"])
+    (message,) = world.waiting("b", "firm", preemptible=False, flavors="a100").messages("error")
+    assert "fits no min of queue b or above in flavor a100" in message
+
+
 def test_a_reservation_is_used_before_the_min_and_within_the_max():
     world = World([8, 8, 8]).queue("b", min=8, max=16)
     reserve(world, "paper", 0, HOUR, gpus=8, queues=["b"]).running("b", gpus=8, count=2, preemptible=False)

@@ -216,7 +216,8 @@ def _never_guaranteed(spec: Job, option: Option, policy: Policy) -> str | None:
         return None
     for reservation in policy.reservations:
         holds_it = not reservation.resources or is_within(reservation.resources, option.requests)
-        if holds_it and policy.may_use(option.queue, reservation):
+        is_in_its_flavor = not (reservation.flavor and option.flavor) or reservation.flavor == option.flavor
+        if holds_it and is_in_its_flavor and policy.may_use(option.queue, reservation):
             return None
     where = f" in flavor {option.flavor}" if option.flavor else ""
     return (

@@ -9,8 +9,9 @@ from reconciler.model.quantities import describe
 from reconciler.model.reservations import Window
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.nodes import NodeIndex
+from reconciler.scheduling.quota import QuotaTree, QuotaUsage
 from reconciler.scheduling.reservations.access import FULL_ACCESS, Timetable, overlapped
-from reconciler.scheduling.types import Option, Wait
+from reconciler.scheduling.types import Option, PendingJob, Wait
 
 _NAMED = 3
 
@@ -18,10 +19,26 @@ _NAMED = 3
 class WindowWaits:
     """Answers for one instant."""
 
-    def __init__(self, windows: Sequence[Window], node_index: NodeIndex, now: int) -> None:
+    def __init__(self, windows: Sequence[Window], node_index: NodeIndex, tree: QuotaTree, now: int) -> None:
         self._empty, self._now = Timetable(windows, node_index, now), now
         """A timetable with no job in it."""
+        self._unused = QuotaUsage(tree)
         self._shut_out: dict[Option, Window | None] = {}
+        self._guaranteed: dict[Option, bool] = {}
+
+    def is_awaiting(self, job: PendingJob, option: Option) -> bool:
+        """Whether no other job's end would let the job start, but only the opening or the end of a window."""
+        if not self._empty.windows:
+            return False
+        return bool(self.shutting_out(option)) or not (job.preemptible or self._could_be_guaranteed(option))
+
+    def _could_be_guaranteed(self, option: Option) -> bool:
+        """Whether a `min`, or a window that is open now, would guarantee the job if every other job ended."""
+        if option not in self._guaranteed:
+            inside = self._empty.access(option, self._now, self._now).inside(option.gang, self._empty.node_index)
+            places = (access.place(self._idle, option.gang, {}) for _, access in inside)
+            self._guaranteed[option] = bool(self._unused.guaranteed(option)) or any(places)
+        return self._guaranteed[option]
 
     def shutting_out(self, option: Option) -> Window | None:
         """A window that would keep the job from starting now even if every other job ended."""
