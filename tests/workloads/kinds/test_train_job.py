@@ -431,6 +431,7 @@ def test_a_running_job_is_adopted_with_the_cost_of_its_runtime():
 
 def test_the_offline_plan_knows_the_runtime_and_the_status_branch_holds_none_of_its_secrets(tmp_path):
     container = {
+        "image": "SECRET",
         "command": ["SECRET"],
         "args": ["SECRET"],
         "env": [{"name": "TOKEN", "value": "SECRET"}],

@@ -59,8 +59,8 @@ def outline_of_job_set(job_set: Manifest) -> str:
 
 
 def for_storing(outline: str) -> str:
-    """The outline without the values of annotations that no rule reads. They matter only to a cluster's webhooks."""
-    return orjson.dumps(_without_annotations(orjson.loads(outline))).decode()
+    """The outline without images, and without the values of annotations that no rule reads. No plan depends on them."""
+    return orjson.dumps(_storable(orjson.loads(outline))).decode()
 
 
 def with_runtime(train_job: Manifest, outline: str | None, release: str) -> Manifest:
@@ -112,11 +112,15 @@ def _outlined(value: Any, field: str = "") -> Any:
     return {key: item for key, item in fields.items() if item is not None}
 
 
-def _without_annotations(value: Any, field: str = "") -> Any:
+def _storable(value: Any, field: str = "") -> Any:
+    if field == "image" and isinstance(value, str):
+        return "withheld"
+    if field in _KEYED_BY_USERS and field != "annotations":
+        return value
     if isinstance(value, list):
-        return [_without_annotations(item) for item in value]
+        return [_storable(item) for item in value]
     if not isinstance(value, dict):
         return value
     if field == "annotations":
         return {key: item if key.startswith(_ANNOTATIONS_THAT_ARE_READ) else "" for key, item in value.items()}
-    return {key: _without_annotations(item, key) for key, item in value.items()}
+    return {key: _storable(item, key) for key, item in value.items()}
