@@ -179,6 +179,13 @@ def test_a_job_evicts_a_borrower_if_its_reserved_gpus_are_scattered():
     assert list(evicted(world.running("b", "j", gpus=6, preemptible=False))) == ["newer"]
 
 
+def test_a_job_evicts_nobody_for_the_part_of_its_reservation_that_an_earlier_job_waits_for():
+    world = World([8, 8]).queue("a").queue("b").running("a", "other", gpus=6)
+    reserve(world, "paper", 0, DAY, gpus=10, queues=["b"]).running("b", "first", gpus=3, timeLimit="1h")
+    world.waiting("b", "big", gpus=8).advance(1).waiting("b", "small", gpus=4).advance(2 * HOUR)
+    assert (evicted(world), starts(world, "big")) == ({}, [HOUR])
+
+
 def test_two_queues_each_get_their_own_part():
     world = World([8, 8]).queue("a").queue("b").queue("c")
     reserve(reserve(world, "of-b", 0, HOUR, gpus=6, queues=["b"]), "of-c", 0, HOUR, gpus=6, queues=["c"])

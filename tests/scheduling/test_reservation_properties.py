@@ -228,10 +228,11 @@ def test_the_forecast_gives_the_starts_of_the_real_loop():
             task = {"podTemplate": {"spec": {"terminationGracePeriodSeconds": grace}}} if grace else {}
             job = {"gpus": random.choice([1, 2, 4, 8]), "timeLimit": f"{minutes}m", "task": task}
             world.waiting(random.choice("abc"), f"j{index}", **job).advance(1)
-        for name in ("first", "second"):
+        # The edges avoid the jobs' ends, since the loop sees the events of one second in several passes.
+        for name, second in (("first", 17), ("second", 37)):
             takes = random.choice([{"nodes": ["n0"]}, {"nodes": ["n1", "n2"]}, {"gpus": 6}, {"gpus": 10}])
-            start = 60 * random.randrange(90)
-            end, queues = start + 60 * random.randint(10, 90), random.sample("abc", random.randrange(2))
+            start = 60 * random.randrange(90) + second
+            end, queues = start + 60 * random.randint(10, 90) + 11, random.sample("abc", random.randrange(2))
             reserve(world, name, start, end, queues=queues, **takes)
         plan, now = world.plan(), world.clock.now - START
         world.advance(86400)

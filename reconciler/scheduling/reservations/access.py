@@ -183,9 +183,12 @@ class Access(NamedTuple):
     """The nodes of the windows of its queue that it overlaps."""
 
     def has_unused(self, window: Window, requests: Resources) -> bool:
-        """Whether the jobs that are in one of its own windows leave enough of the reserved resources for it."""
-        time, pools = self.pools[0]
-        return is_within(pools.unused(pools.use_at(time))[window.name], requests)
+        """Whether the jobs that are in one of its own windows leave enough of the reserved resources for it.
+
+        That includes the blocked jobs that it must not delay. Otherwise it would evict others to make up for them.
+        """
+        during = ((time, pools) for time, pools in self.pools if window.name in pools.nodes)
+        return all(is_within(pools.unused(pools.use_at(time))[window.name], requests) for time, pools in during)
 
     def inside(self, gang: Gang, index: NodeIndex) -> Iterator[tuple[Window, "Access"]]:
         """Each of its own windows that the job could be guaranteed in, with an access that keeps it to that window."""
