@@ -71,6 +71,13 @@ def test_a_job_with_no_limit_starts_more_than_a_week_ahead_and_is_evicted_then()
     assert evicted(world) == {"early": [7 * DAY + 1]}
 
 
+@pytest.mark.parametrize("job", [{}, {"topology": {"required": HOSTNAME_LABEL}}])
+def test_a_job_with_no_limit_takes_the_nodes_of_a_distant_window_only_if_it_fits_nowhere_else(job):
+    world = reserve(World([labelled("n0"), labelled("n1")]).queue("a"), "work", 10 * DAY, 11 * DAY, nodes=["n0"])
+    world.running("a", "first", gpus=6, **job).running("a", "second", gpus=6, **job)
+    assert (world.nodes_of("first"), world.nodes_of("second")) == (["n1"], ["n0"])
+
+
 @pytest.mark.parametrize("backfill", ["safe", "none"])
 def test_a_job_that_waits_for_a_window_lets_short_jobs_pass_and_keeps_its_place(backfill):
     world = reserve(World([8, 8]).queue("a", backfill=backfill), "work", HOUR, 2 * HOUR, nodes=["n0"])

@@ -96,8 +96,9 @@ class Timetable:
             windows = overlapped(self.windows, option, since, start)
         else:
             windows = [window for window in self.windows if self._is_open(window, since)]
+        shunned = self._shunned(option, start)
         if not windows:
-            return FULL_ACCESS
+            return Access(shunned=shunned) if shunned else FULL_ACCESS
         own = [window for window in windows if option.queue in window.queues]
         barring = [window for window in windows if not window.resources and option.queue not in window.queues]
         amounts = [window for window in windows if window.resources]
@@ -111,7 +112,18 @@ class Timetable:
             own=[window for window in own if self._is_open(window, since) and self._is_open(window, start)],
             closed=frozenset[str]().union(*(window.nodes for window in barring)),
             preferred=frozenset[str]().union(*(window.nodes for window in own)),
+            shunned=frozenset() if own else shunned,
         )
+
+    def _shunned(self, option: Option, start: int) -> Nodes:
+        """The nodes from which a job with no time limit would be evicted, though it may start there.
+
+        A job that prefers a topology has none, since leaving them out could cost it its rack.
+        """
+        if option.time_limit is not None or any(rule.preferred for rule in option.gang.domain_rules):
+            return frozenset()
+        later = (each for each in self.windows if overlap_ends(option, start) <= each.start and not each.resources)
+        return frozenset[str]().union(*(each.nodes for each in later if option.queue not in each.queues))
 
     def with_room(self, option: Option, free: FreeResources) -> list[Window]:
         """The open windows of a job's queue that have room for it now, going by their sums alone.
@@ -181,6 +193,8 @@ class Access(NamedTuple):
     closed: Nodes = frozenset()
     preferred: Nodes = frozenset()
     """The nodes of the windows of its queue that it overlaps."""
+    shunned: Nodes = frozenset()
+    """The nodes that it takes only if it fits nowhere else, since a window would evict it from them later."""
 
     def has_unused(self, window: Window, requests: Resources) -> bool:
         """Whether the jobs that are in one of its own windows leave enough of the reserved resources for it.
@@ -243,6 +257,10 @@ class Access(NamedTuple):
         """A placement that no window is against, or None. The rest is as in `FreeResources.place`."""
         if self is FULL_ACCESS:
             return free.place(gang, caps, last, apart=apart)
+        if self.shunned and not last:
+            elsewhere = {**caps, **dict.fromkeys(self.shunned & free.by_node.keys(), free.node_index.nothing)}
+            if found := self._replace(shunned=frozenset()).place(free, gang, elsewhere, apart=apart):
+                return found
         index, closed = free.node_index, self.closed
         if self.obstacle_to_total(gang, index):
             return None
