@@ -227,12 +227,13 @@ def test_the_forecast_gives_the_starts_of_the_real_loop():
             minutes, grace = random.choice([10, 30, 60, 120]), random.choice([0, 0, 300])
             task = {"podTemplate": {"spec": {"terminationGracePeriodSeconds": grace}}} if grace else {}
             job = {"gpus": random.choice([1, 2, 4, 8]), "timeLimit": f"{minutes}m", "task": task}
-            world.waiting(random.choice("abc"), f"j{index}", **job).advance(1)
-        # The edges avoid the jobs' ends, since the loop sees the events of one second in several passes.
-        for name, second in (("first", 17), ("second", 37)):
+            # A job that is stopped with no grace period takes the loop two passes to see gone, and the forecast one.
+            runtime = "30d" if grace else f"{minutes}m"
+            world.waiting(random.choice("abc"), f"j{index}", runtime=runtime, **job).advance(1)
+        for name in ("first", "second"):
             takes = random.choice([{"nodes": ["n0"]}, {"nodes": ["n1", "n2"]}, {"gpus": 6}, {"gpus": 10}])
-            start = 60 * random.randrange(90) + second
-            end, queues = start + 60 * random.randint(10, 90) + 11, random.sample("abc", random.randrange(2))
+            start = 60 * random.randrange(90)
+            end, queues = start + 60 * random.randint(10, 90), random.sample("abc", random.randrange(2))
             reserve(world, name, start, end, queues=queues, **takes)
         plan, now = world.plan(), world.clock.now - START
         world.advance(86400)
