@@ -1,30 +1,26 @@
 """The scheduling cycle: take the pending jobs in order, and for each one admit it, preempt for it or reserve for it."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
-from reconciler.model.phases import Reason
 from reconciler.model.stamps import Nomination
 from reconciler.scheduling.aging import is_overdue, outranks_shares_at, overdue_at
 from reconciler.scheduling.backfill import BackfillReservation, Terms, terms_of
 from reconciler.scheduling.cycle_state import CycleState
-from reconciler.scheduling.gates import gate_key
+from reconciler.scheduling.explanations import Explanations
+from reconciler.scheduling.findings import Findings
 from reconciler.scheduling.nominations import Nominations
 from reconciler.scheduling.ordering.across_queues import Prospects, QueueOrder
-from reconciler.scheduling.ordering.within_queue import OrderCache, PendingQueue
+from reconciler.scheduling.ordering.within_queue import OrderCache
 from reconciler.scheduling.placement.bin_packing import FreeResources
-from reconciler.scheduling.placement.capacity import does_not_fit
 from reconciler.scheduling.placement.nodes import Caps
 from reconciler.scheduling.placement.shared_nodes import arrange
 from reconciler.scheduling.preemption import find_preemption, is_entitled, possible_victims
 from reconciler.scheduling.reservations.access import FULL_ACCESS
-from reconciler.scheduling.reservations.waits import WindowWaits
 from reconciler.scheduling.types import (
     Admission,
     Allocation,
-    Gang,
-    Line,
     NodeAssignment,
     Option,
     PendingJob,
@@ -34,14 +30,7 @@ from reconciler.scheduling.types import (
     Steering,
     Wait,
 )
-from reconciler.scheduling.user_reservations import UserReservations
-from reconciler.scheduling.waits import awaiting, held_back_by, in_flavors
-
-_Shape = tuple[str, str, Gang, bool]
-"""All that decides whether quota and nodes can take a job: its queue, flavor and gang, and if it is preemptible.
-
-Gates have no part in it. They are asked about each job, and a gate's refusal is never stored under a shape.
-"""
+from reconciler.scheduling.waits import awaiting
 
 
 def schedule(inputs: SchedulerInput, now: int, orders: OrderCache | None = None) -> Schedule:
@@ -74,35 +63,7 @@ class SchedulingCycle:
         self._inputs, self._orders, self.state = inputs, orders or OrderCache(), CycleState(inputs, now)
         self.result = Schedule(awaited_jobs=self.state.calendar.awaited_jobs)
         self._order = QueueOrder(inputs, self.state, self._orders)
-        self._user_reservations = UserReservations(self.state)
-        self._unfit: set[_Shape] = set()
-        """The shapes that did not fit. Free resources and quota only shrink in a cycle, so they are not tried again."""
-        self._no_victims: set[tuple[Option, int, bool]] = set()
-        """The options, with priority and preemptibility, for which no victims were found since the state changed."""
-        self._would_delay: dict[Option, BackfillReservation] = {}
-        """The options that were found to delay a reservation since the state last changed."""
-        self._held_back: dict[tuple[str, Line], BackfillReservation] = {}
-        """The reservation that kept a job with no flavor from starting, by the job's id and the line."""
-        self._flavor_held_back: dict[tuple[Option, bool], BackfillReservation] = {}
-        """The same for jobs with a flavor, by option and preemptibility, since only one of those alike is tried."""
-        self._barred: set[tuple[Option, bool]] = set()
-        """The options, with preemptibility, that fit and that windows have kept out since the state last changed."""
-        self._not_inside: set[Option] = set()
-        """The options for which no window of their queue has had room since then."""
-        self._window_waits = WindowWaits(inputs.windows, inputs.capacity.node_index, inputs.tree, now)
-        self._awaiting_windows: set[Line] = set()
-        """The lines in which a job that windows shut out has had its turn."""
-        self._ruled_out: set[Hashable] = set()
-        """The kinds of job with several flavors that were found to have no prospect in any since then."""
-        self._entitled: dict[Hashable, bool] = {}
-        """Whether each option that was asked about since then gives a ground to preempt."""
-        self._places: dict[Gang, tuple[NodeAssignment, ...] | None] = {}
-        """Where each gang that was tried since then would go."""
-        self._shut_out: set[Hashable] = set()
-        """The kinds of job that are eligible in none of their options."""
-        self._key_at_gates = gate_key()
-        self._lacking: dict[Gang, Wait | None] = {}
-        """What each gang lacks of the free resources that the cycle has left."""
+        self._findings = Findings(inputs, self.state, self._order.lines)
         self._decided: dict[str, Wait | None] = {}
         """The ids of the nominated jobs with their waits, and of the admitted jobs with None."""
         self._aging_times: list[int | None] = []
@@ -111,7 +72,9 @@ class SchedulingCycle:
     def run(self) -> Schedule:
         """Admit, preempt and reserve. The result has no waits: the forecast needs none, and `explain` gives them."""
         self._serve_earlier_preemptors()
-        for job, option in self._order.jobs(Prospects(self._is_futile, self._is_ruled_out, self._fits)):
+        for job, option in self._order.jobs(
+            Prospects(self._findings.is_futile, self._findings.is_ruled_out, self._findings.fits)
+        ):
             # A job preempts, or else reserves, only when it could not be admitted in the last of its options either.
             is_admitted = self._admit_in_window(job, option) or self._admit(job, option)
             if not is_admitted and option is job.options[-1] and not self._preempt(job, job.options):
@@ -121,19 +84,8 @@ class SchedulingCycle:
         return self.result
 
     def explain(self) -> dict[str, Wait]:
-        """Why each job that was not admitted waits, by its id. The numbers are those that the cycle has left."""
-        shortfalls: dict[_Shape, Wait | None] = {}
-        alike: dict[Hashable, Wait] = {}
-        waits, key_at_gates = {job_id: wait for job_id, wait in self._decided.items() if wait}, self._key_at_gates
-        # Jobs that are alike share one wait, except those about which the cycle found out something of their own.
-        individual = self._decided.keys() | {job_id for job_id, _ in self._held_back}
-        for job in self._inputs.pending:
-            if job.id not in individual:
-                key = (id(job.options), job.preemptible, key_at_gates(job))
-                waits[job.id] = alike.get(key) or alike.setdefault(key, self._why(job, shortfalls))
-            elif job.id not in self._decided:
-                waits[job.id] = self._why(job, shortfalls)
-        return waits
+        """Why each job that was not admitted waits, by its id."""
+        return Explanations(self._inputs, self.state, self._order.lines, self._findings).waits(self._decided)
 
     # Order
 
@@ -146,7 +98,7 @@ class SchedulingCycle:
         if not preemptors:
             return
         preemptors.sort(key=lambda job: (-job.priority, job.first_seen, job.id))
-        nominations = Nominations(self.state, preemptors, self._is_eligible)
+        nominations = Nominations(self.state, preemptors, self._findings.is_eligible)
         for stored in list(nominations.kept.values()):
             self._serve_nominated(stored, nominations)
         for job in preemptors:
@@ -158,7 +110,7 @@ class SchedulingCycle:
         job, option, state = stored.job, stored.option, self.state
         caps = nominations.give_up(job.id)
         # A job that was served before it may have closed a gate.
-        if not self._is_eligible(job, option):
+        if not self._findings.is_eligible(job, option):
             return
         free = nominations.free_for(option.gang)
         for terms in terms_of(job, option, (), state.timetable, state.now, state.now).choices(state.free.node_index):
@@ -182,81 +134,21 @@ class SchedulingCycle:
             if self._preempt(job, options, may_preempt=False) or (job.may_preempt and self._preempt(job, options)):
                 return
 
-    def _is_futile(self, pending: PendingQueue, job: PendingJob) -> bool:
-        """Whether trying the job could change nothing, so that the order may skip it."""
-        if pending.flavor:
-            return self._is_ruled_out(job) or self._is_shut_out(job)
-        # A job that free resources would not help must not decide when the next job of its queue is tried.
-        return self._is_ruled_out(job) if pending.blocker else self._is_shut_out(job)
-
-    def _is_shut_out(self, job: PendingJob) -> bool:
-        """Whether the job is eligible in none of its options. That lasts for the cycle, and holds for equal jobs."""
-        key = id(job.options), job.preemptible, self._key_at_gates(job)
-        if key not in self._shut_out and not any(self._is_eligible(job, each) for each in job.options):
-            self._shut_out.add(key)
-        return key in self._shut_out
-
-    def _is_ruled_out(self, job: PendingJob) -> bool:
-        """Whether the cycle has found that such a job can neither start, preempt nor reserve in any of its options.
-
-        The job may stand for others that differ at a gate, so no gate that tells jobs apart may be asked.
-        """
-        first = job.options[0]
-        if len(job.options) == 1:
-            return self._is_ruled_out_in(job, first)
-        key = id(job.options), job.priority, job.preemptible, job.may_preempt
-        if first.flavor and key not in self._ruled_out and all(self._is_ruled_out_in(job, o) for o in job.options):
-            self._ruled_out.add(key)
-        return key in self._ruled_out
-
-    def _is_ruled_out_in(self, job: PendingJob, option: Option) -> bool:
-        pending = self._order.lines[option.queue, option.flavor]
-        if not pending.blocker:
-            return self._is_closed(job, option)
-        if pending.queue.backfill == "none":
-            return True
-        cannot_start = (option.queue, option.flavor, option.gang, job.preemptible) in self._unfit
-        cannot_start = cannot_start or (option, job.preemptible) in self._barred
-        if option.flavor and not cannot_start:
-            if self._is_closed(job, option):
-                return True
-            cannot_start = option in self._would_delay and (option, job.preemptible) in self._flavor_held_back
-        return cannot_start and not self._may_find_victims(job, option)
-
-    def _is_closed(self, job: PendingJob, option: Option) -> bool:
-        """Whether no job at all is eligible in this option."""
-        return bool(self._inputs.capacity.never_fits(option.gang)) or self.state.gates.refuse_everybody(job, option)
-
-    def _fits(self, job: PendingJob, option: Option) -> bool:
-        """Whether quota and free resources could take the job now, and no reservation is known to keep it out."""
-        shape = (option.queue, option.flavor, option.gang, job.preemptible)
-        if shape in self._unfit or (job.preemptible and option in self._would_delay):
-            return False
-        return self._is_eligible(job, option) and self._room_for(job, option) is not None
-
-    def _is_eligible(self, job: PendingJob, option: Option) -> bool:
-        """Whether only free resources and quota could keep the job out. No other job starts, preempts or reserves."""
-        pending = self._order.lines[option.queue, option.flavor]
-        if pending.blocker and pending.queue.backfill == "none":
-            return False
-        awaiting_lines = self._awaiting_windows
-        if awaiting_lines and option.line in awaiting_lines and self._window_waits.is_awaiting(job, option):
-            return False
-        if self.state.gates.refusal(job, option) or self._inputs.capacity.never_fits(option.gang):
-            return False
-        return not (job.user and self._user_reservations.wait(job, option))
-
     # Admit
 
     def _admit(self, job: PendingJob, option: Option) -> bool:
         """Admit the job in this queue if it fits and delays no reservation. Return whether it was admitted."""
         state, shape = self.state, (option.queue, option.flavor, option.gang, job.preemptible)
-        if shape in self._unfit or (option, job.preemptible) in self._barred or not self._is_eligible(job, option):
+        if (
+            shape in self._findings.unfit
+            or (option, job.preemptible) in self._findings.barred
+            or not self._findings.is_eligible(job, option)
+        ):
             return False
-        if job.preemptible and option in self._would_delay:
-            self._hold_back(job, option, self._would_delay[option])
+        if job.preemptible and option in self._findings.would_delay:
+            self._findings.hold_back(job, option, self._findings.would_delay[option])
             return False
-        assignments = self._room_for(job, option)
+        assignments = self._findings.room_for(job, option)
         if not assignments:
             return False
         terms = self._terms(job, option)
@@ -270,12 +162,12 @@ class SchedulingCycle:
             return terms._replace(reservations=reservations).place_anyhow(state.free, state.quota) is not None
 
         if terms.access is not FULL_ACCESS and not (terms.reservations and fits_beside()):
-            self._barred.add((option, job.preemptible))
+            self._findings.barred.add((option, job.preemptible))
             return False
         # The wait names a reservation that is enough by itself to keep the job out, if there is one.
         first, *others = suspects = self._touching(option, terms.reservations)
         enough = (each for each in suspects if not fits_beside(each))
-        self._hold_back(job, option, next(enough, first) if others else first)
+        self._findings.hold_back(job, option, next(enough, first) if others else first)
         return False
 
     def _touching(self, option: Option, reservations: Sequence[BackfillReservation]) -> Sequence[BackfillReservation]:
@@ -286,28 +178,20 @@ class SchedulingCycle:
         own = [each for each in reservations if not (nodes.isdisjoint(each.free) and each.leaves_quota_for(option))]
         return own or reservations
 
-    def _room_for(self, job: PendingJob, option: Option) -> tuple[NodeAssignment, ...] | None:
-        """Where the job would go if nothing were reserved. A shape for which there is no room is noted as unfit."""
-        state, gang = self.state, option.gang
-        at_best = job._replace(preemptible=True) if state.timetable.is_open_to(option.queue) else job
-        if not state.quota.refusal(at_best, option):
-            if gang not in self._places:
-                self._places[gang] = state.free.place(gang)
-            if self._places[gang]:
-                return self._places[gang]
-        self._unfit.add((option.queue, option.flavor, gang, job.preemptible))
-        return None
-
     def _admit_in_window(self, job: PendingJob, option: Option) -> bool:
         """Admit a job with flavors in a window of its queue. That comes before its preference among them."""
         if not option.flavor or not self.state.timetable.is_open_to(option.queue):
             return False
         for other in job.options:
-            if other.queue == option.queue and other not in self._not_inside and self._is_eligible(job, other):
+            if (
+                other.queue == option.queue
+                and other not in self._findings.not_inside
+                and self._findings.is_eligible(job, other)
+            ):
                 choices = self._terms(job, other).choices(self.state.free.node_index)
                 if self._start_on_any(job, (terms for terms in choices if terms.window)):
                     return True
-                self._not_inside.add(other)
+                self._findings.not_inside.add(other)
         return False
 
     def _terms(self, job: PendingJob, option: Option) -> Terms:
@@ -323,14 +207,6 @@ class SchedulingCycle:
                 self._start(job, terms, assignments, frozenset[str]().union(*(r.free for r in terms.reservations)))
                 return True
         return False
-
-    def _hold_back(self, job: PendingJob, option: Option, reservation: BackfillReservation) -> None:
-        """Note that the job fits in this option, but would delay the reservation."""
-        self._would_delay[option] = reservation
-        if option.flavor:
-            self._flavor_held_back.setdefault((option, job.preemptible), reservation)
-        else:
-            self._held_back[job.id, option.line] = reservation
 
     def _start(
         self,
@@ -363,12 +239,14 @@ class SchedulingCycle:
     def _preempt(self, job: PendingJob, options: Iterable[Option], *, may_preempt: bool = True) -> bool:
         """Nominate the job in the first of these queues in which preemption lets it fit. Return whether one does."""
         for option in options:
-            if not (job.has_preempted or self._may_find_victims(job, option)) or not self._is_eligible(job, option):
+            if not (
+                job.has_preempted or self._findings.may_find_victims(job, option)
+            ) or not self._findings.is_eligible(job, option):
                 continue
             among = self._possible_victims if may_preempt and job.may_preempt else ()
             found = find_preemption(self.state, job, option, among)
             if not found or not (found.victims or job.has_preempted):
-                self._no_victims.add((option, job.priority, job.preemptible))
+                self._findings.no_victims.add((option, job.priority, job.preemptible))
                 continue
             self._nominate(found)
             return True
@@ -385,19 +263,8 @@ class SchedulingCycle:
         if victims:
             self.result.preemptions.append(Preemption(admission._replace(job=job), victims))
         # Without the victims, a queue may be within its guarantee again, which a job that is not preemptible needs.
-        self._unfit = {shape for shape in self._unfit if shape[-1]}
+        self._findings.unfit = {shape for shape in self._findings.unfit if shape[-1]}
         self._decide(job, awaiting(victims), option, *victims)
-
-    def _may_find_victims(self, job: PendingJob, option: Option) -> bool:
-        """Whether the job may preempt in this queue, and no search for an equal job has just failed."""
-        has_failed = (option, job.priority, job.preemptible) in self._no_victims
-        if has_failed or not job.may_preempt:
-            return False
-        # Only a window's guarantee depends on the time limit.
-        key = option if self.state.timetable.windows else (option.queue, option.flavor, option.gang)
-        if key not in self._entitled:
-            self._entitled[key] = is_entitled(self.state, option)
-        return self._entitled[key]
 
     @cached_property
     def _possible_victims(self) -> list[Allocation]:
@@ -406,14 +273,7 @@ class SchedulingCycle:
     def _decide(self, job: PendingJob, wait: Wait | None, option: Option, *victims: Allocation) -> None:
         """Note that the job was admitted or nominated, and forget what was concluded from the state before that."""
         self._decided[job.id] = wait
-        self._no_victims.clear()
-        self._ruled_out.clear()
-        self._entitled.clear()
-        self._places.clear()
-        self._would_delay.clear()
-        self._user_reservations.forget()
-        self._barred.clear()
-        self._not_inside.clear()
+        self._findings.forget()
         self._order.done.add(job.id)
         self._order.usage_changed(option, *victims)
         self._order.served(job, option)
@@ -427,12 +287,12 @@ class SchedulingCycle:
         leading = [option for option in job.options if len(job.options) == 1 or self._order.leads_in(option)]
         for option in job.options:
             pending = self._order.lines[option.queue, option.flavor]
-            if pending.blocker or not self._is_eligible(job, option):
+            if pending.blocker or not self._findings.is_eligible(job, option):
                 continue
             self._aging_times += self.state.timetable.too_late_times(option)
-            if self._window_waits.is_awaiting(job, option):
+            if self._findings.window_waits.is_awaiting(job, option):
                 # No job's end would let it start, so it blocks no line. It only keeps its place for after the window.
-                self._awaiting_windows.add(option.line)
+                self._findings.awaiting_windows.add(option.line)
                 if pending.queue.backfill != "any":
                     reserving.append(option)
                 continue
@@ -448,10 +308,8 @@ class SchedulingCycle:
         if reserving:
             reserving = [option for option in reserving if option in leading] or reserving
             self.state.calendar.reserve(job, reserving)
-            self._user_reservations.forget()
+            self._findings.user_reservations.forget()
             self._aging_times += self.state.calendar.review_times(job, reserving)
-
-    # Explain
 
     def _next_change(self) -> int | None:
         """When the clock alone may next change the order, open a gate or a window, or end a `minRuntime`."""
@@ -461,44 +319,3 @@ class SchedulingCycle:
         times += [job.start + queues[job.queue].min_runtime for job in self._inputs.allocations if job.queue in queues]
         times += [now + queues[admission.option.queue].min_runtime for admission in self.result.admissions]
         return min((time for time in times if time is not None and time > now), default=None)
-
-    def _why(self, job: PendingJob, shortfalls: dict[_Shape, Wait | None]) -> Wait:
-        """Why the job waits in the first of its queues whose nodes could ever hold it. `shortfalls` is a cache."""
-        never_fits = self._inputs.capacity.never_fits
-        option = next((option for option in job.options if not never_fits(option.gang)), job.options[0])
-        if not option.flavor:
-            return self._why_in(job, option, shortfalls)
-        options = [each for each in job.options if each.queue == option.queue]
-        possible = [each for each in options if not never_fits(each.gang)] or options
-        return in_flavors({each.flavor: self._why_in(job, each, shortfalls) for each in possible})
-
-    def _why_in(self, job: PendingJob, option: Option, shortfalls: dict[_Shape, Wait | None]) -> Wait:
-        """Why the job does not start in this option."""
-        if wait := self._inputs.capacity.never_fits(option.gang):
-            return wait
-        if refusal := self.state.gates.refusal(job, option):
-            return refusal()
-        if window := self._window_waits.shutting_out(option):
-            return self._window_waits.wait(window, option)
-        held_back = self._held_back.get((job.id, option.line))
-        if reservation := held_back or self._flavor_held_back.get((option, job.preemptible)):
-            return held_back_by(reservation, option, self.state.now)
-        shape = (option.queue, option.flavor, option.gang, job.preemptible)
-        if shape not in shortfalls:
-            shortfalls[shape] = self._shortfall(job, option)
-        blocker = self._order.lines[option.queue, option.flavor].blocker or ""
-        if shortfall := shortfalls[shape]:
-            return self._window_waits.with_note(shortfall, option)
-        if window := self._window_waits.barring(option, self.state.timetable, self.state.free):
-            return self._window_waits.wait(window, option)
-        behind = Wait(Reason.RESERVED, f"it is behind {blocker} in queue {option.queue}", blocker)
-        return self._user_reservations.wait(job, option) or behind
-
-    def _shortfall(self, job: PendingJob, option: Option) -> Wait | None:
-        """What the job lacks of quota or of free resources, or None if it fits."""
-        if refusal := self.state.quota.refusal(job, option):
-            return refusal()
-        gang, free = option.gang, self.state.free
-        if gang not in self._lacking:
-            self._lacking[gang] = None if free.place(gang) else does_not_fit(gang, free)
-        return self._lacking[gang]

@@ -36,7 +36,7 @@ DECIDING = {
     "planning.accounts.charges._still_reserved": _first,
 }
 SCHEDULING = {
-    "scheduling.scheduler.SchedulingCycle._is_eligible": _second,
+    "scheduling.findings.Findings.is_eligible": _second,
     "scheduling.ordering.within_queue.Candidate": _first,
     "planning.admit._start_step": lambda name, decision, *_: name in decision.job.id,
 }

@@ -216,14 +216,14 @@ def test_every_command_shows_it_and_only_the_log_has_the_traceback(tmp_path, mon
     monkeypatch.setenv("RECONCILER_CACHE", str(tmp_path / "cache"))
     remote, state = Remote(tmp_path), ("--state", write_state(tmp_path / "state.json", [node("n0", 8)]))
     remote.commit({"q.yaml": site.queue(), "victim.yaml": site.job("victim"), "other.yaml": site.job("other")})
-    inject(monkeypatch, "scheduling.scheduler.SchedulingCycle._is_eligible", "victim")
+    inject(monkeypatch, "scheduling.findings.Findings.is_eligible", "victim")
     commands = [("plan", remote.url, *state), ("apply", remote.url, *state), ("plan", remote.url, "--offline")]
     done = [
         site.call(*each) for each in (*commands, ("status", remote.url), ("explain", "victim", "--repo", remote.url))
     ]
     assert [each.status for each in done] == [1, 1, 1, 0, 0]
     assert all("ml/victim: it is left as it is, because of an internal error" in each.out for each in done)
-    assert "_is_futile < " in done[0].err and "_is_futile" not in done[0].out
+    assert "is_futile < " in done[0].err and "is_futile" not in done[0].out
     assert SECRET not in str(done) + git(remote.path, "log", "-p", "status-simulated")
     assert site.call("status", remote.url, "--format", "json").jobs["other"]["attempts"]
 
