@@ -1,6 +1,6 @@
 """What flavors and topology levels add to the cost of a plan: the same jobs on the same nodes, with them and without.
 
-Times are CPU seconds, the median of three runs that take turns.
+Times are CPU seconds.
 """
 
 import json
@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
-from statistics import median
 
 from benchmarks.figures import QUEUES, Figure
 from benchmarks.scale import _command
@@ -28,13 +27,17 @@ _LIMITS = ("1h", "4h", "12h", "24h")
 
 def plans(jobs: int = 10_000, nodes: int = 1000) -> Iterator[Figure]:
     """A cold `plan` on empty nodes, which admits as many jobs as fit and forecasts the rest."""
-    with tempfile.TemporaryDirectory() as name:
-        state = write_state(Path(name, "state.json"), [_node(number, nodes) for number in range(nodes)])
-        folders = [_repository(Path(name, kind), jobs, nodes, is_fleet=kind == "fleet") for kind in ("plain", "fleet")]
-        rounds = [[_command("plan", folder, "--state", state).seconds for folder in folders] for _ in range(3)]
-    plain, fleet = (median(seconds) for seconds in zip(*rounds, strict=True))
-    what = f"`plan` of {jobs:,} jobs on {nodes:,} nodes, with four flavors and three levels"
-    yield Figure(what, fleet, "s", plain, "with none", 2)
+    for has_min, queues in ((False, "limits"), (True, "limits and guarantees")):
+        with tempfile.TemporaryDirectory() as name:
+            state = write_state(Path(name, "state.json"), [_node(number, nodes) for number in range(nodes)])
+            plain, fleet = (
+                _command("plan", _repository(Path(name, kind), jobs, nodes, has_min, kind == "fleet"), "--state", state)
+                for kind in ("plain", "fleet")
+            )
+        what = (
+            f"`plan` of {jobs:,} jobs on {nodes:,} nodes, with four flavors and three levels, in queues with {queues}"
+        )
+        yield Figure(what, fleet.seconds, "s", plain.seconds, "with no flavors or levels", 2)
 
 
 def _node(number: int, nodes: int) -> dict:
@@ -44,11 +47,11 @@ def _node(number: int, nodes: int) -> dict:
     return node(f"n{number}", 8) | {"metadata": {"name": f"n{number}", "labels": labels}}
 
 
-def _repository(folder: Path, jobs: int, nodes: int, *, is_fleet: bool) -> Path:
-    """Each queue is guaranteed an equal part of the GPUs, and may borrow as much again."""
+def _repository(folder: Path, jobs: int, nodes: int, has_min: bool, is_fleet: bool) -> Path:
+    """Each queue may use twice an equal part of the GPUs. With `has_min`, it is guaranteed that part."""
     folder.mkdir()
     share, dice = 8 * nodes // QUEUES, Random(0)
-    documents = [_queue(number, share, is_fleet=is_fleet) for number in range(QUEUES)]
+    documents = [_queue(number, max(2 * share, 128), share * has_min, is_fleet=is_fleet) for number in range(QUEUES)]
     documents += [_job(number, dice, is_fleet=is_fleet) for number in range(jobs)]
     if is_fleet:
         documents += [site.document("Flavor", f, nodeSelector={"gpu": f}, topologyLevels=LEVELS) for f in FLAVORS]
@@ -57,12 +60,13 @@ def _repository(folder: Path, jobs: int, nodes: int, *, is_fleet: bool) -> Path:
     return folder
 
 
-def _queue(number: int, share: int, *, is_fleet: bool) -> dict:
+def _queue(number: int, most: int, share: int, *, is_fleet: bool) -> dict:
     if not is_fleet:
-        return site.queue(f"q{number}", max(2 * share, 128), min={GPU: share})
+        return site.queue(f"q{number}", most, min={GPU: share} if share else {})
     first = number % len(FLAVORS)
-    flavors = [{"name": name, "min": {GPU: share // len(FLAVORS)}} for name in FLAVORS[first:] + FLAVORS[:first]]
-    return site.queue(f"q{number}", max(2 * share, 128), flavors=flavors)
+    least = {GPU: share // len(FLAVORS)} if share else {}
+    flavors = [{"name": name, "min": least} for name in FLAVORS[first:] + FLAVORS[:first]]
+    return site.queue(f"q{number}", most, flavors=flavors)
 
 
 def _job(number: int, dice: Random, *, is_fleet: bool) -> dict:

@@ -28,6 +28,8 @@ from reconciler.scheduling.types import Awaited, Option, PendingJob
 MAX_STARTS = 500
 MAX_WORK = 500_000
 """How many jobs may be considered, summed over all passes. It bounds the time that a large backlog takes."""
+MAX_PREEMPTIONS = 100
+"""How many jobs may evict others at one instant. Each costs more to foresee than the one before."""
 _NAMED = 5
 
 
@@ -82,7 +84,7 @@ def _timeline(decision: Decision) -> Timeline:
         # A ResourceQuota's status catches up within moments.
         quotas = (replace(each, unexplained={}) for each in decision.context.snapshot.resource_quotas)
         state = replace(state, tree=QuotaTree(state.tree.queues, quotas))
-    return Timeline(state, decision.context.now, upcoming, lambda job: job.end, run_of)
+    return Timeline(state, decision.context.now, upcoming, lambda job: job.end, run_of, MAX_PREEMPTIONS)
 
 
 def _play(timeline: Timeline, wanted: set[str], max_work: int) -> tuple[dict[str, int], bool]:
@@ -98,9 +100,9 @@ def _play(timeline: Timeline, wanted: set[str], max_work: int) -> tuple[dict[str
         work += 1 + len(timeline.pending) + len(timeline.running)
         if len(starts) == len(wanted):
             break
-        if len(starts) >= MAX_STARTS or work >= max_work:
+        if len(starts) >= MAX_STARTS or work >= max_work or (timeline.is_cut and not timeline.pending):
             return starts, False
-    return starts, True
+    return starts, len(starts) == len(wanted) or not timeline.is_cut
 
 
 class _Unknown:
@@ -126,7 +128,7 @@ class _Unknown:
         if all(self._resource_quotas.refusal(job, option) for option in job.options):
             return "a ResourceQuota would have no room for it even if every job had ended"
         if not self._complete:
-            return f"the forecast stops after {MAX_STARTS} starts, and sooner for a large backlog"
+            return f"the forecast stops after {MAX_STARTS} starts, and sooner for a large backlog or many evictions"
         if decision.plan.jobs[job.id].reason == Reason.BUDGET_EXCEEDED and not self._endless:
             return "it needs more than the budget allows"
         if not after and (own := self._user_limits.holders(job, Reason.QUOTA_EXCEEDED)):

@@ -5,8 +5,9 @@ that are told to stop take the whole grace period that they state.
 """
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import inf
 from typing import NamedTuple
 
 from reconciler.model.phases import Cause, Phase
@@ -20,7 +21,7 @@ from reconciler.scheduling.ordering.within_queue import OrderCache
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.reservations.displacement import displacements, next_review, with_evictions
 from reconciler.scheduling.scheduler import SchedulingCycle
-from reconciler.scheduling.types import Allocation, Awaited, PendingJob, Schedule, SchedulerInput, Upcoming
+from reconciler.scheduling.types import Allocation, Awaited, PendingJob, Preemption, Schedule, SchedulerInput, Upcoming
 
 _SUCCEEDED = Mark(Phase.SUCCEEDED, "")
 _LOOKS_AHEAD = 36_500 * DAY
@@ -81,8 +82,14 @@ class Timeline:
         upcoming: Iterable[Upcoming],
         ends: Callable[[Allocation], int | None],
         run_of: Callable[[str], Run] = lambda _: Run(),
+        max_preemptions: float = inf,
     ) -> None:
-        """`ends` says when a job really ends, which the scheduler does not know. `run_of` gives a job's past."""
+        """`ends` says when a job really ends, which the scheduler does not know. `run_of` gives a job's past.
+
+        Once one pass has `max_preemptions`, it `is_cut`. It then follows only the jobs that have evicted others, since
+        those go before all the rest.
+        """
+        self._max_preemptions, self.is_cut = max_preemptions, False
         self.now, self._state, self._ends, self._run_of = now, state, ends, run_of
         self._horizon = now + _LOOKS_AHEAD
         self.running: dict[str, Allocation] = {}
@@ -179,13 +186,18 @@ class Timeline:
 
     def _pass(self) -> tuple[list[Allocation], bool]:
         """One scheduling cycle. Returns the jobs that it starts, and whether it starts or preempts any."""
+        if self.is_cut:
+            self.pending = {job.id: job for job in self.pending.values() if job.has_preempted}
         running, pending = list(self.running.values()), list(self.pending.values())
         state = SchedulerInput(
             self._state.tree, self._state.capacity, running, pending, self._past, self._state.windows
         )
         if state.windows:
             state = self._clear_the_way(state)
-        result = SchedulingCycle(state, self.now, self._orders).run() if pending else Schedule()
+        result = (
+            SchedulingCycle(state, self.now, self._orders).run(self._has_preempted_enough) if pending else Schedule()
+        )
+        self.is_cut |= self._has_preempted_enough(result.preemptions)
         self._wake_at = result.wake_at
         started = [each.allocation(self.now) for each in result.admissions if each.job.id not in self._unpushed]
         for job in started:
@@ -200,6 +212,9 @@ class Timeline:
                 self.running[victim.id] = victim.stopped(self.now)._replace(grace=grace)
                 self._mark(victim.id, Mark(Phase.QUEUED, Cause.EVICTED, by=admission.job.id))
         return started, bool(started or result.preemptions)
+
+    def _has_preempted_enough(self, preemptions: Sequence[Preemption]) -> bool:
+        return len(preemptions) >= self._max_preemptions
 
     def _clear_the_way(self, state: SchedulerInput) -> SchedulerInput:
         """Evict the jobs whose time has come because of a reservation, and note when the next is due."""

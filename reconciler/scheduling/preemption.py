@@ -3,7 +3,7 @@
 Nobody is preempted unless the job then fits, and nobody who could be spared.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 
 from reconciler.model.quantities import Resources, is_accelerator, times, total
@@ -32,7 +32,29 @@ def _guaranteeing(state: CycleState, option: Option) -> list[Window]:
     return [window for window in state.timetable.with_room(option, state.free) if window.evict]
 
 
-def possible_victims(state: CycleState, allocations: Iterable[Allocation]) -> list[Allocation]:
+class Victims:
+    """Running jobs in the order in which they are given up, and in groups that the rules of preemption treat alike.
+
+    Most searches end because nobody borrows, and asking of each group in place of each job finds that out quickly.
+    """
+
+    def __init__(self, jobs: Sequence[Allocation] = ()) -> None:
+        self._jobs = jobs
+        self._groups: dict[Hashable, list[int]] = {}
+        for index, job in enumerate(jobs):
+            asked = tuple(name for name, amount in job.requests.items() if amount)
+            self._groups.setdefault((job.queue, job.flavor, job.priority, job.reservation, asked), []).append(index)
+
+    def where(self, may_preempt: Callable[[Allocation], bool]) -> list[Allocation]:
+        """The jobs, in order, of the groups whose first job passes the test."""
+        groups = (group for group in self._groups.values() if may_preempt(self._jobs[group[0]]))
+        return [self._jobs[index] for index in sorted(chain.from_iterable(groups))]
+
+
+NOBODY = Victims()
+
+
+def possible_victims(state: CycleState, allocations: Iterable[Allocation]) -> Victims:
     """The preemptible jobs that have had their `minRuntime`: the lowest priority first, then the latest started."""
     queues = state.tree.queues
     jobs = [job for job in allocations if job.preemptible and not job.terminating]
@@ -40,12 +62,10 @@ def possible_victims(state: CycleState, allocations: Iterable[Allocation]) -> li
         # Only the cycle's own allocations say which jobs a reservation guarantees.
         jobs = [state.calendar.bookings[job.id].allocation for job in jobs]
     jobs = [job for job in jobs if job.queue not in queues or job.start + queues[job.queue].min_runtime <= state.now]
-    return sorted(jobs, key=lambda job: (-job.priority, job.start, job.id), reverse=True)
+    return Victims(sorted(jobs, key=lambda job: (-job.priority, job.start, job.id), reverse=True))
 
 
-def find_preemption(
-    state: CycleState, job: PendingJob, option: Option, among: Sequence[Allocation]
-) -> Preemption | None:
+def find_preemption(state: CycleState, job: PendingJob, option: Option, among: Victims) -> Preemption | None:
     """Where the job can start and which of these jobs must stop for that, or None. The state is left as it was.
 
     The result has no victims if it is enough to wait for the jobs that are terminating already.
@@ -55,14 +75,14 @@ def find_preemption(
 
 
 def _preemption(
-    state: CycleState, job: PendingJob, option: Option, among: Sequence[Allocation], window: Window | None
+    state: CycleState, job: PendingJob, option: Option, among: Victims, window: Window | None
 ) -> Preemption | None:
     """A preemption on the guarantee of this window, or with none on the rules of the queues."""
     avoidance = option.gang.avoidance
     if avoidance and avoidance.barred and not state.quota.refusal(job, option) and state.free.place(avoidance.gang):
         # It could start on a node that it avoids, and a suspicion is no ground for stopping another job.
-        among = ()
-    nodes = state.free.node_index.usable_by(option.gang)
+        among = NOBODY
+    nodes, usage = state.free.node_index.usable_by(option.gang), state.quota.usage_after_preemption
     limiting = {each for each in state.tree.accounts(*option.line) if each.max or not job.preemptible}
     if window:
         nodes &= window.nodes
@@ -76,10 +96,8 @@ def _preemption(
 
     candidates = [
         victim
-        for victim in among
-        if not state.calendar.bookings[victim.id].allocation.terminating
-        and _may_preempt(job, option, victim, state.quota.usage_after_preemption, window)
-        and frees_something(victim)
+        for victim in among.where(lambda each: _may_preempt(job, option, each, usage, window))
+        if not state.calendar.bookings[victim.id].allocation.terminating and frees_something(victim)
     ]
     if not candidates and not job.has_preempted:
         return None

@@ -1,6 +1,6 @@
 """The scheduling cycle: take the pending jobs in order, and for each one admit it, preempt for it or reserve for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -16,7 +16,7 @@ from reconciler.scheduling.ordering.within_queue import OrderCache
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.nodes import Caps
 from reconciler.scheduling.placement.shared_nodes import arrange
-from reconciler.scheduling.preemption import find_preemption, is_entitled, possible_victims
+from reconciler.scheduling.preemption import NOBODY, Victims, find_preemption, is_entitled, possible_victims
 from reconciler.scheduling.reservations.access import FULL_ACCESS
 from reconciler.scheduling.types import (
     Admission,
@@ -49,11 +49,16 @@ def schedule(inputs: SchedulerInput, now: int, orders: OrderCache | None = None)
         allocations = [*inputs.allocations, *started.values()]
         further = SchedulingCycle(replace(inputs, allocations=allocations, pending=pending), now, orders)
         # A job that has yet to be created cannot be preempted.
-        if any(victim.id in started for preemption in further.run().preemptions for victim in preemption.victims):
+        further.run(stop_after=partial(_has_a_victim_among, started))
+        if further.was_stopped:
             break
         last = further
         admissions += last.result.admissions
     return replace(last.result, admissions=admissions, waits=last.explain(), awaited_jobs=first.awaited_jobs)
+
+
+def _has_a_victim_among(ids: Collection[str], preemptions: Sequence[Preemption]) -> bool:
+    return any(victim.id in ids for victim in preemptions[-1].victims)
 
 
 class SchedulingCycle:
@@ -68,13 +73,22 @@ class SchedulingCycle:
         """The ids of the nominated jobs with their waits, and of the admitted jobs with None."""
         self._aging_times: list[int | None] = []
         """The times at which a blocked job gains something by having waited."""
+        self._stop_after: Callable[[Sequence[Preemption]], bool] | None = None
+        self.was_stopped = False
 
-    def run(self) -> Schedule:
-        """Admit, preempt and reserve. The result has no waits: the forecast needs none, and `explain` gives them."""
+    def run(self, stop_after: Callable[[Sequence[Preemption]], bool] | None = None) -> Schedule:
+        """Admit, preempt and reserve. The result has no waits: the forecast needs none, and `explain` gives them.
+
+        `stop_after` is given the preemptions after each new one, which are what a cycle spends most on. Once it says
+        so, the jobs that have not had their turn get none.
+        """
+        self._stop_after = stop_after
         self._serve_earlier_preemptors()
         for job, option in self._order.jobs(
             Prospects(self._findings.is_futile, self._findings.is_ruled_out, self._findings.fits)
         ):
+            if self.was_stopped:
+                break
             # A job preempts, or else reserves, only when it could not be admitted in the last of its options either.
             is_admitted = self._admit_in_window(job, option) or self._admit(job, option)
             if not is_admitted and option is job.options[-1] and not self._preempt(job, job.options):
@@ -243,7 +257,7 @@ class SchedulingCycle:
                 job.has_preempted or self._findings.may_find_victims(job, option)
             ) or not self._findings.is_eligible(job, option):
                 continue
-            among = self._possible_victims if may_preempt and job.may_preempt else ()
+            among = self._possible_victims if may_preempt and job.may_preempt else NOBODY
             found = find_preemption(self.state, job, option, among)
             if not found or not (found.victims or job.has_preempted):
                 self._findings.no_victims.add((option, job.priority, job.preemptible))
@@ -262,12 +276,13 @@ class SchedulingCycle:
         self.result.nominated.append(job)
         if victims:
             self.result.preemptions.append(Preemption(admission._replace(job=job), victims))
+            self.was_stopped |= bool(self._stop_after and self._stop_after(self.result.preemptions))
         # Without the victims, a queue may be within its guarantee again, which a job that is not preemptible needs.
         self._findings.unfit = {shape for shape in self._findings.unfit if shape[-1]}
         self._decide(job, awaiting(victims), option, *victims)
 
     @cached_property
-    def _possible_victims(self) -> list[Allocation]:
+    def _possible_victims(self) -> Victims:
         return possible_victims(self.state, self._inputs.allocations)
 
     def _decide(self, job: PendingJob, wait: Wait | None, option: Option, *victims: Allocation) -> None:

@@ -134,3 +134,15 @@ def test_the_forecast_requeues_a_job_that_is_stopping_as_the_loop_does(mishaps, 
     until_its_pods_are_gone(world, mishaps[-1]).advance(5 * HOUR)
     assert {name: world.record(name).attempts[0].start for name in "yz"} == expected
     assert (expected["y"] > now + HOUR) == goes_on_first
+
+
+def test_after_many_evictions_at_once_only_the_evictors_so_far_get_a_time(monkeypatch):
+    world = World().queue("a", min=8).queue("b").running("b", count=8, timeLimit="9h")
+    world.waiting("a", count=5, timeLimit="1h")
+    whole = {job_id: each.start for job_id, each in world.plan().estimates.items()}
+    monkeypatch.setattr("reconciler.analysis.forecast.MAX_PREEMPTIONS", 3)
+    cut = world.plan().estimates
+    known = {job_id: each.start for job_id, each in cut.items() if each.start is not None}
+    assert known == {job_id: whole[job_id] for job_id in ("ml/a-0", "ml/a-1", "ml/a-2")}
+    assert whole["ml/a-4"] is not None
+    assert "many evictions" in cut["ml/a-4"].unknown

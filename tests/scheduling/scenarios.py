@@ -31,6 +31,11 @@ def seeds(count):
     return range(math.ceil(count * float(os.environ.get("SCHEDULING_SEEDS", "1"))))
 
 
+def all_seeds(count):
+    """As `seeds`, but never fewer. It is for tests that require a rare case to come up."""
+    return max(seeds(count), range(count), key=len)
+
+
 def units(gpus=0, **others):
     return {name: amount * 1000 for name, amount in {GPU: gpus, **others}.items() if amount}
 

@@ -11,18 +11,20 @@ from reconciler.scheduling.backfill import UNKNOWN
 from reconciler.scheduling.scheduler import SchedulingCycle, schedule
 from reconciler.scheduling.types import Allocation, Upcoming
 from tests.scheduling import oracle
-from tests.scheduling.scenarios import flavor_scenario, gated_scenario, moments, scenario, seeds, user_scenario
+from tests.scheduling.scenarios import all_seeds, flavor_scenario, gated_scenario, moments, scenario, user_scenario
 
-SEEDS = sorted({*seeds(120), 153, 357})
+SEEDS = sorted({*all_seeds(120), 153, 357})
 """The last two are among the few in which a further cycle at the same instant admits more."""
 
 
 @cache
 def schedules():
     """Each moment of each scenario, with the scheduler's result."""
-    cases = [(seed, scenario(seed)) for seed in SEEDS] + [(f"gated {seed}", gated_scenario(seed)) for seed in seeds(80)]
-    cases += [(f"users {seed}", user_scenario(seed)) for seed in seeds(40)]
-    cases += [(f"flavors {seed}", flavor_scenario(seed)) for seed in seeds(30)]
+    cases = [(seed, scenario(seed)) for seed in SEEDS] + [
+        (f"gated {seed}", gated_scenario(seed)) for seed in all_seeds(80)
+    ]
+    cases += [(f"users {seed}", user_scenario(seed)) for seed in all_seeds(40)]
+    cases += [(f"flavors {seed}", flavor_scenario(seed)) for seed in all_seeds(30)]
     return [(seed, case, *moment) for seed, case in cases for moment in islice(moments(case), 500)]
 
 
@@ -273,8 +275,8 @@ def test_a_fixed_set_of_jobs_settles_even_if_none_ever_ends():
     # Budgets are left out: a job that ran past its limit for ever would make each new day worth a pass.
     for seed, case in (
         *((each, scenario(each)) for each in SEEDS),
-        *((each, user_scenario(each)) for each in seeds(40)),
-        *((each, flavor_scenario(each, budgets=False)) for each in seeds(30)),
+        *((each, user_scenario(each)) for each in all_seeds(40)),
+        *((each, flavor_scenario(each, budgets=False)) for each in all_seeds(30)),
     ):
         timeline = Timeline(case.state([], []), 0, [Upcoming(j, j.first_seen) for j in case.jobs], lambda _: None)
         assert len(list(islice(timeline, 1000))) < 1000, seed

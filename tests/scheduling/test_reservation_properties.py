@@ -12,7 +12,7 @@ from reconciler.scheduling.reservations.displacement import displacements, next_
 from reconciler.scheduling.scheduler import SchedulingCycle, schedule
 from reconciler.scheduling.types import Allocation, NodeAssignment
 from tests.scheduling import oracle
-from tests.scheduling.scenarios import scenario, seeds
+from tests.scheduling.scenarios import all_seeds, scenario
 from tests.support.reservations import reserve, starts
 from tests.support.site import GPU
 from tests.support.world import START, World
@@ -84,7 +84,7 @@ def play(seed):
 
 @cache
 def moments():
-    return [moment for seed in seeds(30) for moment in play(seed)]
+    return [moment for seed in all_seeds(30) for moment in play(seed)]
 
 
 def nodes_of(job):
@@ -129,7 +129,7 @@ def test_no_job_starts_where_it_could_overlap_a_window_of_others():
             others.append(job)
             checked += bool(state.windows)
         assert not oracle.overcommitted(case, others), (seed, now)
-    assert checked > len(seeds(30))
+    assert checked > len(all_seeds(30))
 
 
 def test_a_job_that_evicts_others_may_still_start_once_their_pods_are_gone():
@@ -156,7 +156,7 @@ def test_no_outsider_that_can_be_evicted_is_left_in_an_open_window():
                 for job in (job for job in evictable if job.start < window.heeded_from):
                     assert lacking(case, evicting, [j for j in working if j is not job], now) == short, (seed, now)
             checked += 1
-    assert checked > len(seeds(30))
+    assert checked > len(all_seeds(30))
 
 
 def test_a_window_evicts_only_outsiders_that_it_needs_gone_and_no_sooner_than_it_must():
@@ -221,7 +221,7 @@ def test_a_wait_for_a_reservation_names_the_window_or_the_job():
 
 def test_the_forecast_gives_the_starts_of_the_real_loop():
     checked = 0
-    for seed in seeds(8):
+    for seed in all_seeds(8):
         random, world = Random(seed), World([8, 8, 4]).queue("a").queue("b", max=12).queue("c")
         for index in range(10):
             minutes, grace = random.choice([10, 30, 60, 120]), random.choice([0, 0, 300])
@@ -241,4 +241,4 @@ def test_the_forecast_gives_the_starts_of_the_real_loop():
             actual = next(start for start in starts(world, job_id.removeprefix("ml/")) if start >= now)
             assert estimate.start - START == actual, (seed, job_id)
             checked += 1
-    assert checked > len(seeds(8))
+    assert checked > len(all_seeds(8))
