@@ -72,7 +72,9 @@ class FleetOracle:
         # The reservation is a guarantee to the queues that it lists.
         if any(each.name in window.queues for each in others):
             return True
-        return window.evicts and any(self._is_reserved_against(attempt, pod) for pod in attempt.pods.values())
+        # One that has no pod yet may have been sent to the reserved nodes, by a create that landed late.
+        is_there = not attempt.pods or any(self._is_reserved_against(attempt, pod) for pod in attempt.pods.values())
+        return window.evicts and is_there
 
     @contextmanager
     def at_rest(self):
