@@ -28,6 +28,8 @@ from reconciler.scheduling.types import Awaited, Option, PendingJob
 MAX_STARTS = 500
 MAX_WORK = 500_000
 """How many jobs may be considered, summed over all passes. It bounds the time that a large backlog takes."""
+MAX_PREEMPTIONS = 100
+"""How many jobs may evict others at one instant. Each costs more to foresee than the one before."""
 _NAMED = 5
 
 
@@ -83,7 +85,7 @@ def _timeline(decision: Decision) -> Timeline:
         # A ResourceQuota's status catches up within moments.
         quotas = (replace(each, unexplained={}) for each in decision.context.snapshot.resource_quotas)
         state = replace(state, tree=QuotaTree(state.tree.queues, quotas))
-    return Timeline(state, decision.context.now, upcoming, lambda job: job.end, run_of)
+    return Timeline(state, decision.context.now, upcoming, lambda job: job.end, run_of, MAX_PREEMPTIONS)
 
 
 def _play(timeline: Timeline, wanted: set[str], max_work: int) -> tuple[dict[str, int], bool]:
@@ -99,9 +101,9 @@ def _play(timeline: Timeline, wanted: set[str], max_work: int) -> tuple[dict[str
         work += 1 + len(timeline.pending) + len(timeline.running)
         if len(starts) == len(wanted):
             break
-        if len(starts) >= MAX_STARTS or work >= max_work:
+        if len(starts) >= MAX_STARTS or work >= max_work or (timeline.is_cut and not timeline.pending):
             return starts, False
-    return starts, True
+    return starts, len(starts) == len(wanted) or not timeline.is_cut
 
 
 class _Unknown:
@@ -113,7 +115,9 @@ class _Unknown:
         self._resource_quotas = ResourceQuotas(decision.scheduler.tree, (), {}, decision.context.now)
         self._user_limits = UserLimits(decision.scheduler.tree, self._endless, {}, decision.context.now)
         endless = [window for window in decision.scheduler.windows if window.end == FOREVER]
-        self._window_waits = WindowWaits(endless, decision.scheduler.capacity.node_index, timeline.now)
+        self._window_waits = WindowWaits(
+            endless, decision.scheduler.capacity.node_index, decision.scheduler.tree, timeline.now
+        )
         self._known: dict[tuple[Option, ...], str] = {}
         self._unstarted: dict[Awaited, str] = {}
         """What a message calls those of a group that got no start either, or "" if all did."""
@@ -125,7 +129,7 @@ class _Unknown:
         if all(self._resource_quotas.refusal(job, option) for option in job.options):
             return "a ResourceQuota would have no room for it even if every job had ended"
         if not self._complete:
-            return f"the forecast stops after {MAX_STARTS} starts, and sooner for a large backlog"
+            return f"the forecast stops after {MAX_STARTS} starts, and sooner for a large backlog or many evictions"
         if decision.plan.jobs[job.id].reason == Reason.BUDGET_EXCEEDED and not self._endless:
             return "it needs more than the budget allows"
         if not after and (own := self._user_limits.holders(job, Reason.QUOTA_EXCEEDED)):

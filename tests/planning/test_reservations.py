@@ -71,6 +71,13 @@ def test_a_job_with_no_limit_starts_more_than_a_week_ahead_and_is_evicted_then()
     assert evicted(world) == {"early": [7 * DAY + 1]}
 
 
+@pytest.mark.parametrize("job", [{}, {"topology": {"required": HOSTNAME_LABEL}}])
+def test_a_job_with_no_limit_takes_the_nodes_of_a_distant_window_only_if_it_fits_nowhere_else(job):
+    world = reserve(World([labelled("n0"), labelled("n1")]).queue("a"), "work", 10 * DAY, 11 * DAY, nodes=["n0"])
+    world.running("a", "first", gpus=6, **job).running("a", "second", gpus=6, **job)
+    assert (world.nodes_of("first"), world.nodes_of("second")) == (["n1"], ["n0"])
+
+
 @pytest.mark.parametrize("backfill", ["safe", "none"])
 def test_a_job_that_waits_for_a_window_lets_short_jobs_pass_and_keeps_its_place(backfill):
     world = reserve(World([8, 8]).queue("a", backfill=backfill), "work", HOUR, 2 * HOUR, nodes=["n0"])
@@ -147,6 +154,20 @@ def test_a_job_is_guaranteed_in_its_reservation_and_only_there_and_then(takes):
     assert list(evicted(world)) == ["outside"]
 
 
+@pytest.mark.parametrize("start", [HOUR, 30 * DAY])
+def test_a_job_that_only_a_coming_window_guarantees_does_not_block_its_queue(start):
+    world = reserve(World().queue("b", backfill="none"), "paper", start, 31 * DAY, gpus=8, queues=["b"])
+    world.waiting("b", "firm", preemptible=False).advance(1).waiting("b", "next", runtime="1m", timeLimit="5m")
+    assert "reservation paper" in world.plan().jobs["ml/firm"].message
+    assert [starts(world.advance(30 * DAY), name) for name in ("next", "firm")] == [[1], [start]]
+
+
+def test_a_reservation_in_another_flavor_is_no_guarantee():
+    world = reserve(mixed_world().queue("b", flavors=["h100", "a100"]), "paper", 0, gpus=8, flavor="h100", queues=["b"])
+    (message,) = world.waiting("b", "firm", preemptible=False, flavors="a100").messages("error")
+    assert "fits no min of queue b or above in flavor a100" in message
+
+
 def test_a_reservation_is_used_before_the_min_and_within_the_max():
     world = World([8, 8, 8]).queue("b", min=8, max=16)
     reserve(world, "paper", 0, HOUR, gpus=8, queues=["b"]).running("b", gpus=8, count=2, preemptible=False)
@@ -163,6 +184,13 @@ def test_a_job_evicts_a_borrower_if_its_reserved_gpus_are_scattered():
     reserve(world, "paper", 0, HOUR, gpus=6, queues=["b"]).advance(1)
     assert evicted(world) == {}
     assert list(evicted(world.running("b", "j", gpus=6, preemptible=False))) == ["newer"]
+
+
+def test_a_job_evicts_nobody_for_the_part_of_its_reservation_that_an_earlier_job_waits_for():
+    world = World([8, 8]).queue("a").queue("b").running("a", "other", gpus=6)
+    reserve(world, "paper", 0, DAY, gpus=10, queues=["b"]).running("b", "first", gpus=3, timeLimit="1h")
+    world.waiting("b", "big", gpus=8).advance(1).waiting("b", "small", gpus=4).advance(2 * HOUR)
+    assert (evicted(world), starts(world, "big")) == ({}, [HOUR])
 
 
 def test_two_queues_each_get_their_own_part():

@@ -188,7 +188,7 @@ def _matrix_parts(explanation: Explanation) -> Iterator[list[str]]:
     phases = ", ".join(f"{number} {phase}" for phase, number in sorted(Counter(j.row.phase for j in jobs).items()))
     yield [plain(f"{explanation.id} is a matrix of {count(len(jobs), 'job')}: {phases}.")]
     listed = jobs if explanation.is_sorted else list(_first_of_each_phase(jobs))
-    columns = {
+    columns: dict[str, Sequence[str]] = {
         "JOB": [job.row.id for job in listed],
         "PHASE": [job.row.phase for job in listed],
         "VALUES": [values_text(explanation.values.get(job.row.id, {})) for job in listed],

@@ -98,10 +98,9 @@ class Timetable:
             windows = overlapped(self.windows, option, since, start)
         else:
             windows = [window for window in self.windows if self._is_open(window, since)]
-        later = overlapped(self.windows, option._replace(resumes=False), since, start) if option.resumes else ()
-        cutting = frozenset[str]().union(*(w.nodes for w in later if not w.resources and option.queue not in w.queues))
-        if not (windows or cutting):
-            return FULL_ACCESS
+        shunned = self._shunned(option, start)
+        if not windows:
+            return Access(shunned=shunned) if shunned else FULL_ACCESS
         own = [window for window in windows if option.queue in window.queues]
         barring = [window for window in windows if not window.resources and option.queue not in window.queues]
         amounts = [window for window in windows if window.resources]
@@ -115,8 +114,20 @@ class Timetable:
             own=[window for window in own if self._is_open(window, since) and self._is_open(window, start)],
             closed=frozenset[str]().union(*(window.nodes for window in barring)),
             preferred=frozenset[str]().union(*(window.nodes for window in own)),
-            cutting=cutting,
+            shunned=frozenset() if own else shunned,
         )
+
+    def _shunned(self, option: Option, start: int) -> Nodes:
+        """The nodes on which a job may start, and a later window would evict it or, if it resumes, cut its turn short.
+
+        A job that prefers a topology has none, since leaving them out could cost it its rack.
+        """
+        may_outlast_one = option.time_limit is None or option.resumes
+        if not may_outlast_one or any(rule.preferred for rule in option.gang.domain_rules):
+            return frozenset()
+        end = FOREVER if option.time_limit is None else start + option.time_limit + option.grace
+        later = (w for w in self.windows if overlap_ends(option, start) <= w.start < end and not w.resources)
+        return frozenset[str]().union(*(each.nodes for each in later if option.queue not in each.queues))
 
     def cut_short(self, option: Option, assignments: Sequence[NodeAssignment]) -> Option:
         """The option of a job that starts here now. One that resumes ends before any window that is against it."""
@@ -197,13 +208,16 @@ class Access(NamedTuple):
     closed: Nodes = frozenset()
     preferred: Nodes = frozenset()
     """The nodes of the windows of its queue that it overlaps."""
-    cutting: Nodes = frozenset()
-    """If it resumes, the nodes on which a window would cut its limit short. It takes those last."""
+    shunned: Nodes = frozenset()
+    """The nodes that it takes only if it fits nowhere else, since a window would end its attempt there later."""
 
     def has_unused(self, window: Window, requests: Resources) -> bool:
-        """Whether the jobs that are in one of its own windows leave enough of the reserved resources for it."""
-        time, pools = self.pools[0]
-        return is_within(pools.unused(pools.use_at(time))[window.name], requests)
+        """Whether the jobs that are in one of its own windows leave enough of the reserved resources for it.
+
+        That includes the blocked jobs that it must not delay. Otherwise it would evict others to make up for them.
+        """
+        during = ((time, pools) for time, pools in self.pools if window.name in pools.nodes)
+        return all(is_within(pools.unused(pools.use_at(time))[window.name], requests) for time, pools in during)
 
     def inside(self, gang: Gang, index: NodeIndex) -> Iterator[tuple[Window, "Access"]]:
         """Each of its own windows that the job could be guaranteed in, with an access that keeps it to that window."""
@@ -258,11 +272,14 @@ class Access(NamedTuple):
         """A placement that no window is against, or None. The rest is as in `FreeResources.place`."""
         if self is FULL_ACCESS:
             return free.place(gang, caps, last, apart=apart)
+        if self.shunned and not last:
+            elsewhere = {**caps, **dict.fromkeys(self.shunned & free.by_node.keys(), free.node_index.nothing)}
+            if found := self._replace(shunned=frozenset()).place(free, gang, elsewhere, apart=apart):
+                return found
         index, closed = free.node_index, self.closed
         if self.obstacle_to_total(gang, index):
             return None
         usable = index.usable_by(gang)
-        last |= self.cutting & usable
         if not self.preferred.isdisjoint(usable):
             last |= usable - self.preferred
         # Closing most nodes one by one costs far more than seeing that the few others are full.
