@@ -270,7 +270,7 @@ class Timeline:
             self._finish(job.id)
 
     def _requeue(self, job: PendingJob, terms: Requeue) -> None:
-        job = job._replace(may_preempt=not terms.restrained, has_preempted=False, resumes_until=terms.resumes_until)
+        job = job._replace(may_preempt=not terms.restrained, has_preempted=False, recovers_until=terms.recovers_until)
         job = self._jobs[job.id] = job._replace(first_seen=max(job.first_seen, terms.in_line_since))
         if terms.restrained:
             self._restrained.add(job.id)

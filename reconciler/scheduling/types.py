@@ -160,7 +160,7 @@ class PendingJob(NamedTuple):
     """The id of the matrix that it is a trial of, if any."""
     max_parallel: int | None = None
     """How many trials of that matrix may run at once."""
-    resumes_until: Instant = 0
+    recovers_until: Instant = 0
     """Until this time it goes before queues with lower shares, because it lost a pod through no fault of its own."""
     has_objects: bool = False
     """True if a start adds no objects: it replaces those of its last attempt, or releases a submitted workload."""

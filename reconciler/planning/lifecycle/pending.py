@@ -138,7 +138,7 @@ def pending_job(job: JobState, spec: Job, record: Record, options: tuple[Option,
         parent=spec.parent,
         max_parallel=spec.max_parallel,
         user=job.user(record),
-        resumes_until=terms.resumes_until,
+        recovers_until=terms.recovers_until,
         has_objects=bool(job.observed.workload or record.submitted or job.adoption),
     )
 

@@ -18,7 +18,7 @@ class _Rank(NamedTuple):
     """How a line's next job competes with those of other queues, guarantees aside. The lowest goes first."""
 
     minus_priority: int
-    is_not_resuming: bool
+    is_not_recovering: bool
     passed_over_since: float
     """When the job was first seen, if it has waited long enough to go before lower shares. Otherwise infinite."""
     shares: tuple[float, ...]
@@ -251,16 +251,16 @@ class QueueOrder:
         return min(rivals, key=self._keys.__getitem__, default=None)
 
     @cached_property
-    def _resuming(self) -> dict[Line, list[PendingJob]]:
+    def _recovering(self) -> dict[Line, list[PendingJob]]:
         """The jobs of each line that have just been disrupted.
 
         Such a job may be behind a blocked one, so its whole line goes ahead until it has been tried.
         """
-        resuming: dict[Line, list[PendingJob]] = {}
-        for job in (job for job in self._inputs.pending if self._now < job.resumes_until):
+        recovering: dict[Line, list[PendingJob]] = {}
+        for job in (job for job in self._inputs.pending if self._now < job.recovers_until):
             for option in job.options:
-                resuming.setdefault(option.line, []).append(job)
-        return resuming
+                recovering.setdefault(option.line, []).append(job)
+        return recovering
 
     @cached_property
     def _shares(self) -> Shares:
@@ -306,7 +306,7 @@ class QueueOrder:
             self._share_paths[line] = self._shares.path(*line)
         option = self._next_option(line)
         borrows = self._usage.guaranteed(option) is None and not self._timetable.with_room(option, self._free)
-        resumes = any(each.id not in self.done for each in self._resuming.get(line, ()))
+        recovers = any(each.id not in self.done for each in self._recovering.get(line, ()))
         passed_over = not pending.blocker and outranks_shares_at(job, pending.first_seen) <= self._now
         since, shares = job.first_seen if passed_over else inf, self._share_paths[line]
-        return borrows, _Rank(-pending.queue.priority, not resumes, since, shares, job.first_seen, job.id, line)
+        return borrows, _Rank(-pending.queue.priority, not recovers, since, shares, job.first_seen, job.id, line)

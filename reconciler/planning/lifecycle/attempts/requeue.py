@@ -17,7 +17,7 @@ from reconciler.planning.lifecycle.attempts.resuming import back_in_line_at
 
 START_TIMEOUTS = 3
 """How many attempts in a row may fail to start before the job has failed."""
-RESUMES_FOR = MINUTE
+RECOVERS_FOR = MINUTE
 """For how long after a disruption a job outranks lower shares, so that one lost node does not cost it the others."""
 _FIRST_BACKOFF, _LAST_BACKOFF = MINUTE, 32 * MINUTE
 _FREE_DISRUPTIONS = 2
@@ -31,7 +31,7 @@ class Requeue(NamedTuple):
 
     not_before: Instant = 0
     """When its backoff ends."""
-    resumes_until: Instant = 0
+    recovers_until: Instant = 0
     """Until when it goes before queues with lower shares."""
     restrained: bool = False
     """True if it was preempted. It may then preempt nobody until a job has finished or a queue has changed."""
@@ -74,7 +74,7 @@ def terms_after(attempts: Sequence[Attempt]) -> Requeue:
     count = failed_starts or _in_a_row(attempts, _ended_early) - _FREE_DISRUPTIONS
     return Requeue(
         not_before=end + min(_FIRST_BACKOFF << (count - 1), _LAST_BACKOFF) if count > 0 else 0,
-        resumes_until=(last.noticed or end) + RESUMES_FOR if last.reason == Cause.DISRUPTED else 0,
+        recovers_until=(last.noticed or end) + RECOVERS_FOR if last.reason == Cause.DISRUPTED else 0,
         restrained=bool(last.evicted_by),
         in_line_since=back_in_line_at(attempts),
     )
