@@ -22,7 +22,8 @@ def test_submit_prints_a_scripts_output_exits_with_its_outcome_and_runs_an_edit(
     second = node.as_user(*command)
     assert second.status == 1 and "second text" in second.out and "first text" not in second.out, second
     assert (node.ended("script")["run"], node.ended("script")["phase"]) == (2, "Failed")
-    assert " text" not in node.git("log", "--patch", "--branches", "--not", "main")
+    recorded = node.git("log", "--patch", "--branches", "--not", "main")
+    assert "first text" not in recorded and "second text" not in recorded
 
 
 def test_an_executable_reads_its_files_byte_for_byte_and_its_result_is_recorded(node):
@@ -60,3 +61,6 @@ def test_a_job_that_resumes_carries_a_counter_across_three_time_limits(node):
     for count, attempt in enumerate(record["attempts"]):
         deadline = int(datetime.fromisoformat(attempt["start"]).timestamp()) + 60
         assert f"count {count} until {deadline}" in log_of(node, "counter", "--attempt", count + 1)
+    # The tests share the repository, and an edit of a job that has ended would leave a warning in it.
+    write_files(node.work, {"count.sh": script})
+    node.push()
