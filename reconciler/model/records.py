@@ -97,6 +97,8 @@ class Attempt:
     running_since: Instant | None = None
     """When it was first seen running. That is kept only after an attempt with `blame`, to compare how far they got."""
     time_limit: Duration | None = None
+    unrecorded_time: Duration = 0
+    """If its job resumes, what earlier attempts of its run count for whose records were lost."""
     flavor: str = ""
     """The flavor that it is charged to, if any."""
     user: str = ""

@@ -149,11 +149,22 @@ def _updated(decision: JobDecision, spec: Job, record: Record, workload: Workloa
 def _new_time_limit(spec: Job, record: Record, workload: Workload, policy: Policy) -> int | None:
     """The limit of a running job whose own `timeLimit` has changed.
 
-    Nobody removes that line to end a job sooner, so a shorter default does not take its place in this attempt.
+    Nobody removes that line to end a job sooner, so a shorter default does not take its place in this attempt. An
+    attempt that was cut short for a reservation gets no more time, since the job resumes after it.
     """
     if workload.stamp.adopted:
         return spec.time_limit
     limit, before = time_limit(spec, policy.queue_of(workload), record), workload.stamp.time_limit
     if spec.time_limit is None and limit is not None and before is not None:
-        return max(limit, before)
+        limit = max(limit, before)
+    if spec.total_time and limit is not None and before is not None and _is_cut_short(workload.stamp):
+        return min(limit, before)
     return limit
+
+
+def _is_cut_short(stamp: Stamp) -> bool:
+    """True if an attempt of a job that resumes has less time than both its `timeLimit` and its total time allow."""
+    if stamp.total_time is None or stamp.time_limit is None:
+        return False
+    left = stamp.total_time - stamp.time_used
+    return stamp.time_limit < min(stamp.own_time_limit or left, left)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from reconciler.model.diagnostics import with_detail
 from reconciler.model.node_health import Blame
 from reconciler.model.objects import BATCH_JOB
-from reconciler.model.phases import EXIT_CODES_OF_A_KILL, Cause, NodeFault, Phase, PodReason
+from reconciler.model.phases import ASKS_TO_RESUME, EXIT_CODES_OF_A_KILL, Cause, NodeFault, Phase, PodReason
 from reconciler.model.snapshot import Pod, Workload
 from reconciler.model.stamps import Mark
 from reconciler.model.times import format_duration
@@ -126,7 +126,8 @@ def ending_at_time_limit(workload: Workload, limit: int) -> Mark:
     held_up = [pod for pod in workload.pods if pod.main_exit_code is not None and pod.live and not pod.interrupted]
     if not held_up:
         return mark
-    failed = next((pod for pod in held_up if pod.main_exit_code), None)
+    no_failures = (0, ASKS_TO_RESUME) if workload.stamp.total_time else (0,)
+    failed = next((pod for pod in held_up if pod.main_exit_code not in no_failures), None)
     if failed and workload.fragile and workload.deciding_role in ("", failed.role):
         return Mark(Phase.FAILED, "Error", f"pod {failed.name} had failed before its time limit: {failed.detail}")
     if _main_containers_have_succeeded(workload):

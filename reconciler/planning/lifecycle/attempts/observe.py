@@ -16,6 +16,7 @@ from reconciler.planning.lifecycle.attempts.end_times import ended_at
 from reconciler.planning.lifecycle.attempts.outcomes import ending, is_over
 from reconciler.planning.lifecycle.attempts.requeue import after_attempt, ended
 from reconciler.planning.lifecycle.attempts.results import with_result
+from reconciler.planning.lifecycle.attempts.resuming import unrecorded_time
 from reconciler.planning.lifecycle.attempts.stages import (
     stage_began,
     with_present_stage,
@@ -251,6 +252,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         adopted=bool(stamp.adopted or (known and known.adopted)),
         running_since=known.running_since if known else None,
         time_limit=stamp.time_limit,
+        unrecorded_time=known.unrecorded_time if known else unrecorded_time(stamp, earlier),
         flavor=(known.flavor if known else "") or stamp.flavor,
         user=known.user if known else stamp.user,
         author=author_of(record, known) if known else stamp.author,

@@ -115,9 +115,7 @@ def _was_deleted_by_hand(workload: Workload) -> bool:
 
 def _is_disrupted(workload: Workload) -> bool:
     """True if the attempt ends because the cluster took a pod away. That is no failure, and uses no retry."""
-    adopted = workload.stamp.adopted or 0
-    if adopted and workload.progress.phase in FINAL and (workload.progress.ended or 0) <= adopted:
-        # It had ended before it was handed over, and nobody asked for it to run again.
+    if _ended_before_adoption(workload):
         return False
     if _is_stalled(workload):
         return True
@@ -125,6 +123,7 @@ def _is_disrupted(workload: Workload) -> bool:
         # Only its own controller can start a workload from outside Git again.
         return False
     # An adopted workload has got over the pods that it lost before.
+    adopted = workload.stamp.adopted or 0
     disrupted = [pod for pod in workload.pods if pod.disrupted and (pod.ended or adopted) >= adopted]
     phase = workload.progress.phase
     if phase is Phase.SUCCEEDED:
@@ -136,6 +135,12 @@ def _is_disrupted(workload: Workload) -> bool:
     if disrupted and workload.fragile:
         return True
     return phase is Phase.FAILED and _failed_through_the_cluster(workload, disrupted)
+
+
+def _ended_before_adoption(workload: Workload) -> bool:
+    """True if it had ended before it was handed over. Nobody has asked for it to run again."""
+    adopted = workload.stamp.adopted or 0
+    return bool(adopted) and workload.progress.phase in FINAL and (workload.progress.ended or 0) <= adopted
 
 
 def _failed_through_the_cluster(workload: Workload, disrupted: list[Pod]) -> bool:
@@ -213,12 +218,20 @@ def _own_ending(workload: Workload, phase: Phase) -> Mark:
 
 def _unless_it_resumes(mark: Mark, workload: Workload) -> Mark:
     """The mark, or one that queues a job with `resume` again: it has asked to, or a pod was told to stop."""
-    if workload.stamp.total_time is None or mark.phase is not Phase.FAILED:
+    if workload.stamp.total_time is None or mark.phase is not Phase.FAILED or _ended_before_adoption(workload):
         return mark
+    if mark.reason == "DeadlineExceeded":
+        return Mark(Phase.QUEUED, Cause.TIME_LIMIT, mark.message)
     if mark.reason == Cause.POD_DELETED:
         return Mark(Phase.QUEUED, mark.reason, mark.message)
-    failed = [pod for pod in (*workload.pods, *workload.past_pods) if pod.phase == "Failed" and not pod.interrupted]
+    pods = (*workload.pods, *workload.past_pods)
+    failed = [pod for pod in pods if pod.phase == "Failed" and not pod.interrupted]
     first = first_failure(failed)
+    if workload.fragile and first and first.ended:
+        # In a tie, the pod may have been deleted by its controller, because the other had failed.
+        deleted = (pod for pod in pods if pod.interrupted and pod.ended and pod.ended < first.ended)
+        if pod := next(deleted, None):
+            return Mark(Phase.QUEUED, Cause.POD_DELETED, f"pod {pod.name} was deleted, and its peers failed without it")
     # Its peers may fail within the same second, because it has left.
     asking = (pod for pod in failed if pod.exit_code == ASKS_TO_RESUME and first and pod.ended == first.ended)
     if pod := next(asking, None):
