@@ -8,6 +8,7 @@ from itertools import chain
 
 from reconciler.model.quantities import Resources, is_accelerator, times, total
 from reconciler.model.reservations import Window
+from reconciler.model.times import HOUR
 from reconciler.scheduling.backfill import terms_of
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.placement.conflicts import is_in_the_way
@@ -19,6 +20,8 @@ _NODES_TRIED = 16
 """From how many different nodes the search for victims may begin."""
 _OUTSIZED = 2
 """A victim that is more than this many times the preemptor's size is spared if smaller ones will do."""
+_WORTH_AN_EVICTION = HOUR
+"""A job that resumes evicts nobody for a turn that a reservation would cut to less than this."""
 
 
 def is_entitled(state: CycleState, option: Option) -> bool:
@@ -146,6 +149,8 @@ class _Trial:
         """These are the cycle's own and not copies, so each change to them has to be undone."""
         self._free, self._quota = state.calendar.after_terminations()
         self._window, self._timetable = window, state.timetable.after_terminations()
+        if option.resumes and option.time_limit:
+            option = option._replace(time_limit=min(option.time_limit, _WORTH_AN_EVICTION), resumes=False)
         self._terms = terms_of(job, option, self._reservations, self._timetable, state.now, latest_start)
 
     def search(self, candidates: list[Allocation]) -> Preemption | None:

@@ -133,6 +133,14 @@ def test_it_uses_the_time_before_a_reservation_and_is_gone_when_that_begins(take
     assert spans(world.advance(1000), "x") == [(0, 300), (600, 730)]
 
 
+@pytest.mark.parametrize(("begins", "phase"), [(1000, Phase.RUNNING), (4000, Phase.QUEUED)])
+def test_it_evicts_nobody_for_a_turn_of_less_than_an_hour(begins, phase):
+    world = reserve(World().queue("a", preemptLowerPriority=True), begins, 9000).running(
+        "a", "low", gpus=8, timeLimit="15m"
+    )
+    assert world.waiting("a", "x", gpus=8, priority="high", resume={"totalTime": "7d"}).advance(5).phase("low") is phase
+
+
 def test_a_reservation_of_other_nodes_does_not_cut_it_short():
     world = reserve(World((8, 8)).queue("a"), 300, 600, nodes=["n1"]).running("a", "x", gpus=8, resume=FOR_AN_HOUR)
     assert (world.nodes_of("x"), world.record("x").attempts[0].time_limit) == (["n0"], 3600)
