@@ -7,6 +7,7 @@ import os
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 
 from reconciler.git.editing.commits import draft_commit
@@ -72,7 +73,9 @@ def _replaceable(clone: Clone, git: Git, folder: Path, head: str, commit: str, s
     """
     added = {path for path, _ in clone.diff(head, commit, options=("--diff-filter=A",))}
     states, found = _states(git), []
-    for path, new in clone.diff(head, commit):
+    changes = dict(clone.diff(head, commit))
+    _check_room(folder, added, {path for path, new in changes.items() if new.mode == _ABSENT})
+    for path, new in changes.items():
         file, state = folder / path, states.get(path, "")
         is_untracked = path in added and (file.is_file() or file.is_symlink())
         is_deleted_in_both = new.mode == _ABSENT and not os.path.lexists(file)
@@ -86,6 +89,17 @@ def _replaceable(clone: Clone, git: Git, folder: Path, head: str, commit: str, s
             raise _InTheWay(f"you have changes in {path}")
         found.append(path)
     return found
+
+
+def _check_room(folder: Path, added: set[str], deleted: set[str]) -> None:
+    """Raise _InTheWay if a new folder would take the place of a file, or a new file that of a folder with files."""
+    parents = {parent for path in added for parent in Path(path).parents[:-1]}
+    folders = (folder / path for path in added if (folder / path).is_dir() and not (folder / path).is_symlink())
+    inner = (each.relative_to(folder) for top in folders for each in top.rglob("*"))
+    for path in chain(sorted(parents), inner):
+        file = folder / path
+        if (file.is_file() or file.is_symlink()) and path.as_posix() not in deleted:
+            raise _InTheWay(f"your {path} is in the way, and has to be moved first")
 
 
 def _states(git: Git) -> dict[str, str]:

@@ -192,3 +192,11 @@ def test_users_who_submit_at_once_all_get_in(lab):
     assert [lab.text(f"teams/a/{user}/run.sh") for user in users] == [f"echo {user}\n" for user in users]
     history = lab.remote.git("log", "--format=%an %s", "main").splitlines()[:-1]
     assert sorted(history) == sorted(f"{user} Submit ml/{user}" for user in users)
+
+
+@pytest.mark.parametrize("ignored", ["teams/a/train", f"{JOB}/kept.txt"])
+def test_an_ignored_file_does_not_give_way_to_a_folder_nor_the_reverse(lab, ignored):
+    write_files(Path(), {".git/info/exclude": "train\n", ignored: "mine"})
+    before = state_of()
+    err = run().err
+    assert state_of() == before and "is in the way" in err
