@@ -23,6 +23,7 @@ from reconciler.specs.yaml.reading import read
 _SPEC_FILE = "job.yaml"
 _NAMESPACE = ("metadata", "namespace")
 _ANNOTATIONS = {"run": RUN_ANNOTATION, "state": STATE_ANNOTATION, "user": USER_ANNOTATION}
+_OF_TRIALS = ("trialRuns", "trialStates")
 
 
 def piped_change(stream: Stream, queue_name: str, base: Base) -> Change:
@@ -85,6 +86,12 @@ def _is_unchanged(base: Base, job: StreamJob, queue: Queue, old: JobText) -> boo
     if _stated(old, "state") == "stopped":
         return False
     file, controls = old.document.file, {field: _stated(old, field) for field in _ANNOTATIONS}
+    printed_run = str(dig(job.item.value, *map(str, _path("run", is_native=job.is_native))))
+    if printed_run.isdecimal() and int(printed_run) > old.run:
+        return False
+    if not (old.is_native or job.is_native):
+        # What `stop` and `rerun` have said of single trials is no difference either.
+        controls |= {field: _stated(old, field) for field in _OF_TRIALS if not dig(job.item.value, "spec", field)}
     texts = _text(job, queue, controls), base.read(file) or b""
     new, present = ([each.value for each in read(file, text).documents] for text in texts)
     return new == present

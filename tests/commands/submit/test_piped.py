@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from reconciler.model.objects import JOB_LABEL, QUEUE_LABEL
-from tests.commands.submit.clones import submit
+from tests.commands.submit.clones import spec, submit
 from tests.support.site import call, job, native
 
 JOB = "teams/a/train/job.yaml"
@@ -167,3 +167,19 @@ def test_input_with_no_sound_job_commits_nothing(lab, pipe, text, cause):
     tip = lab.remote.tip("main")
     assert cause in pipe(text, status=2).err
     assert (lab.remote.tip("main"), Path("teams").exists()) == (tip, False)
+
+
+def test_the_same_input_repeats_no_matrix_after_a_trial_was_stopped_or_repeated(lab, pipe):
+    text = spec().replace("  tasks:", "  matrix: {tag: [a, b]}\n  tasks:").replace(":1", ":${{ matrix.tag }}")
+    pipe(text)
+    first, second = (each["metadata"]["name"] for each in call("render", "--format", "json").json["items"])
+    controls = f"  trialStates: {{{first}: stopped}}\n  trialRuns: {{{second}: 2}}\n  tasks:"
+    tip = lab.push({JOB: lab.text(JOB).replace("  tasks:", controls)})
+    assert "is there already" in pipe(text).err
+    assert lab.remote.tip("main") == tip
+
+
+def test_a_higher_run_in_the_input_counts_as_a_change(lab, pipe):
+    for run in (2, 3):
+        pipe(spec().replace("  tasks:", f"  run: {run}\n  tasks:"))
+        assert lab.spec()["run"] == run
