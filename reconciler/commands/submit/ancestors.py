@@ -24,10 +24,12 @@ class Ancestors:
         """The ancestor of a file on disk that is submitted as `path`. None if it has none."""
         pulled = self._pulled(file, path)
         with suppress(FileNotFoundError):
-            was_pulled, result, submitted = self._note(file, path).read_bytes().split(b"\n", 2)
+            parted_at, was_pulled, result, submitted = self._note(file, path).read_bytes().split(b"\n", 3)
+            if was_pulled != _digest(pulled) or self._is_pulled_since(parted_at.decode(), file, path):
+                return pulled
             # A note counts for nothing if its commit never got there, as when a pull request was closed.
             versions = self._base.repository.history.versions(self._base.commit, path)
-            if was_pulled == _digest(pulled) and any(_digest(each) == result for each in versions):
+            if any(_digest(each) == result for each in versions):
                 return submitted
         return pulled
 
@@ -35,7 +37,15 @@ class Ancestors:
         """Note that a file's content was pushed, and what the merge made of it."""
         note = self._note(file, path)
         note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_bytes(b"\n".join((_digest(self._pulled(file, path)), _digest(result), submitted)))
+        parted_at = (self._commit or "").encode()
+        note.write_bytes(b"\n".join((parted_at, _digest(self._pulled(file, path)), _digest(result), submitted)))
+
+    def _is_pulled_since(self, commit: str, file: Path, path: str) -> bool:
+        """Whether the user has pulled a change of the file since a commit, even one that was undone afterwards."""
+        if not commit or self._commit in (None, commit) or file != self._base.root / path:
+            return False
+        since = f"{commit}..{self._commit}"
+        return bool(self._clone.git.ask("rev-list", "--max-count=1", since, "--", self._base.full_path(path)))
 
     def _pulled(self, file: Path, path: str) -> bytes | None:
         if self._commit is None or file != self._base.root / path:

@@ -13,6 +13,8 @@ from reconciler.commands.changes.types import Base, Change
 from reconciler.commands.submit.documents import JobText, file_of, jobs_in
 from reconciler.commands.submit.folders import folder_for, queue_named
 from reconciler.commands.submit.local import Bundle, LocalFile
+from reconciler.commands.submit.merging import Merge
+from reconciler.model.diagnostics import first_few
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.queues import Queue
 from reconciler.model.users import user_key, user_of
@@ -94,19 +96,36 @@ def command_change(request: Request, base: Base) -> Change:
     file = _place(base, request, queue, old)
     folder = posixpath.dirname(file)
     copies = {posixpath.join(folder, name): each for name, each in request.files.items()}
-    contents = {path: base.as_committed(path, each.content) for path, each in copies.items()}
+    contents, merge = _contents(base, copies)
+    left_behind = _left_behind(base, old, file)
+    removed = [base.full_path(path) for path in left_behind if path not in contents]
     text = _edited(base, old, spec, task) if old else _written(request.name, spec, task)
     owner = (old and old.user) or (record and user_of(record)) or (declared and base.specs.default_user(declared))
     is_anothers = bool(owner) and user_key(str(owner)) != user_key(base.user)
     return Change(
         f"Submit {job_id}" + (f" as run {run}" if run > 1 else ""),
-        {**dict.fromkeys(_left_behind(base, old, file)), **contents, file: text},
+        {**dict.fromkeys(left_behind), **contents, file: text},
         jobs=[job_id],
-        notes=[f"The spec is {base.full_path(file)}."],
+        notes=[
+            f"The spec is {base.full_path(file)}.",
+            *([f"These files of its last run are removed: {first_few(removed, 5)}."] if removed else []),
+        ],
         questions=[f"{job_id} is a job of {owner}, and would be replaced by yours."] if is_anothers else [],
         executable=[path for path, each in copies.items() if each.is_executable],
-        submitted={path: contents[path] for path, each in copies.items() if each.path.resolve() == base.root / path},
+        submitted=merge.submitted,
+        on_pushed=merge.take_note,
     )
+
+
+def _contents(base: Base, copies: Mapping[str, LocalFile]) -> tuple[dict[str, bytes], Merge]:
+    """What to commit for each file. One that lies in the job's folder already is merged, as others may edit it too."""
+    contents, merge = {}, Merge(base)
+    for path, file in copies.items():
+        if file.path.resolve() == base.root / path:
+            contents[path] = merge.add(path, file._replace(path=base.root / path))
+        else:
+            contents[path] = base.as_committed(path, file.content)
+    return contents, merge
 
 
 def _fields(request: Request, queue: Queue, user: str, run: int) -> tuple[dict[str, Any], dict[str, Any]]:

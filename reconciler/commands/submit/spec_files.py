@@ -3,23 +3,23 @@
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from reconciler.commands.changes.types import Base, Change
-from reconciler.commands.submit.ancestors import Ancestors
 from reconciler.commands.submit.documents import JobText, file_of, jobs_in
 from reconciler.commands.submit.folders import folder_for, is_read
 from reconciler.commands.submit.local import Bundle, LocalFile, read_file, visible_files
+from reconciler.commands.submit.merging import Merge
 from reconciler.compiler.file import declarations_of
-from reconciler.git.editing.local_files import merged_text
 from reconciler.git.specs.trees import is_spec_path
 from reconciler.model.diagnostics import first_few
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.objects import QUEUE_LABEL
 from reconciler.model.phases import FINAL
 from reconciler.model.specs import MAX_FILE_BYTES, SETTINGS_FILE
-from reconciler.specs.yaml.editing import EditError, nested, patched
+from reconciler.specs.yaml.reading import scan
+
+_Entries = dict[tuple[str, ...], int]
 
 
 def read_specs(paths: Sequence[str]) -> list[LocalFile]:
@@ -52,18 +52,22 @@ def folder_to_open(specs: Sequence[LocalFile]) -> str:
 
 def files_change(specs: Sequence[LocalFile], base: Base) -> Change:
     """The change that brings the user's edits of these specs, and of their jobs' files, to the default branch."""
-    merge = _Merge(base)
+    merge = Merge(base)
     ids: list[str] = []
     notes: list[str] = []
     for spec in specs:
         jobs = jobs_in(spec.path.name, spec.content)
-        listed = _listed(spec, jobs)
+        entries = _entries(spec, jobs)
+        listed = _listed(spec, entries)
         path = _place(base, spec, jobs, list(listed))
-        merge.add(path, spec, is_spec=True)
+        _refuse_secrets(base, spec, path)
+        # No pull reaches a file outside the clone, so the removal of an earlier copy must not stand in its way.
+        is_new = spec.path != base.root / path and base.read(path) is None
+        merge.add(path, spec, is_spec=True, is_new=is_new)
         folder = posixpath.dirname(path)
         for name, file in listed.items():
-            merge.add(posixpath.join(folder, name), file)
-        for entry in (entry for job in jobs for entry in job.files):
+            merge.add(posixpath.join(folder, name), file, is_new=is_new)
+        for entry in dict.fromkeys(entry for each in entries for entry in each):
             merge.drop_deleted(spec.path.parent / entry, posixpath.join(folder, entry))
         ids += [job.id_in(base) for job in jobs]
         notes += _ended(base, jobs)
@@ -79,94 +83,34 @@ def files_change(specs: Sequence[LocalFile], base: Base) -> Change:
     )
 
 
-class _Merge:
-    """The user's files, each merged with the default branch's version of it."""
-
-    def __init__(self, base: Base) -> None:
-        self._base, self._ancestors = base, Ancestors(base)
-        self._has_modes = base.repository.clone.git.ask("config", "--type=bool", "core.fileMode") != "false"
-        """False on a disk where every file looks executable."""
-        self.files: dict[str, bytes | None] = {}
-        self.executable: list[str] = []
-        self.submitted: dict[str, bytes] = {}
-        self._taken: dict[str, tuple[Path, bytes, bytes]] = {}
-
-    def add(self, path: str, file: LocalFile, *, is_spec: bool = False) -> None:
-        base = self._base
-        if path in self._taken:
-            if self._taken[path][0] != file.path:
-                raise UsageError(f"{self._taken[path][0]} and {file.path} would both be {path}. Submit one of them.")
-            return
-        on_disk, theirs = base.as_committed(path, file.content), base.read(path)
-        ours, ancestor = on_disk, self._ancestors.content(file.path, path)
-        if is_spec:
-            own = {job.name for job in jobs_in(path, theirs or b"") if job.user == base.user}
-            new = {job.name for job in jobs_in(path, ours) if not file_of(base, job.id_in(base))}
-            ours = _with_user(path, ours, own | new, base.user)
-            ancestor = ancestor and _with_user(path, ancestor, own, base.user)
-        result = _merged(path, ours, ancestor, theirs)
-        self._taken[path] = file.path, on_disk, result
-        becomes_executable = file.is_executable and not is_spec and self._has_modes and not base.is_executable(path)
-        if becomes_executable:
-            self.executable.append(path)
-        if becomes_executable or result != theirs:
-            self.files[path] = result
-        if file.path == base.root / path:
-            self.submitted[path] = on_disk
-
-    def drop_deleted(self, on_disk: Path, folder: str) -> None:
-        """Delete the files that the user has deleted from a listed folder."""
-        if not on_disk.is_dir():
-            return
-        for path in self._base.files_in(folder):
-            file = on_disk / posixpath.relpath(path, folder)
-            if not os.path.lexists(file) and (ancestor := self._ancestors.content(file, path)) is not None:
-                if ancestor != self._base.read(path):
-                    raise _conflict(path, "has changed, and you have deleted it")
-                self.files[path] = None
-
-    def take_note(self) -> None:
-        for path, (file, submitted, result) in self._taken.items():
-            self._ancestors.note(file, path, submitted, result)
+def _refuse_secrets(base: Base, spec: LocalFile, path: str) -> None:
+    """Raise ReconcilerError for a Secret in a spec file, unless the default branch has it there already."""
+    for document in scan(path, spec.content).documents:
+        if str(document.value.get("kind")).lower() == "secret":
+            committed = scan(path, base.read(path) or b"").documents
+            if all(document.value != each.value for each in committed):
+                raise ReconcilerError(
+                    f"{os.path.relpath(spec.path)}:{document.line()}: a Secret must never be committed. Take it out "
+                    "of this file, and create it in the queue's namespace with kubectl."
+                )
 
 
-def _merged(path: str, ours: bytes, ancestor: bytes | None, theirs: bytes | None) -> bytes:
-    """The remote's version with the user's edits. Raises ReconcilerError if that would lose someone's change."""
-    if theirs in (ours, ancestor):
-        return ours
-    if theirs is None:
-        raise _conflict(path, "has been removed or moved")
-    if ancestor is None:
-        raise _conflict(path, "exists already, with other content")
-    # An editor that has changed every line's end has edited none of them.
-    if b"\r" not in ancestor and b"\0" not in ours:
-        ours = ours.replace(b"\r\n", b"\n")
-    merged = theirs if ours == ancestor else merged_text(ours, ancestor, theirs)
-    if merged is None:
-        raise _conflict(path, "has changed in the lines that you have edited")
-    return merged
+def _entries(spec: LocalFile, jobs: Sequence[JobText]) -> _Entries:
+    """The entries of each job's `files`, with their line. A trial has its own, as they may hold placeholders."""
+    entries = {tuple(job.files): job.files_line for job in jobs}
+    if any("${{" in entry for each in entries for entry in each):
+        for trial in declarations_of(spec.path.name, "", spec.content).jobs:
+            if trial.job_template and (files := trial.job_template.files):
+                entries.setdefault(tuple(each.path for each in files), files[0].line)
+    return entries
 
 
-def _conflict(path: str, what: str) -> ReconcilerError:
-    return ReconcilerError(f"On the default branch, {path} {what}. Run `git pull`, merge by hand, and submit it again.")
-
-
-def _with_user(path: str, text: bytes, names: set[str], user: str) -> bytes:
-    """The file with a user for those of these jobs that state none."""
-    jobs = [job for job in jobs_in(path, text) if job.name in names and job.user is None]
-    # A file that cannot be edited stays as it is: its jobs then get the commit's author, who is the same.
-    with suppress(EditError):
-        if jobs and user:
-            return patched(path, text, {job.index_in_file: nested(job.user_path, user) for job in jobs})
-    return text
-
-
-def _listed(spec: LocalFile, jobs: Sequence[JobText]) -> dict[str, LocalFile]:
+def _listed(spec: LocalFile, entries: _Entries) -> dict[str, LocalFile]:
     """The files on disk that the jobs list, by their path from the spec. The plan reports any that is nowhere."""
     found: dict[str, LocalFile] = {}
-    for job in jobs:
+    for of_one_job, line in entries.items():
         bundle = Bundle()
-        for entry in job.files:
+        for entry in of_one_job:
             path = spec.path.parent / entry
             try:
                 if path.parent.resolve() != path.parent:
@@ -174,7 +118,7 @@ def _listed(spec: LocalFile, jobs: Sequence[JobText]) -> dict[str, LocalFile]:
                 if os.path.lexists(path):
                     bundle.add(entry, path)
             except UsageError as error:
-                raise ReconcilerError(f"{os.path.relpath(spec.path)}:{job.files_line}: {error}") from None
+                raise ReconcilerError(f"{os.path.relpath(spec.path)}:{line}: {error}") from None
         found |= bundle.files
     return {name: file for name, file in found.items() if file.path != spec.path}
 
@@ -199,7 +143,7 @@ def _ended(base: Base, jobs: Sequence[JobText]) -> Iterator[str]:
         record = base.records.find(job_id := job.id_in(base))
         if record and record.phase in FINAL and job.run <= record.run:
             declared = base.specs.jobs.get(job_id)
-            if declared and declared.run <= record.run:
+            if declared is None or declared.run <= record.run:
                 yield f"{job_id} has ended as {record.phase}. To run it again: reconciler rerun {job_id}"
 
 

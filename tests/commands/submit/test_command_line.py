@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.commands.submit.clones import cases, run, spec, submit
-from tests.support.repos import write_files
+from tests.support.repos import git, write_files
 from tests.support.site import call, job, native, queue
 
 JOB = "teams/a/train/job.yaml"
@@ -136,3 +136,21 @@ def test_a_wrong_flag_is_named(lab, flags, said):
 
 def test_a_flag_of_the_command_form_is_refused_beside_a_file(lab):
     assert "--gpus goes with a command" in submit("--gpus", "2", "queue.yaml", status=2).err
+
+
+def test_a_script_in_the_jobs_own_folder_is_merged_with_a_colleagues_edit(lab, monkeypatch):
+    script, text = "teams/a/train/run.sh", spec().replace("  tasks:", "  files: [run.sh, old.txt]\n  tasks:")
+    lab.push({JOB: text, script: "one\n\n\ntwo\n", "teams/a/train/old.txt": ""})
+    git(".", "pull")
+    lab.push({script: "theirs\n\n\ntwo\n"})
+    monkeypatch.chdir("teams/a/train")
+    Path("run.sh").write_text("one\n\n\nmine\n")
+    assert "are removed: teams/a/train/old.txt" in run("--file", "run.sh", "--yes").err
+    assert lab.text(script) == "theirs\n\n\nmine\n" == Path("run.sh").read_text()
+
+
+def test_a_folder_that_is_in_no_repository_has_its_gitignore_too(lab):
+    files = {".gitignore": "keys.json\nout/\n", "keys.json": "", "out/log.txt": "", "lib/keys.json": "", "lib/a.py": ""}
+    write_files(lab.folder / "project", files)
+    run("--file", "../project")
+    assert {path for path in lab.paths() if "project" in path} == {"teams/a/train/project/lib/a.py"}

@@ -123,3 +123,42 @@ def test_listed_files_go_along_with_their_edits_and_deletions(lab):
     assert lab.remote.git("ls-tree", "main", "teams/a/conf/a.yaml").startswith("100755")
     assert {path for path in lab.paths() if "conf/" in path} == {"teams/a/conf/a.yaml", "teams/a/conf/theirs.txt"}
     assert git(".", "rev-parse", "HEAD") == lab.remote.tip("main")
+
+
+def test_a_file_whose_entry_has_a_placeholder_goes_along(lab):
+    fields = '  matrix: {size: [small]}\n  files: ["conf/${{ matrix.size }}.txt"]\n  tasks:'
+    lab.push({FILE: spec().replace("  tasks:", fields), "teams/a/conf/small.txt": "1\n"})
+    git(".", "pull")
+    edit("teams/a/conf/small.txt", "1", "2")
+    submit(FILE)
+    assert lab.text("teams/a/conf/small.txt") == "2\n"
+
+
+def test_a_secret_beside_a_job_is_not_committed(lab):
+    secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: token}\nstringData: {key: hunter2}\n"
+    write_files(Path(), {FILE: f"{spec()}---\n{secret}"})
+    done = submit(FILE, status=1)
+    assert f"{FILE}:15: a Secret" in done.err and "hunter2" not in done.err
+    assert FILE not in lab.paths()
+
+
+@pytest.mark.parametrize("path", [FILE, "../train.yaml"])
+def test_a_job_that_was_removed_can_be_submitted_anew(lab, path):
+    write_files(Path(), {path: spec()})
+    submit(path)
+    (place,) = lab.paths() - {"queue.yaml", "notes.txt"}
+    lab.push({place: None})
+    git(".", "pull")
+    write_files(Path(), {path: spec().replace("train:1", "train:2")})
+    submit(path)
+    assert lab.spec(place)["tasks"][0]["image"] == "train:2"
+
+
+def test_an_edit_that_was_undone_can_be_submitted_again(lab):
+    lab.push({FILE: spec()})
+    for _ in range(2):
+        git(".", "pull")
+        edit(FILE, "train:1", "train:2")
+        submit(FILE)
+        assert lab.spec(FILE)["tasks"][0]["image"] == "train:2"
+        lab.push({FILE: spec()})
