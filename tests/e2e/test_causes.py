@@ -1,5 +1,7 @@
 """A pod's cause reaches all that people read, from a real API server and its Job controller."""
 
+from itertools import pairwise
+
 from reconciler.model.objects import EVENT, POD
 from tests.support import eventually
 from tests.support.site import call, job, queue
@@ -25,11 +27,9 @@ def test_status_explain_and_the_dashboard_name_the_cause_of_a_wait_and_of_a_fail
 
     assert all("a Secret that it mounts does not exist" in text for text in shown(site, "waits"))
     assert all("it ran out of memory" in text for text in shown(site, "fails"))
-    assert (
-        shown(site, "fails")[1]
-        .splitlines()[-3]
-        .endswith("OOMKilled: it ran out of memory. Raise its memory, or use less")
-    )
+    explained = shown(site, "fails")[1].splitlines()
+    pod = next(line for heading, line in pairwise(explained) if heading.startswith("POD "))
+    assert pod.endswith("OOMKilled: it ran out of memory. Raise its memory, or use less")
     assert "hunter2" not in site.remote.git("log", "--patch", "status")
 
 
