@@ -7,13 +7,16 @@ NODE_TOOL ?= ../shared/node/node
 # Without cached bytecode, every process that a test starts would compile the whole package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo test test-submit test-fast test-faults test-fuzz test-month test-soak test-frameworks test-node test-operators lint
+.PHONY: bench demo test test-long test-submit test-fast test-faults test-fuzz test-month test-soak test-frameworks test-node test-operators lint
 
 demo: .venv-demo/installed
 	.venv-demo/bin/reconciler demo
 
 test: .venv/installed
-	.venv/bin/pytest -n 2
+	.venv/bin/pytest -n 2 --dist worksteal -m 'not long'
+
+test-long: .venv/installed
+	.venv/bin/pytest -n 2 -m long
 
 test-fast: .venv/installed
 	SCHEDULING_SEEDS=0.2 FAULT_SEEDS=0:200:10 REAL_GIT_SEEDS=0:1 .venv/bin/pytest -n auto --dist worksteal -m 'not control_plane'

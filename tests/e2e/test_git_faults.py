@@ -38,6 +38,7 @@ def footprint():
     return children, len(list(Path("/dev/fd").iterdir())), sys.getallocatedblocks()
 
 
+@pytest.mark.long
 def test_a_thousand_idle_passes_write_nothing_and_leak_nothing(site, proxy):
     site.kube.add_node("n1")
     site.push(queue(gpus=1), job("runs", priority="high"), job("waits"))

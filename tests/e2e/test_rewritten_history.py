@@ -61,6 +61,7 @@ def assert_refused(site):
     ("copy", "is_old_cluster", "has_old_rights"),
     [("cache", False, False), ("host", False, True), ("host", True, False), ("cache", True, True)],
 )
+@pytest.mark.long
 def test_a_dropped_branch_is_restored_from_a_copy(site, proxy, finished, copy, is_old_cluster, has_old_rights):
     if is_old_cluster:
         as_the_first_release_left_it(site)
@@ -78,6 +79,7 @@ def test_a_dropped_branch_is_restored_from_a_copy(site, proxy, finished, copy, i
     assert site.starts() == ["done", "next"]
 
 
+@pytest.mark.long
 def test_a_new_pod_restores_the_branch_by_itself(site, finished):
     site.remote.squash()
     site.wipe()
@@ -88,6 +90,7 @@ def test_a_new_pod_restores_the_branch_by_itself(site, finished):
 
 
 @pytest.mark.parametrize("is_moved", [False, True])
+@pytest.mark.long
 def test_with_no_copy_nothing_is_done_and_accepting_the_loss_repeats_no_job(site, proxy, finished, is_moved):
     with_the_first_releases_rights(site, proxy)
     site.push(job("runs"))
@@ -146,6 +149,7 @@ def test_an_attempt_that_a_rewound_branch_shows_as_running_is_ended_once_a_later
     assert [each.get("outcome") for each in site.records()["train"]["attempts"]] == ["Lost", None]
 
 
+@pytest.mark.long
 def test_where_the_cluster_remembers_no_runs_every_job_without_a_trace_waits_for_a_higher_run(site, finished):
     as_the_first_release_left_it(site)
     site.remote.squash()
@@ -162,6 +166,7 @@ def test_where_the_cluster_remembers_no_runs_every_job_without_a_trace_waits_for
     assert site.starts() == ["done", "next"]
 
 
+@pytest.mark.long
 def test_a_workload_tells_whose_status_anchor_it_is_where_nothing_else_can(site, proxy, finished):
     site.push(job("runs"))
     site.settle(runs="Running")
@@ -213,6 +218,7 @@ def test_a_shallow_clone_that_cannot_be_deepened_repeats_no_job(site, proxy, fin
 
 
 @pytest.mark.parametrize("is_old_cluster", [False, True])
+@pytest.mark.long
 def test_an_unrelated_repository_shares_the_cluster(site, finished, is_old_cluster):
     first = site.remote
     if is_old_cluster:
@@ -274,6 +280,7 @@ def test_a_status_anchor_that_says_nothing_holds_up_a_new_repository_until_its_o
 @pytest.mark.parametrize(
     "content", [job("done", queue="misspelt"), "apiVersion: reconciler.gitops/v1\nkind: ["], ids=["queue", "syntax"]
 )
+@pytest.mark.long
 def test_a_new_repository_whose_specs_have_errors_is_told_of_those_and_not_to_accept_a_loss(site, finished, content):
     site.remote = Remote(site.folder / "second")
     site.push(queue(namespace="other"), done=content)

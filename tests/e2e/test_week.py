@@ -355,6 +355,7 @@ def reverting_an_archive_starts_nothing(week):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_a_platform_teams_week(kube, tmp_path):
     week, month = Week(tmp_path, kube), f"{datetime.now(UTC):%Y-%m}"
     week.build_cluster()

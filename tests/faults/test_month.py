@@ -83,6 +83,7 @@ def test_only_nodes_that_harmed_jobs_are_quarantined_and_few_at_once(month):
     assert 0 < month.most_in_quarantine <= max(1, NODES // 10)
 
 
+@pytest.mark.long
 def test_quarantine_and_avoidance_cut_the_gpu_hours_lost_to_a_third(month):
     assert month.gpu_hours_lost().total() <= played(guarded=False).gpu_hours_lost().total() / 3
 

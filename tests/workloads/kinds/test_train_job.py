@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from reconciler.cluster import logs
 from reconciler.cluster.api import Query, Rejected
+from reconciler.cluster.logs.finding import find
 from reconciler.model.objects import JOB_LABEL, POD, PREFIX, ROLE_LABEL, Ref
 from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.quantities import format_resources
@@ -385,7 +385,8 @@ def test_a_suspended_job_whose_cost_is_not_known_is_not_adopted():
 @every_release
 def test_logs_find_its_pods(release):
     world = cluster_with(runtime(), crd_of(release)).write("train", train_job()).settle()
-    assert len(logs.find(world.api, "ml", "train").containers) == 2
+    (attempt,) = find(world.api, "ml", "train").jobs["ml/train"].values()
+    assert len(attempt.containers) == 2
 
 
 def test_a_submitted_job_is_charged_by_the_clusters_runtime_whatever_it_claims():
