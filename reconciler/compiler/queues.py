@@ -56,7 +56,7 @@ _INHERITED = (
     "notify_events",
     "notify_to",
 )
-_PERMISSIONS = ("paths", "max_priority", "allow")
+_PERMISSIONS = ("paths", "max_priority", "allow", "users")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -310,6 +310,7 @@ def queue_of(document: Document) -> tuple[Queue, frozenset[str]]:
             paths=None if permissions.paths is None else tuple(permissions.paths),
             max_priority=permissions.max_priority,
             allow=tuple(permissions.allow),
+            users=None if permissions.users is None else tuple(permissions.users),
         ),
         has_pod_defaults=bool(defaults),
         pod_defaults=to_json(defaults) if defaults else b"",

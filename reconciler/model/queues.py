@@ -21,6 +21,8 @@ class Permissions:
     """The highest priority that a job may have."""
     allow: tuple[str, ...] = ()
     """The privileges that its pods are granted, such as `hostPath`."""
+    users: tuple[str, ...] | None = None
+    """The accounts on the Git host whose pull requests may change its jobs. None means anyone's, and () nobody's."""
 
 
 @dataclass(frozen=True, slots=True)

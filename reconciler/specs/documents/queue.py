@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from reconciler.model.objects import SYSTEM_NAMESPACE
 from reconciler.model.queues import Backend, Backfill
 from reconciler.model.times import DAY, HOUR, MINUTE, Period
+from reconciler.specs.accounts import Accounts
 from reconciler.specs.amounts import Amounts, Hours
 from reconciler.specs.documents.notify import NotifySpec
 from reconciler.specs.documents.pods import PodPatch
@@ -50,6 +51,9 @@ class QueuePermissions(Model):
     paths: list[Glob] | None = Field(None, description="The files that may declare its jobs. Default: any.")
     max_priority: Priority | None = None
     allow: list[Privilege] = Field(default_factory=list, description="What a job may bring that is otherwise refused.")
+    users: Accounts | None = Field(
+        None, description="The accounts on the Git host whose pull requests may change its jobs. Default: any."
+    )
 
 
 class QueueBudget(Model):
