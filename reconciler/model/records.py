@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
+from reconciler.model.absence import Shutdown
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import name_of
@@ -288,6 +289,8 @@ class Summary:
     """How often a leader was deposed."""
     observing: bool = False
     """The reconciler only writes status: no job is started or stopped."""
+    shutdown: Shutdown | None = None
+    """The reconciler was stopped or uninstalled, and no pass has been made since."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
     """The blob id of each bad file that may declare a job whose name cannot be made out, by path."""
     last_readable: Mapping[str, str] = field(default_factory=dict)

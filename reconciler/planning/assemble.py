@@ -139,6 +139,7 @@ def _summary(
         gone=tuple(identity for identity in before.gone if identity not in seen.values()),
         revision=specs.revision,
         observing=observing,
+        shutdown=None,
         unreadable=specs.unreadable,
         last_readable=specs.last_readable,
         strays=_strays_by_file(specs),

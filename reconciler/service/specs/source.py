@@ -79,6 +79,7 @@ class Source:
         """The folder on disk that the location names, unless a ref was asked for or the repository is bare."""
         self.on_disk = None if commits_only else self._checkout
         """The folder whose files are read as they are, committed or not. It is None if a commit is read."""
+        self.reads_default_branch = not (ref or self.on_disk)
         if self.repository is None and self.on_disk is None:
             raise UsageError(f"{location} is not in a Git repository. Commit the specs, or use `reconciler plan`.")
         self._spec_cache = self._new_spec_cache()
@@ -156,7 +157,7 @@ class Source:
 
     def identity(self, recorded: Summary) -> Summary:
         """The summary with the installation's name, and the branch and folder that are read. Raises BadRecords."""
-        return self.installation.confirmed(recorded, self._status, reads_default_branch=not (self._ref or self.on_disk))
+        return self.installation.confirmed(recorded, self._status, reads_default_branch=self.reads_default_branch)
 
     def tree(self) -> Tree:
         """The spec files as of the last refresh."""
