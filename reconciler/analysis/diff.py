@@ -14,7 +14,7 @@ from reconciler.analysis.schedule_changes import schedules_against_base, schedul
 from reconciler.model.containment import contain
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.jobs import Job
-from reconciler.model.phases import FINAL, Action, Phase, Reason
+from reconciler.model.phases import FINAL, Action, Cause, Phase, Reason
 from reconciler.model.plan import JobPlan, Plan, QueuePlan
 from reconciler.model.quantities import Resources, times
 from reconciler.model.reasons import AWAITS_NODES
@@ -229,7 +229,7 @@ def _lost(head: Side, row: JobPlan) -> Resources:
     if record is None or not record.attempts or (attempt := record.attempts[-1]).end is not None:
         return {}
     spec = head.context.specs.jobs.get(row.id)
-    if row.action is Action.EVICT and spec and spec.total_time:
+    if (row.action is Action.EVICT or row.reason == Cause.PAUSED) and spec and spec.total_time:
         return {}
     return used(attempt, (attempt.start, head.context.now), head.context.now)
 

@@ -77,7 +77,10 @@ def _timeline(decision: Decision) -> Timeline:
         job = decision.jobs[job_id]
         attempts = attempts_of_run(job.record) if job.record else ()
         spec = job.job.spec
-        return Run(attempts, spec.retries if spec else 0, job.mark, job.if_requeued, spec.total_time if spec else None)
+        if spec is None:
+            return Run(attempts, mark=job.mark, if_requeued=job.if_requeued)
+        awaits_release = spec.state in ("held", "paused")
+        return Run(attempts, spec.retries, job.mark, job.if_requeued, spec.total_time, awaits_release)
 
     upcoming = (job.upcoming for job in decision.jobs.values() if job.upcoming)
     state = decision.scheduler

@@ -40,12 +40,14 @@ class Run(NamedTuple):
     """For a job that runs, what it would ask for next. None if it could not start again."""
     total_time: int | None = None
     """If it resumes, what its attempts may add up to."""
+    awaits_release: bool = False
+    """It is held or paused, so a further attempt does not start, and its run does not end either."""
 
 
-def _with_time_left(job: PendingJob, left: int) -> PendingJob | None:
-    """A job that resumes, with no limit above what is left of its total time. None if that is used up."""
+def _with_time_left(job: PendingJob, left: int) -> PendingJob:
+    """A job that resumes, with no limit above what is left of its total time."""
     options = tuple(option._replace(time_limit=min(option.time_limit or left, left)) for option in job.options)
-    return job._replace(options=options) if left > 0 else None
+    return job._replace(options=options)
 
 
 class _Dependents:
@@ -262,11 +264,13 @@ class Timeline:
         attempts = (*earlier, ended(attempt, mark, self.now))
         self._runs[job.id] = run._replace(attempts=attempts, mark=None)
         terms = after_attempt(attempts, mark, run.retries)
-        if again and run.total_time:
+        if run.total_time and time_used(attempts) >= run.total_time:
+            terms = None
+        elif again and run.total_time:
             again = _with_time_left(again, run.total_time - time_used(attempts))
         if terms and again:
             self._requeue(again, terms)
-        else:
+        elif not (terms and run.awaits_release):
             self._finish(job.id)
 
     def _requeue(self, job: PendingJob, terms: Requeue) -> None:

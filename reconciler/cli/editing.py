@@ -61,6 +61,18 @@ def hold(
     run_change(partial(states.hold, ids), repo, yes=yes, pr=pr, dry_run=dry_run, output=output)
 
 
+def pause(
+    ids: Ids, repo: Clone = ".", yes: Yes = False, pr: Pr = False, dry_run: DryRun = False, output: Output = "text"
+) -> None:
+    """End jobs' attempts and let them wait for release, by a commit.
+
+    Example: `reconciler pause vision/train`
+    """
+    from reconciler.commands.edit import states
+
+    run_change(partial(states.pause, ids), repo, yes=yes, pr=pr, dry_run=dry_run, output=output)
+
+
 def release(
     ids: Ids,
     repo: Clone = ".",
@@ -72,7 +84,7 @@ def release(
     context: Context = None,
     output: Output = "text",
 ) -> None:
-    """Let held jobs start, by a commit.
+    """Let held or paused jobs start, by a commit.
 
     Example: `reconciler release vision/train`
     """

@@ -73,6 +73,7 @@ for command in (
     editing.rerun,
     editing.stop,
     editing.hold,
+    editing.pause,
     editing.release,
     editing.archive,
     operating.apply,

@@ -138,8 +138,8 @@ class Job:
     """For a trial, the `run` of its matrix."""
     trial_run: int = 0
     """For a trial, its entry in `trialRuns`, or 0 if it has none."""
-    state: Literal["active", "held", "stopped"] = "active"
-    """A held job does not start, and a stopped one is ended."""
+    state: Literal["active", "held", "paused", "stopped"] = "active"
+    """A held job does not start, a paused one has its attempt ended as well, and a stopped one is ended for good."""
     time_limit: int | None = None
     """The seconds that an attempt may take, if the spec says."""
     deadline: int | None = None

@@ -26,6 +26,7 @@ class Reason(StrEnum):
 
     QUEUE_HELD = "QueueHeld"
     JOB_HELD = "JobHeld"
+    JOB_PAUSED = "JobPaused"
     NOT_BEFORE = "NotBefore"
     DEPENDENCY = "Dependency"
     QUOTA_EXCEEDED = "QuotaExceeded"
@@ -55,6 +56,7 @@ class Cause(StrEnum):
     """Why an attempt ended, where that was not the workload's own doing."""
 
     STOPPED = "Stopped"
+    PAUSED = "Paused"
     REMOVED = "Removed"
     REPLACED = "Replaced"
     DELETED = "Deleted"

@@ -12,7 +12,7 @@ from reconciler.model.times import Instant
 
 Overlap = Literal["skip", "wait", "replace", "allow"]
 """What a time does while an earlier one has yet to end. Only a CronJob can allow them to run side by side."""
-ScheduleState = Literal["active", "held", "stopped", "removed"]
+ScheduleState = Literal["active", "held", "paused", "stopped", "removed"]
 
 SUFFIX = len("-20270104-0200")
 """How many characters a time adds to the name of its schedule."""

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.node_health import Quarantine
-from reconciler.model.phases import Action, Phase
+from reconciler.model.phases import Action, Cause, Phase
 from reconciler.model.plan import Estimate, FlavorUse, JobPlan
 from reconciler.model.quantities import Resources, format_resources, is_accelerator
 from reconciler.model.queues import FlavorQuota, Queue
@@ -181,6 +181,8 @@ def next_pass(row: JobPlan) -> str:
     """
     if row.action in (Action.WAIT, Action.NONE):
         return row.message
+    if row.reason == Cause.PAUSED:
+        return f"the next pass would pause it: {row.message}"
     return f"the next pass would {row.action} it{' ' if row.action is Action.START else ': '}{row.message}"
 
 

@@ -25,7 +25,7 @@ class ScheduleJson(TypedDict):
     id: str
     cron: str
     timeZone: str
-    state: Literal["active", "held", "stopped", "removed"]
+    state: Literal["active", "held", "paused", "stopped", "removed"]
     """A suspended CronJob is held."""
     queue: str
     last: Time | None

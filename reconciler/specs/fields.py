@@ -26,7 +26,7 @@ MAX_FLAVORS = 64
 _LARGEST = 1_000_000_000
 
 ApiVersion = Literal["reconciler.gitops/v1"]
-JobState = Literal["active", "held", "stopped"]
+JobState = Literal["active", "held", "paused", "stopped"]
 When = Literal["succeeded", "finished"]
 _LIKE_A_TIME = "Write it like 2027-01-12T09:00:00Z, or 2027-01-12T10:00:00+01:00"
 

@@ -10,7 +10,7 @@ from reconciler.commands.changes.types import Base, Change
 from reconciler.commands.shared.offline import NoSnapshot, decide_from, stored_snapshot
 from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.diagnostics import Diagnostic
-from reconciler.model.phases import Action, Phase
+from reconciler.model.phases import Action, Cause, Phase
 from reconciler.model.records import Record
 from reconciler.model.schedules import TRIAL_SUFFIX
 from reconciler.model.specs import Specs
@@ -59,7 +59,7 @@ def _own(after: Iterable[Diagnostic], before: Iterable[Diagnostic], change: Chan
 
 
 def _ended_by_their_specs(base: Base, specs: Specs) -> Iterator[tuple[str, str]]:
-    """The jobs that the records show at work, and that the change stops, removes or runs again.
+    """The jobs that the records show at work, and that the change stops, pauses, removes or runs again.
 
     The plan alone would miss those that cannot be ended just now, as when their cluster is out of reach.
     """
@@ -71,8 +71,8 @@ def _ended_by_their_specs(base: Base, specs: Specs) -> Iterator[tuple[str, str]]
         if new is None:
             if (old or base.specs.is_frozen(key)) and not specs.is_frozen(key):
                 yield job_id, f"{job_id} is running, and would be ended: its spec is removed."
-        elif new.state == "stopped" and (old is None or old.state != "stopped"):
-            yield job_id, f"{job_id} is running, and would be stopped."
+        elif new.state in ("paused", "stopped") and (old is None or old.state != new.state):
+            yield job_id, f"{job_id} is running, and would be {new.state}."
         elif not record.time_of and new.run > max(record.run, old.run if old else 0):
             yield job_id, f"{job_id} is running, and would be ended for run {new.run} to start."
 
@@ -93,7 +93,7 @@ def _ended_by_the_plan(review: Review, before: Side) -> dict[str, str]:
         if row.phase not in _AT_WORK or (job.before and job.before.action in ends):
             continue
         if row.action in ends:
-            verb = "evicted" if row.action is Action.EVICT else "ended"
+            verb = "evicted" if row.action is Action.EVICT else "paused" if row.reason == Cause.PAUSED else "ended"
             endings[row.id] = f"{row.id} is running, and would be {verb}: {row.message or row.reason}."
         elif job.evicted_at is not None and job.evicted_at != doomed.get(row.id):
             endings[row.id] = f"{row.id} is running, and would be evicted at {minute(job.evicted_at)}."

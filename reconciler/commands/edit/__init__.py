@@ -1,1 +1,1 @@
-"""`rerun`, `stop`, `hold` and `release`: the commands that change a job's `run` or `state` in its spec."""
+"""`rerun`, `stop`, `hold`, `pause` and `release`: the commands that change a job's `run` or `state` in its spec."""

@@ -26,8 +26,8 @@ def rerun(ids: Sequence[str], base: Base, *, failed: bool = False) -> Change:
         else:
             _repeat_all(selection, target)
             repeated.append(target.id)
-        if any(target.controls.state_of(job.name) == "held" for job in jobs):
-            selection.notes.append(f"What is held of {target.id} waits for: reconciler release {target.id}")
+        for state in sorted({target.controls.state_of(job.name) for job in jobs} & {"held", "paused"}):
+            selection.notes.append(f"What is {state} of {target.id} waits for: reconciler release {target.id}")
     return selection.change("Rerun", list(dict.fromkeys(repeated)))
 
 

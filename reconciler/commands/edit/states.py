@@ -1,4 +1,4 @@
-"""`stop`, `hold` and `release`: set the `state` of a job, a matrix or a single trial."""
+"""`stop`, `hold`, `pause` and `release`: set the `state` of a job, a matrix or a single trial."""
 
 from collections.abc import Callable, Sequence
 
@@ -18,6 +18,11 @@ def stop(ids: Sequence[str], base: Base) -> Change:
 def hold(ids: Sequence[str], base: Base) -> Change:
     """The change that keeps these jobs from starting."""
     return _for_each("Hold", _hold, Selection(base, ids))
+
+
+def pause(ids: Sequence[str], base: Base) -> Change:
+    """The change that ends these jobs' attempts, and lets their runs wait."""
+    return _for_each("Pause", _pause, Selection(base, ids))
 
 
 def release(ids: Sequence[str], base: Base) -> Change:
@@ -50,6 +55,9 @@ def _stop(selection: Selection, target: Target) -> bool:
 def _hold(selection: Selection, target: Target) -> bool:
     controls, was = target.controls, _state(target)
     _refuse_trial_of_stopped_matrix(target)
+    if was == "paused" and (target.is_trial or "active" not in controls.trial_states.values()):
+        selection.notes.append(f"{target.id} is paused, which holds it too.")
+        return False
     if was == "held" and (target.is_trial or "active" not in controls.trial_states.values()):
         selection.notes.append(f"{target.id} is held already.")
         return False
@@ -67,6 +75,27 @@ def _hold(selection: Selection, target: Target) -> bool:
     return True
 
 
+def _pause(selection: Selection, target: Target) -> bool:
+    controls, was = target.controls, _state(target)
+    # A skipped job is queued again with the one that it was skipped for, unless it is stopped.
+    if _has_ended(selection, target) and (was == "stopped" or not _in_phase(selection, target, Phase.SKIPPED)):
+        selection.notes.append(f"{target.id} has ended already.")
+        return False
+    _refuse_trial_of_stopped_matrix(target)
+    if left := _undeclared_trials(selection, target):
+        selection.notes.append(f"This does not pause {first_few(left, 3)}, whose values are no longer in the matrix.")
+    if was == "paused" and (target.is_trial or {"active", "held"}.isdisjoint(controls.trial_states.values())):
+        selection.notes.append(f"{target.id} is paused already.")
+        return False
+    _set_state(target, "paused")
+    if not target.is_trial:
+        controls.drop_entries("active", "held", "paused")
+    if was == "stopped" and not target.is_schedule:
+        selection.notes.append(_stop_is_called_off(target))
+    selection.notes.append(f"{target.id} waits for: reconciler release {target.id}")
+    return True
+
+
 def _release(selection: Selection, target: Target) -> bool:
     controls, was = target.controls, _state(target)
     _refuse_trial_of_stopped_matrix(target)
@@ -75,14 +104,14 @@ def _release(selection: Selection, target: Target) -> bool:
     if (
         was == "active"
         and not controls.ends_suspension
-        and (target.is_trial or "held" not in controls.trial_states.values())
+        and (target.is_trial or {"held", "paused"}.isdisjoint(controls.trial_states.values()))
     ):
-        selection.notes.append(f"{target.id} is not held.")
+        selection.notes.append(f"{target.id} is not held or paused.")
         return False
     _set_state(target, "active")
     if not target.is_trial:
         # A trial that was stopped alone stays stopped.
-        controls.drop_entries("held", "active")
+        controls.drop_entries("held", "paused", "active")
     if _has_ended(selection, target):
         selection.notes.append(f"{target.id} has ended. To run it again: reconciler rerun {target.id}")
     elif was == "stopped" and not target.is_schedule:

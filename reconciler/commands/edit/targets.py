@@ -8,6 +8,7 @@ from reconciler.commands.changes.types import Base, Change
 from reconciler.commands.edit.controls import Controls, queues_of, with_controls
 from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import finished_records
+from reconciler.model.adoption import ADOPT_ANNOTATION
 from reconciler.model.diagnostics import first_few
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.jobs import Job, name_of, namespace_of
@@ -113,12 +114,14 @@ class Selection:
 def _submitted(record: Record) -> str:
     return (
         f"{record.id} was submitted outside Git, so it has no spec to edit. With kubectl, delete its workload in "
-        f"namespace {namespace_of(record.id)} to stop it, and create it again to run it again."
+        f"namespace {namespace_of(record.id)} to stop it, and create it again to run it again. To pause and "
+        f'release it, first declare it in Git, as a native manifest with the annotation {ADOPT_ANNOTATION}: "true".'
     )
 
 
 def _one_time(job_id: str, schedule: str) -> str:
     return (
         f"{job_id} belongs to the schedule {schedule}, and has no spec of its own. To end it, run "
-        f"`reconciler stop {schedule}`. Once it has ended, `reconciler release {schedule}` lets the later times come."
+        f"`reconciler stop {schedule}`. Once it has ended, `reconciler release {schedule}` lets the later times come. "
+        f"To have it go on later instead, run `reconciler pause {schedule}`."
     )

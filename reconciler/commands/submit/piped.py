@@ -106,10 +106,11 @@ def _controls(base: Base, job: StreamJob, job_id: str, old: JobText | None) -> d
     printed = {field: dig(job.item.value, *map(str, _path(field, is_native=job.is_native))) for field in _ANNOTATIONS}
     is_high_enough = str(printed["run"]).isdecimal() and int(printed["run"]) >= run
     is_kept = run == 1 or is_high_enough or job.has_schedule
+    state = _stated(old, "state") if old else None
     return {
         "user": None if printed["user"] else base.user or None,
         "run": None if is_kept else str(run) if job.is_native else run,
-        "state": "held" if old and _stated(old, "state") == "held" and not printed["state"] else None,
+        "state": state if state in ("held", "paused") and not printed["state"] else None,
     }
 
 

@@ -12,6 +12,7 @@ from reconciler.model.stamps import Mark, Stamp
 from reconciler.planning.lifecycle.attempts.runs import is_edited
 from reconciler.planning.lifecycle.checks import limit_problem, options_of, queue_block, time_limit
 from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
+from reconciler.planning.lifecycle.pausing import paused
 from reconciler.planning.lifecycle.pending import pending_job, stop_mark
 from reconciler.planning.lifecycle.runtimes import lacks_its_runtime, with_problems, with_runtime_warnings
 from reconciler.planning.lifecycle.types import JobDecision
@@ -49,7 +50,7 @@ def reconcile_started(decision: JobDecision, spec: Job, record: Record, policy: 
         return decision
     is_active, workload = record.phase in _ACTIVE, decision.job.observed.workload
     decision = decision.showing(record, message=_HELD if is_active and spec.state == "held" else "")
-    if not is_active or workload is None or policy.stale or spec.state == "stopped":
+    if not is_active or workload is None or policy.stale or spec.state in ("paused", "stopped"):
         return stopped_if_asked(decision, spec, record, policy)
     if spec.run > record.run:
         return _replaced(decision, spec, record, workload, policy)
@@ -59,11 +60,13 @@ def reconcile_started(decision: JobDecision, spec: Job, record: Record, policy: 
 
 
 def stopped_if_asked(decision: JobDecision, spec: Job, record: Record, policy: Policy) -> JobDecision:
-    """Stop a running job whose spec says so. Stale specs stop nothing, since a newer commit may say otherwise."""
+    """Stop or pause a running job whose spec says so. Stale specs do neither, as a newer commit may say otherwise."""
     workload = decision.job.observed.workload
-    if spec.state == "stopped" and record.phase in _ACTIVE and workload and not policy.stale:
+    if record.phase not in _ACTIVE or workload is None or policy.stale:
+        return decision
+    if spec.state == "stopped":
         return stopped(decision, record, workload, stop_mark(spec))
-    return decision
+    return paused(decision, spec, record, workload, policy) if spec.state == "paused" else decision
 
 
 def restamp(stamp: Stamp, spec: Job, limit: int | None) -> Stamp:

@@ -20,6 +20,7 @@ from reconciler.planning.lifecycle.broken_rules import barring_rules, with_broke
 from reconciler.planning.lifecycle.checks import options_of, queue_block, time_left
 from reconciler.planning.lifecycle.lost_nodes import node_in_the_way
 from reconciler.planning.lifecycle.matrix_runs import how_to_run_again, matrix_run_for
+from reconciler.planning.lifecycle.pausing import wait_for_release
 from reconciler.planning.lifecycle.refused_pods import wait_for_its_pods, with_refusal_reported
 from reconciler.planning.lifecycle.runtimes import with_problems, with_runtime_warnings
 from reconciler.planning.lifecycle.types import JobDecision, JobState
@@ -32,7 +33,8 @@ STOPPED = Mark(Phase.TERMINATED, Cause.STOPPED, "its spec says state: stopped")
 KEEPS_ITS_TURN = 20
 """For how many seconds a further attempt keeps others from its nodes while the last one is recorded or deleted."""
 _NO_TERMS = Requeue()
-_FROM_THE_CLUSTER = (
+_WITH_STORED_MESSAGE = (
+    Reason.JOB_PAUSED,
     Reason.REFUSED,
     Reason.AWAITING_DRY_RUN,
     Reason.NAME_CONFLICT,
@@ -99,8 +101,8 @@ def enqueued(
         else:
             usable.append(option)
     decision = with_claims_reported(decision, spec, policy, can_start=bool(usable))
-    if spec.state == "held":
-        return waiting(decision, options[0], Wait(Reason.JOB_HELD, "its spec says state: held"), policy)
+    if spec.state in ("held", "paused"):
+        return waiting(decision, options[0], wait_for_release(spec), policy)
     if wait := may_be_elsewhere(job, spec, policy):
         return waiting(decision, options[0], wait, policy)
     if in_the_way := node_in_the_way(record, job.observed.workload, policy):
@@ -148,7 +150,7 @@ def waiting(decision: JobDecision, option: Option, wait: Wait, policy: Policy) -
     record = decision.record
     assert record is not None
     # Other messages hold numbers that change whenever any job ends, and would rewrite the whole backlog each time.
-    message = wait.message if wait.reason in _FROM_THE_CLUSTER else ""
+    message = wait.message if wait.reason in _WITH_STORED_MESSAGE else ""
     # A cluster that is only slow would otherwise have its backlog rewritten twice for every pass that it misses.
     outage = outage_of(option.queue, policy) if wait.reason is Reason.CLUSTER_UNAVAILABLE else None
     if not (outage and outage.busy) and (record.reason, record.message) != (wait.reason, message):

@@ -32,6 +32,8 @@ class Templates:
         states = {job.state for job in self.jobs}
         if states == {"stopped"}:
             return "stopped"
+        if "paused" in states and "active" not in states:
+            return "paused"
         return "active" if "active" in states and not self.schedule.suspended else "held"
 
     @cached_property

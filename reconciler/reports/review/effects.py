@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from reconciler.model.diagnostics import first_few
-from reconciler.model.phases import FINAL, Action, Phase, Reason
+from reconciler.model.phases import FINAL, Action, Cause, Phase, Reason
 from reconciler.model.plan import Estimate, FlavorUse, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, describe_hours, format_quantity, is_accelerator, total
 from reconciler.model.queues import FlavorQuota, Queue
@@ -31,6 +31,7 @@ class Effect(StrEnum):
 
     EVICTED = "evicted"
     STOPPED = "stopped"
+    PAUSED = "paused"
     EVICTED_LATER = "evicted later"
     EVICTS = "evicts others"
     NEVER = "can never run"
@@ -44,7 +45,7 @@ class Effect(StrEnum):
     FINISHED = "finished"
 
 
-DESTRUCTIVE = (Effect.EVICTED, Effect.STOPPED, Effect.EVICTED_LATER)
+DESTRUCTIVE = (Effect.EVICTED, Effect.STOPPED, Effect.PAUSED, Effect.EVICTED_LATER)
 """The effects that end a running job, now or when a reservation begins."""
 _PLURALS = {
     Effect.EVICTS: "evict others",
@@ -174,6 +175,8 @@ def effect_of(job: JobChange, now: Instant) -> Effect:
         return Effect.NEVER
     if job.evicted_at is not None and job.evicted_at > now:
         return Effect.EVICTED_LATER
+    if row.action is Action.STOP and row.reason == Cause.PAUSED:
+        return Effect.PAUSED
     if row.action in _ACTS:
         return _ACTS[row.action]
     if row.reason == Reason.AWAITING_EVICTION and job.change != "affected":

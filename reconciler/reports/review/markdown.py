@@ -56,6 +56,10 @@ def review_markdown(review: Review) -> str:
         lost = hours(total(job.lost for job in harmed))
         loss = f", and {_text(lost)} of work are lost" if lost else ""
         head.append(f"> ⚠️ **This ends {count(len(harmed), 'running job')}{loss}.**")
+    if paused := [job for job, effect in effects if effect is Effect.PAUSED]:
+        lost = hours(total(job.lost for job in paused))
+        stake = f", with up to {_text(lost)} of work at stake" if lost else ""
+        head.append(f"> ⚠️ **This pauses {count(len(paused), 'running job')}{stake}.**")
     if doomed := [job for job, effect in effects if effect is Effect.EVICTED_LATER]:
         lost = hours(total(job.lost for job in doomed))
         stake = f", with up to {_text(lost)} of work at stake" if lost else ""

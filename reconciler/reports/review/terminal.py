@@ -30,6 +30,7 @@ _GUTTER = max(map(len, Effect)) + 2
 _STYLES = {
     Effect.EVICTED: "bold red",
     Effect.STOPPED: "bold red",
+    Effect.PAUSED: "bold red",
     Effect.EVICTED_LATER: "bold red",
     Effect.EVICTS: "red",
     Effect.NEVER: "red",

@@ -184,7 +184,9 @@ class JobSpec(Model):
     priority: Priority = PRIORITIES["normal"]
     user: User | None = Field(None, description="Whose job it is. Default: the author of the commit that added it.")
     run: Run = Field(1, description="Raise it to run the job again.")
-    state: JobState = Field("active", description="held: do not start. stopped: end it.")
+    state: JobState = Field(
+        "active", description="held: do not start. paused: end the attempt, and wait. stopped: end it."
+    )
     time_limit: TimeLimit | None = Field(None, description="For each attempt. Default: the queue's.")
     resume: Resume | None = None
     not_before: ZonedTime | None = Field(None, description="It does not start before this time, which needs a zone.")
