@@ -50,6 +50,7 @@ class Reason(StrEnum):
     INVALID_SPEC = "InvalidSpec"
     SPEC_CHANGED = "SpecChanged"
     INTERNAL_ERROR = "InternalError"
+    UNATTENDED = "Unattended"
 
 
 class Cause(StrEnum):
@@ -76,6 +77,8 @@ class Cause(StrEnum):
     POD_DELETED = "PodDeleted"
     MISSED = "Missed"
     OVERLAP = "Overlap"
+    SESSION_ENDED = "SessionEnded"
+    ABANDONED = "Abandoned"
 
 
 class PodReason(StrEnum):

@@ -125,7 +125,7 @@ class ForceDelete:
 
 @dataclass(frozen=True, slots=True)
 class SyncStep:
-    """The step that changes a `ManagedObject`, which outlives jobs."""
+    """The step that changes a `ManagedObject`, which outlives jobs, or that deletes what is left of a session."""
 
     verb: Literal["create", "update", "delete", "open", "close", "release"]
     ref: Ref
@@ -179,6 +179,8 @@ class JobPlan(NamedTuple):
     """Whose job it is, if that is known."""
     domains: tuple[Domain, ...] = ()
     """For a job with a topology, the domains that it starts in."""
+    session: bool = False
+    """It is an interactive session."""
 
 
 def row_of(record: Record) -> JobPlan:

@@ -166,6 +166,10 @@ class Record:
     """The `Job.digest` of its spec, which shows when the spec is edited."""
     submitted: str = ""
     """The UID of its workload, if that was submitted outside Git."""
+    session: bool = False
+    """That workload is an interactive session."""
+    silent_since: Instant | None = None
+    """When the session's client was found to be silent, for as long as it is."""
     unadopted: str = ""
     """The UID in its manifest, if that object was seen and could not be adopted. The job is then never created."""
     kind: str = ""

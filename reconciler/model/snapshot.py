@@ -268,6 +268,8 @@ class Workload:
     """The roles in which a pod that has succeeded is neither replaced nor followed by another."""
     edited: EditedOptions | None = None
     """For a job from outside Git, the options that its owner has changed since its release."""
+    heartbeat: Instant | None = None
+    """For a session that is not kept, when its client was last there."""
     traits: tuple[PodTraits, ...] = ()
     """As in `RenderedJob`."""
 
@@ -338,6 +340,10 @@ class Submission:
     """What its annotations ask for all its pods."""
     broken_rules: tuple[BrokenRule, ...] = ()
     """The rules of topology that it states and that cannot be kept."""
+    session: bool = False
+    """It is an interactive session."""
+    heartbeat: Instant | None = None
+    """As in `Workload`."""
     copied: bool = False
     """It is a copy of a job from Git, with that job's labels."""
     pod_key: str = ""

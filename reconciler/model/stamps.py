@@ -58,6 +58,7 @@ class Stamp:
     """An earlier attempt was adopted, so the job's companions may exist without being ours."""
     skipped_line: bool = False
     """It came from outside Git and ran without being admitted. It is charged and recorded, and never stopped."""
+    session: bool = False
     annotated: bool = False
     """It was held back by kube-queue's annotation."""
     parent: str = ""

@@ -49,6 +49,7 @@ class RowJson(TypedDict):
 
     id: str
     queue: str | None
+    session: Annotated[bool, Field(description="Whether it is an interactive session.")]
     user: Annotated[str | None, Field(description="Whose job it is, if that is known.")]
     flavor: Annotated[str | None, Field(description="The one that it starts or runs in, or the first it waits for.")]
     phase: Annotated[Phase, Field(description="Its phase before the action.")]
@@ -124,6 +125,7 @@ def row_json(row: JobPlan) -> RowJson:
     return {
         "id": row.id,
         "queue": row.queue or None,
+        "session": row.session,
         "user": row.user or None,
         "flavor": row.flavor or None,
         "phase": row.phase,
