@@ -6,11 +6,13 @@ from functools import cache
 
 from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
+from reconciler.commands.shared.absence import absence_of, without_starts
 from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import Offline, decide_offline, finished_records
 from reconciler.commands.shared.result_order import ResultOrder
 from reconciler.commands.shared.schedule_ids import jobs_at
 from reconciler.commands.shared.trial_values import values_of
+from reconciler.model.absence import Absence
 from reconciler.model.clusters import cluster_key
 from reconciler.model.errors import Unreachable
 from reconciler.model.features import LOGS_NOT_KEPT
@@ -38,7 +40,8 @@ def read_explanation(
     """The explanation of a job or a matrix, and the Git outage if it rests on an earlier fetch."""
     with open_records(repo, ref, simulated=simulated) as (source, store, simulated):
         offline = decide_offline(source, store, wall_clock())
-        explanation = explain(offline, wanted, lambda: finished_records(store), simulated=simulated)
+        absence = absence_of(source, store, simulated=simulated)
+        explanation = explain(offline, wanted, lambda: finished_records(store), simulated=simulated, absence=absence)
         specs, jobs = offline.decision.context.specs, explanation.jobs
         values = values_of(filter(None, (specs.jobs.get(job.row.id) or job.record for job in jobs)), source.tree())
     if order:
@@ -47,11 +50,17 @@ def read_explanation(
 
 
 def explain(
-    offline: Offline, wanted: str, finished: Callable[[], Iterable[Record]], *, simulated: bool = False
+    offline: Offline,
+    wanted: str,
+    finished: Callable[[], Iterable[Record]],
+    *,
+    simulated: bool = False,
+    absence: Absence | None = None,
 ) -> Explanation:
     """`finished` reads all of history, so it is called only for a name that is found nowhere else."""
     decision = offline.decision
     context, plan = decision.context, forecast(decision)
+    shown = without_starts(plan, absence)
     schedules = {row.id: row for row in plan.schedules}
     name, ids = resolve(wanted, (*decision.plan.jobs, *schedules), context.specs, context.records, finished)
     if name not in schedules and not any(key in plan.jobs or context.records.find(key) for key in ids):
@@ -80,7 +89,9 @@ def explain(
             others = (_blocker(allocations.get(other), plan.jobs.get(other)) for other in in_the_way.of(row))
             found[alike] = list(filter(None, others))
         blockers = found[alike]
-        estimate, guarantee, own = plan.estimates.get(job_id), guarantees.of(row), allocations.get(job_id)
+        if row.action is Action.START:
+            row = shown.jobs[job_id]
+        estimate, guarantee, own = shown.estimates.get(job_id), guarantees.of(row), allocations.get(job_id)
         ends = own.end if own and not own.terminating else None
         first, flavors = blockers[:MAX_BLOCKERS], _flavors(decision, job_id)
         logs = _log_keeping(decision, chain[0].queue) if chain and not simulated else None
@@ -92,7 +103,16 @@ def explain(
     nodes = quarantines((plan.changes.summary or context.records.summary).nodes)
     nodes = {node: each for node, each in nodes.items() if cluster_key(node) in clusters}
     return Explanation(
-        name, plan.revision, jobs, diagnostics, offline.age, simulated, nodes, schedule=schedule, now=context.now
+        name,
+        plan.revision,
+        jobs,
+        diagnostics,
+        offline.age,
+        simulated,
+        nodes,
+        schedule=schedule,
+        now=context.now,
+        absence=absence,
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.analysis.forecast import forecast
+from reconciler.commands.shared.absence import absence_of, without_starts
 from reconciler.commands.shared.offline import NoSnapshot, decide_offline, finished_records
 from reconciler.commands.shared.polling import Polling
 from reconciler.commands.shared.queue_choice import QueueChoice
@@ -93,9 +94,9 @@ def _status(
         if each.state != "removed" and each.queue not in hidden_queues and not choice.phases
         if _matches(each, wanted) and (not keys or user_key(each.user) in keys)
     }
-    return replace(status, schedules=schedules, now=wall_clock()), replace(
-        result, failure=result.failure or source.outage
-    )
+    absence = absence_of(source, store, simulated=simulated)
+    result = Forecast(without_starts(result.plan, absence), result.age, result.failure or source.outage, absence)
+    return replace(status, schedules=schedules, now=wall_clock()), result
 
 
 def _own_name(source: Source) -> str:

@@ -1,7 +1,7 @@
 """The messages of the commits on the status branch, so that `git log` tells what happened to the jobs."""
 
 from reconciler.model.phases import Phase
-from reconciler.model.records import Changes, Record, Records
+from reconciler.model.records import Changes, Record, Records, Summary
 from reconciler.model.transitions import Change, transitions
 from reconciler.reports.text import count, plain
 
@@ -38,6 +38,8 @@ def commit_message(before: Records, changes: Changes) -> str:
         subject = ", ".join(f"{count(len(ids), 'job')} {verb}" for verb, ids in jobs_by_verb.items() if ids)
     elif not subject:
         subject = f"{count(len(changes.queues), 'queue')} changed" if changes.queues else f"Read {revision[:12]}"
+    if news := _news_of_the_reconciler(before.summary, changes.summary or before.summary):
+        subject = f"{news}; {subject}" if changes.jobs or changes.queues else news
     paragraphs = [plain(subject), "\n".join(map(plain, body)), plain(f"Revision: {revision}")]
     return "\n\n".join(filter(None, paragraphs))
 
@@ -46,6 +48,13 @@ def snapshot_message(records: Records, *, nodes_changed: bool) -> str:
     """The message for a commit that changes the stored snapshot and no record."""
     subject = "The nodes changed" if nodes_changed else "The use of the cluster changed"
     return f"{subject}\n\nRevision: {plain(records.summary.revision or '')}"
+
+
+def _news_of_the_reconciler(before: Summary, after: Summary) -> str:
+    """The words for a commit that sets or removes the mark of a shutdown, or "" for any other."""
+    if after.shutdown == before.shutdown:
+        return ""
+    return f"The reconciler was {after.shutdown.how}" if after.shutdown else "The reconciler is back"
 
 
 def _verb(before: Record | None, after: Record | None) -> str:

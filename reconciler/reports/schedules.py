@@ -44,8 +44,9 @@ class PlannedScheduleJson(ScheduleJson):
     """How many trials each time has, if it has a matrix."""
 
 
-def schedule_json(key: str, record: ScheduleRecord, now: Instant) -> ScheduleJson:
-    time = record.next_time(now)
+def schedule_json(key: str, record: ScheduleRecord, now: Instant, why_no_start: str = "") -> ScheduleJson:
+    """With `why_no_start`, here and below, nothing is reconciling and so no time is promised."""
+    time = None if why_no_start else record.next_time(now)
     return {
         "id": key,
         "cron": record.cron.line,
@@ -58,14 +59,16 @@ def schedule_json(key: str, record: ScheduleRecord, now: Instant) -> ScheduleJso
     }
 
 
-def planned_json(row: SchedulePlan, now: Instant) -> PlannedScheduleJson:
-    return {**schedule_json(row.id, row.record, now), "overlap": row.schedule.overlap, "trials": row.trials or None}
+def planned_json(row: SchedulePlan, now: Instant, why_no_start: str = "") -> PlannedScheduleJson:
+    recorded = schedule_json(row.id, row.record, now, why_no_start)
+    return {**recorded, "overlap": row.schedule.overlap, "trials": row.trials or None}
 
 
-def schedule_cells(key: str, record: ScheduleRecord, now: Instant) -> tuple[str, ...]:
+def schedule_cells(key: str, record: ScheduleRecord, now: Instant, why_no_start: str = "") -> tuple[str, ...]:
     """A cell for each of `COLUMNS`."""
     time = record.next_time(now)
-    coming = format_instant(time) if time else f"none: {_why_no_time(record)}"
+    why_none = why_no_start if time else _why_no_time(record)
+    coming = format_instant(time) if time and not why_none else f"none: {why_none}"
     return key, str(record.cron), record.queue, format_instant(record.last) if record.last else "-", coming
 
 
@@ -77,9 +80,11 @@ def terms(schedule: Schedule) -> str:
     return ", ".join([*words, "suspended"] if schedule.suspended else words)
 
 
-def next_time_sentence(row: SchedulePlan) -> str:
+def next_time_sentence(row: SchedulePlan, why_no_start: str = "") -> str:
     if row.next is None:
         return f"It has no next time: {_why_no_time(row.record)}."
+    if why_no_start:
+        return f"It has no next time: {why_no_start}."
     trials = f", with {count(row.trials, 'trial')}" if row.trials else ""
     return f"Its next time is {format_instant(row.next)}, as {time_name(row.id, row.next)}{trials}."
 

@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import NamedTuple
 from urllib.parse import quote
 
+from reconciler.model.absence import after_shutdown, why_no_start
 from reconciler.model.attention import Concern, concerns
 from reconciler.model.diagnostics import with_detail
 from reconciler.model.phases import Phase
@@ -74,6 +75,12 @@ class Dashboard:
 
     def __init__(self, records: Records, state: DashboardState, now: int, record_path: Callable[[str], str]) -> None:
         self._records, self._state, self._now, self._record_path = records, state, now, record_path
+        shutdown = records.summary.shutdown
+        absence = after_shutdown(shutdown) if shutdown else None
+        self._why_no_start = why_no_start(absence)
+        self._banner = _OBSERVING if records.summary.observing else ""
+        if absence:
+            self._banner = f"> **Nothing is reconciling.** {absence.message}"
         self._used, self._attempts = used_by_queue(records), open_attempts(records)
         self._renames, self._concerns = records.renames(), concerns(records)
         self._subtree: dict[str, list[str]] = {name: [] for name in records.queues}
@@ -127,7 +134,7 @@ class Dashboard:
         rows = [(_text(f"{each.file}:{each.line}"), _text(each.message)) for each in errors[:MAX_LINES]]
         return _page(
             "# Status",
-            _OBSERVING if summary.observing else "",
+            self._banner,
             f"As of {minute(self._now)} UTC, for commit {_text((summary.revision or 'none')[:12])}. "
             "The reconciler rewrites this page whenever a record changes.",
             self._attention(self._concerns),
@@ -149,7 +156,7 @@ class Dashboard:
         queue, folder = self._records.queues[name].spec, posixpath.dirname(queue_page(name))
         return _page(
             f"# Queue {_text(name)}",
-            _OBSERVING if self._records.summary.observing else "",
+            self._banner,
             f"Namespace {_text(queue.namespace)}, declared in {_text(queue.file)}. "
             f"{_link('All queues', FRONT_PAGE, folder)}.",
             self._attention([each for each in self._concerns if each.queue in self._subtree[name]]),
@@ -191,7 +198,10 @@ class Dashboard:
             for key, each in self._records.summary.schedules.items()
             if each.state != "removed" and (queues is None or each.queue in queues)
         ]
-        rows = [list(map(_text, schedule_cells(key, each, self._now))) for _, key, each in nsmallest(MAX_LINES, found)]
+        cells = (
+            schedule_cells(key, each, self._now, self._why_no_start) for _, key, each in nsmallest(MAX_LINES, found)
+        )
+        rows = [list(map(_text, row)) for row in cells]
         return _section("Schedules", SCHEDULE_COLUMNS, rows, len(found)) if rows else ""
 
     def _reservations(self) -> str:
@@ -260,7 +270,7 @@ class Dashboard:
 
         yield listed("Running", ("Phase", "Holds", "Since", "Logs"), self._running)
         yield listed("Waiting", ("Why", "Expected start"), self._waiting)
-        if self._state.estimated_at is not None and queues & self._waiting.keys():
+        if self._state.estimated_at is not None and queues & self._waiting.keys() and not self._why_no_start:
             yield (
                 f"Estimated at {minute(self._state.estimated_at)} UTC, with every job taking its whole time limit. "
                 "`reconciler explain JOB` looks further ahead, and says why a start is unknown."
@@ -290,6 +300,8 @@ class Dashboard:
         message = forecast.message if forecast and forecast.reason == job.reason else job.message
         start = minute(forecast.start) if forecast and forecast.start is not None else "unknown"
         why = reason_text(job.reason, message) or "nothing is in its way"
+        if self._why_no_start:
+            return _text(why), f"none: {self._why_no_start}"
         return _text(why), f"first: {start}" if len(jobs) > 1 else start
 
     def _name(self, job: Record | Ending, number: int, folder: str) -> str:

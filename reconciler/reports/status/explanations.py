@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from reconciler.model import stored
+from reconciler.model.absence import Absence, why_no_start
 from reconciler.model.diagnostics import Diagnostic, first_few, with_detail
 from reconciler.model.node_health import Quarantine, describe_quarantine
 from reconciler.model.phases import Action, Phase
@@ -16,6 +17,7 @@ from reconciler.model.reasons import reason_text
 from reconciler.model.records import Attempt, Record, failed_on
 from reconciler.model.times import Instant, format_instant
 from reconciler.model.topology import describe_domains
+from reconciler.reports.absence import absence_json, absence_lines
 from reconciler.reports.parts import (
     VERSION,
     Age,
@@ -105,19 +107,23 @@ class Explanation:
     schedule: SchedulePlan | None = None
     """If a schedule is explained, its row. `jobs` then has its open times, and the latest that ran or was skipped."""
     now: Instant = 0
+    absence: Absence | None = None
+    """The sign that nothing is reconciling, if there is one."""
 
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:
     # The trials of a matrix have the same jobs in their way, so each of those is described once.
     in_the_way = {each.id: each for job in explanation.jobs for each in job.blockers}
     blockers = {job_id: _blocker_json(each) for job_id, each in in_the_way.items()}
+    why_not = why_no_start(explanation.absence)
     return {
         "version": VERSION,
         "id": explanation.id,
         "revision": explanation.revision,
         "simulated": explanation.simulated,
         "snapshot": age_json(explanation.age),
-        "schedule": explanation.schedule and planned_json(explanation.schedule, explanation.now),
+        **absence_json(explanation.absence),
+        "schedule": explanation.schedule and planned_json(explanation.schedule, explanation.now, why_not),
         "jobs": [
             _job_json(job, blockers) | trial_json(explanation.values.get(job.row.id), job.record)
             for job in explanation.jobs
@@ -130,14 +136,16 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
 def explanation_text(explanation: Explanation) -> str:
     jobs = explanation.jobs
     if explanation.schedule:
-        parts = _schedule_parts(explanation.schedule, jobs)
+        parts = _schedule_parts(explanation.schedule, jobs, why_no_start(explanation.absence))
     elif jobs[0].row.id == explanation.id:
         parts = _job_parts(jobs[0], explanation)
     else:
         parts = _matrix_parts(explanation)
     last = footer(age_text(explanation.age), simulated=explanation.simulated)
     nodes = [plain(describe_quarantine(node, each)) for node, each in explanation.quarantines.items()]
-    return paragraphs(*parts, nodes, diagnostic_lines(explanation.diagnostics), [last])
+    return paragraphs(
+        absence_lines(explanation.absence), *parts, nodes, diagnostic_lines(explanation.diagnostics), [last]
+    )
 
 
 def _blocker_json(blocker: Blocker) -> dict[str, Any]:
@@ -172,10 +180,10 @@ def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[st
     }
 
 
-def _schedule_parts(row: SchedulePlan, jobs: Sequence[Explained]) -> Iterator[list[str]]:
+def _schedule_parts(row: SchedulePlan, jobs: Sequence[Explained], why_not: str) -> Iterator[list[str]]:
     """The paragraphs for a schedule: its terms, its next time, and its latest jobs."""
     opening = f"{row.id} runs in queue {row.record.queue} on the schedule {terms(row.schedule)}."
-    yield [plain(opening), plain(next_time_sentence(row)), overlap_sentence(row.schedule)]
+    yield [plain(opening), plain(next_time_sentence(row, why_not)), overlap_sentence(row.schedule)]
     if jobs:
         rows = [(job.row.id, job.row.phase, _why(job.row)) for job in jobs[-3 * _LISTED :]]
         more = [f"and {len(jobs) - len(rows):,} more: `--format json` has them all"] if len(rows) < len(jobs) else []
@@ -217,8 +225,8 @@ def _position(job: Explained) -> int:
     return job.estimate.position if job.estimate else 0
 
 
-def _facts(job: Explained) -> list[str]:
-    """The sentences that open a job's explanation."""
+def _facts(job: Explained, why_not: str) -> list[str]:
+    """The sentences that open a job's explanation. With `why_not`, nothing is reconciling."""
     row, record = job.row, job.record
     facts = [f"{row.id} is {row.phase}" + (f" in queue {row.queue}." if row.queue else ".")]
     if why := _why(row):
@@ -235,9 +243,11 @@ def _facts(job: Explained) -> list[str]:
     is_adopted = attempt is not None and attempt.adopted and attempt.end is None
     if is_adopted:
         facts.append("This attempt was adopted, so no default limit or start timeout ends it.")
-    if job.end is not None:
+    if job.end is not None and why_not:
+        facts.append(f"Its time limit, at {format_instant(job.end)}, is not enforced: {why_not}.")
+    elif job.end is not None:
         facts.append(f"Its time limit ends it at {format_instant(job.end)}.")
-    if row.phase is Phase.STARTING and attempt and job.chain and not is_adopted:
+    if row.phase is Phase.STARTING and attempt and job.chain and not (is_adopted or why_not):
         given_up = attempt.start + job.chain[0].queue.start_timeout
         facts.append(f"Its pods have until {format_instant(given_up)} to start, or longer while init containers work.")
     if job.estimate:
@@ -285,7 +295,8 @@ def _job_parts(job: Explained, explanation: Explanation) -> Iterator[list[str]]:
     """The paragraphs for one job: its facts, its quotas, the jobs in its way, its attempts and its pods."""
     row, record = job.row, job.record
     of_trial = {"Values": values_text(explanation.values.get(row.id, {})), "Result": result_text(record)}
-    yield _facts(job) + [plain(f"{label}: {text}.") for label, text in of_trial.items() if text]
+    facts = _facts(job, why_no_start(explanation.absence))
+    yield facts + [plain(f"{label}: {text}.") for label, text in of_trial.items() if text]
     if quota := [cells for link in job.chain for cells in _quota_cells(link, row)]:
         yield table(("QUEUE", "RESOURCE", "USED", "MIN", "MAX"), quota)
     if job.blockers:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reconciler.model import stored
+from reconciler.model.absence import Absence, why_no_start
 from reconciler.model.attention import Concern, concerns
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import ReconcilerError
@@ -15,6 +16,7 @@ from reconciler.model.reasons import reason_text
 from reconciler.model.records import Attempt, QueueRecord, Record, Records, Status
 from reconciler.model.times import format_instant
 from reconciler.model.users import user_key, user_of
+from reconciler.reports.absence import absence_json, absence_lines
 from reconciler.reports.parts import (
     VERSION,
     Age,
@@ -44,6 +46,8 @@ class Forecast:
     age: Age | None = None
     failure: ReconcilerError | None = None
     """Why there is no plan where there should be one, or why the records may be out of date."""
+    absence: Absence | None = None
+    """The sign that nothing is reconciling, if there is one."""
 
 
 _NO_FORECAST = Forecast()
@@ -54,7 +58,7 @@ _LATEST_TIMES = 3
 
 def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, Any]:
     records, used = status.records, used_by_queue(status.records)
-    by_flavor = use_by_flavor(records, open_attempts(records))
+    by_flavor, why_not = use_by_flavor(records, open_attempts(records)), why_no_start(forecast.absence)
     jobs = [
         {
             "attempts": [],
@@ -73,6 +77,7 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
         "revision": records.summary.revision,
         "simulated": status.simulated,
         "snapshot": age_json(forecast.age),
+        **absence_json(forecast.absence),
         "attention": [
             {"kind": each.kind, "subject": each.subject, "message": each.message} for each in _concerns(status)
         ],
@@ -81,7 +86,7 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
             {**quota_json(q.spec, used[n]), "state": q.state, "flavors": list(map(flavor_quota_json, by_flavor[n]))}
             for n, q in _queues(status)
         ],
-        "schedules": [schedule_json(key, each, status.now) for key, each in status.schedules.items()],
+        "schedules": [schedule_json(key, each, status.now, why_not) for key, each in status.schedules.items()],
         "users": [load_json(load) for load in _user_loads(status)],
         "diagnostics": diagnostics_json(_diagnostics(status)),
     }
@@ -106,9 +111,11 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
     messages = [each.message for each in _concerns(status)]
     attention = ["NEEDS ATTENTION", *map(plain, messages)] if messages else []
     others = [each for each in _diagnostics(status) if each.message not in messages]
-    scheduled = [schedule_cells(key, each, status.now) for key, each in status.schedules.items()]
+    why_not = why_no_start(forecast.absence)
+    scheduled = [schedule_cells(key, each, status.now, why_not) for key, each in status.schedules.items()]
     schedules = table([heading.upper() for heading in SCHEDULE_COLUMNS], scheduled) if scheduled else []
-    return paragraphs(attention, jobs, schedules, queues, flavors, users, diagnostic_lines(others), [last])
+    absence = absence_lines(forecast.absence)
+    return paragraphs(absence, attention, jobs, schedules, queues, flavors, users, diagnostic_lines(others), [last])
 
 
 def _job_table(status: Status, forecast: Forecast) -> list[str]:

@@ -7,11 +7,14 @@ import logging
 import math
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from reconciler.cluster.api import Outdated
 from reconciler.cluster.leader.lease import Lease
+from reconciler.model.absence import Shutdown
 from reconciler.model.errors import Unreachable
+from reconciler.model.records import Changes
 from reconciler.model.snapshot import OFFLINE
 from reconciler.service.daemon.relay import Relay
 from reconciler.service.daemon.workers import FIRST_RETRY, LAST_RETRY, Workers
@@ -35,6 +38,8 @@ HEARTBEAT = 60.0
 _OUTAGE_RETRY = 2.0
 _LAST_NOTIFICATIONS = 5.0
 """The seconds that notifications get after the last push. The next leader sends the rest."""
+LAST_MARK = 10.0
+"""The seconds that the mark of a stop gets. A standby waits for the lease meanwhile, so a silent Git must not count."""
 _WEBHOOK_GAP = 1.0
 """However many deliveries arrive, they cause at most one fetch in this many seconds."""
 
@@ -78,7 +83,7 @@ class Loop:
         """Whether the last pass failed because the only cluster could not be read."""
 
     def run(self) -> None:
-        """Run until the workers stop, and then push the records if Git answers. Raises whatever ends a thread."""
+        """Run until the workers stop, then push the records and a mark if Git answers. Raises what ends a thread."""
         workers, source, watcher = self._workers, self._source, None
         publisher = workers.spawn(workers.repeat, "publish", self._publish, self._publish_due)
         workers.spawn(workers.repeat, "fetch", self._fetch, self._fetch_due)
@@ -100,9 +105,28 @@ class Loop:
         if workers.crash:
             raise workers.crash
         if self._reconciler.leads():
-            workers.attempt("publish", self._reconciler.publish)
+            is_pushed, _ = workers.attempt("publish", self._reconciler.publish)
             if self._couriers and self._published == self._reconciler.store.generation:
                 self._couriers.finish(_LAST_NOTIFICATIONS)
+            if is_pushed:
+                self._mark_stop()
+
+    def _mark_stop(self) -> None:
+        """Say on the status branch that the reconciler has stopped. If another takes over, its first pass unsays it.
+
+        This comes before the lease is given up, so that the next leader finds the mark. After a failed pass there is
+        none: the branch may have lost commits, and one more on top would keep those from being restored.
+        """
+        reconciler, store = self._reconciler, self._reconciler.store
+        summary = store.records().summary
+        if self._workers.errors.get("pass") or store.pushed().commit is None or summary.shutdown:
+            return
+        mark = Shutdown("stopped", reconciler.clock())
+        store.record(Changes(summary=replace(summary, observing=False, shutdown=mark)))
+        pushing = self._workers.spawn(self._workers.attempt, "publish", reconciler.publish)
+        pushing.join(LAST_MARK)
+        if pushing.is_alive():
+            log.warning("Recording the stop took over %g s and is given up, so `status` may not tell of it", LAST_MARK)
 
     def on_delivery(self) -> None:
         """Have the specs fetched for a webhook, by this process and by the leader."""

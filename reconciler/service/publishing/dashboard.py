@@ -123,7 +123,7 @@ def _with_estimates(state: DashboardState, commit: Commit) -> DashboardState:
     is_reserved = not all(each.is_over(commit.now) for each in commit.records.summary.reservations.values())
     if not is_reserved and not any(job.phase is Phase.QUEUED for job in commit.records.live.values()):
         return replace(state, prospects={}, in_the_way={})
-    if commit.inputs is None:
+    if commit.inputs is None or commit.records.summary.shutdown:
         return state
     specs, snapshot, at = commit.inputs
     pause = max(MINUTE, len(specs.jobs) // JOBS_PER_SECOND_OF_PAUSE)
