@@ -78,7 +78,9 @@ class _Occupancy:
             return "scheduled"
         # Until the reconciler has recorded the Reservation, it may still start a job there.
         context = self._decision.context
-        is_known = context.records.summary.reservations.get(window.name) == context.specs.shared.reservations[window.name]
+        is_known = (
+            context.records.summary.reservations.get(window.name) == context.specs.shared.reservations[window.name]
+        )
         return "drained" if is_empty and is_known else "draining"
 
     def _why_unknown(self, node: Node, jobs: Sequence[NodeJob]) -> str:
@@ -183,4 +185,4 @@ def _may_use(node: Node, allocation: Allocation, workload: Workload) -> bool:
 def _origin(workload: Workload | None) -> Origin:
     if workload is None or not workload.stamp.admitted:
         return "git"
-    return "submitted"
+    return "session" if workload.stamp.session else "submitted"

@@ -111,4 +111,5 @@ def _json(outcome: "Outcome") -> dict[str, object]:
         "awaitsMerge": outcome.is_proposed,
         "pullRequest": outcome.request_url or None,
         "diff": outcome.diff or None,
+        **outcome.change.details,
     }

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
+from typer import Context as Invocation
 
 from reconciler.cli.options import (
     FORMAT,
@@ -16,6 +17,7 @@ from reconciler.cli.options import (
     RepoOption,
     Simulated,
     State,
+    given,
     not_empty,
     seconds_of,
 )
@@ -165,6 +167,7 @@ def usage(
 
 
 def nodes(
+    invocation: Invocation,
     repo: Annotated[
         str | None,
         Option(
@@ -174,15 +177,28 @@ def nodes(
             help="The specs whose Flavors are shown. Default: this folder, if a .reconciler.yaml is in or above it.",
         ),
     ] = None,
+    jobs: Annotated[bool, Option("--jobs", help="Show which jobs hold each node, and until when.")] = False,
+    offline: Annotated[bool, Option("--offline", help="With --jobs: answer from the status branch alone.")] = False,
     state: State = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     output: Output = "text",
 ) -> None:
-    """Show what each node has and has idle, and the largest pod that would still fit.
+    """Show what each node has and has idle, and the largest pod that would still fit. With --jobs, whose it is.
 
     Example: `reconciler nodes --context east`
     """
+    if offline and not jobs:
+        raise UsageError("--offline goes only with --jobs.")
+    if offline and (flags := given(invocation, "state", "kubeconfig", "context")):
+        raise UsageError(f"--offline asks no cluster. Leave out either it, or --{flags[0]}.")
+    if jobs:
+        from reconciler.commands.node_jobs import read_occupancy
+        from reconciler.reports.status.occupancy import occupancy_json, occupancy_text
+
+        occupancy = read_occupancy(repo or ".", state, kubeconfig, context, offline=offline)
+        emit((occupancy_json if output == "json" else occupancy_text)(occupancy))
+        return
     from reconciler.commands.nodes import read_inventory
     from reconciler.reports.status.nodes import nodes_json, nodes_text
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from reconciler.cli import authoring, editing, inspecting, logs, operating, submitting
+from reconciler.cli import authoring, draining, editing, inspecting, logs, operating, submitting
 from reconciler.cli.output import emit, say, start_logging
 from reconciler.model.errors import ReconcilerError
 from reconciler.reports.escaping import log_line
@@ -84,6 +84,8 @@ for command in (
     inspecting.usage,
     logs.logs,
     inspecting.nodes,
+    draining.drain,
+    draining.undrain,
     authoring.simulate,
     authoring.init,
     authoring.demo,

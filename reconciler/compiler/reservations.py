@@ -11,7 +11,7 @@ from reconciler.compiler.record_facts import RecordFacts
 from reconciler.model.diagnostics import Diagnostic, error
 from reconciler.model.quantities import parse_resources
 from reconciler.model.queues import Queue
-from reconciler.model.reservations import Reservation
+from reconciler.model.reservations import DRAIN_ANNOTATION, Reservation
 from reconciler.model.specs import SharedSpecs
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.specs.documents.reservation import ReservationDocument
@@ -39,6 +39,7 @@ def reservation_of(document: Document, parsed: ReservationDocument) -> Reservati
         evict=spec.evict,
         cluster=spec.cluster or "",
         lines=lines,
+        is_drain=parsed.metadata.annotations.get(DRAIN_ANNOTATION) == "true",
     )
 
 

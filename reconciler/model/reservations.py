@@ -10,10 +10,13 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
+from reconciler.model.objects import PREFIX
 from reconciler.model.pods import Amounts
 from reconciler.model.quantities import Resources
 from reconciler.model.times import Instant, format_instant
 
+DRAIN_ANNOTATION = PREFIX + "drain"
+"""Marks a Reservation as one that `drain` wrote, with the value `true`."""
 FOREVER = 2**60
 """The end of a window that has none. It is later than any time that the scheduler thinks of."""
 
@@ -43,6 +46,8 @@ class Reservation:
     """The name of its cluster. If it is empty, its nodes may be in any."""
     lines: Annotated[Mapping[str, int], Field(exclude=True)] = field(default_factory=dict, compare=False)
     """The line of each field of its spec, and of each item of a list under a key like `queues.0`."""
+    is_drain: bool = False
+    """`drain` wrote it, so `drain` and `undrain` may change it."""
 
     def is_over(self, now: float) -> bool:
         return self.end is not None and self.end <= now

@@ -80,6 +80,8 @@ class Change:
     """The files on disk whose content it takes in, as `as_committed` gave them. A fast-forward may replace those."""
     on_pushed: Callable[[], None] = lambda: None
     """Called once the commit is on the remote."""
+    details: Mapping[str, object] = field(default_factory=dict)
+    """Further fields for the command's JSON."""
 
 
 Edit = Callable[[Base], Change]

@@ -39,7 +39,9 @@ class Deadline(NamedTuple):
         try:
             return cls(parse_zoned_time(text), is_relative=False)
         except ValueError as error:
-            raise UsageError(f"--by {str(error).rstrip('.')}. A duration like 4h will do too, and so will now.") from None
+            raise UsageError(
+                f"--by {str(error).rstrip('.')}. A duration like 4h will do too, and so will now."
+            ) from None
 
     def at(self, now: int) -> Instant:
         return min(now + self.seconds, LAST_INSTANT) if self.is_relative else self.seconds

@@ -139,7 +139,7 @@ def _folder_for(base: Base, file_name: str) -> str:
         if is_permitted and is_read(base, file):
             return file.removesuffix(file_name)
     raise ReconcilerError(
-        f"{SETTINGS_FILE} leaves no folder for a Reservation: its platformPaths are {', '.join(paths or ()) or 'none'}. "
+        f"{SETTINGS_FILE} has no folder for a Reservation: its platformPaths are {', '.join(paths or ()) or 'none'}. "
         'Add a folder to them, like "platform/**", that `ignore` does not have.'
     )
 

@@ -200,5 +200,5 @@ def _next_steps(occupancy: Occupancy) -> Iterator[str]:
     starts = [each.maintenance.start for each in waiting if each.maintenance and each.state == "scheduled"]
     when = f"at {format_instant(min(starts))}" if starts else "now"
     names = " ".join(unqualified(each.node.name) for each in waiting) if len(waiting) <= _NAMED else "NODE..."
-    yield f"Run `kubectl cordon {names}` {when}. It stops no pod, and keeps off those that the reconciler does not place."
+    yield f"Run `kubectl cordon {names}` {when}. It stops no pod, and keeps off those that are not pinned."
     yield "`kubectl drain` is safe once `reconciler nodes --jobs` says that the node is drained."

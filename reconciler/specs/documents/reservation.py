@@ -9,11 +9,12 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from reconciler.model.quantities import parse_resources
+from reconciler.model.reservations import DRAIN_ANNOTATION
 from reconciler.model.times import format_instant
 from reconciler.specs.amounts import Amounts
-from reconciler.specs.documents.queue import PlatformDocument
+from reconciler.specs.documents.queue import PlatformDocument, PlatformMetadata
 from reconciler.specs.fields import ZonedTime
-from reconciler.specs.names import DnsLabel, Selector, is_node_name
+from reconciler.specs.names import DnsLabel, Selector, checked_annotations, is_node_name
 from reconciler.specs.problems import Problem, quoted, refuse
 from reconciler.specs.validation import Model
 
@@ -84,8 +85,22 @@ class ReservationSpec(Model):
             yield Problem(("flavor",), "flavor goes only with resources. Remove it, or put its labels in nodeSelector")
 
 
+def _only_true(value: object) -> None:
+    if value != "true":
+        raise ValueError('must be "true", in quotes. To keep `undrain` from this Reservation, remove the annotation')
+
+
+class ReservationMetadata(PlatformMetadata):
+    """The annotation `reconciler.gitops/drain` marks a Reservation that `drain` wrote."""
+
+    annotations: Annotated[dict[str, str], checked_annotations({DRAIN_ANNOTATION: _only_true})] = Field(
+        default_factory=dict
+    )
+
+
 class ReservationDocument(PlatformDocument):
     """Nodes or resources that are set aside for a time: for maintenance, or for some queues."""
 
     kind: Literal["Reservation"]
+    metadata: ReservationMetadata
     spec: ReservationSpec
