@@ -172,12 +172,21 @@ def simulate(
 
 def init(
     folder: Annotated[
-        str, Argument(metavar="DIR", callback=not_empty, help="The folder to write to. Made if it is missing.")
-    ],
+        str | None,
+        Argument(
+            metavar="DIR", callback=not_empty, help="The folder to write to. With --team, the default is this one."
+        ),
+    ] = None,
+    team: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=PEOPLE", help="Add a team: NAME=@GROUP, or NAME=USER,USER for no reviewer. Repeatable."),
+    ] = None,
+    parent: Annotated[str | None, Option(metavar="QUEUE", help="The parent of the new teams' queues.")] = None,
+    cluster: Annotated[str | None, Option(metavar="NAME", help="The Cluster of the new teams' queues.")] = None,
     ci: Annotated[
-        Literal["github", "gitlab", "gitea", "forgejo"],
-        Option(case_sensitive=False, help="The host to write a workflow for."),
-    ] = "github",
+        Literal["github", "gitlab", "gitea", "forgejo"] | None,
+        Option(case_sensitive=False, help="The Git host. Default: github, or with --team the one that the files show."),
+    ] = None,
     install_from: Annotated[
         str | None, Option(metavar="URL", help="The URL that CI installs reconciler from, for pip.")
     ] = None,
@@ -189,20 +198,33 @@ def init(
     context: Context = None,
     output: Output = "text",
 ) -> None:
-    """Write a starter repository. No file is overwritten.
+    """Write a starter repository, or add teams to one. No file is overwritten.
 
     Example: `reconciler init jobs --ci gitlab --from-cluster`
     """
     from reconciler.commands.init.starter import write_starter
+    from reconciler.commands.init.teams import Request, add_teams
+    from reconciler.commands.init.teams.queues import Placement
 
     if (kubeconfig or context) and not from_cluster:
         say("note: no cluster is read without --from-cluster.")
-    cluster = (kubeconfig, context) if from_cluster else None
-    written, kept, left, source, next_steps = write_starter(folder, ci, install_from, owner, cluster)
+    imported = (kubeconfig, context) if from_cluster else None
+    if team:
+        result = add_teams(Request(folder, team, Placement(parent, cluster), ci, install_from, owner, imported))
+    elif parent is not None or cluster is not None:
+        raise UsageError("--parent and --cluster go with --team.")
+    elif folder is None:
+        raise UsageError("Give DIR, the folder to write to, or add a team to this one with --team.")
+    else:
+        result = write_starter(folder, ci or "github", install_from, owner, imported)
+    written, kept, left, source, next_steps, changed, warnings = result
+    say(*(f"warning: {each}" for each in warnings))
     if output == "json":
-        emit({"version": 1, "written": written, "kept": kept, "notCarriedOver": left, "installFrom": source})
+        files = {"written": written, "kept": kept, "changed": changed}
+        emit({"version": 1, **files, "notCarriedOver": left, "installFrom": source, "warnings": warnings})
         return
-    lines = [*(f"wrote {path}" for path in written), *(f"kept {path}, which was there" for path in kept)]
+    lines = [f"wrote {path}" for path in written] + [f"added lines to {path}" for path in changed]
+    lines += [f"kept {path}, which was there" for path in kept]
     if left:
         lines += ["", "Not carried over:", *(f"  {line}" for line in left)]
     emit("\n".join(map(plain, [*lines, "", "Next:", *(f"  {step}" for step in next_steps)])))

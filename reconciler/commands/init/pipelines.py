@@ -13,13 +13,13 @@ from reconciler.model.errors import UsageError
 from reconciler.model.specs import SETTINGS_FILE
 
 _OWNER = re.compile(r"@[\w.-]+(/[\w.-]+)*|[\w.+-]+@[\w.-]+", re.ASCII)
-_GITEAS = ("gitea", "forgejo")
+GITEAS = ("gitea", "forgejo")
 _WORKFLOW_FOLDERS = {
     "github": [".github"],
     "gitea": [".gitea", ".github"],
     "forgejo": [".forgejo", ".gitea", ".github"],
 }
-_CODE_OWNERS = {
+CODE_OWNERS_PLACES = {
     "github": [".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS"],
     "gitlab": ["CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS"],
     "gitea": ["CODEOWNERS", "docs/CODEOWNERS", ".gitea/CODEOWNERS"],
@@ -46,7 +46,7 @@ def pipeline(folder: Path, ci: str, source: str | None) -> Pipeline:
     """The CI job for a host. `source` is the URL that it installs this product from."""
     if ci == "gitlab":
         return _gitlab_pipeline(folder, source)
-    text = template("gitea.yml" if ci in _GITEAS else "github.yml")
+    text = template("gitea.yml" if ci in GITEAS else "github.yml")
     if source:
         text = text.replace("vars.RECONCILER_INSTALL", f"vars.RECONCILER_INSTALL || '{source}'")
     if ci == "forgejo":
@@ -77,17 +77,26 @@ def _gitlab_pipeline(folder: Path, source: str | None) -> Pipeline:
 
 def code_owners_path(folder: Path, ci: str) -> str:
     """The path of the CODEOWNERS that the host reads, or where to put one."""
-    return next((path for path in _CODE_OWNERS[ci] if (folder / path).exists()), "CODEOWNERS")
+    return next((path for path in CODE_OWNERS_PLACES[ci] if (folder / path).exists()), "CODEOWNERS")
+
+
+def is_owner(text: str) -> bool:
+    return bool(_OWNER.fullmatch(text))
+
+
+def check_owner(ci: str, owner: str | None) -> None:
+    """Raise UsageError unless the host's CODEOWNERS can name the owner."""
+    if owner is not None and not is_owner(owner):
+        raise UsageError("--owner must read @USER, @GROUP/TEAM or an email address.")
+    if owner is not None and ci in GITEAS and not owner.startswith("@"):
+        raise UsageError(f"--owner must read @USER or @GROUP/TEAM, since {ci.capitalize()} takes no email address.")
 
 
 def code_owners(ci: str, owner: str | None, guarded: Sequence[str]) -> str:
     """The text of a CODEOWNERS that has `owner` review quota, the settings, itself and the `guarded` paths."""
-    if owner is not None and not _OWNER.fullmatch(owner):
-        raise UsageError("--owner must read @USER, @GROUP/TEAM or an email address.")
-    if owner is not None and ci in _GITEAS and not owner.startswith("@"):
-        raise UsageError(f"--owner must read @USER or @GROUP/TEAM, since {ci.capitalize()} takes no email address.")
+    check_owner(ci, owner)
     paths = ("platform/", SETTINGS_FILE, "CODEOWNERS", *guarded)
-    patterns = [_expression(path) if ci in _GITEAS else f"/{path}" for path in paths]
+    patterns = [_expression(path) if ci in GITEAS else f"/{path}" for path in paths]
     lines = ["# These files grant quota and rights. Have the default branch require their owner's review."]
     if owner is None:
         lines += ["# Name the owner, and uncomment the lines.", *(f"# {each} @GROUP/TEAM" for each in patterns)]

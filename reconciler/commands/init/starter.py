@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from reconciler.model.specs import SETTINGS_FILE
 from reconciler.reports.manifests import manifests_yaml
 from reconciler.specs.kinds import schemas
 
+SET_INSTALL_SOURCE = "Set the CI variable RECONCILER_INSTALL to the URL that pip installs reconciler from."
 _SCHEMAS = ".reconciler/schemas"
 _EXAMPLE_COST = parse_resources({"cpu": "100m", "memory": "64Mi"})
 # Nothing that a shell, YAML or any host's CI would expand, and no user but that of an SSH address.
@@ -35,6 +36,9 @@ class Starter(NamedTuple):
     """A sentence for each setting of the cluster's quotas that no Queue expresses."""
     install_from: str | None
     next_steps: list[str]
+    changed: Sequence[str] = ()
+    """The files that have gained lines."""
+    warnings: Sequence[str] = ()
 
 
 def write_starter(
@@ -44,33 +48,43 @@ def write_starter(
 
     All files are made before any is written, so that a failed import leaves nothing behind.
     """
-    root, source = Path(folder), _install_source(install_from)
+    root, source = Path(folder), install_source(install_from)
     imported = import_queues(*cluster) if cluster else None
     job, owners_path = pipeline(root, ci, source), code_owners_path(root, ci)
-    contents = {**_starter_files(imported), owners_path: code_owners(ci, owner, job.guarded), job.path: job.text}
+    contents = {
+        **starter_files(imported, with_example=True),
+        owners_path: code_owners(ci, owner, job.guarded),
+        job.path: job.text,
+    }
     kept = _write_new(root, contents)
     steps = [f"Run `reconciler plan {folder}`, then commit the folder as a Git repository and push it."]
     if source is None:
-        steps.append("Set the CI variable RECONCILER_INSTALL to the URL that pip installs reconciler from.")
+        steps.append(SET_INSTALL_SOURCE)
     steps += job.next_steps
     if owner is None or owners_path in kept:
         steps.append(f"Name in {owners_path} who reviews changes of quota.")
     return Starter(sorted(contents.keys() - kept), kept, imported.left if imported else [], source, steps)
 
 
-def _starter_files(imported: Imported | None) -> dict[str, str]:
+def starter_files(imported: Imported | None, *, with_example: bool) -> dict[str, str]:
     """The text of each file that is the same for every Git host, by path."""
     result = {
         SETTINGS_FILE: template("settings.yaml"),
         "README.md": template("README.md"),
         ".pre-commit-config.yaml": template("pre-commit.yaml"),
-        **(_imported_files(imported) if imported else {"platform/queues/research.yaml": template("queue.yaml")}),
+        **(_imported_files(imported) if imported else {}),
         **{f"{_SCHEMAS}/{name}": text for name, text in schemas().items()},
     }
+    if with_example and not imported:
+        result["platform/queues/research.yaml"] = template("queue.yaml")
     queue = _example_queue(imported) if imported else "research"
-    if queue:
-        result[f"teams/{queue}/hello.yaml"] = template("job.yaml").replace("queue: research", f'queue: "{queue}"')
+    if with_example and queue:
+        result[f"teams/{queue}/hello.yaml"] = example_job(queue)
     return result
+
+
+def example_job(queue: str) -> str:
+    return template("job.yaml").replace("queue: research", f'queue: "{queue}"')
 
 
 def _write_new(folder: Path, contents: Mapping[str, str]) -> list[str]:
@@ -115,7 +129,7 @@ def _example_queue(imported: Imported) -> str | None:
     return None
 
 
-def _install_source(given: str | None) -> str | None:
+def install_source(given: str | None) -> str | None:
     """The URL that CI installs this product from: the one given, or else where this copy came from.
 
     The product is on no registry, so a bare name could fetch a stranger's package.

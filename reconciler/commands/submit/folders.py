@@ -29,7 +29,7 @@ def queue_named(base: Base, name: str) -> Queue:
 def folder_for(base: Base, queue_name: str, job_name: str, file_names: Collection[str]) -> str:
     """A new folder for one job, in which the queue permits all of these files. The first of them is the spec."""
     queue = queue_named(base, queue_name)
-    for parent in _parents(queue):
+    for parent in parent_folders(queue):
         for number in range(1, _MOST_NAMESAKES):
             folder = f"{parent}/{job_name}{f'-{number}' if number > 1 else ''}".removeprefix("/")
             paths = [f"{folder}/{name}" for name in file_names]
@@ -51,7 +51,7 @@ def is_read(base: Base, path: str) -> bool:
     return is_spec_path(path) and not matches(settings.ignore, path)
 
 
-def _parents(queue: Queue) -> Iterator[str]:
+def parent_folders(queue: Queue) -> Iterator[str]:
     """The folders that may hold the folders of a queue's jobs, the likeliest first."""
     for glob in queue.permissions.paths or ():
         names = [name for name in glob.strip().strip("/").split("/") if name != "**"]

@@ -1,0 +1,57 @@
+"""Finds a repository's Git host and its CI job, which is what holds a pull request to `permissions.users`."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from reconciler.commands.init.pipelines import CODE_OWNERS_PLACES, Pipeline
+from reconciler.commands.init.teams.draft import Draft
+
+_FILES = {
+    "forgejo": (".forgejo/workflows/*",),
+    "gitea": (".gitea/workflows/*",),
+    "github": (".github/workflows/*",),
+    "gitlab": (".gitlab-ci.yml", ".gitlab/**/*.y*ml"),
+}
+_PLANS = re.compile(rb"(?m)^[^#\n]*(reconciler plan\b|uses:.*reconciler)")
+_PASSES_ACTOR = re.compile(rb"(?m)^[^#\n]*(--actor\b|uses:.*reconciler)")
+_EXPRESSION = re.compile(rb"(?m)^(\.\*|[^/#\s]\S*/\.\*)\s")
+
+
+def host_of(draft: Draft) -> str:
+    """The host that the repository's files point to, or else GitHub."""
+    signs = [host for host in _FILES if _planning_files(draft, host)]
+    signs += [host for host in _FILES if draft.exists(f".{host}") or any(_files(draft, host))]
+    # Gitea also runs the workflows in .github, so there only the form of CODEOWNERS tells it from GitHub.
+    if signs[:1] in ([], ["github"]) and any(_EXPRESSION.search(draft.read(x)) for x in CODE_OWNERS_PLACES["gitea"]):
+        return "gitea"
+    return signs[0] if signs else "github"
+
+
+def planning_files(draft: Draft, host: str) -> list[str]:
+    """The CI files of the host that run `plan`."""
+    also = {"forgejo": ("gitea", "github"), "gitea": ("github",)}.get(host, ())
+    return [path for each in (host, *also) for path in _planning_files(draft, each)]
+
+
+def passes_actor(draft: Draft, path: str) -> bool:
+    """Whether a CI file tells `plan` who made the request. This product's own action does."""
+    return bool(_PASSES_ACTOR.search(draft.read(path)))
+
+
+def for_folder(job: Pipeline, folder: str) -> str:
+    """The text of a CI job that plans the specs in a folder of the repository."""
+    return (
+        job.text.replace("reconciler plan --", f"reconciler plan {shlex.quote(f'./{folder}')} --")
+        if folder
+        else job.text
+    )
+
+
+def _planning_files(draft: Draft, host: str) -> list[str]:
+    return [path for path in _files(draft, host) if _PLANS.search(draft.read(path))]
+
+
+def _files(draft: Draft, host: str) -> Iterator[str]:
+    for glob in _FILES[host]:
+        yield from (path.relative_to(draft.top).as_posix() for path in sorted(draft.top.glob(glob)))
