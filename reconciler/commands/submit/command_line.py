@@ -102,6 +102,11 @@ def command_change(request: Request, base: Base) -> Change:
     text = _edited(base, old, spec, task) if old else _written(request.name, spec, task)
     owner = (old and old.user) or (record and user_of(record)) or (declared and base.specs.default_user(declared))
     is_anothers = bool(owner) and user_key(str(owner)) != user_key(base.user)
+    questions = [f"{job_id} is a job of {owner}, and would be replaced by yours."] if is_anothers else []
+    if old and old.files and not request.files:
+        # Leaving out --file is more often a slip than a wish, and these may be the only copies that the user has.
+        listed = first_few(list(old.files), 5)
+        questions.append(f"With no --file, {job_id} would lose its files: {listed}. Name them again to keep them.")
     return Change(
         f"Submit {job_id}" + (f" as run {run}" if run > 1 else ""),
         {**dict.fromkeys(left_behind), **contents, file: text},
@@ -110,7 +115,7 @@ def command_change(request: Request, base: Base) -> Change:
             f"The spec is {base.full_path(file)}.",
             *([f"These files of its last run are removed: {first_few(removed, 5)}."] if removed else []),
         ],
-        questions=[f"{job_id} is a job of {owner}, and would be replaced by yours."] if is_anothers else [],
+        questions=questions,
         executable=[path for path, each in copies.items() if each.is_executable],
         submitted=merge.submitted,
         on_pushed=merge.take_note,

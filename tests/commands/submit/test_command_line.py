@@ -76,6 +76,14 @@ def test_an_existing_name_runs_again_and_keeps_what_was_added_by_hand(lab):
     assert "# the team's own" in lab.text(JOB)
 
 
+def test_a_job_loses_all_of_its_files_only_with_a_yes(lab):
+    run("--file", "notes.txt")
+    tip = lab.remote.tip("main")
+    assert "notes.txt" in run(status=1).err and lab.remote.tip("main") == tip
+    run("--yes")
+    assert "files" not in lab.spec() and "teams/a/train/notes.txt" not in lab.paths()
+
+
 def test_a_name_that_only_the_records_know_runs_again(lab):
     lab.push({"teams/a/old.yaml": job("train", user="first", state="stopped", run=2)})
     assert call("apply", lab.remote.url).status == 0
