@@ -1,0 +1,87 @@
+"""What a client does in the background: it renews a session's heartbeat, and watches a job's time limit."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from reconciler.cluster.api import Api
+from reconciler.cluster.observe.released import mark_of
+from reconciler.cluster.observe.views import read_annotation
+from reconciler.model.stamps import Stamp
+from reconciler.model.diagnostics import with_detail
+from reconciler.model.errors import ReconcilerError
+from reconciler.model.objects import STAMP_ANNOTATION, Manifest, Ref
+from reconciler.model.sessions import HEARTBEAT_EVERY, heartbeat
+from reconciler.model.times import MINUTE, format_duration, parse_instant
+from reconciler.reports.text import minute
+
+WARN_BEFORE = 10 * MINUTE
+LOOK_EVERY = 5
+"""How many seconds pass between two reads of a job that the user is in."""
+
+
+@contextmanager
+def repeating(work: Callable[[], object], seconds: float) -> Iterator[None]:
+    """Do some work on another thread, at once and then every so often. A request that fails is just left out."""
+    stopped = threading.Event()
+
+    def repeat() -> None:
+        while not stopped.is_set():
+            with suppress(ReconcilerError):
+                work()
+            stopped.wait(seconds)
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
+
+
+@contextmanager
+def beating(api: Api, session: Ref, age: float) -> Iterator[None]:
+    """Renew the heartbeat of a session that is `age` seconds old. The wall clock runs on while a laptop sleeps."""
+    created, ref = time.time() - age, replace(session, version="")
+
+    def beat() -> None:
+        api.patch(ref, {"metadata": {"annotations": heartbeat(time.time() - created)}})
+
+    with repeating(beat, HEARTBEAT_EVERY):
+        yield
+
+
+def limit_ends(workload: Manifest) -> int | None:
+    """When the time limit of a workload ends, by its stamp. It may be from Git, adopted or submitted."""
+    stamp = read_annotation(Stamp, workload, STAMP_ANNOTATION)
+    if stamp is None or stamp.time_limit is None:
+        return None
+    began = stamp.adopted or stamp.admitted or parse_instant(workload["metadata"]["creationTimestamp"])
+    return began + stamp.time_limit
+
+
+class Lookout:
+    """Warns the terminal before a job's time limit, which `extend` may move, and when the job is being stopped."""
+
+    def __init__(self, job_id: str, alert: Callable[[str], None]) -> None:
+        self._id, self._alert = job_id, alert
+        self._warned_of: int | None = None
+        self.why_stopped = ""
+
+    def see(self, workload: Manifest | None, now: float) -> None:
+        """Take in the workload as it is now. Each limit and each stop is told of once."""
+        if workload is None or self.why_stopped:
+            return
+        ends = limit_ends(workload)
+        if mark := mark_of(workload):
+            self.why_stopped = with_detail(mark.reason, mark.message).rstrip(".")
+            self._alert(f"{self._id} is being stopped: {self.why_stopped}.")
+        elif ends and 0 < ends - now <= WARN_BEFORE and ends != self._warned_of:
+            self._warned_of, left = ends, ends - int(now)
+            self._alert(
+                f"{self._id} reaches its time limit in {format_duration(left)}, at {minute(ends)} UTC. "
+                f"For more time: reconciler extend {self._id} 1h"
+            )
