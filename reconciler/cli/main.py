@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from reconciler.cli import authoring, draining, editing, inspecting, logs, operating, submitting
+from reconciler.cli import authoring, draining, editing, inspecting, logs, operating, shell, submitting
 from reconciler.cli.output import emit, say, start_logging
 from reconciler.model.errors import ReconcilerError
 from reconciler.reports.escaping import log_line
@@ -83,6 +83,8 @@ for command in (
     inspecting.explain,
     inspecting.usage,
     logs.logs,
+    shell.shell,
+    shell.exec,
     inspecting.nodes,
     draining.drain,
     draining.undrain,

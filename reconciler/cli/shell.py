@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from reconciler.commands.shell.visit import Terminal, Visit
 
 Command = Annotated[
-    list[str] | None, Argument(metavar="[-- COMMAND]", help="What to run. Default: bash, or else sh.", show_default=False)
+    list[str] | None,
+    Argument(metavar="[-- COMMAND]", help="What to run. Default: bash, or else sh.", show_default=False),
 ]
 Ports = Annotated[
     list[str] | None,

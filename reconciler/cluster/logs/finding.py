@@ -23,6 +23,7 @@ from reconciler.model.objects import (
     ROLE_LABEL,
     RUN_LABEL,
     STAMP_ANNOTATION,
+    Kind,
     Manifest,
     dig,
 )
@@ -55,6 +56,14 @@ class Found(NamedTuple):
     may_list_kept: bool = True
 
 
+class LiveAttempt(NamedTuple):
+    """The workload of one attempt, and its pods, each with the label of its role."""
+
+    kind: Kind
+    workload: Manifest
+    pods: list[Manifest]
+
+
 def find(api: Api, namespace: str, name: str) -> Found:
     """Returns what the cluster has of the job or matrix of that name. An empty namespace means any."""
     labels = f"{OWNER_LABEL},{JOB_LABEL}={name}"
@@ -76,6 +85,17 @@ def find(api: Api, namespace: str, name: str) -> Found:
         ids = {_parent(each) for _, each in workloads} | {log.family for log in kept or ()}
     pods += (pod for adapter, each in workloads for pod in _unlabelled_pods(api, adapter, each))
     return Found(frozenset(ids), _attempts(workloads, pods, best_of(kept or ())), may_list_kept=kept is not None)
+
+
+def latest_attempt(api: Api, namespace: str, name: str) -> LiveAttempt | None:
+    """Returns the newest attempt of a job that has a workload, or None if none has."""
+    labels = f"{OWNER_LABEL},{JOB_LABEL}={name}"
+    found = max(_workloads(api, namespace, labels), key=lambda each: attempt_of(each[1]), default=None)
+    if found is None:
+        return None
+    adapter, workload = found
+    pods = (*api.list(Query(POD, namespace, labels)).items, *_unlabelled_pods(api, adapter, workload))
+    return LiveAttempt(adapter.kind, workload, [pod for pod in pods if attempt_of(pod) == attempt_of(workload)])
 
 
 def is_submitted(api: Api, namespace: str, name: str) -> bool:

@@ -1,12 +1,10 @@
 """`exec` and `shell --end`: the commands that act on a job that exists already."""
 
-import re
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from reconciler.cluster.api import Rejected
 from reconciler.cluster.logs.finding import latest_attempt
 from reconciler.commands.logs import Where
 from reconciler.commands.logs.choice import Choice

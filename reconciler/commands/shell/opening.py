@@ -26,11 +26,11 @@ from reconciler.model.jobs import Job
 from reconciler.model.objects import BATCH_JOB, Manifest, Ref, ref_of
 from reconciler.model.phases import FINAL
 from reconciler.model.sessions import ABANDONED_AFTER, END_PROPAGATION, HEARTBEAT_ANNOTATION
-from reconciler.workloads.registry import adapter_of
 from reconciler.model.times import format_duration
 from reconciler.model.users import user_name
 from reconciler.reports.text import minute
 from reconciler.service.specs.source import Source
+from reconciler.workloads.registry import adapter_of
 
 
 def run_session(request: Request, visit: Visit, where: Where, terminal: Terminal) -> int:

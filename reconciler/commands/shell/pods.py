@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from reconciler.cluster.logs.containers import has_ended
-from reconciler.cluster.observe.pods.pod_views import role_of
 from reconciler.cluster.observe.pods.pod_causes import cause_of
+from reconciler.cluster.observe.pods.pod_views import role_of
 from reconciler.commands.shell.visit import is_running
 from reconciler.model.diagnostics import first_few, with_detail
 from reconciler.model.errors import ReconcilerError, UsageError

@@ -9,11 +9,11 @@ from dataclasses import replace
 from reconciler.cluster.api import Api
 from reconciler.cluster.observe.released import mark_of
 from reconciler.cluster.observe.views import read_annotation
-from reconciler.model.stamps import Stamp
 from reconciler.model.diagnostics import with_detail
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.objects import STAMP_ANNOTATION, Manifest, Ref
 from reconciler.model.sessions import HEARTBEAT_EVERY, heartbeat
+from reconciler.model.stamps import Stamp
 from reconciler.model.times import MINUTE, format_duration, parse_instant
 from reconciler.reports.text import minute
 

@@ -50,7 +50,9 @@ def is_running(pod: Manifest) -> bool:
     return any(each["name"] == main_container(pod) and "running" in each.get("state", ()) for each in statuses)
 
 
-def stay(access: Access, workload: Ref, pod: Manifest, visit: Visit, lookout: Lookout, say: Callable[[str], None]) -> int | None:
+def stay(
+    access: Access, workload: Ref, pod: Manifest, visit: Visit, lookout: Lookout, say: Callable[[str], None]
+) -> int | None:
     """Run the visit's command in the pod. Returns its exit status, or None if the connection to it failed."""
     ref = ref_of(POD, pod)
     with ExitStack() as stack:

@@ -143,11 +143,11 @@ def _fields(request: Request, queue: Queue, user: str, run: int) -> tuple[dict[s
         "timeLimit": request.time_limit,
         "files": list(request.entries) or None,
     }
-    resources = {_gpu_of(queue): request.gpus or None, "cpu": request.cpu, "memory": request.memory}
+    resources = {gpu_of(queue): request.gpus or None, "cpu": request.cpu, "memory": request.memory}
     return spec, {"image": request.image, "command": list(map(_literal, request.command)), "resources": resources}
 
 
-def _gpu_of(queue: Queue) -> str:
+def gpu_of(queue: Queue) -> str:
     """The resource that `--gpus` means: the one kind of GPU that the queue has limits on, or else NVIDIA's."""
     limited = [*queue.min, *queue.max, *(name for each in queue.flavors for name in (*each.min, *each.max))]
     kinds = {name for name in limited if name.endswith("/gpu")}

@@ -7,7 +7,7 @@ from reconciler.commands.changes.types import Base
 from reconciler.git.specs.trees import is_spec_path
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.queues import Queue
-from reconciler.model.specs import SETTINGS_FILE, Settings
+from reconciler.model.specs import SETTINGS_FILE, Settings, Specs
 from reconciler.specs.documents.settings import parse_settings
 from reconciler.specs.folders import takes_from
 from reconciler.specs.globs import matches
@@ -19,11 +19,16 @@ _MOST_NAMESAKES = 100
 
 def queue_named(base: Base, name: str) -> Queue:
     """The queue of that name on the default branch. Raises UsageError if there is none."""
-    if not base.specs.queues:
+    return queue_in(base.specs, name)
+
+
+def queue_in(specs: Specs, name: str) -> Queue:
+    """The queue of that name in the default branch's specs. Raises UsageError if there is none."""
+    if not specs.queues:
         raise UsageError("The default branch declares no queue. Go to your clone of the specs, or name it with --repo.")
-    if name not in base.specs.queues:
-        raise UsageError(f"There is no queue {quoted(name)}. {hint(name, sorted(base.specs.queues))}")
-    return base.specs.queues[name]
+    if name not in specs.queues:
+        raise UsageError(f"There is no queue {quoted(name)}. {hint(name, sorted(specs.queues))}")
+    return specs.queues[name]
 
 
 def folder_for(base: Base, queue_name: str, job_name: str, file_names: Collection[str]) -> str:
