@@ -80,7 +80,8 @@ def _timeline(decision: Decision) -> Timeline:
         if spec is None:
             return Run(attempts, mark=job.mark, if_requeued=job.if_requeued)
         awaits_release = spec.state in ("held", "paused")
-        return Run(attempts, spec.retries, job.mark, job.if_requeued, spec.total_time, awaits_release)
+        is_session = job.submission is not None and job.submission.session
+        return Run(attempts, spec.retries, job.mark, job.if_requeued, spec.total_time, awaits_release, is_session)
 
     upcoming = (job.upcoming for job in decision.jobs.values() if job.upcoming)
     state = decision.scheduler

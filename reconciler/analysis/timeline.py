@@ -42,6 +42,8 @@ class Run(NamedTuple):
     """If it resumes, what its attempts may add up to."""
     awaits_release: bool = False
     """It is held or paused, so a further attempt does not start, and its run does not end either."""
+    is_session: bool = False
+    """It is never queued again once it has run."""
 
 
 def _with_time_left(job: PendingJob, left: int) -> PendingJob:
@@ -268,7 +270,7 @@ class Timeline:
             terms = None
         elif again and run.total_time:
             again = _with_time_left(again, run.total_time - time_used(attempts))
-        if terms and again:
+        if terms and again and not run.is_session:
             self._requeue(again, terms)
         elif not (terms and run.awaits_release):
             self._finish(job.id)

@@ -199,6 +199,7 @@ def row_of(record: Record) -> JobPlan:
         requests,
         flavor=last.flavor if last and record.phase is not Phase.QUEUED else "",
         user=user_of(record),
+        session=record.session,
     )
 
 

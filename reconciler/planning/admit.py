@@ -198,6 +198,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         stamp = replace(stamp, follows_adoption=True)
     if submission := decision.submission:
         stamp = replace(stamp, file="", admitted=context.now, annotated=submission.annotated, deadline=spec.deadline)
+        stamp = replace(stamp, session=submission.session)
         return Start(rendered, stamp, cluster=cluster, submission=submission.ref)
     if option.time_limit is not None:
         used = time_used(attempts_of_run(record)) if spec.total_time else 0

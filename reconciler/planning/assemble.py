@@ -61,6 +61,8 @@ def assemble(
         steps += decision.steps
         found.update(decision.diagnostics)
         record, recorded = decision.record, decision.job.observed.recorded
+        if record and record.session and decision.row:
+            rows[job_id] = decision.row._replace(session=True)
         if record is not recorded and record != recorded:
             changed[job_id] = record and _with_attribution(record, recorded or record)
     found.update(namespace_warnings(rows, context), unknown_levels(jobs, context))

@@ -27,6 +27,7 @@ from reconciler.model.objects import (
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.pods import PodSet
 from reconciler.model.runtimes import RUNTIME_ANNOTATION, TRAIN_JOB
+from reconciler.model.sessions import is_session, last_heartbeat
 from reconciler.model.snapshot import EditedOptions, Submission, Workload
 from reconciler.model.stamps import Stamp
 from reconciler.model.times import parse_instant
@@ -82,7 +83,7 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
     trouble = adapter.why_refused(manifest) or why_kueue_holds(adapter, manifest) or trouble
     if len(metadata["name"]) > _MAX_LABEL:
         trouble = f"its name has more than {_MAX_LABEL} characters"
-    is_held = is_held_back(adapter, manifest)
+    is_held, session = is_held_back(adapter, manifest), is_session(adapter.kind, manifest)
     return Submission(
         ref=ref_of(adapter.kind, manifest),
         queue=labels[QUEUE_LABEL],
@@ -103,6 +104,8 @@ def submission_view(adapter: Adapter, manifest: Manifest) -> Submission | None:
         notify=notify,
         topology=topology,
         broken_rules=broken_rules_of_submission(adapter, manifest) if pod_sets and is_held else (),
+        session=session,
+        heartbeat=last_heartbeat(manifest) if session else None,
         progress=progress,
         started=_started(manifest),
         pod_key=pod_key(labels[QUEUE_LABEL], [(adapter, manifest)]) if pod_sets and is_held else "",

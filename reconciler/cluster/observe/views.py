@@ -37,6 +37,7 @@ from reconciler.model.phases import Phase
 from reconciler.model.pod_traits import NAMESPACE_NAME_LABEL, Labels
 from reconciler.model.pods import RuntimeClass, amounts
 from reconciler.model.quantities import is_extended, parse_resources
+from reconciler.model.sessions import last_heartbeat
 from reconciler.model.snapshot import ManagedObject, Node, Submission, Taint, Workload
 from reconciler.model.stamps import Halted, Mark, Stamp
 from reconciler.model.times import parse_instant
@@ -170,6 +171,7 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         collecting="foregroundDeletion" in finalizers or "orphan" in finalizers,
         expires=adapter.expires(manifest),
         edited=edited_options(manifest, stamp),
+        heartbeat=last_heartbeat(manifest) if stamp.session else None,
         traits=traits_of(adapter, manifest),
     )
     lacks_our_labels = stamp.admitted or stamp.adopted is not None or not adapter.labels_its_pods(manifest)

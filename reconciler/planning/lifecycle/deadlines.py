@@ -14,6 +14,7 @@ from reconciler.planning.lifecycle.attempts.outcomes import disruption
 from reconciler.planning.lifecycle.attempts.requeue import after_start_timeout
 from reconciler.planning.lifecycle.attempts.resuming import at_time_limit
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
+from reconciler.planning.lifecycle.attempts.session_ends import as_session
 from reconciler.planning.lifecycle.later_pods import cannot_start_a_pod, has_done_work, way_out_of
 from reconciler.planning.lifecycle.types import DeadEnd, JobDecision
 from reconciler.planning.lifecycle.workload import is_stoppable, present_stamp, stopped
@@ -36,7 +37,9 @@ def enforce_deadlines(decision: JobDecision, policy: Policy, now: int) -> JobDec
         if now < time:
             decision = decision.waking_at(time)
         elif mark:
-            return stopped(decision, record, workload, _unless_a_node_is_down(mark, workload))
+            is_over_time = workload.stamp.session and mark.reason == Cause.TIME_LIMIT
+            mark = as_session(mark, workload) if is_over_time else _unless_a_node_is_down(mark, workload)
+            return stopped(decision, record, workload, mark)
     return decision
 
 

@@ -11,6 +11,7 @@ from reconciler.planning.lifecycle.declared import reconcile_declared
 from reconciler.planning.lifecycle.external import reconcile_submissions
 from reconciler.planning.lifecycle.lost_nodes import reconcile_lost_nodes
 from reconciler.planning.lifecycle.refused_pods import end_if_pods_are_refused
+from reconciler.planning.lifecycle.sessions import reconcile_session
 from reconciler.planning.lifecycle.types import JobDecision, JobState
 from reconciler.planning.lifecycle.undeclared import reconcile_undeclared
 from reconciler.planning.lifecycle.unreachable import reconcile_unreachable
@@ -36,6 +37,7 @@ def decide_job(job: JobState, policy: Policy, now: int) -> JobDecision:
         decision = reconcile_undeclared(decision, policy, now)
     decision = end_if_pods_are_refused(decision, now)
     decision = enforce_deadlines(decision, policy, now)
+    decision = reconcile_session(decision, policy, now)
     decision = reconcile_lost_nodes(decision, policy, now)
     return with_allocation(_with_disruption_warning(_with_notify(decision)), policy, now)
 

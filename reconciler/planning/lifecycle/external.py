@@ -65,6 +65,8 @@ def reconcile_external_record(decision: JobDecision, record: Record, policy: Pol
         decision = decision.with_record(kept).waking_at(given_up_at(kept, now))
     if workload or kept or is_unreachable or specs_are_uncertain:
         return decision.showing_wait(record.queue, (record.reason or Reason.BACKOFF, "it is suspended", ""), {})
+    if record.session and not record.attempts:
+        return decision.with_record(None)
     record = replace(record, phase=Phase.TERMINATED, reason=Cause.DELETED, message=_WITHDRAWN)
     return decision.with_record(record).showing(record)
 
@@ -99,6 +101,7 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
     else:
         record = replace(before, queue=queue.name)
     record = replace(record, kind=custom_kind(ref.kind), unserved_since=None, user=submission.user or record.user)
+    record = replace(record, session=submission.session)
     most = queue.permissions.max_priority
     rendered = RenderedJob(
         queue.name,

@@ -101,6 +101,8 @@ class Entry:
         why = "" if self.victims else reason_text(row.reason, message)
         if not why and self.effect is Effect.FINISHED:
             why = row.phase
+        if row.session:
+            why = f"an interactive session. {_sentence(why)}" if why else "an interactive session"
         return " ".join(
             map(
                 _sentence,

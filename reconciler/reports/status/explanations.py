@@ -276,7 +276,9 @@ def _guarantee(guarantee: Guarantee) -> str:
 
 
 def _whose(row: JobPlan, record: Record | None) -> Iterator[str]:
-    """The sentences on the job's user and its labels."""
+    """The sentences on whether the job is a session, on its user and on its labels."""
+    if row.session:
+        yield "It is an interactive session, which is never started a second time."
     if row.user:
         yield f"User: {row.user}."
     if record and record.labels:

@@ -63,6 +63,7 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
         {
             "attempts": [],
             **stored.dump(job),
+            "session": job.session,
             "user": user_of(job) or None,
             "flavor": flavor_of(job) or None,
             "reason": job.reason or None,
@@ -232,7 +233,7 @@ def _cells(jobs: Sequence[Record], status: Status, forecast: Forecast) -> dict[s
         when = f"unknown: {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
         why += f". Position {estimate.position}, expected start {when}"
     return {
-        "JOB": name,
+        "JOB": f"{name} (session)" if job.session else name,
         "PHASE": job.phase,
         "RUN": str(job.run),
         "QUEUE": job.queue,

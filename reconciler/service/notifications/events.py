@@ -70,7 +70,7 @@ def outcome_of(record: Record) -> Event | None:
         return "succeeded"
     if record.phase is Phase.SKIPPED:
         return "failed" if record.reason == Reason.DEPENDENCY else None
-    return None if record.phase is Phase.TERMINATED and record.reason in _ASKED_FOR else "failed"
+    return None if record.phase is Phase.TERMINATED and (record.reason in _ASKED_FOR or record.session) else "failed"
 
 
 def was_evicted(attempt: Attempt) -> bool:

@@ -5,6 +5,7 @@ workloads, and all that changes while nothing happens. `commands/shared/offline.
 """
 
 from dataclasses import replace
+from typing import TypeVar
 
 from reconciler.model.clusters import qualified
 from reconciler.model.containment import SetAside
@@ -12,7 +13,16 @@ from reconciler.model.objects import ELASTIC_QUOTA, VOLCANO_QUEUE
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.records import Records
 from reconciler.model.runtimes import RUNTIME_KINDS, RuntimeRef
-from reconciler.model.snapshot import OFFLINE, Adoptable, ManagedObject, Refusal, Snapshot, Workload, by_job_id
+from reconciler.model.snapshot import (
+    OFFLINE,
+    Adoptable,
+    ManagedObject,
+    Refusal,
+    Snapshot,
+    Submission,
+    Workload,
+    by_job_id,
+)
 from reconciler.model.specs import Specs
 from reconciler.planning.accounts.devices.claims import in_namespaces
 from reconciler.planning.adoption.stored import handed_over
@@ -25,11 +35,13 @@ from reconciler.planning.unqueued import own_submissions
 from reconciler.service.publishing.relevant_traits import with_relevant_traits
 from reconciler.workloads.kinds.trainer.outlines import for_storing
 
+T = TypeVar("T", Workload, Submission)
+
 
 def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
     """The snapshot as it is stored. `records` are as the pass over this snapshot left them."""
     workloads = {
-        job_id: _stable(workload)
+        job_id: _without_heartbeat(_stable(workload), job_id, records)
         for job_id, workload in snapshot.workloads.items()
         if not (is_over(workload) and is_recorded(records.find(job_id), workload))
     }
@@ -53,6 +65,7 @@ def redact(snapshot: Snapshot, specs: Specs, records: Records) -> Snapshot:
     own = by_job_id({(each.cluster, each.ref.uid): each for each in ours}.values())
     adoptable = handed_over(snapshot, specs, records, policy)
     submissions = {key: replace(own[key], ref=replace(own[key].ref, version="")) for key in sorted(own)}
+    submissions = {key: _without_heartbeat(each, each.job_id, records) for key, each in submissions.items()}
     namespaces = {(queue.cluster, queue.namespace) for queue in policy.queues.values()}
     snapshot = with_relevant_traits(replace(snapshot, workloads=workloads, submissions=submissions), specs, namespaces)
     return replace(
@@ -119,6 +132,14 @@ def _stable(workload: Workload) -> Workload:
         held=True,
         lacks_finalizer=False,
     )
+
+
+def _without_heartbeat(session: T, job_id: str, records: Records) -> T:
+    """A workload or a submission with no heartbeat, unless that has stopped. Each beat would make a commit."""
+    if session.heartbeat is None:
+        return session
+    record = records.live.get(job_id)
+    return session if record and record.silent_since else replace(session, heartbeat=None)
 
 
 def _stable_adoptable(found: Adoptable) -> Adoptable:

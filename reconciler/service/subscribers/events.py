@@ -20,7 +20,7 @@ from reconciler.service.subscribers.report import PassReport
 BACKLOG = 1000
 PER_SECOND = 5
 _ADMITTED = "Admitted"
-_NORMAL_REASONS = (_ADMITTED, Cause.STOPPED, Cause.PAUSED, Cause.REMOVED, Cause.REPLACED)
+_NORMAL_REASONS = (_ADMITTED, Cause.STOPPED, Cause.PAUSED, Cause.REMOVED, Cause.REPLACED, Cause.SESSION_ENDED)
 """The reasons that a user has asked for. An Event with any other is a Warning."""
 
 

@@ -173,7 +173,7 @@ def _with_workload(record: Record | None, workload: Workload, policy: Policy, no
 def _as_adopted(record: Record, stamp: Stamp) -> Record:
     """The record of a job from outside Git, as that of the job which has adopted its workload."""
     attempts = (*record.attempts[:-1], *(replace(each, adopted=True) for each in record.attempts[-1:]))
-    record = replace(record, submitted="", attempts=attempts, file=stamp.file, digest=stamp.digest)
+    record = replace(record, submitted="", session=False, attempts=attempts, file=stamp.file, digest=stamp.digest)
     return replace(record, commit=stamp.commit, author=stamp.author, revision=stamp.revision)
 
 
@@ -236,6 +236,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
             trial=stamp.trial or (record.trial if record else ""),
             matrix_run=record.matrix_run if record and record.run == stamp.run else 0,
             submitted=workload.ref.uid if stamp.admitted else "",
+            session=stamp.session,
             notify=stamp.notify,
             companion_files=record.companion_files if record else (),
             frozen_by=record.frozen_by if record else (),

@@ -20,6 +20,7 @@ from reconciler.planning.lifecycle.attempts.causes import (
     false_success,
     first_failure,
 )
+from reconciler.planning.lifecycle.attempts.session_ends import as_session
 from reconciler.planning.lifecycle.attempts.suspensions import suspension_mark
 
 _VERDICT_TAKES = 10 * MINUTE
@@ -35,6 +36,15 @@ _NODE_FAULTS = {
 
 def ending(workload: Workload) -> Mark | None:
     """How the attempt ends, or None while that is open."""
+    mark = _ending(workload)
+    if not (mark and workload.stamp.session):
+        return mark
+    # A session's pod exits with 0 when it is drained, which its controller may take for a success.
+    lost = [pod for pod in workload.pods if pod.disrupted] if workload.mark is None else []
+    return as_session(disruption(lost) if lost else mark, workload)
+
+
+def _ending(workload: Workload) -> Mark | None:
     if workload.mark and not _is_spared(workload, workload.mark):
         return workload.mark
     if not _was_deleted_by_hand(workload) and not workload.broken and _is_disrupted(workload):

@@ -1,0 +1,32 @@
+"""How the attempt of a session ends, where that differs from any other job's."""
+
+from dataclasses import replace
+
+from reconciler.model.phases import Cause, Phase
+from reconciler.model.snapshot import Workload
+from reconciler.model.stamps import Mark
+from reconciler.model.times import format_duration
+
+
+def as_session(mark: Mark, workload: Workload) -> Mark:
+    """The mark for a session that ends in the way of the given one. A mark that this has returned stays as it is.
+
+    To be left, or to reach the time limit, is what a session is meant to do. And once its pod has run it is never
+    queued again, since nobody would be attached to a further attempt.
+    """
+    if mark.phase is Phase.QUEUED:
+        has_run = any(pod.phase in ("Running", "Succeeded") for pod in (*workload.pods, *workload.past_pods))
+        return mark if mark.unstarted and not has_run else replace(mark, phase=Phase.TERMINATED)
+    if mark.reason == Cause.DELETED or (mark.phase is Phase.SUCCEEDED and not mark.reason):
+        return Mark(Phase.SUCCEEDED, Cause.SESSION_ENDED, "it was ended")
+    if mark.phase is not Phase.FAILED:
+        return mark
+    if mark.reason == Cause.TIME_LIMIT or workload.progress.word == "DeadlineExceeded":
+        limit = f" of {format_duration(workload.stamp.time_limit)}" if workload.stamp.time_limit else ""
+        return Mark(Phase.SUCCEEDED, Cause.SESSION_ENDED, f"it reached its time limit{limit}")
+    if mark.reason in (Cause.DISRUPTED, Cause.POD_DELETED):
+        return replace(mark, phase=Phase.TERMINATED)
+    if mark.reason == "Error":
+        # Its user can end the container in any way, so the exit code says nothing of a program or of the node.
+        return Mark(Phase.TERMINATED, Cause.SESSION_ENDED, mark.message.replace(" failed", " ended", 1))
+    return mark
