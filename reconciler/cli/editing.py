@@ -107,6 +107,9 @@ def archive(
         str, Option(metavar="DURATION", help="Only the jobs that ended at least this long ago, like 30d.")
     ] = "0s",
     queue: Queues = None,
+    simulated: Annotated[
+        bool, Option("--simulated", help="Go by the records of simulated runs, where there are no real ones.")
+    ] = False,
     repo: Clone = ".",
     yes: Yes = False,
     pr: Pr = False,
@@ -123,5 +126,5 @@ def archive(
         seconds = parse_duration(older_than)
     except ValueError as error:
         raise UsageError(f"--older-than: {error}.") from None
-    edit = partial(archiving.archive, older_than=seconds, queues=queue or ())
+    edit = partial(archiving.archive, older_than=seconds, queues=queue or (), simulated=simulated)
     run_change(edit, repo, yes=yes, pr=pr, dry_run=dry_run, output=output)
