@@ -11,6 +11,7 @@ from typer import Exit, Option
 from reconciler.cli.options import not_empty
 from reconciler.cli.output import emit, say
 from reconciler.model.errors import ReconcilerError, UsageError
+from reconciler.reports.absence import absence_json
 from reconciler.reports.text import plain
 
 if TYPE_CHECKING:
@@ -111,5 +112,6 @@ def _json(outcome: "Outcome") -> dict[str, object]:
         "awaitsMerge": outcome.is_proposed,
         "pullRequest": outcome.request_url or None,
         "diff": outcome.diff or None,
+        **absence_json(outcome.absence),
         **outcome.change.details,
     }

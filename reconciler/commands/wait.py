@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import partial
 from math import inf
 
+from reconciler.commands.shared.absence import absence_of
 from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import finished_records
 from reconciler.commands.shared.polling import Polling
@@ -30,6 +31,7 @@ def wait_for(
     """How the jobs and matrices stand once all have ended, or after `timeout` seconds.
 
     `on_change` is told how they stand at first, and after each change. Raises UsageError for an unknown name.
+    It waits on while nothing is reconciling, since a stop may be a restart, and an uninstall a move.
     """
     deadline = time.monotonic() + (timeout or inf)
     with closing(Source(repo, ref, commits_only=True)) as source:
@@ -39,13 +41,15 @@ def wait_for(
         named = dict(
             resolve(each, present, specs, records, partial(finished_records, polling.store)) for each in wanted
         )
-        waited, told = standing_of(named, specs, records, simulated=simulated), None
+        absence = absence_of(source, polling.store, simulated=simulated)
+        waited, told = standing_of(named, specs, records, simulated=simulated)._replace(absence=absence), None
         while not waited.is_over and (left := deadline - time.monotonic()) > 0:
             if waited != told:
                 on_change(told := waited)
             time.sleep(min(polling.pause(), left))
             if polling.fetch():
                 waited = standing_of(named, polling.specs(), polling.store.pushed().records, simulated=simulated)
+            waited = waited._replace(absence=absence_of(source, polling.store, simulated=simulated))
         return waited
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reconciler.analysis.diff import Side, compare
 from reconciler.analysis.forecast import forecast
 from reconciler.commands.changes.types import Base, Change
+from reconciler.commands.shared.absence import without_starts
 from reconciler.commands.shared.offline import NoSnapshot, decide_from, stored_snapshot
 from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.diagnostics import Diagnostic
@@ -38,7 +39,7 @@ def check(base: Base, change: Change, specs: Specs) -> Verdict:
     with suppress(NoSnapshot, BadSnapshot):
         dated = stored_snapshot(base.store)
         decisions = (decide_from(each, dated, base.records, base.now).decision for each in (specs, base.specs))
-        after, before = (Side.of(decision, forecast(decision)) for decision in decisions)
+        after, before = (Side.of(each, without_starts(forecast(each), base.absence)) for each in decisions)
         review = compare(after, before, change.files.keys())
         endings |= _ended_by_the_plan(review, before)
         return Verdict(_own(review.diagnostics, before.plan.diagnostics, change, specs), endings, review)

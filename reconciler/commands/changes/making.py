@@ -15,6 +15,7 @@ from reconciler.commands.changes.workspace import Workspace, open_workspace
 from reconciler.git.editing.branch import Pushed
 from reconciler.git.editing.checkout import Submitted, fast_forward
 from reconciler.git.editing.commits import diff_text, draft_commit, final_commit
+from reconciler.model.absence import Absence
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
 from reconciler.model.specs import Specs
 from reconciler.reports.review.effects import entries_by_effect
@@ -40,7 +41,8 @@ def make_change(edit: Edit, location: str, console: Console, *, pr: bool = False
             is_empty = clone.objects.root(draft) == clone.objects.root(base.commit)
             specs = base.specs if is_empty else workspace.specs_at(draft, base.records)
             scheduled = [each for each in change.jobs if each in specs.jobs and specs.jobs[each].schedule]
-            outcome = Outcome(change, branch.name, workspace.location, scheduled=scheduled)
+            outcome = Outcome(change, branch.name, workspace.location, scheduled=scheduled, absence=base.absence)
+            dialogue.warn(base.absence)
             if is_empty:
                 console.say(*change.notes)
                 return outcome
@@ -68,6 +70,12 @@ class _Dialogue:
         self._console = console
         self._shown: set[str] = set()
         self._agreed: set[str] = set()
+
+    def warn(self, absence: Absence | None) -> None:
+        """Say that nothing may act on the change, if there is a sign of that."""
+        if absence and absence.message not in self._shown:
+            self._console.say(f"warning: {absence.message}")
+            self._shown.add(absence.message)
 
     def report(self, change: Change, verdict: Verdict, specs: Specs) -> None:
         """Say what the change would do. Raises ReconcilerError if it has errors."""

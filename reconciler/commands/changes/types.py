@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from reconciler.git.editing.commits import as_committed
 from reconciler.git.repository import Repository
+from reconciler.model.absence import Absence
 from reconciler.model.records import Records
 from reconciler.model.specs import Specs, Tree
 from reconciler.service.records.store import RecordStore
@@ -33,6 +34,8 @@ class Base:
     now: int
     top: Path | None
     """The top of the user's work tree. None if the clone is bare."""
+    absence: Absence | None = None
+    """The sign that nothing is reconciling, if there is one."""
 
     @property
     def root(self) -> Path:
@@ -116,6 +119,8 @@ class Outcome:
     """The commit is on a branch of its own, and has yet to be merged."""
     request: "tuple[Pulls, Pull] | None" = None
     """Its pull request, if one was opened, and the API that has it."""
+    absence: Absence | None = None
+    """The sign that nothing is reconciling, if there is one."""
 
     @property
     def request_url(self) -> str:

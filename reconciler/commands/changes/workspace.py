@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from reconciler.commands.changes.root import default_status_branch, specs_folder
 from reconciler.commands.changes.types import Base, Console
+from reconciler.commands.shared.absence import find_absence
 from reconciler.git.editing.branch import DefaultBranch
 from reconciler.git.editing.checkout import work_tree
 from reconciler.git.editing.commits import author_name
@@ -70,6 +71,7 @@ class Workspace:
         if store.pushed().commit:
             summary = source.installation.confirmed(records.summary, store.branch, reads_default_branch=False)
             records = replace(records, summary=summary)
+        now = wall_clock()
         return Base(
             repository=self.repository,
             commit=source.commit,
@@ -79,8 +81,9 @@ class Workspace:
             store=store,
             simulated=simulated,
             user=self._user,
-            now=wall_clock(),
+            now=now,
             top=self.top,
+            absence=find_absence(store, None if simulated else self.repository, source.commit, now),
         )
 
     def specs_at(self, commit: str, records: Records) -> Specs:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.commands.explain import explain
+from reconciler.commands.shared.absence import absence_of
 from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import NoSnapshot, decide_offline, finished_records
 from reconciler.commands.shared.polling import Polling
@@ -53,11 +54,14 @@ class Standings:
         """The id that the name stands for, with its jobs."""
         self.unknown: UsageError | None = None
         """Why there is no standing."""
+        self._absence = absence_of(source, self._polling.store)
         self.last = self._read()
         """How the job stood at the last fetch, or None if Git knows no such job."""
 
     def fetch(self) -> None:
-        if self._polling.fetch():
+        has_changed, before = self._polling.fetch(), self._absence
+        self._absence = absence_of(self._polling.source, self._polling.store)
+        if has_changed or self._absence != before:
             self.last = self._read()
 
     def _read(self) -> Standing | None:
@@ -83,6 +87,8 @@ class Standings:
         started = [records.find(job.id) for job in waited.jobs]
         left = [job for job in waited.jobs if not self._has_ended(job)]
         text, gist = self._why(name, waited)
+        if self._absence and left:
+            text, gist = f"{text} {self._absence.message}", (gist, self._absence.state)
         return Standing(
             name,
             {job.id: job.run for job in waited.jobs},
@@ -113,7 +119,7 @@ class Standings:
         polling = self._polling
         with suppress(NoSnapshot, BadSnapshot, UsageError):
             offline = decide_offline(polling.source, polling.store, wall_clock(), polling.generation)
-            jobs = explain(offline, name, partial(finished_records, polling.store)).jobs
+            jobs = explain(offline, name, partial(finished_records, polling.store), absence=self._absence).jobs
             if waiting := [job for job in jobs if job.row.action is Action.WAIT]:
                 first = min(waiting, key=lambda job: job.estimate.position if job.estimate else inf)
                 row, start = first.row, first.estimate.start if first.estimate else None

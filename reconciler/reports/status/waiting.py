@@ -3,10 +3,12 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
+from reconciler.model.absence import Absence
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Record
 from reconciler.model.results import describe_result
+from reconciler.reports.absence import absence_json, absence_lines
 from reconciler.reports.parts import VERSION
 from reconciler.reports.text import count, plain, table
 
@@ -43,6 +45,8 @@ class Waited(NamedTuple):
     simulated: bool
     has_records: bool
     """False if there is no status branch yet."""
+    absence: Absence | None = None
+    """The sign that nothing is reconciling, if there is one."""
 
     @property
     def is_over(self) -> bool:
@@ -56,7 +60,13 @@ class Waited(NamedTuple):
 
 
 def progress_text(waited: Waited) -> str:
-    """One line on what is waited for."""
+    """One line on what is waited for, and on whether anything is there to bring that about."""
+    if waited.absence and not waited.is_over:
+        return f"{_progress(waited).rstrip('.')}. {waited.absence.message}"
+    return _progress(waited)
+
+
+def _progress(waited: Waited) -> str:
     if not waited.has_records:
         which = "simulated" if waited.simulated else "real"
         return f"There are no {which} records yet. Waiting for `reconciler apply` or `run` to write them."
@@ -77,7 +87,9 @@ def waited_text(waited: Waited) -> str:
     lines = table(("JOB", "PHASE", "RUN", *(["RESULT"] if any(results) else []), "WHY"), rows)
     if len(waited.jobs) > _LISTED:
         lines.append(plain(f"and {len(waited.jobs) - _LISTED:,} more. In all: {_by_phase(waited)}."))
-    return "\n".join(lines if waited.is_over else [*lines, "The time to wait is over. The jobs go on."])
+    if not waited.is_over:
+        lines += ["The time to wait is over. The jobs go on.", *absence_lines(waited.absence)]
+    return "\n".join(lines)
 
 
 def waited_json(waited: Waited) -> dict[str, Any]:
@@ -97,6 +109,7 @@ def waited_json(waited: Waited) -> dict[str, Any]:
         "revision": waited.revision,
         "simulated": waited.simulated,
         "timedOut": not waited.is_over,
+        **absence_json(waited.absence),
         "jobs": jobs,
     }
 
