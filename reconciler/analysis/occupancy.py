@@ -39,10 +39,10 @@ class _Occupancy:
         self._allocations = {each.id: each for each in decision.scheduler.allocations if each.id}
         self._windows = sorted(
             (each for each in decision.scheduler.windows if not (each.resources or each.queues)),
-            key=lambda each: (each.start, each.name),
+            key=lambda each: (not each.is_drain, each.start, each.name),
         )
         rows = decision.plan.reservations
-        self._why_left = {job.id: job.why_left for row in rows for job in row.in_the_way if job.why_left}
+        self._why_left = {(row.reservation.name, job.id): job.why_left for row in rows for job in row.in_the_way}
         self._jobs = {job_id: self._job(each) for job_id, each in self._allocations.items()}
         self._places: dict[str, dict[str, list[NodeAssignment]]] = {}
         for allocation in self._allocations.values():
@@ -51,13 +51,8 @@ class _Occupancy:
 
     def of(self, node: Node) -> NodeJobs:
         places = self._places.get(node.name, {})
-        jobs = [
-            self._jobs[job_id]._replace(
-                pods=sum(each.pods for each in own), held=total(times(dict(each.cost), each.pods) for each in own)
-            )
-            for job_id, own in sorted(places.items())
-        ]
         window = next((each for each in self._windows if node.name in each.nodes), None)
+        jobs = [self._on_node(self._jobs[job_id], own, window) for job_id, own in sorted(places.items())]
         may_come = [job for job in self._may_come(node, window) if job.id not in places] if window else []
         unknown = self._why_unknown(node, jobs)
         return NodeJobs(
@@ -69,6 +64,13 @@ class _Occupancy:
             state=self._state(window, is_empty=not (jobs or unknown)),
             free_at=None if unknown else self._free_at(jobs, may_come, window),
             unknown=unknown,
+        )
+
+    def _on_node(self, job: NodeJob, places: Sequence[NodeAssignment], window: Window | None) -> NodeJob:
+        return job._replace(
+            pods=sum(each.pods for each in places),
+            held=total(times(dict(each.cost), each.pods) for each in places),
+            why_left=self._why_left.get((window.name, job.id), "") if window else "",
         )
 
     def _state(self, window: Window | None, *, is_empty: bool) -> DrainState:
@@ -87,6 +89,10 @@ class _Occupancy:
         cluster = cluster_key(node.name)
         if cluster in self._decision.context.snapshot.outages:
             return f"{called(cluster)} is out of reach, so its jobs are not known"
+        summary = self._decision.context.records.summary
+        if jobs and (summary.shutdown or summary.observing):
+            how = f"was {summary.shutdown.how}" if summary.shutdown else "only observes"
+            return f"the reconciler {how}, so it ends no job"
         endless = [job.id for job in jobs if job.gone_by is None]
         if not endless:
             return ""
@@ -120,7 +126,6 @@ class _Occupancy:
             preemptible=allocation.preemptible,
             resumes=allocation.resumes,
             at_stake={},
-            why_left=self._why_left.get(allocation.id, "") if evicted_at is None else "",
         )
         return self._with_stake(job)
 
@@ -168,7 +173,7 @@ class _Occupancy:
                 continue
             if window.evict and allocation.preemptible and job.evicted_at is None:
                 gone_by = at + (allocation.grace or DEFAULT_GRACE)
-                job = self._with_stake(job._replace(evicted_at=at, gone_by=gone_by, why_left=""))
+                job = self._with_stake(job._replace(evicted_at=at, gone_by=gone_by))
             yield job
 
 

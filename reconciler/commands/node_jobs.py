@@ -4,6 +4,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from reconciler.analysis.occupancy import jobs_by_node
+from reconciler.commands.shared.absence import absence_of
 from reconciler.commands.shared.offline import NoSnapshot, decide_offline
 from reconciler.model.errors import UsageError
 from reconciler.reports.status.occupancy import Occupancy
@@ -38,4 +39,5 @@ def read_occupancy(
 def _recorded(repo: str) -> Occupancy:
     with open_records(repo, None, simulated=False) as (source, store, simulated):
         decision, age = decide_offline(source, store, wall_clock())
-    return Occupancy(jobs_by_node(decision), decision.context.now, age, simulated)
+        absence = absence_of(source, store, simulated=simulated)
+    return Occupancy(jobs_by_node(decision), decision.context.now, age, simulated, absence)

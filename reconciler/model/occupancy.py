@@ -37,7 +37,7 @@ class NodeJob(NamedTuple):
     at_stake: Resources
     """The work of the whole job that its eviction loses, in thousandths times seconds: at `evicted_at`, or else now."""
     why_left: str = ""
-    """Why a Reservation that it is in the way of does not evict it."""
+    """Why the node's maintenance window does not evict it, although it is in the way."""
     pods: int = 0
     """How many pods it has on this node, with those that are on their way there."""
     held: Resources = MappingProxyType({})
@@ -54,7 +54,7 @@ class NodeJobs(NamedTuple):
     other_pods: Resources
     """What the pods that belong to none of our jobs request, pod slots included."""
     maintenance: Window | None
-    """The first window that takes it for no queue, and is not over."""
+    """Its drain, or else the first window that takes it for no queue and is not over."""
     state: DrainState
     free_at: Instant | None
     """When the last job has left at the latest. Short jobs that start before a window count. None if it is unknown."""

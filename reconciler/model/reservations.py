@@ -82,6 +82,8 @@ class Window(NamedTuple):
     """An earlier pass saw it open, with no job left to evict for any reserved resources."""
     spared: frozenset[str] = frozenset()
     """The ids of the running jobs that evicting would not get out of its way."""
+    is_drain: bool = False
+    """`drain` wrote it, and has promised a time at which its nodes are empty."""
 
     def is_open(self, time: int) -> bool:
         return self.start <= time < self.end

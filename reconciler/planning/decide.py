@@ -28,6 +28,7 @@ from reconciler.planning.nodes.steering import steered
 from reconciler.planning.observations import Observed, observe_jobs
 from reconciler.planning.policy import policy_of
 from reconciler.planning.reservations.evictions import clear_the_way, with_notes_on_starts
+from reconciler.planning.reservations.roaming import with_roaming
 from reconciler.planning.reuse import Reuse, still_valid
 from reconciler.planning.runtimes import resolve, with_runtimes
 from reconciler.planning.schedules.expansion import expand
@@ -78,7 +79,7 @@ def _stages(
     context = with_quarantine(context, health)
     decided = decide_jobs(observed, context, last)
     with_rules, charged = with_pod_rules(within_limit(decided, context), observed, context)
-    asking = steered(with_rules, observed, health, context)
+    asking = with_roaming(steered(with_rules, observed, health, context), context)
     cleared = clear_the_way(asking, scheduler_input(asking, charged, context), context)
     scheduler = cleared.scheduler
     result = schedule(scheduler, now, last.orders)

@@ -133,6 +133,8 @@ class Option(NamedTuple):
     """The flavor that it would run in, if any."""
     resumes: bool = False
     """It carries on from what it has saved, so it may be given less time than its limit."""
+    roams: bool = False
+    """Its pods cannot be kept off a node by name. It is set only while there is a drain."""
 
     @property
     def line(self) -> Line:

@@ -13,14 +13,14 @@ from reconciler.model.clusters import called, cluster_key, qualified, unqualifie
 from reconciler.model.diagnostics import first_few
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.reservations import Reservation
-from reconciler.model.times import HOUR, LAST_INSTANT, MINUTE, Instant, format_duration, format_instant, parse_duration
+from reconciler.model.times import DAY, LAST_INSTANT, MINUTE, Instant, format_duration, format_instant, parse_duration
 from reconciler.reports.status.occupancy import Occupancy
 from reconciler.scheduling.reservations.access import LOOK_AHEAD
 from reconciler.specs.fields import parse_zoned_time
 
 _NAMED = 4
-_OLD = HOUR
-"""From this age on, a snapshot is worth a warning."""
+_OLD = DAY
+"""From this age on, a snapshot is worth a warning. That of a quiet cluster is often hours old."""
 
 
 class Deadline(NamedTuple):
@@ -148,8 +148,6 @@ def _replacing(earlier: Reservation, start: int, now: int) -> str:
 
 def _doubts(base: Base, occupancy: Occupancy | None, start: int) -> Iterator[str]:
     """Warnings of what may make the times that were given wrong."""
-    if base.records.summary.observing:
-        yield "warning: the reconciler only observes, so it evicts nobody and enforces no time limit."
     if occupancy and occupancy.age and occupancy.age.seconds >= _OLD:
         yield (
             f"warning: the snapshot is from {format_instant(occupancy.age.taken_at)}. Either nothing has changed "

@@ -125,6 +125,7 @@ def _window(reservation: Reservation, context: Context) -> Window:
         evict=reservation.evict,
         heeded_from=reservation.start if is_cleared else max(reservation.start, context.now + 1),
         is_cleared=is_cleared,
+        is_drain=reservation.is_drain,
     )
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from reconciler.model.absence import Absence
 from reconciler.model.clusters import cluster_key, unqualified
 from reconciler.model.diagnostics import first_few
 from reconciler.model.occupancy import DEFAULT_GRACE, NodeJob, NodeJobs
 from reconciler.model.quantities import UNIT, Resources, format_resources, in_hours, is_accelerator, total
 from reconciler.model.times import Instant, format_instant
+from reconciler.reports.absence import absence_json, absence_lines
 from reconciler.reports.parts import VERSION, Age, age_json, age_text, time_json
 from reconciler.reports.review.effects import hours
 from reconciler.reports.text import amounts, count, footer, paragraphs, plain, table
@@ -24,6 +26,8 @@ class Occupancy(NamedTuple):
     age: Age | None
     """None if the cluster itself was asked."""
     simulated: bool
+    absence: Absence | None = None
+    """What Git shows of nothing reconciling."""
 
 
 def occupancy_json(occupancy: Occupancy) -> dict[str, Any]:
@@ -31,6 +35,7 @@ def occupancy_json(occupancy: Occupancy) -> dict[str, Any]:
         "version": VERSION,
         "simulated": occupancy.simulated,
         "snapshot": age_json(occupancy.age),
+        **absence_json(occupancy.absence),
         "nodes": [_node_json(each) for each in occupancy.nodes],
         "atStakeHours": _hours_json(total(job.at_stake for job in _distinct_jobs(occupancy))),
     }
@@ -42,6 +47,7 @@ def occupancy_text(occupancy: Occupancy) -> str:
     return paragraphs(
         _table(occupancy),
         [plain(line) for each in in_maintenance for line in _verdict(each, occupancy.now)],
+        absence_lines(occupancy.absence),
         [footer(f"{count(len(occupancy.nodes), 'node')}.", age_text(occupancy.age), simulated=occupancy.simulated)],
     )
 
@@ -193,10 +199,16 @@ def _later_pods(use: NodeJobs) -> str:
     return f"Later pods of {names} may land on it, {result}. Only {cordon} keeps them off, and short jobs with them."
 
 
+def _evicts(use: NodeJobs) -> bool:
+    return use.maintenance is not None and use.maintenance.evict
+
+
 def _next_steps(occupancy: Occupancy) -> Iterator[str]:
     waiting = [each for each in occupancy.nodes if each.state != "drained"]
     if not waiting:
         return
+    if any(job.gone_by is None and job.preemptible for each in waiting for job in each.jobs if not _evicts(each)):
+        yield "To evict what has not ended by some time, add --by TIME."
     starts = [each.maintenance.start for each in waiting if each.maintenance and each.state == "scheduled"]
     when = f"at {format_instant(min(starts))}" if starts else "now"
     names = " ".join(unqualified(each.node.name) for each in waiting) if len(waiting) <= _NAMED else "NODE..."

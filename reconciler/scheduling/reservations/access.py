@@ -36,6 +36,11 @@ def overlapped(windows: Iterable[Window], option: Option, since: int, start: int
     return [window for window in windows if since < window.end and window.start < end]
 
 
+def reachable_nodes(window: Window, gang: Gang, index: NodeIndex) -> Nodes:
+    """The window's nodes on which kube-scheduler could put one of the gang's pods. None of them is cordoned."""
+    return window.nodes & frozenset[str]().union(*(index.could_hold(each.cost, each.rules) for each in gang.demands))
+
+
 class Timetable:
     """The windows that have yet to end, and what jobs will hold of the nodes during them."""
 
@@ -103,6 +108,8 @@ class Timetable:
             return Access(shunned=shunned) if shunned else FULL_ACCESS
         own = [window for window in windows if option.queue in window.queues]
         barring = [window for window in windows if not window.resources and option.queue not in window.queues]
+        if option.roams:
+            barring = [self._for_roaming(window, option.gang) for window in barring]
         amounts = [window for window in windows if window.resources]
         # From one of these times to the next, jobs only end, and that leaves no pool shorter.
         times = sorted({max(since, window.start) for window in windows}.union(later_starts)) if amounts else []
@@ -116,6 +123,12 @@ class Timetable:
             preferred=frozenset[str]().union(*(window.nodes for window in own)),
             shunned=frozenset() if own else shunned,
         )
+
+    def _for_roaming(self, window: Window, gang: Gang) -> Window:
+        """The window for a gang that cannot be kept off its nodes: a drain that it could land on bars every node."""
+        if window.is_drain and reachable_nodes(window, gang, self.node_index):
+            return window._replace(nodes=window.nodes | self.node_index.usable_by(gang))
+        return window
 
     def _shunned(self, option: Option, start: int) -> Nodes:
         """The nodes on which a job may start, and a later window would evict it or, if it resumes, cut its turn short.

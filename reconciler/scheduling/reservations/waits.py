@@ -10,7 +10,7 @@ from reconciler.model.reservations import Window
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.nodes import NodeIndex
 from reconciler.scheduling.quota import QuotaTree, QuotaUsage
-from reconciler.scheduling.reservations.access import FULL_ACCESS, Timetable, overlapped
+from reconciler.scheduling.reservations.access import FULL_ACCESS, Timetable, overlapped, reachable_nodes
 from reconciler.scheduling.types import Option, PendingJob, Wait
 
 _NAMED = 3
@@ -60,7 +60,16 @@ class WindowWaits:
 
     def wait(self, window: Window, option: Option) -> Wait:
         """The wait of a job that this window keeps out."""
-        return Wait(Reason.RESERVED, self._message(window, option) + self._others(option, window))
+        # A drain bars more than its own nodes to a job that roams.
+        declared = next(each for each in self._empty.windows if each.name == window.name)
+        message = self._message(declared, option)
+        if declared.nodes != window.nodes:
+            nodes = first_few(sorted(reachable_nodes(declared, option.gang, self._empty.node_index)), _NAMED)
+            message += (
+                f". Its kind cannot be kept off {nodes} when it is submitted outside Git, so it starts nowhere "
+                "until that is cordoned. A nodeSelector for other nodes would let it start"
+            )
+        return Wait(Reason.RESERVED, message + self._others(option, declared))
 
     def with_note(self, wait: Wait, option: Option) -> Wait:
         """The wait of a job that lacks quota or room, with the windows that give it more or leave it less."""
