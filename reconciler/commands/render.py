@@ -68,6 +68,6 @@ def _with_times(specs: Specs, wanted: str | None) -> Specs:
 
 def _objects(job: Job, policy: Policy) -> list[Manifest]:
     rendered = job.renderings[0]
-    stamp = Stamp(job.id, job.run, 1, rendered.queue, 0, job.priority)
+    stamp = Stamp(job.id, job.run, 1, rendered.queue, 0, job.priority, user=job.user, labels=job.labels)
     stamp = in_first_flavor(stamp, job, rendered, policy)
     return [*orjson.loads(rendered.storage), *identify(rendered, stamp, {})]

@@ -16,8 +16,9 @@ JOB_LABEL = PREFIX + "job"
 RUN_LABEL = PREFIX + "run"
 ATTEMPT_LABEL = PREFIX + "attempt"
 ROLE_LABEL = PREFIX + "role"
-ATTEMPT_LABELS = frozenset({OWNER_LABEL, QUEUE_LABEL, JOB_LABEL, RUN_LABEL, ATTEMPT_LABEL, ROLE_LABEL})
-"""The labels that each pod of a job from Git is given."""
+USER_LABEL = PREFIX + "user"
+ATTEMPT_LABELS = frozenset({OWNER_LABEL, QUEUE_LABEL, JOB_LABEL, RUN_LABEL, ATTEMPT_LABEL, ROLE_LABEL, USER_LABEL})
+"""The labels that each pod of a job from Git is given. The last is left out where its user is not known."""
 STAMP_ANNOTATION = PREFIX + "stamp"
 HOLDER_ANNOTATION = PREFIX + "holder"
 MARK_ANNOTATION = PREFIX + "mark"
@@ -69,6 +70,7 @@ LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 SERVICE = Kind("v1", "Service", "services")
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 PERSISTENT_VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
+DISRUPTION_BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 VOLCANO_QUEUE = Kind("scheduling.volcano.sh/v1beta1", "Queue", "queues", namespaced=False)
 VOLCANO_POD_GROUP = Kind("scheduling.volcano.sh/v1beta1", "PodGroup", "podgroups")
 VOLCANO_COMMAND = Kind("bus.volcano.sh/v1alpha1", "Command", "commands")

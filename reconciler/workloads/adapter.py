@@ -4,7 +4,7 @@ Plug-ins subclass it, so its names and signatures are public: docs/kinds.md desc
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -140,6 +140,13 @@ class Adapter(ABC):
         A value that differs among those pods is given as "*".
         """
         return dict.fromkeys(self.pod_labels[:1], manifest["metadata"]["name"])
+
+    def keys_set_elsewhere(self, manifest: Manifest, template: Template) -> Collection[str]:
+        """The keys of the labels and annotations that a role's pods get from outside their template.
+
+        A job's own labels, and the annotations for autoscalers, are not put on the template under these keys.
+        """
+        return self.added_labels(manifest, template).keys()
 
     def added_port(self, template: Template) -> int:
         """The port that its controller adds to a container of a role's pods, or 0. It matters on the host's network."""

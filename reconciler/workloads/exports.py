@@ -24,6 +24,7 @@ _STAMPED = {
         objects.RUN_LABEL,
         objects.ATTEMPT_LABEL,
         objects.BARE_POD_LABEL,
+        objects.USER_LABEL,
     ),
     "annotations": (objects.STAMP_ANNOTATION, objects.MARK_ANNOTATION, objects.HALTED_ANNOTATION, RUNTIME_ANNOTATION),
 }

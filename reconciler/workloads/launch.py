@@ -21,6 +21,7 @@ from reconciler.workloads.affinity import add_affinity
 from reconciler.workloads.files import fill
 from reconciler.workloads.merging import within
 from reconciler.workloads.node_rules import bind_to_flavor
+from reconciler.workloads.pod_metadata import describe_pods
 from reconciler.workloads.registry import workloads_in
 
 _RESULT = "RECONCILER_RESULT"
@@ -54,6 +55,7 @@ def identify(rendered: RenderedJob, stamp: Stamp, extra_labels: dict[str, str]) 
     for adapter, manifest in workloads_in(manifests):
         with adapter.editing(manifest) as templates:
             bind_to_flavor(adapter, manifest, templates, stamp)
+            describe_pods(adapter, manifest, templates, stamp)
             for template in templates:
                 within(template.pod, "metadata", "labels").update(labels, **{ROLE_LABEL: template.role})
                 _add_variables(template.pod["spec"], stamp)
@@ -67,6 +69,11 @@ def attempt_labels(stamp: Stamp) -> dict[str, str]:
     """The labels that say which job, queue, run and attempt an object or a pod belongs to."""
     name = name_of(stamp.id)
     return {JOB_LABEL: name, QUEUE_LABEL: stamp.queue, RUN_LABEL: str(stamp.run), ATTEMPT_LABEL: str(stamp.attempt)}
+
+
+def attempt_selector(stamp: Stamp, extra_labels: dict[str, str]) -> tuple[tuple[str, str], ...]:
+    """The labels that select the pods of one attempt. The queue's is left out, since a queue can be renamed."""
+    return tuple((key, value) for key, value in (attempt_labels(stamp) | extra_labels).items() if key != QUEUE_LABEL)
 
 
 def annotation(value: Stamp | Mark | Halted) -> str:

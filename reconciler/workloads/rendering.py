@@ -22,6 +22,7 @@ from reconciler.workloads.files import mount
 from reconciler.workloads.job_template import JobTemplate, manifests_of, to_json
 from reconciler.workloads.merging import with_defaults
 from reconciler.workloads.permissions.pod_defaults import misuse_errors
+from reconciler.workloads.pod_metadata import labels_for_pods
 from reconciler.workloads.references import references_of
 from reconciler.workloads.registry import workloads_in
 from reconciler.workloads.samples import pod_key
@@ -53,7 +54,8 @@ def render_for_queue(
     for adapter, manifest in workloads:
         _apply_queue(job_template, adapter, manifest, queue, volumes)
     pod_sets, broken = _pods_and_broken_rules(job_template, queue, workloads)
-    key = pod_key(queue.name, workloads)
+    labels = labels_for_pods(job_template.labels)
+    key = pod_key(queue.name, workloads, labels)
     adapter, workload = workloads[0]
     needs = [adapter.kind for adapter, _ in workloads]
     if queue.backend != "none":
@@ -84,7 +86,7 @@ def render_for_queue(
         storage=to_json(storage) if storage else b"[]",
         references=references,
         pod_key=key,
-        traits=tuple(each for adapter, manifest in workloads for each in traits_of(adapter, manifest)),
+        traits=tuple(each for adapter, manifest in workloads for each in traits_of(adapter, manifest, labels)),
         broken_rules=broken,
     )
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import orjson
@@ -29,12 +29,16 @@ class Sample(NamedTuple):
     """The reference to its workload that a real pod would have. None for a bare Pod."""
 
 
-def pod_key(queue: str, workloads: Iterable[tuple[Adapter, Manifest]]) -> str:
+def pod_key(queue: str, workloads: Iterable[tuple[Adapter, Manifest]], labels: Mapping[str, str] | None = None) -> str:
     """A hash of all in a job's pod templates that admission is taken to depend on.
 
     It leaves out what tells the jobs of a sweep apart: names, commands, paths, env values and the names of ConfigMaps.
+    Of the job's `labels`, which its pods are given, only those with a domain count, as such a label may ask a webhook
+    for a sidecar.
     """
     parts: list[object] = [queue]
+    if labels:
+        parts += sorted(each for each in labels.items() if "/" in each[0])
     for adapter, manifest in workloads:
         for template in adapter.templates(manifest):
             spec = mapping(template.pod.get("spec")) | _PER_JOB

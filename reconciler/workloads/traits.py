@@ -14,12 +14,15 @@ _ALL_ADDRESSES = "0.0.0.0"
 _ZONE_SEPARATOR = "__"
 
 
-def traits_of(adapter: Adapter, manifest: Manifest) -> tuple[PodTraits, ...]:
-    """The traits of each role of a workload. Of a role with several templates, as a Workflow has, the first counts."""
+def traits_of(adapter: Adapter, manifest: Manifest, to_come: Mapping[str, str] | None = None) -> tuple[PodTraits, ...]:
+    """The traits of each role of a workload. Of a role with several templates, as a Workflow has, the first counts.
+
+    `to_come` are the job's labels that its pods are given as it starts.
+    """
     claims, found = adapter.added_claims(manifest), {}
     for template in adapter.templates(manifest):
         if template.count and template.role not in found:
-            found[template.role] = _of_role(adapter, manifest, template, claims)
+            found[template.role] = _of_role(adapter, manifest, template, claims, to_come or {})
     return tuple(found.values())
 
 
@@ -94,10 +97,12 @@ def volume_nodes(volume: Manifest) -> VolumeNodes | None:
     return VolumeNodes(affinity, tuple(zones)) if affinity or zones else None
 
 
-def _of_role(adapter: Adapter, manifest: Manifest, template: Template, claims: list[str]) -> PodTraits:
+def _of_role(
+    adapter: Adapter, manifest: Manifest, template: Template, claims: list[str], to_come: Mapping[str, str]
+) -> PodTraits:
     spec = mapping(dig(template.pod, "spec"))
     labels = adapter.added_labels(manifest, template)
-    labels = {**mapping(dig(template.pod, "metadata", "labels")), **labels}
+    labels = {**to_come, **mapping(dig(template.pod, "metadata", "labels")), **labels}
     stated = anti_affinity(spec)
     terms = tuple(term for term in stated if not _tells_its_pods_apart(term, labels))
     return PodTraits(

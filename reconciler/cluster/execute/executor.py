@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from reconciler.cluster.api import Api, Outdated, Propagation, Rejected, ignoring, read_object
 from reconciler.cluster.execute.creates import RETRY_REFUSED_AFTER, Creates
+from reconciler.cluster.execute.live_pods import LivePods
 from reconciler.cluster.execute.pod_probe import PodProbe
 from reconciler.cluster.execute.replacing import delete_workload, propagation_for
 from reconciler.cluster.execute.retries import Retries
@@ -82,6 +83,7 @@ class ClusterExecutor:
         self.creates = Creates(api, self.cache, owner, clock)
         self.pods = PodProbe(api, self.cache, owner, clock, on_change)
         self.retries = Retries()
+        self._live_pods = LivePods(api, self.cache)
         self._set_aside = SetAsideJobs(clock)
         self._backs_off = on_change is not None and writers > 1
         """Whether a step that got no answer waits before its next try, which it does only under `run`.
@@ -99,12 +101,14 @@ class ClusterExecutor:
         """Applies the steps, and sends each unanswered create again. A step that fails stops no other.
 
         Managed objects go first and in order, since jobs need their back-end queues, and those need their parents.
+        Pods that lack their job's labels get them last.
         """
         sync_steps = [step for step in steps if isinstance(step, SyncStep)]
         job_steps = [*self.creates.unanswered(), *(step for step in steps if not isinstance(step, SyncStep))]
         errors = [_error_of(self._apply_with_backoff, step) for step in sync_steps]
         self.creates.volcano_queues.note(zip(sync_steps, errors, strict=True))
         errors += self._in_parallel(self._apply_with_backoff, job_steps)
+        self._in_parallel(self._live_pods.label, self._live_pods.unlabelled())
         results = list(zip([*sync_steps, *job_steps], errors, strict=True))
         failures = {job_of(step): error for step, error in results if error}
         # A Volcano Queue may be written twice in a pass, and its last write sets all that the first was to.

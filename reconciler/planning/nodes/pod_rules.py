@@ -10,8 +10,8 @@ from functools import partial
 from typing import NamedTuple
 
 from reconciler.model.clusters import cluster_key, qualified, unqualified
-from reconciler.model.jobs import RenderedJob, name_of, namespace_of
-from reconciler.model.objects import ATTEMPT_LABEL, JOB_LABEL, OWNER_LABEL, QUEUE_LABEL, ROLE_LABEL, RUN_LABEL
+from reconciler.model.jobs import RenderedJob, namespace_of
+from reconciler.model.objects import ATTEMPT_LABEL, OWNER_LABEL, ROLE_LABEL, RUN_LABEL
 from reconciler.model.pod_traits import Labels, PodTraits
 from reconciler.model.pods import Conflict, NodeLimit, NodeRules
 from reconciler.model.snapshot import Node
@@ -22,6 +22,7 @@ from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.nodes.pod_conflicts import Pods, Reach, find_conflicts
 from reconciler.planning.observations import Observed
 from reconciler.scheduling.types import NodeAssignment, Option, PendingJob
+from reconciler.workloads.pod_metadata import identifying_labels
 from reconciler.workloads.traits import volume_nodes
 
 _RUNNING = ""
@@ -176,14 +177,15 @@ class _Cluster:
             if stamp.admitted or stamp.adopted is not None:
                 return {}
             queue, run, attempt = stamp.first_queue or stamp.queue, stamp.run, stamp.attempt
+            user = stamp.user
         elif record is None or record.submitted or decision.job.adoption:
             return {}
         else:
             queue, run, attempt = subject.queue, record.run, next_attempt_number(record)
+            user = decision.pending.user if decision.pending else record.user
         return {
+            **identifying_labels(subject.job, queue, user),
             OWNER_LABEL: self._snapshot.owner,
-            JOB_LABEL: name_of(subject.job),
-            QUEUE_LABEL: queue,
             RUN_LABEL: str(run),
             ATTEMPT_LABEL: str(attempt),
             ROLE_LABEL: role,

@@ -1,6 +1,7 @@
 """Finds the jobs whose pods are to be tried, grouped by the shape of those pods."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.cluster.execute.pod_probe import Subject
@@ -132,4 +133,6 @@ def _is_known_as_refused(job: Job, record: Record | None) -> bool:
 def _stamp(job: Job, rendered: RenderedJob, decision: Decision) -> Stamp:
     """The stamp of a sample. It has the job's first flavor, since a policy may insist on a node selector or add one."""
     stamp = Stamp(job.id, job.run, 1, rendered.queue, decision.context.now, job.priority, rendered.name)
+    row = decision.plan.jobs.get(job.id)
+    stamp = replace(stamp, labels=job.labels, user=row.user if row else job.user)
     return in_first_flavor(stamp, job, rendered, decision.context.policy)

@@ -1,6 +1,6 @@
 """The adapter for KubeRay's RayJob: a Ray cluster that lives as long as one job, and whatever submits the job."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -219,6 +219,10 @@ class RayJob(Adapter):
         yield from under(_HEAD_SERVICE, service_privileges(dig(manifest, *_HEAD_SERVICE)))
         if dig(manifest, *_HEAD_GROUP, "enableIngress"):
             yield restrictions.INGRESS, (*_HEAD_GROUP, "enableIngress")
+
+    def keys_set_elsewhere(self, manifest: Manifest, template: Template) -> Collection[str]:
+        """KubeRay's Services select pods by these two labels as well."""
+        return {*self.added_labels(manifest, template), "app.kubernetes.io/name", "app.kubernetes.io/created-by"}
 
     def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
         """The job's name stands in for that of its Ray cluster, which has a random suffix."""

@@ -7,7 +7,7 @@ import yaml
 
 from reconciler.cluster.api import Query, Rejected
 from reconciler.cluster.logs.finding import find
-from reconciler.model.objects import JOB_LABEL, POD, PREFIX, ROLE_LABEL, Ref
+from reconciler.model.objects import JOB_LABEL, OWNER_LABEL, POD, PREFIX, ROLE_LABEL, Ref
 from reconciler.model.phases import Cause, Phase, Reason
 from reconciler.model.quantities import format_resources
 from reconciler.model.runtimes import CLUSTER_TRAINING_RUNTIME, RUNTIME_ANNOTATION, TRAIN_JOB
@@ -294,7 +294,7 @@ def test_the_queue_and_the_flavor_reach_the_pods_in_the_form_that_the_crd_takes(
     pod = pods(world)[0]
     assert (pod["spec"]["nodeName"], pod["spec"]["nodeSelector"]) == ("a", {"pool": "x", "gpu": "a100"})
     assert [each["key"] for each in pod["spec"]["tolerations"]] == ["own", GPU]
-    assert ("affinity" in pod["spec"], JOB_LABEL in pod["metadata"]["labels"]) == (release != "2.0",) * 2
+    assert ("affinity" in pod["spec"], OWNER_LABEL in pod["metadata"]["labels"]) == (release != "2.0",) * 2
     assert {"name": "RECONCILER_ATTEMPT", "value": "1"} in live(world)["spec"]["trainer"]["env"]
 
 

@@ -1,7 +1,7 @@
 """The adapter for the Spark operator's SparkApplication."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
@@ -24,6 +24,7 @@ from reconciler.workloads.kinds.spark.pods import (
     POD_FIELDS,
     carry_back,
     carry_selectors,
+    metadata_keys_in_conf,
     pod_of,
     source_of,
     spec_privileges,
@@ -164,6 +165,9 @@ class SparkApplication(Adapter):
 
     def added_labels(self, manifest: Manifest, template: Template) -> dict[str, str]:
         return super().added_labels(manifest, template) | {"spark-role": template.role}
+
+    def keys_set_elsewhere(self, manifest: Manifest, template: Template) -> Collection[str]:
+        return metadata_keys_in_conf(mapping(manifest.get("spec")), template.role)
 
     def added_claims(self, manifest: Manifest) -> list[str]:
         """The claims of Spark's local directories.

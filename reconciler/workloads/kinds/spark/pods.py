@@ -52,6 +52,11 @@ def _conf_under(spec: Manifest, prefix: str) -> Manifest:
     return {key.removeprefix(prefix): value for key, value in conf.items() if key.startswith(prefix)}
 
 
+def metadata_keys_in_conf(spec: Manifest, role: str) -> set[str]:
+    """The keys of the labels and annotations that sparkConf gives to a role's pods."""
+    return {key for part in ("label", "annotation") for key in _conf_under(spec, f"spark.kubernetes.{role}.{part}.")}
+
+
 def stated_pod(spec: Manifest, role: str) -> Manifest:
     """The pod as the role states it, unchecked."""
     own = mapping(spec.get(role))
