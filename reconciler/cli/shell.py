@@ -134,7 +134,7 @@ def _say(line: str) -> None:
 
 
 def _alert(line: str) -> None:
-    """Ring the bell, and put a warning on a row of its own. kubectl has the terminal raw, so each row needs a return."""
+    """Ring the bell, and put a warning on a row of its own. The terminal is raw, so each row needs a return."""
     if not sys.stderr.isatty():
         _say(f"warning: {line}")
         return

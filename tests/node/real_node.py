@@ -101,6 +101,11 @@ class RealNode:
         done = subprocess.run(line, capture_output=True, text=True, check=False, **options)
         return Done(done.returncode, done.stdout, done.stderr)
 
+    def start(self, *line, streams):
+        """Start a command line in the clone `work`, with one file descriptor for its three streams."""
+        options = {"cwd": self.work, "env": _ENVIRONMENT, "stdin": streams, "stdout": streams, "stderr": streams}
+        return subprocess.Popen([self._tool, "exec", *line], **options)
+
     def git(self, *arguments):
         """Run git in an up-to-date copy of the node's repository."""
         self._fetch()
@@ -110,7 +115,7 @@ class RealNode:
         """Run a command of the checkout that needs only Git, on an up-to-date copy of the node's repository."""
         self._fetch()
         repo = self._mirror.as_uri()
-        done = call(verb, *arguments, *(("--repo", repo) if verb == "explain" else (repo,)))
+        done = call(verb, *arguments, *(("--repo", repo) if verb in ("explain", "usage") else (repo,)))
         assert done.status == 0, done.err
         return done
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from reconciler.cluster.api import Api, ignoring
 from reconciler.cluster.kubernetes import connect
+from reconciler.commands.init.teams.access import NAME as TEAM_ROLE
 from reconciler.commands.shell.kubectl import Kubectl
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.objects import NAMESPACE, Kind, Ref, dig
@@ -50,9 +51,9 @@ class Access(NamedTuple):
         missing = [str(right) for right in rights if not self._may(right, namespace)]
         if missing:
             raise ReconcilerError(
-                f"In namespace {namespace} of {self.name}, you may not: {', '.join(missing)}. Ask to be bound to that "
-                "namespace's Role, which `reconciler init --team` writes. If the queue is in another cluster, name "
-                "that with --context."
+                f"In namespace {namespace} of {self.name}, you may not: {', '.join(missing)}. Ask to be bound there "
+                f"to the Role {TEAM_ROLE}, which `reconciler init --team` writes. If the queue is in another cluster, "
+                "name that with --context."
             )
 
     def require_identity(self, identity: str | None, queue: str) -> None:

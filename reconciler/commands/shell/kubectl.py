@@ -5,7 +5,6 @@ import re
 import shutil
 import socket
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -81,9 +80,8 @@ class Kubectl:
             try:
                 while chunk := os.read(process.stderr.fileno(), 2**16):
                     last = (last + chunk)[-len(_COMMAND_FAILED) :]
-                    with suppress(OSError):
-                        sys.stderr.buffer.write(chunk)
-                        sys.stderr.buffer.flush()
+                    with suppress(OSError), open(2, "wb", closefd=False) as errors:
+                        errors.write(chunk)
                 status = process.wait()
             finally:
                 process.terminate()

@@ -1,7 +1,6 @@
 """`shell`: submits a session outside Git, waits for it, enters it, and ends it when its user leaves."""
 
 import getpass
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -12,7 +11,6 @@ from reconciler.commands.shared.polling import Polling
 from reconciler.commands.shell.access import TO_OPEN, Access, open_access
 from reconciler.commands.shell.kubectl import reserved
 from reconciler.commands.shell.manifest import Request, session_job, session_manifest
-from reconciler.commands.shell.outlook import outlook_of
 from reconciler.commands.shell.presence import Lookout, beating, limit_ends
 from reconciler.commands.shell.signals import interruptible, uninterrupted
 from reconciler.commands.shell.visit import Terminal, Visit, stay
@@ -24,13 +22,11 @@ from reconciler.model.clusters import by_key
 from reconciler.model.errors import ReconcilerError, Unreachable, UsageError
 from reconciler.model.jobs import Job
 from reconciler.model.objects import BATCH_JOB, Manifest, Ref, ref_of
-from reconciler.model.phases import FINAL
 from reconciler.model.sessions import ABANDONED_AFTER, END_PROPAGATION, HEARTBEAT_ANNOTATION
 from reconciler.model.times import format_duration
 from reconciler.model.users import user_name
 from reconciler.reports.text import minute
 from reconciler.service.specs.source import Source
-from reconciler.workloads.registry import adapter_of
 
 
 def run_session(request: Request, visit: Visit, where: Where, terminal: Terminal) -> int:
@@ -48,7 +44,7 @@ def run_session(request: Request, visit: Visit, where: Where, terminal: Terminal
         waiter, manifest = Waiter(access, polling, job, terminal.say), session_manifest(job)
         session = stack.enter_context(closing(_Session(access, job, terminal.say)))
         with reserved(visit.ports):
-            waiter.tell(outlook_of(job, manifest, polling))
+            waiter.tell(manifest)
             session.create(manifest)
             pod = waiter.running_pod(session.ref)
         session.begin(keep=request.keep)
@@ -69,20 +65,11 @@ def _attend(session: "_Session", access: Access, pod: Manifest, visit: Visit, te
     # Through the shell, a command that does not exist has the status 127, and is not taken for a lost connection.
     command = ("sh", "-c", 'exec "$@"', "sh", *visit.command) if visit.command else ()
     status = stay(access, session.ref, pod, replace(visit, command=command), lookout, terminal.say)
-    with suppress(Unreachable):
-        found = access.api.get(session.ref)
-        lookout.see(found, time.time())
-        if lookout.why_stopped or found is None or _is_over(found):
-            session.is_kept = False
-            return 1 if status is None else status
-    if status is None:
+    session.is_kept = session.is_kept and not lookout.is_over
+    if status is None and not lookout.is_over:
         session.is_lost = True
         raise Unreachable(f"The connection to {session.id} has failed.")
-    return status
-
-
-def _is_over(found: Manifest) -> bool:
-    return "deletionTimestamp" in found["metadata"] or adapter_of(BATCH_JOB).progress(found).phase in FINAL
+    return 1 if status is None else status
 
 
 class _Session:

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from reconciler.analysis.forecast import forecast
 from reconciler.cluster.observe.submissions import submission_view
+from reconciler.commands.shared.absence import without_starts
 from reconciler.commands.shared.offline import NoSnapshot, decide_from, stored_snapshot
 from reconciler.commands.shared.polling import Polling
 from reconciler.git.status.snapshots import BadSnapshot
+from reconciler.model.absence import Absence
 from reconciler.model.jobs import Job
 from reconciler.model.objects import BATCH_JOB, Manifest
 from reconciler.model.phases import Action, Reason
@@ -40,12 +42,12 @@ class Outlook(NamedTuple):
     """Why it could never start, if that is so."""
 
 
-def outlook_of(job: Job, manifest: Manifest, polling: Polling) -> Outlook:
+def outlook_of(job: Job, manifest: Manifest, polling: Polling, absence: Absence | None) -> Outlook:
     """The outlook of a session as of the last fetch. Its manifest need not have been created yet."""
     with suppress(NoSnapshot, BadSnapshot):
         decision = _decision(job, manifest, polling)
         row = decision.plan.jobs.get(job.id)
-        return _of_a_wait(row, decision) if row and row.action is Action.WAIT else Outlook()
+        return _of_a_wait(row, decision, absence) if row and row.action is Action.WAIT else Outlook()
     policy = policy_of(polling.specs(), Snapshot(), polling.store.pushed().records)
     return Outlook(never="; ".join(options_of(job, None, policy).problems))
 
@@ -62,11 +64,11 @@ def _decision(job: Job, manifest: Manifest, polling: Polling) -> Decision:
     return decide_from(specs, dated._replace(snapshot=snapshot), polling.store.pushed().records, now).decision
 
 
-def _of_a_wait(row: JobPlan, decision: Decision) -> Outlook:
+def _of_a_wait(row: JobPlan, decision: Decision, absence: Absence | None) -> Outlook:
     if _can_never_start(row, decision):
         return Outlook(never=row.message)
     text = f"{row.id} waits: {reason_text(row.reason, row.message).rstrip('.')}."
-    estimate = forecast(decision).estimates.get(row.id)
+    estimate = without_starts(forecast(decision), absence).estimates.get(row.id)
     if estimate and estimate.start:
         return Outlook(f"{text} Expected start: {minute(estimate.start)} UTC.", (row.reason, minute(estimate.start)))
     unknown = f" Its start cannot be told: {estimate.unknown.rstrip('.')}." if estimate and estimate.unknown else ""

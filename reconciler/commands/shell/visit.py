@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from reconciler.commands.shell.access import TO_FORWARD, Access, Right
 from reconciler.commands.shell.kubectl import LOOPBACK, Port
 from reconciler.commands.shell.presence import LOOK_EVERY, Lookout, repeating
+from reconciler.model.errors import ReconcilerError
 from reconciler.model.objects import POD, Manifest, Ref, dig, ref_of
 
 _BEST_SHELL = ("sh", "-c", "command -v bash > /dev/null && exec bash; exec sh")
@@ -55,6 +56,10 @@ def stay(
 ) -> int | None:
     """Run the visit's command in the pod. Returns its exit status, or None if the connection to it failed."""
     ref = ref_of(POD, pod)
+
+    def look() -> None:
+        lookout.see(access.api.get(workload), time.time())
+
     with ExitStack() as stack:
         if visit.ports:
             if stack.enter_context(access.kubectl.forwarding(ref, visit.ports)):
@@ -62,5 +67,9 @@ def stay(
                     say(f"{LOOPBACK}:{port.local} leads to port {port.remote} of the pod.")
             else:
                 say("warning: no port is forwarded yet, and that is tried again. `kubectl port-forward` shows why.")
-        stack.enter_context(repeating(lambda: lookout.see(access.api.get(workload), time.time()), LOOK_EVERY))
-        return access.kubectl.execute(ref, main_container(pod), visit.command or _BEST_SHELL)
+        stack.enter_context(repeating(look, LOOK_EVERY))
+        status = access.kubectl.execute(ref, main_container(pod), visit.command or _BEST_SHELL)
+    if status != 0:
+        with suppress(ReconcilerError):
+            look()
+    return status

@@ -7,10 +7,12 @@ from reconciler.cluster.api import Query, list_or_empty
 from reconciler.cluster.observe.pods.pod_causes import cause_of
 from reconciler.cluster.observe.released import mark_of
 from reconciler.cluster.observe.views import event_view
+from reconciler.commands.shared.absence import absence_of
 from reconciler.commands.shared.polling import Polling
 from reconciler.commands.shell.access import Access
-from reconciler.commands.shell.outlook import Outlook, outlook_of
+from reconciler.commands.shell.outlook import outlook_of
 from reconciler.commands.shell.visit import is_running
+from reconciler.model.absence import Absence
 from reconciler.model.diagnostics import with_detail
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.jobs import Job
@@ -33,8 +35,9 @@ class Waiter:
         self._began = self._fetched = time.monotonic()
         self._last_said: dict[str, object] = {}
 
-    def tell(self, outlook: Outlook) -> None:
+    def tell(self, manifest: Manifest) -> None:
         """Say why the session waits, if that is news. Raises ReconcilerError if it could never start."""
+        outlook = outlook_of(self._job, manifest, self._polling, self._note_absence())
         if outlook.never:
             raise ReconcilerError(f"The session could never start: {outlook.never.rstrip('.')}.")
         if outlook.text:
@@ -54,7 +57,9 @@ class Waiter:
     def _look(self, session: Ref) -> Manifest | None:
         api, found = self._access.api, self._access.api.get(session)
         if found is None:
-            raise ReconcilerError(f"{self._job.id} was deleted before it could be entered.")
+            raise ReconcilerError(
+                with_detail(f"{self._job.id} was deleted before it could be entered", self._recorded_end()) + "."
+            )
         pods = api.list(Query(POD, session.namespace, f"batch.kubernetes.io/controller-uid={session.uid}")).items
         pods = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
         for pod in pods:
@@ -103,15 +108,32 @@ class Waiter:
         if time.monotonic() < self._fetched + polling.pause():
             return
         if polling.fetch():
-            self.tell(outlook_of(self._job, found, polling))
+            self.tell(found)
+        absence = self._note_absence()
         self._fetched = time.monotonic()
         is_seen = polling.store.pushed().records.find(self._job.id) is not None
-        if not (is_seen or polling.source.outage) and self._fetched - self._began > UNSEEN_FOR:
+        if not (is_seen or absence or polling.source.outage) and self._fetched - self._began > UNSEEN_FOR:
             self._note(
                 "unseen",
                 f"warning: no reconciler has recorded {self._job.id} in {format_duration(UNSEEN_FOR)}. Either none "
                 f"is running, or its queue is not in {self._access.name}: then press Ctrl-C, and give --context.",
             )
+
+    def _note_absence(self) -> Absence | None:
+        """Warn if Git shows that nothing is reconciling. The wait goes on, since a stop may be part of a restart."""
+        store = self._polling.store
+        absence = absence_of(self._polling.source, store)
+        if absence:
+            self._note("absence", f"warning: {absence.message}", absence.state)
+        elif store.pushed().commit is None:
+            self._note("absence", "warning: No reconciler has run for this repository yet, and a session needs one.")
+        return absence
+
+    def _recorded_end(self) -> str:
+        """Why the session has ended, as its record says. The reconciler deletes one soon after its end."""
+        self._polling.fetch()
+        record = self._polling.store.pushed().records.find(self._job.id)
+        return with_detail(record.reason, record.message) if record and record.phase in FINAL else ""
 
     def _note(self, topic: str, text: str, gist: object = None) -> None:
         """Say a line, unless the last one on its topic had the same gist."""
