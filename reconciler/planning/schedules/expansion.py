@@ -14,6 +14,7 @@ from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
 from reconciler.model.times import Instant
 from reconciler.planning.dependencies import Dependencies
+from reconciler.planning.lifecycle.attempts.runs import has_started
 from reconciler.planning.policy import Policy
 from reconciler.planning.schedules.due import Due, due
 from reconciler.planning.schedules.jobs_of_times import Made, Maker, Terms, template_for
@@ -141,14 +142,27 @@ class _Expander:
                 ahead = [*ahead, time_name(key, time)]
 
     def add_former(self, key: str) -> None:
-        """Declare the open times of a job that has lost its schedule. Those of a job that was removed stay out."""
+        """Declare the open times of a job that has lost its schedule. Those of a job that was removed stay out.
+
+        The job itself waits for them, unless it has a run under way from before the schedule. Then they wait for that.
+        """
         ids = (key, *self._specs.matrices.get(key, ()))
-        if other := next(filter(None, map(self._specs.jobs.get, ids)), None):
-            jobs = self._jobs.setdefault(key, {})
-            ahead: list[str] = []
-            for time, own in sorted(self._known.by_schedule[key].items()):
-                jobs |= self._jobs_at(key, time, own, {}, other, ahead, "")
-                ahead = [*ahead, time_name(key, time)] if is_open(own) else ahead
+        plain = [self._specs.jobs[job_id] for job_id in ids if job_id in self._specs.jobs]
+        if not plain:
+            return
+        records = {job.id: self._known.observed(job.id) for job in plain}
+        is_first = any(each and each.phase not in FINAL and has_started(each) for each in records.values())
+        jobs = self._jobs[key] = {job.id: job for job in plain} if is_first else {}
+        ahead = [key] if is_first else []
+        for time, own in sorted(self._known.by_schedule[key].items()):
+            jobs |= self._jobs_at(key, time, own, {}, plain[0], ahead, "")
+            ahead = [*ahead, time_name(key, time)] if is_open(own) else ahead
+        if not is_first:
+            in_line = tuple(Dependency(name_of(each), "finished", plain[0].line) for each in ahead)
+            for job in plain:
+                record = records[job.id]
+                has_ended = record is not None and record.phase in FINAL and job.run <= record.run
+                jobs[job.id] = job if has_ended else self._maker.behind(job, in_line)
 
     def result(self) -> Expansion:
         specs, last = self._specs, self._last

@@ -80,6 +80,14 @@ class Maker:
         self.made[template.id] = known
         return known.job
 
+    def behind(self, job: Job, times: tuple[Dependency, ...]) -> Job:
+        """A job that has lost its schedule, made to wait for the times that are left of that."""
+        known, terms = self._last.get(job.id), Terms(job.after + times)
+        if not (known and known.template is job and known.terms == terms):
+            known = Made(job, terms, replace(job, after=terms.after))
+        self.made[job.id] = known
+        return known.job
+
 
 def _as_time(template: Job, job_id: str, schedule: str, time: Instant, terms: Terms) -> Job:
     """The template as a job of one time. That is always run 1, so no `run` can repeat it."""

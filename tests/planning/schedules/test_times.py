@@ -1,8 +1,11 @@
 """Each time of a schedule runs once, whatever happens to the clock, the spec and the reconciler."""
 
+from dataclasses import replace
+
 import pytest
 
 from reconciler.model.phases import Cause, Phase
+from reconciler.model.records import Changes
 from reconciler.model.times import DAY, HOUR, MINUTE, parse_instant
 from tests.support.schedules import HOURLY, at, cron_job, scheduled, started
 from tests.support.world import START, World
@@ -110,6 +113,26 @@ def test_a_retry_keeps_the_spec_that_its_time_started_with(edit):
 def test_the_next_time_takes_up_an_edit():
     world = set_image(scheduled().advance(HOUR + MINUTE), "train:2").advance(HOUR)
     assert image_of(world, at("1000")) == "train:2"
+
+
+@pytest.mark.parametrize("spec", [{}, {"matrix": {"seed": [1, 2]}}])
+def test_a_job_that_loses_its_schedule_starts_only_when_the_time_that_runs_has_ended(spec):
+    world = scheduled(**spec).advance(HOUR + MINUTE)
+    times = len(world.started)
+    world.edit("tick", schedule=None).advance(MINUTE).restart().advance(7 * MINUTE)
+    assert (len(world.started), world.plan().diagnostics) == (times, [])
+    assert len(world.advance(MINUTE).started) == 2 * times
+    assert (len(world.advance(DAY).started), world.plan().diagnostics) == (2 * times, [])
+
+
+def test_a_time_goes_on_waiting_for_a_run_from_before_the_schedule_when_that_is_removed():
+    world = World().queue("a").running("a", "tick", runtime="90m")
+    world.edit("tick", schedule={"cron": HOURLY, "overlap": "wait"}).advance(70 * MINUTE)
+    # A World has no history that would tell which commit the waiting time came with.
+    time = replace(world.record(at("0900")), commit=world.plan().revision)
+    world.store.record(Changes({time.id: time}))
+    assert started(world.edit("tick", schedule=None).advance(10 * MINUTE)) == ["tick"]
+    assert started(world.advance(10 * MINUTE)) == ["tick", "tick-0900"]
 
 
 def test_a_time_whose_spec_is_lost_runs_to_its_end():
