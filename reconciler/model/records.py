@@ -100,6 +100,8 @@ class Attempt:
     time_limit: Duration | None = None
     unrecorded_time: Duration = 0
     """If its job resumes, what earlier attempts of its run count for whose records were lost."""
+    unrecorded_free: int = 0
+    """How many earlier attempts of its run used no retry, of those whose outcomes were lost."""
     flavor: str = ""
     """The flavor that it is charged to, if any."""
     user: str = ""

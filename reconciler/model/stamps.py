@@ -68,6 +68,8 @@ class Stamp:
     """The longest grace period that one of its pods states."""
     preemptible: bool = True
     retries: int = 0
+    free_attempts: int = 0
+    """How many earlier attempts of its run used no retry."""
     min_available: int | None = None
     first_queue: str = ""
     """The name of the queue that admitted it, once that was renamed. Its PodGroup is still under that name."""

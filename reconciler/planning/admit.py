@@ -18,6 +18,7 @@ from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.active import restamp
 from reconciler.planning.lifecycle.adoption import released
 from reconciler.planning.lifecycle.attempts.observe import is_held_up
+from reconciler.planning.lifecycle.attempts.requeue import free_attempts
 from reconciler.planning.lifecycle.attempts.resuming import time_used
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run, next_attempt_number
 from reconciler.planning.lifecycle.pending import last_attempt_in_the_way, rendered_for, waiting
@@ -180,6 +181,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         grace=rendered.grace,
         preemptible=spec.preemptible,
         retries=spec.retries,
+        free_attempts=free_attempts(attempts_of_run(record)) if spec.retries else 0,
         min_available=spec.min_available,
         parts=rendered.parts,
         volumes=rendered.volumes,

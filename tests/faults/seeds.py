@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tests.faults.cron_schedule import FIRST_CRON_SEED, CronSchedule
 from tests.faults.memory_host import MemoryHost
 from tests.faults.notifying import FIRST_NOTIFYING_SEED, NotifyingSchedule
+from tests.faults.pausing import FIRST_PAUSE_SEED, PauseSchedule
 from tests.faults.schedule import Schedule
 from tests.faults.violation import Violation
 
@@ -20,6 +21,8 @@ class Tally(NamedTuple):
 
 
 def _kind_of(seed):
+    if seed >= FIRST_PAUSE_SEED:
+        return PauseSchedule
     if seed >= FIRST_NOTIFYING_SEED:
         return NotifyingSchedule
     return CronSchedule if seed >= FIRST_CRON_SEED else Schedule

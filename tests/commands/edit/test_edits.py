@@ -1,4 +1,4 @@
-"""`rerun`, `stop`, `hold` and `release` have the effect that they name, on the jobs that they name and no other."""
+"""`rerun`, `stop`, `hold`, `pause` and `release` have the effect that they name, on the jobs that they name only."""
 
 import json
 
@@ -48,6 +48,25 @@ def test_a_stop_is_asked_about_and_a_rerun_takes_it_back_with_one_line_changed(w
     assert world.started == [("train", 1), ("train", 2)]
     assert world.files["train.yaml"] == TRAIN.replace("# ours\r\n", "# ours\r\n    run: 2\r\n")
     assert world.remote.subjects("main")[:2] == ["Rerun ml/train", "Stop ml/train"]
+
+
+def test_a_pause_is_asked_about_and_covers_all_trials_until_each_is_released(world):
+    first, second, stopped = (trial(each) for each in ("1d", "2d", "3d"))
+    world.write("sweep", sweep(["1d", "2d", "3d"], trialStates={first: "active", stopped: "stopped"})).advance(MINUTE)
+    assert f"ml/{first} is running, and would be paused" in world.command("pause", "sweep", status=1).err
+    world.command("pause", "sweep", "--yes")
+    assert (spec_of(world, "sweep")["state"], spec_of(world, "sweep")["trialStates"]) == (
+        "paused",
+        {stopped: "stopped"},
+    )
+    assert [world.record(each).reason for each in (first, second)] == ["JobPaused"] * 2
+    assert world.command("hold", "sweep", "--format", "json").json["commit"] is None
+    assert "has ended already" in world.command("pause", stopped).err
+
+    world.command("release", first)
+    assert world.started[2:] == [(first, 1)]
+    world.command("release", "sweep")
+    assert world.started[3:] == [(second, 1)]
 
 
 def test_a_rerun_goes_above_the_recorded_run_and_above_every_trials(world):

@@ -10,9 +10,12 @@ from dataclasses import replace
 from typing import TypeVar
 
 from reconciler.cluster.observe.pods.pod_views import AttemptKey, PodView, Tag
+from reconciler.model.phases import Cause
 from reconciler.model.snapshot import Pod, Workload
 
 T = TypeVar("T")
+_MOST_SUCCESSES = 4096
+"""How many pods that have succeeded are remembered of one attempt."""
 
 
 def as_first_seen(view: PodView, before: PodView | None) -> PodView:
@@ -38,9 +41,15 @@ class PodHistory:
     def __init__(self) -> None:
         self._pods: dict[tuple[AttemptKey, str, str], Pod] = {}
         """The first pod to end in each way, by attempt, controller and way, in the order in which they were seen."""
+        self._successes: dict[tuple[AttemptKey, str], dict[str, Pod]] = {}
+        """The pods that succeeded by themselves, by attempt and controller. A pause may delete them before a pass."""
 
     def note(self, view: PodView) -> None:
         pod = view.pod
+        if view.attempt and pod.phase == "Succeeded" and not pod.interrupted:
+            successes = self._successes.setdefault((view.attempt, view.controller), {})
+            if len(successes) < _MOST_SUCCESSES:
+                successes.setdefault(pod.name, pod)
         if view.attempt is None or pod.disrupted or not (pod.interrupted or pod.phase == "Failed"):
             return
         ways = ["deleted" if pod.interrupted else "failed"]
@@ -56,13 +65,25 @@ class PodHistory:
         found: dict[str, tuple[Pod, ...]] = {}
         for key, pod in list(self._pods.items()):
             attempt, controller, _ = key
-            stamp = workloads[attempt[0]].stamp if attempt[0] in workloads else None
-            is_copy = bool(controller) and controller in copies
-            if stamp is None or attempt[1:] != (str(stamp.run), str(stamp.attempt)) or is_copy:
+            if not _is_present(attempt, controller, workloads, copies):
                 self._pods.pop(key, None)
             elif pod not in found.get(attempt[0], ()):
                 found[attempt[0]] = (*found.get(attempt[0], ()), pod)
+        for attempt, controller in list(self._successes):
+            if not _is_present(attempt, controller, workloads, copies):
+                del self._successes[attempt, controller]
+            elif (mark := workloads[attempt[0]].mark) and mark.reason == Cause.PAUSED:
+                found[attempt[0]] = (*found.get(attempt[0], ()), *self._successes[attempt, controller].values())
         return found
+
+
+def _is_present(
+    attempt: AttemptKey, controller: str, workloads: Mapping[str, Workload], copies: Collection[str]
+) -> bool:
+    """True if the attempt is that of its job's workload, and the controller is no copy of that."""
+    stamp = workloads[attempt[0]].stamp if attempt[0] in workloads else None
+    is_copy = bool(controller) and controller in copies
+    return stamp is not None and attempt[1:] == (str(stamp.run), str(stamp.attempt)) and not is_copy
 
 
 class DisruptedPods:

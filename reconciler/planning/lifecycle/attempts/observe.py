@@ -14,7 +14,7 @@ from reconciler.planning.accounts.charges import charge_of, shrinking
 from reconciler.planning.lifecycle.attempts.causes import trouble, why_not_started
 from reconciler.planning.lifecycle.attempts.end_times import ended_at
 from reconciler.planning.lifecycle.attempts.outcomes import ending, is_over
-from reconciler.planning.lifecycle.attempts.requeue import after_attempt, ended
+from reconciler.planning.lifecycle.attempts.requeue import after_attempt, ended, unrecorded_free
 from reconciler.planning.lifecycle.attempts.results import with_result
 from reconciler.planning.lifecycle.attempts.resuming import unrecorded_time
 from reconciler.planning.lifecycle.attempts.stages import (
@@ -254,6 +254,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         running_since=known.running_since if known else None,
         time_limit=stamp.time_limit,
         unrecorded_time=known.unrecorded_time if known else unrecorded_time(stamp, earlier),
+        unrecorded_free=known.unrecorded_free if known else unrecorded_free(stamp, earlier),
         flavor=(known.flavor if known else "") or stamp.flavor,
         user=known.user if known else stamp.user,
         author=author_of(record, known) if known else stamp.author,

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from reconciler.model.objects import POD
+from reconciler.model.objects import BATCH_JOB, POD
 from reconciler.model.phases import ASKS_TO_RESUME, FINAL, Cause, NodeFault, Phase
 from reconciler.model.snapshot import Pod, Workload
 from reconciler.model.stamps import Mark
@@ -46,7 +46,8 @@ def ending(workload: Workload) -> Mark | None:
 
 def _ending(workload: Workload) -> Mark | None:
     if workload.mark and not _is_spared(workload, workload.mark):
-        return workload.mark
+        is_too_late = workload.mark.reason == Cause.PAUSED and _was_done_when_deleted(workload)
+        return _success(workload) if is_too_late else workload.mark
     if not _was_deleted_by_hand(workload) and not workload.broken and _is_disrupted(workload):
         return disruption([pod for pod in workload.pods if pod.disrupted])
     if _status_holds(workload):
@@ -111,6 +112,20 @@ def _is_spared(workload: Workload, mark: Mark) -> bool:
     if workload.deleted is None:
         return succeeded or is_finishing(workload)
     return succeeded and ended is not None and ended < workload.deleted
+
+
+def _was_done_when_deleted(workload: Workload) -> bool:
+    """True if a deleted workload had done its work, although its status has no success from an earlier second.
+
+    A batch Job never completes once it is being deleted, and its controller hears of a pod's end a moment late.
+    """
+    if workload.deleted is None or workload.suspended:
+        return False
+    progress = workload.progress
+    if workload.ref.kind == BATCH_JOB and progress.phase is Phase.SUCCEEDED and progress.ended == workload.deleted:
+        return false_success(replace(workload, deleted=None)) is None
+    pods = {pod.name: pod for pod in (*workload.past_pods, *workload.pods)}
+    return replace(workload, pods=tuple(pods.values())).pods_have_succeeded
 
 
 def _was_deleted_by_hand(workload: Workload) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.records import Attempt
-from reconciler.model.stamps import Mark
+from reconciler.model.stamps import Mark, Stamp
 from reconciler.model.times import HOUR, MINUTE, Instant
 from reconciler.planning.lifecycle.attempts.resuming import back_in_line_at
 
@@ -55,10 +55,20 @@ def ended(attempt: Attempt, mark: Mark, end: Instant) -> Attempt:
 
 def after_attempt(attempts: Sequence[Attempt], mark: Mark, retries: int) -> Requeue | None:
     """The terms of the next attempt, or None if the run is over. The last of the attempts has ended with the mark."""
-    # An attempt whose record was lost may have been a failure, so it counts as one.
-    failures = attempts[-1].number - sum(each.outcome not in (Phase.FAILED, Phase.LOST) for each in attempts)
+    # An attempt that neither a record nor a later stamp tells of may have been a failure, so it counts as one.
+    failures = attempts[-1].number - free_attempts(attempts)
     is_retried = mark.phase is Phase.FAILED and mark.reason not in _NOT_RETRIED and failures <= retries
     return terms_after(attempts) if is_retried or mark.phase is Phase.QUEUED else None
+
+
+def free_attempts(attempts: Sequence[Attempt]) -> int:
+    """How many attempts are known to have used no retry, with those whose records were lost."""
+    return sum(each.unrecorded_free + (each.outcome not in (Phase.FAILED, Phase.LOST)) for each in attempts)
+
+
+def unrecorded_free(stamp: Stamp, recorded: Sequence[Attempt]) -> int:
+    """How many of the free attempts that a new attempt's stamp counts are missing from those recorded of any run."""
+    return max(0, stamp.free_attempts - free_attempts([each for each in recorded if each.run == stamp.run]))
 
 
 def terms_after(attempts: Sequence[Attempt]) -> Requeue:
