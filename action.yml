@@ -40,6 +40,9 @@ runs:
       env:
         SPECS: ${{ inputs.path }}
         BASE: ${{ inputs.base || github.base_ref || github.event.merge_group.base_ref }}
+        # A queue's permissions.users must list both. The sender is whoever pushed, edited or reopened.
+        AUTHOR: ${{ github.event.pull_request.user.login || github.event.issue.user.login }}
+        SENDER: ${{ github.event.sender.login }}
         COMMENT: ${{ inputs.comment }}
         GITHUB_TOKEN: ${{ inputs.token }}
         LD_LIBRARY_PATH: ${{ steps.install.outputs.libraries }}
@@ -52,6 +55,7 @@ runs:
         esac
         flags=(--offline --format github)
         if [ -n "$BASE" ]; then flags+=("--base=$BASE"); fi
+        if [ -n "$BASE" ] && [ -n "$AUTHOR" ]; then flags+=("--actor=$AUTHOR" "--actor=${SENDER:-$AUTHOR}"); fi
         case "$COMMENT" in
           true) flags+=(--comment) ;;
           false) ;;

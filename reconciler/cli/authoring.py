@@ -46,6 +46,10 @@ def plan(
             metavar="REF", callback=not_empty, help="Show only what merging into this branch, tag or commit would do."
         ),
     ] = None,
+    actor: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Refuse changes to jobs whose queue does not list this account. Repeatable."),
+    ] = None,
     offline: Annotated[bool, Option("--offline", help="Use the snapshot on the status branch, not a cluster.")] = False,
     upstream: Annotated[
         str | None,
@@ -74,7 +78,13 @@ def plan(
         raise UsageError(f"--offline uses no cluster. Leave out either it or --{flags[0]}.")
     if watch and (comment or exit_code):
         raise UsageError("--watch has no final plan. Leave out either it, or --comment and --exit-code.")
-    planner = Planner(repo, ref, base=base, upstream=upstream, offline=offline, cluster=(state, kubeconfig, context))
+    actors = [name.strip().removeprefix("@") for name in actor or ()]
+    if not all(actors):
+        raise UsageError("--actor is empty. Give the account on the Git host that asks for the change.")
+    if actors and not base:
+        raise UsageError("--actor judges a change, so it needs --base.")
+    cluster = state, kubeconfig, context
+    planner = Planner(repo, ref, base=base, upstream=upstream, offline=offline, cluster=cluster, actors=actors)
 
     def show_and_wait(result: Review | ReconcilerError) -> None:
         if isinstance(result, ReconcilerError):

@@ -54,7 +54,8 @@ class Client:
     tls: ssl.SSLContext | None = None
     """The TLS settings, if they are not those of `tls_context`."""
     scheme: str = "Bearer"
-    """The word before the token in the `Authorization` header."""
+    """The word before the token in its header."""
+    header: str = "Authorization"
     waited: float = 0
     status: int = 0
     """The HTTP status of the last answer, or 0 if the last request got none."""
@@ -127,7 +128,7 @@ class Client:
         """Sends one request, and returns the answer whatever its status."""
         # No API version is named: GitHub refuses one that it has retired, and gives its oldest by default.
         headers = {
-            **({"Authorization": f"{self.scheme} {self.token}"} if self.token else {}),
+            **({self.header: f"{self.scheme} {self.token}".lstrip()} if self.token else {}),
             "Accept": "application/json",
             "Content-Type": "application/json",
             "User-Agent": "gitops-reconciler",

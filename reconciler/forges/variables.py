@@ -7,6 +7,7 @@ import json
 import re
 import ssl
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -53,7 +54,17 @@ def _pull_request(environ: Mapping[str, str]) -> Request:
     return GitHub(client, repository, number, graphql_url)
 
 
-def _merge_request(environ: Mapping[str, str]) -> Request:
+def merge_request_reader(environ: Mapping[str, str]) -> Request:
+    """Returns the job's merge request, to be read. With no GITLAB_TOKEN, the job's own token does for that."""
+    variable = "GITLAB_TOKEN" if environ.get("GITLAB_TOKEN", "").strip() else "CI_JOB_TOKEN"
+    _required(environ, "CI_API_V4_URL")
+    try:
+        return _merge_request(environ, variable)
+    except NoComment as cause:
+        raise UsageError(str(cause)) from None
+
+
+def _merge_request(environ: Mapping[str, str], variable: str = "GITLAB_TOKEN") -> Request:
     iid = environ.get("CI_MERGE_REQUEST_IID")
     if not iid:
         raise NoComment(_NO_REQUEST)
@@ -64,10 +75,11 @@ def _merge_request(environ: Mapping[str, str]) -> Request:
     # In a fork's pipeline CI_PROJECT_ID is the fork, which does not hold the merge request.
     project = environ.get("CI_MERGE_REQUEST_PROJECT_ID") or _required(environ, "CI_PROJECT_ID")
     advice = _PROTECTED if environ.get("CI_PROJECT_ID", project) == project else "A fork's pipeline does not get it."
-    url, token = api_address(environ, "CI_API_V4_URL"), _token(environ, "GITLAB_TOKEN", advice)
-    return GitLab(
-        Client("GitLab", url, token, "GITLAB_TOKEN", _runners_tls(environ)), quote(project, safe=""), int(iid)
-    )
+    url, token = api_address(environ, "CI_API_V4_URL"), _token(environ, variable, advice)
+    client = Client("GitLab", url, token, variable, _runners_tls(environ))
+    if variable == "CI_JOB_TOKEN":
+        client = replace(client, header="JOB-TOKEN", scheme="")
+    return GitLab(client, quote(project, safe=""), int(iid))
 
 
 def _runners_tls(environ: Mapping[str, str]) -> ssl.SSLContext | None:

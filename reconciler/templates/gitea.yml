@@ -26,15 +26,23 @@ jobs:
       - name: Plan
         env:
           BASE: ${{ github.base_ref }}
+          # A queue's permissions.users must list both. The sender is whoever pushed, edited or reopened.
+          AUTHOR: ${{ github.event.pull_request.user.login }}
+          SENDER: ${{ github.event.sender.login }}
+          COMMIT: ${{ github.event.pull_request.head.sha }}
           FETCH_TOKEN: ${{ github.token }}
           # This one comments. A fork's job has the same identity, so use a secret here if strangers' jobs get to run.
           GITHUB_TOKEN: ${{ github.token }}
         # The plan fetches what else it needs. A whole clone would bring every commit of the status branch.
-        # Gitea 1.25 ignores `concurrency`. A late job takes the newest commit, so that it posts no stale plan.
+        # Gitea 1.25 ignores `concurrency`. A late job fails, so that it neither posts a stale plan nor passes.
         run: |
           login="!f() { echo username=token; echo \"password=\$FETCH_TOKEN\"; }; f"
           git clone --quiet --depth=1 --no-checkout --config "credential.helper=$login" \
             "${GITHUB_SERVER_URL%/}/$GITHUB_REPOSITORY.git" .
           git fetch --quiet --depth=1 origin "$GITHUB_REF"
           git checkout --quiet --detach FETCH_HEAD
-          reconciler plan --base "$BASE" --offline --comment
+          if [ "$(git rev-parse HEAD)" != "$COMMIT" ]; then
+            echo "The pull request has a newer commit, which has a job of its own." >&2
+            exit 1
+          fi
+          reconciler plan --base "$BASE" --offline --comment --actor "$AUTHOR" --actor "$SENDER"

@@ -36,5 +36,11 @@ jobs:
       - name: Plan
         env:
           BASE: ${{ github.base_ref || github.event.merge_group.base_ref }}
+          # A queue's permissions.users must list both. The sender is whoever pushed, edited or reopened.
+          AUTHOR: ${{ github.event.pull_request.user.login }}
+          SENDER: ${{ github.event.sender.login }}
           GITHUB_TOKEN: ${{ github.token }}
-        run: reconciler plan --base "$BASE" --offline --comment --format github
+        # A merge queue has no author, and takes only requests that have passed.
+        run: |
+          reconciler plan --base "$BASE" --offline --comment --format github \
+            ${AUTHOR:+--actor "$AUTHOR" --actor "${SENDER:-$AUTHOR}"}

@@ -1,52 +1,20 @@
 """A pull request on a real Gitea: the CI job that `init` writes, the plan's comment, the merge and the webhook."""
 
 import json
-import os
-import subprocess
-import sys
-from base64 import b64decode
 from html import unescape
 
 import pytest
-import yaml
 
 from reconciler.forges.comments import post_comment
 from reconciler.model.errors import ReconcilerError
 from reconciler.reports.escaping import markdown_text
 from tests.service.daemon.probing import ask
-from tests.support import ROOT, eventually
+from tests.support import eventually
 from tests.support.control_plane import free_ports
 from tests.support.gitea import Refused
+from tests.support.gitea_jobs import run_next_job, variables
 from tests.support.repos import git
 from tests.support.site import call, job, queue
-
-
-def variables(gitea, repository, event, folder):
-    """The variables that tell a job of Gitea's runner what it runs for."""
-    (folder / "event.json").write_text(json.dumps(event))
-    return {
-        "GITEA_ACTIONS": "true",
-        "GITHUB_SERVER_URL": f"{gitea.url}/",
-        "GITHUB_API_URL": gitea.api_url,
-        "GITHUB_REPOSITORY": repository,
-        "GITHUB_EVENT_PATH": str(folder / "event.json"),
-    }
-
-
-def run_next_job(gitea, runner, folder):
-    """Runs the last step of the job that Gitea hands out, with that job's token. Returns the job's working folder."""
-    with runner.job() as task:
-        context, work = task["context"], folder / f"job-{task['id']}"
-        work.mkdir()
-        step = yaml.safe_load(b64decode(task["workflowPayload"]))["jobs"]["plan"]["steps"][-1]
-        environ = variables(gitea, context["repository"], context["event"], folder)
-        environ |= {name: context[text.strip("${ }").removeprefix("github.")] for name, text in step["env"].items()}
-        environ |= {"GITHUB_REF": context["ref"], "PYTHONPATH": str(ROOT), "PATH": os.environ["PATH"], "HOME": folder}
-        script = f'reconciler() {{ "{sys.executable}" -m reconciler "$@"; }}\n{step["run"]}'
-        done = subprocess.run(["sh", "-ec", script], cwd=work, env=environ, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-        assert context["token"] not in done.stdout + done.stderr + (work / ".git/config").read_text()
-    return work
 
 
 def spec(name, gpus=1):
@@ -72,12 +40,12 @@ def test_a_pull_request_gets_one_comment_that_is_updated_in_place_and_its_merge_
         pull = repository.open_pull(spec("train"), author)
         with pytest.raises(Refused, match="status checks"):
             pull.merge()
-        run_next_job(gitea, runner, site.folder)
+        assert run_next_job(runner, site.folder).status == 0
         (first,) = pull.comments()
         assert ("ml/train" in first["body"], "ml/tune" in first["body"]) == (True, False)
 
         pull.push(spec("tune"))
-        clone = run_next_job(gitea, runner, site.folder)
+        clone = run_next_job(runner, site.folder).folder
         (second,) = pull.comments()
         assert (second["id"], "ml/train" in second["body"], "ml/tune" in second["body"]) == (first["id"], True, True)
         assert git(clone, "rev-list", "--count", "origin/status") == "1"

@@ -283,6 +283,7 @@ class Runner:
     """Takes a repository's CI jobs from Gitea by the runner's own protocol, so each has a real token and event."""
 
     def __init__(self, gitea, token, label):
+        self.gitea = gitea
         self._url, self._login = f"{gitea.url}/api/actions/runner.v1.RunnerService", {}
         known_as = self._call("Register", name="tests", token=token, labels=[label])["runner"]
         self._login = {"x-runner-uuid": known_as["uuid"], "x-runner-token": known_as["token"]}

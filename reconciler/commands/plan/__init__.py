@@ -1,7 +1,7 @@
 """`plan`: what the specs, or a change to them, would start, hold back or stop. It writes nothing."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from reconciler.commands.plan.proposal import Proposal
@@ -30,8 +30,13 @@ class Planner:
         upstream: str | None,
         offline: bool,
         cluster: ClusterFlags,
+        actors: Sequence[str] = (),
     ) -> None:
-        self._source = Proposal(repo, ref, base, upstream=upstream) if base else Source(repo, ref, upstream=upstream)
+        self._source = (
+            Proposal(repo, ref, base, upstream=upstream, actors=actors)
+            if base
+            else Source(repo, ref, upstream=upstream)
+        )
         self._offline, self._cluster = offline, cluster
         self.folder = self._source.folder
 

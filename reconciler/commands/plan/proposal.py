@@ -3,16 +3,19 @@
 It is a source like any other, so a plan for it is the plan that the reconciler would make after the merge.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
+from reconciler.commands.permissions.alterations import Comparison
 from reconciler.git.specs.merging import EditedTree, merge
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.errors import UsageError
 from reconciler.model.records import Records
-from reconciler.model.specs import Settings, Specs, Tree
+from reconciler.model.specs import SETTINGS_FILE, Settings, Specs, Tree
 from reconciler.service.specs.cache import Rules
 from reconciler.service.specs.source import Source
 from reconciler.service.specs.started_specs import StartedSpecs
+from reconciler.specs.globs import matches
 
 _BY_THE_BASE = "The base's settings and permissions apply: a change to them has to be merged first"
 
@@ -20,8 +23,12 @@ _BY_THE_BASE = "The base's settings and permissions apply: a change to them has 
 class Proposal(Source):
     """A source whose tree is the merge of a change, at `ref` or on disk, into `base`."""
 
-    def __init__(self, location: str, ref: str | None, base: str, *, upstream: str | None = None) -> None:
+    def __init__(
+        self, location: str, ref: str | None, base: str, *, upstream: str | None = None, actors: Sequence[str] = ()
+    ) -> None:
         super().__init__(location, ref, upstream=upstream)
+        self.actors = actors
+        """The accounts on the Git host that ask for the change, if those are known."""
         if self.home is None or self.repository is None:
             raise UsageError(f"{location} is not in a Git repository, so it has no base. Leave out --base.")
         self._own, self._home, self._base = self.repository, self.home, base
@@ -64,6 +71,26 @@ class Proposal(Source):
             for each in strict.diagnostics
             if each.severity == "error" and each not in (head.diagnostics if each.file in tree.touched else known)
         ]
+
+    def compiled_base(self, records: Records) -> Specs:
+        """The specs that the base declares. Under broken settings, those that its last good ones give."""
+        tree = self.merged().base
+        settings, errors = self._base_cache.settings_file(tree)
+        return self._base_cache.specs(tree, records, Rules(settings, {}) if errors else None)
+
+    def comparison(self, base: Specs, records: Records) -> Comparison:
+        """The compiled base beside the merge, and beside what the edits of the platform's files alone would give."""
+        tree, settings = self.merged(), self.settings()
+        _, errors = self._spec_cache.settings_file(tree)
+        # Broken settings freeze every job, and have an error of their own that says more.
+        head = self._spec_cache.specs(tree, records, Rules(settings, {}) if errors else None)
+        if settings.platform_paths is None:
+            own = {queue.file for queue in base.queues.values()} & tree.touched
+        else:
+            own = {path for path in tree.touched if matches(settings.platform_paths, path)}
+        own.discard(SETTINGS_FILE)
+        platform = self._strict_cache.specs(tree.only(own), records, Rules(settings, {})) if own else base
+        return Comparison(base, platform, head, tree.touched, own, records)
 
     def _read(self) -> Tree:
         head, base = super()._read(), self._home.resolve(self._base)

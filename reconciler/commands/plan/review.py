@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from reconciler.analysis.diff import Side, compare, whole
 from reconciler.analysis.forecast import forecast
+from reconciler.commands.plan.actors import actor_diagnostics
 from reconciler.commands.plan.dry_run import plan_with_dry_run
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.shared.offline import NoSnapshot, decide_from, stored_snapshot
@@ -74,7 +75,9 @@ def _review(source: Source, head: Side, records: Records, side: Callable[[Specs]
     if not isinstance(source, Proposal):
         return whole(head)
     base = source.base_specs(records)
-    return compare(head, side(base), source.merged().touched, source.breaches(head.context.specs, base, records))
+    before, breaches = side(base), source.breaches(head.context.specs, base, records)
+    breaches += actor_diagnostics(source, records, before.plan, head.plan)
+    return compare(head, before, source.merged().touched, breaches)
 
 
 def _open_records(source: Source) -> tuple[RecordStore, bool]:

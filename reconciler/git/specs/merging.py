@@ -4,7 +4,7 @@ The merge works file by file, so that the branch may be a working tree, and noth
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +34,12 @@ class EditedTree:
     def touched(self) -> set[str]:
         """The paths that are added, changed or deleted."""
         return self.edits.keys() | (self.base.files.keys() - self.files.keys())
+
+    def only(self, paths: Collection[str]) -> "EditedTree":
+        """The base with just these of the touched paths as they are here. What jobs list is as in the base."""
+        files = {path: blob for path, blob in self.base.files.items() if path not in paths}
+        edits = {path: content for path, content in self.edits.items() if path in paths}
+        return EditedTree(self.revision, files | {path: self.files[path] for path in edits}, self.base, edits)
 
     def read(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes | Unreadable]]:
         wanted = list(paths)

@@ -25,10 +25,11 @@ def load(path):
 GITLAB = load("reconciler/templates/gitlab.yml")["reconciler-plan"]
 WORKFLOW = load("reconciler/templates/github.yml")["jobs"]["plan"]["steps"]
 ACTION = load("action.yml")["runs"]["steps"]
+AUTHOR, SENDER = "github.event.pull_request.user.login", "github.event.sender.login"
 CONTEXTS = {
-    "pull_request": {"github.base_ref": "main"},
+    "pull_request": {"github.base_ref": "main", AUTHOR: "first", SENDER: "second"},
     "pull_request_target": {"github.base_ref": "main"},
-    "merge_group": {"github.event.merge_group.base_ref": "refs/heads/main"},
+    "merge_group": {"github.event.merge_group.base_ref": "refs/heads/main", SENDER: "someone"},
 }
 
 
@@ -48,6 +49,8 @@ def hosted(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hosted")
     home = folder / "jobs.git"
     call("init", home)
+    with (home / "platform/queues/research.yaml").open("a") as file:
+        file.write("    users: [first, second]\n")
     git(home, "init", "-b", "main")
     git(home, "add", ".")
     git(home, "commit", "-m", "Start")
@@ -81,7 +84,7 @@ def run(script, clone, **variables):
     return subprocess.run(["bash", "-ec", script], cwd=clone, env=environ | variables, capture_output=True, text=True)
 
 
-def run_on_github(steps, event, ref, hosted, clone):
+def run_on_github(steps, event, ref, hosted, clone, others=None):
     """Checks out as actions/checkout does, then runs the last step with its expressions filled in."""
     git(clone.parent, "init", clone.name)
     # In place of the credentials, the included file holds the way to the host.
@@ -91,7 +94,7 @@ def run_on_github(steps, event, ref, hosted, clone):
     whole = steps[0].get("with", {}).get("fetch-depth") == 0
     git(clone, "fetch", "origin", ref, "+refs/heads/*:refs/remotes/origin/*" if whole else "--depth=1")
     git(clone, "switch", "--detach", "FETCH_HEAD")
-    context = CONTEXTS[event] | {"inputs.path": ".", "inputs.comment": "true"}
+    context = CONTEXTS[event] | {"inputs.path": ".", "inputs.comment": "true"} | (others or {})
     variables = {
         name: next(filter(None, map(context.get, expression.strip("${ }").split(" || "))), "")
         for name, expression in steps[-1]["env"].items()
@@ -112,6 +115,14 @@ def assert_plans_the_change_alone(done):
 def test_github_plans_what_the_change_adds_without_the_history_of_the_status_branch(hosted, tmp_path, steps, event):
     assert_plans_the_change_alone(run_on_github(steps, event, MERGE, hosted, tmp_path / "clone"))
     assert git(tmp_path / "clone", "rev-list", "--count", "origin/status-simulated") == "1"
+
+
+@pytest.mark.parametrize("who", [AUTHOR, pytest.param(SENDER, marks=pytest.mark.long)])
+@pytest.mark.parametrize("steps", [WORKFLOW, pytest.param(ACTION, marks=pytest.mark.long)], ids=["workflow", "action"])
+def test_github_passes_on_the_author_and_the_sender_as_text(hosted, tmp_path, steps, who):
+    name = "--help $(echo first) *"
+    done = run_on_github(steps, "pull_request", MERGE, hosted, tmp_path / "clone", {who: name})
+    assert (done.returncode, f'"{name}" is not in permissions.users' in done.stdout) == (1, True)
 
 
 def test_the_action_does_not_pass_off_the_base_as_the_change(hosted, tmp_path):
@@ -141,7 +152,7 @@ def run_on_gitlab(clone, project_url, number="1", **variables):
         CI_MERGE_REQUEST_PROJECT_URL=project_url,
         CI_MERGE_REQUEST_TARGET_BRANCH_NAME="main",
         CI_JOB_TOKEN="s3cret",
-        **variables,
+        **{"GITLAB_USER_LOGIN": "first"} | variables,
     )
 
 
@@ -156,6 +167,15 @@ def test_gitlab_plans_what_the_change_adds_without_the_history_of_the_status_bra
     assert_plans_the_change_alone(done)
     assert "s3cret" not in done.stdout + done.stderr
     assert status_commits(tmp_path / "clone") == 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("event", "status"), [("detached", 1), ("merge_train", 0)])
+def test_gitlab_checks_who_started_the_pipeline_unless_it_is_a_trains(hosted, tmp_path, event, status):
+    check_out_as_gitlab((hosted / "jobs.git").as_uri(), tmp_path / "clone")
+    variables = {"GITLAB_USER_LOGIN": "someone", "CI_MERGE_REQUEST_EVENT_TYPE": event}
+    done = run_on_gitlab(tmp_path / "clone", (hosted / "jobs").as_uri(), **variables)
+    assert (done.returncode, '"someone" is not in' in done.stdout + done.stderr) == (status, bool(status))
 
 
 def test_a_runner_that_keeps_its_clone_does_not_get_that_history_with_the_next_job(hosted, tmp_path):
