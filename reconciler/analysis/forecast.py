@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from reconciler.analysis.blockers import in_the_way
+from reconciler.analysis.delays import delay_warnings
 from reconciler.analysis.set_aside import foreseen
 from reconciler.analysis.timeline import Run, Timeline
 from reconciler.model.diagnostics import first_few
@@ -36,6 +37,8 @@ _NAMED = 5
 def forecast(decision: Decision) -> Plan:
     """The plan, with a position and an expected start for each job that waits or is being preempted."""
     estimates, warnings = foreseen(_estimates, decision)
+    if estimates and not warnings:
+        warnings = list(delay_warnings(decision, estimates, lambda other: foreseen(_estimates, other)[0] or {}))
     plan = replace(decision.plan, estimates=estimates) if estimates else decision.plan
     return replace(plan, diagnostics=sorted({*plan.diagnostics, *warnings})) if warnings else plan
 

@@ -29,7 +29,7 @@ Follow = Annotated[bool, Option("--follow", help="Go on to the logs, and exit wi
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n|$)")
 
 
-class _Terminal:
+class Terminal:
     """Talks to the user on stderr, so that stdout holds the result alone."""
 
     def __init__(self, *, yes: bool) -> None:
@@ -65,7 +65,7 @@ def run_change(
 
     if follow and output == "json":
         raise UsageError("--follow prints logs. Leave out either it, or --format json.")
-    terminal = _Terminal(yes=yes)
+    terminal = Terminal(yes=yes)
     outcome = make_change(edit, repo, terminal, pr=pr, dry_run=dry_run)
     if output == "json":
         emit(_json(outcome))
@@ -77,7 +77,7 @@ def run_change(
         raise Exit(_follow(outcome, terminal, cluster))
 
 
-def _follow(outcome: "Outcome", terminal: _Terminal, cluster: tuple[Path | None, str | None]) -> int:
+def _follow(outcome: "Outcome", terminal: Terminal, cluster: tuple[Path | None, str | None]) -> int:
     """Print the logs of the change's jobs, one after another. Returns 0 if all of them succeed, and else 1."""
     from reconciler.cli.logs import follow_job
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from reconciler.cli import authoring, draining, editing, inspecting, logs, operating, shell, submitting
+from reconciler.cli import authoring, draining, editing, extending, inspecting, logs, operating, shell, submitting
 from reconciler.cli.output import emit, say, start_logging
 from reconciler.model.errors import ReconcilerError
 from reconciler.reports.escaping import log_line
@@ -75,6 +75,7 @@ for command in (
     editing.hold,
     editing.pause,
     editing.release,
+    extending.extend,
     editing.archive,
     operating.apply,
     operating.run,

@@ -24,6 +24,7 @@ from reconciler.planning.lifecycle.types import JobDecision, JobState, Observati
 from reconciler.planning.missing_specs import MissingSpecs
 from reconciler.planning.nodes.dead_ends import dead_ends
 from reconciler.planning.observations import Observed
+from reconciler.planning.reservations.extensions import with_extensions_outside_windows
 from reconciler.planning.reuse import Reuse
 from reconciler.planning.schedules.history import of_older_times
 from reconciler.planning.set_aside import clear_of_unread_nodes, set_aside_decisions
@@ -58,6 +59,7 @@ def decide_jobs(observed: Observed, context: Context, last: Reuse) -> dict[str, 
     if failed:
         raise Culprits(failed)
     decisions = with_limit_warnings(decisions, context.adoptions, observed.spent, policy, now)
+    decisions = with_extensions_outside_windows(decisions, context)
     return with_budgeted_extensions(decisions, observed, context)
 
 

@@ -6,12 +6,12 @@ longer limits that were granted earlier in the same pass.
 
 from collections.abc import Iterator, Mapping
 
-from reconciler.model.plan import Update
 from reconciler.model.pods import Demand, amounts
 from reconciler.model.quantities import total
 from reconciler.model.snapshot import Workload
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.decide_job import decide_job
+from reconciler.planning.lifecycle.extensions import extensions_in
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.observations import Observed
 from reconciler.scheduling.gates.budget import Budgets
@@ -40,16 +40,17 @@ def with_budgeted_extensions(
         rest = Option(workload.stamp.queue, gang, new_end - now, flavor=flavor)
         wait = Budgets(policy.tree, held, observed.spent, now).explain(rest)
         if wait:
-            result[job_id] = decide_job(decisions[job_id].job._replace(extension_refused=wait.message), policy, now)
+            why = f"is over the budget: {wait.message}"
+            result[job_id] = decide_job(decisions[job_id].job._replace(extension_refused=why), policy, now)
         reserved[job_id] = result[job_id].allocations
     return result
 
 
 def _extensions(decisions: Mapping[str, JobDecision]) -> Iterator[tuple[str, Workload, int, int]]:
-    """Each job that is to get a longer time limit, with its workload, its old end and its new one."""
-    for job_id, decision in decisions.items():
-        for step in decision.steps:
-            if isinstance(step, Update):
-                workload, old, new = step.workload, step.workload.stamp.time_limit, step.stamp.time_limit
-                if old is not None and new is not None and new > old:
-                    yield job_id, workload, workload.created + old, workload.created + new
+    """Each job that is to get a longer time limit, with its workload, its old end and its new one.
+
+    Under a budget no job may give its limit up, so those that do are of no concern here.
+    """
+    for job_id, (workload, old_end, new_end) in extensions_in(decisions).items():
+        if new_end is not None:
+            yield job_id, workload, old_end, new_end

@@ -43,12 +43,15 @@ class _Commits(Source):
 class Workspace:
     """The specs' folder in a clone whose default branch has been fetched."""
 
-    def __init__(self, opened: Repository, location: str) -> None:
-        """`opened` is the repository as it was opened at `location`, which may be any of its folders."""
+    def __init__(self, opened: Repository, location: str, *, commits: bool = True) -> None:
+        """`opened` is the repository as it was opened at `location`, which may be any of its folders.
+
+        Without `commits` it is only read, so Git need not know who the user is.
+        """
         self.clone = opened.clone
         self.branch = DefaultBranch(opened)
         self.branch.fetch()
-        self._user = user_name(author_name(self.clone))
+        self._user = user_name(author_name(self.clone)) if commits else ""
         status = default_status_branch(opened)
         status.fetch(history=False)
         self._fresh: StatusBranch | None = status
@@ -100,7 +103,7 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(location: str, console: Console) -> Iterator[Workspace]:
+def open_workspace(location: str, console: Console, *, commits: bool = True) -> Iterator[Workspace]:
     """The clone around a folder, or the cached clone of a URL. Commands that share a clone take turns."""
     opened = Repository.open(location, cache_folder())
     if opened is None:
@@ -116,4 +119,4 @@ def open_workspace(location: str, console: Console) -> Iterator[Workspace]:
             console.say("Waiting for another command that edits in this clone.")
             held = lock.acquire()
         with held:
-            yield Workspace(opened, location)
+            yield Workspace(opened, location, commits=commits)

@@ -7,14 +7,22 @@ from typing import Any
 
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.objects import QUEUE_LABEL, Manifest, dig
-from reconciler.specs.documents.native import RUN_ANNOTATION, STATE_ANNOTATION
+from reconciler.model.times import format_duration
+from reconciler.specs.documents.native import RESUME_ANNOTATION, RUN_ANNOTATION, STATE_ANNOTATION, TIME_LIMIT_ANNOTATION
 from reconciler.specs.kinds import is_meant_as_spec
 from reconciler.specs.yaml.editing import EditError, patched
+
+_ANNOTATIONS = {
+    "run": RUN_ANNOTATION,
+    "state": STATE_ANNOTATION,
+    "timeLimit": TIME_LIMIT_ANNOTATION,
+    "resume": RESUME_ANNOTATION,
+}
 
 
 @dataclass
 class Controls:
-    """The `run`, `state`, `trialRuns` and `trialStates` of a Job, or the annotations of a native manifest.
+    """The `run`, `state`, `trialRuns`, `trialStates` and time limits of a Job, or a native manifest's annotations.
 
     A command changes the attributes, and `with_controls` writes what then differs from the document.
     """
@@ -30,6 +38,9 @@ class Controls:
     """The new `run`, if it is raised."""
     trial_runs: dict[str, int] = field(default_factory=dict)
     """The entries of `trialRuns` that are raised."""
+    time_limit: int | None = None
+    total_time: int | None = None
+    """The new `timeLimit` and `resume.totalTime` in seconds, if they are raised."""
     ends_suspension: bool = False
     """It is a CronJob whose own `suspend` is to become false."""
 
@@ -58,9 +69,13 @@ class Controls:
         if self.state != old_state:
             is_default = self.state == "active" and self._inner_state() == "active"
             fields["state"] = None if removes and is_default else self.state
+        if self.time_limit:
+            fields["timeLimit"] = format_duration(self.time_limit)
+        if self.total_time:
+            total = format_duration(self.total_time)
+            fields["resume"] = {"totalTime": total} if is_meant_as_spec(self.value) else total
         if not is_meant_as_spec(self.value):
-            keys = {"run": RUN_ANNOTATION, "state": STATE_ANNOTATION}
-            annotations = {keys[key]: None if value is None else str(value) for key, value in fields.items()}
+            annotations = {_ANNOTATIONS[key]: None if value is None else str(value) for key, value in fields.items()}
             spec = {"suspend": False} if self.ends_suspension else {}
             return {"metadata": {"annotations": annotations}, "spec": spec}
         entries = dict.fromkeys(old_entries, None if removes else self.state) | self.trial_states

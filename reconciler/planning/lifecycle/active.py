@@ -134,7 +134,7 @@ def _updated(decision: JobDecision, spec: Job, record: Record, workload: Workloa
         if problem := limit_problem(spec, limit, policy.queue_of(workload), policy, charged_flavor(decision, workload)):
             return decision.with_error(problem)
         if why := decision.job.extension_refused:
-            return decision.with_error(f"it keeps its old timeLimit, as the new one is over the budget: {why}")
+            return decision.with_error(f"it keeps its old timeLimit, as the new one {why}")
         stamp = replace(stamp, time_limit=limit and limit + stamp.limit_offset)
     queue = policy.charged_queue(old.queue, spec)
     if queue != old.queue:
@@ -160,12 +160,12 @@ def _new_time_limit(spec: Job, record: Record, workload: Workload, policy: Polic
     limit, before = time_limit(spec, policy.queue_of(workload), record), workload.stamp.time_limit
     if spec.time_limit is None and limit is not None and before is not None:
         limit = max(limit, before)
-    if spec.total_time and limit is not None and before is not None and _is_cut_short(workload.stamp):
+    if spec.total_time and limit is not None and before is not None and is_cut_short(workload.stamp):
         return min(limit, before)
     return limit
 
 
-def _is_cut_short(stamp: Stamp) -> bool:
+def is_cut_short(stamp: Stamp) -> bool:
     """True if an attempt of a job that resumes has less time than both its `timeLimit` and its total time allow."""
     if stamp.total_time is None or stamp.time_limit is None:
         return False

@@ -67,5 +67,5 @@ def _limit_problem(
         is_past = workload.created + limit <= now
         return f"it has run for longer than {format_duration(limit)}. To end it, delete it" if is_past else None
     if why := decision.job.extension_refused:
-        return f"the new one is over the budget: {why}"
+        return f"the new one {why}"
     return limit_problem(spec, limit, queue, policy, charged_flavor(decision, workload))

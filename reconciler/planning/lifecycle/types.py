@@ -134,7 +134,7 @@ class JobState(NamedTuple):
     is_old_time: bool = False
     """True if so many later times of its schedule have workloads that its own is not kept once it has ended."""
     extension_refused: str = ""
-    """Why the budget does not allow the longer time limit that its spec asks for."""
+    """Why it may not have the longer time limit that it asks for, in words that follow "the new one"."""
 
     def user(self, record: Record | None) -> str:
         """Whose job it is: by its spec, else by this record of it, else by default."""
