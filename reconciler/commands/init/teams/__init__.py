@@ -14,7 +14,7 @@ from reconciler.commands.changes.root import default_status_branch, specs_folder
 from reconciler.commands.init.importers import import_queues
 from reconciler.commands.init.pipelines import check_owner, pipeline, template
 from reconciler.commands.init.starter import SET_INSTALL_SOURCE, Starter, example_job, install_source, starter_files
-from reconciler.commands.init.teams.access import access_text, beyond_baseline
+from reconciler.commands.init.teams.access import access_text, beyond_baseline, seems_to_bind
 from reconciler.commands.init.teams.checks import for_folder, host_of, passes_actor, planning_files
 from reconciler.commands.init.teams.draft import Draft
 from reconciler.commands.init.teams.flags import Team, parse_teams
@@ -76,14 +76,14 @@ def add_teams(request: Request) -> Starter:
     has_lists = any(team.users for team in teams)
     steps, unchecked = _add_check(draft, host, source) if is_new or has_lists else ([], [])
     if has_lists:
-        warnings += [f"{path} runs `plan` with no --actor, so no list of users holds. Add it." for path in unchecked]
+        warnings += [f"{path} runs `plan` with no --actor, which a list of users needs. Add it." for path in unchecked]
     reviews = Reviews(draft, host)
     for team in teams:
         if team.groups:
             reviews.assign(team, folders[team.name])
         else:
             reviews.exempt(team, folders[team.name], is_checked=not unchecked)
-    reviews.guard(platform, request.owner, teams)
+    reviews.guard(platform, request.owner, teams, folders.values())
     reviews.save()
 
     written, changed = draft.write()
@@ -134,7 +134,7 @@ def _add_queues(draft: Draft, teams: Sequence[Team], placement: Placement, *, wi
             folder = add_queue(draft, team, specs, settings, placement)
             if with_examples:
                 draft.add(draft.full_path(f"{folder}/hello.yaml"), example_job(team.name))
-        if not draft.exists(draft.full_path(folder)):
+        if not draft.has_files_in(draft.full_path(folder)):
             draft.add(draft.full_path(f"{folder}/README.md"), template("team.md").replace("QUEUE", team.name))
         folders[team.name] = folder
     return folders
@@ -146,10 +146,12 @@ def _access_path(draft: Draft, team: Team) -> str:
 
 
 def _add_access(draft: Draft, team: Team, specs: Specs) -> list[str]:
-    """Add the file for the operator. Returns a warning if the team cannot be let create pods."""
+    """Add the file for the operator. Returns a warning if it does not give the team all that it needs."""
     path, chain = _access_path(draft, team), lineage(specs, team.name)
     cause = beyond_baseline(chain[0], specs)
     draft.add(path, access_text(team, chain, specs, is_confined=cause is None))
+    if path in draft.kept and not seems_to_bind(draft.read(path), team):
+        return [f"{path} was kept, and its RoleBinding seems to name other people. Edit it, or delete it and run this."]
     if cause is None or path in draft.kept:
         return []
     return [

@@ -1,7 +1,7 @@
 """What the operator applies for a team: a Namespace, a ResourceQuota, a Role and a RoleBinding."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import orjson
 
@@ -17,6 +17,8 @@ NAME = "reconciler-team"
 """The name of the ResourceQuota, the Role and the RoleBinding."""
 
 _LEAST_PODS = 1000
+_SUBJECT = re.compile(rb"kind: *(?:User|Group)\b")
+_SYSTEM_CLASSES = ["system-cluster-critical", "system-node-critical"]
 _GRANTS_BEYOND_BASELINE = ("privileged", "hostNamespaces", "hostPath", "hostPorts", "capabilities")
 _FREE_BEYOND_BASELINE = re.compile(rb'"(IPC_LOCK)"|"(hostPort)":[1-9]')
 """What a job may have with no grant, and Pod Security's `baseline` refuses."""
@@ -29,13 +31,17 @@ def beyond_baseline(queue: Queue, specs: Specs) -> str | None:
     for restriction, _ in pod_privileges(orjson.loads(queue.pod_defaults or b"{}")):
         if restriction.grant in _GRANTS_BEYOND_BASELINE:
             return f"its podDefaults need {restriction.grant}"
-    texts = {"its podDefaults have": queue.pod_defaults}
-    for job in specs.jobs.values():
-        texts |= {f"{job.file} has": each.objects for each in job.renderings if each.queue == queue.name}
-    for subject, text in texts.items():
+    for file, text in _pod_texts(queue, specs):
         if found := _FREE_BEYOND_BASELINE.search(text):
-            return f"{subject} {(found[1] or found[2]).decode()}"
+            return f"{file} has {(found[1] or found[2]).decode()}"
     return None
+
+
+def _pod_texts(queue: Queue, specs: Specs) -> Iterator[tuple[str, bytes]]:
+    """The queue's podDefaults and the objects of each of its jobs as JSON, each with the file to look in."""
+    for job in specs.jobs.values():
+        yield from ((job.file, each.objects) for each in job.renderings if each.queue == queue.name)
+    yield queue.file, queue.pod_defaults
 
 
 def access_text(team: Team, chain: Sequence[Queue], specs: Specs, *, is_confined: bool) -> str:
@@ -51,6 +57,7 @@ def access_text(team: Team, chain: Sequence[Queue], specs: Specs, *, is_confined
     manifests: list[Manifest] = [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}},
         {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": _hard(chain, specs)}},
+        *_no_system_priority(chain[0], specs),
         {"apiVersion": f"{rbac}/v1", "kind": "Role", "metadata": metadata, "rules": _rules(is_confined)},
         {
             "apiVersion": f"{rbac}/v1",
@@ -66,6 +73,22 @@ def access_text(team: Team, chain: Sequence[Queue], specs: Specs, *, is_confined
         "# `kubectl auth whoami` shows. They can reach every job and every Secret of this namespace.\n"
         f"{manifests_yaml(manifests)}\n"
     )
+
+
+def seems_to_bind(text: bytes, team: Team) -> bool:
+    """Whether an earlier file names the team's people and no others, in whatever form the cluster knows them."""
+    names = [each.removeprefix("@").rpartition("/")[2].lower().encode() for each in team.mentions]
+    return len(_SUBJECT.findall(text)) == len(names) and all(name in text.lower() for name in names)
+
+
+def _no_system_priority(queue: Queue, specs: Specs) -> list[Manifest]:
+    """A quota of no pods in the PriorityClasses that every cluster has. One such pod would evict any team's job."""
+    if any(name.encode() in text for _, text in _pod_texts(queue, specs) for name in _SYSTEM_CLASSES):
+        return []
+    scope = {"scopeName": "PriorityClass", "operator": "In", "values": _SYSTEM_CLASSES}
+    metadata = {"name": f"{NAME}-priority", "namespace": queue.namespace}
+    spec = {"hard": {"pods": "0"}, "scopeSelector": {"matchExpressions": [scope]}}
+    return [{"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}]
 
 
 def _rules(may_create: bool) -> list[Manifest]:

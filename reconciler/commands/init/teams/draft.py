@@ -31,8 +31,12 @@ class Draft:
         return posixpath.join(self.folder, path)
 
     def exists(self, path: str) -> bool:
-        is_pending = any(each == path or each.startswith(f"{path}/") for each in self.pending)
-        return is_pending or os.path.lexists(self.top / path)
+        return path in self.pending or os.path.lexists(self.top / path)
+
+    def has_files_in(self, folder: str) -> bool:
+        """Whether Git would keep the folder."""
+        is_pending = any(each.startswith(f"{folder}/") for each in self.pending)
+        return is_pending or any(path.is_file() for path in (self.top / folder).rglob("*"))
 
     def read(self, path: str) -> bytes:
         """A file's content, which is empty if there is no such file."""

@@ -8,7 +8,9 @@ from reconciler.commands.init.teams.flags import Team
 from reconciler.commands.init.teams.queues import any_job_in, leaves, sharers
 from reconciler.model.diagnostics import first_few
 from reconciler.model.errors import UsageError
+from reconciler.model.records import Records
 from reconciler.model.specs import SETTINGS_FILE, Settings, Specs
+from reconciler.planning.decide import diagnose
 from reconciler.specs.globs import matches
 
 _NOTHING = "Nothing was written."
@@ -16,8 +18,8 @@ _NOTHING = "Nothing was written."
 
 def refuse_harm(draft: Draft, before: Specs, after: Specs, teams: Sequence[Team]) -> None:
     """Raise UsageError if the draft breaks or changes a job, or would give a team the pods of another."""
-    broken = {each.file for each in before.diagnostics if each.severity == "error"}
-    for each in after.diagnostics:
+    broken = {each.file for each in diagnose(before, Records()) if each.severity == "error"}
+    for each in diagnose(after, Records()):
         if each.severity == "error" and (each.file not in broken or draft.full_path(each.file) in draft.pending):
             raise UsageError(f"The new teams would cause this: {str(each).rstrip('.')}. {_NOTHING}")
     for job in before.jobs.values():
@@ -50,7 +52,7 @@ def loopholes(specs: Specs, settings: Settings, teams: Sequence[Team], folders: 
             cause = f"The platformPaths in {SETTINGS_FILE} take in {folder}/, so a job's file there could grant quota"
             if team.users:
                 raise UsageError(f"{cause}, and needs a reviewer. Narrow them. {_NOTHING}")
-            yield f"{cause}. They keep their owners, who review the jobs of {team.name} too. Narrow them."
+            yield f"{cause}. Narrow them."
         if names := [each.name for each in sharers(specs, queue, folder) if each.permissions.users is None]:
             yield (
                 f"Whoever merges to {folder}/ can also use these queues: {first_few(names, 5)}. Give each "

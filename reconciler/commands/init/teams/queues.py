@@ -3,7 +3,7 @@
 import json
 import posixpath
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from reconciler.commands.init.teams.draft import Draft, with_lines
@@ -83,7 +83,7 @@ def add_queue(draft: Draft, team: Team, specs: Specs, settings: Settings, placem
     folder = _new_folder(team.name, specs, settings)
     spec = _spec(team, folder, specs, placement)
     document = {"apiVersion": API_VERSION, "kind": "Queue", "metadata": {"name": team.name}, "spec": spec}
-    file = _queue_file(draft, team.name, specs, settings)
+    file = _queue_file(draft, team.name, folder, specs, settings)
     path, lines = draft.full_path(file), manifests_yaml([document]).split("\n")
     schema = ".reconciler/schemas/queue.json"
     if draft.exists(path):
@@ -171,11 +171,12 @@ def _new_folder(name: str, specs: Specs, settings: Settings) -> str:
     return next((each for each in read if not matches(settings.platform_paths or (), any_job_in(each))), read[0])
 
 
-def _queue_file(draft: Draft, name: str, specs: Specs, settings: Settings) -> str:
+def _queue_file(draft: Draft, name: str, folder: str, specs: Specs, settings: Settings) -> str:
     """A new file in which a Queue counts. Where the `platformPaths` allow none, a file of other queues."""
-    for file in _new_files(name, specs.queues, settings):
+    for file in _new_files(name, leaves(specs), settings):
         if settings.platform_paths is None:
-            counts = not any(each.permissions.paths and takes_from(each, file) for each in specs.queues.values())
+            is_taken = any(each.permissions.paths and takes_from(each, file) for each in specs.queues.values())
+            counts = not (is_taken or file.startswith(f"{folder}/"))
         else:
             counts = matches(settings.platform_paths, file)
         if counts and _is_read(settings, file) and not draft.exists(draft.full_path(file)):
@@ -186,11 +187,11 @@ def _queue_file(draft: Draft, name: str, specs: Specs, settings: Settings) -> st
     raise UsageError(f'The platformPaths in {SETTINGS_FILE} have no room for a new Queue. Add one like "platform/**".')
 
 
-def _new_files(name: str, queues: Mapping[str, Queue], settings: Settings) -> Iterator[str]:
+def _new_files(name: str, queues: Sequence[Queue], settings: Settings) -> Iterator[str]:
     """The paths that a queue's file might have, the likeliest first."""
     beside = Counter(
         _renamed(queue.file, queue.name, name) or posixpath.join(posixpath.dirname(queue.file), f"{name}.yaml")
-        for queue in queues.values()
+        for queue in queues
     )
     yield from (file for file, _ in beside.most_common() if not file.lower().endswith(".json"))
     yield f"platform/queues/{name}.yaml"

@@ -1,7 +1,8 @@
 """Decides who reviews what: the platform's owners its files, a group its folder, and nobody that of a list of users."""
 
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from reconciler.commands.init.pipelines import CODE_OWNERS_PLACES, GITEAS, code_owners_path, is_owner, pipeline
@@ -34,6 +35,7 @@ class Reviews:
         if b"\0" in self._file.content:
             raise UsageError(f"{self.path} is not UTF-8, so the Git host cannot read it. Save it as UTF-8.")
         self._as_found = self._file
+        self._teams_patterns: set[str] = set()
         self.warnings: list[str] = []
 
     def assign(self, team: Team, folder: str) -> None:
@@ -43,10 +45,11 @@ class Reviews:
         def is_theirs(file: CodeOwners) -> bool:
             return set(map(str.casefold, team.groups)) <= set(map(str.casefold, file.owners_of(job)))
 
+        self._teams_patterns.add(self._file.pattern(glob))
         if not is_theirs(self._file):
             self._refuse_if_owned(team, folder)
             within = [path for path in self._files_in(glob) if self._has_own_line(path, folder)]
-            self._add(glob, team.groups, within, [job], team.groups)
+            self._add(glob, team.groups, within, is_theirs)
 
     def exempt(self, team: Team, folder: str, *, is_checked: bool) -> None:
         """Take the folder of a list of users out of the lines that cover it, if CI holds requests to the list."""
@@ -62,14 +65,13 @@ class Reviews:
         else:
             self._file = self._file.with_exception(self._glob_of(folder), rules)
 
-    def guard(self, platform: Platform, owner: str | None, teams: Sequence[Team]) -> None:
+    def guard(self, platform: Platform, owner: str | None, teams: Sequence[Team], folders: Collection[str]) -> None:
         """Give owners to each path through which quota, a list or the check could be changed, if it has none."""
-        samples = self._guarded(platform)
-        owners: Sequence[str] = []
+        samples = self._guarded(platform, folders)
+        owners = functools.cache(lambda: self._platform_owners(samples, owner, teams))
+        jobs = [self._draft.full_path(any_job_in(folder)) for folder in folders]
         for glob, paths in samples.items():
-            if not all(map(self._file.owners_of, paths)):
-                owners = owners or self._platform_owners(samples, owner, teams)
-                self._add(glob, owners, [path for path in paths if self._file.owners_of(path)], paths, ())
+            self._guard(glob, paths, jobs, owners)
         settings = self._draft.full_path(SETTINGS_FILE)
         if owner and owner.casefold() not in map(str.casefold, self._file.owners_of(settings)):
             self.warnings.append(f"{self.path} has other owners for {settings}, who were kept. Name {owner} there.")
@@ -80,17 +82,29 @@ class Reviews:
         else:
             self._draft.put(self.path, self._file.content)
 
+    def _guard(self, glob: str, paths: Sequence[str], jobs: Sequence[str], owners: Callable[[], Sequence[str]]) -> None:
+        def is_guarded(file: CodeOwners) -> bool:
+            return all(self._guards_of(file, path) for path in paths)
+
+        if not is_guarded(self._file):
+            guarded = [path for path in paths if self._guards_of(self._file, path)]
+            self._add(glob, owners(), [*guarded, *jobs], is_guarded)
+
+    def _guards_of(self, file: CodeOwners, path: str) -> list[str]:
+        """The owners of a path, but for a team that has it only as a part of its folder."""
+        rules = [rule for rule in file.rules_for(path) if rule.pattern not in self._teams_patterns]
+        return list(dict.fromkeys(owner for rule in rules for owner in rule.owners))
+
     def _add(
-        self, glob: str, owners: Sequence[str], spared: Sequence[str], paths: Sequence[str], wanted: Sequence[str]
+        self, glob: str, owners: Sequence[str], spared: Sequence[str], has_effect: Callable[[CodeOwners], bool]
     ) -> None:
-        """Add a line so that `paths` have owners, `wanted` among them, and the `spared` paths lose none."""
-        before = self._file
+        """Add a line where it has its effect, and if possible takes none of the `spared` paths from its owners."""
+        before = {path: set(self._file.owners_of(path)) for path in spared}
 
         def is_right(file: CodeOwners) -> bool:
-            has_owners = all(file.owners_of(path) and set(wanted) <= set(file.owners_of(path)) for path in paths)
-            return has_owners and all(set(before.owners_of(path)) <= set(file.owners_of(path)) for path in spared)
+            return has_effect(file) and all(had <= set(file.owners_of(path)) for path, had in before.items())
 
-        self._file = before.with_owners(glob, owners, is_right)
+        self._file = self._file.with_owners(glob, owners, is_right)
 
     def _refuse_if_owned(self, team: Team, folder: str) -> None:
         """Raise UsageError if a line is about the team's folder, since the team then exists with other people."""
@@ -104,14 +118,14 @@ class Reviews:
     def _has_own_line(self, path: str, folder: str) -> bool:
         return any(_names(rule.pattern, folder) for rule in self._file.rules_for(path))
 
-    def _guarded(self, platform: Platform) -> dict[str, list[str]]:
+    def _guarded(self, platform: Platform, folders: Collection[str]) -> dict[str, list[str]]:
         """Each glob that needs owners, from the top of the repository, with paths that show whether it has some."""
         draft, places = self._draft, CODE_OWNERS_PLACES[self._host]
         root = self._glob_of("")
         # A new file in a place that the host prefers would replace the one that it reads now.
         hosts_own = [*pipeline(draft.top, self._host, None).guarded, *places[: places.index(self.path) + 1]]
         globs = [root + each for each in (*map(_anchored, platform.globs), SETTINGS_FILE, ".reconciler/")] + hosts_own
-        known = [draft.full_path(file) for file in platform.files]
+        known = [draft.full_path(file) for file in (*platform.files, *_within(folders, platform.globs))]
         return {
             glob: [_sample(glob), *self._files_in(glob), *(path for path in known if matches((f"/{glob}",), path))]
             for glob in globs
@@ -133,7 +147,7 @@ class Reviews:
         """The owner that was named, those who own such a path already, the Git user, or else the first team."""
         if owner:
             return [owner]
-        known = (self._as_found.owners_of(path) for paths in samples.values() for path in paths)
+        known = (self._guards_of(self._as_found, path) for paths in samples.values() for path in paths)
         if owners := next(filter(None, known), None):
             return owners
         advice = f"To change that, edit {self.path}."
@@ -173,7 +187,18 @@ def _anchored(glob: str) -> str:
     glob = glob.strip()
     path = glob.lstrip("/") if "/" in glob.rstrip("/") else f"**/{glob}"
     path = re.sub(r"/\*{1,2}$", "/", path)
+    if path == "**/":
+        return "**/*"
     return path if path.endswith(("/", "*")) or is_spec_path(path) else f"{path}/"
+
+
+def _within(folders: Collection[str], globs: Sequence[str]) -> Iterator[str]:
+    """Paths in the teams' folders that the globs may reach, as `queue.yaml` and `teams/*/quota/` do."""
+    for glob in globs:
+        parts = _sample(_anchored(glob)).split("/")
+        # A glob that takes in a team's jobs cannot be kept from that team.
+        for folder in (each for each in folders if not matches((glob,), any_job_in(each))):
+            yield from ("/".join([folder, *parts[start:]]) for start in range(len(parts)))
 
 
 def _sample(glob: str) -> str:
