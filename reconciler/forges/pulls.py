@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from reconciler.forges.client import Client
 from reconciler.model.errors import ReconcilerError
+from reconciler.model.objects import dig
 
 State = Literal["open", "merged", "closed"]
 
@@ -32,6 +33,8 @@ class Pull(NamedTuple):
     commit: str
     node: str = ""
     """Its id in GitHub's GraphQL API."""
+    author: str = ""
+    """The account that opened it, if the host has said."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,8 @@ class Pulls(ABC):
 
     def open(self, title: str, branch: str, base: str, commit: str) -> Pull:
         answer = self.client.call("POST", self._path, {"title": title, "head": branch, "base": base})
-        return Pull(int(answer["number"]), str(answer["html_url"]), commit, answer.get("node_id", ""))
+        author = str(dig(answer, "user", "login") or "")
+        return Pull(int(answer["number"]), str(answer["html_url"]), commit, answer.get("node_id", ""), author)
 
     def state(self, pull: Pull) -> State:
         answer = self.client.call("GET", f"{self._path}/{pull.number}")
@@ -101,7 +105,8 @@ class GitLabPulls(Pulls):
     def open(self, title: str, branch: str, base: str, commit: str) -> Pull:
         body = {"title": title, "source_branch": branch, "target_branch": base, "remove_source_branch": True}
         answer = self.client.call("POST", self._path, body)
-        return Pull(int(answer["iid"]), str(answer["web_url"]), commit)
+        author = str(dig(answer, "author", "username") or "")
+        return Pull(int(answer["iid"]), str(answer["web_url"]), commit, author=author)
 
     def state(self, pull: Pull) -> State:
         state = self.client.call("GET", f"{self._path}/{pull.number}")["state"]

@@ -56,7 +56,7 @@ def make_change(edit: Edit, location: str, console: Console, *, pr: bool = False
             commit = final_commit(clone, base.commit, draft, change.message)
             pushed = Pushed.PROTECTED if pr else _push(workspace, commit, _submitted(base, change), console)
             if pushed is not Pushed.RACED:
-                return _finish(workspace, base, replace(outcome, commit=commit), pushed, console)
+                return _finish(workspace, base, specs, replace(outcome, commit=commit), pushed, console)
             # The pause grows with the time that a try takes, so that many users at once come to take turns.
             time.sleep(random.uniform(0, min(_LONGEST_PAUSE, took * (2 ** min(tries, 5) - 2))))
             branch.fetch()
@@ -94,14 +94,18 @@ class _Dialogue:
             self._agreed.update(questions)
 
 
-def _finish(workspace: Workspace, base: Base, outcome: Outcome, pushed: Pushed, console: Console) -> Outcome:
+def _finish(
+    workspace: Workspace, base: Base, specs: Specs, outcome: Outcome, pushed: Pushed, console: Console
+) -> Outcome:
     """Propose a commit that may not go straight to the default branch, or bring the clone up to one that has."""
     if pushed is Pushed.PROTECTED:
+        from reconciler.commands.changes.foreseeing import refusal_warnings
         from reconciler.commands.changes.proposing import propose
 
         if workspace.branch.refusal:
             console.say(f"{outcome.branch} takes no direct push. {workspace.branch.refusal}")
         outcome = propose(workspace, outcome, console)
+        console.say(*refusal_warnings(base, specs, outcome))
     else:
         _catch_up(workspace, _submitted(base, outcome.change), console)
     # The commit is on the remote, so nothing may fail the command any more: its user would repeat it.
