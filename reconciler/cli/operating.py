@@ -80,6 +80,10 @@ def uninstall(
     force: Annotated[
         bool, typer.Option("--force", help="Go on although outcomes cannot be recorded, or a leader was just deposed.")
     ] = False,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Show what it would mean for each job, and change nothing."),
+    ] = False,
     lease_duration: LeaseDuration = "15s",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -87,13 +91,16 @@ def uninstall(
 ) -> None:
     """Record outcomes, release every finalizer and remove the lease. Jobs go on running. Stop `run` first.
 
-    Example: `reconciler uninstall git@git.example:ml/jobs.git`
+    Example: `reconciler uninstall git@git.example:ml/jobs.git --dry-run`
     """
-    from reconciler.commands.uninstall import uninstall_from
+    from reconciler.commands.uninstall import uninstall_dry_run, uninstall_from
+    from reconciler.reports.uninstall import uninstall_json, uninstall_text
 
-    done = uninstall_from(repo, ref, kubeconfig, context, seconds_of("--lease-duration", lease_duration), force=force)
-    verdict = "Not wholly uninstalled." if done.failures else "Uninstalled: no finalizer and no lease remains."
-    text = "\n".join([f"{verdict} Unfinished workloads released: {done.released}.", *done.left])
-    emit({"version": 1, **done._asdict()} if output == "json" else text)
+    seconds = seconds_of("--lease-duration", lease_duration)
+    if dry_run:
+        done = uninstall_dry_run(repo, ref, kubeconfig, context)
+    else:
+        done = uninstall_from(repo, ref, kubeconfig, context, seconds, force=force)
+    emit((uninstall_json if output == "json" else uninstall_text)(done))
     say(*(f"error: {failure}" for failure in done.failures))
     raise typer.Exit(1 if done.failures else 0)

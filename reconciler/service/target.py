@@ -12,11 +12,12 @@ from reconciler.cluster.execute.executor import ClusterExecutor
 from reconciler.cluster.kubernetes import connect, fingerprint
 from reconciler.cluster.leader.election import Leadership
 from reconciler.cluster.multicluster.fleet import Fleet
+from reconciler.cluster.namespaces import own_ref
 from reconciler.cluster.simulated.admission import SIMULATE_TOLERATIONS
 from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.clusters import CLUSTER_LABEL, DeclaredCluster
-from reconciler.model.errors import NoContext, Unreachable
-from reconciler.model.objects import NAMESPACE, Manifest, Ref, dig
+from reconciler.model.errors import NoContext, ReconcilerError, Unreachable
+from reconciler.model.objects import LEASE, NAMESPACE, Manifest, Ref, dig
 from reconciler.service.state_file import load_state
 
 WRITERS = 8
@@ -71,6 +72,13 @@ class Target:
         if api := connect(self._kubeconfig, spec.context or self._context):
             return api
         raise Unreachable("the kubeconfig is gone")
+
+    def lease_holder(self, owner: str) -> str:
+        """Who holds an installation's lease, if that can be read. It takes a right and a default context to read it."""
+        try:
+            return dig(self.home().get(own_ref(LEASE, owner)), "spec", "holderIdentity") or ""
+        except ReconcilerError:
+            return ""
 
     def credentials(self) -> object:
         """A value that changes whenever the kubeconfig does, so that the fleet knows when to connect again."""

@@ -1,35 +1,59 @@
-"""Removes an installation's finalizers, kept logs and Lease from one cluster.
+"""Finds what an installation has in one cluster, and removes its finalizers, kept logs and Lease.
 
 It lists the workloads afresh, because a snapshot leaves out copies of them, and a copy has the finalizer too.
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
 from reconciler.cluster.logs.kept import KEPT_LOG, LOG_LABEL
 from reconciler.cluster.namespaces import own_ref
-from reconciler.model.objects import FINALIZER, LEASE, OWNER_LABEL, Kind, Manifest, dig, ref_of
+from reconciler.model.objects import DISRUPTION_BUDGET, FINALIZER, LEASE, OWNER_LABEL, Kind, Manifest, Ref, dig, ref_of
 from reconciler.workloads.registry import adapters
 
 _TRIES = 5
 _WRITERS = 4
 
 
-def release_all(api: Api, owner: str) -> int:
-    """Takes our finalizer off every workload of the installation, and returns how many had it."""
-    released = 0
+class Owned(NamedTuple):
+    """A workload that carries the installation's name."""
+
+    kind: Kind
+    manifest: Manifest
+
+
+def owned_workloads(api: Api, owner: str) -> list[Owned]:
+    """Returns every workload of the installation, of all kinds."""
+    owned = []
     for adapter in adapters():
         absent = (403, 404) if adapter.if_refused else (404,)
         found = list_or_empty(api, Query(adapter.kind, labels=f"{OWNER_LABEL}={owner}"), *absent)
-        released += sum(_release(api, adapter.kind, manifest) for manifest in found)
-    return released
+        owned += [Owned(adapter.kind, manifest) for manifest in found]
+    return owned
+
+
+def kept_logs(api: Api, owner: str) -> list[Ref]:
+    """Returns the installation's kept logs. Without the right to list, it has none."""
+    found = list_or_empty(api, Query(KEPT_LOG, labels=f"{OWNER_LABEL}={owner},{LOG_LABEL}", metadata_only=True), 403)
+    return [ref_of(KEPT_LOG, each) for each in found]
+
+
+def disruption_budgets(api: Api, owner: str) -> list[Ref]:
+    """Returns the PodDisruptionBudgets of the installation's jobs. Without the right to list, it has none."""
+    found = list_or_empty(api, Query(DISRUPTION_BUDGET, labels=f"{OWNER_LABEL}={owner}", metadata_only=True), 403, 404)
+    return [ref_of(DISRUPTION_BUDGET, each) for each in found]
+
+
+def release_all(api: Api, owner: str) -> int:
+    """Takes our finalizer off every workload of the installation, and returns how many had it."""
+    return sum(_release(api, kind, manifest) for kind, manifest in owned_workloads(api, owner))
 
 
 def remove_kept_logs(api: Api, owner: str) -> None:
-    """Deletes the installation's kept logs, as nothing would end their time. Without the right to list, it has none."""
-    found = list_or_empty(api, Query(KEPT_LOG, labels=f"{OWNER_LABEL}={owner},{LOG_LABEL}", metadata_only=True), 403)
+    """Deletes the installation's kept logs, as nothing would end their time."""
     with ThreadPoolExecutor(_WRITERS) as pool:
-        list(pool.map(lambda each: api.delete(ref_of(KEPT_LOG, each), "Background"), found))
+        list(pool.map(lambda ref: api.delete(ref, "Background"), kept_logs(api, owner)))
 
 
 def remove_lease(api: Api, owner: str) -> None:

@@ -5,13 +5,10 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 
-from reconciler.cluster.namespaces import own_ref
-from reconciler.model.errors import ReconcilerError, Unreachable
-from reconciler.model.objects import LEASE, dig
+from reconciler.model.errors import Unreachable
 from reconciler.reports.text import SIMULATED
 from reconciler.service.daemon.loop import Loop
 from reconciler.service.daemon.workers import FIRST_RETRY, LAST_RETRY, Workers
-from reconciler.service.reconciler import Reconciler
 from reconciler.service.records.installation import NoClusterAnswers
 from reconciler.service.specs.source import Source
 from reconciler.service.subscribers.metrics import Metrics
@@ -96,7 +93,7 @@ class Daemon:
         name = source.repository.name if source.repository else self._repo
         doing = "Observing only, so no job is started or stopped" if self._observe else "Reconciling"
         log.info("%s: %s %s", doing, name, SIMULATED if target.simulated else "")
-        leader = _lease_holder(reconciler, target) if self._observe else ""
+        leader = target.lease_holder(source.installation.known_name) if self._observe else ""
         if leader:
             log.warning("%s holds the lease. While both run, each rewrites the other's status: end one", leader)
         return Loop(
@@ -126,12 +123,3 @@ class Daemon:
     def _on_delivery(self) -> None:
         if self._loop:
             self._loop.on_delivery()
-
-
-def _lease_holder(reconciler: Reconciler, target: Target) -> str:
-    """Who holds the lease, if that can be read. An observer needs no right to read it, nor a default context."""
-    owner = reconciler.source.identity(reconciler.store.records().summary).installation
-    try:
-        return dig(target.home().get(own_ref(LEASE, owner)), "spec", "holderIdentity") or ""
-    except ReconcilerError:
-        return ""
