@@ -32,6 +32,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaimtemplates, resourceclaims]
     verbs: [list]
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [list]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [elasticquotas, queueunits], verbs: [list]}
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list]}

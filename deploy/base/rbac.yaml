@@ -62,6 +62,8 @@ rules:
                 pytorchjobs/finalizers, rayjobs/finalizers, sparkapplications/finalizers, tfjobs/finalizers,
                 workflows/finalizers, xgboostjobs/finalizers]
     verbs: [update]
+  # For queues with blockDrains.
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, delete]}
   # An evicted Job from outside Git can change its flavor only once its start time is cleared.
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   # Queues that are mirrored to a back end.

@@ -23,6 +23,7 @@ from reconciler.model.queues import Queue
 from reconciler.model.records import Record
 from reconciler.model.schedules import parse_time_name, time_name
 from reconciler.planning.decide import Decision
+from reconciler.planning.managed.disruption_budgets import job_blocks_drains
 from reconciler.planning.nodes.domains import domains_in_use
 from reconciler.reports.status.explanations import Blocker, Explained, Explanation, Guarantee
 from reconciler.reports.status.kept_logs import LogKeeping
@@ -95,7 +96,8 @@ def explain(
         ends = own.end if own and not own.terminating else None
         first, flavors = blockers[:MAX_BLOCKERS], _flavors(decision, job_id)
         logs = _log_keeping(decision, chain[0].queue) if chain and not simulated else None
-        jobs.append(Explained(row, record, estimate, chain, first, len(blockers), ends, guarantee, flavors, logs))
+        explained = Explained(row, record, estimate, chain, first, len(blockers), ends, guarantee, flavors, logs)
+        jobs.append(replace(explained, blocks_drains=job_blocks_drains(job_id, context)))
         job = context.specs.jobs.get(job_id)
         files.add(job.file if job else context.specs.frozen.get(job_id) or (record.file if record else ""))
     diagnostics = [each for each in plan.diagnostics if each.file in files]

@@ -7,6 +7,7 @@ import orjson
 
 from reconciler.commands.validate import check_specs
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.disruption_budgets import budget_for
 from reconciler.model.errors import UsageError
 from reconciler.model.jobs import Job, name_of
 from reconciler.model.objects import Manifest
@@ -21,7 +22,7 @@ from reconciler.planning.runtimes import resolve, with_runtimes
 from reconciler.planning.schedules.jobs_of_times import Maker, Terms
 from reconciler.service.wiring import wall_clock
 from reconciler.specs.problems import closest
-from reconciler.workloads.launch import identify
+from reconciler.workloads.launch import attempt_selector, identify
 
 
 def render_jobs(
@@ -69,5 +70,7 @@ def _with_times(specs: Specs, wanted: str | None) -> Specs:
 def _objects(job: Job, policy: Policy) -> list[Manifest]:
     rendered = job.renderings[0]
     stamp = Stamp(job.id, job.run, 1, rendered.queue, 0, job.priority, user=job.user, labels=job.labels)
+    stamp = replace(stamp, preemptible=job.preemptible)
     stamp = in_first_flavor(stamp, job, rendered, policy)
-    return [*orjson.loads(rendered.storage), *identify(rendered, stamp, {})]
+    budgets = [budget_for(job.id, attempt_selector(stamp, {}))] if policy.blocks_drains(stamp) else []
+    return [*orjson.loads(rendered.storage), *identify(rendered, stamp, {}), *budgets]

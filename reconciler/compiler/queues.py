@@ -35,6 +35,7 @@ _INHERITED_AS_NAMED = (
     "backfill",
     "reserve_after",
     "preempt_lower_priority",
+    "block_drains",
     "min_runtime",
     "max_grace_period",
     "default_time_limit",

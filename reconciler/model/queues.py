@@ -112,6 +112,8 @@ class Queue:
     """
     preempt_lower_priority: bool = False
     """Whether a job may evict jobs of lower priority in this queue."""
+    block_drains: bool = False
+    """Whether each of its jobs that is not preemptible gets a PodDisruptionBudget."""
     min_runtime: Duration = 0
     """How long its jobs run before they may be evicted."""
     max_grace_period: Duration = HOUR

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from reconciler.model.containment import SetAside
 from reconciler.model.devices import ClusterDevices, Held
+from reconciler.model.disruption_budgets import PodSelector
 from reconciler.model.features import DisabledFeature
 from reconciler.model.limit_ranges import LimitRange
 from reconciler.model.mutations import PodVerdict
@@ -272,6 +273,8 @@ class Workload:
     """For a session that is not kept, when its client was last there."""
     traits: tuple[PodTraits, ...] = ()
     """As in `RenderedJob`."""
+    pod_selectors: tuple[PodSelector, ...] = ()
+    """What finds its pods, for its PodDisruptionBudgets. It is empty for a job that may be evicted."""
 
     @property
     def pods_have_succeeded(self) -> bool:
@@ -390,7 +393,8 @@ def by_job_id(submissions: Iterable[Submission]) -> dict[str, Submission]:
 class ManagedObject:
     """An object that outlives jobs: a back-end queue, a PersistentVolume or its claim, or a QueueUnit.
 
-    The reconciler keeps it as Git says. It is stored in the snapshot.
+    A job's PodDisruptionBudget is one too, as it comes and goes while the job runs. The reconciler keeps each as Git
+    says. It is stored in the snapshot.
     """
 
     ref: Ref
@@ -520,7 +524,7 @@ class Snapshot:
     trainer_releases: Mapping[str, str] = field(default_factory=dict)
     """The release of Trainer whose patches each cluster takes, by the cluster's key, where its CRD tells."""
     fixtures: tuple[ManagedObject, ...] = ()
-    """The managed objects that exist: back-end queues, storage and QueueUnits, ours or not."""
+    """The managed objects that exist: back-end queues, storage, QueueUnits and disruption budgets, ours or not."""
     refusals: Mapping[str, Refusal] = field(default_factory=dict)
     """The refusals that still hold, by job id."""
     set_aside: tuple[SetAside, ...] = ()

@@ -131,7 +131,10 @@ def _started(decision: JobDecision, admission: Admission, context: Context, node
     row = row._replace(user=admission.job.user, domains=domains)
     if decision.job.adoption:
         row = released(row, decision, context.now)
-    return decision.with_step(_start_step(decision, admission, context, nodes))._replace(row=row)
+    start = _start_step(decision, admission, context, nodes)
+    if context.policy.blocks_drains(start.stamp):
+        row = row._replace(message=f"{row.message}. A PodDisruptionBudget will block drains of its nodes")
+    return decision.with_step(start)._replace(row=row)
 
 
 def _preempted(

@@ -8,16 +8,18 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from reconciler.model.clusters import Clusters, by_key
+from reconciler.model.clusters import Clusters, by_key, qualified
 from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import Job, RenderedJob
 from reconciler.model.mutations import PodVerdict, mutated
+from reconciler.model.objects import DISRUPTION_BUDGET
 from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
 from reconciler.model.records import Records
 from reconciler.model.reservations import Reservation
 from reconciler.model.snapshot import Outage, Snapshot, Workload
 from reconciler.model.specs import Specs
+from reconciler.model.stamps import Stamp
 from reconciler.planning.accounts.costs import Costs, costs_of
 from reconciler.planning.accounts.verdicts import PodVerdicts
 from reconciler.scheduling.quota import QuotaTree
@@ -70,6 +72,17 @@ class Policy:
         """The queue that a workload runs in, or the named one. A queue that nobody remembers has the defaults."""
         name = name or workload.stamp.queue
         return self.queues.get(name) or Queue(name, workload.ref.namespace)
+
+    def blocks_drains(self, stamp: Stamp) -> bool:
+        """Whether an attempt has a PodDisruptionBudget while it runs. One that skipped the line is not ours to keep."""
+        if stamp.preemptible or stamp.skipped_line:
+            return False
+        queue = self.queues.get(self.renames.get(stamp.queue, stamp.queue))
+        return queue is not None and queue.block_drains and self.may_keep_budgets(queue.cluster)
+
+    def may_keep_budgets(self, cluster: str) -> bool:
+        """Whether the reconciler has the rights for PodDisruptionBudgets in a cluster, as far as it can tell."""
+        return qualified(cluster, str(DISRUPTION_BUDGET)) not in self.unlisted
 
     def verdict(self, spec: Job, rendered: RenderedJob) -> PodVerdict:
         """What the API server does with a job's pods in one of its queues."""

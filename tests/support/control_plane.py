@@ -19,6 +19,7 @@ from reconciler.model.objects import (
     BATCH_JOB,
     CLAIM,
     CONFIG_MAP,
+    DISRUPTION_BUDGET,
     EVENT,
     LEASE,
     LIMIT_RANGE,
@@ -51,6 +52,7 @@ _CLEANED = (
     POLICY,
     BATCH_JOB,
     POD,
+    DISRUPTION_BUDGET,
     RESOURCE_CLAIM,
     CLAIM_TEMPLATE,
     RESOURCE_SLICE,
@@ -75,13 +77,14 @@ _BUILT_IN = {
     ("ServiceAccount", "reconciler-plan"),
     (POLICY.kind, fence.POLICY),
     (POLICY_BINDING.kind, fence.POLICY),
+    (DISRUPTION_BUDGET.kind, "reconciler"),
     ("Service", "kubernetes"),
     ("PriorityClass", "system-cluster-critical"),
     ("PriorityClass", "system-node-critical"),
 }
 _FEATURE_GATES = "--feature-gates=DRAExtendedResource=true"
 _CONTROLLERS = (
-    "job,garbagecollector,ttl-after-finished,namespace,serviceaccount,podgc,resourcequota,"
+    "job,garbagecollector,ttl-after-finished,namespace,serviceaccount,podgc,resourcequota,disruption,"
     "persistentvolume-binder,pvc-protection,pv-protection,resourceclaim-controller"
 )
 

@@ -20,8 +20,10 @@ from reconciler.cluster.observe.submissions import admission_patch, hand_back_me
 from reconciler.cluster.observe.views import PVC_PROTECTION, command_ref
 from reconciler.model.containment import Contained, contain
 from reconciler.model.errors import ReconcilerError, Unreachable
+from reconciler.model.features import missing_rule
 from reconciler.model.objects import (
     CLAIM,
+    DISRUPTION_BUDGET,
     FINALIZER,
     HALTED_ANNOTATION,
     JOB_TRACKING_FINALIZER,
@@ -187,7 +189,12 @@ class ClusterExecutor:
     def _sync(self, step: SyncStep) -> None:
         """Changes a managed object. A Volcano queue is opened or closed through a Command, which is another object."""
         ref = command_ref(step.ref) if step.verb in ("open", "close") else step.ref
-        self._write(ref, lambda: _sync_object(self.api, self._owner, step, self.creates.make_namespace))
+        try:
+            self._write(ref, lambda: _sync_object(self.api, self._owner, step, self.creates.make_namespace))
+        except Rejected as rejection:
+            if ref.kind == DISRUPTION_BUDGET and rejection.status == 403 and str(rejection).startswith('User "'):
+                raise Rejected(403, missing_rule(ref.kind, step.verb, "get")) from None
+            raise
         if ref != step.ref:
             self.cache.note_command(step.ref)
 

@@ -11,6 +11,7 @@ from reconciler.cluster.observe import views
 from reconciler.cluster.observe.adoptables import Adoptables
 from reconciler.cluster.observe.assembly import with_leftover_pods, with_parts
 from reconciler.cluster.observe.devices.observer import DeviceObserver
+from reconciler.cluster.observe.disruption_budgets import budget_view
 from reconciler.cluster.observe.informer import Informer
 from reconciler.cluster.observe.limit_ranges import by_namespace, limit_range_view
 from reconciler.cluster.observe.mutations import PodDefaults
@@ -24,11 +25,13 @@ from reconciler.cluster.observe.tolerations import TolerationProbe
 from reconciler.cluster.observe.unread import set_aside_of, stand_in_for
 from reconciler.cluster.observe.volumes import VolumeObserver
 from reconciler.model.containment import SetAside, contain
+from reconciler.model.disruption_budgets import DRAINS_NOT_BLOCKED
 from reconciler.model.limit_ranges import LimitRange
 from reconciler.model.objects import (
     ASK_AGAIN_AFTER,
     BARE_POD_LABEL,
     CLAIM,
+    DISRUPTION_BUDGET,
     ELASTIC_QUOTA,
     EVENT,
     LIMIT_RANGE,
@@ -105,6 +108,8 @@ class ClusterCache:
             query.kind: self._add_informer(query, partial(views.managed_object_view, owner, query.kind))
             for query in managed
         }
+        budgets = self._add_informer(Query(DISRUPTION_BUDGET), partial(budget_view, owner), DRAINS_NOT_BLOCKED)
+        self._managed[DISRUPTION_BUDGET] = budgets
         self._commands = self._add_informer(Query(VOLCANO_COMMAND, labels=ours), lambda _: True)
         self._written: dict[Kind, Informer[Any]] = {
             **self.workloads,
@@ -146,7 +151,9 @@ class ClusterCache:
         system = self.namespaces.get("", "kube-system")
         managed = (each for informer in self._managed.values() for _, each in sorted(informer.values().items()))
         added_tolerations = self._tolerations.ask(nodes, generations[0], now, self._devices.resources())
-        disabled = [self._tolerations.disabled(), *(informer.disabled for informer in self._informers)]
+        # Planning warns of the budgets' rights itself, since only a queue with `blockDrains` needs them.
+        always_needed = (informer for informer in self._informers if informer.query.kind != DISRUPTION_BUDGET)
+        disabled = [self._tolerations.disabled(), *(informer.disabled for informer in always_needed)]
         release = self.runtimes.release()
         self.last = Snapshot(
             owner=self._owner,

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import orjson
 
 from reconciler.cluster.messages import safe_event_message
+from reconciler.cluster.observe.disruption_budgets import pod_selectors
 from reconciler.cluster.observe.kueue import is_suspended_by_kueue
 from reconciler.cluster.observe.pods.pod_views import OWNED_BY, Tag, attempt_key
 from reconciler.cluster.observe.submissions import edited_options, submission_view
@@ -173,6 +174,7 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         edited=edited_options(manifest, stamp),
         heartbeat=last_heartbeat(manifest) if stamp.session else None,
         traits=traits_of(adapter, manifest),
+        pod_selectors=() if stamp.preemptible else pod_selectors(owner, adapter, manifest, stamp),
     )
     lacks_our_labels = stamp.admitted or stamp.adopted is not None or not adapter.labels_its_pods(manifest)
     tags = _tags(adapter, manifest) if lacks_our_labels else ()

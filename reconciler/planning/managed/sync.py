@@ -10,11 +10,12 @@ from reconciler.model.times import Instant
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.types import JobDecision
 from reconciler.planning.managed.backend_queues import sync_backend_queues
+from reconciler.planning.managed.disruption_budgets import sync_disruption_budgets
 from reconciler.planning.managed.kube_queue import sync_queue_units
 from reconciler.planning.managed.types import LookAgain
 from reconciler.planning.managed.volumes import sync_volumes
 
-_KINDS = (sync_backend_queues, sync_volumes, sync_queue_units)
+_KINDS = (sync_backend_queues, sync_volumes, sync_queue_units, sync_disruption_budgets)
 
 
 class Synced(NamedTuple):

@@ -38,6 +38,7 @@ from reconciler.reports.status.trials import MOST_RESULTS, result_text, table_of
 from reconciler.reports.text import amounts, by_interest, count, diagnostic_lines, footer, paragraphs, plain, table
 
 _LISTED = 10
+_BLOCKS_DRAINS = "It blocks drains of its nodes: it is not preemptible, and its queue has blockDrains."
 _UNSUCCESSFUL = (Phase.FAILED, Phase.LOST)
 """The phases in which every trial is listed, since those trials are the ones to run again."""
 
@@ -84,6 +85,8 @@ class Explained:
     """If it waits, the flavors in which it could start, in order of preference."""
     logs: LogKeeping | None = None
     """None where there are no logs, as in a simulation."""
+    blocks_drains: bool = False
+    """It runs, and a PodDisruptionBudget keeps its pods from being evicted."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,6 +168,7 @@ def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[st
         **estimate_json(job.estimate),
         "run": job.record and job.record.run,
         "end": time_json(job.end),
+        "blocksDrains": job.blocks_drains,
         "queues": [
             {**quota_json(link.queue, link.used), "flavors": list(map(flavor_quota_json, link.flavors))}
             for link in job.chain
@@ -247,6 +251,7 @@ def _facts(job: Explained, why_not: str) -> list[str]:
         facts.append(f"Its time limit, at {format_instant(job.end)}, is not enforced: {why_not}.")
     elif job.end is not None:
         facts.append(f"Its time limit ends it at {format_instant(job.end)}.")
+    facts += [_BLOCKS_DRAINS] if job.blocks_drains and not why_not else []
     if row.phase is Phase.STARTING and attempt and job.chain and not (is_adopted or why_not):
         given_up = attempt.start + job.chain[0].queue.start_timeout
         facts.append(f"Its pods have until {format_instant(given_up)} to start, or longer while init containers work.")

@@ -130,6 +130,7 @@ class QueueSpec(Model):
         description="How long a job that borrows waits before it holds nodes against other queues too. Default: 2h.",
     )
     preempt_lower_priority: bool = Field(False, description="Whether a job may evict lower priorities in this queue.")
+    block_drains: bool = Field(False, description="Whether jobs with preemptible: false get a PodDisruptionBudget.")
     min_runtime: Duration = Field(default_factory=lambda: 0, description="Its jobs are not evicted before this.")
     max_grace_period: Duration = Field(
         default_factory=lambda: HOUR, description="The longest grace period that a job may state. Default: 1h."
