@@ -8,6 +8,7 @@ from tests.faults.memory_host import MemoryHost
 from tests.faults.notifying import FIRST_NOTIFYING_SEED, NotifyingSchedule
 from tests.faults.pausing import FIRST_PAUSE_SEED, PauseSchedule
 from tests.faults.schedule import Schedule
+from tests.faults.session_schedule import FIRST_SESSION_SEED, SessionSchedule
 from tests.faults.violation import Violation
 
 
@@ -23,6 +24,8 @@ class Tally(NamedTuple):
 def _kind_of(seed):
     if seed >= FIRST_PAUSE_SEED:
         return PauseSchedule
+    if seed >= FIRST_SESSION_SEED:
+        return SessionSchedule
     if seed >= FIRST_NOTIFYING_SEED:
         return NotifyingSchedule
     return CronSchedule if seed >= FIRST_CRON_SEED else Schedule

@@ -71,12 +71,16 @@ def test_it_adds_to_the_limit_in_force_and_not_to_a_default_that_has_changed_sin
     assert limit(world) == 9
 
 
-def test_it_overrides_a_templates_limit_for_this_job_alone(extended):
-    template = {"apiVersion": "reconciler.gitops/v1", "kind": "Template", "metadata": {"name": "base"}}
-    world = World().queue("a").write("base", template | {"spec": {"timeLimit": "2h"}})
-    world.running("a", "train", template="base").running("a", "other", template="base")
-    extended(world, "train", HOUR)
-    assert (limit(world), limit(world, "other")) == (3, 2)
+def test_it_overrides_the_limit_in_a_cron_jobs_template(extended):
+    metadata = {"annotations": LONG["annotations"] | {PREFIX + "time-limit": "2h"}}
+    manifest = native("night")
+    manifest |= {
+        "kind": "CronJob",
+        "spec": {"schedule": "0 9 * * *", "jobTemplate": {"metadata": metadata, "spec": manifest["spec"]}},
+    }
+    world = World().queue("a").write("night", manifest).advance(2 * HOUR)
+    extended(world, "night", HOUR)
+    assert [limit(world, name) for name, _ in world.started] == [3]
 
 
 @pytest.mark.parametrize("most", ["4h", "9h"])
