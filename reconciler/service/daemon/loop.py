@@ -109,24 +109,27 @@ class Loop:
             if self._couriers and self._published == self._reconciler.store.generation:
                 self._couriers.finish(_LAST_NOTIFICATIONS)
             if is_pushed:
-                self._mark_stop()
+                marking = workers.spawn(workers.attempt, "publish", self._mark_stop)
+                marking.join(LAST_MARK)
+                if marking.is_alive():
+                    log.warning("The stop could not be recorded in %g s, so `status` may not tell of it", LAST_MARK)
 
     def _mark_stop(self) -> None:
-        """Say on the status branch that the reconciler has stopped. If another takes over, its first pass unsays it.
+        """Say on the status branch that the reconciler has stopped. If another takes over, its first pass removes that.
 
         This comes before the lease is given up, so that the next leader finds the mark. After a failed pass there is
         none: the branch may have lost commits, and one more on top would keep those from being restored.
+        An observer holds no lease, so it has to ask whether a leader has taken over already.
         """
         reconciler, store = self._reconciler, self._reconciler.store
         summary = store.records().summary
         if self._workers.errors.get("pass") or store.pushed().commit is None or summary.shutdown:
             return
+        if reconciler.observing and self._target.lease_holder(summary.installation):
+            return
         mark = Shutdown("stopped", reconciler.clock())
         store.record(Changes(summary=replace(summary, observing=False, shutdown=mark)))
-        pushing = self._workers.spawn(self._workers.attempt, "publish", reconciler.publish)
-        pushing.join(LAST_MARK)
-        if pushing.is_alive():
-            log.warning("Recording the stop took over %g s and is given up, so `status` may not tell of it", LAST_MARK)
+        reconciler.publish()
 
     def on_delivery(self) -> None:
         """Have the specs fetched for a webhook, by this process and by the leader."""
