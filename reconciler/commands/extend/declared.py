@@ -63,16 +63,23 @@ def extend(wanted: str, more: int, base: Base) -> Change:
     limits = _limits(target, selection, decision)
     longest = max(limits, key=lambda each: (each.seconds, each.ends or 0))
     longer = longest.seconds + more
-    for each in limits:
-        for queue in each.queues:
-            require_within_queue(target.id, longest.seconds, more, queue)
-        if decision and each.ends is None:
-            require_budget_to_start(each.job.id, longer, decision)
+    for queue in (queue for each in limits for queue in each.queues):
+        require_within_queue(target.id, longest.seconds, more, queue)
+    # Trials that wait for their budget are no reason to refuse those that run.
+    if decision and not any(each.ends for each in limits):
+        require_budget_to_start(longest.job.id, longer, decision)
     _require_within_deadline(target, longer)
     is_single = len(limits) == 1 and not target.is_schedule
     selection.notes += notes_on(target.id, longest.seconds, longer, longest.ends if is_single else None, base.now)
     selection.notes += _set_limits(target, limits, longer, more)
+    if any(each.shape.has_deadline for rendered in longest.job.renderings for each in rendered.pod_sets):
+        selection.notes.append("warning: its pods have an activeDeadlineSeconds of their own, which stays as it is.")
     change = selection.change("Extend", [target.id])
+    if not change.files:
+        raise ReconcilerError(
+            f"{target.controls.file} asks for {format_duration(longer)} already, and that was not granted. "
+            f"For the reason: reconciler explain {target.id}"
+        )
     questions = (
         [f"{target.id} has a schedule, so all its later times get that limit too."] if target.is_schedule else []
     )
@@ -131,8 +138,8 @@ def _limit_of(job: Job, decided: JobDecision | None, selection: Selection) -> _L
         raise too_late(job.id, f"its attempt is ending: {decided.mark.message or decided.mark.phase}")
     if is_cut_short(stamp):
         raise ReconcilerError(
-            f"This attempt of {job.id} was given only {format_duration(seconds)}, to be gone before a reservation. "
-            "It cannot be extended, and the job resumes afterwards."
+            f"This attempt of {job.id} was given only {format_duration(seconds)}, as it is when it has to be gone "
+            "before a reservation. It cannot be extended, and the job resumes afterwards."
         )
     queue = base.specs.queues.get(stamp.queue)
     return _Limit(job, seconds, [queue] if queue else [], stamp.time_used, ends)

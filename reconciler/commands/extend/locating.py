@@ -56,7 +56,8 @@ def locate(wanted: str, more: int, base: Base) -> Located | None:
     if record.phase in FINAL and known is None:
         raise too_late(job_id, f"it is {record.phase}")
     ref = Ref(known.ref.kind if known else BATCH_JOB, namespace_of(job_id), name_of(job_id))
-    return Located(ref, known.cluster if known else "", dated)
+    queue = specs.queues.get(record.queue)
+    return Located(ref, queue.cluster if queue else "", dated)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from reconciler.model.objects import PREFIX
 from reconciler.model.phases import Phase
 from reconciler.model.times import HOUR, MINUTE
 from tests.support.reservations import reserve
+from tests.support.schedules import cron_job
 from tests.support.site import GPU, job, native, scripted
 from tests.support.world import World
 
@@ -21,15 +22,22 @@ LONG = scripted("30d")
 def extended(monkeypatch):
     """A function that makes the command's change to a World's files, with no Git, and lets the reconciler act."""
 
-    def run(world, name, more):
-        source, records, now = world.settle().reconciler.source, world.store.records(), world.clock.now
+    def run(world, name, more, *, settles=True):
+        source, records, now = (
+            (world.settle() if settles else world).reconciler.source,
+            world.store.records(),
+            world.clock.now,
+        )
         dated = Dated(world.reconciler.fleet.snapshot(), now)
         monkeypatch.setattr("reconciler.commands.extend.declared.stored_snapshot", lambda _: dated)
-        base = Base(None, "", source.tree(), source.specs(records), records, world.store, False, "someone", now, None)
+        specs = source.specs(records)
+        base = Base(None, "", source.tree(), specs, records, world.store, False, "someone", now, None)
         assert locate(name, more, base) is None
         change = extend(name, more, base)
         world.files.update({path: content.decode() for path, content in change.files.items()})
-        assert not world.settle().messages("error")
+        assert not world.messages("error")
+        if settles:
+            world.settle()
         return change
 
     return run
@@ -59,8 +67,9 @@ def test_the_command_commits_a_longer_limit_within_the_queue_its_budget_and_a_dr
 )
 def test_it_adds_to_a_limit_that_the_job_does_not_state(extended, document):
     world = World().queue("a", defaultTimeLimit="3h").write("train", document).advance(HOUR)
-    extended(world, "train", HOUR)
-    extended(world, "train", HOUR)
+    # The second comes before the reconciler has seen the first.
+    extended(world, "train", HOUR, settles=False)
+    extended(world, "train", HOUR, settles=False)
     assert (limit(world.advance(4 * HOUR - 1)), world.phase("train")) == (5, Phase.RUNNING)
     assert world.advance(MINUTE).phase("train") is Phase.FAILED
 
@@ -72,12 +81,8 @@ def test_it_adds_to_the_limit_in_force_and_not_to_a_default_that_has_changed_sin
 
 
 def test_it_overrides_the_limit_in_a_cron_jobs_template(extended):
-    metadata = {"annotations": LONG["annotations"] | {PREFIX + "time-limit": "2h"}}
-    manifest = native("night")
-    manifest |= {
-        "kind": "CronJob",
-        "spec": {"schedule": "0 9 * * *", "jobTemplate": {"metadata": metadata, "spec": manifest["spec"]}},
-    }
+    manifest = cron_job("night", "30d", schedule="0 9 * * *")
+    manifest["spec"]["jobTemplate"]["metadata"] = {"annotations": {PREFIX + "time-limit": "2h"}}
     world = World().queue("a").write("night", manifest).advance(2 * HOUR)
     extended(world, "night", HOUR)
     assert [limit(world, name) for name, _ in world.started] == [3]
@@ -129,3 +134,9 @@ def test_what_cannot_be_extended_is_refused_with_the_numbers(extended):
     for name, why in refusals.items():
         with pytest.raises(ReconcilerError, match=why):
             extended(world.write("fixed", fixed), name, 3 * HOUR)
+
+
+def test_a_limit_that_is_committed_and_was_refused_is_not_reported_as_granted(extended):
+    world = reserve(World().queue("a").running("a", "train", timeLimit="2h"), "work", 0, nodes=["n0"], evict=False)
+    with pytest.raises(ReconcilerError, match="asks for 3h already"):
+        extended(world.edit("train", timeLimit="3h"), "train", HOUR)
