@@ -40,15 +40,18 @@ def drain(
     from reconciler.reports.status.occupancy import drain_text, occupancy_json
 
     deadline = edits.Deadline.parse(by) if by else None
-    shown: list[object] = []
+    shown: list[list[str]] = []
 
     def edit(base: "Base") -> "Change":
         """Print the jobs before any question. After a lost race, that is repeated only if they are other jobs."""
         change, occupancy = edits.drain(nodes, deadline, base)
-        if occupancy and output == "text" and change.jobs not in shown:
-            shown.append(change.jobs)
+        if occupancy is None:
+            return replace(change, details={"snapshot": None, "nodes": None})
+        jobs = sorted({job.id for each in occupancy.nodes for job in each.jobs})
+        if output == "text" and jobs not in shown:
+            shown.append(jobs)
             emit(drain_text(occupancy) + "\n")
-        return replace(change, details=occupancy_json(occupancy) if occupancy else {"snapshot": None, "nodes": None})
+        return replace(change, details={"jobs": jobs, **occupancy_json(occupancy)})
 
     run_change(edit, repo, yes=yes, pr=pr, dry_run=dry_run, output=output)
 

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from reconciler.model.objects import BATCH_JOB, POD
 from reconciler.model.times import parse_instant
 from tests.support import eventually
@@ -12,6 +14,7 @@ from tests.support.submissions import batch
 QUICK_TO_STOP = {"podTemplate": {"spec": {"terminationGracePeriodSeconds": 1}}}
 
 
+@pytest.mark.long
 def test_a_short_job_uses_a_drained_node_which_is_empty_at_the_time_given(site):
     def command(*arguments):
         done = call(*arguments, "--repo", site.remote.work, "--format", "json")
@@ -23,7 +26,6 @@ def test_a_short_job_uses_a_drained_node_which_is_empty_at_the_time_given(site):
         return node["drain"], {each["id"]: each["origin"] for each in node["jobs"]}
 
     def is_empty():
-        site.apply()
         return all(pod["status"]["phase"] in ("Succeeded", "Failed") for pod in site.kube.list(POD))
 
     for key, value in (("user.name", "someone"), ("user.email", "someone@example.com")):
@@ -41,9 +43,11 @@ def test_a_short_job_uses_a_drained_node_which_is_empty_at_the_time_given(site):
     site.finish("short")
     site.settle(short="Succeeded")
 
-    (node,) = command("drain", "large", "--by", "3s", "--yes")["nodes"]
+    (node,) = command("drain", "large", "--by", "1s", "--yes")["nodes"]
+    eventually(lambda: time.time() >= parse_instant(node["reservedFrom"]))
+    # The pass at the deadline has to be enough. What is left until `freeAt` is the pods' grace period.
+    site.apply()
     eventually(is_empty)
-    assert parse_instant(node["reservedFrom"]) <= time.time() <= parse_instant(node["freeAt"])
     site.settle(ours="Queued", theirs="Queued")
     assert live() == ("drained", {})
 

@@ -61,7 +61,7 @@ def drain(typed: Sequence[str], by: Deadline | None, base: Base) -> tuple[Change
             f"--by {format_instant(start)} was {format_duration(base.now - start)} ago. "
             "Check the date and the zone. To evict at once, write --by now."
         )
-    notes = _already_drained([node for node in nodes if node not in set(moved)], drains)
+    notes = _already_drained(sorted(set(nodes) - set(moved)), drains)
     earlier = {each.name: each for node in moved for each in drains.of(node) if not each.is_over(base.now)}
     notes += (_replacing(each, start, base.now) for each in earlier.values())
     questions = [
@@ -75,13 +75,15 @@ def drain(typed: Sequence[str], by: Deadline | None, base: Base) -> tuple[Change
     occupancy = None
     if dated:
         decision, age = decide_from(drains.specs(), dated, base.records, base.now)
-        occupancy = Occupancy(jobs_by_node(decision, set(nodes)), decision.context.now, age, base.simulated)
+        occupancy = Occupancy(
+            jobs_by_node(decision, set(nodes)), decision.context.now, age, base.simulated, base.absence
+        )
     notes += _doubts(base, occupancy, start)
     if moved:
         questions += _unseen_harm(moved, dated, occupancy, evict=by is not None)
     message = f"Drain {first_few(moved, _NAMED)}" + (f" by {format_instant(start)}" if by else "")
-    jobs = sorted({job.id for each in occupancy.nodes for job in each.jobs}) if occupancy else []
-    return Change(message, drains.files, jobs=jobs, notes=notes, questions=questions), occupancy
+    # It names no `jobs`, or an error in the file of one that runs on these nodes would count against it.
+    return Change(message, drains.files, notes=notes, questions=questions), occupancy
 
 
 def undrain(typed: Sequence[str], base: Base) -> Change:

@@ -163,7 +163,9 @@ def _verdict(use: NodeJobs, now: int) -> Iterator[str]:
         yield f"{name} will not be free at any known time: {use.unknown}."
     elif use.state == "scheduled":
         until = f"Until {format_instant(window.start)}, jobs that end in time may still start there."
-        yield f"{name} is free by {format_instant(use.free_at)}. {until}"
+        if not use.node.usable:
+            until = "It is cordoned or not ready, so no short job uses it meanwhile."
+        yield f"{name} {'is' if use.jobs else 'has no job now, and is'} free by {format_instant(use.free_at)}. {until}"
     elif use.jobs:
         yield f"{name} is free by {format_instant(use.free_at)}. No further job starts there."
     else:
@@ -209,8 +211,13 @@ def _next_steps(occupancy: Occupancy) -> Iterator[str]:
         return
     if any(job.gone_by is None and job.preemptible for each in waiting for job in each.jobs if not _evicts(each)):
         yield "To evict what has not ended by some time, add --by TIME."
-    starts = [each.maintenance.start for each in waiting if each.maintenance and each.state == "scheduled"]
-    when = f"at {format_instant(min(starts))}" if starts else "now"
-    names = " ".join(unqualified(each.node.name) for each in waiting) if len(waiting) <= _NAMED else "NODE..."
-    yield f"Run `kubectl cordon {names}` {when}. It stops no pod, and keeps off those that are not pinned."
+    if usable := [each for each in waiting if each.node.usable]:
+        yield _when_to_cordon(usable)
     yield "`kubectl drain` is safe once `reconciler nodes --jobs` says that the node is drained."
+
+
+def _when_to_cordon(nodes: Sequence[NodeJobs]) -> str:
+    starts = [each.maintenance.start for each in nodes if each.maintenance and each.state == "scheduled"]
+    when = f"at {format_instant(min(starts))}" if starts else "now"
+    names = " ".join(unqualified(each.node.name) for each in nodes) if len(nodes) <= _NAMED else "NODE..."
+    return f"Run `kubectl cordon {names}` {when}. It stops no pod, and keeps off those that are not pinned."

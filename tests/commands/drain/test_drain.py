@@ -50,6 +50,8 @@ def test_a_deadline_shows_the_whole_gangs_work_and_is_asked_about(world):
 def test_with_no_deadline_nothing_is_ended_or_asked_and_nothing_more_starts(world):
     world.running("a", "first", gpus=7, timeLimit="2h").running("a", "endless", gpus=8)
     (timed,), (endless,) = world.nodes_of("first"), world.nodes_of("endless")
+    # A mistake in a job's file is no obstacle.
+    world.edit("first", priority="no such priority").advance(MINUTE)
     done = world.command("drain", "n0,node/n1")
     assert f"{timed} is free by {at(2 * HOUR + 30)}" in done.out
     assert f"{endless} will not be free at any known time: ml/endless has no time limit" in done.out
