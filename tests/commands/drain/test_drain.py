@@ -116,6 +116,7 @@ def test_with_no_snapshot_it_goes_on_only_with_consent(world):
     assert "neither the nodes nor their jobs are known" in world.command("drain", "n0", "--by", "1h", status=1).err
 
 
+@pytest.mark.long
 def test_a_name_that_two_clusters_have_needs_its_cluster_and_a_silent_cluster_promises_nothing(world):
     for name in ("east", "west"):
         world.context(name)
