@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from pathlib import Path
 
 import orjson
@@ -47,15 +48,25 @@ class Target:
         return self._home
 
     def fleet(
-        self, owner: str, on_change: Callable[[], None] | None = None, leadership: Leadership | None = None
+        self,
+        owner: str,
+        on_change: Callable[[], None] | None = None,
+        leadership: Leadership | None = None,
+        check: Callable[[str, Api], None] | None = None,
     ) -> Fleet:
         """A fleet of these clusters for the installation `owner`.
 
         With `on_change`, it watches them and calls that. With `leadership`, each write is fenced by the lease.
+        `check` is given each cluster's key and new connection, and raises if that cluster must not be used.
         """
 
         def executor_for(key: str, spec: DeclaredCluster) -> ClusterExecutor:
             api = self.open(key, spec)
+            if check:
+                with ExitStack() as on_failure:
+                    on_failure.callback(api.close)
+                    check(key, api)
+                    on_failure.pop_all()
             if isinstance(api, SimulatedApi):
                 api.leave_to_an_extender(spec.ignored_resources)
                 api.name_device_classes(spec.device_classes)

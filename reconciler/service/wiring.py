@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+from reconciler.cluster.api import Api
 from reconciler.cluster.background import Background
 from reconciler.cluster.kubernetes import connect
 from reconciler.cluster.leader.election import Leadership
@@ -20,7 +21,12 @@ from reconciler.service.notifications.outbox import OutboxFile
 from reconciler.service.notifications.receipts import Receipts
 from reconciler.service.own_objects import own_objects
 from reconciler.service.reconciler import Reconciler
-from reconciler.service.records.installation import CannotTellYet, find_installation, find_simulated_installation
+from reconciler.service.records.installation import (
+    CannotTellYet,
+    find_installation,
+    find_simulated_installation,
+    require_no_former_name,
+)
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
 from reconciler.service.state_file import load_state
@@ -132,7 +138,8 @@ def open_reconciler(
         if isinstance(target, Simulation):
             specs = partial(source.specs, store.records(), store.generation)
             target.left_out = own_objects(target.objects, source, specs, owner)
-        fleet = stack.enter_context(closing(target.fleet(owner, on_change, leadership)))
+        check = _cluster_check(source, store, target, owner)
+        fleet = stack.enter_context(closing(target.fleet(owner, on_change, leadership, check)))
         reconciler = Reconciler(source, store, fleet, target.clock, leadership)
         if target.simulated:
             reconciler.pod_verdicts = learnt.pod_verdicts
@@ -141,6 +148,13 @@ def open_reconciler(
             if writes:
                 reconciler.logs = stack.enter_context(closing(KeptLogs(owner, target.clock)))
         yield reconciler
+
+
+def _cluster_check(source: Source, store: RecordStore, target: Target, owner: str) -> Callable[[str, Api], None] | None:
+    """What each real cluster has to pass before it is used with these records."""
+    if store.branch is None or target.simulated:
+        return None
+    return partial(require_no_former_name, store, source.installation.place(store.branch), owner)
 
 
 def _resume_simulation(source: Source, store: RecordStore, simulation: Simulation, git_dir: Path) -> None:

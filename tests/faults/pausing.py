@@ -117,7 +117,8 @@ class PauseSchedule(Schedule):
 
     def _reconcile(self):
         done = super()._reconcile()
-        started = [name_of(step.stamp.id) for step in done.applied.done if isinstance(step, Start)]
+        # A create that got no answer is sent again whatever Git says by then, so only new starts count.
+        started = [name_of(step.stamp.id) for step in done.plan.steps if isinstance(step, Start)]
         self.oracle.judge_pass(done.plan.revision, started, is_last=self._is_calm and not done.plan.steps)
         return done
 

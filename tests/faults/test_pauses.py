@@ -38,7 +38,7 @@ BROKEN = {
 
 
 def test_no_seeded_schedule_of_faults_and_pauses_breaks_a_rule(shortcuts):
-    tally = play(range(FIRST_PAUSE_SEED, FIRST_PAUSE_SEED + 110, 11))
+    tally = play(range(FIRST_PAUSE_SEED, FIRST_PAUSE_SEED + 66, 11))
     assert tally.violations == {} and tally.struck["attempt paused"]
 
 

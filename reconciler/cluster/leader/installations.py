@@ -58,16 +58,26 @@ def listed_names(api: Api) -> set[str] | None:
 def installations(api: Api, names: Iterable[str]) -> list[Installation]:
     """Returns the installations that have an anchor, among the given names, the index and the owners of workloads."""
     workloads = _workloads_by_owner(api)
-    try:
-        indexed = dig(api.get(INDEX), "data") or {}
-    except Rejected:
-        indexed = {}
-    anchors = {name: read_anchor(api, name) for name in sorted({*names, *indexed, *workloads})}
+    anchors = _anchors(api, {*names, *workloads})
     return [
         Installation(name, anchor, workloads.get(name, {}), _is_led(api, name))
         for name, anchor in anchors.items()
         if anchor.commit or anchor.place
     ]
+
+
+def anchors_at(api: Api, place: str) -> dict[str, StatusAnchor]:
+    """Returns the anchors of the installations that have kept their records at this place, by name."""
+    return {name: each for name, each in _anchors(api, listed_names(api) or ()).items() if each.place == place}
+
+
+def _anchors(api: Api, names: Iterable[str]) -> dict[str, StatusAnchor]:
+    """Returns the anchors of the given names and of those in the index, by name."""
+    try:
+        indexed = dig(api.get(INDEX), "data") or {}
+    except Rejected:
+        indexed = {}
+    return {name: read_anchor(api, name) for name in sorted({*names, *indexed})}
 
 
 def quarantined_nodes(api: Api, identity: str) -> dict[str, Quarantine] | None:

@@ -80,6 +80,13 @@ class Identity:
         repository, revision = self._source.repository, self._source.tree().revision
         return _name_from(repository.root(revision) if repository and revision else "", self._source.folder)
 
+    def name_from_place(self, branch: StatusBranch) -> str:
+        """The name of a new installation that could not ask all of its clusters. A rewritten history keeps it.
+
+        So if the records are lost while other clusters answer, those that had been used still know the installation.
+        """
+        return self.place(branch)[:12]
+
     def earlier_names(self) -> set[str]:
         """The names that this repository's installation may have had, as far as its clone and its remote tell."""
         revision, chosen = self._source.tree().revision, self._source.settings().installation

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from reconciler.cluster.api import Api
-from reconciler.cluster.leader.installations import Installation, installations, listed_names, namespaces
+from reconciler.cluster.leader.installations import Installation, anchors_at, installations, listed_names, namespaces
 from reconciler.cluster.leader.status_anchor import read_anchor
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.clusters import by_key
@@ -20,6 +20,7 @@ from reconciler.model.jobs import name_of, namespace_of
 from reconciler.model.objects import SYSTEM_NAMESPACE
 from reconciler.model.records import Records, last_run
 from reconciler.model.specs import SETTINGS_FILE, Specs
+from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
 from reconciler.service.target import Target
 
@@ -50,10 +51,12 @@ class _Survey(NamedTuple):
     namespaces: set[str]
     is_complete: bool
     """Whether the status anchors could be listed, so that none was missed."""
+    has_all_clusters: bool = True
+    """Whether every declared cluster was asked."""
 
 
 def find_installation(source: Source, branch: StatusBranch, target: Target, *, accept_loss: bool) -> str | None:
-    """The name of the installation that this repository has been, or None if it is new.
+    """The name of the installation that this repository has been, or None if it is new and has the usual name.
 
     Raises BadRecords if that cannot be told, unless the operator has said with `accept_loss` that records were lost.
     """
@@ -79,13 +82,28 @@ def find_installation(source: Source, branch: StatusBranch, target: Target, *, a
             candidates.append((other.name, _anonymous_message(other)))
     if not candidates:
         _require_certainty(source, branch, specs, survey)
-        return None
+        return None if chosen or survey.has_all_clusters else source.installation.name_from_place(branch)
     name, why = candidates[0]
     if len(candidates) > 1:
         why += f" Several installations may be its own: name the right one as `installation` in {SETTINGS_FILE}."
     elif accept_loss:
         return _adopted(source, name, None)
     raise BadRecords(f"This repository has no branch {branch.name}, and {why}")
+
+
+def require_no_former_name(store: RecordStore, place: str, owner: str, key: str, api: Api) -> None:
+    """Raise Unreachable if a cluster that is new to the records knows this repository as another installation.
+
+    It could not be asked when the repository was taken for a new one, and the jobs that it has run would run again.
+    """
+    if key == "" or key in store.pushed().records.summary.clusters:
+        return
+    for name, anchor in anchors_at(api, place).items():
+        if name != owner:
+            raise Unreachable(
+                f"it knows this repository as the installation {name}, whose records are lost, so finished jobs could "
+                f"run again. Stop or remove the jobs that have run there, and then delete the {anchor.ref} in it"
+            )
 
 
 def _require_certainty(source: Source, branch: StatusBranch, specs: Specs, survey: _Survey) -> None:
@@ -151,7 +169,10 @@ def _survey(source: Source, specs: Specs, target: Target) -> _Survey:
             SYSTEM_NAMESPACE,
         )
     found = [installation for each in surveys for installation in each.installations]
-    return _Survey(found, {name for each in surveys for name in each.namespaces}, is_complete)
+    # A Cluster whose file is damaged may show only as an error in the queues that name it.
+    may_have_more = specs.has_errors and bool(specs.shared.clusters or specs.queues_in_doubt)
+    has_all_clusters = len(surveys) == len(by_key(specs.shared.clusters)) and not may_have_more
+    return _Survey(found, {name for each in surveys for name in each.namespaces}, is_complete, has_all_clusters)
 
 
 def _shared_jobs(specs: Specs, other: Installation, copy: Records | None) -> list[str]:
