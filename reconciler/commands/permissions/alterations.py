@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from reconciler.model.diagnostics import first_few
 from reconciler.model.jobs import Job
+from reconciler.model.phases import FINAL
 from reconciler.model.records import Records
 from reconciler.model.schedules import parse_time_name
 from reconciler.model.specs import Specs
@@ -85,9 +86,14 @@ class Comparison:
         with_platform = self.platform.jobs.get(new.id)
         if _objects(new) != _objects(old) and not (with_platform and _objects(new) == _objects(with_platform)):
             return "alters a Size, a Volume or a runtime that it uses"
-        if closed := sorted(_queues_of([new]).intersection(self._new_parents)):
+        closed = sorted(_queues_of([new]).intersection(self._new_parents))
+        if closed and not self._has_ended(new):
             return f'puts a queue below "{closed[0]}", which then takes no jobs'
         return ""
+
+    def _has_ended(self, job: Job) -> bool:
+        record = self.records.find(job.id)
+        return record is not None and record.phase in FINAL and record.run >= job.run and not job.schedule
 
     def _how_it_goes(self, old: Job) -> str:
         if old.file in self.head.bad_files:
@@ -139,8 +145,8 @@ class Comparison:
 
     @cached_property
     def _new_parents(self) -> set[str | None]:
-        """The queues that get their first child from a file that is not the platform's."""
-        before = {queue.parent for specs in (self.base, self.platform) for queue in specs.queues.values()}
+        """The queues that get their first child. That strands their jobs, so it counts in the platform's files too."""
+        before = {queue.parent for queue in self.base.queues.values()}
         return {queue.parent for queue in self.head.queues.values()} - before
 
 

@@ -4,8 +4,7 @@ An edit of a frozen job takes effect once the error is fixed, which may be someo
 judged by their files and their records.
 """
 
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from reconciler.commands.permissions.alterations import Alteration, Comparison
 from reconciler.compiler.declarations import Declarations
@@ -22,34 +21,18 @@ def altered_while_frozen(comparison: Comparison, base: Tree, head: Tree) -> Iter
     """The frozen jobs whose file, companions or `files` the change touches, or whose file it has ignored."""
     if not (comparison.base.frozen or comparison.head.frozen):
         return
-    trees = base, head
-
-    @cache
-    def outline(side: int, file: str) -> Declarations:
-        tree = trees[side]
-        if file not in tree.files:
-            return Declarations()
-        return declarations_of(file, tree.files[file], dict(tree.read([file]))[file], expand=False)
-
-    @cache
-    def has_other_files(side: int, file: str) -> bool:
-        return any(base.listings.of(path) != head.listings.of(path) for path in outline(side, file).listed)
-
-    companions = [each for side in (0, 1) for file in comparison.touched for each in outline(side, file).companions]
-    for side, specs in enumerate((comparison.base, comparison.head)):
-        for key, file in specs.frozen.items():
-            if key in specs.frozen_trials:
-                continue
-            is_dropped = key in comparison.platform.frozen and not _is_declared(key, comparison)
-            is_edited = is_dropped or file in comparison.touched or has_other_files(side, file)
-            for job in outline(side, file).jobs:
-                if key.rpartition("/")[2] == (job.parent or job.name):
-                    queues = _taking(job.queues, file, comparison)
-                    if not is_edited:
-                        own = (each.file for each in companions if each.job == job.name)
-                        queues = frozenset(name for path in own for name in _taking(tuple(queues), path, comparison))
-                    if queues:
-                        yield Alteration(file, job.line, key, _EDITS, queues)
+    companion_files = _companion_files(comparison.touched, (base, head))
+    for specs, tree in ((comparison.base, base), (comparison.head, head)):
+        keys = {(file, key.rpartition("/")[2]): key for key, file in specs.frozen.items()}
+        for file, declared in _outlines(set(specs.frozen.values()), tree):
+            has_other_files = any(base.listings.of(path) != head.listings.of(path) for path in declared.listed)
+            for job in declared.jobs:
+                key = keys.get((file, job.parent or job.name))
+                if key is None:
+                    continue
+                is_edited = has_other_files or file in comparison.touched or _is_dropped(key, comparison)
+                for cause in [file] if is_edited else companion_files.get(job.name, ()):
+                    yield Alteration(file, job.line, key, _EDITS, _taking(job.queues, (file, cause), comparison))
 
 
 def altered_by_record(comparison: Comparison) -> Iterator[Alteration]:
@@ -83,12 +66,29 @@ def altered_in_the_plan(
             yield Alteration(record.file, 1, record.time_of or record.parent or job_id, how, frozenset([record.queue]))
 
 
-def _is_declared(key: str, comparison: Comparison) -> bool:
+def _outlines(files: Iterable[str], tree: Tree) -> Iterator[tuple[str, Declarations]]:
+    """The names that each of the files declares, if the tree has it. No matrix is expanded."""
+    for file, data in tree.read(sorted(file for file in files if file in tree.files)):
+        yield file, declarations_of(file, tree.files[file], data, expand=False)
+
+
+def _companion_files(files: Collection[str], trees: Iterable[Tree]) -> dict[str, set[str]]:
+    """Those of the files that hold a companion in any of the trees, by the name of its job."""
+    found: dict[str, set[str]] = {}
+    for tree in trees:
+        for file, declared in _outlines(files, tree):
+            for companion in declared.companions:
+                found.setdefault(companion.job, set()).add(file)
+    return found
+
+
+def _is_dropped(key: str, comparison: Comparison) -> bool:
+    """Whether a frozen job is no longer declared at all, and that is not the doing of the platform's files."""
     head = comparison.head
-    return key in head.frozen or key in head.jobs or key in head.matrices
+    return key in comparison.platform.frozen and not (key in head.frozen or key in head.jobs or key in head.matrices)
 
 
-def _taking(queues: tuple[str, ...], file: str, comparison: Comparison) -> frozenset[str]:
-    """Those of the queues that the file may use. A team's stray copy of another's job is its own to delete."""
+def _taking(queues: Iterable[str], files: Collection[str], comparison: Comparison) -> frozenset[str]:
+    """Those of the queues that all the files may use. A team's stray copy of another's job is its own to delete."""
     known = comparison.base.queues
-    return frozenset(name for name in queues if name not in known or takes_from(known[name], file))
+    return frozenset(name for name in queues if name not in known or all(takes_from(known[name], f) for f in files))

@@ -16,6 +16,10 @@ from tests.support.world import node
 SETTINGS, LISTS, TRAIN = ".reconciler.yaml", "platform/a.yaml", "a/train.yaml"
 
 
+def long(value):
+    return pytest.param(value, marks=pytest.mark.long)
+
+
 def team(name, *users, **spec):
     return queue(name, **{"permissions": {"users": list(users)}, "onRemove": "stop"} | spec)
 
@@ -115,8 +119,12 @@ ALTERATIONS = {
 }
 
 
-@pytest.mark.parametrize(("files", "said"), ALTERATIONS.values(), ids=ALTERATIONS)
-def test_whatever_alters_a_job_of_another_team_is_refused_once(repo, files, said):
+_VARIANTS = ("run", "edit in place", "add", "give", "listed file gone", "hide", "template", "drop the list")
+
+
+@pytest.mark.parametrize("name", [long(name) if name in _VARIANTS else name for name in ALTERATIONS])
+def test_whatever_alters_a_job_of_another_team_is_refused_once(repo, name):
+    files, said = ALTERATIONS[name]
     write_files(repo, files)
     (refusal,) = refusals(repo, "someone")
     assert said in refusal and '"someone" is not in permissions.users of queue "a"' in refusal
@@ -159,8 +167,13 @@ def test_a_size_is_the_platforms_to_change_only_where_platform_paths_give_it_an_
     commit(repo, {SETTINGS: None, "platform/small.yaml": size(1)})
     write_files(repo, {LISTS: team("a", "first", podDefaults={"spec": {"nodeSelector": {}, "hostname": "x"}})})
     assert_passes(repo, "operator")
-    write_files(repo, {"platform/small.yaml": size(2), "c.yaml": queue("c", parent="b")})
-    assert [each.split(":")[0] for each in refusals(repo, "operator")] == [TRAIN, "b/own.yaml"]
+    write_files(repo, {"platform/small.yaml": size(2)})
+    assert [each.split(":")[0] for each in refusals(repo, "operator")] == [TRAIN]
+
+
+def test_a_new_queue_below_one_that_has_jobs_would_strand_them(repo):
+    write_files(repo, {"platform/c.yaml": team("c", "operator", parent="b")})
+    assert ['ml/own: this change puts a queue below "b"' in each for each in refusals(repo, "operator")] == [True]
 
 
 def test_a_runtime_outside_the_platforms_files_is_part_of_the_jobs_that_use_it(repo):
@@ -187,7 +200,7 @@ def test_the_list_and_the_jobs_are_those_of_the_base_as_it_is_now(repo):
     assert len(refusals(repo, "someone")) == 1
 
 
-@pytest.mark.parametrize("broken", [SETTINGS, "platform/small.yaml", LISTS])
+@pytest.mark.parametrize("broken", ["platform/small.yaml", *map(long, (SETTINGS, LISTS))])
 def test_an_operator_can_fix_what_froze_the_jobs_but_nobody_can_edit_them_meanwhile(repo, broken):
     commit(repo, {broken: "platformPaths: 1\n" if broken == SETTINGS else BASE[broken] | {"spec": {"typo": 1}}})
     write_files(repo, {broken: BASE[broken]})
