@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from reconciler.commands.logs.standing import open_standings
 from reconciler.commands.shared.absence import OVERDUE_AFTER, find_absence
 from reconciler.git.repository import Repository
 from reconciler.model.absence import Shutdown
@@ -27,7 +28,7 @@ def absence(world, after=0):
 
 def test_after_a_stop_no_command_and_no_page_promises_a_start(tmp_path, monkeypatch):
     with closing(EditedWorld(tmp_path)) as world:
-        for module in ("status", "explain", "shared.absence", "changes.workspace"):
+        for module in ("status", "explain", "logs.standing", "shared.absence", "changes.workspace"):
             monkeypatch.setattr(f"reconciler.commands.{module}.wall_clock", lambda: world.clock.now)
         world.queue("a", max=8).running("a", "runs", gpus=6, timeLimit="1h").waiting("a", "waits", gpus=8)
         world.waiting("a", "tick", schedule={"cron": "0 0 1 7 *"}).settle().command("archive")
@@ -53,7 +54,11 @@ def test_after_a_stop_no_command_and_no_page_promises_a_start(tmp_path, monkeypa
         fits = call("explain", "fits", *where, "--format", "json").jobs["fits"]
         assert (fits["action"], fits["position"], fits["expectedStart"]) == ("wait", 1, None)
         waited = call("wait", "waits", *where, "--timeout", "1s", "--format", "json")
-        assert (waited.status, waited.json["notReconciling"]["state"]) == (5, "stopped") and said in waited.err
+        assert (waited.status, waited.json["notReconciling"]["state"]) == (5, "stopped")
+        assert said in call("wait", "waits", *where, "--timeout", "1s").out
+
+        with open_standings(str(world.remote.work), None, "waits", None) as standings:
+            assert said in standings.last.text and "Expected start" not in standings.last.text
 
         world.restart().settle()
         assert absence(world) is None and world.remote.subjects("status")[0].startswith("The reconciler is back")
