@@ -49,6 +49,7 @@ _OBSERVING = (
     "> **Observing only.** The reconciler runs with `--observe`: it starts and stops nothing. "
     "Expected starts say what it would do."
 )
+_OBSERVED = " **Observing only** is what it did before: it started and stopped nothing."
 
 
 def queue_page(name: str) -> str:
@@ -80,7 +81,8 @@ class Dashboard:
         self._why_no_start = why_no_start(absence)
         self._banner = _OBSERVING if records.summary.observing else ""
         if absence:
-            self._banner = f"> **Nothing is reconciling.** {absence.message}"
+            before = _OBSERVED if records.summary.observing else ""
+            self._banner = f"> **Nothing is reconciling.** {absence.message}{before}"
         self._used, self._attempts = used_by_queue(records), open_attempts(records)
         self._renames, self._concerns = records.renames(), concerns(records)
         self._subtree: dict[str, list[str]] = {name: [] for name in records.queues}

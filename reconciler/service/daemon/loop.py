@@ -81,6 +81,8 @@ class Loop:
         """Whether it has made a pass, or seen that another process leads."""
         self._cluster_failed = False
         """Whether the last pass failed because the only cluster could not be read."""
+        self._has_acted = False
+        """Whether the last pass applied a step. Only the next one records what came of that."""
 
     def run(self) -> None:
         """Run until the workers stop, then push the records and a mark if Git answers. Raises what ends a thread."""
@@ -101,6 +103,9 @@ class Loop:
             if watcher:
                 watcher.join()
         if not workers.crash:
+            if self._has_acted:
+                # A job that has just started would otherwise be shown as one that waits, and never will.
+                workers.attempt("pass", self._pass)
             publisher.join()
         if workers.crash:
             raise workers.crash
@@ -128,7 +133,7 @@ class Loop:
         if reconciler.observing and self._target.lease_holder(summary.installation):
             return
         mark = Shutdown("stopped", reconciler.clock())
-        store.record(Changes(summary=replace(summary, observing=False, shutdown=mark)))
+        store.record(Changes(summary=replace(summary, shutdown=mark)))
         reconciler.publish()
 
     def on_delivery(self) -> None:
@@ -175,7 +180,7 @@ class Loop:
             raise
         self._publish_due.set()
         self._subscribers.notify(result, time.monotonic() - began)
-        self._has_begun, self._cluster_failed = True, False
+        self._has_begun, self._cluster_failed, self._has_acted = True, False, bool(result.applied.done)
         return self._pause_after(result)
 
     def _follow_lease(self, lease: Lease, *, leads: bool) -> None:

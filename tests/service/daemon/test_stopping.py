@@ -3,29 +3,30 @@
 import json
 import threading
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
+from reconciler.cluster.multicluster.fleet import Fleet
 from reconciler.git.status.branch import StatusBranch
+from reconciler.model.plan import Start
 from reconciler.service.daemon.daemon import Daemon
 from reconciler.service.wiring import choose_target
 from tests.support import eventually
 from tests.support.repos import Remote
-from tests.support.site import queue
+from tests.support.site import call, job, queue
 from tests.support.world import node, write_state
 
 STOPPED, BACK = "The reconciler was stopped [skip ci]", "The reconciler is back [skip ci]"
 
 
+def new_daemon(remote, state=None, kubeconfig=None):
+    target = partial(choose_target, state, kubeconfig, None)
+    return Daemon(remote.url, None, target, interval=3600, lease_duration=15, observe=False)
+
+
 @contextmanager
 def running(remote, state=None, kubeconfig=None):
     """`run` in a thread of this process, until the block ends."""
-    daemon = Daemon(
-        remote.url,
-        None,
-        lambda: choose_target(state, kubeconfig, None),
-        interval=3600,
-        lease_duration=15,
-        observe=False,
-    )
+    daemon = new_daemon(remote, state, kubeconfig)
     thread = threading.Thread(target=daemon.run, daemon=True)
     thread.start()
     try:
@@ -68,3 +69,19 @@ def test_a_push_that_hangs_does_not_hold_up_the_stop(tmp_path, monkeypatch):
         monkeypatch.setattr(StatusBranch, "write", hang)
     assert asked.wait(60) and remote.tip("status-simulated") == tip
     over.set()
+
+
+def test_a_job_that_the_last_pass_has_started_is_not_left_recorded_as_waiting(tmp_path, monkeypatch):
+    def apply_and_stop(fleet, steps, real=Fleet.apply):
+        applied = real(fleet, steps)
+        if any(isinstance(step, Start) for step in applied.done):
+            daemon.stop()
+        return applied
+
+    remote, state = Remote(tmp_path), write_state(tmp_path / "state.json", [node("n", 8)])
+    remote.commit({"a.yaml": json.dumps(queue()), "x.yaml": json.dumps(job("x"))})
+    monkeypatch.setattr(Fleet, "apply", apply_and_stop)
+    daemon = new_daemon(remote, state)
+    daemon.run()
+    status = call("status", remote.url, "--format", "json")
+    assert status.json["notReconciling"]["state"] == "stopped" and status.jobs["x"]["phase"] != "Queued"
