@@ -50,12 +50,11 @@ class Suspended(NamedTuple):
     remove: str
 
 
-class Staying(NamedTuple):
-    """A PodDisruptionBudget, which goes on blocking drains for as long as its job runs."""
+class DeletedBudget(NamedTuple):
+    """A PodDisruptionBudget that is deleted, so that its job no longer blocks drains."""
 
     ref: Ref
     cluster: str
-    remove: str
 
 
 class Consequences(NamedTuple):
@@ -66,7 +65,7 @@ class Consequences(NamedTuple):
     waiting: Sequence[Waiting] = ()
     schedules: Sequence[Waiting] = ()
     suspended: Sequence[Suspended] = ()
-    budgets: Sequence[Staying] = ()
+    budgets: Sequence[DeletedBudget] = ()
     kept_logs: int = 0
     """How many kept logs are deleted."""
 
@@ -120,9 +119,7 @@ def _consequences_json(found: Consequences) -> dict[str, Any]:
             }
             for each in found.suspended
         ],
-        "disruptionBudgets": [
-            {**_object_json(each.ref, each.cluster), "remove": each.remove} for each in found.budgets
-        ],
+        "disruptionBudgets": [_object_json(each.ref, each.cluster) for each in found.budgets],
         "keptLogs": found.kept_logs,
     }
 
@@ -161,8 +158,8 @@ def _sections(found: Consequences, *, dry_run: bool) -> Iterator[list[str]]:
             *lines,
             *_more(found.suspended),
         ]
-    if budgets := [(_named(each.ref, each.cluster), each.remove) for each in found.budgets]:
-        yield _section("Left to block drains until their jobs end", ("OBJECT", "TO REMOVE IT"), budgets)
+    if budgets := [(_named(each.ref, each.cluster),) for each in found.budgets]:
+        yield _section("Deleted, so that their jobs no longer block drains", ("OBJECT",), budgets)
     if found.kept_logs:
         advice = " Save those that you need with `reconciler logs` first." if dry_run else ""
         yield [f"Kept logs that are deleted: {found.kept_logs:,}.{advice}"]

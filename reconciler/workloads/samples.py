@@ -14,6 +14,7 @@ from reconciler.workloads.live import mapping, maps
 _NO_UID = "00000000-0000-0000-0000-000000000000"
 _PER_JOB = {"hostname": None, "subdomain": None}
 _FREE_TEXT = {"command": None, "args": None, "workingDir": None}
+_SWITCH_VALUES = ("true", "false", "enabled", "disabled")
 _SET_BY_KUBERNETES = dict.fromkeys(
     f"{prefix}{name}" for prefix in ("", "batch.kubernetes.io/") for name in ("job-name", "controller-uid")
 )
@@ -33,12 +34,12 @@ def pod_key(queue: str, workloads: Iterable[tuple[Adapter, Manifest]], labels: M
     """A hash of all in a job's pod templates that admission is taken to depend on.
 
     It leaves out what tells the jobs of a sweep apart: names, commands, paths, env values and the names of ConfigMaps.
-    Of the job's `labels`, which its pods are given, only those with a domain count, as such a label may ask a webhook
-    for a sidecar.
+    Of the job's `labels`, which its pods are given, only those count that look like a switch for a webhook, as
+    `sidecar.istio.io/inject: "true"` does.
     """
     parts: list[object] = [queue]
     if labels:
-        parts += sorted(each for each in labels.items() if "/" in each[0])
+        parts += sorted(each for each in labels.items() if "/" in each[0] and each[1] in _SWITCH_VALUES)
     for adapter, manifest in workloads:
         for template in adapter.templates(manifest):
             spec = mapping(template.pod.get("spec")) | _PER_JOB

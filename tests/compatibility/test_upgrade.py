@@ -15,6 +15,7 @@ from tests.support.site import GPU, call, daemon, execute, job, native, queue
 
 ROLES = [{"role": role, "image": "train:1", "resources": {GPU: 1}} for role in ("master", "worker")]
 GONE_AT_ONCE = {"succeeded": "0s", "failed": "0s"}
+MAIN_QUEUE = {"gpus": 32, "min": {GPU: 32}, "keepFinished": GONE_AT_ONCE, "onRemove": "stop"}
 BEFORE = {
     "done": "Succeeded",
     "archived": "Succeeded",
@@ -70,11 +71,11 @@ def declare(site):
     """A job in each phase, and running jobs that later versions judge otherwise."""
     sys_admin = {"name": "main", "securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}}
     site.push(
-        queue(gpus=32, keepFinished=GONE_AT_ONCE, onRemove="stop"),
+        queue(**MAIN_QUEUE),
         queue("small", gpus=1),
         *map(job, ("done", "archived", "failed", "stopped", "train")),
         job("skipped", after=["failed"]),
-        job("gang", framework="pytorch", tasks=ROLES),
+        job("gang", framework="pytorch", tasks=ROLES, preemptible=False, metadata={"labels": {"project": "speech"}}),
         native("plain"),
         job("edited", retries=1),
         job("privileged", task=pod_with(containers=[sys_admin])),
@@ -148,11 +149,14 @@ def test_an_upgrade_restarts_nothing_keeps_every_record_and_goes_on(site, kube, 
             patch.setenv("RECONCILER_CACHE", str(site.folder / "new-cache"))
             with site.running():
                 end(leader, kube)
-                commit = site.push(job("fresh"), job("archived"))
+                commit = site.push(
+                    job("fresh", preemptible=False), job("archived"), queue(**MAIN_QUEUE, blockDrains=True)
+                )
                 eventually(lambda: site.phases().get("fresh") == "Running")
                 check_the_takeover(site, commit, recorded)
                 assert (site.starts(), len(live_pods(kube) - pods)) == (sorted([*starts, "fresh"]), 1)
                 assert pods < live_pods(kube)
+                check_the_plan(site)
                 check_that_old_jobs_go_on(site)
     assert site.starts() == sorted([*starts, "fresh", "edited", "waiting"])
     assert [site.records()[name]["run"] for name in trials] == [2, 1]
@@ -170,6 +174,14 @@ def check_the_takeover(site, commit, recorded):
     attempts = sum(len(row["attempts"]) for row in records.values())
     usage = call("usage", "--repo", site.remote.url, "--format", "json").json
     assert sum(row["attempts"] for row in usage["rows"]) == attempts
+
+
+def check_the_plan(site):
+    """What new pods carry is no edit of an old job, and `blockDrains` alone is off for want of its rule."""
+    plan = site.plan(status=None)
+    assert (plan.jobs["gang"]["action"], plan.json["objects"]) == ("none", [])
+    assert [each for each in plan.json["diagnostics"] if each["file"] == "gang.yaml"] == []
+    assert any("resources: [poddisruptionbudgets]" in each["message"] for each in plan.json["diagnostics"])
 
 
 def check_that_old_jobs_go_on(site):

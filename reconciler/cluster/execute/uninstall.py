@@ -1,4 +1,4 @@
-"""Finds what an installation has in one cluster, and removes its finalizers, kept logs and Lease.
+"""Finds what an installation has in one cluster, and removes its finalizers, budgets, kept logs and Lease.
 
 It lists the workloads afresh, because a snapshot leaves out copies of them, and a copy has the finalizer too.
 """
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from reconciler.cluster.api import Api, Query, Rejected, list_or_empty
 from reconciler.cluster.logs.kept import KEPT_LOG, LOG_LABEL
 from reconciler.cluster.namespaces import own_ref
+from reconciler.cluster.observe.disruption_budgets import is_our_budget
 from reconciler.model.objects import DISRUPTION_BUDGET, FINALIZER, LEASE, OWNER_LABEL, Kind, Manifest, Ref, dig, ref_of
 from reconciler.workloads.registry import adapters
 
@@ -42,7 +43,7 @@ def kept_logs(api: Api, owner: str) -> list[Ref]:
 def disruption_budgets(api: Api, owner: str) -> list[Ref]:
     """Returns the PodDisruptionBudgets of the installation's jobs. Without the right to list, it has none."""
     found = list_or_empty(api, Query(DISRUPTION_BUDGET, labels=f"{OWNER_LABEL}={owner}", metadata_only=True), 403, 404)
-    return [ref_of(DISRUPTION_BUDGET, each) for each in found]
+    return [ref_of(DISRUPTION_BUDGET, each) for each in found if is_our_budget(owner, each)]
 
 
 def release_all(api: Api, owner: str) -> int:
@@ -54,6 +55,12 @@ def remove_kept_logs(api: Api, owner: str) -> None:
     """Deletes the installation's kept logs, as nothing would end their time."""
     with ThreadPoolExecutor(_WRITERS) as pool:
         list(pool.map(lambda ref: api.delete(ref, "Background"), kept_logs(api, owner)))
+
+
+def remove_disruption_budgets(api: Api, owner: str) -> None:
+    """Deletes the installation's PodDisruptionBudgets, as no time limit would end the jobs that they protect."""
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(lambda ref: api.delete(ref, "Background"), disruption_budgets(api, owner)))
 
 
 def remove_lease(api: Api, owner: str) -> None:

@@ -5,7 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from reconciler.cluster.execute.uninstall import release_all, remove_kept_logs, remove_lease
+from reconciler.cluster.api import Api
+from reconciler.cluster.execute.uninstall import release_all, remove_disruption_budgets, remove_kept_logs, remove_lease
 from reconciler.cluster.leader.lease import RELEASE_DELAY, NotLeader
 from reconciler.cluster.namespaces import own_ref
 from reconciler.commands.uninstall.consequences import consequences_of
@@ -136,10 +137,7 @@ def _release(reconciler: Reconciler, source: Source, target: Target, force: bool
             troubles[key] = str(error)
     failures = [f"finalizers remain in {called(key)}: {why}" for key, why in sorted(troubles.items())]
     for key in cleared:
-        try:
-            remove_kept_logs(fleet.clusters()[key].api, owner)
-        except ReconcilerError as error:
-            failures.append(f"kept logs remain in {called(key)}: {error}")
+        failures += _remove_leftovers(fleet.clusters()[key].api, owner, key)
     fleet.close()
     leadership.close()
     if not failures:
@@ -152,6 +150,17 @@ def _release(reconciler: Reconciler, source: Source, target: Target, force: bool
         except ReconcilerError as error:
             failures.append(f"the {own_ref(LEASE, owner)} remains: {error}")
     return released, failures
+
+
+def _remove_leftovers(api: Api, owner: str, cluster: str) -> list[str]:
+    """Delete what nothing would clean up afterwards, and return what failed."""
+    failures = []
+    for what, remove in (("PodDisruptionBudgets", remove_disruption_budgets), ("kept logs", remove_kept_logs)):
+        try:
+            remove(api, owner)
+        except ReconcilerError as error:
+            failures.append(f"{what} remain in {called(cluster)}: {error}")
+    return failures
 
 
 def _left(owner: str) -> list[str]:

@@ -9,7 +9,7 @@ from reconciler.model.phases import FINAL, Action, Phase
 from reconciler.planning.decide import Decision
 from reconciler.planning.lifecycle.attempts.observe import is_recorded
 from reconciler.planning.lifecycle.types import JobDecision
-from reconciler.reports.uninstall import Consequences, Held, Staying, Suspended, Unlimited, Waiting
+from reconciler.reports.uninstall import Consequences, DeletedBudget, Held, Suspended, Unlimited, Waiting
 from reconciler.service.reconciler import Reconciler
 from reconciler.workloads.run_options import own_deadline
 
@@ -21,16 +21,14 @@ def consequences_of(reconciler: Reconciler, owner: str, kubectl: Kubectl) -> Con
     owned = {key: owned_workloads(api, owner) for key, api in apis.items()}
     manifests = {each.manifest["metadata"]["uid"]: each.manifest for found in owned.values() for each in found}
     jobs = [job for _, job in sorted(decision.jobs.items())]
-    budgets = ((ref, key) for key, api in apis.items() for ref in disruption_budgets(api, owner))
+    budgets = (DeletedBudget(ref, key) for key, api in apis.items() for ref in disruption_budgets(api, owner))
     return Consequences(
         held=sorted(_held(owned, decision), key=lambda each: (each.cluster, str(each.ref))),
         unlimited=list(filter(None, (_unlimited(job, manifests) for job in jobs))),
         waiting=list(filter(None, map(_waiting, jobs))),
         schedules=[Waiting(row.id, row.record.queue, row.next) for row in decision.plan.schedules if row.next],
         suspended=sorted(_suspended(decision, kubectl)),
-        budgets=sorted(
-            (Staying(ref, key, kubectl.remove(ref, key)) for ref, key in budgets), key=lambda each: each.remove
-        ),
+        budgets=sorted(budgets, key=lambda each: (each.cluster, str(each.ref))),
         kept_logs=sum(len(kept_logs(api, owner)) for api in apis.values()),
     )
 

@@ -7,8 +7,9 @@ from reconciler.model.objects import DISRUPTION_BUDGET, JOB_LABEL, OWNER_LABEL, 
 from reconciler.model.phases import Action, Phase
 from reconciler.model.times import HOUR
 from tests.support import adoption, kinds, submissions
-from tests.support.site import scripted
-from tests.support.world import World, node
+from tests.support.repos import Remote, git, write_files
+from tests.support.site import GPU, call, job, queue, scripted
+from tests.support.world import World, node, write_state
 
 
 @pytest.fixture
@@ -143,3 +144,19 @@ def test_a_refused_create_names_the_missing_rule_and_the_job_starts(world, monke
     [failure] = world.reconciler.reconcile().applied.failures.values()
     assert "resources: [poddisruptionbudgets], verbs: [create, get]" in str(failure)
     assert world.started == [("train", 1)]
+
+
+def test_render_and_the_plan_of_a_pull_request_show_the_budgets(tmp_path):
+    remote, state = Remote(tmp_path), write_state(tmp_path / "state.json", [node("n0", 8)])
+    remote.commit({"a.yaml": queue(min={GPU: 8}), "old.yaml": job("old", preemptible=False), "free.yaml": job("free")})
+    assert call("apply", remote.work, "--state", state).status == 0
+    branch = tmp_path / "branch"
+    git(tmp_path, "clone", remote.url, "branch")
+    write_files(branch, {"a.yaml": queue(min={GPU: 8}, blockDrains=True), "new.yaml": job("new", preemptible=False)})
+
+    rendered = call("render", branch, "--format", "json").json["items"]
+    names = [each["metadata"]["name"] for each in rendered if each["kind"] == DISRUPTION_BUDGET.kind]
+    assert names == ["new-blocks-drains", "old-blocks-drains"]
+    for flags in ((), ("--offline",)):
+        out = call("plan", branch, "--base", "main", *flags).out
+        assert all(each in out for each in ("blockDrains", "ml/old-blocks-drains", "will block drains")), out
