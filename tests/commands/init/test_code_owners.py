@@ -27,9 +27,16 @@ def test_on_github_a_listed_team_is_taken_out_of_a_catch_all(tmp_path, place):
     )
 
 
-def test_no_review_is_given_up_while_ci_does_not_check_the_list(tmp_path):
-    text, warnings = after_init(tmp_path, "github", "* @lab/all\n", check="run: reconciler plan --base main\n")
-    assert "vision" not in text and "ci.yml runs `plan` with no --actor" in warnings
+@pytest.mark.parametrize(
+    ("host", "check", "gap"),
+    [
+        ("github", "run: reconciler plan --base main\n", "no --actor"),
+        ("gitlab", "stages: [lint]\n", "does not include"),
+    ],
+)
+def test_no_review_is_given_up_while_ci_does_not_check_the_list(tmp_path, host, check, gap):
+    text, warnings = after_init(tmp_path, host, "* @lab/all\n", check=check)
+    assert "vision" not in text and gap in warnings
 
 
 def test_the_platforms_owners_get_its_other_paths_and_nobody_loses_any(tmp_path):

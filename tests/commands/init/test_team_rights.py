@@ -1,10 +1,14 @@
 """What `init --team` writes, on the real API server and on a real Gitea."""
 
+import json
+import shutil
+
 import pytest
+import yaml
 
 from reconciler.model.objects import BATCH_JOB, POD
 from tests.commands.submit.clones import sign_in
-from tests.support import eventually
+from tests.support import ROOT, eventually
 from tests.support.client import Client, path_of, write_kubeconfig
 from tests.support.gitea import Refused
 from tests.support.repos import git
@@ -54,7 +58,8 @@ def test_a_member_works_in_the_teams_namespace_and_nowhere_else(site, teams, tmp
     own, others = pod_of(kube, "first-team", "train"), pod_of(kube, "other-team", "hello")
 
     kubeconfig = write_kubeconfig(tmp_path / "member", kube.url, {"token": kube.guest_token}, kube.authority)
-    assert "forbidden" not in call("logs", "first-team/train", "--kubeconfig", kubeconfig).err.lower()
+    # The pod is found and its log may be read, but no kubelet serves it.
+    assert "failed (500)" in call("logs", "first-team/train", "--kubeconfig", kubeconfig).err
     jobs, kept = path_of(BATCH_JOB, "first-team"), "/apis/apps/v1/namespaces/first-team/controllerrevisions"
     ways_in = [(method, part) for method in ("GET", "POST") for part in ("/exec", "/portforward")]
     # With no command and no port the server says 400, once it has found that the user may enter.
@@ -82,6 +87,19 @@ def test_a_member_works_in_the_teams_namespace_and_nowhere_else(site, teams, tmp
     no_gpu = [{"name": "main", "image": "train:1"}]
     urgent = refusal_of(kube, "urgent", priorityClassName="system-node-critical", containers=no_gpu)
     assert "reconciler-team-priority" in urgent
+
+
+@pytest.mark.long
+def test_the_example_jobs_pass_the_pod_security_level_of_their_teams(kube, tmp_path):
+    folder, names = shutil.copytree(ROOT / "examples/repo", tmp_path / "repo"), ("language", "speech", "vision")
+    assert call("init", folder, *(f"--team={name}=@lab/{name}" for name in (*names, "research"))).status == 0
+    kube.kubectl("apply", "-f", folder / ".reconciler/teams")
+    jobs = [each for each in yaml.safe_load_all(call("render", folder).out) if each and each["kind"] == "Job"]
+    assert len(jobs) > 5
+    # The namespaces warn of a Job whose pods they would refuse.
+    kube.kubectl(
+        "create", "--dry-run=server", "--warnings-as-errors", "-f", "-", stdin="\n".join(map(json.dumps, jobs))
+    )
 
 
 @pytest.mark.long

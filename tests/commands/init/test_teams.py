@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.support.repos import git, write_files
-from tests.support.site import GPU, call, cluster, job, queue
+from tests.support.site import GPU, call, cluster, job, queue, scripted
 
 SETTINGS = {".reconciler.yaml": "platformPaths: [platform/**]\n"}
 LISTED, REVIEWED = ("--team", "vision=first,second"), ("--team", "speech=@lab/speech")
@@ -97,6 +97,17 @@ def test_a_new_team_follows_the_layout_the_parent_and_the_flavors_of_the_others(
     assert "/**/admin/ @lab/platform\n/groups/*/queue.yaml @lab/platform\n" in (tmp_path / "CODEOWNERS").read_text()
 
 
+def test_a_site_that_runs_notices_nothing_of_new_teams(remote):
+    remote.commit({"queue.yaml": queue(gpus=8), "train.yaml": job("train", 0, metadata=scripted("9h"))})
+    assert call("apply", remote.url).status == 0
+    before = call("plan", remote.url, "--format", "json").jobs
+    assert before["train"]["phase"] in ("Starting", "Running")
+    init(remote.work, *LISTED, *REVIEWED)
+    remote.commit({})
+    after = call("plan", remote.url, "--format", "json")
+    assert (after.jobs, after.json["diagnostics"]) == (before, [])
+
+
 def test_where_one_file_holds_all_queues_it_gains_a_document_with_its_own_line_ends(tmp_path):
     text = b"\xef\xbb\xbf# ours\r\n" + yaml.dump(old()).strip().replace("\n", "\r\n").encode()
     write_files(tmp_path, {".reconciler.yaml": "platformPaths: [/queues.yaml]\n", "queues.yaml": text})
@@ -144,6 +155,13 @@ def test_a_queue_that_exists_is_kept_and_gets_the_rest(tmp_path):
     )
     assert init(tmp_path, *REVIEWED).json["written"] == [".reconciler/teams/speech.yaml", "CODEOWNERS"]
     assert access(tmp_path, "speech")["ResourceQuota"]["spec"]["hard"] == {f"requests.{GPU}": "600", "pods": "1200"}
+
+
+def test_a_group_gets_only_its_own_part_of_the_paths_that_its_queue_inherits(tmp_path):
+    lab = queue("lab", permissions={"paths": ["teams/**"]})
+    write_files(tmp_path, SETTINGS | {"platform/lab.yaml": lab, "platform/q.yaml": queue("speech", parent="lab")})
+    init(tmp_path, *REVIEWED)
+    assert (tmp_path / "CODEOWNERS").read_text().startswith("/teams/speech/ @lab/speech\n")
 
 
 LOCKS_MEMORY = {"spec": {"containers": [{"name": "main", "securityContext": {"capabilities": {"add": ["IPC_LOCK"]}}}]}}

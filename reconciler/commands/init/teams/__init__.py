@@ -15,7 +15,7 @@ from reconciler.commands.init.importers import import_queues
 from reconciler.commands.init.pipelines import check_owner, pipeline, template
 from reconciler.commands.init.starter import SET_INSTALL_SOURCE, Starter, example_job, install_source, starter_files
 from reconciler.commands.init.teams.access import access_text, beyond_baseline, seems_to_bind
-from reconciler.commands.init.teams.checks import for_folder, host_of, passes_actor, planning_files
+from reconciler.commands.init.teams.checks import for_folder, gap_in, host_of, planning_files
 from reconciler.commands.init.teams.draft import Draft
 from reconciler.commands.init.teams.flags import Team, parse_teams
 from reconciler.commands.init.teams.harm import loopholes, refuse_harm
@@ -25,7 +25,7 @@ from reconciler.commands.init.teams.settings import platform_of, settings_of
 from reconciler.git.repository import Repository
 from reconciler.git.specs.trees import working_tree
 from reconciler.model.errors import UsageError
-from reconciler.model.specs import SETTINGS_FILE, Specs
+from reconciler.model.specs import SETTINGS_FILE, SharedSpecs, Specs
 from reconciler.service.specs.root import root_above
 from reconciler.service.specs.source import cache_folder
 
@@ -57,7 +57,8 @@ def add_teams(request: Request) -> Starter:
     host = request.ci or host_of(draft)
     check_owner(host, request.owner)
     before = draft.specs()
-    is_new = not (before.queues or before.queues_in_doubt or draft.exists(draft.full_path(SETTINGS_FILE)))
+    has_specs = before.queues or before.has_errors or before.shared != SharedSpecs()
+    is_new = not (has_specs or draft.exists(draft.full_path(SETTINGS_FILE)))
     imported = import_queues(*request.cluster) if request.cluster else None
     if is_new or imported:
         if not is_new:
@@ -74,15 +75,15 @@ def add_teams(request: Request) -> Starter:
         warnings += _add_access(draft, team, after)
 
     has_lists = any(team.users for team in teams)
-    steps, unchecked = _add_check(draft, host, source) if is_new or has_lists else ([], [])
+    steps, gaps = _add_check(draft, host, source) if is_new or has_lists else ([], [])
     if has_lists:
-        warnings += [f"{path} runs `plan` with no --actor, which a list of users needs. Add it." for path in unchecked]
+        warnings += gaps
     reviews = Reviews(draft, host)
     for team in teams:
         if team.groups:
             reviews.assign(team, folders[team.name])
         else:
-            reviews.exempt(team, folders[team.name], is_checked=not unchecked)
+            reviews.exempt(team, folders[team.name], is_checked=not gaps)
     reviews.guard(platform, request.owner, teams, folders.values())
     reviews.save()
 
@@ -161,13 +162,15 @@ def _add_access(draft: Draft, team: Team, specs: Specs) -> list[str]:
 
 
 def _add_check(draft: Draft, host: str, source: str | None) -> tuple[list[str], list[str]]:
-    """Add the CI job, unless there is one. Returns the steps that it needs, and the CI files that pass no actor."""
-    if found := planning_files(draft, host):
-        return [], [] if any(passes_actor(draft, path) for path in found) else found
-    job = pipeline(draft.top, host, source)
-    path = job.path.replace("/plan.yml", "/reconciler-plan.yml") if draft.exists(job.path) else job.path
-    draft.add(path, for_folder(job, draft.folder))
-    return [*([] if source else [SET_INSTALL_SOURCE]), *job.next_steps], []
+    """Add the CI job, unless there is one. Returns the steps that it needs, and why it checks no list, if so."""
+    steps, found = [], planning_files(draft, host)
+    if not found:
+        job = pipeline(draft.top, host, source)
+        path = job.path.replace("/plan.yml", "/reconciler-plan.yml") if draft.exists(job.path) else job.path
+        draft.add(path, for_folder(job, draft.folder))
+        steps, found = [*([] if source else [SET_INSTALL_SOURCE]), *job.next_steps], [path]
+    gaps = [gap for path in found if (gap := gap_in(draft, path))]
+    return steps, gaps if len(gaps) == len(found) else []
 
 
 def _first_steps(draft: Draft, teams: Sequence[Team], specs: Specs) -> Iterator[str]:

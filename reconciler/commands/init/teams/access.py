@@ -95,12 +95,12 @@ def _rules(may_create: bool) -> list[Manifest]:
     """The rights that `logs`, `exec`, `shell` and `extend` use."""
     writes = ["create", "patch", "delete"] if may_create else []
     rules = [
-        ("batch", ["jobs"], ["get", "list", "watch", *writes]),
-        ("", ["pods"], ["get", "list", "watch"]),
+        ("batch", ["jobs"], ["get", "list", *writes]),
+        ("", ["pods"], ["get", "list"]),
         ("", ["pods/log"], ["get"]),
         # A WebSocket is opened with a GET, and SPDY with a POST.
         ("", ["pods/exec", "pods/portforward"], ["get", "create"]),
-        ("", ["events"], ["list", "watch"]),
+        ("", ["events"], ["list"]),
         ("apps", ["controllerrevisions"], ["get", "list"]),
     ]
     return [{"apiGroups": [group], "resources": resources, "verbs": verbs} for group, resources, verbs in rules]

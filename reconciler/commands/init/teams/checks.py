@@ -1,5 +1,6 @@
 """Finds a repository's Git host and its CI job, which is what holds a pull request to `permissions.users`."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ _FILES = {
 }
 _PLANS = re.compile(rb"(?m)^[^#\n]*(reconciler plan\b|uses:.*reconciler)")
 _PASSES_ACTOR = re.compile(rb"(?m)^[^#\n]*(--actor\b|uses:.*reconciler)")
+"""This product's own action passes the actor too."""
 _EXPRESSION = re.compile(rb"(?m)^(\.\*|[^/#\s]\S*/\.\*)\s")
 
 
@@ -34,9 +36,16 @@ def planning_files(draft: Draft, host: str) -> list[str]:
     return [path for each in (host, *also) for path in _planning_files(draft, each)]
 
 
-def passes_actor(draft: Draft, path: str) -> bool:
-    """Whether a CI file tells `plan` who made the request. This product's own action does."""
-    return bool(_PASSES_ACTOR.search(draft.read(path)))
+def gap_in(draft: Draft, path: str) -> str | None:
+    """Why a CI file that runs `plan` does not hold requests to these specs' lists of users, or None if it does."""
+    text = draft.read(path)
+    if not _PASSES_ACTOR.search(text):
+        return f"{path} runs `plan` with no --actor, which a list of users needs. Add it."
+    if os.fsencode(draft.folder) not in text:
+        return f"{path} does not name {draft.folder}, so no list of users there is checked. Have it plan that folder."
+    if path.startswith(".gitlab/") and b".gitlab/" not in draft.read(".gitlab-ci.yml"):
+        return f".gitlab-ci.yml does not include {path}, so no list of users is checked. Include it."
+    return None
 
 
 def for_folder(job: Pipeline, folder: str) -> str:

@@ -58,9 +58,11 @@ def folder_of_existing(team: Team, specs: Specs, settings: Settings) -> str:
         )
     if queue.permissions.paths is None:
         return _new_folder(team.name, specs, settings)
+    is_inherited = any(each.permissions.paths == queue.permissions.paths for each in lineage(specs, queue.parent))
     for folder in parent_folders(queue):
         # Paths that several queues share, or inherit, are no team's own.
-        own = folder if team.name in folder.split("/") or not sharers(specs, queue, folder) else f"{folder}/{team.name}"
+        is_shared = is_inherited or any(each.permissions.paths for each in sharers(specs, queue, folder))
+        own = f"{folder}/{team.name}" if is_shared and team.name not in folder.split("/") else folder
         if takes_from(queue, any_job_in(own)):
             return own
     raise UsageError(f'{exists} its permissions.paths take in no folder. Add one, like "teams/{team.name}/**".')
@@ -144,8 +146,9 @@ def _cluster(specs: Specs, parent: Queue, siblings: Sequence[Queue], named: str 
 
 def _gpus(specs: Specs) -> list[str]:
     """The kinds of GPU that the queues have quota of, or else NVIDIA's."""
-    quotas = [each for queue in specs.queues.values() for each in (queue, *queue.flavors)]
-    return sorted({name for each in quotas for name in (*each.min, *each.max) if is_card(name)}) or ["nvidia.com/gpu"]
+    names = {name for queue in specs.queues.values() for name in (*queue.min, *queue.max)}
+    names |= {name for queue in specs.queues.values() for each in queue.flavors for name in (*each.min, *each.max)}
+    return sorted(filter(is_card, names)) or ["nvidia.com/gpu"]
 
 
 def _flavors(specs: Specs, siblings: Sequence[Queue]) -> list[str]:

@@ -59,7 +59,7 @@ class Reviews:
             return
         waits = f"{self.path}:{rules[0].line}: this line covers {folder}/, so the jobs of {team.name} wait for a review"
         if not is_checked:
-            self.warnings.append(f"{waits}. Run this again once CI passes --actor.")
+            self.warnings.append(f"{waits}. Run this again once CI checks the list.")
         elif self._host in GITEAS:
             self.warnings.append(f"{waits}. No other line can undo that on this host, so narrow its expression.")
         else:
