@@ -41,7 +41,9 @@ class Member:
         ours, theirs = pty.openpty()
         line = site.command(verb, "--kubeconfig", self.kubeconfig, *arguments)
         announced = ("sh", "-c", 'echo "process $$."; exec "$@"', "sh", *line)
-        with self._node.start("setsid", "--ctty", "--wait", *announced, streams=theirs) as process:
+        with self._node.start(
+            "setsid", "--ctty", "--wait", "env", "--default-signal", *announced, streams=theirs
+        ) as process:
             os.close(theirs)
             try:
                 yield Terminal(self._node, process, ours)
@@ -171,6 +173,8 @@ def test_a_kept_session_is_extended_entered_again_warned_and_ended(node, member)
         assert terminal.expect(r"reaches its time limit in \w+, at (.*?) UTC")[1] > first
         terminal.type("exit\n")
         assert terminal.status() == 0
+    deadline = node.kubectl("get", "--namespace=vision", f"job/{name}", "-o=jsonpath={.spec.activeDeadlineSeconds}")
+    assert deadline == "600"
     assert member.run("exec", f"vision/{name}", "--", "cat", "/tmp/index.html").out.startswith("served by")
     assert member.run("shell", "--end", name).status == 0
     assert node.ended(name)["phase"] == "Succeeded"

@@ -73,11 +73,17 @@ def end_session(wanted: str, where: Where) -> str:
 @contextmanager
 def _located(wanted: str, where: Where) -> Iterator[_Target]:
     """Find a job's namespace and cluster in Git. A whole ID needs no repository."""
-    with open_standings(where.repo, where.ref, Choice(wanted).name, None) as standings:
-        standing, unknown = (standings.last, standings.unknown) if standings else (None, None)
+    name, is_whole = Choice(wanted).name, "/" in wanted
+    try:
+        with open_standings(where.repo or (None if is_whole else "."), where.ref, name, None) as standings:
+            standing, unknown = (standings.last, standings.unknown) if standings else (None, None)
+    except UsageError:
+        if where.repo or where.ref:
+            raise
+        standing = unknown = None
     if standing and standing.runs and standing.id not in standing.runs:
         raise UsageError(f"{standing.id} stands for several jobs. Give one of: {first_few(sorted(standing.runs), 5)}.")
-    if standing is None and "/" not in wanted:
+    if standing is None and not is_whole:
         raise unknown or UsageError(f"Give NAMESPACE/{wanted}, or name the repository with --repo.")
     with open_access(where.kubeconfig, where.context, standing.context if standing else None) as access:
         yield _Target(standing.id, access, standing.text) if standing else _Target(wanted, access, "")

@@ -93,7 +93,6 @@ class Kubectl:
         pairs = (f"{port.local}:{port.remote}" for port in ports)
         line = self._line("port-forward", f"--address={LOOPBACK}", f"--namespace={pod.namespace}", pod.name, *pairs)
         forwarder = _Forwarder(line, len(ports))
-        forwarder.start()
         try:
             yield forwarder.listening.wait(_FORWARDING_WITHIN)
         finally:
@@ -109,17 +108,18 @@ class Kubectl:
         return done.stdout.strip()
 
 
-class _Forwarder(threading.Thread):
+class _Forwarder:
     """Keeps `kubectl port-forward` running. It exits when the pod refuses a connection, as before a server is up."""
 
     def __init__(self, line: list[str], count: int) -> None:
-        super().__init__(daemon=True)
         self._line, self._count = line, count
         self._process: subprocess.Popen[bytes] | None = None
         self._stopped, self._lock = threading.Event(), threading.Lock()
         self.listening = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
-    def run(self) -> None:
+    def _run(self) -> None:
         while process := self._started():
             with process:
                 # It prints a line for each port, and then one for each connection.
@@ -133,7 +133,7 @@ class _Forwarder(threading.Thread):
             self._stopped.set()
             if self._process:
                 self._process.kill()
-        self.join(_FORWARDING_WITHIN)
+        self._thread.join(_FORWARDING_WITHIN)
 
     def _started(self) -> subprocess.Popen[bytes] | None:
         with self._lock:

@@ -14,10 +14,12 @@ from reconciler.model.objects import QUEUE_LABEL, Manifest
 from reconciler.model.queues import Queue
 from reconciler.model.sessions import SESSION_LABEL, heartbeat
 from reconciler.model.specs import Specs
+from reconciler.model.stamps import Stamp
 from reconciler.model.times import HOUR, format_duration
 from reconciler.specs.documents import native
 from reconciler.specs.fields import API_VERSION
 from reconciler.workloads.merging import within
+from reconciler.workloads.pod_metadata import pod_metadata
 
 USUAL_TIME_LIMIT = 4 * HOUR
 """The limit of a session that states none, in a queue that has no default."""
@@ -82,6 +84,9 @@ def session_manifest(job: Job) -> Manifest:
     }
     within(manifest, "metadata", "labels").update({QUEUE_LABEL: rendered.queue, SESSION_LABEL: "true"})
     within(manifest, "metadata", "annotations").update({key: value for key, value in stated.items() if value})
+    template = manifest["spec"]["template"]
+    for part, entries in pod_metadata(Stamp(job.id, 1, 1, rendered.queue, 0, 0, user=job.user), template).items():
+        within(template, "metadata", part).update(entries)
     manifest["spec"] |= {"suspend": True, "activeDeadlineSeconds": job.time_limit, "ttlSecondsAfterFinished": _KEPT_FOR}
     return manifest
 

@@ -32,7 +32,7 @@ from reconciler.service.specs.source import Source
 def run_session(request: Request, visit: Visit, where: Where, terminal: Terminal) -> int:
     """Run a session from its checks to its end, and return the command's exit status. Raises Interrupted."""
     with interruptible(), ExitStack() as stack:
-        source = stack.enter_context(closing(Source(where.repo or ".", where.ref, commits_only=True)))
+        source = stack.enter_context(closing(_specs(where)))
         polling = Polling(source, simulated=False)
         specs, summary = polling.specs(), polling.store.pushed().records.summary
         queue = queue_in(specs, request.queue)
@@ -49,6 +49,15 @@ def run_session(request: Request, visit: Visit, where: Where, terminal: Terminal
             pod = waiter.running_pod(session.ref)
         session.begin(keep=request.keep)
         return _attend(session, access, pod, visit, terminal)
+
+
+def _specs(where: Where) -> Source:
+    try:
+        return Source(where.repo or ".", where.ref, commits_only=True)
+    except UsageError:
+        if where.repo:
+            raise
+        raise UsageError("The queue is read from Git. Go to your clone of the specs, or name it with --repo.") from None
 
 
 def _user(source: Source) -> str:

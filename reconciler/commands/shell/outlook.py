@@ -79,7 +79,11 @@ def _can_never_start(row: JobPlan, decision: Decision) -> bool:
     """True if the session would wait even with the cluster to itself, and with every budget unspent."""
     if row.reason == Reason.INVALID_SPEC or (row.reason == Reason.UNSCHEDULABLE and AWAITS_NODES not in row.message):
         return True
-    pending, tree = decision.jobs[row.id].pending, decision.context.policy.tree
+    decided, policy = decision.jobs[row.id], decision.context.policy
+    spec, pending, tree = decided.job.spec, decided.pending, policy.tree
+    # A refusal that was stored before the reconciler saw this session may be out of date.
+    if row.reason == Reason.REFUSED and spec and decision.context.records.find(row.id):
+        return policy.verdict(spec, spec.renderings[0]).is_certain
     if pending is None:
         return False
     if row.reason == Reason.BUDGET_EXCEEDED:

@@ -11,15 +11,15 @@ from reconciler.commands.shared.absence import absence_of
 from reconciler.commands.shared.polling import Polling
 from reconciler.commands.shell.access import Access
 from reconciler.commands.shell.outlook import outlook_of
+from reconciler.commands.shell.presence import has_ended
 from reconciler.commands.shell.visit import is_running
 from reconciler.model.absence import Absence
 from reconciler.model.diagnostics import with_detail
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.jobs import Job
-from reconciler.model.objects import BATCH_JOB, EVENT, POD, Manifest, Ref, dig
+from reconciler.model.objects import EVENT, POD, Manifest, Ref, dig
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.times import MINUTE, format_duration
-from reconciler.workloads.registry import adapter_of
 
 LOOK_EVERY = 1.0
 UNSEEN_FOR = MINUTE
@@ -57,9 +57,8 @@ class Waiter:
     def _look(self, session: Ref) -> Manifest | None:
         api, found = self._access.api, self._access.api.get(session)
         if found is None:
-            raise ReconcilerError(
-                with_detail(f"{self._job.id} was deleted before it could be entered", self._recorded_end()) + "."
-            )
+            gone = with_detail(f"{self._job.id} was deleted before it could be entered", self._recorded_end())
+            raise ReconcilerError(f"{gone}.")
         pods = api.list(Query(POD, session.namespace, f"batch.kubernetes.io/controller-uid={session.uid}")).items
         pods = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
         for pod in pods:
@@ -76,10 +75,10 @@ class Waiter:
         return running
 
     def _require_live(self, found: Manifest) -> None:
-        mark, progress = mark_of(found), adapter_of(BATCH_JOB).progress(found)
+        mark = mark_of(found)
         if mark and mark.phase is not Phase.QUEUED:
             raise ReconcilerError(f"{self._job.id} did not start: {with_detail(mark.reason, mark.message)}.")
-        if "deletionTimestamp" in found["metadata"] or progress.phase in FINAL:
+        if has_ended(found):
             raise ReconcilerError(f"{self._job.id} was ended before it could be entered.")
 
     def _check_pod(self, pod: Manifest) -> None:
