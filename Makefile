@@ -45,7 +45,7 @@ test-node:
 	@echo 'test-node is skipped, as there is no $(NODE_TOOL). Set NODE_TOOL: see docs/contributing.md.'
 else
 test-node: .venv/installed
-	NODE_TOOL="$(abspath $(NODE_TOOL))" .venv/bin/pytest -v tests/node/a_researchers_day.py tests/node/kept_logs.py tests/node/on_a_kubelet.py
+	NODE_TOOL="$(abspath $(NODE_TOOL))" .venv/bin/pytest -v tests/node/a_researchers_day.py tests/node/kept_logs.py tests/node/on_a_kubelet.py tests/node/sessions.py
 endif
 
 test-operators: .venv/installed

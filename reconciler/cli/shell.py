@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Command = Annotated[
     list[str] | None,
-    Argument(metavar="[-- COMMAND]", help="What to run. Default: bash, or else sh.", show_default=False),
+    Argument(metavar="-- COMMAND", help="What to run. Default: bash, or else sh.", show_default=False),
 ]
 Ports = Annotated[
     list[str] | None,
