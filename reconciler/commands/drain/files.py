@@ -56,8 +56,8 @@ class Drains:
         """Take the nodes out of their drains. A drain that has no other node goes with its file."""
         leaving: dict[str, set[str]] = {}
         for node in nodes:
-            for drain in self.of(node):
-                leaving.setdefault(drain.name, set()).add(unqualified(node))
+            for each in self.of(node):
+                leaving.setdefault(each.name, set()).add(unqualified(node))
         for name, gone in leaving.items():
             drain = self._reservations.pop(name)
             assert drain is not None

@@ -12,6 +12,7 @@ from reconciler.commands.drain import edits
 from reconciler.git.status.snapshots import Dated
 from reconciler.model.objects import BATCH_JOB, NAMESPACE, NODE, POD, PREFIX, Ref
 from reconciler.model.phases import Cause, Phase, Reason
+from reconciler.model.sessions import SESSION_LABEL
 from reconciler.model.times import HOUR, MINUTE
 from tests.support import kinds
 from tests.support.places import labelled
@@ -120,6 +121,15 @@ def test_short_jobs_use_the_node_while_they_can_end_in_time(drain):
     drain(world, "n0", by="150m")
     world.waiting("a", "endless").waiting("a", "short", gpus=8, count=3, runtime="1h", timeLimit="1h").advance(5 * HOUR)
     assert [name for name, _ in world.started] == ["short-0", "short-1"]
+
+
+def test_a_session_is_shown_as_one_and_is_gone_in_time(drain):
+    world, session = cluster(1), batch("notebook", gpus=1, time_limit="4h", simulate_runtime="9h")
+    session["metadata"]["labels"][SESSION_LABEL] = "true"
+    SimulatedApi.create(world.api, BATCH_JOB, session)
+    _, (use,) = drain(world.settle(), "n0", by="1h")
+    assert [(job.origin, job.evicted_at) for job in use.jobs] == [("session", world.clock.now + HOUR)]
+    assert pods_on(world.advance(use.free_at - world.clock.now), "n0") == []
 
 
 @pytest.mark.parametrize("kind", ["jobset", "mpi2"])
