@@ -309,6 +309,8 @@ class Dashboard:
     def _name(self, job: Record | Ending, number: int, folder: str) -> str:
         """A link to a job's record, which names the matrix if the line stands for several trials."""
         link = _link(job.parent if number > 1 else job.id, self._record_path(job.id), folder)
+        if isinstance(job, Record) and job.session:
+            return f"{link} (session)"
         return f"{link} ({count(number, 'trial')})" if number > 1 else link
 
 
