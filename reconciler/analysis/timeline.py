@@ -145,10 +145,7 @@ class Timeline:
                 self._unpushed.clear()
                 continue
             departures = self._departures().values()
-            times = [events[0][0] for events in (self._endings, self._arrivals) if events]
-            times += self._node_changes()
-            times += departures
-            times += (time for time in (self._wake_at, self._review_at) if time is not None)
+            times = [*self._next_times(), *departures]
             if not times or min(times) > self._horizon:
                 return
             if all(time > self.now for time in departures):
@@ -157,6 +154,13 @@ class Timeline:
             for job_id, time in self._departures().items():
                 if time <= self.now:
                     self._end(self.running[job_id])
+
+    def _next_times(self) -> list[int]:
+        """The next time of each kind at which something happens, other than that a terminating job is gone."""
+        times = [events[0][0] for events in (self._endings, self._arrivals) if events]
+        times += self._node_changes()
+        times += (time for time in (self._wake_at, self._review_at) if time is not None)
+        return times
 
     def _departures(self) -> dict[str, int]:
         """When each terminating job will be gone."""
@@ -185,18 +189,23 @@ class Timeline:
         while self._endings and self._endings[0][0] <= self.now:
             _, job_id, start = heapq.heappop(self._endings)
             job = self.running.get(job_id)
-            if job is None or job.start != start or job.terminating:
-                continue
-            if job.end is not None and job.end <= self.now:
-                run, limit = self._run(job_id), job.end - job.start
-                self._mark(job_id, at_time_limit(time_limit_mark(limit), limit, run.attempts, run.total_time))
-                if job.grace:
-                    self.running[job_id] = job.stopped(job.end)
-                    continue
-            self._end(job)
+            if job and job.start == start and not job.terminating:
+                self._run_out(job)
         while self._arrivals and self._arrivals[0][0] <= self.now:
-            job_id = heapq.heappop(self._arrivals)[1]
-            self.pending[job_id] = self._jobs[job_id]
+            self._arrive(heapq.heappop(self._arrivals)[1])
+
+    def _run_out(self, job: Allocation) -> None:
+        """The time has come that `ends` gave for an attempt. If that is its limit, its pods are told to stop."""
+        if job.end is not None and job.end <= self.now:
+            run, limit = self._run(job.id), job.end - job.start
+            self._mark(job.id, at_time_limit(time_limit_mark(limit), limit, run.attempts, run.total_time))
+            if job.grace:
+                self.running[job.id] = job.stopped(job.end)
+                return
+        self._end(job)
+
+    def _arrive(self, job_id: str) -> None:
+        self.pending[job_id] = self._jobs[job_id]
 
     def _pass(self) -> tuple[list[Allocation], bool]:
         """One scheduling cycle. Returns the jobs that it starts, and whether it starts or preempts any."""
