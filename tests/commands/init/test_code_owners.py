@@ -4,6 +4,7 @@ import pytest
 
 from tests.commands.init.test_teams import LISTED, REVIEWED, SETTINGS, init, old
 from tests.support.repos import write_files
+from tests.support.site import call
 
 CHECK = "run: reconciler plan --base main --actor $ACTOR\n"
 CI = {"github": ".github/workflows/ci.yml", "gitlab": ".gitlab-ci.yml", "gitea": ".gitea/workflows/ci.yml"}
@@ -91,3 +92,8 @@ def test_where_quota_counts_everywhere_a_group_still_gets_its_folder(tmp_path):
     for _ in range(2):
         assert "could grant quota" in init(tmp_path, *REVIEWED).err
         assert (tmp_path / "CODEOWNERS").read_text() == "/**/* @lab/platform\n/teams/speech/ @lab/speech\n"
+
+
+def test_gitea_is_told_to_protect_every_path_that_has_to_have_owners(tmp_path):
+    said = call("init", tmp_path, *LISTED, "--ci", "gitea").out
+    assert "`platform/**;.reconciler.yaml;.reconciler/**;.gitea/**;CODEOWNERS`" in said

@@ -29,13 +29,6 @@ from reconciler.model.specs import SETTINGS_FILE, SharedSpecs, Specs
 from reconciler.service.specs.root import root_above
 from reconciler.service.specs.source import cache_folder
 
-_BRANCH_RULES = {
-    "github": "On GitHub, have the default branch require a pull request, a code owner's review and the check `plan`",
-    "gitlab": "On GitLab, have the default branch require code owner approval and a pipeline that succeeds",
-    "gitea": "On Gitea, have the default branch require the check `plan`, and block on open or rejected reviews",
-    "forgejo": "On Forgejo, have the default branch require the check `plan`, and block on open or rejected reviews",
-}
-
 
 class Request(NamedTuple):
     """The flags of `init --team`."""
@@ -88,7 +81,7 @@ def add_teams(request: Request) -> Starter:
     reviews.save()
 
     written, changed = draft.write()
-    steps = [*_first_steps(draft, teams, after), *steps, f"{_BRANCH_RULES[host]}. For another host, give --ci."]
+    steps = [*_first_steps(draft, teams, after), *steps, f"{reviews.branch_rules()} For another host, give --ci."]
     left = imported.left if imported else []
     return Starter(written, sorted(draft.kept), left, source, steps, changed, [*warnings, *reviews.warnings])
 

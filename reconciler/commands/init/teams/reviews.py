@@ -36,6 +36,7 @@ class Reviews:
             raise UsageError(f"{self.path} is not UTF-8, so the Git host cannot read it. Save it as UTF-8.")
         self._as_found = self._file
         self._teams_patterns: set[str] = set()
+        self._guarded_globs: list[str] = []
         self.warnings: list[str] = []
 
     def assign(self, team: Team, folder: str) -> None:
@@ -68,6 +69,7 @@ class Reviews:
     def guard(self, platform: Platform, owner: str | None, teams: Sequence[Team], folders: Collection[str]) -> None:
         """Give owners to each path through which quota, a list or the check could be changed, if it has none."""
         samples = self._guarded(platform, folders)
+        self._guarded_globs = list(samples)
         owners = functools.cache(lambda: self._platform_owners(samples, owner, teams))
         jobs = [self._draft.full_path(any_job_in(folder)) for folder in folders]
         for glob, paths in samples.items():
@@ -75,6 +77,20 @@ class Reviews:
         settings = self._draft.full_path(SETTINGS_FILE)
         if owner and owner.casefold() not in map(str.casefold, self._file.owners_of(settings)):
             self.warnings.append(f"{self.path} has other owners for {settings}, who were kept. Name {owner} there.")
+
+    def branch_rules(self) -> str:
+        """What the default branch has to require, for the owners and the check to bind anyone."""
+        if self._host == "github":
+            return "On GitHub, have the default branch require a pull request, code owners and the check `plan`."
+        if self._host == "gitlab":
+            return "On GitLab, have the default branch require code owner approval and a pipeline that succeeds."
+        # An author can withdraw a request for a review there, so only protected files hold.
+        globs = (f"{glob}**" if glob.endswith("/") else glob for glob in self._guarded_globs)
+        patterns = ";".join(dict.fromkeys(each for glob in globs for each in (glob.replace("**/", ""), glob)))
+        return (
+            f"On {self._host.capitalize()}, have the default branch require the check `plan / plan (pull_request)`, "
+            f"block on requested and rejected reviews, and protect the file patterns `{patterns}`."
+        )
 
     def save(self) -> None:
         if self._file is self._as_found:
