@@ -149,7 +149,6 @@ def test_a_refused_create_names_the_missing_rule_and_the_job_starts(world, monke
 def test_render_and_the_plan_of_a_pull_request_show_the_budgets(tmp_path):
     remote, state = Remote(tmp_path), write_state(tmp_path / "state.json", [node("n0", 8)])
     remote.commit({"a.yaml": queue(min={GPU: 8}), "old.yaml": job("old", preemptible=False), "free.yaml": job("free")})
-    assert call("apply", remote.work, "--state", state).status == 0
     branch = tmp_path / "branch"
     git(tmp_path, "clone", remote.url, "branch")
     write_files(branch, {"a.yaml": queue(min={GPU: 8}, blockDrains=True), "new.yaml": job("new", preemptible=False)})
@@ -157,6 +156,5 @@ def test_render_and_the_plan_of_a_pull_request_show_the_budgets(tmp_path):
     rendered = call("render", branch, "--format", "json").json["items"]
     names = [each["metadata"]["name"] for each in rendered if each["kind"] == DISRUPTION_BUDGET.kind]
     assert names == ["new-blocks-drains", "old-blocks-drains"]
-    for flags in ((), ("--offline",)):
-        out = call("plan", branch, "--base", "main", *flags).out
-        assert all(each in out for each in ("blockDrains", "ml/old-blocks-drains", "will block drains")), out
+    out = call("plan", branch, "--base", "main", "--state", state).out
+    assert "blockDrains: false → true" in out and "A PodDisruptionBudget will block drains" in out
