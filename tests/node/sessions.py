@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from tests.node.on_a_kubelet import FOR_EVER, UNTIL_RELEASED, job
-from tests.node.real_node import ToolError
+from tests.node.real_node import IN_SYSTEM, ToolError
 from tests.support import eventually, site
 from tests.support.repos import write_files
 
@@ -227,3 +227,24 @@ def test_a_member_enters_any_pod_of_the_teams_jobs_and_none_of_another_teams(nod
     node.kubectl("exec", "--namespace=speech", pod, "--", "touch", "/tmp/go")
     declare(node, "vision", "ours", FOR_EVER, gpus=1, task={"replicas": 2}, framework="pytorch", state="stopped")
     assert (node.ended("ours")["phase"], node.ended("theirs")["phase"]) == ("Terminated", "Succeeded")
+
+
+def test_a_session_frees_its_gpus_at_its_limit_and_on_leaving_while_the_reconciler_is_down(node, member):
+    with member.terminal(*SHELL, "--gpus", "1") as left:
+        left.expect("/ # ")
+        assert member.run(*SHELL, "--gpus", "1", "--time", "1m", "--keep", "--", "true").status == 0
+        node.kubectl(*IN_SYSTEM, "scale", "deployment/reconciler", "--replicas=0")
+        try:
+            eventually(lambda: not node.kubectl(*IN_SYSTEM, "get", "pods", "--output=name"), PATIENCE)
+            left.type("exit\n")
+            assert left.status() == 0
+            eventually(lambda: not any(name.startswith("pod/") for name in sessions(node)), PATIENCE)
+            with member.terminal(*SHELL) as late:
+                late.expect("warning: The reconciler was stopped")
+                late.session()
+                late.send(signal.SIGTERM)
+                assert late.status() == 128 + signal.SIGTERM
+        finally:
+            node.kubectl(*IN_SYSTEM, "scale", "deployment/reconciler", "--replicas=2")
+    node.await_rollout()
+    eventually(lambda: not sessions(node), PATIENCE)

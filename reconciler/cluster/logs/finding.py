@@ -23,9 +23,10 @@ from reconciler.model.objects import (
     ROLE_LABEL,
     RUN_LABEL,
     STAMP_ANNOTATION,
-    Kind,
     Manifest,
+    Ref,
     dig,
+    ref_of,
 )
 from reconciler.model.phases import ASKS_TO_RESUME, FINAL, Phase
 from reconciler.workloads.adapter import Adapter
@@ -59,9 +60,10 @@ class Found(NamedTuple):
 class LiveAttempt(NamedTuple):
     """The workload of one attempt, and its pods, each with the label of its role."""
 
-    kind: Kind
-    workload: Manifest
     pods: list[Manifest]
+    ref: Ref | None = None
+    workload: Manifest | None = None
+    """These two are None if the workload is gone, or if these credentials may not list its kind."""
 
 
 def find(api: Api, namespace: str, name: str) -> Found:
@@ -87,15 +89,18 @@ def find(api: Api, namespace: str, name: str) -> Found:
     return Found(frozenset(ids), _attempts(workloads, pods, best_of(kept or ())), may_list_kept=kept is not None)
 
 
-def latest_attempt(api: Api, namespace: str, name: str) -> LiveAttempt | None:
-    """Returns the newest attempt of a job that has a workload, or None if none has."""
+def latest_attempt(api: Api, namespace: str, name: str) -> LiveAttempt:
+    """Returns what the cluster has of a job's newest attempt, which may be nothing."""
     labels = f"{OWNER_LABEL},{JOB_LABEL}={name}"
     found = max(_workloads(api, namespace, labels), key=lambda each: attempt_of(each[1]), default=None)
     if found is None:
-        return None
+        labelled = api.list(Query(POD, namespace, f"{JOB_LABEL}={name}")).items
+        newest = max(map(attempt_of, labelled), default=None)
+        return LiveAttempt([pod for pod in labelled if attempt_of(pod) == newest])
     adapter, workload = found
     pods = (*api.list(Query(POD, namespace, labels)).items, *_unlabelled_pods(api, adapter, workload))
-    return LiveAttempt(adapter.kind, workload, [pod for pod in pods if attempt_of(pod) == attempt_of(workload)])
+    own = [pod for pod in pods if attempt_of(pod) == attempt_of(workload)]
+    return LiveAttempt(own, ref_of(adapter.kind, workload), workload)
 
 
 def is_submitted(api: Api, namespace: str, name: str) -> bool:

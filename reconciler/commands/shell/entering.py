@@ -10,7 +10,7 @@ from reconciler.commands.logs import Where
 from reconciler.commands.logs.choice import Choice
 from reconciler.commands.logs.standing import open_standings
 from reconciler.commands.shell.access import TO_END, TO_ENTER, Access, open_access
-from reconciler.commands.shell.kubectl import reserved
+from reconciler.commands.shell.kubectl import require_free
 from reconciler.commands.shell.pods import chosen_pod
 from reconciler.commands.shell.presence import Lookout, beating
 from reconciler.commands.shell.signals import interruptible
@@ -38,13 +38,14 @@ def enter_job(wanted: str, task: str | None, index: int | None, visit: Visit, wh
         access = target.access
         access.require([*TO_ENTER, *visit.rights], namespace_of(target.id))
         attempt = latest_attempt(access.api, namespace_of(target.id), name_of(target.id))
-        if attempt is None or not attempt.pods:
+        if not attempt.pods:
             hint = target.standing or "Check the ID with `reconciler status`, or name another cluster with --context."
             raise ReconcilerError(f"{target.id} has no pod in {access.name}. {hint}")
-        pod, ref = chosen_pod(target.id, attempt.pods, task, index), ref_of(attempt.kind, attempt.workload)
-        with reserved(visit.ports):
-            age = _age_if_not_kept(ref, attempt.workload)
-        if age is not None:
+        pod, ref = chosen_pod(target.id, attempt.pods, task, index), attempt.ref
+        require_free(visit.ports)
+        if ref is None or attempt.workload is None:
+            terminal.say(f"You may not read the workload of {target.id}, so no warning comes before its time limit.")
+        elif (age := _age_if_not_kept(ref, attempt.workload)) is not None:
             stack.enter_context(beating(access.api, ref, age))
             terminal.say(
                 f"{target.id} is not kept: it ends with its `shell`, or {format_duration(ABANDONED_AFTER)} after its "

@@ -53,6 +53,12 @@ def reserved(ports: Sequence[Port]) -> Iterator[None]:
         yield
 
 
+def require_free(ports: Sequence[Port]) -> None:
+    """Raise UsageError if one of the local ports cannot be had."""
+    with reserved(ports):
+        pass
+
+
 @dataclass(frozen=True)
 class Kubectl:
     """The user's kubectl, for one kubeconfig and context. Making one raises UsageError if it is not installed."""

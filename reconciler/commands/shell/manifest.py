@@ -1,9 +1,8 @@
 """The batch Job that a session is: rendered as a job of its queue would be, and suspended until it is admitted."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-import orjson
 
 from reconciler.commands.submit.command_line import gpu_of
 from reconciler.compiler.file import declarations_of
@@ -15,7 +14,7 @@ from reconciler.model.queues import Queue
 from reconciler.model.sessions import SESSION_LABEL, heartbeat
 from reconciler.model.specs import Specs
 from reconciler.model.stamps import Stamp
-from reconciler.model.times import HOUR, format_duration
+from reconciler.model.times import DAY, HOUR, format_duration
 from reconciler.specs.documents import native
 from reconciler.specs.fields import API_VERSION
 from reconciler.workloads.merging import within
@@ -23,6 +22,8 @@ from reconciler.workloads.pod_metadata import pod_metadata
 
 USUAL_TIME_LIMIT = 4 * HOUR
 """The limit of a session that states none, in a queue that has no default."""
+LONGEST_TIME_LIMIT = 365 * DAY
+"""The longest limit of any session. Kubernetes takes a deadline of centuries for one that has passed."""
 _KEPT_FOR = HOUR
 """How long the Job of a session that has ended stays, if no reconciler deletes it."""
 _IDLE = "trap 'exit 0' TERM; while :; do sleep 3600 & wait $! || read -r line; done"
@@ -59,13 +60,13 @@ def session_job(request: Request, name: str, user: str, specs: Specs) -> Job:
     spec = {"queue": queue.name, "timeLimit": format_duration(_time_limit(request, queue)), "tasks": [task]}
     spec |= {"flavors": list(request.flavors)} if request.flavors else {}
     document = {"apiVersion": API_VERSION, "kind": "Job", "metadata": {"name": name}, "spec": spec}
-    declared = declarations_of(f"{name}.yaml", "", orjson.dumps(document))
+    declared = declarations_of(f"{name}.yaml", "", json.dumps(document).encode())
     errors = tuple(each for each in declared.diagnostics if each.severity == "error")
     result = errors or render_job(declared.jobs[0], [_for_sessions(queue)], scope_of(specs.queues, specs.shared), ())
     if isinstance(result, Job):
         return replace(result, user=user)
     why = "; ".join(each.message.rstrip(".") for each in result) or f"{queue.file} has an error. Have it fixed first"
-    raise UsageError(f"The session cannot be made: {why}.")
+    raise UsageError(f"The session cannot be made: {why}" + ("" if why.endswith("?") else "."))
 
 
 def session_manifest(job: Job) -> Manifest:
@@ -75,7 +76,7 @@ def session_manifest(job: Job) -> Manifest:
     """
     assert job.time_limit is not None
     rendered = job.renderings[0]
-    manifest: Manifest = orjson.loads(rendered.objects)[0]
+    manifest: Manifest = json.loads(rendered.objects)[0]
     stated = {
         native.TIME_LIMIT_ANNOTATION: format_duration(job.time_limit),
         native.USER_ANNOTATION: job.user,
@@ -92,8 +93,10 @@ def session_manifest(job: Job) -> Manifest:
 
 
 def _time_limit(request: Request, queue: Queue) -> int:
+    if request.time_limit and request.time_limit > LONGEST_TIME_LIMIT:
+        raise UsageError(f"--time is above the {format_duration(LONGEST_TIME_LIMIT)} that a session may last.")
     usual = min(USUAL_TIME_LIMIT, queue.max_time_limit or USUAL_TIME_LIMIT)
-    return request.time_limit or queue.default_time_limit or usual
+    return request.time_limit or min(queue.default_time_limit or usual, LONGEST_TIME_LIMIT)
 
 
 def _for_sessions(queue: Queue) -> Queue:

@@ -65,7 +65,9 @@ def _user(source: Source) -> str:
     assert source.repository is not None
     with suppress(UsageError):
         return user_name(author_name(source.repository.clone))
-    return user_name(getpass.getuser())
+    with suppress(KeyError, OSError):
+        return user_name(getpass.getuser())
+    return ""
 
 
 def _attend(session: "_Session", access: Access, pod: Manifest, visit: Visit, terminal: Terminal) -> int:

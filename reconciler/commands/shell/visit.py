@@ -52,13 +52,14 @@ def is_running(pod: Manifest) -> bool:
 
 
 def stay(
-    access: Access, workload: Ref, pod: Manifest, visit: Visit, lookout: Lookout, say: Callable[[str], None]
+    access: Access, workload: Ref | None, pod: Manifest, visit: Visit, lookout: Lookout, say: Callable[[str], None]
 ) -> int | None:
     """Run the visit's command in the pod. Returns its exit status, or None if the connection to it failed."""
     ref = ref_of(POD, pod)
 
     def look() -> None:
-        lookout.see(access.api.get(workload), time.time())
+        if workload:
+            lookout.see(access.api.get(workload), time.time())
 
     with ExitStack() as stack:
         if visit.ports:

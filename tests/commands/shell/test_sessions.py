@@ -124,6 +124,15 @@ def test_a_lost_connection_leaves_the_session_and_an_image_that_is_missing_does_
     assert HEARTBEAT_ANNOTATION in left["metadata"]["annotations"]
     assert "is not kept" in user.run("exec", left["metadata"]["name"], "--", "true").err
 
+    remove = '[{"op": "remove", "path": "/rules/0"}]'
+    site.kube.kubectl("patch", "--namespace=ml", "role/reconciler-team", "--type=json", "--patch", remove)
+
+    def enters_by_the_pod_alone():
+        done = user.run("exec", left["metadata"]["name"], "--", "true")
+        return done.status == 0 and "no warning comes" in done.err
+
+    eventually(enters_by_the_pod_alone)
+
 
 @pytest.mark.long
 def test_what_the_queue_or_the_namespace_would_never_allow_is_refused(site, user):
@@ -137,6 +146,7 @@ def test_what_the_queue_or_the_namespace_would_never_allow_is_refused(site, user
         ("--time 9h", "above the 8h that queue a allows"),
         ("--gpus 1 --time 3h", "has 1 of its 1 left"),
         ("--flavor h100", "flavors"),
+        ("--time 366d", "above the 365d"),
         ("--memory lots", "memory"),
         ("--queue b", 'violates PodSecurity "baseline'),
     ):
