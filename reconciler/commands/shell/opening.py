@@ -76,7 +76,7 @@ def _attend(session: "_Session", access: Access, pod: Manifest, visit: Visit, te
     # Through the shell, a command that does not exist has the status 127, and is not taken for a lost connection.
     command = ("sh", "-c", 'exec "$@"', "sh", *visit.command) if visit.command else ()
     status = stay(access, session.ref, pod, replace(visit, command=command), lookout, terminal.say)
-    session.is_kept = session.is_kept and not lookout.is_over
+    session.is_over = lookout.is_over
     if status is None and not lookout.is_over:
         session.is_lost = True
         raise Unreachable(f"The connection to {session.id} has failed.")
@@ -91,7 +91,7 @@ class _Session:
         self.id, self.ref = job.id, Ref(BATCH_JOB, job.namespace, job.name)
         self._may_exist = False
         self._heartbeat = ExitStack()
-        self.is_kept = self.is_lost = False
+        self._is_kept = self.is_lost = self.is_over = False
 
     def create(self, manifest: Manifest) -> None:
         """Create the Job. Even one that is to be kept has a heartbeat at first, so a dead client starts nothing."""
@@ -110,7 +110,7 @@ class _Session:
         if keep:
             self._heartbeat.close()
             self._api.patch(self.ref, {"metadata": {"annotations": {HEARTBEAT_ANNOTATION: None}}})
-            self.is_kept = True
+            self._is_kept = True
         ends = limit_ends(self._api.get(self.ref) or {})
         self._say(f"{self.id} is running" + (f", until {minute(ends)} UTC at the latest." if ends else "."))
 
@@ -119,8 +119,9 @@ class _Session:
         with uninterrupted():
             self._heartbeat.close()
             ways = f"`reconciler exec {self.id}` returns to it, and `reconciler shell --end {self.id}` ends it."
-            if self.is_kept:
-                self._say(f"{self.id} is kept until its time limit. {ways}")
+            if self._is_kept:
+                if not self.is_over:
+                    self._say(f"{self.id} is kept until its time limit. {ways}")
             elif self.is_lost:
                 self._say(f"{self.id} stays for {format_duration(ABANDONED_AFTER)}. {ways}")
             elif self._may_exist:

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class Interrupted(BaseException):
-    """The process was told to end. Like KeyboardInterrupt, it passes the handlers of ordinary errors."""
+class Interrupted(KeyboardInterrupt):
+    """The process was told to end. Whatever cleans up after Ctrl-C does so after the other signals too."""
 
     def __init__(self, number: int) -> None:
         self.exit_status = 128 + number

@@ -156,6 +156,7 @@ def test_what_the_queue_or_the_namespace_would_never_allow_is_refused(site, user
     eventually(lambda: not site.kube.list(POD))
 
 
+@pytest.mark.long
 def test_a_kubeconfig_for_another_cluster_is_refused_before_anything_is_created(site, user, monkeypatch):
     site.push(queue())
     site.apply()
