@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import BATCH_JOB
 from reconciler.model.times import HOUR
@@ -12,6 +14,7 @@ from tests.support.site import call
 __all__ = ["world"]
 
 
+@pytest.mark.long
 def test_a_session_is_shown_as_one_with_its_hours_and_without_its_command(world, monkeypatch):
     monkeypatch.setattr("time.time", lambda: world.clock.now)
     url, waiting = world.remote.url, session("waits", keep=True)
