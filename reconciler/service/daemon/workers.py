@@ -90,7 +90,7 @@ class Workers:
         self.errors[name] = ""
         return True, pause
 
-    def spawn(self, work: Callable[..., None], *arguments: object) -> threading.Thread:
+    def spawn(self, work: Callable[..., object], *arguments: object) -> threading.Thread:
         """Call `work` in a new thread. If it raises, all workers stop, since `run` cannot do without any of them."""
 
         def guarded() -> None:

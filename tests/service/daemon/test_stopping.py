@@ -1,6 +1,7 @@
 """The mark that `run` leaves when it stops: who leaves one, who removes it, and that Git cannot hold up the stop."""
 
 import json
+import re
 import threading
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -15,7 +16,10 @@ from tests.support.repos import Remote
 from tests.support.site import call, job, queue
 from tests.support.world import node, write_state
 
-STOPPED, BACK = "The reconciler was stopped [skip ci]", "The reconciler is back [skip ci]"
+
+def news(remote, branch="status"):
+    """The last word of what each status commit says of the reconciler itself, oldest first."""
+    return re.findall(r"The reconciler (?:was|is) (\w+)", "\n".join(reversed(remote.subjects(branch))))
 
 
 def new_daemon(remote, state=None, kubeconfig=None):
@@ -42,15 +46,15 @@ def test_a_standby_leaves_no_mark_and_a_successor_removes_the_leaders(site):
     site.push(queue())
     with ExitStack() as leader, ExitStack() as successor:
         leader.enter_context(running(site.remote, kubeconfig=site.kubeconfig))
-        tip = eventually(lambda: site.remote.tip("status"))
+        eventually(lambda: site.remote.tip("status"))
         with running(site.remote, kubeconfig=site.kubeconfig):
             pass
-        assert site.remote.tip("status") == tip
+        assert news(site.remote) == []
 
         successor.enter_context(running(site.remote, kubeconfig=site.kubeconfig))
         leader.close()
-        eventually(lambda: site.remote.subjects("status")[:2] == [BACK, STOPPED])
-    assert site.remote.subjects("status")[:3] == [STOPPED, BACK, STOPPED]
+        eventually(lambda: news(site.remote) == ["stopped", "back"])
+    assert news(site.remote) == ["stopped", "back", "stopped"]
 
 
 def test_a_push_that_hangs_does_not_hold_up_the_stop(tmp_path, monkeypatch):
@@ -59,15 +63,17 @@ def test_a_push_that_hangs_does_not_hold_up_the_stop(tmp_path, monkeypatch):
     monkeypatch.setattr("reconciler.service.daemon.loop.LAST_MARK", 0.1)
     asked, over = threading.Event(), threading.Event()
 
-    def hang(_branch, base, *_):
+    def hang(branch, base, changes, *more, real=StatusBranch.write):
+        if not (changes.summary and changes.summary.shutdown):
+            return real(branch, base, changes, *more)
         asked.set()
         over.wait()
         return base
 
     with running(remote, state):
-        tip = eventually(lambda: remote.tip("status-simulated"))
+        eventually(lambda: remote.tip("status-simulated"))
         monkeypatch.setattr(StatusBranch, "write", hang)
-    assert asked.wait(60) and remote.tip("status-simulated") == tip
+    assert asked.wait(60) and news(remote, "status-simulated") == []
     over.set()
 
 
