@@ -2,12 +2,13 @@
 
 import pytest
 
+from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.commands.changes.types import Base
 from reconciler.commands.extend.declared import extend
 from reconciler.commands.extend.locating import locate
 from reconciler.git.status.snapshots import Dated
 from reconciler.model.errors import ReconcilerError
-from reconciler.model.objects import PREFIX
+from reconciler.model.objects import BATCH_JOB, NAMESPACE, PREFIX
 from reconciler.model.phases import Phase
 from reconciler.model.times import HOUR, MINUTE
 from tests.support.reservations import reserve
@@ -140,3 +141,13 @@ def test_a_limit_that_is_committed_and_was_refused_is_not_reported_as_granted(ex
     world = reserve(World().queue("a").running("a", "train", timeLimit="2h"), "work", 0, nodes=["n0"], evict=False)
     with pytest.raises(ReconcilerError, match="asks for 3h already"):
         extended(world.edit("train", timeLimit="3h"), "train", HOUR)
+
+
+def test_an_adopted_job_is_extended_from_the_limit_that_began_with_its_adoption(extended):
+    world, manifest = World().queue("a"), native("train", LONG)
+    world.api.create(NAMESPACE, {"metadata": {"name": "ml"}})
+    SimulatedApi.create(world.api, BATCH_JOB, manifest | {"metadata": {"name": "train", "namespace": "ml"} | LONG})
+    manifest["metadata"]["annotations"] = LONG["annotations"] | {PREFIX + "adopt": "true", PREFIX + "time-limit": "2h"}
+    extended(world.advance(5 * HOUR).write("train", manifest), "train", HOUR)
+    assert world.advance(3 * HOUR - 1).phase("train") is Phase.RUNNING
+    assert world.advance(MINUTE).phase("train") is Phase.FAILED and not world.started
