@@ -6,12 +6,13 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 from reconciler.cluster.api import Rejected
+from reconciler.cluster.observe.released import limit_ends
 from reconciler.commands.logs import Where
 from reconciler.commands.shared.polling import Polling
 from reconciler.commands.shell.access import TO_OPEN, Access, open_access
 from reconciler.commands.shell.kubectl import reserved
 from reconciler.commands.shell.manifest import Request, session_job, session_manifest
-from reconciler.commands.shell.presence import Lookout, beating, limit_ends
+from reconciler.commands.shell.presence import Lookout, beating
 from reconciler.commands.shell.signals import interruptible, uninterrupted
 from reconciler.commands.shell.visit import Terminal, Visit, stay
 from reconciler.commands.shell.waiting import Waiter

@@ -7,15 +7,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from reconciler.cluster.api import Api
-from reconciler.cluster.observe.released import mark_of
-from reconciler.cluster.observe.views import read_annotation
+from reconciler.cluster.observe.released import limit_ends, mark_of
 from reconciler.model.diagnostics import with_detail
 from reconciler.model.errors import ReconcilerError
-from reconciler.model.objects import STAMP_ANNOTATION, Manifest, Ref
+from reconciler.model.objects import Manifest, Ref
 from reconciler.model.phases import FINAL
 from reconciler.model.sessions import HEARTBEAT_EVERY, heartbeat
-from reconciler.model.stamps import Stamp
-from reconciler.model.times import MINUTE, format_duration, parse_instant
+from reconciler.model.times import MINUTE, format_duration
 from reconciler.reports.text import minute
 from reconciler.workloads.registry import adapter_for
 
@@ -54,15 +52,6 @@ def beating(api: Api, session: Ref, age: float) -> Iterator[None]:
 
     with repeating(beat, HEARTBEAT_EVERY):
         yield
-
-
-def limit_ends(workload: Manifest) -> int | None:
-    """When the time limit of a workload ends, by its stamp. It may be from Git, adopted or submitted."""
-    stamp = read_annotation(Stamp, workload, STAMP_ANNOTATION)
-    if stamp is None or stamp.time_limit is None:
-        return None
-    began = stamp.adopted or stamp.admitted or parse_instant(workload["metadata"]["creationTimestamp"])
-    return began + stamp.time_limit
 
 
 def has_ended(workload: Manifest) -> bool:
