@@ -6,12 +6,13 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 from reconciler.cluster.api import Rejected
+from reconciler.cluster.observe.released import limit_ends
 from reconciler.commands.logs import Where
 from reconciler.commands.shared.polling import Polling
 from reconciler.commands.shell.access import TO_OPEN, Access, open_access
 from reconciler.commands.shell.kubectl import reserved
 from reconciler.commands.shell.manifest import Request, session_job, session_manifest
-from reconciler.commands.shell.presence import Lookout, beating, limit_ends
+from reconciler.commands.shell.presence import Lookout, beating
 from reconciler.commands.shell.signals import interruptible, uninterrupted
 from reconciler.commands.shell.visit import Terminal, Visit, stay
 from reconciler.commands.shell.waiting import Waiter
@@ -65,7 +66,9 @@ def _user(source: Source) -> str:
     assert source.repository is not None
     with suppress(UsageError):
         return user_name(author_name(source.repository.clone))
-    return user_name(getpass.getuser())
+    with suppress(KeyError, OSError):
+        return user_name(getpass.getuser())
+    return ""
 
 
 def _attend(session: "_Session", access: Access, pod: Manifest, visit: Visit, terminal: Terminal) -> int:
@@ -74,7 +77,7 @@ def _attend(session: "_Session", access: Access, pod: Manifest, visit: Visit, te
     # Through the shell, a command that does not exist has the status 127, and is not taken for a lost connection.
     command = ("sh", "-c", 'exec "$@"', "sh", *visit.command) if visit.command else ()
     status = stay(access, session.ref, pod, replace(visit, command=command), lookout, terminal.say)
-    session.is_kept = session.is_kept and not lookout.is_over
+    session.is_over = lookout.is_over
     if status is None and not lookout.is_over:
         session.is_lost = True
         raise Unreachable(f"The connection to {session.id} has failed.")
@@ -89,7 +92,7 @@ class _Session:
         self.id, self.ref = job.id, Ref(BATCH_JOB, job.namespace, job.name)
         self._may_exist = False
         self._heartbeat = ExitStack()
-        self.is_kept = self.is_lost = False
+        self._is_kept = self.is_lost = self.is_over = False
 
     def create(self, manifest: Manifest) -> None:
         """Create the Job. Even one that is to be kept has a heartbeat at first, so a dead client starts nothing."""
@@ -108,7 +111,7 @@ class _Session:
         if keep:
             self._heartbeat.close()
             self._api.patch(self.ref, {"metadata": {"annotations": {HEARTBEAT_ANNOTATION: None}}})
-            self.is_kept = True
+            self._is_kept = True
         ends = limit_ends(self._api.get(self.ref) or {})
         self._say(f"{self.id} is running" + (f", until {minute(ends)} UTC at the latest." if ends else "."))
 
@@ -117,8 +120,9 @@ class _Session:
         with uninterrupted():
             self._heartbeat.close()
             ways = f"`reconciler exec {self.id}` returns to it, and `reconciler shell --end {self.id}` ends it."
-            if self.is_kept:
-                self._say(f"{self.id} is kept until its time limit. {ways}")
+            if self._is_kept:
+                if not self.is_over:
+                    self._say(f"{self.id} is kept until its time limit. {ways}")
             elif self.is_lost:
                 self._say(f"{self.id} stays for {format_duration(ABANDONED_AFTER)}. {ways}")
             elif self._may_exist:
