@@ -50,7 +50,7 @@ class RealAttempt(NamedTuple):
 
 
 class Underway(NamedTuple):
-    """Where the first of a job's attempts was running when the replay starts."""
+    """A first attempt that a replay does not decide about: it ran at the start, was adopted, or skipped the line."""
 
     since: Instant
     queue: str
@@ -80,6 +80,8 @@ class ReplayJob:
     withdrawn: Instant | None = None
     """When it was stopped, removed or skipped while it waited. It ends then at the latest, whether it runs or waits."""
     underway: Underway | None = None
+    holds: tuple[tuple[Instant, Instant | None], ...] = ()
+    """From when and until when it was held or paused. It then starts no attempt, and keeps its place in line."""
 
 
 @dataclass(frozen=True, slots=True)

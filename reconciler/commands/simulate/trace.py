@@ -1,66 +1,65 @@
-"""`simulate --trace`: the scheduler alone, on one queue and one node that stands for the machine's processors.
-
-True run times reach only the timeline, which ends the jobs. The scheduler sees sizes and time limits.
-"""
+"""`simulate --trace` with no repository: one queue, and one node that stands for the whole machine."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from reconciler.analysis.replay import engine
 from reconciler.analysis.timeline import Timeline
-from reconciler.commands.simulate.swf import Row, Trace
+from reconciler.commands.simulate.swf import Trace
 from reconciler.model.errors import UsageError
-from reconciler.model.jobs import PRIORITIES
-from reconciler.model.phases import Phase, Reason
-from reconciler.model.pods import Demand, amounts
-from reconciler.model.quantities import UNIT
+from reconciler.model.pods import PodSet, PodShape, amounts
+from reconciler.model.quantities import UNIT, Resources
 from reconciler.model.queues import USER_SHARE, Backfill, PolicyChoice, Queue
-from reconciler.model.snapshot import Node
-from reconciler.model.views import History, SimulatedJob, Span
-from reconciler.scheduling.placement.capacity import Capacity
-from reconciler.scheduling.placement.nodes import NodeIndex
+from reconciler.model.replays import RealAttempt, ReplayJob, Request, Scenario
+from reconciler.model.snapshot import Node, Snapshot
+from reconciler.model.specs import Specs
+from reconciler.model.views import History
 from reconciler.scheduling.policies import build
-from reconciler.scheduling.quota import QuotaTree
-from reconciler.scheduling.types import Allocation, Gang, Option, PendingJob, SchedulerInput, Upcoming
 
-_QUEUE = "trace"
+QUEUE = "trace"
 
-
-def replay(trace: Trace, sort_policy: str, backfill: Backfill, progress: Callable[[int, int], None]) -> History:
-    """`progress` is told how many jobs have started, of how many."""
-    # The scheduler breaks ties by id, so the ids that it sees must sort as the rows do.
-    rows = {f"{index:012}": row for index, row in enumerate(trace.rows)}
-    gangs = {size: Gang((Demand("", 1, amounts({"cpu": size * UNIT})),)) for size in {r.processors for r in trace.rows}}
-    upcoming = []
-    for key, row in rows.items():
-        option = Option(_QUEUE, gangs[row.processors], row.time_limit)
-        user = row.user if sort_policy == USER_SHARE else ""
-        upcoming.append(Upcoming(PendingJob(key, (option,), PRIORITIES["normal"], row.submit, user=user), row.submit))
-
-    def end(job: Allocation) -> int:
-        return job.start + min(rows[job.id].run_time, rows[job.id].time_limit)
-
-    spans: dict[str, Span] = {}
-    for started in Timeline(_machine(trace.processors, sort_policy, backfill), 0, upcoming, end):
-        for job in started:
-            spans[job.id] = Span(_QUEUE, job.start, end(job), job.requests)
-            progress(len(spans), len(rows))
-    jobs = [_played(row, spans.get(key)) for key, row in rows.items()]
-    return History(jobs, {"cpu": trace.processors * UNIT}, skipped=trace.skipped)
+Progress = Callable[[int, int], None]
+OnPass = Callable[[Timeline], None] | None
 
 
-def _machine(processors: int, sort_policy: str, backfill: Backfill) -> SchedulerInput:
+def replay(trace: Trace, sort_policy: str, backfill: Backfill, progress: Progress, on_pass: OnPass = None) -> History:
+    """Play a log in the Standard Workload Format. `progress` and `on_pass` are as for the engine."""
+    pods = {size: one_pod({"cpu": size * UNIT}) for size in {row.processors for row in trace.rows}}
+    jobs = [
+        ReplayJob(
+            id=row_id(index),
+            submit=row.submit,
+            request=Request((QUEUE,), pods[row.processors], time_limit=row.time_limit),
+            attempts=(RealAttempt(row.run_time),),
+            shown_as=f"{QUEUE}/{row.number}",
+            user=row.user if sort_policy == USER_SHARE else "",
+        )
+        for index, row in enumerate(trace.rows)
+    ]
+    specs, size = one_queue(sort_policy, backfill), {"cpu": trace.processors * UNIT}
+    history = engine.replay(Scenario(jobs, 0), specs, one_pool(size, len(jobs)), progress, on_pass)
+    return replace(history, capacity=size, diagnostics=(), skipped=trace.skipped, start=None)
+
+
+def row_id(index: int) -> str:
+    """The id for a trace's row. The scheduler breaks ties by id, so these sort as the rows do."""
+    return f"{index:012}"
+
+
+def one_pod(requests: Resources) -> tuple[PodSet, ...]:
+    """The pods of a job that takes all it needs from the pool in one piece."""
+    return (PodSet("", 1, PodShape(pod_requests=amounts(requests))),)
+
+
+def one_queue(sort_policy: str, backfill: Backfill) -> Specs:
+    """The specs of the one queue, which has no limits."""
     try:
         build(choice := PolicyChoice(sort_policy))
     except ValueError as error:
         raise UsageError(f"--sort-policy: {error}.") from None
-    queue = Queue(_QUEUE, _QUEUE, sort_policies=(choice,), backfill=backfill)
-    pool = Node("pool", {"cpu": processors * UNIT, "pods": processors * UNIT})
-    return SchedulerInput(QuotaTree({_QUEUE: queue}), Capacity(NodeIndex([pool], {}, ["cpu"])), [], [])
+    return Specs(queues={QUEUE: Queue(QUEUE, QUEUE, sort_policies=(choice,), backfill=backfill)})
 
 
-def _played(row: Row, span: Span | None) -> SimulatedJob:
-    job_id = f"{_QUEUE}/{row.number}"
-    if span is None:
-        return SimulatedJob(job_id, _QUEUE, Phase.QUEUED, row.submit, reason=Reason.UNSCHEDULABLE)
-    return SimulatedJob(
-        job_id, _QUEUE, Phase.FAILED if row.run_time > row.time_limit else Phase.SUCCEEDED, row.submit, [span]
-    )
+def one_pool(size: Resources, jobs: int) -> Snapshot:
+    """A cluster of one node of this size, with a pod slot for each job."""
+    return Snapshot(nodes=(Node("pool", {**size, "pods": jobs * UNIT}),))
