@@ -35,12 +35,13 @@ def counted(kube, healthy):
 def test_a_job_survives_a_drain_that_evicts_another_and_is_stopped_through_git(site):
     kube = site.kube
     kube.add_node("n1")
-    site.push(queue(**GUARANTEED), job("kept", task=THREE, preemptible=False), job("loose"))
+    base = site.push(queue(**GUARANTEED), job("kept", task=THREE, preemptible=False), job("loose"))
     site.settle(kept="Running", loose="Running")
     before = undisturbed(kube)
     assert try_to_evict(kube, pods_of(kube, "kept")[0]) == 201
 
     site.push(queue(blockDrains=True, **GUARANTEED))
+    assert "ml/kept-blocks-drains" in call("plan", site.remote.url, "--offline", "--base", base).out
     site.apply()
     counted(kube, 3)
     unready, ended, _ = pods_of(kube, "kept")
