@@ -37,11 +37,11 @@ def own_objects(state: Sequence[Manifest], source: Source, specs: Callable[[], S
         if (not names or _label(each, OWNER_LABEL) in names) and _job_id(each) not in carried_on
         if _job_id(each) in declared.jobs
     ]
-    # The pods of an adopted workload have no label of ours.
+    # The pods of an adopted workload lack the owner's label.
     adopted = {job.handover.uid for job in declared.jobs.values() if job.handover and not job.handover.required}
     gone = ((adopted - uids) | {each["metadata"].get("uid") for each in found}) - {"", None}
     owned = (each for each in pods if any(ref.get("uid") in gone for ref in each["metadata"]["ownerReferences"]))
-    found += [each for each in owned if not _label(each, JOB_LABEL)]
+    found += [each for each in owned if not _label(each, OWNER_LABEL)]
     if found:
         log.info("The state has pods of this repository's jobs. They are left out, as a simulation starts jobs afresh")
     return found

@@ -2,7 +2,7 @@
 
 import json
 
-from reconciler.model.objects import OWNER_LABEL
+from reconciler.model.objects import JOB_LABEL, OWNER_LABEL
 from tests.support.adoption import exported, plain
 from tests.support.repos import write_files
 from tests.support.site import GPU, call, job, queue
@@ -50,10 +50,10 @@ def test_a_job_is_not_blocked_by_its_own_pods_and_other_pods_keep_their_room(sit
     assert {row["phase"] for row in run("simulate", objects).values()} == {"Queued"}
 
 
-def test_nor_is_a_job_that_was_adopted_whose_pods_have_no_label_of_ours(tmp_path):
+def test_nor_is_a_job_that_was_adopted_whose_pods_lack_the_owners_label(tmp_path):
     live = plain() | {"metadata": plain()["metadata"] | {"uid": "uid-of-train"}}
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": "uid-of-train", "controller": True}
-    metadata = {"name": "train-x7k2p", "namespace": "ml", "ownerReferences": [owner]}
+    metadata = {"name": "train-x7k2p", "namespace": "ml", "labels": {JOB_LABEL: "train"}, "ownerReferences": [owner]}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
     pod["spec"] = live["spec"]["template"]["spec"] | {"nodeName": "n0"}
     write_files(tmp_path / "specs", {"a.yaml": queue(), "train.yaml": exported(live)})

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from reconciler.cli.main import main
-from reconciler.model.objects import BATCH_JOB, JOB_LABEL, QUEUE_LABEL, SIMULATE_RESULT, SIMULATE_RUNTIME
+from reconciler.model.objects import BATCH_JOB, JOB_LABEL, OWNER_LABEL, QUEUE_LABEL, SIMULATE_RESULT, SIMULATE_RUNTIME
 from tests.support import eventually
 from tests.support.repos import Remote
 from tests.support.trees import document
@@ -155,8 +155,8 @@ class Site:
         return {each["metadata"]["name"]: each["metadata"]["uid"] for each in self.kube.list(BATCH_JOB)}
 
     def starts(self):
-        """The job name of every pod that has run, sorted."""
-        return sorted(labels.get(JOB_LABEL, "") for _, labels, _ in self.kube.kubelet.started)
+        """The job name of every pod that has run, sorted. It is "" unless the reconciler made the pod's workload."""
+        return sorted(labels[JOB_LABEL] if OWNER_LABEL in labels else "" for _, labels, _ in self.kube.kubelet.started)
 
     def settle(self, **phases):
         """Apply until these jobs are recorded in these phases."""

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import yaml
 
-from reconciler.model.objects import JOB_LABEL, NODE, POD
+from reconciler.model.objects import JOB_LABEL, NODE, OWNER_LABEL, POD
 from tests.support import eventually
 from tests.support.repos import Remote, write_files
 from tests.support.site import GPU, SHORT_LEASE, command, daemon, execute
@@ -135,7 +135,7 @@ class Week:
     def starts(self):
         """The job of every pod of ours that has run, in order."""
         started = list(self.kube.kubelet.started)
-        return [f"{team}/{labels[JOB_LABEL]}" for team, labels, _ in started if JOB_LABEL in labels]
+        return [f"{team}/{labels[JOB_LABEL]}" for team, labels, _ in started if OWNER_LABEL in labels]
 
     def set_ready(self, node, ready):
         conditions = [{"type": "Ready", "status": "True" if ready else "Unknown"}]

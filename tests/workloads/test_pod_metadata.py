@@ -71,6 +71,11 @@ def test_a_jobs_label_replaces_none_of_the_pods_and_steers_no_controller():
     )
 
 
+def test_argo_gets_no_users_name_that_it_would_take_for_a_variable():
+    for each in metadata_of_pods(kinds.manifest("argo"), user="{{ name }}"):
+        assert (each["labels"][USER_LABEL], each["annotations"]) == ("name", KEEP)
+
+
 def test_any_name_becomes_a_valid_label():
     known = {"first": "first", "Zoë O'Neil": "Zo--O-Neil", "_bot[ci]": "bot-ci", "x" * 62 + " y": "x" * 62}
     assert {name: user_label(name) for name in known} == known

@@ -33,7 +33,10 @@ def budget_view(owner: str, manifest: Manifest) -> ManagedObject | None:
 
 
 def pod_selectors(owner: str, adapter: Adapter, manifest: Manifest, stamp: Stamp) -> tuple[PodSelector, ...]:
-    """Returns the selectors that together find each of a workload's pods once, from the moment that it is created."""
+    """Returns the selectors that together find each of a workload's pods once.
+
+    Where the templates lack our labels, the operator's own are preferred, as a pod has those from its creation.
+    """
     is_made_by_us = not stamp.admitted and stamp.adopted is None
     if adapter.kind == POD or (is_made_by_us and adapter.labels_its_pods(manifest)):
         return (attempt_selector(stamp, {OWNER_LABEL: owner}),)

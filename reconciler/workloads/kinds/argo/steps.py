@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from reconciler.model.objects import Manifest, dig
+from reconciler.specs.documents.native import USER_ANNOTATION
 from reconciler.specs.problems import Path
 from reconciler.specs.yaml.reading import embedded_map
 from reconciler.workloads.live import mapping, maps, readable, text
@@ -167,6 +168,10 @@ def carry_to_workflow(spec: Manifest, before: Manifest, after: Manifest) -> None
 
 
 def _carry_metadata(holder: Manifest, field: str, before: Manifest, after: Manifest) -> None:
+    annotations = mapping(after["metadata"].get("annotations"))
+    # Argo would take such a user's name for a variable, and refuse the workflow. The label still names the user.
+    if has_variable(annotations.get(USER_ANNOTATION)):
+        del annotations[USER_ANNOTATION]
     for part in _METADATA:
         if after["metadata"].get(part) != before["metadata"][part]:
             holder[field] = mapping(holder.get(field)) | {part: after["metadata"].get(part)}
