@@ -258,7 +258,10 @@ class Workload:
     trouble: str = ""
     """Why its controller cannot create pods."""
     past_pods: tuple[Pod, ...] = ()
-    """The first of its pods that were seen to fail or to be deleted. They may be gone, and only explain its outcome."""
+    """The first of its pods that were seen to fail or to be deleted, and after a pause those that had succeeded.
+
+    They may be gone, and only explain its outcome.
+    """
     restarts_in_place: bool = False
     """It has failed, and its containers are restarted in their pods, which may be why."""
     quota_use: Mapping[str, Resources] = field(default_factory=dict)
