@@ -82,6 +82,7 @@ def test_a_time_that_passes_with_no_commit_is_a_sign_once_it_is_long_past(world,
     assert (found.state, found.since, found.why_no_start) == ("overdue", at, "") and "ml/x" in found.message
 
 
+@pytest.mark.long
 def test_a_reconciler_at_work_is_not_suspected_however_long_it_has_nothing_to_write(world):
     world.queue("a", max=8).running("a", "endless", gpus=4).running("a", "limited", gpus=4, timeLimit="20m")
     world.waiting("a", "blocked", gpus=8).waiting("a", "held", state="held")
@@ -97,6 +98,7 @@ def test_a_time_limit_in_an_offline_cluster_is_no_sign(world):
     assert absence(world.advance(3 * HOUR)) is None
 
 
+@pytest.mark.long
 def test_a_commit_that_stays_unread_is_a_sign_unless_another_branch_or_a_simulation_is_meant(tmp_path, monkeypatch):
     def told(after, *flags):
         monkeypatch.setattr("reconciler.commands.shared.absence.wall_clock", lambda: wall_clock() + after)

@@ -6,6 +6,8 @@ import threading
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+import pytest
+
 from reconciler.cluster.multicluster.fleet import Fleet
 from reconciler.git.status.branch import StatusBranch
 from reconciler.model.plan import Start
@@ -42,6 +44,7 @@ def running(remote, state=None, kubeconfig=None):
     assert not thread.is_alive()
 
 
+@pytest.mark.long
 def test_a_standby_leaves_no_mark_and_a_successor_removes_the_leaders(site):
     site.push(queue())
     with ExitStack() as leader, ExitStack() as successor:
@@ -57,6 +60,7 @@ def test_a_standby_leaves_no_mark_and_a_successor_removes_the_leaders(site):
     assert news(site.remote) == ["stopped", "back", "stopped"]
 
 
+@pytest.mark.long
 def test_a_push_that_hangs_does_not_hold_up_the_stop(tmp_path, monkeypatch):
     remote, state = Remote(tmp_path), write_state(tmp_path / "state.json", [node("n", 8)])
     remote.commit({"a.yaml": json.dumps(queue())})
