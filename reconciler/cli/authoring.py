@@ -9,7 +9,6 @@ from typer import Argument, Option
 from reconciler.cli.options import Context, Kubeconfig, Output, Ref, Repo, ReviewOutput, State, given, not_empty
 from reconciler.cli.output import emit, emit_quoted, has_errors, progress_bar, say, show_review, show_validation
 from reconciler.model.errors import ReconcilerError, UsageError
-from reconciler.model.queues import Backfill
 from reconciler.model.views import Review
 from reconciler.reports.simulation import history_json, history_text
 from reconciler.reports.status.records import status_json
@@ -17,9 +16,6 @@ from reconciler.reports.text import count, plain, tally
 
 CHANGES_PENDING = 4
 """The exit status of `plan --exit-code` if the plan would change something."""
-
-
-_BACKFILL_MODES: dict[str | None, Backfill] = {None: "safe", "safe": "safe", "none": "none", "any": "any"}
 
 
 def validate(repo: Repo = ".", ref: Ref = None, output: ReviewOutput = "text") -> None:
@@ -136,7 +132,7 @@ def simulate(
         str | None, Option(metavar="TIME", callback=not_empty, help="When it ends: a time, or a duration such as 7d.")
     ] = None,
     trace: Annotated[
-        Path | None, Option(metavar="FILE", help="Replay this log in the Standard Workload Format, gzipped or not.")
+        Path | None, Option(metavar="FILE", help="Replay this log: the output of sacct, or an SWF file.")
     ] = None,
     sort_policy: Annotated[
         str | None, Option(metavar="NAME", callback=not_empty, help="The order of a trace's queue. Default: fifo.")
@@ -154,18 +150,12 @@ def simulate(
     if chart and (chart.suffix.lower() != ".svg" or chart.is_dir() or not chart.parent.is_dir()):
         raise UsageError(f"--chart: cannot write {chart}. Name a file that ends in .svg, in a folder that exists.")
     if trace:
-        from reconciler.commands.simulate.swf import read_trace
-        from reconciler.commands.simulate.trace import replay
+        from reconciler.commands.simulate.trace_flags import TraceFlags, simulate_trace
 
-        if given(invocation, "repo", "ref", "state"):
-            raise UsageError("A trace has its own jobs and machine. Leave out either it, or REPO, --ref and --state.")
         if start or until:
             raise UsageError("A trace has its own times. Leave out either it, or --start and --until.")
-        if backfill not in _BACKFILL_MODES:
-            modes = ", ".join(filter(None, _BACKFILL_MODES))
-            raise UsageError(f'--backfill: unknown mode "{backfill}". Use one of: {modes}.')
-        with progress_bar() as progress:
-            history = replay(read_trace(trace), sort_policy or "fifo", _BACKFILL_MODES[backfill], progress)
+        flags = TraceFlags(trace, repo, ref, state, given(invocation, "repo", "ref", "state"), sort_policy, backfill)
+        history = simulate_trace(flags, progress_bar)
     elif sort_policy or backfill is not None:
         raise UsageError("--sort-policy and --backfill go with --trace. A Queue has sortPolicies and backfill.")
     else:
