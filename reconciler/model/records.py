@@ -11,6 +11,7 @@ from reconciler.model.absence import Shutdown
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import name_of
+from reconciler.model.money import PriceList
 from reconciler.model.node_health import Blame, NodeRecord, QuarantineRules
 from reconciler.model.notifications import Notify
 from reconciler.model.phases import FINAL, Phase
@@ -104,6 +105,8 @@ class Attempt:
     """How many earlier attempts of its run used no retry, of those whose outcomes were lost."""
     flavor: str = ""
     """The flavor that it is charged to, if any."""
+    prices: PriceList | None = None
+    """The prices that were in force when it started, if there were any."""
     user: str = ""
     """The user that it is counted for, if that is known."""
     author: str | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from reconciler.model.money import PriceList
 from reconciler.model.mutations import PodMutation
 from reconciler.model.node_health import Blame
 from reconciler.model.notifications import Notify
@@ -127,6 +128,8 @@ class Stamp:
     """That flavor's node selector and tolerations, as they were at the start."""
     flavor_roles: tuple[str, ...] = ()
     """The roles whose pods are given those."""
+    prices: PriceList | None = None
+    """The prices that were in force when it started, if there were any."""
     added_rules: Mapping[str, NodeRules] = field(default_factory=dict)
     """For a job from outside Git, what its release added to the pods of each role, so that it can be taken back."""
     user: str = ""

@@ -31,6 +31,7 @@ from reconciler.planning.nodes.selected_devices import with_selections
 from reconciler.planning.nodes.shared_claims import waits_for_claims
 from reconciler.planning.observations import Observed
 from reconciler.planning.policy import Policy
+from reconciler.planning.prices import prices_in_force
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.resource_quotas import never_fits
 from reconciler.scheduling.types import Admission, Allocation, Schedule, SchedulerInput, Wait
@@ -189,6 +190,7 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         parts=rendered.parts,
         volumes=rendered.volumes,
         requests=option.gang.requests,
+        prices=prices_in_force(context.policy, cluster, option.flavor, option.gang.requests),
         devices=context.policy.costs.devices_in(cluster).claimed(spec.namespace, rendered.pod_sets).by_role,
         mutations=context.policy.verdict(spec, rendered).mutations,
     )

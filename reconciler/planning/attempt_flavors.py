@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from reconciler.model.flavors import Flavor
+from reconciler.model.money import PriceList
 from reconciler.model.pods import Amounts, amounts
 from reconciler.model.quantities import add_into, is_accelerator
 from reconciler.model.records import Attempt
@@ -41,8 +42,16 @@ class AttemptFlavors:
             job = job._replace(elsewhere=elsewhere)
         if flavor == attempt.flavor:
             return job
-        attempts = tuple(replace(each, flavor=flavor) if each is attempt else each for each in record.attempts)
+        moved = replace(attempt, flavor=flavor, prices=self._prices_in(flavor, attempt))
+        attempts = tuple(moved if each is attempt else each for each in record.attempts)
         return job._replace(record=replace(record, attempts=attempts))
+
+    def _prices_in(self, flavor: str, attempt: Attempt) -> PriceList | None:
+        """The prices of an attempt that moves to another flavor. It keeps those that it had, if that has none."""
+        prices = attempt.prices
+        if prices is None or flavor in prices.flavors or attempt.flavor not in prices.flavors:
+            return prices
+        return PriceList(prices.of(attempt.flavor))
 
     def _flavor_of(self, attempt: Attempt, workload: Workload) -> str:
         """The flavor in which the attempt has most of its accelerators. Where no node tells, the recorded one stays."""

@@ -14,6 +14,7 @@ from reconciler.model.stamps import Stamp
 from reconciler.planning.lifecycle.attempts.runs import next_attempt_number
 from reconciler.planning.namesakes import freezing_file
 from reconciler.planning.policy import Policy
+from reconciler.planning.prices import prices_in_force
 from reconciler.specs.names import MAX_NAME, shortened
 
 _HASH_LENGTH = 8
@@ -32,7 +33,8 @@ def with_unqueued(snapshot: Snapshot, specs: Specs, records: Records, policy: Po
             job_id = record.id if record else _free_id(submission, specs, records, workloads)
             stamp = _stamp(job_id, submission, records.find(job_id), last, now)
             gang = policy.costs.gang(submission.cluster, submission.ref.namespace, submission.pod_sets)
-            workloads[job_id] = _workload(submission, replace(stamp, requests=gang.requests))
+            prices = prices_in_force(policy, submission.cluster, "", gang.requests)
+            workloads[job_id] = _workload(submission, replace(stamp, requests=gang.requests, prices=prices))
     return replace(snapshot, workloads=workloads, submissions=by_job_id(waiting))
 
 

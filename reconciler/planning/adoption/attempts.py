@@ -21,6 +21,7 @@ from reconciler.planning.lifecycle.active import restamp
 from reconciler.planning.lifecycle.attempts.runs import next_attempt_number
 from reconciler.planning.lifecycle.types import Adoption
 from reconciler.planning.policy import Policy
+from reconciler.planning.prices import prices_in_force
 from reconciler.planning.unqueued import other_id
 
 
@@ -63,8 +64,10 @@ def _stamp(
     # The live object's own pods are what runs. Only a total that the manifest declares is not to be read from them.
     pod_sets = rendered.pod_sets if any(each.pooled for each in rendered.pod_sets) else found.workload.pod_sets
     run, number = max(spec.run, record.run if record else 0), 1
+    requests = policy.costs.gang(found.cluster, spec.namespace, pod_sets).requests
+    prices = prices_in_force(policy, found.cluster, "", requests)
     if attempt := attempt_to_go_on(record, found):
-        run, number, since = attempt.run, attempt.number, attempt.start
+        run, number, since, prices = attempt.run, attempt.number, attempt.start, attempt.prices
     elif record and record.run == run:
         number = next_attempt_number(record)
     stamp = Stamp(
@@ -87,7 +90,8 @@ def _stamp(
         retries=spec.retries,
         notify=policy.queues[adoption.queue].notify_of(spec.notify),
         volumes=rendered.volumes,
-        requests=policy.costs.gang(found.cluster, spec.namespace, pod_sets).requests,
+        requests=requests,
+        prices=prices,
         pinned=False,
     )
     return restamp(stamp, spec, None)

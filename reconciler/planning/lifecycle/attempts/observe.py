@@ -256,6 +256,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         unrecorded_time=known.unrecorded_time if known else unrecorded_time(stamp, earlier),
         unrecorded_free=known.unrecorded_free if known else unrecorded_free(stamp, earlier),
         flavor=(known.flavor if known else "") or stamp.flavor,
+        prices=known.prices if known else stamp.prices,
         user=known.user if known else stamp.user,
         author=author_of(record, known) if known else stamp.author,
         labels=labels_of(record, known) if known else stamp.labels,
