@@ -17,6 +17,7 @@ from reconciler.model.notifications import Notify
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.quantities import Resources, add_into
 from reconciler.model.queues import Queue
+from reconciler.model.recorded_runs import RecordedRun
 from reconciler.model.reservations import Reservation
 from reconciler.model.results import Result
 from reconciler.model.schedules import ScheduleRecord
@@ -196,6 +197,8 @@ class Record:
     labels: Mapping[str, str] = field(default_factory=dict)
     attempts: tuple[Attempt, ...] = ()
     """The attempts of every run, oldest first."""
+    runs: tuple[RecordedRun, ...] = ()
+    """What a replay needs of each run, oldest first. The runs that an earlier release saw to their end are missing."""
     previous: Outcome | None = None
     """What the record goes back to if this run is dropped before it starts."""
     restrained: bool = False

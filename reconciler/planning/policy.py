@@ -15,6 +15,7 @@ from reconciler.model.mutations import PodVerdict, mutated
 from reconciler.model.objects import DISRUPTION_BUDGET
 from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
+from reconciler.model.recorded_runs import RecordedPods
 from reconciler.model.records import Records
 from reconciler.model.reservations import Reservation
 from reconciler.model.snapshot import Outage, Snapshot, Workload
@@ -67,6 +68,8 @@ class Policy:
     tree: QuotaTree = field(compare=False)
     known_options: dict[object, tuple[Option, ...]] = field(compare=False, default_factory=dict)
     """The options found so far for each shape of job. Equal jobs share them, and the scheduler tries them once."""
+    recorded_pods: dict[object, tuple[RecordedPods, ...]] = field(compare=False, default_factory=dict)
+    """The pods of each shape of job that this pass has noted in a record."""
 
     def queue_of(self, workload: Workload, name: str = "") -> Queue:
         """The queue that a workload runs in, or the named one. A queue that nobody remembers has the defaults."""

@@ -172,6 +172,7 @@ def _replacement(job_id: str, last: LastRun, message: str, record: Record | None
         reason=Cause.VANISHED if last.phase is Phase.LOST else "",
         message=message,
         attempts=closed.attempts if closed else (),
+        runs=closed.runs if closed else (),
         user=closed.user if closed else "",
     )
     if closed and closed.time_of:

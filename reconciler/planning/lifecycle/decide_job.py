@@ -11,6 +11,7 @@ from reconciler.planning.lifecycle.declared import reconcile_declared
 from reconciler.planning.lifecycle.external import reconcile_submissions
 from reconciler.planning.lifecycle.lost_nodes import reconcile_lost_nodes
 from reconciler.planning.lifecycle.refused_pods import end_if_pods_are_refused
+from reconciler.planning.lifecycle.run_notes import with_run_noted
 from reconciler.planning.lifecycle.sessions import reconcile_session
 from reconciler.planning.lifecycle.types import JobDecision, JobState
 from reconciler.planning.lifecycle.undeclared import reconcile_undeclared
@@ -27,7 +28,7 @@ def decide_job(job: JobState, policy: Policy, now: int) -> JobDecision:
     """
     decision = JobDecision(job, job.observed.record)
     if job.adoption and is_adopted_now(decision):
-        return _with_notify(adopted(decision, policy, now))
+        return with_run_noted(_with_notify(adopted(decision, policy, now)), policy, now)
     decision = reconcile_unreachable(decision, policy, now)
     decision = reconcile_workload(decision, policy, now)
     decision = reconcile_submissions(decision, policy, now)
@@ -39,7 +40,8 @@ def decide_job(job: JobState, policy: Policy, now: int) -> JobDecision:
     decision = enforce_deadlines(decision, policy, now)
     decision = reconcile_session(decision, policy, now)
     decision = reconcile_lost_nodes(decision, policy, now)
-    return with_allocation(_with_disruption_warning(_with_notify(decision)), policy, now)
+    decision = with_run_noted(_with_notify(decision), policy, now)
+    return with_allocation(_with_disruption_warning(decision), policy, now)
 
 
 def _with_notify(decision: JobDecision) -> JobDecision:

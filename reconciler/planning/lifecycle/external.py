@@ -94,10 +94,9 @@ def _queued(decision: JobDecision, submission: Submission, queue: Queue, policy:
     ref, before = submission.ref, decision.record
     if before is None or before.submitted != ref.uid or before.phase in FINAL:
         # A name that is used again is a further run.
-        run, attempts = (before.run + 1, before.attempts) if before else (1, ())
-        record = Record(
-            submission.job_id, Phase.QUEUED, run, queue.name, submission.created, submitted=ref.uid, attempts=attempts
-        )
+        record = Record(submission.job_id, Phase.QUEUED, 1, queue.name, submission.created, submitted=ref.uid)
+        if before:
+            record = replace(record, run=before.run + 1, attempts=before.attempts, runs=before.runs)
     else:
         record = replace(before, queue=queue.name)
     record = replace(record, kind=custom_kind(ref.kind), unserved_since=None, user=submission.user or record.user)

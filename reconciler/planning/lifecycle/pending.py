@@ -307,7 +307,10 @@ def queued_record(job: JobState, spec: Job, record: Record | None, policy: Polic
         record = Record(spec.id, Phase.QUEUED, spec.run, queues[0], now)
     elif record.phase in FINAL:
         previous = Outcome(record.run, record.phase, record.reason, record.digest, record.commit, record.author)
-        record = Record(spec.id, Phase.QUEUED, spec.run, queues[0], now, attempts=record.attempts, previous=previous)
+        attempts, runs = record.attempts, record.runs
+        record = Record(
+            spec.id, Phase.QUEUED, spec.run, queues[0], now, attempts=attempts, runs=runs, previous=previous
+        )
     elif spec.run <= record.run and has_run(record):
         # The record goes on naming the spec that the run started with, and who wrote that.
         queue = record.queue if record.queue in queues else queues[0]

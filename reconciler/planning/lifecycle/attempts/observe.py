@@ -240,6 +240,7 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
             notify=stamp.notify,
             companion_files=record.companion_files if record else (),
             frozen_by=record.frozen_by if record else (),
+            runs=record.runs if record else (),
         )
     else:
         earlier = tuple(attempt for attempt in record.attempts if attempt is not known)
