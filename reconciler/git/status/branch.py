@@ -1,7 +1,7 @@
 """Reads and writes the status branch. It moves only forward, and only from the commit that the writer had read."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import quote
@@ -10,10 +10,12 @@ from reconciler.git.plumbing.process import GitFailed
 from reconciler.git.plumbing.remote import Remote
 from reconciler.git.repository import Repository
 from reconciler.git.specs.revisions import COMMIT_ID
+from reconciler.git.status.readable import readable_records
 from reconciler.git.status.reader import FinishedOnBranch, Reader, updated_runs
 from reconciler.git.status.snapshots import Snapshots
 from reconciler.git.status.writer import changed_files, make_commit
 from reconciler.model.errors import BadRecords, ReconcilerError, Stopping, Unreachable, UsageError
+from reconciler.model.recorded_jobs import Readable
 from reconciler.model.records import Changes, Record, Records, RememberedRuns, Summary
 
 _BAD_NAME = re.compile(r"^(-|HEAD$|@$|$)|(^|/)[./]|\.\.|@\{|[\x00-\x20\x7f~^:?*\[\\]|\.lock(/|$)|[./]$")
@@ -90,6 +92,10 @@ class StatusBranch:
     def finished(self, commit: str) -> Iterator[Record]:
         """The record of every finished job in a status commit."""
         return self._reader.finished(commit)
+
+    def readable(self, commit: str, progress: Callable[[int, int], None] = lambda _done, _total: None) -> Readable:
+        """Every record of a status commit that is not damaged, and the paths of the others. No pass may go by this."""
+        return readable_records(self._clone, commit, progress)
 
     def write(
         self, base: Stored, changes: Changes, message: str, now: int, files: Mapping[str, bytes | None] = {}
