@@ -131,6 +131,13 @@ def simulate(
     until: Annotated[
         str | None, Option(metavar="TIME", callback=not_empty, help="When it ends: a time, or a duration such as 7d.")
     ] = None,
+    recorded: Annotated[
+        bool, Option("--history", help="Replay the recorded jobs under these queues, and not the declared ones.")
+    ] = False,
+    since: Annotated[
+        str | None,
+        Option(metavar="TIME", callback=not_empty, help="With --history, from when: a time, or how long ago."),
+    ] = None,
     trace: Annotated[
         Path | None, Option(metavar="FILE", help="Replay this log: the output of sacct, or an SWF file.")
     ] = None,
@@ -143,13 +150,24 @@ def simulate(
     chart: Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw the jobs and the use over time.")] = None,
     output: Output = "text",
 ) -> None:
-    """Run every job of a repository or a trace to its end, in virtual time.
+    """Run every job of a repository, its records or a trace to its end, in virtual time.
 
     Example: `reconciler simulate examples/repo --chart timeline.svg`
     """
     if chart and (chart.suffix.lower() != ".svg" or chart.is_dir() or not chart.parent.is_dir()):
         raise UsageError(f"--chart: cannot write {chart}. Name a file that ends in .svg, in a folder that exists.")
-    if trace:
+    if since and not recorded:
+        raise UsageError("--since goes with --history. To say when a simulation of the specs starts, use --start.")
+    replayed = None
+    if recorded:
+        from reconciler.commands.simulate.history import simulate_history
+
+        if flags_of_others := given(invocation, "trace", "start", "sort_policy", "backfill"):
+            flag = flags_of_others[0].replace("_", "-")
+            raise UsageError(f"--history replays the records under the specs' queues. Leave out either it or --{flag}.")
+        replayed = simulate_history(repo, ref, state, progress_bar, since=since, until=until)
+        history = replayed.history
+    elif trace:
         from reconciler.commands.simulate.trace_flags import TraceFlags, simulate_trace
 
         if start or until:
@@ -162,7 +180,12 @@ def simulate(
         from reconciler.commands.simulate.repository import simulate_repository
 
         history = simulate_repository(repo, ref, state, progress_bar, start=start, until=until)
-    emit(history_json(history) if output == "json" else history_text(history))
+    if replayed:
+        from reconciler.reports.replays import replay_json, replay_text
+
+        emit(replay_json(replayed) if output == "json" else replay_text(replayed))
+    else:
+        emit(history_json(history) if output == "json" else history_text(history))
     if chart:
         from reconciler.reports.charts.timeline import timeline_chart
 

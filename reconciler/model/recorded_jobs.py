@@ -8,7 +8,7 @@ from reconciler.model.records import QueueRecord, Record
 from reconciler.model.replays import Scenario
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.times import MINUTE
-from reconciler.model.views import SimulatedJob
+from reconciler.model.views import History, SimulatedJob
 
 CLOSE = MINUTE
 """A replayed wait that is within this many seconds of the real one counts as the same."""
@@ -74,3 +74,16 @@ class Fidelity(NamedTuple):
     replayed_mean_wait: float = 0
     furthest: tuple[Miss, ...] = ()
     """The few that differ most, of those that are not close."""
+
+
+class Replayed(NamedTuple):
+    """All that `simulate --history` shows."""
+
+    history: History
+    """The jobs that came within the period."""
+    recorded: RecordedJobs
+    fidelity: Fidelity
+    earlier_jobs: int = 0
+    """How many more took part, because they ran or waited at its start."""
+    on_other_nodes: bool = False
+    """The nodes are those of a state, and not the recorded ones."""

@@ -2,9 +2,47 @@
 
 from typing import Any
 
-from reconciler.model.recorded_jobs import Fidelity, Miss, RecordedJobs
-from reconciler.model.times import format_duration
-from reconciler.reports.text import count, plain
+from reconciler.model.recorded_jobs import Fidelity, Miss, RecordedJobs, Replayed
+from reconciler.model.times import format_duration, format_instant
+from reconciler.reports.simulation import history_json, history_text
+from reconciler.reports.text import count, paragraphs, plain
+
+
+def replay_text(replayed: Replayed) -> str:
+    """The simulation's own report, between what was replayed and how far that can be trusted."""
+    recorded, fidelity = replayed.recorded, replayed.fidelity
+    assumed = [
+        plain(f"  {line} ({', '.join(each.examples)}{', ...' if each.jobs > len(each.examples) else ''})")
+        for each, line in zip(recorded.assumptions, assumption_lines(recorded), strict=True)
+    ]
+    return paragraphs(
+        _heading(replayed),
+        history_text(replayed.history).splitlines(),
+        ["Assumed:", *assumed] if assumed else [],
+        [fidelity_line(fidelity), *(f"  {miss_line(each)}" for each in fidelity.furthest)],
+    )
+
+
+def replay_json(replayed: Replayed) -> dict[str, Any]:
+    recorded = replayed.recorded
+    return {
+        **history_json(replayed.history),
+        "simulated": recorded.simulated,
+        "earlierJobs": replayed.earlier_jobs,
+        "assumptions": assumptions_json(recorded),
+        "fidelity": fidelity_json(replayed.fidelity),
+    }
+
+
+def _heading(replayed: Replayed) -> list[str]:
+    scenario = replayed.recorded.scenario
+    records = "simulated records" if replayed.recorded.simulated else "records"
+    until = "" if scenario.until is None else f" until {format_instant(scenario.until)}"
+    nodes = "the nodes of --state" if replayed.on_other_nodes else "the recorded nodes"
+    lines = [f"A replay of the {records} from {format_instant(scenario.start)}{until}, on {nodes}."]
+    if replayed.earlier_jobs:
+        lines.append(f"Played but not listed: {count(replayed.earlier_jobs, 'job')} that ran or waited at the start.")
+    return lines
 
 
 def assumption_lines(recorded: RecordedJobs) -> list[str]:

@@ -29,12 +29,14 @@ class Assumed(Enum):
     NO_END = "noEnd", "left out: stopped or skipped before any start, at a time that was not recorded"
     DAMAGED = "damaged", "left out: the record is damaged"
 
+    def __init__(self, code: str, text: str) -> None:
+        self.code, self.text = code, text
+
 
 def summed_up(concerned: Mapping[Assumed, Iterable[str]]) -> list[Assumption]:
     """One assumption for each kind that concerns some job, given the ids of those jobs."""
     found = []
     for kind in Assumed:
         if ids := sorted(concerned.get(kind, ())):
-            code, text = kind.value
-            found.append(Assumption(code, len(ids), text, tuple(dict.fromkeys(ids))[:_NAMED]))
+            found.append(Assumption(kind.code, len(ids), kind.text, tuple(dict.fromkeys(ids))[:_NAMED]))
     return found

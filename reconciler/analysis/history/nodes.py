@@ -3,11 +3,20 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from reconciler.analysis.history.assumptions import Assumed
 from reconciler.model.clusters import unqualified
+from reconciler.model.recorded_jobs import RecordedJobs
 from reconciler.model.snapshot import Node, Snapshot
 
 _CONDITION = "node.kubernetes.io/"
 """How the taints begin that Kubernetes gives a node for its condition or its cordon."""
+
+
+def on_other_nodes(recorded: RecordedJobs, snapshot: Snapshot) -> RecordedJobs:
+    """The same jobs for a cluster that is taken as it is, so that nothing is assumed about the recorded nodes."""
+    codes = Assumed.NODES_GONE.code, Assumed.NODES_DOWN.code
+    assumptions = [each for each in recorded.assumptions if each.code not in codes]
+    return replace(recorded, snapshot=snapshot, assumptions=assumptions)
 
 
 def is_out_of_use(node: Node) -> bool:

@@ -27,20 +27,23 @@ def recorded_jobs(
     *,
     since: int | None = None,
     until: int | None = None,
+    length: int | None = None,
     taken_at: int = 0,
 ) -> RecordedJobs:
     """The runs that waited or ran from `since` on and before `until`. The specs only fill in old records.
 
-    While some run has not ended, the period ends with the last that the records or their snapshot tell of.
+    `length` sets `until` from the start. While some run has not ended, the period ends at the latest with the last
+    instant that the records tell of, or with `taken_at`, the time of their snapshot.
     """
     presumptions = Presumptions(specs, snapshot or Snapshot(), records.queues)
     every = [run for record in records.jobs for run in runs_of(record, presumptions)]
     every.sort(key=lambda run: (run.note.submit, run.key))
+    last = max([taken_at, *(run.last_time for run in every)])
+    start = next((run.note.submit for run in every if run.note.asked), last) if since is None else since
+    until = until if length is None else start + length
     within = [run for run in every if _is_within(run, since, until)]
     runs = [run for run in within if run.note.asked]
-    last = max([taken_at, *(run.last_time for run in every)])
-    start = min((run.note.submit for run in runs), default=last) if since is None else since
-    until = _cut_off(runs, until, max(start, last))
+    until = _cut_off(runs, until and max(start + 1, until), max(start, last))
 
     awaited, end = Awaited(run for run in every if run.note.asked), max(last, (until or 0) - 1)
     jobs = [replay_job(run, awaited.by(run), start, end) for run in runs]

@@ -25,19 +25,22 @@ def read_history(
     *,
     since: int | None = None,
     until: int | None = None,
+    length: int | None = None,
     progress: Callable[[int, int], None] = lambda _done, _total: None,
 ) -> RecordedJobs:
     """The recorded runs from `since` on and before `until`: the real ones, or else the simulated ones.
 
-    The specs fill in what the records of earlier releases lack. `progress` is told how many records have been read, of
-    how many. Raises NoRecords.
+    `length` sets `until` from the start. The specs fill in what the records of earlier releases lack. `progress` is
+    told how many records have been read, of how many. Raises NoRecords.
     """
     branch, commit, simulated = _branch_of(source)
     # This refuses a branch of a later format, or one that holds no records at all.
     branch.summary(commit)
     snapshot, taken_at = _snapshot_in(branch, commit) or (None, 0)
     records = branch.readable(commit, progress)
-    recorded = recorded_jobs(records, snapshot, specs or Specs(), since=since, until=until, taken_at=taken_at)
+    recorded = recorded_jobs(
+        records, snapshot, specs or Specs(), since=since, until=until, length=length, taken_at=taken_at
+    )
     return replace(recorded, simulated=simulated)
 
 
