@@ -68,7 +68,7 @@ USER_SHARE = "user-share"
 """The name of the sort policy that puts the user with less recent use first."""
 
 Backend = Literal["none", "volcano", "elastic-quota"]
-Backfill = Literal["safe", "none", "any"]
+Backfill = Literal["safe", "opportunistic", "none", "any"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,7 +90,15 @@ class BackfillReservation:
         return is_lower or self.entitlement == "overdue borrower"
 
     def count(self, booking: Booking, sign: int = 1) -> None:
-        """Take a booking from what is left, if it spans the reserved time. A sign of -1 undoes that."""
+        """Take a booking from what is left, if it spans the reserved time. A sign of -1 undoes that.
+
+        An opportunistic attempt will be evicted if need be, so it counts only for a job that has chosen its victims.
+        """
+        if not booking.allocation.opportunistic or self.entitlement == "preemptor":
+            self.take(booking, sign)
+
+    def take(self, booking: Booking, sign: int = 1) -> None:
+        """The same as `count`, whether or not the booking is opportunistic."""
         if booking.start <= self.time < booking.end:
             for node, cost, pods, _, _ in booking.allocation.assignments:
                 if node in self.free:

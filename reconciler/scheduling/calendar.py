@@ -1,6 +1,6 @@
 """The future as one cycle expects it, and the search in it for the backfill reservation of each blocked job."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from reconciler.model.reservations import Window
 from reconciler.scheduling.aging import is_overdue, next_review_at, overdue_at, seems_endless
@@ -40,8 +40,12 @@ class Calendar:
         oldest_first = sorted(allocations, key=lambda job: (job.start, job.id))
         self.bookings = {job.id: self._enter(job, now) for job in oldest_first}
         """The booking of each job that has pods, or that this cycle has admitted."""
+        self.has_opportunistic = any(job.opportunistic for job in oldest_first)
+        """Whether there was an opportunistic attempt before this cycle. Slots are found as if there were none."""
         self._unlimited = {
-            job.id: job for job in oldest_first if job.end is None and not job.terminating and job.id not in evictions
+            job.id: job
+            for job in oldest_first
+            if job.end is None and not (job.terminating or job.opportunistic) and job.id not in evictions
         }
         """The jobs with no time limit that ran before this cycle, and that are not terminating or to be evicted."""
 
@@ -102,9 +106,13 @@ class Calendar:
 
     def after_terminations(self) -> tuple[FreeResources, Quota]:
         """Copies of the free resources and the quota, as they will be when the terminating jobs are gone."""
+        return self.without(lambda job: job.terminating)
+
+    def without(self, is_gone: Callable[[Allocation], bool]) -> tuple[FreeResources, Quota]:
+        """Copies of the free resources and the quota, as they would be without the jobs that pass the test."""
         free, quota = self._free.copy(), self._quota.copy()
         for job, _, _ in self.bookings.values():
-            if job.terminating:
+            if is_gone(job):
                 free.take(job.assignments, -1)
                 quota.add(job, -1)
         return free, quota
@@ -175,6 +183,9 @@ class Calendar:
         timetable, edges = self.timetable, self.timetable.near_edges()
         is_listed = any(option.queue in window.queues for window in timetable.windows)
         events: dict[int, list[tuple[int, Allocation]]] = {time: [] for time in edges}
+        if self.has_opportunistic:
+            ending = [each._replace(end=self._now) if each.allocation.opportunistic else each for each in ending]
+            timetable = timetable.without(lambda job: job.opportunistic)
         for allocation, _, end in (*ending, *(each.booking for each in binding)):
             events.setdefault(end, []).append((-1, allocation))
         for each in binding:

@@ -9,16 +9,7 @@ from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.scoring import Contention
 from reconciler.scheduling.quota import Quota, QuotaUsage
 from reconciler.scheduling.reservations.insiders import with_insiders
-from reconciler.scheduling.types import (
-    Admission,
-    Allocation,
-    NodeAssignment,
-    Option,
-    PendingJob,
-    Preemption,
-    SchedulerInput,
-    Steering,
-)
+from reconciler.scheduling.types import Admission, Allocation, Preemption, SchedulerInput, Steering
 
 
 class CycleState:
@@ -31,6 +22,8 @@ class CycleState:
             job._replace(terminating=True) if job.end is not None and job.end <= now else job
             for job in inputs.allocations
         ]
+        if any(job.opportunistic for job in allocations):
+            allocations = list(map(_as_evictable, allocations))
         if inputs.windows:
             allocations = with_insiders(allocations, inputs.windows, now)
         if inputs.tree.unexplained:
@@ -45,28 +38,31 @@ class CycleState:
         self.calendar = Calendar(allocations, self.free, self.quota, now, inputs.windows, inputs.evictions)
         self.timetable = self.calendar.timetable
 
-    def admit(
-        self, job: PendingJob, option: Option, assignments: tuple[NodeAssignment, ...], window: Window | None
-    ) -> Admission:
-        """Start the job on these nodes now. `window` is the one that guarantees it, if any."""
-        allocation = Allocation.of_pending(job, option, assignments, self.now)
-        if window:
+    def admit(self, admission: Admission, window: Window | None) -> Admission:
+        """Start a job now, and return its admission with the nodes to fill first. `window` guarantees it, if given."""
+        allocation, assignments = admission.allocation(self.now), admission.assignments
+        if window and not allocation.opportunistic:
             allocation = allocation._replace(reservation=window.name)
         self.calendar.book(allocation)
         self.free.take(assignments)
         self.quota.add(allocation)
         self.gates.add(allocation)
-        return Admission(job, option, assignments, Steering(self.free.fills(assignments)))
+        return admission._replace(steering=Steering(self.free.fills(assignments)))
 
     def nominate(self, preemption: Preemption) -> None:
         """Let the victims terminate, and keep every other job out of the preemptor's place until they are gone."""
         allocation = preemption.admission.allocation(self.now)
         for victim in preemption.victims:
-            if not victim.reservation:
+            if not (victim.reservation or victim.opportunistic):
                 self.quota.usage_after_preemption.add(victim, -1)
         self.quota.usage_after_preemption.add(allocation)
         self.gates.add(allocation)
         self.calendar.nominate(preemption)
+
+
+def _as_evictable(job: Allocation) -> Allocation:
+    """The allocation, which counts as opportunistic only if it can be evicted or is on its way out already."""
+    return job if job.preemptible or job.terminating else job._replace(opportunistic=False)
 
 
 def _contention(inputs: SchedulerInput) -> Contention:

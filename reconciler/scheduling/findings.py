@@ -5,11 +5,13 @@ A backlog has many jobs and few kinds of job. Some findings last for the cycle, 
 
 from collections.abc import Hashable, Mapping
 
-from reconciler.scheduling.backfill import BackfillReservation
+from reconciler.scheduling.backfill import BackfillReservation, terms_of
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.gates import gate_key
 from reconciler.scheduling.ordering.within_queue import PendingQueue
+from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.preemption import is_entitled
+from reconciler.scheduling.quota import Quota
 from reconciler.scheduling.reservations.waits import WindowWaits
 from reconciler.scheduling.types import (
     Gang,
@@ -57,6 +59,11 @@ class Findings:
         """Whether each option that was asked about since then gives a ground to preempt."""
         self._places: dict[Gang, tuple[NodeAssignment, ...] | None] = {}
         """Where each gang that was tried since then would go."""
+        self.but_for_opportunistic: dict[tuple[Option, bool], bool] = {}
+        """Whether each option, with preemptibility, could start if the opportunistic attempts were gone."""
+        self._without_opportunistic: tuple[FreeResources, Quota] | None = None
+        """What would be free then."""
+        self._fits_then: dict[Gang, bool] = {}
         self._shut_out: set[Hashable] = set()
         """The kinds of job that are eligible in none of their options."""
         self._key_at_gates = gate_key()
@@ -71,6 +78,9 @@ class Findings:
         self.user_reservations.forget()
         self.barred.clear()
         self.not_inside.clear()
+        self.but_for_opportunistic.clear()
+        self._without_opportunistic = None
+        self._fits_then.clear()
 
     def held_back_by(self, job: PendingJob, option: Option) -> BackfillReservation | None:
         """The reservation that kept the job from starting in this option, although it fitted."""
@@ -142,6 +152,28 @@ class Findings:
             self._entitled[key] = is_entitled(self._state, option)
         return self._entitled[key]
 
+    def may_evict_opportunistic(self, job: PendingJob, option: Option) -> bool:
+        """Whether only opportunistic attempts keep such a job from starting in this option now."""
+        state, key = self._state, (option, job.preemptible)
+        if not state.calendar.has_opportunistic:
+            return False
+        if key not in self.but_for_opportunistic:
+            self.but_for_opportunistic[key] = self._starts_without_opportunistic(job, option)
+        return self.but_for_opportunistic[key]
+
+    def _starts_without_opportunistic(self, job: PendingJob, option: Option) -> bool:
+        state, gang = self._state, option.gang
+        if self._without_opportunistic is None:
+            self._without_opportunistic = state.calendar.without(lambda each: each.opportunistic)
+        free, quota = self._without_opportunistic
+        if gang not in self._fits_then:
+            self._fits_then[gang] = free.place(gang) is not None
+        if not self._fits_then[gang]:
+            return False
+        timetable = state.timetable.without(lambda each: each.opportunistic)
+        terms = terms_of(job, option, state.calendar.in_the_way(option, state.now), timetable, state.now, state.now)
+        return terms.place_anyhow(free, quota) is not None
+
     def hold_back(self, job: PendingJob, option: Option, reservation: BackfillReservation) -> None:
         """Note that the job fits in this option, but would delay the reservation."""
         self.would_delay[option] = reservation
@@ -169,7 +201,7 @@ class Findings:
             if self._is_closed(job, option):
                 return True
             cannot_start = option in self.would_delay and (option, job.preemptible) in self._flavor_held_back
-        return cannot_start and not self.may_find_victims(job, option)
+        return cannot_start and not (self.may_find_victims(job, option) or self.may_evict_opportunistic(job, option))
 
     def _is_closed(self, job: PendingJob, option: Option) -> bool:
         """Whether no job at all is eligible in this option."""

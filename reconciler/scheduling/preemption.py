@@ -5,6 +5,7 @@ Nobody is preempted unless the job then fits, and nobody who could be spared.
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 
 from reconciler.model.quantities import Resources, is_accelerator, times, total
 from reconciler.model.reservations import Window
@@ -46,7 +47,8 @@ class Victims:
         self._groups: dict[Hashable, list[int]] = {}
         for index, job in enumerate(jobs):
             asked = tuple(name for name, amount in job.requests.items() if amount)
-            self._groups.setdefault((job.queue, job.flavor, job.priority, job.reservation, asked), []).append(index)
+            key = job.queue, job.flavor, job.priority, job.reservation, job.opportunistic, asked
+            self._groups.setdefault(key, []).append(index)
 
     def where(self, may_preempt: Callable[[Allocation], bool]) -> list[Allocation]:
         """The jobs, in order, of the groups whose first job passes the test."""
@@ -58,7 +60,7 @@ NOBODY = Victims()
 
 
 def possible_victims(state: CycleState, allocations: Iterable[Allocation]) -> Victims:
-    """The preemptible jobs that have had their `minRuntime`.
+    """The preemptible jobs that have had their `minRuntime`, or that are opportunistic.
 
     The lowest priority is first, then those that resume, and then the latest started.
     """
@@ -67,7 +69,11 @@ def possible_victims(state: CycleState, allocations: Iterable[Allocation]) -> Vi
     if state.timetable.windows:
         # Only the cycle's own allocations say which jobs a reservation guarantees.
         jobs = [state.calendar.bookings[job.id].allocation for job in jobs]
-    jobs = [job for job in jobs if job.queue not in queues or job.start + queues[job.queue].min_runtime <= state.now]
+    jobs = [
+        job
+        for job in jobs
+        if job.opportunistic or job.queue not in queues or job.start + queues[job.queue].min_runtime <= state.now
+    ]
     return Victims(sorted(jobs, key=lambda job: (-job.priority, job.resumes, job.start, job.id), reverse=True))
 
 
@@ -80,6 +86,25 @@ def find_preemption(state: CycleState, job: PendingJob, option: Option, among: V
     return next(filter(None, (_preemption(state, job, option, among, window) for window in grounds)), None)
 
 
+def find_opportunistic_victims(state: CycleState, job: PendingJob, option: Option, among: Victims) -> Preemption | None:
+    """Where the job could start now but for opportunistic attempts, and which of those must stop for that, or None.
+
+    The result has no victims if those that are terminating already free enough. The job starts only once they are
+    gone, so it does without the slowest to stop if waiting for them would make it delay a reservation.
+    """
+    now, bookings = state.now, state.calendar.bookings
+    candidates = _candidates(state, job, option, among.where(attrgetter("opportunistic")), None)
+    gone_at = {victim.id: now + victim.grace for victim in candidates}
+    leaving = {each.id: end for each, _, end in bookings.values() if each.opportunistic and each.terminating}
+    for latest_start in sorted({*gone_at.values(), *leaving.values()}, reverse=True):
+        awaited = frozenset(name for name, end in leaving.items() if end <= latest_start)
+        trial = _Trial(state, job, option, latest_start, None, awaited)
+        in_time = [victim for victim in candidates if gone_at[victim.id] <= latest_start]
+        if trial.fits_without(in_time) and (found := trial.search(in_time)):
+            return _with_smaller_victims(found, in_time, trial, now) or found
+    return None
+
+
 def _preemption(
     state: CycleState, job: PendingJob, option: Option, among: Victims, window: Window | None
 ) -> Preemption | None:
@@ -88,7 +113,32 @@ def _preemption(
     if avoidance and avoidance.barred and not state.quota.refusal(job, option) and state.free.place(avoidance.gang):
         # It could start on a node that it avoids, and a suspicion is no ground for stopping another job.
         among = NOBODY
-    nodes, usage = state.free.node_index.usable_by(option.gang), state.quota.usage_after_preemption
+    usage = state.quota.usage_after_preemption
+    allowed = among.where(lambda each: _may_preempt(job, option, each, usage, window))
+    candidates = _candidates(state, job, option, allowed, window)
+    # Opportunistic attempts alone are evicted only at the moment when the job could start but for them.
+    if not job.has_preempted and all(victim.opportunistic for victim in candidates):
+        return None
+    candidates.sort(key=lambda victim: _rank(victim, option)[:2])
+    latest_start = max([state.calendar.terminations_end(), *(state.now + victim.grace for victim in candidates)])
+    trial = _Trial(state, job, option, latest_start, window)
+    # A window may keep the job out whoever goes, and a search would find that out once for each of its orders.
+    if state.timetable.windows and not trial.fits_without(candidates):
+        return None
+    found = trial.search(candidates)
+    return found and (_with_smaller_victims(found, candidates, trial, state.now) or found)
+
+
+def _rank(victim: Allocation, option: Option) -> tuple[bool, bool, int]:
+    """How hard a victim is to give up: opportunistic ones go first, then those of other queues, then by priority."""
+    return not victim.opportunistic, victim.queue == option.queue, victim.priority
+
+
+def _candidates(
+    state: CycleState, job: PendingJob, option: Option, allowed: list[Allocation], window: Window | None
+) -> list[Allocation]:
+    """Those of the allowed victims that still run, and that hold nodes or quota which the job could use."""
+    nodes = state.free.node_index.usable_by(option.gang)
     limiting = {each for each in state.tree.accounts(*option.line) if each.max or not job.preemptible}
     if window:
         nodes &= window.nodes
@@ -100,21 +150,8 @@ def _preemption(
         frees_limit = not option.gang.namespace_use.pods.keys().isdisjoint(victim.namespace_use.pods)
         return frees_nodes or frees_limit or not limiting.isdisjoint(state.tree.accounts(victim.queue, victim.flavor))
 
-    candidates = [
-        victim
-        for victim in among.where(lambda each: _may_preempt(job, option, each, usage, window))
-        if not state.calendar.bookings[victim.id].allocation.terminating and frees_something(victim)
-    ]
-    if not candidates and not job.has_preempted:
-        return None
-    candidates.sort(key=lambda victim: victim.queue == option.queue)
-    latest_start = max([state.calendar.terminations_end(), *(state.now + victim.grace for victim in candidates)])
-    trial = _Trial(state, job, option, latest_start, window)
-    # A window may keep the job out whoever goes, and a search would find that out once for each of its orders.
-    if state.timetable.windows and not trial.fits_without(candidates):
-        return None
-    found = trial.search(candidates)
-    return found and (_with_smaller_victims(found, candidates, trial, state.now) or found)
+    bookings = state.calendar.bookings
+    return [victim for victim in allowed if not bookings[victim.id].allocation.terminating and frees_something(victim)]
 
 
 def _may_preempt(
@@ -124,11 +161,13 @@ def _may_preempt(
 
     In its own queue that takes a higher priority. Elsewhere the job must be guaranteed and the victim must borrow,
     going only by the queues that the two do not have in common. Each is judged in its own flavor. A window's guarantee
-    holds against its outsiders alone.
+    holds against its outsiders alone. Nothing protects an opportunistic attempt.
     """
     usage, tree, queue = usage_after_preemption, usage_after_preemption.tree, option.queue
     if victim.queue in tree.queues and tree.queues[victim.queue].cluster != tree.queues[queue].cluster:
         return False
+    if victim.opportunistic:
+        return True
     if window and victim.queue in window.queues:
         return False
     if victim.queue == queue:
@@ -142,13 +181,24 @@ class _Trial:
     """Removes victims from a copy of the cycle's free resources and quota, to see whether a job would then fit."""
 
     def __init__(
-        self, state: CycleState, job: PendingJob, option: Option, latest_start: int, window: Window | None
+        self,
+        state: CycleState,
+        job: PendingJob,
+        option: Option,
+        latest_start: int,
+        window: Window | None,
+        awaited: frozenset[str] | None = None,
     ) -> None:
+        """`awaited` has the ids of the terminating jobs that count as gone. By default all of them do."""
+
+        def is_gone(each: Allocation) -> bool:
+            return each.terminating if awaited is None else each.id in awaited
+
         self._bookings, self._job, self._option = state.calendar.bookings, job, option
         self._reservations = state.calendar.in_the_way(option, latest_start)
         """These are the cycle's own and not copies, so each change to them has to be undone."""
-        self._free, self._quota = state.calendar.after_terminations()
-        self._window, self._timetable = window, state.timetable.after_terminations()
+        self._free, self._quota = state.calendar.without(is_gone)
+        self._window, self._timetable = window, state.timetable.without(is_gone)
         if option.resumes and option.time_limit:
             option = option._replace(time_limit=min(option.time_limit, _WORTH_AN_EVICTION), resumes=False)
         self._terms = terms_of(job, option, self._reservations, self._timetable, state.now, latest_start)
@@ -251,9 +301,9 @@ def _with_smaller_victims(
     largest = _OUTSIZED * size(option.gang.requests)
     if all(size(victim.requests) <= largest for victim in found.victims):
         return None
-    highest = max((victim.queue == option.queue, victim.priority) for victim in found.victims)
+    highest = max(_rank(victim, option) for victim in found.victims)
     smaller = [victim for victim in candidates if size(victim.requests) <= largest]
-    other = trial.search([victim for victim in smaller if (victim.queue == option.queue, victim.priority) <= highest])
+    other = trial.search([victim for victim in smaller if _rank(victim, option) <= highest])
     lost = _work_lost(found, now)
     loses_no_more = other and all(amount <= lost.get(name, 0) for name, amount in _work_lost(other, now).items())
     return other if loses_no_more else None

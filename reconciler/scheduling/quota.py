@@ -230,7 +230,7 @@ class Quota(NamedTuple):
     usage_after_preemption: QuotaUsage
     """Leaves out terminating jobs, and counts the jobs nominated in their place. Guarantees and shares go by this.
 
-    It also leaves out the jobs that a reservation guarantees.
+    It also leaves out the jobs that a reservation guarantees, and opportunistic attempts, which nothing does.
     """
 
     def copy(self) -> "Quota":
@@ -239,7 +239,7 @@ class Quota(NamedTuple):
     def add(self, allocation: Allocation, sign: int = 1) -> None:
         """Count a job that has pods. A sign of -1 undoes that."""
         self.usage.hold(allocation, sign)
-        if not (allocation.terminating or allocation.reservation):
+        if not (allocation.terminating or allocation.reservation or allocation.opportunistic):
             self.usage_after_preemption.add(allocation, sign)
 
     def refusal(self, job: PendingJob, option: Option) -> Refusal | None:

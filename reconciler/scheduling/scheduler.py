@@ -11,12 +11,20 @@ from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.explanations import Explanations
 from reconciler.scheduling.findings import Findings
 from reconciler.scheduling.nominations import Nominations
+from reconciler.scheduling.opportunistic import Opportunities
 from reconciler.scheduling.ordering.across_queues import Prospects, QueueOrder
 from reconciler.scheduling.ordering.within_queue import OrderCache
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.nodes import Caps
 from reconciler.scheduling.placement.shared_nodes import arrange
-from reconciler.scheduling.preemption import NOBODY, Victims, find_preemption, is_entitled, possible_victims
+from reconciler.scheduling.preemption import (
+    NOBODY,
+    Victims,
+    find_opportunistic_victims,
+    find_preemption,
+    is_entitled,
+    possible_victims,
+)
 from reconciler.scheduling.reservations.access import FULL_ACCESS
 from reconciler.scheduling.types import (
     Admission,
@@ -30,7 +38,7 @@ from reconciler.scheduling.types import (
     Steering,
     Wait,
 )
-from reconciler.scheduling.waits import awaiting
+from reconciler.scheduling.waits import awaiting, awaiting_opportunistic
 
 
 def schedule(inputs: SchedulerInput, now: int, orders: OrderCache | None = None) -> Schedule:
@@ -91,8 +99,12 @@ class SchedulingCycle:
                 break
             # A job preempts, or else reserves, only when it could not be admitted in the last of its options either.
             is_admitted = self._admit_in_window(job, option) or self._admit(job, option)
-            if not is_admitted and option is job.options[-1] and not self._preempt(job, job.options):
+            if is_admitted or option is not job.options[-1]:
+                continue
+            if not (self._evict_opportunistic(job, job.options) or self._preempt(job, job.options)):
                 self._reserve(job)
+        if not (self.result.admissions or self.result.preemptions):
+            self._start_opportunistically()
         if len(self.result.admissions) < len(self._inputs.pending):
             self.result.wake_at = self._next_change()
         return self.result
@@ -145,7 +157,9 @@ class SchedulingCycle:
             if any(self._admit(job, option) for option in options):
                 return
             # It waits for the victims that it has, in whichever queue, before it looks for more in an earlier one.
-            if self._preempt(job, options, may_preempt=False) or (job.may_preempt and self._preempt(job, options)):
+            if self._preempt(job, options, may_preempt=False) or self._evict_opportunistic(job, options):
+                return
+            if job.may_preempt and self._preempt(job, options):
                 return
 
     # Admit
@@ -230,6 +244,7 @@ class SchedulingCycle:
         reserved: frozenset[str],
         caps: Caps | None = None,
         free: FreeResources | None = None,
+        could_delay: str = "",
     ) -> Admission:
         """Admit the job on these nodes, or on others within the terms if its roles would be in each other's way.
 
@@ -242,7 +257,7 @@ class SchedulingCycle:
         granted, access = timetable.cut_short(option, assignments), terms.access
         if option.resumes:
             access = timetable.access(granted._replace(resumes=False), now, now)
-        admission = self.state.admit(job, granted, assignments, terms.window)
+        admission = self.state.admit(Admission(job, granted, assignments, could_delay=could_delay), terms.window)
         closed = frozenset[str]().union(*(window.nodes for window in access.barring))
         if interchangeable or first or reserved or closed:
             admission = admission._replace(
@@ -252,7 +267,41 @@ class SchedulingCycle:
         self._decide(job, None, option)
         return admission
 
+    # Start opportunistically
+
+    def _start_opportunistically(self) -> None:
+        """Give what is still free to the jobs that only the reservations of opportunistic queues hold back.
+
+        Only a cycle that has changed nothing gets here, since a further one could start a job that evicts these.
+        """
+        if not any(line.queue.backfill == "opportunistic" for line in self._order.lines.values()):
+            return
+        waiting = [job for job in self._inputs.pending if job.id not in self._decided]
+        opportunities = Opportunities(self._inputs, self.state, self._findings, self._is_evicted_at_once)
+        for job, terms, assignments, could_delay in opportunities.starts(waiting):
+            reserved = frozenset[str]().union(*(each.free for each in terms.reservations))
+            self._start(job, terms, assignments, reserved, could_delay=could_delay)
+
+    def _is_evicted_at_once(self, admission: Admission) -> bool:
+        """Whether the next cycle would evict the job, if it started now."""
+        allocations = [*self._inputs.allocations, admission.allocation(self.state.now)]
+        # That cycle is to make no opportunistic starts of its own.
+        pending = [job._replace(safe_only=True) for job in self._inputs.pending if job.id != admission.job.id]
+        trial = SchedulingCycle(replace(self._inputs, allocations=allocations, pending=pending), self.state.now)
+        trial.run(stop_after=partial(_has_a_victim_among, {admission.job.id}))
+        return trial.was_stopped
+
     # Preempt
+
+    def _evict_opportunistic(self, job: PendingJob, options: Iterable[Option]) -> bool:
+        """Nominate the job in the first of these queues in which only opportunistic attempts keep it from starting."""
+        for option in options:
+            if self._findings.may_evict_opportunistic(job, option) and self._findings.is_eligible(job, option):
+                if found := find_opportunistic_victims(self.state, job, option, self._possible_victims):
+                    self._nominate(found)
+                    return True
+                self._findings.but_for_opportunistic[option, job.preemptible] = False
+        return False
 
     def _preempt(self, job: PendingJob, options: Iterable[Option], *, may_preempt: bool = True) -> bool:
         """Nominate the job in the first of these queues in which preemption lets it fit. Return whether one does."""
@@ -263,7 +312,7 @@ class SchedulingCycle:
                 continue
             among = self._possible_victims if may_preempt and job.may_preempt else NOBODY
             found = find_preemption(self.state, job, option, among)
-            if not found or not (found.victims or job.has_preempted):
+            if not found or not (job.has_preempted or any(not victim.opportunistic for victim in found.victims)):
                 self._findings.no_victims.add((option, job.priority, job.preemptible))
                 continue
             self._nominate(found)
@@ -283,7 +332,17 @@ class SchedulingCycle:
             self.was_stopped |= bool(self._stop_after and self._stop_after(self.result.preemptions))
         # Without the victims, a queue may be within its guarantee again, which a job that is not preemptible needs.
         self._findings.unfit = {shape for shape in self._findings.unfit if shape[-1]}
-        self._decide(job, awaiting(victims), option, *victims)
+        self._decide(job, self._awaiting(preemption), option, *victims)
+
+    def _awaiting(self, preemption: Preemption) -> Wait:
+        """The wait of a nominated job. With no victims of its own, it may wait for those of another."""
+        if not preemption.victims and self.state.calendar.has_opportunistic:
+            nodes = {each.node for each in preemption.admission.assignments}
+            held = (each.allocation for each in self.state.calendar.bookings.values())
+            leaving = (job for job in held if job.opportunistic and job.terminating)
+            if names := [job.id for job in leaving if any(each.node in nodes for each in job.assignments)]:
+                return awaiting_opportunistic(names)
+        return awaiting(preemption.victims)
 
     @cached_property
     def _possible_victims(self) -> Victims:

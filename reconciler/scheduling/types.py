@@ -170,6 +170,8 @@ class PendingJob(NamedTuple):
     """The places that were chosen for it when it preempted, if those are known."""
     user: str = ""
     """Whose job it is, if that is known."""
+    safe_only: bool = False
+    """True if it must not start opportunistically, although it may be preemptible."""
 
     @property
     def insists_until(self) -> Instant | None:
@@ -239,6 +241,8 @@ class Allocation(NamedTuple):
     """The name of the reservation that guarantees it. Each cycle works that out for itself."""
     elsewhere: tuple[tuple[str, Amounts], ...] = ()
     """Each other flavor on whose nodes it holds accelerators, with those. It was started in no flavor."""
+    opportunistic: bool = False
+    """True if it started although it could delay a backfill reservation. Nothing then protects it from eviction."""
 
     def by_flavor(self) -> list["Allocation"]:
         """The job as one part for each flavor in which it holds something. Its own has all that is in no other."""
@@ -388,6 +392,8 @@ class Admission(NamedTuple):
     option: Option
     assignments: tuple[NodeAssignment, ...]
     steering: Steering = Steering()
+    could_delay: str = ""
+    """If the start is opportunistic, the id of a job whose backfill reservation it could delay."""
 
     @property
     def reserved(self) -> frozenset[str]:
@@ -403,7 +409,8 @@ class Admission(NamedTuple):
 
     def allocation(self, now: int) -> Allocation:
         """What the job holds once it has started at `now`."""
-        return Allocation.of_pending(self.job, self.option, self.assignments, now)
+        allocation = Allocation.of_pending(self.job, self.option, self.assignments, now)
+        return allocation._replace(opportunistic=True) if self.could_delay else allocation
 
 
 class Preemption(NamedTuple):

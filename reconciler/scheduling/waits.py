@@ -20,6 +20,11 @@ def awaiting(victims: tuple[Allocation, ...]) -> Wait:
     return Wait(Reason.AWAITING_EVICTION, f"it evicts {names}, and starts when their pods are gone")
 
 
+def awaiting_opportunistic(names: list[str]) -> Wait:
+    """The wait of a job that is nominated for the room of these opportunistic attempts, which are ending already."""
+    return Wait(Reason.AWAITING_EVICTION, f"it starts when the pods of {first_few(names, 3)} are gone")
+
+
 def held_back_by(reservation: BackfillReservation, option: Option, now: int) -> Wait:
     """The wait of a job that fits, but would delay the reservation."""
     other = reservation.job.id

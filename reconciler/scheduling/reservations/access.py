@@ -1,7 +1,7 @@
 """Where the reservations let a job start: off the nodes and the resources of others, and in its own ones first."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -72,8 +72,12 @@ class Timetable:
 
     def after_terminations(self) -> "Timetable":
         """A copy without the terminating jobs."""
+        return self.without(lambda job: job.terminating)
+
+    def without(self, is_gone: Callable[[Allocation], bool]) -> "Timetable":
+        """A copy without the jobs that pass the test."""
         copy = Timetable(self.windows, self.node_index, self._now)
-        copy._entries = {job_id: entry for job_id, entry in self._entries.items() if not entry[0].terminating}
+        copy._entries = {job_id: entry for job_id, entry in self._entries.items() if not is_gone(entry[0])}
         return copy
 
     def is_open_to(self, queue: str) -> bool:

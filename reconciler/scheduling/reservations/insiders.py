@@ -18,7 +18,7 @@ def with_insiders(allocations: Sequence[Allocation], windows: Iterable[Window], 
     whole = frozenset[str]().union(*(window.nodes for window in booked if not window.resources))
     for window in sorted(booked, key=lambda each: (bool(each.resources), len(each.nodes), each.name)):
         nodes, left = window.nodes - whole if window.resources else window.nodes, dict(window.resources)
-        own = (job for job in allocations if job.queue in window.queues and not job.terminating)
+        own = (job for job in allocations if job.queue in window.queues and not (job.terminating or job.opportunistic))
         for job in sorted(own, key=lambda job: (job.preemptible, job.start, job.id)):
             places = _deciding_nodes(job)
             if job.id in inside or not places or not places <= nodes:
