@@ -1,21 +1,15 @@
 """Reading a log in the Standard Workload Format: comments that start with `;`, then one row of 18 numbers per job."""
 
-import gzip
-import io
-import json
 import re
-import zlib
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.model.errors import ReconcilerError, UsageError
+from reconciler.commands.simulate.trace_lines import Line, numbered_lines
+from reconciler.model.errors import ReconcilerError
 from reconciler.model.times import DAY
 
 _FIELDS = 18
-_MAX_LINE = 2**16
-_GZIP = b"\x1f\x8b"
 _MAX_PROCS = re.compile(r";\s*MaxProcs\s*:\s*(.*)", re.IGNORECASE)
 _POOL = re.compile(r"([0-9]{1,12})(?:\.0{1,2})?(?:\s+[^\s0-9].*)?")
 """A whole number, which a note may follow. More digits may not, since they may be its thousands."""
@@ -53,11 +47,12 @@ class Trace(NamedTuple):
     """How many rows have no run time, size or limit."""
 
 
-def read_trace(path: Path) -> Trace:
-    """Read a log, gzipped or not. Raises ReconcilerError with the line of the first mistake."""
+def read_trace(path: Path, lines: Iterable[Line] | None = None) -> Trace:
+    """Read a log, or the given lines of it. Raises ReconcilerError with the line of the first mistake."""
     processors, skipped = 0, 0
     rows: dict[int, Row] = {}
-    for number, line in _lines(path):
+    for number, text in lines or numbered_lines(path):
+        line = text.strip()
         try:
             if header := _MAX_PROCS.match(line):
                 processors = _pool(header[1])
@@ -76,24 +71,6 @@ def read_trace(path: Path) -> Trace:
     if not rows:
         raise ReconcilerError(f"{path}:1: no row has a run time (field 4), a size (8 or 5) and a time limit (9).")
     return Trace(processors, list(rows.values()), skipped)
-
-
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The file's lines with their numbers. A line is never read beyond a sensible length."""
-    number = 0
-    try:
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
-            # Only comments hold more than digits, so what cannot be decoded does no harm.
-            text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), errors="replace")
-            for number, line in enumerate(iter(partial(text.readline, _MAX_LINE), ""), 1):
-                if len(line) == _MAX_LINE:
-                    raise ReconcilerError(f"{path}:{number}: the line is too long. Is this an SWF file?")
-                yield number, line.strip("\ufeff\x1a").strip()
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise ReconcilerError(f"{path}:{number + 1}: the gzip data is damaged or cut short. Fetch it again.") from None
-    except OSError as error:
-        raise UsageError(f"cannot read the trace {path}: {error.strerror}.") from None
 
 
 def _pool(text: str) -> int:
