@@ -147,6 +147,10 @@ def simulate(
     backfill: Annotated[
         str | None, Option(metavar="MODE", help="For a trace: safe (the default), none or any.")
     ] = None,
+    queue_for: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=QUEUE", help="The queue for a Slurm account or partition, or a pattern. Repeatable."),
+    ] = None,
     chart: Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw the jobs and the use over time.")] = None,
     output: Output = "text",
 ) -> None:
@@ -158,6 +162,8 @@ def simulate(
         raise UsageError(f"--chart: cannot write {chart}. Name a file that ends in .svg, in a folder that exists.")
     if since and not recorded:
         raise UsageError("--since goes with --history. To say when a simulation of the specs starts, use --start.")
+    if queue_for and not trace:
+        raise UsageError("--queue-for goes with --trace and the output of sacct.")
     replayed = None
     if recorded:
         from reconciler.commands.simulate.history import simulate_history
@@ -172,7 +178,8 @@ def simulate(
 
         if start or until:
             raise UsageError("A trace has its own times. Leave out either it, or --start and --until.")
-        flags = TraceFlags(trace, repo, ref, state, given(invocation, "repo", "ref", "state"), sort_policy, backfill)
+        site_flags = given(invocation, "repo", "ref", "state")
+        flags = TraceFlags(trace, repo, ref, state, site_flags, sort_policy, backfill, queue_for or ())
         history = simulate_trace(flags, progress_bar)
     elif sort_policy or backfill is not None:
         raise UsageError("--sort-policy and --backfill go with --trace. A Queue has sortPolicies and backfill.")

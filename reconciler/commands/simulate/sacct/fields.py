@@ -1,4 +1,4 @@
-"""The values of one row of `sacct`. What cannot be read raises ValueError, with the column and the form it should have."""
+"""The values of one row of `sacct`. What cannot be read raises ValueError, with the column and its right form."""
 
 import re
 from contextlib import suppress

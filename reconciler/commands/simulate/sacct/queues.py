@@ -85,9 +85,9 @@ def _errors(file: str, strays: Mapping[tuple[str, str], list[int]], leaves: Sequ
     errors = []
     for (account, partition), lines in groups[:_MAX_ERRORS]:
         names = [f'{kind} "{name}"' for kind, name in (("account", account), ("partition", partition)) if name]
-        cause = f"no queue that takes jobs has the name of {' or '.join(names)}"
+        cause = f"no queue that takes jobs is named after {' or '.join(names)}" if names else "the row has no Account"
         message = (
-            f"{cause if names else 'the row has no Account or Partition'}, which leaves out {count(len(lines), 'job')}. "
+            f"{cause}, which leaves out {count(len(lines), 'job')}. "
             f"Add --queue-for '{account or partition or '*'}=QUEUE', with one of: {first_few(leaves, _NAMED)}"
         )
         errors.append(error(file, min(lines), message))
