@@ -76,7 +76,7 @@ def test_no_node_or_queue_is_overcommitted_now_or_once_the_victims_are_gone():
 def test_a_gang_is_placed_whole_on_nodes_that_it_may_use():
     for seed, case, _, _, result, _ in passes():
         nodes = {node.name: node for node in case.nodes}
-        for _, option, assignments, _ in (*result.admissions, *(each.admission for each in result.preemptions)):
+        for _, option, assignments, *_ in (*result.admissions, *(each.admission for each in result.preemptions)):
             for demand in option.gang.demands:
                 own = [assignment for assignment in assignments if assignment.role == demand.role]
                 assert sum(assignment.pods for assignment in own) == demand.count, seed
@@ -114,7 +114,7 @@ def test_no_job_starts_or_preempts_past_a_gate():
     checked = Counter()
     for seed, case, state, now, result in schedules():
         chosen = [*result.admissions, *(each.admission for each in result.preemptions)]
-        for job, option, _, _ in chosen:
+        for job, option, *_ in chosen:
             others = [*state.allocations, *(each.allocation(now) for each in chosen if each.job is not job)]
             assert not is_gated(case, state, job, option, others, now), seed
             checked.update(budget=bool(oracle.budgeted(case, option)), matrix=bool(job.max_parallel))
