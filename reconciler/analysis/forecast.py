@@ -1,21 +1,24 @@
 """When waiting jobs will start: the scheduler run forward, with every job taking its whole time limit.
 
 It assumes that nothing new arrives, that dependencies succeed, that pods take the whole grace period that they state,
-and that an attempt's outcome is pushed at once.
+and that an attempt's outcome is pushed at once. Where run times have been learnt, it is run a second time with those,
+which gives the likely starts.
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 from reconciler.analysis.blockers import in_the_way
 from reconciler.analysis.delays import delay_warnings
+from reconciler.analysis.likely import LikelyEnds, traits_of
 from reconciler.analysis.set_aside import foreseen
 from reconciler.analysis.timeline import Run, Timeline
 from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import Action, Reason
 from reconciler.model.plan import Estimate, Plan
 from reconciler.model.reservations import FOREVER
+from reconciler.model.run_times import FEWEST, Predictor, Traits
 from reconciler.planning.decide import Decision
 from reconciler.planning.dependencies import named
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
@@ -24,21 +27,27 @@ from reconciler.scheduling.gates.per_user import UserLimits
 from reconciler.scheduling.gates.resource_quota import ResourceQuotas
 from reconciler.scheduling.quota import QuotaTree
 from reconciler.scheduling.reservations.waits import WindowWaits
-from reconciler.scheduling.types import Awaited, Option, PendingJob
+from reconciler.scheduling.types import Allocation, Awaited, Option, PendingJob
 
 MAX_STARTS = 500
 MAX_WORK = 500_000
 """How many jobs may be considered, summed over all passes. It bounds the time that a large backlog takes."""
+MAX_LIKELY_WORK = MAX_WORK // 5
+"""The same for the likely starts, which then add little to the time of a large plan."""
 MAX_PREEMPTIONS = 100
 """How many jobs may evict others at one instant. Each costs more to foresee than the one before."""
 _NAMED = 5
 
 
 def forecast(decision: Decision) -> Plan:
-    """The plan, with a position and an expected start for each job that waits or is being preempted."""
+    """The plan, with a position, an expected start and a likely one for each job that waits or is being preempted."""
     estimates, warnings = foreseen(_estimates, decision)
     if estimates and not warnings:
         warnings = list(delay_warnings(decision, estimates, lambda other: foreseen(_estimates, other)[0] or {}))
+    if estimates:
+        expected = {job_id: each.start for job_id, each in estimates.items() if each.start is not None}
+        likely = likely_starts(decision, set(estimates), expected, MAX_LIKELY_WORK)
+        estimates |= {job_id: estimates[job_id]._replace(likely=start) for job_id, start in likely.items()}
     plan = replace(decision.plan, estimates=estimates) if estimates else decision.plan
     return replace(plan, diagnostics=sorted({*plan.diagnostics, *warnings})) if warnings else plan
 
@@ -49,7 +58,7 @@ def _estimates(decision: Decision) -> dict[str, Estimate]:
     if not waiting:
         return {}
     timeline = _timeline(decision)
-    starts, complete = _play(timeline, waiting, MAX_WORK)
+    starts, complete = play(timeline, waiting, MAX_WORK)
     rank = {job_id: index for index, job_id in enumerate(starts)}
     queued = list(filter(None, (_as_pending(decision.jobs[job_id]) for job_id in waiting)))
     queued.sort(key=lambda job: (rank.get(job.id, len(rank)), -job.priority, job.first_seen, job.id))
@@ -66,8 +75,26 @@ def _estimates(decision: Decision) -> dict[str, Estimate]:
 
 def next_starts(decision: Decision, wanted: set[str], max_work: int) -> dict[str, int]:
     """The times alone, for a caller that cannot afford a position and a reason for every job of a backlog."""
-    starts, _ = foreseen(lambda usable: _play(_timeline(usable), wanted, max_work)[0], decision)
+    starts, _ = foreseen(lambda usable: play(_timeline(usable), wanted, max_work)[0], decision)
     return starts or {}
+
+
+def likely_starts(decision: Decision, wanted: set[str], expected: Mapping[str, int], max_work: int) -> dict[str, int]:
+    """The starts by learnt run times, of those wanted jobs of which they say more than the `expected` starts do."""
+    known = decision.context.records.run_times()
+    if len(known.attempts) < FEWEST:
+        return {}
+    predictor = Predictor(known)
+
+    def traits(job: Allocation) -> Traits | None:
+        record = decision.jobs[job.id].record if job.id in decision.jobs else None
+        return None if record and record.session else traits_of(job, job.id, job.user)
+
+    def look_ahead(usable: Decision) -> dict[str, int]:
+        ends = LikelyEnds(predictor, usable.context.now, traits)
+        return ends.informed(play(_timeline(usable, ends), wanted, max_work)[0], expected)
+
+    return foreseen(look_ahead, decision)[0] or {}
 
 
 def _as_pending(job: JobDecision) -> PendingJob | None:
@@ -75,7 +102,7 @@ def _as_pending(job: JobDecision) -> PendingJob | None:
     return job.pending or (job.upcoming.job if job.upcoming else job.if_requeued)
 
 
-def _timeline(decision: Decision) -> Timeline:
+def _timeline(decision: Decision, ends: Callable[[Allocation], int | None] = lambda job: job.end) -> Timeline:
     def run_of(job_id: str) -> Run:
         job = decision.jobs[job_id]
         attempts = attempts_of_run(job.record) if job.record else ()
@@ -92,10 +119,10 @@ def _timeline(decision: Decision) -> Timeline:
         # A ResourceQuota's status catches up within moments.
         quotas = (replace(each, unexplained={}) for each in decision.context.snapshot.resource_quotas)
         state = replace(state, tree=QuotaTree(state.tree.queues, quotas))
-    return Timeline(state, decision.context.now, upcoming, lambda job: job.end, run_of, MAX_PREEMPTIONS)
+    return Timeline(state, decision.context.now, upcoming, ends, run_of, MAX_PREEMPTIONS)
 
 
-def _play(timeline: Timeline, wanted: set[str], max_work: int) -> tuple[dict[str, int], bool]:
+def play(timeline: Timeline, wanted: set[str], max_work: int) -> tuple[dict[str, int], bool]:
     """The first start of each wanted job, in the order of starting, and whether the future was played to its end."""
     starts: dict[str, int] = {}
     if len(timeline.pending) > max_work:

@@ -212,6 +212,8 @@ class Estimate(NamedTuple):
     """None if the time is unknown."""
     unknown: str = ""
     """Why the time is unknown."""
+    likely: Instant | None = None
+    """Its start if jobs take as long as such jobs have taken before. None with too little history."""
 
 
 QueueAction = Literal["create", "rename", "update", "remove", "none"]

@@ -3,7 +3,7 @@
 The functions at the end read from those what attempts have used over time, for budgets, fair share and `usage`.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -20,6 +20,7 @@ from reconciler.model.queues import Queue
 from reconciler.model.recorded_runs import RecordedRun
 from reconciler.model.reservations import Reservation
 from reconciler.model.results import Result
+from reconciler.model.run_times import RunTimes
 from reconciler.model.schedules import ScheduleRecord
 from reconciler.model.stamps import Nomination
 from reconciler.model.times import Duration, Instant, Period, overlap
@@ -353,6 +354,8 @@ class Records:
     queues: Mapping[str, QueueRecord] = field(default_factory=dict)
     """The records of the queues, by name."""
     summary: Summary = Summary()
+    run_times: Callable[[], RunTimes] = field(default=RunTimes, compare=False, repr=False)
+    """Returns what the pushed records have taught, which is read on first use. Only estimates may ask."""
 
     def renames(self) -> dict[str, str]:
         """The present name of each renamed queue, by its former name."""
@@ -370,6 +373,7 @@ class Records:
             finished=finished,
             queues=merged(self.queues, changes.queues),
             summary=changes.summary or self.summary,
+            run_times=self.run_times,
         )
 
 

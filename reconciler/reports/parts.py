@@ -42,6 +42,9 @@ class EstimateJson(TypedDict):
     position: Annotated[int | None, Field(description="Its place among the waiting jobs of its queue, from 1.")]
     expectedStart: Time | None
     expectedStartUnknown: Annotated[str | None, Field(description="Why a waiting job has no expected start.")]
+    likelyStart: Annotated[
+        Time | None, Field(description="Its start by run times learnt from the records. Null with too little history.")
+    ]
 
 
 class RowJson(TypedDict):
@@ -117,8 +120,13 @@ def validation_json(diagnostics: Sequence[Diagnostic]) -> dict[str, Any]:
 
 
 def estimate_json(estimate: Estimate | None) -> EstimateJson:
-    position, start, unknown = estimate or (None, None, "")
-    return {"position": position, "expectedStart": time_json(start), "expectedStartUnknown": unknown or None}
+    position, start, unknown, likely = estimate or (None, None, "", None)
+    return {
+        "position": position,
+        "expectedStart": time_json(start),
+        "expectedStartUnknown": unknown or None,
+        "likelyStart": time_json(likely),
+    }
 
 
 def row_json(row: JobPlan) -> RowJson:

@@ -1,9 +1,10 @@
 """The timeline with the true ends of jobs, and with what their owners did to them. It notes what becomes of each."""
 
 import heapq
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from math import inf
 
 from reconciler.analysis.replay.terms import Site
 from reconciler.analysis.replay.work import Stretch, stretches
@@ -102,6 +103,36 @@ class Playback(Timeline):
         """An attempt in seconds from the start of the replay."""
         zero, nodes = self._scenario.start, tuple(sorted({each.node for each in job.assignments}))
         return Span(job.queue, job.start - zero, end - zero, job.requests, evicted, job.flavor, nodes)
+
+    def is_over(self, job_id: str) -> bool:
+        """Whether the job has ended, or will never start."""
+        played = self.played[job_id]
+        return bool(played.ending or played.refusal) and job_id not in self.running
+
+    def first_start(self, job_id: str) -> int | None:
+        """The instant at which the job's first attempt started, if one has."""
+        if spans := self.played[job_id].spans:
+            return spans[0].start + self._scenario.start
+        return self.running[job_id].start if job_id in self.running else None
+
+    def next_time(self) -> float:
+        """The next time at which anything happens."""
+        return min((*self._next_times(), *self._departures().values()), default=inf)
+
+    def outlook(self, known: Iterable[str], ends: Callable[[Allocation], int | None], max_preemptions: int) -> Timeline:
+        """A forecast's timeline from now on, of the `known` jobs: those that have been submitted, and are not over."""
+        ids = frozenset(known)
+        later = sorted(ids - self.running.keys() - self.pending.keys() - self._held)
+        arrivals = {job_id: time for time, job_id in self._arrivals} if later else {}
+        groups = {group: group & ids for job_id in later for group in self.played[job_id].job.after}
+        awaited = {group: Awaited(min(left), left) for group, left in groups.items() if left}
+        upcoming = [
+            Upcoming(job, arrivals.get(job.id, job.first_seen), tuple(filter(None, map(awaited.get, after))))
+            for job, after in ((self._jobs[key], self.played[key].job.after) for key in later if key in self._jobs)
+        ]
+        running, pending = list(self.running.values()), list(self.pending.values())
+        state = replace(self._state, allocations=running, pending=pending, past=self._past)
+        return Timeline(state, self.now, upcoming, ends, self._run, max_preemptions)
 
     # What the timeline starts from
 

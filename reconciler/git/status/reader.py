@@ -6,12 +6,14 @@ and the cache never outgrows the branch.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeVar
 
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.plumbing.objects import Entry, Objects
 from reconciler.git.specs.revisions import SUMMARY_FILE, is_status_commit
 from reconciler.git.status.layout import FORMAT, from_yaml, queue_path, record_path, shard
+from reconciler.git.status.run_times import read_run_times
 from reconciler.model.errors import BadRecords
 from reconciler.model.records import QueueRecord, Record, Records, RememberedRuns, Summary, last_run
 from reconciler.model.stored import load
@@ -54,7 +56,8 @@ class Reader:
         for path in list(self._folders):
             if path.startswith("jobs/") and path not in current:
                 self._folders.pop(path, None)
-        return Records(live, FinishedOnBranch(self, commit), queues, summary)
+        run_times = cache(lambda: read_run_times(self._objects, commit, self.finished))
+        return Records(live, FinishedOnBranch(self, commit), queues, summary, run_times)
 
     def finished(self, commit: str) -> Iterator[Record]:
         """The record of every finished job in a commit."""

@@ -12,8 +12,10 @@ from typing import TypeVar
 
 from reconciler.cluster.leader.status_anchor import StatusAnchor
 from reconciler.git.status.branch import Raced, StatusBranch, Stored
+from reconciler.git.status.run_times import RUN_TIMES_FILE, run_times_text
 from reconciler.model.containment import Culprits, contain
-from reconciler.model.errors import BadRecords
+from reconciler.model.ended_attempts import new_run_times
+from reconciler.model.errors import BadRecords, ReconcilerError
 from reconciler.model.jobs import name_of
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Changes, Finished, Record, Records, merged
@@ -126,11 +128,12 @@ class RecordStore:
                 commit = Commit(self._base, batch, self._records, inputs, now, continuous=snapshot_delay > 0)
             if not batch and (self.branch is None or inputs is None or inputs is self._stored_inputs):
                 return True
+            commit, learnt = _with_run_times(commit)
             if self.branch is None:
                 stored = Stored(None, replace(commit.records, finished=_flattened(commit.records.finished)))
             else:
                 try:
-                    stored = self._write(self.branch, commit, snapshot_delay)
+                    stored = self._write(self.branch, commit, learnt, snapshot_delay)
                 except Raced:
                     return False
                 except Culprits as unwritable:
@@ -145,12 +148,12 @@ class RecordStore:
                 )
             return True
 
-    def _write(self, branch: StatusBranch, commit: Commit, snapshot_delay: int) -> Stored:
+    def _write(self, branch: StatusBranch, commit: Commit, learnt: Mapping[str, bytes], snapshot_delay: int) -> Stored:
         """Push the commit with its snapshot and dashboard, unless it holds nothing that is worth one yet."""
         base, batch, inputs, now = commit.base, commit.changes, commit.inputs, commit.now
         if inputs is None:
             is_news = _alters(base.records, batch)
-            files = {**dashboard_files(branch, commit), **self._notices(branch, commit)} if is_news else {}
+            files = {**learnt, **dashboard_files(branch, commit), **self._notices(branch, commit)} if is_news else {}
             return branch.write(base, batch, _message(base.records, batch), now, files)
         difference = snapshot_difference(branch.snapshots, commit, inputs)
         if difference.nodes_changed:
@@ -165,7 +168,7 @@ class RecordStore:
             message = snapshot_message(base.records, nodes_changed=difference.nodes_changed)
         else:
             return base
-        files = {**difference.files, **dashboard_files(branch, commit), **self._notices(branch, commit)}
+        files = {**difference.files, **learnt, **dashboard_files(branch, commit), **self._notices(branch, commit)}
         stored = branch.write(base, batch, message, now, files)
         branch.snapshots.wrote(stored.commit, difference)
         self._stored_inputs, self._committed_at = inputs, now
@@ -218,6 +221,27 @@ def _flattened(finished: Finished) -> Finished:
     for name, changes in finished.by_name.items():
         finished.base.by_name.setdefault(name, {}).update(changes)
     return finished.base
+
+
+def _with_run_times(commit: Commit) -> tuple[Commit, dict[str, bytes]]:
+    """The commit with what its ended attempts teach, and the file of that. Their records make a commit in any case."""
+    old = commit.base.records
+    changed = (job for job in commit.changes.jobs.values() if job and any(each.end for each in job.attempts))
+    try:
+        ended = new_run_times((old.find(job.id), job) for job in changed)
+        if not ended:
+            return commit, {}
+        known = old.run_times().after(ended)
+        text = run_times_text(known)
+    except ReconcilerError:
+        raise
+    except Exception as error:
+        contain(error, "learning run times")
+        return commit, {}
+    # The records after the push are derived from those of its base, and so get the new run times too.
+    base = replace(commit.base, records=replace(old, run_times=lambda: known))
+    records = replace(commit.records, run_times=lambda: known)
+    return commit._replace(base=base, records=records), {RUN_TIMES_FILE: text}
 
 
 def _message(records: Records, changes: Changes) -> str:
