@@ -125,6 +125,8 @@ class Standings:
                 row, start = first.row, first.estimate.start if first.estimate else None
                 why = f"{row.id} waits: {reason_text(row.reason, row.message).rstrip('.')}."
                 why += f" Expected start: {minute(start)} UTC." if start else ""
+                if first.estimate and first.estimate.likely:
+                    why += f" Likely start: {minute(first.estimate.likely)} UTC."
                 text = why if row.id == name else f"{text} {why}"
         return text, gist
 

@@ -69,8 +69,12 @@ def _of_a_wait(row: JobPlan, decision: Decision, absence: Absence | None) -> Out
         return Outlook(never=row.message)
     text = f"{row.id} waits: {reason_text(row.reason, row.message).rstrip('.')}."
     estimate = without_starts(forecast(decision), absence).estimates.get(row.id)
+    likely = f" Likely start: {minute(estimate.likely)} UTC." if estimate and estimate.likely else ""
     if estimate and estimate.start:
-        return Outlook(f"{text} Expected start: {minute(estimate.start)} UTC.", (row.reason, minute(estimate.start)))
+        expected = minute(estimate.start)
+        return Outlook(f"{text} Expected start: {expected} UTC.{likely}", (row.reason, expected))
+    if estimate and likely:
+        return Outlook(f"{text} It has no expected start: {estimate.unknown.rstrip('.')}.{likely}", row.reason)
     unknown = f" Its start cannot be told: {estimate.unknown.rstrip('.')}." if estimate and estimate.unknown else ""
     return Outlook(text + unknown, row.reason)
 

@@ -206,6 +206,7 @@ def _matrix_parts(explanation: Explanation) -> Iterator[list[str]]:
         "VALUES": [values_text(explanation.values.get(job.row.id, {})) for job in listed],
         "RESULT": [result_text(job.record) for job in listed],
         "EXPECTED START": [_expected(job.estimate) if job.estimate else "" for job in listed],
+        "LIKELY START": [_likely(job.estimate) for job in listed],
         "WHY": [_why(job.row) for job in listed],
     }
     left = len(jobs) - len(listed)
@@ -257,6 +258,8 @@ def _facts(job: Explained, why_not: str) -> list[str]:
         facts.append(f"Its pods have until {format_instant(given_up)} to start, or longer while init containers work.")
     if job.estimate:
         facts.append(f"Position {job.estimate.position}. Expected start: {_expected(job.estimate)}.")
+        if likely := _likely(job.estimate):
+            facts.append(f"Likely start: {likely}, if jobs take as long as such jobs have of late.")
     elif row.action is Action.WAIT:
         facts.append("Expected start: unknown, as it does not compete for resources until that changes.")
     facts += _avoided(record) if record else []
@@ -330,6 +333,10 @@ def _why(row: JobPlan) -> str:
 
 def _expected(estimate: Estimate) -> str:
     return f"unknown, as {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
+
+
+def _likely(estimate: Estimate | None) -> str:
+    return format_instant(estimate.likely) if estimate and estimate.likely is not None else ""
 
 
 def _end(blocker: Blocker) -> str:

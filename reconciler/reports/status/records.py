@@ -232,6 +232,8 @@ def _cells(jobs: Sequence[Record], status: Status, forecast: Forecast) -> dict[s
     if waits and (estimate := forecast.plan.estimates.get(job.id)):
         when = f"unknown: {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
         why += f". Position {estimate.position}, expected start {when}"
+        if estimate.likely is not None:
+            why += f". Likely start {format_instant(estimate.likely)}"
     return {
         "JOB": f"{name} (session)" if job.session else name,
         "PHASE": job.phase,
