@@ -257,9 +257,7 @@ def _facts(job: Explained, why_not: str) -> list[str]:
         given_up = attempt.start + job.chain[0].queue.start_timeout
         facts.append(f"Its pods have until {format_instant(given_up)} to start, or longer while init containers work.")
     if job.estimate:
-        facts.append(f"Position {job.estimate.position}. Expected start: {_expected(job.estimate)}.")
-        if likely := _likely(job.estimate):
-            facts.append(f"Likely start: {likely}, if jobs take as long as such jobs have of late.")
+        facts += _starts(job.estimate)
     elif row.action is Action.WAIT:
         facts.append("Expected start: unknown, as it does not compete for resources until that changes.")
     facts += _avoided(record) if record else []
@@ -333,6 +331,12 @@ def _why(row: JobPlan) -> str:
 
 def _expected(estimate: Estimate) -> str:
     return f"unknown, as {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
+
+
+def _starts(estimate: Estimate) -> Iterator[str]:
+    yield f"Position {estimate.position}. Expected start: {_expected(estimate)}."
+    if likely := _likely(estimate):
+        yield f"Likely start: {likely}, going by how long similar jobs have run."
 
 
 def _likely(estimate: Estimate | None) -> str:
