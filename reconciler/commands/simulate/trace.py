@@ -25,6 +25,8 @@ OnPass = Callable[[Timeline], None] | None
 def replay(trace: Trace, sort_policy: str, backfill: Backfill, progress: Progress, on_pass: OnPass = None) -> History:
     """Play a log in the Standard Workload Format. `progress` and `on_pass` are as for the engine."""
     pods = {size: one_pod({"cpu": size * UNIT}) for size in {row.processors for row in trace.rows}}
+    # Users take time to count, so a replay has them only if something goes by them.
+    has_users = sort_policy == USER_SHARE
     jobs = [
         ReplayJob(
             id=row_id(index),
@@ -32,12 +34,14 @@ def replay(trace: Trace, sort_policy: str, backfill: Backfill, progress: Progres
             request=Request((QUEUE,), pods[row.processors], time_limit=row.time_limit),
             attempts=(RealAttempt(row.run_time),),
             shown_as=f"{QUEUE}/{row.number}",
-            user=row.user if sort_policy == USER_SHARE else "",
+            user=row.user if has_users or on_pass else "",
         )
         for index, row in enumerate(trace.rows)
     ]
     specs, size = one_queue(sort_policy, backfill), {"cpu": trace.processors * UNIT}
     history = engine.replay(Scenario(jobs, 0), specs, one_pool(size, len(jobs)), progress, on_pass)
+    if on_pass and not has_users:
+        history = replace(history, jobs=[replace(job, user="") for job in history.jobs])
     return replace(history, capacity=size, diagnostics=(), skipped=trace.skipped, start=None)
 
 

@@ -10,7 +10,7 @@ from reconciler.reports.text import table
 MOST_RESULTS = 100
 """Up to this many trials with a result each get a line, unless an order is asked for. Then all do."""
 _LONGEST_VALUE = 40
-_ONLY_IF_FILLED = ("VALUES", "RESULT")
+_ONLY_IF_FILLED = ("VALUES", "RESULT", "LIKELY START")
 
 
 def values_text(values: Mapping[str, str]) -> str:
@@ -36,6 +36,6 @@ def trial_json(values: Mapping[str, str] | None, record: Record | None) -> dict[
 
 
 def table_of_columns(columns: Mapping[str, Sequence[str]]) -> list[str]:
-    """A table of these columns by heading, without those for values and results if they are empty."""
+    """A table of these columns by heading, without those for values, results and likely starts if they are empty."""
     shown = {heading: cells for heading, cells in columns.items() if heading not in _ONLY_IF_FILLED or any(cells)}
     return table(list(shown), zip(*shown.values(), strict=True))
