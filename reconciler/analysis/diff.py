@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from reconciler.analysis.flavor_changes import flavor_changes
+from reconciler.analysis.pricing import with_prices
 from reconciler.analysis.queue_fields import changed_fields
 from reconciler.analysis.reservation_changes import against_base, against_records, differently_displaced
 from reconciler.analysis.schedule_changes import schedules_against_base, schedules_against_records
@@ -62,7 +63,7 @@ def whole(head: Side) -> Review:
             QueueChange(row, changed_fields(record.spec if record else None, row.queue) if is_declared else ())
         )
     jobs = (_job(head, row, "none") for row in plan.jobs.values())
-    return Review(
+    review = Review(
         plan=plan,
         now=context.now,
         jobs=_in_order(_with_evictions(jobs, plan)),
@@ -73,6 +74,7 @@ def whole(head: Side) -> Review:
         reservations=against_records(plan, context.records.summary.reservations),
         flavors=() if context.specs.halted else flavor_changes(plan, context.records.summary.flavors),
     )
+    return with_prices(review, head.context, head.record)
 
 
 def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable[Diagnostic] = ()) -> Review:
@@ -85,7 +87,7 @@ def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable
     found -= _standing_warnings(found, head, base, touched, jobs)
     inherited = {each for each in found.intersection(base.plan.diagnostics) if each.file not in touched}
     anyway = {(step.verb, step.subject): step.body for step in base.plan.sync_steps}
-    return Review(
+    review = Review(
         plan=head.plan,
         now=head.context.now,
         jobs=jobs,
@@ -98,6 +100,7 @@ def compare(head: Side, base: Side, touched: Collection[str], breaches: Iterable
         reservations=against_base(head.plan, base.plan),
         flavors=[each for each in flavor_changes(head.plan, base.context.policy.flavors) if each.action != "none"],
     )
+    return with_prices(review, head.context, head.record)
 
 
 def _standing_warnings(

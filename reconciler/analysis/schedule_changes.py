@@ -37,14 +37,15 @@ def schedules_against_base(
         elif key not in old:
             changes.append(ScheduleChange(new[key], "changed" if base_specs.is_frozen(key) else "added"))
         else:
-            after, before = _templates(key, head_specs), _templates(key, base_specs)
+            after, before = templates_of(key, head_specs), templates_of(key, base_specs)
             if list(map(own_spec, after)) != list(map(own_spec, before)):
                 raises_run = max(job.run for job in after) > max(job.run for job in before)
                 changes.append(ScheduleChange(new[key], "changed", old[key], raises_run))
     return changes
 
 
-def _templates(key: str, specs: Specs) -> list[Job]:
+def templates_of(key: str, specs: Specs) -> list[Job]:
+    """The template of a schedule, or of each trial of its matrix."""
     declared = specs.declared or specs
     return [
         replace(declared.jobs[each], topology_lines={})

@@ -138,23 +138,26 @@ def usage(
     ] = None,
     month: Annotated[str | None, Option(metavar="YYYY-MM", help="One whole month.")] = None,
     by: Annotated[
-        str, Option(metavar="KEY", help="Group by queue, namespace, job, flavor, user, author or label:KEY.")
-    ] = "queue",
+        list[str] | None,
+        Option(
+            metavar="KEY,...", help="Group by queue (the default), namespace, job, flavor, user, author or label:KEY."
+        ),
+    ] = None,
     queues: Queues = None,
     repo: RepoOption = ".",
     simulated: Simulated = False,
     ref: Ref = None,
     output: Annotated[Literal["text", "json", "csv"], FORMAT] = "text",
 ) -> None:
-    """Add up the resource-hours that jobs have used. From Git alone.
+    """Add up the resource-hours that jobs have used, and their cost. From Git alone.
 
-    Example: `reconciler usage --month 2026-11 --by label:project --format csv`
+    Example: `reconciler usage --month 2026-11 --by user,flavor --format csv`
     """
     from reconciler.commands.usage import read_usage
     from reconciler.reports.status.usage import usage_csv, usage_json, usage_text
 
     result, outage = read_usage(
-        repo, ref, by, since=since, until=until, month=month, simulated=simulated, queues=queues or ()
+        repo, ref, by or ["queue"], since=since, until=until, month=month, simulated=simulated, queues=queues or ()
     )
     if output == "csv" and result.simulated and not simulated:
         # The other formats say that they are simulated. A CSV has no place for that, and goes straight into a bill.

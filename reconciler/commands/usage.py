@@ -1,8 +1,8 @@
-"""`usage`: resource-hours from the records alone. Finished ones are streamed, so history need not fit in memory."""
+"""`usage`: hours and cost from the records alone. Finished ones are streamed, so history need not fit in memory."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
 
 from reconciler.commands.shared.offline import finished_records
@@ -10,7 +10,8 @@ from reconciler.commands.shared.queue_choice import QueueChoice
 from reconciler.commands.shared.time_flags import MONTH, instant_of
 from reconciler.model.errors import Unreachable, UsageError
 from reconciler.model.jobs import namespace_of
-from reconciler.model.quantities import add_into
+from reconciler.model.money import cost_of, is_priced, total_cost
+from reconciler.model.quantities import Resources, add_into, total
 from reconciler.model.records import Attempt, Record, Span, author_of, spans
 from reconciler.model.times import bounds, format_instant, overlap
 from reconciler.model.users import user_during, user_key
@@ -25,7 +26,7 @@ GROUPINGS = ("queue", "namespace", "job", "flavor", "user", "author")
 def read_usage(
     repo: str,
     ref: str | None,
-    by: str,
+    by: Sequence[str],
     *,
     since: str | None,
     until: str | None,
@@ -39,17 +40,26 @@ def read_usage(
     """
     now = wall_clock()
     window = _window(since, until, month, now)
-    if by not in GROUPINGS and not re.fullmatch(rf"{LABEL}[\w./-]+", by):
-        raise UsageError(f'--by "{by}" is not supported. Write {", ".join(GROUPINGS)} or {LABEL}KEY.')
+    keys = _keys(by)
     with open_records(repo, ref, simulated=simulated) as (source, store, simulated):
         if store.pushed().commit is None:
             raise UsageError("There are no records yet. `reconciler apply` or `run` writes them. Check --repo.")
         records = store.pushed().records
         choice = QueueChoice(records, queues)
         jobs = chain(records.live.values(), finished_records(store))
-        usage = measure(jobs, by, *window, now, choice.select)
+        usage = measure(jobs, ",".join(keys), *window, now, choice.select)
     choice.check()
     return usage._replace(simulated=simulated), source.outage
+
+
+def _keys(flags: Sequence[str]) -> list[str]:
+    """The keys that each `--by` gives, alone or joined by commas. One that is given twice counts once."""
+    keys = list(dict.fromkeys(key.strip() for flag in flags for key in flag.split(",")))
+    for key in keys:
+        if key not in GROUPINGS and not re.fullmatch(rf"{LABEL}[\w./-]+", key):
+            choices = f"{', '.join(GROUPINGS)} or {LABEL}KEY"
+            raise UsageError(f'--by "{key}" is not supported. Write {choices}, or several joined by commas.')
+    return keys
 
 
 def _window(since: str | None, until: str | None, month: str | None, now: int) -> tuple[int | None, int]:
@@ -77,24 +87,50 @@ def measure(
 ) -> Usage:
     """Add up what the records' attempts used between `since` and `until`, in groups.
 
+    `by` has one key, or several joined by commas.
     `queue_of` gives the name under which a queue's use counts, or None to leave that queue out.
     """
-    attempts = Counter[str]()
-    amounts: dict[str, dict[str, int]] = {}
-    spellings: dict[str, str] = {}
+    keys = by.split(",")
+    groups: dict[tuple[str, ...], _Sum] = defaultdict(_Sum)
+    whole, spellings = _Sum(), dict[str, str]()
     for record in records:
         for attempt in record.attempts:
-            keys = set()
+            parts: dict[tuple[str, ...], dict[str, int]] = {}
             for span in spans(attempt, now):
                 queue, seconds = queue_of(span.queue), overlap(span.start, span.end, (since or 0, until))
                 if queue is not None and seconds:
-                    key = _key(by, record, attempt, span._replace(queue=queue))
-                    if by == "user":
-                        key = spellings.setdefault(user_key(key), key)
-                    add_into(amounts.setdefault(key, {}), span.requests, seconds)
-                    keys.add(key)
-            attempts.update(keys)
-    return Usage(since, until, by, [Subtotal(key, attempts[key], amounts[key]) for key in sorted(amounts)])
+                    values = {key: _key(key, record, attempt, span._replace(queue=queue)) for key in keys}
+                    if "user" in values:
+                        values["user"] = spellings.setdefault(user_key(values["user"]), values["user"])
+                    add_into(parts.setdefault(tuple(values.values()), {}), span.requests, seconds)
+            for group, used in parts.items():
+                groups[group].add(attempt, used)
+            if parts:
+                whole.add(attempt, total(parts.values()))
+    subtotals = [groups[group].subtotal(group) for group in sorted(groups)]
+    return Usage(since, until, tuple(keys), subtotals, whole.subtotal(()))
+
+
+class _Sum:
+    """Adds up one row. Use is kept apart by price, so that whole numbers are added and each price is applied once."""
+
+    def __init__(self) -> None:
+        self._attempts = self._unpriced_attempts = 0
+        self._used: dict[tuple[str, float | None], int] = defaultdict(int)
+
+    def add(self, attempt: Attempt, used: Resources) -> None:
+        prices = attempt.prices.of(attempt.flavor) if attempt.prices else {}
+        self._attempts += 1
+        self._unpriced_attempts += not is_priced(used, prices)
+        for resource, amount in used.items():
+            self._used[resource, prices.get(resource)] += amount
+
+    def subtotal(self, keys: tuple[str, ...]) -> Subtotal:
+        parts = self._used.items()
+        costs = (cost_of({name: amount}, {name: price}) for (name, price), amount in parts if price is not None)
+        unpriced = {name: amount for (name, price), amount in parts if price is None}
+        amounts = total({name: amount} for (name, _), amount in parts)
+        return Subtotal(keys, self._attempts, amounts, total_cost(costs).amount, self._unpriced_attempts, unpriced)
 
 
 def _key(by: str, record: Record, attempt: Attempt, span: Span) -> str:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.money import Cost
 from reconciler.model.phases import Action, Phase
 from reconciler.model.plan import (
     Estimate,
@@ -62,6 +63,10 @@ class JobChange:
     """Its spec states a user, or its queue limits or orders its users."""
     evicted_at: Instant | None = None
     """When a reservation is to evict it. `lost` then counts up to that time."""
+    price: Cost | None = None
+    """`cost` in money, in the dearest queue and flavor that it may start in. None if there are no prices at all."""
+    lost_price: Cost | None = None
+    """`lost` in money, at the prices that its attempt started with."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +115,8 @@ class ScheduleChange:
     before: SchedulePlan | None = None
     """Its row without the change."""
     raises_run: bool = False
+    price: Cost | None = None
+    """The most that one time can cost in money. None if there are no prices at all, or it has no time limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +143,8 @@ class Review:
     reservations: Sequence[ReservationChange] = ()
     flavors: Sequence[FlavorChange] = ()
     schedules: Sequence[ScheduleChange] = ()
+    has_prices: bool = False
+    """Some Flavor or Cluster states a price."""
 
     @property
     def pending(self) -> bool:

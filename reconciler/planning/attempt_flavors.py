@@ -47,9 +47,9 @@ class AttemptFlavors:
         return job._replace(record=replace(record, attempts=attempts))
 
     def _prices_in(self, flavor: str, attempt: Attempt) -> PriceList | None:
-        """The prices of an attempt that moves to another flavor. It keeps those that it had, if that has none."""
+        """The prices of an attempt that moves to another flavor. It keeps those of one that was renamed."""
         prices = attempt.prices
-        if prices is None or flavor in prices.flavors or attempt.flavor not in prices.flavors:
+        if prices is None or attempt.flavor in self._policy.flavors or attempt.flavor not in prices.flavors:
             return prices
         return PriceList(prices.of(attempt.flavor))
 

@@ -51,9 +51,10 @@ def test_a_running_attempt_counts_up_to_now(world, monkeypatch):
 
 @pytest.mark.parametrize("author", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1", 'a",=1', "a\n=1"])
 def test_no_csv_cell_is_a_formula(author):
-    _, row = csv.reader(usage_csv(Usage(0, 1, "author", [Subtotal(author, 1, {GPU: 1_000 * HOUR})])).splitlines())
-    assert row[0][0] not in "=+-@ \t\r"
-    assert row[1:] == ["1", "1.0"]
+    used = Subtotal((author, author), 1, {GPU: 1_000 * HOUR}, None, 1, {})
+    _, row = csv.reader(usage_csv(Usage(0, 1, ("author", "user"), [used], used)).splitlines())
+    assert row[0] == row[1] and row[0][0] not in "=+-@ \t\r"
+    assert row[2:] == ["1", "1.0"]
 
 
 @pytest.mark.parametrize(
@@ -64,6 +65,8 @@ def test_no_csv_cell_is_a_formula(author):
         ("--month 2026-11 --since 2026-10", "stands for both"),
         ("--month 9999-12", "Write it like"),
         ("--by label:", "label:KEY"),
+        ("--by queue,flavour", '"flavour" is not supported'),
+        ("--by queue,", "joined by commas"),
         ("--by queue", "no records yet"),
     ],
 )

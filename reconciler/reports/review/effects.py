@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from reconciler.model.diagnostics import first_few
+from reconciler.model.money import Cost, total_cost
 from reconciler.model.phases import FINAL, Action, Cause, Phase, Reason
 from reconciler.model.plan import Estimate, FlavorUse, JobPlan, QueuePlan
 from reconciler.model.quantities import Resources, describe_hours, format_quantity, is_accelerator, total
@@ -18,6 +19,7 @@ from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.reasons import reason_text
 from reconciler.model.times import DAY, HOUR, MINUTE, Instant, format_duration
 from reconciler.model.views import FieldChange, JobChange, Review
+from reconciler.reports.money import priced_at
 from reconciler.reports.parts import Age, age_text, resources_to_show
 from reconciler.reports.text import amounts, bar, by_interest, count, footer, minute, tally
 
@@ -128,7 +130,8 @@ class Entry:
 
     def _harm(self) -> Iterator[str]:
         if lost := hours(total(job.lost for job in self.jobs)):
-            yield f"{'would lose' if self.effect is Effect.EVICTED_LATER else 'loses'} {lost} of work"
+            price = _priced([job.lost_price for job in self.jobs if job.lost])
+            yield f"{'would lose' if self.effect is Effect.EVICTED_LATER else 'loses'} {lost} of work{price}"
         if repeats := sum(job.repeats for job in self.jobs):
             yield f"repeats {count(repeats, 'trial' if self.jobs[0].parent else 'job')} that succeeded"
         if self.victims:
@@ -167,6 +170,7 @@ class Entry:
             if self.jobs[0].change in ("added", "changed"):
                 yield "no time limit bounds the cost"
         elif cost := hours(total(costs)):
+            cost += _priced([job.price for job in self.jobs])
             yield f"costs at most {cost} " + ("an attempt" if len(costs) == 1 else "in all, at one attempt each")
 
 
@@ -259,6 +263,11 @@ def hours(used: Resources) -> str:
         names = ["cpu"]
     units = {"cpu": "CPU", "nvidia.com/gpu": "GPU"}
     return ", ".join(f"{describe_hours(name, used[name])} {units.get(name, name)}-hours" for name in names)
+
+
+def _priced(prices: Sequence[Cost | None]) -> str:
+    """The words for what some jobs' hours come to in money, or nothing if that is known for none of them."""
+    return priced_at(total_cost(each or Cost() for each in prices)) if any(prices) else ""
 
 
 def _counted(effect: Effect, number: int) -> str:

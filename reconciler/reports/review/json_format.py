@@ -14,6 +14,7 @@ from reconciler.model.plan import QueueAction, SyncStep
 from reconciler.model.quantities import Resources, format_resources, in_hours
 from reconciler.model.times import format_instant
 from reconciler.model.views import JobChange, QueueChange, Review, SpecChange
+from reconciler.reports.money import CostJson, cost_json
 from reconciler.reports.parts import (
     VERSION,
     AgeJson,
@@ -32,6 +33,7 @@ from reconciler.reports.parts import (
     quota_json,
     row_json,
 )
+from reconciler.reports.review.costs import total_price
 from reconciler.reports.review.effects import snapshot_age, start_shift, victims_by_job
 from reconciler.reports.review.flavors import FlavorJson, flavor_json
 from reconciler.reports.review.reservations import ReservationRowJson, reservation_row_json
@@ -64,6 +66,10 @@ class JobJson(RowJson, EstimateJson):
     """When a reservation evicts it, unless it has ended by then."""
     maxCostHours: Hours | None
     """The most that one attempt can use, in resource-hours."""
+    maxCost: CostJson | None
+    """The same in money, in the dearest queue and flavor that it may start in. Null if there are no prices."""
+    lostCost: CostJson | None
+    """`lostHours` in money, at the prices that the attempt started with."""
     timeLimitEndsAt: Time | None
     """For a job that is adopted, when its time limit will end it."""
     before: BeforeJson | None
@@ -113,6 +119,8 @@ class PlanJson(TypedDict):
     snapshot: AgeJson | None
     """What an offline plan rests on."""
     jobs: list[JobJson]
+    maxCost: CostJson | None
+    """The sum over the jobs that start or wait. With a base, over those that the change adds or edits."""
     queues: list[QueueJson]
     flavors: list[FlavorJson]
     reservations: list[ReservationRowJson]
@@ -139,6 +147,7 @@ def review_json(review: Review) -> PlanJson:
         "simulated": review.simulated,
         "snapshot": age_json(snapshot_age(review)),
         "jobs": [_job_json(job, victims.get(job.row.id, []), review.now) for job in jobs],
+        "maxCost": cost_json(total_price(review)),
         "queues": [_queue_json(change) for change in review.queues],
         "flavors": [flavor_json(change) for change in review.flavors],
         "reservations": [reservation_row_json(change, review.now) for change in review.reservations],
@@ -168,6 +177,8 @@ def _job_json(job: JobChange, victims: list[JobChange], now: int) -> JobJson:
         "lostHours": _hours(job.lost),
         "evictedAt": None if job.evicted_at is None else format_instant(job.evicted_at),
         "maxCostHours": None if job.cost is None else _hours(job.cost),
+        "maxCost": cost_json(job.price),
+        "lostCost": cost_json(job.lost_price),
         "timeLimitEndsAt": None if job.row.ends is None else format_instant(job.row.ends),
         "before": before,
         "startShiftSeconds": start_shift(job, now),

@@ -11,6 +11,7 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import total
 from reconciler.model.views import FieldChange, FlavorChange, QueueChange, ReservationChange, Review, ScheduleChange
 from reconciler.reports.escaping import markdown_text
+from reconciler.reports.review.costs import total_sentence
 from reconciler.reports.review.effects import (
     DESTRUCTIVE,
     Effect,
@@ -64,6 +65,8 @@ def review_markdown(review: Review) -> str:
         lost = hours(total(job.lost for job in doomed))
         stake = f", with up to {_text(lost)} of work at stake" if lost else ""
         head.append(f"> ⚠️ **Reservations are to evict {count(len(doomed), 'running job')}{stake}.**")
+    if cost := total_sentence(review):
+        head.append(_text(cost))
     if basis := provenance(review):
         head.append(_text(basis))
     return _fitted(head, list(_sections(review)))

@@ -8,6 +8,7 @@ from pydantic import Field
 from reconciler.model.quantities import format_resources, in_hours
 from reconciler.model.times import Instant
 from reconciler.model.views import ScheduleChange, SpecChange
+from reconciler.reports.money import CostJson, cost_json, priced_at
 from reconciler.reports.review.effects import hours
 from reconciler.reports.schedules import PlannedScheduleJson, next_time_sentence, planned_json, terms
 from reconciler.reports.text import amounts
@@ -24,6 +25,8 @@ class ScheduleRowJson(PlannedScheduleJson):
     """What its job asks for, or the largest of its trials."""
     maxCostHours: dict[str, Annotated[float, Field(ge=0)]] | None
     """The most that one attempt of each job of a time can use together, in resource-hours."""
+    maxCost: CostJson | None
+    """The same in money. Null if there are no prices."""
 
 
 def schedule_row_json(change: ScheduleChange, now: Instant) -> ScheduleRowJson:
@@ -35,6 +38,7 @@ def schedule_row_json(change: ScheduleChange, now: Instant) -> ScheduleRowJson:
         "line": row.line,
         "requests": format_resources(row.requests),
         "maxCostHours": None if row.cost is None else {key: in_hours(key, row.cost[key]) for key in sorted(row.cost)},
+        "maxCost": cost_json(change.price),
     }
     if change.change == "removed":
         result.update({"state": "removed", "next": None, "nextJob": None})
@@ -54,6 +58,6 @@ def schedule_sentences(change: ScheduleChange) -> Iterator[str]:
     if row.requests:
         yield f"Each {'trial asks for up to' if row.trials else 'time asks for'} {amounts(row.requests)}."
     if cost := hours(row.cost or {}):
-        yield f"A time costs at most {cost}."
+        yield f"A time costs at most {cost}{priced_at(change.price)}."
     if change.raises_run:
         yield "Its higher run repeats no time."

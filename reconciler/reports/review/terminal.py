@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views import Review
+from reconciler.reports.review.costs import total_sentence
 from reconciler.reports.review.effects import (
     BAR,
     DESTRUCTIVE,
@@ -60,6 +61,7 @@ def review_text(review: Review, width: int | None = None, paint: Paint = lambda 
         view.problems(review.diagnostics),
         [
             *(paint(line, "bold") for line in view.wrap(headline(review))),
+            *view.wrap(total_sentence(review)),
             *view.wrap(provenance(review)),
         ],
     )

@@ -3,22 +3,34 @@
 import csv
 import io
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
-from reconciler.model.quantities import in_hours, is_bytes, total
+from reconciler.model.quantities import Resources, in_hours, is_bytes
 from reconciler.model.times import format_instant
+from reconciler.reports.money import money_number, money_text
 from reconciler.reports.parts import VERSION, time_json
-from reconciler.reports.text import by_interest, footer, paragraphs, plain, table
+from reconciler.reports.text import by_interest, count, footer, paragraphs, plain, table
 
 
 class Subtotal(NamedTuple):
     """What one group of jobs has used."""
 
-    key: str
-    """What the group has in common, such as its queue. It is empty for the jobs that lack the label or the author."""
+    keys: tuple[str, ...]
+    """What the group has in common, for each key of `--by`. One is empty for the jobs that lack it, such as a label."""
     attempts: int
     amounts: dict[str, int]
     """Thousandths times seconds by resource, which are exact."""
+    cost: Fraction | None
+    """What those come to, at the prices that each attempt started with. None if nothing had a price."""
+    unpriced_attempts: int
+    """How many of the attempts had no price at all, or none for their accelerators."""
+    unpriced: Resources
+    """The part of `amounts` that had no price."""
+
+    @property
+    def key(self) -> str:
+        return ",".join(self.keys)
 
 
 class Usage(NamedTuple):
@@ -27,10 +39,17 @@ class Usage(NamedTuple):
     since: int | None
     """None means from the first record on."""
     until: int
-    by: str
+    by: tuple[str, ...]
     """What the jobs are grouped by, as `--by` spells it."""
     subtotals: Sequence[Subtotal]
+    total: Subtotal
+    """An attempt that is in several groups counts once here."""
     simulated: bool = False
+
+    @property
+    def has_cost(self) -> bool:
+        """Whether anything had a price. If not, no report speaks of money."""
+        return self.total.cost is not None
 
 
 def usage_json(usage: Usage) -> dict[str, Any]:
@@ -38,38 +57,40 @@ def usage_json(usage: Usage) -> dict[str, Any]:
         "version": VERSION,
         "since": time_json(usage.since),
         "until": format_instant(usage.until),
-        "by": usage.by,
+        "by": ",".join(usage.by),
         "simulated": usage.simulated,
-        "rows": [{"key": subtotal.key or None, **_subtotal_json(subtotal)} for subtotal in usage.subtotals],
-        "total": _subtotal_json(_total(usage)),
+        "rows": [_keys_json(subtotal, usage) | _subtotal_json(subtotal, usage) for subtotal in usage.subtotals],
+        "total": _subtotal_json(usage.total, usage),
     }
 
 
 def usage_text(usage: Usage) -> str:
-    whole = _total(usage)
-    resources = by_interest(whole.amounts)
-    rows = (
-        (
-            subtotal.key or "(none)",
-            f"{subtotal.attempts:,}",
-            *(f"{hours:,.2f}" for hours in _hours(subtotal, resources)),
-        )
-        for subtotal in (*usage.subtotals, whole)
-    )
-    lines = table([plain(cell) for cell in (usage.by.upper(), "ATTEMPTS", *map(_column, resources))], rows)
+    resources = by_interest(usage.total.amounts)
+
+    def figures(subtotal: Subtotal) -> list[str]:
+        cells = [f"{subtotal.attempts:,}", *(f"{hours:,.2f}" for hours in _hours(subtotal.amounts, resources))]
+        cost = "no price" if subtotal.cost is None else money_text(subtotal.cost)
+        return [*cells, cost, f"{subtotal.unpriced_attempts:,}"] if usage.has_cost else cells
+
+    header = [*map(str.upper, usage.by), "ATTEMPTS", *map(_column, resources)]
+    header += ["COST", "UNPRICED ATTEMPTS"] if usage.has_cost else []
+    rows = [[*(key or "(none)" for key in each.keys), *figures(each)] for each in usage.subtotals]
+    rows.append(["(total)", *("" for _ in usage.by[1:]), *figures(usage.total)])
+    lines = table([plain(cell) for cell in header], rows)
     since = "the first record" if usage.since is None else format_instant(usage.since)
-    last = footer(f"From {since} until {format_instant(usage.until)}.", simulated=usage.simulated)
+    last = footer(f"From {since} until {format_instant(usage.until)}.", _left_out(usage), simulated=usage.simulated)
     return paragraphs(lines if usage.subtotals else ["Nothing ran."], [last])
 
 
 def usage_csv(usage: Usage) -> str:
-    resources, out = by_interest(_total(usage).amounts), io.StringIO()
+    resources, out = by_interest(usage.total.amounts), io.StringIO()
     # Quoted, because a spreadsheet may split at semicolons, and would find a formula after one.
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(map(_inert, (usage.by, "attempts", *map(_column, resources))))
-    writer.writerows(
-        (_inert(subtotal.key), subtotal.attempts, *_hours(subtotal, resources)) for subtotal in usage.subtotals
-    )
+    of_money = ("cost", "unpriced attempts") if usage.has_cost else ()
+    writer.writerow(map(_inert, (*usage.by, "attempts", *map(_column, resources), *of_money)))
+    for each in usage.subtotals:
+        money = (money_number(each.cost), each.unpriced_attempts) if usage.has_cost else ()
+        writer.writerow((*map(_inert, each.keys), each.attempts, *_hours(each.amounts, resources), *money))
     return out.getvalue().removesuffix("\n")
 
 
@@ -82,22 +103,37 @@ def _inert(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _total(usage: Usage) -> Subtotal:
-    return Subtotal(
-        "(total)", sum(each.attempts for each in usage.subtotals), total(each.amounts for each in usage.subtotals)
-    )
+def _left_out(usage: Usage) -> str:
+    """The sentence on the attempts that the cost does not cover, or nothing."""
+    if not (usage.has_cost and usage.total.unpriced_attempts):
+        return ""
+    return f"The cost leaves out what had no price at the start of {count(usage.total.unpriced_attempts, 'attempt')}."
 
 
-def _subtotal_json(subtotal: Subtotal) -> dict[str, Any]:
-    resources = sorted(subtotal.amounts)
-    return {
-        "attempts": subtotal.attempts,
-        "resourceHours": dict(zip(resources, _hours(subtotal, resources), strict=True)),
+def _keys_json(subtotal: Subtotal, usage: Usage) -> dict[str, Any]:
+    if len(usage.by) == 1:
+        return {"key": subtotal.key or None}
+    values = {key: value or None for key, value in zip(usage.by, subtotal.keys, strict=True)}
+    return {"key": subtotal.key, "keys": values}
+
+
+def _subtotal_json(subtotal: Subtotal, usage: Usage) -> dict[str, Any]:
+    result = {"attempts": subtotal.attempts, "resourceHours": _hours_json(subtotal.amounts)}
+    if not usage.has_cost:
+        return result
+    return result | {
+        "cost": money_number(subtotal.cost),
+        "unpricedAttempts": subtotal.unpriced_attempts,
+        "unpricedHours": _hours_json(subtotal.unpriced),
     }
 
 
-def _hours(subtotal: Subtotal, resources: list[str]) -> list[float]:
-    return [in_hours(resource, subtotal.amounts.get(resource, 0)) for resource in resources]
+def _hours_json(amounts: Resources) -> dict[str, float]:
+    return {resource: in_hours(resource, amounts[resource]) for resource in sorted(amounts)}
+
+
+def _hours(amounts: Resources, resources: list[str]) -> list[float]:
+    return [in_hours(resource, amounts.get(resource, 0)) for resource in resources]
 
 
 def _column(resource: str) -> str:
