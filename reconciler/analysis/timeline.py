@@ -15,7 +15,7 @@ from reconciler.model.records import Attempt, PastUse
 from reconciler.model.stamps import Mark
 from reconciler.model.times import DAY
 from reconciler.planning.lifecycle.attempts.causes import time_limit_mark
-from reconciler.planning.lifecycle.attempts.requeue import Requeue, after_attempt, ended
+from reconciler.planning.lifecycle.attempts.requeue import Requeue, after_attempt, ended, gave_way
 from reconciler.planning.lifecycle.attempts.resuming import at_time_limit, time_used
 from reconciler.scheduling.ordering.fair_share import with_attempt
 from reconciler.scheduling.ordering.within_queue import OrderCache
@@ -270,7 +270,9 @@ class Timeline:
         mark, again = run.mark or _SUCCEEDED, self._jobs.get(job.id) or run.if_requeued
         earlier = tuple(attempt for attempt in run.attempts if attempt.end is not None)
         simulated = Attempt(1, earlier[-1].number + 1 if earlier else 1, job.queue, job.start)
-        simulated = replace(simulated, time_limit=job.end - job.start if job.end else None)
+        simulated = replace(
+            simulated, time_limit=job.end - job.start if job.end else None, opportunistic=job.opportunistic
+        )
         attempt = next((each for each in run.attempts if each.end is None), simulated)
         attempts = (*earlier, ended(attempt, mark, self.now))
         self._runs[job.id] = run._replace(attempts=attempts, mark=None)
@@ -279,6 +281,8 @@ class Timeline:
             terms = None
         elif again and run.total_time:
             again = _with_time_left(again, run.total_time - time_used(attempts))
+        elif again and gave_way(attempts):
+            again = again._replace(safe_only=True)
         if terms and again and not run.is_session:
             self._requeue(again, terms)
         elif not (terms and run.awaits_release):

@@ -145,7 +145,7 @@ def simulate(
         str | None, Option(metavar="NAME", callback=not_empty, help="The order of a trace's queue. Default: fifo.")
     ] = None,
     backfill: Annotated[
-        str | None, Option(metavar="MODE", help="For a trace: safe (the default), none or any.")
+        str | None, Option(metavar="MODE", help="For a trace: safe (the default), opportunistic, none or any.")
     ] = None,
     queue_for: Annotated[
         list[str] | None,

@@ -181,6 +181,8 @@ class JobPlan(NamedTuple):
     """For a job with a topology, the domains that it starts in."""
     session: bool = False
     """It is an interactive session."""
+    opportunistic: bool = False
+    """The attempt that it starts or runs is opportunistic, so nothing protects it from eviction."""
 
 
 def row_of(record: Record) -> JobPlan:
@@ -200,6 +202,7 @@ def row_of(record: Record) -> JobPlan:
         flavor=last.flavor if last and record.phase is not Phase.QUEUED else "",
         user=user_of(record),
         session=record.session,
+        opportunistic=record.is_opportunistic,
     )
 
 

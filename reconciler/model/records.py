@@ -96,6 +96,10 @@ class Attempt:
     """When its end was first seen, if that was later and another attempt is to follow."""
     adopted: bool = False
     """Its workload was not created by the reconciler, but taken over."""
+    opportunistic: bool = False
+    """It started although it could delay a backfill reservation, so nothing protects it from eviction."""
+    gave_way: bool = False
+    """An earlier attempt of its run was opportunistic, and was evicted for another job."""
     blame: Blame | None = None
     """The nodes on which it went wrong."""
     running_since: Instant | None = None
@@ -226,6 +230,11 @@ class Record:
     def result_note(self) -> str:
         """Why something that this attempt reported is left out."""
         return self.attempts[-1].result_note if self.attempts and self.attempts[-1].run == self.run else ""
+
+    @property
+    def is_opportunistic(self) -> bool:
+        """Whether it has an opportunistic attempt that has not ended."""
+        return bool(self.attempts) and self.attempts[-1].opportunistic and self.attempts[-1].end is None
 
     def has_reached(self, run: int, attempt: int) -> bool:
         """Whether the record holds that attempt of that run, or a later one."""

@@ -68,6 +68,10 @@ class Stamp:
     grace: Duration = 0
     """The longest grace period that one of its pods states."""
     preemptible: bool = True
+    opportunistic: bool = False
+    """It started although it could delay a backfill reservation, so nothing protects it from eviction."""
+    gave_way: bool = False
+    """An earlier attempt of its run was opportunistic, and was evicted for another job."""
     retries: int = 0
     free_attempts: int = 0
     """How many earlier attempts of its run used no retry."""

@@ -18,7 +18,7 @@ from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.active import restamp
 from reconciler.planning.lifecycle.adoption import released
 from reconciler.planning.lifecycle.attempts.observe import is_held_up
-from reconciler.planning.lifecycle.attempts.requeue import free_attempts
+from reconciler.planning.lifecycle.attempts.requeue import free_attempts, gave_way
 from reconciler.planning.lifecycle.attempts.resuming import time_used
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run, next_attempt_number
 from reconciler.planning.lifecycle.pending import last_attempt_in_the_way, rendered_for, waiting
@@ -34,7 +34,7 @@ from reconciler.planning.policy import Policy
 from reconciler.planning.prices import prices_in_force
 from reconciler.scheduling.placement.capacity import Capacity
 from reconciler.scheduling.resource_quotas import never_fits
-from reconciler.scheduling.types import Admission, Allocation, Schedule, SchedulerInput, Wait
+from reconciler.scheduling.types import Admission, Allocation, Option, Schedule, SchedulerInput, Wait
 
 _NODES_NAMED = 4
 
@@ -133,6 +133,9 @@ def _started(decision: JobDecision, admission: Admission, context: Context, node
     if decision.job.adoption:
         row = released(row, decision, context.now)
     start = _start_step(decision, admission, context, nodes)
+    if admission.could_delay:
+        unprotected = f"It could delay {admission.could_delay}, so any job that needs its place evicts it at once"
+        row = row._replace(message=f"{row.message}. The start is opportunistic. {unprotected}", opportunistic=True)
     if context.policy.blocks_drains(start.stamp):
         row = row._replace(message=f"{row.message}. A PodDisruptionBudget will block drains of its nodes")
     return decision.with_step(start)._replace(row=row)
@@ -142,14 +145,9 @@ def _preempted(
     decision: JobDecision, victim: Allocation, admission: Admission, context: Context
 ) -> tuple[JobDecision, Stop]:
     """A victim's decision, and the stop that becomes part of its preemptor's step."""
-    preemptor, queue, workload = admission.job.id, admission.option.queue, decision.job.observed.workload
+    preemptor, workload = admission.job.id, decision.job.observed.workload
     assert workload is not None and decision.row is not None
-    why = "has a higher priority" if victim.queue == queue else f"reclaims the guarantee of queue {queue}"
-    if admission.option.flavor and victim.queue != queue:
-        why += f" in flavor {admission.option.flavor}"
-    begun = (each for each in context.policy.reservations if each.start <= context.now)
-    if victim.queue != queue and (names := [each.name for each in begun if context.policy.may_use(queue, each)]):
-        why += f", which has reservation {names[0]}"
+    why = _why_evicted(victim, admission.option, context)
     unstarted = is_held_up(decision.record, workload)
     mark = Mark(Phase.QUEUED, Cause.EVICTED, f"{preemptor} {why}", by=preemptor, unstarted=unstarted)
     if sum(len(each.node) for each in admission.assignments) <= MAX_NAME_BYTES:
@@ -157,6 +155,18 @@ def _preempted(
     row = decision.row._replace(action=Action.EVICT, reason=mark.reason, message=mark.message, other=preemptor)
     # The victim's own steps are dropped. An update would change the version that the mark is written against.
     return decision._replace(row=row, steps=()), Stop(workload, mark)
+
+
+def _why_evicted(victim: Allocation, option: Option, context: Context) -> str:
+    """The ground on which a job evicts this victim, in words that follow that job's id."""
+    if victim.opportunistic:
+        return "needs its place, and the attempt was opportunistic"
+    if victim.queue == option.queue:
+        return "has a higher priority"
+    why = f"reclaims the guarantee of queue {option.queue}" + (f" in flavor {option.flavor}" if option.flavor else "")
+    begun = (each for each in context.policy.reservations if each.start <= context.now)
+    names = [each.name for each in begun if context.policy.may_use(option.queue, each)]
+    return f"{why}, which has reservation {names[0]}" if names else why
 
 
 def _start_step(decision: JobDecision, admission: Admission, context: Context, nodes: Mapping[str, Node]) -> Start:
@@ -184,6 +194,8 @@ def _start_step(decision: JobDecision, admission: Admission, context: Context, n
         notify=context.policy.queues[option.queue].notify_of(spec.notify),
         grace=rendered.grace,
         preemptible=spec.preemptible,
+        opportunistic=bool(admission.could_delay),
+        gave_way=gave_way(attempts_of_run(record)),
         retries=spec.retries,
         free_attempts=free_attempts(attempts_of_run(record)) if spec.retries else 0,
         min_available=spec.min_available,

@@ -278,6 +278,7 @@ class Allocation(NamedTuple):
             namespace_use=namespace_use,
             flavor=stamp.flavor,
             user=stamp.user,
+            opportunistic=stamp.opportunistic,
         )
 
     @classmethod

@@ -13,7 +13,7 @@ from reconciler.model.stamps import Mark
 from reconciler.model.times import Instant, format_duration, format_instant
 from reconciler.model.users import user_of
 from reconciler.planning.lifecycle.attempts.outcomes import is_over
-from reconciler.planning.lifecycle.attempts.requeue import Requeue, terms_after
+from reconciler.planning.lifecycle.attempts.requeue import Requeue, gave_way, terms_after
 from reconciler.planning.lifecycle.attempts.resuming import used_up
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run, has_run, is_edited
 from reconciler.planning.lifecycle.broken_rules import barring_rules, with_broken_rules
@@ -142,7 +142,15 @@ def pending_job(job: JobState, spec: Job, record: Record, options: tuple[Option,
         user=job.user(record),
         recovers_until=terms.recovers_until,
         has_objects=bool(job.observed.workload or record.submitted or job.adoption),
+        safe_only=_is_safe_only(job, spec, record),
     )
+
+
+def _is_safe_only(job: JobState, spec: Job, record: Record) -> bool:
+    """Whether an opportunistic start is ruled out. An eviction ends a session, and may be barred to an adopted job."""
+    if record.session or (job.adoption and not (spec.handover and spec.handover.evictable)):
+        return True
+    return bool(record.attempts) and not spec.total_time and gave_way(attempts_of_run(record))
 
 
 def waiting(decision: JobDecision, option: Option, wait: Wait, policy: Policy) -> JobDecision:

@@ -124,7 +124,11 @@ class QueueSpec(Model):
         default_factory=lambda: [SortPolicy(name="priority"), SortPolicy(name="fifo")],
         description="Default: [priority, fifo].",
     )
-    backfill: Backfill = Field("safe", description="safe: delay no reserved start. none: strict order. any: what fits.")
+    backfill: Backfill = Field(
+        "safe",
+        description="safe: delay no reserved start. opportunistic: also start what could, and evict it if it would. "
+        "none: strict order. any: what fits.",
+    )
     reserve_after: DurationOrNever = Field(
         default_factory=lambda: 2 * HOUR,
         description="How long a job that borrows waits before it holds nodes against other queues too. Default: 2h.",

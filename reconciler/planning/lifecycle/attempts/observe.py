@@ -253,6 +253,8 @@ def _with_attempt(record: Record | None, workload: Workload, cluster: str) -> Re
         cluster,
         adopted=bool(stamp.adopted or (known and known.adopted)),
         running_since=known.running_since if known else None,
+        opportunistic=stamp.opportunistic or (known is not None and known.opportunistic),
+        gave_way=stamp.gave_way,
         time_limit=stamp.time_limit,
         unrecorded_time=known.unrecorded_time if known else unrecorded_time(stamp, earlier),
         unrecorded_free=known.unrecorded_free if known else unrecorded_free(stamp, earlier),

@@ -90,6 +90,14 @@ def terms_after(attempts: Sequence[Attempt]) -> Requeue:
     )
 
 
+def gave_way(attempts: Sequence[Attempt]) -> bool:
+    """True if an opportunistic attempt of the run was evicted for another job, even one whose record was lost.
+
+    Unless the run resumes, it then starts only under `safe`, so that it loses its work in that way only once.
+    """
+    return any(each.gave_way or (each.opportunistic and each.evicted_by) for each in attempts)
+
+
 def after_start_timeout(attempts: Sequence[Attempt]) -> Phase:
     """The phase that follows if the open attempt's pods do not start in time: Queued, or Failed the last time."""
     before = _in_a_row(attempts, lambda attempt: attempt.reason == Cause.START_TIMEOUT)
