@@ -1,7 +1,8 @@
 """The commands for writing specs and trying them out: `validate`, `plan`, `render`, `simulate`, `init` and `demo`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -13,6 +14,9 @@ from reconciler.model.views import Review
 from reconciler.reports.simulation import history_json, history_text
 from reconciler.reports.status.records import status_json
 from reconciler.reports.text import count, plain, tally
+
+if TYPE_CHECKING:
+    from reconciler.analysis.replay.scoring import Scorer
 
 CHANGES_PENDING = 4
 """The exit status of `plan --exit-code` if the plan would change something."""
@@ -151,6 +155,9 @@ def simulate(
         list[str] | None,
         Option(metavar="NAME=QUEUE", help="The queue for a Slurm account or partition, or a pattern. Repeatable."),
     ] = None,
+    score_estimates: Annotated[
+        bool, Option("--score-estimates", help="With --trace or --history, say how far off the estimated starts were.")
+    ] = False,
     chart: Annotated[Path | None, Option(metavar="FILE.svg", help="Also draw the jobs and the use over time.")] = None,
     output: Output = "text",
 ) -> None:
@@ -164,6 +171,7 @@ def simulate(
         raise UsageError("--since goes with --history. To say when a simulation of the specs starts, use --start.")
     if queue_for and not trace:
         raise UsageError("--queue-for goes with --trace and the output of sacct.")
+    scorer = _scorer(is_replay=bool(recorded or trace)) if score_estimates else None
     replayed = None
     if recorded:
         from reconciler.commands.simulate.history import simulate_history
@@ -171,7 +179,7 @@ def simulate(
         if flags_of_others := given(invocation, "trace", "start", "sort_policy", "backfill"):
             flag = flags_of_others[0].replace("_", "-")
             raise UsageError(f"--history replays the records under the specs' queues. Leave out either it or --{flag}.")
-        replayed = simulate_history(repo, ref, state, progress_bar, since=since, until=until)
+        replayed = simulate_history(repo, ref, state, progress_bar, since=since, until=until, on_pass=scorer)
         history = replayed.history
     elif trace:
         from reconciler.commands.simulate.trace_flags import TraceFlags, simulate_trace
@@ -180,16 +188,18 @@ def simulate(
             raise UsageError("A trace has its own times. Leave out either it, or --start and --until.")
         site_flags = given(invocation, "repo", "ref", "state")
         flags = TraceFlags(trace, repo, ref, state, site_flags, sort_policy, backfill, queue_for or ())
-        history = simulate_trace(flags, progress_bar)
+        history = simulate_trace(flags, progress_bar, scorer)
     elif sort_policy or backfill is not None:
         raise UsageError("--sort-policy and --backfill go with --trace. A Queue has sortPolicies and backfill.")
     else:
         from reconciler.commands.simulate.repository import simulate_repository
 
         history = simulate_repository(repo, ref, state, progress_bar, start=start, until=until)
+    history = replace(history, score=scorer.score()) if scorer else history
     if replayed:
         from reconciler.reports.replays import replay_json, replay_text
 
+        replayed = replayed._replace(history=history)
         emit(replay_json(replayed) if output == "json" else replay_text(replayed))
     else:
         emit(history_json(history) if output == "json" else history_text(history))
@@ -198,6 +208,14 @@ def simulate(
 
         chart.write_text(timeline_chart(history), encoding="utf-8")
     raise typer.Exit(has_errors(history.diagnostics))
+
+
+def _scorer(*, is_replay: bool) -> "Scorer":
+    from reconciler.analysis.replay.scoring import Scorer
+
+    if not is_replay:
+        raise UsageError("--score-estimates goes with --trace or --history, whose jobs have true run times.")
+    return Scorer()
 
 
 def init(

@@ -27,6 +27,7 @@ from reconciler.model.plan import (
 )
 from reconciler.model.quantities import Resources
 from reconciler.model.reservations import Reservation
+from reconciler.model.scores import EstimateScore
 from reconciler.model.times import Instant
 
 SpecChange = Literal["added", "changed", "removed", "affected", "none"]
@@ -221,6 +222,8 @@ class History:
     """The time at which it was cut off, if one was given."""
     reservations: Sequence[Reservation] = ()
     """Those that were in force, the earliest first. Their times are instants."""
+    score: EstimateScore | None = None
+    """How good the estimates of starts were, if that was asked for."""
 
     @property
     def period(self) -> tuple[int, int]:
@@ -272,6 +275,8 @@ class WaitEstimate:
     """The first few of the jobs with no time limit that its reservation waits for."""
     awaited_count: int = 0
     """How many such jobs there are in all."""
+    likely: Instant | None = None
+    """Its start by learnt run times, if there is one."""
 
 
 @dataclass(frozen=True, slots=True)

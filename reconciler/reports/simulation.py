@@ -14,6 +14,7 @@ from reconciler.model.users import user_key
 from reconciler.model.views import History, SimulatedJob
 from reconciler.reports.parts import validation_json
 from reconciler.reports.reservations import reservation_json, what_it_takes, who_may_use
+from reconciler.reports.scores import score_json, score_lines
 from reconciler.reports.status.users import UNKNOWN_USER
 from reconciler.reports.text import by_interest, count, diagnostic_lines, paragraphs, plain, table
 
@@ -84,7 +85,7 @@ def history_json(history: History) -> dict[str, Any]:
         "start": start,
         "jobs": jobs,
         "reservations": [reservation_json(each) for each in history.reservations],
-        "summary": summary,
+        "summary": summary | (score_json(history.score) if history.score else {}),
     }
 
 
@@ -96,6 +97,7 @@ def history_text(history: History) -> str:
         _users(history.jobs),
         _reservations(history),
         _summary(history),
+        score_lines(history.score) if history.score else [],
     )
 
 

@@ -49,6 +49,7 @@ _OBSERVING = (
     "> **Observing only.** The reconciler runs with `--observe`: it starts and stops nothing. "
     "Expected starts say what it would do."
 )
+_LIKELY = "A likely start goes by how long similar jobs have run. "
 _OBSERVED = " **Observing only** is what it did before: it started and stopped nothing."
 
 
@@ -265,6 +266,10 @@ class Dashboard:
             cells = self._waiting_cells if listings is self._waiting else _running_cells
             lines = nsmallest(MAX_LINES, (line for each in own for line in each.first), key=self._order)
             rows = [(self._name(jobs[0], len(jobs), folder), _text(jobs[0].queue), *cells(jobs)) for jobs in lines]
+            likely = [self._likely(jobs) for jobs in lines] if listings is self._waiting else []
+            if any(likely):
+                header = (*header, "Likely start")
+                rows = [(*row, cell) for row, cell in zip(rows, likely, strict=True)]
             if are_users_shown(self._records, (jobs[0] for jobs in lines)):
                 header = (*header, "User")
                 rows = [(*row, _text(user_of(jobs[0]))) for row, jobs in zip(rows, lines, strict=True)]
@@ -275,6 +280,7 @@ class Dashboard:
         if self._state.estimated_at is not None and queues & self._waiting.keys() and not self._why_no_start:
             yield (
                 f"Estimated at {minute(self._state.estimated_at)} UTC, with every job taking its whole time limit. "
+                f"{_LIKELY if any(each.likely for each in self._state.prospects.values()) else ''}"
                 "`reconciler explain JOB` looks further ahead, and says why a start is unknown."
             )
         yield self._open_ended(queues, folder)
@@ -305,6 +311,12 @@ class Dashboard:
         if self._why_no_start:
             return _text(why), f"none: {self._why_no_start}"
         return _text(why), f"first: {start}" if len(jobs) > 1 else start
+
+    def _likely(self, jobs: Sequence[Record]) -> str:
+        forecast = self._state.prospects.get(jobs[0].id)
+        if self._why_no_start or forecast is None or forecast.likely is None:
+            return ""
+        return f"first: {minute(forecast.likely)}" if len(jobs) > 1 else minute(forecast.likely)
 
     def _name(self, job: Record | Ending, number: int, folder: str) -> str:
         """A link to a job's record, which names the matrix if the line stands for several trials."""

@@ -146,13 +146,13 @@ class Entry:
             positions = [estimate.position for estimate in estimates]
             yield "position " + _span(f"{min(positions):,}", f"{max(positions):,}")
             if starts := [estimate.start for estimate in estimates if estimate.start is not None]:
-                first, last = min(starts), max(starts)
-                delay = _span(*(_roughly(start - self.now) for start in (first, last)))
-                event = "restart" if self.effect is Effect.EVICTED else "start"
-                yield f"expected {event} in {delay} ({_span(minute(first), minute(last))} UTC)"
+                yield f"expected {self._when(starts)}"
             if unknown := [estimate.unknown for estimate in estimates if estimate.start is None]:
                 which = f" for {len(unknown):,}" if starts else ""
                 yield f"expected start unknown{which}: {unknown[0]}"
+            if likely := [estimate.likely for estimate in estimates if estimate.likely is not None]:
+                which = f" for {len(likely):,}" if len(likely) < len(estimates) else ""
+                yield f"likely {self._when(likely)}{which}"
         shifts = list(filter(None, (start_shift(job, self.now) for job in self.jobs)))
         for word, sizes in (("later", [s for s in shifts if s > 0]), ("earlier", [-s for s in shifts if s < 0])):
             if sizes:
@@ -161,6 +161,12 @@ class Entry:
         if self.effect is Effect.MOVES and not shifts:
             was = _expected(self.jobs[0].before, self.jobs[0].estimate_before, self.now)
             yield f"without this change: {'unknown' if was is None else f'{minute(was)} UTC'}"
+
+    def _when(self, starts: Sequence[Instant]) -> str:
+        first, last = min(starts), max(starts)
+        delay = _span(*(_roughly(start - self.now) for start in (first, last)))
+        event = "restart" if self.effect is Effect.EVICTED else "start"
+        return f"{event} in {delay} ({_span(minute(first), minute(last))} UTC)"
 
     def _cost(self) -> Iterator[str]:
         if self.effect not in (Effect.STARTS, Effect.EVICTS, Effect.WAITS):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import orjson
 
-from reconciler.analysis.forecast import next_starts
+from reconciler.analysis.forecast import likely_starts, next_starts
 from reconciler.git.status.branch import StatusBranch, Stored
 from reconciler.git.status.layout import DASHBOARD_STATE_FILE, finished_path, live_path
 from reconciler.model.containment import Causes, Suspect, contain, isolated
@@ -144,7 +144,9 @@ def _estimates(decision: Decision) -> dict[str, WaitEstimate]:
     """
     rows, live = decision.plan.jobs, decision.context.records.live
     waiting = [job for job in live.values() if job.phase is Phase.QUEUED and job.id in rows]
-    starts = next_starts(decision, {job.id for job in waiting}, MAX_WORK)
+    wanted = {job.id for job in waiting}
+    starts = next_starts(decision, wanted, MAX_WORK)
+    likely = likely_starts(decision, wanted, starts, MAX_WORK) if wanted else {}
     awaited = decision.schedule.awaited_jobs()
     estimates: dict[str, WaitEstimate] = {}
     listed_by_queue: dict[str, set[str]] = {}
@@ -157,7 +159,9 @@ def _estimates(decision: Decision) -> dict[str, WaitEstimate]:
         if len(listed) < MAX_LINES and (job.parent or job.id) not in listed:
             listed.add(job.parent or job.id)
             message, others = row.message if row.action is Action.WAIT else "", awaited.get(job.id, ())
-            estimates[job.id] = WaitEstimate(job.reason, message, starts.get(job.id), others[:MAX_AWAITED], len(others))
+            estimates[job.id] = WaitEstimate(
+                job.reason, message, starts.get(job.id), others[:MAX_AWAITED], len(others), likely.get(job.id)
+            )
             if len(estimates) == MAX_ESTIMATES:
                 break
     return estimates
