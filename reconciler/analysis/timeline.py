@@ -17,6 +17,7 @@ from reconciler.model.times import DAY
 from reconciler.planning.lifecycle.attempts.causes import time_limit_mark
 from reconciler.planning.lifecycle.attempts.requeue import Requeue, after_attempt, ended, gave_way
 from reconciler.planning.lifecycle.attempts.resuming import at_time_limit, time_used
+from reconciler.scheduling.ledger import Ledger
 from reconciler.scheduling.ordering.fair_share import with_attempt
 from reconciler.scheduling.ordering.within_queue import OrderCache
 from reconciler.scheduling.placement.capacity import Capacity
@@ -118,7 +119,7 @@ class Timeline:
         self._unpushed: set[str] = set()
         """The jobs that have just been requeued. They keep their turn, and start only once the passes have settled."""
         self._just_started: set[str] = set()
-        self._orders = OrderCache()
+        self._orders, self._ledger = OrderCache(), Ledger(state.capacity.node_index, state.tree)
         self._wake_at: int | None = None
         self._review_at: int | None = None
         """When a reservation may next evict a job."""
@@ -177,6 +178,7 @@ class Timeline:
         index = self._state.capacity.node_index
         if any(until <= self.now for until in index.quarantined.values()):
             self._state = replace(self._state, capacity=Capacity(index.at(self.now)))
+            self._ledger = Ledger(self._state.capacity.node_index, self._state.tree)
         for job_id in [job_id for job_id, until in self._insisting.items() if until <= self.now]:
             del self._insisting[job_id]
             for jobs in (self._jobs, self.pending):
@@ -217,9 +219,9 @@ class Timeline:
         )
         if state.windows:
             state = self._clear_the_way(state)
-        result = (
-            SchedulingCycle(state, self.now, self._orders).run(self._has_preempted_enough) if pending else Schedule()
-        )
+        result = Schedule()
+        if pending:
+            result = SchedulingCycle(state, self.now, self._orders, self._ledger).run(self._has_preempted_enough)
         self.is_cut |= self._has_preempted_enough(result.preemptions)
         self._wake_at = result.wake_at
         started = [each.allocation(self.now) for each in result.admissions if each.job.id not in self._unpushed]

@@ -1,6 +1,8 @@
 """The future as one cycle expects it, and the search in it for the backfill reservation of each blocked job."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from operator import attrgetter
 
 from reconciler.model.reservations import Window
 from reconciler.scheduling.aging import is_overdue, next_review_at, overdue_at, seems_endless
@@ -17,13 +19,15 @@ from reconciler.scheduling.types import (
     Preemption,
 )
 
+_AGE = attrgetter("start", "id")
+
 
 class Calendar:
     """The future as one cycle expects it: when each allocation ends, and what is reserved for pending jobs."""
 
     def __init__(
         self,
-        allocations: Iterable[Allocation],
+        allocations: Sequence[Allocation],
         free: FreeResources,
         quota: Quota,
         now: int,
@@ -37,21 +41,41 @@ class Calendar:
         self._reservations: list[BackfillReservation] = []
         self._deferred: list[tuple[PendingJob, list[Option]]] = []
         """The jobs that reserve, and whose slots have not been searched for yet."""
-        oldest_first = sorted(allocations, key=lambda job: (job.start, job.id))
-        self.bookings = {job.id: self._enter(job, now) for job in oldest_first}
-        """The booking of each job that has pods, or that this cycle has admitted."""
-        self.has_opportunistic = any(job.opportunistic for job in oldest_first)
+        self._earlier = allocations
+        self._bookings: dict[str, Booking] | None = None
+        self._started: list[Allocation] = []
+        """The jobs that were admitted before anybody had asked for the bookings."""
+        self.has_opportunistic = any(map(attrgetter("opportunistic"), allocations))
         """Whether there was an opportunistic attempt before this cycle. Slots are found as if there were none."""
-        self._unlimited = {
-            job.id: job
-            for job in oldest_first
-            if job.end is None and not (job.terminating or job.opportunistic) and job.id not in evictions
-        }
+        if self.timetable.windows:
+            self._bookings = self._enter_all()
+
+    @property
+    def bookings(self) -> dict[str, Booking]:
+        """The booking of each job that has pods, or that this cycle has admitted.
+
+        They are made when they are first needed. Unless there are windows, a cycle with no job to reserve for has none.
+        """
+        if self._bookings is None:
+            self._bookings = self._enter_all()
+        return self._bookings
+
+    def _enter_all(self) -> dict[str, Booking]:
+        jobs = (*sorted(self._earlier, key=_AGE), *self._started)
+        return {job.id: self._enter(job, self._now) for job in jobs}
+
+    @cached_property
+    def _unlimited(self) -> dict[str, Allocation]:
         """The jobs with no time limit that ran before this cycle, and that are not terminating or to be evicted."""
+        jobs = [job for job in self._earlier if job.end is None and not (job.terminating or job.opportunistic)]
+        return {job.id: job for job in sorted(jobs, key=_AGE) if job.id not in self._evictions}
 
     def book(self, allocation: Allocation) -> None:
         """Enter a job that starts now."""
-        self.bookings[allocation.id] = self._enter(allocation, self._now)
+        if self._bookings is None:
+            self._started.append(allocation)
+        else:
+            self._bookings[allocation.id] = self._enter(allocation, self._now)
 
     def reserve(self, job: PendingJob, options: list[Option]) -> None:
         """Reserve the earliest slot that the job has in any of these options.

@@ -1,13 +1,14 @@
 """The cluster as one scheduling cycle sees it, and the two ways in which the cycle changes it."""
 
+from functools import partial
 from itertools import filterfalse
+from operator import attrgetter
 
 from reconciler.model.reservations import Window
 from reconciler.scheduling.calendar import Calendar
 from reconciler.scheduling.gates import Gates
-from reconciler.scheduling.placement.bin_packing import FreeResources
+from reconciler.scheduling.ledger import Ledger, added_up
 from reconciler.scheduling.placement.scoring import Contention
-from reconciler.scheduling.quota import Quota, QuotaUsage
 from reconciler.scheduling.reservations.insiders import with_insiders
 from reconciler.scheduling.types import Admission, Allocation, Preemption, SchedulerInput, Steering
 
@@ -15,25 +16,22 @@ from reconciler.scheduling.types import Admission, Allocation, Preemption, Sched
 class CycleState:
     """The free resources, quota, gates and calendar of one cycle. `admit` and `nominate` update them all."""
 
-    def __init__(self, inputs: SchedulerInput, now: int) -> None:
+    def __init__(self, inputs: SchedulerInput, now: int, ledger: Ledger | None = None) -> None:
         self.now, self.tree = now, inputs.tree
         # A job that has reached its time limit is about to be stopped, whether or not it has been told so.
         allocations = [
             job._replace(terminating=True) if job.end is not None and job.end <= now else job
             for job in inputs.allocations
         ]
-        if any(job.opportunistic for job in allocations):
+        if any(map(attrgetter("opportunistic"), allocations)):
             allocations = list(map(_as_evictable, allocations))
         if inputs.windows:
             allocations = with_insiders(allocations, inputs.windows, now)
         if inputs.tree.unexplained:
             allocations.append(Allocation.of_unexplained(inputs.tree.unexplained, now))
         index = inputs.capacity.node_index
-        taken = (assignment for job in allocations for assignment in job.assignments)
-        self.free = FreeResources(index, index.available, taken, _contention(inputs))
-        self.quota = Quota(QuotaUsage(inputs.tree), QuotaUsage(inputs.tree))
-        for allocation in allocations:
-            self.quota.add(allocation)
+        self.free, self.quota = ledger.sums(allocations) if ledger else added_up(index, inputs.tree, allocations)
+        self.free.contention = _contention(inputs, ledger)
         self.gates = Gates(inputs, now)
         self.calendar = Calendar(allocations, self.free, self.quota, now, inputs.windows, inputs.evictions)
         self.timetable = self.calendar.timetable
@@ -65,8 +63,11 @@ def _as_evictable(job: Allocation) -> Allocation:
     return job if job.preemptible or job.terminating else job._replace(opportunistic=False)
 
 
-def _contention(inputs: SchedulerInput) -> Contention:
+def _contention(inputs: SchedulerInput, ledger: Ledger | None) -> Contention:
     """The contention for nodes among the running and pending jobs. A job with several queues counts in the first."""
+    index = inputs.capacity.node_index
+    gangs = filterfalse(inputs.capacity.never_fits, (job.options[0].gang for job in inputs.pending))
+    if ledger:
+        return Contention(index, (), gangs, partial(ledger.wanted, inputs.allocations))
     assignments = (assignment for job in inputs.allocations if not job.terminating for assignment in job.assignments)
-    gangs = (job.options[0].gang for job in inputs.pending)
-    return Contention(inputs.capacity.node_index, assignments, filterfalse(inputs.capacity.never_fits, gangs))
+    return Contention(index, assignments, gangs)

@@ -10,6 +10,7 @@ from reconciler.scheduling.backfill import BackfillReservation, Terms, terms_of
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.explanations import Explanations
 from reconciler.scheduling.findings import Findings
+from reconciler.scheduling.ledger import Ledger
 from reconciler.scheduling.nominations import Nominations
 from reconciler.scheduling.opportunistic import Opportunities
 from reconciler.scheduling.ordering.across_queues import Prospects, QueueOrder
@@ -72,8 +73,11 @@ def _has_a_victim_among(ids: Collection[str], preemptions: Sequence[Preemption])
 class SchedulingCycle:
     """One walk through the pending jobs at one instant."""
 
-    def __init__(self, inputs: SchedulerInput, now: int, orders: OrderCache | None = None) -> None:
-        self._inputs, self._orders, self.state = inputs, orders or OrderCache(), CycleState(inputs, now)
+    def __init__(
+        self, inputs: SchedulerInput, now: int, orders: OrderCache | None = None, ledger: Ledger | None = None
+    ) -> None:
+        """`orders` and `ledger` carry work over from earlier cycles. They change no result."""
+        self._inputs, self._orders, self.state = inputs, orders or OrderCache(), CycleState(inputs, now, ledger)
         self.result = Schedule(awaited_jobs=self.state.calendar.awaited_jobs)
         self._order = QueueOrder(inputs, self.state, self._orders)
         self._findings = Findings(inputs, self.state, self._order.lines)
@@ -381,7 +385,7 @@ class SchedulingCycle:
                 self._aging_times.append(outranks_shares_at(job, pending.first_seen))
             # Under `none`, nothing in its own queue passes a job. It needs a reservation only against other queues.
             mode = pending.queue.backfill
-            if mode == "safe" or (mode == "none" and is_overdue(job, pending.queue, now)):
+            if mode in ("safe", "opportunistic") or (mode == "none" and is_overdue(job, pending.queue, now)):
                 reserving.append(option)
         if reserving:
             reserving = [option for option in reserving if option in leading] or reserving

@@ -20,7 +20,7 @@ class MaxParallel:
     def __init__(self, tree: QuotaTree, allocations: Sequence[Allocation], past: Mapping[str, PastUse], now: int):
         self._trials: defaultdict[str, list[Allocation]] = defaultdict(list)
         for allocation in allocations:
-            self.add(allocation)
+            self._trials[allocation.parent].append(allocation)
 
     def refusal(self, job: PendingJob, option: Option) -> Refusal | None:
         if self._is_full(job):

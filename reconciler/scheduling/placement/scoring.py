@@ -7,7 +7,7 @@ so no type is used up while another has plenty.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from math import fsum
@@ -20,22 +20,29 @@ from reconciler.scheduling.placement.nodes import GPUS, NodeIndex, Nodes, Vector
 from reconciler.scheduling.types import Gang, NodeAssignment
 
 
-class _Need(NamedTuple):
+class Need(NamedTuple):
     """What a pod needs: so many GPUs on one of these nodes."""
 
     gpus: int
     nodes: Nodes
 
 
-_Parts = dict[tuple[_Need, ...], set[str]]
+_Parts = dict[tuple[Need, ...], set[str]]
 """Groups of nodes, by the needs that name them."""
 
 
 class Contention:
     """Ranks nodes by how much the pods of the running jobs and the pending gangs depend on them."""
 
-    def __init__(self, node_index: NodeIndex, assignments: Iterable[NodeAssignment], pending: Iterable[Gang]) -> None:
-        """The assignments and the gangs are read once, and only if a pod with a GPU is placed."""
+    def __init__(
+        self,
+        node_index: NodeIndex,
+        assignments: Iterable[NodeAssignment],
+        pending: Iterable[Gang],
+        counted: Callable[[], Counter[Need]] = Counter,
+    ) -> None:
+        """`counted` gives what further pods want. All three are read once, and only if a pod with a GPU is placed."""
+        self._counted = counted
         self._node_index, self._assignments, self._pending = node_index, assignments, pending
         self._told_apart: dict[Nodes, bool] = {}
 
@@ -53,7 +60,7 @@ class Contention:
         if len(self._parts) < 2:
             return []
         alike = list(self._alike(free))
-        spare: Counter[_Need] = Counter()
+        spare: Counter[Need] = Counter()
         for nodes, gpus, needs in alike:
             for need in needs:
                 spare[need] += gpus * len(nodes)
@@ -64,7 +71,7 @@ class Contention:
             tiers.setdefault(fsum([rates[need] for need in needs]), set()).update(nodes)
         return [tiers[contention] for contention in sorted(tiers)]
 
-    def _alike(self, free: Mapping[str, Vector]) -> Iterator[tuple[list[str], int, list[_Need]]]:
+    def _alike(self, free: Mapping[str, Vector]) -> Iterator[tuple[list[str], int, list[Need]]]:
         """Nodes that differ in nothing that counts here, the free GPUs of each, and the needs that they can meet."""
         for needs, nodes in self._parts.items():
             by_gpus: defaultdict[int, list[str]] = defaultdict(list)
@@ -75,24 +82,34 @@ class Contention:
                     yield names, gpus, [need for need in needs if need.gpus <= gpus]
 
     @cached_property
-    def _wanted(self) -> Mapping[_Need, int]:
+    def _wanted(self) -> Mapping[Need, int]:
         """The GPUs of the known pods, by what each pod needs."""
-        pods: Counter[tuple[Amounts, NodeRules]] = Counter()
-        for assignment in self._assignments:
-            if assignment.rules:
-                pods[assignment.cost, assignment.rules] += assignment.pods
-        for gang, jobs in Counter(self._pending).items():
-            for demand in gang.demands:
-                pods[demand.cost, demand.rules] += jobs * demand.count
-        wanted: Counter[_Need] = Counter()
-        for (cost, rules), count in pods.items():
-            if gpus := self._node_index.pod(cost)[GPUS]:
-                wanted[_Need(gpus, self._node_index.could_hold(cost, _without_names(rules)))] += count * gpus
+        index, gangs = self._node_index, Counter(self._pending).items()
+        wanted = wanted_by(index, self._assignments) + self._counted()
+        for demand, jobs in ((demand, jobs) for gang, jobs in gangs for demand in gang.demands):
+            _add_pods(wanted, index, demand.cost, demand.rules, jobs * demand.count)
         return wanted
 
     @cached_property
     def _parts(self) -> _Parts:
         return _split(self._node_index.with_gpus, frozenset(self._wanted))
+
+
+def wanted_by(index: NodeIndex, assignments: Iterable[NodeAssignment]) -> Counter[Need]:
+    """The GPUs of these pods, by what each pod needs."""
+    pods: Counter[tuple[Amounts, NodeRules]] = Counter()
+    for assignment in assignments:
+        if assignment.rules:
+            pods[assignment.cost, assignment.rules] += assignment.pods
+    wanted: Counter[Need] = Counter()
+    for (cost, rules), count in pods.items():
+        _add_pods(wanted, index, cost, rules, count)
+    return wanted
+
+
+def _add_pods(wanted: Counter[Need], index: NodeIndex, cost: Amounts, rules: NodeRules, count: int) -> None:
+    if gpus := index.pod(cost)[GPUS]:
+        wanted[Need(gpus, index.could_hold(cost, _without_names(rules)))] += count * gpus
 
 
 def with_rules(assignments: Iterable[NodeAssignment], gang: Gang) -> tuple[NodeAssignment, ...]:
@@ -119,6 +136,6 @@ def _names_nodes(requirement: Requirement) -> bool:
 
 
 @lru_cache(maxsize=4)
-def _split(nodes: Nodes, needs: frozenset[_Need]) -> _Parts:
+def _split(nodes: Nodes, needs: frozenset[Need]) -> _Parts:
     """The nodes, grouped by the needs that name them. It is cached because few cycles change the answer."""
     return by_value({node: tuple(need for need in needs if node in need.nodes) for node in nodes})
