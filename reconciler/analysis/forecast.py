@@ -57,7 +57,7 @@ def _estimates(decision: Decision) -> dict[str, Estimate]:
     waiting = {row.id for row in plan.jobs.values() if row.action in (Action.WAIT, Action.EVICT)}
     if not waiting:
         return {}
-    timeline = _timeline(decision)
+    timeline = timeline_of(decision)
     starts, complete = play(timeline, waiting, MAX_WORK)
     rank = {job_id: index for index, job_id in enumerate(starts)}
     queued = list(filter(None, (_as_pending(decision.jobs[job_id]) for job_id in waiting)))
@@ -75,7 +75,7 @@ def _estimates(decision: Decision) -> dict[str, Estimate]:
 
 def next_starts(decision: Decision, wanted: set[str], max_work: int) -> dict[str, int]:
     """The times alone, for a caller that cannot afford a position and a reason for every job of a backlog."""
-    starts, _ = foreseen(lambda usable: play(_timeline(usable), wanted, max_work)[0], decision)
+    starts, _ = foreseen(lambda usable: play(timeline_of(usable), wanted, max_work)[0], decision)
     return starts or {}
 
 
@@ -92,7 +92,7 @@ def likely_starts(decision: Decision, wanted: set[str], expected: Mapping[str, i
 
     def look_ahead(usable: Decision) -> dict[str, int]:
         ends = LikelyEnds(predictor, usable.context.now, traits)
-        return ends.informed(play(_timeline(usable, ends), wanted, max_work)[0], expected)
+        return ends.informed(play(timeline_of(usable, ends), wanted, max_work)[0], expected)
 
     return foreseen(look_ahead, decision)[0] or {}
 
@@ -102,7 +102,9 @@ def _as_pending(job: JobDecision) -> PendingJob | None:
     return job.pending or (job.upcoming.job if job.upcoming else job.if_requeued)
 
 
-def _timeline(decision: Decision, ends: Callable[[Allocation], int | None] = lambda job: job.end) -> Timeline:
+def timeline_of(decision: Decision, ends: Callable[[Allocation], int | None] = lambda job: job.end) -> Timeline:
+    """The future of a decision, yet to be played. By default each job takes its whole time limit."""
+
     def run_of(job_id: str) -> Run:
         job = decision.jobs[job_id]
         attempts = attempts_of_run(job.record) if job.record else ()

@@ -16,8 +16,9 @@ from reconciler.model.views import JobChange, Review, ScheduleChange
 from reconciler.planning.accounts.flavors import contradicts
 from reconciler.planning.context import Context
 from reconciler.planning.lifecycle.checks import options_of
+from reconciler.planning.policy import Policy
 from reconciler.planning.prices import has_prices, prices_in_force
-from reconciler.scheduling.types import Option
+from reconciler.scheduling.types import Allocation, Option
 
 
 def with_prices(review: Review, context: Context, record_of: Callable[[str], Record | None]) -> Review:
@@ -41,6 +42,16 @@ def with_prices(review: Review, context: Context, record_of: Callable[[str], Rec
     return replace(review, jobs=jobs, schedules=schedules, has_prices=True)
 
 
+def price_of(attempt: Allocation, context: Context) -> Cost | None:
+    """The most that a foreseen attempt can cost, at today's prices. None with no prices, or with no time limit."""
+    if attempt.end is None or not has_prices(context.policy):
+        return None
+    hours = times(attempt.requests, attempt.end - attempt.start)
+    names = {each.node for each in attempt.assignments}
+    possible = _flavors_of([node for node in context.snapshot.nodes if node.name in names], context.policy)
+    return _dearest(hours, attempt.queue, attempt.flavor, possible, context.policy)
+
+
 def _of_lost(record: Record | None, hours: Resources) -> Cost:
     """What these hours of a running job come to, at the prices that its attempt started with."""
     attempt = record.attempts[-1] if record and record.attempts else None
@@ -60,12 +71,10 @@ class _Pricing:
             return self._of_waiting(job, self._context.records.find(job.id))
         start = self._starts.get(job.id)
         if start is None:
-            return self._dearest(hours, row.queue, row.flavor, ())
+            return _dearest(hours, row.queue, row.flavor, self._policy.flavors, self._policy)
         names = {name for places in start.stamp.placement.values() for name in places}
-        nodes = [self._nodes[name] for name in names if name in self._nodes]
-        flavors = self._policy.flavors.values()
-        possible = [each.name for each in flavors if not nodes or any(each.selects(node.labels) for node in nodes)]
-        return self._dearest(hours, row.queue, row.flavor, possible)
+        possible = _flavors_of([self._nodes[name] for name in names if name in self._nodes], self._policy)
+        return _dearest(hours, row.queue, row.flavor, possible, self._policy)
 
     def of_one_time(self, templates: Iterable[Job]) -> Cost:
         """The most that one attempt of each job of a schedule's time can cost."""
@@ -81,13 +90,8 @@ class _Pricing:
 
     def _of_option(self, option: Option) -> Cost:
         possible = [name for name, each in self._policy.flavors.items() if not contradicts(each, option.gang.demands)]
-        return self._dearest(times(option.requests, option.time_limit or 0), option.queue, option.flavor, possible)
-
-    def _dearest(self, hours: Resources, queue: str, flavor: str, possible: Collection[str]) -> Cost:
-        """The cost in a flavor. A job with none pays for that of its nodes, which is one of the `possible` ones."""
-        prices = prices_in_force(self._policy, self._policy.queues[queue].cluster, flavor, hours) or PriceList()
-        names = possible if possible and prices.flavors else [flavor]
-        return _highest([cost_of(hours, prices.of(name)) for name in names])
+        hours = times(option.requests, option.time_limit or 0)
+        return _dearest(hours, option.queue, option.flavor, possible, self._policy)
 
     @cached_property
     def _starts(self) -> dict[str, Start]:
@@ -96,6 +100,19 @@ class _Pricing:
     @cached_property
     def _nodes(self) -> dict[str, Node]:
         return {node.name: node for node in self._context.snapshot.nodes}
+
+
+def _flavors_of(nodes: Collection[Node], policy: Policy) -> list[str]:
+    """The flavors that select one of the nodes, or all if no node is known."""
+    flavors = policy.flavors.values()
+    return [each.name for each in flavors if not nodes or any(each.selects(node.labels) for node in nodes)]
+
+
+def _dearest(hours: Resources, queue: str, flavor: str, possible: Collection[str], policy: Policy) -> Cost:
+    """The cost in a flavor. A job with none pays for that of its nodes, which is one of the `possible` ones."""
+    prices = prices_in_force(policy, policy.queues[queue].cluster, flavor, hours) or PriceList()
+    names = possible if possible and prices.flavors else [flavor]
+    return _highest([cost_of(hours, prices.of(name)) for name in names])
 
 
 def _highest(costs: list[Cost]) -> Cost:

@@ -5,7 +5,7 @@ that are told to stop take the whole grace period that they state.
 """
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
 from typing import NamedTuple
@@ -155,6 +155,16 @@ class Timeline:
             for job_id, time in self._departures().items():
                 if time <= self.now:
                     self._end(self.running[job_id])
+
+    def evicted_for(self, ids: Collection[str]) -> tuple[str, ...]:
+        """The ids of the jobs that have been evicted for any of these since the timeline began, sorted."""
+        found = []
+        for job_id, run in self._runs.items():
+            ended_before = sum(attempt.end is not None for attempt in self._run_of(job_id).attempts)
+            evictors = [run.mark.by if run.mark else "", *(each.evicted_by for each in run.attempts[ended_before:])]
+            if any(each in ids for each in evictors):
+                found.append(job_id)
+        return tuple(sorted(found))
 
     def _next_times(self) -> list[int]:
         """The next time of each kind at which something happens, other than that a terminating job is gone."""

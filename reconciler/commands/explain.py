@@ -3,16 +3,19 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cache
+from math import inf
 
 from reconciler.analysis.blockers import Blockers
 from reconciler.analysis.forecast import forecast
+from reconciler.analysis.remedies.subject import can_be_helped
 from reconciler.commands.shared.absence import absence_of, without_starts
 from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import Offline, decide_offline, finished_records
+from reconciler.commands.shared.remedies import remedies_for
 from reconciler.commands.shared.result_order import ResultOrder
 from reconciler.commands.shared.schedule_ids import jobs_at
 from reconciler.commands.shared.trial_values import values_of
-from reconciler.model.absence import Absence
+from reconciler.model.absence import Absence, why_no_start
 from reconciler.model.clusters import cluster_key
 from reconciler.model.errors import Unreachable
 from reconciler.model.features import LOGS_NOT_KEPT
@@ -30,6 +33,7 @@ from reconciler.reports.status.kept_logs import LogKeeping
 from reconciler.scheduling.cycle_state import CycleState
 from reconciler.scheduling.quota import Charged, QuotaUsage
 from reconciler.scheduling.types import Allocation
+from reconciler.service.specs.source import Source
 from reconciler.service.wiring import open_records, wall_clock
 
 MAX_BLOCKERS = 50
@@ -43,6 +47,7 @@ def read_explanation(
         offline = decide_offline(source, store, wall_clock())
         absence = absence_of(source, store, simulated=simulated)
         explanation = explain(offline, wanted, lambda: finished_records(store), simulated=simulated, absence=absence)
+        explanation = with_remedies(explanation, offline.decision, source)
         specs, jobs = offline.decision.context.specs, explanation.jobs
         values = values_of(filter(None, (specs.jobs.get(job.row.id) or job.record for job in jobs)), source.tree())
     if order:
@@ -116,6 +121,16 @@ def explain(
         now=context.now,
         absence=absence,
     )
+
+
+def with_remedies(explanation: Explanation, decision: Decision, source: Source) -> Explanation:
+    """The explanation with the remedies for its job or, of several that wait, for the one that is next to start."""
+    waiting = [job for job in explanation.jobs if can_be_helped(decision, job.row.id)]
+    if not waiting or why_no_start(explanation.absence):
+        return explanation
+    first = min(waiting, key=lambda job: job.estimate.position if job.estimate else inf)
+    expected = first.estimate.start if first.estimate else None
+    return replace(explanation, remedies=remedies_for(decision, first.row.id, expected, source))
 
 
 def _latest_jobs(row: SchedulePlan, decision: Decision) -> list[str]:

@@ -15,6 +15,7 @@ from reconciler.model.quantities import Resources, format_quantity, format_resou
 from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Attempt, Record, failed_on
+from reconciler.model.remedies import Remedies
 from reconciler.model.times import Instant, format_instant
 from reconciler.model.topology import describe_domains
 from reconciler.reports.absence import absence_json, absence_lines
@@ -34,6 +35,7 @@ from reconciler.reports.parts import (
 )
 from reconciler.reports.schedules import next_time_sentence, overlap_sentence, planned_json, terms
 from reconciler.reports.status.kept_logs import LogKeeping, kept_logs_text
+from reconciler.reports.status.remedies import remedies_json, remedy_lines
 from reconciler.reports.status.trials import MOST_RESULTS, result_text, table_of_columns, trial_json, values_text
 from reconciler.reports.text import amounts, by_interest, count, diagnostic_lines, footer, paragraphs, plain, table
 
@@ -112,6 +114,8 @@ class Explanation:
     now: Instant = 0
     absence: Absence | None = None
     """The sign that nothing is reconciling, if there is one."""
+    remedies: Remedies | None = None
+    """What would start one of the jobs sooner. None if none waits, or none was sought."""
 
 
 def explanation_json(explanation: Explanation) -> dict[str, Any]:
@@ -128,7 +132,9 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
         **absence_json(explanation.absence),
         "schedule": explanation.schedule and planned_json(explanation.schedule, explanation.now, why_not),
         "jobs": [
-            _job_json(job, blockers) | trial_json(explanation.values.get(job.row.id), job.record)
+            _job_json(job, blockers)
+            | trial_json(explanation.values.get(job.row.id), job.record)
+            | remedies_json(job.row.id, explanation.remedies)
             for job in explanation.jobs
         ],
         "quarantine": [quarantine_json(node, each) for node, each in explanation.quarantines.items()],
@@ -146,8 +152,9 @@ def explanation_text(explanation: Explanation) -> str:
         parts = _matrix_parts(explanation)
     last = footer(age_text(explanation.age), simulated=explanation.simulated)
     nodes = [plain(describe_quarantine(node, each)) for node, each in explanation.quarantines.items()]
+    remedies = remedy_lines(explanation.remedies, explanation.id, explanation.now) if explanation.remedies else []
     return paragraphs(
-        absence_lines(explanation.absence), *parts, nodes, diagnostic_lines(explanation.diagnostics), [last]
+        absence_lines(explanation.absence), *parts, remedies, nodes, diagnostic_lines(explanation.diagnostics), [last]
     )
 
 

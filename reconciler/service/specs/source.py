@@ -120,6 +120,16 @@ class Source:
             self._specs = checked, self._with_default_users(specs, records, tree)
         return self._started.applied_to(self._specs[1], tree, records)
 
+    def specs_of_edit(self, edited: Tree, records: Records) -> Specs:
+        """The specs of the present tree with an edit that is only being tried. Call `specs` first.
+
+        It shares the caches, so that only the edited files are parsed and rendered.
+        """
+        assert self._specs is not None
+        specs, present = self._spec_cache.specs(edited, records), self._specs[1]
+        specs = replace(specs, origins=present.origins, default_users=present.default_users)
+        return self._started.applied_to(specs, edited, records)
+
     def tree_at(self, revision: str) -> Tree | None:
         """The spec files of an earlier commit, wherever their folder lay then. None if that commit cannot be had."""
         if self.repository is None:

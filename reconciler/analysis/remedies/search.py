@@ -1,0 +1,181 @@
+"""Chooses the changes to try for a waiting job, and keeps those that start it sooner."""
+
+from collections.abc import Callable, Iterator
+
+from reconciler.analysis.pricing import price_of
+from reconciler.analysis.remedies.subject import Subject, document_of
+from reconciler.analysis.remedies.trials import CannotEdit, Editor, Outcome, Trials
+from reconciler.model.containment import contain
+from reconciler.model.jobs import Job
+from reconciler.model.phases import FINAL, Phase
+from reconciler.model.remedies import Remedies, Remedy, RemedyKind, Settings
+from reconciler.model.times import DAY, MINUTE, Instant
+from reconciler.planning.lifecycle.attempts.resuming import time_used
+from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
+
+MAX_WORK = 600_000
+"""How much all trials of one job may do, in the forecast's unit. It bounds the time on a large site."""
+SHORTEST_LIMIT = 5 * MINUTE
+LONGEST_LIMIT = 30 * DAY
+"""The limits between which one is sought. The second is for a job that has none."""
+_OUT_OF_WORK = "some changes, since the search is bounded and there is much to forecast"
+
+
+def find_remedies(subject: Subject, editor: Editor, expected: Instant | None, work: int = MAX_WORK) -> Remedies:
+    """The changes that start a job before `expected`, or at a known time if that is None."""
+    search, spec = _Search(subject, editor, work), subject.spec
+    try:
+        search.run(expected)
+    except Exception as error:
+        # The reason why a job waits is worth having without its remedies.
+        search.not_tried.append(f"some changes, because of {contain(error, subject.id)}")
+    return Remedies(
+        id=subject.id,
+        found=sorted(search.found, key=lambda each: (each.start, len(each.evicts))),
+        not_tried=list(dict.fromkeys(search.not_tried)),
+        file="" if subject.submission else spec.file,
+        workload=subject.submission.ref if subject.submission else None,
+        cluster=subject.queue.cluster,
+        time_limit=subject.time_limit,
+        resumes=spec.total_time is not None,
+        shared_with=document_of(spec) if spec.time_of or len(subject.family) > 1 else "",
+    )
+
+
+class _Search:
+    """The search for one job. `run` fills `found` and `not_tried`."""
+
+    def __init__(self, subject: Subject, editor: Editor, work: int) -> None:
+        self._subject, self._editor, self._work = subject, editor, work
+        self._trials, self._context = Trials(subject, editor, work // 4), subject.decision.context
+        self._to_beat: Instant = 0
+        self.found: list[Remedy] = []
+        self.not_tried: list[str] = []
+
+    def run(self, expected: Instant | None) -> None:
+        """Each kind of change gets an equal share of the work that is left, so that none crowds out the others."""
+        trials, left = self._trials, self._work - self._trials.work_left
+        is_alone = len(self._subject.family) == 1
+        self._to_beat = expected if expected is not None and is_alone else trials.start_as_it_is()
+        if expected is not None:
+            self._to_beat = expected
+        if self._to_beat > self._context.now:
+            stages = (self._flavors, self._queues, self._times)
+            for done, stage in enumerate(stages):
+                left += trials.work_left
+                trials.work_left = max(0, left) // (len(stages) - done)
+                left -= trials.work_left
+                self.found += stage()
+        if trials.is_cut:
+            self.not_tried.append(_OUT_OF_WORK)
+
+    def _flavors(self) -> Iterator[Remedy]:
+        others, own = self._subject.other_flavors(), self._subject.spec.flavors
+        if others and self._is_shared("another flavor", lambda job: job.flavors):
+            for name in others:
+                yield from self._best("flavor", Settings(flavors=(*own, name)), Settings(flavors=(name,)))
+
+    def _queues(self) -> Iterator[Remedy]:
+        subject = self._subject
+        others = [queue for queue in subject.other_queues() if self._editor.may_use(queue)]
+        if others and self._is_shared("another queue", lambda job: tuple(each.queue for each in job.renderings)):
+            for queue in others:
+                choices = [Settings(queues=(queue.name,))]
+                if self._editor.takes_lists and queue.namespace == subject.queue.namespace:
+                    choices.insert(0, Settings(queues=(*subject.queues, queue.name)))
+                yield from self._best("queue", *choices)
+
+    def _times(self) -> Iterator[Remedy]:
+        """`resume` alone, and then shorter limits, each also with `resume` so that the job keeps all its time."""
+        subject, total = self._subject, self._total_time()
+        if not self._is_shared("a shorter time limit or resume", lambda job: (job.time_limit, job.total_time)):
+            return
+        alone = self._best("resume", Settings(total_time=total)) if total else []
+        yield from alone
+        if self._would_cut_others_short():
+            self.not_tried.append(
+                f"a shorter time limit, which other jobs of {document_of(subject.spec)} would get first"
+            )
+            return
+        for limit in self._helpful_limits():
+            # What the search has found is checked through the file, whatever work is left.
+            for remedy in self._best("timeLimit", Settings(time_limit=limit), is_owed=True):
+                yield remedy
+                if total and not any(each.start <= remedy.start for each in alone):
+                    yield from self._best("resume", Settings(time_limit=limit, total_time=total))
+
+    def _total_time(self) -> int | None:
+        """The `totalTime` that leaves the job the time which it has now. None if `resume` is not for it."""
+        subject = self._subject
+        if subject.submission or subject.spec.total_time or subject.time_limit is None:
+            return None
+        return subject.time_limit + (time_used(attempts_of_run(subject.record)) if subject.record else 0)
+
+    def _would_cut_others_short(self) -> bool:
+        """Whether a job of the same document runs before this one. Ending that sooner is no remedy."""
+        rows = (self._subject.decision.plan.jobs.get(job_id) for job_id in self._subject.family)
+        return self._trials.has_sibling_ahead or any(row and row.phase not in (*FINAL, Phase.QUEUED) for row in rows)
+
+    def _helpful_limits(self) -> list[int]:
+        """The longest limit that helps at all and, if shorter ones help more, the longest that helps most."""
+        above = self._subject.time_limit or LONGEST_LIMIT + MINUTE
+        best = self._trials.with_limit(SHORTEST_LIMIT, self._to_beat) if above > SHORTEST_LIMIT else None
+        if best is None:
+            return []
+        limit, start = self._longest(above, self._to_beat, best.attempt.start)
+        if start <= best.attempt.start or self._trials.work_left <= 0:
+            return [limit]
+        return [limit, self._longest(limit, best.attempt.start + 1, best.attempt.start)[0]]
+
+    def _longest(self, above: int, before: Instant, start: Instant) -> tuple[int, Instant]:
+        """The most whole minutes below `above` that start the job before a time, in seconds, with that start.
+
+        The shortest limit is known to give `start`. If the work runs out, this is the longest that was found.
+        """
+        low, high = SHORTEST_LIMIT // MINUTE, -(-above // MINUTE)
+        while high - low > 1:
+            middle = (low + high) // 2
+            if outcome := self._trials.with_limit(middle * MINUTE, before):
+                low, start = middle, outcome.attempt.start
+            else:
+                high = middle
+        return low * MINUTE, start
+
+    def _is_shared(self, change: str, value_of: Callable[[Job], object]) -> bool:
+        """Whether the document's jobs agree on a field. If not, it comes from matrix values, which name the trials."""
+        if len(set(map(value_of, self._subject.family.values()))) > 1:
+            self.not_tried.append(f"{change}, since the trials of {document_of(self._subject.spec)} differ in that")
+            return False
+        return True
+
+    def _best(self, kind: RemedyKind, *choices: Settings, is_owed: bool = False) -> list[Remedy]:
+        """The remedy for the choice with the earliest start, and of equals the first. It is empty if none helps."""
+        found: list[Remedy] = []
+        if is_owed:
+            self._trials.work_left = max(self._trials.work_left, self._work // 4)
+        for settings in choices:
+            before = found[0].start if found else self._to_beat
+            try:
+                if before > self._context.now and (outcome := self._trials.with_settings(settings, before)):
+                    found = [self._remedy(kind, settings, outcome)]
+            except CannotEdit as error:
+                self.not_tried.append(f"an edit of {error}")
+        return found
+
+    def _remedy(self, kind: RemedyKind, settings: Settings, outcome: Outcome) -> Remedy:
+        attempt, subject = outcome.attempt, self._subject
+        cluster = self._context.policy.queues[attempt.queue].cluster
+        return Remedy(
+            kind=kind,
+            settings=settings,
+            edits=self._editor.edits(settings),
+            start=attempt.start,
+            queue=attempt.queue,
+            flavor=attempt.flavor,
+            time_limit=None if attempt.end is None else attempt.end - attempt.start,
+            new_id="" if attempt.id == subject.id else attempt.id,
+            new_cluster="" if cluster == subject.queue.cluster else cluster,
+            evicts=outcome.evicts,
+            is_opportunistic=attempt.opportunistic,
+            price=price_of(attempt, self._context),
+        )

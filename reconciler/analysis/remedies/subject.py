@@ -1,0 +1,97 @@
+"""The waiting job that remedies are sought for, and the other flavors and queues that are open to it."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from reconciler.model.jobs import Job
+from reconciler.model.phases import Action, Phase, Reason
+from reconciler.model.queues import Queue
+from reconciler.model.users import user_key
+from reconciler.planning.decide import Decision
+from reconciler.planning.lifecycle.checks import time_limit
+
+
+def can_be_helped(decision: Decision, job_id: str) -> bool:
+    """Whether a job waits and is meant to start. One that has evicted others is about to, and must not turn away."""
+    row, decided = decision.plan.jobs.get(job_id), decision.jobs.get(job_id)
+    if not (row and decided and decided.job.spec and decided.job.spec.state == "active"):
+        return False
+    return row.action is Action.WAIT and row.phase is Phase.QUEUED and row.reason != Reason.AWAITING_EVICTION
+
+
+def document_of(job: Job) -> str:
+    """The id of the document that a job comes from: its schedule's, its matrix's, or its own."""
+    return job.time_of or job.parent or job.id
+
+
+class Subject:
+    """One job for which `can_be_helped` holds."""
+
+    def __init__(self, decision: Decision, job_id: str) -> None:
+        decided = decision.jobs[job_id]
+        assert decided.job.spec is not None
+        self.decision, self.id, self.spec, self.record = decision, job_id, decided.job.spec, decided.record
+        self.submission, self._policy = decided.submission, decision.context.policy
+        self.queues = tuple(each.queue for each in self.spec.renderings)
+        self.queue = self._policy.queues[self.queues[0]]
+        limits = [time_limit(self.spec, self._policy.queues[name], self.record) for name in self.queues]
+        self.time_limit = None if None in limits else max(filter(None, limits))
+        """The longest of its limits in its queues."""
+
+    @cached_property
+    def family(self) -> dict[str, Job]:
+        """The jobs that an edit of its document reaches, by id. It is one of them."""
+        own, jobs = document_of(self.spec), self.decision.context.specs.jobs.values()
+        return {job.id: job for job in jobs if document_of(job) == own} | {self.id: self.spec}
+
+    def other_flavors(self) -> list[str]:
+        """The flavors of its queues that it does not name. A job that names none accepts them all already."""
+        if not self.spec.flavors:
+            return []
+        offered = (self._policy.tree.flavors_of(name) or sorted(self._policy.flavors) for name in self.queues)
+        names = dict.fromkeys(name for some in offered for name in some)
+        return [name for name in names if name not in self.spec.flavors]
+
+    def other_queues(self) -> list[Queue]:
+        """The queues that it may move to, those of its own namespace first. Its file has yet to pass their `paths`."""
+        policy = self._policy
+        names = sorted(policy.declared - policy.parents - {*self.queues, *policy.renames})
+        found = filter(self._may_move_to, (policy.queues[name] for name in names))
+        return sorted(
+            found, key=lambda queue: (queue.namespace != self.queue.namespace, queue.parent != self.queue.parent)
+        )
+
+    def _may_move_to(self, queue: Queue) -> bool:
+        if not self._is_listed_in(queue):
+            return False
+        if self.submission:
+            # It has no file for `paths` to judge, so it stays among the queues of its own team.
+            is_open = queue.permissions.paths in (None, self.queue.permissions.paths)
+            return is_open and (queue.namespace, queue.cluster) == (self.queue.namespace, self.queue.cluster)
+        return queue.namespace == self.queue.namespace or self._can_take_ids_in(queue.namespace)
+
+    def _is_listed_in(self, queue: Queue) -> bool:
+        """Whether `permissions.users` has the job's user, or everyone who may change the job where it is."""
+        if queue.permissions.users is None:
+            return True
+        listed, present = set(map(user_key, queue.permissions.users)), self.queue.permissions.users
+        user = user_key(self.decision.plan.jobs[self.id].user)
+        return user in listed or bool(present and listed.issuperset(map(user_key, present)))
+
+    def _can_take_ids_in(self, namespace: str) -> bool:
+        """Whether new ids would leave no history behind, and take over nobody's."""
+        if self._has_history:
+            return False
+        context = self.decision.context
+        ids = (f"{namespace}/{job.name}" for job in self.family.values())
+        return not any(each in self.decision.plan.jobs or context.records.find(each) for each in ids)
+
+    @cached_property
+    def _has_history(self) -> bool:
+        """Whether one of its document's jobs has run, or is more than a line in a queue."""
+        return bool(self.spec.time_of or self.spec.handover) or any(self._have_left_the_line())
+
+    def _have_left_the_line(self) -> Iterator[bool]:
+        for job_id in self.family:
+            record = self.decision.context.records.find(job_id)
+            yield record is not None and bool(record.attempts or record.previous or record.phase is not Phase.QUEUED)
