@@ -21,9 +21,9 @@ LONGEST_LIMIT = 30 * DAY
 _OUT_OF_WORK = "some changes, since the search is bounded and there is much to forecast"
 
 
-def find_remedies(subject: Subject, editor: Editor, expected: Instant | None, work: int = MAX_WORK) -> Remedies:
+def find_remedies(subject: Subject, editor: Editor, expected: Instant | None) -> Remedies:
     """The changes that start a job before `expected`, or at a known time if that is None."""
-    search, spec = _Search(subject, editor, work), subject.spec
+    search, spec = _Search(subject, editor, MAX_WORK), subject.spec
     try:
         search.run(expected)
     except Exception as error:

@@ -1,6 +1,5 @@
 """The waiting job that remedies are sought for, and the other flavors and queues that are open to it."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from reconciler.model.jobs import Job
@@ -80,18 +79,20 @@ class Subject:
 
     def _can_take_ids_in(self, namespace: str) -> bool:
         """Whether new ids would leave no history behind, and take over nobody's."""
-        if self._has_history:
+        if self._is_tied_to_its_id:
             return False
         context = self.decision.context
         ids = (f"{namespace}/{job.name}" for job in self.family.values())
         return not any(each in self.decision.plan.jobs or context.records.find(each) for each in ids)
 
     @cached_property
-    def _has_history(self) -> bool:
-        """Whether one of its document's jobs has run, or is more than a line in a queue."""
-        return bool(self.spec.time_of or self.spec.handover) or any(self._have_left_the_line())
-
-    def _have_left_the_line(self) -> Iterator[bool]:
-        for job_id in self.family:
-            record = self.decision.context.records.find(job_id)
-            yield record is not None and bool(record.attempts or record.previous or record.phase is not Phase.QUEUED)
+    def _is_tied_to_its_id(self) -> bool:
+        """Whether one of its document's jobs has a past, or `after` links it with another job of its namespace."""
+        spec, context = self.spec, self.decision.context
+        if spec.time_of or spec.handover or spec.after:
+            return True
+        records = filter(None, map(context.records.find, self.family))
+        if any(each.attempts or each.previous or each.phase is not Phase.QUEUED for each in records):
+            return True
+        own, jobs = {*self.family, document_of(spec)}, (context.specs.declared or context.specs).jobs.values()
+        return any(f"{job.namespace}/{each.name}" in own for job in jobs for each in job.after)

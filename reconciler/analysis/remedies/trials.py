@@ -147,7 +147,7 @@ class Trials:
         return {job_id.removesuffix(name_of(job_id)) + job.name for job in self._subject.family.values()}
 
     def _does_harm(self, decision: Decision, job_id: str) -> bool:
-        """Whether the change brings an error, stops a job that runs, or makes one run that was not going to."""
+        """Whether the change brings an error, ends a job, or makes one run that was not going to."""
         if not _errors(decision) <= self._errors:
             return True
         before, moved = self._subject.decision.plan.jobs, self._family_beside(job_id)
@@ -159,7 +159,7 @@ class Trials:
                 # A job that moves to another namespace gives up its old place in line.
                 is_harmed = job_id == self._subject.id or row.id not in self._subject.family
             else:
-                is_harmed = old.phase in FINAL and row.phase not in FINAL
+                is_harmed = (old.phase in FINAL) != (row.phase in FINAL)
             if is_harmed:
                 return True
         return False

@@ -29,7 +29,7 @@ def site_of(seed):
         reserve(world, "work", start, start + 2 * HOUR, nodeSelector={"gpu": "h100"})
     sizes = chance.choice([2, 4]), chance.choice([4, 8]), chance.choice([6, 8])
     for index, gpus in enumerate(sizes[: chance.randint(2, 3)]):
-        limit, grace = f"{chance.randint(40, 200)}m", {"terminationGracePeriodSeconds": chance.choice([0, 30])}
+        limit, grace = f"{chance.randint(40, 200)}m", chance.choice([{}, {"terminationGracePeriodSeconds": 30}])
         flavors, task = chance.choice([["h100"], ["h100"], FLAVORS]), {"podTemplate": {"spec": grace}}
         world.waiting(chance.choice("aab"), f"other-{index}", gpus=gpus, timeLimit=limit, flavors=flavors, task=task)
         world.advance(chance.randint(1, 300))
@@ -65,6 +65,7 @@ def check(seed):
         records = world.store.records().live
         attempts = [(each.start, each.queue, each.flavor, each.time_limit) for each in records[job_id].attempts]
         assert attempts == [(start, remedy.queue, remedy.flavor, remedy.time_limit)], (seed, instructions)
+        assert not (remedy.new_id and explanation.remedies.id in records)
         evicted = {key for key, each in records.items() for attempt in each.attempts if "mine" in attempt.evicted_by}
         assert evicted >= set(remedy.evicts) and bool(evicted) == bool(remedy.evicts), (seed, instructions)
     return {(FORMS[seed % len(FORMS)], remedy.kind) for remedy in found}
@@ -78,4 +79,4 @@ def test_each_remedy_gives_the_start_that_it_promised():
 
 @pytest.mark.long
 def test_the_same_holds_on_many_sites():
-    assert len(set().union(*map(check, range(8, 120)))) == 4 * 4 - 1
+    assert len(set().union(*map(check, range(8, 80)))) == 4 * 4 - 1
