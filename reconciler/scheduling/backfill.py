@@ -157,6 +157,9 @@ class Terms(NamedTuple):
         """A placement that leaves each reservation its nodes and its quota, or None. The rest is as in `place`."""
         if quota.refusal(self.job, self.option):
             return None
+        # Searches for a slot or for victims ask this after every step, and nearly always too little is free.
+        if not caps and free.is_too_full_for(self.option.gang):
+            return None
         caps = dict(caps or {})
         for reservation in self.reservations:
             if not reservation.leaves_quota_for(self.option):

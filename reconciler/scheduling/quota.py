@@ -68,6 +68,7 @@ class QuotaTree:
         self.chain: Callable[[str], tuple[Queue, ...]] = cache(self._chain)
         self.account: Callable[[str, str], Account] = cache(self._account)
         self.accounts: Callable[[str, str], tuple[Account, ...]] = cache(self._accounts)
+        self.below_common_ancestor: Callable[[str, str], list[Queue]] = cache(self._below_common_ancestor)
         self._minimums: Callable[[str, str], tuple[list[Minimum], list[Minimum]]] = cache(self._find_minimums)
 
     def flavors_of(self, name: str) -> tuple[str, ...]:
@@ -119,7 +120,7 @@ class QuotaTree:
             queue = self.queues.get(queue.parent or "")
         return tuple(chain.values())
 
-    def below_common_ancestor(self, name: str, other: str) -> list[Queue]:
+    def _below_common_ancestor(self, name: str, other: str) -> list[Queue]:
         """The queues in the first queue's chain that are not in the other's."""
         common = {queue.name for queue in self.chain(other)}
         return [queue for queue in self.chain(name) if queue.name not in common]

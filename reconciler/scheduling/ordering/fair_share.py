@@ -4,6 +4,7 @@ Past use is an exponentially decayed average, so one number per resource stands 
 A job with a flavor competes with the queue's share of that flavor.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -16,7 +17,7 @@ from reconciler.model.times import DAY
 from reconciler.model.users import user_key
 from reconciler.scheduling.gates.budget import combined, spending
 from reconciler.scheduling.quota import Account, QuotaUsage
-from reconciler.scheduling.types import SchedulerInput
+from reconciler.scheduling.types import Line, SchedulerInput
 
 HALF_LIFE = 7 * DAY
 MAX_USERS = 200
@@ -26,7 +27,7 @@ _FORGOTTEN_AFTER = 10 * HALF_LIFE
 
 def decay(seconds: int) -> float:
     """The weight that usage from so many seconds ago still has."""
-    return float(0.5 ** (max(0, seconds) / HALF_LIFE))
+    return math.pow(0.5, seconds / HALF_LIFE) if seconds > 0 else 1.0
 
 
 def with_attempt(past: PastUse, requests: Resources, start: int, end: int, flavor: str = "", user: str = "") -> PastUse:
@@ -77,11 +78,14 @@ class Shares:
         self._inputs, self._usage = inputs, usage
         self._depth = max((len(inputs.tree.chain(name)) for name in inputs.tree.queues), default=1)
         self._recent: dict[Account, dict[str, float]] = {}
-        for name, flavor, amounts, weight in _recent_use(inputs, now):
-            for queue in inputs.tree.chain(name):
-                recent = self._recent.setdefault(inputs.tree.account(queue.name, flavor), {})
+        tree, sums_of = inputs.tree, dict[Line, list[dict[str, float]]]()
+        for line, amounts, weight in _recent_use(inputs, now):
+            if line not in sums_of:
+                accounts = (tree.account(queue.name, line[1]) for queue in tree.chain(line[0]))
+                sums_of[line] = [self._recent.setdefault(account, defaultdict(float)) for account in accounts]
+            for recent in sums_of[line]:
                 for resource, amount in amounts.items():
-                    recent[resource] = recent.get(resource, 0) + amount * weight
+                    recent[resource] += amount * weight
         self._rest: dict[Account, list[tuple[str, float, int, int]]] = {}
         """For each account and resource, what a cycle does not change: the recent use, the `min` and the total."""
 
@@ -115,16 +119,16 @@ class Shares:
         return recent
 
 
-def _recent_use(inputs: SchedulerInput, now: int) -> Iterator[tuple[str, str, Mapping[str, float], float]]:
-    """Each part of the recent use: a queue, a flavor or "" for its total, the amounts, and their weight."""
+def _recent_use(inputs: SchedulerInput, now: int) -> Iterator[tuple[Line, Mapping[str, float], float]]:
+    """Each part of the recent use: a queue with a flavor or "" for its total, the amounts, and their weight."""
     for name, past in sorted(inputs.past.items()):
         for flavor, use in (("", past), *past.flavors.items()):
-            yield name, flavor, use.amounts, decay(now - use.at)
+            yield (name, flavor), use.amounts, decay(now - use.at)
     for job in inputs.allocations:
         weight = 1 - decay(now - job.start)
-        yield job.queue, "", job.requests, weight
+        yield (job.queue, ""), job.requests, weight
         if job.flavor:
-            yield job.queue, job.flavor, job.requests, weight
+            yield (job.queue, job.flavor), job.requests, weight
 
 
 def _guaranteed(queue: Queue, account: Account) -> Resources:

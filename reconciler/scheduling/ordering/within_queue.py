@@ -4,7 +4,6 @@ A queue has a line for each flavor, and one for the jobs that have none. All its
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy
 from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -77,13 +76,19 @@ class PendingQueue:
         of_entries = [] if is_uniform else [accepted[entry.job.options] for entry in self.entries]
         lines = []
         for flavor in flavors:
-            line = copy(self)
+            line = self.copy()
             line.flavor, line._places = flavor, places
             if not is_uniform:
                 line.entries = [entry for entry, own in zip(self.entries, of_entries, strict=True) if flavor in own]
                 line.representatives = [each for each in self.representatives if flavor in accepted[each.job.options]]
             lines.append(line)
         return lines
+
+    def copy(self) -> "PendingQueue":
+        """A copy with a list of entries of its own. Every cycle makes these, and `copy.copy` takes far longer."""
+        twin = object.__new__(PendingQueue)
+        twin.__dict__.update(self.__dict__, entries=list(self.entries))
+        return twin
 
     def take_turns(self, shares: UserShares, method: str = "key") -> None:
         """Let the users take turns in this line, whose entries are sorted by the named method of each policy."""
@@ -113,7 +118,7 @@ class PendingQueue:
     def is_valid_for(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> bool:
         """Whether sorting these jobs at this time would give the same order."""
         in_time = self._sorted_at <= now and (self.changes_at is None or now < self.changes_at)
-        return in_time and self.queue == queue and self._jobs == jobs
+        return in_time and (self.queue is queue or self.queue == queue) and self._jobs == jobs
 
     def block(self, job: PendingJob, now: int) -> None:
         """Note the first job that cannot start, and put the jobs behind it in the order for backfill."""
@@ -158,8 +163,7 @@ class OrderCache:
         lines = {}
         for name in sorted(name for name in jobs if jobs[name]):
             for line in self._sorted(queues[name], jobs[name], now).lines:
-                own = lines[name, line.flavor] = copy(line)
-                own.entries = list(line.entries)
+                lines[name, line.flavor] = line.copy()
         return lines
 
     def _sorted(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> PendingQueue:

@@ -20,6 +20,7 @@ from reconciler.scheduling.placement.nodes import (
     Nodes,
     Vector,
     by_value,
+    first_need,
     plus_pods,
     pods_that_fit,
 )
@@ -117,6 +118,20 @@ class FreeResources:
         if gang.is_exclusive and not self._in_exclusive_domains().isdisjoint(left):
             return False
         return self.occupancy.allows(assignments) and keeps_required(gang, assignments, self.node_index)
+
+    def is_too_full_for(self, gang: Gang) -> bool:
+        """Whether all nodes together lack room for some role, whatever its rules. That is quick to see."""
+        return not gang.is_exclusive and not all(map(self._has_room_for, gang.demands))
+
+    def _has_room_for(self, demand: Demand) -> bool:
+        pod, left = self.node_index.pod(demand.cost), demand.count
+        first = first_need(pod)
+        for free, nodes in self._buckets.items():
+            if free[first] >= pod[first]:
+                left -= pods_that_fit(free, pod) * len(nodes)
+                if left <= 0:
+                    break
+        return left <= 0
 
     def count_fitting(self, demand: Demand) -> int:
         """How many of a role's pods would fit on all the nodes that admit them."""
@@ -291,7 +306,7 @@ class FreeResources:
             {self.by_node[node] for node in allowed} if len(allowed) < len(self._buckets) else self._buckets.keys()
         )
         # Most nodes of a busy cluster lack the first thing that a pod needs, and that is quick to see.
-        first = next(index for index, need in enumerate(pod[2:], 2) if need)
+        first = first_need(pod)
         for free in sorted({each for each in chain(vectors, extra) if each[first] >= pod[first]}):
             if count := pods_that_fit(free, pod):
                 nodes = self._buckets.get(free, set()) & allowed

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
+from operator import add, sub
 from typing import TypeVar
 
 from reconciler.model.matching import admits, is_within
@@ -30,6 +31,8 @@ _Value = TypeVar("_Value")
 
 def plus_pods(free: Vector, pod: Vector, count: int) -> Vector:
     """What is free on a node after `count` such pods have left it. A negative count adds pods to the node."""
+    if count in (1, -1):
+        return tuple(map(add if count == 1 else sub, free, pod))
     return tuple([amount + need * count for amount, need in zip(free, pod, strict=True)])
 
 
@@ -37,6 +40,12 @@ def pods_that_fit(free: Vector, pod: Vector) -> int:
     """How many such pods fit in what is free on one node."""
     # The sum of accelerators only orders nodes. Each kind of accelerator is checked by itself.
     return max(0, min([amount // need for amount, need in zip(free[2:], pod[2:], strict=True) if need]))
+
+
+@lru_cache(maxsize=1024)
+def first_need(pod: Vector) -> int:
+    """The position of the first resource that a pod asks for, which is as a rule its scarcest."""
+    return next(index for index, need in enumerate(pod[2:], 2) if need)
 
 
 def by_value(values: Mapping[str, _Value]) -> dict[_Value, set[str]]:
