@@ -5,12 +5,12 @@ attempts that have ended. It shares the model and the play with `analysis/foreca
 """
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import groupby
 from math import ceil
 from statistics import median
 
-from reconciler.analysis.forecast import MAX_LIKELY_WORK, MAX_PREEMPTIONS, MAX_WORK, play
+from reconciler.analysis.forecast import MAX_LIKELY_WORK, MAX_PREEMPTIONS, MAX_STARTS, MAX_WORK, play
 from reconciler.analysis.likely import LikelyEnds, traits_of
 from reconciler.analysis.replay.playback import Playback
 from reconciler.analysis.timeline import Timeline
@@ -22,7 +22,9 @@ from reconciler.model.scores import EstimateScore, StartError
 from reconciler.scheduling.types import Allocation
 
 MAX_SAMPLE = 4000
-"""Of more jobs than this, every so-manieth is looked at. Each that waits costs two forecasts."""
+"""Of more jobs than this, an even sample is looked at. Each that waits costs two forecasts."""
+MAX_PLAYED = 100_000
+"""How many jobs the sample's forecasts may have to play in all. Beyond that it is halved, as backlogs take long."""
 
 
 class Scorer:
@@ -31,14 +33,15 @@ class Scorer:
     def __init__(self) -> None:
         self._playback: Playback | None = None
         self._coming: deque[ReplayJob] = deque()
-        self._sample: set[str] = set()
+        self._sample: dict[str, None] = {}
+        """The ids of the sampled jobs, in the order of submission."""
+        self._played = 0
         self._submitted: list[str] = []
         """The jobs that have been submitted, of which those that are over are dropped now and then."""
         self._running: dict[str, Allocation] = {}
         self._known = RunTimes()
         self._ended: list[RunTime] = []
         """The attempts that have ended since `_known` was last needed."""
-        self._asked: list[str] = []
         self._expected: dict[str, int] = {}
         self._likely: dict[str, int] = {}
 
@@ -61,7 +64,7 @@ class Scorer:
         """The errors over the sampled jobs that started later than they were submitted."""
         starts = {}
         if playback := self._playback:
-            for job_id in self._asked:
+            for job_id in self._sample:
                 start = playback.first_start(job_id)
                 if start is not None and start > playback.played[job_id].job.submit:
                     starts[job_id] = start
@@ -73,7 +76,8 @@ class Scorer:
     def _begin(self, playback: Playback) -> None:
         self._playback = playback
         self._coming = deque(sorted((each.job for each in playback.played.values()), key=lambda job: job.submit))
-        self._sample = _sample([job for job in self._coming if job.submit >= playback.now and not job.underway])
+        ids = [job.id for job in self._coming if job.submit >= playback.now and not job.underway]
+        self._sample = dict.fromkeys(ids[:: ceil(len(ids) / MAX_SAMPLE) or 1])
 
     def _learn(self, playback: Playback) -> None:
         """Note the run times of the attempts that have ended since the last pass."""
@@ -93,16 +97,15 @@ class Scorer:
     def _estimate(self, playback: Playback, wanted: set[str]) -> None:
         self._known, self._ended = self._known.after(self._ended), []
         self._submitted = [job_id for job_id in self._submitted if not playback.is_over(job_id)]
-        self._asked += wanted
         expected, _ = play(playback.outlook(self._submitted, lambda job: job.end, MAX_PREEMPTIONS), wanted, MAX_WORK)
         ends = LikelyEnds(Predictor(self._known), playback.now, lambda job: _traits(job, playback))
         likely, _ = play(playback.outlook(self._submitted, ends, MAX_PREEMPTIONS), wanted, MAX_LIKELY_WORK)
         self._expected |= expected
         self._likely |= ends.informed(likely, expected)
-
-
-def _sample(jobs: Sequence[ReplayJob]) -> set[str]:
-    return {job.id for job in jobs[:: ceil(len(jobs) / MAX_SAMPLE) or 1]}
+        self._played += min(len(self._submitted), MAX_STARTS)
+        if self._played > MAX_PLAYED:
+            # The jobs that have been estimated are halved too, so that the sample stays even.
+            self._sample, self._played = dict.fromkeys(list(self._sample)[::2]), self._played // 2
 
 
 def _traits(job: Allocation, playback: Playback) -> Traits:

@@ -84,6 +84,14 @@ def test_of_many_jobs_an_even_sample_is_scored(monkeypatch):
     assert scored(*((f"job-{n:02}", 1000, 100, {}) for n in range(27))).jobs == 8
 
 
+def test_a_long_backlog_thins_the_whole_sample(monkeypatch):
+    jobs = [(f"job-{n:02}", 1001 + n, 100, {}) for n in range(21)]
+    assert scored(*jobs).jobs == 20
+    monkeypatch.setattr(scoring, "MAX_PLAYED", 150)
+    score = scored(*jobs)
+    assert (score.jobs, score.expected.jobs, score.likely.median) == (10, 10, 0)
+
+
 def made_up(jobs, seed):
     """Users who keep to one kind of job for a while, with run times that scatter, early failures and round limits."""
     random, habits, time = Random(seed), {}, 0
@@ -97,7 +105,7 @@ def made_up(jobs, seed):
         yield time, min(limit, round(seconds)), size, limit, user
 
 
-@pytest.mark.parametrize("policy", ["fifo", "shortest"])
+@pytest.mark.parametrize("policy", ["fifo", pytest.param("shortest", marks=pytest.mark.long)])
 def test_on_a_made_up_workload_likely_starts_are_closer_and_scoring_changes_no_start(tmp_path, policy):
     rows, flags = list(made_up(200, 1)), ("--format", "json", "--sort-policy", policy)
     result = simulated(tmp_path, rows, "--score-estimates", *flags, processors=32).json
