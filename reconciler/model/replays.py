@@ -57,6 +57,7 @@ class Underway(NamedTuple):
     flavor: str = ""
     placement: Placement | None = None
     """Its nodes, if they are known. Otherwise the replay finds some."""
+    opportunistic: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,8 @@ class ReplayJob:
     underway: Underway | None = None
     holds: tuple[tuple[Instant, Instant | None], ...] = ()
     """From when and until when it was held or paused. It then starts no attempt, and keeps its place in line."""
+    safe_only: bool = False
+    """It never starts opportunistically: it is a session, or it gave way before the replay's start."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,6 +53,9 @@ class RowJson(TypedDict):
     id: str
     queue: str | None
     session: Annotated[bool, Field(description="Whether it is an interactive session.")]
+    opportunistic: Annotated[
+        bool, Field(description="Whether the attempt that it starts or runs is opportunistic, and so unprotected.")
+    ]
     user: Annotated[str | None, Field(description="Whose job it is, if that is known.")]
     flavor: Annotated[str | None, Field(description="The one that it starts or runs in, or the first it waits for.")]
     phase: Annotated[Phase, Field(description="Its phase before the action.")]
@@ -134,6 +137,7 @@ def row_json(row: JobPlan) -> RowJson:
         "id": row.id,
         "queue": row.queue or None,
         "session": row.session,
+        "opportunistic": row.opportunistic,
         "user": row.user or None,
         "flavor": row.flavor or None,
         "phase": row.phase,

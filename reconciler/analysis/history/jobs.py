@@ -11,7 +11,7 @@ from reconciler.model.recorded_runs import Asked, Hold
 from reconciler.model.records import Attempt, spans
 from reconciler.model.replays import RealAttempt, ReplayJob, Request, Underway
 from reconciler.model.views import SimulatedJob, Span
-from reconciler.planning.lifecycle.attempts.requeue import terms_after
+from reconciler.planning.lifecycle.attempts.requeue import gave_way, terms_after
 from reconciler.planning.lifecycle.attempts.resuming import time_used
 
 
@@ -42,6 +42,7 @@ def replay_job(run: PastRun, after: tuple[frozenset[str], ...], start: int, end:
         withdrawn=note.withdrawn,
         underway=_underway(attempts[0]) if is_underway else None,
         holds=_merged(holds),
+        safe_only=run.record.session or (not asked.total_time and gave_way(earlier)),
     )
 
 
@@ -102,7 +103,7 @@ def _underway(attempt: Attempt) -> Underway:
     current = [pod for pod in attempt.pods if pod.phase in ("Running", "Succeeded")] or attempt.pods
     for pod in current:
         placement.setdefault(pod.role, Counter())[pod.node] += 1
-    return Underway(attempt.start, attempt.queue, attempt.flavor, placement or None)
+    return Underway(attempt.start, attempt.queue, attempt.flavor, placement or None, attempt.opportunistic)
 
 
 def _merged(holds: Iterable[Hold]) -> tuple[tuple[int, int | None], ...]:

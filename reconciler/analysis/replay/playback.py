@@ -278,7 +278,8 @@ class Playback(Timeline):
                 option = option._replace(time_limit=None)
             assignments = _places(option, job.underway.placement or {}, free)
             free.take(assignments)
-            self._begin(Allocation.of_pending(_as_pending(job, (option,)), option, assignments, job.underway.since))
+            allocation = Allocation.of_pending(_as_pending(job, (option,)), option, assignments, job.underway.since)
+            self._begin(allocation._replace(opportunistic=job.underway.opportunistic))
 
 
 def _as_pending(job: ReplayJob, options: tuple[Option, ...]) -> PendingJob:
@@ -291,6 +292,7 @@ def _as_pending(job: ReplayJob, options: tuple[Option, ...]) -> PendingJob:
         parent=job.parent,
         max_parallel=job.max_parallel,
         user=job.user,
+        safe_only=job.safe_only,
     )
 
 

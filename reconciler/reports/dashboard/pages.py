@@ -323,6 +323,8 @@ class Dashboard:
         link = _link(job.parent if number > 1 else job.id, self._record_path(job.id), folder)
         if isinstance(job, Record) and job.session:
             return f"{link} (session)"
+        if isinstance(job, Record) and job.is_opportunistic and number == 1:
+            return f"{link} (opportunistic)"
         return f"{link} ({count(number, 'trial')})" if number > 1 else link
 
 

@@ -134,6 +134,9 @@ class Entry:
             yield f"{'would lose' if self.effect is Effect.EVICTED_LATER else 'loses'} {lost} of work{price}"
         if repeats := sum(job.repeats for job in self.jobs):
             yield f"repeats {count(repeats, 'trial' if self.jobs[0].parent else 'job')} that succeeded"
+        starts = [job.row.opportunistic for job in self.jobs if job.row.action is Action.START]
+        if any(starts) and not all(starts):
+            yield f"starts {sum(starts):,} of them opportunistically"
         if self.victims:
             lost = hours(total(job.lost for job in self.victims))
             names = first_few([job.row.id for job in self.victims], 3)

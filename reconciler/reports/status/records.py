@@ -64,6 +64,7 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
             "attempts": [],
             **stored.dump(job),
             "session": job.session,
+            "opportunistic": job.is_opportunistic,
             "user": user_of(job) or None,
             "flavor": flavor_of(job) or None,
             "reason": job.reason or None,
@@ -234,6 +235,9 @@ def _cells(jobs: Sequence[Record], status: Status, forecast: Forecast) -> dict[s
         why += f". Position {estimate.position}, expected start {when}"
         if estimate.likely is not None:
             why += f". Likely start {format_instant(estimate.likely)}"
+    if unprotected := sum(each.is_opportunistic for each in jobs):
+        which = "opportunistic" if unprotected == len(jobs) else f"{unprotected:,} opportunistic"
+        why = ". ".join(filter(None, (why, f"{which}: evicted as soon as another job needs the place")))
     return {
         "JOB": f"{name} (session)" if job.session else name,
         "PHASE": job.phase,
