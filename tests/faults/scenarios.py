@@ -77,6 +77,7 @@ class Queue:
     user_jobs: int | None = None
     """These two are its `perUser`."""
     user_share: bool = False
+    backfill: str | None = None
 
 
 @dataclass(frozen=True)
@@ -196,6 +197,7 @@ class Scenario:
             "flavors": self.flavors_arrive == 0,
             "flavors that are added later": self.flavors_arrive,
             "perUser": any(queue.user_gpus or queue.user_jobs for queue in self.queues),
+            "opportunistic backfill": any(queue.backfill == "opportunistic" for queue in self.queues),
             "a reservation": self.window,
             "an adoption": any(job.adopted for job in self.jobs),
         }
@@ -239,6 +241,8 @@ class Scenario:
         if queue.user_gpus or queue.user_jobs:
             limits = {"max": queue.user_gpus and {GPU: queue.user_gpus}, "maxJobs": queue.user_jobs}
             spec["perUser"] = {key: value for key, value in limits.items() if value}
+        if queue.backfill:
+            spec["backfill"] = queue.backfill
         if queue.user_share:
             spec["sortPolicies"] = ["priority", "user-share", "fifo"]
         return site.queue(queue.name, queue.max, **spec)

@@ -54,10 +54,14 @@ class Schedule:
         self._pushed = []
         """The status commits that somebody's clone has seen, oldest first."""
 
+    @staticmethod
+    def drawn(seed):
+        """The world that a seed plays."""
+        return (drawn if seed < FIRST_FLEET_SEED else drawn_fleet)(seed // SCHEDULES_OF_A_WORLD)
+
     @classmethod
     def seeded(cls, seed, host):
-        dice, draw = random.Random(seed), drawn if seed < FIRST_FLEET_SEED else drawn_fleet
-        scenario = draw(seed // SCHEDULES_OF_A_WORLD)
+        dice, scenario = random.Random(seed), cls.drawn(seed)
         writes = _WRITES_OF_A_JOB * sum(job.trials or 1 for job in scenario.jobs)
         planned = {dice.randrange(writes): dice.choice(WRITE_FAULTS) for _ in range(dice.randint(1, 6))}
         outages = (*OUTAGES, "second cluster down", "second cluster down") if AWAY in scenario.clusters else OUTAGES

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tests.faults.cron_schedule import FIRST_CRON_SEED, CronSchedule
 from tests.faults.memory_host import MemoryHost
 from tests.faults.notifying import FIRST_NOTIFYING_SEED, NotifyingSchedule
+from tests.faults.opportunism import FIRST_OPPORTUNISTIC_SEED, OpportunisticSchedule
 from tests.faults.pausing import FIRST_PAUSE_SEED, PauseSchedule
 from tests.faults.schedule import Schedule
 from tests.faults.session_schedule import FIRST_SESSION_SEED, SessionSchedule
@@ -22,6 +23,8 @@ class Tally(NamedTuple):
 
 
 def _kind_of(seed):
+    if seed >= FIRST_OPPORTUNISTIC_SEED:
+        return OpportunisticSchedule
     if seed >= FIRST_PAUSE_SEED:
         return PauseSchedule
     if seed >= FIRST_SESSION_SEED:

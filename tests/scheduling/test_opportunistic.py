@@ -1,0 +1,153 @@
+"""`backfill: opportunistic`: who starts so, who evicts such an attempt, and what its owner is told."""
+
+import pytest
+
+from reconciler.model.times import HOUR, MINUTE
+from reconciler.service.records.store import RecordStore
+from tests.scheduling.plans import evicted, reason, starts
+from tests.support.world import START, World, node
+
+RESUMES = {"resume": {"totalTime": "100h"}}
+
+
+def blocked(world=None, **queue):
+    """`first` has half of the node for two hours, and `big` has reserved all of it for the hour after that."""
+    world = (world or World()).queue("a", **{"backfill": "opportunistic", **queue})
+    world.running("a", "first", gpus=4, timeLimit="2h", runtime="2h")
+    return world.waiting("a", "big", gpus=8, timeLimit="1h", runtime="1h").advance(MINUTE)
+
+
+def with_long(world, queue="a", **job):
+    return world.running(queue, "long", **{"gpus": 4, "timeLimit": "9h", "runtime": "9h", **job})
+
+
+def started_at(world, name):
+    return [(attempt.start - START) // MINUTE for attempt in world.record(name).attempts]
+
+
+def with_pods(gpus, **spec):
+    return {"tasks": [{"image": "train", "resources": {"nvidia.com/gpu": gpus}, "podTemplate": {"spec": spec}}]}
+
+
+def test_an_attempt_gives_way_when_the_reservation_is_due_as_the_forecast_says():
+    world = with_long(blocked())
+    assert world.plan().estimates["ml/big"].start == START + 2 * HOUR
+    world.advance(4 * HOUR)
+    assert (started_at(world, "big"), started_at(world, "long")) == ([120], [1, 180])
+    first, second = world.record("long").attempts
+    assert (first.opportunistic, first.evicted_by, second.opportunistic) == (True, "ml/big", False)
+    assert first.message == "ml/big needs its place, and the attempt was opportunistic"
+
+
+def test_one_that_ends_in_time_is_not_evicted():
+    world = with_long(blocked(), runtime="1h").advance(3 * HOUR)
+    assert (world.phase("long"), started_at(world, "long"), started_at(world, "big")) == ("Succeeded", [1], [120])
+
+
+def test_a_job_that_delays_nobody_starts_with_its_protection():
+    assert not with_long(blocked(), timeLimit="1h").record("long").attempts[0].opportunistic
+
+
+@pytest.mark.parametrize("reserving", ["safe", "opportunistic"])
+@pytest.mark.parametrize("own", ["safe", "opportunistic", "any"])
+def test_both_queues_must_be_opportunistic(reserving, own):
+    world = blocked(backfill=reserving, priority=1).queue("b", backfill=own).waiting("b", "long", gpus=4)
+    assert starts(world) == ({"long"} if reserving == own == "opportunistic" else set())
+
+
+def test_a_job_that_is_not_preemptible_never_starts_so():
+    world = blocked(min=8).waiting("a", "long", gpus=4, timeLimit="9h", preemptible=False)
+    assert reason(world, "long") == "Reserved"
+
+
+def test_neither_min_runtime_nor_a_guarantee_protects_the_attempt_from_a_borrower():
+    world = with_long(blocked(min=8, minRuntime="5h")).queue("b")
+    assert evicted(world.waiting("b", "brief", gpus=2, timeLimit="1h")) == {"long"}
+
+
+def test_the_attempt_takes_nothing_of_its_queues_guarantee():
+    world = with_long(blocked(min=8)).waiting("a", "brief", gpus=4, timeLimit="1h", preemptible=False)
+    assert evicted(world) == {"long"}
+
+
+def test_only_a_job_that_safe_would_start_evicts():
+    world = with_long(blocked()).waiting("a", "other", gpus=4, timeLimit="3h")
+    assert (starts(world), evicted(world)) == (set(), set())
+
+
+def test_nobody_is_evicted_for_a_job_that_fits_beside_them_and_then_only_the_latest():
+    world = blocked().running("a", "older", gpus=1).advance(MINUTE).running("a", "newer", gpus=1)
+    assert evicted(world.waiting("a", "brief", gpus=2, timeLimit="1h")) == set()
+    assert evicted(world.waiting("a", "brief", gpus=3, timeLimit="1h")) == {"newer"}
+
+
+def test_an_attempt_is_evicted_for_its_quota_too():
+    world = with_long(blocked(World([8, 8]), max=8)).advance(2 * HOUR)
+    assert started_at(world, "big") == [120]
+
+
+def test_a_job_that_was_itself_evicted_evicts_such_an_attempt():
+    small = node("n1", 2)
+    small["metadata"]["labels"] = {"size": "small"}
+    world = blocked(World([8, small]), preemptLowerPriority=True)
+    with_long(world.running("a", "brief", gpus=2, timeLimit="30m", priority="low"))
+    world.waiting("a", "urgent", **with_pods(2, nodeSelector={"size": "small"}), priority="high")
+    assert world.settle().record("brief").attempts[0].evicted_by == "ml/urgent"
+    assert (world.record("long").attempts[0].evicted_by, world.phase("brief")) == ("ml/brief", "Running")
+
+
+@pytest.mark.parametrize(("job", "again"), [({}, []), (RESUMES, [11])])
+def test_only_a_run_that_resumes_starts_so_again_even_after_a_restart(job, again):
+    world = with_long(blocked(), **job).waiting("a", "brief", gpus=4, timeLimit="10m", runtime="10m")
+    expected = world.plan().estimates["ml/long"].start
+    world.settle().restart().advance(HOUR)
+    assert started_at(world, "long") == [1, *again]
+    assert expected == START + (11 * MINUTE if again else 3 * HOUR)
+
+
+def test_a_higher_run_may_start_so_again():
+    world = with_long(blocked()).waiting("a", "brief", gpus=4, timeLimit="10m", runtime="10m").advance(HOUR)
+    assert (reason(world, "long"), starts(world.edit("long", run=2))) == ("Reserved", {"long"})
+
+
+def without_records(world):
+    world.store = RecordStore(None)
+    return world.restart().settle()
+
+
+def test_a_record_that_is_rebuilt_from_its_stamp_knows_both_facts():
+    world = without_records(with_long(blocked()))
+    assert world.record("long").is_opportunistic
+    assert started_at(world.advance(3 * HOUR), "big") == [120]
+    (attempt,) = without_records(world).record("long").attempts
+    assert (attempt.number, attempt.opportunistic, attempt.gave_way) == (2, False, True)
+
+
+def test_the_reserving_job_waits_only_for_the_grace_period():
+    world = with_long(blocked(), **with_pods(2, terminationGracePeriodSeconds=300)).advance(2 * HOUR)
+    assert world.plan().estimates["ml/big"].start == START + 125 * MINUTE
+    assert starts(world.waiting("a", "late", gpus=2)) == set()
+    assert started_at(world.advance(HOUR), "big") == [125]
+
+
+def test_no_job_evicts_if_waiting_for_the_victim_would_make_it_delay_the_reservation():
+    world = (
+        blocked()
+        .running("a", "quick", gpus=2)
+        .advance(MINUTE)
+        .running("a", "slow", **with_pods(2, terminationGracePeriodSeconds=3000))
+    )
+    assert evicted(world.waiting("a", "brief", gpus=2, timeLimit="100m")) == {"quick"}
+    assert evicted(world.waiting("a", "brief", gpus=4, timeLimit="100m")) == set()
+
+
+def test_no_start_takes_the_budget_that_the_reserving_job_needs():
+    budget = {"period": "month", "hours": {"nvidia.com/gpu": 50}}
+    world = blocked(budget=budget, defaultTimeLimit="1h")
+    assert starts(world.waiting("a", "long", gpus=4, timeLimit="9h")) == set()
+    assert starts(world.waiting("a", "long", gpus=4, timeLimit="8h")) == {"long"}
+
+
+def test_queues_take_turns_at_such_starts():
+    world = blocked(priority=1).queue("b", backfill="opportunistic").queue("c", backfill="opportunistic")
+    assert starts(world.waiting("b", count=4).waiting("c", count=4)) == {"b-0", "b-1", "c-0", "c-1"}
