@@ -50,7 +50,8 @@ def simulate_history(
         with progress_bar() as progress:
             recorded = read_history(source, specs, since=first, until=last, length=length, progress=progress)
             if objects is not None:
-                recorded = on_other_nodes(recorded, _observed(objects, source, specs, {j.id for j in recorded.real}))
+                ids = {job.id for job in recorded.real}
+                recorded = on_other_nodes(recorded, snapshot_of_state(objects, source, specs, ids))
             if recorded.snapshot is None:
                 raise UsageError("The status branch has no snapshot of the nodes that can be read. Give --state.")
             history = play(recorded, specs, recorded.snapshot, progress, on_pass)
@@ -79,7 +80,7 @@ def _duration(text: str) -> int | None:
     return None
 
 
-def _observed(objects: list[Manifest], source: Source, specs: Specs, job_ids: Collection[str]) -> Snapshot:
+def snapshot_of_state(objects: list[Manifest], source: Source, specs: Specs, job_ids: Collection[str]) -> Snapshot:
     """The snapshot of a state, without the pods of the jobs that are replayed. Those would be counted twice."""
     replayed = [
         each
