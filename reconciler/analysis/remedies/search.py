@@ -1,6 +1,7 @@
 """Chooses the changes to try for a waiting job, and keeps those that start it sooner."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from reconciler.analysis.pricing import price_of
 from reconciler.analysis.remedies.subject import Subject, document_of
@@ -12,6 +13,8 @@ from reconciler.model.remedies import Remedies, Remedy, RemedyKind, Settings
 from reconciler.model.times import DAY, MINUTE, Instant
 from reconciler.planning.lifecycle.attempts.resuming import time_used
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
+
+T = TypeVar("T")
 
 MAX_WORK = 600_000
 """How much all trials of one job may do, in the forecast's unit. It bounds the time on a large site."""
@@ -53,55 +56,63 @@ class _Search:
         self.not_tried: list[str] = []
 
     def run(self, expected: Instant | None) -> None:
-        """Each kind of change gets an equal share of the work that is left, so that none crowds out the others."""
-        trials, left = self._trials, self._work - self._trials.work_left
-        is_alone = len(self._subject.family) == 1
-        self._to_beat = expected if expected is not None and is_alone else trials.start_as_it_is()
-        if expected is not None:
-            self._to_beat = expected
+        trials = self._trials
+        self._to_beat = expected or 0
+        if expected is None or len(self._subject.family) > 1:
+            earliest = trials.start_as_it_is()
+            self._to_beat = expected or earliest
+        # Until here it had a quarter of the work.
+        trials.work_left += self._work - self._work // 4
         if self._to_beat > self._context.now:
-            stages = (self._flavors, self._queues, self._times)
-            for done, stage in enumerate(stages):
-                left += trials.work_left
-                trials.work_left = max(0, left) // (len(stages) - done)
-                left -= trials.work_left
+            for stage in self._in_turn([self._resume, self._flavors, self._queues, self._limits]):
                 self.found += stage()
         if trials.is_cut:
             self.not_tried.append(_OUT_OF_WORK)
 
+    def _in_turn(self, items: Sequence[T]) -> Iterator[T]:
+        """The items, each with an equal share of the work that is left, so that none crowds out the others."""
+        for done, item in enumerate(items):
+            for_the_rest = self._trials.work_left - self._trials.work_left // (len(items) - done)
+            self._trials.work_left -= for_the_rest
+            yield item
+            self._trials.work_left += for_the_rest
+
     def _flavors(self) -> Iterator[Remedy]:
         others, own = self._subject.other_flavors(), self._subject.spec.flavors
         if others and self._is_shared("another flavor", lambda job: job.flavors):
-            for name in others:
+            for name in self._in_turn(others):
                 yield from self._best("flavor", Settings(flavors=(*own, name)), Settings(flavors=(name,)))
 
     def _queues(self) -> Iterator[Remedy]:
         subject = self._subject
         others = [queue for queue in subject.other_queues() if self._editor.may_use(queue)]
         if others and self._is_shared("another queue", lambda job: tuple(each.queue for each in job.renderings)):
-            for queue in others:
+            for queue in self._in_turn(others):
                 choices = [Settings(queues=(queue.name,))]
                 if self._editor.takes_lists and queue.namespace == subject.queue.namespace:
                     choices.insert(0, Settings(queues=(*subject.queues, queue.name)))
                 yield from self._best("queue", *choices)
 
-    def _times(self) -> Iterator[Remedy]:
-        """`resume` alone, and then shorter limits, each also with `resume` so that the job keeps all its time."""
-        subject, total = self._subject, self._total_time()
-        if not self._is_shared("a shorter time limit or resume", lambda job: (job.time_limit, job.total_time)):
+    def _resume(self) -> Iterator[Remedy]:
+        total = self._total_time()
+        if total and self._is_shared("resume", _times_of):
+            yield from self._best("resume", Settings(total_time=total))
+
+    def _limits(self) -> Iterator[Remedy]:
+        """Shorter limits. Each comes also with `resume`, which keeps the job all its time, unless that alone does."""
+        if not self._is_shared("a shorter time limit", _times_of):
             return
-        alone = self._best("resume", Settings(total_time=total)) if total else []
-        yield from alone
         if self._would_cut_others_short():
-            self.not_tried.append(
-                f"a shorter time limit, which other jobs of {document_of(subject.spec)} would get first"
-            )
+            others = f"other jobs of {document_of(self._subject.spec)}"
+            self.not_tried.append(f"a shorter time limit, which would cut short {others} that run before it")
             return
+        total, resumed = self._total_time(), [each.start for each in self.found if each.kind == "resume"]
         for limit in self._helpful_limits():
-            # What the search has found is checked through the file, whatever work is left.
-            for remedy in self._best("timeLimit", Settings(time_limit=limit), is_owed=True):
+            # What the search has found is checked through the file, whatever work it has left.
+            self._trials.work_left = max(self._trials.work_left, self._work // 4)
+            for remedy in self._best("timeLimit", Settings(time_limit=limit)):
                 yield remedy
-                if total and not any(each.start <= remedy.start for each in alone):
+                if total and all(remedy.start < start for start in resumed):
                     yield from self._best("resume", Settings(time_limit=limit, total_time=total))
 
     def _total_time(self) -> int | None:
@@ -122,24 +133,25 @@ class _Search:
         best = self._trials.with_limit(SHORTEST_LIMIT, self._to_beat) if above > SHORTEST_LIMIT else None
         if best is None:
             return []
-        limit, start = self._longest(above, self._to_beat, best.attempt.start)
-        if start <= best.attempt.start or self._trials.work_left <= 0:
-            return [limit]
-        return [limit, self._longest(limit, best.attempt.start + 1, best.attempt.start)[0]]
+        helps_most = self._longest(SHORTEST_LIMIT, above, best.attempt.start + 1)
+        longer = helps_most + MINUTE
+        if longer >= above or not self._trials.with_limit(longer, self._to_beat):
+            return [helps_most]
+        return [helps_most, self._longest(longer, above, self._to_beat)]
 
-    def _longest(self, above: int, before: Instant, start: Instant) -> tuple[int, Instant]:
-        """The most whole minutes below `above` that start the job before a time, in seconds, with that start.
+    def _longest(self, known: int, above: int, before: Instant) -> int:
+        """The longest limit of whole minutes that starts the job before a time. It is from `known` to below `above`.
 
-        The shortest limit is known to give `start`. If the work runs out, this is the longest that was found.
+        If the work runs out, it is the longest that was found.
         """
-        low, high = SHORTEST_LIMIT // MINUTE, -(-above // MINUTE)
+        low, high = known // MINUTE, -(-above // MINUTE)
         while high - low > 1:
             middle = (low + high) // 2
-            if outcome := self._trials.with_limit(middle * MINUTE, before):
-                low, start = middle, outcome.attempt.start
+            if self._trials.with_limit(middle * MINUTE, before):
+                low = middle
             else:
                 high = middle
-        return low * MINUTE, start
+        return low * MINUTE
 
     def _is_shared(self, change: str, value_of: Callable[[Job], object]) -> bool:
         """Whether the document's jobs agree on a field. If not, it comes from matrix values, which name the trials."""
@@ -148,11 +160,9 @@ class _Search:
             return False
         return True
 
-    def _best(self, kind: RemedyKind, *choices: Settings, is_owed: bool = False) -> list[Remedy]:
+    def _best(self, kind: RemedyKind, *choices: Settings) -> list[Remedy]:
         """The remedy for the choice with the earliest start, and of equals the first. It is empty if none helps."""
         found: list[Remedy] = []
-        if is_owed:
-            self._trials.work_left = max(self._trials.work_left, self._work // 4)
         for settings in choices:
             before = found[0].start if found else self._to_beat
             try:
@@ -179,3 +189,7 @@ class _Search:
             is_opportunistic=attempt.opportunistic,
             price=price_of(attempt, self._context),
         )
+
+
+def _times_of(job: Job) -> tuple[int | None, int | None]:
+    return job.time_limit, job.total_time

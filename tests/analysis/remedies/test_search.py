@@ -180,3 +180,11 @@ def test_a_value_that_an_anchor_shares_with_another_field_is_reported_and_not_ed
     shared = JOBS.partition("---\n")[2].replace("image: x", "image: *queue")
     world = full_queue().write("mine", shared).settle()
     assert (values(world), "Not tried: an edit of mine.yaml:6" in text_of(world, "mine")) == ([], True)
+
+
+def test_queues_that_do_not_help_leave_work_for_one_that_does(monkeypatch):
+    monkeypatch.setattr(search, "MAX_WORK", 8_000)
+    world = World().queue("a", max=1).queue("b", max=1).queue("c")
+    for name in "ab":
+        world.waiting(name, f"sweep-{name}", timeLimit="1h", matrix={"x": list(range(60))}, priority="high")
+    assert values(world.waiting("a", "mine", timeLimit="5m").settle()) == [("queue", ["a", "c"])]
