@@ -98,7 +98,8 @@ def cluster_but_for_slips(document: Document) -> DeclaredCluster | None:
     for dropped in (["prices"], ["quarantine"], ["prices", "quarantine"]):
         parsed, _ = validate(ClusterDocument, {**document.value, "spec": spec | dict.fromkeys(dropped)})
         if parsed:
-            return replace(_cluster(parsed), quarantine=None) if "quarantine" in dropped else _cluster(parsed)
+            cluster = replace(_cluster(parsed), prices=None) if "prices" in dropped else _cluster(parsed)
+            return replace(cluster, quarantine=None) if "quarantine" in dropped else cluster
     return None
 
 

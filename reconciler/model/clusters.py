@@ -31,8 +31,8 @@ class DeclaredCluster:
     """The resources that placement does not look for on nodes, because only a scheduler extender knows them."""
     device_classes: Mapping[str, str] = field(default_factory=dict)
     """The resource that the devices of each DeviceClass count as, in place of its `extendedResourceName`."""
-    prices: Mapping[str, float] = field(default_factory=dict)
-    """What one unit of each resource costs for an hour, where no Flavor gives a price."""
+    prices: Mapping[str, float] | None = field(default_factory=dict)
+    """What one unit of each resource costs for an hour, where no Flavor gives a price. None if it has an error."""
     pod_dry_runs: bool = True
     """Whether a job's pods are tried in a dry run before it is admitted."""
     quarantine: QuarantineRules | None = field(default_factory=QuarantineRules)

@@ -11,7 +11,7 @@ from reconciler.model.absence import Shutdown
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import name_of
-from reconciler.model.money import PriceList
+from reconciler.model.money import PriceList, Prices
 from reconciler.model.node_health import Blame, NodeRecord, QuarantineRules
 from reconciler.model.notifications import Notify
 from reconciler.model.phases import FINAL, Phase
@@ -325,6 +325,8 @@ class Summary:
     """The nodes that have failed jobs lately, by name."""
     quarantine_rules: Mapping[str, QuarantineRules] = field(default_factory=dict)
     """The last good `quarantine` of each Cluster, by name, where that is not the default."""
+    cluster_prices: Mapping[str, Prices] = field(default_factory=dict)
+    """The last good `prices` of each Cluster that has some, by name."""
     flavors: Mapping[str, Flavor] = field(default_factory=dict)
     """The last good spec of each Flavor that is in force, by name."""
     reservations: Mapping[str, Reservation] = field(default_factory=dict)

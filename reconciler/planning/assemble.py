@@ -150,6 +150,7 @@ def _summary(
         reservations=before.reservations if specs.halted else reservations,
         cleared_reservations=before.cleared_reservations if specs.halted else cleared.finished,
         nodes=health.nodes,
+        cluster_prices=context.policy.cluster_prices,
         quarantine_rules=health.rules,
         use_of_hidden_queues=use_of_hidden_queues(observed.past, context),
         diagnostics=_worth_recording(diagnostics),

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from reconciler.model.clusters import Clusters, by_key, qualified
 from reconciler.model.flavors import Flavor
 from reconciler.model.jobs import Job, RenderedJob
+from reconciler.model.money import Prices
 from reconciler.model.mutations import PodVerdict, mutated
 from reconciler.model.objects import DISRUPTION_BUDGET
 from reconciler.model.pods import PodSet
@@ -47,6 +48,8 @@ class Policy:
     """Those of the renames that the records do not have yet."""
     clusters: Clusters
     """The declared clusters, by key."""
+    cluster_prices: Mapping[str, Prices]
+    """The prices of each Cluster that has some, by name. The last good ones stand in for those with an error."""
     flavors: Mapping[str, Flavor]
     """The flavors that are in force, by name."""
     flavors_with_no_node: frozenset[str]
@@ -140,6 +143,7 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records, now: int = 0) 
         renames=renames,
         new_renames=new,
         clusters=clusters,
+        cluster_prices=_cluster_prices(specs, records),
         flavors=flavors,
         flavors_with_no_node=frozenset(() if costs.autoscaled else unused),
         reservations=tuple(sorted(reservations, key=lambda each: (each.start, each.name))),
@@ -155,6 +159,15 @@ def policy_of(specs: Specs, snapshot: Snapshot, records: Records, now: int = 0) 
         verdicts=PodVerdicts(snapshot.limit_ranges, snapshot.pod_verdicts),
         tree=QuotaTree(queues, snapshot.resource_quotas),
     )
+
+
+def _cluster_prices(specs: Specs, records: Records) -> Mapping[str, Prices]:
+    recorded = records.summary.cluster_prices
+    if specs.halted:
+        return recorded
+    stated = ((name, each.prices if each else None) for name, each in specs.shared.clusters.items())
+    in_force = {name: recorded.get(name) if prices is None else prices for name, prices in stated}
+    return {name: prices for name, prices in in_force.items() if prices}
 
 
 def _new_renames(specs: Specs, records: Records) -> dict[str, str]:

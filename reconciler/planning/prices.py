@@ -13,7 +13,7 @@ _OF_ANY_POD = ("cpu", "memory", "ephemeral-storage")
 def prices_in_force(policy: Policy, cluster: str, flavor: str, requests: Resources) -> PriceList | None:
     """The prices for an attempt that starts now, in a flavor or in none. None if nothing has a price."""
     declared, resources = policy.clusters.get(cluster), {*requests, *_OF_ANY_POD}
-    general = _only(resources, declared.prices if declared else {})
+    general = _only(resources, policy.cluster_prices.get(declared.name, {}) if declared else {})
     flavors = {}
     if flavor in policy.flavors:
         general |= _only(resources, policy.flavors[flavor].prices)
@@ -25,7 +25,7 @@ def prices_in_force(policy: Policy, cluster: str, flavor: str, requests: Resourc
 
 def has_prices(policy: Policy) -> bool:
     """Whether any Flavor or Cluster states a price."""
-    return any(each and each.prices for each in (*policy.flavors.values(), *policy.clusters.values()))
+    return bool(policy.cluster_prices) or any(each.prices for each in policy.flavors.values())
 
 
 def _only(resources: Collection[str], prices: Prices) -> dict[str, float]:

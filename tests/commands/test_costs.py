@@ -59,6 +59,13 @@ def test_a_cluster_prices_what_no_flavor_does_and_sums_are_exact():
     assert usage.total.cost == sum(each.cost for each in usage.subtotals) == Fraction("1.18")
 
 
+def test_a_slip_in_a_price_leaves_the_last_good_one_in_force():
+    world = priced_world(flavors=["h100"]).cluster("east", prices={"cpu": 1}).settle()
+    world.edit("east", prices={"cpu": "1,5"}).edit("h100", prices={GPU: "$3"}).settle().restart()
+    world.running("a", "train", task={"resources": {GPU: 1, "cpu": 1}}).advance(HOUR)
+    assert used(world, "train").total.cost == 3.5
+
+
 def test_accelerators_with_no_price_are_not_hidden_by_a_price_for_cpus():
     world = mixed_world().cluster("east", prices={"cpu": 1}).queue("a")
     total = used(world.running("a", "train", task={"resources": {GPU: 1, "cpu": 2}}).advance(HOUR), "train").total

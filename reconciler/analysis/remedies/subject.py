@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import Job, name_of, namespace_of
 from reconciler.model.phases import Action, Phase, Reason
 from reconciler.model.queues import Queue
 from reconciler.model.users import user_key
@@ -67,7 +67,9 @@ class Subject:
             # It has no file for `paths` to judge, so it stays among the queues of its own team.
             is_open = queue.permissions.paths in (None, self.queue.permissions.paths)
             return is_open and (queue.namespace, queue.cluster) == (self.queue.namespace, self.queue.cluster)
-        return queue.namespace == self.queue.namespace or self._can_take_ids_in(queue.namespace)
+        if queue.namespace == self.queue.namespace:
+            return True
+        return not self._is_tied_to_its_id and queue.namespace not in self._namespaces_with_namesakes
 
     def _is_listed_in(self, queue: Queue) -> bool:
         """Whether `permissions.users` has the job's user, or everyone who may change the job where it is."""
@@ -77,13 +79,12 @@ class Subject:
         user = user_key(self.decision.plan.jobs[self.id].user)
         return user in listed or bool(present and listed.issuperset(map(user_key, present)))
 
-    def _can_take_ids_in(self, namespace: str) -> bool:
-        """Whether new ids would leave no history behind, and take over nobody's."""
-        if self._is_tied_to_its_id:
-            return False
-        context = self.decision.context
-        ids = (f"{namespace}/{job.name}" for job in self.family.values())
-        return not any(each in self.decision.plan.jobs or context.records.find(each) for each in ids)
+    @cached_property
+    def _namespaces_with_namesakes(self) -> set[str]:
+        """The namespaces in which a name of its document's jobs is declared or has a record."""
+        records, names = self.decision.context.records, {job.name for job in self.family.values()}
+        present = (each for each in (*self.decision.plan.jobs, *records.live) if name_of(each) in names)
+        return set(map(namespace_of, (*present, *(each for name in names for each in records.finished.named(name)))))
 
     @cached_property
     def _is_tied_to_its_id(self) -> bool:
