@@ -31,6 +31,10 @@ class Awaited:
                 groups.append(frozenset({before[-1].key}))
         return tuple(dict.fromkeys(filter(None, groups)))
 
+    def lacks_one_of(self, run: PastRun) -> bool:
+        """True if a name in its `after` has no run, as that of a job whose spec has always had an error."""
+        return any(f"{namespace_of(run.record.id)}/{name}" not in self._named for name in run.note.after)
+
     def _after(self, run: PastRun) -> Iterator[frozenset[str]]:
         """A run that started or was skipped had waited for what had ended by then. Any other, for all that had come."""
         for name in run.note.after:

@@ -1,9 +1,10 @@
 """One recorded run as the job that a replay plays, and as what really became of it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
+from reconciler.analysis.history.dependencies import Awaited
 from reconciler.analysis.history.runs import PastRun
 from reconciler.model.phases import FINAL, Cause, Phase
 from reconciler.model.pods import PodSet, PodShape
@@ -15,12 +16,14 @@ from reconciler.planning.lifecycle.attempts.requeue import gave_way, terms_after
 from reconciler.planning.lifecycle.attempts.resuming import time_used
 
 
-def replay_job(run: PastRun, after: tuple[frozenset[str], ...], start: int, end: int) -> ReplayJob:
+def replay_job(run: PastRun, awaited: Awaited, start: int, end: int) -> ReplayJob:
     """What is left of a run at `start`. An attempt that is still open has lasted until `end`, where the records end."""
     note, asked = run.note, run.note.asked
     assert asked is not None
     earlier, attempts = _split(run.attempts, start)
     request, holds, not_before = _request(asked), list(note.holds), note.not_before
+    if not run.attempts and awaited.lacks_one_of(run):
+        holds.append(Hold(note.submit))
     if earlier:
         terms = terms_after(earlier)
         holds.append(Hold(note.submit, max(note.submit, terms.not_before)))
@@ -36,13 +39,13 @@ def replay_job(run: PastRun, after: tuple[frozenset[str], ...], start: int, end:
         shown_as=run.record.id,
         user=run.user,
         not_before=not_before,
-        after=after,
+        after=awaited.by(run),
         parent=run.record.parent,
         max_parallel=asked.max_parallel,
         withdrawn=note.withdrawn,
         underway=_underway(attempts[0]) if is_underway else None,
-        holds=_merged(holds),
         safe_only=run.record.session or (not asked.total_time and gave_way(earlier)),
+        holds=_merged(_behind_starts(holds, attempts)),
     )
 
 
@@ -104,6 +107,15 @@ def _underway(attempt: Attempt) -> Underway:
     for pod in current:
         placement.setdefault(pod.role, Counter())[pod.node] += 1
     return Underway(attempt.start, attempt.queue, attempt.flavor, placement or None, attempt.opportunistic)
+
+
+def _behind_starts(holds: Iterable[Hold], attempts: Sequence[Attempt]) -> Iterator[Hold]:
+    """The holds, each a second later if an attempt had started in the second in which it came."""
+    for hold in holds:
+        if all(each.start != hold.since for each in attempts):
+            yield hold
+        elif hold.until is None or hold.until > hold.since + 1:
+            yield Hold(hold.since + 1, hold.until)
 
 
 def _merged(holds: Iterable[Hold]) -> tuple[tuple[int, int | None], ...]:

@@ -112,7 +112,8 @@ def _completed(run: PastRun) -> PastRun:
     if any(_has_changed(each) for each in attempts):
         assumed.append(Assumed.RESIZED)
     is_held = bool(note.holds) and note.holds[-1].until is None
-    if run.phase is Phase.SKIPPED:
+    if run.phase is Phase.SKIPPED or (not attempts and run.reason == Reason.DEPENDENCY):
+        # It has never been in line, and what it waits for may have no record.
         note = replace(note, holds=(Hold(note.submit),))
     elif run.phase is Phase.QUEUED and run.reason in _NOT_FOR_ROOM and not is_held:
         note = replace(note, holds=(*note.holds, Hold((attempts[-1].end if attempts else None) or note.submit)))

@@ -46,7 +46,7 @@ def recorded_jobs(
     until = _cut_off(runs, until and max(start + 1, until), max(start, last))
 
     awaited, end = Awaited(run for run in every if run.note.asked), max(last, (until or 0) - 1)
-    jobs = [replay_job(run, awaited.by(run), start, end) for run in runs]
+    jobs = [replay_job(run, awaited, start, end) for run in runs]
     scenario = Scenario(jobs, start, until, _past_use(every, start), Records(queues=records.queues).renames())
     real = [real_job(run, start, until) for run in runs]
 

@@ -1,0 +1,116 @@
+"""A replay of what the real loop has recorded gives back each job's wait, in seeded random worlds."""
+
+import random
+
+import pytest
+
+from reconciler.analysis.history.fidelity import fidelity
+from reconciler.model.phases import FINAL
+from reconciler.model.times import DAY, MINUTE, format_instant
+from tests.support import site
+from tests.support.flavors import flavor, quota, typed_node
+from tests.support.replays import records_of, replayed, submit
+from tests.support.reservations import reserve
+from tests.support.submissions import batch
+from tests.support.world import START, World
+
+QUICK, ALL = 8, 150
+
+
+def random_site(rng):
+    world = World([typed_node("h0", "h100"), typed_node("h1", "h100", gpus=4), typed_node("a0", "a100")])
+    world.write("h100", flavor("h100")).write("a100", flavor("a100")).queue("all", max=rng.choice([12, 16, 20]))
+    has_flavors = rng.random() < 0.4
+    for name in "ab":
+        spec = {"min": rng.choice([2, 4, 6]), "backfill": rng.choice(["safe", "safe", "none"])}
+        spec["sortPolicies"] = [rng.choice(["fifo", "fifo", "shortest"])]
+        if has_flavors:
+            spec["flavors"] = [quota("h100", max=8), quota("a100", max=8)]
+        if rng.random() < 0.3:
+            spec["defaultTimeLimit"] = "70m"
+        if rng.random() < 0.2:
+            spec["perUser"] = {"max": {site.GPU: 8}}
+        world.queue(name, parent="all", **spec)
+    if rng.random() < 0.3:
+        reserve(world, "firmware", 90 * MINUTE, 130 * MINUTE, nodes=["h0"])
+    return world.settle()
+
+
+def add_job(world, rng, name, names):
+    minutes = rng.randrange(5, 90)
+    spec = {"priority": rng.choice(["normal", "normal", "low", "high"]), "user": rng.choice(["first", "second"])}
+    options = [
+        (0.6, {"timeLimit": f"{minutes + rng.randrange(-4, 40)}m"}),
+        (0.15, {"timeLimit": "20m", "resume": {"totalTime": "3h"}}),
+        (0.2, {"fails": True, "retries": rng.randrange(2)}),
+        (0.1, {"notBefore": format_instant(world.clock.now + 25 * MINUTE)}),
+        (0.1, {"state": "held"}),
+        (0.1, {"preemptible": False, "gpus": 2}),
+        (0.15, {"task": {"nodeSelector": {"gpu": "a100"}}}),
+        (0.15, {"matrix": {"seed": [1, 2, 3]}, "maxParallel": rng.choice([1, 2])}),
+    ]
+    if names:
+        options.append((0.25, {"after": [{"job": rng.choice(names), "when": rng.choice(["succeeded", "finished"])}]}))
+    for chance, fields in options:
+        spec |= fields if rng.random() < chance else {}
+    metadata = site.scripted(f"{minutes}m{rng.randrange(60)}s", spec.pop("fails", False))
+    spec = {"gpus": rng.choice([1, 2, 4, 8]), "queue": rng.choice(["a", "b", "a", "b", ["a", "b"]])} | spec
+    world.write(name, site.job(name, metadata=metadata, **spec))
+
+
+def meddle(world, rng, name):
+    """Do to a job one of the things that its owner might."""
+    spec, record = world.files[f"{name}.yaml"]["spec"], world.record(name)
+    if spec.get("state") in ("held", "paused"):
+        world.edit(name, state="active")
+    elif record and record.phase in FINAL:
+        world.edit(name, run=spec.get("run", 1) + 1, state="active")
+    elif record:
+        world.edit(name, state=rng.choice(["held", "paused", "stopped"]))
+
+
+def wait_for_a_quiet_second(world, rng):
+    """Let time pass. Records have whole seconds, so they cannot tell whether a commit or an end came first in one."""
+    world.advance(rng.randrange(MINUTE, 20 * MINUTE))
+    while any(world.clock.now in (a.start, a.end) for record in records_of(world) for a in record.attempts):
+        world.advance(1)
+
+
+def random_world(seed):
+    rng = random.Random(seed)
+    world, names = random_site(rng), []
+    for number in range(12):
+        if world.started and rng.random() < 0.1:
+            submit(world, batch(f"outside-{number}", gpus=4, simulate_runtime="33m"))
+        else:
+            add_job(world, rng, f"job-{number}", names)
+            names.append(f"job-{number}")
+        if names and rng.random() < 0.3:
+            meddle(world, rng, rng.choice(names))
+        if rng.random() < 0.6:
+            wait_for_a_quiet_second(world, rng)
+    return world.advance(rng.choice([DAY, DAY, 30 * MINUTE]))
+
+
+def real_starts(world):
+    """The starts of the attempts of each run that had any, straight from the records."""
+    runs = {}
+    for record in records_of(world):
+        for attempt in record.attempts:
+            runs.setdefault((record.id, attempt.run), []).append(attempt.start)
+    return sorted((job_id, starts) for (job_id, _), starts in runs.items())
+
+
+@pytest.mark.parametrize("seed", [*range(QUICK), *(pytest.param(n, marks=pytest.mark.long) for n in range(QUICK, ALL))])
+def test_a_replay_starts_each_attempt_when_the_loop_did(seed):
+    world = random_world(seed)
+    recorded, history = replayed(world)
+    starts = [(job.id, [history.start + span.start for span in job.attempts]) for job in history.jobs if job.attempts]
+    assert sorted(starts) == real_starts(world)
+    found = fidelity(recorded, history)
+    assert (found.close, found.max_error) == (len(starts), 0)
+
+    recorded, history = replayed(world, since=START + 50 * MINUTE + 1)
+    assert [[span.start for span in job.attempts] for job in history.jobs] == [
+        [span.start for span in job.attempts] for job in recorded.real
+    ]
