@@ -43,8 +43,8 @@ def replay_job(run: PastRun, awaited: Awaited, start: int, end: int) -> ReplayJo
         parent=run.record.parent,
         max_parallel=asked.max_parallel,
         withdrawn=note.withdrawn,
-        underway=_underway(attempts[0]) if is_underway else None,
         safe_only=run.record.session or (not asked.total_time and gave_way(earlier)),
+        underway=_underway(attempts[0], asked) if is_underway else None,
         holds=_merged(_behind_starts(holds, attempts)),
     )
 
@@ -100,12 +100,14 @@ def _real_attempts(run: PastRun, attempts: Sequence[Attempt], end: int) -> tuple
     return tuple(real)
 
 
-def _underway(attempt: Attempt) -> Underway:
+def _underway(attempt: Attempt, asked: Asked) -> Underway:
     """An attempt with the nodes of the pods that its record lists, less those that were replaced."""
     placement: dict[str, Counter[str]] = {}
     current = [pod for pod in attempt.pods if pod.phase in ("Running", "Succeeded")] or attempt.pods
     for pod in current:
-        placement.setdefault(pod.role, Counter())[pod.node] += 1
+        # The pods of a job from outside Git may have no label for their role, and presumed pods have no role.
+        role = asked.pods[0].role if len(asked.pods) == 1 else pod.role
+        placement.setdefault(role, Counter())[pod.node] += 1
     return Underway(attempt.start, attempt.queue, attempt.flavor, placement or None, attempt.opportunistic)
 
 

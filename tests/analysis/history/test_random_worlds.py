@@ -81,13 +81,18 @@ def random_world(seed):
     world, names = random_site(rng), []
     for number in range(12):
         if world.started and rng.random() < 0.1:
+            wait_for_a_quiet_second(world, rng)
             submit(world, batch(f"outside-{number}", gpus=4, simulate_runtime="33m"))
+            wait_for_a_quiet_second(world, rng)
         else:
             add_job(world, rng, f"job-{number}", names)
             names.append(f"job-{number}")
         if names and rng.random() < 0.3:
+            # The pass that stops a job still sees its pods, so a job that came with that commit would go elsewhere.
+            wait_for_a_quiet_second(world, rng)
             meddle(world, rng, rng.choice(names))
-        if rng.random() < 0.6:
+            wait_for_a_quiet_second(world, rng)
+        elif rng.random() < 0.4:
             wait_for_a_quiet_second(world, rng)
     return world.advance(rng.choice([DAY, DAY, 30 * MINUTE]))
 
