@@ -59,7 +59,7 @@ class RecordedRun:
     asked: Asked | None = None
     """None if it asked for the same as the run before it."""
     after: tuple[str, ...] = ()
-    """The names of the jobs and matrices that it was ever to run after."""
+    """The names of the jobs and matrices that it was to run after."""
     not_before: Instant = 0
     holds: tuple[Hold, ...] = ()
     withdrawn: Instant | None = None

@@ -222,6 +222,8 @@ class History:
     """The time at which it was cut off, if one was given."""
     reservations: Sequence[Reservation] = ()
     """Those that were in force, the earliest first. Their times are instants."""
+    earlier: Sequence[Span] = ()
+    """The attempts of jobs that came before the start. They are not among `jobs`, but they held resources."""
     score: EstimateScore | None = None
     """How good the estimates of starts were, if that was asked for."""
 

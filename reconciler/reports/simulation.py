@@ -9,7 +9,7 @@ from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import FINAL
 from reconciler.model.quantities import add_into
 from reconciler.model.reservations import Reservation
-from reconciler.model.times import LAST_INSTANT, format_duration, format_instant
+from reconciler.model.times import LAST_INSTANT, format_duration, format_instant, overlap
 from reconciler.model.users import user_key
 from reconciler.model.views import History, SimulatedJob
 from reconciler.reports.parts import validation_json
@@ -48,6 +48,8 @@ def utilization(history: History) -> dict[str, float]:
         for span in job.attempts:
             add_into(held, span.requests, span.end - span.start)
     first, last = history.period
+    for span in history.earlier:
+        add_into(held, span.requests, overlap(span.start, span.end, (first, last)))
     names = [name for name in by_interest(held) if held[name] and history.capacity.get(name) and name != "pods"]
     return {name: held[name] / (history.capacity[name] * (last - first)) for name in names}
 

@@ -13,6 +13,11 @@ from reconciler.model.specs import Specs
 from reconciler.model.stored import dump, load
 
 
+def on_gpus(gpu_type):
+    """The fields of a task that keep it to the nodes of one type."""
+    return {"podTemplate": {"spec": {"nodeSelector": {"gpu": gpu_type}}}}
+
+
 def submit(world, manifest):
     """Create a batch Job outside Git."""
     SimulatedApi.create(world.api, BATCH_JOB, manifest)

@@ -96,4 +96,5 @@ def snapshot_of_state(objects: list[Manifest], source: Source, specs: Specs, job
 
 def _from_its_start(history: History) -> History:
     """The history of the jobs that came within its period. Of earlier ones it keeps only what they held."""
-    return replace(history, jobs=[job for job in history.jobs if job.submit >= 0])
+    earlier = [span for job in history.jobs if job.submit < 0 for span in job.attempts]
+    return replace(history, jobs=[job for job in history.jobs if job.submit >= 0], earlier=earlier)

@@ -106,8 +106,8 @@ def _with_waits(note: RecordedRun, decision: JobDecision, record: Record, now: i
         note = replace(note, unqueued=True) if stamp.skipped_line or stamp.limit_offset else note
     if spec is None:
         return note
-    if spec.after and (new := [each.name for each in spec.after if each.name not in note.after]):
-        note = replace(note, after=tuple(dict.fromkeys((*note.after, *new))))
+    if spec.after or note.after:
+        note = _with_after(note, spec, before, now)
     if spec.not_before != note.not_before and not _was_noted_as_started(decision, record):
         # A time that is brought forward has held the job until now.
         was_held = spec.not_before < now < note.not_before
@@ -120,6 +120,20 @@ def _with_waits(note: RecordedRun, decision: JobDecision, record: Record, now: i
     if was_held and not is_held:
         return replace(note, holds=(*note.holds[:-1], Hold(note.holds[-1].since, now)))
     return note
+
+
+def _with_after(note: RecordedRun, spec: Job, before: Record | None, now: int) -> RecordedRun:
+    """The note with the names in the spec's `after`. If one that the job waited for is taken out, it was held so far.
+
+    A time of a schedule loses the names of earlier times as those end, so it keeps them all.
+    """
+    names = tuple(each.name for each in spec.after)
+    if names == note.after:
+        return note
+    was_waiting = before is not None and (before.phase, before.reason) == (Phase.QUEUED, Reason.DEPENDENCY)
+    if was_waiting and not spec.time_of and not set(note.after) <= set(names):
+        return replace(note, after=names, holds=(Hold(note.submit, now), *note.holds))
+    return replace(note, after=tuple(dict.fromkeys((*note.after, *names))))
 
 
 def _spec_of(decision: JobDecision, record: Record) -> Job | None:

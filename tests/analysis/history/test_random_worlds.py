@@ -9,7 +9,7 @@ from reconciler.model.phases import FINAL
 from reconciler.model.times import DAY, MINUTE, format_instant
 from tests.support import site
 from tests.support.flavors import flavor, quota, typed_node
-from tests.support.replays import records_of, replayed, submit
+from tests.support.replays import on_gpus, records_of, replayed, submit
 from tests.support.reservations import reserve
 from tests.support.submissions import batch
 from tests.support.world import START, World
@@ -46,7 +46,7 @@ def add_job(world, rng, name, names):
         (0.1, {"notBefore": format_instant(world.clock.now + 25 * MINUTE)}),
         (0.1, {"state": "held"}),
         (0.1, {"preemptible": False, "gpus": 2}),
-        (0.15, {"task": {"nodeSelector": {"gpu": "a100"}}}),
+        (0.15, {"task": on_gpus("a100")}),
         (0.15, {"matrix": {"seed": [1, 2, 3]}, "maxParallel": rng.choice([1, 2])}),
     ]
     if names:
@@ -82,7 +82,10 @@ def random_world(seed):
     for number in range(12):
         if world.started and rng.random() < 0.1:
             wait_for_a_quiet_second(world, rng)
-            submit(world, batch(f"outside-{number}", gpus=4, simulate_runtime="33m"))
+            manifest = batch(f"outside-{number}", gpus=4, simulate_runtime="33m")
+            # Kubernetes chooses the nodes of a job that is not pinned, so this one is left no choice.
+            manifest["spec"]["template"]["spec"]["nodeSelector"] = {"gpu": "a100"}
+            submit(world, manifest)
             wait_for_a_quiet_second(world, rng)
         else:
             add_job(world, rng, f"job-{number}", names)

@@ -8,7 +8,7 @@ from reconciler.model.recorded_jobs import Miss
 from reconciler.model.times import DAY, HOUR, MINUTE
 from tests.support import schedules, site
 from tests.support.flavors import typed_node
-from tests.support.replays import assumed, replayed, starts_in, submit
+from tests.support.replays import assumed, on_gpus, replayed, starts_in, submit
 from tests.support.submissions import batch
 from tests.support.world import START, World
 
@@ -95,7 +95,7 @@ def test_a_renamed_queue_takes_over_the_jobs():
 
 def test_a_trial_keeps_to_its_nodes_although_its_record_does_not_name_them():
     world = World([typed_node("h", "h100"), typed_node("a", "a100")]).queue("a")
-    task, matrix = {"nodeSelector": {"gpu": "${{ matrix.gpu }}"}}, {"gpu": ["h100"], "seed": [1, 2]}
+    task, matrix = on_gpus("${{ matrix.gpu }}"), {"gpu": ["h100"], "seed": [1, 2]}
     world.write("sweep", site.job("sweep", 8, task, site.scripted("1h"), matrix=matrix)).advance(DAY)
     recorded, history = replayed(world)
     assert "h100" not in repr(recorded.scenario)
@@ -107,7 +107,9 @@ def test_a_trial_keeps_to_its_nodes_although_its_record_does_not_name_them():
 
 def test_a_job_that_skipped_the_line_is_played_and_not_compared():
     world = World().queue("a").finished("a", "first")
-    submit(world, batch("rude", suspend=False)).advance(MINUTE).waiting("a", "polite", gpus=8, runtime="1m").advance(DAY)
+    submit(world, batch("rude", suspend=False)).advance(MINUTE).waiting("a", "polite", gpus=8, runtime="1m").advance(
+        DAY
+    )
     recorded, history = replayed(world)
     assert starts_in(history) == {"first": [0], "rude": [MINUTE], "polite": [61 * MINUTE]}
     assert fidelity(recorded, history)[:2] == (2, 2)

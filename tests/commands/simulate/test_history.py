@@ -71,7 +71,12 @@ def test_the_queues_are_those_of_the_working_tree(old, tmp_path):
 def test_records_of_the_first_release_are_replayed_with_what_was_assumed(old, tmp_path):
     done = replay(tmp_path, "--chart", tmp_path / "replay.svg")
     starts = {name: [each["start"] for each in job["attempts"]] for name, job in done.jobs.items()}
-    assert (starts["flaky"], starts["borrower"], starts["owner"], starts["costly"]) == ([0, 900], [HOUR], [2 * HOUR], [])
+    assert (starts["flaky"], starts["borrower"], starts["owner"], starts["costly"]) == (
+        [0, 900],
+        [HOUR],
+        [2 * HOUR],
+        [],
+    )
     assumed = {each["code"]: each["jobs"] for each in done.json["assumptions"]}
     assert assumed == {"fromSpec": 6, "unfinished": 3, "noEnd": 1}
     assert "flaky" in (tmp_path / "replay.svg").read_text()
