@@ -26,6 +26,8 @@ from reconciler.model.queues import Queue
 from reconciler.model.records import Record
 from reconciler.model.schedules import parse_time_name, time_name
 from reconciler.planning.decide import Decision
+from reconciler.planning.lifecycle.attempts.requeue import gave_way
+from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 from reconciler.planning.managed.disruption_budgets import job_blocks_drains
 from reconciler.planning.nodes.domains import domains_in_use
 from reconciler.reports.status.explanations import Blocker, Explained, Explanation, Guarantee
@@ -36,6 +38,7 @@ from reconciler.scheduling.types import Allocation
 from reconciler.service.specs.source import Source
 from reconciler.service.wiring import open_records, wall_clock
 
+_UNPROTECTED = "this attempt is opportunistic, so neither a min nor minRuntime protects it from eviction"
 MAX_BLOCKERS = 50
 
 
@@ -102,7 +105,8 @@ def explain(
         first, flavors = blockers[:MAX_BLOCKERS], _flavors(decision, job_id)
         logs = _log_keeping(decision, chain[0].queue) if chain and not simulated else None
         explained = Explained(row, record, estimate, chain, first, len(blockers), ends, guarantee, flavors, logs)
-        jobs.append(replace(explained, blocks_drains=job_blocks_drains(job_id, context)))
+        blocks_drains = job_blocks_drains(job_id, context)
+        jobs.append(replace(explained, blocks_drains=blocks_drains, gave_way=_waits_for_safe(decision, job_id)))
         job = context.specs.jobs.get(job_id)
         files.add(job.file if job else context.specs.frozen.get(job_id) or (record.file if record else ""))
     diagnostics = [each for each in plan.diagnostics if each.file in files]
@@ -157,6 +161,12 @@ def _log_keeping(decision: Decision, queue: Queue) -> LogKeeping:
     return LogKeeping(queue.keep_logs, is_refused, decision.context.now)
 
 
+def _waits_for_safe(decision: Decision, job_id: str) -> bool:
+    """Whether a waiting job is barred from opportunistic starts because its run has been evicted from one."""
+    job = decision.jobs.get(job_id)
+    return bool(job and job.record and job.pending and job.pending.safe_only and gave_way(attempts_of_run(job.record)))
+
+
 def _blocker(allocation: Allocation | None, row: JobPlan | None) -> Blocker | None:
     """A job that is in the way, as it runs or else as it waits."""
     if allocation:
@@ -175,11 +185,15 @@ class _Guarantees:
 
     def of(self, row: JobPlan) -> Guarantee | None:
         if running := self._running.get(row.id):
+            if running.opportunistic:
+                return Guarantee(None, _UNPROTECTED)
             if running.reservation:
                 return Guarantee(None, reservation=running.reservation)
             others = self._use.copy()
             others.add(running, -1)
             return _guarantee(others, running)
+        if row.opportunistic:
+            return Guarantee(None, _UNPROTECTED)
         if row.phase is Phase.QUEUED and row.requests:
             pending = self._jobs[row.id].pending if row.id in self._jobs else None
             options = (option for option in pending.options if option.queue == row.queue) if pending else ()

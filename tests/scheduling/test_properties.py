@@ -158,7 +158,7 @@ def test_every_victim_is_one_that_the_rules_allow():
     for seed, case, state, now, result, reservations in passes():
         # The result does not say which admissions came first, so each side gets the benefit of the doubt.
         most = staying(state) + started(result, now) + [each.job for each in reservations if each.time == now]
-        for index, ((job, option, _, _), victims) in enumerate(result.preemptions):
+        for index, ((job, option, *_), victims) in enumerate(result.preemptions):
             least, ours = staying(state, result.preemptions[: index + 1]), oracle.lineage(case, option.queue)
             for victim in victims:
                 most.remove(victim)
@@ -176,7 +176,7 @@ def test_every_victim_is_one_that_the_rules_allow():
 def test_no_victim_could_be_spared():
     checked = 0
     for seed, case, state, now, result, reservations in passes():
-        for index, ((job, option, _, _), victims) in enumerate(result.preemptions):
+        for index, ((job, option, *_), victims) in enumerate(result.preemptions):
             others = staying(state, result.preemptions[: index + 1]) + started(result, now)
             others += [each.job for each in reservations if each.job.id != job.id]
             for victim in victims if oracle.is_uniform(job) else ():

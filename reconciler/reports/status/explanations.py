@@ -89,6 +89,8 @@ class Explained:
     """None where there are no logs, as in a simulation."""
     blocks_drains: bool = False
     """It runs, and a PodDisruptionBudget keeps its pods from being evicted."""
+    gave_way: bool = False
+    """It waits, and may not start opportunistically, because its run has been evicted from such a start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +178,7 @@ def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[st
         "run": job.record and job.record.run,
         "end": time_json(job.end),
         "blocksDrains": job.blocks_drains,
+        "gaveWay": job.gave_way,
         "queues": [
             {**quota_json(link.queue, link.used), "flavors": list(map(flavor_quota_json, link.flavors))}
             for link in job.chain
@@ -250,6 +253,7 @@ def _facts(job: Explained, why_not: str) -> list[str]:
         facts.append(f"Its pods are in {describe_domains(row.domains)}.")
     if job.guarantee:
         facts.append(_guarantee(job.guarantee))
+    facts += _opportunism(job)
     facts += _whose(row, record)
     attempt = record.attempts[-1] if record and record.attempts else None
     is_adopted = attempt is not None and attempt.adopted and attempt.end is None
@@ -286,6 +290,14 @@ def _guarantee(guarantee: Guarantee) -> str:
     if guarantee.queue:
         return f"It is guaranteed in queue {guarantee.queue}."
     return f"It is not guaranteed: {guarantee.why_not}."
+
+
+def _opportunism(job: Explained) -> Iterator[str]:
+    """The sentence on a running attempt that is opportunistic, or on a run that may have no further such attempt."""
+    if job.row.opportunistic and job.row.action not in (Action.START, Action.EVICT):
+        yield "It started although it could delay a reserved start, so any job that needs its place evicts it at once."
+    if job.gave_way:
+        yield "It was evicted from an opportunistic start and has no resume, so it now waits until it delays nobody."
 
 
 def _whose(row: JobPlan, record: Record | None) -> Iterator[str]:
@@ -379,5 +391,5 @@ def _attempt_table(attempts: Sequence[Attempt]) -> list[str]:
 
 def _attempt_cells(attempt: Attempt) -> tuple[str, ...]:
     end = "" if attempt.end is None else format_instant(attempt.end)
-    why = with_detail(attempt.reason, attempt.message)
+    why = with_detail(attempt.reason, attempt.message) or ("opportunistic" if attempt.opportunistic else "")
     return str(attempt.run), str(attempt.number), format_instant(attempt.start), end, attempt.outcome or "", why
