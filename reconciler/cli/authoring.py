@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from reconciler.cli.options import Context, Kubeconfig, Output, Ref, Repo, ReviewOutput, State, given, not_empty
-from reconciler.cli.output import emit, emit_quoted, has_errors, progress_bar, say, show_review, show_validation
+from reconciler.cli.output import emit, emit_quoted, has_errors, progress_bar, say, show_review, show_validation, stage
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.views import Review
 from reconciler.reports.simulation import history_json, history_text
@@ -44,6 +44,14 @@ def plan(
         str | None,
         Option(
             metavar="REF", callback=not_empty, help="Show only what merging into this branch, tag or commit would do."
+        ),
+    ] = None,
+    backtest: Annotated[
+        str | None,
+        Option(
+            metavar="PERIOD",
+            callback=not_empty,
+            help="With --base: replay the jobs of the last PERIOD, such as 30d, without the change and with it.",
         ),
     ] = None,
     actor: Annotated[
@@ -83,8 +91,18 @@ def plan(
         raise UsageError("--actor is empty. Give the account on the Git host that asks for the change.")
     if actors and not base:
         raise UsageError("--actor judges a change, so it needs --base.")
+    backtests = None
+    if backtest:
+        from reconciler.commands.plan.backtest import TIME_IN_CI, Backtester
+
+        if not base:
+            raise UsageError("--backtest compares a change with its base, so it needs --base. Try --base main.")
+        time_limit = TIME_IN_CI if comment else None
+        backtests = Backtester(backtest, stage, state=None if offline else state, time_limit=time_limit)
     cluster = state, kubeconfig, context
-    planner = Planner(repo, ref, base=base, upstream=upstream, offline=offline, cluster=cluster, actors=actors)
+    planner = Planner(
+        repo, ref, base=base, upstream=upstream, offline=offline, cluster=cluster, actors=actors, backtests=backtests
+    )
 
     def show_and_wait(result: Review | ReconcilerError) -> None:
         if isinstance(result, ReconcilerError):

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import monotonic
 from typing import TextIO
 
 import orjson
@@ -30,6 +31,7 @@ from reconciler.reports.text import diagnostic_lines, plain
 _FIELDS = ("job", "queue", "action", "phase", "reason", "file", "work")
 """The attributes of a log record that become keys of a JSON log line."""
 _WIDEST, _NARROWEST = 100, 40
+_PROGRESS_EVERY = 10
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 
@@ -92,7 +94,7 @@ def _write(text: str, stream: TextIO) -> bool:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
+def progress_bar(label: str = "Simulating") -> Iterator[Callable[[int, int], None]]:
     """Show a progress bar if stderr is a terminal. Yields a function that takes how much is done, and of how much."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
@@ -102,8 +104,27 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Simulating", total=None)
+        task = bar.add_task(label, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def stage(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Like `progress_bar`, but a log gets lines: the label, and then how far the work is, every ten seconds."""
+    if sys.stderr.isatty():
+        with progress_bar(label) as progress:
+            yield progress
+        return
+    say(f"{label} ...")
+    said = monotonic()
+
+    def now_and_then(done: int, total: int) -> None:
+        nonlocal said
+        if monotonic() - said >= _PROGRESS_EVERY:
+            say(f"{label}: {done:,} of {total:,}")
+            said = monotonic()
+
+    yield now_and_then
 
 
 def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:

@@ -9,7 +9,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.money import Cost
@@ -29,6 +29,10 @@ from reconciler.model.quantities import Resources
 from reconciler.model.reservations import Reservation
 from reconciler.model.scores import EstimateScore
 from reconciler.model.times import Instant
+
+if TYPE_CHECKING:
+    # It holds the jobs of a simulation, which are defined here.
+    from reconciler.model.backtests import Backtest
 
 SpecChange = Literal["added", "changed", "removed", "affected", "none"]
 SHORTEST_RUN = 10
@@ -146,6 +150,7 @@ class Review:
     schedules: Sequence[ScheduleChange] = ()
     has_prices: bool = False
     """Some Flavor or Cluster states a price."""
+    backtest: "Backtest | None" = None
 
     @property
     def pending(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from reconciler.commands.plan.proposal import Proposal
-from reconciler.commands.plan.review import Reviewer, live_reviewer, offline_reviewer
+from reconciler.commands.plan.review import Backtests, Reviewer, live_reviewer, offline_reviewer
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.views import Review
 from reconciler.reports.review.markdown import review_markdown
@@ -31,13 +31,14 @@ class Planner:
         offline: bool,
         cluster: ClusterFlags,
         actors: Sequence[str] = (),
+        backtests: Backtests = None,
     ) -> None:
         self._source = (
             Proposal(repo, ref, base, upstream=upstream, actors=actors)
             if base
             else Source(repo, ref, upstream=upstream)
         )
-        self._offline, self._cluster = offline, cluster
+        self._offline, self._cluster, self._backtests = offline, cluster, backtests
         self.folder = self._source.folder
 
     def review(self) -> Review:
@@ -88,5 +89,5 @@ class Planner:
 
     def _reviewer(self) -> AbstractContextManager[Reviewer]:
         if self._offline:
-            return offline_reviewer(self._source, wall_clock)
-        return live_reviewer(self._source, choose_target(*self._cluster))
+            return offline_reviewer(self._source, wall_clock, self._backtests)
+        return live_reviewer(self._source, choose_target(*self._cluster), self._backtests)

@@ -10,11 +10,12 @@ from reconciler.commands.plan.actors import actor_diagnostics
 from reconciler.commands.plan.dry_run import plan_with_dry_run
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.shared.offline import NoSnapshot, decide_from, stored_snapshot
+from reconciler.model.backtests import Backtest
 from reconciler.model.errors import Unreachable
 from reconciler.model.records import Records
 from reconciler.model.specs import Specs
 from reconciler.model.views import Review
-from reconciler.planning.context import as_declared
+from reconciler.planning.context import Context, as_declared
 from reconciler.planning.decide import Decision, decide
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
@@ -23,10 +24,12 @@ from reconciler.service.wiring import open_reconciler, open_record_store
 
 Reviewer = Callable[[], Review]
 """Reviews the tree that the source was last refreshed to."""
+Backtests = Callable[[Source, Context, Context], Backtest] | None
+"""Makes the backtest of a change, from what the base's plan and the change's were decided from."""
 
 
 @contextmanager
-def live_reviewer(source: Source, target: Target) -> Iterator[Reviewer]:
+def live_reviewer(source: Source, target: Target, backtests: Backtests = None) -> Iterator[Reviewer]:
     def side(decision: Decision) -> Side:
         apis = {key: cluster.api for key, cluster in reconciler.fleet.clusters().items()}
         plan = forecast(decision) if target.simulated else plan_with_dry_run(decision, apis)
@@ -42,14 +45,14 @@ def live_reviewer(source: Source, target: Target) -> Iterator[Reviewer]:
             def base(specs: Specs) -> Side:
                 return side(decide(specs, as_declared(snapshot, specs), records, now))
 
-            result = _review(source, head, records, base)
+            result = _review(source, head, records, base, backtests)
             return replace(result, simulated=target.simulated)
 
         yield review
 
 
 @contextmanager
-def offline_reviewer(source: Source, clock: Callable[[], int]) -> Iterator[Reviewer]:
+def offline_reviewer(source: Source, clock: Callable[[], int], backtests: Backtests = None) -> Iterator[Reviewer]:
     with closing(source):
         store, simulated = _open_records(source)
         try:
@@ -65,19 +68,22 @@ def offline_reviewer(source: Source, clock: Callable[[], int]) -> Iterator[Revie
                 decision = decide_from(specs, dated, records, now).decision
                 return Side.of(decision, forecast(decision))
 
-            result = _review(source, side(source.specs(records)), records, side)
+            result = _review(source, side(source.specs(records)), records, side, backtests)
             return replace(result, simulated=simulated, snapshot_at=dated.taken_at)
 
         yield review
 
 
-def _review(source: Source, head: Side, records: Records, side: Callable[[Specs], Side]) -> Review:
+def _review(
+    source: Source, head: Side, records: Records, side: Callable[[Specs], Side], backtests: Backtests
+) -> Review:
     if not isinstance(source, Proposal):
         return whole(head)
     base = source.base_specs(records)
     before, breaches = side(base), source.breaches(head.context.specs, base, records)
     breaches += actor_diagnostics(source, records, before.plan, head.plan)
-    return compare(head, before, source.merged().touched, breaches)
+    review = compare(head, before, source.merged().touched, breaches)
+    return replace(review, backtest=backtests(source, before.context, head.context)) if backtests else review
 
 
 def _open_records(source: Source) -> tuple[RecordStore, bool]:

@@ -4,7 +4,7 @@ The typed dictionaries are the one source of the keys: mypy holds the functions 
 from them and their docstrings. At run time they are plain dictionaries, so a large plan pays for no validation.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
@@ -33,6 +33,7 @@ from reconciler.reports.parts import (
     quota_json,
     row_json,
 )
+from reconciler.reports.review.backtest_json import BacktestJson, backtest_json
 from reconciler.reports.review.costs import total_price
 from reconciler.reports.review.effects import snapshot_age, start_shift, victims_by_job
 from reconciler.reports.review.flavors import FlavorJson, flavor_json
@@ -129,6 +130,8 @@ class PlanJson(TypedDict):
     diagnostics: list[DiagnosticJson]
     inherited: list[DiagnosticJson]
     """The diagnostics that the base has too. They do not count against the change."""
+    backtest: NotRequired[BacktestJson]
+    """Only with `--backtest`."""
 
 
 def plan_schema() -> dict[str, Any]:
@@ -139,7 +142,7 @@ def plan_schema() -> dict[str, Any]:
 def review_json(review: Review) -> PlanJson:
     victims = victims_by_job(review)
     jobs = sorted(review.jobs, key=lambda job: job.row.id)
-    return {
+    result: PlanJson = {
         "version": VERSION,
         "revision": review.plan.revision,
         "base": review.base,
@@ -156,6 +159,9 @@ def review_json(review: Review) -> PlanJson:
         "diagnostics": diagnostics_json(review.diagnostics),
         "inherited": diagnostics_json(review.inherited),
     }
+    if review.backtest:
+        result["backtest"] = backtest_json(review.backtest)
+    return result
 
 
 def _job_json(job: JobChange, victims: list[JobChange], now: int) -> JobJson:

@@ -7,10 +7,12 @@ evictions cannot hide an error. Sizes are counted in bytes, which are never fewe
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from reconciler.model.backtests import Backtest, Comparison
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.quantities import total
 from reconciler.model.views import FieldChange, FlavorChange, QueueChange, ReservationChange, Review, ScheduleChange
 from reconciler.reports.escaping import markdown_text
+from reconciler.reports.review import backtests
 from reconciler.reports.review.costs import total_sentence
 from reconciler.reports.review.effects import (
     DESTRUCTIVE,
@@ -32,6 +34,7 @@ from reconciler.reports.text import count, markdown_row, markdown_table, rolled_
 # GitHub takes 65,536 characters. The rest is for the marker that the comment is found by.
 _MOST_BYTES = 64_000
 _KEPT_FOR_A_SECTION = 2_500
+_KEPT_FOR_A_BACKTEST = 12_000
 _FRAME = 500
 _LONGEST_TEXT = 700
 _MOST_FIELDS = 20
@@ -67,9 +70,14 @@ def review_markdown(review: Review) -> str:
         head.append(f"> ⚠️ **Reservations are to evict {count(len(doomed), 'running job')}{stake}.**")
     if cost := total_sentence(review):
         head.append(_text(cost))
+    if review.backtest:
+        head += _backtest_head(review.backtest)
     if basis := provenance(review):
         head.append(_text(basis))
-    return _fitted(head, list(_sections(review)))
+    tail = []
+    if review.backtest and review.backtest.comparison:
+        tail = _backtest_details(review.backtest, review.backtest.comparison)
+    return _fitted(head, list(_sections(review)), tail)
 
 
 def validation_markdown(summary: str, diagnostics: Sequence[Diagnostic]) -> str:
@@ -137,14 +145,43 @@ def _queue_cells(change: QueueChange) -> list[str]:
     return [f"**{_text(row.queue.name)}**", "<br>".join(changes), "<br>".join(uses)]
 
 
-def _fitted(head: Sequence[str], sections: Sequence[_Section]) -> str:
-    """The head and the sections that have rows, each cut so that the whole fits in a comment."""
+def _backtest_head(backtest: Backtest) -> list[str]:
+    """What a reviewer has to know of a backtest. It stands above the sections, which may be long."""
+    if backtest.comparison is None:
+        line = " ".join(map(_text, (backtests.verdict(backtest), *backtests.assumed(backtest))))
+        return [f"> ⚠️ {line}" if backtest.outcome == "failed" else line]
+    lead, caution = f"**{markdown_text(backtests.verdict(backtest))}**", backtests.caution(backtest.comparison)
+    return [lead, f"> ⚠️ **{_text(caution)}**"] if caution else [lead]
+
+
+def _backtest_details(backtest: Backtest, comparison: Comparison) -> list[str]:
+    """The table, the chart and what they rest on. The chart is a `diff` block, since hosts colour its lines."""
+    rows = backtests.rows_of(comparison)
+    columns = backtests.COLUMNS if any(row.cost for row in rows) else backtests.COLUMNS[:-1]
+    cells = (
+        [f"**{_text(row.queue)}**", *map(_text, row.figures), "<br>".join(map(_text, row.use)), _text(row.cost)]
+        for row in rows
+    )
+    section = _Section("Backtest", columns, (each[: len(columns)] for each in cells), len(rows))
+    parts = [_table(section, _KEPT_FOR_A_BACKTEST), _text(backtests.basis(comparison))]
+    if chart := backtests.chart(comparison):
+        lines = (f"{'-' if each.shift > 0 else '+' if each.shift else ' '} {each.text}" for each in chart)
+        parts.append("\n".join(["```diff", f"  {backtests.CHART_TITLE}", *lines, "```"]))
+    parts.append(_text(backtests.closeness(comparison)))
+    if assumed := backtests.assumed(backtest):
+        parts += ["Assumed:", "\n".join(f"- {_text(line)}" for line in assumed)]
+    return parts
+
+
+def _fitted(head: Sequence[str], sections: Sequence[_Section], tail: Sequence[str] = ()) -> str:
+    """The head, the sections that have rows and the tail. Each section is cut so that the whole fits in a comment."""
     parts, waiting = list(head), [section for section in sections if section.size]
     while waiting:
         section = waiting.pop(0)
-        bytes_left = _MOST_BYTES - sum(len(part.encode()) + 2 for part in parts) - _KEPT_FOR_A_SECTION * len(waiting)
+        taken = sum(len(part.encode()) + 2 for part in (*parts, *tail))
+        bytes_left = _MOST_BYTES - taken - _KEPT_FOR_A_SECTION * len(waiting)
         parts.append(_table(section, bytes_left - _FRAME))
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *tail])
 
 
 def _table(section: _Section, bytes_left: int) -> str:

@@ -4,8 +4,10 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 
+from reconciler.model.backtests import Backtest, Comparison
 from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.views import Review
+from reconciler.reports.review import backtests
 from reconciler.reports.review.costs import total_sentence
 from reconciler.reports.review.effects import (
     BAR,
@@ -57,6 +59,7 @@ def review_text(review: Review, width: int | None = None, paint: Paint = lambda 
         view.flavors(review),
         view.queues(review),
         (line for row in object_rows for line in view.wrap(row, "  ")),
+        *(view.backtest(review.backtest) if review.backtest else ()),
         [*inherited, *view.problems(review.inherited)],
         view.problems(review.diagnostics),
         [
@@ -138,6 +141,40 @@ class _View:
             for use in each:
                 bar = re.sub(r"(.)\1*", lambda run: self._paint(run[0], _SHADES[run[1]]), use.bar) or " " * BAR
                 yield f"  {plain(use.resource):{longest}}  {bar}  {use.figures}"
+
+    def backtest(self, backtest: Backtest) -> Iterator[list[str]]:
+        """The paragraphs of a backtest."""
+        comparison = backtest.comparison
+        assumed = [line for each in backtests.assumed(backtest) for line in self.wrap(each, "    ", "  ")]
+        if comparison is None:
+            yield [*self.wrap(backtests.verdict(backtest)), *assumed]
+            return
+        yield [
+            *(self._paint(line, "bold") for line in self.wrap(backtests.verdict(backtest))),
+            *(self._paint(line, "bold yellow") for line in self.wrap(backtests.caution(comparison))),
+        ]
+        yield from self._backtest_tables(comparison)
+        if chart := backtests.chart(comparison):
+            lines = (self._paint(text, "red" if shift > 0 else "green" if shift else "dim") for text, shift in chart)
+            yield [backtests.CHART_TITLE, *lines]
+        yield [*self.wrap(backtests.basis(comparison)), *self.wrap(backtests.closeness(comparison))]
+        yield ["Assumed:", *assumed] if assumed else []
+
+    def _backtest_tables(self, comparison: Comparison) -> Iterator[list[str]]:
+        """The waits and the use. One table of both would be too wide for a terminal."""
+        rows = backtests.rows_of(comparison)
+        shown = rows if self._width is None else rows[:_SCREENFUL]
+        queue, *figures, use, cost = map(str.upper, backtests.COLUMNS)
+        yield table((queue, *figures), ((row.queue, *row.figures) for row in shown))
+        uses = [
+            (row.queue, each, row.cost) if index == 0 else ("", each, "")
+            for row in shown
+            for index, each in enumerate(row.use)
+        ]
+        if uses:
+            yield table((queue, use, cost if any(row.cost for row in shown) else ""), uses)
+        if cut := len(rows) - len(shown):
+            yield [f"and {cut:,} more. Pipe the output to see them all."]
 
     def problems(self, diagnostics: Sequence[Diagnostic]) -> Iterator[str]:
         for diagnostic in rolled_up(diagnostics):

@@ -1,0 +1,130 @@
+"""`plan --backtest`: reads the records, and replays them for the base and for the change."""
+
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+
+from reconciler.analysis.backtest.comparison import Replay, compare_replays
+from reconciler.analysis.backtest.renames import Renames, renamed
+from reconciler.analysis.backtest.setups import obstacle, setups_of, terms_of
+from reconciler.analysis.backtest.use import uses_in
+from reconciler.analysis.history.nodes import on_other_nodes
+from reconciler.analysis.history.playing import play
+from reconciler.commands.shared.history import NoRecords, read_history
+from reconciler.commands.shared.time_flags import instant_of
+from reconciler.commands.simulate.history import snapshot_of_state
+from reconciler.model.backtests import Backtest
+from reconciler.model.containment import contain
+from reconciler.model.errors import ReconcilerError, UsageError
+from reconciler.model.recorded_jobs import RecordedJobs
+from reconciler.model.specs import Specs
+from reconciler.model.times import MINUTE, format_duration, format_instant, parse_duration
+from reconciler.model.views import History
+from reconciler.planning.context import Context
+from reconciler.service.specs.source import Source
+from reconciler.service.state_file import load_state
+from reconciler.service.wiring import wall_clock
+
+TIME_IN_CI = 8 * MINUTE
+"""How long a backtest may take before a comment is posted without it. The CI templates allow the whole job 15."""
+
+Stage = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
+"""Given what is about to be done, yields a function that takes how much of it is done, and of how much."""
+
+
+class Backtester:
+    """The backtests of one use of `plan`. With `--watch`, the records and the base's replay serve for all of them."""
+
+    def __init__(self, period: str, stage: Stage, *, state: Path | None = None, time_limit: int | None = None) -> None:
+        self._length, self._since = _period(period)
+        self._stage, self._state, self._time_limit = stage, state, time_limit
+        self._began = 0.0
+        self._recorded: RecordedJobs | None = None
+        self._played: list[tuple[object, History]] = []
+        """The last two replays, each after the terms that it went by."""
+
+    def __call__(self, source: Source, base: Context, head: Context) -> Backtest:
+        """The backtest of a change. Whatever goes wrong is told in the result, so that the plan is not lost."""
+        self._began = time.monotonic()
+        if self._since is None:
+            self._since = max(0, head.now - self._length)
+        failed = Backtest("failed", self._since, head.now)
+        try:
+            return self._backtest(source, base, head, failed)
+        except NoRecords as error:
+            return replace(failed, outcome="noRecords", why=str(error))
+        except ReconcilerError as error:
+            return replace(failed, why=f"It failed: {str(error).rstrip('.')}.")
+        except Exception as error:
+            return replace(failed, why=f"It failed because of {contain(error, 'the backtest')}. The log has more.")
+
+    def _backtest(self, source: Source, base: Context, head: Context, blank: Backtest) -> Backtest:
+        if why := obstacle(base.specs, head.specs):
+            return replace(blank, outcome="skipped", why=why)
+        setups = setups_of(base, head, blank.since)
+        if setups.are_alike:
+            why = "The change alters no quota, rule or price that the recorded jobs would have met."
+            return replace(blank, outcome="unaffected", why=why, notes=setups.notes)
+        recorded = self._recorded = self._recorded or self._read(source, base, blank.since)
+        if not any(job.submit >= 0 for job in recorded.real):
+            raise NoRecords(f"No job that can be replayed has been recorded since {format_instant(blank.since)}.")
+        assert recorded.snapshot is not None
+        before = self._play("the base", recorded, setups.base, Renames({}, {}))
+        after = self._play("the change", recorded, setups.change, setups.renames)
+        replays = (
+            Replay(history, list(uses_in(history, context.policy, recorded.snapshot.nodes)))
+            for history, context in ((before, base), (after, head))
+        )
+        comparison = compare_replays(recorded, setups, *replays)
+        notes = [*setups.notes, *_new_warnings(before, after)]
+        return replace(blank, outcome="compared", comparison=comparison, notes=notes)
+
+    def _read(self, source: Source, base: Context, since: int) -> RecordedJobs:
+        """The jobs, with the nodes of `--state`, or else the recorded ones, or else those that the plan saw."""
+        with self._stage("Backtest: reading the records") as progress:
+            recorded = read_history(source, base.specs.declared or base.specs, since=since, progress=progress)
+        if self._state:
+            ids = {job.id for job in recorded.real}
+            return on_other_nodes(recorded, snapshot_of_state(load_state(self._state), source, base.specs, ids))
+        return recorded if recorded.snapshot else on_other_nodes(recorded, base.given)
+
+    def _play(self, side: str, recorded: RecordedJobs, specs: Specs, renames: Renames) -> History:
+        assert recorded.snapshot is not None
+        terms = terms_of(specs)
+        history = next((known for played, known in self._played if played == terms), None)
+        if history is None:
+            with self._stage(f"Backtest: replaying {side}") as progress:
+                history = play(renamed(recorded, renames), specs, recorded.snapshot, progress, self._check_time)
+        self._played = [*self._played[-1:], (terms, history)]
+        return history
+
+    def _check_time(self, _: object) -> None:
+        if self._time_limit is not None and time.monotonic() - self._began >= self._time_limit:
+            raise ReconcilerError(
+                f"it took more than {format_duration(self._time_limit)}. Give a shorter period, or run it without "
+                "--comment"
+            )
+
+
+def _period(text: str) -> tuple[int, int | None]:
+    """The length of the period, or else its start."""
+    advice = "Give how far back to go, like 30d or 12h, or a date in the past, like 2026-11-15."
+    try:
+        length, since = parse_duration(text), None
+    except ValueError:
+        try:
+            since = instant_of("--backtest", text)
+        except UsageError:
+            raise UsageError(f'--backtest "{text}" is neither a duration nor a time. {advice}') from None
+        length = wall_clock() - since
+    if length <= 0:
+        raise UsageError(f'--backtest "{text}" leaves no time to replay. {advice}')
+    return length, since
+
+
+def _new_warnings(before: History, after: History) -> list[str]:
+    """What only the change's replay warns of, such as jobs that could never start."""
+    known = {each.message for each in before.diagnostics}
+    return [f"With the change, {each.message.rstrip('.')}." for each in after.diagnostics if each.message not in known]
