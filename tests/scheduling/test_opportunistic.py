@@ -1,20 +1,21 @@
 """`backfill: opportunistic`: who starts so, who evicts such an attempt, and what its owner is told."""
 
+from random import Random
+
 import pytest
 
+from reconciler.cluster.simulated.api import SimulatedApi
+from reconciler.model.objects import BATCH_JOB
 from reconciler.model.times import HOUR, MINUTE
 from reconciler.service.records.store import RecordStore
 from tests.scheduling.plans import evicted, reason, starts
+from tests.scheduling.scenarios import seeds
+from tests.support.backfill import blocked
+from tests.support.sessions import open_session
+from tests.support.submissions import batch
 from tests.support.world import START, World, node
 
 RESUMES = {"resume": {"totalTime": "100h"}}
-
-
-def blocked(world=None, **queue):
-    """`first` has half of the node for two hours, and `big` has reserved all of it for the hour after that."""
-    world = (world or World()).queue("a", **{"backfill": "opportunistic", **queue})
-    world.running("a", "first", gpus=4, timeLimit="2h", runtime="2h")
-    return world.waiting("a", "big", gpus=8, timeLimit="1h", runtime="1h").advance(MINUTE)
 
 
 def with_long(world, queue="a", **job):
@@ -58,6 +59,20 @@ def test_both_queues_must_be_opportunistic(reserving, own):
 def test_a_job_that_is_not_preemptible_never_starts_so():
     world = blocked(min=8).waiting("a", "long", gpus=4, timeLimit="9h", preemptible=False)
     assert reason(world, "long") == "Reserved"
+
+
+def test_a_session_never_starts_so():
+    world = blocked()
+    open_session(world.api, "s", gpus=4, keep=True)
+    assert reason(world.settle(), "s") == "Reserved"
+
+
+def test_a_job_from_outside_git_starts_so_and_gives_way_once():
+    world = blocked()
+    SimulatedApi.create(world.api, BATCH_JOB, batch("outside", 4, time_limit="9h", simulate_runtime="9h"))
+    assert world.settle().record("outside").is_opportunistic
+    world.waiting("a", "brief", gpus=4, timeLimit="10m", runtime="10m").advance(4 * HOUR)
+    assert (started_at(world, "outside"), started_at(world, "big")) == ([1, 180], [120])
 
 
 def test_neither_min_runtime_nor_a_guarantee_protects_the_attempt_from_a_borrower():
@@ -151,3 +166,27 @@ def test_no_start_takes_the_budget_that_the_reserving_job_needs():
 def test_queues_take_turns_at_such_starts():
     world = blocked(priority=1).queue("b", backfill="opportunistic").queue("c", backfill="opportunistic")
     assert starts(world.waiting("b", count=4).waiting("c", count=4)) == {"b-0", "b-1", "c-0", "c-1"}
+
+
+def crowded_world(seed):
+    """Two waves of jobs that run to their limits, and through any grace period. The second has just been committed."""
+    random = Random(seed)
+    world = blocked(World([8, 4]), min=4).queue("b", backfill=random.choice(["opportunistic", "opportunistic", "safe"]))
+    for wave in range(2):
+        world.advance(600 * wave)
+        for index in range(4):
+            limit, gpus = f"{random.choice([20, 47, 150, 300])}m", random.choice([2, 3, 4, 4, 8])
+            slow = with_pods(gpus, terminationGracePeriodSeconds=130) | {"runtime": "1d"}
+            quick = {"gpus": gpus, "runtime": limit}
+            spec = random.choice([quick, quick, slow, slow | {"resume": {"totalTime": "6h"}}])
+            world.waiting(random.choice("aab"), f"j{wave}{index}", timeLimit=limit, **spec)
+    return world
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_the_forecast_gives_the_starts_of_the_loop(seed):
+    world = crowded_world(seed)
+    expected = {job_id.removeprefix("ml/"): estimate.start for job_id, estimate in world.plan().estimates.items()}
+    before = {name: len(world.record(name).attempts) if world.record(name) else 0 for name in expected}
+    world.advance(60 * HOUR)
+    assert {name: world.record(name).attempts[before[name]].start for name in expected} == expected

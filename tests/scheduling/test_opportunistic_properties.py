@@ -8,6 +8,7 @@ from random import Random
 
 from reconciler.analysis.timeline import Timeline
 from reconciler.model.pods import Demand, NodeRules, amounts
+from reconciler.model.queues import Queue
 from reconciler.scheduling.scheduler import SchedulingCycle
 from reconciler.scheduling.types import UNKNOWN, Gang, Option, PendingJob, Upcoming
 from tests.scheduling import oracle
@@ -22,6 +23,7 @@ from tests.scheduling.scenarios import (
 )
 
 _SIZE = units(8, cpu=64, memory=256, pods=110)
+_LONGEST_GRACE = 5
 
 
 def opportunistic(case, seed):
@@ -45,7 +47,9 @@ def crowded(seed):
     for index in range(16):
         pods, gpus = random.choice([(1, 1), (1, 2), (1, 3), (1, 4), (1, 8), (2, 8)])
         gang = Gang((Demand("worker", pods, amounts(units(gpus)), NodeRules()),))
-        option = Option(random.choice(leaves), gang, random.choice([None, 20, 60, 200, 400]), random.choice([0, 0, 5]))
+        option = Option(
+            random.choice(leaves), gang, random.choice([None, 20, 60, 200, 400]), random.choice([0, 0, _LONGEST_GRACE])
+        )
         jobs.append(PendingJob(f"j{index:02}", (option,), 100, index * 5, random.random() < 0.9))
     return case._replace(jobs=jobs)
 
@@ -147,4 +151,21 @@ def test_every_job_that_safe_would_finish_finishes_and_gives_way_at_most_once():
         for own in attempts.values():
             assert sum(each.opportunistic for each in own) <= 1, seed
             checked += len(own) > 1 and own[0].opportunistic
+    assert checked > 5
+
+
+def test_the_job_that_is_first_passed_starts_no_later_than_under_safe_but_for_a_grace_period():
+    """Up to that start the two histories are the same. There is one queue, and every job takes its whole limit."""
+    checked = 0
+    for seed in all_seeds(15):
+        case = opportunistic(crowded(seed), seed)._replace(queues={"a": Queue("a", "ml", backfill="opportunistic")})
+        limited = (job.options[0]._replace(queue="a", time_limit=job.options[0].time_limit or 300) for job in case.jobs)
+        jobs = [job._replace(options=(each,), preemptible=True) for job, each in zip(case.jobs, limited, strict=True)]
+        runtimes = dict.fromkeys((job.id for job in jobs), 400)
+        attempts, _ = played(case._replace(jobs=jobs), runtimes)
+        safe, _ = played(case._replace(jobs=[job._replace(safe_only=True) for job in jobs]), runtimes)
+        if passes := [own[0].start for own in attempts.values() if own[0].opportunistic]:
+            head = min(job_id for job_id, own in safe.items() if own[0].start > min(passes))
+            assert attempts[head][0].start <= safe[head][0].start + _LONGEST_GRACE, seed
+            checked += 1
     assert checked > 5

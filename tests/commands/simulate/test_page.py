@@ -1,4 +1,4 @@
-"""The worked examples and the plug-in of docs/scheduling.md, run as they are written."""
+"""The worked examples and the plug-in of docs/scheduling.md and docs/backfill.md, run as they are written."""
 
 import json
 import os
@@ -12,7 +12,8 @@ from tests.support.trees import job, queue
 
 
 def examples(language):
-    return [content for each, content in blocks(PAGES["docs/scheduling.md"]) if each == language]
+    pages = PAGES["docs/scheduling.md"] + PAGES["docs/backfill.md"]
+    return [content for each, content in blocks(pages) if each == language]
 
 
 REPOSITORIES = [each for each in examples("yaml") if "kind: Job" in each]
