@@ -120,7 +120,10 @@ class _Search:
         subject = self._subject
         if subject.submission or subject.spec.total_time or subject.time_limit is None:
             return None
-        return subject.time_limit + (time_used(attempts_of_run(subject.record)) if subject.record else 0)
+        # Earlier attempts count against it although they saved nothing, and the trials of a matrix share it.
+        records = (subject.decision.jobs[job_id].record for job_id in subject.family.keys() & subject.decision.jobs)
+        used = (time_used(attempts_of_run(each)) for each in records if each and each.phase not in FINAL)
+        return subject.time_limit + max(used, default=0)
 
     def _would_cut_others_short(self) -> bool:
         """Whether a job of the same document runs before this one. Ending that sooner is no remedy."""

@@ -63,6 +63,8 @@ def consequences(remedy: Remedy, remedies: Remedies) -> Iterator[str]:
 
 def _of_its_time(remedy: Remedy, remedies: Remedies) -> Iterator[str]:
     if remedy.time_limit is None:
+        if remedies.time_limit:
+            yield "No time limit would end it there."
         return
     limit = format_duration(remedy.time_limit)
     if remedy.kind == "resume":

@@ -188,3 +188,24 @@ def test_queues_that_do_not_help_leave_work_for_one_that_does(monkeypatch):
     for name in "ab":
         world.waiting(name, f"sweep-{name}", timeLimit="1h", matrix={"x": list(range(60))}, priority="high")
     assert values(world.waiting("a", "mine", timeLimit="5m").settle()) == [("queue", ["a", "c"])]
+
+
+def test_an_evicted_job_whose_spec_was_edited_keeps_its_whole_time_with_resume():
+    world = World().queue("a").running("a", "mine", gpus=8, timeLimit="8h").advance(HOUR)
+    reserve(world, "work", 4 * HOUR, 9 * HOUR, nodes=["n0"])
+    world.edit("mine", tasks=[{"image": "other:2", "resources": {GPU: 8}}])
+    world.queue("b", min=8, permissions={"users": []}).waiting("b", "urgent", gpus=8, timeLimit="1h").advance(60)
+    assert values(world) == [("resume", "9h"), ("timeLimit", "2h")]
+    start, (instruction,) = promises(text_of(world, "mine"))[0]
+    follow(world, instruction)
+    assert world.advance(2 * HOUR).record("mine").attempts[-1].start == start == START + 2 * HOUR
+
+
+def test_a_queue_of_another_cluster_is_offered_as_such():
+    world = World()
+    world.context("west")
+    world.cluster("east").cluster("west", context="west").queue("a", cluster="east").queue("b", cluster="west")
+    world.running("a", "first", gpus=8, timeLimit="2h").waiting("a", "mine").settle()
+    text = text_of(world, "mine")
+    follow(world, promises(text)[0][1][0])
+    assert ("It starts in queue b, cluster west." in text, world.settle().record("mine").queue) == (True, "b")
