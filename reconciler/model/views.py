@@ -189,6 +189,8 @@ class SimulatedJob:
     attempts: Sequence[Span] = ()
     reason: str = ""
     user: str = ""
+    resumes: bool = False
+    """It carries on from what it has saved, so an eviction loses none of its work."""
 
     @property
     def waits(self) -> list[tuple[int, int]]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from reconciler.model.diagnostics import first_few
 from reconciler.model.phases import FINAL
-from reconciler.model.quantities import add_into
+from reconciler.model.quantities import add_into, is_accelerator
 from reconciler.model.reservations import Reservation
 from reconciler.model.times import LAST_INSTANT, format_duration, format_instant, overlap
 from reconciler.model.users import user_key
@@ -54,6 +54,26 @@ def utilization(history: History) -> dict[str, float]:
     return {name: held[name] / (history.capacity[name] * (last - first)) for name in names}
 
 
+def lost_work(jobs: Sequence[SimulatedJob]) -> float | None:
+    """The resource-time that evictions have lost, over that of the other attempts of the jobs that finished.
+
+    It counts accelerators, or CPUs if no job has held one. It is None if work was lost and none was finished.
+    """
+    lost: dict[str, int] = {}
+    finished: dict[str, int] = {}
+    for job in jobs:
+        for span in job.attempts:
+            if span.evicted and not job.resumes:
+                add_into(lost, span.requests, span.end - span.start)
+            elif job.phase in FINAL:
+                add_into(finished, span.requests, span.end - span.start)
+    counted = list(filter(is_accelerator, lost.keys() | finished.keys())) or ["cpu"]
+    part, whole = (sum(amounts.get(name, 0) for name in counted) for amounts in (lost, finished))
+    if not part:
+        return 0.0
+    return part / whole if whole else None
+
+
 def history_json(history: History) -> dict[str, Any]:
     jobs = [
         {
@@ -70,7 +90,7 @@ def history_json(history: History) -> dict[str, Any]:
         }
         for job in history.jobs
     ]
-    whole = figures(history.jobs)
+    whole, lost = figures(history.jobs), lost_work(history.jobs)
     summary = {
         "jobs": whole.jobs,
         "neverStarted": whole.never_started,
@@ -80,6 +100,7 @@ def history_json(history: History) -> dict[str, Any]:
         "meanBoundedSlowdown": round(whole.mean_bounded_slowdown, 3),
         "utilization": {name: round(part, 4) for name, part in utilization(history).items()},
         "evictions": whole.evictions,
+        "lostWork": lost and round(lost, 6),
     }
     start = None if history.start is None else format_instant(history.start)
     return {
@@ -208,6 +229,8 @@ def _summary(history: History) -> list[str]:
             f"Mean wait {format_duration(round(whole.mean_wait))}, longest {format_duration(whole.max_wait)}. "
             f"Mean bounded slowdown {whole.mean_bounded_slowdown:.2f}. {count(whole.evictions, 'eviction')}."
         )
+    if lost := lost_work(history.jobs):
+        lines.append(f"Work lost to evictions: {lost:.1%} of what was finished.")
     if parts := utilization(history):
         lines.append(plain(f"Utilization: {', '.join(f'{part:.1%} of {name}' for name, part in parts.items())}."))
     if whole.never_started:

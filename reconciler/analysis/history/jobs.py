@@ -58,7 +58,8 @@ def real_job(run: PastRun, start: int, until: int | None) -> SimulatedJob:
         phase, reason = Phase.RUNNING if is_running else Phase.QUEUED, ""
     played = [_span(each, start, until) for each in attempts]
     queue = played[-1].queue if played else run.record.queue
-    return SimulatedJob(run.record.id, queue, phase, run.note.submit - start, played, reason, run.user)
+    resumes = bool(run.note.asked and run.note.asked.total_time)
+    return SimulatedJob(run.record.id, queue, phase, run.note.submit - start, played, reason, run.user, resumes)
 
 
 def _split(attempts: Sequence[Attempt], start: int) -> tuple[Sequence[Attempt], Sequence[Attempt]]:

@@ -65,7 +65,8 @@ def _result(
     else:
         phase, reason = Phase.QUEUED, Reason.DEPENDENCY if job.after and not spans else ""
     queue = spans[-1].queue if spans else _first_queue(played, site)
-    return SimulatedJob(job.shown_as or job.id, queue, phase, job.submit - scenario.start, spans, reason, job.user)
+    submit, resumes = job.submit - scenario.start, bool(job.request.total_time)
+    return SimulatedJob(job.shown_as or job.id, queue, phase, submit, spans, reason, job.user, resumes)
 
 
 def _first_queue(played: Played, site: Site) -> str:

@@ -21,6 +21,7 @@ from reconciler.model.objects import SIMULATE_SUBMIT, Manifest
 from reconciler.model.phases import FINAL, Cause, Phase, Reason
 from reconciler.model.plan import Plan
 from reconciler.model.quantities import total
+from reconciler.model.recorded_runs import asked_in
 from reconciler.model.records import Attempt, Records, Summary
 from reconciler.model.schedules import parse_time_name
 from reconciler.model.specs import Specs
@@ -211,9 +212,9 @@ class _Run:
             user = spec.user or self._specs.default_user(spec)
             return SimulatedJob(job_id, spec.renderings[0].queue, Phase.QUEUED, submit, reason=reason, user=user)
         spans = [self._span(attempt) for attempt in record.attempts if attempt.reason not in _NEVER_RAN]
-        return SimulatedJob(
-            job_id, record.queue, record.phase, submit, spans, self._given_up.get(job_id, record.reason), record.user
-        )
+        asked, reason = asked_in(record.runs, record.run), self._given_up.get(job_id, record.reason)
+        resumes = bool(asked and asked.total_time)
+        return SimulatedJob(job_id, record.queue, record.phase, submit, spans, reason, record.user, resumes)
 
     def _span(self, attempt: Attempt) -> Span:
         """An attempt in seconds from the start. One that still runs ends with the simulation."""

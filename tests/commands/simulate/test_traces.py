@@ -24,6 +24,12 @@ def test_the_backfill_mode_says_who_passes_a_blocked_job(swf, mode, expected):
     assert starts(swf(*BLOCKED), "--backfill", mode) == expected
 
 
+def test_an_opportunistic_start_in_a_trace_is_evicted_and_its_work_is_lost(swf):
+    played = replay(swf((0, 100, 2, 100), (1, 100, 4, 100), (30, 500, 2, 500)), "--backfill", "opportunistic")
+    assert [[each["start"] for each in job["attempts"]] for job in played["jobs"]] == [[0], [100], [30, 200]]
+    assert played["summary"]["lostWork"] == 70 * 2 / (100 * 2 + 100 * 4 + 500 * 2)
+
+
 def test_the_scheduler_goes_by_limits_and_not_by_true_run_times(swf):
     assert starts(swf(*BLOCKED[:2], (2, 5, 1, 500))) == [0, 100, 200]
     assert starts(swf((0, 1, 4, 90), (0, 20, 4, 30)), "--sort-policy", "shortest") == [20, 0]
@@ -50,6 +56,7 @@ def test_the_summary_counts_what_ran_and_what_could_not(swf):
         "meanBoundedSlowdown": (1 + 100 / 10) / 2,
         "utilization": {"cpu": (96 * 4 + 4 * 2) / 400},
         "evictions": 0,
+        "lostWork": 0,
     }
 
 
