@@ -8,6 +8,9 @@ inputs:
   base:
     description: The branch or commit to compare with. By default, the base of the pull request or the merge queue.
     default: ""
+  backtest:
+    description: The period of recorded jobs on which a change of quota is tried, such as 7d. If empty, none is.
+    default: 30d
   comment:
     description: Whether to post the plan as a comment, true or false.
     default: "true"
@@ -43,6 +46,7 @@ runs:
         # A queue's permissions.users must list both. The sender is whoever pushed, edited or reopened.
         AUTHOR: ${{ github.event.pull_request.user.login || github.event.issue.user.login }}
         SENDER: ${{ github.event.sender.login }}
+        BACKTEST: ${{ inputs.backtest }}
         COMMENT: ${{ inputs.comment }}
         GITHUB_TOKEN: ${{ inputs.token }}
         LD_LIBRARY_PATH: ${{ steps.install.outputs.libraries }}
@@ -56,6 +60,9 @@ runs:
         flags=(--offline --format github)
         if [ -n "$BASE" ]; then flags+=("--base=$BASE"); fi
         if [ -n "$BASE" ] && [ -n "$AUTHOR" ]; then flags+=("--actor=$AUTHOR" "--actor=${SENDER:-$AUTHOR}"); fi
+        if [ -n "$BASE" ] && [ -n "$BACKTEST" ] && [ "$GITHUB_EVENT_NAME" != merge_group ]; then
+          flags+=("--backtest=$BACKTEST")
+        fi
         case "$COMMENT" in
           true) flags+=(--comment) ;;
           false) ;;

@@ -34,6 +34,7 @@ jobs:
           # This one comments. A fork's job has the same identity, so use a secret here if strangers' jobs get to run.
           GITHUB_TOKEN: ${{ github.token }}
         # The plan fetches what else it needs. A whole clone would bring every commit of the status branch.
+        # A change of quota is also tried on the jobs of the last 30 days.
         # Gitea 1.25 ignores `concurrency`. A late job fails, so that it neither posts a stale plan nor passes.
         run: |
           login="!f() { echo username=token; echo \"password=\$FETCH_TOKEN\"; }; f"
@@ -45,4 +46,4 @@ jobs:
             echo "The pull request has a newer commit, which has a job of its own." >&2
             exit 1
           fi
-          reconciler plan --base "$BASE" --offline --comment --actor "$AUTHOR" --actor "$SENDER"
+          reconciler plan --base "$BASE" --offline --backtest 30d --comment --actor "$AUTHOR" --actor "$SENDER"

@@ -40,7 +40,8 @@ jobs:
           AUTHOR: ${{ github.event.pull_request.user.login }}
           SENDER: ${{ github.event.sender.login }}
           GITHUB_TOKEN: ${{ github.token }}
+        # A change of quota is also tried on the jobs of the last 30 days.
         # A merge queue has no author, and takes only requests that have passed.
         run: |
           reconciler plan --base "$BASE" --offline --comment --format github \
-            ${AUTHOR:+--actor "$AUTHOR" --actor "${SENDER:-$AUTHOR}"}
+            ${AUTHOR:+--backtest 30d --actor "$AUTHOR" --actor "${SENDER:-$AUTHOR}"}

@@ -31,12 +31,13 @@ reconciler-plan:
       python -I -m pip install --quiet -- "$RECONCILER_INSTALL"
     # A fork lacks the status branch, so it reads the project that it is to be merged into.
     # A queue's permissions.users must list whoever started the pipeline, and the author, whom the plan asks GitLab for.
+    # A change of quota is also tried on the jobs of the last 30 days.
     # A merge train holds the requests of others too, and takes only those that have passed.
     - |
       if [ "$CI_PROJECT_ID" != "$CI_MERGE_REQUEST_PROJECT_ID" ]; then
         url="$CI_MERGE_REQUEST_PROJECT_URL"
         export RECONCILER_UPSTREAM="${url%%://*}://gitlab-ci-token:$CI_JOB_TOKEN@${url#*://}.git"
       fi
-      set -- --actor "$GITLAB_USER_LOGIN"
+      set -- --backtest 30d --actor "$GITLAB_USER_LOGIN"
       if [ "${CI_MERGE_REQUEST_EVENT_TYPE:-}" = merge_train ]; then set --; fi
       reconciler plan --base "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" --offline --comment "$@"

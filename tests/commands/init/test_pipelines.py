@@ -94,7 +94,9 @@ def run_on_github(steps, event, ref, hosted, clone, others=None):
     whole = steps[0].get("with", {}).get("fetch-depth") == 0
     git(clone, "fetch", "origin", ref, "+refs/heads/*:refs/remotes/origin/*" if whole else "--depth=1")
     git(clone, "switch", "--detach", "FETCH_HEAD")
-    context = CONTEXTS[event] | {"inputs.path": ".", "inputs.comment": "true"} | (others or {})
+    context = (
+        CONTEXTS[event] | {"inputs.path": ".", "inputs.comment": "true", "inputs.backtest": "30d"} | (others or {})
+    )
     variables = {
         name: next(filter(None, map(context.get, expression.strip("${ }").split(" || "))), "")
         for name, expression in steps[-1]["env"].items()
@@ -113,7 +115,9 @@ def assert_plans_the_change_alone(done):
 @pytest.mark.parametrize("event", ["pull_request", "merge_group"])
 @pytest.mark.parametrize("steps", [WORKFLOW, ACTION], ids=["workflow", "action"])
 def test_github_plans_what_the_change_adds_without_the_history_of_the_status_branch(hosted, tmp_path, steps, event):
-    assert_plans_the_change_alone(run_on_github(steps, event, MERGE, hosted, tmp_path / "clone"))
+    done = run_on_github(steps, event, MERGE, hosted, tmp_path / "clone")
+    assert_plans_the_change_alone(done)
+    assert ("No backtest. The change alters no quota" in done.stdout) == (event == "pull_request")
     assert git(tmp_path / "clone", "rev-list", "--count", "origin/status-simulated") == "1"
 
 
