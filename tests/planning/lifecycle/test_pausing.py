@@ -4,15 +4,16 @@ import pytest
 
 from reconciler.analysis.diff import Side, compare
 from reconciler.analysis.forecast import forecast
-from reconciler.model.objects import MARK_ANNOTATION
+from reconciler.model.objects import MARK_ANNOTATION, POD, Ref, ref_of
 from reconciler.model.phases import Action, Cause, Phase, Reason
-from reconciler.model.times import DAY, HOUR, MINUTE
+from reconciler.model.times import DAY, HOUR, MINUTE, format_instant
 from reconciler.reports.review.effects import headline
 from reconciler.reports.review.markdown import review_markdown
 from reconciler.service.notifications.events import happenings
 from reconciler.service.records.store import RecordStore
-from tests.support import adoption
+from tests.support import adoption, kinds
 from tests.support.schedules import at, scheduled, started
+from tests.support.site import scripted
 from tests.support.statuses import exit_pod, pods, set_condition
 from tests.support.world import START, World
 
@@ -106,6 +107,33 @@ def test_a_program_that_saves_and_exits_with_0_has_not_succeeded(world):
     pause(world.running("a", "train", tasks=SLOW_TO_STOP)).advance(5)
     exit_pod(world, pods(world)[0])
     assert reasons(release(world.advance(2 * MINUTE))) == [Cause.PAUSED, None]
+
+
+def test_an_exit_with_0_after_sigterm_is_no_success_to_a_process_that_did_not_see_the_signal(world):
+    """The kubelet deletes a pod again once it has stopped, which moves the deletion to after the pod's end."""
+    [pod] = pods(world.running("a", "train", tasks=SLOW_TO_STOP))
+    ref = Ref(POD, "ml", pod["metadata"]["name"])
+    world.api.patch(ref, {"metadata": {"finalizers": ["example.com/slow"]}})
+    exit_pod(pause(world).advance(5), pod)
+    again = {"deletionTimestamp": format_instant(world.clock.now + 1), "deletionGracePeriodSeconds": 0}
+    world.api.patch(ref, {"metadata": again})
+    world.restart().advance(5)
+    world.api.patch(ref, {"metadata": {"finalizers": None}})
+    assert reasons(release(world.advance(2 * MINUTE))) == [Cause.PAUSED, None]
+
+
+@pytest.mark.parametrize("lost_a_pod_before", [False, True])
+def test_a_work_queue_is_not_done_if_the_pause_cuts_its_last_pod_short(world, lost_a_pod_before):
+    """A Job with no `completions` needs one success, and has to wait for its other pods as well."""
+    manifest = kinds.manifest("batch", scripted("1d")["annotations"], parallelism=3, backoffLimit=6)
+    del manifest["spec"]["completions"]
+    world.write("batch", manifest).advance(MINUTE)
+    if lost_a_pod_before:
+        world.api.delete(ref_of(POD, pods(world)[2]), "Background")
+    exit_pod(world.advance(MINUTE), pods(world)[0])
+    world.advance(MINUTE)
+    manifest["metadata"]["annotations"]["reconciler.gitops/state"] = "paused"
+    assert reasons(world.advance(HOUR), "batch") == [Cause.PAUSED]
 
 
 def test_dependants_wait_and_are_promised_no_start(world):

@@ -14,8 +14,8 @@ from reconciler.model.phases import Cause
 from reconciler.model.snapshot import Pod, Workload
 
 T = TypeVar("T")
-_MOST_SUCCESSES = 4096
-"""How many pods that have succeeded are remembered of one attempt."""
+_MOST_PODS = 4096
+"""How many pods of one attempt are remembered as they were last seen."""
 
 
 def as_first_seen(view: PodView, before: PodView | None) -> PodView:
@@ -36,20 +36,20 @@ def as_first_seen(view: PodView, before: PodView | None) -> PodView:
 
 
 class PodHistory:
-    """Remembers a few pods of each attempt, for as long as that attempt exists: those that may explain its outcome."""
+    """Remembers the pods that may explain an attempt's outcome, for as long as that attempt exists."""
 
     def __init__(self) -> None:
         self._pods: dict[tuple[AttemptKey, str, str], Pod] = {}
         """The first pod to end in each way, by attempt, controller and way, in the order in which they were seen."""
-        self._successes: dict[tuple[AttemptKey, str], dict[str, Pod]] = {}
-        """The pods that succeeded by themselves, by attempt and controller. A pause may delete them before a pass."""
+        self._last_seen: dict[tuple[AttemptKey, str], dict[str, Pod]] = {}
+        """Each pod as it was last seen, by attempt, controller and name. They tell whether a pause came too late."""
 
     def note(self, view: PodView) -> None:
         pod = view.pod
-        if view.attempt and pod.phase == "Succeeded" and not pod.interrupted:
-            successes = self._successes.setdefault((view.attempt, view.controller), {})
-            if len(successes) < _MOST_SUCCESSES:
-                successes.setdefault(pod.name, pod)
+        if view.attempt:
+            seen = self._last_seen.setdefault((view.attempt, view.controller), {})
+            if len(seen) < _MOST_PODS or pod.name in seen:
+                seen[pod.name] = pod
         if view.attempt is None or pod.disrupted or not (pod.interrupted or pod.phase == "Failed"):
             return
         ways = ["deleted" if pod.interrupted else "failed"]
@@ -58,7 +58,7 @@ class PodHistory:
         for way in ways:
             key = view.attempt, view.controller, way
             if self._pods.get(key, pod).name == pod.name:
-                self._pods[key] = replace(pod, cost=(), terminating=None, awaits_removal="")
+                self._pods[key] = _as_gone(pod)
 
     def by_job(self, workloads: Mapping[str, Workload], copies: Collection[str]) -> dict[str, tuple[Pod, ...]]:
         """Returns the pods of these workloads by job id, and forgets all others. `copies` are controllers to ignore."""
@@ -69,12 +69,17 @@ class PodHistory:
                 self._pods.pop(key, None)
             elif pod not in found.get(attempt[0], ()):
                 found[attempt[0]] = (*found.get(attempt[0], ()), pod)
-        for attempt, controller in list(self._successes):
+        for attempt, controller in list(self._last_seen):
             if not _is_present(attempt, controller, workloads, copies):
-                del self._successes[attempt, controller]
+                del self._last_seen[attempt, controller]
             elif (mark := workloads[attempt[0]].mark) and mark.reason == Cause.PAUSED:
-                found[attempt[0]] = (*found.get(attempt[0], ()), *self._successes[attempt, controller].values())
+                pods = map(_as_gone, self._last_seen[attempt, controller].values())
+                found[attempt[0]] = (*found.get(attempt[0], ()), *pods)
         return found
+
+
+def _as_gone(pod: Pod) -> Pod:
+    return replace(pod, cost=(), terminating=None, awaits_removal="")
 
 
 def _is_present(

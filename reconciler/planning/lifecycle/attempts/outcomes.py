@@ -12,7 +12,7 @@ from reconciler.model.objects import BATCH_JOB, POD
 from reconciler.model.phases import ASKS_TO_RESUME, FINAL, Cause, NodeFault, Phase
 from reconciler.model.snapshot import Pod, Workload
 from reconciler.model.stamps import Mark
-from reconciler.model.times import MINUTE
+from reconciler.model.times import MINUTE, Instant
 from reconciler.planning.lifecycle.attempts.causes import (
     blame_for,
     failure,
@@ -124,8 +124,18 @@ def _was_done_when_deleted(workload: Workload) -> bool:
     progress = workload.progress
     if workload.ref.kind == BATCH_JOB and progress.phase is Phase.SUCCEEDED and progress.ended == workload.deleted:
         return false_success(replace(workload, deleted=None)) is None
-    pods = {pod.name: pod for pod in (*workload.past_pods, *workload.pods)}
-    return replace(workload, pods=tuple(pods.values())).pods_have_succeeded
+    pods = tuple({pod.name: pod for pod in (*workload.past_pods, *workload.pods)}.values())
+    # To count successes is not enough: a work queue needs only one, and a restart leaves some that no longer count.
+    if any(_was_at_work(pod, workload.deleted) for pod in pods if workload.deciding_role in ("", pod.role)):
+        return False
+    return replace(workload, pods=pods).pods_have_succeeded
+
+
+def _was_at_work(pod: Pod, time: Instant) -> bool:
+    """True unless the pod is known to have ended by this time. Its `interrupted` may have been lost in a restart."""
+    if pod.ended is None or pod.ended == time:
+        return pod.live or pod.interrupted
+    return pod.ended > time
 
 
 def _was_deleted_by_hand(workload: Workload) -> bool:
