@@ -98,11 +98,14 @@ class Api(Protocol):
         `status` goes to the status subresource.
         """
 
-    def delete(self, ref: Ref, propagation: Propagation, *, force: bool = False) -> Manifest | None:
+    def delete(
+        self, ref: Ref, propagation: Propagation, *, force: bool = False, if_unchanged: bool = False
+    ) -> Manifest | None:
         """Deletes an object. Returns it if finalizers keep it, or None if it is gone.
 
-        It is rejected with 409 if the name now has another UID. With `force`, a pod goes without its grace period, and
-        without its kubelet's word that it has ended.
+        It is rejected with 409 if the name now has another UID, and with `if_unchanged` also if the ref has a version
+        that is out of date. With `force`, a pod goes without its grace period, and without its kubelet's word that it
+        has ended.
         """
 
     def close(self) -> None: ...

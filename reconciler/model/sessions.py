@@ -23,6 +23,8 @@ SILENT_AFTER = 3 * MINUTE
 """After how long without a heartbeat a waiting session is passed over. It keeps its place in line."""
 ABANDONED_AFTER = 15 * MINUTE
 """After how long without a heartbeat a session is ended. A laptop that changes networks is back well within this."""
+NO_IMAGE = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+"""The reasons of a waiting container for which a client gives its session up."""
 
 
 def is_session(kind: Kind, manifest: Manifest) -> bool:

@@ -85,8 +85,8 @@ class FaultyApi:
     def patch(self, ref, patch):
         return self._faults.write(self._side, partial(self._api.patch, ref, patch))
 
-    def delete(self, ref, propagation, *, force=False):
-        return self._faults.write(self._side, partial(self._api.delete, ref, propagation, force=force))
+    def delete(self, ref, propagation, **options):
+        return self._faults.write(self._side, partial(self._api.delete, ref, propagation, **options))
 
     def close(self):
         self._api.close()

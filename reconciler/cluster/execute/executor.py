@@ -359,7 +359,8 @@ def _sync_object(api: Api, owner: str, step: SyncStep, make_namespace: Callable[
         case "update":
             return _update(api, ref, step.body)
         case "delete":
-            return api.delete(ref, "Background")
+            # Only a session's ref has a version. Its client may have sent a heartbeat that the watch has yet to show.
+            return api.delete(ref, "Background", if_unchanged=True)
         case "open" | "close":
             body = {"action": f"{step.verb.capitalize()}Queue", "target": object_reference(ref)}
             return _create(api, owner, command_ref(ref), body, make_namespace)

@@ -50,10 +50,13 @@ class KubernetesApi:
                 raise Rejected(409, f'{ref.kind.kind} "{ref.name}" has been replaced by another of that name') from None
             raise
 
-    def delete(self, ref: Ref, propagation: Propagation, *, force: bool = False) -> Manifest | None:
+    def delete(
+        self, ref: Ref, propagation: Propagation, *, force: bool = False, if_unchanged: bool = False
+    ) -> Manifest | None:
+        expected = {"uid": ref.uid, "resourceVersion": ref.version if if_unchanged else ""}
         options = {
             "propagationPolicy": propagation,
-            "preconditions": {"uid": ref.uid} if ref.uid else None,
+            "preconditions": {key: value for key, value in expected.items() if value} or None,
             "gracePeriodSeconds": 0 if force else None,
         }
         with ignoring(404):

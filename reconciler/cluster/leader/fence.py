@@ -65,9 +65,11 @@ class Fenced:
         self._check()
         return self._api.patch(ref, patch)
 
-    def delete(self, ref: Ref, propagation: Propagation, *, force: bool = False) -> Manifest | None:
+    def delete(
+        self, ref: Ref, propagation: Propagation, *, force: bool = False, if_unchanged: bool = False
+    ) -> Manifest | None:
         self._check()
-        return self._api.delete(ref, propagation, force=force)
+        return self._api.delete(ref, propagation, force=force, if_unchanged=if_unchanged)
 
     def close(self) -> None:
         if self._own:

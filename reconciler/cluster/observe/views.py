@@ -170,7 +170,8 @@ def workload_view(owner: str, adapter: Adapter, manifest: Manifest) -> WorkloadV
         lacks_finalizer=FINALIZER not in finalizers,
         deleted=instant(metadata.get("deletionTimestamp")),
         collecting="foregroundDeletion" in finalizers or "orphan" in finalizers,
-        expires=adapter.expires(manifest),
+        # A session is deleted by its client, long before its TTL would do that.
+        expires=adapter.expires(manifest) and not stamp.session,
         edited=edited_options(manifest, stamp),
         heartbeat=last_heartbeat(manifest) if stamp.session else None,
         traits=traits_of(adapter, manifest),

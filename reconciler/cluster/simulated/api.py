@@ -153,10 +153,14 @@ class SimulatedApi:
                 _check_workload(new)
             return self._store.put(with_metadata(new, finalizers=finalizers))
 
-    def delete(self, ref: Ref, propagation: Propagation, *, force: bool = False) -> Manifest | None:
+    def delete(
+        self, ref: Ref, propagation: Propagation, *, force: bool = False, if_unchanged: bool = False
+    ) -> Manifest | None:
         with self._lock:
             self._now = self._clock()
             manifest = self._addressed(ref)
+            if manifest and if_unchanged and ref.version not in ("", manifest["metadata"]["resourceVersion"]):
+                raise Rejected(409, f"{ref.kind.kind} {ref.name} has been modified")
             return manifest and self._store.delete(manifest, propagation, 0 if force else None)
 
     def close(self) -> None:

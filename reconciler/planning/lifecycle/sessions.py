@@ -26,8 +26,11 @@ _TIME_TO_ANSWER = 2 * HEARTBEAT_EVERY
 def reconcile_session(decision: JobDecision, policy: Policy, now: int) -> JobDecision:
     """Apply the rules for sessions. The decision about any other job is returned as it is."""
     record, workload = decision.record, decision.job.observed.workload
-    if record is None or not record.session or decision.job.observed.unreachable:
+    if record is None or not record.session:
         return decision
+    if decision.job.observed.unreachable:
+        # Its client cannot reach the cluster either, so it gets its time to answer once the outage is over.
+        return decision.with_record(replace(record, silent_since=None)) if record.silent_since else decision
     if decision.submission:
         return _while_waiting(decision, record, decision.submission, policy, now)
     if workload is None or workload.ref.uid != record.submitted:

@@ -1,11 +1,15 @@
 """How a session ends and is recorded, and what becomes of one whose client is gone."""
 
+from reconciler.cluster.observe.views import workload_view
 from reconciler.model import stored
 from reconciler.model.attention import concerns
+from reconciler.model.objects import BATCH_JOB, OWNER_LABEL
 from reconciler.model.phases import Action, Cause, Phase, Reason
 from reconciler.model.times import HOUR, MINUTE, format_instant
+from reconciler.planning.lifecycle.attempts.outcomes import ending
 from reconciler.service.notifications.events import outcome_of
 from reconciler.service.publishing.redaction import redact
+from reconciler.workloads.registry import adapter_of
 from tests.support import site
 from tests.support.reservations import reserve
 from tests.support.sessions import beat, leave, open_session
@@ -125,3 +129,44 @@ def test_the_forecast_does_not_start_an_evicted_session_again():
     world.waiting("a", "urgent", gpus=8, **urgent).waiting("a", "last", gpus=8, timeLimit="1h")
     expected = world.plan().estimates["ml/last"].start
     assert world.advance(4 * HOUR).record("last").attempts[0].start == expected
+
+
+def test_a_session_that_is_given_up_for_its_image_has_failed():
+    world = World().queue("a", max=8).settle()
+    world.nodes.stall("n0")
+    leave(with_session(world).advance(10).api, "s")
+    record = world.settle().record("s")
+    assert (record.phase, record.reason, world.workload("s")) == (Phase.FAILED, "ImagePullBackOff", None)
+
+
+def test_a_waiting_session_is_not_deleted_for_heartbeats_that_the_watch_has_yet_to_show():
+    world = with_session(World().queue("a", max=8).running("a", "first", gpus=8)).advance(15 * MINUTE - 1)
+    world.clock.now += 1
+    steps = world.plan().steps
+    beat(world.api, "s", world.clock.now)
+    assert [step.verb for step in steps] == ["delete"]
+    world.reconciler.fleet.apply(steps)
+    assert world.workload("s") and world.settle().phase("s") is Phase.QUEUED
+
+
+def test_a_client_gets_time_to_answer_after_an_outage_that_was_seen_late():
+    world = World()
+    west = world.context("west")
+    world.cluster("east").cluster("west", context="west").queue("a", cluster="west")
+    open_session(west, "s")
+    assert world.advance(4 * MINUTE).record("s").silent_since
+    west.down = True
+    world.restart().advance(HOUR)
+    west.down = False
+    assert world.restart().advance(MINUTE).phase("s") is Phase.RUNNING
+    assert world.advance(2 * MINUTE).record("s").reason == Cause.ABANDONED
+
+
+def test_a_job_that_fails_in_the_second_in_which_its_session_is_left_is_no_failure():
+    world = with_session()
+    manifest, now = world.workload("s"), format_instant(world.clock.now)
+    failed = {"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded", "lastTransitionTime": now}
+    manifest |= {"metadata": manifest["metadata"] | {"deletionTimestamp": now}, "status": {"conditions": [failed]}}
+    manifest["spec"] = manifest["spec"] | {"ttlSecondsAfterFinished": HOUR}
+    owner = manifest["metadata"]["labels"][OWNER_LABEL]
+    assert ending(workload_view(owner, adapter_of(BATCH_JOB), manifest).workload).phase is Phase.SUCCEEDED

@@ -17,6 +17,7 @@ from reconciler.planning.lifecycle.attempts.outcomes import ending, is_over
 from reconciler.planning.lifecycle.attempts.requeue import after_attempt, ended, unrecorded_free
 from reconciler.planning.lifecycle.attempts.results import with_result
 from reconciler.planning.lifecycle.attempts.resuming import unrecorded_time
+from reconciler.planning.lifecycle.attempts.session_ends import unless_it_could_not_start
 from reconciler.planning.lifecycle.attempts.stages import (
     stage_began,
     with_present_stage,
@@ -149,8 +150,10 @@ def _with_workload(record: Record | None, workload: Workload, policy: Policy, no
     if record and attempt_of(record, workload) is None:
         # Only an attempt that has ended is followed by another. If it is still open, the record of its end was lost.
         record = without_workload(record, workload.created)
-    record = _with_attempt(record, workload, policy.identities.get(workload.cluster, ""))
     mark = ending(workload)
+    if mark and workload.stamp.session:
+        mark = unless_it_could_not_start(mark, record, workload)
+    record = _with_attempt(record, workload, policy.identities.get(workload.cluster, ""))
     if mark and is_over(workload):
         mark = with_unstarted(mark, record, workload)
         end = now if outlived else ended_at(workload, record.attempts[-1], now)

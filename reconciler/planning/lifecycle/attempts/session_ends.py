@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
+from reconciler.model.diagnostics import with_detail
 from reconciler.model.phases import Cause, Phase
-from reconciler.model.snapshot import Workload
+from reconciler.model.records import PodRecord, Record
+from reconciler.model.sessions import NO_IMAGE
+from reconciler.model.snapshot import Pod, Workload
 from reconciler.model.stamps import Mark
 from reconciler.model.times import format_duration
+
+_CANNOT_START = (*NO_IMAGE, "ErrImagePull", "CreateContainerConfigError", "CreateContainerError")
 
 
 def as_session(mark: Mark, workload: Workload) -> Mark:
@@ -30,3 +35,21 @@ def as_session(mark: Mark, workload: Workload) -> Mark:
         # Its user can end the container in any way, so the exit code says nothing of a program or of the node.
         return Mark(Phase.TERMINATED, Cause.SESSION_ENDED, mark.message.replace(" failed", " ended", 1))
     return mark
+
+
+def unless_it_could_not_start(mark: Mark, before: Record | None, workload: Workload) -> Mark:
+    """The mark, or a failure for a session that was ended while its container could not start.
+
+    A pod that is deleted soon stops telling why it waited, so this also asks the record from `before` this pass.
+    """
+    if (mark.phase, mark.reason) != (Phase.SUCCEEDED, Cause.SESSION_ENDED):
+        return mark
+    pods: tuple[Pod | PodRecord, ...] = (*workload.pods, *workload.past_pods)
+    if before and before.attempts and before.attempts[-1].uid == workload.ref.uid:
+        if before.phase is Phase.STOPPING and before.reason in _CANNOT_START:
+            return Mark(Phase.FAILED, before.reason, before.message)
+        pods += before.attempts[-1].pods
+    stuck = next((pod for pod in pods if pod.reason in _CANNOT_START), None)
+    if stuck is None or any(pod.phase in ("Running", "Succeeded") for pod in pods):
+        return mark
+    return Mark(Phase.FAILED, stuck.reason, with_detail(f"pod {stuck.name} could not start", stuck.detail))
