@@ -5,6 +5,7 @@ import re
 import pytest
 
 from reconciler.cluster.api import Query, Rejected
+from reconciler.model.errors import Unreachable
 from reconciler.model.objects import JOB_LABEL, POD, QUEUE_LABEL, USER_LABEL
 from reconciler.model.phases import Action, Phase
 from reconciler.model.stamps import Stamp
@@ -141,3 +142,23 @@ def test_a_job_runs_on_if_its_pods_may_not_be_patched(monkeypatch):
     monkeypatch.setattr(world.api, "patch", refusing)
     adoption.create(world.api, submissions.batch("mine"))
     assert world.advance(7200).phase("mine") is Phase.SUCCEEDED
+
+
+def test_patches_that_get_no_answer_do_not_hold_up_every_pass(monkeypatch):
+    world = World().queue("a").settle()
+    patch, tries = world.api.patch, []
+
+    def timing_out(ref, change):
+        if ref.kind == POD:
+            tries.append(ref.name)
+            raise Unreachable("failed calling webhook: context deadline exceeded")
+        return patch(ref, change)
+
+    monkeypatch.setattr(world.api, "patch", timing_out)
+    for name in ("first", "second"):
+        adoption.create(world.api, submissions.batch(name, gpus=1))
+    world.advance(10).settle().advance(10)
+    assert len(tries) == 1
+    monkeypatch.undo()
+    world.advance(600).settle()
+    assert {each["labels"].get(JOB_LABEL) for each in live_metadata(world)} == {"first", "second"}

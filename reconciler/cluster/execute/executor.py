@@ -85,7 +85,7 @@ class ClusterExecutor:
         self.creates = Creates(api, self.cache, owner, clock)
         self.pods = PodProbe(api, self.cache, owner, clock, on_change)
         self.retries = Retries()
-        self._live_pods = LivePods(api, self.cache)
+        self._live_pods = LivePods(api, self.cache, clock)
         self._set_aside = SetAsideJobs(clock)
         self._backs_off = on_change is not None and writers > 1
         """Whether a step that got no answer waits before its next try, which it does only under `run`.

@@ -4,7 +4,7 @@ Those are the pods of submitted and adopted jobs, and of a TrainJob under a Trai
 templates belong to their submitters, and most cannot be changed once they have run.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,10 +16,13 @@ from reconciler.model.objects import JOB_LABEL, POD, Ref, ref_of
 from reconciler.model.runtimes import TRAIN_JOB
 from reconciler.model.snapshot import Workload
 from reconciler.model.stamps import Stamp
+from reconciler.model.times import MINUTE
 from reconciler.workloads.pod_metadata import pod_metadata
 
 _MOST_IN_A_PASS = 64
 """How many pods a pass labels, so that it is not held up. Each patch brings on another pass."""
+_RESTS_FOR = 5 * MINUTE
+"""How long no pod is labelled after a patch had no answer. A webhook that hangs would otherwise delay every pass."""
 
 
 class Unlabelled(NamedTuple):
@@ -32,8 +35,9 @@ class Unlabelled(NamedTuple):
 class LivePods:
     """Labels such pods in one cluster. No job depends on that, so a pod whose patch is refused is left as it is."""
 
-    def __init__(self, api: Api, cache: ClusterCache) -> None:
-        self._api, self._cache = api, cache
+    def __init__(self, api: Api, cache: ClusterCache, clock: Callable[[], int]) -> None:
+        self._api, self._cache, self._clock = api, cache, clock
+        self._rests_until = 0
         self._settled: set[str] = set()
         """The UIDs of the pods that are not to be looked at again."""
 
@@ -45,6 +49,8 @@ class LivePods:
 
     def label(self, unlabelled: Unlabelled) -> None:
         """Patches one pod's metadata. If the pod changes meanwhile or there is no answer, a later pass tries again."""
+        if self._clock() < self._rests_until:
+            return
         ref = unlabelled.pod
         try:
             found = self._api.get(ref)
@@ -55,6 +61,7 @@ class LivePods:
             if rejection.status == 409:
                 return
         except Unreachable:
+            self._rests_until = self._clock() + _RESTS_FOR
             return
         except Exception as error:
             contain(error, unlabelled.stamp.id)
