@@ -10,15 +10,15 @@ from reconciler.model.clusters import called, cluster_key
 from reconciler.model.diagnostics import first_few
 from reconciler.model.matching import admits
 from reconciler.model.objects import HOSTNAME_LABEL
-from reconciler.model.occupancy import DEFAULT_GRACE, DrainState, NodeJob, NodeJobs, Origin
-from reconciler.model.pods import NodeRules
+from reconciler.model.occupancy import DrainState, NodeJob, NodeJobs, Origin
+from reconciler.model.pods import DEFAULT_GRACE, NodeRules
 from reconciler.model.quantities import times, total
 from reconciler.model.records import used
 from reconciler.model.reservations import Window
 from reconciler.model.snapshot import Node, Workload
 from reconciler.model.times import Instant
 from reconciler.planning.decide import Decision
-from reconciler.planning.lifecycle.later_pods import is_pinned
+from reconciler.planning.lifecycle.later_pods import is_pinned, runs_in_waves
 from reconciler.scheduling.types import Allocation, NodeAssignment
 
 _NAMED = 3
@@ -159,8 +159,7 @@ class _Occupancy:
             if workload is None or allocation.terminating or is_pinned(workload):
                 continue
             charge = self._decision.jobs[allocation.id].job.observed.charge
-            has_waves = (workload.pods_to_succeed or 0) > sum(each.count for each in workload.pod_sets)
-            if has_waves or any(each.pooled for each in workload.pod_sets) or (charge and charge.due):
+            if runs_in_waves(workload) or any(each.pooled for each in workload.pod_sets) or (charge and charge.due):
                 found.append((allocation, workload))
         return found
 

@@ -9,9 +9,6 @@ from reconciler.model.reservations import Window
 from reconciler.model.snapshot import Node
 from reconciler.model.times import Instant
 
-DEFAULT_GRACE = 30
-"""The seconds that Kubernetes gives a pod to stop, if the pod states no grace period."""
-
 Origin = Literal["git", "submitted", "session"]
 DrainState = Literal["none", "scheduled", "draining", "drained"]
 """`scheduled`: a maintenance window is yet to begin. `drained`: one is open, and no job is left on the node."""

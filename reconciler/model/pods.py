@@ -24,6 +24,9 @@ from reconciler.model.quantities import (
 )
 from reconciler.model.topology import Topology
 
+DEFAULT_GRACE = 30
+"""The seconds that Kubernetes gives a pod to stop, if the pod states no grace period."""
+
 Amounts = Annotated[
     tuple[tuple[str, int], ...],
     BeforeValidator(lambda quantities: amounts(parse_resources(quantities))),

@@ -9,7 +9,7 @@ import orjson
 from reconciler.model.files import FilesConfigMap
 from reconciler.model.jobs import RenderedJob
 from reconciler.model.objects import ON_REMOVE_ANNOTATION, VOLUME_LABEL, Manifest
-from reconciler.model.pods import PodSet
+from reconciler.model.pods import DEFAULT_GRACE, PodSet
 from reconciler.model.queues import Queue
 from reconciler.model.specs import SharedSpecs, Volume
 from reconciler.model.topology import BrokenRule
@@ -29,7 +29,6 @@ from reconciler.workloads.samples import pod_key
 from reconciler.workloads.topology import broken_rules, by_task, may_state_rules, pod_sets_of
 from reconciler.workloads.traits import traits_of
 
-_DEFAULT_GRACE = 30
 _GANG = "-gang"
 """The suffix of a PodGroup's name. An operator gives the job's own name to any group that it makes."""
 
@@ -168,7 +167,7 @@ def _keep_cluster_dns(spec: Manifest) -> None:
 
 def _shorten_default_grace(spec: Manifest, most: int) -> None:
     """Give a pod that states no grace period the queue's longest, where that is shorter than Kubernetes' default."""
-    if spec.get("terminationGracePeriodSeconds") is None and most < _DEFAULT_GRACE:
+    if spec.get("terminationGracePeriodSeconds") is None and most < DEFAULT_GRACE:
         spec["terminationGracePeriodSeconds"] = most
 
 

@@ -25,12 +25,8 @@ _LONGEST_STEM = 56
 """This leaves room for a number in a name of 63 characters."""
 
 
-def names_node(reservation: Reservation, node: str) -> bool:
-    """Whether a Reservation lists the node of this qualified name."""
-    return is_for_cluster_of(reservation, node) and unqualified(node) in reservation.nodes
-
-
 def is_for_cluster_of(reservation: Reservation, node: str) -> bool:
+    """Whether a Reservation applies in the cluster of the node of this qualified name."""
     return not reservation.cluster or cluster_key(node) in ("", reservation.cluster)
 
 
@@ -50,7 +46,8 @@ class Drains:
 
     def of(self, node: str) -> list[Reservation]:
         """The drains that have the node of this qualified name."""
-        return [each for each in self._reservations.values() if each and each.is_drain and names_node(each, node)]
+        drains = (each for each in self._reservations.values() if each and each.is_drain)
+        return [each for each in drains if is_for_cluster_of(each, node) and unqualified(node) in each.nodes]
 
     def remove(self, nodes: Collection[str]) -> None:
         """Take the nodes out of their drains. A drain that has no other node goes with its file."""

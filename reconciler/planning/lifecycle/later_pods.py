@@ -26,12 +26,12 @@ def has_done_work(record: Record, workload: Workload) -> bool:
     phases = {pod.phase for pod in workload.pods if not pod.interrupted}
     if attempt:
         phases |= {pod.phase for pod in attempt.pods if pod.phase == "Succeeded"}
-    return "Succeeded" in phases or ("Running" in phases and _runs_in_waves(workload))
+    return "Succeeded" in phases or ("Running" in phases and runs_in_waves(workload))
 
 
 def cannot_start_a_pod(workload: Workload) -> bool:
     """True if a pod that should have started with the first ones has a node, and is stuck there."""
-    if not workload.pods_to_start or _runs_in_waves(workload):
+    if not workload.pods_to_start or runs_in_waves(workload):
         return False
     stuck = (pod for pod in workload.pods if pod.phase == "Pending" and pod.node and not pod.interrupted)
     return any(pod.reason for pod in stuck)
@@ -44,7 +44,7 @@ def goes_on_without(workload: Workload, role: str) -> bool:
         return False
     succeeded = sum(pod.phase == "Succeeded" and not pod.interrupted for pod in workload.pods)
     needed = workload.stamp.min_available or workload.pods_to_start
-    return _runs_in_waves(workload) or len(running) + succeeded >= needed
+    return runs_in_waves(workload) or len(running) + succeeded >= needed
 
 
 def way_out_of(dead_end: DeadEnd) -> Mark:
@@ -58,6 +58,6 @@ def _is_at_work(pod: Pod) -> bool:
     return pod.phase == "Running" and not pod.interrupted and pod.node_loss is None
 
 
-def _runs_in_waves(workload: Workload) -> bool:
+def runs_in_waves(workload: Workload) -> bool:
     """True if more pods must succeed than run at once. None of them can then depend on the others."""
     return (workload.pods_to_succeed or 0) > sum(pod_set.count for pod_set in workload.pod_sets)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from reconciler.model.absence import Absence
 from reconciler.model.clusters import cluster_key, unqualified
 from reconciler.model.diagnostics import first_few
-from reconciler.model.occupancy import DEFAULT_GRACE, NodeJob, NodeJobs
+from reconciler.model.occupancy import NodeJob, NodeJobs
+from reconciler.model.pods import DEFAULT_GRACE
 from reconciler.model.quantities import UNIT, Resources, format_resources, in_hours, is_accelerator, total
 from reconciler.model.times import Instant, format_instant
 from reconciler.reports.absence import absence_json, absence_lines
@@ -144,7 +145,7 @@ def _stakes(jobs: Sequence[NodeJob]) -> Iterator[str]:
     spared = [job for job in jobs if job.evicted_at is None and not job.is_stopping]
     if evicted:
         lost = hours(total(job.at_stake for job in evicted))
-        loss = f"That loses {lost} of work, with the pods on other nodes." if lost else "That loses no saved work."
+        loss = f"That loses {lost} of work, counting pods on all nodes." if lost else "That loses no saved work."
         yield f"Evicts {count(len(evicted), 'job')} that may not end in time. {loss}"
     if spared:
         stake = hours(total(job.at_stake for job in spared))
@@ -182,10 +183,11 @@ def _late_jobs(use: NodeJobs, deadline: int) -> Iterator[str]:
     """A line for each job that keeps the node from being free when its window begins."""
     for job in use.jobs:
         if job.why_left:
-            how = f"`reconciler stop {job.id}`" if job.origin == "git" else "have its owner delete it"
+            by_a_commit = f"`reconciler pause {job.id}`, or `stop` to end it for good"
+            how = by_a_commit if job.origin == "git" else "have its owner delete it"
             yield (
                 f"  It will NOT be free at {format_instant(deadline)}: {job.id} is left running, "
-                f"since {job.why_left}. To end it: {how}."
+                f"since {job.why_left}. To free the node: {how}."
             )
         elif job.gone_by and job.gone_by > deadline + DEFAULT_GRACE:
             yield f"  The pods of {job.id} may take until {format_instant(job.gone_by)} to stop."

@@ -69,6 +69,12 @@ def test_a_job_that_is_not_preemptible_is_said_to_keep_the_node(world):
     assert "+kind: Reservation" in done.out and drains(world) == {}
 
 
+def test_a_job_from_git_that_keeps_the_node_is_offered_a_pause_before_a_stop(world):
+    world.queue("a", min=8).running("a", "train", preemptible=False)
+    done = world.command("drain", *world.nodes_of("train"), "--by", "1h", "--dry-run")
+    assert "`reconciler pause ml/train`, or `stop` to end it for good" in done.out
+
+
 def test_draining_again_moves_only_the_named_nodes_and_undrain_leaves_the_rest(world):
     world.settle().command("drain", "n0", "n1", "--by", at(HOUR))
     assert world.command("drain", "n1", "--by", at(HOUR), *JSON).json["commit"] is None

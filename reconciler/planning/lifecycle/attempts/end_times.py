@@ -7,12 +7,10 @@ leave none. They are taken to have used their whole grace period, unless a pass 
 from dataclasses import replace
 
 from reconciler.model.objects import POD
+from reconciler.model.pods import DEFAULT_GRACE
 from reconciler.model.records import Attempt
 from reconciler.model.snapshot import Workload
 from reconciler.planning.lifecycle.attempts.outcomes import has_own_outcome
-
-_DEFAULT_GRACE = 30
-"""The grace period of a pod that states none."""
 
 
 def ended_at(workload: Workload, attempt: Attempt, now: int) -> int:
@@ -63,4 +61,4 @@ def _told_to_stop(workload: Workload, attempt: Attempt) -> int | None:
 
 
 def _grace(workload: Workload) -> int:
-    return workload.stamp.grace or _DEFAULT_GRACE
+    return workload.stamp.grace or DEFAULT_GRACE
