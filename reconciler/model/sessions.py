@@ -8,7 +8,7 @@ the same reason.
 from typing import Final
 
 from reconciler.model.objects import BATCH_JOB, PREFIX, Kind, Manifest, dig
-from reconciler.model.times import MINUTE, Instant, parse_instant
+from reconciler.model.times import DAY, MINUTE, Instant, parse_instant
 
 SESSION_LABEL = PREFIX + "session"
 """Marks a batch Job as a session, with the value `true`."""
@@ -23,6 +23,8 @@ SILENT_AFTER = 3 * MINUTE
 """After how long without a heartbeat a waiting session is passed over. It keeps its place in line."""
 ABANDONED_AFTER = 15 * MINUTE
 """After how long without a heartbeat a session is ended. A laptop that changes networks is back well within this."""
+LONGEST_SESSION = 365 * DAY
+"""The longest time limit of a session. Kubernetes takes a deadline of centuries for one that has passed."""
 NO_IMAGE = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 """The reasons of a waiting container for which a client gives its session up."""
 

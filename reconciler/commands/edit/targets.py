@@ -112,6 +112,8 @@ class Selection:
 
 
 def _submitted(record: Record) -> str:
+    if record.session:
+        return f"{record.id} is a session, so it has no spec to edit. `reconciler shell --end {record.id}` ends it."
     return (
         f"{record.id} was submitted outside Git, so it has no spec to edit. With kubectl, delete its workload in "
         f"namespace {namespace_of(record.id)} to stop it, and create it again to run it again. To pause and "

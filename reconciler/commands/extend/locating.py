@@ -5,18 +5,19 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.cluster.api import Api, ignoring
+from reconciler.cluster.api import Api
 from reconciler.cluster.kubernetes import connect
 from reconciler.commands.changes.types import Base
 from reconciler.commands.extend.declared import shared_limit
 from reconciler.commands.extend.limits import too_late
+from reconciler.commands.shared.cluster_identity import is_another_cluster
 from reconciler.commands.shared.job_ids import resolve
 from reconciler.commands.shared.offline import finished_records, stored_snapshot
 from reconciler.git.status.snapshots import Dated
 from reconciler.model.clusters import by_key
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.jobs import name_of, namespace_of
-from reconciler.model.objects import BATCH_JOB, NAMESPACE, Ref, dig
+from reconciler.model.objects import BATCH_JOB, Ref
 from reconciler.model.phases import FINAL
 from reconciler.specs.names import is_dns_label
 
@@ -73,11 +74,8 @@ def cluster_of(job: Located, base: Base, kubeconfig: Path | None, context: str |
     with closing(api):
         if job.unknown and not _exists(api, job.ref):
             raise job.unknown
-        # Not every user may find out which cluster it is.
-        with ignoring(403):
-            found = dig(api.get(Ref(NAMESPACE, "", "kube-system")), "metadata", "uid")
-            if found and found != base.records.summary.clusters.get(job.cluster, found):
-                raise UsageError(f"{job.ref} is in another cluster. Name that with --context.")
+        if is_another_cluster(api, base.records.summary.clusters.get(job.cluster)):
+            raise UsageError(f"{job.ref} is in another cluster. Name that with --context.")
         yield api
 
 

@@ -24,6 +24,7 @@ from reconciler.commands.extend.limits import (
     require_within_queue,
     too_late,
 )
+from reconciler.commands.init.teams.access import NAME as TEAM_ROLE
 from reconciler.commands.shared.offline import decide_from
 from reconciler.git.status.snapshots import Dated
 from reconciler.model.errors import ReconcilerError, Unreachable
@@ -31,8 +32,9 @@ from reconciler.model.jobs import Job
 from reconciler.model.objects import OWNER_LABEL, QUEUE_LABEL, Manifest, Ref, dig, ref_of
 from reconciler.model.phases import FINAL
 from reconciler.model.queues import Queue
+from reconciler.model.sessions import LONGEST_SESSION, is_session
 from reconciler.model.snapshot import Snapshot, Submission, Workload
-from reconciler.model.times import format_duration
+from reconciler.model.times import DAY, format_duration
 from reconciler.planning.decide import Decision
 from reconciler.planning.lifecycle.checks import time_limit
 from reconciler.planning.lifecycle.workload import present_stamp
@@ -45,6 +47,8 @@ _TRIES = 10
 _PATIENCE = 5
 """For how many seconds the reconciler's answer is waited for."""
 _DEADLINE = "activeDeadlineSeconds"
+_LONGEST_DEADLINE = 100 * 365 * DAY
+"""Controllers count a deadline in nanoseconds, which overflow at 292 years. They then end the job at once."""
 
 
 class Extended(NamedTuple):
@@ -77,7 +81,7 @@ def extend_object(api: Api, ref: Ref, more: int, base: Base, dated: Dated, *, dr
             if rejection.status == 403:
                 raise ReconcilerError(
                     f"You may not get and patch {ref.kind.plural} in namespace {ref.namespace}. Ask to be bound to "
-                    f"that namespace's Role, which `reconciler init --team` writes. The cluster says: {rejection}"
+                    f"its Role {TEAM_ROLE}, which `reconciler init --team` writes. The cluster says: {rejection}"
                 ) from None
             if rejection.status not in (404, 409):
                 raise
@@ -120,8 +124,9 @@ class _Subject:
         longer, stated = limit + more, max(granted, limit + more)
         require_within_queue(self._id, limit, more, self._queue)
         self._require_pods_to_last(longer)
+        self._require_a_valid_deadline(longer)
         notes = list(notes_on(self._id, limit, longer, began and began + limit, now))
-        patch, warnings = self._patch(stated, more), []
+        patch, warnings = self._patch(stated, longer, more), []
         if isinstance(seen, Submission):
             require_budget_to_start(self._id, stated, before)
         else:
@@ -192,10 +197,19 @@ class _Subject:
                 f"{format_duration(deadline)}. Kubernetes lets nobody raise that."
             )
 
-    def _patch(self, stated: int, more: int) -> Manifest:
+    def _require_a_valid_deadline(self, longer: int) -> None:
+        needs = f"{self._id} would need {format_duration(longer)}"
+        if longer > LONGEST_SESSION and is_session(self._adapter.kind, self._manifest):
+            raise ReconcilerError(f"{needs}, and a session may last {format_duration(LONGEST_SESSION)}. Add less.")
+        if longer > _LONGEST_DEADLINE and any(self._deadlines()):
+            raise ReconcilerError(f"{needs}, and Kubernetes cannot count so long an {_DEADLINE}. Add less.")
+
+    def _patch(self, stated: int, longer: int, more: int) -> Manifest:
+        """The patch for the limit to state. A session's deadline is its limit, and any other moves by as much."""
+        is_the_limit = is_session(self._adapter.kind, self._manifest)
         patch: Manifest = {"metadata": {"annotations": {TIME_LIMIT_ANNOTATION: format_duration(stated)}}}
         for path, seconds in self._deadlines():
-            within(patch, *path)[_DEADLINE] = seconds + more
+            within(patch, *path)[_DEADLINE] = longer if is_the_limit else seconds + more
         return patch
 
     def _deadlines(self) -> Iterator[tuple[tuple[str, ...], int]]:

@@ -6,12 +6,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.cluster.api import Api, ignoring
+from reconciler.cluster.api import Api
 from reconciler.cluster.kubernetes import connect
 from reconciler.commands.init.teams.access import NAME as TEAM_ROLE
 from reconciler.commands.shell.kubectl import Kubectl
 from reconciler.model.errors import ReconcilerError, UsageError
-from reconciler.model.objects import NAMESPACE, Kind, Ref, dig
+from reconciler.model.objects import Kind, dig
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Right(NamedTuple):
         return f"{self.verb} {'.'.join(filter(None, (self.resource, self.group)))}"
 
 
-TO_ENTER = (Right("list", "pods"), Right("create", "pods/exec"))
+TO_ENTER = (Right("get", "pods"), Right("list", "pods"), Right("create", "pods/exec"))
 TO_FORWARD = (Right("create", "pods/portforward"),)
 TO_END = (Right("get", "jobs", "batch"), Right("delete", "jobs", "batch"))
 TO_OPEN = (Right("create", "jobs", "batch"), Right("patch", "jobs", "batch"), *TO_END, *TO_ENTER)
@@ -55,13 +55,6 @@ class Access(NamedTuple):
                 f"to the Role {TEAM_ROLE}, which `reconciler init --team` writes. If the queue is in another cluster, "
                 "name that with --context."
             )
-
-    def require_identity(self, identity: str | None, queue: str) -> None:
-        """Raise UsageError if this is another cluster than the recorded one. Not every user may find that out."""
-        with ignoring(403):
-            found = dig(self.api.get(Ref(NAMESPACE, "", "kube-system")), "metadata", "uid")
-            if identity and found and found != identity:
-                raise UsageError(f"Queue {queue} is not in {self.name}. Name its cluster with --context.")
 
     def _may(self, right: Right, namespace: str) -> bool:
         resource, _, subresource = right.resource.partition("/")

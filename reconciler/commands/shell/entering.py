@@ -12,7 +12,7 @@ from reconciler.commands.logs.standing import open_standings
 from reconciler.commands.shell.access import TO_END, TO_ENTER, Access, open_access
 from reconciler.commands.shell.kubectl import require_free
 from reconciler.commands.shell.pods import chosen_pod
-from reconciler.commands.shell.presence import Lookout, beating
+from reconciler.commands.shell.presence import Heartbeat, Lookout
 from reconciler.commands.shell.signals import interruptible
 from reconciler.commands.shell.visit import Terminal, Visit, stay
 from reconciler.model.diagnostics import first_few
@@ -46,7 +46,7 @@ def enter_job(wanted: str, task: str | None, index: int | None, visit: Visit, wh
         if ref is None or attempt.workload is None:
             terminal.say(f"You may not read the workload of {target.id}, so no warning comes before its time limit.")
         elif (age := _age_if_not_kept(ref, attempt.workload)) is not None:
-            stack.enter_context(beating(access.api, ref, age))
+            stack.enter_context(Heartbeat(access.api, ref, age, terminal.alert).running())
             terminal.say(
                 f"{target.id} is not kept: it ends with its `shell`, or {format_duration(ABANDONED_AFTER)} after its "
                 f"last client has gone. `reconciler shell --end {target.id}` ends it at once."

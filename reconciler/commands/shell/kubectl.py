@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -91,6 +92,9 @@ class Kubectl:
                 status = process.wait()
             finally:
                 process.terminate()
+        if status == -signal.SIGPIPE:
+            # The reader of its output has left, as `head` does. A shell reports that in the same way.
+            return 128 + signal.SIGPIPE
         return None if status < 0 or (status == 1 and last != _COMMAND_FAILED) else status
 
     @contextmanager

@@ -11,10 +11,10 @@ from reconciler.model.errors import UsageError
 from reconciler.model.jobs import Job
 from reconciler.model.objects import QUEUE_LABEL, Manifest
 from reconciler.model.queues import Queue
-from reconciler.model.sessions import SESSION_LABEL, heartbeat
+from reconciler.model.sessions import LONGEST_SESSION, SESSION_LABEL, heartbeat
 from reconciler.model.specs import Specs
 from reconciler.model.stamps import Stamp
-from reconciler.model.times import DAY, HOUR, format_duration
+from reconciler.model.times import HOUR, format_duration
 from reconciler.specs.documents import native
 from reconciler.specs.fields import API_VERSION
 from reconciler.workloads.merging import within
@@ -22,9 +22,7 @@ from reconciler.workloads.pod_metadata import pod_metadata
 
 USUAL_TIME_LIMIT = 4 * HOUR
 """The limit of a session that states none, in a queue that has no default."""
-LONGEST_TIME_LIMIT = 365 * DAY
-"""The longest limit of any session. Kubernetes takes a deadline of centuries for one that has passed."""
-_KEPT_FOR = HOUR
+_TTL = HOUR
 """How long the Job of a session that has ended stays, if no reconciler deletes it."""
 _IDLE = "trap 'exit 0' TERM; while :; do sleep 3600 & wait $! || read -r line; done"
 """The container's own process. It collects orphans while it waits, and blocks on its input if there is no `sleep`.
@@ -88,15 +86,15 @@ def session_manifest(job: Job) -> Manifest:
     template = manifest["spec"]["template"]
     for part, entries in pod_metadata(Stamp(job.id, 1, 1, rendered.queue, 0, 0, user=job.user), template).items():
         within(template, "metadata", part).update(entries)
-    manifest["spec"] |= {"suspend": True, "activeDeadlineSeconds": job.time_limit, "ttlSecondsAfterFinished": _KEPT_FOR}
+    manifest["spec"] |= {"suspend": True, "activeDeadlineSeconds": job.time_limit, "ttlSecondsAfterFinished": _TTL}
     return manifest
 
 
 def _time_limit(request: Request, queue: Queue) -> int:
-    if request.time_limit and request.time_limit > LONGEST_TIME_LIMIT:
-        raise UsageError(f"--time is above the {format_duration(LONGEST_TIME_LIMIT)} that a session may last.")
+    if request.time_limit and request.time_limit > LONGEST_SESSION:
+        raise UsageError(f"--time is above the {format_duration(LONGEST_SESSION)} that a session may last.")
     usual = min(USUAL_TIME_LIMIT, queue.max_time_limit or USUAL_TIME_LIMIT)
-    return request.time_limit or min(queue.default_time_limit or usual, LONGEST_TIME_LIMIT)
+    return request.time_limit or min(queue.default_time_limit or usual, LONGEST_SESSION)
 
 
 def _for_sessions(queue: Queue) -> Queue:

@@ -1,18 +1,18 @@
 """`shell`: submits a session outside Git, waits for it, enters it, and ends it when its user leaves."""
 
 import getpass
-from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 from reconciler.cluster.api import Rejected
 from reconciler.cluster.observe.released import limit_ends
 from reconciler.commands.logs import Where
+from reconciler.commands.shared.cluster_identity import is_another_cluster
 from reconciler.commands.shared.polling import Polling
 from reconciler.commands.shell.access import TO_OPEN, Access, open_access
 from reconciler.commands.shell.kubectl import reserved
 from reconciler.commands.shell.manifest import Request, session_job, session_manifest
-from reconciler.commands.shell.presence import Lookout, beating
+from reconciler.commands.shell.presence import Heartbeat, Lookout
 from reconciler.commands.shell.signals import interruptible, uninterrupted
 from reconciler.commands.shell.visit import Terminal, Visit, stay
 from reconciler.commands.shell.waiting import Waiter
@@ -40,10 +40,11 @@ def run_session(request: Request, visit: Visit, where: Where, terminal: Terminal
         job = session_job(request, checked_name(None, ["shell"], ()), _user(source), specs)
         cluster = by_key(specs.shared.clusters).get(queue.cluster)
         access = stack.enter_context(open_access(where.kubeconfig, where.context, cluster.context if cluster else None))
-        access.require_identity(summary.clusters.get(queue.cluster), queue.name)
+        if is_another_cluster(access.api, summary.clusters.get(queue.cluster)):
+            raise UsageError(f"Queue {queue.name} is not in {access.name}. Name its cluster with --context.")
         access.require([*TO_OPEN, *visit.rights], queue.namespace)
         waiter, manifest = Waiter(access, polling, job, terminal.say), session_manifest(job)
-        session = stack.enter_context(closing(_Session(access, job, terminal.say)))
+        session = stack.enter_context(closing(_Session(access, job, terminal)))
         with reserved(visit.ports):
             waiter.tell(manifest)
             session.create(manifest)
@@ -87,8 +88,8 @@ def _attend(session: "_Session", access: Access, pod: Manifest, visit: Visit, te
 class _Session:
     """A session's Job, from its creation until this client is done with it."""
 
-    def __init__(self, access: Access, job: Job, say: Callable[[str], None]) -> None:
-        self._api, self._say = access.api, say
+    def __init__(self, access: Access, job: Job, terminal: Terminal) -> None:
+        self._api, self._say, self._alert = access.api, terminal.say, terminal.alert
         self.id, self.ref = job.id, Ref(BATCH_JOB, job.namespace, job.name)
         self._may_exist = False
         self._heartbeat = ExitStack()
@@ -103,7 +104,7 @@ class _Session:
             except Rejected as rejection:
                 self._may_exist = False
                 raise ReconcilerError(f"The cluster refuses the session: {rejection}.") from None
-            self._heartbeat.enter_context(beating(self._api, self.ref, 0))
+            self._heartbeat.enter_context(Heartbeat(self._api, self.ref, 0, self._alert).running())
         self._say(f"{self.id} is submitted. Ctrl-C withdraws it.")
 
     def begin(self, *, keep: bool) -> None:

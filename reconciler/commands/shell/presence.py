@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
 from reconciler.cluster.api import Api
@@ -12,7 +12,7 @@ from reconciler.model.diagnostics import with_detail
 from reconciler.model.errors import ReconcilerError
 from reconciler.model.objects import Manifest, Ref
 from reconciler.model.phases import FINAL
-from reconciler.model.sessions import HEARTBEAT_EVERY, heartbeat
+from reconciler.model.sessions import ABANDONED_AFTER, HEARTBEAT_EVERY, SILENT_AFTER, heartbeat, last_heartbeat
 from reconciler.model.times import MINUTE, format_duration
 from reconciler.reports.text import minute
 from reconciler.workloads.registry import adapter_for
@@ -24,13 +24,12 @@ LOOK_EVERY = 5
 
 @contextmanager
 def repeating(work: Callable[[], object], seconds: float) -> Iterator[None]:
-    """Do some work on another thread, at once and then every so often. A request that fails is just left out."""
+    """Do some work on another thread, at once and then every so often."""
     stopped = threading.Event()
 
     def repeat() -> None:
         while not stopped.is_set():
-            with suppress(ReconcilerError):
-                work()
+            work()
             stopped.wait(seconds)
 
     thread = threading.Thread(target=repeat, daemon=True)
@@ -42,16 +41,35 @@ def repeating(work: Callable[[], object], seconds: float) -> Iterator[None]:
         thread.join()
 
 
-@contextmanager
-def beating(api: Api, session: Ref, age: float) -> Iterator[None]:
-    """Renew the heartbeat of a session that is `age` seconds old. The wall clock runs on while a laptop sleeps."""
-    created, ref = time.time() - age, replace(session, version="")
+class Heartbeat:
+    """Tells the reconciler that a session's client is there, and warns the terminal if it cannot."""
 
-    def beat() -> None:
-        api.patch(ref, {"metadata": {"annotations": heartbeat(time.time() - created)}})
+    def __init__(self, api: Api, session: Ref, age: float, alert: Callable[[str], None]) -> None:
+        """The session is `age` seconds old now. That grows by the wall clock, which runs on while a laptop sleeps."""
+        self._api, self._ref, self._alert = api, replace(session, version=""), alert
+        self._created, self._failures = time.time() - age, 0
 
-    with repeating(beat, HEARTBEAT_EVERY):
-        yield
+    def running(self) -> AbstractContextManager[None]:
+        """Renew the heartbeat for the length of a block."""
+        return repeating(self.renew, HEARTBEAT_EVERY)
+
+    def renew(self) -> None:
+        """Renew the heartbeat, unless the session is gone or has come to be kept."""
+        try:
+            found = self._api.get(self._ref)
+            if found and last_heartbeat(found) is not None:
+                self._api.patch(self._ref, {"metadata": {"annotations": heartbeat(time.time() - self._created)}})
+            self._failures = 0
+        except ReconcilerError as error:
+            # An open terminal outlasts the credentials that it was opened with, so its user would not notice.
+            self._failures += 1
+            if self._failures == SILENT_AFTER // HEARTBEAT_EVERY:
+                job_id, left = f"{self._ref.namespace}/{self._ref.name}", ABANDONED_AFTER - SILENT_AFTER
+                self._alert(
+                    f"The heartbeat of {job_id} cannot be renewed: {str(error).rstrip('.')}. If that lasts, it is "
+                    f"ended in about {format_duration(left)}. If your login has expired, log in again and run "
+                    f"`reconciler exec {job_id}` in another terminal."
+                )
 
 
 def has_ended(workload: Manifest) -> bool:
@@ -70,12 +88,17 @@ class Lookout:
         self.is_over = False
         """Whether the job has ended, or is being stopped."""
 
-    def see(self, workload: Manifest | None, now: float) -> None:
-        """Take in the workload as it is now, or None if it is gone. Each limit is told of once, and so is the end."""
+    def look(self, api: Api, ref: Ref, now: float) -> None:
+        """Tell once of each limit, and of the end. While the workload cannot be read, its last limit counts."""
         if self.is_over:
             return
-        ends = self._ends = limit_ends(workload) if workload else self._ends
-        if ending := self._ending(workload, now):
+        ending = ""
+        with suppress(ReconcilerError):
+            workload = api.get(ref)
+            self._ends = limit_ends(workload) if workload else self._ends
+            ending = self._ending(workload, now)
+        ends = self._ends
+        if ending:
             self.is_over = True
             self._alert(f"{self._id} {ending}.")
         elif ends and 0 < ends - now <= WARN_BEFORE and ends != self._warned_of:

@@ -2,18 +2,17 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from reconciler.cluster.observe.pods.pod_causes import main_container
 from reconciler.commands.shell.access import TO_FORWARD, Access, Right
 from reconciler.commands.shell.kubectl import LOOPBACK, Port
 from reconciler.commands.shell.presence import LOOK_EVERY, Lookout, repeating
-from reconciler.model.errors import ReconcilerError
 from reconciler.model.objects import POD, Manifest, Ref, dig, ref_of
 
 _BEST_SHELL = ("sh", "-c", "command -v bash > /dev/null && exec bash; exec sh")
-_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
 class Terminal(NamedTuple):
@@ -38,13 +37,6 @@ class Visit:
         return TO_FORWARD if self.ports else ()
 
 
-def main_container(pod: Manifest) -> str:
-    """The name of the container that kubectl would enter."""
-    names = [each["name"] for each in pod["spec"]["containers"]]
-    stated = dig(pod, "metadata", "annotations", _DEFAULT_CONTAINER)
-    return str(stated if stated in names else names[0])
-
-
 def is_running(pod: Manifest) -> bool:
     """True if the pod's main container runs, so that it can be entered."""
     statuses = dig(pod, "status", "containerStatuses") or ()
@@ -59,7 +51,7 @@ def stay(
 
     def look() -> None:
         if workload:
-            lookout.see(access.api.get(workload), time.time())
+            lookout.look(access.api, workload, time.time())
 
     with ExitStack() as stack:
         if visit.ports:
@@ -71,6 +63,5 @@ def stay(
         stack.enter_context(repeating(look, LOOK_EVERY))
         status = access.kubectl.execute(ref, main_container(pod), visit.command or _BEST_SHELL)
     if status != 0:
-        with suppress(ReconcilerError):
-            look()
+        look()
     return status

@@ -19,12 +19,12 @@ from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.jobs import Job
 from reconciler.model.objects import EVENT, POD, Manifest, Ref, dig
 from reconciler.model.phases import FINAL, Phase
+from reconciler.model.sessions import NO_IMAGE
 from reconciler.model.times import MINUTE, format_duration
 
 LOOK_EVERY = 1.0
 UNSEEN_FOR = MINUTE
 """How long a session may be missing from the status branch before its user is warned."""
-_NO_IMAGE = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 
 class Waiter:
@@ -85,7 +85,7 @@ class Waiter:
         """Say what keeps the pod from running. An image that cannot be had ends the wait, since it holds a GPU."""
         cause = cause_of(pod, interrupted=False)
         why = with_detail(cause.reason, cause.detail).rstrip(".")
-        if cause.reason in _NO_IMAGE:
+        if cause.reason in NO_IMAGE:
             raise ReconcilerError(f"The image cannot be pulled: {why}. Check --image, and the queue's pull secrets.")
         if dig(pod, "status", "phase") == "Failed":
             advice = " The image needs `sh` on its PATH." if cause.reason == "StartError" else ""

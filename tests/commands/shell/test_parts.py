@@ -4,13 +4,18 @@ import signal
 
 import pytest
 
+from reconciler.cluster.observe.pods.pod_causes import main_container
+from reconciler.commands.changes.types import Base
+from reconciler.commands.edit.targets import Selection
 from reconciler.commands.shell.kubectl import Kubectl
 from reconciler.commands.shell.pods import chosen_pod
-from reconciler.commands.shell.presence import Lookout
+from reconciler.commands.shell.presence import Heartbeat, Lookout
 from reconciler.commands.shell.signals import Interrupted, interruptible, uninterrupted
 from reconciler.model.errors import ReconcilerError, UsageError
-from reconciler.model.objects import ROLE_LABEL
+from reconciler.model.objects import BATCH_JOB, POD, ROLE_LABEL, Ref
+from reconciler.model.sessions import HEARTBEAT_ANNOTATION, last_heartbeat
 from reconciler.model.times import HOUR, MINUTE
+from tests.support.sessions import open_session
 from tests.support.site import call
 from tests.support.world import World
 
@@ -63,7 +68,7 @@ def test_the_terminal_is_warned_once_before_each_limit_and_told_of_the_end():
 
     def after(seconds):
         world.advance(seconds)
-        lookout.see(world.workload("train"), world.clock.now)
+        lookout.look(world.api, Ref(BATCH_JOB, "ml", "train"), world.clock.now)
         return [alerts.pop().partition(", at")[0] for _ in alerts[:]]
 
     assert after(50 * MINUTE - 1) == []
@@ -116,3 +121,46 @@ def test_exec_enters_the_first_running_pod_of_those_that_are_asked_for(pods, tas
 def test_exec_enters_no_other_pod_in_place_of_one_that_is_not_there(pods, task, index, message):
     with pytest.raises(ReconcilerError, match=message):
         chosen_pod("ml/a", pods, task, index)
+
+
+def test_exec_enters_the_container_that_the_records_call_the_main_one():
+    assert main_container({"metadata": {}, "spec": {"containers": [{"name": "proxy"}, {"name": "main"}]}}) == "main"
+
+
+def test_the_warning_comes_although_the_job_can_no_longer_be_read():
+    world, alerts = World().queue("a").running("a", "train", timeLimit="1h"), []
+    lookout, ref = Lookout("ml/train", alerts.append), Ref(BATCH_JOB, "ml", "train")
+    lookout.look(world.api, ref, world.clock.now)
+    world.api.down = True
+    lookout.look(world.api, ref, world.clock.now + 50 * MINUTE)
+    assert len(alerts) == 1 and "reaches its time limit in 10m" in alerts[0]
+
+
+def test_heartbeats_that_fail_are_warned_of_once_and_a_kept_session_gets_none():
+    api, ref, alerts = World().api, Ref(BATCH_JOB, "ml", "s"), []
+    open_session(api, "s")
+    heart = Heartbeat(api, ref, 0, alerts.append)
+    api.down = True
+    assert [heart.renew() or len(alerts) for _ in range(4)] == [0, 0, 1, 1]
+    assert "the request timed out" in alerts[0] and "is ended in about 12m" in alerts[0]
+    api.down = False
+    api.patch(ref, {"metadata": {"annotations": {HEARTBEAT_ANNOTATION: None}}})
+    heart.renew()
+    assert last_heartbeat(api.get(ref)) is None
+
+
+def test_stop_names_the_command_that_ends_a_session():
+    world = World().queue("a")
+    open_session(world.api, "s")
+    source, records = world.settle().reconciler.source, world.store.records()
+    base = Base(None, "", None, source.specs(records), records, world.store, False, "", world.clock.now, None)
+    with pytest.raises(ReconcilerError, match="reconciler shell --end ml/s"):
+        Selection(base, ["s"])
+
+
+@pytest.mark.parametrize(("name", "status"), [("PIPE", 128 + signal.SIGPIPE), ("KILL", None)])
+def test_a_reader_that_has_had_enough_is_not_taken_for_a_lost_connection(name, status, tmp_path, monkeypatch):
+    (tmp_path / "kubectl").write_text(f"#!/bin/sh\nkill -{name} $$\n")
+    (tmp_path / "kubectl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert Kubectl(None).execute(Ref(POD, "ml", "s"), "main", ["yes"]) == status

@@ -74,7 +74,7 @@ def test_a_session_waits_runs_ends_and_is_recorded_and_a_kept_one_stays(site, us
     site.settle(ahead="Running")
     done = user.run(*SHELL, "--port", "8888")
     assert done.status == 1 and "create jobs.batch" in done.err and "create pods/portforward" in done.err
-    assert "Role reconciler-team" in done.err
+    assert "get pods, " in done.err and "Role reconciler-team" in done.err
     user.join_the_team()
 
     for flags, numbers in (("--gpus 3", "3 nvidia.com/gpu"), ("--gpus 5", "the max of queue a is 4")):

@@ -94,14 +94,18 @@ def _containers(pod: Manifest) -> list[_Container]:
     return found
 
 
-def _is_main(pod: Manifest, container: _Container) -> bool:
-    """True for the container that does the job's work: the pod's default container, or `main`, or else the first.
+def main_container(pod: Manifest) -> str:
+    """The name of the container that does the job's work: the pod's default container, or `main`, or else the first.
 
     A service mesh that puts its proxy first sets the annotation for the default.
     """
     names = [each.get("name") for each in pod["spec"].get("containers") or ()]
     default = dig(pod, "metadata", "annotations", _DEFAULT_CONTAINER)
-    return container.status.get("name") == next((name for name in (default, "main", *names) if name in names), None)
+    return next((name for name in (default, "main", *names) if name in names), None) or ""
+
+
+def _is_main(pod: Manifest, container: _Container) -> bool:
+    return container.status.get("name") == main_container(pod)
 
 
 def _about(pod: Manifest, container: _Container, detail: str) -> str:
