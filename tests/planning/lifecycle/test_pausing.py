@@ -11,11 +11,12 @@ from reconciler.reports.review.effects import headline
 from reconciler.reports.review.markdown import review_markdown
 from reconciler.service.notifications.events import happenings
 from reconciler.service.records.store import RecordStore
+from reconciler.workloads.registry import adapter_for
 from tests.support import adoption, kinds
 from tests.support.schedules import at, scheduled, started
 from tests.support.site import scripted
 from tests.support.statuses import exit_pod, pods, set_condition
-from tests.support.world import START, World
+from tests.support.world import START, World, node
 
 SLOW_TO_STOP = [{"image": "train:1", "podTemplate": {"spec": {"terminationGracePeriodSeconds": 120}}}]
 
@@ -107,6 +108,25 @@ def test_a_program_that_saves_and_exits_with_0_has_not_succeeded(world):
     pause(world.running("a", "train", tasks=SLOW_TO_STOP)).advance(5)
     exit_pod(world, pods(world)[0])
     assert reasons(release(world.advance(2 * MINUTE))) == [Cause.PAUSED, None]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", kinds.SPECS)
+def test_every_kind_saves_on_sigterm_and_goes_on_once(kind):
+    roomy = node("n0", 8)
+    roomy["status"]["allocatable"]["ephemeral-storage"] = "1Ti"
+    manifest = kinds.manifest(kind, scripted("1h")["annotations"])
+    adapter = adapter_for(manifest)
+    with adapter.editing(manifest) as templates:
+        for template in templates:
+            template.pod["spec"]["terminationGracePeriodSeconds"] = 120
+    world = World([roomy]).queue("a").write(kind, manifest).advance(MINUTE)
+    manifest["metadata"]["annotations"]["reconciler.gitops/state"] = "paused"
+    for pod in pods(world.settle().advance(5)):
+        exit_pod(world, pod)
+    assert world.restart().advance(HOUR).record(kind).reason == Reason.JOB_PAUSED
+    del manifest["metadata"]["annotations"]["reconciler.gitops/state"]
+    assert reasons(world.advance(2 * HOUR), kind) == [Cause.PAUSED, Phase.SUCCEEDED]
 
 
 def test_an_exit_with_0_after_sigterm_is_no_success_to_a_process_that_did_not_see_the_signal(world):
