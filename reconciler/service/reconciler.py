@@ -178,6 +178,14 @@ class Reconciler:
         """Whether this process may write: it holds the lease, or needs none."""
         return self.leadership is None or self.leadership.lease.is_held()
 
+    def resign(self) -> None:
+        """Store the logs that have been read, close the connections and free the leases, in that order."""
+        if self.logs:
+            self.logs.close()
+        self.fleet.close()
+        if self.leadership:
+            self.leadership.close()
+
     def check_lease(self) -> None:
         """Raise NotLeader unless this process may write, and start afresh if it was elected since the last call."""
         if self.leadership:

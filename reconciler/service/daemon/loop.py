@@ -7,15 +7,14 @@ import logging
 import math
 import threading
 import time
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from reconciler.cluster.api import Outdated
 from reconciler.cluster.leader.lease import Lease
-from reconciler.model.absence import Shutdown
 from reconciler.model.errors import Unreachable
-from reconciler.model.records import Changes
 from reconciler.model.snapshot import OFFLINE
+from reconciler.service.daemon import stop_mark
 from reconciler.service.daemon.relay import Relay
 from reconciler.service.daemon.workers import FIRST_RETRY, LAST_RETRY, Workers
 from reconciler.service.notifications.couriers import couriers_for
@@ -38,8 +37,6 @@ HEARTBEAT = 60.0
 _OUTAGE_RETRY = 2.0
 _LAST_NOTIFICATIONS = 5.0
 """The seconds that notifications get after the last push. The next leader sends the rest."""
-LAST_MARK = 10.0
-"""The seconds that the mark of a stop gets. A standby waits for the lease meanwhile, so a silent Git must not count."""
 _WEBHOOK_GAP = 1.0
 """However many deliveries arrive, they cause at most one fetch in this many seconds."""
 
@@ -113,28 +110,18 @@ class Loop:
             is_pushed, _ = workers.attempt("publish", self._reconciler.publish)
             if self._couriers and self._published == self._reconciler.store.generation:
                 self._couriers.finish(_LAST_NOTIFICATIONS)
-            if is_pushed:
-                marking = workers.spawn(workers.attempt, "publish", self._mark_stop)
-                marking.join(LAST_MARK)
-                if marking.is_alive():
-                    log.warning("The stop could not be recorded in %g s, so `status` may not tell of it", LAST_MARK)
+            # After a failed pass the branch may have lost commits, and a mark on top would keep those from coming back.
+            if is_pushed and not workers.errors.get("pass"):
+                self._resign_and_mark()
 
-    def _mark_stop(self) -> None:
-        """Say on the status branch that the reconciler has stopped. If another takes over, its first pass removes that.
-
-        This comes before the lease is given up, so that the next leader finds the mark. After a failed pass there is
-        none: the branch may have lost commits, and one more on top would keep those from being restored.
-        An observer holds no lease, so it has to ask whether a leader has taken over already.
-        """
-        reconciler, store = self._reconciler, self._reconciler.store
-        summary = store.records().summary
-        if self._workers.errors.get("pass") or store.pushed().commit is None or summary.shutdown:
-            return
-        if reconciler.observing and self._target.lease_holder(summary.installation):
-            return
-        mark = Shutdown("stopped", reconciler.clock())
-        store.record(Changes(summary=replace(summary, shutdown=mark)))
-        reconciler.publish()
+    def _resign_and_mark(self) -> None:
+        """Free the lease for a standby, and if none takes it, say on the status branch that nothing is reconciling."""
+        self._reconciler.resign()
+        mark = partial(stop_mark.mark_stop, self._reconciler, self._target)
+        marking = self._workers.spawn(self._workers.attempt, "publish", mark)
+        marking.join(stop_mark.PUSH_SECONDS)
+        if marking.is_alive():
+            log.warning("The stop could not be recorded in time, so `status` may not tell of it")
 
     def on_delivery(self) -> None:
         """Have the specs fetched for a webhook, by this process and by the leader."""

@@ -45,7 +45,7 @@ def running(remote, state=None, kubeconfig=None):
 
 
 @pytest.mark.long
-def test_a_standby_leaves_no_mark_and_a_successor_removes_the_leaders(site):
+def test_only_the_last_replica_to_stop_leaves_a_mark(site):
     site.push(queue())
     with ExitStack() as leader, ExitStack() as successor:
         leader.enter_context(running(site.remote, kubeconfig=site.kubeconfig))
@@ -55,16 +55,21 @@ def test_a_standby_leaves_no_mark_and_a_successor_removes_the_leaders(site):
         assert news(site.remote) == []
 
         successor.enter_context(running(site.remote, kubeconfig=site.kubeconfig))
+        site.push(job("x"))
         leader.close()
+        eventually(lambda: "x" in site.records())
+        assert news(site.remote) == []
+    assert news(site.remote) == ["stopped"]
+
+    with running(site.remote, kubeconfig=site.kubeconfig):
         eventually(lambda: news(site.remote) == ["stopped", "back"])
-    assert news(site.remote) == ["stopped", "back", "stopped"]
 
 
 @pytest.mark.long
 def test_a_push_that_hangs_does_not_hold_up_the_stop(tmp_path, monkeypatch):
     remote, state = Remote(tmp_path), write_state(tmp_path / "state.json", [node("n", 8)])
     remote.commit({"a.yaml": json.dumps(queue())})
-    monkeypatch.setattr("reconciler.service.daemon.loop.LAST_MARK", 0.1)
+    monkeypatch.setattr("reconciler.service.daemon.stop_mark.PUSH_SECONDS", 0.1)
     asked, over = threading.Event(), threading.Event()
 
     def hang(branch, base, changes, *more, real=StatusBranch.write):
