@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 
+from reconciler.commands.permissions.evictions import evicted_by_reservations
 from reconciler.commands.permissions.frozen_jobs import altered_by_record, altered_in_the_plan, altered_while_frozen
 from reconciler.commands.permissions.user_lists import UserLists, has_lists
 from reconciler.commands.plan.proposal import Proposal
@@ -29,6 +30,7 @@ def actor_diagnostics(proposal: Proposal, records: Records, before: Plan, after:
         *altered_while_frozen(comparison, merged.base, merged),
         *altered_by_record(comparison),
         *altered_in_the_plan(comparison, before.jobs, after.jobs),
+        *evicted_by_reservations(comparison, before, after),
     )
     guarded = [each for each in alterations if lists.guarding(each)]
     actors, found = proposal.actors, list(lists.notices(proposal.actors))

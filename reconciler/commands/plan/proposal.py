@@ -89,7 +89,8 @@ class Proposal(Source):
         else:
             own = {path for path in tree.touched if matches(settings.platform_paths, path)}
         own.discard(SETTINGS_FILE)
-        platform = self._strict_cache.specs(tree.only(own), records, Rules(settings, {})) if own else base
+        # The base's cache has parsed and rendered all but these files.
+        platform = self._base_cache.specs(tree.only(own), records, Rules(settings, {})) if own else base
         return Comparison(base, platform, head, tree.touched, own, records)
 
     def _read(self) -> Tree:

@@ -171,6 +171,16 @@ def test_a_size_is_the_platforms_to_change_only_where_platform_paths_give_it_an_
     assert [each.split(":")[0] for each in refusals(repo, "operator")] == [TRAIN]
 
 
+def test_a_reservation_outside_the_platforms_files_may_not_evict_the_jobs_of_others(repo):
+    commit(repo, {SETTINGS: None})
+    write_files(repo, {"r.yaml": HARMLESS["reservation"]["platform/r.yaml"]})
+    (refusal,) = (each for each in refusals(repo, "someone") if "ml/train" in each)
+    assert refusal.startswith("r.yaml:") and "evicts it" in refusal and "platformPaths" in refusal
+    commit(repo, {})
+    write_files(repo, {"r.yaml": f"# A note.\n{(repo / 'r.yaml').read_text()}"})
+    assert_passes(repo, "someone")
+
+
 def test_a_new_queue_below_one_that_has_jobs_would_strand_them(repo):
     write_files(repo, {"platform/c.yaml": team("c", "operator", parent="b")})
     assert ['ml/own: this change puts a queue below "b"' in each for each in refusals(repo, "operator")] == [True]
