@@ -27,11 +27,6 @@ class Absence(NamedTuple):
     message: str
     """Whole sentences for the user."""
 
-    @property
-    def why_no_start(self) -> str:
-        """Why no start may be promised, as a clause. It is empty unless the reconciler is known to have ended."""
-        return f"the reconciler was {self.state}" if self.state in ("stopped", "uninstalled") else ""
-
 
 OBSERVING = Absence(
     "observing",
@@ -61,5 +56,7 @@ def overdue(since: Instant, sign: str) -> Absence:
 
 
 def why_no_start(absence: Absence | None) -> str:
-    """The absence's reason to promise no start, or "" if there is none."""
-    return absence.why_no_start if absence else ""
+    """Why no start may be promised, as a clause. It is empty unless the reconciler is known to have ended."""
+    if absence and absence.state in ("stopped", "uninstalled"):
+        return f"the reconciler was {absence.state}"
+    return ""

@@ -9,7 +9,7 @@ import pytest
 from reconciler.commands.logs.standing import open_standings
 from reconciler.commands.shared.absence import OVERDUE_AFTER, find_absence
 from reconciler.git.repository import Repository
-from reconciler.model.absence import Shutdown
+from reconciler.model.absence import Shutdown, why_no_start
 from reconciler.model.records import Changes
 from reconciler.model.times import DAY, HOUR, MINUTE, format_instant
 from reconciler.service.wiring import wall_clock
@@ -79,7 +79,7 @@ def test_a_time_that_passes_with_no_commit_is_a_sign_once_it_is_long_past(world,
     left = at - world.settle().clock.now
     assert absence(world, left + OVERDUE_AFTER - 1) is None
     found = absence(world, left + OVERDUE_AFTER)
-    assert (found.state, found.since, found.why_no_start) == ("overdue", at, "") and "ml/x" in found.message
+    assert (found.state, found.since, why_no_start(found)) == ("overdue", at, "") and "ml/x" in found.message
 
 
 @pytest.mark.long
