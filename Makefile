@@ -13,7 +13,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/reconciler demo
 
 test: .venv/installed
-	.venv/bin/pytest -n 2 --dist worksteal -m 'not long'
+	.venv/bin/pytest -n 3 --dist worksteal -m 'not long'
 
 test-long: .venv/installed
 	.venv/bin/pytest -n 2 -m long
