@@ -85,7 +85,7 @@ class ClusterExecutor:
         self.creates = Creates(api, self.cache, owner, clock)
         self.pods = PodProbe(api, self.cache, owner, clock, on_change)
         self.retries = Retries()
-        self._live_pods = LivePods(api, self.cache)
+        self._live_pods = LivePods(api, self.cache, clock)
         self._set_aside = SetAsideJobs(clock)
         self._backs_off = on_change is not None and writers > 1
         """Whether a step that got no answer waits before its next try, which it does only under `run`.
@@ -359,7 +359,8 @@ def _sync_object(api: Api, owner: str, step: SyncStep, make_namespace: Callable[
         case "update":
             return _update(api, ref, step.body)
         case "delete":
-            return api.delete(ref, "Background")
+            # Only a session's ref has a version. Its client may have sent a heartbeat that the watch has yet to show.
+            return api.delete(ref, "Background", if_unchanged=True)
         case "open" | "close":
             body = {"action": f"{step.verb.capitalize()}Queue", "target": object_reference(ref)}
             return _create(api, owner, command_ref(ref), body, make_namespace)
