@@ -46,7 +46,10 @@ def _likeness(job: PendingJob, reason: str) -> Hashable:
 
 
 def in_the_way(decision: Decision, job: PendingJob, among: Sequence[Allocation]) -> list[Allocation]:
-    """The allocations that hold something that the job needs, on its nodes or under its quota, soonest to end first."""
+    """The allocations that hold something that the job needs, on its nodes or under its quota, soonest to end first.
+
+    A job that could start would evict the opportunistic ones, so those are named only if there are no others.
+    """
     accounts, node_index = decision.scheduler.tree.accounts, decision.scheduler.capacity.node_index
     is_over_quota = decision.plan.jobs[job.id].reason == Reason.QUOTA_EXCEEDED
     usage = QuotaUsage(decision.scheduler.tree)
@@ -69,7 +72,10 @@ def in_the_way(decision: Decision, job: PendingJob, among: Sequence[Allocation])
         found |= {other.id: other for other in holders if other.requests.keys() & option.gang.requests.keys()}
         if holders is on_its_nodes and has_conflicts(option.gang):
             found |= {other.id: other for other in among if is_in_the_way(other.assignments, option.gang)}
-    return sorted(found.values(), key=lambda other: (other.end is None, other.end or other.start, other.id))
+    protected = [other for other in found.values() if not other.opportunistic]
+    return sorted(
+        protected or found.values(), key=lambda other: (other.end is None, other.end or other.start, other.id)
+    )
 
 
 def _under_full_limits(decision: Decision, option: Option, among: Sequence[Allocation]) -> list[Allocation]:

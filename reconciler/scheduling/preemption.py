@@ -100,7 +100,10 @@ def find_opportunistic_victims(state: CycleState, job: PendingJob, option: Optio
         awaited = frozenset(name for name, end in leaving.items() if end <= latest_start)
         trial = _Trial(state, job, option, latest_start, None, awaited)
         in_time = [victim for victim in candidates if gone_at[victim.id] <= latest_start]
-        if trial.fits_without(in_time) and (found := trial.search(in_time)):
+        # A search that fails is slow, and so is making sure first. The caller has seen that the job could start now.
+        is_as_now = state.calendar.in_the_way(option, latest_start) == state.calendar.in_the_way(option, now)
+        is_likely = is_as_now and len(in_time) == len(candidates) and not state.timetable.windows
+        if (is_likely or trial.fits_without(in_time)) and (found := trial.search(in_time)):
             return _with_smaller_victims(found, in_time, trial, now) or found
     return None
 

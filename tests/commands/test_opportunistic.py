@@ -16,6 +16,7 @@ def test_explain_says_that_nothing_protects_the_attempt_and_later_why_it_was_evi
     (long,) = explanation_json(world.settle().explain("long"))["jobs"]
     assert (long["opportunistic"], long["guaranteedIn"], long["attempts"][0]["opportunistic"]) == (True, None, True)
     assert "neither a min nor minRuntime protects it" in explanation_text(world.explain("long"))
+    assert [each.id for each in world.explain("big").jobs[0].blockers] == ["ml/first"]
     explanation = world.waiting("a", "brief", gpus=4, timeLimit="1h").settle().explain("long")
     (long,) = explanation_json(explanation)["jobs"]
     assert (long["opportunistic"], long["gaveWay"]) == (False, True)

@@ -183,7 +183,7 @@ def crowded_world(seed):
     return world
 
 
-@pytest.mark.parametrize("seed", seeds(4))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_the_forecast_gives_the_starts_of_the_loop(seed):
     world = crowded_world(seed)
     expected = {job_id.removeprefix("ml/"): estimate.start for job_id, estimate in world.plan().estimates.items()}

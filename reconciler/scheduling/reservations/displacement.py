@@ -135,7 +135,9 @@ class _Shortage:
         if not self._lacking(self._use):
             return []
         outsiders = [job for job in self._jobs if job.queue not in self._window.queues and self._uses[job.id]]
-        outsiders.sort(key=lambda job: (-job.priority, -self._work(job), job.start, job.id), reverse=True)
+        outsiders.sort(
+            key=lambda job: (job.opportunistic, -job.priority, -self._work(job), job.start, job.id), reverse=True
+        )
         evictable = [job for job in outsiders if _is_evictable(job, self._window, self._now)]
         borrowers = self._borrowers(evictable)
         victims = self._needed(sorted(evictable, key=lambda job: job.id not in borrowers), self._use)
@@ -150,7 +152,7 @@ class _Shortage:
             quota.add(job)
         for job in jobs:
             quota.add(job, -1)
-            if job.reservation or quota.usage_after_preemption.guaranteed(job):
+            if not job.opportunistic and (job.reservation or quota.usage_after_preemption.guaranteed(job)):
                 quota.add(job)
             else:
                 borrowers.add(job.id)
