@@ -5,7 +5,7 @@ import gc
 import sys
 from pathlib import Path
 
-from benchmarks import fleet, live, placement, release, scale, submit
+from benchmarks import backtest, fleet, live, placement, release, scale, submit
 from benchmarks.figures import HEADER
 from benchmarks.peer import Peer
 from reconciler.cli.main import GC_THRESHOLDS
@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--kueue", type=Path, metavar="PATH", help="a Kueue manager binary to measure too")
     parser.add_argument("--kueue-crds", type=Path, metavar="FOLDER", help="the CRDs of that version")
-    parser.add_argument("--traces", type=Path, metavar="FOLDER", help="where the openb_*.csv.gz files are")
+    parser.add_argument("--traces", type=Path, metavar="FOLDER", help="where kth-sp2.swf.gz and openb_*.csv.gz are")
     options = parser.parse_args()
     if bool(options.kueue) != bool(options.kueue_crds):
         parser.error("--kueue and --kueue-crds go together")
@@ -31,11 +31,13 @@ def main() -> None:
         "history": scale.history,
         "release": release.compare,
         "placement": lambda: placement.packing(options.traces) if options.traces else (),
+        "backtest": lambda: backtest.backtest(options.traces / "kth-sp2.swf.gz") if options.traces else (),
     }
     if unknown := set(options.names) - benchmarks.keys():
         parser.error(f"unknown benchmark {min(unknown)}. Use any of: {', '.join(benchmarks)}")
-    if not options.traces and "placement" in (options.names or benchmarks):
-        print("The placement benchmark is left out: it needs --traces.", file=sys.stderr)
+    for name in ("placement", "backtest"):
+        if not options.traces and name in (options.names or benchmarks):
+            print(f"The {name} benchmark is left out: it needs --traces.", file=sys.stderr)
     # The collector as the command sets it, for what is measured in this process.
     gc.set_threshold(*GC_THRESHOLDS)
     print(HEADER)
