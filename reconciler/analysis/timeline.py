@@ -211,7 +211,8 @@ class Timeline:
         if job.end is not None and job.end <= self.now:
             run, limit = self._run(job.id), job.end - job.start
             self._mark(job.id, at_time_limit(time_limit_mark(limit), limit, run.attempts, run.total_time))
-            if job.grace:
+            # The pass that stops a job still sees its pods, so others may start before it is back in line.
+            if job.grace or job.resumes:
                 self.running[job.id] = job.stopped(job.end)
                 return
         self._end(job)

@@ -174,8 +174,13 @@ class Playback(Timeline):
         """Work that is done at the very time limit is done in time."""
         end = self._own_end(job)
         if end is not None and end <= self.now:
-            self._mark(job.id, self.played[job.id].work[0].mark or _STILL_RUNS)
-            self._end(job)
+            mark = self.played[job.id].work[0].mark or _STILL_RUNS
+            self._mark(job.id, mark)
+            if mark.reason == Cause.TIME_LIMIT and job.end == self.now:
+                # It was really stopped at this limit, by a pass that still saw its pods.
+                self.running[job.id] = job.stopped(self.now)
+            else:
+                self._end(job)
         elif job.end is not None and job.end <= self.now:
             super()._run_out(job)
 

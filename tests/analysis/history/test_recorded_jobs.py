@@ -108,9 +108,7 @@ def test_a_trial_keeps_to_its_nodes_although_its_record_does_not_name_them():
 def test_a_job_that_skipped_the_line_is_played_and_not_compared():
     world = World().queue("a").finished("a", "first")
     submit(world, batch("rude", suspend=False)).advance(MINUTE)
-    world.waiting("a", "polite", gpus=8, runtime="1m").advance(
-        DAY
-    )
+    world.waiting("a", "polite", gpus=8, runtime="1m").advance(DAY)
     recorded, history = replayed(world)
     assert starts_in(history) == {"first": [0], "rude": [MINUTE], "polite": [61 * MINUTE]}
     assert fidelity(recorded, history)[:2] == (2, 2)
