@@ -170,7 +170,7 @@ def _timed(work: Callable[[], object]) -> _Cost:
     return _Cost(_cpu() - began, 0)
 
 
-def _command(*arguments: object) -> _Cost:
+def _command(*arguments: object, output: Path = Path(os.devnull)) -> _Cost:
     """The cost of one command, in a process of its own.
 
     The peak memory is read from the process itself, since a child's `rusage` starts from its parent's.
@@ -181,6 +181,7 @@ def _command(*arguments: object) -> _Cost:
         "file=sys.stderr)); main()"
     )
     began, command = _cpu(), [sys.executable, "-c", script, *map(str, arguments), "--format", "json"]
-    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False)
+    with output.open("w") as file:
+        done = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return _Cost(_cpu() - began, int(done.stderr.split()[-1]) / 1024)
