@@ -1,4 +1,4 @@
 """What can be learnt from a decision: when jobs will start, what is in their way, and what a change would do.
 
-This package reads decisions and never makes one. No admission waits for it, and no step comes out of it.
+This package reads decisions, and makes one only as a trial. No admission waits for it, and no step comes out of it.
 """
