@@ -140,7 +140,7 @@ def _span(attempt: Attempt, start: int, until: int | None) -> Span:
     return Span(
         attempt.queue,
         attempt.start - start,
-        end - start,
+        max(end, attempt.start) - start,
         next(spans(attempt, end)).requests,
         evicted=attempt.reason == Cause.EVICTED and end == attempt.end,
         flavor=attempt.flavor,

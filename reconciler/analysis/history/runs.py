@@ -8,8 +8,10 @@ from reconciler.analysis.history.presumed import Presumptions
 from reconciler.model.phases import FINAL, Cause, Phase, Reason
 from reconciler.model.recorded_runs import Hold, RecordedRun, asked_in
 from reconciler.model.records import Attempt, Record
+from reconciler.model.times import DAY
 from reconciler.model.users import user_of
 
+_LONGEST_ATTEMPT = 3650 * DAY
 _NOT_FOR_ROOM = frozenset(
     {
         Reason.JOB_HELD,
@@ -66,6 +68,11 @@ class PastRun:
         last = self.attempts[-1].end or self.attempts[-1].start if self.attempts else 0
         holds = (hold.until or hold.since for hold in self.note.holds)
         return max(self.note.submit, self.note.withdrawn or 0, last, *holds)
+
+
+def is_plausible(record: Record) -> bool:
+    """False if an attempt lasted so long that one of its times must be damaged. Its replay might never end."""
+    return all(each.end is None or each.end - each.start < _LONGEST_ATTEMPT for each in record.attempts)
 
 
 def runs_of(record: Record, presumptions: Presumptions) -> Iterator[PastRun]:

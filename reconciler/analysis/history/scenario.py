@@ -8,7 +8,7 @@ from reconciler.analysis.history.dependencies import Awaited
 from reconciler.analysis.history.jobs import real_job, replay_job
 from reconciler.analysis.history.nodes import is_out_of_use, with_nodes_restored
 from reconciler.analysis.history.presumed import Presumptions
-from reconciler.analysis.history.runs import PastRun, runs_of
+from reconciler.analysis.history.runs import PastRun, is_plausible, runs_of
 from reconciler.model.clusters import unqualified
 from reconciler.model.phases import FINAL
 from reconciler.model.recorded_jobs import Readable, RecordedJobs
@@ -36,7 +36,7 @@ def recorded_jobs(
     instant that the records tell of, or with `taken_at`, the time of their snapshot.
     """
     presumptions = Presumptions(specs, snapshot or Snapshot(), records.queues)
-    every = [run for record in records.jobs for run in runs_of(record, presumptions)]
+    every = [run for record in records.jobs if is_plausible(record) for run in runs_of(record, presumptions)]
     every.sort(key=lambda run: (run.note.submit, run.key))
     last = max([taken_at, *(run.last_time for run in every)])
     start = next((run.note.submit for run in every if run.note.asked), last) if since is None else since
@@ -50,7 +50,8 @@ def recorded_jobs(
     scenario = Scenario(jobs, start, until, _past_use(every, start), Records(queues=records.queues).renames())
     real = [real_job(run, start, until) for run in runs]
 
-    concerned = defaultdict[Assumed, list[str]](list, {Assumed.DAMAGED: list(records.damaged)})
+    damaged = [*records.damaged, *(record.id for record in records.jobs if not is_plausible(record))]
+    concerned = defaultdict[Assumed, list[str]](list, {Assumed.DAMAGED: damaged})
     for run in within:
         for kind in run.assumed:
             concerned[kind].append(run.record.id)

@@ -112,6 +112,13 @@ def test_a_damaged_record_spoils_only_itself(old, tmp_path):
     assert {"code": "damaged", "jobs": 2, "examples": paths}.items() <= done.json["assumptions"][-1].items()
 
 
+def test_a_time_that_cannot_be_true_is_damage_too(old, tmp_path):
+    path = finished_path("vision/flaky")
+    old({path: (FORMAT_1 / "branch" / path).read_text().replace('end: "2027', 'end: "9027')})
+    done = replay(tmp_path)
+    assert ("flaky" in done.jobs, done.json["assumptions"][-1]["examples"]) == (False, ["vision/flaky"])
+
+
 def test_without_a_snapshot_it_asks_for_a_state(old, tmp_path):
     old({"snapshot/header.json": "{"})
     done = call("simulate", tmp_path, "--history")
