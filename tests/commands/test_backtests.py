@@ -1,6 +1,7 @@
 """`plan --backtest` on a real repository, whose records a real reconciler has written."""
 
 import json
+import os
 from dataclasses import replace
 from html import unescape
 
@@ -138,7 +139,21 @@ def test_the_jobs_of_a_removed_queue_never_run_and_a_new_queue_has_none(clone):
     }
     assert (sides(result, "neverRuns")["speech"], sides(result, "meanWait")["speech"]) == ((0, 1), (None, None))
     assert "speech (1 job could never start) would have paid" in result["message"]
-    assert "queue speech is not declared" in result["notes"][0]
+    assert "queue speech is not declared" in result["notes"][1]
+    assert "no recorded job to use its quota: queue audio" in result["notes"][0]
+
+
+def test_a_queue_that_is_closed_refuses_its_jobs(clone):
+    result = tried(clone, {"vision.yaml": team("vision", 8, state="closed")})
+    assert sides(result, "neverRuns") == {"vision": (0, 2), "speech": (0, 0)}
+
+
+def test_replays_in_two_processes_give_the_same_and_the_loss_of_one_is_told(clone, monkeypatch):
+    monkeypatch.setattr(backtest, "_WORTH_A_PROCESS", 1)
+    assert tried(clone, MORE)["message"] == VERDICT
+    parent, play = os.getpid(), backtest.play
+    monkeypatch.setattr(backtest, "play", lambda *arguments: play(*arguments) if os.getpid() == parent else os._exit(9))
+    assert "was killed" in tried(clone, MORE)["message"]
 
 
 def test_only_a_reservation_within_the_period_is_replayed(clone, past):
@@ -146,6 +161,12 @@ def test_only_a_reservation_within_the_period_is_replayed(clone, past):
     later = tried(clone, window("later", began + 20 * DAY, began + 21 * DAY))
     assert (later["outcome"], "outside the period" in later["notes"][0]) == ("unaffected", True)
     assert sides(tried(clone, window("then", began - HOUR, began + HOUR)), "meanWait")["speech"] == (0, 50 * MINUTE)
+
+
+def test_maintenance_that_is_yet_to_come_holds_back_no_job_of_the_past(clone, past, monkeypatch):
+    monkeypatch.setattr("reconciler.commands.plan.wall_clock", lambda: past[1] + DAY)
+    merge(clone, window("soon", past[1] + 2 * DAY, past[1] + 3 * DAY))
+    assert tried(clone, MORE)["message"] == VERDICT
 
 
 def test_removing_a_reservation_that_is_over_is_no_gain(clone, past):

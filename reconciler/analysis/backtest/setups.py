@@ -1,11 +1,11 @@
 """The specs that each replay of a backtest goes by, and whether they differ in anything that a replay reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.analysis.backtest.renames import Renames, renames_between
-from reconciler.model.clusters import DeclaredCluster, by_key
+from reconciler.model.clusters import by_key
 from reconciler.model.diagnostics import first_few
 from reconciler.model.queues import Permissions, Queue
 from reconciler.model.reservations import Reservation
@@ -52,18 +52,23 @@ def setups_of(base: Context, head: Context, since: int) -> Setups:
         if _placeless(old) != _placeless(new) and (why := _why_kept(old, new, since, head.now)):
             kept.setdefault(why, []).append(name)
             after[name] = old
-    shared = replace(head.specs.shared, reservations={name: each for name, each in after.items() if each})
     renames = renames_between(base.specs, head.specs, head.policy.renames)
     notes = [
         f"The change to reservation {first_few(names, _NAMED)} is not replayed: {why}." for why, names in kept.items()
     ]
     notes += _notes(base.specs, head.specs, renames)
     return Setups(
-        Specs(queues=base.specs.queues, shared=base.specs.shared),
-        Specs(queues=head.specs.queues, shared=shared),
+        _setup(base.specs, before, head.now),
+        _setup(head.specs, after, head.now),
         renames,
         notes,
     )
+
+
+def _setup(specs: Specs, reservations: Mapping[str, Reservation | None], now: int) -> Specs:
+    """One side's specs. A reservation that is yet to begin would hold back jobs that never knew of it, so it goes."""
+    begun = {name: each for name, each in reservations.items() if each and each.start < now}
+    return Specs(queues=specs.queues, shared=replace(specs.shared, reservations=begun))
 
 
 def obstacle(base: Specs, head: Specs) -> str:
@@ -88,7 +93,7 @@ def terms_of(specs: Specs) -> tuple[object, ...]:
     """All that decides when jobs start. Specs with equal terms give equal replays."""
     flavors = {name: each and replace(each, file="", prices={}) for name, each in specs.shared.flavors.items()}
     clusters = {
-        key: each and DeclaredCluster("", None, None, each.state, each.placement, each.ignored_resources)
+        key: each and replace(each, name="", log_url=None, context=None, prices={}, quarantine=None)
         for key, each in by_key(specs.shared.clusters).items()
     }
     queues = {name: queue_terms(queue) for name, queue in specs.queues.items()}
@@ -144,6 +149,9 @@ def _notes(base: Specs, head: Specs, renames: Renames) -> Iterator[str]:
             yield f"The jobs of queue {old} are replayed in {new}, which takes its place."
     for old, new in renames.flavors.items():
         yield f"Flavor {new} has the nodes that {old} had, and is taken to be its new name."
+    unused = head.queues.keys() - base.queues.keys() - {*renames.queues.values()}
+    if names := sorted(unused - {queue.parent for queue in head.queues.values()}):
+        yield f"New, and so with no recorded job to use its quota: queue {first_few(names, _NAMED)}."
     both = base.queues.keys() & head.queues.keys()
     if names := sorted(name for name in both if base.queues[name].pod_defaults != head.queues[name].pod_defaults):
         yield f"The change to the podDefaults of {first_few(names, _NAMED)} is not replayed: pods are as recorded."

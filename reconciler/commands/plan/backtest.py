@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from reconciler.analysis.backtest.comparison import Replay, compare_replays
-from reconciler.analysis.backtest.renames import Renames, renamed
-from reconciler.analysis.backtest.setups import obstacle, setups_of, terms_of
+from reconciler.analysis.backtest.renames import renamed
+from reconciler.analysis.backtest.setups import Setups, obstacle, setups_of, terms_of
 from reconciler.analysis.backtest.use import uses_in
 from reconciler.analysis.history.nodes import on_other_nodes
 from reconciler.analysis.history.playing import play
+from reconciler.commands.plan.forking import forked
 from reconciler.commands.shared.history import NoRecords, read_history
 from reconciler.commands.shared.time_flags import instant_of
 from reconciler.commands.simulate.history import snapshot_of_state
@@ -19,7 +20,6 @@ from reconciler.model.backtests import Backtest
 from reconciler.model.containment import contain
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.recorded_jobs import RecordedJobs
-from reconciler.model.specs import Specs
 from reconciler.model.times import MINUTE, format_duration, format_instant, parse_duration
 from reconciler.model.views import History
 from reconciler.planning.context import Context
@@ -29,8 +29,11 @@ from reconciler.service.wiring import wall_clock
 
 TIME_IN_CI = 8 * MINUTE
 """How long a backtest may take before a comment is posted without it. The CI templates allow the whole job 15."""
+_WORTH_A_PROCESS = 1000
+"""From this many jobs on, the two replays run at the same time."""
 
-Stage = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
+Progress = Callable[[int, int], None]
+Stage = Callable[[str], AbstractContextManager[Progress]]
 """Given what is about to be done, yields a function that takes how much of it is done, and of how much."""
 
 
@@ -42,8 +45,8 @@ class Backtester:
         self._stage, self._state, self._time_limit = stage, state, time_limit
         self._began = 0.0
         self._recorded: RecordedJobs | None = None
-        self._played: list[tuple[object, History]] = []
-        """The last two replays, each after the terms that it went by."""
+        self._base: tuple[object, History] | None = None
+        """The terms of the base's last replay, and its result."""
 
     def __call__(self, source: Source, base: Context, head: Context) -> Backtest:
         """The backtest of a change. Whatever goes wrong is told in the result, so that the plan is not lost."""
@@ -65,14 +68,13 @@ class Backtester:
             return replace(blank, outcome="skipped", why=why)
         setups = setups_of(base, head, blank.since)
         if setups.are_alike:
-            why = "The change alters no quota, rule or price that the recorded jobs would have met."
+            why = "The change alters no quota, scheduling rule or price within the period."
             return replace(blank, outcome="unaffected", why=why, notes=setups.notes)
         recorded = self._recorded = self._recorded or self._read(source, base, blank.since)
         if not any(job.submit >= 0 for job in recorded.real):
             raise NoRecords(f"No job that can be replayed has been recorded since {format_instant(blank.since)}.")
         assert recorded.snapshot is not None
-        before = self._play("the base", recorded, setups.base, Renames({}, {}))
-        after = self._play("the change", recorded, setups.change, setups.renames)
+        before, after = self._replays(recorded, setups)
         replays = (
             Replay(history, list(uses_in(history, context.policy, recorded.snapshot.nodes)))
             for history, context in ((before, base), (after, head))
@@ -90,15 +92,34 @@ class Backtester:
             return on_other_nodes(recorded, snapshot_of_state(load_state(self._state), source, base.specs, ids))
         return recorded if recorded.snapshot else on_other_nodes(recorded, base.given)
 
-    def _play(self, side: str, recorded: RecordedJobs, specs: Specs, renames: Renames) -> History:
-        assert recorded.snapshot is not None
-        terms = terms_of(specs)
-        history = next((known for played, known in self._played if played == terms), None)
-        if history is None:
-            with self._stage(f"Backtest: replaying {side}") as progress:
-                history = play(renamed(recorded, renames), specs, recorded.snapshot, progress, self._check_time)
-        self._played = [*self._played[-1:], (terms, history)]
-        return history
+    def _replays(self, recorded: RecordedJobs, setups: Setups) -> tuple[History, History]:
+        """The base's replay and the change's. A change of prices alone needs only one."""
+        snapshot, terms = recorded.snapshot, terms_of(setups.base)
+        assert snapshot is not None
+
+        def base(progress: Progress = lambda _done, _total: None) -> History:
+            return play(recorded, setups.base, snapshot, progress, self._check_time)
+
+        def change(progress: Progress) -> History:
+            return play(renamed(recorded, setups.renames), setups.change, snapshot, progress, self._check_time)
+
+        before = self._base[1] if self._base and self._base[0] == terms else None
+        after, differs = None, terms != terms_of(setups.change)
+        if before is None and differs and len(recorded.real) >= _WORTH_A_PROCESS:
+            with (
+                forked(base, "the base's replay") as result,
+                self._stage("Backtest: replaying the base and the change") as progress,
+            ):
+                after = change(progress)
+                before = result()
+        if before is None:
+            with self._stage("Backtest: replaying the base") as progress:
+                before = base(progress)
+        if after is None and differs:
+            with self._stage("Backtest: replaying the change") as progress:
+                after = change(progress)
+        self._base = terms, before
+        return before, after or before
 
     def _check_time(self, _: object) -> None:
         if self._time_limit is not None and time.monotonic() - self._began >= self._time_limit:

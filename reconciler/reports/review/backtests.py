@@ -5,7 +5,6 @@ from textwrap import shorten
 from typing import NamedTuple
 
 from reconciler.model.backtests import Backtest, Comparison, Figures, QueueComparison
-from reconciler.model.money import Cost
 from reconciler.model.quantities import Resources, in_hours, is_accelerator, total
 from reconciler.model.times import DAY, HOUR, MINUTE, format_duration
 from reconciler.reports.money import money_text
@@ -55,8 +54,9 @@ def verdict(backtest: Backtest) -> str:
         sentence = f"{opening} no queue would have gained or paid much, though {count(moved, 'wait')} would differ."
     else:
         sentence = f"{opening} no queue would have gained or paid."
-    before, after = (_money(each.cost) for each in (comparison.total.base, comparison.total.change))
-    return sentence if before == after else f"{sentence} The cost of all use: {before} → {after}."
+    before, after = _money(comparison.total.base), _money(comparison.total.change)
+    is_priced = comparison.total.base.cost or comparison.total.change.cost
+    return sentence if before == after or not is_priced else f"{sentence} The cost of all use: {before} → {after}."
 
 
 def _who(rows: Sequence[QueueComparison], sign: int, verb: str) -> str:
@@ -124,7 +124,11 @@ def assumed(backtest: Backtest) -> list[str]:
     notes = [shorten(each, _LONGEST_NOTE, placeholder=" …") for each in backtest.notes[:_MOST_NOTES]]
     if hidden := len(backtest.notes) - len(notes):
         notes.append(f"{count(hidden, 'more note')} can be read with --format json.")
-    return [*notes, *assumption_lines(backtest.comparison.recorded)] if backtest.comparison else notes
+    if backtest.comparison is None:
+        return notes
+    if left_out := backtest.comparison.total.jobs - backtest.comparison.total.compared:
+        notes.append(f"{count(left_out, 'job')} left out of the waits: refused by one side, or started by neither.")
+    return [*notes, *assumption_lines(backtest.comparison.recorded)]
 
 
 def rows_of(comparison: Comparison) -> list[Row]:
@@ -147,7 +151,7 @@ def _row(row: QueueComparison) -> Row:
             _both(row, lambda side: f"{side.not_started:,}"),
         ),
         use=uses if len(uses) <= _MOST_USES else [*uses[:_MOST_USES], f"and {len(uses) - _MOST_USES:,} more"],
-        cost=_both(row, lambda side: _money(side.cost) if side.used else "0.00") if has_cost else "",
+        cost=_both(row, _money) if has_cost else "",
     )
 
 
@@ -199,8 +203,9 @@ def _hours(resource: str, used: Resources) -> str:
     return f"{hours:,.0f}" if hours >= 100 else f"{hours:.3g}"
 
 
-def _money(cost: Cost | None) -> str:
-    """An amount, with a plus if some of the use has no price."""
+def _money(side: Figures) -> str:
+    """The cost, with a plus if some of the use has no price."""
+    cost = side.cost
     if cost is None or cost.amount is None:
-        return "no price"
+        return "no price" if side.used else "0.00"
     return money_text(cost.amount) + ("" if cost.is_whole else "+")
