@@ -285,6 +285,9 @@ class QueueOrder:
             # In a line that is not blocked, a job is skipped only if none of its lines can take it.
             if not pending.blocker:
                 self.done.add(skipped.job.id)
+            elif not (pending.turns or pending.flavor or skipped.job.id in self.done):
+                # It was ruled out, and that holds for every job like it.
+                pending.skip_alike(skipped.job)
         self._paused.discard(line)
         if not entries:
             self._keys.pop(line, None)

@@ -22,23 +22,28 @@ class Entry(NamedTuple):
     candidate: Candidate
 
 
+def _entry(job: PendingJob, queue: str) -> Entry:
+    option = job.options[0]
+    if option.queue != queue:
+        option = next(each for each in job.options if each.queue == queue)
+    return Entry(job, option, Candidate(job.id, job.priority, job.first_seen, option.time_limit, option.gang.requests))
+
+
 class PendingQueue:
     """The pending jobs of one queue, sorted. A cycle works on `lines`, which are copies with the jobs of one flavor."""
 
-    def __init__(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> None:
+    def __init__(self, queue: Queue, jobs: Sequence[PendingJob], now: int, last: "PendingQueue | None" = None) -> None:
+        """`last` is an earlier order of this queue. Most of a backlog is still in it, and is taken over."""
         self.queue, self._jobs, self._sorted_at = queue, jobs, now
         self._policies = [build(choice) for choice in queue.sort_policies]
         self.flavor = ""
         self._places: Mapping[str, int] = {}
-        self.entries: list[Entry] = []
-        for job in jobs:
-            for option in job.options:
-                if option.queue == queue.name:
-                    view = Candidate(job.id, job.priority, job.first_seen, option.time_limit, option.gang.requests)
-                    self.entries.append(Entry(job, option, view))
-                    break
+        new = dict(zip(map(id, jobs), jobs, strict=True))
+        kept = [entry for entry in last.entries if new.pop(id(entry.job), None)] if last else []
+        self.entries: list[Entry] = kept + [_entry(job, queue.name) for job in new.values()]
         """The jobs that the cycle has yet to try. The next one is last, so that taking it is cheap."""
-        self._sort("key", now)
+        if new or not (last and last._keeps_order(queue, now)):
+            self._sort("key", now)
         alike = {(e.job.options, e.job.priority, e.job.preemptible, e.job.may_preempt): e for e in self.entries}
         self.representatives = list(alike.values())
         """One entry for each set of jobs that are alike to quota, placement and preemption.
@@ -104,6 +109,15 @@ class PendingQueue:
                 return False
         return True
 
+    def skip_alike(self, job: PendingJob) -> None:
+        """Give up the next jobs for as long as they are alike to this one, as the trials of a matrix are."""
+        entries, options, terms = self.entries, job.options, (job.priority, job.preemptible, job.may_preempt)
+        while entries:
+            other = entries[-1].job
+            if other.options is not options or (other.priority, other.preemptible, other.may_preempt) != terms:
+                break
+            entries.pop()
+
     def clear(self) -> None:
         """Give up the jobs that are left."""
         self.entries.clear()
@@ -117,8 +131,12 @@ class PendingQueue:
 
     def is_valid_for(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> bool:
         """Whether sorting these jobs at this time would give the same order."""
+        return self._keeps_order(queue, now) and self._jobs == jobs
+
+    def _keeps_order(self, queue: Queue, now: int) -> bool:
+        """Whether any two jobs would still be sorted as they were."""
         in_time = self._sorted_at <= now and (self.changes_at is None or now < self.changes_at)
-        return in_time and (self.queue is queue or self.queue == queue) and self._jobs == jobs
+        return in_time and (self.queue is queue or self.queue == queue)
 
     def block(self, job: PendingJob, now: int) -> None:
         """Note the first job that cannot start, and put the jobs behind it in the order for backfill."""
@@ -169,5 +187,5 @@ class OrderCache:
     def _sorted(self, queue: Queue, jobs: Sequence[PendingJob], now: int) -> PendingQueue:
         last = self._last.get(queue.name)
         if last is None or not last.is_valid_for(queue, jobs, now):
-            last = self._last[queue.name] = PendingQueue(queue, jobs, now)
+            last = self._last[queue.name] = PendingQueue(queue, jobs, now, last)
         return last

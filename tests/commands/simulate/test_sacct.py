@@ -111,6 +111,7 @@ FORMS = {
     "fixed widths": padded(),
     "any order": ["|".join(line.split("|")[::-1]) for line in (HEADER.lower(), *CLEAN[:0:-1])],
     "a quote in a name": [f"JobName|{HEADER}", *(f'"submit|{line}' for line in CLEAN[1:])],
+    "comments": [f"JobName|{HEADER}", "# January", *(f"#1|{line}" for line in CLEAN[1:])],
     "steps": [*CLEAN, *(row(step, 0, 0, 600, TimelimitRaw="") for step in ("9.batch", "9.0", "11_2.extern"))],
     "joined": [HEADER, row(9, 0, 0, 70, State="RUNNING"), row(10, 0, 0, 0, State="PENDING", **NEVER), *CLEAN, *CLEAN],
     "epoch": [HEADER, row(9, 0, 0, 600, Submit=ZERO), *CLEAN[2:]],

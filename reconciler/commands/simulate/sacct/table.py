@@ -23,8 +23,8 @@ _OPTIONAL = ("Account", "Cluster", "Eligible", "NNodes", "Partition", "Start", "
 _COLUMNS = {name.lower(): name for names in (*_NEEDED.values(), _OPTIONAL, ("User",)) for name in names}
 
 _MAY_BE_HEADER = re.compile(r"jobid|submit", re.IGNORECASE)
-_COMMAND = re.compile(r"[^|;,\t]*\bsacct +-")
-"""The command that made an export, whose list of fields would pass for a header."""
+_NOTE = re.compile(r"#|[^|;,\t]*\bsacct +-")
+"""A comment, or the command that made an export, whose list of fields would pass for a header."""
 _ROW = re.compile(r'"?[0-9][\w.+\[\]%-]*"?[|;,\t ].*[0-9]{4}-[0-9]{2}-[0-9]{2}T|[0-9][^|]*(\|[^|]*){4}')
 """What is taken for a job's row, and not for a title, where no header has come yet."""
 _FEWEST_COLUMNS = 3
@@ -41,7 +41,7 @@ def rows(path: Path, lines: Iterable[Line]) -> Iterator[tuple[int, Cells]]:
     header = None
     for number, text in lines:
         try:
-            if not text.strip(' \t|,;"\u00a0') or text.startswith("#") or _COMMAND.match(text):
+            if not text.strip(' \t|,;"\u00a0') or (_NOTE.match(text) and not (header and header.fits(text))):
                 continue
             if found := _Header.of(text):
                 found.check()
@@ -91,6 +91,10 @@ class _Header:
         """Take the widths of the columns from the dashes that `sacct` prints without `--parsable2`."""
         if self._separator is None:
             self._spans = [dashes.span() for dashes in re.finditer("-+", text)]
+
+    def fits(self, text: str) -> bool:
+        """Whether a line has as many fields as a row. A job's name may look like a comment."""
+        return len(self._split(text)) == self._width
 
     def cells(self, text: str) -> Cells:
         values = self._cut(text) if self._spans else self._split(text)
