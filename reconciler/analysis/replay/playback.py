@@ -245,7 +245,8 @@ class Playback(Timeline):
 
     def _park(self, job_id: str) -> None:
         """Take a job out of line if it is held."""
-        if job_id in self._held and self.pending.pop(job_id, None):
+        if job_id in self._held and job_id in self.pending:
+            del self.pending[job_id]
             self._parked.add(job_id)
 
     def _release(self, job_id: str) -> None:

@@ -18,7 +18,8 @@ class Stretch(NamedTuple):
 def stretches(job: ReplayJob) -> list[Stretch]:
     """The job's work in order. Every stretch but the last sends the job back to its queue."""
     resumes = job.request.total_time is not None
-    found, saved = [], 0
+    found: list[Stretch] = []
+    saved = 0
     for number, attempt in enumerate(job.attempts, 1):
         if _was_cut_off(attempt):
             saved += attempt.seconds if resumes else 0
