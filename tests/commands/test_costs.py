@@ -16,6 +16,7 @@ from reconciler.reports.review.json_format import review_json
 from reconciler.reports.review.markdown import review_markdown
 from reconciler.reports.review.terminal import review_text
 from reconciler.service.records.store import RecordStore
+from tests.support import adoption
 from tests.support.flavors import flavor, mixed_world
 from tests.support.site import GPU, call
 from tests.support.submissions import batch
@@ -85,6 +86,14 @@ def test_a_job_from_outside_git_keeps_the_price_of_its_start(suspend):
     SimulatedApi.create(world.api, BATCH_JOB, batch("probe", gpus=2, suspend=suspend))
     world.advance(60).edit("h100", prices={GPU: 9}).edit("a100", prices={GPU: 9}).advance(2 * HOUR)
     assert used(world, "probe").total.cost == 5
+
+
+def test_an_adopted_job_keeps_the_price_at_its_adoption_also_without_its_record():
+    world = priced_world(flavors=BOTH).edit("a100", prices={GPU: 2.5}).settle()
+    world.write("train", adoption.exported(adoption.create(world.api, adoption.plain(gpus=2)))).settle()
+    world.edit("h100", prices={GPU: 9}).edit("a100", prices={GPU: 9}).advance(HOUR)
+    world.store = RecordStore(None)
+    assert used(world.restart().advance(HOUR), "train").total.cost == 10
 
 
 def test_an_attempt_in_two_rows_counts_once_in_the_total():
