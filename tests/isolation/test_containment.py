@@ -206,7 +206,9 @@ def test_records_are_pushed_with_no_snapshot_and_no_list_of_changes_if_need_be(s
 
 
 def test_the_dashboard_is_drawn_without_a_job_that_it_cannot_show(stored, monkeypatch):
-    inject(monkeypatch, "reports.dashboard.pages.Dashboard._listing", "victim", lambda name, _, jobs: name in str(jobs))
+    inject(
+        monkeypatch, "reports.dashboard.jobs.JobSections._listing", "victim", lambda name, _, jobs: name in str(jobs)
+    )
     declare(declare(stored, "b", "victim"), "a", "other").settle()
     page = git(stored.remote.path, "show", "status:README.md")
     assert "a/other" in page and "Not shown" in page

@@ -31,7 +31,9 @@ from reconciler.model.times import DAY, MINUTE
 from reconciler.model.transitions import Change, transitions
 from reconciler.model.views import DashboardState, Ending, Sample, WaitEstimate
 from reconciler.planning.decide import Decision, decide
-from reconciler.reports.dashboard.pages import FRONT_PAGE, MAX_LINES, NOT_DRAWN, Dashboard, queue_page
+from reconciler.reports.dashboard.markdown import MAX_LINES
+from reconciler.reports.dashboard.pages import FRONT_PAGE, NOT_DRAWN, Dashboard
+from reconciler.reports.dashboard.queues import queue_page
 from reconciler.reports.escaping import markdown_text
 from reconciler.reports.reservations import lines_on_jobs
 from reconciler.reports.status.records import open_attempts

@@ -50,10 +50,49 @@ def test_the_pages_show_quota_waits_outcomes_and_errors_and_every_link_leads_som
     files = world.remote.git("ls-tree", "-r", "--name-only", "status").split()
     for path in ("README.md", "dashboard/queues/a.md"):
         links = re.findall('(?:href|src)="(?!http)(.*?)"', page(world, path))
-        assert len(links) == 5
+        assert len(links) == (6 if path == "README.md" else 5)
         assert {posixpath.normpath(posixpath.join(posixpath.dirname(path), link)) for link in links} <= set(files)
     chart = ElementTree.fromstring(world.remote.git("show", "status:dashboard/use.svg"))
     assert len(chart.findall("{*}path")) == 1
+
+
+def lines(html):
+    """The text of each paragraph."""
+    return [unescape(re.sub("<.*?>", "", each)) for each in re.findall("<p>(.*?)</p>", html)]
+
+
+def test_the_front_page_leads_with_problems_and_jobs_and_folds_idle_queues_into_a_line(world):
+    world.queue("lab").queue("a", parent="lab").queue("b", parent="lab").queue("c", state="held").queue("d", max=1)
+    html = page(world.settle())
+    assert lines(html)[:2] == [
+        "No job runs or waits. As of 2027-01-15 08:00 UTC.",
+        "5 idle queues: a, b, c (held), d, lab.",
+    ]
+    assert "<table>" not in html
+
+    html = page(world.running("a", "busy").waiting("c", "next").waiting("nowhere", "bad").settle())
+    assert lines(html)[0].startswith("Needs attention: 1 spec error. 1 job running, 1 waiting.")
+    assert re.findall("<h2>(.*?)</h2>", html) == ["Spec errors", "Running", "Waiting", "Queues", "Recent outcomes"]
+    assert [row[0] for row in rows(html, "Queues")] == ["c (held)", "lab", "lab / a"]
+    assert "2 idle queues: b, d." in lines(html)
+    assert 'href="dashboard/queues/d.md"' in html
+    assert "<th>Logs</th>" not in html and "<th>Budget spent</th>" not in html
+    assert [row[0] for row in rows(page(world, "dashboard/queues/lab.md"), "Queues")] == ["lab", "lab / a", "lab / b"]
+
+
+def test_the_front_page_names_a_failure_for_a_day_or_until_the_job_is_run_again(world):
+    def failures():
+        return [line.partition(": ")[2] for line in lines(page(world)) if line.startswith("Failed in")]
+
+    world.queue("a").finished("a", "old", fails=True).finished("a", "fixed", fails=True)
+    assert failures() == ["ml/fixed, ml/old."]
+    world.waiting("a", "fixed", runtime="1m", run=2).settle()
+    assert failures() == ["ml/old."]
+    tip = world.advance(MINUTE).tip()
+    assert (world.phase("fixed"), failures()) == (Phase.SUCCEEDED, ["ml/old."])
+    assert world.advance(DAY).tip() == tip
+    world.finished("a", "later")
+    assert failures() == []
 
 
 def test_the_pages_name_the_jobs_with_no_limit_that_a_reservation_waits_for(world):
@@ -77,7 +116,8 @@ def test_outcomes_survive_a_restart_and_time_alone_makes_no_commit(world):
 def test_a_renamed_queue_shows_what_it_has_spent(world):
     budget = {"period": "month", "hours": {GPU: 10}}
     world.queue("a", budget=budget).waiting("a", "x", runtime="2h", timeLimit="2h").advance(DAY).remove("a", "x")
-    assert rows(page(world.queue("b", budget=budget).settle()), "Queues")[0][4].startswith("2 of 10")
+    html = page(world.queue("b", budget=budget).settle(), "dashboard/queues/b.md")
+    assert rows(html, "Queues")[0][4].startswith("2 of 10")
 
 
 def test_a_removed_queue_loses_its_page(world):
