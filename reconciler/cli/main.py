@@ -10,7 +10,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from reconciler.cli import authoring, draining, editing, extending, inspecting, logs, operating, shell, submitting
+from reconciler.cli import (
+    authoring,
+    draining,
+    editing,
+    extending,
+    inspecting,
+    logs,
+    operating,
+    pages,
+    shell,
+    submitting,
+)
 from reconciler.cli.output import emit, say, start_logging
 from reconciler.model.errors import ReconcilerError
 from reconciler.reports.escaping import log_line
@@ -83,6 +94,7 @@ for command in (
     inspecting.wait,
     inspecting.explain,
     inspecting.usage,
+    pages.ui,
     logs.logs,
     shell.shell,
     shell.exec,

@@ -23,7 +23,7 @@ def readable_records(clone: Clone, commit: str, progress: Callable[[int, int], N
     for done, (path, content) in enumerate(zip(files, clone.objects.read(list(files.values())), strict=True)):
         if done % _PROGRESS_EVERY == 0:
             progress(done, len(files))
-        match _record_in(path, content):
+        match record_in(path, content):
             case Record() as job:
                 # A pass, too, goes by the live record of a job that has two. That one comes later.
                 jobs[job.id] = job
@@ -35,7 +35,7 @@ def readable_records(clone: Clone, commit: str, progress: Callable[[int, int], N
     return Readable(list(jobs.values()), queues, damaged)
 
 
-def _record_in(path: str, content: bytes) -> Record | QueueRecord | None:
+def record_in(path: str, content: bytes) -> Record | QueueRecord | None:
     """The record in a file, or None if it is damaged or belongs at another path."""
     try:
         if path.startswith("queues/"):

@@ -72,7 +72,7 @@ def status_json(status: Status, forecast: Forecast = _NO_FORECAST) -> dict[str, 
             **trial_json(status.values.get(job.id), job),
             **estimate_json(forecast.plan.estimates.get(job.id) if job.phase is Phase.QUEUED else None),
         }
-        for job in (_explained(record, forecast) for record in status.jobs)
+        for job in (with_planned_reason(record, forecast) for record in status.jobs)
     ]
     return {
         "version": VERSION,
@@ -121,7 +121,7 @@ def status_text(status: Status, forecast: Forecast = _NO_FORECAST) -> str:
 
 
 def _job_table(status: Status, forecast: Forecast) -> list[str]:
-    explained = [_explained(record, forecast) for record in status.jobs]
+    explained = [with_planned_reason(record, forecast) for record in status.jobs]
     if status.is_sorted:
         lines = [[job] for job in explained]
     else:
@@ -180,7 +180,7 @@ def used_by_queue(records: Records) -> dict[str, dict[str, int]]:
     return used
 
 
-def _explained(job: Record, forecast: Forecast) -> Record:
+def with_planned_reason(job: Record, forecast: Forecast) -> Record:
     """The record, but for a waiting job with the plan's reason and message, which has the numbers."""
     row = forecast.plan.jobs.get(job.id)
     if row and job.phase is row.phase is Phase.QUEUED:

@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -32,6 +33,12 @@ REQUEST_SECONDS = 10.0
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
+class Routes(Protocol):
+    """What a server answers."""
+
+    def application(self) -> web.Application: ...
+
+
 @dataclass(frozen=True)
 class Endpoints:
     """The routes of the server, and the functions of the daemon that answer them."""
@@ -47,7 +54,7 @@ class Endpoints:
     """The webhook's secret. Without one, there is no webhook."""
 
     def application(self) -> web.Application:
-        app = web.Application(middlewares=[_one_request_per_connection])
+        app = web.Application(middlewares=[one_request_per_connection])
         app.router.add_get("/healthz", partial(_probe, self.unhealthy))
         app.router.add_get("/readyz", partial(_probe, self.unready))
         app.router.add_get("/metrics", self._metrics)
@@ -76,7 +83,7 @@ async def _probe(trouble: Callable[[], str], _: web.Request) -> web.Response:
 
 
 @web.middleware
-async def _one_request_per_connection(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def one_request_per_connection(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Turn keep-alive off, because the deadline of a connection that is used again could fall within any request."""
     try:
         response = await handler(request)
@@ -87,7 +94,7 @@ async def _one_request_per_connection(request: web.Request, handler: Handler) ->
 
 
 @contextmanager
-def listening(address: str, endpoints: Endpoints) -> Iterator[int]:
+def listening(address: str, endpoints: Routes) -> Iterator[int]:
     """Serve the endpoints at HOST:PORT for as long as the context lasts, and give the port that was bound."""
     host, colon, port = address.rpartition(":")
     if not (colon and port.isdecimal() and int(port) < 2**16 and host.isascii()):

@@ -1,0 +1,66 @@
+"""`ui`: serves the pages and keeps them current, or writes them as static files."""
+
+import logging
+import signal
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+from reconciler.model.diagnostics import first_few
+from reconciler.model.errors import ReconcilerError
+from reconciler.reports.text import SIMULATED, count
+from reconciler.service.daemon.endpoints import listening
+from reconciler.ui.export import earlier_export, export
+from reconciler.ui.reader import Reader
+from reconciler.ui.reading import Options, Reading
+from reconciler.ui.server import PageRoutes, in_threads, is_loopback
+
+log = logging.getLogger(__name__)
+
+Tell = Callable[[str], object]
+
+
+def serve_pages(
+    repo: str, ref: str | None, listen: str, interval: int, tell: Tell, *, simulated: bool, show_values: bool
+) -> None:
+    """Serve the pages at HOST:PORT, and ask Git for news every `interval` seconds, until SIGTERM or Ctrl-C."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    loopback = is_loopback(listen)
+    with suppress(KeyboardInterrupt), closing(Reader(repo, ref, simulated=simulated)) as reader:
+        reading = _first_reading(reader, ref)
+        routes = PageRoutes(in_threads(lambda: reader.latest, Options(show_values or loopback)), loopback)
+        with listening(listen, routes) as port:
+            if not loopback:
+                log.warning("The pages have no login: anyone who can reach this port can read them")
+            tell(f"The pages are at http://{listen.rpartition(':')[0] or 'localhost'}:{port}/ until Ctrl-C.")
+            while True:
+                time.sleep(max(interval, reading.outage.retry_after if reading.outage else 0))
+                reading = reader.read()
+
+
+def export_pages(repo: str, ref: str | None, folder: Path, tell: Tell, *, simulated: bool, show_values: bool) -> None:
+    """Write the pages into a folder. As `status` does, it shows what it can before it fails for what it cannot."""
+    # A wrong folder is refused before a long history is read.
+    earlier_export(folder)
+    with closing(Reader(repo, ref, simulated=simulated)) as reader:
+        reading = _first_reading(reader, ref)
+        if reading.failure and reading.tree and reading.commit is None:
+            raise reading.failure
+        written = export(reading, folder, Options(show_values, exported=True))
+    done = f"Wrote {count(written.files, 'file')} ({written.size / 1e6:,.1f} MB) to {folder}."
+    tell(f"{done} {SIMULATED}" if reading.simulated else done)
+    if written.failed:
+        raise ReconcilerError(f"These pages could not be made, and say so: {first_few(written.failed, 3)}")
+    if reading.commit and (trouble := reading.failure or reading.outage):
+        raise trouble
+
+
+def _first_reading(reader: Reader, ref: str | None) -> Reading:
+    """The first reading. A repository that has never answered, or a ref that it lacks, ends the command."""
+    reading = reader.read()
+    if reading.commit is None and reading.outage:
+        raise reading.outage
+    if reading.failure and ref and reading.tree is None:
+        raise reading.failure
+    return reading

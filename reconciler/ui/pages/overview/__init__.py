@@ -1,0 +1,38 @@
+"""The Overview: what is free, what needs attention, what runs next and why, and which queues borrow."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from reconciler.model.phases import Phase
+from reconciler.reports.reservations import what_it_takes, who_may_use
+from reconciler.ui.addresses import OVERVIEW
+from reconciler.ui.capacity import pools
+from reconciler.ui.pages.overview.attention import attention
+from reconciler.ui.pages.overview.queues import queue_rows
+from reconciler.ui.pages.overview.recent import last_day
+from reconciler.ui.pages.overview.upcoming import upcoming
+from reconciler.ui.reading import Options, Reading
+from reconciler.ui.rendering import html
+
+
+def addresses(reading: Reading, options: Options) -> Iterable[str]:
+    return [OVERVIEW]
+
+
+def render(reading: Reading, address: str, options: Options) -> bytes | None:
+    if address != OVERVIEW:
+        return None
+    phases = Counter(job.phase for job in (*reading.records.live.values(), *reading.cached(last_day)))
+    coming = [row for row in reading.plan.reservations if not row.reservation.is_over(reading.now)]
+    return html(
+        "overview.html",
+        reading,
+        address,
+        options,
+        phases={phase.value: phases[phase] for phase in Phase},
+        pools=reading.cached(pools),
+        attention=reading.cached(attention),
+        upcoming=reading.cached(upcoming),
+        queues=reading.cached(queue_rows),
+        reservations=[(row, what_it_takes(row.reservation), who_may_use(row.reservation)) for row in coming],
+    )
