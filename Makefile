@@ -9,8 +9,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: bench demo test test-long test-submit test-fast test-faults test-fuzz test-month test-soak test-frameworks test-node test-operators lint
 
+# The repository stays, so that its pages can be opened. Git ignores that folder, and the next demo replaces it.
 demo: .venv-demo/installed
-	.venv-demo/bin/reconciler demo
+	@rm -rf .venv-demo/repository
+	.venv-demo/bin/reconciler demo .venv-demo/repository
 
 test: .venv/installed
 	.venv/bin/pytest -n 3 --dist worksteal -m 'not long'

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -81,8 +82,18 @@ def run_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path, 
     tell(git.run("log", "--reverse", "--date=format:%H:%M", "--format=%h %ad %s", "status-simulated", "--"))
     status, _ = read_status(str(path), None, simulated=True)
     tell(f"\n$ reconciler status\n{status_text(status)}")
-    tell(f"\nThe repository is in {path}\nTry: reconciler status {shlex.quote(str(path))}")
+    tell(f"\nThe repository is in {path}\nTry: {_command('status', path)}")
+    tell(f"\nTo open its pages, run this and go to the address that it prints:\n  {_command('ui', path)}")
     return path, status
+
+
+def _command(verb: str, path: Path) -> str:
+    """A command to paste into a shell. It names the program that is running, which `make demo` puts on no PATH."""
+    running, on_path = Path(sys.argv[0]), shutil.which("reconciler")
+    if running.name != "reconciler":
+        return shlex.join([sys.executable, "-m", "reconciler", verb, str(path)])
+    is_on_path = on_path is not None and Path(on_path).resolve() == running.resolve()
+    return shlex.join(["reconciler" if is_on_path else str(running.absolute()), verb, str(path)])
 
 
 def _merged_with_plan(path: Path, clock: VirtualClock, branch: str, subject: str, files: dict[str, str]) -> str:
