@@ -240,7 +240,7 @@ def init(
     folder: Annotated[
         str | None,
         Argument(
-            metavar="DIR", callback=not_empty, help="The folder to write to. With --team, the default is this one."
+            metavar="DIR", callback=not_empty, help="The folder to write to. --team and --pages default to this one."
         ),
     ] = None,
     team: Annotated[
@@ -251,12 +251,17 @@ def init(
     cluster: Annotated[str | None, Option(metavar="NAME", help="The Cluster of the new teams' queues.")] = None,
     ci: Annotated[
         Literal["github", "gitlab", "gitea", "forgejo"] | None,
-        Option(case_sensitive=False, help="The Git host. Default: github, or with --team the one that the files show."),
+        Option(
+            case_sensitive=False, help="The Git host. Default: github, or when adding, the one that the files show."
+        ),
     ] = None,
     install_from: Annotated[
         str | None, Option(metavar="URL", help="The URL that CI installs reconciler from, for pip.")
     ] = None,
     owner: Annotated[str | None, Option(metavar="NAME", help="Who reviews changes of quota, for CODEOWNERS.")] = None,
+    pages: Annotated[
+        bool, Option("--pages", help="Add the workflow that publishes the pages as a site, which may be public.")
+    ] = False,
     from_cluster: Annotated[
         bool, Option("--from-cluster", help="Take the queues from Kueue, Volcano or ElasticQuotas.")
     ] = False,
@@ -264,26 +269,19 @@ def init(
     context: Context = None,
     output: Output = "text",
 ) -> None:
-    """Write a starter repository, or add teams to one. No file is overwritten.
+    """Write a starter repository, or add teams or a published site to one. No file is overwritten.
 
     Example: `reconciler init jobs --ci gitlab --from-cluster`
     """
-    from reconciler.commands.init.starter import write_starter
-    from reconciler.commands.init.teams import Request, add_teams
+    from reconciler.commands.init.command import initialise
+    from reconciler.commands.init.teams import Request
     from reconciler.commands.init.teams.queues import Placement
 
     if (kubeconfig or context) and not from_cluster:
         say("note: no cluster is read without --from-cluster.")
     imported = (kubeconfig, context) if from_cluster else None
-    if team:
-        result = add_teams(Request(folder, team, Placement(parent, cluster), ci, install_from, owner, imported))
-    elif parent is not None or cluster is not None:
-        raise UsageError("--parent and --cluster go with --team.")
-    elif folder is None:
-        raise UsageError("Give DIR, the folder to write to, or add a team to this one with --team.")
-    else:
-        result = write_starter(folder, ci or "github", install_from, owner, imported)
-    written, kept, left, source, next_steps, changed, warnings = result
+    request = Request(folder, team or [], Placement(parent, cluster), ci, install_from, owner, imported)
+    written, kept, left, source, next_steps, changed, warnings = initialise(request, pages=pages)
     say(*(f"warning: {each}" for each in warnings))
     if output == "json":
         files = {"written": written, "kept": kept, "changed": changed}

@@ -1,1 +1,1 @@
-"""`init`: `starter` writes the files of a new repository, and `importers` makes its queues from a cluster's quotas."""
+"""`init`: `starter` writes a new repository, `importers` makes its queues, and `teams` and `publishing` add to one."""

@@ -25,7 +25,8 @@ CODE_OWNERS_PLACES = {
     "gitea": ["CODEOWNERS", "docs/CODEOWNERS", ".gitea/CODEOWNERS"],
     "forgejo": ["CODEOWNERS", "docs/CODEOWNERS", ".forgejo/CODEOWNERS", ".gitea/CODEOWNERS"],
 }
-_GITLAB_CI, _GITLAB_INCLUDED = ".gitlab-ci.yml", ".gitlab/reconciler-plan.yml"
+GITLAB_CI, GITLAB_PAGES = ".gitlab-ci.yml", ".gitlab/reconciler-pages.yml"
+_GITLAB_INCLUDED = ".gitlab/reconciler-plan.yml"
 
 
 class Pipeline(NamedTuple):
@@ -46,11 +47,7 @@ def pipeline(folder: Path, ci: str, source: str | None) -> Pipeline:
     """The CI job for a host. `source` is the URL that it installs this product from."""
     if ci == "gitlab":
         return _gitlab_pipeline(folder, source)
-    text = template("gitea.yml" if ci in GITEAS else "github.yml")
-    if source:
-        text = text.replace("vars.RECONCILER_INSTALL", f"vars.RECONCILER_INSTALL || '{source}'")
-    if ci == "forgejo":
-        text = text.replace("runs-on: ubuntu-latest", "runs-on: docker")
+    text = adapted(template("gitea.yml" if ci in GITEAS else "github.yml"), ci, source)
     places = _WORKFLOW_FOLDERS[ci]
     place = next((each for each in places if (folder / each / "workflows").is_dir()), places[0])
     # A new folder that the host prefers would replace the job.
@@ -58,21 +55,28 @@ def pipeline(folder: Path, ci: str, source: str | None) -> Pipeline:
     return Pipeline(f"{place}/workflows/plan.yml", text, guarded)
 
 
+def adapted(workflow: str, ci: str, source: str | None) -> str:
+    """A workflow with the host's usual runner, and with `source` to install from where the CI variable is not set."""
+    if source:
+        workflow = workflow.replace("vars.RECONCILER_INSTALL", f"vars.RECONCILER_INSTALL || '{source}'")
+    return workflow.replace("runs-on: ubuntu-latest", "runs-on: docker") if ci == "forgejo" else workflow
+
+
 def _gitlab_pipeline(folder: Path, source: str | None) -> Pipeline:
     """The project's pipeline, or a file to include if the project has one that lacks the job."""
     default = f'variables:\n  RECONCILER_INSTALL: "{source}"\n\n' if source else ""
-    text, present = default + template("gitlab.yml"), folder / _GITLAB_CI
+    text, present = default + template("gitlab.yml"), folder / GITLAB_CI
     token = (
         "For comments, set the CI variable GITLAB_TOKEN to a Reporter's token with the api scope. Mask it, and clear "
         '"Protect variable".'
     )
     if not present.is_file() or b"reconciler plan" in present.read_bytes():
-        return Pipeline(_GITLAB_CI, text, [_GITLAB_CI], [token])
+        return Pipeline(GITLAB_CI, text, [GITLAB_CI], [token])
     include = (
-        f"In {_GITLAB_CI}, include {_GITLAB_INCLUDED}, have `workflow: rules` admit merge request pipelines, and keep "
+        f"In {GITLAB_CI}, include {_GITLAB_INCLUDED}, have `workflow: rules` admit merge request pipelines, and keep "
         "the stage test or give the job reconciler-plan another."
     )
-    return Pipeline(_GITLAB_INCLUDED, text, [_GITLAB_CI, ".gitlab/"], [include, token])
+    return Pipeline(_GITLAB_INCLUDED, text, [GITLAB_CI, ".gitlab/"], [include, token])
 
 
 def code_owners_path(folder: Path, ci: str) -> str:

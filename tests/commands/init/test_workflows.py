@@ -33,8 +33,9 @@ def findings(actionlint, path):
 @pytest.mark.parametrize("flags", [[], ["--install-from", "git+https://git.example/r.git@v1"]])
 @pytest.mark.parametrize("ci", ["github", "gitea"])
 def test_the_workflow_passes_actionlint(tmp_path, actionlint, ci, flags):
-    call("init", tmp_path, "--ci", ci, *flags)
+    call("init", tmp_path, "--ci", ci, "--pages", *flags)
     assert findings(actionlint, tmp_path / f".{ci}/workflows/plan.yml") == (0, "")
+    assert findings(actionlint, tmp_path / f".{ci}/workflows/pages.yml") == (0, "")
 
 
 def test_the_steps_of_the_action_pass_actionlint_and_interpolate_nothing(tmp_path, actionlint):

@@ -31,7 +31,7 @@ from reconciler.service.specs.source import cache_folder
 
 
 class Request(NamedTuple):
-    """The flags of `init --team`."""
+    """The flags of `init`."""
 
     folder: str | None
     teams: Sequence[str]
@@ -46,20 +46,19 @@ class Request(NamedTuple):
 def add_teams(request: Request) -> Starter:
     """Give each team what it lacks, and a new repository the starter's files too. Raises UsageError."""
     teams, source = parse_teams(request.teams), install_source(request.install_from)
-    draft = _open_draft(request.folder)
+    draft = open_draft(request.folder)
     host = request.ci or host_of(draft)
     check_owner(host, request.owner)
     before = draft.specs()
-    has_specs = before.queues or before.has_errors or before.shared != SharedSpecs()
-    is_new = not (has_specs or draft.exists(draft.full_path(SETTINGS_FILE)))
+    is_first = is_new(draft)
     imported = import_queues(*request.cluster) if request.cluster else None
-    if is_new or imported:
-        if not is_new:
+    if is_first or imported:
+        if not is_first:
             raise UsageError("--from-cluster is for a new repository, and this one has specs. Leave it out.")
         for path, text in starter_files(imported, with_example=False).items():
             draft.add(draft.full_path(path), text)
 
-    folders = _add_queues(draft, teams, request.placement, with_examples=is_new)
+    folders = _add_queues(draft, teams, request.placement, with_examples=is_first)
     platform, warnings = platform_of(draft)
     after = draft.specs()
     refuse_harm(draft, before, after, teams)
@@ -68,7 +67,7 @@ def add_teams(request: Request) -> Starter:
         warnings += _add_access(draft, team, after)
 
     has_lists = any(team.users for team in teams)
-    steps, gaps = _add_check(draft, host, source) if is_new or has_lists else ([], [])
+    steps, gaps = _add_check(draft, host, source) if is_first or has_lists else ([], [])
     if has_lists:
         warnings += gaps
     reviews = Reviews(draft, host)
@@ -86,7 +85,14 @@ def add_teams(request: Request) -> Starter:
     return Starter(written, sorted(draft.kept), left, source, steps, changed, [*warnings, *reviews.warnings])
 
 
-def _open_draft(given: str | None) -> Draft:
+def is_new(draft: Draft) -> bool:
+    """Whether there are no specs and no settings yet."""
+    specs = draft.specs()
+    has_specs = specs.queues or specs.has_errors or specs.shared != SharedSpecs()
+    return not (has_specs or draft.exists(draft.full_path(SETTINGS_FILE)))
+
+
+def open_draft(given: str | None) -> Draft:
     """The repository around a folder, with the root of the specs that the folder is in or above."""
     root = Path(given or ".").resolve()
     existing = next(each for each in (root, *root.parents) if each.exists())

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from reconciler.commands.init.pipelines import CODE_OWNERS_PLACES, Pipeline
+from reconciler.commands.init.pipelines import CODE_OWNERS_PLACES, GITLAB_CI, GITLAB_PAGES, Pipeline
 from reconciler.commands.init.teams.draft import Draft
 
 _FILES = {
@@ -15,6 +15,8 @@ _FILES = {
     "gitlab": (".gitlab-ci.yml", ".gitlab/**/*.y*ml"),
 }
 _PLANS = re.compile(rb"(?m)^[^#\n]*(reconciler plan\b|uses:.*reconciler)")
+_PUBLISHES = re.compile(rb"(?m)^[^#\n]*reconciler ui\b.*--out\b")
+_ALSO_READS = {"forgejo": ("gitea", "github"), "gitea": ("github",)}
 _PASSES_ACTOR = re.compile(rb"(?m)^[^#\n]*(--actor\b|uses:.*reconciler)")
 """This product's own action passes the actor too."""
 _EXPRESSION = re.compile(rb"(?m)^(\.\*|[^/#\s]\S*/\.\*)\s")
@@ -32,8 +34,13 @@ def host_of(draft: Draft) -> str:
 
 def planning_files(draft: Draft, host: str) -> list[str]:
     """The CI files of the host that run `plan`."""
-    also = {"forgejo": ("gitea", "github"), "gitea": ("github",)}.get(host, ())
-    return [path for each in (host, *also) for path in _planning_files(draft, each)]
+    return [path for each in (host, *_ALSO_READS.get(host, ())) for path in _planning_files(draft, each)]
+
+
+def publishing_files(draft: Draft, host: str) -> list[str]:
+    """The CI files of the host that export the pages."""
+    paths = (path for each in (host, *_ALSO_READS.get(host, ())) for path in _files(draft, each))
+    return [path for path in paths if _PUBLISHES.search(draft.read(path))]
 
 
 def gap_in(draft: Draft, path: str) -> str | None:
@@ -43,7 +50,7 @@ def gap_in(draft: Draft, path: str) -> str | None:
         return f"{path} runs `plan` with no --actor, which a list of users needs. Add it."
     if os.fsencode(draft.folder) not in text:
         return f"{path} does not name {draft.folder}, so no list of users there is checked. Have it plan that folder."
-    if path.startswith(".gitlab/") and b".gitlab/" not in draft.read(".gitlab-ci.yml"):
+    if path.startswith(".gitlab/") and b".gitlab/" not in draft.read(GITLAB_CI).replace(GITLAB_PAGES.encode(), b""):
         return f".gitlab-ci.yml does not include {path}, so no list of users is checked. Include it."
     return None
 
