@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import tempfile
 import warnings
 from pathlib import Path
@@ -12,6 +13,7 @@ from hypothesis import HealthCheck, settings
 from reconciler.cli.main import GC_THRESHOLDS
 from reconciler.planning.decide import decide
 from tests.support.binaries import PROGRAMS, find_binaries, find_gitea
+from tests.support.browsing import chromium
 from tests.support.containment import note_what_is_contained, raise_what_is_contained
 from tests.support.control_plane import ControlPlane
 from tests.support.gitea import Gitea
@@ -45,6 +47,8 @@ def pytest_itemcollected(item):
     """Marks each test whose fixtures need Kubernetes or Gitea, so that `make test-fast` can leave it out."""
     if {"kube_binaries", "gitea"}.intersection(item.fixturenames):
         item.add_marker(pytest.mark.control_plane)
+    if "browser" in item.fixturenames:
+        item.add_marker(pytest.mark.browser)
 
 
 def pytest_collection_finish():
@@ -152,6 +156,15 @@ def gitea():
         _go_without(f"NOT TESTED ON GITEA: it could not be installed from conda-forge ({error}). Set TEST_GITEA.")
     with Gitea(program) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """The real Chromium that the tests of one worker share."""
+    if not shutil.which("chromium"):
+        _go_without("NOT TESTED IN A BROWSER: there is no `chromium` on PATH. Install it.")
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture(scope="session")

@@ -90,7 +90,8 @@ class Reader:
         branch, simulated = self._fetch()
         source, last, now, commit = self._source, self.latest, self._clock(), branch.tip()
         tree = source.tree()
-        is_same = tree is last.tree and (commit, bool(source.outage)) == (last.commit, bool(last.outage))
+        is_same = tree is last.tree and commit == last.commit and bool(source.outage) == bool(last.outage)
+        is_same = is_same and (commit is None or simulated == last.simulated)
         if is_same and not last.failure and now - last.now < READ_AGAIN_AFTER:
             return last
         reading = Reading(self._name, now, self._fetched_at, tree=tree, outage=source.outage)

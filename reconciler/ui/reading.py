@@ -85,7 +85,7 @@ class Reading(Indexed):
     def version(self) -> str:
         """A text that differs between two readings whose pages differ."""
         revision = self.tree.revision if self.tree else None
-        facts = (self.commit, revision, self.now, bool(self.outage), str(self.failure))
+        facts = (self.commit, revision, self.simulated, self.now, bool(self.outage), str(self.failure))
         return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
     def values(self, options: Options) -> Mapping[str, Mapping[str, str]]:

@@ -23,6 +23,10 @@ def test_the_demo_runs_from_the_contents_of_the_wheel(tmp_path):
         [sys.executable, "-c", "import reconciler; print(reconciler.__file__)"], **elsewhere
     )
     assert Path(origin.decode().strip()).is_relative_to(unpacked)
+    for folder in ("reconciler/ui/templates", "reconciler/ui/static"):
+        assert {each.name for each in (unpacked / folder).iterdir()} == {
+            each.name for each in (ROOT / folder).iterdir()
+        }
 
     demo = cli("demo", repository, "--format", "json", **elsewhere)
 

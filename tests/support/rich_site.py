@@ -16,7 +16,7 @@ from tests.support.site import GPU, document
 from tests.support.stories import Story, change_status
 
 HOSTILE = """<img src=x onerror=alert(1)>"'&</script>{{7*7}}$(id)"""
-"""Text that does harm wherever it is not escaped. It is a user, a matrix value, a file's name and part of an error."""
+"""Text that does harm wherever it is not escaped. It is a user, a matrix value, a file's name and an unknown field."""
 SECRET = "hunter2-never-shown"
 """An env value and an argument of every job, which no page may have."""
 VALUE = "adamw-private"
@@ -118,7 +118,9 @@ def _backlog(story, now):
         {f"teams/speech/{HOSTILE.replace('/', '')}.yaml": hostile.popitem()[1]}
         | _job("speech", "asr", 8, "30h", pods=2, timeLimit="7h", topology={"preferred": [RACK]})
         | _job("vision", "finetune", 4, "30h", timeLimit="9h", flavors=["a100"], user="second")
-        | _job("vision", "evaluate", 1, "10m", timeLimit="30m", after=["pretrain"])
+    )
+    story.advance(10 * MINUTE).commit(
+        _job("vision", "evaluate", 1, "10m", timeLimit="30m", after=["pretrain"])
         | _job("vision", "parked", 1, "10m", state="held")
         | {
             "teams/vision/broken.yaml": site.job("broken", queue="vision", **{HOSTILE: 1}),
@@ -126,7 +128,7 @@ def _backlog(story, now):
             "platform/paper.yaml": document("Reservation", "paper", resources={GPU: 16}, queues=["speech"], **deadline),
         }
     )
-    story.advance(30 * MINUTE)
+    story.advance(20 * MINUTE)
     user = {"user": "someone", "queue": "vision", "namespace": "vision"}
     open_session(story.api, "notebook", gpus=1, limit="6h", keep=True, **user)
     story.commit(

@@ -25,11 +25,13 @@ class Share(NamedTuple):
     max: int | None
     guarantor: str = ""
     """If it has no min of its own, the nearest queue above it that has one."""
+    is_sum: bool = False
+    """It has no min of its own, and only adds up the queues below it."""
 
     @property
     def borrowed(self) -> int:
-        """What it uses beyond its min. Under another's min, that queue's row says what is borrowed."""
-        return 0 if self.guarantor else max(0, self.used - self.min)
+        """What it uses beyond its min. Where the min is that of a queue above or below, that queue's row says it."""
+        return 0 if self.guarantor or self.is_sum else max(0, self.used - self.min)
 
     @property
     def scale(self) -> int:
@@ -65,10 +67,11 @@ def queue_rows(reading: Reading) -> list[QueueRow]:
     jobs = Counter(
         (name, job.phase is Phase.QUEUED) for job in records.live.values() for name in chains.get(job.queue, ())
     )
-    rows = []
+    rows, parents = [], {each.spec.parent for each in records.queues.values()}
     for name, chain in sorted(chains.items(), key=lambda pair: pair[1][::-1]):
         record, above = records.queues[name], [records.queues[each].spec for each in chain[1:]]
         shares = [_under(above, share) for share in _shares(record.spec, used[name], by_flavor[name])]
+        shares = [share._replace(is_sum=name in parents and not share.min) for share in shares]
         rows.append(QueueRow(name, chain[:0:-1], record.state, shares, jobs[name, False], jobs[name, True]))
     return rows
 
