@@ -1,16 +1,19 @@
 """The wheel holds all that the demo needs."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import urllib3
 from hatchling.builders.wheel import WheelBuilder
 
 from tests.support import ROOT
 from tests.support.repos import git
-from tests.support.site import cli
+from tests.support.site import cli, daemon
 
 
 def test_the_demo_runs_from_the_contents_of_the_wheel(tmp_path):
@@ -38,3 +41,11 @@ def test_the_demo_runs_from_the_contents_of_the_wheel(tmp_path):
     before, after = demo.jobs["vit-large"]["attempts"]
     assert [(each["flavor"], each.get("reason")) for each in (before, after)] == [("a100", "Evicted"), ("a100", None)]
     assert before["pods"][0]["node"] != after["pods"][0]["node"]
+
+    # Its last line, pasted into a shell that has no `reconciler` on its PATH, serves the pages.
+    pasted = f"exec {demo.err.splitlines()[-1]} --listen 127.0.0.1:0"
+    elsewhere["env"] |= {"PATH": str(Path(shutil.which("git")).parent)}
+    with daemon(["/bin/sh", "-c", pasted], tmp_path / "log", stdout=subprocess.PIPE, text=True, **elsewhere) as ui:
+        address = re.search(r"http://\S+", ui.stdout.readline())
+        assert address, (tmp_path / "log").read_text()
+        assert "vision" in urllib3.request("GET", address[0]).data.decode()
