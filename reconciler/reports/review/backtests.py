@@ -97,10 +97,11 @@ def caution(comparison: Comparison) -> str:
 def basis(comparison: Comparison) -> str:
     """What was replayed, and how to read the table."""
     kind = "simulated job" if comparison.recorded.simulated else "recorded job"
+    first, last, everything = minute(comparison.first), minute(comparison.last), comparison.total
+    when = f"at {first}" if first == last else f"between {first} and {last}"
     return (
-        f"{count(comparison.total.jobs, kind)} that came from {minute(comparison.first)} to {minute(comparison.last)} "
-        f"UTC, replayed twice. With the change, {comparison.total.sooner:,} would have waited less and "
-        f"{comparison.total.later:,} longer. Figures that differ read base → change."
+        f"Replayed: {count(everything.jobs, kind)} that came {when} UTC. With the change, {everything.sooner:,} would "
+        f"have waited less and {everything.later:,} longer. Figures that differ read base → change."
     )
 
 
