@@ -21,7 +21,7 @@ from reconciler.model.run_times import Predictor, RunTime, RunTimes, Traits
 from reconciler.model.scores import EstimateScore, StartError
 from reconciler.scheduling.types import Allocation
 
-MAX_SAMPLE = 4000
+MAX_SAMPLE = 8000
 """Of more jobs than this, an even sample is looked at. Each that waits costs two forecasts."""
 MAX_PLAYED = 100_000
 """How many jobs the sample's forecasts may have to play in all. Beyond that it is halved, as backlogs take long."""
