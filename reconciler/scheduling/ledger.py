@@ -4,12 +4,11 @@ A timeline runs a cycle for every start and every end, and between two of those 
 the running jobs each time would cost more than deciding.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from reconciler.scheduling.placement.bin_packing import FreeResources
 from reconciler.scheduling.placement.nodes import NodeIndex
-from reconciler.scheduling.placement.scoring import Need, wanted_by
+from reconciler.scheduling.placement.scoring import Need, add_pods
 from reconciler.scheduling.quota import Quota, QuotaTree, QuotaUsage
 from reconciler.scheduling.types import Allocation
 
@@ -47,7 +46,7 @@ class Ledger:
         self._index, self._tree = index, tree
         self._sums: tuple[FreeResources, Quota] | None = None
         self._in_sums, self._in_wanted = _Counted(), _Counted()
-        self._wanted: Counter[Need] = Counter()
+        self._wanted: dict[Need, int] = {}
 
     def sums(self, allocations: Sequence[Allocation]) -> tuple[FreeResources, Quota]:
         """The result of `added_up`, as copies that a cycle may change."""
@@ -59,9 +58,10 @@ class Ledger:
             quota.add(allocation, sign)
         return free.copy(), quota.copy()
 
-    def wanted(self, allocations: Sequence[Allocation]) -> Counter[Need]:
-        """The GPUs of the jobs that are not terminating, by what each of their pods needs."""
-        changes = [(job, sign) for job, sign in self._in_wanted.change_to(allocations) if not job.terminating]
-        self._wanted += wanted_by(self._index, (each for job, sign in changes if sign > 0 for each in job.assignments))
-        self._wanted -= wanted_by(self._index, (each for job, sign in changes if sign < 0 for each in job.assignments))
+    def wanted(self, allocations: Sequence[Allocation]) -> Mapping[Need, int]:
+        """The GPUs of the jobs that are not terminating, by what each of their pods needs. Some are 0."""
+        for job, sign in self._in_wanted.change_to(allocations):
+            for _, cost, pods, _, rules in job.assignments:
+                if rules and not job.terminating:
+                    add_pods(self._wanted, self._index, cost, rules, sign * pods)
         return self._wanted

@@ -39,7 +39,7 @@ class Contention:
         node_index: NodeIndex,
         assignments: Iterable[NodeAssignment],
         pending: Iterable[Gang],
-        counted: Callable[[], Counter[Need]] = Counter,
+        counted: Callable[[], Mapping[Need, int]] = dict,
     ) -> None:
         """`counted` gives what further pods want. All three are read once, and only if a pod with a GPU is placed."""
         self._counted = counted
@@ -84,10 +84,16 @@ class Contention:
     @cached_property
     def _wanted(self) -> Mapping[Need, int]:
         """The GPUs of the known pods, by what each pod needs."""
-        index, gangs = self._node_index, Counter(self._pending).items()
-        wanted = wanted_by(index, self._assignments) + self._counted()
-        for demand, jobs in ((demand, jobs) for gang, jobs in gangs for demand in gang.demands):
-            _add_pods(wanted, index, demand.cost, demand.rules, jobs * demand.count)
+        pods: Counter[tuple[Amounts, NodeRules]] = Counter()
+        for assignment in self._assignments:
+            if assignment.rules:
+                pods[assignment.cost, assignment.rules] += assignment.pods
+        for gang, jobs in Counter(self._pending).items():
+            for demand in gang.demands:
+                pods[demand.cost, demand.rules] += jobs * demand.count
+        wanted = {need: gpus for need, gpus in self._counted().items() if gpus}
+        for (cost, rules), count in pods.items():
+            add_pods(wanted, self._node_index, cost, rules, count)
         return wanted
 
     @cached_property
@@ -95,21 +101,11 @@ class Contention:
         return _split(self._node_index.with_gpus, frozenset(self._wanted))
 
 
-def wanted_by(index: NodeIndex, assignments: Iterable[NodeAssignment]) -> Counter[Need]:
-    """The GPUs of these pods, by what each pod needs."""
-    pods: Counter[tuple[Amounts, NodeRules]] = Counter()
-    for assignment in assignments:
-        if assignment.rules:
-            pods[assignment.cost, assignment.rules] += assignment.pods
-    wanted: Counter[Need] = Counter()
-    for (cost, rules), count in pods.items():
-        _add_pods(wanted, index, cost, rules, count)
-    return wanted
-
-
-def _add_pods(wanted: Counter[Need], index: NodeIndex, cost: Amounts, rules: NodeRules, count: int) -> None:
+def add_pods(wanted: dict[Need, int], index: NodeIndex, cost: Amounts, rules: NodeRules, count: int) -> None:
+    """Add the GPUs of so many pods to those that are wanted. A negative count takes them off."""
     if gpus := index.pod(cost)[GPUS]:
-        wanted[Need(gpus, index.could_hold(cost, _without_names(rules)))] += count * gpus
+        need = Need(gpus, index.could_hold(cost, _without_names(rules)))
+        wanted[need] = wanted.get(need, 0) + count * gpus
 
 
 def with_rules(assignments: Iterable[NodeAssignment], gang: Gang) -> tuple[NodeAssignment, ...]:
