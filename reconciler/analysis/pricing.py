@@ -6,10 +6,11 @@ from functools import cached_property
 
 from reconciler.analysis.schedule_changes import templates_of
 from reconciler.model.jobs import Job
+from reconciler.model.matching import admits
 from reconciler.model.money import Cost, PriceList, cost_of, total_cost
 from reconciler.model.phases import Action
 from reconciler.model.plan import JobPlan, Plan, Start
-from reconciler.model.quantities import Resources, times
+from reconciler.model.quantities import Resources, is_accelerator, times
 from reconciler.model.records import Record
 from reconciler.model.snapshot import Node
 from reconciler.model.views import JobChange, Review, ScheduleChange
@@ -90,8 +91,25 @@ class _Pricing:
 
     def _of_option(self, option: Option) -> Cost:
         possible = [name for name, each in self._policy.flavors.items() if not contradicts(each, option.gang.demands)]
+        if not option.flavor and self._may_run_in_no_flavor(option):
+            possible.append("")
         hours = times(option.requests, option.time_limit or 0)
         return _dearest(hours, option.queue, option.flavor, possible, self._policy)
+
+    def _may_run_in_no_flavor(self, option: Option) -> bool:
+        """Whether the job could get its accelerators on a node that no flavor selects, at its cluster's prices."""
+        return any(
+            is_accelerator(name) and node.allocatable.get(name) and admits(node, demand.rules)
+            for demand in option.gang.demands
+            for name, _ in demand.cost
+            for node in self._nodes_of_no_flavor
+        )
+
+    @cached_property
+    def _nodes_of_no_flavor(self) -> list[Node]:
+        flavors, nodes = self._policy.flavors.values(), self._context.snapshot.nodes
+        with_accelerators = (node for node in nodes if flavors and any(map(is_accelerator, node.allocatable)))
+        return [node for node in with_accelerators if not any(each.selects(node.labels) for each in flavors)]
 
     @cached_property
     def _starts(self) -> dict[str, Start]:

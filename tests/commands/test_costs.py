@@ -17,7 +17,7 @@ from reconciler.reports.review.markdown import review_markdown
 from reconciler.reports.review.terminal import review_text
 from reconciler.service.records.store import RecordStore
 from tests.support import adoption
-from tests.support.flavors import flavor, mixed_world
+from tests.support.flavors import flavor, mixed_world, typed_node
 from tests.support.site import GPU, call
 from tests.support.submissions import batch
 
@@ -155,6 +155,20 @@ def test_a_plan_prices_a_job_in_no_flavor_by_its_nodes_and_says_what_has_no_pric
     review = whole(side(world))
     assert [job["maxCost"]["amount"] for job in review_json(review)["jobs"]] == [None, 1.1]
     assert "1 CPU-hours (no price)" in review_text(review)
+
+
+@pytest.mark.parametrize(
+    ("prices", "selector", "cost"),
+    [({GPU: 5}, {}, (5, True)), ({}, {}, (1, False)), ({GPU: 5}, {"gpu": "a100"}, (1, True))],
+    ids=["the cluster's price is higher", "it has no price", "the job cannot go there"],
+)
+def test_the_most_that_a_waiting_job_costs_covers_a_node_of_no_flavor(prices, selector, cost):
+    world = mixed_world([typed_node("a", "a100"), typed_node("x", "new")]).remove("h100")
+    world.edit("a100", prices={GPU: 1}).cluster("east", prices=prices).queue("a")
+    world.waiting(
+        "a", "train", timeLimit="1h", state="held", task={"podTemplate": {"spec": {"nodeSelector": selector}}}
+    )
+    assert whole(side(world)).jobs[0].price == cost
 
 
 def test_a_plan_with_no_prices_speaks_of_none():

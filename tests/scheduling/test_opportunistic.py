@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from reconciler.cluster.simulated.api import SimulatedApi
-from reconciler.model.objects import BATCH_JOB
+from reconciler.model.objects import BATCH_JOB, STAMP_ANNOTATION, Ref
 from reconciler.model.times import HOUR, MINUTE
 from reconciler.service.records.store import RecordStore
 from tests.scheduling.plans import evicted, reason, starts
@@ -136,6 +136,19 @@ def test_a_record_that_is_rebuilt_from_its_stamp_knows_both_facts():
     assert started_at(world.advance(3 * HOUR), "big") == [120]
     (attempt,) = without_records(world).record("long").attempts
     assert (attempt.number, attempt.opportunistic, attempt.gave_way) == (2, False, True)
+
+
+def test_an_attempt_whose_stamp_is_removed_still_gives_way():
+    world = with_long(blocked())
+    world.api.patch(Ref(BATCH_JOB, "ml", "long"), {"metadata": {"annotations": {STAMP_ANNOTATION: None}}})
+    assert started_at(world.settle().advance(2 * HOUR), "big") == [120]
+
+
+@pytest.mark.parametrize("grace", [0, 1])
+def test_the_shortest_grace_periods_give_the_start_of_the_forecast(grace):
+    world = with_long(blocked(), **with_pods(4, terminationGracePeriodSeconds=grace))
+    expected = world.plan().estimates["ml/big"].start
+    assert world.advance(3 * HOUR).record("big").attempts[0].start == expected == START + 2 * HOUR + grace
 
 
 def test_the_reserving_job_waits_only_for_the_grace_period():

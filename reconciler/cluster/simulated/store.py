@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from reconciler.cluster.api import Propagation, Rejected
-from reconciler.model.objects import NAMESPACE, POD, PREFIX, Kind, Manifest, dig
+from reconciler.model.objects import NAMESPACE, POD, PREFIX, STAMP_ANNOTATION, Kind, Manifest, dig
 from reconciler.model.times import format_instant, parse_instant
 
 FOREGROUND = "foregroundDeletion"
@@ -197,15 +197,25 @@ class Store:
     def _time_to_stop(self, manifest: Manifest) -> int:
         """Returns the grace period of an object that is being deleted.
 
-        A running pod takes all of the period that it states, and stops at once if it states none. On a silent node it
-        gets the default, because nobody reports that it has stopped.
+        A running pod takes all of the period that it states, and stops at once if it states none. So does one that
+        was given a second in place of its job's 0: that second is for a silent node, and not for the program. On a
+        silent node, a pod that states none gets the default, because nobody reports that it has stopped.
         """
         if not (is_a(POD, manifest) and was_created(uid_of(manifest))):
             return 0
         phase, stated = dig(manifest, "status", "phase"), dig(manifest, "spec", "terminationGracePeriodSeconds")
         if self.is_unattended(manifest) and phase in ("Pending", "Running"):
             return DEFAULT_GRACE if stated is None else int(stated)
-        return int(stated or 0) if phase == "Running" else 0
+        if phase != "Running" or (stated == 1 and self._is_stamped_without_grace(manifest)):
+            return 0
+        return int(stated or 0)
+
+    def _is_stamped_without_grace(self, manifest: Manifest) -> bool:
+        """True if the stamp of the object, or of an owner above it, says that its job states no time to stop."""
+        if stamp := dig(manifest, "metadata", "annotations", STAMP_ANNOTATION):
+            return '"grace":' not in stamp
+        owners = (self.by_uid[uid] for uid in owners_of(manifest) if uid in self.by_uid)
+        return any(map(self._is_stamped_without_grace, owners))
 
     def _is_held(self, manifest: Manifest) -> bool:
         """True if a grace period, a finalizer or a namespace's content keeps a deleted object from going."""

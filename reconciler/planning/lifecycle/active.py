@@ -129,6 +129,7 @@ def _updated(decision: JobDecision, spec: Job, record: Record, workload: Workloa
     if not stamp.digest:
         # Someone removed the stamp, and the labels that stand in for it do not say these.
         stamp = replace(stamp, preemptible=spec.preemptible, retries=spec.retries, parent=spec.parent)
+        stamp = replace(stamp, opportunistic=record.is_opportunistic)
     if stamp.own_time_limit != old.own_time_limit:
         limit = _new_time_limit(spec, record, workload, policy)
         if problem := limit_problem(spec, limit, policy.queue_of(workload), policy, charged_flavor(decision, workload)):
