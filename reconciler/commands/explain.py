@@ -185,7 +185,7 @@ class _Guarantees:
 
     def of(self, row: JobPlan) -> Guarantee | None:
         if running := self._running.get(row.id):
-            if running.opportunistic:
+            if running.opportunistic or running.uses_no_min:
                 return Guarantee(None, _UNPROTECTED)
             if running.reservation:
                 return Guarantee(None, reservation=running.reservation)

@@ -59,8 +59,13 @@ class CycleState:
 
 
 def _as_evictable(job: Allocation) -> Allocation:
-    """The allocation, which counts as opportunistic only if it can be evicted or is on its way out already."""
-    return job if job.preemptible or job.terminating else job._replace(opportunistic=False)
+    """The allocation, which counts as opportunistic only if it can be evicted or is on its way out already.
+
+    Otherwise it still uses none of its queue's `min`, or it would turn that queue's guaranteed jobs into borrowers.
+    """
+    if job.preemptible or job.terminating or not job.opportunistic:
+        return job
+    return job._replace(opportunistic=False, uses_no_min=True)
 
 
 def _contention(inputs: SchedulerInput, ledger: Ledger | None) -> Contention:

@@ -240,7 +240,7 @@ class Quota(NamedTuple):
     def add(self, allocation: Allocation, sign: int = 1) -> None:
         """Count a job that has pods. A sign of -1 undoes that."""
         self.usage.hold(allocation, sign)
-        if not (allocation.terminating or allocation.reservation or allocation.opportunistic):
+        if not (allocation.terminating or allocation.reservation or allocation.opportunistic or allocation.uses_no_min):
             self.usage_after_preemption.add(allocation, sign)
 
     def refusal(self, job: PendingJob, option: Option) -> Refusal | None:

@@ -243,6 +243,8 @@ class Allocation(NamedTuple):
     """Each other flavor on whose nodes it holds accelerators, with those. It was started in no flavor."""
     opportunistic: bool = False
     """True if it started although it could delay a backfill reservation. Nothing then protects it from eviction."""
+    uses_no_min: bool = False
+    """It is opportunistic, but cannot be evicted for now. Each cycle sets this in place of `opportunistic`."""
 
     def by_flavor(self) -> list["Allocation"]:
         """The job as one part for each flavor in which it holds something. Its own has all that is in no other."""

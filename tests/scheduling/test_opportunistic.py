@@ -7,6 +7,7 @@ import pytest
 from reconciler.cluster.simulated.api import SimulatedApi
 from reconciler.model.objects import BATCH_JOB, STAMP_ANNOTATION, Ref
 from reconciler.model.times import HOUR, MINUTE
+from reconciler.planning.lifecycle import decide_job
 from reconciler.service.records.store import RecordStore
 from tests.scheduling.plans import evicted, reason, starts
 from tests.scheduling.scenarios import seeds
@@ -83,6 +84,17 @@ def test_neither_min_runtime_nor_a_guarantee_protects_the_attempt_from_a_borrowe
 def test_the_attempt_takes_nothing_of_its_queues_guarantee():
     world = with_long(blocked(min=8)).waiting("a", "brief", gpus=4, timeLimit="1h", preemptible=False)
     assert evicted(world) == {"long"}
+
+
+def test_an_attempt_that_is_set_aside_costs_no_other_job_its_guarantee(monkeypatch, contained):
+    def fail_for_long(decision, _policy, _now):
+        assert decision.record is None or decision.record.id != "ml/long"
+        return decision
+
+    world = with_long(blocked(min=4)).queue("b", min=4).settle()
+    monkeypatch.setattr(decide_job, "reconcile_session", fail_for_long)
+    assert evicted(world.restart().waiting("b", "brief", gpus=4, timeLimit="1h")) == set()
+    assert contained
 
 
 def test_only_a_job_that_safe_would_start_evicts():
