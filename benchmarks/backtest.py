@@ -1,4 +1,6 @@
-"""Backtests of 30,000 recorded jobs beside the replay of a trace, all as whole commands and in CPU seconds.
+"""Backtests of 30,000 recorded jobs beside the replay of a trace, all as whole commands.
+
+The target is for the time that a user waits, so it needs two free cores. The CPU time of both processes is given too.
 
 There are two sets of records. The trace's own jobs show what a backtest adds to a replay. A month on a GPU cluster,
 with queues that borrow and evict, shows what a site can expect.
@@ -7,6 +9,7 @@ with queues that borrow and evict, shows what a site can expect.
 import json
 import os
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from random import Random
@@ -56,10 +59,25 @@ class _Case(NamedTuple):
     jobs: Sequence[_Job]
 
 
+class _Times(NamedTuple):
+    """The seconds that a command took."""
+
+    wall: float
+    cpu: float
+
+
 def backtest(trace: Path) -> Iterator[Figure]:
-    reference = _command("simulate", "--trace", trace).seconds
-    for case in (_of_trace(trace), _month_of_gpus()):
-        yield Figure(f"a backtest of {JOBS:,} {case.name}", _cost(case), "s", reference, "replaying the trace", 3)
+    reference, against = _times_of("simulate", "--trace", trace), "replaying the trace"
+    for case in (_month_of_gpus(), _of_trace(trace)):
+        taken = _cost(case)
+        yield Figure(f"a backtest of {JOBS:,} {case.name}", taken.wall, "s", reference.wall, against, 3)
+        yield Figure("its CPU time", taken.cpu, "s", reference.cpu, against)
+
+
+def _times_of(*arguments: object, output: Path = Path(os.devnull)) -> _Times:
+    began = time.monotonic()
+    cpu = _command(*arguments, output=output).seconds
+    return _Times(time.monotonic() - began, cpu)
 
 
 def _of_trace(path: Path) -> _Case:
@@ -98,8 +116,8 @@ def _month_of_gpus() -> _Case:
     return _Case(name, nodes, files([_SHARE] * _QUEUES), files([_SHARE * 3 // 2, _SHARE // 2]), jobs)
 
 
-def _cost(case: _Case) -> float:
-    """The CPU seconds of the plan in a new shallow clone, as CI would run it."""
+def _cost(case: _Case) -> _Times:
+    """The times of the plan in a new shallow clone, as CI would run it."""
     length = max(job.submit + job.seconds for job in case.jobs)
     with tempfile.TemporaryDirectory() as name:
         site = _Setup(Path(name), Remote(name), write_state(Path(name, "state.json"), case.nodes))
@@ -115,11 +133,11 @@ def _cost(case: _Case) -> float:
         git(site.folder, "clone", "--depth=1", site.remote.url, "clone")
         write_files(site.folder / "clone", case.change)
         flags = ("--base", "main", "--offline", "--backtest", f"{length + DAY}s")
-        seconds = _command("plan", site.folder / "clone", *flags, output=site.folder / "plan.json").seconds
+        taken = _times_of("plan", site.folder / "clone", *flags, output=site.folder / "plan.json")
         result = json.loads((site.folder / "plan.json").read_text())["backtest"]
     # A backtest that fails is quick, and leaves the exit status alone.
     assert result["outcome"] == "compared" and result["total"]["compared"] == JOBS, result["message"]
-    return seconds
+    return taken
 
 
 def _record(number: int, job: _Job, start: int) -> Record:

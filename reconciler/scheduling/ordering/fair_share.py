@@ -6,7 +6,7 @@ A job with a flavor competes with the queue's share of that flavor.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from heapq import nlargest
 
@@ -17,7 +17,7 @@ from reconciler.model.times import DAY
 from reconciler.model.users import user_key
 from reconciler.scheduling.gates.budget import combined, spending
 from reconciler.scheduling.quota import Account, QuotaUsage
-from reconciler.scheduling.types import Line, SchedulerInput
+from reconciler.scheduling.types import Allocation, Line, SchedulerInput
 
 HALF_LIFE = 7 * DAY
 MAX_USERS = 200
@@ -75,24 +75,41 @@ class Shares:
 
     def __init__(self, inputs: SchedulerInput, usage: QuotaUsage, now: int) -> None:
         """`usage` is the present usage. It is read for each answer, so the shares follow its changes."""
-        self._inputs, self._usage = inputs, usage
-        self._depth = max((len(inputs.tree.chain(name)) for name in inputs.tree.queues), default=1)
+        self._inputs, self._usage, self._now = inputs, usage, now
+        self._depth = max(map(len, map(inputs.tree.chain, inputs.tree.queues)), default=1)
         self._recent: dict[Account, dict[str, float]] = {}
-        tree, sums_of = inputs.tree, dict[Line, list[dict[str, float]]]()
-        for line, amounts, weight in _recent_use(inputs, now):
+        roots = {name: inputs.tree.chain(name)[-1].name for name in inputs.tree.queues}
+        self._uncounted: dict[str, tuple[dict[str, PastUse], list[Allocation]]] = {
+            root: ({}, []) for root in roots.values()
+        }
+        """The past use and the jobs of each tree of queues, by its root. A tree with no pending job is never summed."""
+        for name, past in inputs.past.items():
+            if name in roots:
+                self._uncounted[roots[name]][0][name] = past
+        for job in inputs.allocations:
+            if job.queue in roots:
+                self._uncounted[roots[job.queue]][1].append(job)
+        self._rest: dict[Account, list[tuple[str, float, int, int]]] = {}
+        """For each account and resource, what a cycle does not change: the recent use, the `min` and the total."""
+
+    def path(self, leaf: str, flavor: str = "") -> tuple[float, ...]:
+        """The shares from the root down to the leaf. The leaf's is repeated, so that all paths are equally long."""
+        chain = self._inputs.tree.chain(leaf)
+        if chain and chain[-1].name in self._uncounted:
+            self._count(*self._uncounted.pop(chain[-1].name))
+        shares = [self._share(queue, flavor) for queue in reversed(chain)]
+        return (*shares, *shares[-1:] * (self._depth - len(shares)))
+
+    def _count(self, pasts: Mapping[str, PastUse], jobs: Iterable[Allocation]) -> None:
+        """Add up the recent use in one tree of queues."""
+        tree, sums_of = self._inputs.tree, dict[Line, list[dict[str, float]]]()
+        for line, amounts, weight in _recent_use(pasts, jobs, self._now):
             if line not in sums_of:
                 accounts = (tree.account(queue.name, line[1]) for queue in tree.chain(line[0]))
                 sums_of[line] = [self._recent.setdefault(account, defaultdict(float)) for account in accounts]
             for recent in sums_of[line]:
                 for resource, amount in amounts.items():
                     recent[resource] += amount * weight
-        self._rest: dict[Account, list[tuple[str, float, int, int]]] = {}
-        """For each account and resource, what a cycle does not change: the recent use, the `min` and the total."""
-
-    def path(self, leaf: str, flavor: str = "") -> tuple[float, ...]:
-        """The shares from the root down to the leaf. The leaf's is repeated, so that all paths are equally long."""
-        shares = [self._share(queue, flavor) for queue in reversed(self._inputs.tree.chain(leaf))]
-        return (*shares, *shares[-1:] * (self._depth - len(shares)))
 
     def _share(self, queue: Queue, flavor: str) -> float:
         """The queue's share in the resource where that is largest, divided by its weight."""
@@ -119,12 +136,14 @@ class Shares:
         return recent
 
 
-def _recent_use(inputs: SchedulerInput, now: int) -> Iterator[tuple[Line, Mapping[str, float], float]]:
+def _recent_use(
+    pasts: Mapping[str, PastUse], jobs: Iterable[Allocation], now: int
+) -> Iterator[tuple[Line, Mapping[str, float], float]]:
     """Each part of the recent use: a queue with a flavor or "" for its total, the amounts, and their weight."""
-    for name, past in sorted(inputs.past.items()):
+    for name, past in sorted(pasts.items()):
         for flavor, use in (("", past), *past.flavors.items()):
             yield (name, flavor), use.amounts, decay(now - use.at)
-    for job in inputs.allocations:
+    for job in jobs:
         weight = 1 - decay(now - job.start)
         yield (job.queue, ""), job.requests, weight
         if job.flavor:
