@@ -114,7 +114,7 @@ def plan(
     if watch:
         planner.watch(show_and_wait)
         return
-    review = planner.review()
+    review = planner.review(comments_early=comment)
     show_review(review, output, planner.folder)
     if comment:
         say(planner.comment(review))

@@ -14,28 +14,37 @@ from reconciler.forges.hosts import Comment, Request
 from reconciler.forges.variables import NoComment, find_request
 from reconciler.model.errors import ReconcilerError
 
+NOT_POSTED = "No comment posted"
 _NOT_THE_ONLY_ONE = "> **This is the current plan.** One that another account has posted here is not kept up to date."
 
 
-def post_comment(markdown: str, key: str, environ: Mapping[str, str]) -> str:
+def post_comment(markdown: str, key: str, environ: Mapping[str, str], in_place_of: str | None = None) -> str:
     """Posts or updates the comment, and returns a line that says what was done.
 
-    A token that is absent or read-only is not a failure, because a fork's pipeline has no better one.
+    A token that is absent or read-only is not a failure, because a fork's pipeline has no better one. `in_place_of`
+    is a plan that this job posted earlier. If another has taken its place since, that is of a newer commit, and stays.
     """
     try:
         request = find_request(environ)
     except NoComment as why:
-        return f"No comment posted: {why}"
+        return f"{NOT_POSTED}: {why}"
     marker = f"<!-- reconciler:{sha256(key.encode(errors='replace')).hexdigest()[:16]} -->"
     try:
+        if in_place_of and _is_replaced(request, marker, request.escaped(in_place_of)):
+            return f"{NOT_POSTED} on {request.name}: a later job has posted its plan meanwhile."
         return _post(request, marker, request.escaped(markdown))
     except Forbidden:
         return (
-            f"No comment posted on {request.name}: {request.client.token_variable} is read-only here, or the "
+            f"{NOT_POSTED} on {request.name}: {request.client.token_variable} is read-only here, or the "
             f"conversation is locked. Outside a fork, check that it has {request.permission}."
         )
     except (KeyError, TypeError, AttributeError, ValueError):
         raise request.client.malformed() from None
+
+
+def _is_replaced(request: Request, marker: str, plan: str) -> bool:
+    bodies = [each.body.replace("\r\n", "\n") for each in request.comments() if each.body.startswith(marker)]
+    return bool(bodies) and not any(plan.strip() in body for body in bodies)
 
 
 def _post(request: Request, marker: str, plan: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import sqrt
 from typing import Literal, NamedTuple
 
 from reconciler.model.money import Cost
@@ -67,6 +68,12 @@ class QueueComparison:
         return _shift(self.base.mean_wait, self.change.mean_wait, CLOSE)
 
     @property
+    def may_be_chance(self) -> bool:
+        """Whether the change leaves its spec alone, and its jobs' waits move either way as evenly as a coin falls."""
+        is_even = abs(self.later - self.sooner) < 2 * sqrt(self.later + self.sooner)
+        return self.fate == "none" and bool(self.sooner and self.later) and is_even
+
+    @property
     def eviction_shift(self) -> float:
         return _shift(self.base.evictions, self.change.evictions, self.jobs / _JOBS_PER_EVICTION)
 
@@ -116,3 +123,5 @@ class Backtest:
     comparison: Comparison | None = None
     notes: Sequence[str] = ()
     """A sentence for each part of the change that is replayed in a way of its own, or not at all."""
+    is_running: bool = False
+    """Whether the replays are still under way. Only the comment that is posted before them has such a backtest."""

@@ -2,6 +2,9 @@
 
 import json
 import os
+import select
+import signal
+import threading
 from dataclasses import replace
 from html import unescape
 
@@ -10,10 +13,17 @@ import pytest
 
 from reconciler.cli.output import stage
 from reconciler.commands.plan import Planner, backtest
+from reconciler.commands.plan.forking import forked
+from reconciler.forges.comments import post_comment
 from reconciler.model import containment
+from reconciler.model.backtests import Backtest, Comparison, Figures, QueueComparison
+from reconciler.model.errors import ReconcilerError
+from reconciler.model.money import Cost
 from reconciler.model.times import DAY, HOUR, MINUTE, format_instant
+from reconciler.reports.review.backtests import verdict
 from reconciler.reports.review.json_format import plan_schema
 from reconciler.reports.review.markdown import review_markdown
+from tests.forges.stand_in import TOKEN, Host
 from tests.support.backtests import NODES, shared_h100s, team
 from tests.support.flavors import flavor, quota, typed_node
 from tests.support.repos import Remote, git, write_files
@@ -111,6 +121,7 @@ def test_a_change_that_no_replay_reads_reads_no_record(clone):
     edits = {"new.yaml": job("new", queue="vision"), "vision.yaml": None, "v.yaml": team("vision", 8, keepLogs="1d")}
     done = plan(clone, edits)
     assert (done.json["backtest"]["outcome"], done.err, list(done.jobs)) == ("unaffected", "", ["new"])
+    assert "backtest" not in plan(clone, {}, "--offline", "--format", "markdown").out
 
 
 def test_a_new_price_changes_the_cost_and_needs_one_replay(clone):
@@ -154,6 +165,82 @@ def test_replays_in_two_processes_give_the_same_and_the_loss_of_one_is_told(clon
     parent, play = os.getpid(), backtest.play
     monkeypatch.setattr(backtest, "play", lambda *arguments: play(*arguments) if os.getpid() == parent else os._exit(9))
     assert "was killed" in tried(clone, MORE)["message"]
+
+
+def test_the_second_process_ends_with_a_parent_that_is_killed():
+    reading, writing = os.pipe()
+    if not (parent := os.fork()):
+        try:
+            with forked(lambda: (os.write(writing, b"%d" % os.getpid()), signal.pause()), "a replay"):
+                signal.pause()
+        finally:
+            os._exit(1)
+    os.close(writing)
+    with os.fdopen(reading, "rb", buffering=0) as output:
+        child = int(output.read(20))
+        os.kill(parent, signal.SIGKILL)
+        os.waitpid(parent, 0)
+        # The pipe ends when its last writer does.
+        has_ended = bool(select.select([output], [], [], 30)[0])
+    if not has_ended:
+        os.kill(child, signal.SIGKILL)
+    assert has_ended
+
+
+def test_a_second_process_that_hangs_is_given_up():
+    def check():
+        raise ReconcilerError("too late")
+
+    with pytest.raises(ReconcilerError, match="too late"), forked(signal.pause, "a replay") as result:
+        result(check)
+
+
+@pytest.fixture
+def host(monkeypatch):
+    """A stand-in for GitLab, in whose CI job every backtest counts as a long one."""
+    with Host("gitlab") as host:
+        variables = {"CI_API_V4_URL": host.url, "CI_MERGE_REQUEST_IID": "7", "CI_MERGE_REQUEST_PROJECT_ID": "42"}
+        for name, value in (variables | {"GITLAB_TOKEN": TOKEN, "no_proxy": "127.0.0.1"}).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr(backtest, "_WORTH_A_PROCESS", 1)
+        threading.Thread(target=host.serve_forever, args=(0.01,)).start()
+        yield host
+        host.shutdown()
+
+
+@pytest.mark.parametrize("is_overtaken", [False, True])
+def test_the_plan_is_posted_before_long_replays_whose_result_replaces_no_newer_plan(
+    clone, host, monkeypatch, is_overtaken
+):
+    play, early = backtest.play, []
+
+    def replay(*arguments):
+        early.extend(host.texts)
+        if is_overtaken:
+            post_comment("newer", "", os.environ)
+        return play(*arguments)
+
+    monkeypatch.setattr(backtest, "play", replay)
+    plan(clone, {"h100.yaml": flavor("h100", prices={GPU: 3})}, "--offline", "--comment")
+    assert ("## Plan" in early[0], "A backtest of this change has begun" in early[0]) == (True, True)
+    [text] = host.texts
+    assert text == "newer" if is_overtaken else "80.00 → 120.00" in text
+
+
+def test_a_job_that_neither_side_can_start_is_not_blamed_on_the_change(clone):
+    merge(clone, {"vision.yaml": team("vision", 2)})
+    assert tried(clone, {"vision.yaml": team("vision", 4)})["notes"] == []
+
+
+def test_the_sentence_tells_what_may_be_chance_from_what_the_change_did():
+    def sentence(sooner, later, cost):
+        base = Figures(10 * MINUTE, used={"": {GPU: 1000}}, cost=Cost(1000))
+        change = Figures(12 * MINUTE, used={"": {GPU: cost}}, cost=Cost(cost))
+        row = QueueComparison("a", 500, base, change, 500, sooner, later)
+        return verdict(Backtest("compared", 0, DAY, comparison=Comparison([row], row, 0, DAY, None, None, "good")))
+
+    assert sentence(32, 33, 1002).endswith("perhaps by chance: 33 of its waits grow and 32 shrink) would have paid.")
+    assert "a (mean wait 10m → 12m) would have paid. The cost of all use" in sentence(5, 60, 1100)
 
 
 def test_only_a_reservation_within_the_period_is_replayed(clone, past):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
 from reconciler.commands.plan.proposal import Proposal
-from reconciler.commands.plan.review import Backtests, Reviewer, live_reviewer, offline_reviewer
+from reconciler.commands.plan.review import Backtests, Meanwhile, Reviewer, live_reviewer, offline_reviewer
 from reconciler.model.errors import ReconcilerError, UsageError
 from reconciler.model.views import Review
 from reconciler.reports.review.markdown import review_markdown
@@ -40,9 +40,12 @@ class Planner:
         )
         self._offline, self._cluster, self._backtests = offline, cluster, backtests
         self.folder = self._source.folder
+        self._early_comment: str | None = None
+        """The plan that was posted while its backtest ran."""
 
-    def review(self) -> Review:
-        with self._reviewer() as reviewer:
+    def review(self, *, comments_early: bool = False) -> Review:
+        """With `comments_early`, the plan is posted before a long backtest, which then cannot delay or lose it."""
+        with self._reviewer(self._comment_early if comments_early else lambda _: None) as reviewer:
             return reviewer()
 
     def watch(self, show: Callable[[Review | ReconcilerError], None]) -> None:
@@ -85,9 +88,18 @@ class Planner:
         """Post the review on the pull or merge request that CI runs for. Returns a line that says what was done."""
         from reconciler.forges.comments import post_comment
 
-        return post_comment(render_review(review_markdown, review), self.folder, os.environ)
+        markdown = render_review(review_markdown, review)
+        return post_comment(markdown, self.folder, os.environ, in_place_of=self._early_comment)
 
-    def _reviewer(self) -> AbstractContextManager[Reviewer]:
+    def _comment_early(self, review: Review) -> None:
+        """If this fails, the comment that follows the backtest tries again, and tells of it."""
+        from reconciler.forges.comments import NOT_POSTED
+
+        with suppress(ReconcilerError):
+            if not self.comment(review).startswith(NOT_POSTED):
+                self._early_comment = render_review(review_markdown, review)
+
+    def _reviewer(self, meanwhile: Meanwhile = lambda _: None) -> AbstractContextManager[Reviewer]:
         if self._offline:
-            return offline_reviewer(self._source, wall_clock, self._backtests)
-        return live_reviewer(self._source, choose_target(*self._cluster), self._backtests)
+            return offline_reviewer(self._source, wall_clock, self._backtests, meanwhile)
+        return live_reviewer(self._source, choose_target(*self._cluster), self._backtests, meanwhile)

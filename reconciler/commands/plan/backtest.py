@@ -19,6 +19,7 @@ from reconciler.commands.simulate.history import snapshot_of_state
 from reconciler.model.backtests import Backtest
 from reconciler.model.containment import contain
 from reconciler.model.errors import ReconcilerError, UsageError
+from reconciler.model.phases import Phase
 from reconciler.model.recorded_jobs import RecordedJobs
 from reconciler.model.times import MINUTE, format_duration, format_instant, parse_duration
 from reconciler.model.views import History
@@ -30,7 +31,9 @@ from reconciler.service.wiring import wall_clock
 TIME_IN_CI = 8 * MINUTE
 """How long a backtest may take before a comment is posted without it. The CI templates allow the whole job 15."""
 _WORTH_A_PROCESS = 1000
-"""From this many jobs on, the two replays run at the same time."""
+"""From this many jobs on, the two replays run at the same time, and the plan does not wait for them."""
+_NEVER_STARTS = " can never start in this replay"
+"""In a replay's warning, this follows the names of the jobs."""
 
 Progress = Callable[[int, int], None]
 Stage = Callable[[str], AbstractContextManager[Progress]]
@@ -48,14 +51,17 @@ class Backtester:
         self._base: tuple[object, History] | None = None
         """The terms of the base's last replay, and its result."""
 
-    def __call__(self, source: Source, base: Context, head: Context) -> Backtest:
-        """The backtest of a change. Whatever goes wrong is told in the result, so that the plan is not lost."""
+    def __call__(self, source: Source, base: Context, head: Context, meanwhile: Callable[[Backtest], None]) -> Backtest:
+        """The backtest of a change. Whatever goes wrong is told in the result, so that the plan is not lost.
+
+        Before replays that will take a while, `meanwhile` is given a backtest that says so.
+        """
         self._began = time.monotonic()
         if self._since is None:
             self._since = max(0, head.now - self._length)
         failed = Backtest("failed", self._since, head.now)
         try:
-            return self._backtest(source, base, head, failed)
+            return self._backtest(source, base, head, failed, meanwhile)
         except NoRecords as error:
             return replace(failed, outcome="noRecords", why=str(error))
         except ReconcilerError as error:
@@ -63,7 +69,9 @@ class Backtester:
         except Exception as error:
             return replace(failed, why=f"It failed because of {contain(error, 'the backtest')}. The log has more.")
 
-    def _backtest(self, source: Source, base: Context, head: Context, blank: Backtest) -> Backtest:
+    def _backtest(
+        self, source: Source, base: Context, head: Context, blank: Backtest, meanwhile: Callable[[Backtest], None]
+    ) -> Backtest:
         if why := obstacle(base.specs, head.specs):
             return replace(blank, outcome="skipped", why=why)
         setups = setups_of(base, head, blank.since)
@@ -74,6 +82,8 @@ class Backtester:
         if not any(job.submit >= 0 for job in recorded.real):
             raise NoRecords(f"No job that can be replayed has been recorded since {format_instant(blank.since)}.")
         assert recorded.snapshot is not None
+        if len(recorded.real) >= _WORTH_A_PROCESS:
+            meanwhile(replace(blank, outcome="skipped", is_running=True))
         before, after = self._replays(recorded, setups)
         replays = (
             Replay(history, list(uses_in(history, context.policy, recorded.snapshot.nodes)))
@@ -86,7 +96,12 @@ class Backtester:
     def _read(self, source: Source, base: Context, since: int) -> RecordedJobs:
         """The jobs, with the nodes of `--state`, or else the recorded ones, or else those that the plan saw."""
         with self._stage("Backtest: reading the records") as progress:
-            recorded = read_history(source, base.specs.declared or base.specs, since=since, progress=progress)
+
+            def in_time(done: int, total: int) -> None:
+                self._check_time()
+                progress(done, total)
+
+            recorded = read_history(source, base.specs.declared or base.specs, since=since, progress=in_time)
         if self._state:
             ids = {job.id for job in recorded.real}
             return on_other_nodes(recorded, snapshot_of_state(load_state(self._state), source, base.specs, ids))
@@ -111,7 +126,7 @@ class Backtester:
                 self._stage("Backtest: replaying the base and the change") as progress,
             ):
                 after = change(progress)
-                before = result()
+                before = result(self._check_time)
         if before is None:
             with self._stage("Backtest: replaying the base") as progress:
                 before = base(progress)
@@ -121,7 +136,7 @@ class Backtester:
         self._base = terms, before
         return before, after or before
 
-    def _check_time(self, _: object) -> None:
+    def _check_time(self, _: object = None) -> None:
         if self._time_limit is not None and time.monotonic() - self._began >= self._time_limit:
             raise ReconcilerError(
                 f"it took more than {format_duration(self._time_limit)}. Give a shorter period, or run it without "
@@ -146,6 +161,15 @@ def _period(text: str) -> tuple[int, int | None]:
 
 
 def _new_warnings(before: History, after: History) -> list[str]:
-    """What only the change's replay warns of, such as jobs that could never start."""
-    known = {each.message for each in before.diagnostics}
-    return [f"With the change, {each.message.rstrip('.')}." for each in after.diagnostics if each.message not in known]
+    """What only the change's replay warns of, such as jobs that could never start.
+
+    A job that is too large for both sides is refused in other words by each, and the change is not the cause.
+    """
+    known = {each.message.partition(_NEVER_STARTS)[0] for each in before.diagnostics}
+    pairs = zip(before.jobs, after.jobs, strict=True)
+    stops_any = any(new.phase is Phase.QUEUED and old.phase is not Phase.QUEUED for old, new in pairs)
+    return [
+        f"With the change, {each.message.rstrip('.')}."
+        for each in after.diagnostics
+        if each.message.partition(_NEVER_STARTS)[0] not in known and (stops_any or _NEVER_STARTS not in each.message)
+    ]

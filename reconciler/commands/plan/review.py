@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from reconciler.analysis.diff import Side, compare, whole
 from reconciler.analysis.forecast import forecast
@@ -24,12 +25,16 @@ from reconciler.service.wiring import open_reconciler, open_record_store
 
 Reviewer = Callable[[], Review]
 """Reviews the tree that the source was last refreshed to."""
-Backtests = Callable[[Source, Context, Context], Backtest] | None
+Backtests = Callable[[Source, Context, Context, Callable[[Backtest], None]], Backtest] | None
 """Makes the backtest of a change, from what the base's plan and the change's were decided from."""
+Meanwhile = Callable[[Review], None]
+"""Is given the review before a backtest that will take a while."""
 
 
 @contextmanager
-def live_reviewer(source: Source, target: Target, backtests: Backtests = None) -> Iterator[Reviewer]:
+def live_reviewer(
+    source: Source, target: Target, backtests: Backtests = None, meanwhile: Meanwhile = lambda _: None
+) -> Iterator[Reviewer]:
     def side(decision: Decision) -> Side:
         apis = {key: cluster.api for key, cluster in reconciler.fleet.clusters().items()}
         plan = forecast(decision) if target.simulated else plan_with_dry_run(decision, apis)
@@ -45,14 +50,16 @@ def live_reviewer(source: Source, target: Target, backtests: Backtests = None) -
             def base(specs: Specs) -> Side:
                 return side(decide(specs, as_declared(snapshot, specs), records, now))
 
-            result = _review(source, head, records, base, backtests)
-            return replace(result, simulated=target.simulated)
+            labelled = partial(replace, simulated=target.simulated)
+            return labelled(_review(source, head, records, base, backtests, lambda early: meanwhile(labelled(early))))
 
         yield review
 
 
 @contextmanager
-def offline_reviewer(source: Source, clock: Callable[[], int], backtests: Backtests = None) -> Iterator[Reviewer]:
+def offline_reviewer(
+    source: Source, clock: Callable[[], int], backtests: Backtests = None, meanwhile: Meanwhile = lambda _: None
+) -> Iterator[Reviewer]:
     with closing(source):
         store, simulated = _open_records(source)
         try:
@@ -68,14 +75,20 @@ def offline_reviewer(source: Source, clock: Callable[[], int], backtests: Backte
                 decision = decide_from(specs, dated, records, now).decision
                 return Side.of(decision, forecast(decision))
 
-            result = _review(source, side(source.specs(records)), records, side, backtests)
-            return replace(result, simulated=simulated, snapshot_at=dated.taken_at)
+            head = side(source.specs(records))
+            labelled = partial(replace, simulated=simulated, snapshot_at=dated.taken_at)
+            return labelled(_review(source, head, records, side, backtests, lambda early: meanwhile(labelled(early))))
 
         yield review
 
 
 def _review(
-    source: Source, head: Side, records: Records, side: Callable[[Specs], Side], backtests: Backtests
+    source: Source,
+    head: Side,
+    records: Records,
+    side: Callable[[Specs], Side],
+    backtests: Backtests,
+    meanwhile: Meanwhile,
 ) -> Review:
     if not isinstance(source, Proposal):
         return whole(head)
@@ -83,7 +96,10 @@ def _review(
     before, breaches = side(base), source.breaches(head.context.specs, base, records)
     breaches += actor_diagnostics(source, records, before.plan, head.plan)
     review = compare(head, before, source.merged().touched, breaches)
-    return replace(review, backtest=backtests(source, before.context, head.context)) if backtests else review
+    if not backtests:
+        return review
+    backtest = backtests(source, before.context, head.context, lambda early: meanwhile(replace(review, backtest=early)))
+    return replace(review, backtest=backtest)
 
 
 def _open_records(source: Source) -> tuple[RecordStore, bool]:

@@ -43,6 +43,8 @@ class ChartLine(NamedTuple):
 def verdict(backtest: Backtest) -> str:
     """The sentence that says who gains and who pays, or why there is no comparison."""
     comparison = backtest.comparison
+    if backtest.is_running:
+        return "A backtest of this change has begun. If the CI job runs to its end, the result will be added here."
     if comparison is None:
         return f"No backtest. {backtest.why}"
     gainers = [row for row in comparison.queues if row.gains]
@@ -54,9 +56,17 @@ def verdict(backtest: Backtest) -> str:
         sentence = f"{opening} no queue would have gained or paid much, though {count(moved, 'wait')} would differ."
     else:
         sentence = f"{opening} no queue would have gained or paid."
-    before, after = _money(comparison.total.base), _money(comparison.total.change)
-    is_priced = comparison.total.base.cost or comparison.total.change.cost
-    return sentence if before == after or not is_priced else f"{sentence} The cost of all use: {before} → {after}."
+    if _cost_moves(comparison.total.base, comparison.total.change):
+        return f"{sentence} The cost of all use: {_both(comparison.total, _money)}."
+    return sentence
+
+
+def _cost_moves(base: Figures, change: Figures) -> bool:
+    """Whether the cost is news. A few evictions more or less move it a little, whatever the change."""
+    before, after = (side.cost and side.cost.amount for side in (base, change))
+    if before and after and base.used != change.used:
+        return abs(after - before) * 100 >= before
+    return bool(base.cost or change.cost) and _money(base) != _money(change)
 
 
 def _who(rows: Sequence[QueueComparison], sign: int, verb: str) -> str:
@@ -76,6 +86,8 @@ def _facts(row: QueueComparison, sign: int) -> Iterator[str]:
         yield f"{jobs} could never start" if sign > 0 else f"{jobs} could start that cannot now"
     if row.wait_shift * sign > 0:
         yield f"mean wait {_both(row, lambda side: _rough(side.mean_wait))}"
+        if row.may_be_chance:
+            yield f"perhaps by chance: {row.later:,} of its waits grow and {row.sooner:,} shrink"
     if row.eviction_shift * sign > 0:
         yield f"evictions {_both(row, lambda side: f'{side.evictions:,}')}"
 

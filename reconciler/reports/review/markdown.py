@@ -147,6 +147,9 @@ def _queue_cells(change: QueueChange) -> list[str]:
 
 def _backtest_head(backtest: Backtest) -> list[str]:
     """What a reviewer has to know of a backtest. It stands above the sections, which may be long."""
+    if backtest.outcome == "unaffected" and not backtest.notes:
+        # Nearly every pull request only adds or edits jobs, and nobody expects a backtest of those.
+        return []
     if backtest.comparison is None:
         line = " ".join(map(_text, (backtests.verdict(backtest), *backtests.assumed(backtest))))
         return [f"> ⚠️ {line}" if backtest.outcome == "failed" else line]
