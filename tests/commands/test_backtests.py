@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import threading
+from contextlib import nullcontext
 from dataclasses import replace
 from html import unescape
 
@@ -161,7 +162,9 @@ def test_a_queue_that_is_closed_refuses_its_jobs(clone):
 
 def test_replays_in_two_processes_give_the_same_and_the_loss_of_one_is_told(clone, monkeypatch):
     monkeypatch.setattr(backtest, "_WORTH_A_PROCESS", 1)
-    assert tried(clone, MORE)["message"] == VERDICT
+    shown = []
+    monkeypatch.setattr("reconciler.cli.authoring.stage", lambda _: nullcontext(lambda *counts: shown.append(counts)))
+    assert (tried(clone, MORE)["message"], shown[-1]) == (VERDICT, (6, 6))
     parent, play = os.getpid(), backtest.play
     monkeypatch.setattr(backtest, "play", lambda *arguments: play(*arguments) if os.getpid() == parent else os._exit(9))
     assert "was killed" in tried(clone, MORE)["message"]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from multiprocessing import RawArray
 from pathlib import Path
 
 from reconciler.analysis.backtest.comparison import Replay, compare_replays
@@ -112,7 +113,7 @@ class Backtester:
         snapshot, terms = recorded.snapshot, terms_of(setups.base)
         assert snapshot is not None
 
-        def base(progress: Progress = lambda _done, _total: None) -> History:
+        def base(progress: Progress) -> History:
             return play(recorded, setups.base, snapshot, progress, self._check_time)
 
         def change(progress: Progress) -> History:
@@ -121,12 +122,7 @@ class Backtester:
         before = self._base[1] if self._base and self._base[0] == terms else None
         after, differs = None, terms != terms_of(setups.change)
         if before is None and differs and len(recorded.real) >= _WORTH_A_PROCESS:
-            with (
-                forked(base, "the base's replay") as result,
-                self._stage("Backtest: replaying the base and the change") as progress,
-            ):
-                after = change(progress)
-                before = result(self._check_time)
+            before, after = self._at_once(base, change)
         if before is None:
             with self._stage("Backtest: replaying the base") as progress:
                 before = base(progress)
@@ -135,6 +131,33 @@ class Backtester:
                 after = change(progress)
         self._base = terms, before
         return before, after or before
+
+    def _at_once(
+        self, base: Callable[[Progress], History], change: Callable[[Progress], History]
+    ) -> tuple[History, History]:
+        """Both replays, the base's in a second process. The progress is that of both, since either may end last."""
+        counts = RawArray("q", 4)  # How many jobs have ended, and of how many: in the base, and then in the change.
+
+        def note_base(done: int, total: int) -> None:
+            counts[:2] = [done, total]
+
+        with (
+            forked(lambda: base(note_base), "the base's replay") as result,
+            self._stage("Backtest: replaying the base and the change") as progress,
+        ):
+
+            def show() -> None:
+                self._check_time()
+                progress(counts[0] + counts[2], (counts[1] or counts[3]) + counts[3])
+
+            def note_change(done: int, total: int) -> None:
+                counts[2:] = [done, total]
+                show()
+
+            after = change(note_change)
+            before = result(show)
+            show()
+        return before, after
 
     def _check_time(self, _: object = None) -> None:
         if self._time_limit is not None and time.monotonic() - self._began >= self._time_limit:
