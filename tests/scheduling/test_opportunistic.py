@@ -5,8 +5,9 @@ from random import Random
 import pytest
 
 from reconciler.cluster.simulated.api import SimulatedApi
-from reconciler.model.objects import BATCH_JOB
+from reconciler.model.objects import BATCH_JOB, STAMP_ANNOTATION, Ref
 from reconciler.model.times import HOUR, MINUTE
+from reconciler.planning.lifecycle import decide_job
 from reconciler.service.records.store import RecordStore
 from tests.scheduling.plans import evicted, reason, starts
 from tests.scheduling.scenarios import seeds
@@ -85,6 +86,17 @@ def test_the_attempt_takes_nothing_of_its_queues_guarantee():
     assert evicted(world) == {"long"}
 
 
+def test_an_attempt_that_is_set_aside_costs_no_other_job_its_guarantee(monkeypatch, contained):
+    def fail_for_long(decision, _policy, _now):
+        assert decision.record is None or decision.record.id != "ml/long"
+        return decision
+
+    world = with_long(blocked(min=4)).queue("b", min=4).settle()
+    monkeypatch.setattr(decide_job, "reconcile_session", fail_for_long)
+    assert evicted(world.restart().waiting("b", "brief", gpus=4, timeLimit="1h")) == set()
+    assert contained
+
+
 def test_only_a_job_that_safe_would_start_evicts():
     world = with_long(blocked()).waiting("a", "other", gpus=4, timeLimit="3h")
     assert (starts(world), evicted(world)) == (set(), set())
@@ -136,6 +148,19 @@ def test_a_record_that_is_rebuilt_from_its_stamp_knows_both_facts():
     assert started_at(world.advance(3 * HOUR), "big") == [120]
     (attempt,) = without_records(world).record("long").attempts
     assert (attempt.number, attempt.opportunistic, attempt.gave_way) == (2, False, True)
+
+
+def test_an_attempt_whose_stamp_is_removed_still_gives_way():
+    world = with_long(blocked())
+    world.api.patch(Ref(BATCH_JOB, "ml", "long"), {"metadata": {"annotations": {STAMP_ANNOTATION: None}}})
+    assert started_at(world.settle().advance(2 * HOUR), "big") == [120]
+
+
+@pytest.mark.parametrize("grace", [0, 1])
+def test_the_shortest_grace_periods_give_the_start_of_the_forecast(grace):
+    world = with_long(blocked(), **with_pods(4, terminationGracePeriodSeconds=grace))
+    expected = world.plan().estimates["ml/big"].start
+    assert world.advance(3 * HOUR).record("big").attempts[0].start == expected == START + 2 * HOUR + grace
 
 
 def test_the_reserving_job_waits_only_for_the_grace_period():
