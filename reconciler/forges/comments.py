@@ -22,7 +22,7 @@ def post_comment(markdown: str, key: str, environ: Mapping[str, str], in_place_o
     """Posts or updates the comment, and returns a line that says what was done.
 
     A token that is absent or read-only is not a failure, because a fork's pipeline has no better one. `in_place_of`
-    is a plan that this job posted earlier. If another has taken its place since, that is of a newer commit, and stays.
+    is a line of a comment that this job posted earlier. A comment without it is that of a later job, and stays.
     """
     try:
         request = find_request(environ)
@@ -30,7 +30,7 @@ def post_comment(markdown: str, key: str, environ: Mapping[str, str], in_place_o
         return f"{NOT_POSTED}: {why}"
     marker = f"<!-- reconciler:{sha256(key.encode(errors='replace')).hexdigest()[:16]} -->"
     try:
-        if in_place_of and _is_replaced(request, marker, request.escaped(in_place_of)):
+        if in_place_of and _is_replaced(request, marker, in_place_of):
             return f"{NOT_POSTED} on {request.name}: a later job has posted its plan meanwhile."
         return _post(request, marker, request.escaped(markdown))
     except Forbidden:
@@ -42,9 +42,9 @@ def post_comment(markdown: str, key: str, environ: Mapping[str, str], in_place_o
         raise request.client.malformed() from None
 
 
-def _is_replaced(request: Request, marker: str, plan: str) -> bool:
-    bodies = [each.body.replace("\r\n", "\n") for each in request.comments() if each.body.startswith(marker)]
-    return bool(bodies) and not any(plan.strip() in body for body in bodies)
+def _is_replaced(request: Request, marker: str, line: str) -> bool:
+    bodies = [each.body for each in request.comments() if each.body.startswith(marker)]
+    return bool(bodies) and not any(line in body for body in bodies)
 
 
 def _post(request: Request, marker: str, plan: str) -> str:

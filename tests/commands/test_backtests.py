@@ -211,7 +211,7 @@ def host(monkeypatch):
         host.shutdown()
 
 
-@pytest.mark.parametrize("is_overtaken", [False, True])
+@pytest.mark.parametrize("is_overtaken", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_the_plan_is_posted_before_long_replays_whose_result_replaces_no_newer_plan(
     clone, host, monkeypatch, is_overtaken
 ):

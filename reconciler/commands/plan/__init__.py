@@ -40,8 +40,8 @@ class Planner:
         )
         self._offline, self._cluster, self._backtests = offline, cluster, backtests
         self.folder = self._source.folder
-        self._early_comment: str | None = None
-        """The plan that was posted while its backtest ran."""
+        self._early_mark: str | None = None
+        """The hidden last line of the comment that was posted before the backtest, by which that is known again."""
 
     def review(self, *, comments_early: bool = False) -> Review:
         """With `comments_early`, the plan is posted before a long backtest, which then cannot delay or lose it."""
@@ -89,15 +89,16 @@ class Planner:
         from reconciler.forges.comments import post_comment
 
         markdown = render_review(review_markdown, review)
-        return post_comment(markdown, self.folder, os.environ, in_place_of=self._early_comment)
+        return post_comment(markdown, self.folder, os.environ, in_place_of=self._early_mark)
 
     def _comment_early(self, review: Review) -> None:
         """If this fails, the comment that follows the backtest tries again, and tells of it."""
-        from reconciler.forges.comments import NOT_POSTED
+        from reconciler.forges.comments import NOT_POSTED, post_comment
 
+        mark = f"<!-- before backtest {os.urandom(8).hex()} -->"
         with suppress(ReconcilerError):
-            if not self.comment(review).startswith(NOT_POSTED):
-                self._early_comment = render_review(review_markdown, review)
+            done = post_comment(f"{render_review(review_markdown, review)}\n\n{mark}", self.folder, os.environ)
+            self._early_mark = None if done.startswith(NOT_POSTED) else mark
 
     def _reviewer(self, meanwhile: Meanwhile = lambda _: None) -> AbstractContextManager[Reviewer]:
         if self._offline:
