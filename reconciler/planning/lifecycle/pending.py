@@ -1,6 +1,7 @@
 """A job that waits for its next attempt: whether the scheduler may consider it now, later or not at all."""
 
 from dataclasses import replace
+from functools import partial
 
 from reconciler.model.adoption import HOW_TO_ADOPT
 from reconciler.model.clusters import qualified
@@ -311,14 +312,13 @@ def queued_record(job: JobState, spec: Job, record: Record | None, policy: Polic
     user = job.user(record)
     if record and record.phase not in FINAL and user != user_of(record):
         record = replace(record, user=user)
+    # A record has many fields, so in a plan of thousands of new jobs it matters that each is built only once.
+    run, new = spec.run, partial(Record, spec.id, Phase.QUEUED, first_seen=now)
     if record is None:
-        record = Record(spec.id, Phase.QUEUED, spec.run, queues[0], now)
+        build = new
     elif record.phase in FINAL:
         previous = Outcome(record.run, record.phase, record.reason, record.digest, record.commit, record.author)
-        attempts, runs = record.attempts, record.runs
-        record = Record(
-            spec.id, Phase.QUEUED, spec.run, queues[0], now, attempts=attempts, runs=runs, previous=previous
-        )
+        build = partial(new, attempts=record.attempts, runs=record.runs, previous=previous)
     elif spec.run <= record.run and has_run(record):
         # The record goes on naming the spec that the run started with, and who wrote that.
         queue = record.queue if record.queue in queues else queues[0]
@@ -332,9 +332,9 @@ def queued_record(job: JobState, spec: Job, record: Record | None, policy: Polic
         and (record.companion_files, record.trial) == (spec.companion_files, spec.trial)
     ):
         return record
-    run = max(spec.run, record.run)
-    return replace(
-        record,
+    else:
+        run, build = max(spec.run, record.run), partial(replace, record)
+    return build(
         run=run,
         queue=queues[0],
         file=spec.file,

@@ -32,16 +32,13 @@ def with_run_noted(decision: JobDecision, policy: Policy, now: int) -> JobDecisi
     if recorded and record.run < recorded.run:
         kept = tuple(each for each in record.runs if each.run <= record.run)
         return decision.with_record(replace(record, runs=kept))
-    if record.runs and record.runs[-1].run == record.run:
-        earlier, note = record.runs[:-1], record.runs[-1]
-        asked = _asked(decision, record, asked_in(record.runs, record.run), policy)
-    elif record == recorded:
+    is_noted = _has_note(record)
+    if not is_noted and record == recorded:
         return decision
-    else:
-        earlier, note = _begun(decision, record, now)
-        asked = _asked(decision, record, None, policy)
+    asked = _asked(decision, record, asked_in(record.runs, record.run) if is_noted else None, policy)
     if asked is None:
         return decision
+    earlier, note = (record.runs[:-1], record.runs[-1]) if is_noted else _begun(decision, record, asked, now)
     own = None if earlier and asked == asked_in(earlier, record.run) else asked
     note = _with_waits(note if own is note.asked else replace(note, asked=own), decision, record, now)
     if record.runs and (note is record.runs[-1] or note == record.runs[-1]):
@@ -49,12 +46,19 @@ def with_run_noted(decision: JobDecision, policy: Policy, now: int) -> JobDecisi
     return decision.with_record(replace(record, runs=(*earlier, note)))
 
 
-def _begun(decision: JobDecision, record: Record, now: int) -> tuple[tuple[RecordedRun, ...], RecordedRun]:
+def _has_note(record: Record) -> bool:
+    """Whether the record describes its present run."""
+    return bool(record.runs) and record.runs[-1].run == record.run
+
+
+def _begun(
+    decision: JobDecision, record: Record, asked: Asked, now: int
+) -> tuple[tuple[RecordedRun, ...], RecordedRun]:
     """The notes of the earlier runs, and a new one for the present run."""
     before, earlier = decision.job.observed.record, tuple(each for each in record.runs if each.run < record.run)
     # An earlier release did not note since when a job was held.
     was_held = before is not None and before.reason == Reason.JOB_HELD and not has_started(before)
-    note = RecordedRun(record.run, record.first_seen, holds=(Hold(record.first_seen),) if was_held else ())
+    note = RecordedRun(record.run, record.first_seen, asked, holds=(Hold(record.first_seen),) if was_held else ())
     if not (earlier and before and before.phase is Phase.QUEUED and before.run == earlier[-1].run):
         return earlier, note
     # The new run has taken the place in line of one that was waiting.
@@ -106,9 +110,10 @@ def _with_waits(note: RecordedRun, decision: JobDecision, record: Record, now: i
         note = replace(note, unqueued=True) if stamp.skipped_line or stamp.limit_offset else note
     if spec is None:
         return note
-    if spec.after or note.after:
+    # A dependency that is added to a run which has started is none that it had to wait for.
+    if (spec.after or note.after) and not (_has_note(record) and _was_stored_as_started(decision, record)):
         note = _with_after(note, spec, before, now)
-    if spec.not_before != note.not_before and not _was_noted_as_started(decision, record):
+    if spec.not_before != note.not_before and not _was_stored_as_started(decision, record):
         # A time that is brought forward has held the job until now.
         was_held = spec.not_before < now < note.not_before
         holds = (Hold(note.submit, now), *note.holds) if was_held else note.holds
@@ -153,7 +158,7 @@ def _workload_of(decision: JobDecision, record: Record) -> Workload | None:
     )
 
 
-def _was_noted_as_started(decision: JobDecision, record: Record) -> bool:
+def _was_stored_as_started(decision: JobDecision, record: Record) -> bool:
     """True if the stored record has an attempt of this run. A `notBefore` that is set then is for a later attempt."""
     recorded = decision.job.observed.recorded
     return recorded is not None and recorded.run == record.run and has_started(recorded)

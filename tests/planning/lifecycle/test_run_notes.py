@@ -61,3 +61,9 @@ def test_neither_an_upgrade_nor_a_change_of_the_queue_rewrites_a_record():
     world.store.record(Changes(jobs={each.id: replace(each, runs=()) for each in records_of(world)}))
     old = records_of(world)
     assert records_of(world.advance(HOUR)) == old and not any(each.runs for each in old)
+
+
+def test_a_dependency_that_is_added_after_the_start_is_not_noted():
+    world = World().queue("a").finished("a", "early").running("a", "x")
+    before = world.record("x").runs
+    assert world.edit("x", after=["early"]).settle().record("x").runs == before
