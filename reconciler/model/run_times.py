@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from reconciler.model.quantities import Resources, is_accelerator
 from reconciler.model.schedules import parse_time_name
+from reconciler.model.times import DAY
 
 FEWEST = 3
 """With fewer attempts to go by, nothing is predicted. It is the least for which one odd attempt moves no median."""
@@ -21,6 +22,8 @@ LATEST = 5
 """The median is taken of at most this many."""
 MAX_KEPT, MAX_KEPT_ALIKE = 1000, 10
 """How many attempts are kept in all, and with equal traits, so that one large matrix does not push out all others."""
+LONGEST_RUN = 3650 * DAY
+"""An attempt that seems to have lasted longer has a damaged time."""
 _MAX_SEARCHED = 100
 
 
@@ -59,6 +62,11 @@ class RunTime(NamedTuple):
     seconds: int
     traits: Traits
 
+    @property
+    def is_plausible(self) -> bool:
+        """False if it comes from a damaged file, or from clocks that disagree."""
+        return 0 <= self.seconds <= LONGEST_RUN and (self.traits.time_limit or 0) >= 0
+
 
 @dataclass(frozen=True, slots=True)
 class RunTimes:
@@ -71,8 +79,8 @@ class RunTimes:
         """What is known once these attempts have ended too, in this order."""
         kept, seen = [], Counter[Traits]()
         for each in reversed((*self.attempts, *ended)):
-            seen[each.traits] += 1
-            if seen[each.traits] <= MAX_KEPT_ALIKE:
+            if each.is_plausible and seen[each.traits] < MAX_KEPT_ALIKE:
+                seen[each.traits] += 1
                 kept.append(each)
         return RunTimes(tuple(reversed(kept[:MAX_KEPT])))
 

@@ -233,6 +233,8 @@ class History:
     """The attempts of jobs that came before the start. They are not among `jobs`, but they held resources."""
     score: EstimateScore | None = None
     """How good the estimates of starts were, if that was asked for."""
+    is_replay: bool = False
+    """Its jobs came when they really did, so its start cannot be moved."""
 
     @property
     def period(self) -> tuple[int, int]:

@@ -40,6 +40,8 @@ def _heading(replayed: Replayed) -> list[str]:
     until = "" if scenario.until is None else f" until {format_instant(scenario.until)}"
     nodes = "the nodes of --state" if replayed.on_other_nodes else "the recorded nodes"
     lines = [f"A replay of the {records} from {format_instant(scenario.start)}{until}, on {nodes}."]
+    if not replayed.history.jobs:
+        lines.append("No recorded job came in this period.")
     if replayed.earlier_jobs:
         lines.append(f"Played but not listed: {count(replayed.earlier_jobs, 'job')} that ran or waited at the start.")
     return lines

@@ -215,10 +215,8 @@ def _reservations(history: History) -> list[str]:
     lines = table(("RESERVATION", "FROM", "UNTIL", "TAKES", "FOR"), rows) if rows else []
     shown = {name for name, *_ in rows}
     if others := [each.name for each in history.reservations if each.name not in shown]:
-        start = format_instant(history.start or 0)
-        lines.append(
-            f"Reservations outside the simulated time: {first_few(others, 4)}. It starts at {start}: see --start."
-        )
+        advice = "" if history.is_replay else f" It starts at {format_instant(history.start or 0)}: see --start."
+        lines.append(f"Reservations outside the simulated time: {first_few(others, 4)}.{advice}")
     return lines
 
 

@@ -92,3 +92,10 @@ def test_only_an_attempt_that_ran_its_course_is_learnt_from(fields, is_learnt):
 
 def test_a_session_is_not_learnt_from():
     assert not new_run_times([(None, replace(RECORD, session=True))])
+
+
+def test_a_run_time_or_a_limit_that_cannot_be_true_is_not_learnt():
+    traits = Traits("a", "first", "", None, 1000)
+    sound = RunTime(60, traits)
+    damaged = [RunTime(-1, traits), RunTime(10**400, traits), RunTime(60, traits._replace(time_limit=-5))]
+    assert RunTimes().after([sound, *damaged]).attempts == (sound,)

@@ -10,7 +10,7 @@ from reconciler.model.jobs import namespace_of
 from reconciler.model.phases import Phase
 
 
-class Awaited:
+class Dependencies:
     """Resolves names to the keys of runs. The trials of a matrix get the very same set, which keeps a replay quick."""
 
     def __init__(self, runs: Iterable[PastRun]) -> None:
@@ -22,7 +22,7 @@ class Awaited:
                 self._named[run.record.parent].append(run)
         self._known: dict[tuple[str, int], frozenset[str]] = {}
 
-    def by(self, run: PastRun) -> tuple[frozenset[str], ...]:
+    def of(self, run: PastRun) -> tuple[frozenset[str], ...]:
         """The runs that had to end first: for each name in its `after`, and the job's own run before this one."""
         groups = list(self._after(run))
         if run.note.run > 1:

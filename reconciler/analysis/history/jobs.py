@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from reconciler.analysis.history.dependencies import Awaited
+from reconciler.analysis.history.dependencies import Dependencies
 from reconciler.analysis.history.runs import PastRun
 from reconciler.model.phases import FINAL, Cause, Phase
 from reconciler.model.pods import PodSet, PodShape
@@ -16,13 +16,13 @@ from reconciler.planning.lifecycle.attempts.requeue import gave_way, terms_after
 from reconciler.planning.lifecycle.attempts.resuming import time_used
 
 
-def replay_job(run: PastRun, awaited: Awaited, start: int, end: int) -> ReplayJob:
+def replay_job(run: PastRun, dependencies: Dependencies, start: int, end: int) -> ReplayJob:
     """What is left of a run at `start`. An attempt that is still open has lasted until `end`, where the records end."""
     note, asked = run.note, run.note.asked
     assert asked is not None
     earlier, attempts = _split(run.attempts, start)
     request, holds, not_before = _request(asked), list(note.holds), note.not_before
-    if not run.attempts and awaited.lacks_one_of(run):
+    if not run.attempts and dependencies.lacks_one_of(run):
         holds.append(Hold(note.submit))
     if earlier:
         terms = terms_after(earlier)
@@ -39,7 +39,7 @@ def replay_job(run: PastRun, awaited: Awaited, start: int, end: int) -> ReplayJo
         shown_as=run.record.id,
         user=run.user,
         not_before=not_before,
-        after=awaited.by(run),
+        after=dependencies.of(run),
         parent=run.record.parent,
         max_parallel=asked.max_parallel,
         withdrawn=note.withdrawn,

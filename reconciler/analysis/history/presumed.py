@@ -9,6 +9,7 @@ from reconciler.model.jobs import Job
 from reconciler.model.phases import Cause, Phase
 from reconciler.model.pods import amounts
 from reconciler.model.quantities import UNIT, Resources, is_extended, larger, times, total
+from reconciler.model.recorded_jobs import CLOSE
 from reconciler.model.recorded_runs import Asked, RecordedPods, RecordedRun
 from reconciler.model.records import Attempt, QueueRecord, Record, Records, spans
 from reconciler.model.snapshot import Snapshot
@@ -38,9 +39,9 @@ class Presumptions:
 
     def of(self, record: Record, run: int, attempts: Sequence[Attempt]) -> Presumed:
         """One run of a record, given that run's attempts."""
-        is_present, spec = run == record.run, self._spec_of(record)
-        assumed = [Assumed.FROM_SPEC if spec else Assumed.DEFAULTS, *([] if is_present else [Assumed.NO_SUBMIT])]
-        note = RecordedRun(run, record.first_seen if is_present else attempts[0].start)
+        has_submit, spec = _tells_the_arrival(record, run, attempts), self._spec_of(record)
+        assumed = [Assumed.FROM_SPEC if spec else Assumed.DEFAULTS, *([] if has_submit else [Assumed.NO_SUBMIT])]
+        note = RecordedRun(run, record.first_seen if has_submit else attempts[0].start)
         asked = None
         if spec:
             asked = asked_by(spec, attempts[0].queue if attempts else record.queue, self._policy)
@@ -96,6 +97,14 @@ class Presumptions:
         counts = (*range(listed, fewest - 1, -1), *range(fewest, 2 * fewest + 1))
         count = next((n for n in counts if all(amount % (n * UNIT) == 0 for amount in devices)), fewest)
         return RecordedPods(amounts({name: amount // count for name, amount in held.items()}), count)
+
+
+def _tells_the_arrival(record: Record, run: int, attempts: Sequence[Attempt]) -> bool:
+    """Whether the record's `first_seen` is that of this run. A further run that was dropped leaves its own behind."""
+    if run != record.run:
+        return False
+    # The start is by the cluster's clock, which may be a little behind.
+    return not attempts or attempts[0].adopted or record.first_seen <= attempts[0].start + CLOSE
 
 
 def _has_resumed(attempt: Attempt) -> bool:

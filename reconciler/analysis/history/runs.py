@@ -8,10 +8,9 @@ from reconciler.analysis.history.presumed import Presumptions
 from reconciler.model.phases import FINAL, Cause, Phase, Reason
 from reconciler.model.recorded_runs import Hold, RecordedRun, asked_in
 from reconciler.model.records import Attempt, Record
-from reconciler.model.times import DAY
+from reconciler.model.run_times import LONGEST_RUN
 from reconciler.model.users import user_of
 
-_LONGEST_ATTEMPT = 3650 * DAY
 _NOT_FOR_ROOM = frozenset(
     {
         Reason.JOB_HELD,
@@ -72,7 +71,7 @@ class PastRun:
 
 def is_plausible(record: Record) -> bool:
     """False if an attempt lasted so long that one of its times must be damaged. Its replay might never end."""
-    return all(each.end is None or each.end - each.start < _LONGEST_ATTEMPT for each in record.attempts)
+    return all(each.end is None or each.end - each.start <= LONGEST_RUN for each in record.attempts)
 
 
 def runs_of(record: Record, presumptions: Presumptions) -> Iterator[PastRun]:

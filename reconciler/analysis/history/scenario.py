@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from reconciler.analysis.history.assumptions import Assumed, summed_up
-from reconciler.analysis.history.dependencies import Awaited
+from reconciler.analysis.history.dependencies import Dependencies
 from reconciler.analysis.history.jobs import real_job, replay_job
 from reconciler.analysis.history.nodes import is_out_of_use, with_nodes_restored
 from reconciler.analysis.history.presumed import Presumptions
@@ -45,8 +45,8 @@ def recorded_jobs(
     runs = [run for run in within if run.note.asked]
     until = _cut_off(runs, until and max(start + 1, until), max(start, last))
 
-    awaited, end = Awaited(run for run in every if run.note.asked), max(last, (until or 0) - 1)
-    jobs = [replay_job(run, awaited, start, end) for run in runs]
+    dependencies, end = Dependencies(run for run in every if run.note.asked), max(last, (until or 0) - 1)
+    jobs = [replay_job(run, dependencies, start, end) for run in runs]
     scenario = Scenario(jobs, start, until, _past_use(every, start), Records(queues=records.queues).renames())
     real = [real_job(run, start, until) for run in runs]
 

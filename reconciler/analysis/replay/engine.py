@@ -47,6 +47,7 @@ def replay(
         start=scenario.start,
         until=None if scenario.until is None else scenario.until - scenario.start,
         reservations=sorted(filter(None, specs.shared.reservations.values()), key=lambda each: each.start),
+        is_replay=True,
     )
 
 

@@ -225,12 +225,13 @@ class Playback(Timeline):
                 self._park(job_id)
             elif event is _Event.RELEASE:
                 self._release(job_id)
-            elif not self._is_over(job_id):
+            elif not self._has_ended(job_id):
                 self._withdraw(job_id)
         if beginning:
-            self._begin_unasked([job for job in beginning if not self._is_over(job.id)])
+            self._begin_unasked([job for job in beginning if not self._has_ended(job.id)])
 
-    def _is_over(self, job_id: str) -> bool:
+    def _has_ended(self, job_id: str) -> bool:
+        """Unlike `is_over`, it is false for a refused job whose attempt from before the start has yet to be played."""
         played = self.played[job_id]
         return bool(played.ending or (played.refusal and played.spans))
 

@@ -9,7 +9,7 @@ from reconciler.model.objects import POD
 from reconciler.model.phases import Reason
 from reconciler.model.pods import PodSet
 from reconciler.model.queues import Queue
-from reconciler.model.records import Records
+from reconciler.model.records import PastUse, Records
 from reconciler.model.replays import Request, Scenario, Underway
 from reconciler.model.snapshot import Snapshot
 from reconciler.model.specs import Specs
@@ -18,6 +18,7 @@ from reconciler.planning.lifecycle.checks import options_of, queue_block, time_l
 from reconciler.planning.policy import policy_of
 from reconciler.planning.reservations.windows import windows_of
 from reconciler.scheduling.gates.budget import Budgets
+from reconciler.scheduling.ordering.fair_share import together
 from reconciler.scheduling.types import Option, SchedulerInput, Wait
 
 
@@ -47,7 +48,10 @@ class Site:
         capacity = policy.costs.capacity(context.snapshot, policy.queues.values())
         windows, self.diagnostics = windows_of(context, ())
         self.nodes = context.snapshot.nodes
-        past = {self.queue_name(name): use for name, use in scenario.past.items()}
+        past: dict[str, PastUse] = {}
+        for name, use in scenario.past.items():
+            # A queue that was renamed has use under each of its names.
+            past[self.queue_name(name)] = together(past.get(self.queue_name(name), PastUse()), use)
         self.empty = SchedulerInput(policy.tree, capacity, [], [], past, windows)
         """The scheduler's input before any job is there."""
         self._start = scenario.start

@@ -9,7 +9,7 @@ from reconciler.git.plumbing.objects import Objects
 from reconciler.model.ended_attempts import new_run_times
 from reconciler.model.errors import BadRecords
 from reconciler.model.records import Record
-from reconciler.model.run_times import MAX_KEPT, RunTimes
+from reconciler.model.run_times import RunTimes
 from reconciler.model.stored import dump, load
 
 RUN_TIMES_FILE = "run-times.json"
@@ -26,7 +26,7 @@ def run_times_text(known: RunTimes) -> bytes:
 def read_run_times(objects: Objects, commit: str, finished: Callable[[str], Iterator[Record]]) -> RunTimes:
     """What a commit holds. If the file is missing or damaged, it is learnt from a sample of the `finished` records."""
     with suppress(ValueError, RecursionError):
-        return RunTimes(load(RunTimes, json.loads(objects.file(commit, RUN_TIMES_FILE) or b"")).attempts[-MAX_KEPT:])
+        return RunTimes().after(load(RunTimes, json.loads(objects.file(commit, RUN_TIMES_FILE) or b"")).attempts)
     sample: list[Record] = []
     with suppress(BadRecords):
         # They come in the order of a hash of their names, so the first few are an even sample.

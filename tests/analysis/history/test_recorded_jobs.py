@@ -195,3 +195,19 @@ def test_an_old_job_is_not_cut_off_by_a_limit_that_it_never_had():
     recorded, history = replayed(world, old=True)
     assert [replace(job, user="") for job in history.jobs] == [replace(job, user="") for job in recorded.real]
     assert assumed(recorded)["runTimeAsLimit"] == 2
+
+
+def test_an_old_run_whose_arrival_a_dropped_run_has_overwritten_is_not_compared():
+    world = two_in_turn().edit("second", run=2, state="held").advance(HOUR).edit("second", run=1, state="active")
+    recorded, history = replayed(world.settle(), old=True)
+    assert (assumed(recorded).get("noSubmit"), fidelity(recorded, history).jobs) == (1, 1)
+
+
+def test_what_a_queue_used_under_both_its_names_counts_for_its_budget():
+    world = World().queue("a", max=8).waiting("a", "first", gpus=8, runtime="1h", timeLimit="1h").advance(2 * HOUR)
+    world.remove("first", "a").queue("b", max=8).settle()
+    world.waiting("b", "second", gpus=8, runtime="1h", timeLimit="1h").advance(2 * HOUR)
+    world.waiting("b", "third", gpus=8, runtime="1h", timeLimit="1h").advance(2 * HOUR)
+    world.queue("b", max=8, budget={"period": "day", "hours": {site.GPU: 20}})
+    # Of 20 hours, 4 are left, so it may start half an hour before midnight.
+    assert starts_in(replayed(world, since=START + 4 * HOUR)[1]) == {"third": [11 * HOUR + 30 * MINUTE]}

@@ -60,6 +60,11 @@ def test_a_replay_of_the_demo_gives_back_every_wait(demo):
     assert done.json["fidelity"]["withinAMinute"] == len(real)
 
 
+def test_a_period_with_no_job_says_so_and_names_no_flag_that_a_replay_refuses(demo):
+    out = call("simulate", demo[0], "--history", "--since", "1m").out
+    assert ("No recorded job came in this period" in out, "--start" in out) == (True, False)
+
+
 def test_the_queues_are_those_of_the_working_tree(old, tmp_path):
     before = replay(tmp_path).jobs
     (tmp_path / "queues.yaml").write_text((tmp_path / "queues.yaml").read_text().replace("speech", "audio"))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from reconciler.commands.simulate.sacct.table import Cells
 from reconciler.model.phases import Cause, Phase
+from reconciler.model.run_times import LONGEST_RUN
 from reconciler.model.times import DAY, HOUR, MINUTE, parse_instant
 from reconciler.model.users import user_name
 
@@ -40,7 +41,6 @@ _CLOCK = re.compile(r"(?:(?:([0-9]{1,5})-)?([0-9]{1,5}):)?([0-5]?[0-9]):([0-5][0
 _AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,2})?)([KMGTP]?)")
 _NO_TIME = ("", "unknown", "none")
 _NO_LIMIT = ("", "unlimited", "partition_limit")
-_LONGEST = 3650 * DAY
 _YEARS = range(parse_instant("1990-01-01"), parse_instant("2080-01-01"))
 _MAX_NODES = 100_000
 
@@ -101,7 +101,7 @@ def parse_row(cells: Cells) -> Row | None:
     state = _state(cells["State"]) if "State" in cells else "RUNNING" if is_open else "COMPLETED"
     never_started = state in _WAITING or ("Start" in cells and start is None)
     seconds = 0 if never_started else _run_time(cells, start, end)
-    if seconds > _LONGEST:
+    if seconds > LONGEST_RUN:
         raise ValueError(f"job {job_id} ran for more than 10 years. Correct its times, or remove the line")
     size = _size(cells)
     if seconds and not (size.cpus or size.gpus):
@@ -188,7 +188,7 @@ def _time_limit(cells: Cells) -> int | None:
     if cells.get(column, "").lower() in _NO_LIMIT:
         return None
     seconds = _whole(cells, column) * MINUTE if column == "TimelimitRaw" else _clock(cells, column)
-    return seconds if 0 < seconds <= _LONGEST else None
+    return seconds if 0 < seconds <= LONGEST_RUN else None
 
 
 def _size(cells: Cells) -> Size:
