@@ -21,7 +21,7 @@ from reconciler.model.errors import Unreachable
 from reconciler.model.features import LOGS_NOT_KEPT
 from reconciler.model.node_health import quarantines
 from reconciler.model.phases import Action, Phase
-from reconciler.model.plan import JobPlan, SchedulePlan, row_of
+from reconciler.model.plan import JobPlan, Plan, SchedulePlan, row_of
 from reconciler.model.queues import Queue
 from reconciler.model.records import Record
 from reconciler.model.schedules import parse_time_name, time_name
@@ -69,7 +69,6 @@ def explain(
     """`finished` reads all of history, so it is called only for a name that is found nowhere else."""
     decision = offline.decision
     context, plan = decision.context, forecast(decision)
-    shown = without_starts(plan, absence)
     schedules = {row.id: row for row in plan.schedules}
     name, ids = resolve(wanted, (*decision.plan.jobs, *schedules), context.specs, context.records, finished)
     if name not in schedules and not any(key in plan.jobs or context.records.find(key) for key in ids):
@@ -79,36 +78,9 @@ def explain(
     schedule = schedules.get(name)
     if schedule:
         ids = _latest_jobs(schedule, decision)
-    queues = {row.queue.name: row for row in plan.queues}
-    allocations = {each.id: each for each in decision.scheduler.allocations}
-    in_the_way, guarantees = Blockers(decision), _Guarantees(decision)
-    by_name = {node.name: node for node in context.snapshot.nodes}
-    jobs, files = [], {schedule.file} if schedule else set()
-    found: dict[Hashable, list[Blocker]] = {None: []}
-    for job_id in ids:
-        record = context.records.find(job_id)
-        # A plan leaves out a finished job that is no longer declared.
-        if not (row := plan.jobs.get(job_id) or (record and row_of(record))):
-            continue
-        if row.phase is not Phase.QUEUED and job_id in decision.jobs:
-            row = row._replace(domains=domains_in_use(decision.jobs[job_id], context.policy, by_name))
-        chain = [queues[queue.name] for queue in context.policy.tree.chain(row.queue)]
-        alike = in_the_way.likeness(row) if row.action is Action.WAIT else None
-        if alike not in found:
-            others = (_blocker(allocations.get(other), plan.jobs.get(other)) for other in in_the_way.of(row))
-            found[alike] = list(filter(None, others))
-        blockers = found[alike]
-        if row.action is Action.START:
-            row = shown.jobs[job_id]
-        estimate, guarantee, own = shown.estimates.get(job_id), guarantees.of(row), allocations.get(job_id)
-        ends = own.end if own and not own.terminating else None
-        first, flavors = blockers[:MAX_BLOCKERS], _flavors(decision, job_id)
-        logs = _log_keeping(decision, chain[0].queue) if chain and not simulated else None
-        explained = Explained(row, record, estimate, chain, first, len(blockers), ends, guarantee, flavors, logs)
-        blocks_drains = job_blocks_drains(job_id, context)
-        jobs.append(replace(explained, blocks_drains=blocks_drains, gave_way=_waits_for_safe(decision, job_id)))
-        job = context.specs.jobs.get(job_id)
-        files.add(job.file if job else context.specs.frozen.get(job_id) or (record.file if record else ""))
+    explainer = Explainer(decision, plan, without_starts(plan, absence), simulated=simulated)
+    jobs = list(filter(None, map(explainer.job, ids)))
+    files = {explainer.file_of(job) for job in jobs} | ({schedule.file} if schedule else set())
     diagnostics = [each for each in plan.diagnostics if each.file in files]
     clusters = {link.queue.cluster for job in jobs for link in job.chain[:1]}
     nodes = quarantines((plan.changes.summary or context.records.summary).nodes)
@@ -125,6 +97,67 @@ def explain(
         now=context.now,
         absence=absence,
     )
+
+
+class Explainer:
+    """Explains any number of jobs by one decision.
+
+    `plan` is that decision's forecast, and `shown` is the same without the starts that nothing would make.
+    """
+
+    def __init__(self, decision: Decision, plan: Plan, shown: Plan, *, simulated: bool = False) -> None:
+        self._decision, self._plan, self._shown, self._simulated = decision, plan, shown, simulated
+        self._queues = {row.queue.name: row for row in plan.queues}
+        self._allocations = {each.id: each for each in decision.scheduler.allocations}
+        self._in_the_way, self._guarantees = Blockers(decision), _Guarantees(decision)
+        self._nodes = {node.name: node for node in decision.context.snapshot.nodes}
+        self._found: dict[Hashable, list[Blocker]] = {}
+
+    def job(self, job_id: str) -> Explained | None:
+        """All that is said of a job. None if it has neither a row in the plan nor a record."""
+        decision, context = self._decision, self._decision.context
+        record = context.records.find(job_id)
+        # A plan leaves out a finished job that is no longer declared.
+        row = self._plan.jobs.get(job_id) or (record and row_of(record))
+        if not row:
+            return None
+        if row.phase is not Phase.QUEUED and job_id in decision.jobs:
+            row = row._replace(domains=domains_in_use(decision.jobs[job_id], context.policy, self._nodes))
+        chain = [self._queues[queue.name] for queue in context.policy.tree.chain(row.queue)]
+        blockers, own = self._blockers(row), self._allocations.get(job_id)
+        if row.action is Action.START:
+            row = self._shown.jobs[job_id]
+        return Explained(
+            row=row,
+            record=record,
+            estimate=self._shown.estimates.get(job_id),
+            chain=chain,
+            blockers=blockers[:MAX_BLOCKERS],
+            blocker_count=len(blockers),
+            end=own.end if own and not own.terminating else None,
+            guarantee=self._guarantees.of(row),
+            flavors=_flavors(decision, job_id),
+            logs=_log_keeping(decision, chain[0].queue) if chain and not self._simulated else None,
+            blocks_drains=job_blocks_drains(job_id, context),
+            gave_way=_waits_for_safe(decision, job_id),
+        )
+
+    def file_of(self, job: Explained) -> str:
+        """The file that declares a job, or that last did."""
+        specs = self._decision.context.specs
+        if spec := specs.jobs.get(job.row.id):
+            return spec.file
+        return specs.frozen.get(job.row.id) or (job.record.file if job.record else "")
+
+    def _blockers(self, row: JobPlan) -> list[Blocker]:
+        if row.action is not Action.WAIT:
+            return []
+        alike = self._in_the_way.likeness(row)
+        if alike not in self._found:
+            ids = self._in_the_way.of(row)
+            others = (_blocker(self._allocations.get(other), self._plan.jobs.get(other)) for other in ids)
+            self._found[alike] = list(filter(None, others))
+        return self._found[alike]
 
 
 def with_remedies(explanation: Explanation, decision: Decision, source: Source) -> Explanation:

@@ -194,12 +194,17 @@ def _job_json(job: Explained, blockers: Mapping[str, dict[str, Any]]) -> dict[st
     }
 
 
+def schedule_facts(row: SchedulePlan, why_not: str) -> list[str]:
+    """The sentences that open a schedule's explanation."""
+    opening = f"{row.id} runs in queue {row.record.queue} on the schedule {terms(row.schedule)}."
+    return [opening, next_time_sentence(row, why_not), overlap_sentence(row.schedule)]
+
+
 def _schedule_parts(row: SchedulePlan, jobs: Sequence[Explained], why_not: str) -> Iterator[list[str]]:
     """The paragraphs for a schedule: its terms, its next time, and its latest jobs."""
-    opening = f"{row.id} runs in queue {row.record.queue} on the schedule {terms(row.schedule)}."
-    yield [plain(opening), plain(next_time_sentence(row, why_not)), overlap_sentence(row.schedule)]
+    yield list(map(plain, schedule_facts(row, why_not)))
     if jobs:
-        rows = [(job.row.id, job.row.phase, _why(job.row)) for job in jobs[-3 * _LISTED :]]
+        rows = [(job.row.id, job.row.phase, why_of(job.row)) for job in jobs[-3 * _LISTED :]]
         more = [f"and {len(jobs) - len(rows):,} more: `--format json` has them all"] if len(rows) < len(jobs) else []
         yield table(("JOB", "PHASE", "WHY"), rows) + more
 
@@ -217,7 +222,7 @@ def _matrix_parts(explanation: Explanation) -> Iterator[list[str]]:
         "RESULT": [result_text(job.record) for job in listed],
         "EXPECTED START": [_expected(job.estimate) if job.estimate else "" for job in listed],
         "LIKELY START": [_likely(job.estimate) for job in listed],
-        "WHY": [_why(job.row) for job in listed],
+        "WHY": [why_of(job.row) for job in listed],
     }
     left = len(jobs) - len(listed)
     more = [f"and {left:,} more: `--format json` or `--sort result.KEY` has them all"] if left else []
@@ -240,41 +245,47 @@ def _position(job: Explained) -> int:
     return job.estimate.position if job.estimate else 0
 
 
-def _facts(job: Explained, why_not: str) -> list[str]:
-    """The sentences that open a job's explanation. With `why_not`, nothing is reconciling."""
-    row, record = job.row, job.record
-    facts = [f"{row.id} is {row.phase}" + (f" in queue {row.queue}." if row.queue else ".")]
-    if why := _why(row):
-        facts.append(f"{why[0].upper()}{why[1:]}.")
-    if row.requests:
-        facts.append(f"Requests: {amounts(row.requests)}.")
-    facts += _in_which_flavor(job)
-    if row.domains and row.action is not Action.START:
-        facts.append(f"Its pods are in {describe_domains(row.domains)}.")
+def facts_of(job: Explained, why_not: str) -> dict[str, list[str]]:
+    """The sentences that open a job's explanation, by topic. With `why_not`, nothing is reconciling."""
+    row, record, why = job.row, job.record, why_of(job.row)
+    return {
+        "phase": [f"{row.id} is {row.phase}" + (f" in queue {row.queue}." if row.queue else ".")],
+        "why": [f"{why[0].upper()}{why[1:]}."] if why else [],
+        "requests": [f"Requests: {amounts(row.requests)}."] if row.requests else [],
+        "flavor": list(_in_which_flavor(job)),
+        "terms": list(_terms(job)),
+        "user": list(_whose(row, record)),
+        "limits": list(_limits(job, why_not)),
+        "start": list(_starts(job)),
+        "record": _avoided(record) if record else ["It has no record yet."],
+    }
+
+
+def _terms(job: Explained) -> Iterator[str]:
+    """The sentences on where the job's pods are, and on what protects or may end it."""
+    if job.row.domains and job.row.action is not Action.START:
+        yield f"Its pods are in {describe_domains(job.row.domains)}."
     if job.guarantee:
-        facts.append(_guarantee(job.guarantee))
-    facts += _opportunism(job)
-    facts += _whose(row, record)
-    attempt = record.attempts[-1] if record and record.attempts else None
+        yield _guarantee(job.guarantee)
+    yield from _opportunism(job)
+    if job.row.session:
+        yield "It is an interactive session, which is never started a second time."
+
+
+def _limits(job: Explained, why_not: str) -> Iterator[str]:
+    attempt = job.record.attempts[-1] if job.record and job.record.attempts else None
     is_adopted = attempt is not None and attempt.adopted and attempt.end is None
     if is_adopted:
-        facts.append("This attempt was adopted, so no default limit or start timeout ends it.")
+        yield "This attempt was adopted, so no default limit or start timeout ends it."
     if job.end is not None and why_not:
-        facts.append(f"Its time limit, at {format_instant(job.end)}, is not enforced: {why_not}.")
+        yield f"Its time limit, at {format_instant(job.end)}, is not enforced: {why_not}."
     elif job.end is not None:
-        facts.append(f"Its time limit ends it at {format_instant(job.end)}.")
-    facts += [_BLOCKS_DRAINS] if job.blocks_drains and not why_not else []
-    if row.phase is Phase.STARTING and attempt and job.chain and not (is_adopted or why_not):
+        yield f"Its time limit ends it at {format_instant(job.end)}."
+    if job.blocks_drains and not why_not:
+        yield _BLOCKS_DRAINS
+    if job.row.phase is Phase.STARTING and attempt and job.chain and not (is_adopted or why_not):
         given_up = attempt.start + job.chain[0].queue.start_timeout
-        facts.append(f"Its pods have until {format_instant(given_up)} to start, or longer while init containers work.")
-    if job.estimate:
-        facts += _starts(job.estimate)
-    elif row.action is Action.WAIT:
-        facts.append("Expected start: unknown, as it does not compete for resources until that changes.")
-    facts += _avoided(record) if record else []
-    if record is None:
-        facts.append("It has no record yet.")
-    return [plain(fact) for fact in facts]
+        yield f"Its pods have until {format_instant(given_up)} to start, or longer while init containers work."
 
 
 def _in_which_flavor(job: Explained) -> Iterator[str]:
@@ -301,9 +312,7 @@ def _opportunism(job: Explained) -> Iterator[str]:
 
 
 def _whose(row: JobPlan, record: Record | None) -> Iterator[str]:
-    """The sentences on whether the job is a session, on its user and on its labels."""
-    if row.session:
-        yield "It is an interactive session, which is never started a second time."
+    """The sentences on the job's user and on its labels."""
     if row.user:
         yield f"User: {row.user}."
     if record and record.labels:
@@ -322,13 +331,13 @@ def _job_parts(job: Explained, explanation: Explanation) -> Iterator[list[str]]:
     """The paragraphs for one job: its facts, its quotas, the jobs in its way, its attempts and its pods."""
     row, record = job.row, job.record
     of_trial = {"Values": values_text(explanation.values.get(row.id, {})), "Result": result_text(record)}
-    facts = _facts(job, why_no_start(explanation.absence))
+    facts = [plain(fact) for some in facts_of(job, why_no_start(explanation.absence)).values() for fact in some]
     yield facts + [plain(f"{label}: {text}.") for label, text in of_trial.items() if text]
-    if quota := [cells for link in job.chain for cells in _quota_cells(link, row)]:
+    if quota := [cells for link in job.chain for cells in quota_cells(link, row)]:
         yield table(("QUEUE", "RESOURCE", "USED", "MIN", "MAX"), quota)
     if job.blockers:
         listed = job.blockers[:_LISTED]
-        cells = ((each.id, each.queue, amounts(each.requests), _end(each)) for each in listed)
+        cells = ((each.id, each.queue, amounts(each.requests), end_of(each)) for each in listed)
         more = job.blocker_count - len(listed)
         yield table(("IN THE WAY", "QUEUE", "REQUESTS", "ENDS BY"), cells) + ([f"and {more:,} more"] if more else [])
     if record and record.attempts:
@@ -344,7 +353,7 @@ def _job_parts(job: Explained, explanation: Explanation) -> Iterator[list[str]]:
             yield [plain(sentence) for sentence in kept_logs_text(record, job.logs)]
 
 
-def _why(row: JobPlan) -> str:
+def why_of(row: JobPlan) -> str:
     return reason_text(row.reason, next_pass(row))
 
 
@@ -352,9 +361,12 @@ def _expected(estimate: Estimate) -> str:
     return f"unknown, as {estimate.unknown}" if estimate.start is None else format_instant(estimate.start)
 
 
-def _starts(estimate: Estimate) -> Iterator[str]:
-    yield f"Position {estimate.position}. Expected start: {_expected(estimate)}."
-    if likely := _likely(estimate):
+def _starts(job: Explained) -> Iterator[str]:
+    if job.estimate:
+        yield f"Position {job.estimate.position}. Expected start: {_expected(job.estimate)}."
+    elif job.row.action is Action.WAIT:
+        yield "Expected start: unknown, as it does not compete for resources until that changes."
+    if likely := _likely(job.estimate):
         yield f"Likely start: {likely}, going by how long similar jobs have run."
 
 
@@ -362,13 +374,13 @@ def _likely(estimate: Estimate | None) -> str:
     return format_instant(estimate.likely) if estimate and estimate.likely is not None else ""
 
 
-def _end(blocker: Blocker) -> str:
+def end_of(blocker: Blocker) -> str:
     if not blocker.started:
         return "not started"
     return "no time limit" if blocker.end is None else format_instant(blocker.end)
 
 
-def _quota_cells(link: QueuePlan, row: JobPlan) -> Iterator[tuple[str, ...]]:
+def quota_cells(link: QueuePlan, row: JobPlan) -> Iterator[tuple[str, ...]]:
     """The lines of a queue's quota, and of each flavor that it bounds or that the job is in."""
     queue = link.queue
     accounts: list[tuple[str, Queue | FlavorQuota, Resources]] = [(queue.name, queue, link.used)]
@@ -389,7 +401,11 @@ def _attempt_table(attempts: Sequence[Attempt]) -> list[str]:
     return table((*header[:2], "FLAVOR", *header[2:]), with_flavor)
 
 
+def why_it_ended(attempt: Attempt) -> str:
+    return with_detail(attempt.reason, attempt.message) or ("opportunistic" if attempt.opportunistic else "")
+
+
 def _attempt_cells(attempt: Attempt) -> tuple[str, ...]:
     end = "" if attempt.end is None else format_instant(attempt.end)
-    why = with_detail(attempt.reason, attempt.message) or ("opportunistic" if attempt.opportunistic else "")
+    why = why_it_ended(attempt)
     return str(attempt.run), str(attempt.number), format_instant(attempt.start), end, attempt.outcome or "", why

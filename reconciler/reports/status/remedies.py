@@ -29,7 +29,7 @@ def remedy_lines(remedies: Remedies, explained: str, now: Instant) -> list[str]:
     lines = [f"Each of these would start {name} sooner, if it took effect now:"] if remedies.found else []
     for remedy in remedies.found[:_LISTED]:
         start = format_instant(remedy.start) + (" (now)" if remedy.start <= now else "")
-        lines.append(f"  {start}  {' and '.join(_instruction(each, remedies) for each in remedy.edits)}")
+        lines.append(f"  {start}  {' and '.join(instruction(each, remedies) for each in remedy.edits)}")
         lines += (f"    {sentence}" for sentence in consequences(remedy, remedies))
     if (more := len(remedies.found) - _LISTED) > 0:
         lines.append(f"  and {more:,} more: `--format json` has them all")
@@ -105,7 +105,7 @@ def _edit_json(edit: Edit, remedies: Remedies) -> dict[str, Any]:
     }
 
 
-def _instruction(edit: Edit, remedies: Remedies) -> str:
+def instruction(edit: Edit, remedies: Remedies) -> str:
     """What to do, with the place: `train.yaml:9: set spec.timeLimit to 2h`."""
     if remedies.workload:
         return (f"in cluster {remedies.cluster}: " if remedies.cluster else "") + _command(edit, remedies.workload)
