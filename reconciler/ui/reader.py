@@ -44,7 +44,7 @@ class Reader:
         self._clone = self._source.repository.clone
         self._name = Path(self._source.repository.address().removesuffix("/.git")).name.removesuffix(".git")
         self._lock = threading.RLock()
-        """Held while the source is used, but not while it waits for the remote."""
+        """Held while the source is used, but not for the remote, the records or the forecast, which take long."""
         self._mirror, self._history = Mirror(self._clone), History({})
         self._branches: dict[str, StatusBranch] = {}
         self._store, self._generation = RecordStore(None), 0
@@ -97,9 +97,8 @@ class Reader:
         reading = Reading(self._name, now, self._fetched_at, tree=tree, outage=source.outage)
         if commit is None:
             return reading
-        with self._lock:
-            reading = self._with_records(replace(reading, commit=commit, simulated=simulated), branch, commit)
-            return replace(self._with_decision(reading), source=partial(self._lend, tree))
+        reading = self._with_records(replace(reading, commit=commit, simulated=simulated), branch, commit)
+        return replace(self._with_decision(reading), source=partial(self._lend, tree))
 
     def _fetch(self) -> tuple[StatusBranch, bool]:
         """Move on to the newest specs. Returns the branch with the records, and whether those are simulated."""
@@ -158,10 +157,12 @@ class Reader:
 
     def _with_decision(self, reading: Reading) -> Reading:
         """The reading with its forecast. The records are worth showing even if none can be made."""
-        absence = absence_of(self._source, self._store, simulated=reading.simulated)
+        with self._lock:
+            absence = absence_of(self._source, self._store, simulated=reading.simulated)
         reading = replace(reading, forecast=Forecast(absence=absence))
         try:
-            offline = decide_offline(self._source, self._store, reading.now, self._generation)
+            with self._lock:
+                offline = decide_offline(self._source, self._store, reading.now, self._generation)
         except NoSnapshot:
             return reading
         except ReconcilerError as error:
