@@ -41,22 +41,29 @@ _NAMED = 5
 
 def forecast(decision: Decision) -> Plan:
     """The plan, with a position, an expected start and a likely one for each job that waits or is being preempted."""
-    estimates, warnings = foreseen(_estimates, decision)
+    played, warnings = foreseen(_played, decision)
+    estimates, attempts = (played[0], played[1].attempts()) if played else ({}, {})
     if estimates and not warnings:
         warnings = list(delay_warnings(decision, estimates, lambda other: foreseen(_estimates, other)[0] or {}))
     if estimates:
         expected = {job_id: each.start for job_id, each in estimates.items() if each.start is not None}
         likely = likely_starts(decision, set(estimates), expected, MAX_LIKELY_WORK)
         estimates |= {job_id: estimates[job_id]._replace(likely=start) for job_id, start in likely.items()}
-    plan = replace(decision.plan, estimates=estimates) if estimates else decision.plan
+    plan = replace(decision.plan, estimates=estimates, attempts=attempts) if estimates else decision.plan
     return replace(plan, diagnostics=sorted({*plan.diagnostics, *warnings})) if warnings else plan
 
 
 def _estimates(decision: Decision) -> dict[str, Estimate]:
+    played = _played(decision)
+    return played[0] if played else {}
+
+
+def _played(decision: Decision) -> tuple[dict[str, Estimate], Timeline] | None:
+    """The estimates, and the timeline that was played for them. None if no job waits."""
     plan = decision.plan
     waiting = {row.id for row in plan.jobs.values() if row.action in (Action.WAIT, Action.EVICT)}
     if not waiting:
-        return {}
+        return None
     timeline = timeline_of(decision)
     starts, complete = play(timeline, waiting, MAX_WORK)
     rank = {job_id: index for index, job_id in enumerate(starts)}
@@ -70,7 +77,7 @@ def _estimates(decision: Decision) -> dict[str, Estimate]:
         positions[queue] += 1
         why = "" if job.id in starts else unknown.why(job, upcoming.after if upcoming else ())
         estimates[job.id] = Estimate(positions[queue], starts.get(job.id), why)
-    return estimates
+    return estimates, timeline
 
 
 def next_starts(decision: Decision, wanted: set[str], max_work: int) -> dict[str, int]:

@@ -11,6 +11,7 @@ from math import inf
 from typing import NamedTuple
 
 from reconciler.model.phases import Cause, Phase
+from reconciler.model.plan import ForeseenAttempt
 from reconciler.model.records import Attempt, PastUse
 from reconciler.model.stamps import Mark
 from reconciler.model.times import DAY
@@ -165,6 +166,23 @@ class Timeline:
             if any(each in ids for each in evictors):
                 found.append(job_id)
         return tuple(sorted(found))
+
+    def attempts(self) -> dict[str, list[ForeseenAttempt]]:
+        """The attempts of each job that have ended since the timeline began, and then the one that it still runs."""
+        found: dict[str, list[ForeseenAttempt]] = {}
+        for job_id, run in self._runs.items():
+            ended_before = sum(attempt.end is not None for attempt in self._run_of(job_id).attempts)
+            found[job_id] = [
+                ForeseenAttempt(each.queue, each.start, each.end, each.reason == Cause.EVICTED, each.evicted_by)
+                for each in run.attempts[ended_before:]
+                if each.end is not None
+            ]
+        for job in self.running.values():
+            attempt = ForeseenAttempt(job.queue, job.start, job.end)
+            if job.terminating and (mark := self._run(job.id).mark):
+                attempt = attempt._replace(evicted=mark.reason == Cause.EVICTED, evicted_by=mark.by)
+            found.setdefault(job.id, []).append(attempt)
+        return found
 
     def _next_times(self) -> list[int]:
         """The next time of each kind at which something happens, other than that a terminating job is gone."""

@@ -219,6 +219,18 @@ class Estimate(NamedTuple):
     """Its start if jobs take as long as such jobs have taken before. None with too little history."""
 
 
+class ForeseenAttempt(NamedTuple):
+    """An attempt as the forecast plays it: the one that a job runs now, or one that is still to start."""
+
+    queue: str
+    start: Instant
+    end: Instant | None
+    """None if it has no time limit, and was not evicted."""
+    evicted: bool = False
+    evicted_by: str = ""
+    """The id of the job that it is evicted for. It is empty if that is a reservation."""
+
+
 QueueAction = Literal["create", "rename", "update", "remove", "none"]
 
 
@@ -327,6 +339,8 @@ class Plan:
     flavors: Sequence[FlavorPlan] = ()
     schedules: Sequence[SchedulePlan] = ()
     """A row for each schedule that is in force, sorted by id."""
+    attempts: Mapping[str, Sequence[ForeseenAttempt]] = field(default_factory=dict)
+    """The attempts that the `estimates` rest on, by job id, as far as the last expected start."""
 
     @property
     def sync_steps(self) -> list[SyncStep]:

@@ -144,4 +144,4 @@ def without_starts(plan: Plan, absence: Absence | None) -> Plan:
             estimates[row.id] = Estimate(ahead[row.queue], None, why)
     for job_id, estimate in plan.estimates.items():
         estimates[job_id] = Estimate(ahead[rows[job_id].queue] + estimate.position, None, why)
-    return replace(plan, jobs=rows, estimates=estimates)
+    return replace(plan, jobs=rows, estimates=estimates, attempts={})
