@@ -49,7 +49,7 @@ def read_inventory(repo: str | None, state: Path | None, kubeconfig: Path | None
         own = [flavor for flavor in flavors if flavor.selects(node.labels)]
         names = tuple(flavor.name for flavor in own)
         taken_by = [each for each in reservations if each.takes(node.name, node.labels)]
-        use = NodeUse(node, free, quarantined.get(node.name), names, _domain_of(node, own))
+        use = NodeUse(node, free, quarantined.get(node.name), names, domain_of(node, own))
         uses.append(use._replace(reservations=taken_by, reserved_now=[each for each in taken_by if each.start <= now]))
     usable = [use for use in uses if use.takes_jobs]
     with_slot = [use for use in usable if use.idle.get("pods", 0) >= UNIT]
@@ -86,7 +86,7 @@ def _with_every_class(cluster: DeclaredCluster, snapshot: Snapshot) -> DeclaredC
     return replace(cluster, device_classes={**unnamed, **cluster.device_classes})
 
 
-def _domain_of(node: Node, flavors: Sequence[Flavor]) -> Domain | None:
+def domain_of(node: Node, flavors: Sequence[Flavor]) -> Domain | None:
     """The node's rack or the like, going by the first of its flavors that has topology levels."""
     levels = next((flavor.topology_levels for flavor in flavors if flavor.topology_levels), ())
     return domain_at(named_level([levels[start:] for start in range(len(levels))]), node.labels) if levels else None

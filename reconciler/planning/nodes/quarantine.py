@@ -35,7 +35,7 @@ SUSPECTED_FOR = DAY
 _ONE_NODE_IN = 10
 _MOST_OWNERS = 20
 """Of how many jobs a node's failures are kept, unless the rules ask for more failures than that."""
-_WORDS = {
+FAULT_WORDS = {
     NodeFault.REFUSED: "refused by its kubelet",
     NodeFault.UNSUPPORTED: "refused by its kubelet",
     NodeFault.PRESSURE: "evicted by its kubelet",
@@ -173,7 +173,7 @@ class _Cluster:
             owners = {each.owner for each in window}
             if len(window) >= self._rules.failures and len(owners) > 1:
                 period = min(self._rules.period << min(record.offences, 20), LONGEST_QUARANTINE)
-                counts = Counter(_WORDS[each.fault] for each in window).most_common()
+                counts = Counter(FAULT_WORDS[each.fault] for each in window).most_common()
                 how = ", ".join(f"{number} {words}" for words, number in counts)
                 why = f"{len(window)} attempts of {len(owners)} jobs failed on it ({how})"
                 return Quarantine(self._now, self._now + period, why)

@@ -5,18 +5,17 @@ from itertools import groupby
 
 from reconciler.model.quantities import (
     Resources,
-    add_into,
     describe,
     describe_hours,
     format_quantity,
-    total,
 )
 from reconciler.model.queues import Budget, FlavorQuota, Queue
-from reconciler.model.records import Records, used
-from reconciler.model.times import HOUR, bounds
+from reconciler.model.records import Records
+from reconciler.model.times import HOUR
 from reconciler.reports.dashboard.jobs import JobSections
 from reconciler.reports.dashboard.markdown import MAX_LINES, cell, link, section, series
 from reconciler.reports.parts import resources_to_show
+from reconciler.reports.status.budgets import spent_by
 from reconciler.reports.status.flavors import use_by_flavor
 from reconciler.reports.status.lineage import lineage
 from reconciler.reports.status.records import open_attempts, used_by_queue
@@ -38,7 +37,6 @@ class QueueSections:
     def __init__(self, records: Records, jobs: JobSections, now: int) -> None:
         self._records, self._jobs, self._now = records, jobs, now
         self._used, self._attempts = used_by_queue(records), open_attempts(records)
-        self._renames = records.renames()
         self.subtree: dict[str, list[str]] = {name: [] for name in records.queues}
         for name in records.queues:
             for above in lineage(records, name):
@@ -106,15 +104,7 @@ class QueueSections:
         """How much a queue's subtree has spent in the budget's period, in one flavor or in all, as of now."""
         if budget is None:
             return ""
-        window, subtree = bounds(budget.period, self._now), self.subtree[queue]
-        records = (self._records.queues[name] for name in subtree)
-        past = (
-            use.of(flavor).spent.get(budget.period) for each in records for use in (each.past, *each.former.values())
-        )
-        spent = total(each.amounts for each in past if each and each.since == window[0])
-        for attempt in self._attempts:
-            if self._renames.get(attempt.queue, attempt.queue) in subtree and flavor in ("", attempt.flavor):
-                add_into(spent, used(attempt, window, self._now))
+        spent = spent_by(self.subtree[queue], flavor, budget.period, self._records, self._attempts, self._now)
         parts = (
             f"{describe_hours(name, spent.get(name, 0))} of {describe_hours(name, hours * HOUR)} {name} hours"
             for name, hours in sorted(budget.hours.items())

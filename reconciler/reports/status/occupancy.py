@@ -47,7 +47,7 @@ def occupancy_text(occupancy: Occupancy) -> str:
     in_maintenance = [each for each in occupancy.nodes if each.maintenance]
     return paragraphs(
         _table(occupancy),
-        [plain(line) for each in in_maintenance for line in _verdict(each, occupancy.now)],
+        [plain(line) for each in in_maintenance for line in verdict(each, occupancy.now)],
         absence_lines(occupancy.absence),
         [footer(f"{count(len(occupancy.nodes), 'node')}.", age_text(occupancy.age), simulated=occupancy.simulated)],
     )
@@ -58,7 +58,7 @@ def drain_text(occupancy: Occupancy) -> str:
     return paragraphs(
         _table(occupancy),
         [plain(line) for line in _stakes(_distinct_jobs(occupancy))],
-        [plain(line) for each in occupancy.nodes for line in _verdict(each, occupancy.now)],
+        [plain(line) for each in occupancy.nodes for line in verdict(each, occupancy.now)],
         [plain(line) for line in _next_steps(occupancy)],
         [footer(age_text(occupancy.age), simulated=occupancy.simulated)],
     )
@@ -116,21 +116,27 @@ def _table(occupancy: Occupancy) -> list[str]:
 def _rows(use: NodeJobs, now: int) -> Iterator[tuple[str, ...]]:
     name = use.node.name
     for job in use.jobs:
-        stake = "since its last save" if job.resumes else hours(job.at_stake) or "-"
-        yield name, job.id, job.origin, job.user or "-", f"{job.pods:,}", _holds(job.held), stake, _until(job, now)
+        held, stake = holds_text(job.held), stake_text(job)
+        yield name, job.id, job.origin, job.user or "-", f"{job.pods:,}", held, stake, until_text(job, now)
     if not use.jobs:
         yield name, "(not known)" if use.unknown else "(no job)", "", "", "", "", "", use.unknown
     if pods := use.other_pods.get("pods", 0) // UNIT:
-        yield name, "(other pods)", "", "", f"{pods:,}", _holds(use.other_pods), "", ""
+        yield name, "(other pods)", "", "", f"{pods:,}", holds_text(use.other_pods), "", ""
 
 
-def _holds(held: Resources) -> str:
+def holds_text(held: Resources) -> str:
     """The accelerators, or failing those the CPUs."""
     shown = {name: amount for name, amount in held.items() if amount and is_accelerator(name)}
     return amounts(shown or {name: held[name] for name in ("cpu",) if held.get(name)}) or "-"
 
 
-def _until(job: NodeJob, now: int) -> str:
+def stake_text(job: NodeJob) -> str:
+    """The work that the job would lose if it were evicted."""
+    return "since its last save" if job.resumes else hours(job.at_stake) or "-"
+
+
+def until_text(job: NodeJob, now: int) -> str:
+    """What ends the job at the latest."""
     if job.is_stopping:
         return "it is stopping"
     if job.evicted_at is not None:
@@ -153,7 +159,7 @@ def _stakes(jobs: Sequence[NodeJob]) -> Iterator[str]:
         yield f"Leaves {count(len(spared), 'job')} to end.{loss}"
 
 
-def _verdict(use: NodeJobs, now: int) -> Iterator[str]:
+def verdict(use: NodeJobs, now: int) -> Iterator[str]:
     """When a node with a maintenance window is free, and what could keep it from being so."""
     name, window = use.node.name, use.maintenance
     if window is None:
