@@ -11,6 +11,8 @@ from reconciler.model.users import user_key
 OVERVIEW = "index.html"
 STATE = "state.json"
 """The small file that an open page polls to learn whether there is news."""
+TIMELINE_JOBS = "timeline/jobs.json"
+"""The anchors of the jobs that have a timeline of their own."""
 
 _PART = r"[a-z0-9][a-z0-9._-]*"
 _ADDRESS = re.compile(rf"({_PART}/)*{_PART}")
@@ -44,10 +46,15 @@ def overview() -> str:
     return OVERVIEW
 
 
-def timeline(*, queue: str = "", job: str = "") -> str:
-    """The timeline of all queues or of one. With `job`, the fragment selects that job."""
-    path = f"timeline/queue/{slug(queue)}.html" if queue else "timeline.html"
+def timeline(*, queue: str = "", span: str = "", job: str = "") -> str:
+    """The timeline of all queues or of one, over a span such as `week`. With `job`, the fragment selects that job."""
+    path = _list("timeline", 1, queue=queue, span=span)
     return f"{path}#{job_anchor(job)}" if job else path
+
+
+def timeline_of_job(job_id: str) -> str:
+    """The timeline of one job that runs or waits, with the jobs that are in its way."""
+    return f"timeline/job/{_job_path(job_id)}.html"
 
 
 def job_anchor(job_id: str) -> str:

@@ -8,6 +8,7 @@ from reconciler.ui.reading import Options, Reading
 
 PAGES = {
     "index": "overview",
+    "timeline": "timeline",
 }
 """The module of this package that renders each address, by the address's first word."""
 

@@ -1,0 +1,96 @@
+"""The Timeline: what ran, what runs and what is forecast, and behind whom each job waits."""
+
+from collections.abc import Iterable
+
+import orjson
+
+from reconciler.model.absence import why_no_start
+from reconciler.model.plan import JobPlan
+from reconciler.model.reasons import AT_MAX_PARALLEL, reason_text
+from reconciler.model.reservations import FOREVER
+from reconciler.reports.parts import next_pass
+from reconciler.reports.reservations import what_it_takes, who_may_use
+from reconciler.ui import addresses as to
+from reconciler.ui.pages.timeline.axis import SPANS
+from reconciler.ui.pages.timeline.blocking import Blocking
+from reconciler.ui.pages.timeline.chart import Chart, View, chart_of_job
+from reconciler.ui.pages.timeline.rows import Anchors
+from reconciler.ui.pages.timeline.shapes import bars, marks
+from reconciler.ui.pages.timeline.tracks import Track, live_tracks
+from reconciler.ui.reading import Options, Reading
+from reconciler.ui.rendering import html
+
+_MOST_BYTES = 800_000
+"""Long names and messages can take a page beyond this. It then has fewer rows."""
+
+
+def addresses(reading: Reading, options: Options) -> Iterable[str]:
+    return [*reading.cached(_views), *reading.cached(_jobs), to.TIMELINE_JOBS]
+
+
+def render(reading: Reading, address: str, options: Options) -> bytes | None:
+    if address == to.TIMELINE_JOBS:
+        return orjson.dumps([to.job_anchor(job_id) for job_id in reading.cached(live_tracks)])
+    if view := reading.cached(_views).get(address):
+        while True:
+            page = _page(reading, address, options, _chart(reading, view), view, None)
+            if len(page) <= _MOST_BYTES or not view.most_rows:
+                return page
+            view = view.with_fewer_rows()
+    track = reading.cached(_jobs).get(address)
+    return _page(reading, address, options, chart_of_job(reading, track), View(), track) if track else None
+
+
+def _views(reading: Reading) -> dict[str, View]:
+    queues = ("", *reading.records.queues)
+    return {to.timeline(queue=queue, span=span): View(queue, span) for queue in queues for span in ("", *SPANS)}
+
+
+def _jobs(reading: Reading) -> dict[str, Track]:
+    return {to.timeline_of_job(job_id): track for job_id, track in reading.cached(live_tracks).items()}
+
+
+def _chart(reading: Reading, view: View) -> Chart:
+    """A chart of many queues is kept, and so is made ahead for the next reading. One queue's is cheap to make."""
+    is_of_many = not view.queue or any(each.spec.parent == view.queue for each in reading.records.queues.values())
+    return reading.cached(view) if is_of_many else view(reading)
+
+
+def _why(row: JobPlan) -> str:
+    return reason_text(row.reason, next_pass(row))
+
+
+def _word_for(row: JobPlan) -> str:
+    """The word that opens a job's reason. A trial at its matrix's limit has none, so that limit stands in."""
+    return "maxParallel" if AT_MAX_PARALLEL in row.message else row.reason
+
+
+def _families(reading: Reading) -> set[str]:
+    """The index of the matrices and the schedules that have a page."""
+    return {job.parent for job in reading.jobs.values()} | {row.id for row in reading.plan.schedules}
+
+
+def _page(reading: Reading, address: str, options: Options, chart: Chart, view: View, subject: Track | None) -> bytes:
+    return html(
+        "timeline.html",
+        reading,
+        address,
+        options,
+        chart=chart,
+        axis=chart.axis,
+        anchors=Anchors(row for lane in chart.lanes for row in lane.rows),
+        view=view,
+        subject=subject,
+        spans={"": "Fit"} | {key: span.label for key, span in SPANS.items()},
+        live=reading.cached(live_tracks),
+        blockers_of=reading.cached(Blocking).of,
+        no_reconciler=why_no_start(reading.forecast.absence),
+        forever=FOREVER,
+        bars=bars,
+        marks=marks,
+        why=_why,
+        word_for=_word_for,
+        families=reading.cached(_families),
+        what_it_takes=what_it_takes,
+        who_may_use=who_may_use,
+    )
