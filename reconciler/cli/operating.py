@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.options import Context, Kubeconfig, LeaseDuration, Output, Ref, Repo, State, seconds_of
+from reconciler.cli.options import Context, Kubeconfig, LeaseDuration, Output, Ref, Repo, State, given, seconds_of
 from reconciler.cli.output import emit, has_errors, say, show_review, start_logging
+from reconciler.cli.pages import PAGES_ADDRESS, AllowHost
+from reconciler.model.errors import UsageError
 
 
 def apply(
@@ -35,6 +37,7 @@ def apply(
 
 
 def run(
+    invocation: typer.Context,
     repo: Repo = ".",
     ref: Ref = None,
     interval: Annotated[
@@ -51,6 +54,16 @@ def run(
         str | None,
         typer.Option(metavar="HOST:PORT", envvar="RECONCILER_LISTEN", help="Serve probes, metrics and the webhook."),
     ] = None,
+    ui: Annotated[
+        bool,
+        typer.Option(
+            "--ui", envvar="RECONCILER_UI", help=f"Serve the pages too, with no login, at --listen or {PAGES_ADDRESS}."
+        ),
+    ] = False,
+    show_values: Annotated[
+        bool, typer.Option("--show-values", envvar="RECONCILER_SHOW_VALUES", help="Show matrix values on the pages.")
+    ] = False,
+    allow_host: AllowHost = None,
     state: State = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -63,6 +76,14 @@ def run(
     from reconciler.commands.run import run_until_stopped
 
     start_logging(timed=True, as_json=output == "json")
+    pages = None
+    if ui:
+        from reconciler.ui.worker.front import WorkerPages
+
+        listen = listen or PAGES_ADDRESS
+        pages = WorkerPages(repo, ref, listen, allow_host or (), show_values=show_values)
+    elif flags := given(invocation, "show_values", "allow_host"):
+        raise UsageError(f"--{flags[0].replace('_', '-')} is for the pages. Add --ui, or leave it out.")
     run_until_stopped(
         repo,
         ref,
@@ -71,6 +92,7 @@ def run(
         lease_duration=seconds_of("--lease-duration", lease_duration),
         observe=observe,
         listen=listen,
+        pages=pages,
     )
 
 

@@ -1,5 +1,6 @@
 """The command that shows a repository as web pages: `ui`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -10,13 +11,34 @@ from reconciler.cli.options import Ref, Repo, Simulated, given, not_empty, secon
 from reconciler.cli.output import emit
 from reconciler.model.errors import UsageError
 
+PAGES_ADDRESS = "127.0.0.1:8080"
+
+
+def _host_names(hosts: list[str] | None) -> list[str] | None:
+    for host in hosts or ():
+        if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d+)?", host, re.ASCII):
+            raise UsageError(f'--allow-host: "{host}" is not the name of a host. Give one such as jobs.example.')
+    return hosts
+
+
+AllowHost = Annotated[
+    list[str] | None,
+    Option(
+        metavar="HOST",
+        envvar="RECONCILER_ALLOW_HOST",
+        callback=_host_names,
+        help="On loopback, also serve the pages under this name, for a proxy. Repeatable.",
+    ),
+]
+
 
 def ui(
     invocation: Invocation,
     repo: Repo = ".",
     listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Where to serve the pages. Port 0 takes a free one.")
-    ] = "127.0.0.1:8080",
+    ] = PAGES_ADDRESS,
+    allow_host: AllowHost = None,
     interval: Annotated[str, Option(metavar="DURATION", help="How often to ask Git for news.")] = "5s",
     out: Annotated[
         str | None, Option(metavar="DIR", callback=not_empty, help="Write the pages as static files, and end.")
@@ -35,7 +57,9 @@ def ui(
 
     if out is None:
         seconds = seconds_of("--interval", interval)
-        serve_pages(repo, ref, listen, seconds, emit, simulated=simulated, show_values=show_values)
+        serve_pages(
+            repo, ref, listen, seconds, emit, hosts=allow_host or (), simulated=simulated, show_values=show_values
+        )
     elif flags := given(invocation, "listen", "interval"):
         raise UsageError(f"--out serves nothing. Leave out either it, or --{flags[0]}.")
     else:

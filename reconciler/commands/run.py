@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 from reconciler.service.daemon.daemon import Daemon
+from reconciler.service.daemon.pages import Pages
 from reconciler.service.wiring import ClusterFlags, choose_target
 
 _STOPPING = (signal.SIGTERM, signal.SIGINT)
@@ -21,14 +22,15 @@ def run_until_stopped(
     lease_duration: int,
     observe: bool,
     listen: str | None,
+    pages: Pages | None = None,
 ) -> None:
-    """Reconcile until a signal arrives. With `listen`, serve probes, metrics and the webhook at that address."""
+    """Reconcile until a signal arrives. With `listen`, serve probes, metrics, the webhook and any pages there."""
     daemon = Daemon(
         repo, ref, lambda: choose_target(*cluster), interval=interval, lease_duration=lease_duration, observe=observe
     )
     # No flag, since other users can read a command line. A Secret made from a file ends in a newline.
     secret = os.fsencode(os.environ.get("RECONCILER_WEBHOOK_SECRET", "").strip())
-    with _stopped_by_signals(daemon.stop), daemon.listening(listen, secret) if listen else nullcontext():
+    with _stopped_by_signals(daemon.stop), daemon.listening(listen, secret, pages) if listen else nullcontext():
         daemon.run()
 
 

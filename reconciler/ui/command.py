@@ -1,9 +1,8 @@
 """`ui`: serves the pages and keeps them current, or writes them as static files."""
 
-import logging
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -16,23 +15,28 @@ from reconciler.ui.reader import Reader
 from reconciler.ui.reading import Options, Reading
 from reconciler.ui.server import PageRoutes, in_threads, is_loopback
 
-log = logging.getLogger(__name__)
-
 Tell = Callable[[str], object]
 
 
 def serve_pages(
-    repo: str, ref: str | None, listen: str, interval: int, tell: Tell, *, simulated: bool, show_values: bool
+    repo: str,
+    ref: str | None,
+    listen: str,
+    interval: int,
+    tell: Tell,
+    *,
+    hosts: Collection[str],
+    simulated: bool,
+    show_values: bool,
 ) -> None:
     """Serve the pages at HOST:PORT, and ask Git for news every `interval` seconds, until SIGTERM or Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     loopback = is_loopback(listen)
     with suppress(KeyboardInterrupt), closing(Reader(repo, ref, simulated=simulated)) as reader:
         reading = _first_reading(reader, ref)
-        routes = PageRoutes(in_threads(lambda: reader.latest, Options(show_values or loopback)), loopback)
+        routes = PageRoutes(in_threads(lambda: reader.latest, Options(show_values or loopback)), loopback, hosts)
         with listening(listen, routes) as port:
-            if not loopback:
-                log.warning("The pages have no login: anyone who can reach this port can read them")
+            routes.warn_if_open()
             tell(f"The pages are at http://{listen.rpartition(':')[0] or 'localhost'}:{port}/ until Ctrl-C.")
             while True:
                 time.sleep(max(interval, reading.outage.retry_after if reading.outage else 0))

@@ -3,8 +3,9 @@
 import asyncio
 import hashlib
 import ipaddress
+import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -13,6 +14,8 @@ from reconciler.service.daemon.endpoints import one_request_per_connection
 from reconciler.ui.reading import Options, Reading
 from reconciler.ui.rendering import CONTENT_POLICY
 from reconciler.ui.site import Response, respond
+
+log = logging.getLogger(__name__)
 
 _HEADERS = {
     "Content-Security-Policy": f"{CONTENT_POLICY}; frame-ancestors 'none'",
@@ -23,16 +26,21 @@ _HEADERS = {
     "Cache-Control": "private, no-cache",
 }
 _AUTHORITY = re.compile(r"(\[[^]]*\]|[^:]*)(:\d*)?")
+_REFUSAL = "these pages are served to localhost only. For a proxy on this machine, name its host with --allow-host\n"
 
 
 def is_loopback(authority: str) -> bool:
     """Whether HOST or HOST:PORT can only mean this machine. No name but `localhost` can, as DNS may give any."""
-    found = _AUTHORITY.fullmatch(authority)
-    host = found[1].strip("[]").lower() if found else ""
+    host = _host_of(authority)
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def _host_of(authority: str) -> str:
+    found = _AUTHORITY.fullmatch(authority)
+    return found[1].strip("[]").lower() if found else ""
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,8 @@ class PageRoutes:
     """Gives what is at an address, without holding up the event loop."""
     loopback: bool
     """The server listens on loopback. A request that names another host then comes from a page of that host."""
+    hosts: Collection[str] = ()
+    """The other hosts that may be named on loopback, since a proxy there passes them on."""
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[one_request_per_connection])
@@ -50,12 +60,21 @@ class PageRoutes:
         return app
 
     def add_to(self, app: web.Application) -> None:
-        """Answer every path that the application's earlier routes leave."""
-        app.router.add_get("/{address:.*}", self._get)
+        """Answer every path that the application's earlier routes leave. The webhook's is never a page."""
+        app.router.add_get("/{address:(?!webhook$).*}", self._get)
+
+    def warn_if_open(self) -> None:
+        if not self.loopback:
+            log.warning("The pages have no login: anyone who can reach this port can read them")
+
+    def _may_name(self, authority: str) -> bool:
+        """Whether a request may name this host. A page can set X-Forwarded-Host itself, so that counts for nothing."""
+        allowed = set(map(_host_of, self.hosts)) - {""}
+        return not self.loopback or is_loopback(authority) or _host_of(authority) in allowed
 
     async def _get(self, request: web.Request) -> web.Response:
-        if self.loopback and not is_loopback(request.headers.get("Host", "")):
-            return web.Response(status=403, text="these pages are served to localhost only\n", headers=_HEADERS)
+        if not self._may_name(request.headers.get("Host", "")):
+            return web.Response(status=403, text=_REFUSAL, headers=_HEADERS)
         status, content_type, body = await self.answer(request.rel_url.raw_path.removeprefix("/"))
         headers = {**_HEADERS, "Content-Type": content_type}
         if status == 200:

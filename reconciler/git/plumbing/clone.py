@@ -44,6 +44,8 @@ class Clone:
     def __init__(self, name: str, path: Path, git: Git) -> None:
         self.name, self.path, self.git = name, path, git
         self.objects = Objects(git, name, self.note_failed_read)
+        self.is_read_only = False
+        """Set by a process that only follows what another fetches. It then takes no lock, and asks for no repair."""
         self._write_lock = threading.Lock()
         self._changes = 0
 
@@ -53,6 +55,7 @@ class Clone:
         Such actions run one at a time, and readers never wait for them. A private clone runs an action a second time
         after a repair.
         """
+        self._require_writable()
         with self._write_lock:
             return action()
 
@@ -148,6 +151,10 @@ class Clone:
         self.git.close()
         self.objects.release()
 
+    def _require_writable(self) -> None:
+        if self.is_read_only:
+            raise NoAnswer(f"{self.name}: the clone lacks something that the reconciler has yet to fetch")
+
     def _fields(self, *command: str) -> list[str]:
         return os.fsdecode(self.git.run(*command)).split("\0")[:-1]
 
@@ -180,6 +187,7 @@ class PrivateClone(Clone):
         self.git.on_progress.append(self._lock_file.touch)
 
     def change(self, action: Callable[[], T]) -> T:
+        self._require_writable()
         try:
             with self._write_lock, self._lock_out_processes():
                 # Nobody else is writing, so these were left by a process that was killed.
@@ -198,8 +206,9 @@ class PrivateClone(Clone):
 
     def note_failed_read(self) -> None:
         # On disk, so that the next command repairs the clone if this one ends first.
-        with suppress(OSError):
-            self._damage_marker.touch()
+        if not self.is_read_only:
+            with suppress(OSError):
+                self._damage_marker.touch()
 
     def note_new_objects(self) -> None:
         if self._changes % _CHANGES_BETWEEN_COLLECTIONS == 0:

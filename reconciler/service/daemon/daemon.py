@@ -2,12 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from reconciler.model.errors import Unreachable
 from reconciler.reports.text import SIMULATED
 from reconciler.service.daemon.loop import Loop
+from reconciler.service.daemon.pages import CloneState, Pages
 from reconciler.service.daemon.workers import FIRST_RETRY, LAST_RETRY, Workers
 from reconciler.service.records.installation import NoClusterAnswers
 from reconciler.service.specs.source import Source
@@ -39,14 +40,21 @@ class Daemon:
         self._loop: Loop | None = None
         self._source: Source | None = None
         self._has_webhook = False
+        self._wake_pages: Callable[[], None] = lambda: None
+        self._simulated = False
+        self._state_before_loop: CloneState | None = None
 
-    def listening(self, address: str, secret: bytes) -> AbstractContextManager[int]:
-        """Serve probes, metrics and the webhook at HOST:PORT. Only then is the HTTP library worth its import time."""
+    @contextmanager
+    def listening(self, address: str, secret: bytes, pages: Pages | None = None) -> Iterator[int]:
+        """Serve probes, metrics, the webhook and any pages at HOST:PORT. Only then is the HTTP library imported."""
         from reconciler.service.daemon.endpoints import Endpoints, listening
 
         self._has_webhook = bool(secret)
-        endpoints = Endpoints(self._workers.trouble, self._unready, self._metrics.text, self._on_delivery, secret)
-        return listening(address, endpoints)
+        if pages:
+            self._wake_pages = pages.wake
+        routes = Endpoints(self._workers.trouble, self._unready, self._metrics.text, self._on_delivery, secret, pages)
+        with listening(address, routes) as port, pages.following(self._clone_state) if pages else nullcontext():
+            yield port
 
     def stop(self) -> None:
         """Make `run` return after the present pass and a last push. Any thread may call this."""
@@ -62,8 +70,10 @@ class Daemon:
                 try:
                     self._loop = self._open(stack)
                 except Unreachable as error:
-                    if isinstance(error, NoClusterAnswers):
+                    is_cluster = isinstance(error, NoClusterAnswers)
+                    if is_cluster:
                         self._metrics.set_unreachable()
+                    self._state_before_loop = CloneState(self._simulated, None, outage=not is_cluster)
                     if str(error) != last_error and not self._workers.stopping.is_set():
                         log.error("Cannot start yet, and keeps trying: %s", error)
                     last_error, asked = str(error), error.retry_after
@@ -76,6 +86,7 @@ class Daemon:
         """Open the repository, the records and the cluster, and leave it to the stack to close them."""
         pass_due = threading.Event()
         target = self._open_target()
+        self._simulated = target.simulated
         try:
             self._source = source = Source(self._repo, self._ref, commits_only=True)
         except BaseException:
@@ -105,7 +116,14 @@ class Daemon:
             self._workers,
             self._metrics,
             has_webhook=self._has_webhook,
+            on_commits=self._wake_pages,
         )
+
+    def _clone_state(self) -> CloneState | None:
+        """What the pages must know of the clone. None while the first attempt to open it is under way."""
+        if self._loop is None:
+            return self._state_before_loop
+        return CloneState(self._simulated, self._loop.fetched_at, bool(self._workers.errors.get("fetch")))
 
     def _stop_fetching(self) -> None:
         """Cancel any fetch. One that makes progress has no time limit, and the last push would have to wait for it."""

@@ -1,4 +1,4 @@
-"""The HTTP server of `run`: probes, metrics and the webhook.
+"""The HTTP server of `run`: probes, metrics, the webhook and, if they are asked for, the pages.
 
 It is an aiohttp application, on an event loop in a thread of its own. No request takes a lock of the reconcile loop, so
 none can hold up a pass. A handler that computes for long does so in another thread, so that probes are still answered.
@@ -21,6 +21,7 @@ from aiohttp.typedefs import Handler
 
 from reconciler.forges.webhooks import MAX_BYTES, is_authentic
 from reconciler.model.errors import UsageError
+from reconciler.service.daemon.pages import Pages
 
 log = logging.getLogger(__name__)
 # aiohttp logs each request that is malformed or cut off. Anyone who can connect could flood the log that way.
@@ -52,6 +53,7 @@ class Endpoints:
     """Called for each authentic delivery of the webhook."""
     secret: bytes
     """The webhook's secret. Without one, there is no webhook."""
+    pages: Pages | None = None
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[one_request_per_connection])
@@ -60,6 +62,8 @@ class Endpoints:
         app.router.add_get("/metrics", self._metrics)
         if self.secret:
             app.router.add_post("/webhook", self._webhook)
+        if self.pages:
+            self.pages.add_to(app)
         return app
 
     async def _metrics(self, _: web.Request) -> web.Response:

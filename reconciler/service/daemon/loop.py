@@ -7,6 +7,7 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -55,8 +56,15 @@ class Loop:
         metrics: Metrics,
         *,
         has_webhook: bool,
+        on_commits: Callable[[], None],
     ) -> None:
-        """The cluster's watches set `pass_due`. `interval` is the seconds between polls of the remote."""
+        """The cluster's watches set `pass_due`. `interval` is the seconds between polls of the remote.
+
+        `on_commits` is called when the clone may have new specs or records. It must return at once.
+        """
+        self._on_commits = on_commits
+        self.fetched_at: int | None = None
+        """When the specs were last fetched."""
         self._reconciler, self._source, self._target, self._interval = reconciler, source, target, interval
         self._pass_due, self._fetch_due, self._publish_due = pass_due, threading.Event(), threading.Event()
         source.missing_commits.on_wanted = self._fetch_due.set
@@ -197,7 +205,7 @@ class Loop:
         outage, fetched = source.outage, False
         try:
             source.fetch()
-            fetched = True
+            fetched, self.fetched_at = True, int(time.time())
             self._metrics.succeeded("fetch")
         finally:
             # A local commit counts even while the remote is down.
@@ -207,6 +215,7 @@ class Loop:
                 source.outage, changed = None, True
             if changed:
                 self._pass_due.set()
+                self._on_commits()
         if source.missing_commits.fetch_wanted():
             with self._reconciler.store.lock:
                 source.forget_results()
@@ -234,6 +243,7 @@ class Loop:
         if time.monotonic() - self._synced_at >= self._interval:
             reconciler.sync()
             self._synced_at = time.monotonic()
+            self._on_commits()
         if reconciler.leads():
             self._push()
         if generation == store.generation:
@@ -255,6 +265,7 @@ class Loop:
             if store.pushed().commit != before:
                 self._push_limit.count(time.monotonic())
                 self._published = generation
+                self._on_commits()
             self._notify_due.set()
 
     def _notify(self) -> None:
