@@ -1,0 +1,75 @@
+"""All entries of the list of jobs, and the filters that choose among them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from reconciler.model.phases import Phase
+from reconciler.model.users import user_key
+from reconciler.reports.status.lineage import lineage
+from reconciler.ui import addresses
+from reconciler.ui.pages.jobs.entries import Entry, finished_entries, live_entries
+from reconciler.ui.reading import Reading
+
+
+class View(NamedTuple):
+    """The filters of a list. An empty one lets every job through."""
+
+    queue: str = ""
+    """A queue, which stands for those below it too."""
+    phase: str = ""
+    """A phase in lower case."""
+    user: str = ""
+    """A `user_key`."""
+
+    def address(self, page: int = 1) -> str:
+        return addresses.jobs(queue=self.queue, phase=self.phase, user=self.user, page=page)
+
+
+class Catalog:
+    """The entries of one reading, in the order of the list."""
+
+    def __init__(self, reading: Reading) -> None:
+        records = reading.records
+        self.entries = [*live_entries(reading), *reading.history.cached(finished_entries)]
+        names = {*records.queues, *(row.queue.name for row in reading.plan.queues)}
+        names.update(entry.queue for entry in self.entries)
+        renames = records.renames()
+        self._lineages = {name: {name, *lineage(records, renames.get(name, name))} for name in names}
+        users = Counter(entry.user for entry in self.entries)
+        users.update(row.user for row in reading.plan.jobs.values())
+        spellings: dict[str, str] = {}
+        for name, _ in users.most_common():
+            spellings.setdefault(user_key(name), name)
+        self.choices = {
+            "queue": {name: name for name in sorted(names) if name},
+            "phase": {phase.lower(): phase.value for phase in Phase},
+            "user": {key: name for key, name in spellings.items() if key},
+        }
+        """The name to show for each value of each filter. The users with the most jobs come first."""
+        self.by_slug = {key: {addresses.slug(value): value for value in some} for key, some in self.choices.items()}
+        self.listed = lru_cache(maxsize=16)(self._listed)
+        """Gives the entries that a view lets through."""
+
+    def single_views(self) -> Iterator[View]:
+        """Each view that has one filter."""
+        for key, values in self.choices.items():
+            yield from (View(**{key: value}) for value in values)
+
+    def test_of(self, view: View) -> Callable[[Entry], bool]:
+        """The function that tells whether a view's filters let an entry through."""
+        queues = {name for name, above in self._lineages.items() if not view.queue or view.queue in above}
+        return lambda entry: (
+            entry.queue in queues
+            and (not view.phase or entry.phase.lower() == view.phase)
+            and (not view.user or user_key(entry.user) == view.user)
+        )
+
+    def _listed(self, view: View) -> list[Entry]:
+        return list(filter(self.test_of(view), self.entries))
+
+
+def catalog(reading: Reading) -> Catalog:
+    """The index of every entry."""
+    return Catalog(reading)
