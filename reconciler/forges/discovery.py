@@ -42,7 +42,7 @@ class _Api(NamedTuple):
 
 def find_pulls(remote: str, login: Login, environ: Mapping[str, str]) -> Pulls:
     """The pull requests of the repository at a Git URL. Raises NoApi."""
-    origin, path = _split(remote)
+    origin, path = split_remote(remote)
     api = _named(environ) or _public(origin)
     password = login() if remote.startswith("http") else None
     if api is None:
@@ -60,7 +60,7 @@ def find_pulls(remote: str, login: Login, environ: Mapping[str, str]) -> Pulls:
     return api.pulls(_client(api, password if is_own else None, environ), repository)
 
 
-def _split(remote: str) -> tuple[str, str]:
+def split_remote(remote: str) -> tuple[str, str]:
     """The web address of a remote's host, and the repository's path there. Both are empty for a folder."""
     remote = remote.rstrip("/").removesuffix(".git")
     if web := _WEB.fullmatch(remote):

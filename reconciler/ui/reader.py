@@ -42,7 +42,8 @@ class Reader:
         self._source, self._only_simulated, self._clock = Source(repo, ref, commits_only=True), simulated, clock
         assert self._source.repository is not None
         self._clone = self._source.repository.clone
-        self._name = Path(self._source.repository.address().removesuffix("/.git")).name.removesuffix(".git")
+        self._remote = self._source.repository.address()
+        self._name = Path(self._remote.removesuffix("/.git")).name.removesuffix(".git")
         self._lock = threading.RLock()
         """Held while the source is used, but not for the remote, the records or the forecast, which take long."""
         self._mirror, self._history = Mirror(self._clone), History({})
@@ -94,7 +95,7 @@ class Reader:
         is_same = is_same and (commit is None or simulated == last.simulated)
         if is_same and not last.failure and now - last.now < READ_AGAIN_AFTER:
             return last
-        reading = Reading(self._name, now, self._fetched_at, tree=tree, outage=source.outage)
+        reading = Reading(self._name, now, self._fetched_at, remote=self._remote, tree=tree, outage=source.outage)
         if commit is None:
             return reading
         reading = self._with_records(replace(reading, commit=commit, simulated=simulated), branch, commit)

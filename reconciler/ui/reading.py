@@ -43,6 +43,8 @@ class Reading(Indexed):
     """The status commit. None while there are no records."""
     changed_at: Instant | None = None
     """When that commit was made. An idle site makes none, so this says nothing about the data being old."""
+    remote: str = ""
+    """The address of the repository, with no credentials."""
     simulated: bool = False
     records: Records = field(default_factory=Records)
     history: History = field(default_factory=lambda: History({}))

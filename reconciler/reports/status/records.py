@@ -14,7 +14,7 @@ from reconciler.model.plan import Plan
 from reconciler.model.quantities import add_into
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Attempt, QueueRecord, Record, Records, Status
-from reconciler.model.times import format_instant
+from reconciler.model.times import Instant, format_instant
 from reconciler.model.users import user_key, user_of
 from reconciler.reports.absence import absence_json, absence_lines
 from reconciler.reports.parts import (
@@ -51,7 +51,8 @@ class Forecast:
 
 
 _NO_FORECAST = Forecast()
-_MOST_TRIALS = 10
+MOST_TRIALS = 10
+"""Up to this many trials that fare alike each keep a line of their own."""
 _LATEST_TIMES = 3
 """How many of a schedule's jobs that ended alike keep a line of their own, where the earlier ones share one."""
 
@@ -188,6 +189,12 @@ def with_planned_reason(job: Record, forecast: Forecast) -> Record:
     return job
 
 
+def since_of(job: Record) -> Instant:
+    """When the job's latest attempt started or ended, or else when its run was first seen."""
+    last = job.attempts[-1] if job.attempts and job.attempts[-1].run == job.run else None
+    return job.first_seen if last is None else last.end or last.start
+
+
 def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
     """The jobs of each line of the table.
 
@@ -211,7 +218,7 @@ def _folded(jobs: Sequence[Record], forecast: Forecast) -> list[list[Record]]:
 
     lines = []
     for trials in alike.values():
-        most = MOST_RESULTS if any(each.result for each in trials) else _MOST_TRIALS
+        most = MOST_RESULTS if any(each.result for each in trials) else MOST_TRIALS
         if trials[0].time_of and trials[0].phase in FINAL and len(trials) > most:
             lines += [trials[:-_LATEST_TIMES], *([each] for each in trials[-_LATEST_TIMES:])]
         else:
@@ -224,8 +231,6 @@ def _cells(jobs: Sequence[Record], status: Status, forecast: Forecast) -> dict[s
     job, name = jobs[0], jobs[0].id if len(jobs) == 1 else f"{jobs[0].parent} ({count(len(jobs), 'trial')})"
     if len(jobs) > 1 and job.time_of and job.phase in FINAL:
         name = f"{job.time_of} ({count(len(jobs), 'earlier job')})"
-    last = job.attempts[-1] if job.attempts and job.attempts[-1].run == job.run else None
-    since = job.first_seen if last is None else last.end or last.start
     row, waits = forecast.plan.jobs.get(job.id), job.phase is Phase.QUEUED
     # Its recorded reason is past if the next pass would act on it.
     reason = "" if waits and row and row.action is not Action.WAIT else job.reason
@@ -247,6 +252,6 @@ def _cells(jobs: Sequence[Record], status: Status, forecast: Forecast) -> dict[s
         "USER": user_of(job) or "-",
         "VALUES": values_text(status.values.get(job.id, {})) if len(jobs) == 1 else "",
         "RESULT": result_text(job) if len(jobs) == 1 else "",
-        "SINCE": format_instant(since),
+        "SINCE": format_instant(since_of(job)),
         "WHY": why,
     }

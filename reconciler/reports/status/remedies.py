@@ -101,14 +101,16 @@ def _edit_json(edit: Edit, remedies: Remedies) -> dict[str, Any]:
         "path": list(edit.path),
         "value": edit.value if isinstance(edit.value, str) else list(edit.value),
         "line": edit.line,
-        "command": _command(edit, remedies.workload) if remedies.workload else None,
+        "command": kubectl_command(edit, remedies.workload) if remedies.workload else None,
     }
 
 
 def instruction(edit: Edit, remedies: Remedies) -> str:
     """What to do, with the place: `train.yaml:9: set spec.timeLimit to 2h`."""
     if remedies.workload:
-        return (f"in cluster {remedies.cluster}: " if remedies.cluster else "") + _command(edit, remedies.workload)
+        return (f"in cluster {remedies.cluster}: " if remedies.cluster else "") + kubectl_command(
+            edit, remedies.workload
+        )
     if edit.path[0] == "metadata":
         what = f'the {edit.path[1].removesuffix("s")} {edit.path[2]} to "{edit.value}"'
     else:
@@ -117,7 +119,7 @@ def instruction(edit: Edit, remedies: Remedies) -> str:
     return f"{remedies.file}:{edit.line}: set {what}"
 
 
-def _command(edit: Edit, ref: Ref) -> str:
+def kubectl_command(edit: Edit, ref: Ref) -> str:
     """The kubectl command that makes an edit on a workload."""
     verb, group = "label" if edit.path[1] == "labels" else "annotate", ref.kind.api_version.rpartition("/")[0]
     resource = ".".join(filter(None, (ref.kind.plural, group)))

@@ -9,6 +9,8 @@ from reconciler.ui.reading import Options, Reading
 PAGES = {
     "index": "overview",
     "timeline": "timeline",
+    "jobs": "jobs",
+    "job": "job",
 }
 """The module of this package that renders each address, by the address's first word."""
 

@@ -25,5 +25,5 @@ def origin_of(reading: Reading, file: str, record: Record | None) -> Origin | No
     if not file:
         return None
     commit, author = (known.commit, known.author) if known else ("", "")
-    path = "/".join(filter(None, (reading.records.summary.folder.strip("./"), file)))
+    path = "/".join(filter(None, (reading.records.summary.folder.strip("/"), file)))
     return Origin(file, file_url(reading.remote, commit, path), commit, commit_url(reading.remote, commit), author)

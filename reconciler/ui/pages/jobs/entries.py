@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
+from reconciler.model.absence import why_no_start
 from reconciler.model.phases import FINAL, Action, Phase
 from reconciler.model.plan import Estimate, JobPlan, row_of
 from reconciler.model.quantities import Resources
@@ -16,7 +17,6 @@ from reconciler.reports.schedules import schedule_cells
 from reconciler.reports.status.records import MOST_TRIALS, since_of
 from reconciler.reports.status.trials import result_text
 from reconciler.reports.text import count
-from reconciler.model.absence import why_no_start
 from reconciler.ui import addresses, wording
 from reconciler.ui.history import Damaged, History
 from reconciler.ui.reading import Reading
