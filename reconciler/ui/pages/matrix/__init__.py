@@ -1,0 +1,85 @@
+"""A matrix: its trials' values against their results, as a table that sorts and as a chart."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+
+from reconciler.model.phases import Phase
+from reconciler.reports.status.trials import values_text
+from reconciler.ui import addresses as to
+from reconciler.ui.pages.matrix.scatter import MOST_LINKED, scatter
+from reconciler.ui.pages.matrix.trials import PHASE, Matrix, matrices, trials_by_matrix
+from reconciler.ui.pages.matrix.views import View, Views
+from reconciler.ui.paging import PAGE_SIZE, Paged
+from reconciler.ui.reading import Options, Reading
+from reconciler.ui.rendering import html
+
+_MOST_NAMED = 100
+"""The most trials that a command names one by one."""
+
+
+def addresses(reading: Reading, options: Options) -> Iterable[str]:
+    for matrix_id in reading.cached(trials_by_matrix):
+        yield from reading.cached(_views)(matrix_id, options)[1]
+
+
+def render(reading: Reading, address: str, options: Options) -> bytes | None:
+    matrix_id = reading.cached(_ids).get("/".join(address.removesuffix(".html").split("/")[:3]))
+    if matrix_id is None:
+        return None
+    views, by_address = reading.cached(_views)(matrix_id, options)
+    if address not in by_address:
+        return None
+    matrix, view = reading.cached(matrices)(matrix_id, options), by_address[address]
+    trials = matrix.sorted(view.order)[: views.sorted_pages * PAGE_SIZE] if view.order else matrix.trials
+    axes = views.chart_in(view)
+    return html(
+        "matrix.html",
+        reading,
+        address,
+        options,
+        matrix=matrix,
+        views=views,
+        order=view.order,
+        paged=Paged(trials, view.page, lambda page: views.address(View(view.order, page)) + "#trials"),
+        phases={phase.value: matrix.phases[phase] for phase in Phase if matrix.phases[phase]},
+        axes=axes,
+        chart=scatter(matrix, *axes) if axes else None,
+        most_linked=MOST_LINKED,
+        phase_column=PHASE,
+        is_declared=_is_declared(matrix, reading),
+        all_but=_all_but(matrix),
+        values_text=values_text,
+    )
+
+
+def _ids(reading: Reading) -> Mapping[str, str]:
+    """The index of each matrix's id, by the folder of its addresses."""
+    return {to.matrix(each).removesuffix(".html"): each for each in reading.cached(trials_by_matrix)}
+
+
+def _views(reading: Reading) -> Callable[[str, Options], tuple[Views, Mapping[str, View]]]:
+    """The index that gives a matrix's views, and the one at each address."""
+    trials = sum(map(len, reading.cached(trials_by_matrix).values()))
+    return cache(partial(_views_of, reading, trials))
+
+
+def _views_of(reading: Reading, all_trials: int, matrix_id: str, options: Options) -> tuple[Views, Mapping[str, View]]:
+    matrix = reading.cached(matrices)(matrix_id, options)
+    views = Views(matrix, len(matrix.trials) / max(1, all_trials) if options.exported else None)
+    return views, {views.address(view): view for view in views}
+
+
+def _is_declared(matrix: Matrix, reading: Reading) -> bool:
+    """Whether the commands that edit specs can find the matrix. With no decision that is not known, and is assumed."""
+    if reading.decision is None:
+        return True
+    return any(trial.id in reading.decision.context.specs.jobs for trial in matrix.trials)
+
+
+def _all_but(matrix: Matrix) -> dict[str, list[str]]:
+    """For each trial that leads in a result and has not ended, the ids of the others that have not."""
+    unfinished = [trial.id for trial in matrix.unfinished]
+    if not 1 < len(unfinished) <= _MOST_NAMED:
+        return {}
+    leaders = [each.trial.id for pair in matrix.extremes.values() for each in pair if each.trial.id in unfinished]
+    return {leader: [each for each in unfinished if each != leader] for leader in leaders[:4]}
