@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reconciler.model.times import format_instant
 from reconciler.reports.text import amounts, count
-from reconciler.ui import addresses, wording
+from reconciler.ui import addresses, axes, wording
 from reconciler.ui.reading import Options, Reading
 
 CONTENT_POLICY = (
@@ -57,6 +57,7 @@ def _environment() -> Environment:
         shell=shlex.join,
         size=wording.size,
         span=wording.span,
+        thinned=axes.thinned,
         time=wording.time_element,
         unit=wording.unit,
     )

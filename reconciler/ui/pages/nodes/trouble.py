@@ -107,7 +107,9 @@ def actions_for(use: NodeUse, held: NodeJobs, troubles: Sequence[Trouble]) -> li
     if _CORDONED in headings:
         actions.append(Action(f"Let pods start there again{where}:", ("kubectl", "uncordon", own_name)))
     if not any(each.is_drain for each in use.reservations):
-        actions.append(Action("Keep new jobs off it until `undrain`. This evicts nothing:", ("reconciler", "drain", name)))
+        actions.append(
+            Action("Keep new jobs off it until `undrain`. This evicts nothing:", ("reconciler", "drain", name))
+        )
     if held.jobs and _DOWN not in headings:
         preview = ("reconciler", "drain", name, "--by", "4h", "--dry-run")
         actions.append(Action("See what it would cost to have it empty in four hours:", preview))

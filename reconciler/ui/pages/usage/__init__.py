@@ -90,7 +90,9 @@ def _views(reading: Reading) -> Mapping[str, tuple[_Scope, str]]:
 
 
 def _within(ledger: Ledger, scope: _Scope, window: tuple[int, int]) -> Ledger:
-    found = {name: [each for each in ledger.get(name, ()) if window[0] <= each[0] < window[1]] for name in scope.members}
+    found = {
+        name: [each for each in ledger.get(name, ()) if window[0] <= each[0] < window[1]] for name in scope.members
+    }
     return {name: entries for name, entries in found.items() if entries}
 
 
