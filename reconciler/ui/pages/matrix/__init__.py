@@ -7,7 +7,7 @@ from reconciler.model.phases import Phase
 from reconciler.reports.status.trials import values_text
 from reconciler.ui import addresses as to
 from reconciler.ui.pages.matrix.scatter import MOST_LINKED, scatter
-from reconciler.ui.pages.matrix.trials import PHASE, Matrix, matrices, trials_by_matrix
+from reconciler.ui.pages.matrix.trials import PHASE, Matrix, trials_by_matrix
 from reconciler.ui.pages.matrix.views import View, Views
 from reconciler.ui.paging import PAGE_SIZE, Paged
 from reconciler.ui.reading import Options, Reading
@@ -19,18 +19,18 @@ _MOST_NAMED = 100
 
 def addresses(reading: Reading, options: Options) -> Iterable[str]:
     for matrix_id in reading.cached(trials_by_matrix):
-        yield from reading.cached(_views)(matrix_id, options)[1]
+        yield from _views(reading, matrix_id, options).by_address
 
 
 def render(reading: Reading, address: str, options: Options) -> bytes | None:
     matrix_id = reading.cached(_ids).get("/".join(address.removesuffix(".html").split("/")[:3]))
     if matrix_id is None:
         return None
-    views, by_address = reading.cached(_views)(matrix_id, options)
-    if address not in by_address:
+    views = _views(reading, matrix_id, options)
+    if address not in views.by_address:
         return None
-    matrix, view = reading.cached(matrices)(matrix_id, options), by_address[address]
-    trials = matrix.sorted(view.order)[: views.sorted_pages * PAGE_SIZE] if view.order else matrix.trials
+    matrix, view = views.matrix, views.by_address[address]
+    trials = matrix.in_order(view.order)[: views.sorted_pages * PAGE_SIZE] if view.order else matrix.trials
     axes = views.chart_in(view)
     return html(
         "matrix.html",
@@ -57,16 +57,18 @@ def _ids(reading: Reading) -> Mapping[str, str]:
     return {to.matrix(each).removesuffix(".html"): each for each in reading.cached(trials_by_matrix)}
 
 
-def _views(reading: Reading) -> Callable[[str, Options], tuple[Views, Mapping[str, View]]]:
-    """The index that gives a matrix's views, and the one at each address."""
-    trials = sum(map(len, reading.cached(trials_by_matrix).values()))
-    return cache(partial(_views_of, reading, trials))
+def _views_made(reading: Reading) -> dict[tuple[str, Options], Views]:
+    """The index of the matrices that pages have asked for. It starts empty, as most are never looked at."""
+    return {}
 
 
-def _views_of(reading: Reading, all_trials: int, matrix_id: str, options: Options) -> tuple[Views, Mapping[str, View]]:
-    matrix = reading.cached(matrices)(matrix_id, options)
-    views = Views(matrix, len(matrix.trials) / max(1, all_trials) if options.exported else None)
-    return views, {views.address(view): view for view in views}
+def _views(reading: Reading, matrix_id: str, options: Options) -> Views:
+    made, trials = reading.cached(_views_made), reading.cached(trials_by_matrix)
+    if (matrix_id, options) not in made:
+        matrix = Matrix(matrix_id, trials[matrix_id], reading.values(options), reading.damaged)
+        share = len(matrix.trials) / max(1, sum(map(len, trials.values()))) if options.exported else None
+        made[matrix_id, options] = Views(matrix, share)
+    return made[matrix_id, options]
 
 
 def _is_declared(matrix: Matrix, reading: Reading) -> bool:

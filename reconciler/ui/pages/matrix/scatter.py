@@ -85,7 +85,7 @@ def scatter(matrix: Matrix, result: Column, against: Column) -> Scatter | None:
 
 def _value_axis(matrix: Matrix, column: Column) -> tuple[Mapping[str, float], Sequence[Tick], str]:
     """The place of each value from left to right, the ticks, and the kind of scale."""
-    in_order = (matrix.values_of(trial) for trial in matrix.sorted(Order(column, highest_first=False)))
+    in_order = (matrix.values_of(trial) for trial in matrix.in_order(Order(column, highest_first=False)))
     texts = list(dict.fromkeys(values[column.name] for values in in_order if column.name in values))
     numbers = matrix.numbers(column)
     # A weight decay of 0 beside 1e-5 and 0.1 has no place on a logarithmic axis, and a linear one would crowd the rest.

@@ -3,8 +3,8 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from reconciler.commands.shared.result_order import ResultOrder
@@ -13,7 +13,7 @@ from reconciler.model.records import Record
 from reconciler.model.results import number_text
 from reconciler.ui.axes import natural
 from reconciler.ui.history import Damaged
-from reconciler.ui.reading import Options, Reading
+from reconciler.ui.reading import Reading
 
 
 class Column(NamedTuple):
@@ -45,13 +45,17 @@ class Matrix:
     """The trials of one matrix, by id. It knows of no value that may not be shown."""
 
     def __init__(
-        self, matrix_id: str, trials: Sequence[Record], values: Mapping[str, Mapping[str, str]], reading: Reading
+        self,
+        matrix_id: str,
+        trials: Sequence[Record],
+        values: Mapping[str, Mapping[str, str]],
+        damaged: Sequence[Damaged],
     ) -> None:
         self.id, self.trials, self._values = matrix_id, trials, values
-        self.damaged = _damaged_trials(matrix_id, reading.damaged)
+        self.damaged = _damaged_trials(matrix_id, damaged)
         self.unfinished = [trial for trial in trials if trial.phase not in FINAL]
         self.phases = Counter(trial.phase for trial in trials)
-        self.sorted = cache(self._sorted)
+        self._orders: dict[Order | None, Sequence[Record]] = {None: trials}
 
     def values_of(self, trial: Record) -> Mapping[str, str]:
         return self._values.get(trial.id, {})
@@ -98,10 +102,13 @@ class Matrix:
             return self.values_of(trial).get(column.name, "")
         return number_text(trial.result[column.name]) if column.name in trial.result else ""
 
-    def _sorted(self, order: Order | None) -> Sequence[Record]:
+    def in_order(self, order: Order | None) -> Sequence[Record]:
         """The trials in an order, and then those that lack the column. Equal ones stay in the order of their ids."""
-        if order is None:
-            return self.trials
+        if order and order not in self._orders:
+            self._orders[order] = self._sorted(order)
+        return self._orders[order]
+
+    def _sorted(self, order: Order) -> Sequence[Record]:
         column, highest_first = order
         if column.kind == "result":
             return ResultOrder(column.name, highest_first).applied_to(self.trials, lambda trial: trial.result)
@@ -122,15 +129,6 @@ def trials_by_matrix(reading: Reading) -> Mapping[str, Sequence[Record]]:
         if job.parent:
             found.setdefault(job.parent, []).append(job)
     return found
-
-
-def matrices(reading: Reading) -> Callable[[str, Options], Matrix]:
-    """The index that gives a matrix by its id. Each is worked out when it is first asked for."""
-    return cache(partial(_matrix, reading))
-
-
-def _matrix(reading: Reading, matrix_id: str, options: Options) -> Matrix:
-    return Matrix(matrix_id, reading.cached(trials_by_matrix)[matrix_id], reading.values(options), reading)
 
 
 def _damaged_trials(matrix_id: str, damaged: Sequence[Damaged]) -> list[Damaged]:

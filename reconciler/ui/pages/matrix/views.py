@@ -30,17 +30,18 @@ class Views:
     """The views that a site has of one matrix. `share` is its part of an export's room, or None for a live site."""
 
     def __init__(self, matrix: Matrix, share: float | None) -> None:
-        self._matrix = matrix
+        self.matrix, self._folder = matrix, to.matrix(matrix.id).removesuffix(".html")
         self.sortable: Sequence[Column] = [*matrix.results, *matrix.varied, PHASE]
         self.across: Sequence[Column] = [*matrix.varied, START]
         self.drawn: Sequence[Column] = matrix.results
         self.sorted_pages = len(page_numbers(len(matrix.trials)))
         if share is not None:
             self._fit(share * EXPORTED_BYTES)
+        self.by_address = {self.address(view): view for view in self._all()}
 
     def _fit(self, room: float) -> None:
         """Leave out the later pages of each order first, and then the last columns."""
-        matrix = self._matrix
+        matrix = self.matrix
         row = _ROW_BYTES + _CELL_BYTES * (len(matrix.results) + len(matrix.values))
         files = int(room / (_PAGE_BYTES + row * min(PAGE_SIZE, len(matrix.trials))))
         self.drawn = self.drawn[: max(1, files // 2 // len(self.across))]
@@ -48,20 +49,20 @@ class Views:
         self.sortable = self.sortable[: max(2, files // 2)]
         self.sorted_pages = min(self.sorted_pages, max(1, files // 2 // len(self.sortable)))
 
-    def __iter__(self) -> Iterator[View]:
-        yield from (View(page=page) for page in page_numbers(len(self._matrix.trials)))
+    def _all(self) -> Iterator[View]:
+        yield from (View(page=page) for page in page_numbers(len(self.matrix.trials)))
         for column, highest_first, page in product(self.sortable, (False, True), range(1, self.sorted_pages + 1)):
             yield View(Order(column, highest_first), page)
         yield from (View(chart=chart) for chart in product(self.drawn, self.across))
 
     def address(self, view: View) -> str:
-        folder = to.matrix(self._matrix.id).removesuffix(".html")
         if view.chart:
-            return f"{folder}/chart/{_part(view.chart[0])}/{_part(view.chart[1])}.html"
+            return f"{self._folder}/chart/{_part(view.chart[0])}/{_part(view.chart[1])}.html"
         if view.order:
             direction = "highest" if view.order.highest_first else "lowest"
-            return f"{folder}/{direction}/{_part(view.order.column)}{f'/{view.page}' if view.page > 1 else ''}.html"
-        return to.matrix(self._matrix.id, page=view.page)
+            page = f"/{view.page}" if view.page > 1 else ""
+            return f"{self._folder}/{direction}/{_part(view.order.column)}{page}.html"
+        return to.matrix(self.matrix.id, page=view.page)
 
     def sorted_by(self, column: Column, *, highest_first: bool) -> str:
         return self.address(View(Order(column, highest_first)))

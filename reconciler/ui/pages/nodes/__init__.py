@@ -11,7 +11,7 @@ from reconciler.reports.reservations import who_may_use
 from reconciler.reports.status.occupancy import holds_text, stake_text, until_text, verdict
 from reconciler.ui import addresses as to
 from reconciler.ui.pages.nodes.harm import harm_on
-from reconciler.ui.pages.nodes.racks import NodeView, node_views, racks_of
+from reconciler.ui.pages.nodes.racks import NodeView, colours_of, node_views, racks_of
 from reconciler.ui.pages.nodes.trouble import actions_for
 from reconciler.ui.paging import Paged, page_numbers
 from reconciler.ui.reading import Options, Reading
@@ -79,6 +79,7 @@ def _list(flavor: str, paged: Paged[NodeView], reading: Reading, address: str, o
         options,
         flavor=flavor,
         paged=paged,
+        colours=colours_of(paged.items),
         racks=racks_of(paged.everything),
         troubled=troubled,
         kinds=Counter(view.troubles[0].heading for view in troubled),
@@ -100,6 +101,7 @@ def _node(view: NodeView, listed_at: str, reading: Reading, address: str, option
         address,
         options,
         view=view,
+        colours=colours_of([view]),
         listed_at=listed_at,
         jobs=[(job, holds_text(job.held), stake_text(job), until_text(job, reading.now)) for job in view.held.jobs],
         other_pods=holds_text(view.held.other_pods),

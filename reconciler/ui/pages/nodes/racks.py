@@ -19,6 +19,8 @@ from reconciler.ui.pages.nodes.trouble import Trouble, troubles_of
 from reconciler.ui.paging import page_numbers
 from reconciler.ui.reading import Reading
 
+_COLOURS = 7
+
 
 class Place(NamedTuple):
     """Where a node is. No job spans flavors, so each flavor's part of a rack is apart, as in `nodes`."""
@@ -84,6 +86,12 @@ def node_views(reading: Reading) -> list[NodeView]:
         return *of_place, view.rows[0].resource == "cpu", natural(view.name)
 
     return sorted(views, key=order)
+
+
+def colours_of(views: Sequence[NodeView]) -> dict[str, int]:
+    """A series for each job, which it has on all its nodes. They go in turn, so that neighbours differ."""
+    ids = dict.fromkeys(job.id for view in views for job in view.held.jobs)
+    return {job_id: 1 + index % _COLOURS for index, job_id in enumerate(ids)}
 
 
 def racks_of(views: Sequence[NodeView]) -> dict[Place, Rack]:

@@ -1,6 +1,5 @@
 """A node's GPUs as a row of slots. They are counts: Kubernetes does not say which device a pod has."""
 
-import zlib
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -9,7 +8,6 @@ from reconciler.model.quantities import UNIT, is_accelerator, total
 from reconciler.reports.status.nodes import NodeUse
 
 _MOST_SLOTS = 16
-_COLOURS = 7
 
 Kind = Literal["job", "more", "other", "free", "reserved", "out", "unknown"]
 
@@ -21,8 +19,6 @@ class Share(NamedTuple):
     amount: int
     text: str
     """The id of the job, or else words that follow the amount."""
-    colour: int = 0
-    """A job's colour, which is the same on each of its nodes."""
 
 
 class Row(NamedTuple):
@@ -53,11 +49,7 @@ def rows_of(use: NodeUse, held: NodeJobs) -> list[Row]:
 
 
 def _row(resource: str, use: NodeUse, held: NodeJobs) -> Row:
-    shares = [
-        Share("job", job.held[resource], job.id, 1 + zlib.crc32(job.id.encode(errors="replace")) % _COLOURS)
-        for job in held.jobs
-        if job.held.get(resource)
-    ]
+    shares = [Share("job", job.held[resource], job.id) for job in held.jobs if job.held.get(resource)]
     most = _MOST_SLOTS if is_accelerator(resource) else _MOST_SLOTS // 4
     if len(shares) > most:
         rest = shares[most - 1 :]

@@ -78,11 +78,14 @@ def _failures(use: NodeUse, reading: Reading) -> Iterator[Trouble]:
     record = reading.records.summary.nodes.get(name, NodeRecord())
     if record.quarantine and record.quarantine.until > reading.now:
         since = max(record.released, record.quarantine.since - SUSPECTED_FOR)
-        hurt = _distinct(each.job for each in harm_on(name, reading) if each.at >= since)
+        harm = (each for each in harm_on(name, reading) if each.at >= since)
+        # A crash may be the program's own fault, so it is put down to the node only if the quarantine does that.
+        why = record.quarantine.why
+        hurt = _distinct(each.job for each in harm if each.fault is not NodeFault.CRASH or each.what in why)
         if use.quarantine:
             yield Trouble(_QUARANTINED, "warn", describe_quarantine(name, use.quarantine), hurt)
         else:
-            cause = f"{record.quarantine.why}. Its quarantine is suspended, as the cluster cannot spare it."
+            cause = f"{why}. Its quarantine is suspended, as the cluster cannot spare it."
             yield Trouble("Failing jobs", "warn", cause, hurt)
     elif record.failures:
         cause = f"{count(len(record.failures), 'attempt')} failed on it lately. It still gets jobs."
@@ -116,7 +119,8 @@ def actions_for(use: NodeUse, held: NodeJobs, troubles: Sequence[Trouble]) -> li
     if _QUARANTINED in headings:
         purpose = "The quarantine ends by itself. To lift it now, with every other in its cluster, commit this in the "
         actions.append(Action(purpose + "Cluster's `spec`. Take it out again afterwards:", (), "quarantine: false"))
-        if not (held.jobs or held.unknown):
+        # Deleting a Node ends its pods, and counts as proof that it is off.
+        if not (held.jobs or held.unknown or _DOWN in headings):
             purpose = f"To lift it for this node alone, delete the Node{where}. Its pods go with it, and it returns "
             actions.append(Action(purpose + "only when its kubelet restarts:", ("kubectl", "delete", "node", own_name)))
     return actions

@@ -26,7 +26,7 @@ class _Scope(NamedTuple):
     queue: str
     members: frozenset[str]
     months: Mapping[str, tuple[int, int]]
-    """The start and the end of the present month, and of the latest in which they used anything. The latest is first."""
+    """The bounds of the present month, and of the latest in which they used anything. The latest is first."""
 
 
 def addresses(reading: Reading, options: Options) -> Iterable[str]:
