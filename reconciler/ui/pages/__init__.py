@@ -11,6 +11,9 @@ PAGES = {
     "timeline": "timeline",
     "jobs": "jobs",
     "job": "job",
+    "nodes": "nodes",
+    "matrix": "matrix",
+    "usage": "usage",
 }
 """The module of this package that renders each address, by the address's first word."""
 
