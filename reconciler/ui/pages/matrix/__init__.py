@@ -1,7 +1,6 @@
 """A matrix: its trials' values against their results, as a table that sorts and as a chart."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from collections.abc import Iterable, Mapping
 
 from reconciler.model.phases import Phase
 from reconciler.reports.status.trials import values_text
