@@ -53,7 +53,7 @@ def timeline(*, queue: str = "", span: str = "", job: str = "") -> str:
 
 
 def timeline_of_job(job_id: str) -> str:
-    """The timeline of one job that runs or waits, with the jobs that are in its way."""
+    """The timeline of one job that runs, waits or has just ended, with the jobs that are in its way."""
     return f"timeline/job/{_job_path(job_id)}.html"
 
 

@@ -6,7 +6,7 @@
 (() => {
   const HOUR = 3600;
   const STEPS = [0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 168, 336, 672, 2184, 4368].map((hours) => hours * HOUR);
-  const TICK_WIDTH = 64;
+  const TICK_WIDTH = 54;
   const MOST_ARROWS = 12;
   const byId = (id) => document.getElementById(id);
   const cameFrom = [];
@@ -50,20 +50,25 @@
   const blockersOf = (row) => (row?.dataset.blockers ?? "").split(" ").map(byId).filter(Boolean);
   const selectedRow = () => document.querySelector(".row.selected");
 
-  // A point on a row, in the chart's pixels: one side of its first shape of these kinds.
-  function pointOn(row, kinds, side) {
-    const box = row.querySelector(`.pick :is(${kinds})`)?.getBoundingClientRect();
+  // The bars of these kinds on a row, in the chart's pixels.
+  function barsOn(row, kinds) {
     const origin = byId("arrows").getBoundingClientRect();
-    return box && { x: box[side] - origin.left, y: box.top + box.height / 2 - origin.top };
+    return [...row.querySelectorAll(`.pick :is(${kinds})`)].map((bar) => bar.getBoundingClientRect()).map((box) => ({
+      left: box.left - origin.left,
+      right: box.right - origin.left,
+      y: box.top + box.height / 2 - origin.top,
+    }));
   }
 
-  // Joins the end of each job that is in the way to the expected start. None is drawn from one that ends after it.
+  // Joins the end of each job that is in the way to the expected start. None is drawn from one that still runs then.
   function drawArrows(row) {
     byId("arrows").replaceChildren();
-    const to = row && pointOn(row, ".expected", "left");
-    if (!to) return;
-    const ends = blockersOf(row).map((each) => pointOn(each, ".may-run, .expected", "right"));
-    for (const from of ends.filter((each) => each && each.x <= to.x + 3).slice(-MOST_ARROWS)) {
+    const [own] = row && !row.querySelector(".may-run") ? barsOn(row, ".expected") : [];
+    if (!own) return;
+    const to = { x: own.left, y: own.y };
+    const before = blockersOf(row).map((each) => barsOn(each, ".may-run, .expected").findLast((bar) => bar.left < to.x));
+    const ends = before.filter(Boolean).map((bar) => ({ x: bar.right, y: bar.y }));
+    for (const from of ends.filter((each) => each.x <= to.x + 3).slice(-MOST_ARROWS)) {
       const bend = Math.min(6, Math.max(0, to.x - from.x));
       const turn = `H${to.x - bend}q${bend} 0 ${bend} ${Math.sign(to.y - from.y) * bend}`;
       byId("arrows").append(
@@ -83,7 +88,7 @@
     const row = selectedRow();
     for (const each of document.querySelectorAll(".blocker")) each.classList.remove("blocker");
     for (const each of blockersOf(row)) if (each !== row) each.classList.add("blocker");
-    for (const link of document.querySelectorAll("a.span, a.up")) link.hash = row?.id ?? "";
+    for (const link of document.querySelectorAll("a.span")) link.hash = row?.id ?? "";
     drawArrows(row);
   }
 
@@ -94,16 +99,21 @@
     showSelection();
   }
 
-  // A job that has no row here has a timeline of its own, unless it is over.
-  async function findElsewhere() {
+  // A job that has no row here has a timeline of its own, unless it ended long ago.
+  async function findElsewhere({ mayLeave }) {
     const anchor = location.hash.slice(1);
     const [, namespace, name] = anchor.match(/^job\.([a-z0-9_-]+)\.([a-z0-9_-]+)$/) ?? [];
-    byId("not-drawn").hidden = true;
-    if (!name || byId(anchor)) return;
-    const live = await fetch(site.url("timeline/jobs.json")).then((answer) => answer.json()).catch(() => []);
+    if (!name || byId(anchor)) {
+      byId("not-drawn").hidden = true;
+      return;
+    }
+    const group = document.querySelector(`.group[id$=".${anchor}"]`);
+    if (group) return select(group, { isStep: true });
+    const known = await fetch(site.url("timeline/jobs.json")).then((answer) => answer.json()).catch(() => []);
     if (location.hash !== `#${anchor}`) return;
-    if (live.includes(anchor)) return location.replace(site.url(`timeline/job/${namespace}/${name}.html`));
-    byId("not-drawn").querySelector("a").href = site.url(`job/${namespace}/${name}.html`);
+    const url = site.url(`${known.includes(anchor) ? "timeline/" : ""}job/${namespace}/${name}.html`);
+    if (mayLeave && known.includes(anchor)) return location.replace(url);
+    byId("not-drawn").querySelector("a").href = url;
     byId("not-drawn").hidden = false;
   }
 
@@ -149,8 +159,9 @@
 
   addEventListener("hashchange", () => {
     render();
-    findElsewhere();
+    findElsewhere({ mayLeave: true });
   });
+  document.addEventListener("site:updated", () => findElsewhere({ mayLeave: false }));
   addEventListener("resize", render);
   // An update leaves the selected row's details open, and so keeps the focus that is in them.
   document.addEventListener("site:updating", (event) => {
@@ -158,5 +169,6 @@
   });
   document.documentElement.classList.add("scripted");
   site.onRender(render);
-  findElsewhere();
+  // Whoever has chosen a span wants to see that, even if it has no row for the job.
+  findElsewhere({ mayLeave: !location.pathname.includes("/span/") });
 })();

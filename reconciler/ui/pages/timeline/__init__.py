@@ -6,20 +6,21 @@ import orjson
 
 from reconciler.model.absence import why_no_start
 from reconciler.model.plan import JobPlan
-from reconciler.model.reasons import AT_MAX_PARALLEL, reason_text
+from reconciler.model.reasons import AT_MAX_PARALLEL
 from reconciler.model.reservations import FOREVER
-from reconciler.reports.parts import next_pass
 from reconciler.reports.reservations import what_it_takes, who_may_use
+from reconciler.reports.status.explanations import why_of
 from reconciler.ui import addresses as to
 from reconciler.ui.pages.timeline.axis import SPANS
 from reconciler.ui.pages.timeline.blocking import Blocking
 from reconciler.ui.pages.timeline.chart import Chart, View, chart_of_job
 from reconciler.ui.pages.timeline.rows import Anchors
 from reconciler.ui.pages.timeline.shapes import bars, marks
-from reconciler.ui.pages.timeline.tracks import Track, live_tracks
+from reconciler.ui.pages.timeline.tracks import EndedTracks, Track, live_tracks
 from reconciler.ui.reading import Options, Reading
 from reconciler.ui.rendering import html
 
+_MOST_ENDED = 500
 _MOST_BYTES = 800_000
 """Long names and messages can take a page beyond this. It then has fewer rows."""
 
@@ -30,7 +31,7 @@ def addresses(reading: Reading, options: Options) -> Iterable[str]:
 
 def render(reading: Reading, address: str, options: Options) -> bytes | None:
     if address == to.TIMELINE_JOBS:
-        return orjson.dumps([to.job_anchor(job_id) for job_id in reading.cached(live_tracks)])
+        return orjson.dumps([to.job_anchor(track.id) for track in reading.cached(_jobs).values()])
     if view := reading.cached(_views).get(address):
         while True:
             page = _page(reading, address, options, _chart(reading, view), view, None)
@@ -47,17 +48,15 @@ def _views(reading: Reading) -> dict[str, View]:
 
 
 def _jobs(reading: Reading) -> dict[str, Track]:
-    return {to.timeline_of_job(job_id): track for job_id, track in reading.cached(live_tracks).items()}
+    """The index of the jobs with a timeline of their own. One that ends keeps it for a while, as it may be open."""
+    tracks = (*reading.history.cached(EndedTracks).latest(_MOST_ENDED), *reading.cached(live_tracks).values())
+    return {to.timeline_of_job(track.id): track for track in tracks}
 
 
 def _chart(reading: Reading, view: View) -> Chart:
     """A chart of many queues is kept, and so is made ahead for the next reading. One queue's is cheap to make."""
     is_of_many = not view.queue or any(each.spec.parent == view.queue for each in reading.records.queues.values())
     return reading.cached(view) if is_of_many else view(reading)
-
-
-def _why(row: JobPlan) -> str:
-    return reason_text(row.reason, next_pass(row))
 
 
 def _word_for(row: JobPlan) -> str:
@@ -82,13 +81,13 @@ def _page(reading: Reading, address: str, options: Options, chart: Chart, view: 
         view=view,
         subject=subject,
         spans={"": "Fit"} | {key: span.label for key, span in SPANS.items()},
-        live=reading.cached(live_tracks),
+        own_timelines=reading.cached(_jobs),
         blockers_of=reading.cached(Blocking).of,
         no_reconciler=why_no_start(reading.forecast.absence),
         forever=FOREVER,
         bars=bars,
         marks=marks,
-        why=_why,
+        why=why_of,
         word_for=_word_for,
         families=reading.cached(_families),
         what_it_takes=what_it_takes,

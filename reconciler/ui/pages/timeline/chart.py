@@ -146,7 +146,7 @@ class _JobsByQueue:
     def recent(self, queues: Sequence[str]) -> list[Track]:
         """The live jobs of these queues, and the last few that finished."""
         names = [name for queue in queues for name in self._recorded_as.get(queue, ())]
-        ended = sorted((each for name in names for each in self._ended.latest(name, _LATEST)), key=lambda t: t.order)
+        ended = sorted((each for name in names for each in self._ended.latest(_LATEST, name)), key=lambda t: t.order)
         return [*ended[-_LATEST:], *(track for queue in queues for track in self._live.get(queue, ()))]
 
 

@@ -87,8 +87,9 @@ class EndedTracks:
 
     def __init__(self, history: History) -> None:
         ran = (record for record in history.jobs.values() if record.attempts)
+        self._by_end = sorted(ran, key=_end_of)
         self._in_queue: dict[str, list[Record]] = {}
-        for record in sorted(ran, key=_end_of):
+        for record in self._by_end:
             self._in_queue.setdefault(record.queue, []).append(record)
         self._made: dict[str, Track] = {}
 
@@ -101,8 +102,9 @@ class EndedTracks:
         records = self._in_queue.get(queue, [])
         return [self._track(each) for each in records[bisect_left(records, start, key=_end_of) :]]
 
-    def latest(self, queue: str, most: int) -> list[Track]:
-        return [self._track(each) for each in self._in_queue.get(queue, [])[-most:]]
+    def latest(self, most: int, queue: str | None = None) -> list[Track]:
+        records = self._by_end if queue is None else self._in_queue.get(queue, [])
+        return [self._track(each) for each in records[-most:]]
 
     def _track(self, record: Record) -> Track:
         if record.id not in self._made:
