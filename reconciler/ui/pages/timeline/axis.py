@@ -60,13 +60,15 @@ def fixed(span: Span, now: int) -> Axis:
 
 def fitted(tracks: Iterable[Track], now: int) -> Axis:
     """An axis with nine in ten of the jobs' starts and foreseen ends, so that a few long ones squeeze no others."""
-    held = [each for track in tracks for each in track.stretches if each.kind not in WAITS]
+    stretches = [each for track in tracks for each in track.stretches]
+    held = [each for each in stretches if each.kind not in WAITS]
     back = _most([now - each.start for each in held if each.start < now])
     starts = [each.start - now for each in held if each.kind == "expected"]
     ends = [each.end - now for each in held if each.kind == "may-run" and each.end < FOREVER]
     ahead = max(_most(starts) * 5 // 4, _most(ends))
     if not ahead:
-        return Axis(now - _reach(back), now, now + _reach(back // 8))
+        goes_on = any(each.end == FOREVER for each in stretches)
+        return Axis(now - _reach(back), now, now + _reach(min(back, DAY) if goes_on else back // 8))
     ahead = _reach(min(ahead, 14 * DAY))
     return Axis(now - _reach(min(max(back, ahead // 4), 2 * ahead)), now, now + ahead)
 
