@@ -68,6 +68,7 @@ def around(numbers: Collection[float], *, is_log: bool) -> Axis:
         return _MARGIN + (1 - 2 * _MARGIN) * ((scale(value) - start) / length)
 
     marks = _powers(low, high) if is_log else _multiples(low, high, 2 * _round_step(length, (1, 2.5, 5, 10)))
+    marks = [mark for mark in marks if 0 <= place(mark) <= 1]
     marks = marks if len(marks) > 1 else [low, high]
     return Axis(place, [Tick(place(mark), f"{mark:,.10g}") for mark in marks], is_log)
 

@@ -51,8 +51,9 @@ def _foreign_pod():
 
 def _specs(now):
     def on(node, name, gpus, **task):
-        task["nodeSelector"] = {"kubernetes.io/hostname": node}
-        return site.job(name, gpus, task, site.scripted("9d"), timeLimit="9h")
+        """A job, with a queue of its own that keeps it on the node."""
+        queue = site.queue(f"for-{name}", cluster="east", nodeSelector={"kubernetes.io/hostname": node})
+        return queue, site.job(name, gpus, task, site.scripted("9d"), queue=f"for-{name}", timeLimit="9h")
 
     drain = site.document("Reservation", "drain-g3", nodes=["g3"], cluster="east", evict=False)
     drain["spec"]["from"] = format_instant(now - DAY)
@@ -70,9 +71,9 @@ def _specs(now):
         site.queue("a", cluster="east"),
         site.queue("b", cluster="west"),
         drain,
-        on("g0", "beside", 4),
-        on("g1", "stranded", 8),
-        on("plain.example.com", "prepare", 0, resources={"cpu": 6}),
+        *on("g0", "beside", 4),
+        *on("g1", "stranded", 8),
+        *on("plain.example.com", "prepare", 0, resources={"cpu": 6}),
         site.job("far", 3, None, site.scripted("9d"), queue="b"),
         site.job("grid", matrix=matrix, state="held"),
     )

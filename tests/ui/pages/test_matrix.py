@@ -13,6 +13,7 @@ from reconciler.ui.pages import matrix
 from reconciler.ui.pages.matrix import views
 from reconciler.ui.reading import Options
 from reconciler.ui.site import respond
+from tests.support.browsing import visiting
 from tests.support.odd_site import GRID
 from tests.support.pages import page, part, text_of
 from tests.support.rich_site import VALUE
@@ -29,7 +30,7 @@ def _ids(reading, folder, **options):
 @pytest.fixture(scope="module")
 def best_first(odd_repo):
     jobs = call("status", odd_repo, "--sort=-result.loss", "--format", "json").json["jobs"]
-    return [job for job in jobs if job["parent"] == GRID]
+    return [job for job in jobs if job.get("parent") == GRID]
 
 
 def test_the_pages_of_an_order_have_all_trials_as_status_sorts_them(odd, best_first):
@@ -102,7 +103,7 @@ def test_labels_that_would_collide_are_cut_or_left_out():
     assert [tick.text for tick in thinned(ticks, 38)] == ["a-l…e-0", "a-l…e-3", "a-l…e-6", "a-l…e-9"]
 
 
-def test_a_researcher_sorts_by_keyboard_and_draws_a_chart(odd_visit, best_first, kind_of_site):
+def test_a_researcher_sorts_by_keyboard_and_draws_a_chart(odd_visit, best_first):
     tab = odd_visit.open(addresses.matrix(GRID))
     for direction in ("lowest", "highest"):
         tab.locator("#trials th").get_by_role("link", name="loss").press("Enter")
@@ -111,6 +112,9 @@ def test_a_researcher_sorts_by_keyboard_and_draws_a_chart(odd_visit, best_first,
     tab.locator("#chart").get_by_role("link", name="optimizer", exact=True).click()
     assert tab.locator("#chart .roomy text").all_text_contents() == [VALUE, "sgd"]
     assert not odd_visit.scrolls_sideways()
-    tab = odd_visit.open(addresses.matrix(GRID, page=2))
-    tab.emulate_media(color_scheme="dark" if kind_of_site == "exported" else "light")
-    assert odd_visit.findings() == []
+
+
+def test_the_page_is_accessible(browser, rich_sites):
+    with visiting(browser, rich_sites["live"]) as visit:
+        visit.open(addresses.matrix("vision/sweep"))
+        assert visit.findings() == []
