@@ -5,7 +5,7 @@ import gc
 import sys
 from pathlib import Path
 
-from benchmarks import backtest, fleet, live, placement, release, scale, submit
+from benchmarks import backtest, fleet, live, pages, placement, release, scale, submit
 from benchmarks.figures import HEADER
 from benchmarks.peer import Peer
 from reconciler.cli.main import GC_THRESHOLDS
@@ -17,6 +17,7 @@ def main() -> None:
     parser.add_argument("--kueue", type=Path, metavar="PATH", help="a Kueue manager binary to measure too")
     parser.add_argument("--kueue-crds", type=Path, metavar="FOLDER", help="the CRDs of that version")
     parser.add_argument("--traces", type=Path, metavar="FOLDER", help="where kth-sp2.swf.gz and openb_*.csv.gz are")
+    parser.add_argument("--site", type=Path, metavar="FOLDER", help="a large site that has been made, for the pages")
     options = parser.parse_args()
     if bool(options.kueue) != bool(options.kueue_crds):
         parser.error("--kueue and --kueue-crds go together")
@@ -29,6 +30,7 @@ def main() -> None:
         "growth": scale.growth,
         "fleet": fleet.plans,
         "history": scale.history,
+        "pages": lambda: pages.pages(options.site),
         "release": release.compare,
         "placement": lambda: placement.packing(options.traces) if options.traces else (),
         "backtest": lambda: backtest.backtest(options.traces / "kth-sp2.swf.gz") if options.traces else (),

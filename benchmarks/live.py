@@ -145,11 +145,18 @@ def running(
         return began
 
     line = command("run", remote.url, "--kubeconfig", kube.kubeconfig, "--listen", address)
-    with subprocess.Popen(line, env=environment(kube.folder), stderr=subprocess.DEVNULL) as process:
+    with started(line, environment(kube.folder)) as process:
+        until(lambda: remote.tip("status"), timeout=60)
+        time.sleep(1)
+        yield remote, process, push
+
+
+@contextmanager
+def started(line: list[str], variables: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    """A process that is stopped at the end of the block."""
+    with subprocess.Popen(line, env=variables, stderr=subprocess.DEVNULL) as process:
         try:
-            until(lambda: remote.tip("status"), timeout=60)
-            time.sleep(1)
-            yield remote, process, push
+            yield process
         finally:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):

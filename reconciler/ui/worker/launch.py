@@ -21,7 +21,7 @@ def launch() -> tuple[subprocess.Popen[bytes], Connection]:
     with ours, theirs:
         # With -P, no file of the working folder, which may be the specs' repository, can stand in for a module.
         command = [sys.executable, "-P", "-m", "reconciler.ui.worker.process"]
-        process = subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL, env=_environment())
+        process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, env=_environment())
         with suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, process.pid, os.getpriority(os.PRIO_PROCESS, 0) + NICENESS)
         with suppress(OSError):
