@@ -11,6 +11,7 @@ from reconciler.model.errors import ReconcilerError
 from reconciler.reports.text import SIMULATED, count
 from reconciler.service.daemon.endpoints import listening
 from reconciler.ui.export import earlier_export, export
+from reconciler.ui.garbage import Sweeper
 from reconciler.ui.reader import Reader
 from reconciler.ui.reading import Options, Reading
 from reconciler.ui.server import PageRoutes, in_threads, is_loopback
@@ -38,7 +39,9 @@ def serve_pages(
         with listening(listen, routes) as port:
             routes.warn_if_open()
             tell(f"The pages are at http://{listen.rpartition(':')[0] or 'localhost'}:{port}/ until Ctrl-C.")
+            sweeper = Sweeper()
             while True:
+                sweeper.after(reading)
                 time.sleep(max(interval, reading.outage.retry_after if reading.outage else 0))
                 reading = reader.read()
 

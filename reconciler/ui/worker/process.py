@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from reconciler.model.containment import witness
 from reconciler.model.errors import ReconcilerError
 from reconciler.service.daemon.pages import CloneState
+from reconciler.ui.garbage import Sweeper
 from reconciler.ui.site import respond
 from reconciler.ui.worker.follower import Follower
 from reconciler.ui.worker.messages import Latest, Logged, Rendered, Setup, Wanted
@@ -54,6 +55,7 @@ class _Worker(logging.Handler):
         self._send(Logged(record.levelno, record.getMessage()))
 
     def _keep_reading(self) -> None:
+        sweeper = Sweeper()
         while True:
             self._read_due.clear()
             began, has_fetched = time.thread_time(), self._follower.state.fetched_at is not None
@@ -61,6 +63,7 @@ class _Worker(logging.Handler):
             # Before the first fetch, a clone without records does not mean that there are none.
             is_known = bool(reading.commit or (has_fetched and reading.now))
             self._send(Latest(reading.version if is_known else ""))
+            sweeper.after(reading)
             # A site that pushes all the time would otherwise keep a whole core busy with forecasts.
             time.sleep(time.thread_time() - began)
             self._read_due.wait(_LOOK_EVERY)
