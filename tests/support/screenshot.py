@@ -35,7 +35,7 @@ def _play(story, now):
         _queue("language", 56, 80)
         | _queue("vision", 32, 64)
         | _queue("speech", 8, 8)
-        | _job("speech", "beam-search", 4, "50m", "2h", matrix={"beam": list(range(1, 21))})
+        | _job("speech", "beam-search", 4, "55m", "2h", matrix={"beam": list(range(1, 21))})
         | {".reconciler.yaml": "platformPaths: [platform/**]"}
         | _job("language", "tokenize", 8, "70m", "2h")
         | _job("vision", "lr-sweep", 4, "50m", "2h", matrix={"lr": list(range(1, 13))}, maxParallel=5)

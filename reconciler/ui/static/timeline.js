@@ -7,7 +7,7 @@
   const HOUR = 3600;
   const STEPS = [0.25, 0.5, 1, 2, 3, 6, 12, 24, 48, 168, 336, 672, 2184, 4368].map((hours) => hours * HOUR);
   const TICK_WIDTH = 54;
-  const MOST_ARROWS = 12;
+  const MOST_ARROWS = 20;
   const byId = (id) => document.getElementById(id);
   const cameFrom = [];
 

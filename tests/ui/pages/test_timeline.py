@@ -122,6 +122,15 @@ def test_a_long_history_is_grouped_and_what_is_left_out_is_counted(sound):
     assert row(html, "robotics/job-499") and len(html) < 100_000
 
 
+def test_a_long_span_shows_the_jobs_that_used_most_and_of_many_queues_only_their_use(sound):
+    long_ago = finished("long", "robotics", sound.now - 300 * HOUR, sound.now - 200 * HOUR)
+    lately = [finished(f"job-{n}", "robotics", sound.now - HOUR, sound.now - n) for n in range(100)]
+    assert row(page(with_history(sound, [long_ago, *lately]), addresses.timeline(span="month")), long_ago.id)
+    many = with_history(sound, [finished("job", f"q{n}", sound.now - HOUR, sound.now) for n in range(12)])
+    assert '<li id="job.' not in page(many, addresses.timeline(span="month"))
+    assert row(page(many, addresses.timeline(span="day")), "q11/job")
+
+
 def test_a_page_that_is_too_large_gives_up_rows(sound, monkeypatch):
     whole = page(sound, addresses.timeline())
     monkeypatch.setattr(timeline, "_MOST_BYTES", len(whole) - 5000)

@@ -13,7 +13,7 @@ from reconciler.reports.status.explanations import why_of
 from reconciler.ui import addresses as to
 from reconciler.ui.pages.timeline.axis import SPANS
 from reconciler.ui.pages.timeline.blocking import Blocking
-from reconciler.ui.pages.timeline.chart import Chart, View, chart_of_job
+from reconciler.ui.pages.timeline.chart import LISTED, LISTED_ALONE, Chart, View, chart_of_job
 from reconciler.ui.pages.timeline.rows import Anchors
 from reconciler.ui.pages.timeline.shapes import bars, marks
 from reconciler.ui.pages.timeline.tracks import EndedTracks, Track, live_tracks
@@ -84,6 +84,7 @@ def _page(reading: Reading, address: str, options: Options, chart: Chart, view: 
         own_timelines=reading.cached(_jobs),
         blockers_of=reading.cached(Blocking).of,
         no_reconciler=why_no_start(reading.forecast.absence),
+        most_listed=LISTED_ALONE if subject else LISTED,
         forever=FOREVER,
         bars=bars,
         marks=marks,

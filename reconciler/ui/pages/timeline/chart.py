@@ -17,8 +17,10 @@ from reconciler.ui.pages.timeline.tracks import WAITS, EndedTracks, Track, live_
 from reconciler.ui.reading import Reading
 
 _MOST_ROWS, _MOST_LANES, _MOST_RESERVATIONS = 120, 60, 12
-_MOST_BLOCKERS = 20
-"""How many rows the chart of one job has for those in its way."""
+LISTED, LISTED_ALONE = 5, 10
+"""How many of those in a job's way its details name and its chart draws: among other jobs, and on its own timeline."""
+_MANY_LANES = 12
+"""With more lanes than this, a long span shows only their use."""
 _LATEST = 10
 """How many finished jobs a fitted axis reaches back for."""
 
@@ -100,14 +102,20 @@ class View:
     def _rows(self, tracks: Mapping[str, Sequence[Track]], reading: Reading) -> dict[str, list[Row]]:
         """The rows of each lane. A third as many again go to the jobs that those wait for, in whichever queue."""
         with_jobs = sum(map(bool, tracks.values()))
+        is_long = self.span in ("week", "month")
         room = min(max(1, self.most_rows // max(1, with_jobs)), 60 if with_jobs == 1 else 20)
+        if is_long and with_jobs > _MANY_LANES:
+            return {name: [] for name in tracks}
         largest_family = 12 if self.queue and with_jobs == 1 else 3
-        rows = {name: most_telling(rows_of(each, name, largest_family), room) for name, each in tracks.items()}
+        rows = {
+            name: most_telling(rows_of(each, name, largest_family), room, is_long_span=is_long)
+            for name, each in tracks.items()
+        }
         drawn = [row for each in rows.values() for row in each]
         seen = {track.id for row in drawn for track in row.tracks}
         blockers = [reading.cached(Blocking).of(row.lead.id) for row in sorted(drawn, key=place_of)]
         # Every waiting job gets its first blocker before any gets its second.
-        wanted = {each[at].id: each[at] for at in range(_MOST_BLOCKERS) for each in blockers if at < len(each)}
+        wanted = {each[at].id: each[at] for at in range(LISTED) for each in blockers if at < len(each)}
         for track in [each for each in wanted.values() if each.id not in seen][: self.most_rows // 3]:
             rows.setdefault(track.row.queue, []).append(own_row(track))
         return rows
@@ -115,7 +123,7 @@ class View:
 
 def chart_of_job(reading: Reading, track: Track) -> Chart:
     """One job, below the first of those that are in its way."""
-    tracks = [*reading.cached(Blocking).of(track.id)[:_MOST_BLOCKERS], track]
+    tracks = [*reading.cached(Blocking).of(track.id)[:LISTED_ALONE], track]
     rows: dict[str, list[Row]] = {}
     for each in tracks:
         rows.setdefault(each.row.queue, []).append(own_row(each))

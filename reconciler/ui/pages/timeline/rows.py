@@ -80,13 +80,18 @@ def rows_of(tracks: Iterable[Track], queue: str, largest_family: int) -> list[Ro
     return rows
 
 
-def most_telling(rows: Sequence[Row], most: int) -> list[Row]:
-    """The rows that there is room for: in turn the next to start, the largest running, and the latest ended."""
+def most_telling(rows: Sequence[Row], most: int, *, is_long_span: bool) -> list[Row]:
+    """The rows that there is room for: in turn the next to start, the largest running, and the latest ended.
+
+    The latest would all lie at one spot of a long span, so there the ended jobs that used most are taken.
+    """
     if len(rows) <= most:
         return list(rows)
     waiting = sorted((row for row in rows if row.lead.state == "waiting"), key=place_of)
     running = sorted((row for row in rows if row.lead.state == "running"), key=_size, reverse=True)
     ended = sorted((row for row in rows if row.lead.state == "ended"), key=place_of, reverse=True)
+    if is_long_span:
+        ended.sort(key=_used, reverse=True)
     return [row for turn in zip_longest(waiting[:most], running[:most], ended[:most]) for row in turn if row][:most]
 
 
@@ -97,6 +102,11 @@ def place_of(row: Row) -> tuple[object, ...]:
 
 def _order(track: Track) -> tuple[object, ...]:
     return track.order
+
+
+def _used(row: Row) -> int:
+    stretches = (each for track in row.tracks for each in track.stretches)
+    return sum((each.end - each.start) * accelerators(each.requests) for each in stretches)
 
 
 def _size(row: Row) -> int:
