@@ -5,6 +5,8 @@ Its first word, up to a slash or a dot, names the page that renders it.
 
 import hashlib
 import re
+from collections.abc import Mapping
+from urllib.parse import parse_qsl, urlencode
 
 from reconciler.model.users import user_key
 
@@ -18,6 +20,9 @@ _PART = r"[a-z0-9][a-z0-9._-]*"
 _ADDRESS = re.compile(rf"({_PART}/)*{_PART}")
 _PLAIN_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9-]{0,79}")
 """Matches a name that every file system and every URL takes as it is. Windows reserves those that are left out."""
+_SEARCH = re.compile(r"jobs\.((?:[0-7][0-9a-f])+)\.html")
+_SEARCH_KEYS = ("q", "queue", "phase", "user", "page")
+_LONGEST_SEARCH = 200
 
 
 def is_address(text: str) -> bool:
@@ -74,6 +79,18 @@ def node(name: str) -> str:
 def jobs(*, queue: str = "", phase: str = "", user: str = "", page: int = 1) -> str:
     """A page of the list of jobs. Link with one filter at most, since an export need not have their combinations."""
     return _list("jobs", page, queue=queue, phase=phase.lower(), user=user_key(user))
+
+
+def with_query(path: str, query: Mapping[str, str]) -> str:
+    """The address that a server renders for a request. It holds the query of a search, which then needs no script."""
+    asked = {key: query[key][:_LONGEST_SEARCH] for key in _SEARCH_KEYS if query.get(key)}
+    return f"jobs.{urlencode(asked, errors='replace').encode().hex()}.html" if asked and path == jobs() else path
+
+
+def query_in(address: str) -> dict[str, str]:
+    """The query that `with_query` has put into an address, if any."""
+    found = _SEARCH.fullmatch(address)
+    return dict(parse_qsl(bytes.fromhex(found[1]).decode())) if found else {}
 
 
 def job(job_id: str) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from reconciler.service.daemon.endpoints import one_request_per_connection
+from reconciler.ui.addresses import with_query
 from reconciler.ui.reading import Options, Reading
 from reconciler.ui.rendering import CONTENT_POLICY
 from reconciler.ui.site import Response, respond
@@ -75,7 +76,8 @@ class PageRoutes:
     async def _get(self, request: web.Request) -> web.Response:
         if not self._may_name(request.headers.get("Host", "")):
             return web.Response(status=403, text=_REFUSAL, headers=_HEADERS)
-        status, content_type, body = await self.answer(request.rel_url.raw_path.removeprefix("/"))
+        address = with_query(request.rel_url.raw_path.removeprefix("/"), request.query)
+        status, content_type, body = await self.answer(address)
         headers = {**_HEADERS, "Content-Type": content_type}
         if status == 200:
             tag = hashlib.sha256(body).hexdigest()[:32]

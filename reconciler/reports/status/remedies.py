@@ -108,9 +108,8 @@ def _edit_json(edit: Edit, remedies: Remedies) -> dict[str, Any]:
 def instruction(edit: Edit, remedies: Remedies) -> str:
     """What to do, with the place: `train.yaml:9: set spec.timeLimit to 2h`."""
     if remedies.workload:
-        return (f"in cluster {remedies.cluster}: " if remedies.cluster else "") + kubectl_command(
-            edit, remedies.workload
-        )
+        place = f"in cluster {remedies.cluster}: " if remedies.cluster else ""
+        return place + kubectl_command(edit, remedies.workload)
     if edit.path[0] == "metadata":
         what = f'the {edit.path[1].removesuffix("s")} {edit.path[2]} to "{edit.value}"'
     else:

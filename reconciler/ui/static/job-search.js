@@ -9,7 +9,7 @@ const jobSearch = (() => {
   const FILES_AT_ONCE = 6;
   const TRIES = 3;
   const SYMBOLS = "abcdefghijklmnopqrstuvwxyz0123456789";
-  const FIELDS = ["text", "id", "address", "kind", "phase", "queue", "user", "size", "why", "since", "start"];
+  const FIELDS = ["text", "id", "address", "kind", "phase", "queue", "user", "size", "why", "since"];
 
   class MovedOn extends Error {}
 

@@ -15,7 +15,7 @@
     const query = new URLSearchParams(location.search);
     const position = (name) => (/^\d+$/.test(query.get(name)) ? Number(query.get(name)) : null);
     const text = query.get("q") ?? "";
-    const chosen = selects().map((select) => [select, query.get(select.name) ?? select.dataset.own]);
+    const chosen = selects().map((select) => [select, query.get(select.name)?.toLowerCase() ?? select.dataset.own]);
     const words = text.normalize("NFC").toLowerCase().split(/\s+/).filter(Boolean);
     return {
       text,
@@ -24,7 +24,8 @@
       filters: chosen.filter(([, value]) => value).map(([select, value]) => [select.name, value]),
       from: position("from") ?? 0,
       before: position("before"),
-      isSearch: words.length > 0 || chosen.some(([select, value]) => value !== select.dataset.own),
+      // The list of a page that the server has searched for holds only that search's matches.
+      isSearch: words.length > 0 || "searched" in form.dataset || chosen.some(([select, value]) => value !== select.dataset.own),
     };
   }
 
@@ -61,7 +62,6 @@
     for (const part of entry.why.split(INSTANT).filter(Boolean)) {
       why.append(INSTANT.test(part) && Date.parse(part) ? timeOf(new Date(part)) : part);
     }
-    if (entry.start) why.append(". Expected start ", timeOf(new Date(entry.start * 1000)));
     site.enhance(row);
     return row;
   }

@@ -40,12 +40,11 @@ def use_of(record: Record, now: Instant) -> Use:
 
 
 def attempt_row(record: Record, attempt: Attempt, now: Instant) -> AttemptRow:
+    blamed = attempt.blame.nodes if attempt.blame else ()
     return AttemptRow(
         attempt=attempt,
         lasted=max(0, (now if attempt.end is None else attempt.end) - attempt.start),
-        nodes=sorted(
-            {pod.node for pod in attempt.pods if pod.node}.union(attempt.blame.nodes if attempt.blame else ())
-        ),
+        nodes=sorted({pod.node for pod in attempt.pods if pod.node}.union(blamed)),
         why=why_it_ended(attempt),
         result=describe_result(attempt.result),
         use=use_of(replace(record, attempts=(attempt,)), now),

@@ -47,10 +47,8 @@ class Relations:
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._live, self._finished = (
-            _Families(reading.records.live.values()),
-            reading.history.cached(_finished_families),
-        )
+        self._live = _Families(reading.records.live.values())
+        self._finished = reading.history.cached(_finished_families)
         self._specs = reading.decision.context.specs.jobs if reading.decision else {}
         self.schedules = {*reading.records.summary.schedules, *(row.id for row in reading.plan.schedules)}
         self.schedules.update(self._live.times, self._finished.times)

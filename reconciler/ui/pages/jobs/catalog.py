@@ -1,8 +1,8 @@
 """All entries of the list of jobs, and the filters that choose among them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from reconciler.model.phases import Phase
@@ -65,6 +65,23 @@ class Catalog:
             and (not view.phase or entry.phase.lower() == view.phase)
             and (not view.user or user_key(entry.user) == view.user)
         )
+
+    @cached_property
+    def searchable(self) -> list[tuple[Entry, str]]:
+        """Every entry with its text. The jobs of a group follow the group's own entry."""
+        return [(each, each.text) for entry in self.entries for each in (entry, *entry.members)]
+
+    def matching(self, view: View, words: Sequence[str]) -> list[Entry]:
+        """The entries of a view whose text has all the words. A group that matches stands for its jobs."""
+        passes, found, grouped = self.test_of(view), [], set[str]()
+        candidates = self.searchable
+        for word in words:
+            candidates = [each for each in candidates if word in each[1]]
+        for entry, _ in candidates:
+            if passes(entry) and (entry.members or entry.id not in grouped):
+                found.append(entry)
+                grouped.update(each.id for each in entry.members)
+        return found
 
     def _listed(self, view: View) -> list[Entry]:
         return list(filter(self.test_of(view), self.entries))

@@ -10,7 +10,7 @@ from reconciler.model.plan import Estimate, JobPlan, row_of
 from reconciler.model.quantities import Resources
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Record
-from reconciler.model.times import Instant
+from reconciler.model.times import Instant, format_instant
 from reconciler.model.users import user_key, user_of
 from reconciler.reports.parts import next_pass
 from reconciler.reports.schedules import schedule_cells
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     """The plan's row, for a job that waits."""
     estimate: Estimate | None = None
     remark: str = ""
-    """What is said of an entry that is no job."""
+    """What the plan adds to its record's reason, or all that is said of an entry that is no job."""
     members: Sequence["Entry"] = ()
     """The jobs of a group."""
 
@@ -70,15 +70,18 @@ class Entry(NamedTuple):
 
     @property
     def why(self) -> str:
-        """Its reason as `status` words it, or else its result."""
-        record, text = self.record, self.remark
+        """Its reason as `status` words it, or else its result, and then what is to come."""
+        record, text = self.record, ""
         if self.row:
             text = reason_text(self.row.reason, next_pass(self.row))
         elif record and self.members:
             text = ", ".join(sorted({each.record.reason for each in self.members if each.record} - {""}))
         elif record:
             text = reason_text(record.reason, record.message) or result_text(record)
-        return text if len(text) <= _LONGEST_WHY else f"{text[:_LONGEST_WHY].rpartition(' ')[0]} …"
+        if len(text) > _LONGEST_WHY:
+            text = f"{text[:_LONGEST_WHY].rpartition(' ')[0]} …"
+        start = f"Expected start {format_instant(self.start)}" if self.start else ""
+        return ". ".join(filter(None, (text, start, "" if self.members else self.remark)))
 
     @property
     def start(self) -> Instant | None:
@@ -95,11 +98,16 @@ class Entry(NamedTuple):
 def live_entries(reading: Reading) -> list[Entry]:
     """The jobs that run, the newest first, and those that wait, the next first. Then schedules and damaged records."""
     plan, damaged = reading.plan, {each.job for each in reading.damaged}
+    allocations = reading.decision.scheduler.allocations if reading.decision else ()
+    is_enforced = not why_no_start(reading.forecast.absence)
+    ends = {each.id: each.end for each in allocations if is_enforced and not each.terminating}
     jobs = []
     for record in reading.records.live.values():
         entry, row = entry_of(record), plan.jobs.get(record.id)
         if row and row.phase is record.phase is Phase.QUEUED:
             entry = entry._replace(row=row, estimate=plan.estimates.get(record.id))
+        elif end := ends.get(record.id):
+            entry = entry._replace(remark=f"Its time limit ends it at {format_instant(end)}")
         jobs.append(entry)
     specs = reading.decision.context.specs.jobs if reading.decision else {}
     for row in plan.jobs.values():

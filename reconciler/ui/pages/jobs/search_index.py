@@ -41,8 +41,9 @@ class SearchIndex:
 
     def __init__(self, reading: Reading) -> None:
         self._catalog, self._version = reading.cached(catalog), reading.version
-        self._entries = [each for entry in self._catalog.entries for each in (entry, *entry.members)]
-        self._texts = [_in_symbols(entry.text) for entry in self._entries] if len(self._entries) > FEW else []
+        searchable = self._catalog.searchable
+        self._entries = [entry for entry, _ in searchable]
+        self._texts = [_in_symbols(text) for _, text in searchable] if len(searchable) > FEW else []
         self._filters = {_filter_file(view): view for view in self._catalog.single_views()}
 
     def addresses(self) -> Iterator[str]:
@@ -120,7 +121,7 @@ def _filter_file(view: View) -> str:
 def _entry_json(entry: Entry) -> list[object]:
     """An entry's fields, in the order in which `job-search.js` names them."""
     texts = (entry.text, entry.id, entry.address, entry.kind, entry.phase, entry.queue, entry.user, entry.size)
-    return [*map(_encodable, (*texts, entry.why)), entry.since, entry.start]
+    return [*map(_encodable, (*texts, entry.why)), entry.since]
 
 
 def _encodable(text: str) -> str:
