@@ -51,7 +51,7 @@ def from_zero(highest: float) -> Axis:
     """An axis for bars, which ends at a round number."""
     step = _round_step(highest or 1)
     steps = max(1, math.ceil(highest / step))
-    ticks = [Tick(number / steps, f"{number * step:,.10g}") for number in range(steps + 1)]
+    ticks = [Tick(number / steps, _label(number * step)) for number in range(steps + 1)]
     return Axis(lambda value: value / (steps * step), ticks)
 
 
@@ -62,7 +62,7 @@ def around(numbers: Collection[float], *, is_log: bool) -> Axis:
     low, high = min(numbers), max(numbers)
     start, length = scale(low), scale(high) - scale(low)
     if length < 1e-300:
-        return Axis(lambda _: 0.5, [Tick(0.5, f"{low:.6g}")])
+        return Axis(lambda _: 0.5, [Tick(0.5, _label(low))])
 
     def place(value: float) -> float:
         return _MARGIN + (1 - 2 * _MARGIN) * ((scale(value) - start) / length)
@@ -70,7 +70,7 @@ def around(numbers: Collection[float], *, is_log: bool) -> Axis:
     marks = _powers(low, high) if is_log else _multiples(low, high, 2 * _round_step(length, (1, 2.5, 5, 10)))
     marks = [mark for mark in marks if 0 <= place(mark) <= 1]
     marks = marks if len(marks) > 1 else [low, high]
-    return Axis(place, [Tick(place(mark), f"{mark:,.10g}") for mark in marks], is_log)
+    return Axis(place, [Tick(place(mark), _label(mark)) for mark in marks], is_log)
 
 
 def is_log_like(numbers: Collection[float]) -> bool:
@@ -79,6 +79,14 @@ def is_log_like(numbers: Collection[float]) -> bool:
     if len(distinct) < 3 or distinct[0] <= 0 or distinct[-1] < 8 * distinct[0]:
         return False
     return _unevenness([math.log(each) for each in distinct]) < _unevenness(distinct)
+
+
+def _label(number: float) -> str:
+    """A number in few letters, as there is little room beside an axis: `0.85`, `2,500`, `40k`, `1.5M`."""
+    for size, letter in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if max(size, 1e4) <= abs(number) < 1000 * size:
+            return f"{number / size:.6g}{letter}"
+    return f"{number:,.6g}"
 
 
 def _unevenness(rising: Sequence[float]) -> float:

@@ -98,6 +98,10 @@ def test_any_finite_numbers_fit_on_an_axis(numbers):
     assert 1 <= len(axis.ticks) <= 11
 
 
+def test_large_numbers_have_short_labels():
+    assert [tick.text for tick in around([1e9, 9.9e9], is_log=False).ticks] == ["2B", "4B", "6B", "8B"]
+
+
 def test_labels_that_would_collide_are_cut_or_left_out():
     ticks = [Tick(number / 10, f"a-long-value-{number}") for number in range(10)]
     assert [tick.text for tick in thinned(ticks, 38)] == ["a-l…e-0", "a-l…e-3", "a-l…e-6", "a-l…e-9"]

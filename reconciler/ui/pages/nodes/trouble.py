@@ -66,6 +66,8 @@ def _condition(held: NodeJobs, reading: Reading) -> Iterator[Trouble]:
         cause = f"It has not been ready since {format_instant(node.down_since)}."
         cause += f" It is {', '.join(conditions)}." if conditions else ""
         is_off = any(taint.key == OUT_OF_SERVICE_TAINT for taint in node.taints)
+        if blocks and not is_off:
+            cause += " Its jobs may still be running there."
         yield Trouble(_DOWN, "bad", cause, hurt, blocks and not is_off)
     elif not node.usable:
         yield Trouble(_CORDONED, "warn", "It is cordoned, so no job starts there. Those that are on it go on.")

@@ -120,7 +120,7 @@ def _chart(
     step = step_for(reading.now - first)
     if step == "hour":
         ledger = _within(reading.cached(by_hour), scope, (0, reading.now + 1))
-        first = min(reading.now - 11 * HOUR, *(start for entries in ledger.values() for start, _ in entries))
+        first = min([reading.now - 11 * HOUR, *(start for entries in ledger.values() for start, _ in entries)])
     elif step == "day":
         first = min(first, reading.now - 6 * DAY)
     return over_time(ledger, largest_first, step, first, reading.now + 1)

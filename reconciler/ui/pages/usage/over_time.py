@@ -35,6 +35,8 @@ class OverTime(NamedTuple):
     step: Step
     series: Sequence[str]
     columns: Sequence[Column]
+    has_rest: bool
+    """The last series is that of the rest."""
 
     @property
     def ticks(self) -> list[Tick]:
@@ -77,7 +79,7 @@ def over_time(ledger: Ledger, largest_first: Sequence[str], step: Step, since: i
     for start, own in zip(starts, cells, strict=True):
         parts = [added(each) for each in own]
         columns.append(Column(start, datetime.fromtimestamp(start, UTC).strftime(_FORMS[step]), parts, added(parts)))
-    return OverTime(step, list(groups), columns)
+    return OverTime(step, list(groups), columns, len(groups) < len(largest_first))
 
 
 def _bounds(step: Step, instant: int) -> tuple[int, int]:
