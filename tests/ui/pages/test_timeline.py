@@ -131,6 +131,13 @@ def test_a_long_span_shows_the_jobs_that_used_most_and_of_many_queues_only_their
     assert row(page(many, addresses.timeline(span="day")), "q11/job")
 
 
+def test_an_idle_queue_shows_its_last_jobs_across_the_whole_axis(sound):
+    last = finished("last", "robotics", sound.now - 30 * HOUR, sound.now - 26 * HOUR)
+    html = page(with_history(sound, [last]), addresses.timeline(queue="robotics"))
+    assert float(re.search(r'class="ran"[^>]* width="([^"]*)%', row(html, last.id))[1]) > 80
+    assert "No job runs or waits." in html and 'class="now"' not in html
+
+
 def test_a_page_that_is_too_large_gives_up_rows(sound, monkeypatch):
     whole = page(sound, addresses.timeline())
     monkeypatch.setattr(timeline, "_MOST_BYTES", len(whole) - 5000)

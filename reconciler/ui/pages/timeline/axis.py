@@ -1,11 +1,11 @@
 """The time axis: the spans that a reader can choose, and where an instant lies on one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from reconciler.model.reservations import FOREVER
 from reconciler.model.times import DAY, HOUR, MINUTE
-from reconciler.ui.pages.timeline.tracks import WAITS, Track
+from reconciler.ui.pages.timeline.tracks import WAITS, Stretch, Track
 
 
 class Span(NamedTuple):
@@ -31,7 +31,7 @@ _MOST_TICKS = 7
 
 
 class Axis(NamedTuple):
-    """The time that a chart shows."""
+    """The time that a chart shows. It may end before now."""
 
     start: int
     now: int
@@ -62,6 +62,8 @@ def fitted(tracks: Iterable[Track], now: int) -> Axis:
     """An axis with nine in ten of the jobs' starts and foreseen ends, so that a few long ones squeeze no others."""
     stretches = [each for track in tracks for each in track.stretches]
     held = [each for each in stretches if each.kind not in WAITS]
+    if held and (past := _long_ago(stretches, now)):
+        return past
     back = _most([now - each.start for each in held if each.start < now])
     starts = [each.start - now for each in held if each.kind == "expected"]
     ends = [each.end - now for each in held if each.kind == "may-run" and each.end < FOREVER]
@@ -71,6 +73,15 @@ def fitted(tracks: Iterable[Track], now: int) -> Axis:
         return Axis(now - _reach(back), now, now + _reach(min(back, DAY) if goes_on else back // 8))
     ahead = _reach(min(ahead, 14 * DAY))
     return Axis(now - _reach(min(max(back, ahead // 4), 2 * ahead)), now, now + ahead)
+
+
+def _long_ago(stretches: Sequence[Stretch], now: int) -> Axis | None:
+    """An axis that ends before now, if all was over so long ago that most of one which reached now would be empty."""
+    first, last = min(each.start for each in stretches), max(each.end for each in stretches)
+    margin = max(5 * MINUTE, (last - first) // 16)
+    if first <= last and now - last > max(HOUR, 2 * (last - first)):
+        return Axis(first - margin, now, last + margin)
+    return None
 
 
 def _most(lengths: list[int]) -> int:

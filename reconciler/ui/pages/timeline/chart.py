@@ -21,7 +21,7 @@ LISTED, LISTED_ALONE = 5, 10
 """How many of those in a job's way its details name and its chart draws: among other jobs, and on its own timeline."""
 _MANY_LANES = 12
 """With more lanes than this, a long span shows only their use."""
-_LATEST = 10
+_LATEST = 20
 """How many finished jobs a fitted axis reaches back for."""
 
 

@@ -1,5 +1,6 @@
 """The geometry of a chart: bars and marks for one job, and an outline for what many jobs hold together."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -71,16 +72,17 @@ def accelerators(requests: Resources) -> int:
 
 def area(held: Iterable[tuple[int, int, int]], axis: Axis, at_least: int = 0) -> Area:
     """The sum of amounts that are each held from a start to an end, in a box that is high enough for `at_least`."""
-    changes = Counter({axis.start: 0, axis.now: 0})
+    now = min(axis.now, axis.end)
+    changes = Counter({axis.start: 0, now: 0})
     for start, end, amount in held:
         if start < end and start < axis.end and end > axis.start:
             changes[max(start, axis.start)] += amount
             changes[end] -= amount
     times = sorted(time for time in changes if time < axis.end)
     steps = list(zip(times, accumulate(changes[time] for time in times), strict=True))
-    peak, present = max(level for _, level in steps), times.index(axis.now)
+    peak, present = max(level for _, level in steps), bisect_left(times, now)
     top = max(peak, at_least, 1)
-    return Area(_path(steps[:present], axis.now, axis, top), _path(steps[present:], axis.end, axis, top), peak, top)
+    return Area(_path(steps[:present], now, axis, top), _path(steps[present:], axis.end, axis, top), peak, top)
 
 
 def _path(steps: list[tuple[int, int]], end: int, axis: Axis, top: int) -> str:
