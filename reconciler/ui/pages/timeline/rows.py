@@ -68,7 +68,7 @@ def rows_of(tracks: Iterable[Track], queue: str, largest_family: int) -> list[Ro
     families: dict[str, list[Track]] = {}
     for track in tracks:
         families.setdefault(track.family, []).append(track)
-    rows = []
+    rows: list[Row] = []
     for family, members in families.items():
         if not family or len(members) <= largest_family:
             rows += map(own_row, members)
