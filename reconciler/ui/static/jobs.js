@@ -4,6 +4,9 @@
 (() => {
   const WAIT_FOR_TYPING = 200;
   const INSTANT = /(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)/;
+  const FAILURE = location.protocol === "file:"
+    ? "A page that is opened as a file cannot search. Serve its folder over HTTP."
+    : "The search has failed: the site does not answer, or is being written anew. Press Enter to try again.";
   const form = document.getElementById("search");
   const found = document.getElementById("found");
   const tally = found.querySelector(".tally");
@@ -104,7 +107,7 @@
     if (query.isSearch && !tally.textContent) tally.textContent = "Searching…";
     const answer = query.isSearch ? await jobSearch.find(query).catch(() => null) : null;
     if (turn !== latest) return;
-    const failure = query.isSearch ? "The search has failed: the site does not answer, or is being written anew. Press Enter to try again." : "";
+    const failure = query.isSearch ? FAILURE : "";
     const text = answer ? tallyOf(answer) : failure;
     if (tally.textContent !== text) tally.textContent = text;
     found.ariaBusy = "false";

@@ -155,7 +155,7 @@ def test_the_commit_is_a_link_where_the_host_is_known(sound):
 
 
 def test_an_export_seeks_remedies_for_few_jobs(sound, monkeypatch):
-    monkeypatch.setattr(remedies, "MOST_IN_A_SMALL_EXPORT", 1)
+    monkeypatch.setattr(remedies, "MOST_IN_AN_EXPORT", 1)
     html = page_of(replace(sound), WAITING, exported=True)
     assert "only for the jobs that are next to start" in html and ["explain", WAITING] in commands(html)
 

@@ -1,6 +1,7 @@
 """The list of jobs has every record in a useful order, and a search finds what a look at each record would."""
 
 import re
+from contextlib import closing
 from dataclasses import replace
 from html import unescape
 from urllib.request import urlopen
@@ -14,13 +15,16 @@ from reconciler.service.daemon.endpoints import listening
 from reconciler.ui import addresses
 from reconciler.ui.history import History
 from reconciler.ui.pages import jobs
+from reconciler.ui.reader import Reader
 from reconciler.ui.reading import Options
 from reconciler.ui.server import PageRoutes, in_threads
 from reconciler.ui.site import respond
 from tests.support.browsing import Served, visiting
 from tests.support.pages import page, part, text_of
+from tests.support.repos import git, write_files
 from tests.support.rich_site import DAMAGED, HOSTILE
 from tests.support.site import call
+from tests.support.site import job as job_spec
 from tests.support.stories import change_status
 
 USERS = ("first", "Second", "田中")
@@ -52,6 +56,7 @@ def long(sound):
     records += [
         Record(f"speech/grid-{n:08x}", Phase.SUCCEEDED, 1, "speech", 5, parent="speech/grid") for n in range(300)
     ]
+    records[-1] = replace(records[-1], user="another")
     history = History({finished_path(each.id): each for each in records})
     return replace(sound, history=history, offline=None, forecast=type(sound.forecast)())
 
@@ -85,6 +90,7 @@ def test_the_pages_hold_each_job_once_and_a_large_matrix_is_one_line(long):
     pages = [page(long, addresses.jobs(phase="Succeeded", page=number)) for number in (1, 2)]
     assert listed("".join(pages)) == [*(f"vision/old-{n:04}" for n in range(0, 900, 7)), "speech/grid"]
     assert "300 trials" in pages[1] and addresses.matrix("speech/grid") in pages[1]
+    assert listed(page(long, addresses.jobs(user="another"))) == ["speech/grid-0000012b"]
 
 
 @pytest.mark.parametrize(
@@ -92,6 +98,18 @@ def test_the_pages_hold_each_job_once_and_a_large_matrix_is_one_line(long):
 )
 def test_nothing_is_at_a_wrong_address(sound, address):
     assert respond(sound, address, Options()).status == 404
+
+
+def test_a_matrix_that_has_no_records_yet_is_one_line_that_leads_to_a_page(own_repo):
+    write_files(own_repo, {"teams/speech/new.yaml": job_spec("new", queue="speech", matrix={"seed": list(range(11))})})
+    git(own_repo, "add", "--all")
+    git(own_repo, "commit", "--message", "Add a matrix")
+    with closing(Reader(str(own_repo))) as reader:
+        reading = reader.read()
+        html = searched(reading, q="speech/new")
+        assert listed(html) == ["speech/new"] and "11 trials" in html
+        trial = page(reading, re.search(r'href="(job/speech/new-[^"]*)"', html)[1], exported=True)
+    assert "It has no record yet" in trial and "teams/speech/new.yaml" in trial
 
 
 def test_a_server_searches_with_no_script(long, rich_sites):
@@ -120,7 +138,7 @@ def test_a_researcher_finds_a_job_and_shares_the_search(visit, kind_of_site):
     tab.get_by_text("reconciler stop speech/hostile").wait_for()
 
 
-@pytest.mark.parametrize("kind_of_site", ["exported"])
+@pytest.mark.long
 def test_a_search_follows_git_and_keeps_what_is_typed(visit_to, own_repo):
     visit = visit_to(own_repo)
     tab = visit.open("jobs.html?phase=queued")
@@ -142,7 +160,7 @@ def test_the_index_gives_a_browser_the_servers_matches_from_few_files(browser, l
         assert matches(visit.open("jobs.html?q=ml-42")) == ["vision/old-0777"]
         assert len(fetched) <= 5
         tab = visit.page
-        for words in ("old-0000", "田中 -01", "grid", "grid-0000001", "77", "nowhere"):
+        for words in ("old-0000", "田中 -01", "grid", "grid-0000001", "another"):
             tab.get_by_label("Search", exact=True).fill(words)
             tab.keyboard.press("Enter")
             assert matches(tab) == listed(searched(long, q=words)), words

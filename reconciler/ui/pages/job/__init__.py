@@ -90,7 +90,7 @@ def _explained(reading: Reading, key: str, *, is_damaged: bool) -> Explained | N
         return None
     if explainer:
         return explainer.job(key)
-    return record and Explained(row_of(record), record, None, (), (), 0, None, None)
+    return Explained(row_of(record), record, None, (), (), 0, None, None) if record else None
 
 
 def _node_names(reading: Reading) -> set[str]:

@@ -16,10 +16,12 @@ from reconciler.model.remedies import Remedies
 from reconciler.model.times import MINUTE, Instant
 from reconciler.ui.reading import Options, Reading
 
-SMALL_SITE = 200
+SMALL_SITE = 100
 """Up to this many nodes and live jobs together, a search is quick enough for a request to wait for it."""
-MOST_IN_A_SMALL_EXPORT, MOST_IN_A_LARGE_EXPORT = 20, 5
-_FRESH_FOR, _SHOWN_FOR = MINUTE, 5 * MINUTE
+MOST_IN_AN_EXPORT = 20
+_EXPORT_BUDGET = 4000
+"""The number of an export's searches times the size of its site, with which the cost of each one grows."""
+_FRESH_FOR, _SHOWN_FOR = 5 * MINUTE, 15 * MINUTE
 """How long an answer from an earlier reading of the same specs needs no new search, and how long it is shown."""
 
 
@@ -38,7 +40,7 @@ def remedies_of(reading: Reading, job_id: str, options: Options) -> Sought | Non
         return None
     if options.exported and job_id not in reading.cached(_chosen_for_export):
         return Sought("left out")
-    if not (options.exported or _is_small(reading)):
+    if not (options.exported or _size(reading) <= SMALL_SITE):
         return _BESIDE_REQUESTS.ask(reading, job_id)
     answers = reading.cached(_answers)
     if job_id not in answers:
@@ -51,9 +53,9 @@ def _answers(reading: Reading) -> dict[str, Sought]:
     return {}
 
 
-def _is_small(reading: Reading) -> bool:
+def _size(reading: Reading) -> int:
     nodes = reading.decision.context.snapshot.nodes if reading.decision else ()
-    return len(nodes) + len(reading.records.live) <= SMALL_SITE
+    return len(nodes) + max(len(reading.records.live), len(reading.plan.estimates))
 
 
 def _chosen_for_export(reading: Reading) -> set[str]:
@@ -69,15 +71,17 @@ def _chosen_for_export(reading: Reading) -> set[str]:
     for job_id in sorted((each for each in reading.plan.jobs if can_be_helped(decision, each)), key=order):
         spec = decision.jobs[job_id].job.spec
         firsts.setdefault(document_of(spec) if spec else job_id, job_id)
-    return set(list(firsts.values())[: MOST_IN_A_SMALL_EXPORT if _is_small(reading) else MOST_IN_A_LARGE_EXPORT])
+    most = min(MOST_IN_AN_EXPORT, max(1, _EXPORT_BUDGET // (_size(reading) or 1)))
+    return set(list(firsts.values())[:most])
 
 
 def _search(reading: Reading, job_id: str) -> Sought:
     assert reading.decision is not None
     estimate = reading.plan.estimates.get(job_id)
+    expected = estimate.start if estimate else None
     try:
         with reading.source() as source:
-            found = source and remedies_for(reading.decision, job_id, estimate.start if estimate else None, source)
+            found = remedies_for(reading.decision, job_id, expected, source) if source else None
     except Exception as error:
         contain(error, f"the remedies of {job_id}")
         found = None

@@ -33,11 +33,13 @@ class Catalog:
     def __init__(self, reading: Reading) -> None:
         records = reading.records
         self.entries = [*live_entries(reading), *reading.history.cached(finished_entries)]
+        self.all = [each for entry in self.entries for each in (entry, *entry.members)]
+        """The same, with the jobs of each group after the group's own entry."""
         names = {*records.queues, *(row.queue.name for row in reading.plan.queues)}
-        names.update(entry.queue for entry in self.entries)
+        names.update(entry.queue for entry in self.all)
         renames = records.renames()
         self._lineages = {name: {name, *lineage(records, renames.get(name, name))} for name in names}
-        users = Counter(entry.user for entry in self.entries)
+        users = Counter(entry.user for entry in self.all)
         users.update(row.user for row in reading.plan.jobs.values())
         spellings: dict[str, str] = {}
         for name, _ in users.most_common():
@@ -68,8 +70,8 @@ class Catalog:
 
     @cached_property
     def searchable(self) -> list[tuple[Entry, str]]:
-        """Every entry with its text. The jobs of a group follow the group's own entry."""
-        return [(each, each.text) for entry in self.entries for each in (entry, *entry.members)]
+        """Each of `all` with its text."""
+        return [(entry, entry.text) for entry in self.all]
 
     def matching(self, view: View, words: Sequence[str]) -> list[Entry]:
         """The entries of a view whose text has all the words. A group that matches stands for its jobs."""
@@ -84,7 +86,13 @@ class Catalog:
         return found
 
     def _listed(self, view: View) -> list[Entry]:
-        return list(filter(self.test_of(view), self.entries))
+        passes, found = self.test_of(view), []
+        for entry in self.entries:
+            if passes(entry):
+                found.append(entry)
+            elif entry.members:
+                found += filter(passes, entry.members)
+        return found
 
 
 def catalog(reading: Reading) -> Catalog:

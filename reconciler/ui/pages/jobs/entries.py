@@ -11,7 +11,7 @@ from reconciler.model.quantities import Resources
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Record
 from reconciler.model.times import Instant, format_instant
-from reconciler.model.users import user_key, user_of
+from reconciler.model.users import user_of
 from reconciler.reports.parts import next_pass
 from reconciler.reports.schedules import schedule_cells
 from reconciler.reports.status.records import MOST_TRIALS, since_of
@@ -44,13 +44,18 @@ class Entry(NamedTuple):
     """What the plan adds to its record's reason, or all that is said of an entry that is no job."""
     members: Sequence["Entry"] = ()
     """The jobs of a group."""
+    parent: str = ""
+    """The id of the matrix that it is a trial of."""
 
     @property
     def is_matrix(self) -> bool:
-        return bool(self.members and self.record and self.record.parent == self.id)
+        return bool(self.members and self.parent == self.id)
 
     @property
     def address(self) -> str:
+        if self.is_matrix and self.record is None:
+            # A matrix has no page until a trial has a record.
+            return self.members[0].address
         return addresses.matrix(self.id) if self.is_matrix else addresses.job(self.id)
 
     @property
@@ -112,8 +117,9 @@ def live_entries(reading: Reading) -> list[Entry]:
     specs = reading.decision.context.specs.jobs if reading.decision else {}
     for row in plan.jobs.values():
         if not (row.id in reading.records.live or row.id in reading.history.jobs or row.id in damaged):
-            labels, estimate = specs[row.id].labels if row.id in specs else {}, plan.estimates.get(row.id)
-            jobs.append(Entry(row.id, row.phase, row.queue, row.user, labels, row=row, estimate=estimate))
+            entry = Entry(row.id, row.phase, row.queue, row.user, {}, row=row, estimate=plan.estimates.get(row.id))
+            spec = specs.get(row.id)
+            jobs.append(entry._replace(labels=spec.labels, parent=spec.parent) if spec else entry)
     unreadable = [_damaged(each) for each in reading.damaged if each.job]
     return [*_grouped(sorted(jobs, key=_live_order)), *_schedules(reading), *unreadable]
 
@@ -128,7 +134,8 @@ def newest_first(records: Iterable[Record]) -> list[Entry]:
 
 
 def entry_of(record: Record) -> Entry:
-    return Entry(record.id, record.phase, record.queue, user_of(record), record.labels, since_of(record), record)
+    user, since = user_of(record), since_of(record)
+    return Entry(record.id, record.phase, record.queue, user, record.labels, since, record, parent=record.parent)
 
 
 def _live_order(entry: Entry) -> tuple[int, float, int, str]:
@@ -140,7 +147,7 @@ def _live_order(entry: Entry) -> tuple[int, float, int, str]:
 
 
 def _grouped(entries: Iterable[Entry]) -> list[Entry]:
-    """The entries, with one in place of many of the same matrix or schedule, phase, queue and user."""
+    """The entries, with one in place of many of the same matrix or schedule that are in the same phase."""
     keyed = [(_likeness(entry), entry) for entry in entries]
     alike: dict[tuple[str, ...], list[Entry]] = {}
     for key, entry in keyed:
@@ -152,16 +159,28 @@ def _grouped(entries: Iterable[Entry]) -> list[Entry]:
         if len(members) <= MOST_TRIALS:
             found.append(entry)
         elif entry is members[0]:
-            shared = set(entry.labels.items()).intersection(*(each.labels.items() for each in members))
-            found.append(entry._replace(id=key[0], labels=dict(sorted(shared)), members=members))
+            found.append(_group(key[0], members))
     return found
+
+
+def _group(owner: str, members: Sequence[Entry]) -> Entry:
+    """The entry for some jobs. It has only the queue, user and labels that all share, so it matches only if all do."""
+    first = members[0]
+    labels = set(first.labels.items()).intersection(*(each.labels.items() for each in members))
+    return first._replace(
+        id=owner,
+        queue=first.queue if all(each.queue == first.queue for each in members) else "",
+        user=first.user if all(each.user == first.user for each in members) else "",
+        labels=dict(sorted(labels)),
+        members=members,
+    )
 
 
 def _likeness(entry: Entry) -> tuple[str, ...]:
     """What the jobs of a group have in common, with the group's id first. It is empty for a job of no group."""
-    record = entry.record
-    owner = record and ((record.time_of if record.phase in FINAL else "") or record.parent)
-    return (owner, entry.phase, entry.queue, user_key(entry.user)) if owner else ()
+    schedule = entry.record.time_of if entry.record and entry.record.phase in FINAL else ""
+    owner = schedule or entry.parent
+    return (owner, entry.phase) if owner else ()
 
 
 def _schedules(reading: Reading) -> Iterator[Entry]:

@@ -42,7 +42,7 @@ class SearchIndex:
     def __init__(self, reading: Reading) -> None:
         self._catalog, self._version = reading.cached(catalog), reading.version
         searchable = self._catalog.searchable
-        self._entries = [entry for entry, _ in searchable]
+        self._entries = self._catalog.all
         self._texts = [_in_symbols(text) for _, text in searchable] if len(searchable) > FEW else []
         self._filters = {_filter_file(view): view for view in self._catalog.single_views()}
 
