@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from reconciler.git.status.layout import finished_path
+from reconciler.model.phases import Phase
 from reconciler.ui import addresses
 from reconciler.ui.axes import Tick, around, is_log_like, thinned
 from reconciler.ui.history import History
@@ -72,6 +73,15 @@ def test_hidden_values_are_in_no_page_and_no_address(odd):
 def test_with_no_result_the_page_says_how_to_report_one(rich):
     shown = text_of(page(rich, addresses.matrix("speech/search")))
     assert "RECONCILER_RESULT" in shown and "reconciler stop speech/search" in shown
+
+
+def test_a_leader_that_still_runs_is_left_out_of_the_command_that_stops_the_others(odd, best_first):
+    live = dict(odd.records.live)
+    leader, *others = sorted(each for each in live if live[each].parent == GRID)
+    attempt = replace(odd.jobs[best_first[0]["id"]].attempts[0], end=None, result={"loss": -1})
+    live[leader] = replace(live[leader], phase=Phase.RUNNING, attempts=(attempt,))
+    html = page(replace(odd, records=replace(odd.records, live=live)), addresses.matrix(GRID))
+    assert f"End all but that one: reconciler stop {' '.join(others)} Run" in part(html, "section", "actions")
 
 
 def test_a_damaged_trial_spoils_its_own_row(odd, best_first):

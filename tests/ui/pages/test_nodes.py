@@ -66,6 +66,15 @@ def test_every_kind_of_node_is_on_the_page_that_it_links_to(odd, number, name, s
     assert f"{addresses.nodes(page=number)}#node.{addresses.slug(name)}" in page(odd, addresses.node(name))
 
 
+def test_a_cluster_that_is_out_of_reach_has_nothing_free(odd):
+    context = odd.decision.context
+    silent = context._replace(snapshot=replace(context.snapshot, outages={"east": "no answer"}))
+    decision = odd.decision._replace(context=silent)
+    html = page(replace(odd, offline=odd.offline._replace(decision=decision)), "nodes.html")
+    assert "The nodes and the jobs of cluster east are not known" in text_of(html)
+    assert _row(html, "east/g9").endswith("8 not known")
+
+
 def test_with_no_snapshot_the_page_says_how_to_get_one(sound):
     assert "reconciler apply" in page(replace(sound, offline=None, forecast=type(sound.forecast)()), "nodes.html")
 

@@ -44,6 +44,7 @@ def render(reading: Reading, address: str, options: Options) -> bytes | None:
     resources = _resources(whole)
     largest_first = sorted(uses, key=lambda name: (-uses[name].amounts.get(resources[0], 0), name))
     waiting = [job for job in reading.records.live.values() if job.phase is Phase.QUEUED and job.queue in scope.members]
+    parents = {each.spec.parent for each in reading.records.queues.values() if each.spec.parent}
     flags = [*(("--queue", scope.queue) if scope.queue else ()), *(("--month", month) if month else ())]
     return html(
         "usage.html",
@@ -52,7 +53,7 @@ def render(reading: Reading, address: str, options: Options) -> bytes | None:
         options,
         queue=scope.queue,
         above=lineage(reading.records, scope.queue)[:0:-1],
-        parents=sorted({each.spec.parent for each in reading.records.queues.values()} & scope.members - {scope.queue}),
+        parents=sorted(parents.intersection(scope.members) - {scope.queue}),
         month=month,
         months=scope.months,
         by_month={} if month else _by_month(ledger, scope),
@@ -76,7 +77,7 @@ def render(reading: Reading, address: str, options: Options) -> bytes | None:
 
 def _views(reading: Reading) -> Mapping[str, tuple[_Scope, str]]:
     """The index of the scope and the month at each address. A removed queue is known only from what it used."""
-    ledger, views = reading.cached(by_day), {}
+    ledger, views = reading.cached(by_day), dict[str, tuple[_Scope, str]]()
     names = sorted({*reading.records.queues, *ledger} - {""})
     starts = {name: {bounds("month", start) for start, _ in entries} for name, entries in ledger.items()}
     for queue in ("", *names):
