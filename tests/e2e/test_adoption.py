@@ -53,7 +53,11 @@ def test_exports_are_adopted_with_the_first_releases_rights_and_no_pod_starts_ag
     assert actions == {"train": "adopt", "bare": "adopt", "paused": "start"}
     site.settle(train="Running", bare="Running", paused="Running")
     now = {pod["metadata"]["name"]: pod for pod in running_pods(site, 4)}
-    assert [now[pod["metadata"]["name"]] for pod in pods if pod["metadata"]["name"] != "bare"] == pods[1:]
+    for before in pods[1:]:
+        after = now[before["metadata"]["name"]]
+        assert after["metadata"]["uid"] == before["metadata"]["uid"]
+        assert (after["spec"], after["status"]) == (before["spec"], before["status"])
+        assert after["metadata"]["labels"].items() > before["metadata"]["labels"].items()
     site.kube.kubelet.finish("ml", "train")
     site.kube.kubelet.finish("ml", "bare", exit_code=3)
     eventually(lambda: site.workload("train")["metadata"].get("deletionTimestamp"))

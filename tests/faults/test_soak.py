@@ -24,8 +24,8 @@ PASSES = int(os.environ.get("SOAK_PASSES", "500"))
 PASSES_PER_PUSH, PASSES_PER_COMMIT, JOBS_PER_COMMIT = 10, 50, 5
 SAMPLES = 10
 
-BLOCKS_PER_JOB = 100
-"""For what is remembered of a finished job, and the UIDs of its deleted objects."""
+BLOCKS_PER_JOB = 120
+"""For a recent job's record with what its run asked for, its run time, and the UIDs of its deleted objects."""
 PACKED_KIB_PER_COMMIT = 8
 LOOSE_OBJECTS = 4000
 """Git packs them at about 1,000, and is asked to after every 50 changes."""

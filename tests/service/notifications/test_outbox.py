@@ -18,7 +18,7 @@ def outbox_of(world):
 
 def test_without_notify_there_is_no_outbox_and_nothing_in_the_cluster(world):
     world.queue("a").finished("a", "x").told()
-    assert not any(world.host.files.values())
+    assert {name for files in world.host.files.values() for name in files} == {"run-times.json"}
     assert "notified" not in repr(world.api.objects())
 
 
