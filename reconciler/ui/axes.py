@@ -82,9 +82,9 @@ def is_log_like(numbers: Collection[float]) -> bool:
 
 
 def _label(number: float) -> str:
-    """A number in few letters, as there is little room beside an axis: `0.85`, `2,500`, `40k`, `1.5M`."""
+    """A number in few letters, as there is little room beside an axis: `0.85`, `250`, `40k`, `1.5M`."""
     for size, letter in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if max(size, 1e4) <= abs(number) < 1000 * size:
+        if size <= abs(number) < 1000 * size:
             return f"{number / size:.6g}{letter}"
     return f"{number:,.6g}"
 

@@ -5,6 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from reconciler.model.node_health import NodeFailure, NodeRecord
+from reconciler.model.phases import NodeFault
+from reconciler.model.quantities import UNIT
+from reconciler.model.snapshot import Taint
 from reconciler.ui import addresses
 from tests.support.pages import page, part, text_of
 from tests.support.site import GPU, call
@@ -73,6 +77,26 @@ def test_a_cluster_that_is_out_of_reach_has_nothing_free(odd):
     html = page(replace(odd, offline=odd.offline._replace(decision=decision)), "nodes.html")
     assert "The nodes and the jobs of cluster east are not known" in text_of(html)
     assert _row(html, "east/g9").endswith("8 not known")
+
+
+def test_a_node_that_still_gets_jobs_may_need_attention_too(sound):
+    context, summary = sound.decision.context, sound.records.summary
+    pressure = Taint(key="node.kubernetes.io/disk-pressure", value="", effect="NoSchedule")
+    nodes = {node.name: node for node in context.snapshot.nodes}
+    sliced = {**nodes["a4"].allocatable, "nvidia.com/mig-1g.10gb": 28 * UNIT}
+    nodes["a4"] = replace(nodes["a4"], taints=(pressure,), allocatable=sliced)
+    context = context._replace(snapshot=replace(context.snapshot, nodes=tuple(nodes.values())))
+    health = {
+        "a0": NodeRecord(quarantine=replace(summary.nodes["a0"].quarantine, suspended=True)),
+        "h0": NodeRecord((NodeFailure(sound.now, "speech/align", 1, 1, "speech", NodeFault.REFUSED),)),
+    }
+    offline = sound.offline._replace(decision=sound.decision._replace(context=context))
+    records = replace(sound.records, summary=replace(summary, nodes=health))
+    html = page(replace(sound, offline=offline, records=records), "nodes.html")
+    assert "Its quarantine is suspended" in part(html, "li", "trouble.a0")
+    assert "It still gets jobs. It hurt speech/align" in part(html, "li", "trouble.h0")
+    assert "under disk pressure" in part(html, "li", "trouble.a4")
+    assert _row(html, "a4").endswith("8 free 28 nvidia.com/mig-1g.10gb free")
 
 
 def test_with_no_snapshot_the_page_says_how_to_get_one(sound):
