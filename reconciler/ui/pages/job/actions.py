@@ -38,7 +38,7 @@ def schedule_commands(key: str, record: ScheduleRecord, *, is_suspended: bool) -
     if record.state in ("active", "held"):
         yield Command("End the attempts that run, and let them wait for release", ("pause", key))
     if record.state != "stopped":
-        yield Command("End its jobs for good, and skip its times until release", ("stop", key))
+        yield Command("End its jobs, and skip its times until release", ("stop", key))
 
 
 def why_no_edit(job: Explained, specs: Specs | None) -> str:
@@ -103,4 +103,4 @@ def _for_declared(job: Explained, specs: Specs) -> Iterator[Command]:
         yield Command("Keep it from starting", ("hold", key))
     if phase in (Phase.STARTING, Phase.RUNNING) and spec.state != "paused":
         yield Command("End this attempt, and let the job wait for release", ("pause", key))
-    yield Command("End it for good", ("stop", key))
+    yield Command("End this run", ("stop", key))
