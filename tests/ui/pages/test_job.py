@@ -11,6 +11,8 @@ import typer
 
 from reconciler.cli.main import app
 from reconciler.git.status.layout import finished_path
+from reconciler.model.objects import BATCH_JOB, Ref
+from reconciler.model.remedies import Edit
 from reconciler.ui import addresses
 from reconciler.ui.history import History
 from reconciler.ui.pages import job as job_page
@@ -152,6 +154,16 @@ def test_the_commit_is_a_link_where_the_host_is_known(sound):
     assert f'href="https://github.com/team/specs/commit/{commit}"' in html
     assert f'href="https://github.com/team/specs/blob/{commit}/teams/speech/flaky.yaml"' in html
     assert commit[:12] in page_of(sound, "speech/flaky") and "://" not in page_of(sound, "speech/flaky")
+
+
+def test_the_remedy_for_a_job_from_outside_git_is_a_command(sound, monkeypatch):
+    sought = remedies.remedies_of(sound, WAITING, Options())
+    edit = Edit(("metadata", "annotations", "flavors"), "h100, a100")
+    found = [replace(sought.remedies.found[0], edits=(edit,))]
+    outside = replace(sought.remedies, found=found, workload=Ref(kind=BATCH_JOB, namespace="vision", name="ablation"))
+    monkeypatch.setattr(job_page, "remedies_of", lambda *_: sought._replace(remedies=outside))
+    expected = "kubectl annotate jobs.batch ablation --namespace vision --overwrite 'flavors=h100, a100'"
+    assert expected in part(page_of(sound, WAITING), "section", "remedies")
 
 
 def test_an_export_seeks_remedies_for_few_jobs(sound, monkeypatch):
