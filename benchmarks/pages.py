@@ -2,10 +2,12 @@
 
 import os
 import re
+import subprocess
 import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -16,12 +18,12 @@ from benchmarks.server import peak_mebibytes
 from reconciler.model.phases import FINAL
 from reconciler.service.daemon.endpoints import listening
 from reconciler.ui import addresses
-from reconciler.ui.export import export
 from reconciler.ui.reader import Reader
 from reconciler.ui.reading import Options, Reading
 from reconciler.ui.server import PageRoutes, in_threads
 from reconciler.ui.site import all_addresses
 from tests.support.browsing import chromium
+from tests.support.site import command
 
 MAX_KILOBYTES, MAX_SECONDS = 1000, 1
 _SAMPLES = 8
@@ -39,7 +41,10 @@ def pages(site: Path | None) -> Iterator[Figure]:
 
 
 def _site(site: Path, out: Path) -> Iterator[Figure]:
-    with closing(Reader(str(site))) as reader:
+    """The export is the command's own, and has the other core while the pages are timed."""
+    line = command("ui", site, "--out", out, "--show-values")
+    with ThreadPoolExecutor(1) as pool, closing(Reader(str(site))) as reader:
+        exported = pool.submit(_export, line, out)
         began = time.process_time()
         reading = reader.read()
         assert reading.decision, reading.failure
@@ -48,10 +53,9 @@ def _site(site: Path, out: Path) -> Iterator[Figure]:
         kinds = _by_kind(reading, options)
         with listening("127.0.0.1:0", PageRoutes(in_threads(lambda: reading, options), loopback=True)) as port:
             url = f"http://127.0.0.1:{port}/"
-            # These come before the export, which would leave nothing of any one page to be worked out.
             seconds = {kind: _slowest(url, each) for kind, each in kinds.items()}
-            yield Figure("peak memory until the export", peak_mebibytes(os.getpid()), "MiB")
-            yield from _export(reading, out)
+            yield Figure("peak memory of the server", peak_mebibytes(os.getpid()), "MiB")
+            yield from exported.result()
             largest = {kind: max(each, key=lambda address: _size(out / address)) for kind, each in kinds.items()}
             sizes = _loaded(url, list(largest.values()))
             for kind, address in largest.items():
@@ -87,13 +91,19 @@ def _seconds(url: str) -> float:
     return time.monotonic() - began
 
 
-def _export(reading: Reading, out: Path) -> Iterator[Figure]:
-    began, cpu = time.monotonic(), time.process_time()
-    written = export(reading, out, Options(show_values=True, exported=True))
-    assert not written.failed, written.failed[:3]
-    yield Figure(f"the export after that reading, {written.files:,} files", time.monotonic() - began, "s")
-    yield Figure("the same", time.process_time() - cpu, "s of CPU")
-    yield Figure("its size", written.size / 1e6, "MB", target=1000)
+def _export(line: list[str], out: Path) -> list[Figure]:
+    began = time.monotonic()
+    with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
+        _, status, used = os.wait4(process.pid, 0)
+    seconds = time.monotonic() - began
+    assert status == 0
+    sizes = [file.stat().st_size for file in out.rglob("*") if file.is_file()]
+    return [
+        Figure(f"`ui --out`, {len(sizes):,} files", seconds, "s"),
+        Figure("the same", used.ru_utime + used.ru_stime, "s of CPU"),
+        Figure("its peak memory", used.ru_maxrss / 1024, "MiB"),
+        Figure("its size", sum(sizes) / 1e6, "MB", target=1000),
+    ]
 
 
 def _size(file: Path) -> int:
