@@ -11,6 +11,7 @@ from reconciler.model.times import HOUR
 
 Prices = Mapping[str, float]
 """What one unit of each resource costs for an hour. Bytes count in GiB."""
+MAX_PRICE = 1_000_000_000
 
 
 @dataclass(frozen=True, slots=True)

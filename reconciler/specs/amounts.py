@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import orjson
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from reconciler.model.money import MAX_PRICE
 from reconciler.model.quantities import UNIT, is_bytes, is_extended, parse_quantity
 from reconciler.specs.names import is_key
 from reconciler.specs.problems import Problem, hint, quoted, refuse
@@ -96,7 +97,7 @@ Amounts = Annotated[dict[str, Annotated[str, _SCHEMA]], BeforeValidator(lambda v
 """An amount of each resource, by name."""
 Hours = Annotated[dict[str, Annotated[str, _SCHEMA]], BeforeValidator(lambda value: _amounts(value, divisible=True))]
 """Resource-hours, in which a device may be split."""
-Prices = Annotated[dict[str, Annotated[float, Field(ge=0, le=1_000_000_000)]], BeforeValidator(_prices)]
+Prices = Annotated[dict[str, Annotated[float, Field(ge=0, le=MAX_PRICE)]], BeforeValidator(_prices)]
 """What one unit of each resource costs for an hour. Bytes count in GiB."""
 PatchAmounts = Annotated[Amounts, BeforeValidator(_without_nulls)]
 """In a patch, null takes an amount away."""

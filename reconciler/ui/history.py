@@ -1,11 +1,13 @@
 """The finished jobs of a status commit. They are most of the records, and most commits leave them as they are."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from reconciler.git.status.mirror import Files, job_at
 from reconciler.model.jobs import name_of
 from reconciler.model.phases import Phase
+from reconciler.model.plan import Plan, row_of
 from reconciler.model.records import Record
 from reconciler.ui.indexes import Indexed
 
@@ -41,3 +43,15 @@ class History(Indexed):
     def named(self, name: str) -> Mapping[str, Record]:
         """The records of every namespace that have this job name, by id. This is how a decision looks them up."""
         return self._named.get(name, {})
+
+
+def without_stand_ins(plan: Plan, history: History, live: Mapping[str, Record]) -> Plan:
+    """The plan with no row for a damaged record. A job that it skips for one stays as its own record has it."""
+    unknown = {each.job for each in history.damaged}
+    if not unknown:
+        return plan
+    causes = {key: job.skipped_for for key, job in plan.changes.jobs.items() if job and job.phase is Phase.SKIPPED}
+    while further := {key for key, cause in causes.items() if cause in unknown} - unknown:
+        unknown |= further
+    rows = {key: row for key, row in plan.jobs.items() if key not in unknown}
+    return replace(plan, jobs=rows | {key: row_of(live[key]) for key in sorted(unknown) if key in live})

@@ -24,7 +24,7 @@ from reconciler.reports.status.records import Forecast
 from reconciler.service.records.store import RecordStore
 from reconciler.service.specs.source import Source
 from reconciler.service.wiring import wall_clock
-from reconciler.ui.history import History, damaged_in
+from reconciler.ui.history import History, damaged_in, without_stand_ins
 from reconciler.ui.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -66,10 +66,8 @@ class Reader:
             reading = self._next()
         except Unreachable as error:
             reading = replace(last, outage=self._source.outage or error)
-        except ReconcilerError as error:
-            reading = self._failed(error)
         except Exception as error:
-            reading = self._failed(ReconcilerError(f"Reading Git met {contain(error, 'the pages')}."))
+            reading = self._failed(_as_failure(error, "Reading Git"))
         if reading.version == last.version:
             return last
         if reading.history is not last.history:
@@ -107,6 +105,8 @@ class Reader:
         self._ask(self._source.fetch)
         with self._lock:
             self._source.refresh()
+        if self._fetched_at is None and self._source.outage is None:
+            self._source.fetch_history()
         branch, simulated = self._branch(simulated=self._only_simulated), self._only_simulated
         if not simulated and branch.tip() is None:
             branch, simulated = self._branch(simulated=True), True
@@ -164,12 +164,11 @@ class Reader:
         try:
             with self._lock:
                 offline = decide_offline(self._source, self._store, reading.now, self._generation)
+            plan = without_stand_ins(forecast(offline.decision), reading.history, reading.records.live)
         except NoSnapshot:
             return reading
-        except ReconcilerError as error:
-            return replace(reading, failure=error)
-        plan, stand_ins = forecast(offline.decision), {each.job for each in reading.history.damaged}
-        plan = replace(plan, jobs={job_id: row for job_id, row in plan.jobs.items() if job_id not in stand_ins})
+        except Exception as error:
+            return replace(reading, failure=_as_failure(error, "The forecast"))
         shown = Forecast(without_starts(plan, absence), offline.age, None, absence)
         return replace(reading, now=offline.decision.context.now, offline=offline, foreseen=plan, forecast=shown)
 
@@ -177,3 +176,10 @@ class Reader:
     def _lend(self, tree: Tree) -> Iterator[Source | None]:
         with self._lock:
             yield self._source if self._source.tree() is tree else None
+
+
+def _as_failure(error: Exception, work: str) -> ReconcilerError:
+    """The error to show. The text of one that nobody foresaw is left out, as it may quote a secret."""
+    if isinstance(error, ReconcilerError):
+        return error
+    return ReconcilerError(f"{work} met {contain(error, 'the pages')}.")

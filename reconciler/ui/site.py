@@ -8,6 +8,7 @@ from typing import NamedTuple
 import orjson
 
 from reconciler.model.containment import contain
+from reconciler.model.errors import ReconcilerError
 from reconciler.ui import addresses
 from reconciler.ui.pages import all_pages, page_of
 from reconciler.ui.reading import Options, Reading
@@ -39,7 +40,8 @@ def respond(reading: Reading, address: str, options: Options) -> Response:
     try:
         body = _content(reading, address, options) if addresses.is_address(address) else None
     except Exception as error:
-        cause = contain(error, f"the page {address}")
+        is_foreseen = isinstance(error, ReconcilerError)
+        cause = f"this: {str(error).removesuffix('.')}" if is_foreseen else contain(error, f"the page {address}")
         return Response(500, _HTML, html("failed.html", reading, address, options, cause=cause))
     if body is None:
         return Response(404, _HTML, html("missing.html", reading, address, options))

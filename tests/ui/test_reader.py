@@ -1,5 +1,6 @@
 """A reading follows Git, keeps what has not changed, and says what it could not read."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from reconciler.commands.simulate.virtual_time import VirtualClock
 from reconciler.git.status.layout import finished_path, live_path
 from reconciler.ui.reader import Reader
-from tests.support.pages import page, text_of
+from tests.support.pages import page, part, text_of
 from tests.support.repos import git
 from tests.support.rich_site import DAMAGED
 from tests.support.stories import change_status
@@ -24,6 +25,36 @@ def test_a_damaged_record_spoils_only_its_own_job(rich, sound):
     assert sound.jobs.keys() - rich.jobs.keys() == {DAMAGED}
     actions = {row.id: row.action for row in sound.plan.jobs.values() if row.id != DAMAGED}
     assert {row.id: row.action for row in rich.plan.jobs.values()} == actions
+
+
+def test_a_job_is_not_shown_as_skipped_for_a_damaged_record(reader, own_repo):
+    change_status(own_repo, {live_path("vision/pretrain"): None, finished_path("vision/pretrain"): "{"})
+    html = page(reader.read(), "job/vision/evaluate.html")
+    assert "vision/evaluate is Queued" in part(html, "section", "standing") and "rerun" not in html
+    assert "which is Lost" not in page(reader.latest, "index.html") + page(reader.latest, "jobs.html")
+
+
+def test_a_record_with_an_absurd_start_or_price_counts_as_damaged(reader, own_repo):
+    edits = {
+        live_path("vision/pretrain"): (r"start: .*", 'start: "1970-01-01T00:00:00Z"'),
+        finished_path("speech/flaky"): (r"cpu: 0.04", "cpu: 1.0e+308"),
+    }
+    files = {path: re.sub(*edit, git(own_repo, "show", f"status:{path}")) for path, edit in edits.items()}
+    change_status(own_repo, files)
+    assert {each.path for each in reader.read().damaged} == edits.keys()
+    assert "GPU-hours" in page(reader.latest, "usage.html")
+
+
+def test_the_records_are_shown_although_the_forecast_fails(reader, monkeypatch, contained):
+    monkeypatch.setattr("reconciler.ui.reader.forecast", lambda _: 1 / 0)
+    text = text_of(page(reader.read(), "jobs.html"))
+    assert "vision/parked" in text and "ZeroDivisionError" in text
+
+
+def test_a_shallow_clone_credits_a_spec_to_its_own_commit(sound_repo, sound, tmp_path):
+    git(tmp_path, "clone", "--quiet", "--depth=1", sound_repo.as_uri(), "clone")
+    with closing(Reader(str(tmp_path / "clone"))) as reader:
+        assert reader.read().decision.context.specs.origins == sound.decision.context.specs.origins
 
 
 def test_a_new_commit_keeps_the_records_that_it_has_not_changed(reader, own_repo):

@@ -6,6 +6,7 @@ from html import unescape
 
 import pytest
 
+from reconciler.git.plumbing.process import GitFailed
 from reconciler.ui import addresses
 from reconciler.ui.pages import PAGES, overview
 from reconciler.ui.reading import Options
@@ -65,3 +66,12 @@ def test_a_page_that_fails_says_so(rich, monkeypatch, contained):
     monkeypatch.setattr(overview, "render", lambda *_: 1 / 0)
     response = respond(rich, "", Options())
     assert response.status == 500 and b"ZeroDivisionError" in response.body
+
+
+def test_a_page_that_git_fails_says_so(rich, monkeypatch):
+    def render(*_):
+        raise GitFailed("an object is missing")
+
+    monkeypatch.setattr(overview, "render", render)
+    response = respond(rich, "", Options())
+    assert response.status == 500 and b"an object is missing" in response.body

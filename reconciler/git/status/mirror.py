@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 from reconciler.git.plumbing.clone import Clone
 from reconciler.git.status.readable import record_in
-from reconciler.model.records import QueueRecord, Record
+from reconciler.model.money import MAX_PRICE
+from reconciler.model.records import Attempt, QueueRecord, Record
+from reconciler.model.times import parse_instant
+
+_BEFORE_KUBERNETES = parse_instant("2014-01-01")
 
 Files = Mapping[str, Record | QueueRecord | None]
 """The record in each file of a folder, by path. None stands for a damaged file."""
@@ -46,8 +50,16 @@ class Mirror:
             if entry.is_file and path.endswith(".yaml"):
                 changed[path] = entry.id
         for path, content in zip(changed, self._clone.objects.read(list(changed.values())), strict=True):
-            files[path] = record_in(path, content)
+            record = record_in(path, content)
+            files[path] = None if isinstance(record, Record) and any(map(_is_absurd, record.attempts)) else record
         return files
+
+
+def _is_absurd(attempt: Attempt) -> bool:
+    """Whether no reconciler can have written an attempt. Its hours or its cost would swamp those of all others."""
+    lists = (attempt.prices.general, *attempt.prices.flavors.values()) if attempt.prices else ()
+    is_mispriced = any(not 0 <= price <= MAX_PRICE for prices in lists for price in prices.values())
+    return is_mispriced or attempt.start < _BEFORE_KUBERNETES
 
 
 def job_at(path: str) -> str:
