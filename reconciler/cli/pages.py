@@ -44,7 +44,7 @@ def ui(
         str | None, Option(metavar="DIR", callback=not_empty, help="Write the pages as static files, and end.")
     ] = None,
     show_values: Annotated[
-        bool, Option("--show-values", help="Show matrix values also with --out, or beyond loopback.")
+        bool, Option("--show-values", help="Show matrix values also with --out or --allow-host, or beyond loopback.")
     ] = False,
     simulated: Simulated = False,
     ref: Ref = None,

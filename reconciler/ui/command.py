@@ -32,10 +32,10 @@ def serve_pages(
 ) -> None:
     """Serve the pages at HOST:PORT, and ask Git for news every `interval` seconds, until SIGTERM or Ctrl-C."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    loopback = is_loopback(listen)
+    options = Options(show_values or is_private(listen, hosts))
     with suppress(KeyboardInterrupt), closing(Reader(repo, ref, simulated=simulated)) as reader:
         reading = _first_reading(reader, ref)
-        routes = PageRoutes(in_threads(lambda: reader.latest, Options(show_values or loopback)), loopback, hosts)
+        routes = PageRoutes(in_threads(lambda: reader.latest, options), is_loopback(listen), hosts)
         with listening(listen, routes) as port:
             routes.warn_if_open()
             tell(f"The pages are at http://{listen.rpartition(':')[0] or 'localhost'}:{port}/ until Ctrl-C.")
@@ -44,6 +44,11 @@ def serve_pages(
                 sweeper.after(reading)
                 time.sleep(max(interval, reading.outage.retry_after if reading.outage else 0))
                 reading = reader.read()
+
+
+def is_private(listen: str, hosts: Collection[str]) -> bool:
+    """Whether only this machine's users read the pages. A proxy that `hosts` lets in takes them further."""
+    return is_loopback(listen) and not hosts
 
 
 def export_pages(repo: str, ref: str | None, folder: Path, tell: Tell, *, simulated: bool, show_values: bool) -> None:

@@ -8,8 +8,10 @@ from http.client import HTTPConnection
 import pytest
 
 from reconciler.git.status.layout import live_path
+from reconciler.ui.command import is_private
 from reconciler.ui.server import is_loopback
 from tests.support import eventually
+from tests.support.rich_site import VALUE
 from tests.support.site import command, daemon
 from tests.support.stories import change_status
 
@@ -31,6 +33,11 @@ def test_these_hosts_may_be_another(host):
     assert not is_loopback(host)
 
 
+def test_a_server_is_private_only_on_loopback_and_with_no_proxy():
+    assert is_private("127.0.0.1:8080", ())
+    assert not is_private("0.0.0.0:8080", ()) and not is_private("127.0.0.1:8080", ["jobs.example"])
+
+
 def test_the_command_serves_the_pages_and_follows_git(own_repo, tmp_path):
     arguments = command("ui", own_repo, "--listen", "127.0.0.1:0", "--interval", "1s")
     with daemon(arguments, tmp_path / "log", stdout=subprocess.PIPE, text=True) as process:
@@ -38,6 +45,7 @@ def test_the_command_serves_the_pages_and_follows_git(own_repo, tmp_path):
         status, headers, body = get(port)
         assert status == 200 and "GPUs free" in body and "Damaged record" not in body
         assert "default-src 'none'" in headers["Content-Security-Policy"]
+        assert VALUE in get(port, "/matrix/vision/sweep.html")[2]
         assert get(port, If_None_Match=headers["ETag"])[0] == 304
         status, _, body = get(port, Host="pages.example")
         assert status == 403 and "GPUs" not in body
