@@ -107,6 +107,8 @@ class Timeline:
         self._max_preemptions, self.is_cut = max_preemptions, False
         self.now, self._state, self._ends, self._run_of = now, state, ends, run_of
         self._horizon = now + _LOOKS_AHEAD
+        self.last_work = 0
+        """What the latest pass has cost, in the unit of `SchedulingCycle.work`."""
         self.running: dict[str, Allocation] = {}
         self.pending = {job.id: job for job in state.pending}
         self._jobs, self._past = dict(self.pending), dict(state.past)
@@ -136,7 +138,11 @@ class Timeline:
             self._begin(allocation)
 
     def __iter__(self) -> Iterator[list[Allocation]]:
-        while True:
+        return self.before(inf)
+
+    def before(self, end: float) -> Iterator[list[Allocation]]:
+        """The jobs that each pass starts. No pass is made at `end` or later."""
+        while self.now < end:
             self._catch_up()
             started, has_acted = self._pass()
             yield started
@@ -248,9 +254,11 @@ class Timeline:
         )
         if state.windows:
             state = self._clear_the_way(state)
-        result = Schedule()
+        result, self.last_work = Schedule(), 1 + len(pending) + len(running)
         if pending:
-            result = SchedulingCycle(state, self.now, self._orders, self._ledger).run(self._has_preempted_enough)
+            cycle = SchedulingCycle(state, self.now, self._orders, self._ledger)
+            result = cycle.run(self._has_preempted_enough)
+            self.last_work += cycle.work
         self.is_cut |= self._has_preempted_enough(result.preemptions)
         self._wake_at = result.wake_at
         started = [each.allocation(self.now) for each in result.admissions if each.job.id not in self._unpushed]

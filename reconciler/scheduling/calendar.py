@@ -38,6 +38,8 @@ class Calendar:
         self.timetable, self._evictions = Timetable(windows, free.node_index, now), evictions
         self._free, self._quota, self._tree, self._now = free, quota, quota.usage.tree, now
         self._last_unknown = UNKNOWN
+        self.work = 0
+        """How much its searches have gone through, in the unit of `SchedulingCycle.work`."""
         self._reservations: list[BackfillReservation] = []
         self._deferred: list[tuple[PendingJob, list[Option]]] = []
         """The jobs that reserve, and whose slots have not been searched for yet."""
@@ -122,6 +124,7 @@ class Calendar:
     def in_the_way(self, option: Option, start: int) -> list[BackfillReservation]:
         """The reservations that bind a job, and that it would outlast if it started at any time up to `start`."""
         outlasted = self._outlasted(self.reservations(), option, self._now, start)
+        self.work += 2 * len(outlasted)
         return [each for each in outlasted if each.binds(option, self._quota.usage_after_preemption)]
 
     def terminations_end(self) -> int:
@@ -135,6 +138,7 @@ class Calendar:
     def without(self, is_gone: Callable[[Allocation], bool]) -> tuple[FreeResources, Quota]:
         """Copies of the free resources and the quota, as they would be without the jobs that pass the test."""
         free, quota = self._free.copy(), self._quota.copy()
+        self._count_a_search()
         for job, _, _ in self.bookings.values():
             if is_gone(job):
                 free.take(job.assignments, -1)
@@ -200,6 +204,7 @@ class Calendar:
         the job after each.
         """
         free, usage, gang = self._free.copy(), self._quota.usage.copy(), option.gang
+        self._count_a_search()
         # At a later time a terminating job is either gone or still counts, so one usage serves for both.
         quota = Quota(usage, usage)
         binding = [each for each in self._reservations if each.binds(option, self._quota.usage_after_preemption)]
@@ -243,6 +248,10 @@ class Calendar:
                 worth_a_try = any(sign > 0 for sign, _ in together)
             had_quota = has_quota
         return None
+
+    def _count_a_search(self) -> None:
+        """Note the work of copying every node and going through every booking."""
+        self.work += (len(self._free.by_node) + len(self.bookings)) // 3
 
     def _awaited(self, option: Option, slot: Slot, ending: list[Booking]) -> tuple[str, ...]:
         """The ids of the jobs with no time limit that hold nodes or quota which the slot needs."""

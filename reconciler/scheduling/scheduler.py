@@ -86,7 +86,7 @@ class SchedulingCycle:
         self._aging_times: list[int | None] = []
         """The times at which a blocked job gains something by having waited."""
         self._stop_after: Callable[[Sequence[Preemption]], bool] | None = None
-        self.was_stopped = False
+        self.was_stopped, self._turns = False, 0
 
     def run(self, stop_after: Callable[[Sequence[Preemption]], bool] | None = None) -> Schedule:
         """Admit, preempt and reserve. The result has no waits: the forecast needs none, and `explain` gives them.
@@ -101,6 +101,7 @@ class SchedulingCycle:
         ):
             if self.was_stopped:
                 break
+            self._turns += 1
             # A job preempts, or else reserves, only when it could not be admitted in the last of its options either.
             is_admitted = self._admit_in_window(job, option) or self._admit(job, option)
             if is_admitted or option is not job.options[-1]:
@@ -116,6 +117,12 @@ class SchedulingCycle:
     def explain(self) -> dict[str, Wait]:
         """Why each job that was not admitted waits, by its id."""
         return Explanations(self._inputs, self.state, self._order.lines, self._findings).waits(self._decided)
+
+    @property
+    def work(self) -> int:
+        """What its turns, starts and searches have cost. The unit is one job that a cycle only has in its input."""
+        placed = len(self.result.admissions) + len(self.result.nominated)
+        return 25 * self._turns + placed * len(self.state.free.by_node) // 4 + self.state.calendar.work
 
     # Order
 

@@ -10,14 +10,14 @@ from reconciler.model.containment import contain
 from reconciler.model.jobs import Job
 from reconciler.model.phases import FINAL, Phase
 from reconciler.model.remedies import Remedies, Remedy, RemedyKind, Settings
-from reconciler.model.times import DAY, MINUTE, Instant
+from reconciler.model.times import DAY, LAST_INSTANT, MINUTE, Instant
 from reconciler.planning.lifecycle.attempts.resuming import time_used
 from reconciler.planning.lifecycle.attempts.runs import attempts_of_run
 
 T = TypeVar("T")
 
-MAX_WORK = 600_000
-"""How much all trials of one job may do, in the forecast's unit. It bounds the time on a large site."""
+MAX_WORK = 380_000
+"""How much all trials of one job may do, in the unit of `SchedulingCycle.work`. It takes a few seconds."""
 SHORTEST_LIMIT = 5 * MINUTE
 LONGEST_LIMIT = 30 * DAY
 """The limits between which one is sought. The second is for a job that has none."""
@@ -52,6 +52,7 @@ class _Search:
         self._subject, self._editor, self._work = subject, editor, work
         self._trials, self._context = Trials(subject, editor, work // 4), subject.decision.context
         self._to_beat: Instant = 0
+        self._siblings_known_until: Instant = LAST_INSTANT
         self.found: list[Remedy] = []
         self.not_tried: list[str] = []
 
@@ -60,7 +61,7 @@ class _Search:
         self._to_beat = expected or 0
         if expected is None or len(self._subject.family) > 1:
             earliest = trials.start_as_it_is()
-            self._to_beat = expected or earliest
+            self._to_beat, self._siblings_known_until = expected or earliest, earliest
         # Until here it had a quarter of the work.
         trials.work_left += self._work - self._work // 4
         if self._to_beat > self._context.now:
@@ -106,13 +107,16 @@ class _Search:
             others = f"other jobs of {document_of(self._subject.spec)}"
             self.not_tried.append(f"a shorter time limit, which would cut short {others} that run before it")
             return
+        # Later than that, another job of its document might be ahead.
+        self._to_beat = min(self._to_beat, self._siblings_known_until + 1)
         total, resumed = self._total_time(), [each.start for each in self.found if each.kind == "resume"]
         for limit in self._helpful_limits():
             # What the search has found is checked through the file, whatever work it has left.
-            self._trials.work_left = max(self._trials.work_left, self._work // 4)
+            self._trials.allow_one_more()
             for remedy in self._best("timeLimit", Settings(time_limit=limit)):
                 yield remedy
                 if total and all(remedy.start < start for start in resumed):
+                    self._trials.allow_one_more()
                     yield from self._best("resume", Settings(time_limit=limit, total_time=total))
 
     def _total_time(self) -> int | None:

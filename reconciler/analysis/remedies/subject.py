@@ -1,5 +1,6 @@
 """The waiting job that remedies are sought for, and the other flavors and queues that are open to it."""
 
+from collections import Counter
 from functools import cached_property
 
 from reconciler.model.jobs import Job, name_of, namespace_of
@@ -52,12 +53,16 @@ class Subject:
         return [name for name in names if name not in self.spec.flavors]
 
     def other_queues(self) -> list[Queue]:
-        """The queues that it may move to, those of its own namespace first. Its file has yet to pass their `paths`."""
+        """The queues that it may move to: those of its own namespace first, and then those with the shortest lines.
+
+        Its file has yet to pass their `paths`.
+        """
         policy = self._policy
         names = sorted(policy.declared - policy.parents - {*self.queues, *policy.renames})
         found = filter(self._may_move_to, (policy.queues[name] for name in names))
+        own, waiting = self.queue, Counter(job.options[0].queue for job in self.decision.scheduler.pending)
         return sorted(
-            found, key=lambda queue: (queue.namespace != self.queue.namespace, queue.parent != self.queue.parent)
+            found, key=lambda queue: (queue.namespace != own.namespace, waiting[queue.name], queue.parent != own.parent)
         )
 
     def _may_move_to(self, queue: Queue) -> bool:

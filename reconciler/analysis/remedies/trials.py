@@ -19,7 +19,7 @@ _WORK_OF_A_TRIAL = 500
 _WORK_TO_DECIDE = 3
 _WORK_TO_COMPILE = 3
 _WORK_TO_RENDER = 150
-"""These are for each job concerned. The unit is the forecast's: one job that one pass considers."""
+"""These are for each job concerned. The unit is that of `SchedulingCycle.work`."""
 
 
 class CannotEdit(Exception):
@@ -61,6 +61,8 @@ class Trials:
         self.has_sibling_ahead = False
         """As things are, another job of its document starts before it."""
         self._errors = _errors(subject.decision)
+        self._dearest_success = 0
+        """The most work that a forecast has taken to start the job."""
 
     def start_as_it_is(self) -> Instant:
         """The time before which the job does not start as things are, or the last instant if it never does."""
@@ -70,7 +72,7 @@ class Trials:
             if any(job.id in subject.family for job in started):
                 first = min(first, timeline.now)
             self.has_sibling_ahead = first < timeline.now
-            self.work_left -= 1 + len(timeline.pending) + len(timeline.running)
+            self.work_left -= timeline.last_work
             if any(job.id == subject.id for job in started):
                 return timeline.now
             if self.work_left <= 0 or timeline.is_cut:
@@ -95,19 +97,30 @@ class Trials:
         if subject.submission:
             snapshot = self._resubmitted(settings)
             return self._outcome(context.specs, snapshot, subject.id, before) if self._spend(0) else None
-        if not self._spend(_WORK_TO_COMPILE * len(context.specs.jobs) + _WORK_TO_RENDER * len(subject.family)):
+        if not self._spend(self._work_to_edit()):
             return None
         specs = self._editor.specs_with(self._editor.edits(settings))
         queue = context.policy.queues[settings.queues[0]] if settings.queues else subject.queue
         return self._outcome(specs, context.given, f"{queue.namespace}/{subject.spec.name}", before)
+
+    def allow_one_more(self) -> None:
+        """Leave enough work to repeat, through the file, any trial that has started the job."""
+        self.work_left = max(self.work_left, self._work_to_edit() + self._work_to_decide() + self._dearest_success)
+
+    def _work_to_edit(self) -> int:
+        return _WORK_TO_COMPILE * len(self._context.specs.jobs) + _WORK_TO_RENDER * len(self._subject.family)
+
+    def _work_to_decide(self) -> int:
+        return _WORK_OF_A_TRIAL + _WORK_TO_DECIDE * (
+            len(self._subject.decision.jobs) + len(self._context.snapshot.nodes)
+        )
 
     def _spend(self, work: int) -> bool:
         """Take the work of deciding once, and this much more. Returns False if none was left."""
         if self.work_left <= 0:
             self.is_cut = True
             return False
-        size = len(self._subject.decision.jobs) + len(self._context.snapshot.nodes)
-        self.work_left -= work + _WORK_OF_A_TRIAL + _WORK_TO_DECIDE * size
+        self.work_left -= work + self._work_to_decide()
         return True
 
     def _resubmitted(self, settings: Settings) -> Snapshot:
@@ -130,13 +143,13 @@ class Trials:
         decision = decide(specs, snapshot, context.records, context.now, reuse=self._subject.decision.reuse)
         if job_id not in decision.jobs or self._does_harm(decision, job_id):
             return None
-        timeline = timeline_of(decision)
-        for started in timeline:
-            if timeline.now >= before:
-                break
+        timeline, at_first = timeline_of(decision), self.work_left
+        for passes, started in enumerate(timeline.before(before)):
+            # `decide` has made the first pass as well, and has explained it, which costs as much again.
+            self.work_left -= timeline.last_work * (1 if passes else 3)
             if attempt := next((job for job in started if job.id == job_id), None):
+                self._dearest_success = max(self._dearest_success, at_first - self.work_left)
                 return Outcome(attempt, timeline.evicted_for(self._family_beside(job_id)))
-            self.work_left -= 1 + len(timeline.pending) + len(timeline.running)
             if self.work_left <= 0 or timeline.is_cut:
                 self.is_cut = True
                 break

@@ -3,9 +3,12 @@
 import pytest
 
 from reconciler.analysis.remedies import search
+from reconciler.analysis.timeline import Timeline
 from reconciler.cluster.simulated.api import SimulatedApi
+from reconciler.commands.shared.remedies import remedies_for
 from reconciler.model.objects import BATCH_JOB
 from reconciler.model.times import HOUR, format_instant
+from reconciler.scheduling.calendar import Calendar
 from tests.support import site
 from tests.support.flavors import mixed_world
 from tests.support.remedies import explanation_of, follow, promises, remedies, text_of
@@ -146,6 +149,32 @@ def test_a_search_that_runs_out_of_work_says_so_and_still_promises_only_what_it_
     start, (instruction,) = promises(text)[0]
     follow(world, instruction)
     assert ("the search is bounded" in text, start, world.settle().started[-1]) == (True, START, ("mine", 1))
+
+
+def calls_of(monkeypatch, owner, method, note):
+    """A list that gets what `note` says of the object, at each call of one of its methods."""
+    calls, real = [], getattr(owner, method)
+    monkeypatch.setattr(owner, method, lambda self, *rest: calls.append(note(self)) or real(self, *rest))
+    return calls
+
+
+def test_no_trial_makes_a_pass_at_the_start_that_it_has_to_beat(monkeypatch):
+    world = gap()
+    decision, passes = world.reconciler.decision(), calls_of(monkeypatch, Timeline, "_pass", lambda each: each.now)
+    found = remedies_for(decision, "ml/mine", START + 2 * HOUR, world.reconciler.source).found
+    assert (len(found), set(passes)) == (2, {START})
+
+
+def test_the_bound_counts_the_searches_for_reservations_which_go_through_every_node(monkeypatch):
+    world = World(nodes=(8, *[0] * 299)).queue("a").running("a", "first", gpus=4, timeLimit="1h")
+    for queue in "bcdefghi":
+        world.queue(queue).waiting(queue, f"big-{queue}", gpus=8, timeLimit="1h", priority="high")
+        world.waiting(queue, f"long-{queue}", gpus=4, timeLimit="30h")
+    decision = world.waiting("a", "mine", gpus=8, timeLimit="2h", priority="low").settle().reconciler.decision()
+    monkeypatch.setattr(search, "MAX_WORK", 20_000)
+    searches = calls_of(monkeypatch, Calendar, "_earliest_slot", id)
+    found = remedies_for(decision, "ml/mine", START + 200 * HOUR, world.reconciler.source)
+    assert 0 < len(searches) <= 100 and "the search is bounded" in found.not_tried[0]
 
 
 JOBS = """\

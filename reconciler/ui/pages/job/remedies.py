@@ -1,4 +1,4 @@
-"""The remedies on a waiting job's page. A search forecasts many times over, so it is rationed.
+"""The remedies on a waiting job's page. A search may take a few seconds, which is too long for a page.
 
 An export searches for the few jobs that are next to start. A server searches for the job that is looked at. On a large
 site it does so beside the request, for one job at a time, and the open page asks again until the answer is there.
@@ -19,8 +19,6 @@ from reconciler.ui.reading import Options, Reading
 SMALL_SITE = 100
 """Up to this many nodes and live jobs together, a search is quick enough for a request to wait for it."""
 MOST_IN_AN_EXPORT = 20
-_EXPORT_BUDGET = 4000
-"""The number of an export's searches times the size of its site, with which the cost of each one grows."""
 _FRESH_FOR, _SHOWN_FOR = 5 * MINUTE, 15 * MINUTE
 """How long an answer from an earlier reading of the same specs needs no new search, and how long it is shown."""
 
@@ -71,8 +69,7 @@ def _chosen_for_export(reading: Reading) -> set[str]:
     for job_id in sorted((each for each in reading.plan.jobs if can_be_helped(decision, each)), key=order):
         spec = decision.jobs[job_id].job.spec
         firsts.setdefault(document_of(spec) if spec else job_id, job_id)
-    most = min(MOST_IN_AN_EXPORT, max(1, _EXPORT_BUDGET // (_size(reading) or 1)))
-    return set(list(firsts.values())[:most])
+    return set(list(firsts.values())[:MOST_IN_AN_EXPORT])
 
 
 def _search(reading: Reading, job_id: str) -> Sought:
