@@ -7,6 +7,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import orjson
+
+from reconciler.cluster.api import Query
 from reconciler.cluster.simulated import default_objects
 from reconciler.commands.plan.proposal import Proposal
 from reconciler.commands.plan.review import live_reviewer
@@ -14,9 +17,10 @@ from reconciler.commands.simulate.virtual_time import VirtualClock, instants
 from reconciler.commands.status import read_status
 from reconciler.git.specs.authoring import WorkTree
 from reconciler.model.errors import UsageError
+from reconciler.model.objects import POD, Ref
 from reconciler.model.phases import FINAL
 from reconciler.model.records import Status
-from reconciler.model.times import DAY, HOUR, MINUTE, format_instant
+from reconciler.model.times import HOUR, MINUTE, format_instant
 from reconciler.reports.review.terminal import review_text
 from reconciler.reports.status.records import status_text
 from reconciler.service.specs.source import Source
@@ -49,6 +53,26 @@ spec:
 """
 _RACK = "r6"
 """The first rack of A100s, which is the one that their jobs fill first."""
+_RESULTS = {
+    "4": {"word_error_rate": 0.094, "latency_ms": 41},
+    "8": {"word_error_rate": 0.071, "latency_ms": 68},
+    "16": {"word_error_rate": 0.076, "latency_ms": 127},
+}
+"""The made-up numbers that the example's trials report, by their `--beam`."""
+
+
+class _Cluster(Simulation):
+    """The simulated cluster, whose pods run no program. It reports results for the trials, as their program would."""
+
+    def advance(self) -> None:
+        super().advance()
+        for pod in self.api.list(Query(POD, "speech")).items:
+            command = pod["spec"]["containers"][0]["command"]
+            if pod["status"]["phase"] == "Succeeded" and "--beam" in command:
+                (container,) = pod["status"]["containerStatuses"]
+                ended = container["state"]["terminated"] | {"message": orjson.dumps(_RESULTS[command[-1]]).decode()}
+                status = {"containerStatuses": [container | {"state": {"terminated": ended}}]}
+                self.api.patch(Ref(POD, "speech", pod["metadata"]["name"]), {"status": status})
 
 
 def run_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path, Status]:
@@ -57,9 +81,9 @@ def run_demo(folder: Path | None, tell: Callable[[str], object]) -> tuple[Path, 
     Returns the repository's path, and its status at the end.
     """
     path = _empty_folder(folder)
-    # The story takes some hours. It starts a day ago, so that its commits are not dated in the future.
-    clock, git = VirtualClock(wall_clock() - DAY), WorkTree(path)
-    tell("The cluster in this demo is simulated, and so is time. Git and the reconciler are the real thing.")
+    # The story takes three and a half hours. It starts four hours ago, so that its commits are not dated in the future.
+    clock, git = VirtualClock(wall_clock() - 4 * HOUR), WorkTree(path)
+    tell("The cluster in this demo is simulated, as are time and results. Git and the reconciler are the real thing.")
     shutil.copytree(_example(), path, dirs_exist_ok=True, copy_function=shutil.copyfile)
     git.run("init", "--initial-branch=main")
     git.commit("Declare the queues and the first jobs")
@@ -112,7 +136,7 @@ def _merged_with_plan(path: Path, clock: VirtualClock, branch: str, subject: str
 
 def _reconcile(path: Path, clock: VirtualClock, until: int | None = None) -> None:
     """Run the reconciler in virtual time, until every job has ended or the clock would pass `until`."""
-    target, source = Simulation(default_objects(), clock), Source(str(path), commits_only=True)
+    target, source = _Cluster(default_objects(), clock), Source(str(path), commits_only=True)
     with open_reconciler(source, target, writes=True, on_change=lambda: None) as reconciler:
         for plan, failures in instants(reconciler, target, clock, until):
             if failures:

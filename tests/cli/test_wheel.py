@@ -37,6 +37,7 @@ def test_the_demo_runs_from_the_contents_of_the_wheel(tmp_path):
     assert [record["phase"] for record in demo.jobs.values()] == ["Succeeded"] * 13
     assert demo.json["revision"] == git(repository, "rev-parse", "main")
     assert [attempt["flavor"] for attempt in demo.jobs["vit-base"]["attempts"]] == ["h100"]
+    assert sum("result" in record["attempts"][-1] for record in demo.jobs.values()) == 3
     # The second job falls back on A100s, and has to move to another rack for the maintenance.
     before, after = demo.jobs["vit-large"]["attempts"]
     assert [(each["flavor"], each.get("reason")) for each in (before, after)] == [("a100", "Evicted"), ("a100", None)]

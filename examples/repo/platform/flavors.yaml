@@ -7,6 +7,7 @@ spec:
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
   topologyLevels: [example.com/rack, example.com/block]
+  prices: {nvidia.com/gpu: 2.50} # for one hour
 ---
 apiVersion: reconciler.gitops/v1
 kind: Flavor
@@ -18,3 +19,4 @@ spec:
     - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
     - {key: gpu, value: a100, effect: NoSchedule}
   topologyLevels: [example.com/rack, example.com/block]
+  prices: {nvidia.com/gpu: 1.20}

@@ -7,6 +7,7 @@ spec:
   max: {nvidia.com/gpu: 128, cpu: 1536, memory: 12Ti}
   flavors:
     - {name: h100, min: {nvidia.com/gpu: 128}}
+  budget: {period: week, hours: {nvidia.com/gpu: 4000}}
   defaultTimeLimit: 2h
   state: open
   onRemove: finish

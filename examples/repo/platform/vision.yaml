@@ -9,6 +9,7 @@ spec:
     - {name: h100, min: {nvidia.com/gpu: 12}, max: {nvidia.com/gpu: 16}}
     - a100
   perUser: {max: {nvidia.com/gpu: 24}}
+  budget: {period: week, hours: {nvidia.com/gpu: 1000}}
   defaultTimeLimit: 2h
   state: open
   onRemove: finish
