@@ -5,6 +5,7 @@ from dataclasses import replace
 from reconciler.model.quantities import UNIT
 from reconciler.ui import addresses
 from reconciler.ui.capacity import pools
+from reconciler.ui.pages.overview.recent import ended_at
 from tests.support.pages import page, part, text_of
 from tests.support.rich_site import DAMAGED
 from tests.support.site import GPU, call
@@ -35,6 +36,7 @@ def test_only_use_beyond_a_min_is_borrowed(sound):
     html = page(sound, "index.html")
     assert "17 h100 GPUs min 16, max 48 borrows 1 " in part(html, "tr", "queue.vision")
     assert "borrows" not in part(html, "tr", "queue.language") + part(html, "tr", "queue.research")
+    assert part(html, "p", "borrowers").strip() == "2 queues borrow : vision, speech"
     assert "1 idle queue: robotics" in text_of(html)
 
 
@@ -42,6 +44,15 @@ def test_each_kind_of_trouble_needs_attention(rich):
     shown = part(page(rich, "index.html"), "section", "attention")
     wanted = (f"Damaged record {DAMAGED}", "Node down a5", "In quarantine a0", "Failed speech/flaky", "broken.yaml")
     assert [each for each in wanted if each not in shown] == []
+
+
+def test_while_no_job_waits_the_jobs_that_ended_last_are_shown(sound):
+    idle = replace(sound, records=replace(sound.records, live={}), offline=None, forecast=type(sound.forecast)())
+    latest = max(sound.history.jobs.values(), key=ended_at)
+    shown = part(page(idle, "index.html"), "section", "ended")
+    assert f"{latest.id} Succeeded" in shown
+    assert shown.strip().endswith("Compare the trials of vision/sweep")
+    assert "Ended last" not in page(sound, "index.html")
 
 
 def test_with_no_snapshot_the_records_are_still_shown(sound):

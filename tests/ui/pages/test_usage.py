@@ -64,6 +64,8 @@ def test_a_budget_has_what_was_spent_of_it(sound):
     html = page(sound, month)
     spent = re.search(r"([\d.]+) of 900 GPU-hours this month", part(html, "section", "budgets"))[1]
     assert float(spent) == float(part(html, "tr", "queue.speech").split()[1])
+    share = re.search(r"of 900 GPU-hours this month (\d+%)", part(html, "section", "budgets"))[1]
+    assert f"{share} Of speech, this month" in part(html, "section", "totals")
 
 
 def test_an_attempt_that_ends_in_the_far_future_counts_until_now(sound):

@@ -8,11 +8,11 @@ from reconciler.model.clusters import called
 from reconciler.model.phases import Phase, Reason
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Record
-from reconciler.model.times import format_instant
+from reconciler.model.times import Instant, format_instant
 from reconciler.reports.text import count, rolled_up
 from reconciler.ui import addresses
 from reconciler.ui.capacity import node_uses
-from reconciler.ui.pages.overview.recent import last_day
+from reconciler.ui.pages.overview.recent import ended_at, last_day
 from reconciler.ui.reading import Reading
 
 _STUCK = (
@@ -39,6 +39,8 @@ class Item(NamedTuple):
     message: str
     address: str = ""
     """The subject's page, if it has one."""
+    at: Instant | None = None
+    """When it happened, where the message does not say."""
 
 
 def attention(reading: Reading) -> list[Item]:
@@ -90,6 +92,8 @@ def _jobs(jobs: list[Record]) -> Iterator[Item]:
         item = Item("bad", phase.value, job.id, reason_text(job.reason, job.message), addresses.job(job.id))
         if phase is Phase.QUEUED:
             item = item._replace(tone="warn", heading="Cannot start")
+        else:
+            item = item._replace(at=ended_at(job))
         if others:
             item = item._replace(subject=f"{name} ({count(1 + len(others), 'trial')})", address=addresses.matrix(name))
         yield item

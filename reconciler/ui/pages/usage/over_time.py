@@ -14,7 +14,7 @@ Step = Literal["hour", "day", "week", "month", "year"]
 
 _LONGEST: Mapping[Step, int] = {"hour": 2 * DAY, "day": 62 * DAY, "week": 400 * DAY, "month": 1800 * DAY}
 """The longest time that is drawn in each step."""
-_FORMS: Mapping[Step, str] = {"hour": "%H:%M", "day": "%b %d", "week": "%b %d", "month": "%b %Y", "year": "%Y"}
+_FORMS: Mapping[Step, str] = {"hour": "%H:%M", "day": "%d %b", "week": "%d %b", "month": "%b %Y", "year": "%Y"}
 _NAMED = 7
 _WAIT_STEPS = (*(n * MINUTE for n in (1, 2, 5, 10, 15, 30)), *(n * HOUR for n in (1, 2, 3, 6, 12)))
 
@@ -78,7 +78,8 @@ def over_time(ledger: Ledger, largest_first: Sequence[str], step: Step, since: i
     columns = []
     for start, own in zip(starts, cells, strict=True):
         parts = [added(each) for each in own]
-        columns.append(Column(start, datetime.fromtimestamp(start, UTC).strftime(_FORMS[step]), parts, added(parts)))
+        label = datetime.fromtimestamp(start, UTC).strftime(_FORMS[step])
+        columns.append(Column(start, label if step == "hour" else label.lstrip("0"), parts, added(parts)))
     return OverTime(step, list(groups), columns, len(groups) < len(largest_first))
 
 
