@@ -11,6 +11,7 @@ import typer
 
 from reconciler.cli.main import app
 from reconciler.git.status.layout import finished_path
+from reconciler.model.errors import Unreachable
 from reconciler.model.objects import BATCH_JOB, Ref
 from reconciler.model.remedies import Edit
 from reconciler.ui import addresses
@@ -164,6 +165,15 @@ def test_the_remedy_for_a_job_from_outside_git_is_a_command(sound, monkeypatch):
     monkeypatch.setattr(job_page, "remedies_of", lambda *_: sought._replace(remedies=outside))
     expected = "kubectl annotate jobs.batch ablation --namespace vision --overwrite 'flavors=h100, a100'"
     assert expected in part(page_of(sound, WAITING), "section", "remedies")
+
+
+def test_a_search_that_git_fails_leaves_the_page_with_the_command(sound, monkeypatch):
+    def fail(*_):
+        raise Unreachable("the spec cannot be read")
+
+    monkeypatch.setattr(remedies, "remedies_for", fail)
+    assert ["explain", WAITING] in commands(page_of(replace(sound), WAITING))
+    assert remedies.remedies_of(replace(sound), WAITING, Options()).state == "left out"
 
 
 def test_an_export_seeks_remedies_for_few_jobs(sound, monkeypatch):

@@ -12,6 +12,7 @@ from reconciler.analysis.remedies.subject import can_be_helped, document_of
 from reconciler.commands.shared.remedies import remedies_for
 from reconciler.model.absence import why_no_start
 from reconciler.model.containment import contain
+from reconciler.model.errors import ReconcilerError
 from reconciler.model.remedies import Remedies
 from reconciler.model.times import MINUTE, Instant
 from reconciler.ui.reading import Options, Reading
@@ -79,6 +80,9 @@ def _search(reading: Reading, job_id: str) -> Sought:
     try:
         with reading.source() as source:
             found = remedies_for(reading.decision, job_id, expected, source) if source else None
+    except ReconcilerError:
+        # `explain`, to which the page then refers, says what has failed.
+        found = None
     except Exception as error:
         contain(error, f"the remedies of {job_id}")
         found = None
