@@ -47,7 +47,7 @@ class History(Indexed):
 
 def without_stand_ins(plan: Plan, history: History, live: Mapping[str, Record]) -> Plan:
     """The plan with no row for a damaged record. A job that it skips for one stays as its own record has it."""
-    unknown = {each.job for each in history.damaged}
+    unknown = {each.job for each in history.damaged if each.job not in history.jobs and each.job not in live}
     if not unknown:
         return plan
     causes = {key: job.skipped_for for key, job in plan.changes.jobs.items() if job and job.phase is Phase.SKIPPED}

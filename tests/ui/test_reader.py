@@ -34,6 +34,13 @@ def test_a_job_is_not_shown_as_skipped_for_a_damaged_record(reader, own_repo):
     assert "which is Lost" not in page(reader.latest, "index.html") + page(reader.latest, "jobs.html")
 
 
+def test_a_stray_file_or_a_damaged_queue_takes_nothing_from_a_job(reader, own_repo, sound):
+    change_status(own_repo, {finished_path("language/llm-large"): "{", "queues/speech.yaml": "{"})
+    assert reader.read().plan.jobs["language/llm-large"].action is sound.plan.jobs["language/llm-large"].action
+    html = page(reader.latest, "index.html")
+    assert "timeline.html#job.speech.search" in html and "timeline/queue/speech" not in html
+
+
 def test_a_record_with_an_absurd_start_or_price_counts_as_damaged(reader, own_repo):
     edits = {
         live_path("vision/pretrain"): (r"start: .*", 'start: "1970-01-01T00:00:00Z"'),
