@@ -15,14 +15,14 @@ demo: .venv-demo/installed
 	.venv-demo/bin/reconciler demo .venv-demo/repository
 
 test: .venv/installed
-	SCHEDULING_SEEDS=0.5 .venv/bin/pytest -n 3 --dist worksteal -m 'not long'
+	SCHEDULING_SEEDS=0.25 .venv/bin/pytest -n 3 --dist worksteal -m 'not long'
 
 test-long: .venv/installed
 	.venv/bin/pytest -n 2 -m long
 	.venv/bin/pytest -n 2 -m 'not long' tests/scheduling tests/analysis/test_forecast.py tests/planning/test_reuse.py
 
 test-fast: .venv/installed
-	SCHEDULING_SEEDS=0.2 FAULT_SEEDS=0:200:10 REAL_GIT_SEEDS=0:1 .venv/bin/pytest -n auto --dist worksteal -m 'not control_plane'
+	SCHEDULING_SEEDS=0.2 FAULT_SEEDS=0:200:10 REAL_GIT_SEEDS=0:1 .venv/bin/pytest -n auto --dist worksteal -m 'not control_plane and not long'
 
 test-faults: .venv/installed
 	.venv/bin/python -m tests.faults $(SEEDS)

@@ -68,6 +68,7 @@ def test_the_jobs_of_a_damaged_file_are_frozen_until_it_is_restored(damage, has_
 
 
 @pytest.mark.parametrize("last", [job("second"), site.native("second", site.scripted("30d"))], ids=["own", "native"])
+@pytest.mark.long
 def test_a_cut_at_any_byte_stops_nothing_unless_it_is_the_removal_of_the_last_document(last):
     first = text(job("first"))
     world = running(job("first"), last)

@@ -108,6 +108,7 @@ def test_the_policy_lets_others_copy_a_workload_but_not_the_reconciler_without_i
     assert create("theirs", "gitops-reconciler", labels={"reconciler.gitops/owner": "another"}) == 201
 
 
+@pytest.mark.long
 def test_the_deployments_command_and_environment_run_a_job_with_in_cluster_credentials(site, kube, template):
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], check=False).returncode:
         pytest.skip("the pod's folders need a mount namespace")

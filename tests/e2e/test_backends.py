@@ -13,6 +13,7 @@ def _crds(kube):
     kube.add_node("n0", gpus=8)
 
 
+@pytest.mark.long
 def test_a_volcano_queue_follows_git_from_creation_to_deletion(site, kube):
     site.push(queue("a", 8, backend="volcano"), queue("b"), job("train", task={"replicas": 3}, minAvailable=2))
     site.apply()

@@ -115,6 +115,7 @@ def has_ended(pid):
     return False
 
 
+@pytest.mark.long
 def test_apply_leaves_a_running_leader_alone_and_sigterm_pushes_and_releases_the_lease(site, kube):
     site.push(queue(), job("train"))
     with site.running() as leader:
@@ -132,6 +133,7 @@ def test_apply_leaves_a_running_leader_alone_and_sigterm_pushes_and_releases_the
     assert not site.workload("train")["metadata"].get("finalizers")
 
 
+@pytest.mark.long
 def test_two_applies_take_turns(site, kube, proxy):
     site.push(queue(gpus=1), job("first"), job("second"))
     apply = ("apply", site.remote.url, "--kubeconfig", proxy.kubeconfig)
@@ -153,6 +155,7 @@ def lease_requests(proxy, since):
     return [each for each in proxy.requests[since:] if "/leases" in each.path]
 
 
+@pytest.mark.long
 def test_two_installations_share_a_cluster(site, kube, monkeypatch):
     other = Site(site.folder / "other", kube, monkeypatch)
     site.push(queue(), job("ours"))

@@ -2,6 +2,8 @@
 
 import shlex
 
+import pytest
+
 from reconciler.model.objects import BATCH_JOB, FINALIZER
 from reconciler.model.sessions import SESSION_LABEL
 from tests.support import eventually
@@ -20,6 +22,7 @@ def held(site):
     return sorted(each["name"] for each in jobs if FINALIZER in each.get("finalizers", ()))
 
 
+@pytest.mark.long
 def test_the_dry_run_foretells_the_uninstall_and_status_follows_each_step(site, proxy):
     def uninstall(*flags):
         done = call("uninstall", site.remote.url, "--kubeconfig", proxy.kubeconfig, *flags)

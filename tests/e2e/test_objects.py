@@ -1,11 +1,14 @@
 """Jobs of several objects, on a real API server with its garbage collector and volume binder."""
 
+import pytest
+
 from reconciler.model.objects import CLAIM, CONFIG_MAP, PERSISTENT_VOLUME, POD
 from tests.support import eventually
 from tests.support.objects import MOUNTS, companion, volume
 from tests.support.site import GPU, call, cli, job, queue
 
 
+@pytest.mark.long
 def test_storage_and_companions_from_the_first_run_to_removal(site, kube):
     kube.add_node("n0", gpus=8)
     site.push(queue(), volume(onRemove="delete"), companion(), job("train", task=MOUNTS), job("idle", state="held"))

@@ -1,10 +1,13 @@
 """On a real API server: `run --observe` changes nothing, and records that cannot be read run nothing again."""
 
+import pytest
+
 from tests.support import eventually
 from tests.support.repos import git
 from tests.support.site import call, job, queue
 
 
+@pytest.mark.long
 def test_observing_writes_nothing_to_the_cluster_and_a_later_run_takes_over(site, proxy):
     site.kube.add_node("n0", gpus=8)
     site.push(queue(gpus=1), job("first"), job("second"))

@@ -1,8 +1,11 @@
 """Opportunistic backfill on a real control plane, with each pass made by a process that knows only what is stored."""
 
+import pytest
+
 from tests.support.site import job, queue
 
 
+@pytest.mark.long
 def test_an_opportunistic_attempt_is_shown_and_gives_way_to_the_reservation(site):
     site.kube.add_node("n0", gpus=8)
     site.push(queue(backfill="opportunistic", minRuntime="1h"), job("first", 4, timeLimit="1h"))

@@ -79,6 +79,7 @@ def test_a_default_limit_below_the_request_is_an_error_and_the_job_holds_nothing
     assert site.uids().keys() == {"modest"}
 
 
+@pytest.mark.long
 def test_a_webhook_that_hangs_and_then_fails_holds_up_only_its_own_namespace(site, webhook):
     site.kube.add_node("n1")
     site.kube.add_namespace("other")

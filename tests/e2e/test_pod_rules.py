@@ -3,6 +3,7 @@
 from collections import Counter
 
 import orjson
+import pytest
 
 from reconciler.model.objects import CLAIM, JOB_LABEL, PERSISTENT_VOLUME, POD, STAMP_ANNOTATION
 from tests.support import eventually
@@ -12,6 +13,7 @@ from tests.support.site import call, queue
 ON_HOST = {"hostNetwork": True, "containers": [{"name": "main", "ports": [{"containerPort": 9100}]}]}
 
 
+@pytest.mark.long
 def test_each_job_is_bound_at_once_on_the_nodes_that_the_plan_named(site):
     kube = site.kube
     for index, zone in enumerate("aabc"):

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from reconciler.model.objects import POD
 from tests.support.repos import git, write_files
 from tests.support.site import GPU, call, job, queue
@@ -31,6 +33,7 @@ def fates(done):
     return {name: [row[key] for key in keys] for name, row in done.jobs.items()}, done.json["queues"]
 
 
+@pytest.mark.long
 def test_a_guaranteed_job_and_a_sweep_give_one_comment_that_comes_true(site):
     site.kube.add_node("n1")
     site.push(queue("a", min={GPU: 4}), queue("b"), job("elder", 4, queue="b", priority="high"))

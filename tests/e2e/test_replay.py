@@ -2,10 +2,13 @@
 
 import time
 
+import pytest
+
 from reconciler.model.times import parse_instant
 from tests.support.site import call, job, queue
 
 
+@pytest.mark.long
 def test_a_replay_gives_back_the_waits_and_the_order(site):
     site.kube.add_node("n0", 8)
     site.push(queue(gpus=4), job("first", 4, priority="high"), job("second", 4), job("last", after=["second"]))

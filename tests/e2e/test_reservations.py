@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from reconciler.model.objects import BATCH_JOB, POD
 from tests.support.reservations import reservation
 from tests.support.site import job, queue
@@ -13,6 +15,7 @@ def nodes_in_use(site):
     return {pod["spec"].get("nodeName") for pod in site.kube.list(POD) if pod["status"]["phase"] == "Running"}
 
 
+@pytest.mark.long
 def test_jobs_from_git_and_from_outside_leave_a_reserved_node_and_stay_off_it(site):
     site.kube.add_namespace("ml")
     site.kube.add_node("large", gpus=8, cpu=128, labels={"rack": "r7"})

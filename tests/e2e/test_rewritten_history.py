@@ -264,6 +264,7 @@ def test_two_repositories_that_init_wrote_share_the_cluster(site):
         site.apply()
 
 
+@pytest.mark.long
 def test_a_status_anchor_that_says_nothing_holds_up_a_new_repository_until_its_own_is_upgraded(site, finished):
     as_the_first_release_left_it(site)
     first, second = site.remote, Remote(site.folder / "second")
@@ -316,6 +317,7 @@ def test_a_new_repository_that_began_as_a_clone_of_another_does_not_take_its_job
 
 
 @pytest.mark.parametrize("is_old_cluster", [False, True])
+@pytest.mark.long
 def test_a_new_name_for_the_installation_is_no_way_around_lost_records(site, finished, is_old_cluster):
     if is_old_cluster:
         as_the_first_release_left_it(site)

@@ -1,5 +1,7 @@
 """Gangs land in the racks that the plan names, under the real Job controller and the real kube-scheduler."""
 
+import pytest
+
 from reconciler.model.objects import BATCH_JOB, HOSTNAME_LABEL, JOB_LABEL, POD
 from tests.support import eventually, kinds, submissions
 from tests.support.flavors import flavor
@@ -9,6 +11,7 @@ from tests.support.site import native, queue
 RACKS = ("b1/r1", "b2/r1", "b1/r2", "b2/r2", "b3/r1", "b3/r2")
 
 
+@pytest.mark.long
 def test_pinned_unpinned_and_submitted_gangs_land_in_the_racks_that_the_plan_names(site, kube):
     racks = {f"n{index:02}": RACKS[index % len(RACKS)] for index in range(2 * len(RACKS))}
     for name, path in racks.items():

@@ -71,6 +71,7 @@ def batch(number):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.timeout(1200)
+@pytest.mark.long
 def test_churn_leaves_memory_descriptors_children_and_the_clone_flat(tmp_path):
     remote, clock, samples = Remote(tmp_path), VirtualClock(START), []
     remote.commit({"a.yaml": queue(gpus=2, keepFinished={"succeeded": "1m"})})

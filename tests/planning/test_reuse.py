@@ -50,6 +50,7 @@ def most_kept(jobs, task_of):
     ],
     ids=["equal jobs on other nodes", "jobs of ever new sizes"],
 )
+@pytest.mark.long
 def test_what_is_kept_does_not_grow_with_the_jobs_that_have_run(jobs, task_of):
     early, late = most_kept(jobs, task_of)
     assert late < 1.1 * early

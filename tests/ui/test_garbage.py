@@ -6,11 +6,14 @@ import weakref
 from contextlib import closing
 from itertools import count
 
+import pytest
+
 from reconciler.ui.garbage import Sweeper
 from reconciler.ui.reader import READ_AGAIN_AFTER, Reader
 from tests.support.pages import page
 
 
+@pytest.mark.long
 def test_a_reading_that_pages_were_rendered_from_is_freed_after_the_next(sound_repo):
     clock, sweeper, readings = count(int(time.time()), READ_AGAIN_AFTER), Sweeper(), []
     try:

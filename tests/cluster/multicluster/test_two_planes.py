@@ -10,6 +10,8 @@ from tests.support.control_plane import ControlPlane
 from tests.support.proxy import Proxy
 from tests.support.site import SHORT_LEASE, call, cluster, job, queue
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def second_plane(kube_binaries, tmp_path_factory):

@@ -64,6 +64,7 @@ def test_each_attempt_of_each_run_is_read_after_its_pods_are_gone(site, prints):
     assert "keepLogs: 0s" in explained(site, "train").out
 
 
+@pytest.mark.long
 def test_what_is_printed_after_sigterm_is_kept_and_followed_into_the_next_attempt(site, prints):
     prints.streams, kubelet = True, site.kube.kubelet
     site.kube.add_namespace("ml")

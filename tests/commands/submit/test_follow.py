@@ -3,12 +3,15 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.commands.submit.clones import sign_in, submit
 from tests.support import eventually
 from tests.support.repos import git, write_files
 from tests.support.site import command, job, queue
 
 
+@pytest.mark.long
 def test_it_waits_through_the_merge_and_exits_with_the_new_runs_outcome(site):
     site.kube.add_node("node-0")
     site.push(queue(), job("train", user="first"))

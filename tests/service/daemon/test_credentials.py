@@ -1,5 +1,7 @@
 """`run` under a credential plug-in that fails, and under an API server that asks for a pause."""
 
+import pytest
+
 from reconciler.service.daemon.daemon import Daemon
 from reconciler.service.wiring import choose_target
 from tests.service.daemon.probing import ask
@@ -10,6 +12,7 @@ from tests.support.plugin import SECRET, Plugin
 from tests.support.site import SHORT_LEASE, job, queue
 
 
+@pytest.mark.long
 def test_the_probes_and_the_log_follow_a_plugin_that_fails_at_the_start_and_at_a_renewal(site, proxy, tmp_path):
     def probes():
         return ask(port, "/healthz").status, ask(port, "/readyz").status

@@ -15,6 +15,7 @@ from tests.support.control_plane import free_ports
 from tests.support.site import job, queue
 
 
+@pytest.mark.long
 def test_each_delivery_to_the_standby_wakes_the_leader_and_none_touches_the_lease(site, proxy, monkeypatch):
     def replica(port):
         return site.running("--interval", "1h", "--listen", f"127.0.0.1:{port}")

@@ -54,6 +54,7 @@ def test_no_other_key_is_read(chat, secret):
     assert chat.taken == []
 
 
+@pytest.mark.long
 def test_apply_and_run_send_each_message_once_and_apply_leaves_one_that_is_refused(site, chat):
     def titles():
         return [each["title"] for each in chat.taken]

@@ -36,6 +36,7 @@ def page(port, path="/"):
     return eventually(lambda: (answer := ask(port, path)).status == 200 and answer.text)
 
 
+@pytest.mark.long
 def test_a_worker_that_hangs_leaves_connections_for_probes_and_is_replaced(sound_repo, monkeypatch, caplog):
     monkeypatch.setattr(front, "WAIT_SECONDS", 600)
     monkeypatch.setattr("reconciler.service.daemon.endpoints.REQUEST_SECONDS", 600)

@@ -55,6 +55,7 @@ def test_an_operators_example_is_costed(name):
 
 
 @needs_upstream
+@pytest.mark.long
 def test_the_operators_examples_are_created(site):
     assert UPSTREAM.keys() == UPSTREAM_COSTS.keys()
     install_crds(site.kube)
@@ -126,6 +127,7 @@ def test_every_kind_goes_through_every_phase(site, names):
     site.settle(**{job_name: "Failed" if code else "Succeeded" for job_name, (_, code) in jobs.items()})
 
 
+@pytest.mark.long
 def test_a_missing_crd_holds_up_that_job_only_until_it_appears(site):
     kind = kind_named("volcano")
     remove_crd(site.kube, kind)
