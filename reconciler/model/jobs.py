@@ -20,6 +20,9 @@ from reconciler.model.topology import BrokenRule, Topology
 PRIORITIES = {"very-low": 10, "low": 50, "normal": 100, "high": 1000, "very-high": 2000}
 """The number that each named priority stands for."""
 
+ENDS_THE_ATTEMPT = ("paused", "stopped")
+"""The states of a job in which an attempt that runs is ended."""
+
 
 @dataclass(frozen=True, slots=True)
 class RenderedJob:

@@ -15,7 +15,7 @@ from reconciler.model.diagnostics import Diagnostic
 from reconciler.model.node_health import Quarantine
 from reconciler.model.phases import Action, Cause, Phase
 from reconciler.model.plan import Estimate, FlavorUse, JobPlan
-from reconciler.model.quantities import Resources, format_resources, is_accelerator
+from reconciler.model.quantities import Resources, format_resources, in_hours, is_accelerator
 from reconciler.model.queues import FlavorQuota, Queue
 from reconciler.model.times import Instant, format_duration, format_instant
 from reconciler.model.views import FieldChange
@@ -207,3 +207,8 @@ def quarantine_json(node: str, quarantine: Quarantine) -> dict[str, str | None]:
         "until": time_json(quarantine.until),
         "why": quarantine.why,
     }
+
+
+def hours_json(used: Resources) -> dict[str, float]:
+    """Resource-hours by resource, in the order of the names."""
+    return {name: in_hours(name, used[name]) for name in sorted(used)}

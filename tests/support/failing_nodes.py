@@ -10,8 +10,9 @@ from functools import partial
 
 from reconciler.cluster.simulated import kubelet
 from reconciler.cluster.simulated.api import SimulatedApi
-from reconciler.cluster.simulated.store import DEFAULT_GRACE, is_deleting, owners_of, uid_of
+from reconciler.cluster.simulated.store import is_deleting, owners_of, uid_of
 from reconciler.model.objects import NODE, POD
+from reconciler.model.pods import DEFAULT_GRACE
 from reconciler.model.times import format_instant
 
 UNREACHABLE = "node.kubernetes.io/unreachable"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from reconciler.analysis.backtest.setups import Setups, queue_terms
 from reconciler.analysis.backtest.use import Use
-from reconciler.analysis.history.fidelity import fidelity
+from reconciler.analysis.history.fidelity import fidelity, whole_wait
 from reconciler.model.backtests import Comparison, Figures, QueueComparison, QueueFate, Trust
 from reconciler.model.money import Cost, total_cost
 from reconciler.model.phases import Phase, Reason
@@ -120,9 +120,7 @@ def _pairs(recorded: RecordedJobs, base: History, change: History) -> Iterable[_
 
     def fate(job: ReplayJob, result: SimulatedJob) -> _Fate:
         end = last if job.withdrawn is None else min(last, job.withdrawn - scenario.start)
-        wait = result.wait
-        if result.phase is Phase.QUEUED or not result.attempts:
-            wait += max(0, end - (result.attempts[-1].end if result.attempts else result.submit))
+        wait = whole_wait(result, end)
         # A replay with no end goes on until nothing more can start.
         is_given_up = result.phase is Phase.QUEUED and (scenario.until is None or result.reason in _REFUSALS)
         return _Fate(result, wait, is_given_up and not result.attempts, job.request.total_time is not None)

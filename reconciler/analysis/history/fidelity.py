@@ -35,7 +35,7 @@ def fidelity(recorded: RecordedJobs, history: History) -> Fidelity:
             end = (
                 last if job.withdrawn is None else min(max(last, real.submit), job.withdrawn - recorded.scenario.start)
             )
-            waits = _wait(real, end), _wait(played, end)
+            waits = whole_wait(real, end), whole_wait(played, end)
             shown = Miss(real.id, waits[0] if real.attempts else None, waits[1] if played.attempts else None)
             compared.append(_Compared(*waits, shown))
     if not compared:
@@ -52,7 +52,7 @@ def fidelity(recorded: RecordedJobs, history: History) -> Fidelity:
     )
 
 
-def _wait(job: SimulatedJob, end: int) -> int:
+def whole_wait(job: SimulatedJob, end: int) -> int:
     """How long a job waited in all, with the time up to `end` if it was still waiting then."""
     if job.attempts and job.phase is not Phase.QUEUED:
         return job.wait

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from reconciler.cluster.api import Propagation, Rejected
 from reconciler.model.objects import NAMESPACE, POD, PREFIX, STAMP_ANNOTATION, Kind, Manifest, dig
+from reconciler.model.pods import DEFAULT_GRACE
 from reconciler.model.times import format_instant, parse_instant
 
 FOREGROUND = "foregroundDeletion"
@@ -20,8 +21,6 @@ _CREATED_UID = "00000000-0000-4000-8000-"
 _GIVEN_UID = "00000000-0000-4000-9000-"
 """The prefix of the UIDs that objects of the starting state get if they have none."""
 _LAST_VERSION = PREFIX + "simulate-version"
-DEFAULT_GRACE = 30
-"""The grace period that the API server gives to a pod that states none."""
 
 Listener = Callable[[Manifest | None, Manifest, bool], None]
 """A callback that takes an object before a write, the object after it, and whether the write removed it."""

@@ -11,6 +11,7 @@ from reconciler.commands.shared.absence import without_starts
 from reconciler.commands.shared.offline import NoSnapshot, decide_from, stored_snapshot
 from reconciler.git.status.snapshots import BadSnapshot
 from reconciler.model.diagnostics import Diagnostic
+from reconciler.model.jobs import ENDS_THE_ATTEMPT
 from reconciler.model.phases import Action, Cause, Phase
 from reconciler.model.records import Record
 from reconciler.model.schedules import TRIAL_SUFFIX
@@ -72,7 +73,7 @@ def _ended_by_their_specs(base: Base, specs: Specs) -> Iterator[tuple[str, str]]
         if new is None:
             if (old or base.specs.is_frozen(key)) and not specs.is_frozen(key):
                 yield job_id, f"{job_id} is running, and would be ended: its spec is removed."
-        elif new.state in ("paused", "stopped") and (old is None or old.state != new.state):
+        elif new.state in ENDS_THE_ATTEMPT and (old is None or old.state != new.state):
             yield job_id, f"{job_id} is running, and would be {new.state}."
         elif not record.time_of and new.run > max(record.run, old.run if old else 0):
             yield job_id, f"{job_id} is running, and would be ended for run {new.run} to start."

@@ -82,6 +82,10 @@ class Clone:
         """The hash function of the clone's ids: `sha1` or `sha256`."""
         return self.git.text("rev-parse", "--show-object-format")
 
+    def empty_tree(self) -> str:
+        """The id of the tree with no files, which depends on the repository's hash function."""
+        return self.git.text("hash-object", "-t", "tree", "--stdin")
+
     def shallow_commits(self) -> set[str]:
         """The commits whose parents a shallow clone has left out."""
         try:

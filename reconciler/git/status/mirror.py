@@ -31,7 +31,7 @@ class Mirror:
     def __init__(self, clone: Clone) -> None:
         self._clone = clone
         self._folders: dict[str, _Folder] = {}
-        self._empty_tree = clone.git.text("hash-object", "-t", "tree", "--stdin")
+        self._empty_tree = clone.empty_tree()
 
     def files(self, commit: str, folder: str) -> Files:
         """The records in `jobs`, `finished` or `queues`, as the same object for as long as that folder is the same."""

@@ -16,7 +16,7 @@ _PROGRESS_EVERY = 500
 
 def readable_records(clone: Clone, commit: str, progress: Callable[[int, int], None]) -> Readable:
     """The records of the jobs and the queues. `progress` is told how many files have been read, of how many."""
-    nothing = clone.git.text("hash-object", "-t", "tree", "--stdin")
+    nothing = clone.empty_tree()
     listed = clone.diff(nothing, commit, "finished", "jobs", "queues")
     files = {path: entry.id for path, entry in listed if path.endswith(".yaml") and entry.is_file}
     jobs, queues, damaged = {}, {}, []

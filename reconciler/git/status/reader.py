@@ -162,7 +162,7 @@ def updated_runs(commit: str, before: RememberedRuns, clone: Clone) -> Remembere
     """
     since = before.commit if before.commit and clone.contains(commit, before.commit) else None
     # Without an earlier commit, the difference is from the empty tree. Finished records sort first.
-    start = since or clone.git.text("hash-object", "-t", "tree", "--stdin")
+    start = since or clone.empty_tree()
     files = clone.diff(start, commit, "finished", "jobs", options=("--diff-filter=AM",))
     changed = [(path, entry.id) for path, entry in files if path.endswith(".yaml")]
     runs, complete = dict(before.runs), before.complete if since else True

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import replace
 
-from reconciler.model.jobs import Job
+from reconciler.model.jobs import ENDS_THE_ATTEMPT, Job
 from reconciler.model.phases import FINAL, Action, Cause, Phase
 from reconciler.model.plan import Complete, Update
 from reconciler.model.records import Record
@@ -50,7 +50,7 @@ def reconcile_started(decision: JobDecision, spec: Job, record: Record, policy: 
         return decision
     is_active, workload = record.phase in _ACTIVE, decision.job.observed.workload
     decision = decision.showing(record, message=_HELD if is_active and spec.state == "held" else "")
-    if not is_active or workload is None or policy.stale or spec.state in ("paused", "stopped"):
+    if not is_active or workload is None or policy.stale or spec.state in ENDS_THE_ATTEMPT:
         return stopped_if_asked(decision, spec, record, policy)
     if spec.run > record.run:
         return _replaced(decision, spec, record, workload, policy)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from reconciler.model.adoption import ADOPT_ANNOTATION
 from reconciler.model.clusters import called
-from reconciler.model.jobs import Job, RenderedJob
+from reconciler.model.jobs import ENDS_THE_ATTEMPT, Job, RenderedJob
 from reconciler.model.phases import FINAL, Action, Phase, Reason
 from reconciler.model.plan import Adopt, JobPlan
 from reconciler.model.records import Record
@@ -19,8 +19,6 @@ from reconciler.planning.lifecycle.unreachable import unavailable
 from reconciler.planning.lifecycle.workload import with_allocation
 from reconciler.planning.policy import Policy
 from reconciler.scheduling.types import NO_USE, Option, PendingJob, Wait
-
-_ENDS_THE_ATTEMPT = ("paused", "stopped")
 
 
 def is_adopted_now(decision: JobDecision) -> bool:
@@ -46,10 +44,10 @@ def adopted(decision: JobDecision, policy: Policy, now: int) -> JobDecision:
     if not adoption.is_followed:
         # Its pods still count in their namespace's ResourceQuotas as another's.
         allocations = tuple(each._replace(namespace_use=NO_USE) for each in allocations)
-    if spec.state in _ENDS_THE_ATTEMPT and ending(workload) is None:
+    if spec.state in ENDS_THE_ATTEMPT and ending(workload) is None:
         state = spec.state
         decision = decision.with_warning(f"it is {state} as soon as it is adopted, as its spec says state: {state}")
-    is_open = ending(workload) is None and spec.state not in _ENDS_THE_ATTEMPT
+    is_open = ending(workload) is None and spec.state not in ENDS_THE_ATTEMPT
     ends = now + spec.time_limit if spec.time_limit and is_open else None
     if adoption.found.presumed:
         phase, message = Phase.QUEUED, _presumption(spec, workload)
@@ -206,7 +204,7 @@ def _what_happens(spec: Job, workload: Workload, record: Record, ends: int | Non
         left = ". The pods that have outlived it are then ended" if record.phase is Phase.STOPPING else ""
         retried = ", and it is retried" if record.phase is Phase.QUEUED else ""
         return f"{workload.ref} has ended, and is recorded as {mark.phase}{retried}{left}"
-    if spec.state in _ENDS_THE_ATTEMPT:
+    if spec.state in ENDS_THE_ATTEMPT:
         return f"{workload.ref} is taken over, and is then {spec.state}, as its spec says state: {spec.state}"
     limit = "Only its own spec's deadline ends this attempt" if spec.deadline and not ends else _limit_text(ends)
     return f"{workload.ref} is taken over as it runs, and its pods are not touched. {limit}"
@@ -214,7 +212,7 @@ def _what_happens(spec: Job, workload: Workload, record: Record, ends: int | Non
 
 def _presumption(spec: Job, workload: Workload) -> str:
     """The row's message for an object that a stored snapshot does not tell of."""
-    if spec.state in _ENDS_THE_ATTEMPT:
+    if spec.state in ENDS_THE_ATTEMPT:
         then = f"and is then {spec.state}"
     elif spec.time_limit:
         then = f"and its time limit ends it {format_duration(spec.time_limit)} later"

@@ -6,10 +6,10 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from reconciler.model.backtests import Backtest, Figures, Outcome, QueueComparison, QueueFate, Trust
-from reconciler.model.quantities import Resources, in_hours, total
+from reconciler.model.quantities import total
 from reconciler.model.times import format_instant
 from reconciler.reports.money import CostJson, cost_json
-from reconciler.reports.parts import Time
+from reconciler.reports.parts import Time, hours_json
 from reconciler.reports.replays import assumptions_json, fidelity_json
 from reconciler.reports.review.backtests import caution, verdict
 
@@ -122,12 +122,8 @@ def _figures_json(side: Figures, *, has_waits: bool) -> FiguresJson:
         "notStarted": side.not_started,
         "neverRuns": side.refused,
         "evictions": side.evictions,
-        "lostHours": _hours(side.lost),
-        "usedHours": _hours(total(side.used.values())),
-        "usedHoursByFlavor": {name: _hours(used) for name, used in sorted(side.used.items()) if name},
+        "lostHours": hours_json(side.lost),
+        "usedHours": hours_json(total(side.used.values())),
+        "usedHoursByFlavor": {name: hours_json(used) for name, used in sorted(side.used.items()) if name},
         "cost": cost_json(side.cost),
     }
-
-
-def _hours(used: Resources) -> Hours:
-    return {name: in_hours(name, used[name]) for name in sorted(used)}

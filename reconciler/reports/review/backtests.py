@@ -9,6 +9,7 @@ from reconciler.model.quantities import Resources, in_hours, is_accelerator, tot
 from reconciler.model.times import DAY, HOUR, MINUTE, format_duration
 from reconciler.reports.money import money_text
 from reconciler.reports.replays import assumption_lines, fidelity_line
+from reconciler.reports.review.effects import UNITS
 from reconciler.reports.text import count, minute, plain
 
 COLUMNS = ("Queue", "Jobs", "Mean wait", "Longest wait", "Evictions", "Not started", "Use", "Cost")
@@ -20,7 +21,6 @@ _MOST_USES = 12
 _FEW_JOBS = 30
 _MOST_NOTES = 6
 _LONGEST_NOTE = 400
-_UNITS = {"cpu": "CPU", "nvidia.com/gpu": "GPU"}
 
 
 class Row(NamedTuple):
@@ -177,7 +177,7 @@ def _uses(row: QueueComparison) -> Iterator[str]:
         for name in resources:
             if before.get(name) or after.get(name):
                 figures = _arrow(_hours(name, before), _hours(name, after))
-                yield f"{figures} {_UNITS.get(name, name)}-hours" + (f" of {flavor}" if flavor else "")
+                yield f"{figures} {UNITS.get(name, name)}-hours" + (f" of {flavor}" if flavor else "")
 
 
 def chart(comparison: Comparison) -> list[ChartLine]:

@@ -26,6 +26,8 @@ from reconciler.reports.text import amounts, bar, by_interest, count, footer, mi
 _MOST_FINISHED = 10
 BAR = 20
 """The width of a bar, in characters."""
+UNITS = {"cpu": "CPU", "nvidia.com/gpu": "GPU"}
+"""The short names of resources, as in "GPU-hours"."""
 
 
 class Effect(StrEnum):
@@ -270,8 +272,7 @@ def hours(used: Resources) -> str:
     names = [name for name in sorted(used) if is_accelerator(name) and used[name]]
     if not names and used.get("cpu"):
         names = ["cpu"]
-    units = {"cpu": "CPU", "nvidia.com/gpu": "GPU"}
-    return ", ".join(f"{describe_hours(name, used[name])} {units.get(name, name)}-hours" for name in names)
+    return ", ".join(f"{describe_hours(name, used[name])} {UNITS.get(name, name)}-hours" for name in names)
 
 
 def _priced(prices: Sequence[Cost | None]) -> str:

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from reconciler.model.phases import Action
 from reconciler.model.plan import QueueAction, SyncStep
-from reconciler.model.quantities import Resources, format_resources, in_hours
+from reconciler.model.quantities import format_resources
 from reconciler.model.times import format_instant
 from reconciler.model.views import JobChange, QueueChange, Review, SpecChange
 from reconciler.reports.money import CostJson, cost_json
@@ -30,6 +30,7 @@ from reconciler.reports.parts import (
     estimate_json,
     fields_json,
     flavor_quota_json,
+    hours_json,
     quota_json,
     row_json,
 )
@@ -180,9 +181,9 @@ def _job_json(job: JobChange, victims: list[JobChange], now: int) -> JobJson:
         "file": job.file or None,
         "line": job.line if job.file else None,
         "neverRuns": job.never,
-        "lostHours": _hours(job.lost),
+        "lostHours": hours_json(job.lost),
         "evictedAt": None if job.evicted_at is None else format_instant(job.evicted_at),
-        "maxCostHours": None if job.cost is None else _hours(job.cost),
+        "maxCostHours": None if job.cost is None else hours_json(job.cost),
         "maxCost": cost_json(job.price),
         "lostCost": cost_json(job.lost_price),
         "timeLimitEndsAt": None if job.row.ends is None else format_instant(job.row.ends),
@@ -190,10 +191,6 @@ def _job_json(job: JobChange, victims: list[JobChange], now: int) -> JobJson:
         "startShiftSeconds": start_shift(job, now),
         "evicts": [victim.row.id for victim in victims],
     }
-
-
-def _hours(used: Resources) -> Hours:
-    return {name: in_hours(name, used[name]) for name in sorted(used)}
 
 
 def _queue_json(change: QueueChange) -> QueueJson:

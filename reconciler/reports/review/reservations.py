@@ -7,9 +7,9 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from reconciler.model.plan import InTheWay
-from reconciler.model.quantities import format_resources, in_hours
+from reconciler.model.quantities import format_resources
 from reconciler.model.views import ReservationChange, SpecChange
-from reconciler.reports.parts import Time, time_json
+from reconciler.reports.parts import Time, hours_json, time_json
 from reconciler.reports.reservations import (
     ReservationJson,
     State,
@@ -65,7 +65,7 @@ def _in_the_way_json(job: InTheWay) -> InTheWayJson:
         "requests": format_resources(job.requests),
         "timeLimitEndsAt": time_json(job.ends),
         "evictedAt": time_json(job.evicted_at),
-        "lostHours": {name: in_hours(name, job.lost[name]) for name in sorted(job.lost)},
+        "lostHours": hours_json(job.lost),
         "leftRunningBecause": job.why_left or None,
     }
 

@@ -5,10 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from reconciler.model.quantities import format_resources, in_hours
+from reconciler.model.quantities import format_resources
 from reconciler.model.times import Instant
 from reconciler.model.views import ScheduleChange, SpecChange
 from reconciler.reports.money import CostJson, cost_json, priced_at
+from reconciler.reports.parts import hours_json
 from reconciler.reports.review.effects import hours
 from reconciler.reports.schedules import PlannedScheduleJson, next_time_sentence, planned_json, terms
 from reconciler.reports.text import amounts
@@ -37,7 +38,7 @@ def schedule_row_json(change: ScheduleChange, now: Instant) -> ScheduleRowJson:
         "file": row.file,
         "line": row.line,
         "requests": format_resources(row.requests),
-        "maxCostHours": None if row.cost is None else {key: in_hours(key, row.cost[key]) for key in sorted(row.cost)},
+        "maxCostHours": None if row.cost is None else hours_json(row.cost),
         "maxCost": cost_json(change.price),
     }
     if change.change == "removed":

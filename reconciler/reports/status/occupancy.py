@@ -8,10 +8,10 @@ from reconciler.model.clusters import cluster_key, unqualified
 from reconciler.model.diagnostics import first_few
 from reconciler.model.occupancy import NodeJob, NodeJobs
 from reconciler.model.pods import DEFAULT_GRACE
-from reconciler.model.quantities import UNIT, Resources, format_resources, in_hours, is_accelerator, total
+from reconciler.model.quantities import UNIT, Resources, format_resources, is_accelerator, total
 from reconciler.model.times import Instant, format_instant
 from reconciler.reports.absence import absence_json, absence_lines
-from reconciler.reports.parts import VERSION, Age, age_json, age_text, time_json
+from reconciler.reports.parts import VERSION, Age, age_json, age_text, hours_json, time_json
 from reconciler.reports.review.effects import hours
 from reconciler.reports.text import amounts, count, footer, paragraphs, plain, table
 
@@ -38,7 +38,7 @@ def occupancy_json(occupancy: Occupancy) -> dict[str, Any]:
         "snapshot": age_json(occupancy.age),
         **absence_json(occupancy.absence),
         "nodes": [_node_json(each) for each in occupancy.nodes],
-        "atStakeHours": _hours_json(total(job.at_stake for job in _distinct_jobs(occupancy))),
+        "atStakeHours": hours_json(total(job.at_stake for job in _distinct_jobs(occupancy))),
     }
 
 
@@ -96,12 +96,8 @@ def _job_json(job: NodeJob) -> dict[str, Any]:
         "evictedAt": time_json(job.evicted_at),
         "goneBy": time_json(job.gone_by),
         "leftRunningBecause": job.why_left or None,
-        "atStakeHours": _hours_json(job.at_stake),
+        "atStakeHours": hours_json(job.at_stake),
     }
-
-
-def _hours_json(used: Resources) -> dict[str, float]:
-    return {name: in_hours(name, used[name]) for name in sorted(used)}
 
 
 def _distinct_jobs(occupancy: Occupancy) -> list[NodeJob]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from reconciler.model.quantities import Resources, in_hours, is_bytes
 from reconciler.model.times import format_instant
 from reconciler.reports.money import money_number, money_text
-from reconciler.reports.parts import VERSION, time_json
+from reconciler.reports.parts import VERSION, hours_json, time_json
 from reconciler.reports.text import by_interest, count, footer, paragraphs, plain, table
 
 
@@ -118,18 +118,14 @@ def _keys_json(subtotal: Subtotal, usage: Usage) -> dict[str, Any]:
 
 
 def _subtotal_json(subtotal: Subtotal, usage: Usage) -> dict[str, Any]:
-    result = {"attempts": subtotal.attempts, "resourceHours": _hours_json(subtotal.amounts)}
+    result = {"attempts": subtotal.attempts, "resourceHours": hours_json(subtotal.amounts)}
     if not usage.has_cost:
         return result
     return result | {
         "cost": money_number(subtotal.cost),
         "unpricedAttempts": subtotal.unpriced_attempts,
-        "unpricedHours": _hours_json(subtotal.unpriced),
+        "unpricedHours": hours_json(subtotal.unpriced),
     }
-
-
-def _hours_json(amounts: Resources) -> dict[str, float]:
-    return {resource: in_hours(resource, amounts[resource]) for resource in sorted(amounts)}
 
 
 def _hours(amounts: Resources, resources: list[str]) -> list[float]:

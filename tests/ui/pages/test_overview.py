@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from reconciler.model.quantities import UNIT
+from reconciler.reports.status.records import since_of
 from reconciler.ui import addresses
 from reconciler.ui.capacity import pools
-from reconciler.ui.pages.overview.recent import ended_at
 from tests.support.pages import page, part, text_of
 from tests.support.rich_site import DAMAGED
 from tests.support.site import GPU, call
@@ -48,7 +48,7 @@ def test_each_kind_of_trouble_needs_attention(rich):
 
 def test_while_no_job_waits_the_jobs_that_ended_last_are_shown(sound):
     idle = replace(sound, records=replace(sound.records, live={}), offline=None, forecast=type(sound.forecast)())
-    latest = max(sound.history.jobs.values(), key=ended_at)
+    latest = max(sound.history.jobs.values(), key=since_of)
     shown = part(page(idle, "index.html"), "section", "ended")
     assert f"{latest.id} Succeeded" in shown
     assert shown.strip().endswith("Compare the trials of vision/sweep")

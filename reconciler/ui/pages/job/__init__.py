@@ -21,7 +21,7 @@ from reconciler.ui import addresses as to
 from reconciler.ui.pages.job.actions import commands_for, schedule_commands, why_no_edit
 from reconciler.ui.pages.job.attempts import attempt_row, use_of
 from reconciler.ui.pages.job.origin import origin_of
-from reconciler.ui.pages.job.relations import relations
+from reconciler.ui.pages.job.relations import Relations
 from reconciler.ui.pages.job.remedies import remedies_of
 from reconciler.ui.paging import Paged, page_numbers
 from reconciler.ui.reading import Options, Reading
@@ -34,7 +34,7 @@ _MOST_LISTED = 50
 
 
 def addresses(reading: Reading, options: Options) -> Iterator[str]:
-    ties = reading.cached(relations)
+    ties = reading.cached(Relations)
     for key in ties.ids():
         record = ties.record(key)
         pages = page_numbers(len(record.attempts) if record else 0, _ATTEMPTS_ON_A_PAGE)
@@ -50,7 +50,7 @@ def render(reading: Reading, address: str, options: Options) -> bytes | None:
     key, number = parts["path"], int(parts["page"] or 1)
     if "_" in key:
         key = reading.cached(_ids_by_address).get(f"job/{key}.html", "")
-    if not reading.cached(relations).has_page(key):
+    if not reading.cached(Relations).has_page(key):
         return None
     damaged = [each.path for each in reading.damaged if each.job == key]
     if _is_schedule(reading, key):
@@ -69,12 +69,12 @@ def _address(key: str, number: int) -> str:
 
 def _ids_by_address(reading: Reading) -> dict[str, str]:
     """The index for the ids that are not plain, and so cannot be read from their addresses."""
-    return {to.job(key): key for key in reading.cached(relations).ids()}
+    return {to.job(key): key for key in reading.cached(Relations).ids()}
 
 
 def _is_schedule(reading: Reading, key: str) -> bool:
     """Whether a page is a schedule's. A job that has since been given the same id, and is live, goes first."""
-    return key in reading.cached(relations).schedules and key not in reading.records.live
+    return key in reading.cached(Relations).schedules and key not in reading.records.live
 
 
 def _explainer(reading: Reading) -> Explainer | None:
@@ -85,7 +85,7 @@ def _explainer(reading: Reading) -> Explainer | None:
 
 def _explained(reading: Reading, key: str, *, is_damaged: bool) -> Explained | None:
     """What `explain` says of a job, or with no decision what its record says. None if it has only a damaged record."""
-    record, explainer = reading.cached(relations).record(key), reading.cached(_explainer)
+    record, explainer = reading.cached(Relations).record(key), reading.cached(_explainer)
     if is_damaged and record is None:
         return None
     if explainer:
@@ -106,7 +106,7 @@ def _diagnostics(reading: Reading) -> dict[str, list[Diagnostic]]:
 
 
 def _of_job(reading: Reading, job: Explained, number: int, options: Options) -> dict[str, object] | None:
-    key, record, ties, explainer = job.row.id, job.record, reading.cached(relations), reading.cached(_explainer)
+    key, record, ties, explainer = job.row.id, job.record, reading.cached(Relations), reading.cached(_explainer)
     paged = Paged(record.attempts[::-1] if record else (), number, partial(_address, key), _ATTEMPTS_ON_A_PAGE)
     if number > paged.last:
         return None
@@ -151,7 +151,7 @@ def _log_link(record: Record | None) -> str:
 
 
 def _of_schedule(reading: Reading, key: str, number: int) -> dict[str, object] | None:
-    paged = Paged(reading.cached(relations).jobs_of(key), number, partial(_address, key))
+    paged = Paged(reading.cached(Relations).jobs_of(key), number, partial(_address, key))
     if number > paged.last:
         return None
     why_not = why_no_start(reading.forecast.absence)

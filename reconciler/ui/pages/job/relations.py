@@ -98,7 +98,3 @@ class Relations:
         if job := self.record(key) or self._reading.plan.jobs.get(key):
             phases = Counter([job.phase])
         return Related(key, self.address(key), dict(phases), when)
-
-
-def relations(reading: Reading) -> Relations:
-    return Relations(reading)

@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 
 from reconciler.model.users import user_key
 from reconciler.ui.addresses import query_in
-from reconciler.ui.pages.jobs.catalog import Catalog, View, catalog
+from reconciler.ui.pages.jobs.catalog import Catalog, View
 from reconciler.ui.pages.jobs.entries import DAMAGED, SCHEDULE, Entry
-from reconciler.ui.pages.jobs.search_index import FOLDER, search_index
+from reconciler.ui.pages.jobs.search_index import FOLDER, SearchIndex
 from reconciler.ui.paging import Paged, page_numbers
 from reconciler.ui.reading import Options, Reading
 from reconciler.ui.rendering import html
@@ -24,16 +24,16 @@ _MOST_CHOICES = 300
 
 
 def addresses(reading: Reading, options: Options) -> Iterator[str]:
-    jobs = reading.cached(catalog)
+    jobs = reading.cached(Catalog)
     for view in (View(), *jobs.single_views()):
         yield from map(view.address, page_numbers(len(jobs.listed(view))))
-    yield from reading.cached(search_index).addresses()
+    yield from reading.cached(SearchIndex).addresses()
 
 
 def render(reading: Reading, address: str, options: Options) -> bytes | None:
     if address.startswith(f"{FOLDER}/"):
-        return reading.cached(search_index).file(address)
-    jobs, query = reading.cached(catalog), query_in(address)
+        return reading.cached(SearchIndex).file(address)
+    jobs, query = reading.cached(Catalog), query_in(address)
     found = _searched(jobs, query) if query else _filtered(jobs, address)
     if found is None:
         return None

@@ -93,8 +93,3 @@ class Catalog:
             elif entry.members:
                 found += filter(passes, entry.members)
         return found
-
-
-def catalog(reading: Reading) -> Catalog:
-    """The index of every entry."""
-    return Catalog(reading)

@@ -20,7 +20,7 @@ from string import ascii_lowercase, digits
 import orjson
 
 from reconciler.ui.addresses import slug
-from reconciler.ui.pages.jobs.catalog import View, catalog
+from reconciler.ui.pages.jobs.catalog import Catalog, View
 from reconciler.ui.pages.jobs.entries import Entry
 from reconciler.ui.paging import page_numbers
 from reconciler.ui.reading import Reading
@@ -40,7 +40,7 @@ class SearchIndex:
     """The index of one reading. A file is made only when it is asked for, since most readings see no search."""
 
     def __init__(self, reading: Reading) -> None:
-        self._catalog, self._version = reading.cached(catalog), reading.version
+        self._catalog, self._version = reading.cached(Catalog), reading.version
         searchable = self._catalog.searchable
         self._entries = self._catalog.all
         self._texts = [_in_symbols(text) for _, text in searchable] if len(searchable) > FEW else []
@@ -97,10 +97,6 @@ class SearchIndex:
         for position in positions:
             bitmap[position // 8] |= 1 << position % 8
         return b64encode(bitmap).decode()
-
-
-def search_index(reading: Reading) -> SearchIndex:
-    return SearchIndex(reading)
 
 
 def _in_symbols(text: str) -> str:

@@ -9,10 +9,11 @@ from reconciler.model.phases import Phase, Reason
 from reconciler.model.reasons import reason_text
 from reconciler.model.records import Record
 from reconciler.model.times import Instant, format_instant
+from reconciler.reports.status.records import since_of
 from reconciler.reports.text import count, rolled_up
 from reconciler.ui import addresses
 from reconciler.ui.capacity import node_uses
-from reconciler.ui.pages.overview.recent import ended_at, last_day
+from reconciler.ui.pages.overview.recent import last_day
 from reconciler.ui.reading import Reading
 
 _STUCK = (
@@ -93,7 +94,7 @@ def _jobs(jobs: list[Record]) -> Iterator[Item]:
         if phase is Phase.QUEUED:
             item = item._replace(tone="warn", heading="Cannot start")
         else:
-            item = item._replace(at=ended_at(job))
+            item = item._replace(at=since_of(job))
         if others:
             item = item._replace(subject=f"{name} ({count(1 + len(others), 'trial')})", address=addresses.matrix(name))
         yield item
