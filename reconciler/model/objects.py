@@ -81,6 +81,8 @@ QUEUE_UNIT = Kind("scheduling.x-k8s.io/v1alpha1", "QueueUnit", "queueunits")
 
 SYSTEM_NAMESPACE = "reconciler-system"
 """The namespace of the reconciler's own objects, such as its lease and the status anchor."""
+TEAM_ROLE = "reconciler-team"
+"""The name of the Role that `init --team` writes, and of the team's RoleBinding and ResourceQuota."""
 OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
 """The taint by which an operator tells Kubernetes that a node is shut down, and runs nothing."""
 ASK_AGAIN_AFTER = 15

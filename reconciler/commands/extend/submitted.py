@@ -24,12 +24,11 @@ from reconciler.commands.extend.limits import (
     require_within_queue,
     too_late,
 )
-from reconciler.commands.init.teams.access import NAME as TEAM_ROLE
 from reconciler.commands.shared.offline import decide_from
 from reconciler.git.status.snapshots import Dated
 from reconciler.model.errors import ReconcilerError, Unreachable
 from reconciler.model.jobs import Job
-from reconciler.model.objects import OWNER_LABEL, QUEUE_LABEL, Manifest, Ref, dig, ref_of
+from reconciler.model.objects import OWNER_LABEL, QUEUE_LABEL, TEAM_ROLE, Manifest, Ref, dig, ref_of
 from reconciler.model.phases import FINAL
 from reconciler.model.queues import Queue
 from reconciler.model.sessions import LONGEST_SESSION, is_session

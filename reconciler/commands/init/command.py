@@ -19,7 +19,7 @@ def initialise(request: Request, *, pages: bool) -> Starter:
         raise UsageError("--parent and --cluster go with --team.")
     # The starter's queue and job would start to run in a repository that has specs of its own.
     draft = open_draft(request.folder) if pages else None
-    if draft and not is_new(draft):
+    if draft and not is_new(draft, draft.specs()):
         if request.cluster:
             raise UsageError("--from-cluster is for a new repository, and this one has specs. Leave it out.")
         return _add_pages(draft, request)

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from reconciler.cluster.api import Api
 from reconciler.cluster.kubernetes import connect
-from reconciler.commands.init.teams.access import NAME as TEAM_ROLE
 from reconciler.commands.shell.kubectl import Kubectl
 from reconciler.model.errors import ReconcilerError, UsageError
-from reconciler.model.objects import Kind, dig
+from reconciler.model.objects import TEAM_ROLE, Kind, dig
 
 log = logging.getLogger(__name__)
 

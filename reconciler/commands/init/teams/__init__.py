@@ -50,7 +50,7 @@ def add_teams(request: Request) -> Starter:
     host = request.ci or host_of(draft)
     check_owner(host, request.owner)
     before = draft.specs()
-    is_first = is_new(draft)
+    is_first = is_new(draft, before)
     imported = import_queues(*request.cluster) if request.cluster else None
     if is_first or imported:
         if not is_first:
@@ -85,9 +85,8 @@ def add_teams(request: Request) -> Starter:
     return Starter(written, sorted(draft.kept), left, source, steps, changed, [*warnings, *reviews.warnings])
 
 
-def is_new(draft: Draft) -> bool:
-    """Whether there are no specs and no settings yet."""
-    specs = draft.specs()
+def is_new(draft: Draft, specs: Specs) -> bool:
+    """Whether a draft, whose compiled specs are given, has no specs and no settings yet."""
     has_specs = specs.queues or specs.has_errors or specs.shared != SharedSpecs()
     return not (has_specs or draft.exists(draft.full_path(SETTINGS_FILE)))
 

@@ -6,15 +6,12 @@ from collections.abc import Iterator, Sequence
 import orjson
 
 from reconciler.commands.init.teams.flags import Team
-from reconciler.model.objects import Manifest
+from reconciler.model.objects import TEAM_ROLE, Manifest
 from reconciler.model.quantities import SELECTION, format_resources, is_extended, total
 from reconciler.model.queues import Queue
 from reconciler.model.specs import Specs
 from reconciler.reports.manifests import manifests_yaml
 from reconciler.workloads.permissions.privileges import pod_privileges
-
-NAME = "reconciler-team"
-"""The name of the ResourceQuota, the Role and the RoleBinding."""
 
 _LEAST_PODS = 1000
 _SUBJECT = re.compile(rb"kind: *(?:User|Group)\b")
@@ -52,7 +49,7 @@ def access_text(team: Team, chain: Sequence[Queue], specs: Specs, *, is_confined
     namespace = chain[0].namespace
     modes = ("enforce", "warn") if is_confined else ("warn",)
     labels = {f"pod-security.kubernetes.io/{mode}": "baseline" for mode in modes}
-    rbac, metadata = "rbac.authorization.k8s.io", {"name": NAME, "namespace": namespace}
+    rbac, metadata = "rbac.authorization.k8s.io", {"name": TEAM_ROLE, "namespace": namespace}
     people = [("Group", group.removeprefix("@")) for group in team.groups] + [("User", user) for user in team.users]
     manifests: list[Manifest] = [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}},
@@ -63,7 +60,7 @@ def access_text(team: Team, chain: Sequence[Queue], specs: Specs, *, is_confined
             "apiVersion": f"{rbac}/v1",
             "kind": "RoleBinding",
             "metadata": metadata,
-            "roleRef": {"apiGroup": rbac, "kind": "Role", "name": NAME},
+            "roleRef": {"apiGroup": rbac, "kind": "Role", "name": TEAM_ROLE},
             "subjects": [{"apiGroup": rbac, "kind": kind, "name": name} for kind, name in people],
         },
     ]
@@ -86,7 +83,7 @@ def _no_system_priority(queue: Queue, specs: Specs) -> list[Manifest]:
     if any(name.encode() in text for _, text in _pod_texts(queue, specs) for name in _SYSTEM_CLASSES):
         return []
     scope = {"scopeName": "PriorityClass", "operator": "In", "values": _SYSTEM_CLASSES}
-    metadata = {"name": f"{NAME}-priority", "namespace": queue.namespace}
+    metadata = {"name": f"{TEAM_ROLE}-priority", "namespace": queue.namespace}
     spec = {"hard": {"pods": "0"}, "scopeSelector": {"matchExpressions": [scope]}}
     return [{"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec}]
 
